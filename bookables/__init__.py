@@ -1,0 +1,1 @@
+"""Book GPU virtual desktops in a browser."""

@@ -1,0 +1,1 @@
+"""Domains and GPUs on one host. Knows nothing of the site, its database or bookings."""

@@ -1,0 +1,57 @@
+"""What every host offers, real or simulated."""
+
+import socket
+from collections.abc import Sequence
+from typing import Protocol
+
+from hypervisor.model import DesktopSpec, Device, DomainInfo, Inventory
+
+
+class Host(Protocol):
+    """One connection to one host.
+
+    Every change can be repeated: asking for what is already so succeeds. No method waits on a
+    guest. Failures are `HostError`s. Threads may share a host, provided that no two work on the
+    same domain or card.
+    """
+
+    def inventory(self) -> Inventory: ...
+
+    def create_device(self, device: Device) -> None:
+        """Raises `CardFull` when the card has no room for the profile."""
+
+    def remove_device(self, device: Device) -> None:
+        """Returns only once the host no longer lists it. Raises `DeviceInUse`."""
+
+    def domain(self, uuid: str) -> DomainInfo:
+        """An unknown domain is reported in the state MISSING."""
+
+    def create_desktop(self, spec: DesktopSpec) -> None:
+        """Makes the overlay disk and defines the domain, powered off."""
+
+    def delete_desktop(self, spec: DesktopSpec) -> None:
+        """Removes what `create_desktop` made, and nothing else. Raises `DomainActive`."""
+
+    def attach(self, uuid: str, devices: Sequence[Device]) -> None:
+        """Makes `devices` our only devices in a powered-off domain's definition.
+
+        Raises `DomainMissing`, or `DomainActive` if a change is needed and the domain is not off.
+        """
+
+    def detach(self, uuid: str) -> None:
+        """Takes our devices out of the definition. A missing domain has none.
+
+        Raises `DomainActive` if a change is needed and the domain is not off.
+        """
+
+    def start(self, uuid: str) -> None: ...
+
+    def request_shutdown(self, uuid: str) -> None:
+        """Asks the guest and returns at once. Does nothing to a domain that is off or missing."""
+
+    def force_off(self, uuid: str) -> None: ...
+
+    def open_console(self, uuid: str) -> socket.socket:
+        """A stream that speaks VNC, with no password, to a running domain's display."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,124 @@
+"""The values that cross the boundary of this package."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from pathlib import Path
+
+LOCAL_URI = "local"
+SIMULATED_URI = "simulated"
+
+
+class DomainState(StrEnum):
+    MISSING = "missing"
+    STOPPED = "stopped"
+    STARTING = "starting"
+    RUNNING = "running"
+    PAUSED = "paused"
+    STOPPING = "stopping"
+
+    @property
+    def is_off(self) -> bool:
+        """Whether the domain certainly holds no device."""
+        return self in (DomainState.MISSING, DomainState.STOPPED)
+
+
+class Mode(StrEnum):
+    EXCLUSIVE = "exclusive"
+    TIME_SLICING = "time_slicing"
+    MEMORY_SLICING = "memory_slicing"
+    MIG = "mig"
+
+
+@dataclass(frozen=True)
+class DomainInfo:
+    uuid: str
+    name: str
+    state: DomainState
+    memory_mib: int = 0
+    vcpus: int = 0
+    # Ids of our devices in the domain's stored definition.
+    device_ids: tuple[str, ...] = ()
+    # True when a display of the domain listens on an address other than loopback.
+    display_exposed: bool = False
+
+
+@dataclass(frozen=True)
+class ProfileOffer:
+    name: str
+    # How many fit on the empty card. None when the host cannot tell just now,
+    # as when another profile occupies the card.
+    seats: int | None
+    vram_mib: int | None
+    mode: Mode = Mode.TIME_SLICING
+
+
+@dataclass(frozen=True)
+class Device:
+    """One seat on a card. The caller chooses `id`, a UUID, so that creation can be repeated."""
+
+    id: str
+    card_uid: str
+    profile: str
+
+
+@dataclass(frozen=True)
+class CardInfo:
+    # Stable within the host: the card's UUID where it has one, else its address and model.
+    uid: str
+    address: str
+    model: str
+    vram_mib: int | None
+    mechanism: str
+    simulated: bool
+    profiles: tuple[ProfileOffer, ...]
+    # Every device on the card, whoever made it.
+    devices: tuple[Device, ...]
+
+
+@dataclass(frozen=True)
+class Inventory:
+    memory_mib: int
+    cards: tuple[CardInfo, ...]
+    domains: tuple[DomainInfo, ...]
+
+
+@dataclass(frozen=True)
+class BaseImage:
+    """A volume in one of the host's storage pools. Overlays go into the same pool."""
+
+    pool: str
+    volume: str
+
+
+@dataclass(frozen=True)
+class DesktopSpec:
+    uuid: str
+    # Safe as a domain and file name; made by the caller, never by a user.
+    domain_name: str
+    # What the owner calls it. Any text.
+    title: str
+    memory_mib: int
+    vcpus: int
+    # None stands for the built-in tiny guest.
+    image: BaseImage | None = None
+    # A libvirt network, or None for no interface.
+    network: str | None = None
+
+
+@dataclass(frozen=True)
+class HostConfig:
+    name: str
+    # A libvirt URI, LOCAL_URI or SIMULATED_URI. Hosts with one URI share their domains.
+    uri: str
+    # A folder that belongs to the site: simulated state and the tiny guest's disks go under it.
+    state_dir: Path
+    # Short and unique to the site, so that two sites can share a host.
+    site_id: str
+    # Simulated delays follow this clock.
+    now: Callable[[], datetime]
+    # One model name a card. A host with simulated cards reports only those.
+    simulated_cards: tuple[str, ...] = ()
+    # Reported in place of the machine's memory, on a host with simulated cards.
+    simulated_memory_mib: int | None = None
