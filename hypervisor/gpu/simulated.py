@@ -1,0 +1,97 @@
+"""Cards that exist only in the site's state folder, and obey the real models' limits."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from uuid import NAMESPACE_OID, uuid5
+from xml.etree.ElementTree import Element, SubElement
+
+from hypervisor.catalog import CARD_MODELS
+from hypervisor.errors import CardFull, DeviceInUse, HostError
+from hypervisor.model import CardInfo, Device, HostConfig
+from hypervisor.simulated.store import Fault, Store
+
+
+def empty_cards(config: HostConfig) -> dict[str, CardInfo]:
+    """The node's cards by uid, in the order of its configuration."""
+    cards = {}
+    seen: Counter[str] = Counter()
+    for slot, name in enumerate(config.simulated_cards):
+        if name not in CARD_MODELS:
+            raise HostError(f"Cannot simulate a {name!r}. Choose from: {', '.join(CARD_MODELS)}.")
+        uid = f"GPU-{uuid5(NAMESPACE_OID, f'{config.name}/{name}/{seen[name]}')}"
+        seen[name] += 1
+        cards[uid] = CardInfo(
+            uid=uid,
+            address=f"{slot // 8:04x}:{0x1B + 0x20 * (slot % 8):02x}:00.0",
+            model=name,
+            vram_mib=CARD_MODELS[name].vram_mib,
+            mechanism="simulated",
+            simulated=True,
+            profiles=CARD_MODELS[name].profiles,
+            devices=(),
+        )
+    return cards
+
+
+class SimulatedCards:
+    def __init__(self, config: HostConfig, holder_of: Callable[[str], str | None]) -> None:
+        """`holder_of` names the running domain that holds a device id, as a kernel would know."""
+        self._node = config.name
+        self._store = Store(config)
+        self._cards = empty_cards(config)
+        self._holder_of = holder_of
+
+    def cards(self) -> Sequence[CardInfo]:
+        with self._store.as_host() as state:
+            return [
+                replace(card, devices=state.devices_on(uid)) for uid, card in self._cards.items()
+            ]
+
+    def has_card(self, card_uid: str) -> bool:
+        return card_uid in self._cards
+
+    def create(self, device: Device) -> None:
+        card = self._cards[device.card_uid]
+        seats = next((p.seats for p in card.profiles if p.name == device.profile), None)
+        if seats is None:
+            raise HostError(f"The {card.model} at {card.address} has no profile {device.profile}.")
+        with self._store.as_host() as state:
+            if existing := state.device(device.id):
+                if existing != device:
+                    raise HostError(f"Device {device.id} exists with another card or profile.")
+                return
+            if state.use_fault(Fault.FAIL_CREATE, card.uid):
+                raise HostError(f"The card at {card.address} failed to create a vGPU (simulated).")
+            present = state.devices_on(card.uid)
+            if present and present[0].profile != device.profile:
+                raise CardFull(f"The card at {card.address} is carrying {present[0].profile}.")
+            if len(present) >= seats:
+                raise CardFull(f"The card at {card.address} has no {device.profile} seat left.")
+            state.add_device(self._node, device)
+
+    def remove(self, device: Device) -> None:
+        with self._store.as_host() as state:
+            if state.device(device.id) is None:
+                return
+        self._require_free(device.id)
+        with self._store.as_host() as state:
+            if state.use_fault(Fault.FAIL_REMOVE, device.card_uid):
+                raise HostError(f"The card failed to remove device {device.id} (simulated).")
+            state.remove_device(device.id)
+
+    def guest_element(self, device: Device) -> Element:
+        # libvirt allows only virtio and QXL as a second adapter, and not every QEMU has QXL.
+        video = Element("video")
+        SubElement(video, "model", type="virtio", heads="1")
+        return video
+
+    def check_start(self, device_ids: Sequence[str]) -> None:
+        for device_id in device_ids:
+            with self._store.as_host() as state:
+                state.require_device(device_id)
+            self._require_free(device_id)
+
+    def _require_free(self, device_id: str) -> None:
+        if holder := self._holder_of(device_id):
+            raise DeviceInUse(f"Device {device_id} is in use by domain {holder}.")

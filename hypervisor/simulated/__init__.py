@@ -1,0 +1,1 @@
+"""Hosts with no libvirt behind them, and the faults that tests can give them."""

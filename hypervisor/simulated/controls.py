@@ -1,0 +1,91 @@
+"""Faults and outside events for one simulated node. They reach every process of the site."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from uuid import uuid4
+
+from hypervisor.model import SIMULATED_URI, Device, HostConfig
+from hypervisor.simulated.store import Domain, Fault, State, Store
+
+
+class Controls:
+    """Card faults work wherever the cards are simulated; the rest needs simulated domains."""
+
+    def __init__(self, config: HostConfig) -> None:
+        self._config = config
+        self._store = Store(config)
+
+    def set_unreachable(self, unreachable: bool) -> None:
+        with self._store.open() as state:
+            state.set_fault(Fault.UNREACHABLE, self._config.name, unreachable)
+
+    def fail_create(self, card_uid: str, times: int = 1) -> None:
+        with self._store.open() as state:
+            state.set_fault(Fault.FAIL_CREATE, card_uid, times)
+
+    def fail_remove(self, card_uid: str, times: int = 1) -> None:
+        with self._store.open() as state:
+            state.set_fault(Fault.FAIL_REMOVE, card_uid, times)
+
+    def add_foreign_device(self, card_uid: str, profile: str) -> Device:
+        device = Device(str(uuid4()), card_uid, profile)
+        with self._store.open() as state:
+            state.add_device(self._config.name, device)
+        return device
+
+    def ignore_shutdown(self, uuid: str) -> None:
+        with self._domains() as state:
+            state.set_fault(Fault.IGNORE_SHUTDOWN, uuid, True)
+
+    def slow_start(self, uuid: str, seconds: float) -> None:
+        """The next start goes unanswered, and the domain is STARTING for this long."""
+        with self._domains() as state:
+            state.set_fault(Fault.SLOW_START, uuid, seconds)
+
+    def fail_start(self, uuid: str, times: int = 1) -> None:
+        with self._domains() as state:
+            state.set_fault(Fault.FAIL_START, uuid, times)
+
+    def power_off(self, uuid: str) -> None:
+        """The guest turns itself off."""
+        with self._domains() as state:
+            state.power_off(state.require_domain(uuid))
+
+    def power_on(self, uuid: str) -> None:
+        """Someone starts the domain by hand."""
+        with self._domains() as state:
+            domain = state.require_domain(uuid)
+            if domain.node is None:
+                state.power_on(domain, self._config.name)
+
+    def undefine(self, uuid: str) -> None:
+        """Someone stops and deletes the domain by hand."""
+        with self._domains() as state:
+            state.remove_domain(uuid)
+
+    def add_foreign_domain(self, name: str) -> str:
+        """Defines a powered-off domain that the site did not create, and returns its UUID."""
+        domain = Domain(str(uuid4()), name, memory_mib=4096, vcpus=2, foreign=True)
+        with self._domains() as state:
+            state.add_domain(domain)
+        return domain.uuid
+
+    def reboot(self) -> None:
+        """The node's devices vanish, and the domains that it ran are off."""
+        with self._domains() as state:
+            lost = state.remove_devices_of(self._config.name)
+            for domain in state.domains():
+                if domain.node == self._config.name or lost.intersection(domain.device_ids):
+                    state.power_off(domain)
+
+    def start_count(self, uuid: str) -> int:
+        """How often the domain went from off to on, whoever started it."""
+        with self._domains() as state:
+            return state.start_count(uuid)
+
+    @contextmanager
+    def _domains(self) -> Iterator[State]:
+        if self._config.uri != SIMULATED_URI:
+            raise ValueError(f"The domains of {self._config.name} are real, not simulated.")
+        with self._store.open() as state:
+            yield state

@@ -1,0 +1,128 @@
+"""A host whose domains are simulated as well as its cards."""
+
+import socket
+from collections.abc import Sequence
+
+from hypervisor.errors import DomainActive, HostError, OutcomeUnknown
+from hypervisor.gpu.driver import driver_of
+from hypervisor.gpu.simulated import SimulatedCards
+from hypervisor.model import DesktopSpec, Device, DomainInfo, DomainState, HostConfig, Inventory
+from hypervisor.simulated.store import Domain, Fault, Store
+
+DEFAULT_MEMORY_MIB = 1024 * 1024
+
+
+class SimulatedHost:
+    def __init__(self, config: HostConfig) -> None:
+        self._config = config
+        self._store = Store(config)
+        self._store.require_reachable()
+        self._cards = SimulatedCards(config, self._holder_of)
+
+    def inventory(self) -> Inventory:
+        now = self._now()
+        with self._store.as_host() as state:
+            domains = state.domains()
+        return Inventory(
+            memory_mib=self._config.simulated_memory_mib or DEFAULT_MEMORY_MIB,
+            cards=tuple(self._cards.cards()),
+            domains=tuple(domain.info(now) for domain in domains),
+        )
+
+    def create_device(self, device: Device) -> None:
+        driver_of([self._cards], device.card_uid).create(device)
+
+    def remove_device(self, device: Device) -> None:
+        self._cards.remove(device)
+
+    def domain(self, uuid: str) -> DomainInfo:
+        with self._store.as_host() as state:
+            domain = state.domain(uuid)
+        return domain.info(self._now()) if domain else DomainInfo(uuid, "", DomainState.MISSING)
+
+    def create_desktop(self, spec: DesktopSpec) -> None:
+        with self._store.as_host() as state:
+            if existing := state.domain(spec.uuid):
+                _require_ours(existing)
+            else:
+                state.add_domain(Domain(spec.uuid, spec.domain_name, spec.memory_mib, spec.vcpus))
+
+    def delete_desktop(self, spec: DesktopSpec) -> None:
+        with self._store.as_host() as state:
+            if domain := state.domain(spec.uuid):
+                _require_ours(domain)
+                _require_off(domain)
+                state.remove_domain(spec.uuid)
+
+    def attach(self, uuid: str, devices: Sequence[Device]) -> None:
+        wanted = [device.id for device in devices]
+        with self._store.as_host() as state:
+            domain = state.require_domain(uuid)
+            if sorted(domain.device_ids) == sorted(wanted):
+                return
+            _require_off(domain)
+            for device in devices:
+                driver_of([self._cards], device.card_uid)
+            domain.device_ids = wanted
+            state.save(domain)
+
+    def detach(self, uuid: str) -> None:
+        with self._store.as_host() as state:
+            domain = state.domain(uuid)
+            if domain and domain.device_ids:
+                _require_off(domain)
+                domain.device_ids = []
+                state.save(domain)
+
+    def start(self, uuid: str) -> None:
+        now = self._now()
+        with self._store.as_host() as state:
+            domain = state.require_domain(uuid)
+            if domain.node is None:
+                if state.use_fault(Fault.FAIL_START, uuid):
+                    raise HostError(f"Domain {domain.name} failed to start (simulated).")
+                delay = state.fault(Fault.SLOW_START, uuid)
+                state.power_on(domain, self._config.name, now + delay if delay else None)
+                state.set_fault(Fault.SLOW_START, uuid, 0)
+        if domain.state(now) is DomainState.STARTING:
+            raise OutcomeUnknown(f"Domain {domain.name} has not finished starting.")
+
+    def request_shutdown(self, uuid: str) -> None:
+        now = self._now()
+        with self._store.as_host() as state:
+            domain = state.domain(uuid)
+            # A guest that is not up yet cannot hear the request.
+            if (
+                domain
+                and domain.state(now) is DomainState.RUNNING
+                and not state.fault(Fault.IGNORE_SHUTDOWN, uuid)
+            ):
+                state.power_off(domain)
+
+    def force_off(self, uuid: str) -> None:
+        with self._store.as_host() as state:
+            if domain := state.domain(uuid):
+                state.power_off(domain)
+
+    def open_console(self, uuid: str) -> socket.socket:
+        raise HostError("This desktop is simulated, so it has no display.")
+
+    def close(self) -> None:
+        """Nothing stays open between calls."""
+
+    def _holder_of(self, device_id: str) -> str | None:
+        with self._store.as_host() as state:
+            return state.holder_of(device_id)
+
+    def _now(self) -> float:
+        return self._config.now().timestamp()
+
+
+def _require_ours(domain: Domain) -> None:
+    if domain.foreign:
+        raise HostError(f"Domain {domain.name} was not created by this site.")
+
+
+def _require_off(domain: Domain) -> None:
+    if domain.node is not None:
+        raise DomainActive(f"Domain {domain.name} must be powered off first.")
