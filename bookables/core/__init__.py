@@ -1,0 +1,1 @@
+"""Pure rules: no Flask, database or clock."""

@@ -1,0 +1,70 @@
+"""Half-open spans of UTC time, and loads that vary over them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+MINUTE = timedelta(minutes=1)
+
+
+@dataclass(frozen=True, order=True, slots=True)
+class Span:
+    start: datetime
+    end: datetime
+
+    @property
+    def length(self) -> timedelta:
+        return self.end - self.start
+
+    @property
+    def minutes(self) -> float:
+        return self.length / MINUTE
+
+    def overlaps(self, other: "Span") -> bool:
+        return self.start < other.end and other.start < self.end
+
+    def holds(self, moment: datetime) -> bool:
+        return self.start <= moment < self.end
+
+    def covers(self, other: "Span") -> bool:
+        return self.start <= other.start and other.end <= self.end
+
+    def clipped(self, window: "Span") -> "Span":
+        return Span(max(self.start, window.start), min(self.end, window.end))
+
+    def starting(self, start: datetime) -> "Span":
+        return Span(start, start + self.length)
+
+    def widened(self, margin: timedelta) -> "Span":
+        return Span(self.start - margin, self.end + margin)
+
+
+Load = tuple[Span, int]
+
+
+def floor_minute(moment: datetime) -> datetime:
+    return moment.replace(second=0, microsecond=0)
+
+
+def ceil_minute(moment: datetime) -> datetime:
+    return floor_minute(moment + MINUTE - timedelta.resolution)
+
+
+def levels(loads: Iterable[Load], window: Span) -> Iterator[Load]:
+    """The sum of `loads` as steps that cover `window`, with no two neighbours equal."""
+    changes: dict[datetime, int] = defaultdict(int)
+    for span, amount in loads:
+        if span.overlaps(window):
+            changes[max(span.start, window.start)] += amount
+            changes[min(span.end, window.end)] -= amount
+    since, level = window.start, changes.pop(window.start, 0)
+    for moment in sorted(changes):
+        if changes[moment] and moment < window.end:
+            yield Span(since, moment), level
+            since, level = moment, level + changes[moment]
+    yield Span(since, window.end), level
+
+
+def peak(loads: Iterable[Load], window: Span) -> int:
+    return max(level for _, level in levels(loads, window))

@@ -1,0 +1,93 @@
+"""The database session, and the lock under which everything is written."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from flask_sqlalchemy import SQLAlchemy
+from sqlalchemy import Connection, Engine, MetaData, event, text
+from sqlalchemy.orm import DeclarativeBase
+
+WRITE_LOCK_KEY = 0x626F6F6B
+LOCK_WAIT_SECONDS = 30
+
+
+class Base(DeclarativeBase):
+    metadata = MetaData(
+        naming_convention={
+            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+            "ck": "ck_%(table_name)s_%(constraint_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+            "pk": "pk_%(table_name)s",
+        }
+    )
+
+
+db = SQLAlchemy(model_class=Base)
+
+
+def configure_engine(engine: Engine) -> None:
+    if engine.dialect.name != "sqlite":
+        return
+
+    @event.listens_for(engine, "connect")
+    def on_connect(connection: Any, _record: Any) -> None:
+        # The driver's own transactions begin at the first write, too late to guard a check.
+        connection.isolation_level = None
+        connection.execute(f"PRAGMA busy_timeout = {LOCK_WAIT_SECONDS * 1000}")
+        connection.execute("PRAGMA journal_mode = WAL")
+        connection.execute("PRAGMA foreign_keys = ON")
+
+    @event.listens_for(engine, "begin")
+    def on_begin(connection: Connection) -> None:
+        locking = connection.get_execution_options().get("write_lock")
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if locking else "BEGIN")
+
+
+def take_write_lock(connection: Connection) -> None:
+    """On SQLite, a connection with the `write_lock` option took it as it began."""
+    if connection.dialect.name == "postgresql":
+        connection.execute(text(f"SET LOCAL lock_timeout = '{LOCK_WAIT_SECONDS}s'"))
+        connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": WRITE_LOCK_KEY})
+
+
+@contextmanager
+def writing() -> Iterator[None]:
+    """Lock, read afresh, check, write, commit. An inner block joins the outer one.
+
+    Never call a host from inside it.
+    """
+    info = db.session.info
+    if "after_commit" in info:
+        yield
+        return
+    # Forgets what was read before the lock.
+    db.session.rollback()
+    info["after_commit"] = callbacks = dict[Callable[[], None], None]()
+    try:
+        take_write_lock(db.session.connection(execution_options={"write_lock": True}))
+        yield
+        db.session.commit()
+    except BaseException:
+        db.session.rollback()
+        raise
+    finally:
+        del info["after_commit"]
+    for callback in callbacks:
+        callback()
+
+
+def after_commit(callback: Callable[[], None]) -> None:
+    """Runs `callback` once, after the present `writing` block has committed."""
+    db.session.info["after_commit"][callback] = None
+
+
+def is_writing() -> bool:
+    return "after_commit" in db.session.info
+
+
+def stop_reading() -> None:
+    """Ends the read transaction, before a slow call."""
+    assert not is_writing(), "slow calls do not belong under the write lock"
+    db.session.rollback()

@@ -1,0 +1,39 @@
+"""Failures that a person can act on. Their text is shown as it is."""
+
+from collections.abc import Mapping
+
+from bookables.core.admission import Refusal
+from bookables.core.spans import Span
+
+
+class BookablesError(Exception):
+    pass
+
+
+class SetupError(BookablesError):
+    """The machine or the environment is not fit to run the site."""
+
+
+class NotFound(BookablesError):
+    """It does not exist, or the actor may not know of it."""
+
+
+class Forbidden(BookablesError):
+    pass
+
+
+class Conflict(BookablesError):
+    """Not possible in the thing's present state."""
+
+
+class Invalid(BookablesError):
+    def __init__(self, fields: Mapping[str, str]) -> None:
+        super().__init__(" ".join(f"{name}: {problem}" for name, problem in fields.items()))
+        self.fields = dict(fields)
+
+
+class Refused(BookablesError):
+    def __init__(self, refusal: Refusal, advice: str = "", nearest: Span | None = None) -> None:
+        super().__init__(f"{refusal.detail} {advice}".strip())
+        self.refusal = refusal
+        self.nearest = nearest

@@ -1,0 +1,122 @@
+from enum import StrEnum
+
+from sqlalchemy import CheckConstraint, ForeignKey, Index, String
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from bookables.core.lifecycle import BookingState, EndReason
+from bookables.core.spans import Span
+from bookables.db import Base
+from bookables.models.columns import Id, Moment, text_enum
+from bookables.models.desktops import Desktop
+from bookables.models.hardware import Card, Resource
+from bookables.models.people import User
+from bookables.models.rules import Rule
+
+
+class Seat(Base):
+    """One GPU of a booking, and the card on which it is planned."""
+
+    __tablename__ = "seats"
+
+    id: Mapped[Id]
+    booking_id: Mapped[int] = mapped_column(ForeignKey("bookings.id"), index=True)
+    card_id: Mapped[int] = mapped_column(ForeignKey("cards.id"), index=True)
+
+    card: Mapped[Card] = relationship()
+
+
+class Booking(Base):
+    """One desktop's seats for one span. A class or a series is many of these."""
+
+    __tablename__ = "bookings"
+    __table_args__ = (
+        CheckConstraint("starts_at < ends_at", name="span"),
+        Index(None, "state", "ends_at"),
+        Index(None, "desktop_id", "ends_at"),
+        Index(None, "owner_id", "ends_at"),
+    )
+
+    id: Mapped[Id]
+    desktop_id: Mapped[int] = mapped_column(ForeignKey("desktops.id"))
+    owner_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
+    made_by_id: Mapped[int | None] = mapped_column(ForeignKey("users.id"))
+    resource_id: Mapped[int] = mapped_column(ForeignKey("resources.id"))
+    rule_id: Mapped[int] = mapped_column(ForeignKey("rules.id"))
+    priority: Mapped[int]
+    memory_mib: Mapped[int]
+    starts_at: Mapped[Moment] = mapped_column(index=True)
+    ends_at: Mapped[Moment]
+    state: Mapped[BookingState] = mapped_column(text_enum(BookingState))
+    started_now: Mapped[bool] = mapped_column(default=False)
+    # The owner's word that a desktop running without this GPU may be restarted.
+    restart_allowed: Mapped[bool] = mapped_column(default=False)
+    # Set once the booking is bound to end, from which point it cannot be extended.
+    end_reason: Mapped[EndReason | None] = mapped_column(text_enum(EndReason))
+    created_at: Mapped[Moment]
+
+    desktop: Mapped[Desktop] = relationship()
+    owner: Mapped[User] = relationship(foreign_keys=[owner_id])
+    made_by: Mapped[User | None] = relationship(foreign_keys=[made_by_id])
+    resource: Mapped[Resource] = relationship()
+    rule: Mapped[Rule] = relationship()
+    seats: Mapped[list[Seat]] = relationship(cascade="all, delete-orphan", order_by=Seat.card_id)
+    devices: Mapped[list["GpuDevice"]] = relationship(
+        back_populates="booking", order_by="GpuDevice.id"
+    )
+    session: Mapped["GpuSession | None"] = relationship(back_populates="booking")
+
+    @property
+    def span(self) -> Span:
+        return Span(self.starts_at, self.ends_at)
+
+    @property
+    def card_ids(self) -> tuple[int, ...]:
+        return tuple(sorted(seat.card_id for seat in self.seats))
+
+    @property
+    def live_devices(self) -> list["GpuDevice"]:
+        return [device for device in self.devices if device.state is not DeviceState.REMOVED]
+
+
+class DeviceState(StrEnum):
+    # Recorded before the host is asked, so that a crash cannot leak a device.
+    CREATING = "creating"
+    READY = "ready"
+    # In a domain's definition, or about to be.
+    ATTACHED = "attached"
+    RELEASING = "releasing"
+    REMOVED = "removed"
+
+
+class GpuDevice(Base):
+    """A device that we made on a card. We remove no other."""
+
+    __tablename__ = "gpu_devices"
+    __table_args__ = (Index(None, "card_id", "state"),)
+
+    id: Mapped[Id]
+    uuid: Mapped[str] = mapped_column(String(36), unique=True)
+    card_id: Mapped[int] = mapped_column(ForeignKey("cards.id"))
+    booking_id: Mapped[int] = mapped_column(ForeignKey("bookings.id"), index=True)
+    profile: Mapped[str] = mapped_column(String(120))
+    state: Mapped[DeviceState] = mapped_column(text_enum(DeviceState))
+
+    card: Mapped[Card] = relationship()
+    booking: Mapped[Booking] = relationship(back_populates="devices")
+
+
+class GpuSession(Base):
+    """A desktop really holding its seats, from attach to release."""
+
+    __tablename__ = "gpu_sessions"
+
+    id: Mapped[Id]
+    booking_id: Mapped[int] = mapped_column(ForeignKey("bookings.id"), unique=True)
+    started_at: Mapped[Moment]
+    ended_at: Mapped[Moment | None]
+    end_reason: Mapped[EndReason | None] = mapped_column(text_enum(EndReason))
+    gpu_seconds: Mapped[int | None]
+    # Whether the guest had to be forced off.
+    forced_off: Mapped[bool] = mapped_column(default=False)
+
+    booking: Mapped[Booking] = relationship(back_populates="session")

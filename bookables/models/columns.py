@@ -1,0 +1,43 @@
+"""Column types that behave alike on SQLite and PostgreSQL."""
+
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Annotated
+
+from sqlalchemy import DateTime, Dialect, Enum, Index, TypeDecorator, text
+from sqlalchemy.orm import mapped_column
+
+
+class UtcDateTime(TypeDecorator[datetime]):
+    """SQLite drops offsets without converting, so convert first."""
+
+    impl = DateTime
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        if value is None:
+            return None
+        if value.tzinfo is None:
+            raise ValueError("A stored time needs a zone")
+        return value.astimezone(UTC).replace(tzinfo=None)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return None if value is None else value.replace(tzinfo=UTC)
+
+
+def text_enum(kind: type[StrEnum]) -> Enum:
+    """Stored as plain text, so that a new member needs no migration."""
+    return Enum(
+        kind, native_enum=False, length=32, values_callable=lambda kind: [m.value for m in kind]
+    )
+
+
+def live_unique(table: str, column: str) -> Index:
+    """Unique among rows that are not deleted. Deleted rows stay, for history's sake."""
+    live = text("deleted_at IS NULL")
+    name = f"uq_{table}_live_{column}"
+    return Index(name, column, unique=True, sqlite_where=live, postgresql_where=live)
+
+
+Id = Annotated[int, mapped_column(primary_key=True)]
+Moment = Annotated[datetime, mapped_column(UtcDateTime)]

@@ -1,0 +1,93 @@
+from sqlalchemy import Column, ForeignKey, String, Table
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from bookables.core.sharing import Person, Role
+from bookables.db import Base
+from bookables.models.columns import Id, Moment, text_enum
+
+memberships = Table(
+    "memberships",
+    Base.metadata,
+    Column("user_id", ForeignKey("users.id", ondelete="CASCADE"), primary_key=True),
+    Column("group_id", ForeignKey("groups.id", ondelete="CASCADE"), primary_key=True, index=True),
+)
+
+
+class Category(Base):
+    __tablename__ = "categories"
+
+    id: Mapped[Id]
+    name: Mapped[str] = mapped_column(String(80), unique=True)
+
+
+class Group(Base):
+    __tablename__ = "groups"
+
+    id: Mapped[Id]
+    name: Mapped[str] = mapped_column(String(80), unique=True)
+
+
+class User(Base):
+    """Deactivated, never deleted, so that history keeps its names."""
+
+    __tablename__ = "users"
+
+    id: Mapped[Id]
+    # Lower case.
+    username: Mapped[str] = mapped_column(String(80), unique=True)
+    name: Mapped[str] = mapped_column(String(120), default="")
+    email: Mapped[str] = mapped_column(String(254), default="")
+    role: Mapped[Role] = mapped_column(text_enum(Role), default=Role.USER)
+    category_id: Mapped[int] = mapped_column(ForeignKey("categories.id"), index=True)
+    password_hash: Mapped[str | None] = mapped_column(String(255))
+    timezone: Mapped[str | None] = mapped_column(String(64))
+    active: Mapped[bool] = mapped_column(default=True)
+
+    category: Mapped[Category] = relationship()
+    groups: Mapped[list[Group]] = relationship(secondary=memberships, order_by=Group.name)
+
+    @property
+    def is_admin(self) -> bool:
+        return self.role is Role.ADMIN
+
+    @property
+    def display_name(self) -> str:
+        return self.name or self.username
+
+    @property
+    def person(self) -> Person:
+        return Person(self.id, self.role, self.category_id, frozenset(g.id for g in self.groups))
+
+
+class ApiToken(Base):
+    __tablename__ = "api_tokens"
+
+    id: Mapped[Id]
+    user_id: Mapped[int] = mapped_column(ForeignKey("users.id"), index=True)
+    label: Mapped[str] = mapped_column(String(80), default="")
+    digest: Mapped[str] = mapped_column(String(64), unique=True)
+    created_at: Mapped[Moment]
+
+    user: Mapped[User] = relationship()
+
+
+class SignIn(Base):
+    """A browser's session. It lives here so that signing out ends it everywhere."""
+
+    __tablename__ = "sign_ins"
+
+    id: Mapped[Id]
+    user_id: Mapped[int] = mapped_column(ForeignKey("users.id"), index=True)
+    digest: Mapped[str] = mapped_column(String(64), unique=True)
+    expires_at: Mapped[Moment] = mapped_column(index=True)
+
+    user: Mapped[User] = relationship()
+
+
+class SignInAttempt(Base):
+    __tablename__ = "sign_in_attempts"
+
+    id: Mapped[Id]
+    username: Mapped[str] = mapped_column(String(80), index=True)
+    address: Mapped[str] = mapped_column(String(64), index=True)
+    at: Mapped[Moment] = mapped_column(index=True)

@@ -1,0 +1,41 @@
+from typing import Any
+
+from sqlalchemy import JSON, ForeignKey, Index, String, Text
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from bookables.db import Base
+from bookables.models.bookings import Booking
+from bookables.models.columns import Id, Moment
+from bookables.models.people import User
+
+
+class Notice(Base):
+    __tablename__ = "notices"
+    __table_args__ = (Index(None, "user_id", "read_at"),)
+
+    id: Mapped[Id]
+    user_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
+    booking_id: Mapped[int | None] = mapped_column(ForeignKey("bookings.id"), index=True)
+    kind: Mapped[str] = mapped_column(String(32))
+    text: Mapped[str] = mapped_column(Text)
+    created_at: Mapped[Moment]
+    read_at: Mapped[Moment | None]
+
+    booking: Mapped[Booking | None] = relationship()
+
+
+class Event(Base):
+    """Who changed what, and when."""
+
+    __tablename__ = "events"
+
+    id: Mapped[Id]
+    at: Mapped[Moment] = mapped_column(index=True)
+    # None when the site acted by itself, or on a command.
+    actor_id: Mapped[int | None] = mapped_column(ForeignKey("users.id"))
+    booking_id: Mapped[int | None] = mapped_column(ForeignKey("bookings.id"), index=True)
+    text: Mapped[str] = mapped_column(Text)
+    # Old and new value by field.
+    changes: Mapped[dict[str, list[Any]]] = mapped_column(JSON, default=dict)
+
+    actor: Mapped[User | None] = relationship()

@@ -1,0 +1,45 @@
+from sqlalchemy import CheckConstraint, ForeignKey, String
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from bookables.core.priorities import DEFAULT_FAMILY, RuleTerms
+from bookables.db import Base
+from bookables.models.columns import Id, Moment, live_unique
+from bookables.models.shares import ShareList
+
+
+class Rule(Base):
+    __tablename__ = "rules"
+    __table_args__ = (
+        live_unique("rules", "name"),
+        CheckConstraint("forbid_time >= 0 AND max_time > 0 AND max_items >= 0", name="limits"),
+    )
+
+    id: Mapped[Id]
+    name: Mapped[str] = mapped_column(String(80))
+    description: Mapped[str] = mapped_column(String(500), default="")
+    family: Mapped[str] = mapped_column(String(80), default=DEFAULT_FAMILY)
+    priority: Mapped[int]
+    forbid_time: Mapped[int]
+    max_time: Mapped[int]
+    max_items: Mapped[int]
+    start_now: Mapped[bool] = mapped_column(default=False)
+    cooldown: Mapped[int] = mapped_column(default=0)
+    share_list_id: Mapped[int] = mapped_column(ForeignKey("share_lists.id"))
+    deleted_at: Mapped[Moment | None]
+
+    share_list: Mapped[ShareList] = relationship(lazy="selectin")
+
+    @property
+    def terms(self) -> RuleTerms:
+        return RuleTerms(
+            id=self.id,
+            name=self.name,
+            family=self.family,
+            priority=self.priority,
+            forbid_time=self.forbid_time,
+            max_time=self.max_time,
+            max_items=self.max_items,
+            start_now=self.start_now,
+            cooldown=self.cooldown,
+            shares=self.share_list.shares,
+        )

@@ -1,0 +1,28 @@
+from zoneinfo import ZoneInfo
+
+from sqlalchemy import CheckConstraint, String
+from sqlalchemy.orm import Mapped, mapped_column
+
+from bookables.db import Base
+from bookables.models.columns import Id
+
+
+class Site(Base):
+    """The site's settings, in its one row."""
+
+    __tablename__ = "site"
+    __table_args__ = (CheckConstraint("id = 1", name="one_row"),)
+
+    id: Mapped[Id]
+    # Random. Keeps two sites apart on a shared host or Redis.
+    key: Mapped[str] = mapped_column(String(16))
+    timezone: Mapped[str] = mapped_column(String(64), default="UTC")
+    allow_short_notice: Mapped[bool] = mapped_column(default=False)
+    grace_seconds: Mapped[int] = mapped_column(default=120)
+    protected_minutes: Mapped[int] = mapped_column(default=60)
+    host_reserve_mib: Mapped[int] = mapped_column(default=2048)
+    is_demo: Mapped[bool] = mapped_column(default=False)
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.timezone)

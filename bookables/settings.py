@@ -1,0 +1,93 @@
+"""What the environment decides: where state lives, and which servers to use."""
+
+import contextlib
+import hashlib
+import os
+import secrets
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from flask import current_app
+
+from bookables.errors import SetupError
+
+# The kernel limits a socket's path to 107 bytes.
+LONGEST_SOCKET_PATH = 100
+
+
+@dataclass(frozen=True)
+class Settings:
+    home: Path
+    outside_database_url: str | None = None
+    outside_redis_url: str | None = None
+    # Holds seconds to add to the time. For tests; see `bookables.clock`.
+    clock_file: Path | None = None
+    # How long a worker waits for one step on a host.
+    host_timeout: float = 30
+
+    @classmethod
+    def from_environment(cls, default_home: str = "bookables") -> "Settings":
+        data = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share")
+        home = Path(os.environ.get("BOOKABLES_HOME") or data / default_home)
+        clock_file = os.environ.get("BOOKABLES_CLOCK_FILE")
+        timeout = os.environ.get("BOOKABLES_HOST_TIMEOUT") or "30"
+        if not timeout.isdecimal() or not int(timeout):
+            raise SetupError("BOOKABLES_HOST_TIMEOUT must be a number of seconds, 1 or more.")
+        return cls(
+            home=home.expanduser().resolve(),
+            outside_database_url=os.environ.get("BOOKABLES_DATABASE_URL") or None,
+            outside_redis_url=os.environ.get("BOOKABLES_REDIS_URL") or None,
+            clock_file=Path(clock_file) if clock_file else None,
+            host_timeout=int(timeout),
+        )
+
+    def make_home(self) -> None:
+        try:
+            self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise SetupError(f"Cannot use {self.home} as BOOKABLES_HOME: {error}") from error
+
+    @property
+    def database_file(self) -> Path:
+        return self.home / "bookables.sqlite"
+
+    @property
+    def redis_url(self) -> str:
+        return self.outside_redis_url or f"unix://{self.redis_socket}"
+
+    @property
+    def redis_socket(self) -> Path:
+        inside = self.home / "redis.sock"
+        plain = not set("%?#") & set(str(inside))
+        if plain and len(os.fsencode(inside)) <= LONGEST_SOCKET_PATH:
+            return inside
+        folder = Path(tempfile.gettempdir()) / f"bookables-{os.geteuid()}"
+        folder.mkdir(mode=0o700, exist_ok=True)
+        if folder.lstat().st_uid != os.geteuid():
+            raise SetupError(f"{folder} belongs to someone else. Choose a shorter BOOKABLES_HOME.")
+        return folder / f"{hashlib.sha256(os.fsencode(self.home)).hexdigest()[:16]}.sock"
+
+    def secret_key(self) -> str:
+        if given := os.environ.get("BOOKABLES_SECRET_KEY"):
+            return given
+        path = self.home / "secret-key"
+        if not path.exists():
+            # Linking is atomic, so processes that start together agree on one key.
+            with tempfile.NamedTemporaryFile("w", dir=self.home) as draft:
+                draft.write(secrets.token_hex(32))
+                draft.flush()
+                with contextlib.suppress(FileExistsError):
+                    os.link(draft.name, path)
+        return path.read_text()
+
+
+def current_settings() -> Settings:
+    settings: Settings = current_app.config["BOOKABLES"]
+    return settings
+
+
+def packaged(folder: str) -> Path:
+    """A data folder: inside the package in a wheel, beside it in a checkout."""
+    package = Path(__file__).resolve().parent
+    return package / folder if (package / folder).is_dir() else package.parent / folder
