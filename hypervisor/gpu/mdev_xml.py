@@ -1,0 +1,139 @@
+"""What libvirt's node-device XML says about mdev parents and their devices."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from xml.etree.ElementTree import Element
+
+from hypervisor.errors import HostError
+from hypervisor.model import CardInfo, Device, ProfileOffer
+from hypervisor.virt.xmltree import add, attribute, parse, serialize
+
+_NVIDIA = "10de"
+
+
+@dataclass(frozen=True)
+class MdevType:
+    id: str
+    profile: str
+    # How many more can be created now.
+    available: int
+    vram_mib: int | None
+
+
+@dataclass(frozen=True)
+class Mdev:
+    name: str
+    uuid: str
+    parent: str
+    type_id: str
+
+
+@dataclass(frozen=True)
+class Parent:
+    name: str
+    uid: str
+    address: str
+    model: str
+    types: tuple[MdevType, ...]
+
+    def type_named(self, profile: str) -> MdevType:
+        for kind in self.types:
+            if kind.profile == profile:
+                return kind
+        raise HostError(f"The {self.model} at {self.address} has no profile {profile}.")
+
+    def card(self, mdevs: Sequence[Mdev], settled: bool = True) -> CardInfo:
+        """`settled` is false if devices came or went while the types were being read."""
+        present = [mdev for mdev in mdevs if mdev.parent == self.name]
+        profiles = {kind.id: kind.profile for kind in self.types}
+
+        def seats(kind: MdevType) -> int | None:
+            if settled and all(mdev.type_id == kind.id for mdev in present):
+                return kind.available + len(present)
+            return None
+
+        return CardInfo(
+            uid=self.uid,
+            address=self.address,
+            model=self.model,
+            vram_mib=max((kind.vram_mib for kind in self.types if kind.vram_mib), default=None),
+            mechanism="mdev",
+            simulated=False,
+            profiles=tuple(ProfileOffer(k.profile, seats(k), k.vram_mib) for k in self.types),
+            devices=tuple(
+                Device(mdev.uuid, self.uid, profiles.get(mdev.type_id, mdev.type_id))
+                for mdev in present
+            ),
+        )
+
+
+def read_parent(xml: str) -> Parent | None:
+    """None unless it is a whole PCI card. A virtual function is a way in, not a card."""
+    device = parse(xml)
+    pci = device.find("capability[@type='pci']")
+    if pci is None or pci.find("capability[@type='phys_function']") is not None:
+        return None
+    numbers = (int(pci.findtext(part, "0")) for part in ("domain", "bus", "slot", "function"))
+    address = "{:04x}:{:02x}:{:02x}.{:x}".format(*numbers)
+    vendor, product = (
+        attribute(pci, tag, "id").removeprefix("0x") for tag in ("vendor", "product")
+    )
+    return Parent(
+        name=device.findtext("name", ""),
+        # Ids rather than names, which change with the host's PCI database.
+        uid=f"{address}-{vendor}:{product}",
+        address=address,
+        model=_model(vendor, pci.findtext("product") or f"PCI device {vendor}:{product}"),
+        types=_read_types(pci, vendor),
+    )
+
+
+def read_mdev(xml: str) -> Mdev:
+    device = parse(xml)
+    return Mdev(
+        name=device.findtext("name", ""),
+        uuid=device.findtext("capability/uuid", ""),
+        parent=device.findtext("parent", ""),
+        type_id=attribute(device, "capability/type", "id"),
+    )
+
+
+def creation_xml(parent: Parent, kind: MdevType, uuid: str) -> str:
+    device = Element("device")
+    add(device, "parent", parent.name)
+    capability = add(device, "capability", type="mdev")
+    add(capability, "type", id=kind.id)
+    add(capability, "uuid", uuid)
+    return serialize(device)
+
+
+def _model(vendor: str, product: str) -> str:
+    """The PCI database says "TU104GL [Tesla T4]" where NVIDIA's driver says "Tesla T4"."""
+    board = re.search(r"\[(.+)\]", product)
+    if vendor != _NVIDIA or board is None:
+        return product
+    return board[1] if board[1].startswith(("Tesla", "Quadro")) else f"NVIDIA {board[1]}"
+
+
+def _read_types(pci: Element, vendor: str) -> tuple[MdevType, ...]:
+    elements = pci.findall("capability[@type='mdev_types']/type")
+    names = [re.sub(r"^(NVIDIA|GRID) ", "", e.findtext("name", "").strip()) for e in elements]
+    uses = Counter(names)
+    types = []
+    for element, name in zip(elements, names, strict=True):
+        if element.findtext("deviceAPI", "").replace("_", "-") != "vfio-pci":
+            continue
+        type_id = element.get("id", "")
+        # libvirt leaves out the framebuffer size, but NVIDIA's names carry it.
+        gib = re.search(r"-([1-9]\d*)[ABCQ]$", name) if vendor == _NVIDIA else None
+        types.append(
+            MdevType(
+                id=type_id,
+                profile=name if name and uses[name] == 1 else type_id,
+                available=int(element.findtext("availableInstances", "0")),
+                vram_mib=int(gib[1]) * 1024 if gib else None,
+            )
+        )
+    return tuple(sorted(types, key=lambda kind: (kind.vram_mib or 0, kind.profile)))

@@ -1,0 +1,70 @@
+"""A guest of a kernel and busybox, for desktops that have no image."""
+
+import base64
+import platform
+import shutil
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from hypervisor.cache import cached_build
+from hypervisor.errors import HostError
+from hypervisor.tiny_guest import distribution, initramfs
+from hypervisor.tiny_guest.kernel import direct_boot_image
+
+_HERE = Path(__file__).parent
+_TITLE_WIDTH = 72
+_KERNEL_OPTIONS = (
+    "console=ttyS0 quiet loglevel=1 panic=-1 consoleblank=0",
+    "video=1280x800 fbcon=font:TER16x32",
+    # Each of these saves time under emulation. The guest holds nothing worth protecting.
+    "mitigations=off cryptomgr.notests nowatchdog no_timer_check tsc=reliable audit=0",
+    "init_on_alloc=0 rodata=off lsm=capability",
+    "initcall_blacklist=tracer_init_tracefs,init_kprobe_trace,ftrace_check_for_weak_functions",
+)
+
+
+@dataclass(frozen=True)
+class TinyGuest:
+    # Changes whenever the recipe does.
+    version: str
+    kernel: Path
+    initrd: Path
+
+
+def ensure_built(say: Callable[[str], None] = lambda _: None) -> TinyGuest:
+    """Builds the guest unless it is cached. `say` is told of progress. Raises `HostError`."""
+    recipe = [*_HERE.glob("*.py"), *_HERE.glob("*.sh")]
+    try:
+        folder = cached_build("tiny-guest", recipe, lambda output: _build(output, say))
+    except OSError as error:
+        raise HostError(f"Cannot build the tiny guest: {error}") from error
+    return TinyGuest(folder.name, folder / "kernel", folder / "initrd")
+
+
+def command_line(title: str) -> str:
+    """The title is encoded, so that neither the kernel nor the guest's shell can act on it."""
+    encoded = base64.b64encode(title[:_TITLE_WIDTH].encode()).decode()
+    return " ".join([*_KERNEL_OPTIONS, f"bookables.title={encoded}"])
+
+
+def _build(output: Path, say: Callable[[str], None]) -> None:
+    if platform.machine() != "x86_64":
+        raise HostError("The tiny guest can be built only on an x86-64 machine.")
+    say("Building the tiny guest from the distribution's kernel and busybox (once)...")
+    with tempfile.TemporaryDirectory(dir=output.parent) as scratch:
+        kernel = distribution.find_kernel(Path(scratch, "kernel"))
+        busybox = distribution.find_busybox(Path(scratch, "busybox"))
+        modules = kernel.modules(["evdev", "button", "bochs"])
+        files = {
+            "bin/busybox": busybox.read_bytes(),
+            "init": (_HERE / "init.sh").read_bytes(),
+            "bin/screen": (_HERE / "screen.sh").read_bytes(),
+        }
+        (output / "initrd").write_bytes(initramfs.pack(files, modules))
+        # A direct boot skips the BIOS text console, so it needs the display driver.
+        if "bochs" in modules:
+            (output / "kernel").write_bytes(direct_boot_image(kernel.image))
+        else:
+            shutil.copyfile(kernel.image, output / "kernel")

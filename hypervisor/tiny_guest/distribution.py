@@ -1,0 +1,92 @@
+"""Finds the distribution's kernel and static busybox, without root."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+from hypervisor.errors import HostError
+from hypervisor.tiny_guest.kernel import Kernel, is_static
+
+# Debian's name, then Ubuntu's.
+_KERNEL_METAPACKAGES = ("linux-image-amd64", "linux-image-virtual")
+
+
+class PackageError(HostError):
+    """apt is missing, or could not supply a package."""
+
+
+def find_kernel(scratch: Path) -> Kernel:
+    try:
+        unpack(_kernel_packages(), scratch)
+        root, reason = scratch, "the package holds no kernel"
+    except PackageError as error:
+        root, reason = Path("/"), str(error)
+    if kernel := kernel_under(root):
+        return kernel
+    raise HostError(
+        f"The tiny guest needs a Linux kernel. None in /boot is readable, and apt gave none "
+        f"({reason}). On Debian or Ubuntu, run `sudo apt-get update` and try again."
+    )
+
+
+def kernel_under(root: Path) -> Kernel | None:
+    for image in sorted(root.glob("boot/vmlinuz-*"), reverse=True):
+        release = image.name.removeprefix("vmlinuz-")
+        for modules in (root / "lib/modules" / release, root / "usr/lib/modules" / release):
+            if modules.is_dir() and os.access(image, os.R_OK):
+                return Kernel(image, modules)
+    return None
+
+
+def find_busybox(scratch: Path) -> Path:
+    installed = shutil.which("busybox")
+    if installed and is_static(Path(installed)):
+        return Path(installed)
+    try:
+        unpack(["busybox-static"], scratch)
+    except PackageError as error:
+        raise HostError(
+            f"The tiny guest needs a statically linked busybox. Install one ({error})."
+        ) from error
+    return next(scratch.glob("**/bin/busybox"))
+
+
+def dependencies(package: str) -> list[str]:
+    listing = _run(["apt-cache", "depends", "--important", package])
+    return re.findall(r"Depends: ([\w.+-]+)", listing)
+
+
+def unpack(packages: list[str], root: Path) -> None:
+    """Downloads the packages and extracts their files under `root`. Installs nothing."""
+    root.mkdir(parents=True, exist_ok=True)
+    _run(["apt-get", "download", *packages], root)
+    for archive in root.glob("*.deb"):
+        _run(["dpkg", "-x", archive.name, "."], root)
+        archive.unlink()
+
+
+def _kernel_packages() -> list[str]:
+    for metapackage in _KERNEL_METAPACKAGES:
+        try:
+            images = [name for name in dependencies(metapackage) if name.startswith("linux-image")]
+        except PackageError:
+            continue
+        if images:
+            modules = [name for name in dependencies(images[0]) if name.startswith("linux-modules")]
+            return [images[0], *modules]
+    raise PackageError("apt is missing, or lists no kernel package")
+
+
+def _run(command: list[str], folder: Path | None = None) -> str:
+    environment = {**os.environ, "LC_ALL": "C"}
+    try:
+        done = subprocess.run(
+            command, cwd=folder, env=environment, capture_output=True, text=True, timeout=600
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise PackageError(f"{command[0]}: {error}") from error
+    if done.returncode:
+        raise PackageError(f"{command[0]}: {done.stderr.strip()}")
+    return done.stdout
