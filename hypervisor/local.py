@@ -1,6 +1,7 @@
 """Setting up and clearing away the libvirt of this machine, for the demo and for tests."""
 
 import os
+import pwd
 import shutil
 import socket
 import subprocess
@@ -17,6 +18,11 @@ _SOCKETS = {
     "virtlogd": Path("/run/libvirt/virtlogd-sock"),
     "libvirtd": Path("/run/libvirt/libvirt-sock"),
 }
+_KVM = "/dev/kvm"
+# Debian's name, then Fedora's.
+_QEMU_ACCOUNTS = ("libvirt-qemu", "qemu")
+# Domains' definitions name their emulator, so this must outlast a reboot.
+_WRAPPERS = Path("/var/lib/libvirt/bookables-emulators")
 _START_SECONDS = 30
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _INSTALL = "Install libvirt and QEMU (libvirt-daemon-system and qemu-system-x86)."
@@ -60,10 +66,13 @@ def _start(daemon: str, path: Path) -> None:
     program = shutil.which(daemon, path=_SYSTEM_PATH)
     if program is None:
         raise HostUnreachable(f"{daemon} was not found. {_INSTALL}")
+    search_path = _SYSTEM_PATH
+    if daemon == "libvirtd" and _kvm_is_closed_to_qemu():
+        search_path = f"{_unprivileged_emulators()}:{search_path}"
     # The daemon outlives us, so it gets none of our environment, folder or pipes.
     subprocess.run(
         [program, "--daemon"],
-        env={"PATH": _SYSTEM_PATH},
+        env={"PATH": search_path},
         cwd="/",
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
@@ -75,6 +84,36 @@ def _start(daemon: str, path: Path) -> None:
         if time.monotonic() > deadline:
             raise HostUnreachable(f"{daemon} did not start. Run `{program}` to see why.")
         time.sleep(0.1)
+
+
+def _kvm_is_closed_to_qemu() -> bool:
+    """Usual where no udev runs, since it is udev that hands the device to the kvm group."""
+    account = next((entry for entry in pwd.getpwall() if entry.pw_name in _QEMU_ACCOUNTS), None)
+    if account is None or not Path(_KVM).exists():
+        return False
+    check = subprocess.run(
+        ["test", "-r", _KVM, "-a", "-w", _KVM],
+        user=account.pw_uid,
+        group=account.pw_gid,
+        extra_groups=os.getgrouplist(account.pw_name, account.pw_gid),
+    )
+    return check.returncode != 0
+
+
+def _unprivileged_emulators() -> Path:
+    """A folder of wrappers that run QEMU with no more rights than its account has.
+
+    libvirt probes QEMU with root's file access, finds KVM, then distrusts the result because
+    QEMU's account has none. It probes again at every step, and one definition takes a minute.
+    """
+    _WRAPPERS.mkdir(parents=True, exist_ok=True)
+    _WRAPPERS.chmod(0o755)
+    for name in ("qemu-system-x86_64", "qemu-system-i386"):
+        if emulator := shutil.which(name, path=_SYSTEM_PATH):
+            wrapper = _WRAPPERS / name
+            wrapper.write_text(f'#!/bin/sh\nexec setpriv --inh-caps=-all {emulator} "$@"\n')
+            wrapper.chmod(0o755)
+    return _WRAPPERS
 
 
 def _answers(path: Path) -> bool:
