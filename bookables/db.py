@@ -91,3 +91,9 @@ def stop_reading() -> None:
     """Ends the read transaction, before a slow call."""
     assert not is_writing(), "slow calls do not belong under the write lock"
     db.session.rollback()
+
+
+def close_connections() -> None:
+    """Before a fork: a connection must not be shared with a child, least of all SQLite's."""
+    db.session.remove()
+    db.engine.dispose()

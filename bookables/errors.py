@@ -37,3 +37,13 @@ class Refused(BookablesError):
         super().__init__(f"{refusal.detail} {advice}".strip())
         self.refusal = refusal
         self.nearest = nearest
+
+
+class TooManyAttempts(BookablesError):
+    pass
+
+
+def reject(problems: Mapping[str, str | None]) -> None:
+    """Raises `Invalid` if any field has a problem."""
+    if found := {name: problem for name, problem in problems.items() if problem}:
+        raise Invalid(found)

@@ -23,23 +23,20 @@ class Settings:
     outside_redis_url: str | None = None
     # Holds seconds to add to the time. For tests; see `bookables.clock`.
     clock_file: Path | None = None
-    # How long a worker waits for one step on a host.
-    host_timeout: float = 30
+    # Addresses whose X-Forwarded-For and X-Forwarded-Proto are believed, comma-separated.
+    trusted_proxies: str = ""
 
     @classmethod
     def from_environment(cls, default_home: str = "bookables") -> "Settings":
         data = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share")
         home = Path(os.environ.get("BOOKABLES_HOME") or data / default_home)
         clock_file = os.environ.get("BOOKABLES_CLOCK_FILE")
-        timeout = os.environ.get("BOOKABLES_HOST_TIMEOUT") or "30"
-        if not timeout.isdecimal() or not int(timeout):
-            raise SetupError("BOOKABLES_HOST_TIMEOUT must be a number of seconds, 1 or more.")
         return cls(
             home=home.expanduser().resolve(),
             outside_database_url=os.environ.get("BOOKABLES_DATABASE_URL") or None,
             outside_redis_url=os.environ.get("BOOKABLES_REDIS_URL") or None,
             clock_file=Path(clock_file) if clock_file else None,
-            host_timeout=int(timeout),
+            trusted_proxies=os.environ.get("BOOKABLES_TRUSTED_PROXIES", ""),
         )
 
     def make_home(self) -> None:

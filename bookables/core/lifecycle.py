@@ -10,6 +10,7 @@ PREPARATION_LEAD = 2 * MINUTE
 WARNING_LEADS = (15 * MINUTE, 5 * MINUTE)
 # Kept between forcing a guest off and the end, for detaching and removing its device.
 RELEASE_MARGIN = timedelta(seconds=15)
+LEAST_GRACE = timedelta(seconds=10)
 
 
 class BookingState(StrEnum):
@@ -33,7 +34,7 @@ TRANSITIONS = {
         BookingState.DISPLACED,
         BookingState.MISSED,
     },
-    BookingState.ACTIVE: {BookingState.FINISHED, BookingState.MISSED},
+    BookingState.ACTIVE: {BookingState.FINISHED},
     BookingState.DISPLACED: {BookingState.CONFIRMED, BookingState.CANCELLED},
 }
 
@@ -42,7 +43,6 @@ class EndReason(StrEnum):
     TIME_UP = "time_up"
     ENDED_EARLY = "ended_early"
     CONTINUED = "continued"
-    START_FAILED = "start_failed"
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +69,17 @@ def timeline(span: Span, grace_seconds: int) -> Timeline:
         shutdown=shutdown,
         force_off=span.end - min(RELEASE_MARGIN, allowed / 3),
     )
+
+
+def force_moment(times: Timeline, asked_at: datetime, *, seat_wanted: bool) -> datetime:
+    """When a guest that was asked at `asked_at` is forced off.
+
+    One that is asked late, after an outage, gets its whole grace unless someone needs the seat.
+    """
+    allowed = times.force_off - times.shutdown
+    if asked_at >= times.force_off and not seat_wanted:
+        return asked_at + allowed
+    return max(times.force_off, asked_at + min(LEAST_GRACE, allowed / 2))
 
 
 def retry_delay(failures: int) -> timedelta:

@@ -3,12 +3,12 @@ from enum import StrEnum
 from sqlalchemy import CheckConstraint, ForeignKey, Index, String
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from bookables.core.lifecycle import BookingState, EndReason
+from bookables.core.lifecycle import HOLDING, BookingState, EndReason
 from bookables.core.spans import Span
 from bookables.db import Base
 from bookables.models.columns import Id, Moment, text_enum
 from bookables.models.desktops import Desktop
-from bookables.models.hardware import Card, Resource
+from bookables.models.hardware import Card, Node, Resource
 from bookables.models.people import User
 from bookables.models.rules import Rule
 
@@ -74,8 +74,21 @@ class Booking(Base):
         return tuple(sorted(seat.card_id for seat in self.seats))
 
     @property
+    def node(self) -> Node:
+        return self.seats[0].card.node
+
+    @property
     def live_devices(self) -> list["GpuDevice"]:
         return [device for device in self.devices if device.state is not DeviceState.REMOVED]
+
+    @property
+    def kept_devices(self) -> list["GpuDevice"]:
+        return [device for device in self.live_devices if device.state is not DeviceState.RELEASING]
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it holds seats and is not yet bound to end."""
+        return self.state in HOLDING and self.end_reason is None
 
 
 class DeviceState(StrEnum):

@@ -1,3 +1,5 @@
+from typing import TypedDict
+
 from sqlalchemy import JSON, ForeignKey, String, Text, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
@@ -5,6 +7,12 @@ from bookables.core.priorities import DEFAULT_FAMILY
 from bookables.db import Base
 from bookables.models.columns import Id, Moment
 from bookables.models.shares import ShareList
+
+
+class SimulatedCard(TypedDict):
+    model: str
+    # Enabled when the card is first seen.
+    profiles: list[str]
 
 
 class Fleet(Base):
@@ -22,8 +30,7 @@ class Node(Base):
     fleet_id: Mapped[int] = mapped_column(ForeignKey("fleets.id"))
     # Nodes with one URI are one libvirt, and so reach the same disks.
     uri: Mapped[str] = mapped_column(String(500))
-    # One model name a card.
-    simulated_cards: Mapped[list[str]] = mapped_column(JSON, default=list)
+    simulated_cards: Mapped[list[SimulatedCard]] = mapped_column(JSON, default=list)
     simulated_memory_mib: Mapped[int | None]
     # Enabled on any card of this node when it is first seen to offer them.
     wanted_profiles: Mapped[list[str]] = mapped_column(JSON, default=list)
@@ -52,8 +59,8 @@ class Card(Base):
     mechanism: Mapped[str] = mapped_column(String(32))
     simulated: Mapped[bool]
     present: Mapped[bool] = mapped_column(default=True)
-    # Devices on it that someone else made.
-    foreign_devices: Mapped[int] = mapped_column(default=0)
+    # The profile of each device on it that someone else made.
+    foreign_devices: Mapped[list[str]] = mapped_column(JSON, default=list)
 
     node: Mapped[Node] = relationship(back_populates="cards")
     profiles: Mapped[list["CardProfile"]] = relationship(
@@ -108,5 +115,6 @@ class ForeignDomain(Base):
     name: Mapped[str] = mapped_column(Text)
     memory_mib: Mapped[int]
     vcpus: Mapped[int]
+    running: Mapped[bool]
 
     node: Mapped[Node] = relationship()

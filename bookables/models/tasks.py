@@ -54,6 +54,8 @@ class Task(Base):
     run_at: Mapped[Moment]
     # When it first acted on the host.
     began_at: Mapped[Moment | None]
+    # When it last asked a guest to shut down.
+    asked_at: Mapped[Moment | None]
     finished_at: Mapped[Moment | None]
     failures: Mapped[int] = mapped_column(default=0)
     error: Mapped[str | None] = mapped_column(Text)

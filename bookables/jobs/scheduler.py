@@ -1,0 +1,74 @@
+"""Turns due rows into jobs. Any number of schedulers may run."""
+
+import logging
+import signal
+import threading
+import time
+
+from redis import RedisError
+from rq import Queue
+from sqlalchemy.exc import SQLAlchemyError
+
+from bookables import broker, clock
+from bookables.db import db, stop_reading
+from bookables.jobs.job import run_claim
+from bookables.services import dispatch, health
+from bookables.services.site import get_site
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 1.0
+JOB_TIMEOUT_SECONDS = 900
+
+
+def job_queue(site_key: str, timeout: float | None) -> Queue:
+    return Queue(broker.queue_name(site_key), broker.connect(timeout), serializer="json")
+
+
+def run_scheduler() -> None:
+    stopping = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stopping.set())
+    site_key = get_site().key
+    queue = job_queue(site_key, timeout=5)
+    last_beat: float | None = None
+    trouble = ""
+    while not stopping.is_set():
+        try:
+            if last_beat is None or time.monotonic() - last_beat >= health.BEAT_SECONDS:
+                health.beat(health.Part.SCHEDULER, first=last_beat is None)
+                last_beat = time.monotonic()
+            dispatch.mark_missed()
+            _hand_out(queue)
+            _sleep(site_key, stopping)
+            trouble = ""
+        except (RedisError, SQLAlchemyError) as error:
+            if str(error) != trouble:
+                log.warning("Cannot schedule just now: %s", trouble := str(error))
+            db.session.remove()
+            stopping.wait(POLL_SECONDS)
+
+
+def _hand_out(queue: Queue) -> None:
+    # Claiming while Redis is down would only delay the tasks by a lease.
+    queue.connection.ping()
+    for claim in dispatch.claim_due():
+        queue.enqueue(
+            run_claim,
+            claim,
+            job_timeout=JOB_TIMEOUT_SECONDS,
+            ttl=int(dispatch.LEASE.total_seconds()),
+            result_ttl=0,
+            failure_ttl=3600,
+        )
+
+
+def _sleep(site_key: str, stopping: threading.Event) -> None:
+    due = dispatch.next_due()
+    stop_reading()
+    seconds = POLL_SECONDS if due is None else (due - clock.now()).total_seconds()
+    if seconds < 0.2:
+        # Redis ends a wait only on its own tick, up to 0.1 s late.
+        stopping.wait(seconds)
+    else:
+        broker.wait_for_wake(site_key, min(POLL_SECONDS, seconds - 0.15))

@@ -1,0 +1,1 @@
+"""Use cases. Each checks its actor's permission and owns its transaction."""

@@ -1,0 +1,30 @@
+"""Who may see and change what. An actor of None is a command run on the server itself."""
+
+from sqlalchemy import ColumnElement, select, true
+from sqlalchemy.orm import InstrumentedAttribute
+
+from bookables import clock
+from bookables.core.sharing import Role, best_share
+from bookables.errors import Forbidden
+from bookables.models.people import User
+from bookables.models.shares import ShareList
+
+
+def require_admin(actor: User | None) -> None:
+    if actor is not None and not actor.is_admin:
+        raise Forbidden("Only an admin can do that.")
+
+
+def within_reach(actor: User, owner_id: InstrumentedAttribute[int]) -> ColumnElement[bool]:
+    """Rows that are the actor's own, their category's for a manager, or anyone's for an admin."""
+    if actor.is_admin:
+        return true()
+    own = owner_id == actor.id
+    if actor.role is not Role.MANAGER:
+        return own
+    managed = select(User.id).where(User.category_id == actor.category_id, User.role != Role.ADMIN)
+    return own | owner_id.in_(managed)
+
+
+def is_shared_with(share_list: ShareList, user: User) -> bool:
+    return best_share(share_list.shares, user.person, clock.now()) is not None

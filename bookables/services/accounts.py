@@ -1,0 +1,128 @@
+"""Passwords, browser sessions and API tokens. Only hashes are stored."""
+
+import hashlib
+import secrets
+from collections.abc import Sequence
+from datetime import timedelta
+from functools import cache
+
+from sqlalchemy import delete, select
+from werkzeug.security import check_password_hash, generate_password_hash
+
+from bookables import clock
+from bookables.core.text import is_plain
+from bookables.db import db, stop_reading, writing
+from bookables.errors import Invalid, TooManyAttempts
+from bookables.models.people import ApiToken, SignIn, SignInAttempt, User
+from bookables.services import people, records
+
+SIGN_IN_LIFE = timedelta(days=14)
+ATTEMPT_WINDOW = timedelta(minutes=15)
+# The tight limit is per address, so that a stranger cannot easily lock someone out.
+ATTEMPTS_PER_NAME_AND_ADDRESS = 5
+ATTEMPTS_PER_NAME = 50
+ATTEMPTS_PER_ADDRESS = 200
+PASSWORD_LENGTHS = range(10, 257)
+
+
+def new_password() -> str:
+    letters = "abcdefghjkmnpqrstuvwxyz23456789"
+    return "-".join("".join(secrets.choice(letters) for _ in range(4)) for _ in range(4))
+
+
+def hash_password(password: str) -> str:
+    """Slow on purpose, so call it outside the write lock."""
+    if len(password) not in PASSWORD_LENGTHS or not is_plain(password):
+        least, most = PASSWORD_LENGTHS[0], PASSWORD_LENGTHS[-1]
+        raise Invalid({"password": f"Use {least} to {most} characters, on one line."})
+    return generate_password_hash(password)
+
+
+def set_password(actor: User | None, user: User, password_hash: str) -> None:
+    """Also signs the person out everywhere."""
+    with writing():
+        user.password_hash = password_hash
+        db.session.execute(delete(SignIn).filter_by(user_id=user.id))
+        db.session.execute(delete(SignInAttempt).filter_by(username=user.username))
+        records.log(actor, f"Set the password of {user.username}")
+
+
+def sign_in(username: str, password: str, address: str) -> str | None:
+    """The secret of a new browser session, or None if the name or the password is wrong."""
+    username = people.normal_username(username)[:80] if is_plain(username) else ""
+    address = address[:64]
+    _count_attempt(username, address)
+    user = people.find_user(username)
+    stored = user.password_hash if user and user.active else None
+    stop_reading()
+    # An unknown name costs the same time as a wrong password.
+    matches = check_password_hash(stored or _decoy_hash(), password)
+    if not (user and stored and matches):
+        return None
+    with writing():
+        db.session.execute(delete(SignInAttempt).filter_by(username=username, address=address))
+        return open_session(user)
+
+
+def open_session(user: User) -> str:
+    secret, now = secrets.token_urlsafe(32), clock.real_now()
+    with writing():
+        db.session.execute(delete(SignIn).where(SignIn.expires_at <= now))
+        db.session.add(SignIn(user=user, digest=_digest(secret), expires_at=now + SIGN_IN_LIFE))
+    return secret
+
+
+def sign_out(secret: str) -> None:
+    with writing():
+        db.session.execute(delete(SignIn).filter_by(digest=_digest(secret)))
+
+
+def user_of_session(secret: str) -> User | None:
+    live = (SignIn.digest == _digest(secret)) & (SignIn.expires_at > clock.real_now())
+    return db.session.scalar(select(User).join(SignIn).where(live, User.active))
+
+
+def create_tokens(actor: User | None, usernames: Sequence[str], label: str = "") -> list[str]:
+    """One token for each name, or none at all."""
+    tokens = [f"bk_{secrets.token_urlsafe(32)}" for _ in usernames]
+    with writing():
+        for username, token in zip(usernames, tokens, strict=True):
+            user = people.get_user(username)
+            db.session.add(
+                ApiToken(user=user, label=label, digest=_digest(token), created_at=clock.now())
+            )
+            records.log(actor, f"Created an API token for {user.username}")
+    return tokens
+
+
+def user_of_token(token: str) -> User | None:
+    query = select(User).join(ApiToken).where(ApiToken.digest == _digest(token), User.active)
+    return db.session.scalar(query)
+
+
+def _count_attempt(username: str, address: str) -> None:
+    """Counted before the password is checked, so that parallel guesses gain nothing."""
+    now = clock.real_now()
+    with writing():
+        db.session.execute(delete(SignInAttempt).where(SignInAttempt.at <= now - ATTEMPT_WINDOW))
+        related = (SignInAttempt.username == username) | (SignInAttempt.address == address)
+        recent = db.session.scalars(select(SignInAttempt).where(related)).all()
+        by_name = [attempt for attempt in recent if attempt.username == username]
+        if (
+            sum(attempt.address == address for attempt in by_name) >= ATTEMPTS_PER_NAME_AND_ADDRESS
+            or len(by_name) >= ATTEMPTS_PER_NAME
+            or sum(attempt.address == address for attempt in recent) >= ATTEMPTS_PER_ADDRESS
+        ):
+            minutes = ATTEMPT_WINDOW // timedelta(minutes=1)
+            raise TooManyAttempts(f"Too many failed sign-ins. Try again in {minutes} minutes.")
+        db.session.add(SignInAttempt(username=username, address=address, at=now))
+
+
+def _digest(secret: str) -> str:
+    """The secrets are long and random, so a fast hash is enough."""
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+@cache
+def _decoy_hash() -> str:
+    return generate_password_hash(new_password())

@@ -1,0 +1,149 @@
+"""Keeps the task rows in step with what is booked. Call everything here inside `writing`."""
+
+from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime
+from functools import cache, partial
+from itertools import zip_longest
+
+from sqlalchemy import ColumnElement, select, update
+
+from bookables import broker, clock
+from bookables.core.lifecycle import HOLDING, Timeline, timeline
+from bookables.db import after_commit, db
+from bookables.models.bookings import Booking, DeviceState, GpuDevice
+from bookables.models.desktops import Desktop
+from bookables.models.hardware import Card, Node
+from bookables.models.tasks import Task, TaskKind, TaskState
+from bookables.services.site import get_site
+
+OPENING = (TaskKind.PREPARE, TaskKind.ATTACH, TaskKind.START)
+POWER = (TaskKind.POWER_ON, TaskKind.POWER_OFF, TaskKind.FORCE_OFF)
+
+
+def times_of(booking: Booking) -> Timeline:
+    return timeline(booking.span, get_site().grace_seconds)
+
+
+def pending(*conditions: ColumnElement[bool]) -> Sequence[Task]:
+    query = select(Task).where(Task.state == TaskState.PENDING, *conditions)
+    return db.session.scalars(query.order_by(Task.due_at, Task.id)).all()
+
+
+def steps_left(booking: Booking, *kinds: TaskKind) -> list[Task]:
+    # Filtered here, so that the database cannot choose the index on state.
+    tasks = db.session.scalars(select(Task).filter_by(booking_id=booking.id).order_by(Task.id))
+    return [t for t in tasks if t.state is TaskState.PENDING and (not kinds or t.kind in kinds)]
+
+
+def plan_opening(booking: Booking, *, start: bool = True) -> None:
+    """Prepare, attach and, unless `start` is false, power on."""
+    now, times = clock.now(), times_of(booking)
+    begin = max(booking.starts_at, now)
+    prepare = max(times.prepare, now)
+    _plan_cards(booking, TaskKind.PREPARE, dict.fromkeys(booking.card_ids, prepare))
+    _plan(booking, TaskKind.ATTACH, [begin])
+    if start:
+        _plan(booking, TaskKind.START, [begin])
+
+
+def plan_closing(booking: Booking) -> None:
+    now, times = clock.now(), times_of(booking)
+    warnings = [moment for moment in times.warnings if moment >= now] or [now]
+    _plan(booking, TaskKind.WARN, warnings if booking.is_open else [])
+    _plan(booking, TaskKind.STOP, [max(times.shutdown, now) if booking.is_open else now])
+    _plan(booking, TaskKind.DETACH, [max(times.force_off, now)])
+    plan_release(booking)
+
+
+def plan_release(booking: Booking) -> None:
+    now = clock.now()
+    at_the_end = max(times_of(booking).force_off, now)
+    due = dict.fromkeys(booking.card_ids if booking.state in HOLDING else (), at_the_end)
+    due |= {d.card_id: now for d in booking.devices if d.state is DeviceState.RELEASING}
+    _plan_cards(booking, TaskKind.RELEASE, due)
+
+
+def retire(booking: Booking, devices: Iterable[GpuDevice]) -> None:
+    """Has the devices removed. No running domain may hold them."""
+    for device in list(devices):
+        device.state = DeviceState.RELEASING
+    plan_release(booking)
+
+
+def bring_forward(booking: Booking, kind: TaskKind) -> None:
+    _plan(booking, kind, [clock.now()])
+
+
+def skip(tasks: Iterable[Task], why: str) -> None:
+    for task in tasks:
+        task.state, task.note, task.finished_at = TaskState.SKIPPED, why, clock.now()
+        task.revision += 1
+
+
+def wish(desktop: Desktop, kind: TaskKind) -> None:
+    """Records what the owner asked of the desktop. The latest wish about power wins."""
+    skip(pending(Task.desktop_id == desktop.id, Task.kind.in_(POWER)), "Replaced by a later wish.")
+    desktop.error = None
+    _set_due(Task(kind=kind, desktop_id=desktop.id, node_id=desktop.node_id), clock.now())
+
+
+def inspect_soon(node: Node) -> None:
+    found = pending(Task.node_id == node.id, Task.kind == TaskKind.INSPECT)
+    _set_due(found[0] if found else Task(kind=TaskKind.INSPECT, node_id=node.id), clock.now())
+
+
+def nudge(*conditions: ColumnElement[bool]) -> None:
+    """Has steps that wait on something look again now. Those that back off keep their delay."""
+    now = clock.now()
+    waiting = (Task.state == TaskState.PENDING) & (Task.due_at <= now) & Task.error.is_(None)
+    db.session.execute(
+        update(Task).where(waiting, *conditions).values(run_at=now),
+        execution_options={"synchronize_session": False},
+    )
+    wake_after_commit()
+
+
+def nudge_desktop(desktop_id: int) -> None:
+    nudge(Task.desktop_id == desktop_id)
+
+
+def wake_after_commit() -> None:
+    after_commit(_waker(get_site().key))
+
+
+@cache
+def _waker(site_key: str) -> Callable[[], None]:
+    """One object a site, so that a transaction wakes the scheduler once."""
+    return partial(broker.wake_scheduler, site_key)
+
+
+def _plan(booking: Booking, kind: TaskKind, moments: Sequence[datetime]) -> None:
+    for task, moment in zip_longest(steps_left(booking, kind), moments):
+        if moment is None:
+            skip([task], "The booking changed.")
+        else:
+            task = task or Task(kind=kind, booking_id=booking.id, desktop_id=booking.desktop_id)
+            task.node_id = None if kind is TaskKind.WARN else booking.node.id
+            _set_due(task, moment)
+
+
+def _plan_cards(booking: Booking, kind: TaskKind, due_by_card: dict[int, datetime]) -> None:
+    tasks = {task.card_id: task for task in steps_left(booking, kind)}
+    skip((task for card, task in tasks.items() if card not in due_by_card), "Not needed.")
+    for card_id, moment in due_by_card.items():
+        task = tasks.get(card_id) or Task(
+            kind=kind,
+            booking_id=booking.id,
+            desktop_id=booking.desktop_id,
+            card_id=card_id,
+            node_id=db.session.get_one(Card, card_id).node_id,
+        )
+        _set_due(task, moment)
+
+
+def _set_due(task: Task, moment: datetime) -> None:
+    task.due_at = task.run_at = moment
+    task.note = None
+    task.revision = (task.revision or 0) + 1
+    db.session.add(task)
+    wake_after_commit()

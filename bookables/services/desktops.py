@@ -1,0 +1,226 @@
+"""Desktops: creating, adopting, powering and deleting. Each records a wish for the workers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from uuid import uuid4
+
+from sqlalchemy import Select, func, select
+
+from bookables import clock
+from bookables.core.lifecycle import HOLDING, BookingState
+from bookables.core.text import is_plain, number_problem, text_problem
+from bookables.db import db, writing
+from bookables.errors import Conflict, Forbidden, Invalid, NotFound, reject
+from bookables.models.bookings import Booking
+from bookables.models.desktops import Desktop, Power, Template
+from bookables.models.hardware import ForeignDomain, Node, Resource
+from bookables.models.people import User
+from bookables.models.tasks import TaskKind
+from bookables.services import access, agenda, hardware, life, records
+
+MEMORY_MIB = (128, 4 * 1024 * 1024)
+VCPUS = (1, 256)
+# Each has a disk, so a person without an admin's help may make only this many.
+MOST_DESKTOPS = 25
+
+
+@dataclass(frozen=True)
+class DesktopDraft:
+    name: str
+    owner: User
+    resource: Resource
+    template: Template
+    # None takes the template's.
+    memory_mib: int | None = None
+    vcpus: int | None = None
+    node: Node | None = None
+
+
+def visible(actor: User) -> Select[Desktop]:
+    reach = access.within_reach(actor, Desktop.owner_id)
+    return select(Desktop).where(reach, Desktop.deleted_at.is_(None))
+
+
+def get_desktop(actor: User, desktop_id: int) -> Desktop:
+    if desktop := db.session.scalar(visible(actor).where(Desktop.id == desktop_id)):
+        return desktop
+    raise NotFound("There is no such desktop.")
+
+
+def get_named(actor: User, name: str) -> Desktop:
+    if is_plain(name) and (desktop := db.session.scalar(visible(actor).filter_by(name=name))):
+        return desktop
+    raise NotFound("There is no such desktop.")
+
+
+def find_named(name: str) -> Desktop | None:
+    return db.session.scalar(select(Desktop).filter_by(name=name, deleted_at=None))
+
+
+def templates_for(user: User) -> list[Template]:
+    templates = db.session.scalars(select(Template).order_by(Template.id))
+    return [t for t in templates if user.is_admin or access.is_shared_with(t.share_list, user)]
+
+
+def open_bookings(desktop: Desktop) -> Sequence[Booking]:
+    query = select(Booking).where(Booking.desktop_id == desktop.id, Booking.state.in_(HOLDING))
+    return db.session.scalars(query.order_by(Booking.starts_at)).all()
+
+
+def session_of(desktop: Desktop) -> Booking | None:
+    return next((b for b in open_bookings(desktop) if b.state is BookingState.ACTIVE), None)
+
+
+def create(actor: User | None, draft: DesktopDraft) -> Desktop:
+    with writing():
+        memory_mib = draft.template.memory_mib if draft.memory_mib is None else draft.memory_mib
+        vcpus = draft.template.vcpus if draft.vcpus is None else draft.vcpus
+        reject(
+            {
+                "name": _name_problem(draft.name),
+                "memory_mib": number_problem(memory_mib, *MEMORY_MIB),
+                "vcpus": number_problem(vcpus, *VCPUS),
+            }
+        )
+        if actor is not None and not actor.is_admin:
+            _check_self_service(actor, draft)
+        desktop = Desktop(
+            name=draft.name,
+            owner=draft.owner,
+            template=draft.template,
+            node=_home_for(draft),
+            resource=draft.resource,
+            memory_mib=memory_mib,
+            vcpus=vcpus,
+            uuid=str(uuid4()),
+            created_at=clock.now(),
+        )
+        db.session.add(desktop)
+        db.session.flush()
+        agenda.wish(desktop, TaskKind.CREATE_DESKTOP)
+        records.log(actor, f"Created the desktop {desktop.name} for {draft.owner.username}")
+        return desktop
+
+
+def adoptable(actor: User) -> list[ForeignDomain]:
+    access.require_admin(actor)
+    taken = select(Desktop.uuid).filter_by(deleted_at=None)
+    query = select(ForeignDomain).where(ForeignDomain.uuid.not_in(taken))
+    # Nodes that share a libvirt each report the same domain.
+    found = db.session.scalars(query.order_by(ForeignDomain.name))
+    return list({domain.uuid: domain for domain in found}.values())
+
+
+def adopt(actor: User, uuid: str, name: str, owner: User, resource: Resource) -> Desktop:
+    with writing():
+        domain = next((domain for domain in adoptable(actor) if domain.uuid == uuid), None)
+        if domain is None:
+            raise Invalid({"domain": "No host reports that domain as free to adopt."})
+        reject({"name": _name_problem(name)})
+        if all(node.uri != domain.node.uri for node in hardware.seats_by_node(resource)):
+            raise Invalid({"profile": f"No card on {domain.node.name} offers {resource.profile}."})
+        desktop = Desktop(
+            name=name,
+            owner=owner,
+            node=domain.node,
+            resource=resource,
+            memory_mib=domain.memory_mib,
+            vcpus=domain.vcpus,
+            uuid=uuid,
+            power=Power.RUNNING if domain.running else Power.STOPPED,
+            created_at=clock.now(),
+        )
+        db.session.add(desktop)
+        agenda.inspect_soon(domain.node)
+        records.log(actor, f"Adopted the domain {domain.name} as {name}, for {owner.username}")
+        return desktop
+
+
+def set_options(actor: User, desktop_id: int, *, auto_start: bool, cpu_fallback: bool) -> None:
+    with writing():
+        desktop = get_desktop(actor, desktop_id)
+        if cpu_fallback != desktop.cpu_fallback:
+            # Such a desktop uses memory that nobody booked.
+            access.require_admin(actor)
+        values = {"auto_start": auto_start, "cpu_fallback": cpu_fallback}
+        if changes := records.assign(desktop, values):
+            records.log(actor, f"Changed the desktop {desktop.name}", changes=changes)
+
+
+def power_on(actor: User, desktop_id: int) -> None:
+    with writing():
+        desktop = get_desktop(actor, desktop_id)
+        session = session_of(desktop)
+        if session and not session.is_open:
+            raise Conflict("This desktop's booking is ending.")
+        if session is None and not desktop.cpu_fallback:
+            raise Conflict("This desktop has no GPU just now. Use Start now, or book a time.")
+        agenda.wish(desktop, TaskKind.POWER_ON)
+        records.log(actor, f"Powered on {desktop.name}", session)
+
+
+def power_off(actor: User, desktop_id: int, *, force: bool = False) -> None:
+    """A booked seat stays the owner's."""
+    with writing():
+        desktop = get_desktop(actor, desktop_id)
+        if session := session_of(desktop):
+            agenda.skip(agenda.steps_left(session, TaskKind.START), "The owner turned it off.")
+        agenda.wish(desktop, TaskKind.FORCE_OFF if force else TaskKind.POWER_OFF)
+        records.log(actor, f"{'Forced off' if force else 'Shut down'} {desktop.name}", session)
+
+
+def delete(actor: User, desktop_id: int) -> None:
+    """Ends its bookings. An adopted domain is let go, and stays on its host."""
+    with writing():
+        desktop = get_desktop(actor, desktop_id)
+        for booking in open_bookings(desktop):
+            if booking.is_open:
+                life.end(actor, booking, "The desktop was deleted.")
+        desktop.deleted_at = clock.now()
+        agenda.wish(desktop, TaskKind.DELETE_DESKTOP)
+        records.log(actor, f"Deleted the desktop {desktop.name}")
+
+
+def _name_problem(name: str) -> str | None:
+    if problem := text_problem(name, 64):
+        return problem
+    # The name is a segment of the API's addresses.
+    if "/" in name or not name.strip(".") or name != name.strip():
+        return "A name needs more than dots, no slash, and no space at either end."
+    return "Another desktop has this name." if find_named(name) else None
+
+
+def _check_self_service(actor: User, draft: DesktopDraft) -> None:
+    if draft.owner.id != actor.id or draft.memory_mib or draft.vcpus:
+        raise Forbidden("Only an admin can choose a desktop's owner or size.")
+    if draft.template not in templates_for(actor):
+        raise Invalid({"template": "That template is not shared with you."})
+    if not access.is_shared_with(draft.resource.share_list, actor):
+        raise Invalid({"profile": "That GPU is not shared with you."})
+    owned = select(func.count(Desktop.id)).filter_by(owner_id=actor.id, deleted_at=None)
+    if (db.session.scalar(owned) or 0) >= MOST_DESKTOPS:
+        raise Conflict(f"You have {MOST_DESKTOPS} desktops. Delete one first.")
+
+
+def _home_for(draft: DesktopDraft) -> Node:
+    """The node with the fewest desktops for its seats. The disk stays there."""
+    seats = hardware.seats_by_node(draft.resource)
+    bound = draft.template.node
+    nodes = [
+        node
+        for node in seats
+        if (bound is None or node.uri == bound.uri) and draft.node in (None, node)
+    ]
+    if not nodes:
+        profile = draft.resource.profile
+        raise Invalid({"profile": f"No machine that can hold this desktop offers {profile}."})
+    counted = select(Desktop.node_id, func.count()).filter_by(
+        resource_id=draft.resource.id, deleted_at=None
+    )
+    desktops = dict(db.session.execute(counted.group_by(Desktop.node_id)).all())
+
+    def crowding(node: Node) -> tuple[bool, bool, float]:
+        unusable = node.error is not None
+        return not seats[node], unusable, (desktops.get(node.id, 0) + 1) / (seats[node] or 1)
+
+    return min(nodes, key=crowding)

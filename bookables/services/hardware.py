@@ -1,0 +1,112 @@
+"""Nodes, their cards, and the resources that those offer."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import joinedload, selectinload
+
+from bookables.core.sharing import EVERYONE
+from bookables.db import db
+from bookables.models.hardware import Card, CardProfile, Node, Resource
+from bookables.models.people import User
+from bookables.models.shares import ShareList
+from bookables.services import access
+
+
+@dataclass(frozen=True)
+class Offer:
+    resource: Resource
+    model: str
+    vram_mib: int | None
+    cards: int
+    seats: int
+    simulated: bool
+
+
+def all_nodes() -> Sequence[Node]:
+    cards = selectinload(Node.cards).selectinload(Card.profiles)
+    return db.session.scalars(select(Node).options(cards).order_by(Node.name)).all()
+
+
+def find_resource(profile: str) -> Resource | None:
+    return db.session.scalar(select(Resource).filter_by(profile=profile))
+
+
+def resource_of(profile: str) -> Resource:
+    """A new one is shared with everyone."""
+    if found := find_resource(profile):
+        return found
+    resource = Resource(profile=profile, name=profile, share_list=ShareList.of([EVERYONE]))
+    db.session.add(resource)
+    db.session.flush()
+    return resource
+
+
+def wanted_on(card: Card) -> set[str]:
+    """The profiles that the site file asks for on this card."""
+    node = card.node
+    twins = [c for c in node.cards if c.simulated and c.model == card.model]
+    entries = [entry for entry in node.simulated_cards if entry["model"] == card.model]
+    own = next((e["profiles"] for c, e in zip(twins, entries, strict=False) if c is card), [])
+    return {*node.wanted_profiles, *own}
+
+
+def enable(offers: Collection[CardProfile]) -> None:
+    for offer in offers:
+        offer.enabled = True
+    for profile in sorted({offer.profile for offer in offers}):
+        resource_of(profile)
+
+
+def offers() -> list[Offer]:
+    """Each resource that is enabled on some card, smallest first."""
+    query = (
+        select(CardProfile, Resource)
+        .join(Resource, Resource.profile == CardProfile.profile)
+        .join(Card)
+        .where(CardProfile.enabled, Card.present)
+        .options(joinedload(CardProfile.card), selectinload(Resource.share_list))
+    )
+    by_resource: dict[Resource, list[CardProfile]] = {}
+    for enabled, resource in db.session.execute(query):
+        by_resource.setdefault(resource, []).append(enabled)
+    found = [
+        Offer(
+            resource=resource,
+            model=rows[0].card.model,
+            vram_mib=rows[0].vram_mib,
+            cards=len(rows),
+            seats=sum(row.seats or 0 for row in rows),
+            simulated=any(row.card.simulated for row in rows),
+        )
+        for resource, rows in by_resource.items()
+    ]
+    return sorted(found, key=lambda offer: (offer.vram_mib or 0, offer.resource.profile))
+
+
+def offers_for(user: User) -> list[Offer]:
+    return [
+        offer
+        for offer in offers()
+        if user.is_admin or access.is_shared_with(offer.resource.share_list, user)
+    ]
+
+
+def seats_by_node(resource: Resource) -> dict[Node, int]:
+    """The nodes that offer the resource. One that is meant to, but was never read, has 0."""
+    query = (
+        select(Node, func.coalesce(func.sum(CardProfile.seats), 0))
+        .select_from(Node)
+        .join(Card)
+        .join(CardProfile)
+        .where(CardProfile.profile == resource.profile, CardProfile.enabled, Card.present)
+        .group_by(Node.id)
+        .order_by(Node.id)
+    )
+    seats = {node: count or 0 for node, count in db.session.execute(query)}
+    for node in db.session.scalars(select(Node).filter_by(read_at=None)):
+        named = {*node.wanted_profiles, *(p for c in node.simulated_cards for p in c["profiles"])}
+        if resource.profile in named or not named:
+            seats[node] = 0
+    return seats

@@ -1,0 +1,65 @@
+"""Which parts of the site are working."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from enum import StrEnum
+
+from sqlalchemy import select
+
+from bookables import broker, clock
+from bookables.core.spans import Span
+from bookables.core.wallclock import say_span
+from bookables.db import db, writing
+from bookables.models.hardware import Node
+from bookables.models.tasks import Heartbeat
+from bookables.services import records
+from bookables.services.site import get_site
+
+BEAT_SECONDS = 5
+SILENCE = timedelta(seconds=20)
+OUTAGE = timedelta(seconds=60)
+
+
+class Part(StrEnum):
+    SCHEDULER = "scheduler"
+    WORKERS = "workers"
+
+
+@dataclass(frozen=True)
+class Problem:
+    part: str
+    text: str
+    # For admins.
+    detail: str = ""
+
+
+def beat(part: Part, *, first: bool = False) -> None:
+    """Also tells the admins of a gap since the last beat."""
+    now, real_now = clock.now(), clock.real_now()
+    with writing():
+        last = db.session.get(Heartbeat, part)
+        if last is None:
+            db.session.add(Heartbeat(part=part, at=now, real_at=real_now))
+            return
+        if (now - last.at if first else real_now - last.real_at) > OUTAGE:
+            gap = say_span(Span(last.at, now), get_site().zone)
+            verb = "was" if part is Part.SCHEDULER else "were"
+            records.notify_admins("outage", f"The {part} {verb} down: {gap}.")
+        last.at, last.real_at = now, real_now
+
+
+def problems() -> list[Problem]:
+    fresh = select(Heartbeat.part).where(Heartbeat.real_at > clock.real_now() - SILENCE)
+    alive = set(db.session.scalars(fresh))
+    found = []
+    if not broker.answers():
+        found.append(Problem("redis", "Redis is down."))
+    elif Part.WORKERS not in alive:
+        found.append(Problem("workers", "No worker is running.", "Run `bookables worker`."))
+    if Part.SCHEDULER not in alive:
+        text = "The scheduler is not running."
+        found.append(Problem("scheduler", text, "Run `bookables scheduler`."))
+    silent = select(Node.name, Node.error).where(Node.error.is_not(None)).order_by(Node.name)
+    for name, error in db.session.execute(silent):
+        found.append(Problem("libvirt", f"libvirt on {name} is not answering.", error or ""))
+    return found

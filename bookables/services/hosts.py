@@ -1,0 +1,94 @@
+"""From the site's rows to the hypervisor package's values."""
+
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+
+from sqlalchemy import select
+
+from bookables import clock
+from bookables.db import db, stop_reading
+from bookables.errors import SetupError
+from bookables.models.bookings import GpuDevice
+from bookables.models.desktops import Desktop
+from bookables.models.hardware import Node
+from bookables.services.site import get_site
+from bookables.settings import current_settings
+from hypervisor import local, tiny_guest
+from hypervisor.connect import open_host
+from hypervisor.errors import HostError
+from hypervisor.model import LOCAL_URI, BaseImage, DesktopSpec, Device, HostConfig, Inventory
+
+DOMAIN_PREFIX = "bookables-"
+DEFAULT_SIMULATED_MEMORY_MIB = 512 * 1024
+
+
+def config_of(node: Node) -> HostConfig:
+    settings = current_settings()
+    return HostConfig(
+        name=node.name,
+        uri=node.uri,
+        state_dir=settings.home / "hosts",
+        site_id=get_site().key,
+        now=partial(clock.now_under, settings),
+        simulated_cards=tuple(card["model"] for card in node.simulated_cards),
+        simulated_memory_mib=node.simulated_memory_mib or DEFAULT_SIMULATED_MEMORY_MIB,
+    )
+
+
+def spec_of(desktop: Desktop) -> DesktopSpec:
+    template = desktop.template
+    assert template is not None, "an adopted domain is not ours to make"
+    pool, volume = template.pool, template.volume
+    return DesktopSpec(
+        uuid=desktop.uuid,
+        domain_name=f"{DOMAIN_PREFIX}{get_site().key}-{desktop.id}",
+        title=desktop.name,
+        memory_mib=desktop.memory_mib,
+        vcpus=desktop.vcpus,
+        image=BaseImage(pool, volume) if pool and volume else None,
+        network=template.network,
+    )
+
+
+def device_of(device: GpuDevice) -> Device:
+    return Device(device.uuid, device.card.uid, device.profile)
+
+
+def probe(config: HostConfig) -> Inventory | HostError:
+    """Reads a host at once, for commands. Web requests leave that to the workers."""
+    try:
+        if config.uri == LOCAL_URI:
+            local.ensure_daemon()
+        with closing(open_host(config)) as host:
+            return host.inventory()
+    except HostError as error:
+        return error
+
+
+def prepare_this_machine(say: Callable[[str], None], *, always: bool = False) -> None:
+    """Starts libvirt and builds the tiny guest, if a node is this machine."""
+    needed = always or db.session.scalar(select(Node.id).filter_by(uri=LOCAL_URI).limit(1))
+    stop_reading()
+    if needed:
+        try:
+            local.ensure_daemon()
+            tiny_guest.ensure_built(say)
+        except HostError as error:
+            raise SetupError(str(error)) from error
+
+
+def remove_domains() -> None:
+    """Stops and removes every domain and disk that this site created."""
+    configs = {node.uri: config_of(node) for node in db.session.scalars(select(Node))}
+    stop_reading()
+    for config in configs.values():
+        try:
+            local.remove_site(config)
+        except HostError as error:
+            raise SetupError(f"Could not clear {config.name}: {error}") from error
+
+
+def load_drivers() -> None:
+    """Imports libvirt's bindings, so that a forking worker does it once and not in each job."""
+    import hypervisor.virt.host  # noqa: F401

@@ -1,0 +1,178 @@
+"""Moves a booking from state to state. Call everything here inside `writing`."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from datetime import timedelta
+
+from sqlalchemy import select
+
+from bookables import clock
+from bookables.core.lifecycle import HOLDING, TRANSITIONS, BookingState, EndReason, grace
+from bookables.core.placement import first_fit
+from bookables.core.spans import Span
+from bookables.core.wallclock import say_span
+from bookables.db import db
+from bookables.models.bookings import Booking, DeviceState, GpuSession, Seat
+from bookables.models.hardware import Card
+from bookables.models.people import User
+from bookables.models.tasks import TaskKind
+from bookables.services import agenda, capacity, records
+from bookables.services.site import get_site, zone_of
+
+SECOND = timedelta(seconds=1)
+
+
+def describe(booking: Booking) -> str:
+    """In its owner's zone."""
+    return f"{booking.desktop.name}, {say_span(booking.span, zone_of(booking.owner))}"
+
+
+def seat_on(booking: Booking, card_ids: Iterable[int]) -> None:
+    wanted = tuple(sorted(card_ids))
+    if wanted != booking.card_ids:
+        booking.seats = [Seat(card=db.session.get_one(Card, card_id)) for card_id in wanted]
+    db.session.flush()
+
+
+def activate(booking: Booking) -> None:
+    for device in booking.kept_devices:
+        device.state = DeviceState.ATTACHED
+    booking.desktop.node = booking.node
+    booking.desktop.error = None
+    if booking.state is BookingState.CONFIRMED:
+        _enter(booking, BookingState.ACTIVE)
+        booking.session = GpuSession(started_at=clock.now())
+        records.log(None, "The session began", booking)
+
+
+def give_up(actor: User | None, booking: Booking, state: BookingState, text: str) -> None:
+    """Ends a booking that never became a session."""
+    _enter(booking, state)
+    steps = [task for task in agenda.steps_left(booking) if task.kind is not TaskKind.RELEASE]
+    agenda.skip(steps, f"The booking is {state}.")
+    agenda.retire(booking, booking.live_devices)
+    agenda.nudge_desktop(booking.desktop_id)
+    records.log(actor, text, booking)
+
+
+def miss(booking: Booking) -> None:
+    steps = agenda.steps_left(booking, *agenda.OPENING)
+    causes = [booking.node.error, *(t.error for t in steps), *(t.note for t in steps)]
+    cause = next(filter(None, causes), "The scheduler or the workers were not running.")
+    give_up(None, booking, BookingState.MISSED, f"Missed. {cause}")
+    text = f"Your booking of {describe(booking)}, could not start. {cause}"
+    records.notify(booking.owner_id, "missed", text, booking)
+
+
+def end(actor: User | None, booking: Booking, reason: str = "") -> None:
+    """Cancels an open booking, or ends its session early. Its owner is told of another's act."""
+    verb = "ended" if booking.state is BookingState.ACTIVE else "cancelled"
+    because = f" Reason: {reason}" if reason else ""
+    if actor is None or actor.id != booking.owner_id:
+        who = actor.display_name if actor else "The site"
+        text = f"{who} {verb} your booking of {describe(booking)}.{because}"
+        records.notify(booking.owner_id, verb, text, booking)
+    if booking.state is BookingState.ACTIVE:
+        _end_early(booking)
+        records.log(actor, f"Ended the booking early.{because}", booking)
+    else:
+        give_up(actor, booking, BookingState.CANCELLED, f"Cancelled the booking.{because}")
+
+
+def _end_early(booking: Booking) -> None:
+    now = clock.now()
+    booking.end_reason = EndReason.ENDED_EARLY
+    booking.ends_at = min(booking.ends_at, now + grace(booking.span, get_site().grace_seconds))
+    agenda.skip(agenda.steps_left(booking, *agenda.OPENING), "The booking was ended early.")
+    agenda.plan_closing(booking)
+    agenda.nudge_desktop(booking.desktop_id)
+
+
+def settle(booking: Booking) -> None:
+    """Closes the session, once the booking holds no device."""
+    now, session = clock.now(), booking.session
+    assert session is not None
+    _enter(booking, BookingState.FINISHED)
+    session.ended_at, session.end_reason = now, booking.end_reason
+    session.gpu_seconds = round((now - session.started_at) / SECOND) * len(booking.seats)
+    if booking.end_reason is EndReason.ENDED_EARLY:
+        booking.ends_at = min(booking.ends_at, max(now, booking.starts_at + SECOND))
+    agenda.skip(agenda.steps_left(booking), "Not needed.")
+    agenda.nudge_desktop(booking.desktop_id)
+    records.log(None, "The session ended", booking)
+
+
+def neighbours(desktop_id: int, span: Span) -> list[Booking]:
+    """The desktop's bookings that end as the span starts, or start as it ends."""
+    query = select(Booking).where(
+        Booking.desktop_id == desktop_id,
+        Booking.ends_at >= span.start,
+        Booking.state.in_(HOLDING),
+        (Booking.ends_at == span.start) | (Booking.starts_at == span.end),
+    )
+    return list(db.session.scalars(query.order_by(Booking.starts_at)))
+
+
+def successor(booking: Booking) -> Booking | None:
+    """The booking for which this one's desktop keeps running."""
+    later = neighbours(booking.desktop_id, booking.span)
+    return next((other for other in later if _continues(booking, other)), None)
+
+
+def predecessor(booking: Booking) -> Booking | None:
+    earlier = neighbours(booking.desktop_id, booking.span)
+    return next((other for other in earlier if _continues(other, booking)), None)
+
+
+def hand_over(booking: Booking, following: Booking) -> None:
+    agenda.retire(following, following.kept_devices)
+    for device in booking.kept_devices:
+        device.booking = following
+    booking.end_reason = EndReason.CONTINUED
+    agenda.skip(agenda.steps_left(booking, *agenda.OPENING, TaskKind.DETACH), "Not needed.")
+    activate(following)
+    agenda.plan_opening(following)
+    if not booking.live_devices:
+        settle(booking)
+
+
+def relocate(booking: Booking, avoiding: Collection[int]) -> bool:
+    """Moves a booking whose desktop is off to other cards, if any have room."""
+    now = clock.now()
+    span = Span(max(now, booking.starts_at), booking.ends_at)
+    if span.end <= span.start:
+        return False
+    nodes = capacity.nodes_reaching(booking.desktop)
+    ledger = capacity.load_ledger(nodes, span, without=booking)
+    demand = capacity.demand_of(booking.desktop, booking.resource.profile, ledger)
+    usable = demand.card_ids - set(avoiding) - capacity.silent_cards(nodes, ledger)
+    placement = first_fit(ledger, replace(demand, card_ids=usable), span)
+    if placement is None:
+        return False
+    seat_on(booking, placement.card_ids)
+    agenda.retire(booking, booking.kept_devices)
+    agenda.plan_opening(booking)
+    agenda.plan_closing(booking)
+    records.log(None, f"Moved to {booking.seats[0].card.label} on {booking.node.name}", booking)
+    return True
+
+
+def tell_of_delay(booking: Booking, cause: str) -> None:
+    if not records.was_told(booking, "delayed"):
+        text = f"Your booking of {describe(booking)}, has trouble starting. We keep trying. {cause}"
+        records.notify(booking.owner_id, "delayed", text, booking)
+
+
+def _continues(first: Booking, second: Booking) -> bool:
+    return (
+        first.is_open
+        and second.state is BookingState.CONFIRMED
+        and second.ends_at > clock.now()
+        and first.ends_at == second.starts_at
+        and (first.resource_id, first.card_ids) == (second.resource_id, second.card_ids)
+    )
+
+
+def _enter(booking: Booking, state: BookingState) -> None:
+    assert state in TRANSITIONS[booking.state], f"{booking.state} cannot become {state}"
+    booking.state = state

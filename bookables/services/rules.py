@@ -1,0 +1,129 @@
+"""Priority rules."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, fields
+
+from sqlalchemy import select
+
+from bookables import clock
+from bookables.core.lifecycle import HOLDING
+from bookables.core.priorities import DEFAULT_FAMILY, RuleTerms, applicable_rule, notice_problem
+from bookables.core.spans import peak
+from bookables.core.text import number_problem, text_problem
+from bookables.db import db, writing
+from bookables.errors import NotFound, reject
+from bookables.models.bookings import Booking
+from bookables.models.hardware import Resource
+from bookables.models.people import User
+from bookables.models.rules import Rule
+from bookables.models.shares import ShareList
+from bookables.services import access, records, shares
+from bookables.services.shares import ShareNames
+from bookables.services.site import get_site
+
+YEAR_MINUTES = 366 * 24 * 60
+RANGES = {
+    "priority": (0, 1_000_000),
+    "forbid_time": (0, 2 * YEAR_MINUTES),
+    "max_time": (1, YEAR_MINUTES),
+    "max_items": (0, 1_000_000),
+    "cooldown": (0, YEAR_MINUTES),
+}
+
+
+@dataclass(frozen=True)
+class RuleDraft:
+    name: str
+    description: str = ""
+    family: str = DEFAULT_FAMILY
+    priority: int = 100
+    forbid_time: int = 180
+    max_time: int = 120
+    max_items: int = 1000
+    start_now: bool = False
+    cooldown: int = 0
+
+    @classmethod
+    def of(cls, rule: Rule) -> "RuleDraft":
+        return cls(**{field.name: getattr(rule, field.name) for field in fields(cls)})
+
+
+def all_rules() -> Sequence[Rule]:
+    query = select(Rule).filter_by(deleted_at=None)
+    return db.session.scalars(query.order_by(Rule.family, Rule.priority.desc(), Rule.id)).all()
+
+
+def find_rule(name: str) -> Rule | None:
+    return db.session.scalar(select(Rule).filter_by(name=name, deleted_at=None))
+
+
+def get_rule(actor: User | None, rule_id: int) -> Rule:
+    access.require_admin(actor)
+    rule = db.session.get(Rule, rule_id)
+    if rule is None or rule.deleted_at:
+        raise NotFound("There is no such rule.")
+    return rule
+
+
+def rule_for(user: User, resource: Resource) -> RuleTerms | None:
+    terms = [rule.terms for rule in all_rules()]
+    return applicable_rule(terms, resource.family, user.person, clock.now())
+
+
+def save_rule(
+    actor: User | None, rule_id: int | None, draft: RuleDraft, share: ShareNames | None
+) -> tuple[Rule, bool]:
+    """Returns the rule and whether it changed. A `share` of None keeps the list."""
+    with writing():
+        access.require_admin(actor)
+        _check(rule_id, draft)
+        if rule_id is None:
+            rule, changes = Rule(**asdict(draft), share_list=ShareList()), {}
+            db.session.add(rule)
+        else:
+            rule = get_rule(actor, rule_id)
+            changes = records.assign(rule, asdict(draft))
+        if share is not None:
+            changes |= shares.replace(rule.share_list, share)
+        changed = rule_id is None or bool(changes)
+        if changed:
+            verb = "Created" if rule_id is None else "Changed"
+            records.log(actor, f"{verb} the rule “{rule.name}”", changes=changes)
+        db.session.flush()
+        return rule, changed
+
+
+def delete_rule(actor: User, rule_id: int) -> None:
+    """Its bookings stand, and keep its name."""
+    with writing():
+        rule = get_rule(actor, rule_id)
+        rule.deleted_at = clock.now()
+        records.log(actor, f"Deleted the rule “{rule.name}”")
+
+
+def bookings_over_limit(rule: Rule) -> list[tuple[Booking, str]]:
+    """Editing a rule cancels nothing, so some of its bookings may now exceed it."""
+    query = select(Booking).where(Booking.rule_id == rule.id, Booking.state.in_(HOLDING))
+    bookings = db.session.scalars(query.order_by(Booking.starts_at)).all()
+    loads = [(booking.span, 1) for booking in bookings]
+    can_be_full = len(bookings) > rule.max_items
+    over = []
+    for booking in bookings:
+        if booking.span.minutes > rule.max_time:
+            over.append((booking, "Longer than max time"))
+        elif can_be_full and peak(loads, booking.span) > rule.max_items:
+            over.append((booking, "More desktops than max items"))
+    return over
+
+
+def _check(rule_id: int | None, draft: RuleDraft) -> None:
+    problems = {name: number_problem(getattr(draft, name), *RANGES[name]) for name in RANGES}
+    problems["name"] = text_problem(draft.name, 80)
+    problems["description"] = text_problem(draft.description, 500, required=False)
+    problems["family"] = text_problem(draft.family, 80)
+    if not problems["name"] and (other := find_rule(draft.name)) and other.id != rule_id:
+        problems["name"] = "Another rule has this name."
+    problems["forbid_time"] = problems["forbid_time"] or notice_problem(
+        draft.forbid_time, draft.max_time, allow_short_notice=get_site().allow_short_notice
+    )
+    reject(problems)

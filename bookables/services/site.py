@@ -1,0 +1,55 @@
+"""The site's settings."""
+
+from functools import cache
+from zoneinfo import ZoneInfo, available_timezones
+
+from bookables.core.text import number_problem
+from bookables.db import db
+from bookables.errors import reject
+from bookables.models.people import User
+from bookables.models.site import Site
+from bookables.services import records
+
+RANGES = {
+    "grace_seconds": (1, 3600),
+    "protected_minutes": (0, 525_600),
+    "host_reserve_mib": (0, 1_048_576),
+}
+
+
+def get_site() -> Site:
+    # The session keeps only weak references, so without this each call would be a query.
+    site: Site = db.session.get_one(Site, 1)
+    db.session.info["site"] = site
+    return site
+
+
+def zone_of(user: User) -> ZoneInfo:
+    return ZoneInfo(user.timezone) if user.timezone else get_site().zone
+
+
+@cache
+def zone_names() -> frozenset[str]:
+    return frozenset(available_timezones() - {"localtime", "Factory"})
+
+
+def zone_problem(name: str) -> str | None:
+    if name in zone_names():
+        return None
+    return f"“{name}” is not a time zone. Use a name such as Europe/Madrid."
+
+
+def change_settings(actor: User | None, values: dict[str, object]) -> bool:
+    """Call inside `writing`. Returns whether anything changed."""
+    problems = {
+        name: number_problem(value, *RANGES[name])
+        for name, value in values.items()
+        if name in RANGES and isinstance(value, int)
+    }
+    if "timezone" in values:
+        problems["timezone"] = zone_problem(str(values["timezone"]))
+    reject(problems)
+    changes = records.assign(get_site(), values)
+    if changes:
+        records.log(actor, "Changed the site's settings", changes=changes)
+    return bool(changes)

@@ -1,0 +1,112 @@
+"""Creating and removing devices. These steps run one at a time on each card."""
+
+from collections.abc import Sequence
+from uuid import uuid4
+
+from sqlalchemy import select
+from sqlalchemy.orm import joinedload
+
+from bookables import clock
+from bookables.core.lifecycle import HOLDING, BookingState
+from bookables.db import db, writing
+from bookables.models.bookings import Booking, DeviceState, GpuDevice
+from bookables.models.hardware import Card
+from bookables.models.tasks import Task, TaskKind
+from bookables.services import agenda, capacity, hosts, life
+from bookables.services.steps.context import Done, Skip, Step, Verdict, Wait, wait
+
+WAITING_FOR_SEAT = "Waiting for the previous session to release the GPU."
+_LIVE = [state for state in DeviceState if state is not DeviceState.REMOVED]
+
+
+def prepare(step: Step) -> Verdict:
+    with writing():
+        booking, card = step.booking, step.task.card
+        if card is None or not booking.is_open or card.id not in booking.card_ids:
+            return Skip("Not needed.")
+        if clock.now() >= agenda.times_of(booking).shutdown:
+            return Skip("Too late to start.")
+        if booking.state is BookingState.CONFIRMED and life.predecessor(booking):
+            return wait(5, "Takes over the GPU of the booking before it.")
+        if obstacle := _reserve(booking, card):
+            return obstacle
+        rows = [d for d in booking.kept_devices if d.card_id == card.id]
+        to_create = [(d, hosts.device_of(d)) for d in rows if d.state is DeviceState.CREATING]
+        step.begin()
+    for row, device in to_create:
+        step.host.create_device(device)
+        with writing():
+            if row.state is DeviceState.CREATING:
+                row.state = DeviceState.READY
+    with writing():
+        agenda.nudge(Task.booking_id == booking.id, Task.kind == TaskKind.ATTACH)
+    return Done()
+
+
+def release(step: Step) -> Verdict:
+    booking, card_id = step.booking, step.task.card_id
+    rows = [d for d in booking.devices if d.card_id == card_id and d.state is DeviceState.RELEASING]
+    for row, device in [(row, hosts.device_of(row)) for row in rows]:
+        step.begin()
+        step.host.remove_device(device)
+        with writing():
+            row.state = DeviceState.REMOVED
+            agenda.nudge(Task.card_id == card_id, Task.kind == TaskKind.PREPARE)
+    with writing():
+        detaching = agenda.steps_left(booking, TaskKind.DETACH)
+        in_use = booking.is_open or any(d.card_id == card_id for d in booking.kept_devices)
+        if booking.state in HOLDING and card_id in booking.card_ids and (in_use or detaching):
+            later = max(agenda.times_of(booking).force_off, wait(5).until)
+            step.task.due_at = max(step.task.due_at, agenda.times_of(booking).force_off)
+            return Wait(later)
+        if booking.state is BookingState.ACTIVE and booking.end_reason and not booking.live_devices:
+            life.settle(booking)
+    return Done()
+
+
+def _reserve(booking: Booking, card: Card) -> Wait | None:
+    """Records the booking's devices on the card, or says what is in the way."""
+    profile, needed = booking.resource.profile, booking.card_ids.count(card.id)
+    own = [device for device in booking.kept_devices if device.card_id == card.id]
+    others = [device for device in _devices_on(card) if device not in own]
+    blocked = not _has_room(card, profile, needed, others)
+    if blocked:
+        # Devices made ahead of time for later bookings give way.
+        idle = [d for d in others if _is_idle(d) and d.booking.starts_at > booking.starts_at]
+        idle.sort(key=lambda device: device.booking.starts_at)
+        if not _has_room(card, profile, needed, [d for d in others if d not in idle]):
+            if clock.now() >= booking.starts_at and booking.state is BookingState.CONFIRMED:
+                life.relocate(booking, avoiding=_full_cards(booking))
+            return wait(2, WAITING_FOR_SEAT)
+        while not _has_room(card, profile, needed, others):
+            others.remove(evicted := idle.pop())
+            agenda.retire(evicted.booking, [evicted])
+            agenda.plan_opening(evicted.booking)
+    for _ in range(needed - len(own)):
+        booking.devices.append(
+            GpuDevice(uuid=str(uuid4()), card=card, profile=profile, state=DeviceState.CREATING)
+        )
+    return wait(1, WAITING_FOR_SEAT) if blocked else None
+
+
+def _is_idle(device: GpuDevice) -> bool:
+    unused = device.state in (DeviceState.CREATING, DeviceState.READY)
+    return unused and device.booking.state is BookingState.CONFIRMED
+
+
+def _devices_on(card: Card) -> Sequence[GpuDevice]:
+    query = select(GpuDevice).where(GpuDevice.card_id == card.id, GpuDevice.state.in_(_LIVE))
+    return db.session.scalars(query.options(joinedload(GpuDevice.booking))).all()
+
+
+def _has_room(card: Card, profile: str, needed: int, others: Sequence[GpuDevice]) -> bool:
+    if not others:
+        return True
+    seats = next((row.seats or 0 for row in card.profiles if row.profile == profile), 0)
+    return all(d.profile == profile for d in others) and len(others) + needed <= seats
+
+
+def _full_cards(booking: Booking) -> set[int]:
+    cards = [card for node in capacity.nodes_reaching(booking.desktop) for card in node.cards]
+    profile, needed = booking.resource.profile, len(booking.seats)
+    return {card.id for card in cards if not _has_room(card, profile, needed, _devices_on(card))}

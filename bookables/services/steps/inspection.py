@@ -1,0 +1,65 @@
+"""Compares what should be with what a host reports."""
+
+from sqlalchemy import Select, select
+
+from bookables import clock
+from bookables.core.lifecycle import BookingState
+from bookables.db import db, writing
+from bookables.models.bookings import DeviceState, GpuDevice
+from bookables.models.desktops import Desktop, Power
+from bookables.models.hardware import Card, Node
+from bookables.models.tasks import Task, TaskKind
+from bookables.services import agenda, inventory, life, records
+from bookables.services.steps.context import Step, Verdict, wait
+from hypervisor.errors import HostError
+
+SILENT_SECONDS = 5
+BUSY_SECONDS = 5
+IDLE_SECONDS = 20
+
+
+def inspect(step: Step) -> Verdict:
+    node = step.task.node
+    assert node is not None
+    # Only a device that existed before the host was asked can be missing from its answer.
+    expected = {device.uuid for device in db.session.scalars(_made_on(node))}
+    asked_at = clock.real_now()
+    try:
+        report = step.host.inventory()
+    except HostError as error:
+        with writing():
+            inventory.record_silence(node, str(error))
+            _rescue_bookings(node)
+        return wait(SILENT_SECONDS)
+    with writing():
+        listed = {device.id for card in report.cards for device in card.devices}
+        for device in db.session.scalars(_made_on(node)).all():
+            if device.uuid in expected - listed and device.booking.is_open:
+                _make_again(device)
+        inventory.record_inventory(node, report, asked_at)
+        running = select(Desktop.id).filter_by(node=node, power=Power.RUNNING, deleted_at=None)
+        return wait(BUSY_SECONDS if db.session.scalar(running.limit(1)) else IDLE_SECONDS)
+
+
+def _made_on(node: Node) -> Select[GpuDevice]:
+    made = GpuDevice.state.in_((DeviceState.READY, DeviceState.ATTACHED))
+    return select(GpuDevice).join(Card).where(Card.node_id == node.id, made)
+
+
+def _make_again(device: GpuDevice) -> None:
+    """As after a reboot. A desktop that its owner had turned off stays off."""
+    booking = device.booking
+    device.state = DeviceState.CREATING
+    agenda.plan_opening(booking, start=not booking.desktop.power.is_off)
+    records.log(None, f"{device.card.label} lost the vGPU, which is being made again", booking)
+
+
+def _rescue_bookings(node: Node) -> None:
+    stuck = agenda.pending(
+        Task.node_id == node.id,
+        Task.kind.in_((TaskKind.PREPARE, TaskKind.ATTACH)),
+        Task.due_at <= clock.now(),
+    )
+    for booking in dict.fromkeys(task.booking for task in stuck):
+        if booking and booking.state is BookingState.CONFIRMED and not life.relocate(booking, ()):
+            life.tell_of_delay(booking, f"Its machine, {node.name}, is not answering.")

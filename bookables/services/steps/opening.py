@@ -1,0 +1,97 @@
+"""The start of a booking: attach, then power on."""
+
+from bookables import clock
+from bookables.core.lifecycle import BookingState, grace
+from bookables.db import writing
+from bookables.models.bookings import Booking, DeviceState
+from bookables.models.desktops import Power
+from bookables.models.tasks import TaskKind
+from bookables.services import access, agenda, desktops, hosts, life, records
+from bookables.services.site import get_site
+from bookables.services.steps.context import Done, Skip, Step, Verdict, wait
+from hypervisor.errors import DomainMissing
+from hypervisor.model import DomainState
+
+NEEDS_RESTART = "The desktop is running without its GPU. It must be restarted to get it."
+
+
+def attach(step: Step) -> Verdict:
+    with writing():
+        if obstacle := _before_attaching(step.booking):
+            return obstacle
+        wanted = {device.uuid for device in step.booking.kept_devices}
+    info = step.look()
+    if info.state is DomainState.MISSING:
+        raise DomainMissing("The desktop's virtual machine no longer exists on its host.")
+    if not info.state.is_off and set(info.device_ids) != wanted:
+        if waiting := _power_down_first(step):
+            return waiting
+    with writing():
+        booking = step.booking
+        if obstacle := _before_attaching(booking):
+            return obstacle
+        # Recorded first, so that after a crash the device is known to be in the definition.
+        life.activate(booking)
+        devices = [hosts.device_of(device) for device in booking.kept_devices]
+        step.begin()
+        agenda.nudge_desktop(booking.desktop_id)
+    step.host.attach(step.domain, devices)
+    return Done()
+
+
+def start(step: Step) -> Verdict:
+    booking = step.booking
+    if not booking.is_open or clock.now() >= agenda.times_of(booking).shutdown:
+        return Skip("The booking is ending.")
+    if agenda.steps_left(booking, TaskKind.ATTACH):
+        return wait(2)
+    if not (booking.desktop.auto_start or booking.started_now or booking.restart_allowed):
+        return Skip("Its owner turned automatic start off.")
+    return power_up(step)
+
+
+def power_up(step: Step) -> Verdict:
+    step.begin()
+    step.host.start(step.domain)
+    if step.look().state is DomainState.STARTING:
+        return wait(1, "The desktop is starting.")
+    return Done()
+
+
+def _before_attaching(booking: Booking) -> Verdict | None:
+    """Call inside `writing`."""
+    if not booking.is_open:
+        return Skip("The booking is over.")
+    if clock.now() < booking.starts_at:
+        return wait(0)
+    if clock.now() >= agenda.times_of(booking).shutdown:
+        return Skip("Too late to start.")
+    owner, desktop = booking.owner, booking.desktop
+    allowed = owner.active and access.is_shared_with(booking.resource.share_list, owner)
+    if booking.state is BookingState.CONFIRMED and not allowed:
+        life.end(None, booking, f"You no longer have access to {booking.resource.name}.")
+        return Skip("Its owner lost access.")
+    if desktop.power is Power.UNMADE:
+        return wait(2, "Waiting for the desktop to be created.")
+    earlier = [b for b in desktops.open_bookings(desktop) if b.state is BookingState.ACTIVE]
+    if any(b is not booking and agenda.steps_left(b, TaskKind.DETACH) for b in earlier):
+        return wait(2, "Waiting for this desktop's previous session to end.")
+    ready = [d for d in booking.kept_devices if d.state is not DeviceState.CREATING]
+    if len(ready) < len(booking.seats):
+        return wait(2)
+    return None
+
+
+def _power_down_first(step: Step) -> Verdict | None:
+    booking = step.booking
+    if not booking.restart_allowed:
+        with writing():
+            if not records.was_told(booking, "restart"):
+                text = f"Your booking of {life.describe(booking)}, has begun. {NEEDS_RESTART}"
+                records.notify(booking.owner_id, "restart", text, booking)
+        return wait(3, NEEDS_RESTART)
+    info = step.ask_to_shut_down()
+    allowed = grace(booking.span, get_site().grace_seconds)
+    if not info.state.is_off and clock.now() >= step.begin() + allowed:
+        info = step.force_off()
+    return None if info.state.is_off else wait(1, "Restarting the desktop to attach its GPU.")
