@@ -1,0 +1,93 @@
+# The system packages that scripts/setup needs. Each want_* adds those absent to $missing.
+
+distribution=$(source /etc/os-release 2>/dev/null && echo "$ID" || true)
+
+has() { command -v "$1" >/dev/null; }
+
+# want PACKAGE PROGRAM...: the package is missing unless one of the programs is there.
+want() {
+    local package=$1 program
+    for program in "${@:2}"; do
+        if has "$program"; then return; fi
+    done
+    [[ " ${missing[*]} " == *" $package "* ]] || missing+=("$package")
+}
+
+find_python() {
+    local name
+    for name in python3 python3.{14..11}; do
+        if "$name" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+            echo "$name"
+            return
+        fi
+    done
+    return 1
+}
+
+want_to_run() {
+    want libvirt-daemon-system libvirtd virtqemud
+    want qemu-system-x86 qemu-system-x86_64 /usr/libexec/qemu-kvm
+    want qemu-utils qemu-img
+    want redis-server redis-server valkey-server
+    want busybox-static busybox
+    # Ubuntu compresses the kernel modules that the tiny guest loads.
+    [[ $distribution != ubuntu ]] || want zstd zstd
+}
+
+want_to_build() {
+    local python
+    want gcc cc
+    [[ -e /usr/include/stdio.h ]] || want libc6-dev
+    want pkg-config pkg-config
+    pkg-config --exists libvirt 2>/dev/null || want libvirt-dev
+    want npm npm
+    if python=$(find_python); then
+        "$python" -c 'import ensurepip' 2>/dev/null || want "$python-venv"
+        [[ -e $("$python" -c 'import sysconfig as s; print(s.get_path("include"))')/Python.h ]] ||
+            want "$python-dev"
+    else
+        # If there is a python3, it is too old.
+        has python3 && python=python3.11 || python=python3
+        missing+=("$python" "$python-venv" "$python-dev")
+    fi
+}
+
+want_to_test() {
+    local browser=chromium
+    [[ $distribution != ubuntu ]] || browser=chromium-browser
+    want "$browser" chromium chromium-browser
+    want postgresql initdb /usr/lib/postgresql/*/bin/initdb
+    want git git
+    # The VFIO lab can be built only on Debian.
+    [[ $distribution == debian ]] || return 0
+    want mmdebstrap mmdebstrap
+    want e2fsprogs mke2fs
+    want make make
+    want gcc gcc
+    want xz-utils xz
+    compgen -G '/usr/lib/*/libelf.so.1' >/dev/null || want libelf1
+    if ((EUID)); then
+        want fakeroot fakeroot
+        want uidmap newuidmap
+    fi
+}
+
+install_missing() {
+    local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=600)
+    if ! has apt-get || ! has dpkg; then
+        echo "Install these packages (Debian's names), then try again: ${missing[*]}"
+        exit 1
+    fi
+    if ((EUID)); then
+        if ! has sudo; then
+            echo "Packages are missing, and there is no sudo. Run this as root, then try again:"
+            echo "  apt-get install --no-install-recommends ${missing[*]}"
+            exit 1
+        fi
+        apt=(sudo "${apt[@]}")
+    fi
+    echo "Installing with apt: ${missing[*]}"
+    # One broken third-party source fails the update, though the rest is usable.
+    "${apt[@]}" update || echo "apt could not update every source. Trying with what it has."
+    "${apt[@]}" install --yes --no-install-recommends -o Dpkg::Use-Pty=0 "${missing[@]}" >/dev/null
+}
