@@ -20,6 +20,7 @@ class TaskKind(StrEnum):
     RELEASE = "release"
     DELETE_DESKTOP = "delete_desktop"
     CREATE_DESKTOP = "create_desktop"
+    RESIZE_DESKTOP = "resize_desktop"
     PREPARE = "prepare"
     ATTACH = "attach"
     START = "start"

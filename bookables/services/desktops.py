@@ -117,8 +117,7 @@ def adopt(actor: User, uuid: str, name: str, owner: User, resource: Resource) ->
         if domain is None:
             raise Invalid({"domain": "No host reports that domain as free to adopt."})
         reject({"name": _name_problem(name)})
-        if all(node.uri != domain.node.uri for node in hardware.seats_by_node(resource)):
-            raise Invalid({"profile": f"No card on {domain.node.name} offers {resource.profile}."})
+        _require_offered(domain.node, resource)
         desktop = Desktop(
             name=name,
             owner=owner,
@@ -145,6 +144,30 @@ def set_options(actor: User, desktop_id: int, *, auto_start: bool, cpu_fallback:
         values = {"auto_start": auto_start, "cpu_fallback": cpu_fallback}
         if changes := records.assign(desktop, values):
             records.log(actor, f"Changed the desktop {desktop.name}", changes=changes)
+
+
+def reconfigure(
+    actor: User | None, desktop: Desktop, owner: User, resource: Resource, values: dict[str, object]
+) -> bool:
+    """Call inside `writing`. Returns whether anything changed."""
+    access.require_admin(actor)
+    changes = records.assign(desktop, values)
+    if owner is not desktop.owner:
+        changes["owner"] = [desktop.owner.username, owner.username]
+    if resource is not desktop.resource:
+        _require_offered(desktop.node, resource)
+        changes["profile"] = [desktop.resource.profile, resource.profile]
+    booked = [key for key in ("owner", "profile", "memory_mib") if key in changes]
+    if booked and open_bookings(desktop):
+        raise Invalid({booked[0]: "This desktop has bookings that rest on it. End them first."})
+    if resized := [key for key in ("memory_mib", "vcpus") if key in changes]:
+        if desktop.template is None:
+            raise Invalid({resized[0]: "An adopted domain is resized in libvirt."})
+        agenda.wish(desktop, TaskKind.RESIZE_DESKTOP)
+    desktop.owner, desktop.resource = owner, resource
+    if changes:
+        records.log(actor, f"Changed the desktop {desktop.name}", changes=changes)
+    return bool(changes)
 
 
 def power_on(actor: User, desktop_id: int) -> None:
@@ -188,6 +211,11 @@ def _name_problem(name: str) -> str | None:
     if "/" in name or not name.strip(".") or name != name.strip():
         return "A name needs more than dots, no slash, and no space at either end."
     return "Another desktop has this name." if find_named(name) else None
+
+
+def _require_offered(home: Node, resource: Resource) -> None:
+    if all(node.uri != home.uri for node in hardware.seats_by_node(resource)):
+        raise Invalid({"profile": f"No card on {home.name} offers {resource.profile}."})
 
 
 def _check_self_service(actor: User, draft: DesktopDraft) -> None:

@@ -41,6 +41,8 @@ def record_power(desktop: Desktop, info: DomainInfo, asked_at: datetime) -> None
         return
     power = Power(info.state.value)
     desktop.display_exposed = info.display_exposed
+    if desktop.template_id is None and info.memory_mib:
+        desktop.memory_mib, desktop.vcpus = info.memory_mib, info.vcpus
     if power is not desktop.power:
         desktop.power, desktop.power_read_at = power, asked_at
 

@@ -116,12 +116,12 @@ def neighbours(desktop_id: int, span: Span) -> list[Booking]:
 def successor(booking: Booking) -> Booking | None:
     """The booking for which this one's desktop keeps running."""
     later = neighbours(booking.desktop_id, booking.span)
-    return next((other for other in later if _continues(booking, other)), None)
+    return next((other for other in later if continues(booking, other)), None)
 
 
 def predecessor(booking: Booking) -> Booking | None:
     earlier = neighbours(booking.desktop_id, booking.span)
-    return next((other for other in earlier if _continues(other, booking)), None)
+    return next((other for other in earlier if continues(other, booking)), None)
 
 
 def hand_over(booking: Booking, following: Booking) -> None:
@@ -163,7 +163,7 @@ def tell_of_delay(booking: Booking, cause: str) -> None:
         records.notify(booking.owner_id, "delayed", text, booking)
 
 
-def _continues(first: Booking, second: Booking) -> bool:
+def continues(first: Booking, second: Booking) -> bool:
     return (
         first.is_open
         and second.state is BookingState.CONFIRMED

@@ -31,6 +31,7 @@ STEPS: dict[TaskKind, Callable[[Step], Verdict]] = {
     TaskKind.DETACH: closing.detach,
     TaskKind.RELEASE: cards.release,
     TaskKind.CREATE_DESKTOP: wishes.create_desktop,
+    TaskKind.RESIZE_DESKTOP: wishes.resize_desktop,
     TaskKind.DELETE_DESKTOP: wishes.delete_desktop,
     TaskKind.POWER_ON: wishes.power_on,
     TaskKind.POWER_OFF: wishes.power_off,

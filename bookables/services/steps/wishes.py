@@ -27,6 +27,16 @@ def create_desktop(step: Step) -> Verdict:
     return Done()
 
 
+def resize_desktop(step: Step) -> Verdict:
+    if step.desktop.deleted_at or step.desktop.power is Power.MISSING:
+        return Skip("The desktop no longer exists.")
+    if step.desktop.power is Power.UNMADE:
+        return wait(2, "Waiting for the desktop to be created.")
+    spec = hosts.spec_of(step.desktop)
+    step.host.resize_desktop(spec)
+    return Done()
+
+
 def delete_desktop(step: Step) -> Verdict:
     desktop = step.desktop
     if desktops.session_of(desktop):

@@ -1,0 +1,3 @@
+from bookables.cli import main
+
+main()

@@ -1,0 +1,70 @@
+import sys
+from collections.abc import Callable
+
+import click
+
+from bookables.cli.opening import open_site
+from bookables.core.sharing import Role
+from bookables.db import writing
+from bookables.errors import Conflict
+from bookables.services import accounts, people
+
+ask_option = click.option(
+    "--ask", is_flag=True, help="Type the password, or pipe it in, instead of having one made."
+)
+
+
+@click.group()
+def admin() -> None:
+    """Admin accounts."""
+
+
+@admin.command("create")
+@click.argument("username")
+@ask_option
+def create_admin(username: str, ask: bool) -> None:
+    """Create an admin, and print a new password."""
+
+    def create() -> None:
+        if people.find_user(username):
+            raise Conflict(f"{username} exists. To set a password, use `bookables password`.")
+        people.save_user(None, people.UserDraft(username, role=Role.ADMIN))
+
+    _give_password(username, ask, create)
+
+
+@click.command()
+@click.argument("username")
+@ask_option
+def password(username: str, ask: bool) -> None:
+    """Give a user a new password, and print it."""
+    _give_password(username, ask, lambda: None)
+
+
+@click.group()
+def token() -> None:
+    """API tokens."""
+
+
+@token.command("create")
+@click.argument("usernames", metavar="USER...", nargs=-1, required=True)
+def create_tokens(usernames: tuple[str, ...]) -> None:
+    """Print one new API token a line, in the order given."""
+    with open_site():
+        click.echo("\n".join(accounts.create_tokens(None, usernames)))
+
+
+def _give_password(username: str, ask: bool, first: Callable[[], None]) -> None:
+    chosen = _read_password() if ask else accounts.new_password()
+    password_hash = accounts.hash_password(chosen)
+    with open_site(), writing():
+        first()
+        accounts.set_password(None, people.get_user(username), password_hash)
+    if not ask:
+        click.echo(chosen)
+
+
+def _read_password() -> str:
+    if not sys.stdin.isatty():
+        return sys.stdin.readline().rstrip("\r\n")
+    return str(click.prompt("Password", hide_input=True, confirmation_prompt=True, err=True))

@@ -1,0 +1,141 @@
+"""The commands that keep running."""
+
+import os
+import shutil
+import socket
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from bookables.cli.opening import open_site, say
+from bookables.cli.supervisor import Child, hold_home, supervise
+from bookables.errors import SetupError
+from bookables.services import hosts, people
+from bookables.services.demo import set_up_demo
+from bookables.services.site import get_site
+from bookables.settings import Settings
+
+WEB_PROCESSES = max(2, min(4, os.cpu_count() or 1))
+WORKERS = 3
+
+
+def listening_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    host = click.option("--host", default="127.0.0.1", show_default=True, help="Address to bind.")
+    port = click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True)
+    return host(port(command))
+
+
+@click.command()
+@listening_options
+@click.option("--remove", is_flag=True, help="Remove the demo's desktops and data, and exit.")
+def demo(host: str, port: int, remove: bool) -> None:
+    """Serve a sample campus, and print its address and logins."""
+    settings = Settings.from_environment(default_home="bookables-demo")
+    with hold_home(settings):
+        if remove:
+            _remove_demo(settings)
+            return
+        listener = _listen(host, port)
+        with open_site(settings):
+            hosts.prepare_this_machine(say, always=True)
+            logins = set_up_demo()
+        lines = ["", "Sign in as:", *(f"  {name:<8} {word}" for name, word in logins.items()), ""]
+        _run_everything(settings, listener, WORKERS, "\n".join(lines))
+
+
+@click.command()
+@listening_options
+@click.option("--workers", type=click.IntRange(1, 64), default=WORKERS, show_default=True)
+def serve(host: str, port: int, workers: int) -> None:
+    """Run web, scheduler, workers and, if none is set, a private Redis."""
+    settings = Settings.from_environment()
+    with hold_home(settings):
+        listener = _listen(host, port)
+        with open_site(settings):
+            try:
+                hosts.prepare_this_machine(say)
+            except SetupError as error:
+                say(f"Warning: {error}")
+            hint = "" if people.has_admin() else "Create an admin: bookables admin create NAME"
+        _run_everything(settings, listener, workers, hint)
+
+
+@click.command()
+@listening_options
+@click.option("--processes", type=click.IntRange(1, 64), default=WEB_PROCESSES, show_default=True)
+@click.option("--socket-fd", type=int, hidden=True)
+def web(host: str, port: int, processes: int, socket_fd: int | None) -> None:
+    """Serve the pages, the API and the consoles."""
+    from bookables.web.server import run_server
+
+    descriptor = _listen(host, port).detach() if socket_fd is None else socket_fd
+    run_server(Settings.from_environment(), descriptor, processes)
+
+
+@click.command()
+def scheduler() -> None:
+    """Turn due tasks into jobs."""
+    from bookables.jobs.scheduler import run_scheduler
+
+    with open_site():
+        run_scheduler()
+
+
+@click.command()
+def worker() -> None:
+    """Run jobs against the hosts."""
+    from bookables.jobs.worker import run_worker
+
+    with open_site():
+        run_worker()
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        reason = os.strerror(error.errno) if (error.errno or 0) > 0 else error.strerror
+        raise SetupError(f"Cannot listen on {host}:{port}: {reason}.") from error
+
+
+def _run_everything(settings: Settings, listener: socket.socket, workers: int, hint: str) -> None:
+    # -P keeps the working folder off the import path.
+    own = [sys.executable, "-P", "-m", "bookables"]
+    descriptor = listener.fileno()
+    children = [
+        Child("web", [*own, "web", "--socket-fd", str(descriptor)], keeps=(descriptor,)),
+        Child("scheduler", [*own, "scheduler"]),
+        *(Child(f"worker {number + 1}", [*own, "worker"]) for number in range(workers)),
+    ]
+    redis = None if settings.outside_redis_url else Child("Redis", _redis_command(settings))
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    greeting = f"Bookables is running at {address}\n{hint}".rstrip()
+    supervise(settings, redis, children, (host, port), f"{greeting}\n\nCtrl+C stops it.")
+
+
+def _redis_command(settings: Settings) -> list[str]:
+    program = shutil.which("redis-server") or shutil.which("valkey-server")
+    if program is None:
+        raise SetupError("Install redis-server or valkey-server, or set BOOKABLES_REDIS_URL.")
+    return [
+        *(program, "--port", "0", "--unixsocket", str(settings.redis_socket)),
+        *("--unixsocketperm", "700", "--save", "", "--dir", str(settings.home)),
+        *("--loglevel", "warning", "--logfile", "redis.log"),
+    ]
+
+
+def _remove_demo(settings: Settings) -> None:
+    with open_site(settings):
+        if not get_site().is_demo:
+            raise SetupError(f"{settings.home} holds no demo, so nothing was removed.")
+        hosts.remove_domains()
+    shutil.rmtree(settings.home / "hosts", ignore_errors=True)
+    for name in ("bookables.sqlite*", "demo-logins.json", "secret-key", "redis.*"):
+        for path in settings.home.glob(name):
+            path.unlink()
+    click.echo("The demo is removed.")

@@ -1,0 +1,137 @@
+"""Runs the parts of a site as child processes, and restarts any that dies."""
+
+import ctypes
+import fcntl
+import http.client
+import os
+import signal
+import socket
+import subprocess
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass
+
+import click
+
+from bookables.cli.opening import say
+from bookables.errors import SetupError
+from bookables.settings import Settings
+
+RESTART_SECONDS = 2
+STOP_SECONDS = 6
+_PR_SET_PDEATHSIG = 1
+
+
+@dataclass
+class Child:
+    name: str
+    command: list[str]
+    # File descriptors that it inherits.
+    keeps: tuple[int, ...] = ()
+    process: subprocess.Popen[bytes] | None = None
+    started_at: float = 0
+
+    def start(self, settings: Settings) -> None:
+        self.started_at = time.monotonic()
+        self.process = subprocess.Popen(
+            self.command,
+            env=os.environ | {"BOOKABLES_HOME": str(settings.home)},
+            stdin=subprocess.DEVNULL,
+            pass_fds=self.keeps,
+            # Ctrl+C reaches only us, and we stop the parts in order.
+            process_group=0,
+            preexec_fn=_end_with_parent,
+        )
+
+    def revive(self, settings: Settings) -> None:
+        assert self.process is not None
+        if self.process.poll() is not None and time.monotonic() - self.started_at > RESTART_SECONDS:
+            say(f"Restarting {self.name}, which ended with status {self.process.returncode}.")
+            self.kill()
+            self.start(settings)
+
+    def kill(self) -> None:
+        """With whatever it forked."""
+        if self.process is not None:
+            with suppress(ProcessLookupError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.wait()
+
+
+@contextmanager
+def hold_home(settings: Settings) -> Iterator[None]:
+    settings.make_home()
+    with (settings.home / "serve.lock").open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise SetupError(
+                f"A site is already running from {settings.home}. "
+                "For a second one, set BOOKABLES_HOME to another folder."
+            ) from None
+        yield
+
+
+def supervise(
+    settings: Settings,
+    redis: Child | None,
+    parts: Sequence[Child],
+    address: tuple[str, int],
+    greeting: str,
+) -> None:
+    """Prints the greeting once the site answers, and returns after SIGTERM or Ctrl+C."""
+    stopping = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, lambda *_: stopping.set())
+    servers = [redis] if redis else []
+    try:
+        if redis:
+            redis.start(settings)
+            _await_redis(settings, redis)
+        for part in parts:
+            part.start(settings)
+        greeted = False
+        while not stopping.wait(0.5 if greeted else 0.1):
+            for child in (*servers, *parts):
+                child.revive(settings)
+            if not greeted and (greeted := _serves(address)):
+                click.echo(greeting)
+    finally:
+        _stop(parts)
+        _stop(servers)
+
+
+def _end_with_parent() -> None:
+    """Even a SIGKILL of the supervisor then leaves no part running."""
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+
+
+def _await_redis(settings: Settings, redis: Child) -> None:
+    while redis.process and redis.process.poll() is None:
+        with socket.socket(socket.AF_UNIX) as probe:
+            if probe.connect_ex(str(settings.redis_socket)) == 0:
+                return
+        time.sleep(0.02)
+    raise SetupError(f"Redis did not start. See {settings.home / 'redis.log'}.")
+
+
+def _serves(address: tuple[str, int]) -> bool:
+    with suppress(OSError), closing(http.client.HTTPConnection(*address, timeout=1)) as connection:
+        connection.request("GET", "/healthz")
+        return connection.getresponse().status == 200
+    return False
+
+
+def _stop(children: Sequence[Child]) -> None:
+    running = [child.process for child in children if child.process]
+    for process in running:
+        process.terminate()
+    deadline = time.monotonic() + STOP_SECONDS
+    for process in running:
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(max(0, deadline - time.monotonic()))
+    for child in children:
+        child.kill()

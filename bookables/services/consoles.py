@@ -1,0 +1,35 @@
+"""Who may see a desktop's screen, and the stream that shows it."""
+
+import socket
+from contextlib import closing
+
+from bookables.db import stop_reading
+from bookables.errors import Conflict, Forbidden
+from bookables.models.desktops import Desktop
+from bookables.models.people import User
+from bookables.services import desktops, hosts
+from hypervisor.connect import open_host
+from hypervisor.errors import HostError
+
+
+def may_open(actor: User, desktop: Desktop) -> bool:
+    return actor.is_admin or actor.id == desktop.owner_id
+
+
+def get_desktop(actor: User, desktop_id: int) -> Desktop:
+    desktop = desktops.get_desktop(actor, desktop_id)
+    if not may_open(actor, desktop):
+        raise Forbidden("Only its owner and admins can open a desktop's console.")
+    return desktop
+
+
+def open_stream(actor: User, desktop_id: int) -> socket.socket:
+    """Speaks VNC. Waits on the host, so it is not for ordinary requests."""
+    desktop = get_desktop(actor, desktop_id)
+    config, uuid = hosts.config_of(desktop.node), desktop.uuid
+    stop_reading()
+    try:
+        with closing(open_host(config)) as host:
+            return host.open_console(uuid)
+    except HostError as error:
+        raise Conflict(str(error)) from error

@@ -1,0 +1,1 @@
+"""The site file: reading it, and making the site match it."""

@@ -1,0 +1,174 @@
+"""Makes the site match a site file: all or nothing, safe to repeat, deleting nothing."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+from sqlalchemy import select
+
+from bookables.core.sharing import EVERYONE
+from bookables.core.text import number_problem
+from bookables.db import db, writing
+from bookables.errors import Invalid, reject
+from bookables.models.desktops import Desktop, Template
+from bookables.models.shares import ShareList
+from bookables.services import desktops, hardware, people, records, rules, shares, site
+from bookables.services.shares import ShareNames
+from bookables.services.sitefile import nodes
+from bookables.services.sitefile.reading import IDENTITY, BadSiteFile, Entry, place
+from hypervisor.errors import HostError
+
+T = TypeVar("T")
+
+# The file's word for a field, where it differs from the code's.
+_KEYS = {"family": "rule"}
+
+
+@dataclass
+class Report:
+    changed: list[str] = field(default_factory=list)
+    unchanged: int = 0
+    warnings: list[str] = field(default_factory=list)
+
+
+class _DryRun(Exception):
+    pass
+
+
+def apply_site(document: Entry, *, dry_run: bool = False) -> Report:
+    readings = {entry["name"]: nodes.read_host(entry) for entry in document.get("nodes", [])}
+    report = Report()
+    report.warnings = [
+        f"Node {name} is not answering, and is recorded all the same. {reading.answer}"
+        for name, reading in readings.items()
+        if isinstance(reading.answer, HostError)
+    ]
+    appliers: dict[str, Callable[[Entry], bool]] = {
+        "nodes": lambda entry: nodes.apply_node(entry, readings[entry["name"]]),
+        "users": lambda entry: people.save_user(None, people.UserDraft(**entry)),
+        "rules": _apply_rule,
+        "resources": _apply_resource,
+        "templates": _apply_template,
+        "desktops": _apply_desktop,
+    }
+    with suppress(_DryRun), writing():
+        path: tuple[str | int, ...] = ()
+        try:
+            if site.change_settings(None, {k: v for k, v in document.items() if k not in IDENTITY}):
+                report.changed.append("settings")
+            for kind, apply in appliers.items():
+                for index, entry in enumerate(document.get(kind, [])):
+                    path = (kind, index)
+                    if apply(entry):
+                        report.changed.append(f"{kind[:-1]} {entry[IDENTITY[kind]]}")
+                    else:
+                        report.unchanged += 1
+        except Invalid as error:
+            problems = [
+                f"{place(document, (*path, _KEYS.get(key, key)))}: {problem}"
+                for key, problem in error.fields.items()
+            ]
+            raise BadSiteFile(*problems) from None
+        if dry_run:
+            raise _DryRun
+    return report
+
+
+def _pick(entry: Entry, *fields: str) -> Entry:
+    return {name: entry[key] for name in fields if (key := _KEYS.get(name, name)) in entry}
+
+
+def _need(found: T | None, key: str, problem: str) -> T:
+    if found is None:
+        raise Invalid({key: problem})
+    return found
+
+
+def _update(row: object, share_list: ShareList, entry: Entry, values: Entry, what: str) -> bool:
+    changes = records.assign(row, values)
+    if "share" in entry:
+        changes |= shares.replace(share_list, ShareNames(**entry["share"]))
+    if changes:
+        records.log(None, f"Changed the {what}", changes=changes)
+    return bool(changes)
+
+
+def _apply_rule(entry: Entry) -> bool:
+    rule = rules.find_rule(entry["name"])
+    base = rules.RuleDraft.of(rule) if rule else rules.RuleDraft(entry["name"])
+    draft = replace(base, **_pick(entry, "description", "family", "start_now", *rules.RANGES))
+    share = ShareNames(**entry["share"]) if "share" in entry else None
+    return rules.save_rule(None, rule.id if rule else None, draft, share)[1]
+
+
+def _no_profile(profile: str) -> str:
+    return f"No node has {profile!r} enabled. Add it to a node's profiles."
+
+
+def _apply_resource(entry: Entry) -> bool:
+    profile = entry["profile"]
+    resource = _need(hardware.find_resource(profile), "profile", _no_profile(profile))
+    values = _pick(entry, "name", "description", "family")
+    return _update(resource, resource.share_list, entry, values, f"resource {profile}")
+
+
+def _find_template(name: str | None) -> Template | None:
+    """The first is the tiny guest."""
+    query = select(Template).filter_by(name=name) if name else select(Template)
+    return db.session.scalar(query.order_by(Template.id).limit(1))
+
+
+def _apply_template(entry: Entry) -> bool:
+    values = _pick(entry, "description", "pool", "volume", "network", "memory_mib", "vcpus")
+    _check_size(values)
+    if "node" in entry:
+        values["node_id"] = _need(nodes.find_node(entry["node"]), "node", "No such node.").id
+    template = _find_template(entry["name"])
+    if template is not None:
+        if template.volume is None and values.keys() & {"node_id", "pool", "volume"}:
+            raise Invalid({"name": "This is the built-in template. Choose another name."})
+        return _update(template, template.share_list, entry, values, f"template {template.name}")
+    reject({k: "This key is required." for k in ("node", "pool", "volume") if k not in entry})
+    share = shares.resolve(ShareNames(**entry["share"])) if "share" in entry else [EVERYONE]
+    values = {"memory_mib": 4096, "vcpus": 2} | values
+    db.session.add(Template(name=entry["name"], share_list=ShareList.of(share), **values))
+    records.log(None, f"Created the template {entry['name']}")
+    return True
+
+
+def _check_size(values: Entry) -> None:
+    ranges = {"memory_mib": desktops.MEMORY_MIB, "vcpus": desktops.VCPUS}
+    reject({key: number_problem(values[key], *ranges[key]) for key in ranges if key in values})
+
+
+def _apply_desktop(entry: Entry) -> bool:
+    draft = desktops.DesktopDraft(
+        name=entry["name"],
+        owner=_need(people.find_user(entry["owner"]), "owner", f"No user {entry['owner']!r}."),
+        resource=_need(
+            hardware.find_resource(entry["profile"]), "profile", _no_profile(entry["profile"])
+        ),
+        template=_need(_find_template(entry.get("template")), "template", "No such template."),
+        node=_need(nodes.find_node(entry["node"]), "node", "No such node.")
+        if "node" in entry
+        else None,
+        **_pick(entry, "memory_mib", "vcpus"),
+    )
+    options = _pick(entry, "auto_start", "cpu_fallback")
+    desktop = desktops.find_named(draft.name)
+    if desktop is None:
+        records.assign(desktops.create(None, draft), options)
+        return True
+    _check_size(entry)
+    _require_same_origin(desktop, draft, entry)
+    return desktops.reconfigure(
+        None, desktop, draft.owner, draft.resource, _pick(entry, "memory_mib", "vcpus") | options
+    )
+
+
+def _require_same_origin(desktop: Desktop, draft: desktops.DesktopDraft, entry: Entry) -> None:
+    if "template" in entry and desktop.template is not draft.template:
+        raise Invalid({"template": "An existing desktop keeps its template, and so its disk."})
+    if draft.node and draft.node.uri != desktop.node.uri:
+        raise Invalid({"node": "An existing desktop stays where its disk is."})

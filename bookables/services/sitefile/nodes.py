@@ -1,0 +1,118 @@
+"""The [[nodes]] entries."""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import select
+
+from bookables import clock
+from bookables.core.lifecycle import HOLDING
+from bookables.db import db, stop_reading
+from bookables.errors import Invalid
+from bookables.models.bookings import Booking, Seat
+from bookables.models.hardware import Card, Fleet, Node, SimulatedCard
+from bookables.services import agenda, hardware, hosts, inventory, records
+from bookables.services.sitefile.reading import Entry
+from hypervisor.errors import HostError
+from hypervisor.model import Inventory
+
+DEFAULT_FLEET = "default"
+
+
+@dataclass(frozen=True)
+class Reading:
+    asked_at: datetime
+    answer: Inventory | HostError
+
+
+def find_node(name: str) -> Node | None:
+    return db.session.scalar(select(Node).filter_by(name=name))
+
+
+def read_host(entry: Entry) -> Reading:
+    """Before the write lock is taken, since a host may be slow."""
+    config = hosts.config_of(Node(name=entry["name"], **_values(entry, find_node(entry["name"]))))
+    stop_reading()
+    return Reading(clock.real_now(), hosts.probe(config))
+
+
+def apply_node(entry: Entry, reading: Reading) -> bool:
+    node = find_node(entry["name"])
+    values = _values(entry, node)
+    changed = node is None
+    if node is None:
+        node = Node(name=entry["name"], fleet=_fleet(entry.get("fleet", DEFAULT_FLEET)), **values)
+        db.session.add(node)
+        db.session.flush()
+        records.log(None, f"Added the node {node.name}")
+    else:
+        if node.uri != entry["uri"]:
+            _require_no_session(node)
+        changes = records.assign(node, values)
+        if "fleet" in entry and entry["fleet"] != node.fleet.name:
+            changes["fleet"] = [node.fleet.name, entry["fleet"]]
+            node.fleet = _fleet(entry["fleet"])
+        if changed := bool(changes):
+            records.log(None, f"Changed the node {node.name}", changes=changes)
+    if isinstance(reading.answer, HostError):
+        inventory.record_silence(node, str(reading.answer))
+    else:
+        inventory.record_inventory(node, reading.answer, reading.asked_at)
+        _require_offered(node, entry.get("profiles", []))
+    for card in node.cards:
+        wanted = hardware.wanted_on(card)
+        disabled = [row for row in card.profiles if row.profile in wanted and not row.enabled]
+        hardware.enable(disabled)
+        changed = changed or bool(disabled)
+    for profile in [*node.wanted_profiles, *(p for c in node.simulated_cards for p in c["profiles"])]:
+        hardware.resource_of(profile)
+    agenda.inspect_soon(node)
+    return changed
+
+
+def _values(entry: Entry, node: Node | None) -> Entry:
+    """What the node has, with what the entry adds. Nothing is taken away."""
+    cards = [SimulatedCard(**card) for card in node.simulated_cards] if node else []
+    seen: Counter[str] = Counter()
+    for group in entry.get("simulated_cards", []):
+        model = group["model"]
+        for _ in range(group.get("count", 1)):
+            twins = [card for card in cards if card["model"] == model]
+            if seen[model] == len(twins):
+                twins.append(SimulatedCard(model=model, profiles=[]))
+                cards.append(twins[-1])
+            card = twins[seen[model]]
+            card["profiles"] = _union(card["profiles"], group.get("profiles", []))
+            seen[model] += 1
+    memory_mib = node.simulated_memory_mib if node else None
+    return {
+        "uri": entry["uri"],
+        "simulated_cards": cards,
+        "simulated_memory_mib": entry["memory_gib"] * 1024 if "memory_gib" in entry else memory_mib,
+        "wanted_profiles": _union(node.wanted_profiles if node else [], entry.get("profiles", [])),
+    }
+
+
+def _union(first: list[str], second: list[str]) -> list[str]:
+    return list(dict.fromkeys([*first, *second]))
+
+
+def _fleet(name: str) -> Fleet:
+    return db.session.scalar(select(Fleet).filter_by(name=name)) or Fleet(name=name)
+
+
+def _require_offered(node: Node, profiles: list[str]) -> None:
+    offered = sorted({row.profile for card in node.cards for row in card.profiles})
+    for profile in profiles:
+        if profile not in offered:
+            choices = f"It offers: {', '.join(offered)}." if offered else "It reports no vGPU card."
+            raise Invalid({"profiles": f"No card of this node offers {profile!r}. {choices}"})
+
+
+def _require_no_session(node: Node) -> None:
+    """While it still answers, its devices and running desktops would be left behind."""
+    held = select(Booking.id).join(Seat).join(Card).where(Card.node_id == node.id)
+    begun = held.where(Booking.state.in_(HOLDING), Booking.starts_at <= clock.now())
+    if node.error is None and db.session.scalar(begun.limit(1)):
+        raise Invalid({"uri": "This node has sessions running. Change its URI once they end."})
