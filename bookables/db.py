@@ -1,12 +1,14 @@
 """The database session, and the lock under which everything is written."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from flask_sqlalchemy import SQLAlchemy
-from sqlalchemy import Connection, Engine, MetaData, event, text
+from sqlalchemy import Connection, Engine, MetaData, Select, event, text
 from sqlalchemy.orm import DeclarativeBase
+
+Row = TypeVar("Row")
 
 WRITE_LOCK_KEY = 0x626F6F6B
 LOCK_WAIT_SECONDS = 30
@@ -81,6 +83,10 @@ def writing() -> Iterator[None]:
 def after_commit(callback: Callable[[], None]) -> None:
     """Runs `callback` once, after the present `writing` block has committed."""
     db.session.info["after_commit"][callback] = None
+
+
+def fetch_all(query: Select[Row]) -> Sequence[Row]:
+    return db.session.scalars(query).all()
 
 
 def is_writing() -> bool:

@@ -43,7 +43,9 @@ def run_claim(claim: str) -> None:
                 dispatch.renew(claim)
                 renewed = time.monotonic()
             if time.monotonic() - began < (STUCK_TAKING_SECONDS if running else TAKING_SECONDS):
-                running |= {pool.submit(run_lane, new) for new in dispatch.claim_more(claim, node_id)}
+                running |= {
+                    pool.submit(run_lane, new) for new in dispatch.claim_more(claim, node_id)
+                }
             stop_reading()
     broker.wake_scheduler(get_site().key)
     stop_reading()

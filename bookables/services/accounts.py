@@ -56,7 +56,7 @@ def sign_in(username: str, password: str, address: str) -> str | None:
     stored = user.password_hash if user and user.active else None
     stop_reading()
     # An unknown name costs the same time as a wrong password.
-    matches = check_password_hash(stored or _decoy_hash(), password)
+    matches = check_password_hash(stored or _decoy_hash(), password if is_plain(password) else "")
     if not (user and stored and matches):
         return None
     with writing():

@@ -14,7 +14,7 @@ from bookables.core.lifecycle import HOLDING, BookingState, EndReason
 from bookables.core.placement import Placement
 from bookables.core.priorities import RuleTerms
 from bookables.core.spans import MINUTE, Span
-from bookables.core.text import number_problem
+from bookables.core.text import number_problem, text_problem
 from bookables.core.wallclock import say_span
 from bookables.db import db, is_writing, writing
 from bookables.errors import Conflict, Invalid, NotFound, Refused, reject
@@ -29,7 +29,7 @@ LONGEST_START_NOW = 10_000_000
 
 def visible(actor: User) -> Select[Booking]:
     query = select(Booking).where(access.within_reach(actor, Booking.owner_id))
-    return query.options(joinedload(Booking.desktop), joinedload(Booking.resource))
+    return query.options(*map(joinedload, (Booking.desktop, Booking.resource, Booking.owner)))
 
 
 def get_booking(actor: User, booking_id: int) -> Booking:
@@ -81,11 +81,14 @@ def change(actor: User, booking_id: int, start: datetime | None, end: datetime |
 
 def extend(actor: User, booking_id: int, minutes: int) -> Booking:
     reject({"minutes": number_problem(minutes, 1, LONGEST_START_NOW)})
-    return change(actor, booking_id, None, get_booking(actor, booking_id).ends_at + minutes * MINUTE)
+    return change(
+        actor, booking_id, None, get_booking(actor, booking_id).ends_at + minutes * MINUTE
+    )
 
 
 def end(actor: User, booking_id: int, reason: str = "") -> None:
     """Cancels a booking that has not begun, or ends a session early. Safe to repeat."""
+    reject({"reason": text_problem(reason, 500, required=False)})
     with writing():
         booking = get_booking(actor, booking_id)
         if booking.is_open:

@@ -43,7 +43,9 @@ def set_up_demo() -> dict[str, str]:
         with writing():
             site.get_site().is_demo = True
     if people.find_user(LOGINS[0]) is None:
-        apply_site(read_site_file(Path(__file__).with_name("demo.toml")) | {"timezone": _own_zone()})
+        apply_site(
+            read_site_file(Path(__file__).with_name("demo.toml")) | {"timezone": _own_zone()}
+        )
     _book_the_week()
     return _passwords()
 

@@ -105,6 +105,12 @@ class Status:
         last = self.last_booking
         return agenda.times_of(last).shutdown if last and last.is_open else None
 
+    @property
+    def is_warned(self) -> bool:
+        last = self.last_booking
+        attached = bool(self.gpus and last and last.is_open)
+        return attached and last is not None and clock.now() >= agenda.times_of(last).warnings[0]
+
     def _doing(self, *kinds: TaskKind) -> bool:
         return any(step.kind in kinds for step in self.steps)
 

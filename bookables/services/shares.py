@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from bookables.core.sharing import EVERYONE, Role, Share, ShareKind
 from bookables.core.text import text_problem
@@ -11,7 +11,7 @@ from bookables.db import db
 from bookables.errors import Invalid, reject
 from bookables.models.people import Category, Group, User
 from bookables.models.shares import ShareList
-from bookables.services import people
+from bookables.services import access, people
 
 
 @dataclass(frozen=True)
@@ -75,3 +75,17 @@ def replace(share_list: ShareList, names: ShareNames) -> dict[str, list[object]]
     share_list.replace(resolve(names))
     after = names_of(share_list.shares).words
     return {} if before == after else {"share": [before, after]}
+
+
+def search(actor: User, text: str, each: int = 6) -> list[tuple[ShareKind, str, str]]:
+    """The kind, name and detail of the first few categories, groups and users that match."""
+    access.require_admin(actor)
+    found = []
+    for kind, table in ((ShareKind.CATEGORY, Category), (ShareKind.GROUP, Group)):
+        query = select(table.name).where(table.name.icontains(text, autoescape=True))
+        found += [(kind, n, "") for n in db.session.scalars(query.order_by(table.name).limit(each))]
+    users = select(User.username, User.name).where(
+        User.username.icontains(text, autoescape=True) | User.name.icontains(text, autoescape=True)
+    )
+    closest = users.order_by(func.length(User.username), User.username).limit(each)
+    return found + [(ShareKind.USER, *row) for row in db.session.execute(closest)]

@@ -65,7 +65,10 @@ def apply_node(entry: Entry, reading: Reading) -> bool:
         disabled = [row for row in card.profiles if row.profile in wanted and not row.enabled]
         hardware.enable(disabled)
         changed = changed or bool(disabled)
-    for profile in [*node.wanted_profiles, *(p for c in node.simulated_cards for p in c["profiles"])]:
+    for profile in [
+        *node.wanted_profiles,
+        *(p for c in node.simulated_cards for p in c["profiles"]),
+    ]:
         hardware.resource_of(profile)
     agenda.inspect_soon(node)
     return changed

@@ -252,7 +252,11 @@ def _node_problems(site: Entry) -> Iterator[str]:
                 for profile in cards.get("profiles", [])
                 if profile not in offered
             ]
-        if "memory_gib" in node and not node.get("simulated_cards") and node["uri"] != SIMULATED_URI:
+        if (
+            "memory_gib" in node
+            and not node.get("simulated_cards")
+            and node["uri"] != SIMULATED_URI
+        ):
             found.append((("memory_gib",), "Only a node with simulated cards takes this."))
         for path, problem in found:
             yield f"{place(site, ('nodes', index, *path))}: {problem}"

@@ -56,7 +56,11 @@ def run_task(task_id: int, claim: str, node_id: int | None, link: HostLink) -> N
     try:
         # A step that needs no host is one transaction with its record.
         with writing() if node_id is None else nullcontext():
-            if task.state is TaskState.PENDING and task.node_id == node_id and run_at <= clock.now():
+            if (
+                task.state is TaskState.PENDING
+                and task.node_id == node_id
+                and run_at <= clock.now()
+            ):
                 outcome = STEPS[task.kind](Step(task, link))
             _finish(task, claim, revision, run_at, outcome)
     except Exception as error:

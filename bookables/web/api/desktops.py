@@ -1,0 +1,131 @@
+from apiflask import Schema
+from marshmallow import fields
+
+from bookables.errors import Invalid
+from bookables.models.desktops import Desktop as DesktopRow
+from bookables.services import bookings, desktops, hardware, overview
+from bookables.web.api.bookings import Booking
+from bookables.web.api.common import Flag, Json, Paging, list_of, page, subject, text
+from bookables.web.security import actor
+
+blueprint = subject("desktops")
+
+
+class Gpu(Schema):
+    id = fields.String(attribute="uuid")
+    profile = fields.String()
+    card = fields.String(attribute="card.label")
+    card_id = fields.Integer()
+    simulated = fields.Boolean(attribute="card.simulated")
+
+
+class Desktop(Schema):
+    name = fields.String(attribute="desktop.name")
+    owner = fields.String(attribute="desktop.owner.username")
+    state = fields.Enum(overview.State, by_value=True)
+    gpus = fields.List(fields.Nested(Gpu))
+    profile = fields.String(attribute="desktop.resource.profile")
+    memory_mib = fields.Integer(attribute="desktop.memory_mib")
+    vcpus = fields.Integer(attribute="desktop.vcpus")
+    uuid = fields.String(attribute="desktop.uuid")
+    booking = fields.Nested(Booking, attribute="current", allow_none=True)
+    progress = fields.String(allow_none=True)
+    error = fields.String(attribute="trouble", allow_none=True)
+
+
+class NewDesktop(Schema):
+    name = text(64, required=True)
+    profile = text(120, required=True)
+    template = text(80)
+
+
+class StartRequest(Schema):
+    minutes = fields.Integer(strict=True)
+    restart = Flag(load_default=False)
+
+
+class StopRequest(Schema):
+    force = Flag(load_default=False)
+
+
+class Template(Schema):
+    id = fields.Integer()
+    name = fields.String()
+    description = fields.String()
+    memory_mib = fields.Integer()
+    vcpus = fields.Integer()
+
+
+@blueprint.get("/desktops")
+@blueprint.input(Paging, location="query")
+@blueprint.output(list_of(Desktop))
+def list_desktops(query_data: Json) -> Json:
+    """List desktops"""
+    query = desktops.visible(actor())
+    return page(query, DesktopRow.id, query_data, overview.statuses, lambda s: s.desktop.id)
+
+
+@blueprint.post("/desktops")
+@blueprint.input(NewDesktop)
+@blueprint.output(Desktop, 201)
+def create_desktop(json_data: Json) -> overview.Status:
+    """Create a desktop from a template"""
+    named = json_data.get("template")
+    template = next((t for t in desktops.templates_for(actor()) if named in (None, t.name)), None)
+    if template is None:
+        raise Invalid({"template": "No template of that name is open to you."})
+    resource = hardware.find_resource(json_data["profile"])
+    if resource is None:
+        raise Invalid({"profile": "No profile of that name is open to you."})
+    draft = desktops.DesktopDraft(json_data["name"], actor(), resource, template)
+    return overview.status_of(desktops.create(actor(), draft))
+
+
+@blueprint.get("/desktops/<name>")
+@blueprint.output(Desktop)
+def get_desktop(name: str) -> overview.Status:
+    """Read a desktop"""
+    return overview.status_of(desktops.get_named(actor(), name))
+
+
+@blueprint.delete("/desktops/<name>")
+@blueprint.output({}, 204)
+def delete_desktop(name: str) -> str:
+    """Delete a desktop and its disk, and end its bookings"""
+    desktops.delete(actor(), desktops.get_named(actor(), name).id)
+    return ""
+
+
+@blueprint.post("/desktops/<name>/start")
+@blueprint.input(StartRequest)
+@blueprint.output(Desktop, 202)
+def start_desktop(name: str, json_data: Json) -> overview.Status:
+    """Start now
+
+    With `minutes`, books a GPU from now on. Without, powers the desktop on within its booking.
+    """
+    desktop = desktops.get_named(actor(), name)
+    if "minutes" in json_data:
+        bookings.start_now(actor(), desktop.id, json_data["minutes"], restart=json_data["restart"])
+    elif desktop.cpu_fallback or desktops.session_of(desktop):
+        desktops.power_on(actor(), desktop.id)
+    else:
+        raise Invalid({"minutes": "This desktop has no booking now, so say for how long."})
+    return overview.status_of(desktop)
+
+
+@blueprint.post("/desktops/<name>/stop")
+@blueprint.input(StopRequest)
+@blueprint.output(Desktop, 202)
+def stop_desktop(name: str, json_data: Json) -> overview.Status:
+    """Shut a desktop down. Its booked seat stays its own."""
+    desktop = desktops.get_named(actor(), name)
+    desktops.power_off(actor(), desktop.id, force=json_data["force"])
+    return overview.status_of(desktop)
+
+
+@blueprint.get("/templates")
+@blueprint.output(list_of(Template))
+def list_templates() -> Json:
+    """List the templates that are open to you"""
+    return {"items": desktops.templates_for(actor()), "next": None}

@@ -1,0 +1,70 @@
+"""The calendar's events. It knows no zone with summer time, so it is sent wall-clock times."""
+
+from collections.abc import Iterator
+from datetime import UTC, date, datetime, time, timedelta
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from flask import url_for
+
+from bookables.core.lifecycle import BookingState
+from bookables.core.spans import Span
+from bookables.core.wallclock import clock_changes, say_clock, to_local
+from bookables.models.bookings import Booking
+from bookables.services.availability import Shade, Stretch
+
+Event = dict[str, Any]
+
+TITLES = {Shade.TOO_SOON: "Too soon", Shade.FULL: "Full", Shade.RULE_FULL: "Your rule is full"}
+
+
+def days(first: date, after_last: date, zone: ZoneInfo) -> Span:
+    start, end = (datetime.combine(day, time(), zone) for day in (first, after_last))
+    return Span(start.astimezone(UTC), end.astimezone(UTC))
+
+
+def shade_event(stretch: Stretch, zone: ZoneInfo) -> Event:
+    return _background(*_drawn(stretch.span, zone), stretch.shade, TITLES.get(stretch.shade, ""))
+
+
+def clock_change_events(window: Span, zone: ZoneInfo) -> Iterator[Event]:
+    for moment, shift in clock_changes(window, zone):
+        after = to_local(moment, zone)
+        if shift > timedelta():
+            yield _background(after - shift, after, "clock_change", "Skipped: clocks go forward")
+        else:
+            yield _background(after, after - shift, "clock_change", "Twice: clocks go back")
+
+
+def booking_event(booking: Booking, chosen_desktop_id: int, zone: ZoneInfo) -> Event:
+    start, end = _drawn(booking.span, zone)
+    chosen = booking.desktop_id == chosen_desktop_id
+    return {
+        "id": booking.id,
+        "start": start.isoformat(timespec="minutes"),
+        "end": end.isoformat(timespec="minutes"),
+        "title": booking.desktop.name,
+        "classNames": [f"booking-{booking.state}", *([] if chosen else ["booking-other"])],
+        "startEditable": booking.state is BookingState.CONFIRMED,
+        "durationEditable": booking.is_open,
+        "extendedProps": {
+            "url": url_for("bookings.show", booking_id=booking.id),
+            "times": f"{say_clock(booking.starts_at, zone)}–{say_clock(booking.ends_at, zone)}",
+        },
+    }
+
+
+def _drawn(span: Span, zone: ZoneInfo) -> tuple[datetime, datetime]:
+    """Within the repeated hour an end can read earlier than its start."""
+    start, end = to_local(span.start, zone), to_local(span.end, zone)
+    return start, end if end > start else start + span.length
+
+
+def _background(start: datetime, end: datetime, kind: str, title: str) -> Event:
+    return {
+        "start": start.isoformat(timespec="minutes"),
+        "end": end.isoformat(timespec="minutes"),
+        "display": "background",
+        "title": title,
+        "classNames": [f"shade-{kind}"],
+    }

@@ -1,0 +1,70 @@
+from datetime import datetime
+
+from wtforms import DateTimeLocalField, RadioField
+from wtforms.validators import Optional
+
+from bookables.core.admission import Code
+from bookables.core.spans import Span, floor_minute
+from bookables.core.wallclock import AmbiguousTime, ImpossibleTime, Occurrence, to_local, to_utc
+from bookables.errors import Invalid, Refused
+from bookables.web.formatting import zone
+from bookables.web.forms import REQUIRED, Form
+
+OCCURRENCES = [
+    (Occurrence.FIRST.value, "The first, before the clocks go back"),
+    (Occurrence.SECOND.value, "The second, after they go back"),
+]
+
+
+class WallClockField(DateTimeLocalField):
+    def __init__(self, label: str, **kwargs: object) -> None:
+        formats = ["%Y-%m-%dT%H:%M", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%d %H:%M"]
+        super().__init__(label, [REQUIRED], format=formats, **kwargs)  # type: ignore[arg-type]
+
+    def process_formdata(self, valuelist: list[str]) -> None:
+        try:
+            super().process_formdata(valuelist)
+        except ValueError:
+            raise ValueError("That is not a date and time that we can read.") from None
+
+
+class SpanForm(Form):
+    start = WallClockField("Start")
+    end = WallClockField("End")
+    start_occurrence = RadioField("Which start", [Optional()], choices=OCCURRENCES)
+    end_occurrence = RadioField("Which end", [Optional()], choices=OCCURRENCES)
+
+    @classmethod
+    def showing(cls, span: Span | None) -> "SpanForm":
+        if span is None:
+            return cls()
+        return cls(start=to_local(span.start, zone()), end=to_local(span.end, zone()))
+
+    def span(self, current: Span | None = None) -> Span:
+        """A field that still shows the `current` time keeps it, seconds and all."""
+        moments, problems = {}, {}
+        for name in ("start", "end"):
+            try:
+                moments[name] = self._moment(name, getattr(current, name, None))
+            except (AmbiguousTime, ImpossibleTime) as error:
+                problems[name] = str(error)
+        if problems:
+            raise Invalid(problems)
+        return Span(**moments)
+
+    def asks_which(self, name: str) -> bool:
+        try:
+            if self[name].data:
+                to_utc(self[name].data, zone())
+        except (AmbiguousTime, ImpossibleTime) as error:
+            return isinstance(error, AmbiguousTime)
+        return False
+
+    def field_for(self, refused: Refused) -> str | None:
+        return {Code.FORBID_TIME: "start", Code.MAX_TIME: "end"}.get(refused.refusal.code)
+
+    def _moment(self, name: str, current: datetime | None) -> datetime:
+        typed, which = floor_minute(self[name].data), self[f"{name}_occurrence"].data
+        if current and not which and typed == floor_minute(to_local(current, zone())):
+            return current
+        return to_utc(typed, zone(), Occurrence(which) if which else None)

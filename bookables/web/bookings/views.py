@@ -1,0 +1,136 @@
+from contextlib import suppress
+from datetime import date
+
+from flask import Blueprint, flash, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+
+from bookables import clock
+from bookables.core.spans import MINUTE, Span
+from bookables.core.wallclock import EARLIEST, LATEST, to_local
+from bookables.db import fetch_all
+from bookables.errors import Invalid, Refused
+from bookables.services import agenda, availability, bookings, capacity, desktops, hardware, records
+from bookables.web.bookings import calendar
+from bookables.web.bookings.forms import SpanForm
+from bookables.web.desktops.views import own_desktops
+from bookables.web.formatting import say_span, zone
+from bookables.web.forms import flashing_errors, go_back
+from bookables.web.security import actor
+
+blueprint = Blueprint("bookings", __name__)
+
+
+@blueprint.get("/calendar")
+def first_calendar() -> ResponseReturnValue:
+    if own := fetch_all(own_desktops().limit(1)):
+        return redirect(url_for(".book", desktop_id=own[0].id))
+    return render_template("bookings/no_desktop.html")
+
+
+@blueprint.route("/desktops/<id:desktop_id>/calendar", methods=["GET", "POST"])
+def book(desktop_id: int) -> ResponseReturnValue:
+    desktop = desktops.get_desktop(actor(), desktop_id)
+    form = SpanForm()
+    if form.validate_on_submit():
+        with form.showing_errors():
+            booking = bookings.book(actor(), desktop_id, form.span())
+            flash(f"Booked {desktop.name} for {say_span(booking.span)}.", "success")
+            day = to_local(booking.starts_at, zone()).isoformat(timespec="minutes")
+            return redirect(url_for(".book", desktop_id=desktop_id, at=day), 303)
+    rule, no_rule = None, None
+    try:
+        rule = capacity.rule_of(desktop)
+    except Refused as refused:
+        no_rule = str(refused)
+    now = clock.now()
+    page = render_template(
+        "bookings/calendar.html",
+        desktop=desktop,
+        others=fetch_all(own_desktops()),
+        form=form,
+        rule=rule,
+        no_rule=no_rule,
+        opens=rule.earliest_start(now) if rule else now,
+        simulated=any(o.simulated for o in hardware.offers() if o.resource is desktop.resource),
+        offset=now.astimezone(zone()).isoformat()[-6:],
+    )
+    return page, form.status
+
+
+@blueprint.get("/desktops/<id:desktop_id>/calendar/events")
+def events(desktop_id: int) -> ResponseReturnValue:
+    desktop = desktops.get_desktop(actor(), desktop_id)
+    window = calendar.days(_day("start"), _day("end"), zone())
+    availability.check_window(window)
+    found = []
+    with suppress(Refused):
+        found += [calendar.shade_event(s, zone()) for s in availability.shading(desktop, window)]
+    found += calendar.clock_change_events(window, zone())
+    booked = bookings.within(actor(), desktop.owner_id, window)
+    return found + [calendar.booking_event(booking, desktop_id, zone()) for booking in booked]
+
+
+@blueprint.route("/bookings/<id:booking_id>", methods=["GET", "POST"])
+def show(booking_id: int) -> ResponseReturnValue:
+    booking = bookings.get_booking(actor(), booking_id)
+    form = SpanForm.showing(booking.span)
+    if form.validate_on_submit():
+        with form.showing_errors():
+            span = form.span(booking.span)
+            bookings.change(actor(), booking_id, span.start, span.end)
+            flash(f"The booking is now {say_span(span)}.", "success")
+            return redirect(request.path, 303)
+    page = render_template(
+        "bookings/show.html",
+        booking=booking,
+        form=form,
+        times=agenda.times_of(booking),
+        history=records.history(booking),
+    )
+    return page, form.status
+
+
+@blueprint.post("/bookings/<id:booking_id>/drag")
+def drag(booking_id: int) -> ResponseReturnValue:
+    booking = bookings.get_booking(actor(), booking_id)
+    form = SpanForm()
+    if not form.validate():
+        raise Invalid({name: errors[0] for name, errors in form.errors.items()})
+    span = form.span(booking.span)
+    if span.start != booking.starts_at:
+        # A move keeps the elapsed length, even across a change of the clocks.
+        span = Span(span.start, span.start + round(booking.span.minutes) * MINUTE)
+    bookings.change(actor(), booking_id, span.start, span.end)
+    return {"detail": f"The booking is now {say_span(span)}."}
+
+
+@blueprint.post("/bookings/<id:booking_id>/extend")
+def extend(booking_id: int) -> ResponseReturnValue:
+    with flashing_errors():
+        booking = bookings.extend(actor(), booking_id, request.form.get("minutes", 0, int))
+        flash(f"Extended. The booking is now {say_span(booking.span)}.", "success")
+    return go_back(url_for(".show", booking_id=booking_id))
+
+
+@blueprint.post("/bookings/<id:booking_id>/end")
+def end(booking_id: int) -> ResponseReturnValue:
+    with flashing_errors():
+        bookings.end(actor(), booking_id, request.form.get("reason", "").strip())
+        began = bookings.get_booking(actor(), booking_id).session
+        flash("The booking is ending." if began else "The booking is cancelled.", "success")
+    return go_back(url_for(".show", booking_id=booking_id))
+
+
+@blueprint.post("/bookings/<id:booking_id>/restart")
+def restart(booking_id: int) -> ResponseReturnValue:
+    with flashing_errors():
+        bookings.allow_restart(actor(), booking_id)
+    return go_back(url_for(".show", booking_id=booking_id))
+
+
+def _day(name: str) -> date:
+    with suppress(ValueError):
+        day = date.fromisoformat(request.args.get(name, "")[:10])
+        if EARLIEST.date() <= day <= LATEST.date():
+            return day
+    raise Invalid({name: "Give a date, such as 2027-03-28."})

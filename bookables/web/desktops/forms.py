@@ -1,0 +1,34 @@
+from wtforms import BooleanField, RadioField, SelectField
+
+from bookables.errors import Invalid
+from bookables.models.people import User
+from bookables.services import people
+from bookables.web.forms import REQUIRED, Form, TextField
+
+
+class NewDesktopForm(Form):
+    name = TextField("Name", [REQUIRED])
+    template = RadioField("Template", coerce=int)
+    profile = RadioField("GPU")
+
+
+class AdoptForm(Form):
+    domain = SelectField("Domain")
+    name = TextField("Name", [REQUIRED], description="What its owner will see.")
+    owner = TextField("Owner", [REQUIRED], description="Their username.")
+    profile = RadioField("GPU")
+
+    def chosen_owner(self) -> User:
+        if user := people.find_user(self.owner.data or ""):
+            return user
+        raise Invalid({"owner": "There is no user with that username."})
+
+
+class OptionsForm(Form):
+    auto_start = BooleanField(
+        "Power on when a booking starts",
+        description="Otherwise the GPU is attached, and you power the desktop on yourself.",
+    )
+    cpu_fallback = BooleanField(
+        "May run without a GPU", description="Then it can be powered on with no booking."
+    )

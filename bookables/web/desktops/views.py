@@ -1,0 +1,117 @@
+from flask import Blueprint, flash, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+from sqlalchemy import Select
+
+from bookables.errors import Refused
+from bookables.models.desktops import Desktop
+from bookables.services import bookings, consoles, desktops, hardware, overview
+from bookables.web.desktops.forms import AdoptForm, NewDesktopForm, OptionsForm
+from bookables.web.forms import flashing_errors, go_back
+from bookables.web.security import actor
+
+blueprint = Blueprint("desktops", __name__)
+
+START_NOW_LENGTHS = (15, 30, 60, 120, 240, 480)
+
+
+@blueprint.app_template_global()
+def start_now_lengths(max_time: int) -> list[int]:
+    return sorted({min(minutes, max_time) for minutes in (*START_NOW_LENGTHS, max_time)})
+
+
+def own_desktops() -> Select[Desktop]:
+    return desktops.visible(actor()).filter_by(owner_id=actor().id).order_by(Desktop.name)
+
+
+@blueprint.get("/")
+def mine() -> str:
+    offers = {offer.resource.id: offer for offer in hardware.offers()}
+    statuses = overview.statuses(own_desktops())
+    return render_template("desktops/mine.html", statuses=statuses, offers=offers)
+
+
+@blueprint.route("/desktops/new", methods=["GET", "POST"])
+def create() -> ResponseReturnValue:
+    templates = {template.id: template for template in desktops.templates_for(actor())}
+    offers = {offer.resource.profile: offer for offer in hardware.offers_for(actor())}
+    form = NewDesktopForm(template=next(iter(templates), None), profile=next(iter(offers), None))
+    form.template.choices = [(key, template.name) for key, template in templates.items()]
+    form.profile.choices = list(offers)
+    if form.validate_on_submit():
+        with form.showing_errors():
+            resource, template = offers[form.profile.data].resource, templates[form.template.data]
+            draft = desktops.DesktopDraft(form.name.data or "", actor(), resource, template)
+            desktop = desktops.create(actor(), draft)
+            flash(f"Created {desktop.name}. Start it now, or book a time.", "success")
+            return redirect(url_for(".show", desktop_id=desktop.id), 303)
+    page = render_template("desktops/new.html", form=form, templates=templates, offers=offers)
+    return page, form.status
+
+
+@blueprint.route("/desktops/adopt", methods=["GET", "POST"])
+def adopt() -> ResponseReturnValue:
+    domains = desktops.adoptable(actor())
+    offers = {offer.resource.profile: offer for offer in hardware.offers()}
+    form = AdoptForm(owner=actor().username, profile=next(iter(offers), None))
+    form.domain.choices = [(d.uuid, f"{d.name} on {d.node.name}") for d in domains]
+    form.profile.choices = list(offers)
+    if form.validate_on_submit():
+        with form.showing_errors():
+            resource, name = offers[form.profile.data].resource, form.name.data or ""
+            desktop = desktops.adopt(actor(), form.domain.data, name, form.chosen_owner(), resource)
+            flash(f"Adopted {desktop.name}.", "success")
+            return redirect(url_for(".show", desktop_id=desktop.id), 303)
+    return render_template("desktops/adopt.html", form=form, offers=offers), form.status
+
+
+@blueprint.route("/desktops/<id:desktop_id>", methods=["GET", "POST"])
+def show(desktop_id: int) -> ResponseReturnValue:
+    desktop = desktops.get_desktop(actor(), desktop_id)
+    form = OptionsForm(obj=desktop)
+    if form.validate_on_submit():
+        cpu_fallback = form.cpu_fallback.data if actor().is_admin else desktop.cpu_fallback
+        auto_start = form.auto_start.data
+        desktops.set_options(actor(), desktop_id, auto_start=auto_start, cpu_fallback=cpu_fallback)
+        flash("Saved.", "success")
+        return redirect(request.path, 303)
+    offers = {offer.resource.id: offer for offer in hardware.offers()}
+    status = overview.status_of(desktop)
+    return render_template("desktops/show.html", status=status, offers=offers, form=form)
+
+
+@blueprint.get("/desktops/<id:desktop_id>/console")
+def console(desktop_id: int) -> str:
+    status = overview.status_of(consoles.get_desktop(actor(), desktop_id))
+    return render_template("desktops/console.html", status=status)
+
+
+@blueprint.post("/desktops/<id:desktop_id>/start-now")
+def start_now(desktop_id: int) -> ResponseReturnValue:
+    minutes, restart = request.form.get("minutes", 0, int), "restart" in request.form
+    with flashing_errors():
+        try:
+            booking = bookings.start_now(actor(), desktop_id, minutes, restart=restart)
+        except Refused as refused:
+            flash(f"It cannot start now. {refused}", "danger")
+        else:
+            page = ".console" if consoles.may_open(actor(), booking.desktop) else ".show"
+            return redirect(url_for(page, desktop_id=desktop_id), 303)
+    return go_back(url_for(".mine"))
+
+
+@blueprint.post("/desktops/<id:desktop_id>/power/<any(on, off, force):wish>")
+def power(desktop_id: int, wish: str) -> ResponseReturnValue:
+    with flashing_errors():
+        if wish == "on":
+            desktops.power_on(actor(), desktop_id)
+        else:
+            desktops.power_off(actor(), desktop_id, force=wish == "force")
+    return go_back(url_for(".mine"))
+
+
+@blueprint.post("/desktops/<id:desktop_id>/delete")
+def delete(desktop_id: int) -> ResponseReturnValue:
+    name = desktops.get_desktop(actor(), desktop_id).name
+    desktops.delete(actor(), desktop_id)
+    flash(f"Deleted {name}.", "success")
+    return redirect(url_for(".mine"), 303)

@@ -1,0 +1,108 @@
+"""Turns errors into a page, or into a problem document for the API."""
+
+import json
+import logging
+from collections.abc import Iterator
+from typing import Any
+
+from apiflask import HTTPError
+from flask import Flask, Response, render_template, request
+from flask_wtf.csrf import CSRFError
+from sqlalchemy.exc import OperationalError
+from werkzeug.exceptions import HTTPException
+from werkzeug.http import HTTP_STATUS_CODES
+
+from bookables import errors
+from bookables.db import db
+from bookables.web.security import is_api
+
+log = logging.getLogger(__name__)
+
+STATUSES = {
+    errors.Forbidden: 403,
+    errors.NotFound: 404,
+    errors.Conflict: 409,
+    errors.Refused: 409,
+    errors.Invalid: 422,
+    errors.TooManyAttempts: 429,
+}
+_CODES = {
+    401: "unauthorized",
+    403: "forbidden",
+    404: "not_found",
+    405: "method_not_allowed",
+    409: "conflict",
+    413: "too_large",
+    422: "invalid",
+    429: "too_many_requests",
+    503: "unavailable",
+}
+_PLAIN_WORDS = {
+    401: "Send a valid token, as `Authorization: Bearer TOKEN`.",
+    404: "There is nothing at this address.",
+    500: "Something went wrong on our side. The server's log has the details.",
+}
+
+
+def status_of(error: errors.BookablesError) -> int:
+    return STATUSES.get(type(error), 503)
+
+
+def install(app: Flask) -> None:
+    app.register_error_handler(errors.BookablesError, _own_error)
+    app.register_error_handler(HTTPError, _api_framework_error)
+    app.register_error_handler(HTTPException, _http_error)
+    app.register_error_handler(OperationalError, _database_error)
+
+
+def _own_error(error: errors.BookablesError) -> Response:
+    extra: dict[str, Any] = {}
+    if isinstance(error, errors.Invalid):
+        extra["fields"] = error.fields
+    if isinstance(error, errors.Refused):
+        extra["code"] = error.refusal.code
+        if span := error.nearest:
+            extra["nearest"] = {"start": span.start.isoformat(), "end": span.end.isoformat()}
+    return _respond(status_of(error), str(error), **extra)
+
+
+def _api_framework_error(error: HTTPError) -> Response:
+    if error.status_code == 422:
+        return _own_error(errors.Invalid(dict(_field_problems(error.detail))))
+    return _respond(error.status_code, _PLAIN_WORDS.get(error.status_code) or str(error.message))
+
+
+def _field_problems(detail: Any, name: str = "body") -> Iterator[tuple[str, str]]:
+    if not isinstance(detail, dict):
+        yield name, " ".join(map(str, detail))
+        return
+    for key, inner in detail.items():
+        unnamed = key in ("json", "query", "_schema") or isinstance(key, int)
+        yield from _field_problems(inner, name if unnamed else key)
+
+
+def _http_error(error: HTTPException) -> Response:
+    status = error.code or 500
+    if isinstance(error, CSRFError):
+        return _respond(400, "This form has expired. Go back, reload the page and try again.")
+    if status == 400 and is_api():
+        return _respond(422, "The request's body is not valid JSON.")
+    response = _respond(status, _PLAIN_WORDS.get(status) or error.description or "")
+    response.headers.extend((k, v) for k, v in error.get_headers() if k == "Allow")
+    return response
+
+
+def _database_error(error: OperationalError) -> Response:
+    log.error("The database failed: %s", error.orig)
+    return _respond(503, "The database is busy or not answering. Try again shortly.")
+
+
+def _respond(status: int, detail: str, **extra: Any) -> Response:
+    db.session.rollback()
+    title = HTTP_STATUS_CODES.get(status, "Error")
+    if not is_api() and request.accept_mimetypes.best != "application/json":
+        return Response(render_template("error.html", title=title, detail=detail), status)
+    code = _CODES.get(status, "error")
+    body = {"type": "about:blank", "title": title, "status": status, "detail": detail, "code": code}
+    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
+    return Response(json.dumps(body | extra), status, headers, "application/problem+json")

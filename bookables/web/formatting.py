@@ -1,0 +1,70 @@
+"""What templates use to put values into words and pictures."""
+
+import re
+import zipfile
+from datetime import datetime
+from functools import cache
+from zoneinfo import ZoneInfo
+
+from flask import Flask, g
+from markupsafe import Markup
+
+from bookables import clock
+from bookables.core import wallclock
+from bookables.core.spans import MINUTE, Span
+from bookables.services import health, records
+from bookables.services.site import get_site, zone_of
+from bookables.settings import packaged
+from bookables.web.security import actor
+
+
+def zone() -> ZoneInfo:
+    if "zone" not in g:
+        g.zone = zone_of(actor())
+    chosen: ZoneInfo = g.zone
+    return chosen
+
+
+@cache
+def icon(name: str) -> Markup:
+    with zipfile.ZipFile(packaged("static") / "vendor" / "tabler" / "icons.zip") as archive:
+        source = archive.read(f"{name}.svg").decode()
+    return Markup(re.sub(r'class="[^"]*"', 'class="icon" aria-hidden="true"', source, count=1))
+
+
+def say_memory(mib: int | None) -> str:
+    if mib is None:
+        return "unknown"
+    return f"{mib} MiB" if mib < 1024 else f"{round(mib / 1024, 1):g} GiB"
+
+
+def say_time_left(moment: datetime) -> str:
+    minutes = (moment - clock.now()) / MINUTE
+    return "under a minute" if minutes < 1 else wallclock.say_minutes(minutes)
+
+
+def say_span(span: Span) -> str:
+    return wallclock.say_span(span, zone())
+
+
+def install(app: Flask) -> None:
+    app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
+    app.jinja_env.globals.update(
+        actor=actor,
+        icon=icon,
+        now=clock.now,
+        problems=health.problems,
+        site=get_site,
+        unread_count=records.unread_count,
+        zone=zone,
+    )
+    app.jinja_env.filters.update(
+        clock=lambda moment: wallclock.say_clock(moment, zone()),
+        memory=say_memory,
+        minutes=wallclock.say_minutes,
+        moment=lambda moment: wallclock.say_moment(moment, zone()),
+        span=say_span,
+        time_left=say_time_left,
+        wall_clock=lambda moment: wallclock.to_local(moment, zone()).isoformat(timespec="minutes"),
+        words=lambda value: str(value).replace("_", " ").capitalize(),
+    )

@@ -1,0 +1,41 @@
+from dataclasses import fields
+
+from wtforms import BooleanField
+
+from bookables.services.rules import RuleDraft
+from bookables.web.forms import REQUIRED, Form, NumberField, TextField
+from bookables.web.share_picker import ShareField
+
+
+class RuleForm(Form):
+    name = TextField("Name", [REQUIRED], description="People see it when a limit stops them.")
+    description = TextField("Description", description="A note on whom it is for, and why.")
+    family = TextField(
+        "Rule",
+        [REQUIRED],
+        description="The family that it competes in. Each resource names one; most use “default”.",
+    )
+    priority = NumberField(
+        "Priority",
+        [REQUIRED],
+        description="Of the rules shared with a person, the highest applies.",
+    )
+    forbid_time = NumberField("Forbid time", [REQUIRED], description="The least notice.")
+    max_time = NumberField(
+        "Max time", [REQUIRED], description="The longest booking, extensions included."
+    )
+    max_items = NumberField(
+        "Max items",
+        [REQUIRED],
+        description="The most desktops with a GPU at once, for all of its people together.",
+    )
+    start_now = BooleanField(
+        "Allow Start now", description="Skips the forbid time, and takes only free seats."
+    )
+    cooldown = NumberField(
+        "Cool-down", [REQUIRED], description="The least time between uses of Start now."
+    )
+    share = ShareField("Shared with")
+
+    def draft(self) -> RuleDraft:
+        return RuleDraft(**{field.name: self[field.name].data for field in fields(RuleDraft)})

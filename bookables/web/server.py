@@ -1,0 +1,73 @@
+"""Gunicorn, with Flask in threads and the consoles on each process's event loop."""
+
+from collections.abc import Iterable
+from typing import Any, ClassVar
+
+from a2wsgi import WSGIMiddleware
+from flask import Flask
+from gunicorn.app.base import BaseApplication
+from sqlalchemy.orm import configure_mappers
+from uvicorn_worker import UvicornWorker
+
+from bookables.settings import Settings
+from bookables.web import create_app
+from bookables.web.console_socket import Message, Receive, Send, serve_console
+
+THREADS = 8
+
+
+class Worker(UvicornWorker):  # type: ignore[misc]
+    CONFIG_KWARGS: ClassVar[dict[str, Any]] = {
+        "lifespan": "off",
+        "server_header": False,
+        # VNC compresses its own pictures.
+        "ws_per_message_deflate": False,
+        "ws_max_size": 1024 * 1024,
+    }
+
+
+class Site:
+    """The ASGI application."""
+
+    def __init__(self, app: Flask) -> None:
+        self._app = app
+        self._pages: Any = WSGIMiddleware(self._wsgi, workers=THREADS)  # type: ignore[arg-type]
+
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        if scope["type"] == "websocket":
+            await serve_console(self._app, scope, receive, send)
+        else:
+            await self._pages(scope, receive, send)
+
+    def _wsgi(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
+        # Lets Werkzeug read a chunked body, which has no length.
+        if "CONTENT_LENGTH" not in environ:
+            environ["wsgi.input_terminated"] = True
+        return self._app(environ, start_response)
+
+
+def run_server(settings: Settings, descriptor: int, processes: int) -> None:
+    site = Site(create_app(settings))
+    configure_mappers()
+    options = {
+        "bind": f"fd://{descriptor}",
+        "workers": processes,
+        "worker_class": Worker,
+        "preload_app": True,
+        "loglevel": "warning",
+        "graceful_timeout": 4,
+        "keepalive": 75,
+        "forwarded_allow_ips": settings.trusted_proxies,
+        # Two sites of one user would otherwise share this socket.
+        "control_socket_disable": True,
+    }
+
+    class Server(BaseApplication):  # type: ignore[misc]
+        def load_config(self) -> None:
+            for name in options.keys() & self.cfg.settings.keys():
+                self.cfg.set(name, options[name])
+
+        def load(self) -> Site:
+            return site
+
+    Server().run()

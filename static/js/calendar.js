@@ -1,0 +1,113 @@
+// A desktop's calendar. All times here are wall-clock readings; the server knows the zone.
+
+const element = document.getElementById("calendar");
+const form = document.getElementById("booking-form");
+const { events, offset, at, opens, maxTime } = element.dataset;
+const focus = /^2\d{3}-\d\d-\d\dT\d\d:\d\d/.test(at) ? at : opens;
+const DRAFT = "draft";
+
+// The library hands out Dates in the browser's zone, so read their fields and not their instant.
+function wallClock(date) {
+  const two = (number) => String(number).padStart(2, "0");
+  const day = `${date.getFullYear()}-${two(date.getMonth() + 1)}-${two(date.getDate())}`;
+  return `${day}T${two(date.getHours())}:${two(date.getMinutes())}`;
+}
+
+function later(reading, minutes) {
+  return new Date(Date.parse(`${reading}Z`) + minutes * 60000).toISOString().slice(0, 16);
+}
+
+function say(kind, text) {
+  const note = Object.assign(document.createElement("div"), { className: `alert alert-${kind}`, textContent: text });
+  document.getElementById("messages").replaceChildren(note);
+}
+
+function draft() {
+  const [start, end] = [form.elements.start.value, form.elements.end.value];
+  const times = `${start.slice(11)}–${end.slice(11)}`;
+  const event = { id: DRAFT, start, end, title: "Not booked yet", classNames: ["booking-draft"], extendedProps: { times } };
+  return start && start < end ? [event] : [];
+}
+
+function drawDraft() {
+  calendar.removeEventById(DRAFT);
+  draft().forEach((event) => calendar.addEvent(event));
+}
+
+function choose(start, end) {
+  form.elements.start.value = start;
+  form.elements.end.value = end;
+  calendar.unselect();
+  drawDraft();
+  document.getElementById("book").focus();
+}
+
+async function fetchEvents({ startStr, endStr }) {
+  const range = new URLSearchParams({ start: startStr.slice(0, 10), end: endStr.slice(0, 10) });
+  try {
+    const response = await fetch(`${events}?${range}`, { headers: { Accept: "application/json" } });
+    if (!response.ok) throw new Error(response.statusText);
+    return [...(await response.json()), ...draft()];
+  } catch {
+    say("danger", "The calendar could not be loaded. Reload the page to try again.");
+    return [];
+  }
+}
+
+async function dragged({ event, revert }) {
+  const [start, end] = [wallClock(event.start), wallClock(event.end)];
+  if (event.id === DRAFT) return choose(start, end);
+  const body = new URLSearchParams({ start, end, csrf_token: form.elements.csrf_token.value });
+  try {
+    const response = await fetch(`${event.extendedProps.url}/drag`, { method: "POST", body, headers: { Accept: "application/json" } });
+    const answer = await response.json();
+    const hint = answer.fields ? `${Object.values(answer.fields).join(" ")} Open the booking to set its time.` : answer.detail;
+    say(response.ok ? "success" : "danger", hint);
+    if (!response.ok) revert();
+  } catch {
+    say("danger", "The site did not answer. The calendar shows what is booked.");
+  }
+  calendar.refetchEvents();
+}
+
+function content({ event, timeText }) {
+  const line = (className, textContent) => Object.assign(document.createElement("div"), { className, textContent });
+  if (event.display === "background") return { domNodes: [line("shade-label", event.title)] };
+  const times = event.display === "auto" ? event.extendedProps.times : timeText;
+  return { domNodes: [line("ec-event-time", times), line("ec-event-title", event.title)] };
+}
+
+const hours = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
+const calendar = EventCalendar.create(element, {
+  view: innerWidth < 700 ? "timeGridDay" : "timeGridWeek",
+  headerToolbar: { start: "today prev,next", center: "title", end: "timeGridDay,timeGridWeek" },
+  buttonText: (text) => ({ ...text, today: "Today", timeGridDay: "Day", timeGridWeek: "Week" }),
+  locale: "en-GB",
+  timeZone: offset,
+  date: focus.slice(0, 10),
+  firstDay: 1,
+  height: "max(28rem, 100vh - 15rem)",
+  allDaySlot: false,
+  nowIndicator: true,
+  scrollTime: `${String(Math.max(0, Math.min(8, focus.slice(11, 13) - 1), focus.slice(11, 13) - 8)).padStart(2, "0")}:00`,
+  slotHeight: 22,
+  snapDuration: "00:15",
+  slotEventOverlap: false,
+  slotLabelFormat: hours,
+  eventTimeFormat: hours,
+  dayHeaderFormat: { weekday: "short", day: "numeric" },
+  selectable: true,
+  selectLongPressDelay: 300,
+  lazyFetching: false,
+  eventSources: [{ events: fetchEvents }],
+  loading: (busy) => element.setAttribute("aria-busy", busy),
+  select: ({ startStr, endStr }) => choose(startStr.slice(0, 16), endStr.slice(0, 16)),
+  dateClick: ({ dateStr }) => choose(dateStr.slice(0, 16), later(dateStr.slice(0, 16), Math.min(60, maxTime))),
+  eventClick: ({ event }) => event.extendedProps.url && location.assign(event.extendedProps.url),
+  eventDrop: dragged,
+  eventResize: dragged,
+  eventContent: content,
+});
+
+form.addEventListener("change", drawDraft);
+setInterval(() => document.hidden || element.querySelector(".ec-dragging, .ec-selecting") || calendar.refetchEvents(), 60000);

@@ -1,0 +1,78 @@
+// Behaviour that any page can ask for with a data- attribute.
+
+const confirmation = document.getElementById("confirm");
+
+// data-confirm: ask before posting.
+document.addEventListener("submit", (event) => {
+  const form = event.target;
+  if (!form.dataset.confirm) return;
+  event.preventDefault();
+  document.getElementById("confirm-text").textContent = form.dataset.confirm;
+  document.getElementById("confirm-yes").textContent = form.querySelector("button").textContent;
+  confirmation.returnValue = "";
+  confirmation.onclose = () => confirmation.returnValue === "yes" && form.submit();
+  confirmation.showModal();
+});
+
+// data-live: refresh, but never from under someone's hands, and only if something changed.
+const lastSeen = new Map();
+let pointerIsDown = false;
+addEventListener("pointerdown", () => (pointerIsDown = true));
+for (const name of ["pointerup", "pointercancel"]) {
+  addEventListener(name, () => setTimeout(() => (pointerIsDown = false), 50));
+}
+
+document.addEventListener("htmx:beforeRequest", (event) => {
+  if (document.hidden && event.target.matches("[data-live], #banner")) event.preventDefault();
+});
+
+document.addEventListener("htmx:beforeSwap", (event) => {
+  const region = event.detail.target;
+  if (!region.matches("[data-live]")) return;
+  if ([403, 404].includes(event.detail.xhr.status)) return location.reload();
+  const page = new DOMParser().parseFromString(event.detail.serverResponse, "text/html");
+  const fresh = page.getElementById(region.id)?.outerHTML.replace(/name="csrf_token" value="[^"]*"/g, "");
+  const inUse = pointerIsDown || confirmation?.open || region.querySelector(".dropdown-menu.show") || listIsOpen(region);
+  if (!fresh || inUse || lastSeen.get(region.id) === fresh) event.detail.shouldSwap = false;
+  else lastSeen.set(region.id, fresh);
+});
+
+function listIsOpen(region) {
+  return region.querySelector(CSS.supports("selector(:open)") ? "select:open" : "select:focus");
+}
+
+// data-share: add a search result to a share list.
+document.addEventListener("click", (event) => {
+  const match = event.target.closest("[data-share]");
+  if (!match) return;
+  const picker = match.closest("[data-share-picker]");
+  let box = [...picker.querySelectorAll("input[type=checkbox]")].find((b) => b.value === match.dataset.share);
+  if (!box) {
+    const chip = picker.querySelector("template").content.cloneNode(true);
+    box = chip.querySelector("input");
+    box.value = match.dataset.share;
+    chip.querySelector("span").textContent = match.dataset.label;
+    picker.querySelector("[data-chosen]").append(chip);
+  }
+  box.checked = true;
+  picker.querySelector("[data-matches]").replaceChildren();
+  const search = picker.querySelector("input[type=search]");
+  search.value = "";
+  search.focus();
+});
+
+// Enter in a picker's search takes the first result, and does not save the form.
+document.addEventListener("keydown", (event) => {
+  if (event.key !== "Enter" || !event.target.matches("[data-share-picker] [type=search]")) return;
+  event.preventDefault();
+  event.target.closest("[data-share-picker]").querySelector("[data-share]")?.click();
+});
+
+// data-start and data-end: try an offered time.
+document.addEventListener("click", (event) => {
+  const offer = event.target.closest("[data-start][data-end]");
+  if (!offer) return;
+  offer.form.elements.start.value = offer.dataset.start;
+  offer.form.elements.end.value = offer.dataset.end;
+  offer.form.requestSubmit();
+});
