@@ -33,7 +33,10 @@ def wake_scheduler(site_key: str) -> None:
     """Only saves time: the scheduler also looks at the database every second."""
     with suppress(RedisError):
         key = _wake_key(site_key)
-        connect(QUICK_SECONDS).pipeline().lpush(key, 1).ltrim(key, 0, 0).execute()
+        pipeline = connect(QUICK_SECONDS).pipeline()
+        pipeline.lpush(key, 1)
+        pipeline.ltrim(key, 0, 0)
+        pipeline.execute()
 
 
 def wait_for_wake(site_key: str, seconds: float) -> None:

@@ -11,6 +11,7 @@ from sqlalchemy.orm import DeclarativeBase
 Row = TypeVar("Row")
 
 WRITE_LOCK_KEY = 0x626F6F6B
+SQLITE_BEGIN_WRITING = "BEGIN IMMEDIATE"
 LOCK_WAIT_SECONDS = 30
 
 
@@ -44,7 +45,7 @@ def configure_engine(engine: Engine) -> None:
     @event.listens_for(engine, "begin")
     def on_begin(connection: Connection) -> None:
         locking = connection.get_execution_options().get("write_lock")
-        connection.exec_driver_sql("BEGIN IMMEDIATE" if locking else "BEGIN")
+        connection.exec_driver_sql(SQLITE_BEGIN_WRITING if locking else "BEGIN")
 
 
 def take_write_lock(connection: Connection) -> None:

@@ -29,6 +29,9 @@ class Host(Protocol):
     def create_desktop(self, spec: DesktopSpec) -> None:
         """Makes the overlay disk and defines the domain, powered off."""
 
+    def resize_desktop(self, spec: DesktopSpec) -> None:
+        """Sets the memory and vCPUs that the desktop has from its next start."""
+
     def delete_desktop(self, spec: DesktopSpec) -> None:
         """Removes what `create_desktop` made, and nothing else. Raises `DomainActive`."""
 

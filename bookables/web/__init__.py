@@ -32,7 +32,6 @@ def create_app(settings: Settings | None = None) -> Flask:
     security.install(app, settings)
     formatting.install(app)
     for page in PAGES:
-        page.blueprint.enable_openapi = False  # type: ignore[attr-defined]
         app.register_blueprint(page.blueprint)
     api.install(app)
     failures.install(app)

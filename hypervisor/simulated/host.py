@@ -47,6 +47,13 @@ class SimulatedHost:
             else:
                 state.add_domain(Domain(spec.uuid, spec.domain_name, spec.memory_mib, spec.vcpus))
 
+    def resize_desktop(self, spec: DesktopSpec) -> None:
+        with self._store.as_host() as state:
+            domain = state.require_domain(spec.uuid)
+            _require_ours(domain)
+            domain.memory_mib, domain.vcpus = spec.memory_mib, spec.vcpus
+            state.save(domain)
+
     def delete_desktop(self, spec: DesktopSpec) -> None:
         with self._store.as_host() as state:
             if domain := state.domain(spec.uuid):

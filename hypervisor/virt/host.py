@@ -80,6 +80,17 @@ class LibvirtHost:
 
         self._connection.change(create, STORAGE_SECONDS)
 
+    def resize_desktop(self, spec: DesktopSpec) -> None:
+        def resize() -> None:
+            xml = domains.definition(self._own_domain(spec.uuid) or self._lookup(spec.uuid))
+            kib = spec.memory_mib * 1024
+            for tag, amount in (("memory", kib), ("currentMemory", kib), ("vcpu", spec.vcpus)):
+                for element in xml.findall(tag):
+                    element.text = str(amount)
+            self._connection.raw.defineXML(serialize(xml))
+
+        self._connection.change(resize)
+
     def delete_desktop(self, spec: DesktopSpec) -> None:
         def delete() -> None:
             with self._storage.locked():

@@ -42,6 +42,14 @@ def test_creating_and_removing_a_device_can_be_repeated(host, new_device):
     assert devices_on(host) == ()
 
 
+def test_a_desktop_can_be_resized(host, new_desktop):
+    spec = new_desktop()
+    host.resize_desktop(replace(spec, memory_mib=384, vcpus=2))
+
+    info = host.domain(spec.uuid)
+    assert (info.memory_mib, info.vcpus) == (384, 2)
+
+
 def test_a_full_card_refuses_until_a_seat_is_freed(host, new_device):
     first, second = new_device("A40-24Q"), new_device("A40-24Q")
     with pytest.raises(CardFull):

@@ -35,7 +35,7 @@ class BadSiteFile(BookablesError):
         super().__init__("\n".join([*problems, "Nothing was changed."]))
 
 
-def _messages(kind: str) -> dict[str, str]:
+def _messages(kind: str) -> dict[str, Any]:
     return {"required": "This key is required.", "invalid": f"This must be {kind}."}
 
 
@@ -76,7 +76,7 @@ def _tables(keys: dict[str, fields.Field[Any]]) -> fields.List[Any]:
 
 
 def _role() -> fields.Field[Any]:
-    unknown = {"unknown": "Choose one of: {choices}."}
+    unknown: dict[str, Any] = {"unknown": "Choose one of: {choices}."}
     return fields.Enum(Role, by_value=True, error_messages=unknown)
 
 

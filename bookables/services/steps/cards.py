@@ -86,6 +86,7 @@ def _reserve(booking: Booking, card: Card) -> Wait | None:
         booking.devices.append(
             GpuDevice(uuid=str(uuid4()), card=card, profile=profile, state=DeviceState.CREATING)
         )
+    db.session.flush()
     return wait(1, WAITING_FOR_SEAT) if blocked else None
 
 

@@ -23,9 +23,9 @@ def attach(step: Step) -> Verdict:
     info = step.look()
     if info.state is DomainState.MISSING:
         raise DomainMissing("The desktop's virtual machine no longer exists on its host.")
-    if not info.state.is_off and set(info.device_ids) != wanted:
-        if waiting := _power_down_first(step):
-            return waiting
+    runs_without_gpu = not info.state.is_off and set(info.device_ids) != wanted
+    if runs_without_gpu and (waiting := _power_down_first(step)):
+        return waiting
     with writing():
         booking = step.booking
         if obstacle := _before_attaching(booking):

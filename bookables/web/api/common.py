@@ -38,7 +38,7 @@ PROBLEM = {
 tokens = HTTPTokenAuth()
 
 
-@tokens.verify_token
+@tokens.verify_token  # type: ignore[untyped-decorator]
 def _verify(token: str) -> User | None:
     g.token_user = user = accounts.user_of_token(token) if token else None
     return user

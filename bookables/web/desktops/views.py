@@ -36,7 +36,7 @@ def create() -> ResponseReturnValue:
     offers = {offer.resource.profile: offer for offer in hardware.offers_for(actor())}
     form = NewDesktopForm(template=next(iter(templates), None), profile=next(iter(offers), None))
     form.template.choices = [(key, template.name) for key, template in templates.items()]
-    form.profile.choices = list(offers)
+    form.profile.choices = [(profile, profile) for profile in offers]
     if form.validate_on_submit():
         with form.showing_errors():
             resource, template = offers[form.profile.data].resource, templates[form.template.data]
@@ -54,7 +54,7 @@ def adopt() -> ResponseReturnValue:
     offers = {offer.resource.profile: offer for offer in hardware.offers()}
     form = AdoptForm(owner=actor().username, profile=next(iter(offers), None))
     form.domain.choices = [(d.uuid, f"{d.name} on {d.node.name}") for d in domains]
-    form.profile.choices = list(offers)
+    form.profile.choices = [(profile, profile) for profile in offers]
     if form.validate_on_submit():
         with form.showing_errors():
             resource, name = offers[form.profile.data].resource, form.name.data or ""

@@ -1,0 +1,1 @@
+"""What the tests share: sites to run against, and the servers behind them."""

@@ -1,0 +1,68 @@
+"""Chromium, from the distribution."""
+
+import shutil
+from contextlib import contextmanager
+
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.postgres import unavailable
+from tests.support.sites import PASSWORD
+
+FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+PATIENCE_MS = 90_000
+
+
+@contextmanager
+def running_chromium():
+    names = ("chromium", "chromium-browser", "google-chrome")
+    program = next(filter(None, map(shutil.which, names)), None)
+    if program is None:
+        unavailable("Chromium is not installed")
+    expect.set_options(timeout=PATIENCE_MS)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=FLAGS)
+
+
+@contextmanager
+def signed_in(chromium, site, username, **options):
+    """Fails on a script error, a breach of the content policy, or a request to another origin."""
+    site.give_password(username)
+    options = {"viewport": {"width": 1360, "height": 900}, "base_url": site.url} | options
+    context = chromium.new_context(**options)
+    context.set_default_timeout(PATIENCE_MS)
+    page, faults = context.new_page(), []
+    page.on("pageerror", lambda error: faults.append(str(error)))
+    page.on("console", lambda said: "Content Security" in said.text and faults.append(said.text))
+    own = (site.url, "data:", "blob:")
+    page.on("request", lambda sent: sent.url.startswith(own) or faults.append(sent.url))
+    page.goto("/")
+    page.get_by_label("Username").fill(username)
+    page.get_by_label("Password").fill(PASSWORD)
+    page.get_by_role("button", name="Sign in").click()
+    expect(page.get_by_role("heading", name="My desktops")).to_be_visible()
+    try:
+        yield page
+    finally:
+        context.close()
+    assert faults == []
+
+
+def calendar_point(page, day, hour):
+    """Where `hour` lies in the week's column number `day`, once scrolled into view."""
+    expect(page.locator("#calendar")).to_have_attribute("aria-busy", "false")
+    box = page.locator(".ec-body .ec-day").nth(day).bounding_box()
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] * hour / 24
+
+
+def drag(page, start, end):
+    page.mouse.move(*start)
+    page.mouse.down()
+    page.mouse.move(*end, steps=8)
+    page.mouse.up()

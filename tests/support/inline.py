@@ -1,0 +1,64 @@
+"""A site in the test's own process. Its tasks run when the test says so, with no Redis."""
+
+import re
+from datetime import timedelta
+
+from bookables.jobs.job import run_claim
+from bookables.services import dispatch
+from tests.support.sites import PASSWORD, Site, at
+
+
+class Pages:
+    """A signed-in browser without JavaScript."""
+
+    def __init__(self, client):
+        self.client = client
+
+    def get(self, path, **options):
+        return self.client.get(path, follow_redirects=True, **options)
+
+    def csrf_token(self):
+        page = self.get("/inbox").text
+        return re.search(r'name="csrf_token"[^>]* value="([^"]+)"', page)[1]
+
+    def post(self, path, **fields):
+        data = {"csrf_token": self.csrf_token(), **fields}
+        return self.client.post(path, data=data, follow_redirects=True)
+
+
+class InlineSite(Site):
+    def api(self, username, method, path, **body):
+        headers = {"Authorization": f"Bearer {self.token(username)}"}
+        client = self.app.test_client()
+        response = client.open(f"/api/v1{path}", method=method, headers=headers, json=body or None)
+        return response.status_code, response.json if response.data else None
+
+    def visitor(self):
+        return Pages(self.app.test_client())
+
+    def pages(self, username):
+        self.give_password(username)
+        pages = self.visitor()
+        assert pages.post("/login", username=username, password=PASSWORD).request.path == "/"
+        return pages
+
+    def work(self):
+        """Runs whatever is due, through the scheduler's and the workers' own code."""
+        for _ in range(100):
+            with self.app.app_context():
+                dispatch.mark_missed()
+                claims = dispatch.claim_due()
+                for claim in claims:
+                    run_claim(claim)
+            if not claims:
+                return
+        raise AssertionError("the tasks never settle")
+
+    def jump(self, moment):
+        self.set_clock(moment)
+        self.work()
+
+    def run_until(self, moment, step=5):
+        """Lets time pass, stopping every `step` seconds to work."""
+        while self.now < at(moment):
+            self.jump(min(self.now + timedelta(seconds=step), at(moment)))

@@ -1,0 +1,56 @@
+"""A throwaway PostgreSQL server on a Unix socket."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+
+import psycopg
+import pytest
+
+
+def unavailable(reason):
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
+class Postgres:
+    def __init__(self, folder):
+        self._folder = folder
+        self._numbers = count()
+
+    def new_database(self):
+        name = f"site{next(self._numbers)}"
+        with psycopg.connect(host=str(self._folder), user="postgres", autocommit=True) as server:
+            server.execute(f"CREATE DATABASE {name}")
+        return f"postgresql://postgres@/{name}?host={self._folder}"
+
+
+@contextmanager
+def running_postgres():
+    found = [*map(str, Path("/usr/lib/postgresql").glob("*/bin/initdb")), shutil.which("initdb")]
+    if not any(found):
+        unavailable("PostgreSQL is not installed")
+    programs = Path(next(filter(None, found))).parent
+    # The server refuses to run as root.
+    user = "postgres" if os.geteuid() == 0 else None
+    with tempfile.TemporaryDirectory(prefix="pg-") as name:
+        folder = Path(name)
+        if user:
+            shutil.chown(folder, user)
+
+        def run(program, *arguments):
+            command = [programs / program, "-D", folder / "data", *arguments]
+            subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+
+        run(
+            "initdb", "--no-sync", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C.UTF-8"
+        )
+        options = f"-k {folder} -c listen_addresses= -c fsync=off -c max_connections=200"
+        run("pg_ctl", "-w", "-l", folder / "log", "-o", options, "start")
+        try:
+            yield Postgres(folder)
+        finally:
+            run("pg_ctl", "-w", "-m", "immediate", "stop")

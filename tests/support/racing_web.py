@@ -1,0 +1,28 @@
+"""`bookables`, with a pause between checking and writing that makes any race certain.
+
+With --unlocked, the write lock is also removed, to show that the race test can fail.
+"""
+
+import sys
+import time
+
+from bookables import db
+from bookables.cli import main
+from bookables.services import bookings
+
+judge = bookings.judge
+
+
+def judge_slowly(*arguments):
+    verdict = judge(*arguments)
+    time.sleep(0.15)
+    return verdict
+
+
+if __name__ == "__main__":
+    bookings.judge = judge_slowly
+    if sys.argv[1] == "--unlocked":
+        del sys.argv[1]
+        db.take_write_lock = lambda connection: None
+        db.SQLITE_BEGIN_WRITING = "BEGIN"
+    main()
