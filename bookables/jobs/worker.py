@@ -5,6 +5,8 @@ import time
 from typing import Any
 
 from rq import Worker
+from rq.exceptions import StopRequested
+from rq.worker import WorkerStatus
 from sqlalchemy.exc import SQLAlchemyError
 
 from bookables import broker
@@ -24,6 +26,9 @@ class SiteWorker(Worker):
     max_connection_wait_time = 2.0
 
     def heartbeat(self, *args: Any, **kwargs: Any) -> None:
+        # RQ forgets a request to stop that comes while it cannot reach Redis.
+        if self._shutdown_requested_date and self.get_state() != WorkerStatus.BUSY:
+            raise StopRequested
         super().heartbeat(*args, **kwargs)
         due = self.last_beat is None or time.monotonic() - self.last_beat >= health.BEAT_SECONDS - 1
         if due and not self.is_horse:

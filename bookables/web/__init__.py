@@ -32,6 +32,7 @@ def create_app(settings: Settings | None = None) -> Flask:
     security.install(app, settings)
     formatting.install(app)
     for page in PAGES:
+        page.blueprint.enable_openapi = False
         app.register_blueprint(page.blueprint)
     api.install(app)
     failures.install(app)

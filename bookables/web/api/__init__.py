@@ -1,5 +1,6 @@
 """The JSON API."""
 
+import warnings
 from typing import Any
 
 from apiflask import APIFlask
@@ -28,6 +29,8 @@ def install(app: APIFlask) -> None:
         DESCRIPTION="Times are RFC 3339 with an offset. Errors are RFC 9457 problem documents.",
     )
     app.json.sort_keys = False  # type: ignore[attr-defined]
+    # APIFlask registers a schema again when it is used both alone and inside a list.
+    warnings.filterwarnings("ignore", ".* has already been added to the spec")
     app.spec_processor(_describe_errors)
     for subject in SUBJECTS:
         # Tokens are not sent by browsers on their own, so they cannot be forged across sites.

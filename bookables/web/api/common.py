@@ -3,10 +3,10 @@
 import re
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from apiflask import APIBlueprint, HTTPTokenAuth, Schema
-from flask import g, request, url_for
+from flask import abort, g, request, url_for
 from marshmallow import ValidationError, fields, validate
 from sqlalchemy import Select
 from sqlalchemy.orm import InstrumentedAttribute
@@ -42,6 +42,11 @@ tokens = HTTPTokenAuth()
 def _verify(token: str) -> User | None:
     g.token_user = user = accounts.user_of_token(token) if token else None
     return user
+
+
+@tokens.error_handler  # type: ignore[untyped-decorator]
+def _refuse(status: int) -> NoReturn:
+    abort(status)
 
 
 def subject(name: str) -> APIBlueprint:

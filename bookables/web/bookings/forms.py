@@ -1,6 +1,6 @@
 from datetime import datetime
 
-from wtforms import DateTimeLocalField, RadioField
+from wtforms import DateTimeLocalField, RadioField, SelectChoice
 from wtforms.validators import Optional
 
 from bookables.core.admission import Code
@@ -11,8 +11,8 @@ from bookables.web.formatting import zone
 from bookables.web.forms import REQUIRED, Form
 
 OCCURRENCES = [
-    (Occurrence.FIRST.value, "The first, before the clocks go back"),
-    (Occurrence.SECOND.value, "The second, after they go back"),
+    SelectChoice(Occurrence.FIRST.value, "The first, before the clocks go back"),
+    SelectChoice(Occurrence.SECOND.value, "The second, after they go back"),
 ]
 
 

@@ -1,6 +1,7 @@
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from sqlalchemy import Select
+from wtforms import SelectChoice
 
 from bookables.errors import Refused
 from bookables.models.desktops import Desktop
@@ -35,8 +36,8 @@ def create() -> ResponseReturnValue:
     templates = {template.id: template for template in desktops.templates_for(actor())}
     offers = {offer.resource.profile: offer for offer in hardware.offers_for(actor())}
     form = NewDesktopForm(template=next(iter(templates), None), profile=next(iter(offers), None))
-    form.template.choices = [(key, template.name) for key, template in templates.items()]
-    form.profile.choices = [(profile, profile) for profile in offers]
+    form.template.choices = [SelectChoice(str(key)) for key in templates]
+    form.profile.choices = [SelectChoice(profile) for profile in offers]
     if form.validate_on_submit():
         with form.showing_errors():
             resource, template = offers[form.profile.data].resource, templates[form.template.data]
@@ -53,8 +54,8 @@ def adopt() -> ResponseReturnValue:
     domains = desktops.adoptable(actor())
     offers = {offer.resource.profile: offer for offer in hardware.offers()}
     form = AdoptForm(owner=actor().username, profile=next(iter(offers), None))
-    form.domain.choices = [(d.uuid, f"{d.name} on {d.node.name}") for d in domains]
-    form.profile.choices = [(profile, profile) for profile in offers]
+    form.domain.choices = [SelectChoice(d.uuid, f"{d.name} on {d.node.name}") for d in domains]
+    form.profile.choices = [SelectChoice(profile) for profile in offers]
     if form.validate_on_submit():
         with form.showing_errors():
             resource, name = offers[form.profile.data].resource, form.name.data or ""
