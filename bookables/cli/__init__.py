@@ -1,29 +1,47 @@
 """The `bookables` command."""
 
+import importlib
 import logging
 import sys
 
 import click
 from sqlalchemy.exc import DBAPIError
 
-from bookables.cli import accounts, serving, site
 from bookables.errors import BookablesError
 
+# Each command's module. Only the one that is used gets imported.
+COMMANDS = {
+    "admin": "accounts",
+    "apply": "site",
+    "demo": "serving",
+    "password": "accounts",
+    "scheduler": "serving",
+    "serve": "serving",
+    "token": "accounts",
+    "web": "serving",
+    "worker": "serving",
+}
 
-@click.group()
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        module = importlib.import_module(f"{__name__}.{COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name)
+        return command
+
+
+@click.group(cls=_Commands)
 @click.version_option(package_name="bookables")
 def bookables() -> None:
     """Book GPU virtual desktops in a browser.
 
     BOOKABLES_HOME names the folder for all state.
     """
-
-
-for command in (
-    *(serving.demo, serving.serve, serving.web, serving.scheduler, serving.worker),
-    *(site.apply, accounts.admin, accounts.password, accounts.token),
-):
-    bookables.add_command(command)
 
 
 def main() -> None:

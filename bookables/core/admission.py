@@ -8,7 +8,8 @@ from enum import StrEnum
 from bookables.core.ledger import Ledger
 from bookables.core.placement import Demand, Placement, first_fit
 from bookables.core.priorities import RuleTerms
-from bookables.core.spans import MINUTE, Span, ceil_minute, peak
+from bookables.core.quotas import excesses
+from bookables.core.spans import MINUTE, Load, Span, ceil_minute, peak
 from bookables.core.wallclock import say_moment, say_span
 
 # How far from the time asked for a refusal looks for one that works.
@@ -51,6 +52,10 @@ class Situation:
     demand: Demand
     desktop_spans: tuple[Span, ...] = ()
     rule_spans: tuple[Span, ...] = ()
+    # The owner's bookings, past ones too, with their GPUs. Loaded only if the rule has a quota.
+    own_use: tuple[Load, ...] = ()
+    # Weeks are the site's, so that changing one's zone gains no hours.
+    site_zone: tzinfo = UTC
     last_start_now: datetime | None = None
     # Cards on nodes that do not answer just now. They take no start now.
     silent_card_ids: frozenset[int] = frozenset()
@@ -117,6 +122,11 @@ def _broken_limits(situation: Situation, span: Span, start: Start) -> Iterator[R
                 f"{named} has a cool-down of {rule.cooldown} minutes between uses of Start now. "
                 f"You can use it again from {say_moment(ceil_minute(again), zone)}.",
             )
+    asked = (span, situation.demand.seats)
+    for excess in excesses(
+        rule.quota, situation.own_use, asked, situation.now, situation.site_zone
+    ):
+        yield Refusal(Code.QUOTA, f"{named} {excess}")
     items = peak(((other, 1) for other in situation.rule_spans), _ahead(situation, span))
     if items >= rule.max_items:
         yield Refusal(
@@ -146,6 +156,12 @@ def _place(situation: Situation, span: Span, start: Start) -> Placement | Refusa
     if not demand.card_ids:
         return Refusal(
             Code.NO_CAPACITY, f"No card that this desktop can use offers {demand.profile}."
+        )
+    if not ledger.within_cap(demand.profile, demand.seats, span):
+        cap = ledger.caps[demand.profile]
+        return Refusal(
+            Code.NO_CAPACITY,
+            f"At most {cap} {demand.profile} seats may be in use at once, and they are booked.",
         )
     if first_fit(Ledger(ledger.cards, ledger.holds, {}), demand, span):
         return Refusal(

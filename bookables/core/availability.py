@@ -20,4 +20,13 @@ def free_seats(ledger: Ledger, demand: Demand, window: Span) -> list[Load]:
         short = ledger.short_of_memory(node_id, demand.memory_mib, window)
         steps = levels([*loads, *((span, -everything) for span in short)], window)
         offered += [(span, free) for span, free in steps if free >= demand.seats]
-    return list(levels(offered, window))
+    steps = levels(offered, window)
+    if (cap := ledger.caps.get(demand.profile)) is None:
+        return list(steps)
+    in_use = ledger.in_use(demand.profile)
+    capped = [
+        (part, max(0, min(free, cap - used)))
+        for span, free in steps
+        for part, used in levels(in_use, span)
+    ]
+    return list(levels(capped, window))

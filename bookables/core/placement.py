@@ -26,6 +26,8 @@ class Placement:
 
 def first_fit(ledger: Ledger, demand: Demand, span: Span) -> Placement | None:
     """All the seats on one node, or none. Cards that already carry the profile fill up first."""
+    if not ledger.within_cap(demand.profile, demand.seats, span):
+        return None
     room: dict[int, list[CardOffer]] = defaultdict(list)
     free = {
         card.id: ledger.free_seats(card, demand.profile, span)

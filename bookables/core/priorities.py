@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
+from bookables.core.quotas import NO_QUOTA, Quota
 from bookables.core.sharing import Person, Share, best_share
 from bookables.core.spans import MINUTE, floor_minute
 
@@ -24,6 +25,7 @@ class RuleTerms:
     max_items: int
     start_now: bool = False
     cooldown: int = 0
+    quota: Quota = NO_QUOTA
     shares: tuple[Share, ...] = ()
 
     def earliest_start(self, now: datetime) -> datetime:

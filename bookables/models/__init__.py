@@ -1,5 +1,7 @@
 """Tables and constraints. Importing this registers them all."""
 
-from bookables.models import bookings, desktops, hardware, people, records, rules, site, tasks
+import importlib
+import pkgutil
 
-__all__ = ["bookings", "desktops", "hardware", "people", "records", "rules", "site", "tasks"]
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")

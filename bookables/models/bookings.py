@@ -1,6 +1,4 @@
-from enum import StrEnum
-
-from sqlalchemy import CheckConstraint, ForeignKey, Index, String
+from sqlalchemy import CheckConstraint, ForeignKey, Index
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from bookables.core.lifecycle import HOLDING, BookingState, EndReason
@@ -8,6 +6,7 @@ from bookables.core.spans import Span
 from bookables.db import Base
 from bookables.models.columns import Id, Moment, text_enum
 from bookables.models.desktops import Desktop
+from bookables.models.devices import DeviceState, GpuDevice
 from bookables.models.hardware import Card, Node, Resource
 from bookables.models.people import User
 from bookables.models.rules import Rule
@@ -21,6 +20,8 @@ class Seat(Base):
     id: Mapped[Id]
     booking_id: Mapped[int] = mapped_column(ForeignKey("bookings.id"), index=True)
     card_id: Mapped[int] = mapped_column(ForeignKey("cards.id"), index=True)
+    # The first slot that it covers, on a card where sizes mix.
+    slot: Mapped[int | None]
 
     card: Mapped[Card] = relationship()
 
@@ -60,9 +61,7 @@ class Booking(Base):
     resource: Mapped[Resource] = relationship()
     rule: Mapped[Rule] = relationship()
     seats: Mapped[list[Seat]] = relationship(cascade="all, delete-orphan", order_by=Seat.card_id)
-    devices: Mapped[list["GpuDevice"]] = relationship(
-        back_populates="booking", order_by="GpuDevice.id"
-    )
+    devices: Mapped[list[GpuDevice]] = relationship(back_populates="booking", order_by=GpuDevice.id)
     session: Mapped["GpuSession | None"] = relationship(back_populates="booking")
 
     @property
@@ -78,44 +77,17 @@ class Booking(Base):
         return self.seats[0].card.node
 
     @property
-    def live_devices(self) -> list["GpuDevice"]:
+    def live_devices(self) -> list[GpuDevice]:
         return [device for device in self.devices if device.state is not DeviceState.REMOVED]
 
     @property
-    def kept_devices(self) -> list["GpuDevice"]:
+    def kept_devices(self) -> list[GpuDevice]:
         return [device for device in self.live_devices if device.state is not DeviceState.RELEASING]
 
     @property
     def is_open(self) -> bool:
         """Whether it holds seats and is not yet bound to end."""
         return self.state in HOLDING and self.end_reason is None
-
-
-class DeviceState(StrEnum):
-    # Recorded before the host is asked, so that a crash cannot leak a device.
-    CREATING = "creating"
-    READY = "ready"
-    # In a domain's definition, or about to be.
-    ATTACHED = "attached"
-    RELEASING = "releasing"
-    REMOVED = "removed"
-
-
-class GpuDevice(Base):
-    """A device that we made on a card. We remove no other."""
-
-    __tablename__ = "gpu_devices"
-    __table_args__ = (Index(None, "card_id", "state"),)
-
-    id: Mapped[Id]
-    uuid: Mapped[str] = mapped_column(String(36), unique=True)
-    card_id: Mapped[int] = mapped_column(ForeignKey("cards.id"))
-    booking_id: Mapped[int] = mapped_column(ForeignKey("bookings.id"), index=True)
-    profile: Mapped[str] = mapped_column(String(120))
-    state: Mapped[DeviceState] = mapped_column(text_enum(DeviceState))
-
-    card: Mapped[Card] = relationship()
-    booking: Mapped[Booking] = relationship(back_populates="devices")
 
 
 class GpuSession(Base):

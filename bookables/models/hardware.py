@@ -1,6 +1,7 @@
 from typing import TypedDict
 
-from sqlalchemy import JSON, ForeignKey, String, Text, UniqueConstraint
+from sqlalchemy import JSON, ColumnElement, ForeignKey, String, Text, UniqueConstraint, and_
+from sqlalchemy.ext.hybrid import hybrid_property
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from bookables.core.priorities import DEFAULT_FAMILY
@@ -59,6 +60,14 @@ class Card(Base):
     mechanism: Mapped[str] = mapped_column(String(32))
     simulated: Mapped[bool]
     present: Mapped[bool] = mapped_column(default=True)
+    # Taken out of service by an admin. Its row stays, for history's sake.
+    removed: Mapped[bool] = mapped_column(default=False)
+    planned_only: Mapped[bool] = mapped_column(default=False)
+    # The one mode that an admin allows it, or None for whichever is booked. Its time-sliced
+    # profiles mix, by their placements, only if this is "memory_slicing".
+    chosen_mode: Mapped[str | None] = mapped_column(String(32))
+    # Why nothing can be placed on it just now, in words for an admin.
+    obstacle: Mapped[str | None] = mapped_column(Text)
     # The profile of each device on it that someone else made.
     foreign_devices: Mapped[list[str]] = mapped_column(JSON, default=list)
 
@@ -66,6 +75,15 @@ class Card(Base):
     profiles: Mapped[list["CardProfile"]] = relationship(
         back_populates="card", cascade="all, delete-orphan", order_by="CardProfile.id"
     )
+
+    @hybrid_property
+    def usable(self) -> bool:
+        return self.present and not self.removed and self.obstacle is None
+
+    @usable.inplace.expression
+    @classmethod
+    def _usable(cls) -> ColumnElement[bool]:
+        return and_(cls.present, ~cls.removed, cls.obstacle.is_(None))
 
     @property
     def label(self) -> str:
@@ -83,6 +101,9 @@ class CardProfile(Base):
     seats: Mapped[int | None]
     vram_mib: Mapped[int | None]
     mode: Mapped[str] = mapped_column(String(32))
+    # Where sizes mix (MIG, memory slicing), a seat covers `size` slots from one of `starts`.
+    size: Mapped[int | None]
+    starts: Mapped[list[int]] = mapped_column(JSON, default=list)
     enabled: Mapped[bool] = mapped_column(default=False, index=True)
 
     card: Mapped[Card] = relationship(back_populates="profiles")
@@ -98,6 +119,8 @@ class Resource(Base):
     name: Mapped[str] = mapped_column(String(120))
     description: Mapped[str] = mapped_column(String(500), default="")
     family: Mapped[str] = mapped_column(String(80), default=DEFAULT_FAMILY)
+    # The most seats in use at once, as for the vGPU licences owned.
+    seat_cap: Mapped[int | None]
     share_list_id: Mapped[int] = mapped_column(ForeignKey("share_lists.id"))
 
     share_list: Mapped[ShareList] = relationship()

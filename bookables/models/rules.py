@@ -2,6 +2,7 @@ from sqlalchemy import CheckConstraint, ForeignKey, String
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from bookables.core.priorities import DEFAULT_FAMILY, RuleTerms
+from bookables.core.quotas import Quota
 from bookables.db import Base
 from bookables.models.columns import Id, Moment, live_unique
 from bookables.models.shares import ShareList
@@ -24,6 +25,11 @@ class Rule(Base):
     max_items: Mapped[int]
     start_now: Mapped[bool] = mapped_column(default=False)
     cooldown: Mapped[int] = mapped_column(default=0)
+    # Limits on each person. None is no limit.
+    max_upcoming: Mapped[int | None]
+    max_gpus: Mapped[int | None]
+    weekly_hours: Mapped[int | None]
+    days_ahead: Mapped[int | None]
     share_list_id: Mapped[int] = mapped_column(ForeignKey("share_lists.id"))
     deleted_at: Mapped[Moment | None]
 
@@ -41,5 +47,6 @@ class Rule(Base):
             max_items=self.max_items,
             start_now=self.start_now,
             cooldown=self.cooldown,
+            quota=Quota(self.max_upcoming, self.max_gpus, self.weekly_hours, self.days_ahead),
             shares=self.share_list.shares,
         )

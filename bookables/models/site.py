@@ -20,6 +20,7 @@ class Site(Base):
     allow_short_notice: Mapped[bool] = mapped_column(default=False)
     grace_seconds: Mapped[int] = mapped_column(default=120)
     protected_minutes: Mapped[int] = mapped_column(default=60)
+    changeover_minutes: Mapped[int] = mapped_column(default=5)
     host_reserve_mib: Mapped[int] = mapped_column(default=2048)
     is_demo: Mapped[bool] = mapped_column(default=False)
 

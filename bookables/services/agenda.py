@@ -10,8 +10,9 @@ from sqlalchemy import ColumnElement, select, update
 from bookables import broker, clock
 from bookables.core.lifecycle import HOLDING, Timeline, timeline
 from bookables.db import after_commit, db
-from bookables.models.bookings import Booking, DeviceState, GpuDevice
+from bookables.models.bookings import Booking
 from bookables.models.desktops import Desktop
+from bookables.models.devices import DeviceState, GpuDevice
 from bookables.models.hardware import Card, Node
 from bookables.models.tasks import Task, TaskKind, TaskState
 from bookables.services.site import get_site

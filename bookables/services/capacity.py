@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, func, select
 
 from bookables import clock
 from bookables.core.admission import Code, Refusal, Situation
-from bookables.core.ledger import CardOffer, Hold, Ledger, guest_memory_budget
+from bookables.core.ledger import CardOffer, Hold, Ledger, Pin, guest_memory_budget
 from bookables.core.lifecycle import BookingState
 from bookables.core.placement import Demand
 from bookables.core.priorities import RuleTerms
@@ -18,7 +18,8 @@ from bookables.errors import Refused
 from bookables.models.bookings import Booking, Seat
 from bookables.models.desktops import Desktop
 from bookables.models.hardware import Card, CardProfile, Node, Resource
-from bookables.services import access, rules
+from bookables.models.plans import Plan
+from bookables.services import access, allowances, rules
 from bookables.services.site import get_site, zone_of
 
 
@@ -27,14 +28,16 @@ def nodes_reaching(desktop: Desktop) -> Sequence[Node]:
 
 
 def load_ledger(nodes: Collection[Node], window: Span, without: Booking | None = None) -> Ledger:
-    offers, largest_vram = _offers([node.id for node in nodes])
+    offers, largest_vram = _offers([node.id for node in nodes], window)
     reserve = get_site().host_reserve_mib
     memory = {
         node.id: guest_memory_budget(node.memory_mib, reserve, largest_vram[node.id])
         for node in nodes
         if node.memory_mib is not None
     }
-    return Ledger(offers, _holds([node.id for node in nodes], window, without), memory)
+    capped = select(Resource.profile, Resource.seat_cap).where(Resource.seat_cap.is_not(None))
+    caps = {profile: cap for profile, cap in db.session.execute(capped) if cap is not None}
+    return Ledger(offers, _holds(window, without), memory, caps)
 
 
 def demand_of(desktop: Desktop, profile: str, ledger: Ledger) -> Demand:
@@ -82,6 +85,8 @@ def load_situation(desktop: Desktop, window: Span, changing: Booking | None = No
         demand=demand_of(desktop, desktop.resource.profile, ledger),
         desktop_spans=spans(Booking.desktop_id == desktop.id),
         rule_spans=spans(Booking.rule_id == rule.id),
+        own_use=allowances.use_of(desktop.owner_id, rule, window, without=changing),
+        site_zone=get_site().zone,
         last_start_now=db.session.scalar(started_now) if rule.cooldown else None,
         silent_card_ids=silent_cards(nodes, ledger),
         unread_nodes=any(node.read_at is None for node in nodes),
@@ -89,12 +94,12 @@ def load_situation(desktop: Desktop, window: Span, changing: Booking | None = No
     )
 
 
-def _offers(node_ids: list[int]) -> tuple[list[CardOffer], dict[int, int]]:
+def _offers(node_ids: list[int], window: Span) -> tuple[list[CardOffer], dict[int, int]]:
     query = (
         select(Card.id, Card.node_id, Card.vram_mib, Card.foreign_devices)
         .add_columns(CardProfile.profile, CardProfile.seats)
         .join(CardProfile)
-        .where(Card.node_id.in_(node_ids), Card.present, CardProfile.enabled, CardProfile.seats > 0)
+        .where(Card.node_id.in_(node_ids), Card.usable, CardProfile.enabled, CardProfile.seats > 0)
     )
     seats: dict[tuple[int, int], dict[str, int]] = defaultdict(dict)
     largest_vram: dict[int, int] = defaultdict(int)
@@ -103,10 +108,19 @@ def _offers(node_ids: list[int]) -> tuple[list[CardOffer], dict[int, int]]:
         left = count - len(foreign) if set(foreign) <= {profile} else 0
         seats[card_id, node_id][profile] = max(0, left)
         largest_vram[node_id] = max(largest_vram[node_id], vram_mib or 0)
-    return [CardOffer(*key, offered) for key, offered in sorted(seats.items())], largest_vram
+    pins = defaultdict(list)
+    within = select(Plan).where(Plan.ends_at > window.start, Plan.starts_at < window.end)
+    for plan in db.session.scalars(within):
+        pins[plan.card_id].append(Pin(plan.span, plan.profile))
+    planned_only = set(db.session.scalars(select(Card.id).where(Card.planned_only)))
+    offers = [
+        CardOffer(card_id, node_id, offered, tuple(pins[card_id]), card_id in planned_only)
+        for (card_id, node_id), offered in sorted(seats.items())
+    ]
+    return offers, largest_vram
 
 
-def _holds(node_ids: list[int], window: Span, without: Booking | None) -> list[Hold]:
+def _holds(window: Span, without: Booking | None) -> list[Hold]:
     now = clock.now()
     query = (
         select(Booking.id, Resource.profile, Booking.starts_at, Booking.ends_at, Booking.state)
@@ -117,12 +131,11 @@ def _holds(node_ids: list[int], window: Span, without: Booking | None) -> list[H
         .join(Card)
         .where(_holding(window, now, without))
     )
-    wanted, holds = set(node_ids), dict[int, Hold]()
+    holds: dict[int, Hold] = {}
     for key, profile, start, end, state, memory, node_id, card_id in db.session.execute(query):
-        if node_id in wanted:
-            cards = (*holds[key].card_ids, card_id) if key in holds else (card_id,)
-            span = _held_span(start, end, state, now)
-            holds[key] = Hold(key, profile, span, node_id, cards, memory)
+        cards = (*holds[key].card_ids, card_id) if key in holds else (card_id,)
+        span = _held_span(start, end, state, now)
+        holds[key] = Hold(key, profile, span, node_id, cards, memory)
     return list(holds.values())
 
 

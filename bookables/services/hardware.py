@@ -65,7 +65,7 @@ def offers() -> list[Offer]:
         select(CardProfile, Resource)
         .join(Resource, Resource.profile == CardProfile.profile)
         .join(Card)
-        .where(CardProfile.enabled, Card.present)
+        .where(CardProfile.enabled, Card.present, ~Card.removed)
         .options(joinedload(CardProfile.card), selectinload(Resource.share_list))
     )
     by_resource: dict[Resource, list[CardProfile]] = {}
@@ -100,7 +100,12 @@ def seats_by_node(resource: Resource) -> dict[Node, int]:
         .select_from(Node)
         .join(Card)
         .join(CardProfile)
-        .where(CardProfile.profile == resource.profile, CardProfile.enabled, Card.present)
+        .where(
+            CardProfile.profile == resource.profile,
+            CardProfile.enabled,
+            Card.present,
+            ~Card.removed,
+        )
         .group_by(Node.id)
         .order_by(Node.id)
     )

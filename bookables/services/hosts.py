@@ -9,8 +9,8 @@ from sqlalchemy import select
 from bookables import clock
 from bookables.db import db, stop_reading
 from bookables.errors import SetupError
-from bookables.models.bookings import GpuDevice
 from bookables.models.desktops import Desktop
+from bookables.models.devices import GpuDevice
 from bookables.models.hardware import Node
 from bookables.services.site import get_site
 from bookables.settings import current_settings

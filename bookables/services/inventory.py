@@ -6,8 +6,8 @@ from sqlalchemy import select
 
 from bookables import clock
 from bookables.db import db
-from bookables.models.bookings import GpuDevice
 from bookables.models.desktops import Desktop, Power
+from bookables.models.devices import GpuDevice
 from bookables.models.hardware import Card, CardProfile, ForeignDomain, Node
 from bookables.models.tasks import Task
 from bookables.services import agenda, hardware, records

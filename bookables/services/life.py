@@ -12,7 +12,8 @@ from bookables.core.placement import first_fit
 from bookables.core.spans import Span
 from bookables.core.wallclock import say_span
 from bookables.db import db
-from bookables.models.bookings import Booking, DeviceState, GpuSession, Seat
+from bookables.models.bookings import Booking, GpuSession, Seat
+from bookables.models.devices import DeviceState
 from bookables.models.hardware import Card
 from bookables.models.people import User
 from bookables.models.tasks import TaskKind

@@ -13,8 +13,9 @@ from bookables import clock
 from bookables.core.lifecycle import HOLDING, BookingState
 from bookables.core.priorities import RuleTerms, applicable_rule
 from bookables.db import db
-from bookables.models.bookings import Booking, DeviceState, GpuDevice, Seat
+from bookables.models.bookings import Booking, Seat
 from bookables.models.desktops import Desktop, Power
+from bookables.models.devices import DeviceState, GpuDevice
 from bookables.models.people import User
 from bookables.models.tasks import Task, TaskKind, TaskState
 from bookables.services import agenda, life, rules

@@ -13,6 +13,7 @@ from bookables.services import records
 RANGES = {
     "grace_seconds": (1, 3600),
     "protected_minutes": (0, 525_600),
+    "changeover_minutes": (0, 1440),
     "host_reserve_mib": (0, 1_048_576),
 }
 

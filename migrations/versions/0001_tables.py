@@ -60,6 +60,7 @@ def upgrade() -> None:
         sa.Column("allow_short_notice", sa.Boolean(), nullable=False),
         sa.Column("grace_seconds", sa.Integer(), nullable=False),
         sa.Column("protected_minutes", sa.Integer(), nullable=False),
+        sa.Column("changeover_minutes", sa.Integer(), nullable=False),
         sa.Column("host_reserve_mib", sa.Integer(), nullable=False),
         sa.Column("is_demo", sa.Boolean(), nullable=False),
         sa.CheckConstraint("id = 1", name=op.f("ck_site_one_row")),
@@ -88,6 +89,7 @@ def upgrade() -> None:
         sa.Column("name", sa.String(length=120), nullable=False),
         sa.Column("description", sa.String(length=500), nullable=False),
         sa.Column("family", sa.String(length=80), nullable=False),
+        sa.Column("seat_cap", sa.Integer(), nullable=True),
         sa.Column("share_list_id", sa.Integer(), nullable=False),
         sa.ForeignKeyConstraint(
             ["share_list_id"], ["share_lists.id"], name=op.f("fk_resources_share_list_id")
@@ -107,6 +109,10 @@ def upgrade() -> None:
         sa.Column("max_items", sa.Integer(), nullable=False),
         sa.Column("start_now", sa.Boolean(), nullable=False),
         sa.Column("cooldown", sa.Integer(), nullable=False),
+        sa.Column("max_upcoming", sa.Integer(), nullable=True),
+        sa.Column("max_gpus", sa.Integer(), nullable=True),
+        sa.Column("weekly_hours", sa.Integer(), nullable=True),
+        sa.Column("days_ahead", sa.Integer(), nullable=True),
         sa.Column("share_list_id", sa.Integer(), nullable=False),
         sa.Column("deleted_at", sa.DateTime(), nullable=True),
         sa.CheckConstraint(
@@ -167,6 +173,10 @@ def upgrade() -> None:
         sa.Column("mechanism", sa.String(length=32), nullable=False),
         sa.Column("simulated", sa.Boolean(), nullable=False),
         sa.Column("present", sa.Boolean(), nullable=False),
+        sa.Column("removed", sa.Boolean(), nullable=False),
+        sa.Column("planned_only", sa.Boolean(), nullable=False),
+        sa.Column("chosen_mode", sa.String(length=32), nullable=True),
+        sa.Column("obstacle", sa.Text(), nullable=True),
         sa.Column("foreign_devices", sa.JSON(), nullable=False),
         sa.ForeignKeyConstraint(["node_id"], ["nodes.id"], name=op.f("fk_cards_node_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_cards")),
@@ -265,6 +275,8 @@ def upgrade() -> None:
         sa.Column("seats", sa.Integer(), nullable=True),
         sa.Column("vram_mib", sa.Integer(), nullable=True),
         sa.Column("mode", sa.String(length=32), nullable=False),
+        sa.Column("size", sa.Integer(), nullable=True),
+        sa.Column("starts", sa.JSON(), nullable=False),
         sa.Column("enabled", sa.Boolean(), nullable=False),
         sa.ForeignKeyConstraint(["card_id"], ["cards.id"], name=op.f("fk_card_profiles_card_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_card_profiles")),
@@ -320,6 +332,22 @@ def upgrade() -> None:
         postgresql_where=sa.text("deleted_at IS NULL"),
     )
     op.create_table(
+        "plans",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("card_id", sa.Integer(), nullable=False),
+        sa.Column("profile", sa.String(length=120), nullable=True),
+        sa.Column("starts_at", sa.DateTime(), nullable=False),
+        sa.Column("ends_at", sa.DateTime(), nullable=False),
+        sa.Column("note", sa.String(length=200), nullable=False),
+        sa.Column("batch", sa.String(length=32), nullable=False),
+        sa.CheckConstraint("starts_at < ends_at", name=op.f("ck_plans_span")),
+        sa.ForeignKeyConstraint(["card_id"], ["cards.id"], name=op.f("fk_plans_card_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_plans")),
+    )
+    op.create_index(op.f("ix_plans_batch"), "plans", ["batch"])
+    op.create_index(op.f("ix_plans_card_id_ends_at"), "plans", ["card_id", "ends_at"])
+    op.create_index(op.f("ix_plans_ends_at"), "plans", ["ends_at"])
+    op.create_table(
         "bookings",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("desktop_id", sa.Integer(), nullable=False),
@@ -373,6 +401,7 @@ def upgrade() -> None:
         sa.Column("card_id", sa.Integer(), nullable=False),
         sa.Column("booking_id", sa.Integer(), nullable=False),
         sa.Column("profile", sa.String(length=120), nullable=False),
+        sa.Column("slot", sa.Integer(), nullable=True),
         sa.Column("state", sa.String(length=32), nullable=False),
         sa.ForeignKeyConstraint(
             ["booking_id"], ["bookings.id"], name=op.f("fk_gpu_devices_booking_id")
@@ -420,6 +449,7 @@ def upgrade() -> None:
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("booking_id", sa.Integer(), nullable=False),
         sa.Column("card_id", sa.Integer(), nullable=False),
+        sa.Column("slot", sa.Integer(), nullable=True),
         sa.ForeignKeyConstraint(["booking_id"], ["bookings.id"], name=op.f("fk_seats_booking_id")),
         sa.ForeignKeyConstraint(["card_id"], ["cards.id"], name=op.f("fk_seats_card_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_seats")),

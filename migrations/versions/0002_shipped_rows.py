@@ -18,6 +18,7 @@ def upgrade() -> None:
         allow_short_notice=False,
         grace_seconds=120,
         protected_minutes=60,
+        changeover_minutes=5,
         host_reserve_mib=2048,
         is_demo=False,
     )

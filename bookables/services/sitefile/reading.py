@@ -91,6 +91,7 @@ _SITE = _table(
         "allow_short_notice": _Flag(),
         "grace_seconds": _number(),
         "protected_minutes": _number(),
+        "changeover_minutes": _number(),
         "host_reserve_mib": _number(),
         "nodes": _tables(
             {

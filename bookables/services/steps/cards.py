@@ -9,7 +9,8 @@ from sqlalchemy.orm import joinedload
 from bookables import clock
 from bookables.core.lifecycle import HOLDING, BookingState
 from bookables.db import db, writing
-from bookables.models.bookings import Booking, DeviceState, GpuDevice
+from bookables.models.bookings import Booking
+from bookables.models.devices import DeviceState, GpuDevice
 from bookables.models.hardware import Card
 from bookables.models.tasks import Task, TaskKind
 from bookables.services import agenda, capacity, hosts, life

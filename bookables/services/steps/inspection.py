@@ -5,8 +5,8 @@ from sqlalchemy import Select, select
 from bookables import clock
 from bookables.core.lifecycle import BookingState
 from bookables.db import db, writing
-from bookables.models.bookings import DeviceState, GpuDevice
 from bookables.models.desktops import Desktop, Power
+from bookables.models.devices import DeviceState, GpuDevice
 from bookables.models.hardware import Card, Node
 from bookables.models.tasks import Task, TaskKind
 from bookables.services import agenda, inventory, life, records

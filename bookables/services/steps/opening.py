@@ -3,8 +3,9 @@
 from bookables import clock
 from bookables.core.lifecycle import BookingState, grace
 from bookables.db import writing
-from bookables.models.bookings import Booking, DeviceState
+from bookables.models.bookings import Booking
 from bookables.models.desktops import Power
+from bookables.models.devices import DeviceState
 from bookables.models.tasks import TaskKind
 from bookables.services import access, agenda, desktops, hosts, life, records
 from bookables.services.site import get_site

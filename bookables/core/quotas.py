@@ -1,0 +1,69 @@
+"""A rule's optional limits on each person."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, time, timedelta, tzinfo
+
+from bookables.core.spans import Load, Span, peak
+from bookables.core.wallclock import say_minutes, say_moment
+
+WEEK = timedelta(days=7)
+
+
+@dataclass(frozen=True, slots=True)
+class Quota:
+    """None is no limit."""
+
+    max_upcoming: int | None = None
+    max_gpus: int | None = None
+    weekly_hours: int | None = None
+    days_ahead: int | None = None
+
+
+NO_QUOTA = Quota()
+
+
+def week_of(moment: datetime, zone: tzinfo) -> Span:
+    """From Monday's midnight to the next, by the wall clock."""
+    day = moment.astimezone(zone).date()
+    monday = datetime.combine(day - timedelta(days=day.weekday()), time(), zone)
+    return Span(monday.astimezone(UTC), (monday + WEEK).astimezone(UTC))
+
+
+def gpu_minutes(use: Sequence[Load], window: Span) -> float:
+    return sum(span.clipped(window).minutes * gpus for span, gpus in use if span.overlaps(window))
+
+
+def upcoming(use: Sequence[Load], now: datetime) -> int:
+    return sum(span.start > now for span, _ in use)
+
+
+def excesses(
+    quota: Quota, use: Sequence[Load], asked: Load, now: datetime, zone: tzinfo
+) -> Iterator[str]:
+    """How `asked` would break the quota. `use` is the person's other bookings, with their GPUs."""
+    span, gpus = asked
+    if quota.days_ahead is not None:
+        latest = now + timedelta(days=quota.days_ahead)
+        if span.start > latest:
+            yield (
+                f"lets you book {quota.days_ahead} days ahead, "
+                f"so the latest start is {say_moment(latest, zone)}."
+            )
+    limit = quota.max_upcoming
+    if limit is not None and span.start > now and upcoming(use, now) >= limit:
+        yield f"limits your upcoming bookings to {limit}, and you have {upcoming(use, now)}."
+    ahead = Span(now, span.end) if span.holds(now) else span
+    if quota.max_gpus is not None and peak(use, ahead) + gpus > quota.max_gpus:
+        yield f"limits the GPUs that you hold at once to {quota.max_gpus}."
+    if quota.weekly_hours is not None:
+        week = week_of(span.start, zone)
+        while week.start < span.end:
+            left = quota.weekly_hours * 60 - gpu_minutes(use, week)
+            if gpu_minutes([asked], week) > left:
+                monday, rest = week.start.astimezone(zone), say_minutes(max(0, left) // 1)
+                yield (
+                    f"allows {quota.weekly_hours} GPU hours a week, and you have "
+                    f"{rest} left in the week of {monday.day} {monday:%B}."
+                )
+            week = week_of(week.end, zone)

@@ -1,0 +1,34 @@
+"""How much of their limits people have used."""
+
+from sqlalchemy import func, select
+
+from bookables import clock
+from bookables.core.lifecycle import HOLDING, BookingState
+from bookables.core.priorities import RuleTerms
+from bookables.core.quotas import NO_QUOTA, WEEK
+from bookables.core.spans import Load, Span
+from bookables.db import db
+from bookables.models.bookings import Booking, Seat
+from bookables.models.rules import Rule
+
+
+def use_of(
+    owner_id: int, rule: RuleTerms, window: Span, without: Booking | None = None
+) -> tuple[Load, ...]:
+    """The person's bookings, with their GPUs, from the window's first week on.
+
+    All rules of the family count, so that being given another rule does not wipe the slate.
+    """
+    if rule.quota == NO_QUOTA:
+        return ()
+    since = min(window.start, clock.now()) - 2 * WEEK
+    query = (
+        select(Booking.starts_at, Booking.ends_at, func.count(Seat.id))
+        .join(Seat)
+        .join(Rule)
+        .where(Booking.owner_id == owner_id, Booking.ends_at > since, Rule.family == rule.family)
+        .where(Booking.state.in_((*HOLDING, BookingState.FINISHED)))
+        .where(Booking.id != (without.id if without else 0))
+        .group_by(Booking.id)
+    )
+    return tuple((Span(start, end), gpus) for start, end, gpus in db.session.execute(query))
