@@ -1,9 +1,11 @@
-"""The card models that can be simulated, with their equal-size vGPU profiles."""
+"""The card models that can be simulated, with their profiles and legal placements."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from hypervisor.model import ProfileOffer
+from hypervisor.model import Mode, ProfileOffer, whole_card
+
+Starts = Mapping[int, Sequence[int]]
 
 
 @dataclass(frozen=True)
@@ -12,33 +14,73 @@ class CardModel:
     profiles: tuple[ProfileOffer, ...]
 
 
-def _model(board: str, seats_by_gib: Mapping[int, int]) -> CardModel:
+def _sliced(board: str, seats_by_gib: Mapping[int, int], starts: Starts) -> CardModel:
+    """`starts` is empty for a card whose sizes cannot mix."""
     sizes_by_series = {
         "Q": list(seats_by_gib),
         "B": [gib for gib in seats_by_gib if gib <= 2],
         "C": [gib for gib in seats_by_gib if gib >= 4],
     }
-    return CardModel(
-        vram_mib=max(seats_by_gib) * 1024,
-        profiles=tuple(
-            ProfileOffer(f"{board}-{gib}{series}", seats_by_gib[gib], gib * 1024)
-            for series, sizes in sizes_by_series.items()
-            for gib in sizes
-        ),
+    vram_mib = max(seats_by_gib) * 1024
+    offers = [
+        ProfileOffer(
+            f"{board}-{gib}{series}",
+            seats_by_gib[gib],
+            gib * 1024,
+            size=gib if starts else None,
+            starts=tuple(starts.get(gib, ())),
+        )
+        for series, sizes in sizes_by_series.items()
+        for gib in sizes
+    ]
+    return CardModel(vram_mib, (*offers, whole_card(board, vram_mib)))
+
+
+def _mixed_starts(total: int, ones: Sequence[int]) -> Starts:
+    halves = range(0, total, 24)
+    return {
+        **{gib: range(0, total, gib) for gib in (3, 6, 12, 24, 48) if gib <= total},
+        1: ones,
+        2: [slot for slot in range(total) if slot % 6 in (0, 4)],
+        4: [half + slot for half in halves for slot in (0, 8, 12, 20)],
+        8: [half + slot for half in halves for slot in (0, 16)],
+        16: (0, 32),
+    }
+
+
+def _a100() -> CardModel:
+    # Compute slices, GiB, slots covered, and where it may start.
+    instances = (
+        (1, 5, 1, range(7)),
+        (1, 10, 2, (0, 2, 4, 6)),
+        (2, 10, 2, (0, 2, 4)),
+        (3, 20, 4, (0, 4)),
+        (4, 20, 4, (0,)),
+        (7, 40, 8, (0,)),
     )
+    backed = [
+        ProfileOffer(f"A100-{slices}-{gib}C", len(at), gib * 1024, Mode.MIG, size, tuple(at))
+        for slices, gib, size, at in instances
+    ]
+    sliced = [ProfileOffer(f"A100-{gib}C", 40 // gib, gib * 1024) for gib in (4, 5, 8, 10, 20, 40)]
+    return CardModel(40960, (*backed, *sliced, whole_card("A100-PCIE-40GB", 40960)))
 
 
 _SEATS_16_GIB = {1: 16, 2: 8, 4: 4, 8: 2, 16: 1}
 _SEATS_24_GIB = {1: 24, 2: 12, 3: 8, 4: 6, 6: 4, 8: 3, 12: 2, 24: 1}
 # The driver stops at 32 vGPUs a card, whatever memory is left.
 _SEATS_48_GIB = {1: 32, 2: 24, 3: 16, 4: 12, 6: 8, 8: 6, 12: 4, 16: 3, 24: 2, 48: 1}
+_STARTS_24_GIB = _mixed_starts(24, [slot for slot in range(24) if slot % 3 != 1])
+_STARTS_A40 = _mixed_starts(48, [s for s in range(48) if s % 3 != 1 and s not in (8, 32)])
+_STARTS_L40S = _mixed_starts(48, [slot for slot in range(48) if slot % 6 in (0, 5)])
 
 CARD_MODELS: Mapping[str, CardModel] = {
-    "NVIDIA A40": _model("A40", _SEATS_48_GIB),
-    "NVIDIA L40S": _model("L40S", _SEATS_48_GIB),
-    "NVIDIA A10": _model("A10", _SEATS_24_GIB),
-    "NVIDIA L4": _model("L4", _SEATS_24_GIB),
+    "NVIDIA A40": _sliced("A40", _SEATS_48_GIB, _STARTS_A40),
+    "NVIDIA L40S": _sliced("L40S", _SEATS_48_GIB, _STARTS_L40S),
+    "NVIDIA A10": _sliced("A10", _SEATS_24_GIB, _STARTS_24_GIB),
+    "NVIDIA L4": _sliced("L4", _SEATS_24_GIB, _STARTS_24_GIB),
     # One of the four GPUs on an A16 board.
-    "NVIDIA A16": _model("A16", _SEATS_16_GIB),
-    "Tesla T4": _model("T4", _SEATS_16_GIB),
+    "NVIDIA A16": _sliced("A16", _SEATS_16_GIB, {g: range(0, 16, g) for g in _SEATS_16_GIB}),
+    "Tesla T4": _sliced("T4", _SEATS_16_GIB, {}),
+    "NVIDIA A100-PCIE-40GB": _a100(),
 }

@@ -1,5 +1,6 @@
 """The values that cross the boundary of this package."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
@@ -52,6 +53,15 @@ class ProfileOffer:
     seats: int | None
     vram_mib: int | None
     mode: Mode = Mode.TIME_SLICING
+    # Where sizes can mix, a seat covers `size` slots from one of `starts`.
+    size: int | None = None
+    starts: tuple[int, ...] = ()
+
+
+def whole_card(model: str, vram_mib: int | None) -> ProfileOffer:
+    """The profile that passes a card of this model through."""
+    board = re.sub(r"^(NVIDIA|Tesla|PCI device) ", "", model).replace(" ", "-")
+    return ProfileOffer(f"{board}-whole", 1, vram_mib, Mode.EXCLUSIVE)
 
 
 @dataclass(frozen=True)
@@ -61,6 +71,8 @@ class Device:
     id: str
     card_uid: str
     profile: str
+    # Its first slot, where sizes mix. On a time-sliced profile it asks for mixed-size mode.
+    slot: int | None = None
 
 
 @dataclass(frozen=True)

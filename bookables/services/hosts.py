@@ -11,13 +11,23 @@ from bookables.db import db, stop_reading
 from bookables.errors import SetupError
 from bookables.models.desktops import Desktop
 from bookables.models.devices import GpuDevice
-from bookables.models.hardware import Node
+from bookables.models.hardware import Card, Node
 from bookables.services.site import get_site
 from bookables.settings import current_settings
 from hypervisor import local, tiny_guest
 from hypervisor.connect import open_host
 from hypervisor.errors import HostError
-from hypervisor.model import LOCAL_URI, BaseImage, DesktopSpec, Device, HostConfig, Inventory
+from hypervisor.model import (
+    LOCAL_URI,
+    BaseImage,
+    CardInfo,
+    DesktopSpec,
+    Device,
+    HostConfig,
+    Inventory,
+    Mode,
+    ProfileOffer,
+)
 
 DOMAIN_PREFIX = "bookables-"
 DEFAULT_SIMULATED_MEMORY_MIB = 512 * 1024
@@ -52,7 +62,25 @@ def spec_of(desktop: Desktop) -> DesktopSpec:
 
 
 def device_of(device: GpuDevice) -> Device:
-    return Device(device.uuid, device.card.uid, device.profile)
+    return Device(device.uuid, device.card.uid, device.profile, device.slot)
+
+
+def card_of(card: Card) -> CardInfo:
+    """As it was last reported, without its devices."""
+    offers = tuple(
+        ProfileOffer(p.profile, p.seats, p.vram_mib, Mode(p.mode), p.size, tuple(p.starts))
+        for p in card.profiles
+    )
+    return CardInfo(
+        card.uid,
+        card.address,
+        card.model,
+        card.vram_mib,
+        card.mechanism,
+        card.simulated,
+        offers,
+        (),
+    )
 
 
 def probe(config: HostConfig) -> Inventory | HostError:

@@ -76,6 +76,7 @@ def _record_profiles(card: Card, info: CardInfo) -> None:
             card.profiles.append(row)
             new.append(row)
         row.vram_mib, row.mode = offer.vram_mib, offer.mode
+        row.size, row.starts = offer.size, list(offer.starts)
         if offer.seats is not None:
             row.seats = offer.seats
     # A busy card may list only the profile that it carries.

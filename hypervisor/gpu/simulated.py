@@ -6,8 +6,9 @@ from dataclasses import replace
 from uuid import NAMESPACE_OID, uuid5
 from xml.etree.ElementTree import Element, SubElement
 
+from hypervisor import seating
 from hypervisor.catalog import CARD_MODELS
-from hypervisor.errors import CardFull, DeviceInUse, HostError
+from hypervisor.errors import DeviceInUse, HostError
 from hypervisor.model import CardInfo, Device, HostConfig
 from hypervisor.simulated.store import Fault, Store
 
@@ -53,22 +54,16 @@ class SimulatedCards:
 
     def create(self, device: Device) -> None:
         card = self._cards[device.card_uid]
-        seats = next((p.seats for p in card.profiles if p.name == device.profile), None)
-        if seats is None:
-            raise HostError(f"The {card.model} at {card.address} has no profile {device.profile}.")
+        seating.offer_for(card, device.profile)
         with self._store.as_host() as state:
             if existing := state.device(device.id):
-                if existing != device:
+                if (existing.card_uid, existing.profile) != (device.card_uid, device.profile):
                     raise HostError(f"Device {device.id} exists with another card or profile.")
                 return
             if state.use_fault(Fault.FAIL_CREATE, card.uid):
                 raise HostError(f"The card at {card.address} failed to create a vGPU (simulated).")
-            present = state.devices_on(card.uid)
-            if present and present[0].profile != device.profile:
-                raise CardFull(f"The card at {card.address} is carrying {present[0].profile}.")
-            if len(present) >= seats:
-                raise CardFull(f"The card at {card.address} has no {device.profile} seat left.")
-            state.add_device(self._node, device)
+            slot = seating.place(card, device, state.devices_on(card.uid))
+            state.add_device(self._node, replace(device, slot=slot))
 
     def remove(self, device: Device) -> None:
         with self._store.as_host() as state:

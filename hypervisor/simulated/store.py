@@ -13,7 +13,7 @@ from hypervisor.model import Device, DomainInfo, DomainState, HostConfig
 
 _SCHEMA = """
 BEGIN;
-CREATE TABLE devices (id TEXT PRIMARY KEY, card_uid TEXT, profile TEXT, node TEXT);
+CREATE TABLE devices (id TEXT PRIMARY KEY, card_uid TEXT, profile TEXT, slot INTEGER, node TEXT);
 CREATE INDEX devices_by_card ON devices (card_uid);
 CREATE TABLE domains (uuid TEXT PRIMARY KEY, name TEXT UNIQUE, record TEXT);
 CREATE TABLE starts (uuid TEXT);
@@ -66,7 +66,7 @@ class State:
         self._db = db
 
     def device(self, device_id: str) -> Device | None:
-        query = "SELECT id, card_uid, profile FROM devices WHERE id = ?"
+        query = "SELECT id, card_uid, profile, slot FROM devices WHERE id = ?"
         row = self._db.execute(query, (device_id,)).fetchone()
         return Device(*row) if row else None
 
@@ -75,12 +75,12 @@ class State:
             raise HostError(f"Mediated device {device_id} was not found.")
 
     def devices_on(self, card_uid: str) -> tuple[Device, ...]:
-        query = "SELECT id, card_uid, profile FROM devices WHERE card_uid = ? ORDER BY rowid"
+        query = "SELECT id, card_uid, profile, slot FROM devices WHERE card_uid = ? ORDER BY rowid"
         return tuple(Device(*row) for row in self._db.execute(query, (card_uid,)))
 
     def add_device(self, node: str, device: Device) -> None:
-        row = (device.id, device.card_uid, device.profile, node)
-        self._db.execute("INSERT INTO devices VALUES (?, ?, ?, ?)", row)
+        row = (device.id, device.card_uid, device.profile, device.slot, node)
+        self._db.execute("INSERT INTO devices VALUES (?, ?, ?, ?, ?)", row)
 
     def remove_device(self, device_id: str) -> None:
         self._db.execute("DELETE FROM devices WHERE id = ?", (device_id,))

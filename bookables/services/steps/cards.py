@@ -1,6 +1,7 @@
 """Creating and removing devices. These steps run one at a time on each card."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from uuid import uuid4
 
 from sqlalchemy import select
@@ -15,6 +16,9 @@ from bookables.models.hardware import Card
 from bookables.models.tasks import Task, TaskKind
 from bookables.services import agenda, capacity, hosts, life
 from bookables.services.steps.context import Done, Skip, Step, Verdict, Wait, wait
+from hypervisor import seating
+from hypervisor.errors import HostError
+from hypervisor.model import Device, Mode
 
 WAITING_FOR_SEAT = "Waiting for the previous session to release the GPU."
 _LIVE = [state for state in DeviceState if state is not DeviceState.REMOVED]
@@ -67,26 +71,34 @@ def release(step: Step) -> Verdict:
 
 def _reserve(booking: Booking, card: Card) -> Wait | None:
     """Records the booking's devices on the card, or says what is in the way."""
-    profile, needed = booking.resource.profile, booking.card_ids.count(card.id)
-    own = [device for device in booking.kept_devices if device.card_id == card.id]
+    profile = booking.resource.profile
+    slots = [seat.slot for seat in booking.seats if seat.card_id == card.id]
+    missing, own = list(slots), []
+    for device in [d for d in booking.kept_devices if d.card_id == card.id]:
+        if device.slot in missing:
+            missing.remove(device.slot)
+            own.append(device)
+        elif _is_idle(device):
+            # Its seat has moved within the card.
+            agenda.retire(booking, [device])
     others = [device for device in _devices_on(card) if device not in own]
-    blocked = not _has_room(card, profile, needed, others)
+    blocked = not _has_room(card, profile, slots, others)
     if blocked:
         # Devices made ahead of time for later bookings give way.
         idle = [d for d in others if _is_idle(d) and d.booking.starts_at > booking.starts_at]
         idle.sort(key=lambda device: device.booking.starts_at)
-        if not _has_room(card, profile, needed, [d for d in others if d not in idle]):
+        if not _has_room(card, profile, slots, [d for d in others if d not in idle]):
             if clock.now() >= booking.starts_at and booking.state is BookingState.CONFIRMED:
                 life.relocate(booking, avoiding=_full_cards(booking))
             return wait(2, WAITING_FOR_SEAT)
-        while not _has_room(card, profile, needed, others):
+        while not _has_room(card, profile, slots, others):
             others.remove(evicted := idle.pop())
             agenda.retire(evicted.booking, [evicted])
             agenda.plan_opening(evicted.booking)
-    for _ in range(needed - len(own)):
-        booking.devices.append(
-            GpuDevice(uuid=str(uuid4()), card=card, profile=profile, state=DeviceState.CREATING)
-        )
+    for slot in missing:
+        device = GpuDevice(uuid=str(uuid4()), card=card, profile=profile, slot=slot)
+        device.state = DeviceState.CREATING
+        booking.devices.append(device)
     db.session.flush()
     return wait(1, WAITING_FOR_SEAT) if blocked else None
 
@@ -101,14 +113,31 @@ def _devices_on(card: Card) -> Sequence[GpuDevice]:
     return db.session.scalars(query.options(joinedload(GpuDevice.booking))).all()
 
 
-def _has_room(card: Card, profile: str, needed: int, others: Sequence[GpuDevice]) -> bool:
+def _has_room(
+    card: Card, profile: str, slots: Sequence[int | None], others: Sequence[GpuDevice]
+) -> bool:
     if not others:
         return True
-    seats = next((row.seats or 0 for row in card.profiles if row.profile == profile), 0)
-    return all(d.profile == profile for d in others) and len(others) + needed <= seats
+    info = hosts.card_of(card)
+    present = [hosts.device_of(device) for device in others]
+    try:
+        for slot in slots:
+            wanted = Device("", card.uid, profile, slot)
+            present.append(replace(wanted, slot=seating.place(info, wanted, present)))
+    except HostError:
+        return False
+    return True
 
 
 def _full_cards(booking: Booking) -> set[int]:
-    cards = [card for node in capacity.nodes_reaching(booking.desktop) for card in node.cards]
-    profile, needed = booking.resource.profile, len(booking.seats)
-    return {card.id for card in cards if not _has_room(card, profile, needed, _devices_on(card))}
+    """The cards on which a seat of the booking could not be made just now."""
+    profile, full = booking.resource.profile, set(booking.card_ids)
+    for node in capacity.nodes_reaching(booking.desktop):
+        for card in node.cards:
+            row = next((row for row in card.profiles if row.profile == profile), None)
+            mixes = row and card.chosen_mode == Mode.MEMORY_SLICING
+            slots: Sequence[int | None] = row.starts if row and mixes else ()
+            others = _devices_on(card)
+            if not any(_has_room(card, profile, [slot], others) for slot in slots or [None]):
+                full.add(card.id)
+    return full
