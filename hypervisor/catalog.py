@@ -29,6 +29,7 @@ def _sliced(board: str, seats_by_gib: Mapping[int, int], starts: Starts) -> Card
             gib * 1024,
             size=gib if starts else None,
             starts=tuple(starts.get(gib, ())),
+            per_desktop=1 if series == "B" else 16,
         )
         for series, sizes in sizes_by_series.items()
         for gib in sizes
@@ -59,7 +60,7 @@ def _a100() -> CardModel:
         (7, 40, 8, (0,)),
     )
     backed = [
-        ProfileOffer(f"A100-{slices}-{gib}C", len(at), gib * 1024, Mode.MIG, size, tuple(at))
+        ProfileOffer(f"A100-{slices}-{gib}C", len(at), gib * 1024, Mode.MIG, size, tuple(at), 1)
         for slices, gib, size, at in instances
     ]
     sliced = [ProfileOffer(f"A100-{gib}C", 40 // gib, gib * 1024) for gib in (4, 5, 8, 10, 20, 40)]

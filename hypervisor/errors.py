@@ -13,6 +13,10 @@ class OutcomeUnknown(HostError):
     """A call was sent and not answered. It may still take effect."""
 
 
+class HelperMissing(HostError):
+    """The host answered, and has no helper."""
+
+
 class CardFull(HostError):
     """The card has no room for this profile now."""
 

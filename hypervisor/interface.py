@@ -4,6 +4,7 @@ import socket
 from collections.abc import Sequence
 from typing import Protocol
 
+from hypervisor.helper.wire import CardHealth, Finding
 from hypervisor.model import DesktopSpec, Device, DomainInfo, Inventory
 
 
@@ -17,8 +18,17 @@ class Host(Protocol):
 
     def inventory(self) -> Inventory: ...
 
+    def health(self) -> Sequence[CardHealth]:
+        """Load and health of the cards that report any, which takes a helper."""
+
+    def check(self) -> Sequence[Finding]:
+        """What is right and wrong with the host. Changes nothing."""
+
     def create_device(self, device: Device) -> None:
-        """Raises `CardFull` when the card has no room for the profile."""
+        """Switches an empty card's mode if need be.
+
+        Raises `CardFull` when the card has no room for the profile.
+        """
 
     def remove_device(self, device: Device) -> None:
         """Returns only once the host no longer lists it. Raises `DeviceInUse`."""

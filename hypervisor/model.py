@@ -1,8 +1,8 @@
 """The values that cross the boundary of this package."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
@@ -56,6 +56,8 @@ class ProfileOffer:
     # Where sizes can mix, a seat covers `size` slots from one of `starts`.
     size: int | None = None
     starts: tuple[int, ...] = ()
+    # The most that one desktop can have, if the host tells.
+    per_desktop: int | None = None
 
 
 def whole_card(model: str, vram_mib: int | None) -> ProfileOffer:
@@ -73,6 +75,8 @@ class Device:
     profile: str
     # Its first slot, where sizes mix. On a time-sliced profile it asks for mixed-size mode.
     slot: int | None = None
+    # The time-slicing policy to set if it is the card's first device. None leaves the host's.
+    scheduler: str | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -87,6 +91,15 @@ class CardInfo:
     profiles: tuple[ProfileOffer, ...]
     # Every device on the card, whoever made it.
     devices: tuple[Device, ...]
+    # The mode that it is in, if the host tells.
+    mode: Mode | None = None
+    # Why it could not be read. Then only its identity can be trusted.
+    problem: str | None = None
+    # The uid that it had while its UUID was not known.
+    slot_uid: str | None = None
+    # By device id: the running domain that holds it, and the seconds since this site made it.
+    holders: Mapping[str, str] = field(default_factory=dict)
+    ages: Mapping[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -94,6 +107,9 @@ class Inventory:
     memory_mib: int
     cards: tuple[CardInfo, ...]
     domains: tuple[DomainInfo, ...]
+    # Why no card could be read, though libvirt answers. Then `cards` says nothing.
+    problem: str | None = None
+    has_helper: bool = False
 
 
 @dataclass(frozen=True)
@@ -134,3 +150,9 @@ class HostConfig:
     simulated_cards: tuple[str, ...] = ()
     # Reported in place of the machine's memory, on a host with simulated cards.
     simulated_memory_mib: int | None = None
+    # "none", an ssh:// address or a program. None reaches the helper as libvirt is reached.
+    helper: str | None = None
+    # Whether a missing helper is a fault. If not, libvirt alone serves plain mediated devices.
+    needs_helper: bool = False
+    # Whether a vGPU that can draw the console does.
+    gpu_display: bool = True

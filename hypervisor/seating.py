@@ -43,3 +43,17 @@ def place(card: CardInfo, device: Device, present: Sequence[Device]) -> int | No
         if taken.isdisjoint(range(start, start + (offer.size or 1))):
             return start
     raise CardFull(f"The card at {card.address} has no free place for a {offer.name}.")
+
+
+def check_together(cards: Sequence[CardInfo], devices: Sequence[Device]) -> None:
+    """Raises if one domain cannot have all of these."""
+    by_uid = {card.uid: card for card in cards}
+    for device in devices:
+        if device.card_uid not in by_uid:
+            raise HostError(f"The host has no card {device.card_uid}.")
+    offers = [offer_for(by_uid[device.card_uid], device.profile) for device in devices]
+    if len({offer.mode is Mode.EXCLUSIVE for offer in offers}) > 1:
+        raise HostError("A desktop cannot have both a vGPU and a whole card.")
+    for offer in offers:
+        if offer.per_desktop and len(offers) > offer.per_desktop:
+            raise HostError(f"The driver allows a desktop only {offer.per_desktop} {offer.name}.")

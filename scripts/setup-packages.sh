@@ -61,6 +61,7 @@ want_to_test() {
     # The VFIO lab can be built only on Debian.
     [[ $distribution == debian ]] || return 0
     want mmdebstrap mmdebstrap
+    want openssh-client ssh
     want e2fsprogs mke2fs
     want make make
     want gcc gcc

@@ -14,6 +14,8 @@ COMMANDS = {
     "admin": "accounts",
     "apply": "site",
     "demo": "serving",
+    "doctor": "doctor",
+    "helper": "doctor",
     "password": "accounts",
     "scheduler": "serving",
     "serve": "serving",

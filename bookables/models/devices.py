@@ -1,7 +1,7 @@
 from enum import StrEnum
 from typing import TYPE_CHECKING
 
-from sqlalchemy import ForeignKey, Index, String
+from sqlalchemy import ForeignKey, Index, String, Text
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from bookables.db import Base
@@ -36,6 +36,8 @@ class GpuDevice(Base):
     # Its seat's first slot, on a card where sizes mix.
     slot: Mapped[int | None]
     state: Mapped[DeviceState] = mapped_column(text_enum(DeviceState))
+    # Why the host would not remove it. Its booking is rid of it, and its card is out of service.
+    quarantine: Mapped[str | None] = mapped_column(Text)
 
     card: Mapped[Card] = relationship()
     booking: Mapped["Booking"] = relationship(back_populates="devices")

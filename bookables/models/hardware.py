@@ -1,4 +1,4 @@
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from sqlalchemy import JSON, ColumnElement, ForeignKey, String, Text, UniqueConstraint, and_
 from sqlalchemy.ext.hybrid import hybrid_property
@@ -14,6 +14,13 @@ class SimulatedCard(TypedDict):
     model: str
     # Enabled when the card is first seen.
     profiles: list[str]
+
+
+class CardChoice(TypedDict):
+    # A UUID, a PCI address or a model.
+    card: str
+    mode: NotRequired[str]
+    scheduler: NotRequired[str]
 
 
 class Fleet(Base):
@@ -35,7 +42,14 @@ class Node(Base):
     simulated_memory_mib: Mapped[int | None]
     # Enabled on any card of this node when it is first seen to offer them.
     wanted_profiles: Mapped[list[str]] = mapped_column(JSON, default=list)
+    card_choices: Mapped[list[CardChoice]] = mapped_column(JSON, default=list)
+    # How its helper is reached. None is as libvirt is.
+    helper: Mapped[str | None] = mapped_column(String(500))
+    gpu_display: Mapped[bool] = mapped_column(default=True)
     # The rest is as the host last reported it.
+    has_helper: Mapped[bool] = mapped_column(default=False)
+    # Why its cards cannot be read, though libvirt answers.
+    cards_error: Mapped[str | None] = mapped_column(Text)
     memory_mib: Mapped[int | None]
     read_at: Mapped[Moment | None]
     # Why the host does not answer; None while it does.
@@ -66,10 +80,21 @@ class Card(Base):
     # The one mode that an admin allows it, or None for whichever is booked. Its time-sliced
     # profiles mix, by their placements, only if this is "memory_slicing".
     chosen_mode: Mapped[str | None] = mapped_column(String(32))
+    # The time-slicing policy that an admin chose, or None for the host's.
+    scheduler: Mapped[str | None] = mapped_column(String(32))
+    # The mode that it is in, if its host tells.
+    current_mode: Mapped[str | None] = mapped_column(String(32))
+    missing_since: Mapped[Moment | None]
+    # What its host said that could not be understood.
+    unreadable: Mapped[str | None] = mapped_column(Text)
+    # The end of the last booking that other people's devices keep off it.
+    blocked_until: Mapped[Moment | None]
     # Why nothing can be placed on it just now, in words for an admin.
     obstacle: Mapped[str | None] = mapped_column(Text)
     # The profile of each device on it that someone else made.
     foreign_devices: Mapped[list[str]] = mapped_column(JSON, default=list)
+    # The running domains that hold those.
+    foreign_holders: Mapped[list[str]] = mapped_column(JSON, default=list)
 
     node: Mapped[Node] = relationship(back_populates="cards")
     profiles: Mapped[list["CardProfile"]] = relationship(
@@ -104,6 +129,8 @@ class CardProfile(Base):
     # Where sizes mix (MIG, memory slicing), a seat covers `size` slots from one of `starts`.
     size: Mapped[int | None]
     starts: Mapped[list[int]] = mapped_column(JSON, default=list)
+    # The most that one desktop can have, if the host tells.
+    per_desktop: Mapped[int | None]
     enabled: Mapped[bool] = mapped_column(default=False, index=True)
 
     card: Mapped[Card] = relationship(back_populates="profiles")

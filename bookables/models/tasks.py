@@ -18,6 +18,7 @@ class TaskKind(StrEnum):
     STOP = "stop"
     DETACH = "detach"
     RELEASE = "release"
+    SWEEP = "sweep"
     DELETE_DESKTOP = "delete_desktop"
     CREATE_DESKTOP = "create_desktop"
     RESIZE_DESKTOP = "resize_desktop"

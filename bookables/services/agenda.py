@@ -93,6 +93,11 @@ def inspect_soon(node: Node) -> None:
     _set_due(found[0] if found else Task(kind=TaskKind.INSPECT, node_id=node.id), clock.now())
 
 
+def sweep_soon(card: Card) -> None:
+    if not pending(Task.card_id == card.id, Task.kind == TaskKind.SWEEP):
+        _set_due(Task(kind=TaskKind.SWEEP, card_id=card.id, node_id=card.node_id), clock.now())
+
+
 def nudge(*conditions: ColumnElement[bool]) -> None:
     """Has steps that wait on something look again now. Those that back off keep their delay."""
     now = clock.now()

@@ -20,6 +20,7 @@ from bookables.services import access, agenda, hardware, life, records
 
 MEMORY_MIB = (128, 4 * 1024 * 1024)
 VCPUS = (1, 256)
+GPU_COUNT = (1, 16)
 # Each has a disk, so a person without an admin's help may make only this many.
 MOST_DESKTOPS = 25
 
@@ -34,6 +35,7 @@ class DesktopDraft:
     memory_mib: int | None = None
     vcpus: int | None = None
     node: Node | None = None
+    gpu_count: int = 1
 
 
 def visible(actor: User) -> Select[Desktop]:
@@ -80,6 +82,7 @@ def create(actor: User | None, draft: DesktopDraft) -> Desktop:
                 "name": _name_problem(draft.name),
                 "memory_mib": number_problem(memory_mib, *MEMORY_MIB),
                 "vcpus": number_problem(vcpus, *VCPUS),
+                "gpu_count": number_problem(draft.gpu_count, *GPU_COUNT),
             }
         )
         if actor is not None and not actor.is_admin:
@@ -90,6 +93,7 @@ def create(actor: User | None, draft: DesktopDraft) -> Desktop:
             template=draft.template,
             node=_home_for(draft),
             resource=draft.resource,
+            gpu_count=draft.gpu_count,
             memory_mib=memory_mib,
             vcpus=vcpus,
             uuid=str(uuid4()),
@@ -157,7 +161,13 @@ def reconfigure(
     if resource is not desktop.resource:
         _require_offered(desktop.node, resource)
         changes["profile"] = [desktop.resource.profile, resource.profile]
-    booked = [key for key in ("owner", "profile", "memory_mib") if key in changes]
+    if changes.keys() & {"profile", "gpu_count"}:
+        reject({"gpu_count": number_problem(desktop.gpu_count, *GPU_COUNT)})
+        reaching = [
+            node for node in hardware.seats_by_node(resource) if node.uri == desktop.node.uri
+        ]
+        _able_to_give(desktop.gpu_count, resource, reaching)
+    booked = [key for key in ("owner", "profile", "memory_mib", "gpu_count") if key in changes]
     if booked and open_bookings(desktop):
         raise Invalid({booked[0]: "This desktop has bookings that rest on it. End them first."})
     if resized := [key for key in ("memory_mib", "vcpus") if key in changes]:
@@ -230,6 +240,27 @@ def _check_self_service(actor: User, draft: DesktopDraft) -> None:
         raise Conflict(f"You have {MOST_DESKTOPS} desktops. Delete one first.")
 
 
+def _able_to_give(count: int, resource: Resource, nodes: list[Node]) -> list[Node]:
+    """Those of the nodes that could give one desktop this many GPUs. Raises if none could."""
+    if count == 1:
+        return nodes
+    profile, seats = resource.profile, hardware.seats_by_node(resource)
+    rows = [
+        r for node in nodes for card in node.cards for r in card.profiles if r.profile == profile
+    ]
+    most = min((row.per_desktop for row in rows if row.per_desktop), default=count)
+    if count > most:
+        raise Invalid({"gpu_count": f"The driver allows a desktop only {most} of {profile}."})
+    able = [node for node in nodes if node.read_at is None or seats[node] >= count]
+    if not able:
+        most = max((seats[node] for node in nodes), default=0)
+        problem = (
+            f"A desktop's GPUs must be on one machine, and none has more than {most} of {profile}."
+        )
+        raise Invalid({"gpu_count": problem})
+    return able
+
+
 def _home_for(draft: DesktopDraft) -> Node:
     """The node with the fewest desktops for its seats. The disk stays there."""
     seats = hardware.seats_by_node(draft.resource)
@@ -242,6 +273,7 @@ def _home_for(draft: DesktopDraft) -> Node:
     if not nodes:
         profile = draft.resource.profile
         raise Invalid({"profile": f"No machine that can hold this desktop offers {profile}."})
+    nodes = _able_to_give(draft.gpu_count, draft.resource, nodes)
     counted = select(Desktop.node_id, func.count()).filter_by(
         resource_id=draft.resource.id, deleted_at=None
     )

@@ -1,6 +1,6 @@
 """From the site's rows to the hypervisor package's values."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
 
@@ -17,6 +17,8 @@ from bookables.settings import current_settings
 from hypervisor import local, tiny_guest
 from hypervisor.connect import open_host
 from hypervisor.errors import HostError
+from hypervisor.helper.wire import CardHealth
+from hypervisor.helper_link import NO_HELPER
 from hypervisor.model import (
     LOCAL_URI,
     BaseImage,
@@ -43,6 +45,9 @@ def config_of(node: Node) -> HostConfig:
         now=partial(clock.now_under, settings),
         simulated_cards=tuple(card["model"] for card in node.simulated_cards),
         simulated_memory_mib=node.simulated_memory_mib or DEFAULT_SIMULATED_MEMORY_MIB,
+        helper=node.helper,
+        needs_helper=node.helper != NO_HELPER and bool(node.helper or node.has_helper),
+        gpu_display=node.gpu_display,
     )
 
 
@@ -62,7 +67,7 @@ def spec_of(desktop: Desktop) -> DesktopSpec:
 
 
 def device_of(device: GpuDevice) -> Device:
-    return Device(device.uuid, device.card.uid, device.profile, device.slot)
+    return Device(device.uuid, device.card.uid, device.profile, device.slot, device.card.scheduler)
 
 
 def card_of(card: Card) -> CardInfo:
@@ -92,6 +97,14 @@ def probe(config: HostConfig) -> Inventory | HostError:
             return host.inventory()
     except HostError as error:
         return error
+
+
+def read_health(node: Node) -> Sequence[CardHealth]:
+    """Waits on the host, so it is for workers and commands. Raises `HostError`."""
+    config = config_of(node)
+    stop_reading()
+    with closing(open_host(config)) as host:
+        return host.health()
 
 
 def prepare_this_machine(say: Callable[[str], None], *, always: bool = False) -> None:

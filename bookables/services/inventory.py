@@ -1,18 +1,22 @@
 """Records what a host reported. Call everything here inside `writing`."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from sqlalchemy import select
 
 from bookables import clock
 from bookables.db import db
+from bookables.errors import Invalid
 from bookables.models.desktops import Desktop, Power
 from bookables.models.devices import GpuDevice
 from bookables.models.hardware import Card, CardProfile, ForeignDomain, Node
 from bookables.models.tasks import Task
-from bookables.services import agenda, hardware, records
+from bookables.services import agenda, card_modes, hardware, healing, obstacles, records
 from bookables.services.hosts import DOMAIN_PREFIX
 from hypervisor.model import CardInfo, DomainInfo, DomainState, Inventory
+
+# A host that has just booted may list a card only once its driver has loaded.
+GIVEN_UP_AFTER = timedelta(minutes=15)
 
 
 def record_inventory(node: Node, inventory: Inventory, asked_at: datetime) -> None:
@@ -21,7 +25,17 @@ def record_inventory(node: Node, inventory: Inventory, asked_at: datetime) -> No
         records.log(None, f"{node.name} answers again")
         agenda.nudge(Task.node_id == node.id)
     node.error, node.read_at, node.memory_mib = None, clock.now(), inventory.memory_mib
-    _record_cards(node, inventory.cards)
+    if inventory.problem and not (node.cards_error or node.cards):
+        text = f"The cards of {node.name} cannot be read. {inventory.problem}"
+        records.notify_admins("card_trouble", text)
+    node.cards_error = inventory.problem
+    if inventory.problem:
+        for card in node.cards:
+            card.unreadable = inventory.problem if card.present else None
+    else:
+        node.has_helper = inventory.has_helper
+        _record_cards(node, inventory)
+    obstacles.review([card for card in node.cards if not card.removed])
     domains = {domain.uuid: domain for domain in inventory.domains}
     for desktop in db.session.scalars(select(Desktop).filter_by(node=node, deleted_at=None)):
         if desktop.power is not Power.UNMADE:
@@ -47,28 +61,45 @@ def record_power(desktop: Desktop, info: DomainInfo, asked_at: datetime) -> None
         desktop.power, desktop.power_read_at = power, asked_at
 
 
-def _record_cards(node: Node, reported: tuple[CardInfo, ...]) -> None:
+def _record_cards(node: Node, inventory: Inventory) -> None:
     known = {card.uid: card for card in node.cards}
-    listed = [device.id for info in reported for device in info.devices]
+    listed = [device.id for info in inventory.cards for device in info.devices]
     ours = set(db.session.scalars(select(GpuDevice.uuid).where(GpuDevice.uuid.in_(listed))))
-    for info in reported:
-        card = known.pop(info.uid, None)
+    running = (domain for domain in inventory.domains if not domain.state.is_off)
+    holders = {device_id: domain.name for domain in running for device_id in domain.device_ids}
+    for info in inventory.cards:
+        card = known.pop(info.uid, None) or known.pop(info.slot_uid or "", None)
         if card is None:
-            card = Card(uid=info.uid, position=len(node.cards))
+            card = Card(position=len(node.cards))
             node.cards.append(card)
-        card.address, card.model, card.vram_mib = info.address, info.model, info.vram_mib
-        card.mechanism, card.simulated, card.present = info.mechanism, info.simulated, True
-        card.foreign_devices = sorted(d.profile for d in info.devices if d.id not in ours)
-        _record_profiles(card, info)
+        card.uid, card.address, card.simulated = info.uid, info.address, info.simulated
+        card.present, card.missing_since, card.unreadable = True, None, info.problem
+        if card.id is None or not info.problem:
+            card.model, card.vram_mib, card.mechanism = info.model, info.vram_mib, info.mechanism
+        if not info.problem:
+            foreign = [device for device in info.devices if device.id not in ours]
+            names = (info.holders.get(device.id) or holders.get(device.id) for device in foreign)
+            card.foreign_devices = sorted(device.profile for device in foreign)
+            card.foreign_holders = sorted(set(filter(None, names)))
+            card.current_mode = info.mode
+            _record_profiles(card, info)
     for card in known.values():
-        if card.present:
-            records.notify_admins("card_lost", f"{node.name} no longer reports {card.label}.")
-        card.present = False
+        _record_absence(card)
+
+
+def _record_absence(card: Card) -> None:
+    now, text = clock.now(), f"{card.node.name} no longer reports {card.label}."
+    if card.present:
+        records.notify_admins("card_lost", text)
+        card.present, card.missing_since, card.unreadable = False, now, None
+    elif card.missing_since and now - card.missing_since >= GIVEN_UP_AFTER:
+        card.missing_since = None
+        healing.heal([card.id], "Its card has left its machine.")
 
 
 def _record_profiles(card: Card, info: CardInfo) -> None:
     rows = {row.profile: row for row in card.profiles}
-    new = []
+    first, new, shrunk = not rows, [], False
     for offer in info.profiles:
         row = rows.pop(offer.name, None)
         if row is None:
@@ -77,7 +108,9 @@ def _record_profiles(card: Card, info: CardInfo) -> None:
             new.append(row)
         row.vram_mib, row.mode = offer.vram_mib, offer.mode
         row.size, row.starts = offer.size, list(offer.starts)
+        row.per_desktop = offer.per_desktop
         if offer.seats is not None:
+            shrunk = shrunk or offer.seats < (row.seats or 0)
             row.seats = offer.seats
     # A busy card may list only the profile that it carries.
     if not info.devices:
@@ -86,6 +119,15 @@ def _record_profiles(card: Card, info: CardInfo) -> None:
     if new:
         wanted = hardware.wanted_on(card)
         hardware.enable([row for row in new if row.profile in wanted])
+    if first and new:
+        db.session.flush()
+        try:
+            card_modes.follow_site_file(card)
+        except Invalid as error:
+            records.log(None, f"The site file does not fit {card.label}: {error}")
+    # Without a helper the count is worked out from what is free, which can lag.
+    if shrunk and card.node.has_helper:
+        healing.heal([card.id], "Its card has fewer seats than it had.")
 
 
 def _record_foreign_domains(node: Node, domains: tuple[DomainInfo, ...]) -> None:

@@ -1,16 +1,18 @@
-"""Mediated devices of any vendor, through libvirt's node-device API."""
+"""Mediated devices of any vendor, through libvirt's node-device API, on a host with no helper."""
 
 import time
 from collections.abc import Sequence
-from xml.etree.ElementTree import Element
 
 import libvirt
 
+from hypervisor import seating
 from hypervisor.errors import CardFull, DeviceInUse, HostError, OutcomeUnknown
+from hypervisor.gpu import hostdevs
+from hypervisor.gpu.driver import GuestDevice
 from hypervisor.gpu.mdev_xml import Mdev, Parent, creation_xml, read_mdev, read_parent
+from hypervisor.helper.parsing import has_graphics
 from hypervisor.model import CardInfo, Device
 from hypervisor.virt.connection import Connection, unless_missing
-from hypervisor.virt.xmltree import add
 
 # libvirt hears of a removal from udev, a moment after the kernel has done it.
 _REMOVAL_SECONDS = 15
@@ -25,9 +27,6 @@ class MdevCards:
         parents = self._parents()
         after = self._mdevs()
         return [parent.card(after, settled=set(before) == set(after)) for parent in parents]
-
-    def has_card(self, card_uid: str) -> bool:
-        return any(parent.uid == card_uid for parent in self._parents())
 
     def create(self, device: Device) -> None:
         parent = self._parent(device.card_uid)
@@ -65,13 +64,9 @@ class MdevCards:
                 raise OutcomeUnknown(f"The host still lists device {device.id}.")
             time.sleep(0.1)
 
-    def guest_element(self, device: Device) -> Element:
-        # With display off, the console stays on the emulated adapter, which needs no driver.
-        hostdev = Element(
-            "hostdev", mode="subsystem", type="mdev", managed="no", model="vfio-pci", display="off"
-        )
-        add(add(hostdev, "source"), "address", uuid=device.id)
-        return hostdev
+    def guest_devices(self, devices: Sequence[Device]) -> Sequence[GuestDevice]:
+        seating.check_together(self.cards(), devices)
+        return [GuestDevice(d.id, [hostdevs.mdev(d.id)], has_graphics(d.profile)) for d in devices]
 
     def check_start(self, device_ids: Sequence[str]) -> None:
         """libvirt itself refuses an mdev that is missing or held."""

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from xml.etree.ElementTree import Element
 
 from hypervisor.errors import HostError
+from hypervisor.helper.parsing import profile_name
+from hypervisor.helper.pci import NVIDIA, model_name
 from hypervisor.model import CardInfo, Device, ProfileOffer
 from hypervisor.virt.xmltree import add, attribute, parse, serialize
-
-_NVIDIA = "10de"
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def read_parent(xml: str) -> Parent | None:
         # Ids rather than names, which change with the host's PCI database.
         uid=f"{address}-{vendor}:{product}",
         address=address,
-        model=_model(vendor, pci.findtext("product") or f"PCI device {vendor}:{product}"),
+        model=model_name(vendor, pci.findtext("product") or f"PCI device {vendor}:{product}"),
         types=_read_types(pci, vendor),
     )
 
@@ -109,17 +109,9 @@ def creation_xml(parent: Parent, kind: MdevType, uuid: str) -> str:
     return serialize(device)
 
 
-def _model(vendor: str, product: str) -> str:
-    """The PCI database says "TU104GL [Tesla T4]" where NVIDIA's driver says "Tesla T4"."""
-    board = re.search(r"\[(.+)\]", product)
-    if vendor != _NVIDIA or board is None:
-        return product
-    return board[1] if board[1].startswith(("Tesla", "Quadro")) else f"NVIDIA {board[1]}"
-
-
 def _read_types(pci: Element, vendor: str) -> tuple[MdevType, ...]:
     elements = pci.findall("capability[@type='mdev_types']/type")
-    names = [re.sub(r"^(NVIDIA|GRID) ", "", e.findtext("name", "").strip()) for e in elements]
+    names = [profile_name(e.findtext("name", "")) for e in elements]
     uses = Counter(names)
     types = []
     for element, name in zip(elements, names, strict=True):
@@ -127,7 +119,7 @@ def _read_types(pci: Element, vendor: str) -> tuple[MdevType, ...]:
             continue
         type_id = element.get("id", "")
         # libvirt leaves out the framebuffer size, but NVIDIA's names carry it.
-        gib = re.search(r"-([1-9]\d*)[ABCQ]$", name) if vendor == _NVIDIA else None
+        gib = re.search(r"-([1-9]\d*)[ABCQ]$", name) if vendor == NVIDIA else None
         types.append(
             MdevType(
                 id=type_id,

@@ -9,6 +9,7 @@ from xml.etree.ElementTree import Element, SubElement
 from hypervisor import seating
 from hypervisor.catalog import CARD_MODELS
 from hypervisor.errors import DeviceInUse, HostError
+from hypervisor.gpu.driver import GuestDevice
 from hypervisor.model import CardInfo, Device, HostConfig
 from hypervisor.simulated.store import Fault, Store
 
@@ -45,15 +46,12 @@ class SimulatedCards:
 
     def cards(self) -> Sequence[CardInfo]:
         with self._store.as_host() as state:
-            return [
-                replace(card, devices=state.devices_on(uid)) for uid, card in self._cards.items()
-            ]
-
-    def has_card(self, card_uid: str) -> bool:
-        return card_uid in self._cards
+            return [_carrying(card, state.devices_on(uid)) for uid, card in self._cards.items()]
 
     def create(self, device: Device) -> None:
-        card = self._cards[device.card_uid]
+        card = self._cards.get(device.card_uid)
+        if card is None:
+            raise HostError(f"The host has no card {device.card_uid}.")
         seating.offer_for(card, device.profile)
         with self._store.as_host() as state:
             if existing := state.device(device.id):
@@ -75,11 +73,9 @@ class SimulatedCards:
                 raise HostError(f"The card failed to remove device {device.id} (simulated).")
             state.remove_device(device.id)
 
-    def guest_element(self, device: Device) -> Element:
-        # libvirt allows only virtio and QXL as a second adapter, and not every QEMU has QXL.
-        video = Element("video")
-        SubElement(video, "model", type="virtio", heads="1")
-        return video
+    def guest_devices(self, devices: Sequence[Device]) -> Sequence[GuestDevice]:
+        seating.check_together(list(self._cards.values()), devices)
+        return [GuestDevice(device.id, [_adapter()]) for device in devices]
 
     def check_start(self, device_ids: Sequence[str]) -> None:
         for device_id in device_ids:
@@ -90,3 +86,16 @@ class SimulatedCards:
     def _require_free(self, device_id: str) -> None:
         if holder := self._holder_of(device_id):
             raise DeviceInUse(f"Device {device_id} is in use by domain {holder}.")
+
+
+def _carrying(card: CardInfo, devices: tuple[Device, ...]) -> CardInfo:
+    offers = {offer.name: offer for offer in card.profiles}
+    modes = (seating.mode_of(offers[d.profile], d.slot) for d in devices if d.profile in offers)
+    return replace(card, devices=devices, mode=next(modes, None))
+
+
+def _adapter() -> Element:
+    # libvirt allows only virtio and QXL as a second adapter, and not every QEMU has QXL.
+    video = Element("video")
+    SubElement(video, "model", type="virtio", heads="1")
+    return video

@@ -70,6 +70,14 @@ class Controls:
             state.add_domain(domain)
         return domain.uuid
 
+    def hold_device(self, name: str, device: Device) -> str:
+        """Someone starts a domain of their own on the device. Returns its UUID."""
+        domain = Domain(str(uuid4()), name, 4096, 2, foreign=True, device_ids=[device.id])
+        with self._domains() as state:
+            state.add_domain(domain)
+            state.power_on(domain, self._config.name)
+        return domain.uuid
+
     def reboot(self) -> None:
         """The node's devices vanish, and the domains that it ran are off."""
         with self._domains() as state:

@@ -4,8 +4,8 @@ import socket
 from collections.abc import Sequence
 
 from hypervisor.errors import DomainActive, HostError, OutcomeUnknown
-from hypervisor.gpu.driver import driver_of
 from hypervisor.gpu.simulated import SimulatedCards
+from hypervisor.helper.wire import CardHealth, Finding
 from hypervisor.model import DesktopSpec, Device, DomainInfo, DomainState, HostConfig, Inventory
 from hypervisor.simulated.store import Domain, Fault, Store
 
@@ -29,8 +29,14 @@ class SimulatedHost:
             domains=tuple(domain.info(now) for domain in domains),
         )
 
+    def health(self) -> Sequence[CardHealth]:
+        return ()
+
+    def check(self) -> Sequence[Finding]:
+        return [Finding("cards", f"{len(self._cards.cards())} simulated, as are the desktops.")]
+
     def create_device(self, device: Device) -> None:
-        driver_of([self._cards], device.card_uid).create(device)
+        self._cards.create(device)
 
     def remove_device(self, device: Device) -> None:
         self._cards.remove(device)
@@ -68,8 +74,7 @@ class SimulatedHost:
             if sorted(domain.device_ids) == sorted(wanted):
                 return
             _require_off(domain)
-            for device in devices:
-                driver_of([self._cards], device.card_uid)
+            self._cards.guest_devices(devices)
             domain.device_ids = wanted
             state.save(domain)
 

@@ -20,6 +20,9 @@ CALL_SECONDS = 60
 
 
 def resolve_uri(uri: str) -> str:
+    if "+ssh:" in uri and "no_tty=" not in uri:
+        # Makes ssh refuse an unknown host key, where it would ask.
+        return f"{uri}{'&' if '?' in uri else '?'}no_tty=1"
     if uri != LOCAL_URI:
         return uri
     return "qemu:///system" if os.geteuid() == 0 else "qemu:///session"

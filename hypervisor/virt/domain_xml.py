@@ -1,7 +1,7 @@
 """Reads a domain's XML, and edits the only part that is ours: devices with our alias."""
 
 import ipaddress
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from xml.etree.ElementTree import Element
 
 from hypervisor.errors import HostError
@@ -9,6 +9,7 @@ from hypervisor.virt.xmltree import add, attribute
 
 _OURS = "ua-bookables-"
 _GPU = f"{_OURS}gpu-"
+_PART = f"{_OURS}part-"
 _PORT = f"{_OURS}port-"
 # Clear of the root-bus slots that libvirt and QEMU keep for built-in devices.
 _PORT_SLOTS = range(0x19, 0x02, -1)
@@ -19,20 +20,50 @@ def device_ids(domain: Element) -> tuple[str, ...]:
     return tuple(alias.removeprefix(_GPU) for alias in aliases if alias.startswith(_GPU))
 
 
-def set_devices(domain: Element, elements: Mapping[str, Element]) -> None:
-    """Replaces our devices with `elements`, which are keyed by device id."""
+def is_ours(device: Element) -> bool:
+    return _alias(device).startswith(_OURS)
+
+
+def set_devices(domain: Element, elements: Mapping[str, Sequence[Element]]) -> None:
+    """Replaces our devices with `elements`: by device id, one for each PCI function."""
     devices = domain.find("devices")
     if devices is None:
         devices = add(domain, "devices")
     for device in list(devices):
-        if _alias(device).startswith(_OURS):
+        if is_ours(device):
             devices.remove(device)
-    for device_id, element in elements.items():
-        add(element, "alias", name=_GPU + device_id)
-        if devices.find("controller[@model='pcie-root']") is not None:
-            bus = _add_port(devices, _PORT + device_id)
-            add(element, "address", type="pci", bus=str(bus), slot="0", function="0")
-        devices.append(element)
+    express = devices.find("controller[@model='pcie-root']") is not None
+    for device_id, functions in elements.items():
+        bus = _add_port(devices, _PORT + device_id) if express else None
+        for number, element in enumerate(functions):
+            add(
+                element,
+                "alias",
+                name=f"{_PART}{number}-{device_id}" if number else _GPU + device_id,
+            )
+            if bus is not None:
+                at = add(
+                    element, "address", type="pci", bus=str(bus), slot="0", function=str(number)
+                )
+                if number == 0 and len(functions) > 1:
+                    at.set("multifunction", "on")
+            devices.append(element)
+
+
+def has_adapter(domain: Element) -> bool:
+    return domain.find("devices/video/model[@type='none']") is None
+
+
+def set_adapter(domain: Element, present: bool) -> None:
+    """For our own desktops. The console shows the emulated adapter wherever there is one."""
+    video = domain.find("devices/video")
+    if video is not None and present != has_adapter(domain):
+        video.clear()
+        add(video, "model", type="vga" if present else "none")
+
+
+def gpu_draws_console(domain: Element) -> bool:
+    return any(map(is_ours, domain.findall("devices/hostdev[@display='on']")))
 
 
 def display_exposed(domain: Element) -> bool:

@@ -2,23 +2,31 @@
 
 import socket
 from collections.abc import Callable, Sequence
-from functools import partial
+from copy import deepcopy
+from dataclasses import replace
+from functools import cached_property, partial
+from xml.etree.ElementTree import Element
 
 import libvirt
 
 from hypervisor import tiny_guest
-from hypervisor.errors import HostError
-from hypervisor.gpu.driver import GpuDriver, driver_of
+from hypervisor.errors import HelperMissing, HostError, HostUnreachable
+from hypervisor.gpu.driver import GpuDriver, GuestDevice
+from hypervisor.gpu.helped import HelpedCards, read_health
 from hypervisor.gpu.mdev import MdevCards
 from hypervisor.gpu.simulated import SimulatedCards
+from hypervisor.helper.wire import INSTALLED_AT, CardHealth, Finding
+from hypervisor.helper_link import link_for
 from hypervisor.model import DesktopSpec, Device, DomainInfo, DomainState, HostConfig, Inventory
 from hypervisor.simulated.store import Store
-from hypervisor.virt import desktop_xml, domain_xml, domains
+from hypervisor.virt import checks, desktop_xml, domain_xml, domains
 from hypervisor.virt.connection import Connection, unless_missing
 from hypervisor.virt.storage import Storage
 from hypervisor.virt.xmltree import attribute, parse, serialize
 
 START_SECONDS = 30
+# Longer than the helper's own limit, within which it may change a card's mode.
+DEVICE_SECONDS = 240
 # Long enough to upload the tiny guest over a slow link.
 STORAGE_SECONDS = 300
 
@@ -26,34 +34,63 @@ STORAGE_SECONDS = 300
 class LibvirtHost:
     def __init__(self, config: HostConfig) -> None:
         self._config = config
-        self._drivers: list[GpuDriver] = []
-        if config.simulated_cards:
+        self._simulated = bool(config.simulated_cards)
+        if self._simulated:
             Store(config).require_reachable()
-            self._drivers.append(SimulatedCards(config, self._holder_of))
+        self._link = None if self._simulated else link_for(config)
         self._connection = Connection(config.uri)
-        if not config.simulated_cards:
-            self._drivers.append(MdevCards(self._connection))
         self._storage = Storage(self._connection, config)
+
+    @cached_property
+    def _driver(self) -> GpuDriver:
+        config = self._config
+        if self._simulated:
+            return SimulatedCards(config, self._holder_of)
+        try:
+            if self._link is None:
+                raise HelperMissing(f"The helper is not installed at {INSTALLED_AT}.")
+            if not config.needs_helper:
+                self._link.call("version")
+        except HelperMissing:
+            if config.needs_helper:
+                raise
+            return MdevCards(self._connection)
+        return HelpedCards(self._link, self._connection, config.site_id)
 
     def inventory(self) -> Inventory:
         def look() -> Inventory:
             raw = self._connection.raw
-            pretended = self._config.simulated_cards and self._config.simulated_memory_mib
-            return Inventory(
-                memory_mib=pretended or raw.getInfo()[1],
-                cards=tuple(card for driver in self._drivers for card in driver.cards()),
-                domains=domains.describe_all(raw),
-            )
+            pretended = self._simulated and self._config.simulated_memory_mib
+            bare = Inventory(pretended or raw.getInfo()[1], (), domains.describe_all(raw))
+            try:
+                cards = tuple(self._driver.cards())
+            except HostUnreachable:
+                raise
+            except HostError as error:
+                return replace(bare, problem=str(error))
+            return replace(bare, cards=cards, has_helper=isinstance(self._driver, HelpedCards))
 
         return self._connection.read(look)
 
+    def health(self) -> Sequence[CardHealth]:
+        if self._link and isinstance(self._driver, HelpedCards):
+            return read_health(self._link.call("health"))
+        return ()
+
+    def check(self) -> Sequence[Finding]:
+        found = [checks.check_libvirt(self._connection)]
+        if self._simulated:
+            return [*found, Finding("cards", f"{len(self._config.simulated_cards)} simulated.")]
+        return [
+            *found,
+            *checks.check_cards(self._connection, self._link, self._config.needs_helper),
+        ]
+
     def create_device(self, device: Device) -> None:
-        self._connection.change(lambda: driver_of(self._drivers, device.card_uid).create(device))
+        self._connection.change(lambda: self._driver.create(device), DEVICE_SECONDS)
 
     def remove_device(self, device: Device) -> None:
-        # Every driver is asked, since the device's card may have left the host.
-        for driver in self._drivers:
-            self._connection.change(partial(driver.remove, device))
+        self._connection.change(lambda: self._driver.remove(device), DEVICE_SECONDS)
 
     def domain(self, uuid: str) -> DomainInfo:
         found = self._connection.read(
@@ -127,11 +164,12 @@ class LibvirtHost:
         self._if_present(uuid, lambda domain: self._set_devices(domain, ()))
 
     def start(self, uuid: str) -> None:
-        def check(device_ids: Sequence[str]) -> None:
-            for driver in self._drivers:
-                driver.check_start(device_ids)
+        def start() -> None:
+            domains.start(
+                self._lookup(uuid), lambda ids: self._driver.check_start(ids) if ids else None
+            )
 
-        self._connection.change(lambda: domains.start(self._lookup(uuid), check), START_SECONDS)
+        self._connection.change(start, START_SECONDS)
 
     def request_shutdown(self, uuid: str) -> None:
         self._if_present(uuid, domains.request_shutdown)
@@ -141,7 +179,10 @@ class LibvirtHost:
 
     def open_console(self, uuid: str) -> socket.socket:
         if self._connection.is_remote:
-            raise HostError("libvirt can open a console only on the machine that runs the domain.")
+            # libvirt hands out a display only on the machine that runs the domain.
+            if link := link_for(self._config):
+                return link.open_console(uuid)
+            raise HostError("The console of a remote host needs its helper, reached over SSH.")
 
         def connect() -> socket.socket:
             domain = self._lookup(uuid)
@@ -177,7 +218,22 @@ class LibvirtHost:
         if set(domain_xml.device_ids(xml)) == {device.id for device in devices}:
             return
         domains.require_off(domain)
-        elements = {d.id: driver_of(self._drivers, d.card_uid).guest_element(d) for d in devices}
+        guests = self._driver.guest_devices(devices) if devices else ()
+        self._define(xml, guests, self._config.gpu_display)
+        # An older libvirt drops `display` from a PCI device without a word.
+        if domain_xml.gpu_draws_console(xml) > domain_xml.gpu_draws_console(
+            domains.definition(domain)
+        ):
+            self._define(xml, guests, False)
+
+    def _define(self, xml: Element, guests: Sequence[GuestDevice], may_draw: bool) -> None:
+        elements = {guest.id: deepcopy(list(guest.elements)) for guest in guests}
+        screens = [elements[guest.id][0] for guest in guests if guest.has_display and may_draw]
+        if desktop_xml.owner(xml) == self._config.site_id:
+            # The tiny guest, which has a kernel here, has no driver for any GPU.
+            domain_xml.set_adapter(xml, not screens or xml.find("os/kernel") is not None)
+        if screens and not domain_xml.has_adapter(xml) and xml.find("devices/graphics") is not None:
+            screens[0].attrib.update(display="on", ramfb="on")
         domain_xml.set_devices(xml, elements)
         self._connection.raw.defineXML(serialize(xml))
 

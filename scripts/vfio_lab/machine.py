@@ -77,6 +77,10 @@ def _qemu_command(ports: dict[int, int]) -> list[str]:
         ("-device", "virtio-net-pci,netdev=net,romfile="),
         # The parent of the mediated devices.
         ("-device", "pci-testdev,addr=0x10"),
+        # A card to pass through, with a second function that has a driver, as HDMI audio would.
+        ("-device", "pcie-root-port,id=riser,chassis=1,addr=0x11"),
+        ("-device", "bochs-display,bus=riser,addr=0.0,multifunction=on,romfile="),
+        ("-device", "virtio-rng-pci,bus=riser,addr=0.1"),
     ]
     # setpriv ends the lab with its owner, even if that is killed outright.
     qemu = ["setpriv", "--pdeathsig=KILL", "qemu-system-x86_64", "-nodefaults", "-no-reboot"]

@@ -17,6 +17,7 @@ _PACKAGES = (
     "udev",
     "kmod",
     "openssh-server",
+    "sudo",
     "python3",
     "netcat-openbsd",
 )

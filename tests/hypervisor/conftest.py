@@ -1,4 +1,4 @@
-"""Hosts for the tests of the hypervisor package. Each has one simulated A40."""
+"""Hosts for the tests of the hypervisor package: `host` has one simulated A40."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
@@ -12,6 +12,8 @@ from hypervisor import local
 from hypervisor.connect import open_host
 from hypervisor.interface import Host
 from hypervisor.model import LOCAL_URI, SIMULATED_URI, DesktopSpec, Device, HostConfig
+from tests.support.standin.cards import Card
+from tests.support.standin.host import StandInHost
 
 
 @pytest.fixture(params=[SIMULATED_URI, pytest.param(LOCAL_URI, marks=pytest.mark.slow)])
@@ -71,3 +73,15 @@ def new_device(host: Host) -> Callable[..., Device]:
         return device
 
     return make
+
+
+@pytest.fixture
+def stand_in() -> Iterator[Callable[..., tuple[StandInHost, Host]]]:
+    """Makes a stand-in host with these cards, and opens it with the real drivers."""
+    with ExitStack() as cleanup:
+
+        def make(*cards: Card) -> tuple[StandInHost, Host]:
+            rig = cleanup.enter_context(closing(StandInHost(*cards)))
+            return rig, cleanup.enter_context(closing(open_host(rig.config())))
+
+        yield make

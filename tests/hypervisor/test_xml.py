@@ -34,7 +34,7 @@ def build(title="CAD", kinds=("qemu",)):
 def test_an_adopted_domain_survives_attach_and_detach_unchanged():
     domain = parse(ADOPTED)
 
-    domain_xml.set_devices(domain, {name: ElementTree.Element("hostdev") for name in "ab"})
+    domain_xml.set_devices(domain, {name: [ElementTree.Element("hostdev")] for name in "ab"})
     attached = parse(serialize(domain))
     assert domain_xml.device_ids(attached) == ("a", "b")
 
@@ -45,7 +45,7 @@ def test_an_adopted_domain_survives_attach_and_detach_unchanged():
 def test_each_gpu_gets_a_port_on_a_free_slot():
     domain = parse(ADOPTED)
 
-    domain_xml.set_devices(domain, {name: ElementTree.Element("hostdev") for name in "ab"})
+    domain_xml.set_devices(domain, {name: [ElementTree.Element("hostdev")] for name in "ab"})
 
     ports = domain.findall("devices/controller[@model='pcie-root-port']")
     places = [(port.get("index"), int(port.find("address").get("slot"))) for port in ports]

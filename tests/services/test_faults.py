@@ -108,8 +108,8 @@ def test_the_seat_is_not_free_until_the_host_removes_the_device(site):
 
     site.jump("10:58")
     site.run_until("11:00:10", step=20)
-    assert (site.state(first), site.state(second)) == ("active", "confirmed")
-    assert "previous session" in site.desktop(2)["progress"]
+    assert (site.state(first), site.state(second)) == ("finished", "confirmed")
+    assert "something else is holding" in site.desktop(2)["progress"]
     assert len(site.notices("root", "failure")) == 1
 
     site.controls().fail_remove(site.cards()[0].uid, times=0)

@@ -44,6 +44,7 @@ def apply_site(document: Entry, *, dry_run: bool = False) -> Report:
         for name, reading in readings.items()
         if isinstance(reading.answer, HostError)
     ]
+    report.warnings += [text for item in readings.items() for text in nodes.unread_cards(*item)]
     appliers: dict[str, Callable[[Entry], bool]] = {
         "nodes": lambda entry: nodes.apply_node(entry, readings[entry["name"]]),
         "users": lambda entry: people.save_user(None, people.UserDraft(**entry)),
@@ -153,7 +154,7 @@ def _apply_desktop(entry: Entry) -> bool:
         node=_need(nodes.find_node(entry["node"]), "node", "No such node.")
         if "node" in entry
         else None,
-        **_pick(entry, "memory_mib", "vcpus"),
+        **_pick(entry, "memory_mib", "vcpus", "gpu_count"),
     )
     options = _pick(entry, "auto_start", "cpu_fallback")
     desktop = desktops.find_named(draft.name)
@@ -162,6 +163,7 @@ def _apply_desktop(entry: Entry) -> bool:
         return True
     _check_size(entry)
     _require_same_origin(desktop, draft, entry)
+    options |= _pick(entry, "gpu_count")
     return desktops.reconfigure(
         None, desktop, draft.owner, draft.resource, _pick(entry, "memory_mib", "vcpus") | options
     )

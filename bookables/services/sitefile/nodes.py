@@ -11,8 +11,8 @@ from bookables.core.lifecycle import HOLDING
 from bookables.db import db, stop_reading
 from bookables.errors import Invalid
 from bookables.models.bookings import Booking, Seat
-from bookables.models.hardware import Card, Fleet, Node, SimulatedCard
-from bookables.services import agenda, hardware, hosts, inventory, records
+from bookables.models.hardware import Card, CardChoice, Fleet, Node, SimulatedCard
+from bookables.services import agenda, card_modes, hardware, hosts, inventory, records
 from bookables.services.sitefile.reading import Entry
 from hypervisor.errors import HostError
 from hypervisor.model import Inventory
@@ -32,9 +32,20 @@ def find_node(name: str) -> Node | None:
 
 def read_host(entry: Entry) -> Reading:
     """Before the write lock is taken, since a host may be slow."""
-    config = hosts.config_of(Node(name=entry["name"], **_values(entry, find_node(entry["name"]))))
+    node = find_node(entry["name"])
+    has_helper = node is not None and node.has_helper and node.uri == entry["uri"]
+    config = hosts.config_of(
+        Node(name=entry["name"], has_helper=has_helper, **_values(entry, node))
+    )
     stop_reading()
     return Reading(clock.real_now(), hosts.probe(config))
+
+
+def unread_cards(name: str, reading: Reading) -> list[str]:
+    if isinstance(reading.answer, HostError):
+        return []
+    problems = [reading.answer.problem, *(card.problem for card in reading.answer.cards)]
+    return [f"Node {name} has a card whose state is unknown. {p}" for p in problems if p]
 
 
 def apply_node(entry: Entry, reading: Reading) -> bool:
@@ -59,7 +70,9 @@ def apply_node(entry: Entry, reading: Reading) -> bool:
         inventory.record_silence(node, str(reading.answer))
     else:
         inventory.record_inventory(node, reading.answer, reading.asked_at)
-        _require_offered(node, entry.get("profiles", []))
+        if not unread_cards(node.name, reading):
+            _require_offered(node, entry.get("profiles", []))
+            changed = _choose_modes(node, entry.get("cards", [])) or changed
     for card in node.cards:
         wanted = hardware.wanted_on(card)
         disabled = [row for row in card.profiles if row.profile in wanted and not row.enabled]
@@ -88,13 +101,34 @@ def _values(entry: Entry, node: Node | None) -> Entry:
             card = twins[seen[model]]
             card["profiles"] = _union(card["profiles"], group.get("profiles", []))
             seen[model] += 1
+    choices: dict[str, Entry] = {}
+    for choice in [*(node.card_choices if node else []), *entry.get("cards", [])]:
+        choices[choice["card"]] = {**choices.get(choice["card"], {}), **choice}
     memory_mib = node.simulated_memory_mib if node else None
     return {
         "uri": entry["uri"],
         "simulated_cards": cards,
         "simulated_memory_mib": entry["memory_gib"] * 1024 if "memory_gib" in entry else memory_mib,
         "wanted_profiles": _union(node.wanted_profiles if node else [], entry.get("profiles", [])),
+        "card_choices": list(choices.values()),
+        "helper": entry.get("helper", node.helper if node else None),
+        "gpu_display": entry.get("gpu_display", node.gpu_display if node else True),
     }
+
+
+def _choose_modes(node: Node, choices: list[CardChoice]) -> bool:
+    changed = False
+    for choice in choices:
+        named = [card for card in node.cards if card_modes.is_named_by(card, choice)]
+        if not named:
+            cards = "; ".join(f"{c.model} at {c.address} ({c.uid})" for c in node.cards) or "none"
+            raise Invalid({"cards": f"This node has no card {choice['card']!r}. It has: {cards}."})
+        for card in named:
+            try:
+                changed = card_modes.follow_site_file(card) or changed
+            except Invalid as error:
+                raise Invalid({"cards": " ".join(error.fields.values())}) from None
+    return changed
 
 
 def _union(first: list[str], second: list[str]) -> list[str]:

@@ -13,7 +13,9 @@ from marshmallow import Schema, ValidationError, fields, validate
 from bookables.core.sharing import Role
 from bookables.core.text import text_problem
 from bookables.errors import BookablesError
+from bookables.services.card_modes import MODES, POLICIES
 from hypervisor.catalog import CARD_MODELS
+from hypervisor.helper_link import helper_problem, ssh_problem
 from hypervisor.model import LOCAL_URI, SIMULATED_URI
 
 LARGEST_FILE = 20 * 1024 * 1024
@@ -75,6 +77,11 @@ def _tables(keys: dict[str, fields.Field[Any]]) -> fields.List[Any]:
     return fields.List(fields.Nested(_table(keys)), error_messages=messages)
 
 
+def _one_of(choices: tuple[str, ...]) -> fields.String:
+    known = validate.OneOf(choices, error="Choose one of: {choices}.")
+    return fields.String(validate=known, error_messages=_messages("text in quotes"))
+
+
 def _role() -> fields.Field[Any]:
     unknown: dict[str, Any] = {"unknown": "Choose one of: {choices}."}
     return fields.Enum(Role, by_value=True, error_messages=unknown)
@@ -100,6 +107,15 @@ _SITE = _table(
                 "fleet": _text(80),
                 "memory_gib": _number(1, 1_000_000),
                 "profiles": _list(_text(120)),
+                "helper": _text(500),
+                "gpu_display": _Flag(),
+                "cards": _tables(
+                    {
+                        "card": _text(255, required=True),
+                        "mode": _one_of(MODES),
+                        "scheduler": _one_of(POLICIES),
+                    }
+                ),
                 "simulated_cards": _tables(
                     {
                         "model": _text(255, required=True),
@@ -159,6 +175,7 @@ _SITE = _table(
                 "node": _text(80),
                 "memory_mib": _number(),
                 "vcpus": _number(),
+                "gpu_count": _number(),
                 "auto_start": _Flag(),
                 "cpu_fallback": _Flag(),
             }
@@ -242,6 +259,10 @@ def _node_problems(site: Entry) -> Iterator[str]:
         found: list[tuple[tuple[str | int, ...], str]] = []
         if node["uri"] not in (LOCAL_URI, SIMULATED_URI) and not re.match(r"[\w+]+:/", node["uri"]):
             found.append((("uri",), 'Use "local", "simulated" or a libvirt URI.'))
+        elif problem := ssh_problem(node["uri"]):
+            found.append((("uri",), problem))
+        if "helper" in node and (problem := helper_problem(node["helper"])):
+            found.append((("helper",), problem))
         for position, cards in enumerate(node.get("simulated_cards", [])):
             at = ("simulated_cards", position)
             if cards["model"] not in CARD_MODELS:

@@ -14,13 +14,16 @@ from bookables.models.bookings import Booking
 from bookables.models.devices import DeviceState, GpuDevice
 from bookables.models.hardware import Card
 from bookables.models.tasks import Task, TaskKind
-from bookables.services import agenda, capacity, hosts, life
+from bookables.services import agenda, capacity, hosts, life, obstacles
 from bookables.services.steps.context import Done, Skip, Step, Verdict, Wait, wait
 from hypervisor import seating
-from hypervisor.errors import HostError
+from hypervisor.errors import CardFull, HostError, HostUnreachable, OutcomeUnknown
 from hypervisor.model import Device, Mode
 
 WAITING_FOR_SEAT = "Waiting for the previous session to release the GPU."
+WAITING_FOR_CARD = "Waiting for its card, which something else is holding."
+# With the back-off between them these take half a minute, far longer than QEMU takes to let go.
+RELEASE_TRIES = 5
 _LIVE = [state for state in DeviceState if state is not DeviceState.REMOVED]
 
 
@@ -39,7 +42,12 @@ def prepare(step: Step) -> Verdict:
         to_create = [(d, hosts.device_of(d)) for d in rows if d.state is DeviceState.CREATING]
         step.begin()
     for row, device in to_create:
-        step.host.create_device(device)
+        try:
+            step.host.create_device(device)
+        except CardFull:
+            if _is_blocked(card, booking):
+                return wait(5, WAITING_FOR_CARD)
+            raise
         with writing():
             if row.state is DeviceState.CREATING:
                 row.state = DeviceState.READY
@@ -53,7 +61,14 @@ def release(step: Step) -> Verdict:
     rows = [d for d in booking.devices if d.card_id == card_id and d.state is DeviceState.RELEASING]
     for row, device in [(row, hosts.device_of(row)) for row in rows]:
         step.begin()
-        step.host.remove_device(device)
+        try:
+            step.host.remove_device(device)
+        except HostError as error:
+            unanswered = isinstance(error, HostUnreachable | OutcomeUnknown)
+            if unanswered or step.task.failures + 1 < RELEASE_TRIES:
+                raise
+            with writing():
+                obstacles.quarantine(row, str(error))
         with writing():
             row.state = DeviceState.REMOVED
             agenda.nudge(Task.card_id == card_id, Task.kind == TaskKind.PREPARE)
@@ -67,6 +82,16 @@ def release(step: Step) -> Verdict:
         if booking.state is BookingState.ACTIVE and booking.end_reason and not booking.live_devices:
             life.settle(booking)
     return Done()
+
+
+def _is_blocked(card: Card, booking: Booking) -> bool:
+    """The host found no room where we did."""
+    with writing():
+        if card.foreign_devices:
+            obstacles.block(card, booking)
+        elif not card.obstacle:
+            agenda.inspect_soon(card.node)
+        return card.obstacle is not None
 
 
 def _reserve(booking: Booking, card: Card) -> Wait | None:

@@ -13,7 +13,7 @@ from bookables.db import db, stop_reading, writing
 from bookables.models.hardware import Node
 from bookables.models.tasks import Task, TaskKind, TaskState
 from bookables.services import agenda, hosts, inventory, life, records
-from bookables.services.steps import cards, closing, inspection, opening, wishes
+from bookables.services.steps import cards, closing, inspection, opening, sweeping, wishes
 from bookables.services.steps.context import Done, Fail, HostLink, Skip, Step, Verdict, Wait, wait
 from hypervisor.errors import DomainMissing, HostError, HostUnreachable, OutcomeUnknown
 
@@ -30,6 +30,7 @@ STEPS: dict[TaskKind, Callable[[Step], Verdict]] = {
     TaskKind.STOP: closing.stop,
     TaskKind.DETACH: closing.detach,
     TaskKind.RELEASE: cards.release,
+    TaskKind.SWEEP: sweeping.sweep,
     TaskKind.CREATE_DESKTOP: wishes.create_desktop,
     TaskKind.RESIZE_DESKTOP: wishes.resize_desktop,
     TaskKind.DELETE_DESKTOP: wishes.delete_desktop,

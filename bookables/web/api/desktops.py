@@ -25,6 +25,7 @@ class Desktop(Schema):
     state = fields.Enum(overview.State, by_value=True)
     gpus = fields.List(fields.Nested(Gpu))
     profile = fields.String(attribute="desktop.resource.profile")
+    gpu_count = fields.Integer(attribute="desktop.gpu_count")
     memory_mib = fields.Integer(attribute="desktop.memory_mib")
     vcpus = fields.Integer(attribute="desktop.vcpus")
     uuid = fields.String(attribute="desktop.uuid")
@@ -37,6 +38,7 @@ class NewDesktop(Schema):
     name = text(64, required=True)
     profile = text(120, required=True)
     template = text(80)
+    gpu_count = fields.Integer(strict=True, load_default=1)
 
 
 class StartRequest(Schema):
@@ -77,7 +79,8 @@ def create_desktop(json_data: Json) -> overview.Status:
     resource = hardware.find_resource(json_data["profile"])
     if resource is None:
         raise Invalid({"profile": "No profile of that name is open to you."})
-    draft = desktops.DesktopDraft(json_data["name"], actor(), resource, template)
+    name, count = json_data["name"], json_data["gpu_count"]
+    draft = desktops.DesktopDraft(name, actor(), resource, template, gpu_count=count)
     return overview.status_of(desktops.create(actor(), draft))
 
 

@@ -3,13 +3,16 @@ from wtforms import BooleanField, RadioField, SelectField
 from bookables.errors import Invalid
 from bookables.models.people import User
 from bookables.services import people
-from bookables.web.forms import REQUIRED, Form, TextField
+from bookables.web.forms import REQUIRED, Form, NumberField, TextField
 
 
 class NewDesktopForm(Form):
     name = TextField("Name", [REQUIRED])
     template = RadioField("Template", coerce=int)
     profile = RadioField("GPU")
+    gpu_count = NumberField(
+        "Number of GPUs", default=1, description="A booking gets all of them, on one machine."
+    )
 
 
 class AdoptForm(Form):

@@ -41,7 +41,8 @@ def create() -> ResponseReturnValue:
     if form.validate_on_submit():
         with form.showing_errors():
             resource, template = offers[form.profile.data].resource, templates[form.template.data]
-            draft = desktops.DesktopDraft(form.name.data or "", actor(), resource, template)
+            name, count = form.name.data or "", form.gpu_count.data or 0
+            draft = desktops.DesktopDraft(name, actor(), resource, template, gpu_count=count)
             desktop = desktops.create(actor(), draft)
             flash(f"Created {desktop.name}. Start it now, or book a time.", "success")
             return redirect(url_for(".show", desktop_id=desktop.id), 303)

@@ -1,0 +1,90 @@
+"""Why a card is out of placement: unknown, quarantined or blocked. Call inside `writing`.
+
+An obstacle cancels nothing. Bookings move if they can, and otherwise wait for it to clear.
+"""
+
+from collections.abc import Collection, Sequence
+from datetime import timedelta
+
+from sqlalchemy import select
+
+from bookables import clock
+from bookables.core.lifecycle import BookingState
+from bookables.db import db
+from bookables.models.bookings import Booking, Seat
+from bookables.models.devices import DeviceState, GpuDevice
+from bookables.models.hardware import Card
+from bookables.services import agenda, life, records
+
+# Most obstacles clear soon, so later bookings stay until their time comes near.
+AT_FIRST = timedelta(hours=24)
+MEANWHILE = timedelta(minutes=10)
+
+
+def review(cards: Collection[Card]) -> None:
+    """Sets each card's obstacle, tells the admins of a new one, and moves bookings off it."""
+    fresh = []
+    for card in cards:
+        before, card.obstacle = card.obstacle, _obstacle(card)
+        if card.obstacle and not before:
+            records.notify_admins("card_trouble", f"{_name(card)}: {card.obstacle}")
+            fresh.append(card)
+        elif before and not card.obstacle:
+            records.log(None, f"{_name(card)} is in service again")
+    db.session.flush()
+    for card in cards:
+        if card.obstacle or not card.present:
+            _move_off(card, AT_FIRST if card in fresh else MEANWHILE)
+
+
+def block(card: Card, booking: Booking) -> None:
+    """Someone else's devices keep the booking off the card. They are never removed."""
+    if card.blocked_until is None or card.blocked_until < booking.ends_at:
+        card.blocked_until = booking.ends_at
+        review([card])
+
+
+def quarantine(device: GpuDevice, cause: str) -> None:
+    """Frees its booking of a device that will not go. The sweep keeps trying."""
+    device.state, device.quarantine = DeviceState.REMOVED, cause
+    agenda.sweep_soon(device.card)
+    review([device.card])
+
+
+def quarantined_on(card: Card) -> Sequence[GpuDevice]:
+    held = (GpuDevice.card_id == card.id) & GpuDevice.quarantine.is_not(None)
+    return db.session.scalars(select(GpuDevice).where(held).order_by(GpuDevice.id)).all()
+
+
+def _obstacle(card: Card) -> str | None:
+    if card.blocked_until and (not card.foreign_devices or card.blocked_until <= clock.now()):
+        card.blocked_until = None
+    if card.unreadable:
+        return f"Its state is unknown. {card.unreadable}"
+    if stuck := quarantined_on(card):
+        return f"Quarantined: a {stuck[0].profile} will not let go. {stuck[0].quarantine}"
+    if card.blocked_until:
+        held = f", held by {', '.join(card.foreign_holders)}" if card.foreign_holders else ""
+        profiles = ", ".join(sorted(set(card.foreign_devices)))
+        return f"Blocked by {profiles} that Bookables did not make{held}."
+    return None
+
+
+def _move_off(card: Card, ahead: timedelta) -> None:
+    now = clock.now()
+    query = select(Booking).where(
+        Booking.state == BookingState.CONFIRMED,
+        Booking.ends_at > now,
+        Booking.starts_at < min(now + ahead, card.blocked_until or now + ahead),
+        Booking.id.in_(select(Seat.booking_id).filter_by(card_id=card.id)),
+    )
+    for booking in db.session.scalars(query.order_by(Booking.priority.desc(), Booking.id)).all():
+        # One that takes over a running desktop's GPU needs nothing of the card.
+        settled = life.predecessor(booking) or life.relocate(booking, avoiding=[card.id])
+        ready = any(device.state is DeviceState.READY for device in booking.devices)
+        if not (settled or ready) and booking.starts_at <= now:
+            life.tell_of_delay(booking, "Its card is out of service.")
+
+
+def _name(card: Card) -> str:
+    return f"{card.label} on {card.node.name}"

@@ -1,0 +1,172 @@
+"""Cards worked by the host's helper: mdev, vendor VFIO, MIG and passthrough."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+from uuid import NAMESPACE_OID, uuid5
+
+from hypervisor import seating
+from hypervisor.errors import CardFull, DeviceInUse, HostError
+from hypervisor.gpu import hostdevs
+from hypervisor.gpu.driver import GuestDevice
+from hypervisor.helper import wire
+from hypervisor.helper_link import HelperLink
+from hypervisor.model import CardInfo, Device, Mode, ProfileOffer, whole_card
+from hypervisor.virt.connection import Connection
+
+
+class HelpedCards:
+    def __init__(self, link: HelperLink, connection: Connection, site_id: str) -> None:
+        self._link = link
+        self._connection = connection
+        self._site = site_id
+
+    def cards(self) -> Sequence[CardInfo]:
+        cards = self._survey()
+        holders = hostdevs.holders(self._connection.raw)
+        return [self._describe(card, holders) for card in cards]
+
+    def create(self, device: Device) -> None:
+        card = self._card(self._survey(), device.card_uid)
+        if card.problem:
+            raise HostError(card.problem)
+        info = self._describe(card, hostdevs.holders(self._connection.raw))
+        whole = seating.offer_for(info, device.profile).mode is Mode.EXCLUSIVE
+        for other in info.devices:
+            if other.profile == _whole(card).name and other.id != device.id:
+                raise CardFull(f"The card at {card.address} is carrying {other.profile}.")
+        order = wire.Order(
+            site=self._site,
+            id=device.id,
+            card=card.uid,
+            profile="" if whole else device.profile,
+            slot=device.slot,
+            scheduler=device.scheduler,
+            avoid=sorted(hostdevs.named_by_others(self._connection.raw)),
+        )
+        self._link.call("create", **asdict(order))
+
+    def remove(self, device: Device) -> None:
+        holders = hostdevs.holders(self._connection.raw)
+        for card in self._survey() if holders else ():
+            for placed in card.devices:
+                if placed.id == device.id and (holder := _holder(placed, holders)):
+                    raise DeviceInUse(f"Device {device.id} is in use by domain {holder}.")
+        self._link.call("remove", site=self._site, id=device.id)
+
+    def guest_devices(self, devices: Sequence[Device]) -> Sequence[GuestDevice]:
+        cards = self._survey()
+        seating.check_together([self._describe(card, {}) for card in cards], devices)
+        found = []
+        for device in devices:
+            card, placed = _find(cards, device.id)
+            elements = [hostdevs.pci(address) for address in placed.functions]
+            display = any(kind.display for kind in card.types if kind.name == placed.profile)
+            found.append(GuestDevice(device.id, elements or [hostdevs.mdev(device.id)], display))
+        return found
+
+    def check_start(self, device_ids: Sequence[str]) -> None:
+        """A function's address outlives its vGPU, and may be another desktop's by now."""
+        if device_ids:
+            cards, holders = self._survey(), hostdevs.holders(self._connection.raw)
+            for device_id in device_ids:
+                if holder := _holder(_find(cards, device_id)[1], holders):
+                    raise DeviceInUse(f"Device {device_id} is in use by domain {holder}.")
+
+    def _survey(self) -> list[wire.Card]:
+        return read_cards(self._link.call("survey"))
+
+    def _card(self, cards: Sequence[wire.Card], uid: str) -> wire.Card:
+        for card in cards:
+            if card.uid == uid:
+                return card
+        raise HostError(f"The host has no card {uid}.")
+
+    def _describe(self, card: wire.Card, holders: Mapping[str, str]) -> CardInfo:
+        whole, placed = _whole(card), list(card.devices)
+        if card.address in holders and not placed:
+            placed.append(
+                wire.Placed(str(uuid5(NAMESPACE_OID, card.uid)), "", None, [card.address])
+            )
+        offers = [_offer(kind) for kind in card.types]
+        return CardInfo(
+            uid=card.uid,
+            address=card.address,
+            model=card.model,
+            vram_mib=card.vram_mib,
+            mechanism=card.mechanism,
+            simulated=False,
+            profiles=tuple(offers if card.not_whole else [*offers, whole]),
+            devices=tuple(Device(p.id, card.uid, p.profile or whole.name, p.slot) for p in placed),
+            mode=_mode(card),
+            problem=card.problem,
+            slot_uid=f"{card.address}-{card.ids}",
+            holders={p.id: name for p in placed if (name := _holder(p, holders))},
+            ages={p.id: p.age_seconds or 0 for p in placed if p.site == self._site},
+        )
+
+
+def read_cards(answer: dict[str, Any]) -> list[wire.Card]:
+    try:
+        return [
+            wire.Card(
+                **card
+                | {
+                    "types": [wire.VgpuType(**kind) for kind in card["types"]],
+                    "devices": [wire.Placed(**placed) for placed in card["devices"]],
+                }
+            )
+            for card in answer["cards"]
+        ]
+    except (KeyError, TypeError):
+        raise HostError(f"Cannot make sense of the helper's answer: {str(answer)[:2000]}") from None
+
+
+def read_health(answer: dict[str, Any]) -> list[wire.CardHealth]:
+    try:
+        return [
+            wire.CardHealth(
+                **card
+                | {
+                    "guests": [wire.GuestHealth(**guest) for guest in card["guests"]],
+                    "xids": card["xids"] and [wire.Xid(**xid) for xid in card["xids"]],
+                }
+            )
+            for card in answer["cards"]
+        ]
+    except (KeyError, TypeError):
+        raise HostError(f"Cannot make sense of the helper's answer: {str(answer)[:2000]}") from None
+
+
+def _whole(card: wire.Card) -> ProfileOffer:
+    return whole_card(card.model, card.vram_mib)
+
+
+def _offer(kind: wire.VgpuType) -> ProfileOffer:
+    mode = Mode.TIME_SLICING if kind.instance_profile is None else Mode.MIG
+    starts = tuple(kind.starts)
+    return ProfileOffer(
+        kind.name, kind.seats, kind.vram_mib, mode, kind.size, starts, kind.per_desktop
+    )
+
+
+def _mode(card: wire.Card) -> Mode:
+    if card.passed_through or not card.types:
+        return Mode.EXCLUSIVE
+    if card.mig:
+        return Mode.MIG
+    mixed = any(device.slot is not None for device in card.devices)
+    return Mode.MEMORY_SLICING if mixed else Mode.TIME_SLICING
+
+
+def _holder(placed: wire.Placed, holders: Mapping[str, str]) -> str | None:
+    return next(filter(None, map(holders.get, placed.functions or [placed.id])), None)
+
+
+def _find(cards: Sequence[wire.Card], device_id: str) -> tuple[wire.Card, wire.Placed]:
+    for card in cards:
+        for placed in card.devices:
+            if placed.id == device_id:
+                return card, placed
+    unread = next((f" {card.problem}" for card in cards if card.problem), "")
+    raise HostError(f"Device {device_id} was not found on the host.{unread}")

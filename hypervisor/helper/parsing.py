@@ -1,0 +1,149 @@
+"""Reads what NVIDIA's tools and files say. Anything unexpected raises `Unreadable`."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from hypervisor.helper.wire import Unreadable, VgpuType, Xid
+
+GPU_FIELDS = "uuid,pci.bus_id,memory.total,mig.mode.current,mig.mode.pending,driver_version,name"
+_NUMBER = "[0-9]{1,9}"
+_NOT_GIVEN = ("N/A", "[N/A]", "[Not Supported]")
+_GPU_ROW = re.compile(
+    rf"(GPU-[0-9a-f-]{{36}}), ([0-9A-Fa-f]{{4,8}}):([0-9A-Fa-f]{{2}}:[0-9A-Fa-f]{{2}}\.[0-7]), "
+    rf"({_NUMBER}|\[?N/A\]?), ([^,]+), ([^,]+), ([^,]+), ([ -~]{{1,200}})"
+)
+
+
+@dataclass(frozen=True)
+class Gpu:
+    uuid: str
+    address: str
+    vram_mib: int | None
+    mig: bool | None
+    mig_pending: bool | None
+    driver: str
+    model: str
+
+
+@dataclass(frozen=True)
+class Instance:
+    id: int
+    profile: int
+    start: int
+    size: int
+
+
+def number(text: str | None) -> int | None:
+    return int(text) if text and re.fullmatch(_NUMBER, text) else None
+
+
+def profile_name(name: str) -> str:
+    return re.sub(r"^(NVIDIA|GRID) ", "", name.strip())
+
+
+def has_graphics(name: str) -> bool:
+    return bool(re.search(r"-[0-9]+[ABQ]$", name))
+
+
+def gpus(text: str) -> dict[str, Gpu]:
+    """By sysfs address. A line that is no GPU's is passed over, so it spoils no other card."""
+    found = {}
+    states = {"Enabled": True, "Disabled": False, **dict.fromkeys(_NOT_GIVEN)}
+    for line in text.splitlines():
+        row = _GPU_ROW.fullmatch(line.strip())
+        if row and row[5] in states and row[6] in states:
+            address = f"{int(row[2], 16):04x}:{row[3].lower()}"
+            found[address] = Gpu(
+                row[1], address, number(row[4]), states[row[5]], states[row[6]], row[7], row[8]
+            )
+    return found
+
+
+def pairs(text: str) -> list[tuple[str, str]]:
+    """The `key : value` lines."""
+    split = (f"{line} ".partition(" : ") for line in text.splitlines())
+    return [(key.strip(), value.strip()) for key, colon, value in split if colon]
+
+
+def supported_types(text: str) -> list[VgpuType]:
+    """From `nvidia-smi vgpu -s -v`, for one card."""
+    blocks: list[dict[str, str]] = []
+    for key, value in pairs(text):
+        if key == "vGPU Type ID":
+            blocks.append({})
+        if blocks:
+            blocks[-1][key] = value
+    # A card with no types prints only its heading.
+    if not blocks and not re.fullmatch(r"\s*GPU [0-9A-Fa-f:.]+\s*", text):
+        raise Unreadable("`nvidia-smi vgpu -s -v`", text)
+    # With several vGPUs in a MIG instance the driver, and not we, would choose the instance.
+    return [_type(b) for b in blocks if (number(b.get("Max Instances Per GI")) or 1) == 1]
+
+
+def _type(block: dict[str, str]) -> VgpuType:
+    type_id = re.fullmatch(r"0x[0-9a-fA-F]{1,8}", block["vGPU Type ID"])
+    memory = re.fullmatch(rf"({_NUMBER}) MiB", block.get("FB Memory", ""))
+    name, seats = profile_name(block.get("Name", "")), number(block.get("Max Instances"))
+    backing = block.get("GPU Instance Profile ID", "N/A")
+    places = block.get("Heterogeneous Placement IDs", block.get("Supported Placement IDs", "N/A"))
+    words = [] if places in _NOT_GIVEN else places.replace(",", " ").split()
+    numbers = words if backing in _NOT_GIVEN else [*words, backing]
+    named = re.fullmatch(r"[ -~]{1,120}", name)
+    if not (type_id and memory and named and seats) or None in map(number, numbers):
+        listing = "\n".join(f"{key} : {value}" for key, value in block.items())
+        raise Unreadable("`nvidia-smi vgpu -s -v`", listing)
+    size = number(block.get("Placement Size")) if words else None
+    return VgpuType(
+        id=str(int(type_id[0], 16)),
+        name=name,
+        vram_mib=int(memory[1]),
+        seats=seats,
+        per_desktop=number(block.get("Max Instances Per VM")),
+        instance_profile=number(backing),
+        size=size,
+        starts=[int(word) for word in words] if size else [],
+        display=backing in _NOT_GIVEN and has_graphics(name),
+    )
+
+
+def creatable_ids(text: str) -> set[str]:
+    """From `creatable_vgpu_types`, whose columns come in either order."""
+    found = set()
+    for line in filter(None, map(str.strip, text.splitlines())):
+        row = re.fullmatch(rf"({_NUMBER})\s*:\s*\S.*|[^:]*\S\s+({_NUMBER})", line)
+        if row:
+            found.add(row[1] or row[2])
+        elif not re.match(r"id\b", line, re.IGNORECASE):
+            raise Unreadable("creatable_vgpu_types", text)
+    return found
+
+
+def placements(text: str) -> dict[int, tuple[int, list[int]]]:
+    """The size and starts of each profile, from `nvidia-smi mig -lgipp`."""
+    row = rf"Profile ID +({_NUMBER}) Placements? ?: \{{({_NUMBER}(?:,{_NUMBER})*)\}}:({_NUMBER})"
+    rows = re.findall(row, text)
+    if not rows or len(rows) != text.count("Profile ID"):
+        raise Unreadable("`nvidia-smi mig -lgipp`", text)
+    return {int(key): (int(size), [int(s) for s in at.split(",")]) for key, at, size in rows}
+
+
+def instances(text: str) -> list[Instance]:
+    """From `nvidia-smi mig -lgi`."""
+    if "No GPU instances found" in text:
+        return []
+    row = rf"MIG +\S+ +({_NUMBER}) +({_NUMBER}) +({_NUMBER}):({_NUMBER}) "
+    rows = re.findall(row, text)
+    if not rows or len(rows) != text.count("MIG "):
+        raise Unreadable("`nvidia-smi mig -lgi`", text)
+    return [Instance(int(key), int(profile), int(at), int(size)) for profile, key, at, size in rows]
+
+
+def xids(kernel_log: str) -> dict[str, list[Xid]]:
+    """By the card's address without its function, which the kernel leaves out."""
+    found: dict[str, list[Xid]] = {}
+    for line in kernel_log.splitlines():
+        if row := re.search(rf"NVRM: Xid \((?:PCI:)?([0-9a-fA-F:]+)[.0-7]*\): ({_NUMBER})", line):
+            found.setdefault(row[1].lower(), []).append(Xid(int(row[2]), line.strip()))
+    return found

@@ -1,0 +1,90 @@
+"""Checks a request, and runs its verb. No argument is ever a path or reaches a shell."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+from hypervisor.helper import checks, devices, health
+from hypervisor.helper.machine import Machine
+from hypervisor.helper.survey import Survey
+from hypervisor.helper.wire import PROTOCOL, SCHEDULERS, BadRequest, Failure, Order
+
+LONGEST_REQUEST = 65536
+Json = dict[str, Any]
+
+
+def _matches(pattern: str) -> Callable[[object], bool]:
+    return lambda value: isinstance(value, str) and bool(re.fullmatch(pattern, value))
+
+
+_is_uuid = _matches(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_is_site = _matches(r"[A-Za-z0-9]{1,32}")
+_is_address = _matches(r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
+_ARGUMENTS: dict[str, dict[str, Callable[[Any], bool]]] = {
+    "version": {},
+    "survey": {},
+    "check": {},
+    "health": {},
+    "console": {"domain": _is_uuid},
+    "remove": {"site": _is_site, "id": _is_uuid},
+    "create": {
+        "site": _is_site,
+        "id": _is_uuid,
+        "card": _matches(r"[A-Za-z0-9:.-]{1,80}"),
+        "profile": _matches(r"[ -~]{0,120}"),
+        "slot": lambda value: value is None or (type(value) is int and 0 <= value < 1024),
+        "scheduler": lambda value: value in (None, *SCHEDULERS),
+        "avoid": lambda value: isinstance(value, list) and all(map(_is_address, value)),
+    },
+}
+
+
+def parse(line: bytes) -> tuple[str, Json]:
+    try:
+        request = json.loads(line) if len(line) <= LONGEST_REQUEST else None
+    except (ValueError, RecursionError):
+        request = None
+    if not isinstance(request, dict):
+        raise BadRequest('Send one line of JSON, such as {"protocol": 1, "verb": "check"}.')
+    if request.pop("protocol", None) != PROTOCOL:
+        raise BadRequest(f"This helper speaks protocol {PROTOCOL}. Install the site's own helper.")
+    verb = request.pop("verb", None)
+    if not isinstance(verb, str) or verb not in _ARGUMENTS:
+        raise BadRequest(f"The verbs are: {', '.join(_ARGUMENTS)}.")
+    wanted = _ARGUMENTS[verb]
+    if set(request) != set(wanted):
+        raise BadRequest(f"The verb {verb} takes: {', '.join(wanted) or 'nothing'}.")
+    for name, is_valid in wanted.items():
+        if not is_valid(request[name]):
+            raise BadRequest(f"The {name} is not valid.")
+    return verb, request
+
+
+def run(machine: Machine, verb: str, arguments: Json) -> Json:
+    if verb == "version":
+        return {"protocol": PROTOCOL}
+    with machine.lock():
+        if verb == "create":
+            devices.create(machine, Order(**arguments))
+        elif verb == "remove":
+            devices.remove(machine, arguments["site"], arguments["id"])
+        elif verb == "health":
+            return {"cards": [asdict(card) for card in health.read(machine)]}
+        elif verb == "check":
+            cards = Survey(machine).cards()
+            findings = checks.run(machine, cards)
+            return {"cards": [asdict(c) for c in cards], "findings": [asdict(f) for f in findings]}
+        else:
+            survey = Survey(machine)
+            cards = survey.cards()
+            survey.memory.save_cards()
+            return {"cards": [asdict(card) for card in cards]}
+    return {}
+
+
+def refusal(error: Exception) -> Json:
+    return {"error": error.code if isinstance(error, Failure) else "failed", "text": str(error)}

@@ -1,0 +1,40 @@
+"""Packs the helper and `pynvml` into one file, for a host that has only Python."""
+
+import importlib.util
+import io
+import py_compile
+import tempfile
+import zipfile
+from pathlib import Path
+
+# Isolated, so that nothing in the caller's environment or folder is imported as root.
+_FIRST_LINE = b"#!/usr/bin/python3 -I\n"
+
+
+def build() -> bytes:
+    package = Path(__file__).parent
+    nvml = importlib.util.find_spec("pynvml")
+    assert nvml and nvml.origin, "nvidia-ml-py is a dependency"
+    sources = {
+        "__main__.py": b"from hypervisor.helper.main import main\n\nmain()\n",
+        "hypervisor/__init__.py": b"",
+        "pynvml.py": Path(nvml.origin).read_bytes(),
+    }
+    for path in sorted((package / "helper").glob("*.py")):
+        sources[f"hypervisor/helper/{path.name}"] = path.read_bytes()
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for name, source in sources.items():
+            archive.writestr(zipfile.ZipInfo(name), source, zipfile.ZIP_DEFLATED)
+            archive.writestr(zipfile.ZipInfo(f"{name}c"), _compiled(name, source))
+    return _FIRST_LINE + packed.getvalue()
+
+
+def _compiled(name: str, source: bytes) -> bytes:
+    """Saves compiling at every call. A host with another Python ignores it."""
+    with tempfile.TemporaryDirectory() as folder:
+        plain, compiled = Path(folder, "source.py"), Path(folder, "source.pyc")
+        plain.write_bytes(source)
+        unchecked = py_compile.PycInvalidationMode.UNCHECKED_HASH
+        py_compile.compile(str(plain), str(compiled), name, True, invalidation_mode=unchecked)
+        return compiled.read_bytes()

@@ -1,0 +1,221 @@
+"""The stand-in's kernel: a sysfs tree drawn from its cards, and what writing to it does."""
+
+import threading
+from collections import defaultdict
+from functools import partial
+
+from tests.support.standin import tools
+
+PCI, MDEVS = "/sys/bus/pci/devices", "/sys/bus/mdev/devices"
+_DRIVERS = ("nvidia", "vfio-pci", "snd_hda_intel")
+
+
+class HostHung(BaseException):
+    """What was done would hang a real host."""
+
+
+class StandInMachine:
+    def __init__(self, cards, held):
+        """`held` gives the mdev UUIDs and PCI addresses that running domains have."""
+        self.cards, self._held = list(cards), held
+        self.iommu = True
+        self.kernel_log = ""
+        self.seconds = 1000.0
+        # Devices that QEMU has not let go of yet, and those that the driver will not delete.
+        self.lingering, self.stuck = set(), set()
+        # By a word of a command or a part of a path: answers that come before the true ones.
+        self.answers, self.failing_writes = defaultdict(list), defaultdict(int)
+        self.commands = []
+        self._nvml = tools.Nvml(self.cards)
+        self._lock = threading.Lock()
+        self._saved, self._overrides, self._drawn = {}, {}, None
+
+    def reboot(self):
+        self._saved = {k: text for k, text in self._saved.items() if not k.startswith("/run/")}
+        for card in self.cards:
+            card.boot()
+
+    def lock(self):
+        self._drawn = None
+        return self._lock
+
+    def read(self, path):
+        return self._saved.get(path) or self._tree.files.get(path)
+
+    def entries(self, path):
+        return sorted(self._tree.children.get(path, ()))
+
+    def target(self, path):
+        return self._tree.links.get(path)
+
+    def write(self, path, text):
+        action = self._tree.actions.get(path)
+        if action is None:
+            raise OSError(2, "No such file or directory")
+        for part, times in self.failing_writes.items():
+            if part in path and times:
+                self.failing_writes[part] -= 1
+                raise OSError(5, "Input/output error")
+        self._drawn = None
+        action(text)
+
+    def save(self, path, text):
+        self._saved[path] = text
+
+    def run(self, program, *words):
+        self.commands.append(" ".join((program, *words)))
+        for word in (program.rpartition("/")[2], *words):
+            if self.answers.get(word):
+                return self.answers[word].pop(0)
+        self._drawn = None
+        if program == "nvidia-smi":
+            return tools.nvidia_smi(self.cards, list(words))
+        if program == "/usr/lib/nvidia/sriov-manage":
+            assert not self._nvml.is_open
+            return tools.sriov_manage(
+                next(c for c in self.cards if c.address == words[1]), words[0]
+            )
+        return (0, self.kernel_log) if program == "dmesg" else (127, "not installed")
+
+    def opener(self, paths):
+        held = {f"/dev/vfio/{_group(name)}" for name in self._held() | self.lingering}
+        return "qemu-system-x86 (process 4242)" if held & set(paths) else None
+
+    def nvml(self):
+        return self._nvml
+
+    def uptime(self):
+        return self.seconds
+
+    def sleep(self, seconds):
+        self.seconds += seconds
+
+    @property
+    def _tree(self):
+        if self._drawn is None:
+            tree = _Tree()
+            for driver in _DRIVERS:
+                tree.act(f"/sys/bus/pci/drivers/{driver}/bind", partial(self._bind, driver))
+            tree.file("/sys/module/nvidia_vgpu_vfio/version", "550")
+            if self.iommu:
+                tree.file("/sys/kernel/iommu_groups/0/type", "DMA")
+            for card in self.cards:
+                self._draw_card(tree, card)
+            self._drawn = tree
+        return self._drawn
+
+    def _draw_card(self, tree, card):
+        for address, driver in card.drivers.items():
+            kind = "0x030200" if address == card.address else "0x040300"
+            path = self._draw_function(tree, card, address, kind, list(card.drivers))
+            tree.act(f"{path}/driver_override", partial(self._overrides.__setitem__, address))
+            if driver:
+                tree.link(f"{path}/driver", driver)
+                tree.act(f"{path}/driver/unbind", partial(self._unbind, card))
+        if not card.visible:
+            return
+        path, lock = f"{PCI}/{card.address}", f"/proc/driver/nvidia/gpus/{card.address}/unbindLock"
+        tree.file(lock, str(int(card.unbind_lock)))
+        tree.act(lock, lambda _: setattr(card, "unbind_lock", not card.client))
+        if not card.model.functions:
+            self._draw_mdevs(tree, card, card.address)
+            return
+        tree.file(f"{path}/sriov_totalvfs", str(card.model.functions))
+        for number, address in enumerate(card.functions):
+            tree.link(f"{path}/virtfn{number}", address)
+            self._draw_function(tree, card, address, "0x030200", [address])
+            tree.link(f"{PCI}/{address}/physfn", card.address)
+            (self._draw_vendor if card.vendor_vfio else self._draw_mdevs)(tree, card, address)
+
+    def _draw_function(self, tree, card, address, kind, group):
+        path = f"{PCI}/{address}"
+        tree.file(f"{path}/vendor", "0x10de")
+        tree.file(f"{path}/device", f"0x{card.model.product}")
+        tree.file(f"{path}/class", kind)
+        for member in group if self.iommu else ():
+            tree.link(f"{path}/iommu_group", _group(group[0]))
+            tree.link(f"{path}/iommu_group/devices/{member}", member)
+        return path
+
+    def _draw_vendor(self, tree, card, address):
+        path, vgpu = f"{PCI}/{address}/nvidia", card.vgpus.get(address)
+        rows = [f"{t.id:<6}: {t.name}" for t in card.types if card.available(address, t)]
+        tree.file(f"{path}/creatable_vgpu_types", "\n".join(["ID    : vGPU Name", *rows]))
+        tree.file(f"{path}/current_vgpu_type", str(vgpu.type.id) if vgpu else "0")
+
+        def set_type(text):
+            if text == "0":
+                return self._delete(card, address, address)
+            return card.add_vgpu(address, next(t for t in card.model.types if str(t.id) == text))
+
+        tree.act(f"{path}/current_vgpu_type", set_type)
+        if vgpu:
+            self._draw_details(tree, path, vgpu)
+
+    def _draw_mdevs(self, tree, card, parent):
+        for kind in card.model.types:
+            path = f"{PCI}/{parent}/mdev_supported_types/nvidia-{kind.id}"
+            about = f"num_heads=4, framebuffer={kind.gib * 1024}M, max_instance={kind.most}"
+            tree.file(f"{path}/name", kind.name)
+            tree.file(f"{path}/description", about)
+            tree.file(f"{path}/device_api", "vfio-pci")
+            tree.file(f"{path}/available_instances", str(card.available(parent, kind)))
+            tree.act(f"{path}/create", partial(card.add_vgpu, parent, kind))
+            for key, vgpu in card.vgpus.items():
+                if vgpu.type == kind and parent in (key, card.address):
+                    device = f"{MDEVS}/{vgpu.uuid}"
+                    tree.link(f"{path}/devices/{vgpu.uuid}", vgpu.uuid)
+                    tree.link(f"{device}/iommu_group", _group(vgpu.uuid))
+                    tree.act(f"{device}/remove", partial(self._delete, card, key, vgpu.uuid))
+                    self._draw_details(tree, f"{device}/nvidia", vgpu)
+
+    def _draw_details(self, tree, path, vgpu):
+        tree.act(f"{path}/vgpu_params", partial(setattr, vgpu, "params"))
+        if vgpu.instance is not None:
+            tree.file(f"{path}/gpu_instance_id", str(vgpu.instance))
+
+    def _delete(self, card, key, name, _text=""):
+        if name in self._held() | self.lingering:
+            raise HostHung(f"{name} was removed while open")
+        if name in self.stuck:
+            raise OSError(1, "Operation not permitted")
+        del card.vgpus[key]
+
+    def _unbind(self, card, address):
+        busy = card.sriov or card.vgpus or card.mig or not card.unbind_lock
+        if card.address in self._held() or (card.visible and address == card.address and busy):
+            raise HostHung(f"{address} was unbound while in use")
+        card.drivers[address] = None
+
+    def _bind(self, driver, address):
+        card = next(card for card in self.cards if address in card.drivers)
+        if card.drivers[address] or (driver == "vfio-pci" != self._overrides.get(address)):
+            raise OSError(19, "No such device")
+        card.drivers[address] = driver
+        card.rebind(sriov=False)
+
+
+def _group(name):
+    return str(int.from_bytes(name.encode()) % 1_000_003)
+
+
+class _Tree:
+    def __init__(self):
+        self.files, self.links, self.actions, self.children = {}, {}, {}, defaultdict(set)
+
+    def file(self, path, text):
+        self._add(self.files, path, text)
+
+    def link(self, path, target):
+        self._add(self.links, path, target)
+
+    def act(self, path, action):
+        self._add(self.actions, path, action)
+
+    def _add(self, table, path, value):
+        table[path] = value
+        while path:
+            path, _, name = path.rpartition("/")
+            if name in self.children[path]:
+                break
+            self.children[path].add(name)

@@ -1,0 +1,170 @@
+"""What the stand-in's nvidia-smi, sriov-manage and NVML do and say."""
+
+from types import SimpleNamespace
+
+from tests.support.standin.cards import MIG_PROFILES
+
+IN_USE = (19, "In use by another client")
+
+
+def sriov_manage(card, option):
+    if card.client or (card.vgpus and option == "-d"):
+        return 1, f"Cannot obtain unbindLock for {card.address}"
+    if card.sriov != (option == "-e"):
+        card.rebind(sriov=option == "-e")
+    return 0, f"{'Enabling' if card.sriov else 'Disabling'} VFs on {card.address}"
+
+
+def nvidia_smi(cards, words):
+    visible = [card for card in cards if card.visible]
+    if words[0].startswith("--query-gpu="):
+        fields = words[0].partition("=")[2].split(",")
+        rows = [", ".join(_fields(card)[name] for name in fields) for card in visible]
+        return (0, "\n".join(rows) + "\n") if rows else (6, "No devices were found")
+    assert "-i" in words, "without -i it would change every card"
+    at = words.index("-i")
+    card = next((card for card in visible if card.address == words[at + 1]), None)
+    if card is None:
+        return 6, "No devices were found"
+    match words[:at] + words[at + 2 :]:
+        case ["-q"]:
+            mixes = any(kind.starts for kind in card.model.types)
+            return 0, _block(
+                card,
+                ("Heterogeneous Time-Slice Sizes", "Supported" if mixes else "Not Supported"),
+                ("vGPU Heterogeneous Mode", "Enabled" if card.mixed else "Disabled"),
+            )
+        case ["vgpu", "-s", "-v"]:
+            return 0, _block(card, *(pair for kind in card.types for pair in _about(kind)))
+        case ["vgpu", "-shm", value]:
+            if card.vgpus or not card.sriov or (value == "1" and card.scheduler == 3):
+                return IN_USE
+            card.mixed = value == "1"
+        case ["vgpu", "set-scheduler-state", "-p", value]:
+            if card.vgpus or (value == "3" and card.mixed):
+                return IN_USE
+            card.scheduler = int(value)
+        case ["-mig", value]:
+            if card.sriov or card.instances:
+                return IN_USE
+            card.mig_pending = value == "1"
+            if card.client:
+                return 0, "Warning: MIG mode is in pending enable state\nAll done."
+            card.mig = card.mig_pending
+        case ["mig", *options]:
+            return _mig(card, options) if card.mig else (6, "No MIG-enabled devices found.")
+        case other:
+            raise AssertionError(f"nvidia-smi was not expected to get {other}")
+    return 0, "All done."
+
+
+def _fields(card):
+    def state(on):
+        return ("Enabled" if on else "Disabled") if card.model.has_mig else "[N/A]"
+
+    return {
+        "uuid": card.uuid,
+        "pci.bus_id": f"0000{card.address.upper()}",
+        "name": card.model.name,
+        "memory.total": str(card.model.vram_mib),
+        "mig.mode.current": state(card.mig),
+        "mig.mode.pending": state(card.mig_pending),
+        "driver_version": "550.163.02",
+    }
+
+
+def _block(card, *pairs):
+    lines = [f"        {key:<34}: {value}" for key, value in pairs]
+    return "\n".join([f"GPU 0000{card.address.upper()}", *lines, ""])
+
+
+def _about(kind):
+    return [
+        ("vGPU Type ID", hex(kind.id)),
+        ("Name", kind.name),
+        ("GPU Instance Profile ID", "N/A" if kind.backing is None else kind.backing),
+        ("Max Instances", kind.most),
+        ("Max Instances Per VM", 1 if kind.name[-1] == "B" or kind.backing is not None else 16),
+        ("FB Memory", f"{kind.gib * 1024} MiB"),
+        ("Placement Size", kind.gib if kind.starts else "N/A"),
+        ("Heterogeneous Placement IDs", " ".join(map(str, kind.starts)) or "N/A"),
+    ]
+
+
+def _mig(card, options):
+    match options:
+        case ["-lgipp"]:
+            return 0, "\n".join(
+                f"GPU  0 Profile ID {key:>2} Placement{'s' if len(at) > 1 else ' '}: "
+                f"{{{','.join(map(str, at))}}}:{size}"
+                for key, (_, size, at) in MIG_PROFILES.items()
+            )
+        case ["-lgi"] if card.instances:
+            rows = [
+                f"|   0  MIG {MIG_PROFILES[p][0]:<12}{p:>3}{key:>9}{at:>11}:{MIG_PROFILES[p][1]}  |"
+                for key, (p, at) in card.instances.items()
+            ]
+            return 0, "\n".join(["| GPU   Name          Profile  Instance   Placement  |", *rows])
+        case ["-cgi", place, "-C"]:
+            profile, start = map(int, place.split(":"))
+            if (key := card.add_instance(profile, start)) is None:
+                return 255, "Unable to create a GPU instance on GPU  0: Insufficient Resources"
+            card.compute.add(key)
+            return 0, f"Successfully created GPU instance ID {key:>2} on GPU  0"
+        case ["-dci" | "-dgi" as option, "-gi", text] if int(text) in card.instances:
+            key = int(text)
+            if any(vgpu.instance == key for vgpu in card.vgpus.values()):
+                return IN_USE
+            if option == "-dci":
+                found = key in card.compute
+                card.compute.discard(key)
+                return (0, "Destroyed") if found else (6, "No compute instances found: Not Found")
+            if key in card.compute:
+                return IN_USE
+            del card.instances[key]
+            return 0, "Destroyed"
+    return 6, "No GPU instances found: Not Found"
+
+
+class Nvml:
+    """Answers a few questions. Every other one is not supported, as many are on real cards."""
+
+    NVML_TEMPERATURE_GPU = NVML_VOLATILE_ECC = 0
+    NVML_MEMORY_ERROR_TYPE_UNCORRECTED = 1
+
+    class NVMLError(Exception):
+        pass
+
+    def __init__(self, cards):
+        self.cards = cards
+        self.is_open = False
+
+    def nvmlInit(self):
+        self.is_open = True
+
+    def nvmlShutdown(self):
+        self.is_open = False
+
+    def nvmlDeviceGetHandleByUUID(self, uuid):
+        return next(card for card in self.cards if card.uuid == uuid and card.visible)
+
+    def nvmlDeviceGetUtilizationRates(self, card):
+        if card.mig:
+            raise self.NVMLError("Not Supported")
+        return SimpleNamespace(gpu=10 * len(card.vgpus))
+
+    def nvmlDeviceGetActiveVgpus(self, card):
+        return list(range(len(card.vgpus)))
+
+    def nvmlVgpuInstanceGetLicenseInfo(self, _vgpu):
+        return SimpleNamespace(isLicensed=0)
+
+    def __getattr__(self, name):
+        import pynvml
+
+        assert hasattr(pynvml, name), f"pynvml has no {name}"
+
+        def unsupported(*_arguments):
+            raise self.NVMLError("Not Supported")
+
+        return unsupported
