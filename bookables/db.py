@@ -56,13 +56,14 @@ def take_write_lock(connection: Connection) -> None:
 
 
 @contextmanager
-def writing() -> Iterator[None]:
+def writing(*, dry_run: bool = False) -> Iterator[None]:
     """Lock, read afresh, check, write, commit. An inner block joins the outer one.
 
-    Never call a host from inside it.
+    Never call a host from inside it. A dry run rolls back instead, to preview a change.
     """
     info = db.session.info
     if "after_commit" in info:
+        assert not dry_run, "only the outer block can be a dry run"
         yield
         return
     # Forgets what was read before the lock.
@@ -71,6 +72,9 @@ def writing() -> Iterator[None]:
     try:
         take_write_lock(db.session.connection(execution_options={"write_lock": True}))
         yield
+        if dry_run:
+            db.session.rollback()
+            return
         db.session.commit()
     except BaseException:
         db.session.rollback()

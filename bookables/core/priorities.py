@@ -72,3 +72,31 @@ def notice_problem(forbid_time: int, max_time: int, *, allow_short_notice: bool)
             "of it is still running."
         )
     return None
+
+
+def differences(old: RuleTerms | None, new: RuleTerms | None) -> tuple[list[str], list[str]]:
+    """What a person gains, and what they lose, when `new` applies to them in place of `old`."""
+    if old is None or new is None:
+        return ["can book"] * (new is not None), ["can no longer book"] * (old is not None)
+    # Each limit, with 1 if more of it is better.
+    limits = [
+        ("priority", 1, old.priority, new.priority),
+        ("forbid time", -1, old.forbid_time, new.forbid_time),
+        ("max time", 1, old.max_time, new.max_time),
+        ("max items", 1, old.max_items, new.max_items),
+        ("cool-down", -1, old.cooldown, new.cooldown),
+        ("upcoming bookings", 1, old.quota.max_upcoming, new.quota.max_upcoming),
+        ("GPUs at once", 1, old.quota.max_gpus, new.quota.max_gpus),
+        ("GPU hours a week", 1, old.quota.weekly_hours, new.quota.weekly_hours),
+        ("days ahead", 1, old.quota.days_ahead, new.quota.days_ahead),
+    ]
+    gains: list[str] = []
+    losses: list[str] = []
+    for name, sign, was, will_be in limits:
+        if was != will_be:
+            better = will_be is None or (was is not None and (will_be - was) * sign > 0)
+            shown = ("no limit" if value is None else str(value) for value in (was, will_be))
+            (gains if better else losses).append(f"{name} {' → '.join(shown)}")
+    if old.start_now != new.start_now:
+        (gains if new.start_now else losses).append("Start now")
+    return gains, losses

@@ -34,8 +34,10 @@ class Event(Base):
     # None when the site acted by itself, or on a command.
     actor_id: Mapped[int | None] = mapped_column(ForeignKey("users.id"))
     booking_id: Mapped[int | None] = mapped_column(ForeignKey("bookings.id"), index=True)
+    # The person whom it concerns, if any.
+    subject_id: Mapped[int | None] = mapped_column(ForeignKey("users.id"), index=True)
     text: Mapped[str] = mapped_column(Text)
     # Old and new value by field.
     changes: Mapped[dict[str, list[Any]]] = mapped_column(JSON, default=dict)
 
-    actor: Mapped[User | None] = relationship()
+    actor: Mapped[User | None] = relationship(foreign_keys=[actor_id])

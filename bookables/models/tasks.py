@@ -27,6 +27,10 @@ class TaskKind(StrEnum):
     START = "start"
     POWER_ON = "power_on"
     WARN = "warn"
+    NOTIFY = "notify"
+    ENABLE_PROFILE = "enable_profile"
+    DELETE_PROFILE = "delete_profile"
+    REMOVE_CARD = "remove_card"
     INSPECT = "inspect"
 
 
@@ -51,6 +55,8 @@ class Task(Base):
     card_id: Mapped[int | None] = mapped_column(ForeignKey("cards.id"))
     # None for a step that needs no host.
     node_id: Mapped[int | None] = mapped_column(ForeignKey("nodes.id"))
+    # For the steps that enable or delete one.
+    profile: Mapped[str | None] = mapped_column(String(120))
     due_at: Mapped[Moment] = mapped_column(index=True)
     # Later than `due_at` while it waits or backs off.
     run_at: Mapped[Moment]

@@ -15,7 +15,12 @@ def require_admin(actor: User | None) -> None:
         raise Forbidden("Only an admin can do that.")
 
 
-def within_reach(actor: User, owner_id: InstrumentedAttribute[int]) -> ColumnElement[bool]:
+def require_staff(actor: User) -> None:
+    if actor.role not in (Role.ADMIN, Role.MANAGER):
+        raise Forbidden("Only an admin or a manager can do that.")
+
+
+def within_reach(actor: User, owner_id: InstrumentedAttribute[int | None]) -> ColumnElement[bool]:
     """Rows that are the actor's own, their category's for a manager, or anyone's for an admin."""
     if actor.is_admin:
         return true()

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from datetime import timedelta
 from functools import cache
 
-from sqlalchemy import delete, select
+from sqlalchemy import Select, delete, select
 from werkzeug.security import check_password_hash, generate_password_hash
 
 from bookables import clock
-from bookables.core.text import is_plain
+from bookables.core.text import is_plain, text_problem
 from bookables.db import db, stop_reading, writing
-from bookables.errors import Invalid, TooManyAttempts
+from bookables.errors import Invalid, NotFound, TooManyAttempts, reject
 from bookables.models.people import ApiToken, SignIn, SignInAttempt, User
-from bookables.services import people, records
+from bookables.services import access, people, records
 
 SIGN_IN_LIFE = timedelta(days=14)
 ATTEMPT_WINDOW = timedelta(minutes=15)
@@ -44,7 +44,27 @@ def set_password(actor: User | None, user: User, password_hash: str) -> None:
         user.password_hash = password_hash
         db.session.execute(delete(SignIn).filter_by(user_id=user.id))
         db.session.execute(delete(SignInAttempt).filter_by(username=user.username))
-        records.log(actor, f"Set the password of {user.username}")
+        records.log(actor, f"Set the password of {user.username}", about=user)
+
+
+def change_password(user: User, current: str, new: str, address: str) -> None:
+    """A wrong current password counts as a failed sign-in."""
+    password_hash = hash_password(new)
+    if sign_in(user.username, current, address) is None:
+        raise Invalid({"current": "That is not your current password."})
+    set_password(user, user, password_hash)
+
+
+def reset_password(actor: User, user: User) -> str:
+    """A manager can give only a first password: with another's, they could open their console."""
+    password = new_password()
+    password_hash = hash_password(password)
+    with writing():
+        people.require_managing(actor, user)
+        if user.password_hash:
+            access.require_admin(actor)
+        set_password(actor, user, password_hash)
+    return password
 
 
 def sign_in(username: str, password: str, address: str) -> str | None:
@@ -84,6 +104,7 @@ def user_of_session(secret: str) -> User | None:
 
 def create_tokens(actor: User | None, usernames: Sequence[str], label: str = "") -> list[str]:
     """One token for each name, or none at all."""
+    reject({"label": text_problem(label, 80, required=False)})
     tokens = [f"bk_{secrets.token_urlsafe(32)}" for _ in usernames]
     with writing():
         for username, token in zip(usernames, tokens, strict=True):
@@ -91,8 +112,21 @@ def create_tokens(actor: User | None, usernames: Sequence[str], label: str = "")
             db.session.add(
                 ApiToken(user=user, label=label, digest=_digest(token), created_at=clock.now())
             )
-            records.log(actor, f"Created an API token for {user.username}")
+            records.log(actor, f"Created an API token for {user.username}", about=user)
     return tokens
+
+
+def tokens_of(user: User) -> Select[ApiToken]:
+    return select(ApiToken).filter_by(user_id=user.id)
+
+
+def revoke_token(user: User, token_id: int) -> None:
+    with writing():
+        token = db.session.scalar(tokens_of(user).filter_by(id=token_id))
+        if token is None:
+            raise NotFound("There is no such token.")
+        db.session.delete(token)
+        records.log(user, f"Revoked an API token of {user.username}", about=user)
 
 
 def user_of_token(token: str) -> User | None:

@@ -1,15 +1,42 @@
 """How much of their limits people have used."""
 
+from dataclasses import dataclass
+
 from sqlalchemy import func, select
 
 from bookables import clock
 from bookables.core.lifecycle import HOLDING, BookingState
 from bookables.core.priorities import RuleTerms
-from bookables.core.quotas import NO_QUOTA, WEEK
+from bookables.core.quotas import NO_QUOTA, WEEK, gpu_minutes, upcoming, week_of
 from bookables.core.spans import Load, Span
 from bookables.db import db
 from bookables.models.bookings import Booking, Seat
 from bookables.models.rules import Rule
+from bookables.services.site import get_site
+
+
+@dataclass(frozen=True)
+class Allowance:
+    name: str
+    limit: int
+    used: float
+
+    @property
+    def left(self) -> float:
+        return max(0, round(self.limit - self.used, 2))
+
+
+def allowances(owner_id: int, rule: RuleTerms) -> list[Allowance]:
+    """One for each limit that the rule sets on a person."""
+    now, quota = clock.now(), rule.quota
+    week = week_of(now, get_site().zone)
+    use = use_of(owner_id, rule, week)
+    found = [
+        ("upcoming_bookings", quota.max_upcoming, upcoming(use, now)),
+        ("gpus_now", quota.max_gpus, sum(gpus for span, gpus in use if span.holds(now))),
+        ("gpu_hours_this_week", quota.weekly_hours, round(gpu_minutes(use, week) / 60, 2)),
+    ]
+    return [Allowance(name, limit, used) for name, limit, used in found if limit is not None]
 
 
 def use_of(

@@ -1,7 +1,7 @@
 """Which parts of the site are working."""
 
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from enum import StrEnum
 
 from sqlalchemy import select
@@ -48,9 +48,18 @@ def beat(part: Part, *, first: bool = False) -> None:
         last.at, last.real_at = now, real_now
 
 
+def last_beats() -> dict[Part, tuple[bool, datetime | None]]:
+    """Whether each part is alive, and when it was last heard of."""
+    beats = {beat.part: beat for beat in db.session.scalars(select(Heartbeat))}
+    fresh = clock.real_now() - SILENCE
+    return {
+        part: (beat.real_at > fresh, beat.at) if (beat := beats.get(part)) else (False, None)
+        for part in Part
+    }
+
+
 def problems() -> list[Problem]:
-    fresh = select(Heartbeat.part).where(Heartbeat.real_at > clock.real_now() - SILENCE)
-    alive = set(db.session.scalars(fresh))
+    alive = {part for part, (is_alive, _) in last_beats().items() if is_alive}
     found = []
     if not broker.answers():
         found.append(Problem("redis", "Redis is down."))

@@ -1,20 +1,23 @@
-"""Users, categories and groups."""
+"""Users."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from sqlalchemy import func, select
+from sqlalchemy import Select, func, select
+from sqlalchemy.orm import joinedload, selectinload
 
 from bookables.core.sharing import Role
 from bookables.core.text import is_plain, text_problem
 from bookables.db import db, writing
-from bookables.errors import NotFound, reject
+from bookables.errors import Forbidden, Invalid, NotFound, reject
 from bookables.models.people import Category, Group, User
-from bookables.services import access, records
+from bookables.models.shares import ShareEntry
+from bookables.services import access, records, site
 
 DEFAULT_CATEGORY = "default"
+MANAGED_ROLES = (Role.TEACHER, Role.USER)
 _USERNAME = re.compile(r"\w[\w.@+-]{0,79}")
 
 Named = TypeVar("Named", Category, Group)
@@ -72,9 +75,12 @@ def save_user(actor: User | None, draft: UserDraft) -> bool:
     """Creates or updates the user of that name. Returns whether anything changed."""
     username = normal_username(draft.username)
     with writing():
-        access.require_admin(actor)
         _check(username, draft)
         user = find_user(username)
+        if actor is not None and not actor.is_admin:
+            draft = _as_manager(actor, user, draft)
+        if actor is not None and user is actor and draft.role not in (None, actor.role):
+            raise Invalid({"role": "You cannot change your own role. Ask another admin."})
         is_new = user is None
         if user is None:
             category = named(Category, draft.category or DEFAULT_CATEGORY)
@@ -93,8 +99,67 @@ def save_user(actor: User | None, draft: UserDraft) -> bool:
                 user.groups = groups
         if is_new or changes:
             verb = "Created" if is_new else "Changed"
-            records.log(actor, f"{verb} the user {username}", changes=changes)
+            records.log(actor, f"{verb} the user {username}", changes=changes, about=user)
         return is_new or bool(changes)
+
+
+def visible(actor: User) -> Select[User]:
+    access.require_staff(actor)
+    related = (joinedload(User.category), selectinload(User.groups))
+    return select(User).where(access.within_reach(actor, User.id)).options(*related)
+
+
+def get_visible(actor: User, user_id: int) -> User:
+    if user := db.session.scalar(visible(actor).filter_by(id=user_id)):
+        return user
+    raise NotFound("There is no such person.")
+
+
+def may_manage(actor: User, user: User) -> bool:
+    in_category = actor.role is Role.MANAGER and user.category_id == actor.category_id
+    return actor.is_admin or (in_category and user.role in MANAGED_ROLES)
+
+
+def require_managing(actor: User, user: User) -> None:
+    if not may_manage(actor, user):
+        raise Forbidden("Only an admin can change that person.")
+
+
+def create_user(actor: User, draft: UserDraft) -> User:
+    with writing():
+        access.require_staff(actor)
+        if find_user(draft.username):
+            raise Invalid({"username": "Someone has this username."})
+        save_user(actor, draft)
+        return get_user(draft.username)
+
+
+def set_timezone(user: User, name: str | None) -> None:
+    """None follows the site's."""
+    reject({"timezone": name and site.zone_problem(name)})
+    with writing():
+        if changes := records.assign(user, {"timezone": name}):
+            records.log(user, "Changed their time zone", changes=changes, about=user)
+
+
+def _as_manager(actor: User, user: User | None, draft: UserDraft) -> UserDraft:
+    """A manager keeps to their category, and cannot hand out what admins gave to others."""
+    access.require_staff(actor)
+    if user is not None:
+        require_managing(actor, user)
+    if draft.role not in (None, *MANAGED_ROLES):
+        raise Invalid({"role": "A manager can make only users and teachers."})
+    if draft.category and find_named(Category, draft.category) is not actor.category:
+        raise Invalid({"category": "A manager can place people only in their own category."})
+    if draft.groups is not None:
+        wanted = {group for name in draft.groups if (group := find_named(Group, name))}
+        for group in wanted ^ set(user.groups if user else ()):
+            members = select(User.category_id).where(User.groups.contains(group)).distinct()
+            categories = set(db.session.scalars(members))
+            shared = db.session.scalar(select(ShareEntry.id).filter_by(group_id=group.id).limit(1))
+            if categories - {actor.category_id} or (shared and not categories):
+                raise Invalid({"groups": f"Only an admin can change who is in “{group.name}”."})
+    return replace(draft, category=actor.category.name)
 
 
 def _check(username: str, draft: UserDraft) -> None:

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import func, select, update
+from sqlalchemy import Select, func, select, update
+from sqlalchemy.orm import joinedload
 
 from bookables import clock
 from bookables.core.sharing import Role
@@ -11,6 +12,8 @@ from bookables.db import db, writing
 from bookables.models.bookings import Booking
 from bookables.models.people import User
 from bookables.models.records import Event, Notice
+from bookables.models.tasks import Task, TaskKind, TaskState
+from bookables.services import access
 
 Changes = dict[str, list[Any]]
 
@@ -24,13 +27,19 @@ def assign(row: object, values: Mapping[str, object]) -> Changes:
 
 
 def log(
-    actor: User | None, text: str, booking: Booking | None = None, changes: Changes | None = None
+    actor: User | None,
+    text: str,
+    booking: Booking | None = None,
+    changes: Changes | None = None,
+    *,
+    about: User | None = None,
 ) -> None:
     db.session.add(
         Event(
             at=clock.now(),
             actor_id=actor.id if actor else None,
             booking_id=booking.id if booking else None,
+            subject_id=booking.owner_id if booking else about.id if about else None,
             text=text,
             changes=changes or {},
         )
@@ -38,10 +47,16 @@ def log(
 
 
 def notify(user_id: int, kind: str, text: str, booking: Booking | None = None) -> None:
-    booking_id = booking.id if booking else None
+    """Reaches the inbox with the transaction, so it needs no worker."""
+    now, booking_id = clock.now(), booking.id if booking else None
     db.session.add(
-        Notice(user_id=user_id, booking_id=booking_id, kind=kind, text=text, created_at=clock.now())
+        Notice(user_id=user_id, booking_id=booking_id, kind=kind, text=text, created_at=now)
     )
+    # A warning has a task of its own, and admins' alerts are in the event log.
+    if booking and user_id == booking.owner_id and kind != "ending":
+        times = dict.fromkeys(("due_at", "run_at", "began_at", "finished_at"), now)
+        ids = {"booking_id": booking_id, "desktop_id": booking.desktop_id}
+        db.session.add(Task(kind=TaskKind.NOTIFY, state=TaskState.DONE, note=text, **ids, **times))
 
 
 def notify_admins(kind: str, text: str, booking: Booking | None = None) -> None:
@@ -60,9 +75,16 @@ def history(booking: Booking) -> Sequence[Event]:
     return db.session.scalars(query).all()
 
 
-def inbox(user: User, limit: int = 100) -> Sequence[Notice]:
-    query = select(Notice).filter_by(user_id=user.id).order_by(Notice.id.desc()).limit(limit)
-    return db.session.scalars(query).all()
+def events(actor: User) -> Select[Event]:
+    query = select(Event).options(joinedload(Event.actor))
+    if actor.is_admin:
+        return query
+    concerning = access.within_reach(actor, Event.subject_id)
+    return query.where(concerning | access.within_reach(actor, Event.actor_id))
+
+
+def inbox(user: User) -> Select[Notice]:
+    return select(Notice).filter_by(user_id=user.id)
 
 
 def unread_count(user: User) -> int:

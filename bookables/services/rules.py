@@ -1,14 +1,17 @@
 """Priority rules."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
+from datetime import UTC, datetime, time, timedelta
+from itertools import pairwise
 
 from sqlalchemy import select
 
 from bookables import clock
 from bookables.core.lifecycle import HOLDING
 from bookables.core.priorities import DEFAULT_FAMILY, RuleTerms, applicable_rule, notice_problem
-from bookables.core.spans import peak
+from bookables.core.spans import Span, peak
 from bookables.core.text import number_problem, text_problem
 from bookables.db import db, writing
 from bookables.errors import NotFound, reject
@@ -28,6 +31,10 @@ RANGES = {
     "max_time": (1, YEAR_MINUTES),
     "max_items": (0, 1_000_000),
     "cooldown": (0, YEAR_MINUTES),
+    "max_upcoming": (1, 1_000_000),
+    "max_gpus": (1, 1_000_000),
+    "weekly_hours": (1, 1_000_000),
+    "days_ahead": (1, 3660),
 }
 
 
@@ -42,6 +49,10 @@ class RuleDraft:
     max_items: int = 1000
     start_now: bool = False
     cooldown: int = 0
+    max_upcoming: int | None = None
+    max_gpus: int | None = None
+    weekly_hours: int | None = None
+    days_ahead: int | None = None
 
     @classmethod
     def of(cls, rule: Rule) -> "RuleDraft":
@@ -101,6 +112,21 @@ def delete_rule(actor: User, rule_id: int) -> None:
         records.log(actor, f"Deleted the rule “{rule.name}”")
 
 
+def items_in_use(days: int = 7) -> dict[int, list[int]]:
+    """For each rule, its items in use now, and then the most on each day from today."""
+    now, zone = clock.now(), get_site().zone
+    today = datetime.combine(now.astimezone(zone).date(), time(), zone)
+    edges = [now, *((today + timedelta(days=n + 1)).astimezone(UTC) for n in range(days))]
+    windows = [Span(now, now + timedelta.resolution), *(Span(*pair) for pair in pairwise(edges))]
+    query = select(Booking.rule_id, Booking.starts_at, Booking.ends_at).where(
+        Booking.state.in_(HOLDING), Booking.ends_at > now, Booking.starts_at < edges[-1]
+    )
+    loads = defaultdict(list)
+    for rule_id, start, end in db.session.execute(query):
+        loads[rule_id].append((Span(start, end), 1))
+    return {rule.id: [peak(loads[rule.id], window) for window in windows] for rule in all_rules()}
+
+
 def bookings_over_limit(rule: Rule) -> list[tuple[Booking, str]]:
     """Editing a rule cancels nothing, so some of its bookings may now exceed it."""
     query = select(Booking).where(Booking.rule_id == rule.id, Booking.state.in_(HOLDING))
@@ -117,7 +143,8 @@ def bookings_over_limit(rule: Rule) -> list[tuple[Booking, str]]:
 
 
 def _check(rule_id: int | None, draft: RuleDraft) -> None:
-    problems = {name: number_problem(getattr(draft, name), *RANGES[name]) for name in RANGES}
+    numbers = {name: value for name in RANGES if (value := getattr(draft, name)) is not None}
+    problems = {name: number_problem(value, *RANGES[name]) for name, value in numbers.items()}
     problems["name"] = text_problem(draft.name, 80)
     problems["description"] = text_problem(draft.description, 500, required=False)
     problems["family"] = text_problem(draft.family, 80)
@@ -126,4 +153,6 @@ def _check(rule_id: int | None, draft: RuleDraft) -> None:
     problems["forbid_time"] = problems["forbid_time"] or notice_problem(
         draft.forbid_time, draft.max_time, allow_short_notice=get_site().allow_short_notice
     )
+    if draft.days_ahead and draft.days_ahead * 24 * 60 <= draft.forbid_time:
+        problems["days_ahead"] = "This must reach beyond the forbid time."
     reject(problems)

@@ -1,17 +1,26 @@
 """Share lists, by the names that people use."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
 
 from sqlalchemy import func, select
 
-from bookables.core.sharing import EVERYONE, Role, Share, ShareKind
+from bookables.core.sharing import Role, Share, ShareKind
 from bookables.core.text import text_problem
+from bookables.core.wallclock import say_moment
 from bookables.db import db
 from bookables.errors import Invalid, reject
 from bookables.models.people import Category, Group, User
 from bookables.models.shares import ShareList
 from bookables.services import access, people
+from bookables.services.site import get_site
+
+_TABLES = {
+    ShareKind.CATEGORY: (Category.id, Category.name),
+    ShareKind.GROUP: (Group.id, Group.name),
+    ShareKind.USER: (User.id, User.username),
+}
 
 
 @dataclass(frozen=True)
@@ -21,52 +30,84 @@ class ShareNames:
     categories: Sequence[str] = ()
     groups: Sequence[str] = ()
     users: Sequence[str] = ()
+    # When a share ends, by its key.
+    expires: Mapping[str, datetime] = field(default_factory=dict)
+
+    @property
+    def entries(self) -> list[tuple[ShareKind, str]]:
+        named: dict[ShareKind, Sequence[str]] = {
+            ShareKind.EVERYONE: [""] if self.everyone else [],
+            ShareKind.ROLE: self.roles,
+            ShareKind.CATEGORY: self.categories,
+            ShareKind.GROUP: self.groups,
+            ShareKind.USER: self.users,
+        }
+        return [(kind, name) for kind, names in named.items() for name in names]
 
     @property
     def words(self) -> list[str]:
-        return [
-            *(["Everyone"] if self.everyone else []),
-            *(f"{role.capitalize()}s" for role in self.roles),
-            *(f"Category {name}" for name in self.categories),
-            *(f"Group {name}" for name in self.groups),
-            *self.users,
-        ]
+        found = []
+        for kind, name in self.entries:
+            end = self.expires.get(key_of(kind, name))
+            until = f" until {say_moment(end, get_site().zone)}" if end else ""
+            found.append(say_share(kind, name) + until)
+        return found
+
+
+def key_of(kind: ShareKind, name: str) -> str:
+    return f"{kind}:{name}"
+
+
+def say_share(kind: ShareKind, name: str) -> str:
+    if kind is ShareKind.ROLE:
+        return f"{name.capitalize()}s"
+    return f"{kind.capitalize()} {name}".strip()
 
 
 def resolve(names: ShareNames) -> list[Share]:
     """Call inside `writing`: categories and groups are created as they are named."""
-    for name in (*names.categories, *names.groups):
-        reject({"share": text_problem(name, 80)})
-    shares = [EVERYONE] if names.everyone else []
-    shares += [Share(ShareKind.ROLE, role) for role in names.roles]
-    shares += [Share(ShareKind.CATEGORY, people.named(Category, n).id) for n in names.categories]
-    shares += [Share(ShareKind.GROUP, people.named(Group, n).id) for n in names.groups]
-    for username in names.users:
-        user = people.find_user(username)
-        if user is None:
-            raise Invalid({"share": f"There is no user named “{username}”."})
-        shares.append(Share(ShareKind.USER, user.id))
-    return shares
+    if stray := names.expires.keys() - {key_of(*entry) for entry in names.entries}:
+        raise Invalid({"share": f"“{min(stray)}” has an end, but is not in the list."})
+    return [
+        Share(kind, _target(kind, name), names.expires.get(key_of(kind, name)))
+        for kind, name in names.entries
+    ]
 
 
-def names_of(shares: Iterable[Share]) -> ShareNames:
-    targets: dict[ShareKind, list[object]] = {kind: [] for kind in ShareKind}
-    for share in shares:
-        targets[share.kind].append(share.target)
-
-    def look_up(kind: ShareKind, table: type[Category | Group | User]) -> list[str]:
-        if not targets[kind]:
-            return []
-        name = User.username if table is User else table.name
-        return sorted(db.session.scalars(select(name).where(table.id.in_(targets[kind]))))
-
+def names_of(shares: Collection[Share]) -> ShareNames:
+    name_of = namer(shares)
+    named = {kind: sorted(name_of(s) for s in shares if s.kind is kind) for kind in ShareKind}
     return ShareNames(
-        everyone=bool(targets[ShareKind.EVERYONE]),
-        roles=[role for role in Role if role in targets[ShareKind.ROLE]],
-        categories=look_up(ShareKind.CATEGORY, Category),
-        groups=look_up(ShareKind.GROUP, Group),
-        users=look_up(ShareKind.USER, User),
+        everyone=bool(named[ShareKind.EVERYONE]),
+        roles=[role for role in Role if role in named[ShareKind.ROLE]],
+        categories=named[ShareKind.CATEGORY],
+        groups=named[ShareKind.GROUP],
+        users=named[ShareKind.USER],
+        expires={key_of(s.kind, name_of(s)): s.expires_at for s in shares if s.expires_at},
     )
+
+
+def namer(shares: Collection[Share]) -> Callable[[Share], str]:
+    """Looks up the names of all these shares' targets at once."""
+    names: dict[tuple[ShareKind, object], str] = {}
+    for kind, (key, name) in _TABLES.items():
+        if targets := {share.target for share in shares if share.kind is kind}:
+            rows = db.session.execute(select(key, name).where(key.in_(targets)))
+            names |= {(kind, target): found for target, found in rows}
+    return lambda share: names.get((share.kind, share.target), str(share.target or ""))
+
+
+def _target(kind: ShareKind, name: str) -> Role | int | None:
+    if kind in (ShareKind.EVERYONE, ShareKind.ROLE):
+        return Role(name) if name else None
+    reject({"share": text_problem(name, 80)})
+    if kind is ShareKind.CATEGORY:
+        return people.named(Category, name).id
+    if kind is ShareKind.GROUP:
+        return people.named(Group, name).id
+    if user := people.find_user(name):
+        return user.id
+    raise Invalid({"share": f"There is no user named “{name}”."})
 
 
 def replace(share_list: ShareList, names: ShareNames) -> dict[str, list[object]]:

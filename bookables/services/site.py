@@ -4,11 +4,11 @@ from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
 from bookables.core.text import number_problem
-from bookables.db import db
+from bookables.db import db, writing
 from bookables.errors import reject
 from bookables.models.people import User
 from bookables.models.site import Site
-from bookables.services import records
+from bookables.services import access, records
 
 RANGES = {
     "grace_seconds": (1, 3600),
@@ -41,7 +41,7 @@ def zone_problem(name: str) -> str | None:
 
 
 def change_settings(actor: User | None, values: dict[str, object]) -> bool:
-    """Call inside `writing`. Returns whether anything changed."""
+    """Returns whether anything changed."""
     problems = {
         name: number_problem(value, *RANGES[name])
         for name, value in values.items()
@@ -50,7 +50,8 @@ def change_settings(actor: User | None, values: dict[str, object]) -> bool:
     if "timezone" in values:
         problems["timezone"] = zone_problem(str(values["timezone"]))
     reject(problems)
-    changes = records.assign(get_site(), values)
-    if changes:
-        records.log(actor, "Changed the site's settings", changes=changes)
+    with writing():
+        access.require_admin(actor)
+        if changes := records.assign(get_site(), values):
+            records.log(actor, "Changed the site's settings", changes=changes)
     return bool(changes)

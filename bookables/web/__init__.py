@@ -1,5 +1,7 @@
 """The pages and the API."""
 
+import importlib
+
 from apiflask import APIFlask
 from flask import Flask
 
@@ -7,12 +9,26 @@ from bookables.application import configure
 from bookables.db import close_connections
 from bookables.schema import upgrade_database
 from bookables.settings import Settings, packaged
-from bookables.web import api, auth, failures, formatting, inbox, security, share_picker, status
-from bookables.web.bookings import views as bookings
-from bookables.web.desktops import views as desktops
-from bookables.web.priorities import views as priorities
+from bookables.web import api, failures, formatting, security
 
-PAGES = (auth, desktops, bookings, priorities, share_picker, inbox, status)
+# The modules of this package that have a blueprint of pages.
+PAGES = (
+    "account",
+    "all_bookings",
+    "auth",
+    "bookings.views",
+    "desktops.views",
+    "event_log",
+    "inbox",
+    "people.views",
+    "planning.views",
+    "priorities.views",
+    "resources.views",
+    "scheduler",
+    "share_picker",
+    "site_settings",
+    "status",
+)
 
 
 def create_app(settings: Settings | None = None) -> Flask:
@@ -31,7 +47,8 @@ def create_app(settings: Settings | None = None) -> Flask:
     configure(app, settings)
     security.install(app, settings)
     formatting.install(app)
-    for page in PAGES:
+    for name in PAGES:
+        page = importlib.import_module(f"{__name__}.{name}")
         page.blueprint.enable_openapi = False
         app.register_blueprint(page.blueprint)
     api.install(app)

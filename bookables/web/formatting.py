@@ -12,7 +12,7 @@ from markupsafe import Markup
 from bookables import clock
 from bookables.core import wallclock
 from bookables.core.spans import MINUTE, Span
-from bookables.services import health, records
+from bookables.services import first_steps, health, records
 from bookables.services.site import get_site, zone_of
 from bookables.settings import packaged
 from bookables.web.security import actor
@@ -51,6 +51,7 @@ def install(app: Flask) -> None:
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     app.jinja_env.globals.update(
         actor=actor,
+        first_steps=first_steps.progress,
         icon=icon,
         now=clock.now,
         problems=health.problems,
@@ -63,6 +64,8 @@ def install(app: Flask) -> None:
         memory=say_memory,
         minutes=wallclock.say_minutes,
         moment=lambda moment: wallclock.say_moment(moment, zone()),
+        offset=lambda moment: moment.astimezone(zone()).isoformat()[-6:],
+        second=lambda moment: f"{(local := moment.astimezone(zone())):%a} {local.day} {local:%b, %X}",
         span=say_span,
         time_left=say_time_left,
         wall_clock=lambda moment: wallclock.to_local(moment, zone()).isoformat(timespec="minutes"),

@@ -8,7 +8,7 @@ from flask import flash, redirect, request
 from flask_wtf import FlaskForm
 from werkzeug import Response
 from wtforms import Field, IntegerField, StringField
-from wtforms.validators import InputRequired
+from wtforms.validators import InputRequired, Optional
 
 from bookables.errors import Conflict, Invalid, Refused
 
@@ -21,6 +21,10 @@ class Form(FlaskForm):  # type: ignore[misc]
     @property
     def status(self) -> int:
         return 422 if self.errors else 200
+
+    def wants_saving(self) -> bool:
+        """False also when someone comes back from a review to change what they typed."""
+        return "editing" not in request.form and bool(self.validate_on_submit())
 
     def blame(self, name: str | None, problem: str) -> None:
         field: Field | None = self._fields.get(name)
@@ -53,8 +57,17 @@ class TextField(StringField):
 
 
 class NumberField(IntegerField):
+    def process_formdata(self, valuelist: list[str]) -> None:
+        # An emptied field must not fall back to the stored value.
+        self.data = None
+        super().process_formdata(valuelist)
+
     def gettext(self, string: str) -> str:
         return "Enter a whole number." if string == "Not a valid integer value." else string
+
+
+def optional_number(label: str, description: str) -> NumberField:
+    return NumberField(label, [Optional()], description=description)
 
 
 @contextmanager

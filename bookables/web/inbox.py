@@ -1,15 +1,31 @@
-from flask import Blueprint, redirect, render_template, url_for
+from flask import Blueprint, redirect, url_for
 from flask.typing import ResponseReturnValue
+from sqlalchemy import func
 
+from bookables.db import db
+from bookables.models.records import Notice
 from bookables.services import records
 from bookables.web.security import actor
+from bookables.web.tables import Column, Table
 
 blueprint = Blueprint("inbox", __name__, url_prefix="/inbox")
 
 
+def booking_url(booking_id: int | None) -> str | None:
+    return url_for("bookings.show", booking_id=booking_id) if booking_id else None
+
+
 @blueprint.get("")
-def show() -> str:
-    return render_template("inbox.html", notices=records.inbox(actor()))
+def show() -> ResponseReturnValue:
+    notices = records.inbox(actor())
+    columns = [
+        Column("when", "When", lambda n: n.created_at, Notice.created_at, "moment"),
+        Column("text", "Notice", lambda n: n.text, Notice.text, link=lambda n: booking_url(n.booking_id)),
+        Column("state", "State", lambda n: "read" if n.read_at else "new", Notice.read_at, "state"),
+    ]
+    table = Table("inbox", notices, columns, "-when", [Notice.text], tiebreak=Notice.id)
+    unread = notices.filter_by(read_at=None).with_only_columns(func.max(Notice.id))
+    return table.respond("inbox.html", newest_unread=db.session.scalar(unread))
 
 
 @blueprint.post("/read/<id:up_to_id>")

@@ -1,5 +1,7 @@
 """The form field for a share list. It searches, so it works with any number of people."""
 
+from typing import Any
+
 from flask import Blueprint, render_template, request
 from wtforms import Field
 
@@ -7,38 +9,45 @@ from bookables.core.sharing import Role, ShareKind
 from bookables.services import shares
 from bookables.services.shares import ShareNames
 from bookables.web.security import actor
+from bookables.web.tables import read_time
 
 blueprint = Blueprint("share_picker", __name__)
 
 
 class ShareField(Field):
-    """Posts a `kind:name` value for each share."""
+    """Posts a `kind:name` value for each share, and its end as `until:kind:name`."""
 
     data: ShareNames
+    roles = tuple(Role)
 
     def process_data(self, value: ShareNames | None) -> None:
         self.data = value or ShareNames()
 
-    def process_formdata(self, valuelist: list[str]) -> None:
+    def process_formdata(self, valuelist: list[Any]) -> None:
         named: dict[str, list[str]] = {kind: [] for kind in ShareKind}
+        expires, problem = {}, None
         for value in dict.fromkeys(valuelist):
             kind, _, name = value.partition(":")
             named.setdefault(kind, []).append(name)
+            try:
+                if until := request.form.get(f"until:{value}"):
+                    expires[value] = read_time(until)
+            except ValueError as error:
+                problem = f"The end of “{name or kind}”: {error}"
         self.data = ShareNames(
             everyone=bool(named[ShareKind.EVERYONE]),
             roles=[role for role in Role if role in named[ShareKind.ROLE]],
             categories=named[ShareKind.CATEGORY],
             groups=named[ShareKind.GROUP],
             users=named[ShareKind.USER],
+            expires=expires,
         )
-
-    @property
-    def roles(self) -> list[Role]:
-        return list(Role)
+        if problem:
+            raise ValueError(problem)
 
 
 @blueprint.get("/shares/search")
 def search() -> str:
     text = request.args.get("share_search", "").strip()
-    found = shares.search(actor(), text) if text else []
+    found = shares.search(actor(), text)
     return render_template("parts/share_matches.html", matches=found, text=text)

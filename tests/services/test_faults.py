@@ -78,7 +78,7 @@ def test_three_awkward_endings_free_their_seats_and_a_second_clean_up_changes_no
 
     before = everything()
     with site.app.app_context(), writing():
-        again = update(Task).where(Task.booking_id.is_not(None))
+        again = update(Task).where(Task.booking_id.is_not(None), Task.kind != TaskKind.NOTIFY)
         db.session.execute(again.values(state=TaskState.PENDING, run_at=clock.now()))
     site.work()
     assert everything() == before

@@ -143,6 +143,8 @@ _SITE = _table(
                 **{key: _number() for key in ("priority", "forbid_time", "max_time", "max_items")},
                 "start_now": _Flag(),
                 "cooldown": _number(),
+                **{key: _number() for key in ("max_upcoming", "max_gpus")},
+                **{key: _number() for key in ("weekly_hours", "days_ahead")},
                 "share": _share(),
             }
         ),

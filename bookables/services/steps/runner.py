@@ -13,7 +13,7 @@ from bookables.db import db, stop_reading, writing
 from bookables.models.hardware import Node
 from bookables.models.tasks import Task, TaskKind, TaskState
 from bookables.services import agenda, hosts, inventory, life, records
-from bookables.services.steps import cards, closing, inspection, opening, sweeping, wishes
+from bookables.services.steps import cards, closing, inspection, opening, sweeping, upkeep, wishes
 from bookables.services.steps.context import Done, Fail, HostLink, Skip, Step, Verdict, Wait, wait
 from hypervisor.errors import DomainMissing, HostError, HostUnreachable, OutcomeUnknown
 
@@ -37,6 +37,9 @@ STEPS: dict[TaskKind, Callable[[Step], Verdict]] = {
     TaskKind.POWER_ON: wishes.power_on,
     TaskKind.POWER_OFF: wishes.power_off,
     TaskKind.FORCE_OFF: wishes.force_off,
+    TaskKind.ENABLE_PROFILE: upkeep.enable_profile,
+    TaskKind.DELETE_PROFILE: upkeep.drain,
+    TaskKind.REMOVE_CARD: upkeep.drain,
     TaskKind.INSPECT: inspection.inspect,
 }
 

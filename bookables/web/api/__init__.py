@@ -1,16 +1,26 @@
 """The JSON API."""
 
+import importlib
 import warnings
 from typing import Any
 
 from apiflask import APIFlask
 
-from bookables.web.api import bookings, desktops
 from bookables.web.api.common import PROBLEM
 from bookables.web.security import csrf
 
 PREFIX = "/api/v1"
-SUBJECTS = (bookings, desktops)
+# The modules of this package that have a blueprint.
+SUBJECTS = (
+    "account",
+    "bookings",
+    "desktops",
+    "operations",
+    "people",
+    "planning",
+    "priorities",
+    "resources",
+)
 _FAILURES = {
     "401": "No valid token",
     "403": "Not allowed",
@@ -32,7 +42,8 @@ def install(app: APIFlask) -> None:
     # APIFlask registers a schema again when it is used both alone and inside a list.
     warnings.filterwarnings("ignore", ".* has already been added to the spec")
     app.spec_processor(_describe_errors)
-    for subject in SUBJECTS:
+    for name in SUBJECTS:
+        subject = importlib.import_module(f"{__name__}.{name}")
         # Tokens are not sent by browsers on their own, so they cannot be forged across sites.
         csrf.exempt(subject.blueprint)
         app.register_blueprint(subject.blueprint, url_prefix=PREFIX)

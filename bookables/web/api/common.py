@@ -1,21 +1,25 @@
 """What the API's routes share: tokens, field types and paging."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
+from functools import cache
 from typing import Any, NoReturn, TypeVar
 
 from apiflask import APIBlueprint, HTTPTokenAuth, Schema
 from flask import abort, g, request, url_for
-from marshmallow import ValidationError, fields, validate
+from marshmallow import ValidationError, fields, post_load, validate
 from sqlalchemy import Select
 from sqlalchemy.orm import InstrumentedAttribute
 
 from bookables.core.admission import Code
+from bookables.core.sharing import Role
 from bookables.core.text import LARGEST_INTEGER, text_problem
 from bookables.core.wallclock import ImpossibleTime, check_range
 from bookables.models.people import User
 from bookables.services import accounts
+from bookables.services.effects import Outcome
+from bookables.services.shares import ShareNames
 
 Row = TypeVar("Row")
 Json = dict[str, Any]
@@ -49,14 +53,14 @@ def _refuse(status: int) -> NoReturn:
     abort(status)
 
 
-def subject(name: str) -> APIBlueprint:
-    """A blueprint whose every route needs a token."""
+def subject(name: str, guard: Callable[[User], None] = lambda _: None) -> APIBlueprint:
+    """A blueprint whose every route needs a token, and an actor whom `guard` lets pass."""
     blueprint = APIBlueprint(f"api_{name}", __name__, tag=name.capitalize())
 
     @blueprint.before_request
     @blueprint.auth_required(tokens)
     def require_token() -> None:
-        return None
+        guard(g.token_user)
 
     return blueprint
 
@@ -92,11 +96,66 @@ def text(longest: int, *, may_be_empty: bool = False, **options: Any) -> fields.
     return fields.String(validate=check, **options)
 
 
+def id_argument(**options: Any) -> fields.Integer:
+    return fields.Integer(validate=validate.Range(0, LARGEST_INTEGER), **options)
+
+
 class Paging(Schema):
-    after = fields.Integer(load_default=0, validate=validate.Range(0, LARGEST_INTEGER))
+    after = id_argument(load_default=0)
     limit = fields.Integer(load_default=100, validate=validate.Range(1, 500))
 
 
+def number(**options: Any) -> fields.Integer:
+    within = validate.Range(-LARGEST_INTEGER, LARGEST_INTEGER)
+    return fields.Integer(strict=True, validate=within, **options)
+
+
+class Search(Paging):
+    q = text(200)
+
+
+class Period(Search):
+    since = Time(data_key="from")
+    until = Time(data_key="to")
+
+
+class DryRun(Schema):
+    dry_run = fields.Boolean(load_default=False, metadata={"description": "Only show the effect."})
+
+
+class Share(Schema):
+    everyone = Flag()
+    roles = fields.List(fields.Enum(Role, by_value=True))
+    categories = fields.List(text(80))
+    groups = fields.List(text(80))
+    users = fields.List(text(80))
+    expires = fields.Dict(
+        text(100), Time(), metadata={"description": "Ends of shares, by keys such as user:u1."}
+    )
+
+    @post_load
+    def to_names(self, data: Json, **_: object) -> ShareNames:
+        return ShareNames(**data)
+
+
+class Effect(Schema):
+    booking_id = fields.Integer()
+    desktop = fields.String()
+    owner = fields.String()
+    start = Time(attribute="span.start")
+    end = Time(attribute="span.end")
+    outcome = fields.Enum(Outcome, by_value=True)
+
+
+class Effects(Schema):
+    effects = fields.List(fields.Nested(Effect))
+
+
+def whole_list(items: Sequence[Any]) -> Json:
+    return {"items": items, "next": None}
+
+
+@cache
 def list_of(item: type[Schema]) -> type[Schema]:
     keys = {
         "items": fields.List(fields.Nested(item), required=True),
@@ -106,16 +165,24 @@ def list_of(item: type[Schema]) -> type[Schema]:
 
 
 def page(
-    query: Select[Row],
+    query: Select[Any],
     key: InstrumentedAttribute[int],
     paging: Json,
-    fetch: Callable[[Select[Row]], Sequence[Any]],
+    fetch: Callable[[Select[Any]], Sequence[Any]],
     id_of: Callable[[Any], int] = lambda row: row.id,
 ) -> Json:
     limit = paging["limit"]
     rows = fetch(query.where(key > paging["after"]).order_by(None).order_by(key).limit(limit + 1))
-    following = None
-    if len(rows) > limit:
-        arguments: Json = request.args.to_dict() | {"after": id_of(rows[limit - 1])}
-        following = url_for(request.endpoint or "", _external=True, **arguments)
+    following = next_url(id_of(rows[limit - 1])) if rows[limit:] else None
     return {"items": rows[:limit], "next": following}
+
+
+def next_url(after: int) -> str:
+    arguments: Json = {k: v for k, v in request.args.items() if not k.startswith("_")}
+    arguments |= {"after": after} | (request.view_args or {})
+    return url_for(request.endpoint or "", _external=True, **arguments)
+
+
+def narrowed(query: Select[Row], given: Json, conditions: Mapping[str, Any]) -> Select[Row]:
+    """`conditions` turns each filter's value into a condition."""
+    return query.where(*(make(given[key]) for key, make in conditions.items() if key in given))

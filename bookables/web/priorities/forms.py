@@ -3,7 +3,7 @@ from dataclasses import fields
 from wtforms import BooleanField
 
 from bookables.services.rules import RuleDraft
-from bookables.web.forms import REQUIRED, Form, NumberField, TextField
+from bookables.web.forms import REQUIRED, Form, NumberField, TextField, optional_number
 from bookables.web.share_picker import ShareField
 
 
@@ -35,6 +35,10 @@ class RuleForm(Form):
     cooldown = NumberField(
         "Cool-down", [REQUIRED], description="The least time between uses of Start now."
     )
+    max_upcoming = optional_number("Upcoming bookings", "The most that have not yet started.")
+    max_gpus = optional_number("GPUs at once", "The most that one person holds at one instant.")
+    weekly_hours = optional_number("GPU hours a week", "Weeks start on Monday, in the site's zone.")
+    days_ahead = optional_number("Days ahead", "How far ahead a booking may start.")
     share = ShareField("Shared with")
 
     def draft(self) -> RuleDraft:

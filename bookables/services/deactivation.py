@@ -1,0 +1,35 @@
+"""People are deactivated and never deleted, so that history keeps their names."""
+
+from sqlalchemy import delete, select
+
+from bookables.core.lifecycle import HOLDING, BookingState
+from bookables.db import db, fetch_all, writing
+from bookables.errors import Conflict
+from bookables.models.bookings import Booking
+from bookables.models.people import ApiToken, SignIn, User
+from bookables.services import life, people, records
+from bookables.services.effects import Effect, Outcome, effects
+
+
+def set_active(actor: User, user_id: int, active: bool, *, dry_run: bool = False) -> list[Effect]:
+    """Deactivating ends the person's sign-ins, tokens and bookings. Their desktops are kept."""
+    with writing(dry_run=dry_run):
+        user = people.get_visible(actor, user_id)
+        people.require_managing(actor, user)
+        if user is actor and not active:
+            raise Conflict("You cannot deactivate yourself. Ask another admin.")
+        if records.assign(user, {"active": active}):
+            verb = "Reactivated" if active else "Deactivated"
+            records.log(actor, f"{verb} the user {user.username}", about=user)
+        if active:
+            return []
+        for table in (SignIn, ApiToken):
+            db.session.execute(delete(table).filter_by(user_id=user.id))
+        held = select(Booking).where(Booking.owner_id == user.id, Booking.state.in_(HOLDING))
+        found = []
+        for booking in fetch_all(held.order_by(Booking.starts_at)):
+            if booking.is_open:
+                running = booking.state is BookingState.ACTIVE
+                found += effects([booking], Outcome.ENDED if running else Outcome.CANCELLED)
+                life.end(actor, booking, "Your account was deactivated.")
+        return found

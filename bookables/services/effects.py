@@ -1,0 +1,37 @@
+"""What a change does to bookings, as plain values that outlive a dry run."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+
+from bookables.core.spans import Span
+from bookables.models.bookings import Booking
+from bookables.services import healing
+
+
+class Outcome(StrEnum):
+    ENDED = "ended"
+    CANCELLED = "cancelled"
+    DISPLACED = "displaced"
+    MOVED = "moved"
+    # A running session that is left to finish.
+    FINISHES = "finishes"
+
+
+@dataclass(frozen=True)
+class Effect:
+    booking_id: int
+    desktop: str
+    owner: str
+    span: Span
+    outcome: Outcome
+
+
+def effects(bookings: Iterable[Booking], outcome: Outcome) -> list[Effect]:
+    ordered = sorted(bookings, key=lambda booking: (booking.starts_at, booking.id))
+    return [Effect(b.id, b.desktop.name, b.owner.username, b.span, outcome) for b in ordered]
+
+
+def heal(card_ids: Collection[int], cause: str) -> list[Effect]:
+    healed = healing.heal(card_ids, cause)
+    return effects(healed.displaced, Outcome.DISPLACED) + effects(healed.moved, Outcome.MOVED)

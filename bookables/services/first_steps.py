@@ -1,0 +1,34 @@
+"""What a new site still lacks."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import Select, select
+
+from bookables.db import db
+from bookables.models.desktops import Desktop
+from bookables.models.hardware import CardProfile, Node
+from bookables.models.people import User
+
+
+@dataclass(frozen=True)
+class Progress:
+    node: bool
+    profile: bool
+    people: bool
+    desktop: bool
+
+    @property
+    def complete(self) -> bool:
+        return self.node and self.profile and self.people and self.desktop
+
+
+def progress() -> Progress:
+    def exists(query: Select[int]) -> bool:
+        return db.session.scalar(query.limit(1)) is not None
+
+    return Progress(
+        node=exists(select(Node.id)),
+        profile=exists(select(CardProfile.id).filter_by(enabled=True)),
+        people=exists(select(User.id).offset(1)),
+        desktop=exists(select(Desktop.id)),
+    )

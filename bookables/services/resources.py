@@ -1,0 +1,167 @@
+"""An admin's changes to what is offered: nodes, cards, profiles and resources."""
+
+import re
+from collections.abc import Collection, Sequence
+
+from sqlalchemy import select
+
+from bookables import clock
+from bookables.core.lifecycle import BookingState
+from bookables.core.text import number_problem, text_problem
+from bookables.db import Row, db, fetch_all, writing
+from bookables.errors import Invalid, NotFound, reject
+from bookables.models.bookings import Booking, Seat
+from bookables.models.hardware import Card, CardProfile, Fleet, Node, Resource, SimulatedCard
+from bookables.models.people import User
+from bookables.models.tasks import Task, TaskKind
+from bookables.services import access, agenda, effects, hardware, life, records, shares
+from bookables.services.effects import Effect, Outcome
+from bookables.services.shares import ShareNames
+from bookables.services.sitefile.nodes import DEFAULT_FLEET, find_node
+from hypervisor.catalog import CARD_MODELS
+
+SIMULATED_MODELS = tuple(CARD_MODELS)
+# A URI's parameters can name a program to run, so those are only for the site file.
+_PLAIN_URI = re.compile(
+    r"local|simulated|qemu(\+(ssh|tls|tcp))?://((\w[\w.-]*@)?\w[\w.-]*(:\d+)?)?/(system|session)",
+    re.ASCII,
+)
+
+
+def get_resource(actor: User, resource_id: int) -> Resource:
+    access.require_admin(actor)
+    return _found(db.session.get(Resource, resource_id), "resource")
+
+
+def get_node(actor: User, node_id: int) -> Node:
+    access.require_admin(actor)
+    return _found(db.session.get(Node, node_id), "node")
+
+
+def get_card(actor: User, card_id: int) -> Card:
+    access.require_admin(actor)
+    return _found(db.session.get(Card, card_id), "card")
+
+
+def add_node(actor: User, name: str, uri: str, simulated: Sequence[str] = ()) -> Node:
+    """A worker then reads its cards. `simulated` has a model's name for each simulated card."""
+    with writing():
+        access.require_admin(actor)
+        problems = {"name": text_problem(name, 80)}
+        if not problems["name"] and find_node(name):
+            problems["name"] = "Another node has this name."
+        if not _PLAIN_URI.fullmatch(uri) or len(uri) > 500:
+            problems["uri"] = (
+                "Use local, simulated, or a URI such as qemu+ssh://user@host/system. "
+                "One with parameters can be set in a site file."
+            )
+        if set(simulated) - set(SIMULATED_MODELS) or len(simulated) > 64:
+            problems["simulated"] = f"Choose up to 64 of: {', '.join(SIMULATED_MODELS)}."
+        elif uri == "simulated" and not simulated:
+            problems["simulated"] = "A simulated node needs simulated cards."
+        reject(problems)
+        fleet = db.session.scalar(select(Fleet).filter_by(name=DEFAULT_FLEET))
+        cards = [SimulatedCard(model=model, profiles=[]) for model in simulated]
+        node = Node(
+            name=name, uri=uri, fleet=fleet or Fleet(name=DEFAULT_FLEET), simulated_cards=cards
+        )
+        db.session.add(node)
+        db.session.flush()
+        agenda.inspect_soon(node)
+        records.log(actor, f"Added the node {name}")
+        return node
+
+
+def change_resource(
+    actor: User,
+    resource_id: int,
+    values: dict[str, object],
+    share: ShareNames | None,
+    *,
+    dry_run: bool = False,
+) -> list[Effect]:
+    """`values` may hold name, description, family and seat_cap."""
+    with writing(dry_run=dry_run):
+        resource = get_resource(actor, resource_id)
+        changes = records.assign(resource, values)
+        reject(
+            {
+                "name": text_problem(resource.name, 120),
+                "description": text_problem(resource.description, 500, required=False),
+                "family": text_problem(resource.family, 80),
+                "seat_cap": number_problem(resource.seat_cap or 0, 0, 1_000_000),
+            }
+        )
+        if share is not None:
+            changes |= shares.replace(resource.share_list, share)
+        if changes:
+            records.log(actor, f"Changed the resource {resource.profile}", changes=changes)
+        if "seat_cap" not in changes:
+            return []
+        carrying = select(CardProfile.card_id).filter_by(profile=resource.profile, enabled=True)
+        return effects.heal(fetch_all(carrying), f"An admin has limited the {resource.name} seats.")
+
+
+def set_profiles(
+    actor: User, card_id: int, profiles: Collection[str], *, dry_run: bool = False
+) -> list[Effect]:
+    """Enables exactly these. A session on one that is disabled runs to its end."""
+    with writing(dry_run=dry_run):
+        card = get_card(actor, card_id)
+        if unknown := set(profiles) - {row.profile for row in card.profiles}:
+            raise Invalid({"profiles": f"{card.label} does not offer {min(unknown)}."})
+        before = [row.profile for row in card.profiles if row.enabled]
+        for row in card.profiles:
+            if row.enabled != (row.profile in profiles):
+                kind = TaskKind.DELETE_PROFILE if row.enabled else TaskKind.ENABLE_PROFILE
+                _follow_up(card, kind, row.profile)
+                row.enabled = False
+        hardware.enable([row for row in card.profiles if row.profile in profiles])
+        after = [row.profile for row in card.profiles if row.enabled]
+        if before != after:
+            text = f"Changed the profiles of {where(card)}"
+            records.log(actor, text, changes={"profiles": [before, after]})
+        running = [b for b in sessions_on([card.id]) if b.resource.profile not in profiles]
+        healed = effects.heal([card.id], "An admin has disabled its GPU profile.")
+        return healed + effects.effects(running, Outcome.FINISHES)
+
+
+def set_removed(actor: User, card_id: int, removed: bool, *, dry_run: bool = False) -> list[Effect]:
+    """Takes a card out of service, which ends its sessions, or puts it back."""
+    with writing(dry_run=dry_run):
+        card = get_card(actor, card_id)
+        if not records.assign(card, {"removed": removed}):
+            return []
+        records.log(actor, f"{'Removed' if removed else 'Put back'} {where(card)}")
+        if not removed:
+            return []
+        cause, running = "An admin has removed its card.", sessions_on([card.id])
+        ended = effects.effects(running, Outcome.ENDED)
+        for booking in running:
+            life.end(actor, booking, cause)
+        _follow_up(card, TaskKind.REMOVE_CARD)
+        return ended + effects.heal([card.id], cause)
+
+
+def sessions_on(card_ids: Collection[int]) -> Sequence[Booking]:
+    seated = select(Seat.booking_id).where(Seat.card_id.in_(card_ids))
+    running = (Booking.state == BookingState.ACTIVE) & Booking.end_reason.is_(None)
+    return fetch_all(select(Booking).where(running, Booking.id.in_(seated)))
+
+
+def where(card: Card) -> str:
+    return f"{card.label} on {card.node.name}"
+
+
+def _follow_up(card: Card, kind: TaskKind, profile: str | None = None) -> None:
+    now = clock.now()
+    db.session.add(
+        Task(kind=kind, card=card, node=card.node, profile=profile, due_at=now, run_at=now)
+    )
+    agenda.wake_after_commit()
+
+
+def _found(row: Row | None, what: str) -> Row:
+    if row is None:
+        raise NotFound(f"There is no such {what}.")
+    return row

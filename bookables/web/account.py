@@ -1,0 +1,87 @@
+"""A person's own limits, password, time zone and API tokens."""
+
+from flask import Blueprint, flash, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+from flask_login import login_user
+from wtforms import PasswordField, SelectChoice, SelectField
+from wtforms.validators import EqualTo
+
+from bookables.errors import TooManyAttempts
+from bookables.models.people import ApiToken
+from bookables.services import accounts, people, site, standing
+from bookables.web.forms import REQUIRED, Form, TextField
+from bookables.web.security import Visitor, actor
+from bookables.web.tables import Column, Table
+
+blueprint = Blueprint("account", __name__, url_prefix="/account")
+
+
+class ZoneForm(Form):
+    timezone = SelectField("Time zone", description="Every page shows its times in this zone.")
+
+
+class PasswordForm(Form):
+    current = PasswordField("Current password", [REQUIRED])
+    password = PasswordField("New password", [REQUIRED], description="At least 10 characters.")
+    again = PasswordField("New password, again", [EqualTo("password", "The two differ.")])
+
+
+class TokenForm(Form):
+    label = TextField("What is the new token for?", [REQUIRED])
+
+
+@blueprint.get("/limits")
+def limits() -> str:
+    return render_template("account/limits.html", limits=standing.limits_of(actor()))
+
+
+@blueprint.route("", methods=["GET", "POST"])
+def edit() -> ResponseReturnValue:
+    form = ZoneForm(timezone=actor().timezone or "")
+    default = SelectChoice("", f"The site's: {site.get_site().timezone}")
+    form.timezone.choices = [default, *map(SelectChoice, sorted(site.zone_names()))]
+    if form.validate_on_submit():
+        people.set_timezone(actor(), form.timezone.data or None)
+        flash("Saved your time zone.", "success")
+        return redirect(request.path, 303)
+    return render_template("account/edit.html", form=form), form.status
+
+
+@blueprint.route("/password", methods=["GET", "POST"])
+def password() -> ResponseReturnValue:
+    form, user = PasswordForm(), actor()
+    if form.validate_on_submit():
+        with form.showing_errors():
+            try:
+                current, new = form.current.data or "", form.password.data or ""
+                accounts.change_password(user, current, new, request.remote_addr or "")
+            except TooManyAttempts as error:
+                form.blame("current", str(error))
+            else:
+                login_user(Visitor(user, accounts.open_session(user)))
+                flash("Changed your password, and signed you out elsewhere.", "success")
+                return redirect(request.path, 303)
+    return render_template("account/password.html", form=form), form.status
+
+
+@blueprint.route("/tokens", methods=["GET", "POST"])
+def tokens() -> ResponseReturnValue:
+    form, made = TokenForm(), None
+    if form.validate_on_submit():
+        with form.showing_errors():
+            (made,) = accounts.create_tokens(actor(), [actor().username], form.label.data or "")
+            form = TokenForm(formdata=None)
+    columns = [
+        Column("label", "For", lambda t: t.label or "Made on the command line", ApiToken.label),
+        Column("created", "Created", lambda token: token.created_at, ApiToken.created_at, "moment"),
+    ]
+    query = accounts.tokens_of(actor())
+    table = Table("tokens", query, columns, "-created", [ApiToken.label], tiebreak=ApiToken.id)
+    return table.respond("account/tokens.html", form.status, form=form, made=made)
+
+
+@blueprint.post("/tokens/<id:token_id>/revoke")
+def revoke(token_id: int) -> ResponseReturnValue:
+    accounts.revoke_token(actor(), token_id)
+    flash("Revoked the token.", "success")
+    return redirect(url_for(".tokens"), 303)

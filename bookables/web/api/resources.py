@@ -1,0 +1,147 @@
+from apiflask import Schema
+from marshmallow import fields
+
+from bookables.db import writing
+from bookables.models.hardware import Card as CardRow
+from bookables.models.hardware import Node as NodeRow
+from bookables.services import access, hardware, plans, resources, shares
+from bookables.web.api.common import (
+    DryRun, Effects, Flag, Json, Share, Time, list_of, number, subject, text, whole_list,
+)
+from bookables.web.security import actor
+
+blueprint = subject("resources", access.require_admin)
+
+
+class ResourceChange(Schema):
+    name = text(120)
+    description = text(500, may_be_empty=True)
+    family = text(80, data_key="rule")
+    seat_cap = number(allow_none=True)
+    share = fields.Nested(Share)
+
+
+class Resource(ResourceChange):
+    id = fields.Integer()
+    profile = fields.String()
+    model = fields.String()
+    vram_mib = fields.Integer(allow_none=True)
+    cards = fields.Integer()
+    seats = fields.Integer()
+    simulated = fields.Boolean()
+
+
+class Profile(Schema):
+    name = fields.String(attribute="profile")
+    seats = fields.Integer(allow_none=True)
+    vram_mib = fields.Integer(allow_none=True)
+    mode = fields.String()
+    enabled = fields.Boolean()
+
+
+class Card(Schema):
+    id = fields.Integer()
+    node = fields.String(attribute="node.name")
+    label = fields.String()
+    model = fields.String()
+    vram_mib = fields.Integer(allow_none=True)
+    simulated = fields.Boolean()
+    present = fields.Boolean()
+    removed = fields.Boolean()
+    planned_only = fields.Boolean()
+    obstacle = fields.String(allow_none=True)
+    profiles = fields.List(fields.Nested(Profile))
+
+
+class CardChange(Schema):
+    profiles = fields.List(text(120), metadata={"description": "All that are to be enabled."})
+    planned_only = Flag()
+    removed = Flag()
+
+
+class Node(Schema):
+    id = fields.Integer()
+    name = fields.String()
+    uri = fields.String()
+    memory_mib = fields.Integer(allow_none=True)
+    read_at = Time(allow_none=True)
+    error = fields.String(allow_none=True)
+
+
+class NewNode(Schema):
+    name = text(80, required=True)
+    uri = text(500, required=True)
+    simulated = fields.List(text(255), load_default=list)
+
+
+@blueprint.get("/resources")
+@blueprint.output(list_of(Resource))
+def list_resources() -> Json:
+    """List the profiles that are enabled on some card"""
+    own = ("id", "profile", "name", "description", "family", "seat_cap")
+    return whole_list(
+        [
+            vars(offer)
+            | {name: getattr(offer.resource, name) for name in own}
+            | {"share": shares.names_of(offer.resource.share_list.shares)}
+            for offer in hardware.offers()
+        ]
+    )
+
+
+@blueprint.patch("/resources/<id:resource_id>")
+@blueprint.input(ResourceChange)
+@blueprint.input(DryRun, location="query")
+@blueprint.output(Effects)
+def change_resource(resource_id: int, json_data: Json, query_data: Json) -> Json:
+    """Change a resource"""
+    share = json_data.pop("share", None)
+    return {"effects": resources.change_resource(actor(), resource_id, json_data, share, **query_data)}
+
+
+@blueprint.get("/nodes")
+@blueprint.output(list_of(Node))
+def list_nodes() -> Json:
+    """List hypervisors"""
+    return whole_list(hardware.all_nodes())
+
+
+@blueprint.post("/nodes")
+@blueprint.input(NewNode)
+@blueprint.output(Node, 201)
+def add_node(json_data: Json) -> NodeRow:
+    """Add a hypervisor. A worker then reads its cards."""
+    return resources.add_node(actor(), **json_data)
+
+
+@blueprint.get("/cards")
+@blueprint.output(list_of(Card))
+def list_cards() -> Json:
+    """List cards"""
+    cards = [card for node in hardware.all_nodes() for card in node.cards]
+    return whole_list(sorted(cards, key=lambda card: card.id))
+
+
+@blueprint.get("/cards/<id:card_id>")
+@blueprint.output(Card)
+def get_card(card_id: int) -> CardRow:
+    """Read a card"""
+    return resources.get_card(actor(), card_id)
+
+
+@blueprint.patch("/cards/<id:card_id>")
+@blueprint.input(CardChange)
+@blueprint.input(DryRun, location="query")
+@blueprint.output(Effects)
+def change_card(card_id: int, json_data: Json, query_data: Json) -> Json:
+    """Set a card's profiles or planning, or remove it"""
+    effects = []
+    with writing(**query_data):
+        resources.get_card(actor(), card_id)
+        if "profiles" in json_data:
+            effects += resources.set_profiles(actor(), card_id, json_data["profiles"])
+        if "planned_only" in json_data:
+            effects += plans.set_planned_only(actor(), card_id, json_data["planned_only"])
+        if "removed" in json_data:
+            effects += resources.set_removed(actor(), card_id, json_data["removed"])
+    return {"effects": effects}

@@ -1,0 +1,167 @@
+from flask import Blueprint, flash, redirect, render_template, url_for
+from flask.typing import ResponseReturnValue
+from sqlalchemy import select
+
+from bookables.core.sharing import Role
+from bookables.db import fetch_all
+from bookables.models.people import Category, Group, User
+from bookables.services import access, accounts, circles, deactivation, people, standing
+from bookables.web.forms import flashing_errors
+from bookables.web.people.forms import NameForm, UserForm
+from bookables.web.reviewing import reviewed_action
+from bookables.web.security import actor
+from bookables.web.tables import Column, Filter, Table, choices
+
+blueprint = Blueprint("people", __name__, url_prefix="/admin")
+
+CIRCLES = "/<any(categories, groups):kind>"
+
+
+@blueprint.before_request
+def staff_only() -> None:
+    access.require_staff(actor())
+
+
+def _categories() -> list[str]:
+    if not actor().is_admin:
+        return [actor().category.name]
+    return list(fetch_all(select(Category.name).order_by(Category.name)))
+
+
+def category_filter() -> list[Filter]:
+    """For a query that has joined categories. A manager has only one."""
+    names = {name: name for name in _categories()}
+    narrow = Filter("category", "Category", lambda name: Category.name == name, names)
+    return [narrow] if actor().is_admin else []
+
+
+@blueprint.get("/people")
+def index() -> ResponseReturnValue:
+    columns = [
+        Column(
+            "username",
+            "Username",
+            lambda user: user.username,
+            User.username,
+            link=lambda user: url_for(".edit", user_id=user.id),
+        ),
+        Column("name", "Name", lambda user: user.name, User.name),
+        Column("email", "E-mail", lambda user: user.email, User.email),
+        Column("role", "Role", lambda user: user.role, User.role, "words"),
+        Column("category", "Category", lambda user: user.category.name, Category.name),
+        Column("groups", "Groups", lambda user: [g.name for g in user.groups], style="list"),
+        Column("state", "State", lambda u: "active" if u.active else "deactivated", User.active, "state"),
+    ]
+    states = choices(["active", "deactivated"])
+    filters = [
+        Filter("role", "Role", lambda role: User.role == role, choices(Role)),
+        *category_filter(),
+        Filter("group", "Group", lambda name: User.groups.any(Group.name == name)),
+        Filter("state", "State", lambda state: User.active == (state == "active"), states),
+    ]
+    query, search = people.visible(actor()).join(User.category), [User.username, User.name, User.email]
+    table = Table("people", query, columns, "username", search, filters, User.id)
+    return table.respond("people/index.html")
+
+
+@blueprint.route("/people/new", methods=["GET", "POST"])
+def create() -> ResponseReturnValue:
+    form = UserForm(category=actor().category.name)
+    if form.validate_on_submit():
+        with form.showing_errors():
+            user = people.create_user(actor(), form.draft(form.username.data or ""))
+            return _show_password(user)
+    return render_template("people/edit.html", form=form, categories=_categories()), form.status
+
+
+@blueprint.route("/people/<id:user_id>", methods=["GET", "POST"])
+def edit(user_id: int) -> ResponseReturnValue:
+    user = people.get_visible(actor(), user_id)
+    values = {name: getattr(user, name) for name in ("username", "name", "email", "role")}
+    groups = "\n".join(group.name for group in user.groups)
+    form = UserForm(data=values, category=user.category.name, groups=groups)
+    if form.validate_on_submit():
+        with form.showing_errors():
+            people.save_user(actor(), form.draft(user.username))
+            flash(f"Saved {user.username}.", "success")
+            return redirect(url_for(".edit", user_id=user_id), 303)
+    page = render_template(
+        "people/edit.html",
+        form=form,
+        user=user,
+        categories=_categories(),
+        may_manage=people.may_manage(actor(), user),
+        limits=standing.limits_of(user),
+    )
+    return page, form.status
+
+
+@blueprint.post("/people/<id:user_id>/password")
+def reset_password(user_id: int) -> str:
+    return _show_password(people.get_visible(actor(), user_id))
+
+
+@blueprint.post("/people/<id:user_id>/<any(activate, deactivate):wish>")
+def set_active(user_id: int, wish: str) -> ResponseReturnValue:
+    user, active = people.get_visible(actor(), user_id), wish == "activate"
+    return reviewed_action(
+        lambda dry_run: deactivation.set_active(actor(), user_id, active, dry_run=dry_run),
+        f"Deactivate {user.username}?",
+        "Deactivate",
+        f"{user.username} is {'active' if active else 'deactivated'}.",
+        url_for(".edit", user_id=user_id),
+    )
+
+
+@blueprint.get(CIRCLES)
+def list_circles(kind: str) -> ResponseReturnValue:
+    rows = circles.KINDS[kind]
+    members = "category" if rows is Category else "group"
+    columns = [
+        Column(
+            "name",
+            "Name",
+            lambda row: row.name,
+            rows.name,
+            link=lambda row: url_for(".edit_circle", kind=kind, circle_id=row.id),
+        ),
+        Column(
+            "members",
+            "People",
+            lambda row: row.members,
+            circles.size_of(rows),
+            link=lambda row: url_for(".index", **{members: row.name}),
+        ),
+    ]
+    query = circles.listing(actor(), rows)
+    table = Table(kind, query, columns, "name", [rows.name], tiebreak=rows.id)
+    return table.respond("people/circles.html", kind=kind, word=members)
+
+
+@blueprint.route(f"{CIRCLES}/new", methods=["GET", "POST"])
+@blueprint.route(f"{CIRCLES}/<id:circle_id>", methods=["GET", "POST"])
+def edit_circle(kind: str, circle_id: int | None = None) -> ResponseReturnValue:
+    access.require_admin(actor())
+    rows = circles.KINDS[kind]
+    circle = None if circle_id is None else circles.get_circle(actor(), rows, circle_id)
+    form = NameForm(obj=circle)
+    if form.validate_on_submit():
+        with form.showing_errors():
+            saved = circles.save_circle(actor(), rows, circle_id, form.name.data or "")
+            flash(f"Saved “{saved.name}”.", "success")
+            return redirect(url_for(".list_circles", kind=kind), 303)
+    context = {"form": form, "kind": kind, "circle": circle, "word": rows.__name__.lower()}
+    return render_template("people/circle.html", **context), form.status
+
+
+@blueprint.post(f"{CIRCLES}/<id:circle_id>/delete")
+def delete_circle(kind: str, circle_id: int) -> ResponseReturnValue:
+    with flashing_errors():
+        circles.delete_circle(actor(), circles.KINDS[kind], circle_id)
+        flash("Deleted.", "success")
+    return redirect(url_for(".list_circles", kind=kind), 303)
+
+
+def _show_password(user: User) -> str:
+    password = accounts.reset_password(actor(), user)
+    return render_template("people/password.html", user=user, password=password)

@@ -1,0 +1,41 @@
+from collections.abc import Sequence
+
+from wtforms import DateField, SelectChoice, SelectField
+from wtforms.validators import Optional
+
+from bookables.core.spans import Span
+from bookables.models.hardware import Card
+from bookables.services.plans import PlanDraft
+from bookables.web.bookings.forms import SpanForm
+from bookables.web.forms import TextField
+
+MAINTENANCE = "-"
+
+
+class PlanForm(SpanForm):
+    cards = SelectField("Card")
+    profile = SelectField("Carries", description="A blocked card takes no booking.")
+    weekly_until = DateField(
+        "Repeat weekly until", [Optional()], description="Leave it empty for a single plan."
+    )
+    note = TextField("Note")
+
+    def offer(self, cards: Sequence[Card], *, whole_nodes: bool) -> None:
+        self.targets = {str(card.id): [card.id] for card in cards}
+        options = [SelectChoice(str(c.id), f"{c.label} on {c.node.name}") for c in cards]
+        for node in dict.fromkeys(card.node for card in cards if whole_nodes):
+            self.targets[f"node-{node.id}"] = [card.id for card in cards if card.node is node]
+            options.append(SelectChoice(f"node-{node.id}", f"Every card of {node.name}"))
+        self.cards.choices = options
+        enabled = dict.fromkeys(p.profile for card in cards for p in card.profiles if p.enabled)
+        blocked = SelectChoice(MAINTENANCE, "Nothing: blocked for maintenance")
+        self.profile.choices = [*map(SelectChoice, enabled), blocked]
+
+    def draft(self, current: Span | None) -> PlanDraft:
+        return PlanDraft(
+            card_ids=self.targets[self.cards.data],
+            profile=None if self.profile.data == MAINTENANCE else self.profile.data,
+            span=self.span(current),
+            note=self.note.data or "",
+            weekly_until=self.weekly_until.data,
+        )

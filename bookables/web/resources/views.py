@@ -1,0 +1,120 @@
+from flask import Blueprint, flash, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+from wtforms import SelectChoice
+
+from bookables.models.hardware import Node
+from bookables.services import access, hardware, resources, shares, standing
+from bookables.web.resources.forms import NodeForm, ResourceForm
+from bookables.web.reviewing import review, reviewed_action
+from bookables.web.security import actor
+from bookables.web.tables import Column, Table
+
+blueprint = Blueprint("resources", __name__, url_prefix="/admin")
+
+
+@blueprint.before_request
+def admins_only() -> None:
+    access.require_admin(actor())
+
+
+@blueprint.get("/resources")
+def index() -> ResponseReturnValue:
+    offers = hardware.offers()
+    shared = {o.resource.id: shares.names_of(o.resource.share_list.shares).words for o in offers}
+    columns = [
+        Column(
+            "name",
+            "Name",
+            lambda offer: offer.resource.name,
+            link=lambda offer: url_for(".edit", resource_id=offer.resource.id),
+        ),
+        Column("profile", "Profile", lambda offer: offer.resource.profile),
+        Column("model", "Model", lambda offer: offer.model),
+        Column("vram", "VRAM", lambda offer: offer.vram_mib, style="memory"),
+        Column("cards", "Cards", lambda offer: offer.cards),
+        Column("seats", "Seats", lambda offer: offer.seats),
+        Column("cap", "Cap", lambda offer: offer.resource.seat_cap),
+        Column("family", "Rule", lambda offer: offer.resource.family),
+        Column("share", "Shared with", lambda o: shared[o.resource.id] or ["Nobody"], style="list"),
+    ]
+    return Table("resources", offers, columns, "vram").respond("resources/index.html")
+
+
+@blueprint.route("/resources/<id:resource_id>", methods=["GET", "POST"])
+def edit(resource_id: int) -> ResponseReturnValue:
+    resource = resources.get_resource(actor(), resource_id)
+    form = ResourceForm(obj=resource, share=shares.names_of(resource.share_list.shares))
+    form.family.choices = [SelectChoice(family) for family in standing.families()]
+    if form.wants_saving():
+        with form.showing_errors():
+            values = {key: form[key].data for key in ("name", "description", "family", "seat_cap")}
+            change = (actor(), resource_id, values, form.share.data)
+            effects = resources.change_resource(*change, dry_run=True)
+            if page := review("Lower the cap on seats?", "Save resource", effects=effects):
+                return page
+            resources.change_resource(*change)
+            flash(f"Saved {resource.name}.", "success")
+            return redirect(url_for(".index"), 303)
+    return render_template("resources/edit.html", form=form, resource=resource), form.status
+
+
+def node_state(node: Node) -> str:
+    return "unreachable" if node.error else "online" if node.read_at else "connecting"
+
+
+@blueprint.get("/hypervisors")
+def nodes() -> ResponseReturnValue:
+    def enabled(node: Node) -> list[str]:
+        return sorted({p.profile for card in node.cards for p in card.profiles if p.enabled})
+
+    columns = [
+        Column("name", "Name", lambda n: n.name, link=lambda n: url_for(".node", node_id=n.id)),
+        Column("state", "State", node_state, style="state"),
+        Column("uri", "URI", lambda node: node.uri),
+        Column("memory", "Memory", lambda node: node.memory_mib, style="memory"),
+        Column("cards", "Cards", lambda node: len(node.cards) if node.read_at else None),
+        Column("profiles", "Enabled profiles", enabled, style="list"),
+    ]
+    table = Table("hypervisors", hardware.all_nodes(), columns, "name")
+    return table.respond("resources/nodes.html")
+
+
+@blueprint.route("/hypervisors/new", methods=["GET", "POST"])
+def add_node() -> ResponseReturnValue:
+    form = NodeForm()
+    if form.validate_on_submit():
+        with form.showing_errors():
+            cards = [form.simulated.data] * (form.count.data or 0) if form.simulated.data else []
+            added = resources.add_node(actor(), form.name.data or "", form.uri.data or "", cards)
+            return redirect(url_for(".node", node_id=added.id), 303)
+    return render_template("resources/new_node.html", form=form), form.status
+
+
+@blueprint.get("/hypervisors/<id:node_id>")
+def node(node_id: int) -> str:
+    found = resources.get_node(actor(), node_id)
+    return render_template("resources/node.html", node=found, state=node_state(found))
+
+
+@blueprint.post("/cards/<id:card_id>/profiles")
+def set_profiles(card_id: int) -> ResponseReturnValue:
+    card, chosen = resources.get_card(actor(), card_id), request.form.getlist("profile")
+    return reviewed_action(
+        lambda dry_run: resources.set_profiles(actor(), card_id, chosen, dry_run=dry_run),
+        f"Change the profiles of {resources.where(card)}?",
+        "Save profiles",
+        f"Saved the profiles of {card.label}.",
+        url_for(".node", node_id=card.node_id),
+    )
+
+
+@blueprint.post("/cards/<id:card_id>/<any(remove, keep):wish>")
+def set_removed(card_id: int, wish: str) -> ResponseReturnValue:
+    card, removed = resources.get_card(actor(), card_id), wish == "remove"
+    return reviewed_action(
+        lambda dry_run: resources.set_removed(actor(), card_id, removed, dry_run=dry_run),
+        f"Remove {resources.where(card)}?",
+        "Remove card",
+        f"{card.label} is {'removed' if removed else 'back in service'}.",
+        url_for(".node", node_id=card.node_id),
+    )

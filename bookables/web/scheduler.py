@@ -1,0 +1,69 @@
+from flask import Blueprint, flash, request, url_for
+from flask.typing import ResponseReturnValue
+from sqlalchemy import func
+
+from bookables import broker, clock
+from bookables.models.desktops import Desktop
+from bookables.models.tasks import Task, TaskKind, TaskState
+from bookables.services import health, tasks
+from bookables.web.forms import flashing_errors, go_back
+from bookables.web.inbox import booking_url
+from bookables.web.security import actor
+from bookables.web.tables import Column, Filter, Table, choices
+
+blueprint = Blueprint("scheduler", __name__, url_prefix="/admin/scheduler")
+
+
+def _subject(task: Task) -> str:
+    card = task.card.label if task.card else None
+    where = [task.desktop.name if task.desktop else None, task.profile, card]
+    return ", ".join(filter(None, where)) or (task.node.name if task.node else "")
+
+
+@blueprint.get("")
+def index() -> ResponseReturnValue:
+    query, tab = tasks.visible(actor()), request.args.get("tab")
+    pending = Task.state == TaskState.PENDING
+    if tab == "past":
+        query = query.where(~pending, Task.due_at <= clock.now())
+    elif tab == "trouble":
+        query = query.where(Task.error.is_not(None), Task.state != TaskState.SKIPPED)
+    elif tab != "all":
+        tab, query = "coming", query.where(pending)
+
+    def due(task: Task) -> object:
+        return task.run_at if task.kind is TaskKind.INSPECT else task.due_at
+
+    columns = [
+        Column("due", "Due", due, Task.due_at, "second"),
+        Column("kind", "Task", lambda task: tasks.label_of(task.kind), Task.kind),
+        Column("subject", "For", _subject, Desktop.name, link=lambda t: booking_url(t.booking_id)),
+        Column("state", "State", lambda task: task.state, Task.state, "state"),
+        Column("attempts", "Attempts", tasks.attempts, Task.failures),
+        Column("delay", "Delay (s)", tasks.delay_seconds, tasks.delay_in_sql()),
+        Column("note", "Error or note", lambda t: t.error or t.note, func.coalesce(Task.error, Task.note)),
+    ]
+    kinds = {kind.value: tasks.label_of(kind) for kind in TaskKind}
+    filters = [
+        Filter("from", "From", lambda at: Task.due_at >= at, is_time=True),
+        Filter("to", "To", lambda at: Task.due_at < at, is_time=True),
+        Filter("kind", "Task", lambda kind: Task.kind == kind, kinds),
+        Filter("state", "State", lambda state: Task.state == state, choices(TaskState)),
+    ]
+    search = [Desktop.name, Task.profile, Task.error, Task.note]
+    order = "due" if tab == "coming" else "-due"
+    return Table("tasks", query, columns, order, search, filters, Task.id).respond(
+        "scheduler.html",
+        tab=tab,
+        beats=health.last_beats(),
+        redis_answers=broker.answers(),
+        safe_action=tasks.safe_action,
+    )
+
+
+@blueprint.post("/<id:task_id>/run")
+def run(task_id: int) -> ResponseReturnValue:
+    with flashing_errors():
+        task = tasks.run_again(actor(), task_id)
+        flash(f"“{tasks.label_of(task.kind)}” runs next.", "success")
+    return go_back(url_for(".index"))

@@ -1,0 +1,49 @@
+from flask import Blueprint, flash, redirect, render_template, request
+from flask.typing import ResponseReturnValue
+from wtforms import BooleanField, SelectChoice, SelectField
+
+from bookables.services import access, site
+from bookables.web.forms import REQUIRED, Form, NumberField
+from bookables.web.security import actor
+
+blueprint = Blueprint("site_settings", __name__, url_prefix="/admin/settings")
+
+
+class SettingsForm(Form):
+    timezone = SelectField("Time zone", description="For people who have not chosen their own.")
+    grace_seconds = NumberField(
+        "Shutdown grace",
+        [REQUIRED],
+        description="How long before a booking's end its guest is asked to shut down.",
+    )
+    protected_minutes = NumberField(
+        "Protected time",
+        [REQUIRED],
+        description="A booking that starts this soon is not displaced by a higher priority.",
+    )
+    changeover_minutes = NumberField(
+        "Changeover gap",
+        [REQUIRED],
+        description="Kept free when a card goes into or out of MIG or passthrough.",
+    )
+    host_reserve_mib = NumberField(
+        "Host reserve", [REQUIRED], description="Memory on each hypervisor that is never booked."
+    )
+    allow_short_notice = BooleanField(
+        "Allow short notice",
+        description="Lets a rule's forbid time be under 30 minutes, or shorter than its max time.",
+    )
+
+
+@blueprint.route("", methods=["GET", "POST"])
+def edit() -> ResponseReturnValue:
+    access.require_admin(actor())
+    form = SettingsForm(obj=site.get_site())
+    form.timezone.choices = [SelectChoice(name) for name in sorted(site.zone_names())]
+    if form.validate_on_submit():
+        with form.showing_errors():
+            values = {name: value for name, value in form.data.items() if name != "csrf_token"}
+            site.change_settings(actor(), values)
+            flash("Saved the settings.", "success")
+            return redirect(request.path, 303)
+    return render_template("site_settings.html", form=form), form.status
