@@ -51,6 +51,7 @@ document.addEventListener("click", (event) => {
     const chip = picker.querySelector("template").content.cloneNode(true);
     box = chip.querySelector("input");
     box.value = match.dataset.share;
+    chip.querySelector("[type=datetime-local]").name += match.dataset.share;
     chip.querySelector("span").textContent = match.dataset.label;
     picker.querySelector("[data-chosen]").append(chip);
   }

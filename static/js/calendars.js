@@ -1,0 +1,35 @@
+// What the calendars share. All their times are wall-clock readings; the server knows the zone.
+
+export const HOURS = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
+
+// The library hands out Dates in the browser's zone, so read their fields and not their instant.
+export function wallClock(date) {
+  const two = (number) => String(number).padStart(2, "0");
+  const day = `${date.getFullYear()}-${two(date.getMonth() + 1)}-${two(date.getDate())}`;
+  return `${day}T${two(date.getHours())}:${two(date.getMinutes())}`;
+}
+
+export function say(kind, text) {
+  const note = Object.assign(document.createElement("div"), { className: `alert alert-${kind}`, textContent: text });
+  document.getElementById("messages").replaceChildren(note);
+}
+
+export async function fetchEvents(url, { startStr, endStr }) {
+  const range = new URLSearchParams({ start: startStr.slice(0, 10), end: endStr.slice(0, 10) });
+  try {
+    const response = await fetch(`${url}?${range}`, { headers: { Accept: "application/json" } });
+    if (!response.ok) throw new Error(response.statusText);
+    return await response.json();
+  } catch {
+    say("danger", "The calendar could not be loaded. Reload the page to try again.");
+    return [];
+  }
+}
+
+// The library gives its grid the roles of a table without a table's structure, and no way in by keyboard.
+export function makeScrollersFocusable(element) {
+  element.querySelector(".ec-main")?.setAttribute("tabindex", "0");
+  for (const part of element.querySelectorAll('[role="table"], [role="row"], [role="cell"], [role$="header"], [role="rowgroup"]')) {
+    part.removeAttribute("role");
+  }
+}

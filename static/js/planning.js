@@ -1,0 +1,51 @@
+// The cards' timeline. Dragging only fills in a form: nothing changes until that is saved.
+import { HOURS, fetchEvents, makeScrollersFocusable, wallClock } from "./calendars.js";
+
+const element = document.getElementById("calendar");
+const cards = [...document.querySelectorAll("[data-card]")];
+
+function open(url, card, start, end) {
+  location.assign(`${url}?${new URLSearchParams({ card, start, end })}`);
+}
+
+function dragged({ event }) {
+  open(event.extendedProps.url, event.resourceIds[0], wallClock(event.start), wallClock(event.end));
+}
+
+function content({ event, timeText }) {
+  const label = Object.assign(document.createElement("div"), { className: "plan-label", textContent: event.title });
+  label.title = `${event.title}, ${timeText}, ${event.extendedProps.kind ?? "new"}`;
+  return { domNodes: [label] };
+}
+
+if (element) {
+  EventCalendar.create(element, {
+    view: "resourceTimelineDay",
+    headerToolbar: { start: "today prev,next", center: "title", end: "resourceTimelineDay,resourceTimelineWeek" },
+    buttonText: (text) => ({ ...text, today: "Today", resourceTimelineDay: "Day", resourceTimelineWeek: "Week" }),
+    views: {
+      resourceTimelineDay: { slotDuration: "01:00", slotWidth: 64, scrollTime: `${Math.max(0, element.dataset.at.slice(11, 13) - 2)}:00` },
+      resourceTimelineWeek: { slotDuration: "03:00", slotWidth: 64, scrollTime: "00:00" },
+    },
+    locale: "en-GB",
+    timeZone: element.dataset.offset,
+    date: element.dataset.at.slice(0, 10),
+    firstDay: 1,
+    nowIndicator: true,
+    snapDuration: "00:30",
+    slotLabelFormat: HOURS,
+    eventTimeFormat: HOURS,
+    dayHeaderFormat: { weekday: "short", day: "numeric", month: "short" },
+    resources: cards.map((card) => ({ id: card.dataset.card, title: { domNodes: [...card.children] } })),
+    selectable: true,
+    lazyFetching: false,
+    eventSources: [{ events: (range) => fetchEvents(element.dataset.events, range) }],
+    loading: (busy) => element.setAttribute("aria-busy", busy),
+    viewDidMount: () => makeScrollersFocusable(element),
+    select: ({ resource, startStr, endStr }) => open(element.dataset.new, resource.id, startStr.slice(0, 16), endStr.slice(0, 16)),
+    eventClick: ({ event }) => event.extendedProps.url && location.assign(event.extendedProps.url),
+    eventDrop: dragged,
+    eventResize: dragged,
+    eventContent: content,
+  });
+}
