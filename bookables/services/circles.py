@@ -1,5 +1,7 @@
 """Categories and groups: the two kinds of named set of people."""
 
+from typing import Any
+
 from sqlalchemy import ScalarSelect, Select, func, select
 
 from bookables.core.text import text_problem
@@ -17,15 +19,15 @@ def size_of(kind: type[Circle]) -> ScalarSelect[int]:
     return select(func.count()).where(owner == kind.id).correlate(kind).scalar_subquery()
 
 
-def listing(actor: User, kind: type[Circle]) -> Select[int, str, int]:
+def listing(actor: User, kind: type[Circle]) -> Select[Any]:
     access.require_admin(actor)
-    return select(kind.id, kind.name, size_of(kind).label("members"))
+    return select(kind.id).add_columns(kind.name, size_of(kind).label("members"))
 
 
 def get_circle(actor: User, kind: type[Circle], circle_id: int) -> Circle:
     access.require_admin(actor)
-    found: Circle | None = db.session.scalar(select(kind).filter_by(id=circle_id))
-    if found is None:
+    found = db.session.get(kind, circle_id)
+    if not isinstance(found, Circle):
         raise NotFound(f"There is no such {_word(kind)}.")
     return found
 

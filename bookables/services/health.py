@@ -50,10 +50,10 @@ def beat(part: Part, *, first: bool = False) -> None:
 
 def last_beats() -> dict[Part, tuple[bool, datetime | None]]:
     """Whether each part is alive, and when it was last heard of."""
-    beats = {beat.part: beat for beat in db.session.scalars(select(Heartbeat))}
+    beats = {row.part: row for row in db.session.scalars(select(Heartbeat))}
     fresh = clock.real_now() - SILENCE
     return {
-        part: (beat.real_at > fresh, beat.at) if (beat := beats.get(part)) else (False, None)
+        part: (last.real_at > fresh, last.at) if (last := beats.get(part)) else (False, None)
         for part in Part
     }
 

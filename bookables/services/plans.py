@@ -127,7 +127,9 @@ def _check(draft: PlanDraft, cards: Collection[Card]) -> None:
     if draft.span.end <= max(draft.span.start, clock.now()):
         problems["end"] = "The end must be after the start, and in the future."
     for card in cards:
-        if draft.profile and not any(p.enabled and p.profile == draft.profile for p in card.profiles):
+        if draft.profile and not any(
+            p.enabled and p.profile == draft.profile for p in card.profiles
+        ):
             problems["profile"] = f"{draft.profile} is not enabled on {resources.where(card)}."
     reject(problems)
 
@@ -144,7 +146,9 @@ def _weekly(first: Span, until: date | None, zone: tzinfo) -> list[Span]:
     try:
         # In a repeated hour, the plan covers both readings.
         return [first] + [
-            Span(to_utc(start + s, zone, Occurrence.FIRST), to_utc(end + s, zone, Occurrence.SECOND))
+            Span(
+                to_utc(start + s, zone, Occurrence.FIRST), to_utc(end + s, zone, Occurrence.SECOND)
+            )
             for s in shifts
         ]
     except ImpossibleTime as error:

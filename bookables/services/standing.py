@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import select
-from sqlalchemy.orm import selectinload
 
 from bookables import clock
 from bookables.core.priorities import DEFAULT_FAMILY, Match, RuleTerms, differences, ranked_rules

@@ -69,7 +69,9 @@ def run_again(actor: User, task_id: int) -> Task:
             raise Conflict("This task is not due, or is over, so it cannot be run now.")
         task.state, task.run_at, task.finished_at = TaskState.PENDING, clock.now(), None
         agenda.wake_after_commit()
-        records.log(actor, f"Ran the task “{label_of(task.kind)}” ahead of its next try", task.booking)
+        records.log(
+            actor, f"Ran the task “{label_of(task.kind)}” ahead of its next try", task.booking
+        )
         return task
 
 

@@ -35,7 +35,14 @@ def index() -> ResponseReturnValue:
     owners = contains_eager(Booking.owner).contains_eager(User.category)
     query = query.join(Booking.owner).join(User.category).options(owners)
     columns = [
-        Column("start", "Start", lambda b: b.starts_at, Booking.starts_at, "moment", lambda b: booking_url(b.id)),
+        Column(
+            "start",
+            "Start",
+            lambda b: b.starts_at,
+            Booking.starts_at,
+            "moment",
+            lambda b: booking_url(b.id),
+        ),
         Column("end", "End", lambda b: b.ends_at, Booking.ends_at, "moment"),
         Column("person", "Person", lambda b: b.owner.username, User.username),
         Column("category", "Category", lambda b: b.owner.category.name, Category.name),

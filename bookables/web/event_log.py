@@ -35,7 +35,9 @@ def index() -> ResponseReturnValue:
     columns = [
         Column("when", "When", lambda event: event.at, Event.at, "second"),
         Column("who", "Who", lambda e: e.actor.username if e.actor else "The site", User.username),
-        Column("what", "What", lambda e: e.text, Event.text, link=lambda e: booking_url(e.booking_id)),
+        Column(
+            "what", "What", lambda e: e.text, Event.text, link=lambda e: booking_url(e.booking_id)
+        ),
         Column("changes", "Old and new values", _changes, style="lines"),
     ]
 

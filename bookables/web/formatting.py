@@ -65,7 +65,9 @@ def install(app: Flask) -> None:
         minutes=wallclock.say_minutes,
         moment=lambda moment: wallclock.say_moment(moment, zone()),
         offset=lambda moment: moment.astimezone(zone()).isoformat()[-6:],
-        second=lambda moment: f"{(local := moment.astimezone(zone())):%a} {local.day} {local:%b, %X}",
+        second=lambda moment: (
+            f"{(local := moment.astimezone(zone())):%a} {local.day} {local:%b, %X}"
+        ),
         span=say_span,
         time_left=say_time_left,
         wall_clock=lambda moment: wallclock.to_local(moment, zone()).isoformat(timespec="minutes"),

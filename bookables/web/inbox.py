@@ -20,7 +20,13 @@ def show() -> ResponseReturnValue:
     notices = records.inbox(actor())
     columns = [
         Column("when", "When", lambda n: n.created_at, Notice.created_at, "moment"),
-        Column("text", "Notice", lambda n: n.text, Notice.text, link=lambda n: booking_url(n.booking_id)),
+        Column(
+            "text",
+            "Notice",
+            lambda n: n.text,
+            Notice.text,
+            link=lambda n: booking_url(n.booking_id),
+        ),
         Column("state", "State", lambda n: "read" if n.read_at else "new", Notice.read_at, "state"),
     ]
     table = Table("inbox", notices, columns, "-when", [Notice.text], tiebreak=Notice.id)

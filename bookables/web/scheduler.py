@@ -41,7 +41,12 @@ def index() -> ResponseReturnValue:
         Column("state", "State", lambda task: task.state, Task.state, "state"),
         Column("attempts", "Attempts", tasks.attempts, Task.failures),
         Column("delay", "Delay (s)", tasks.delay_seconds, tasks.delay_in_sql()),
-        Column("note", "Error or note", lambda t: t.error or t.note, func.coalesce(Task.error, Task.note)),
+        Column(
+            "note",
+            "Error or note",
+            lambda t: t.error or t.note,
+            func.coalesce(Task.error, Task.note),
+        ),
     ]
     kinds = {kind.value: tasks.label_of(kind) for kind in TaskKind}
     filters = [

@@ -398,14 +398,17 @@ def upgrade() -> None:
         sa.Column("at", sa.DateTime(), nullable=False),
         sa.Column("actor_id", sa.Integer(), nullable=True),
         sa.Column("booking_id", sa.Integer(), nullable=True),
+        sa.Column("subject_id", sa.Integer(), nullable=True),
         sa.Column("text", sa.Text(), nullable=False),
         sa.Column("changes", sa.JSON(), nullable=False),
         sa.ForeignKeyConstraint(["actor_id"], ["users.id"], name=op.f("fk_events_actor_id")),
         sa.ForeignKeyConstraint(["booking_id"], ["bookings.id"], name=op.f("fk_events_booking_id")),
+        sa.ForeignKeyConstraint(["subject_id"], ["users.id"], name=op.f("fk_events_subject_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_events")),
     )
     op.create_index(op.f("ix_events_at"), "events", ["at"])
     op.create_index(op.f("ix_events_booking_id"), "events", ["booking_id"])
+    op.create_index(op.f("ix_events_subject_id"), "events", ["subject_id"])
     op.create_table(
         "gpu_devices",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -478,6 +481,7 @@ def upgrade() -> None:
         sa.Column("desktop_id", sa.Integer(), nullable=True),
         sa.Column("card_id", sa.Integer(), nullable=True),
         sa.Column("node_id", sa.Integer(), nullable=True),
+        sa.Column("profile", sa.String(length=120), nullable=True),
         sa.Column("due_at", sa.DateTime(), nullable=False),
         sa.Column("run_at", sa.DateTime(), nullable=False),
         sa.Column("began_at", sa.DateTime(), nullable=True),

@@ -36,6 +36,8 @@ def test_from_a_rule_to_a_console_to_a_released_device(live, chromium):
         page.get_by_role("searchbox").fill("u1")
         page.get_by_role("button", name="User u1").click()
         page.get_by_role("button", name="Save rule").click()
+        expect(page.get_by_text("1 person from “default” to “Quick”")).to_be_visible()
+        page.get_by_role("button", name="Save rule").click()
         expect(page.get_by_role("row", name="Quick")).to_contain_text("u1")
 
     with signed_in(chromium, live, "u1", timezone_id="Asia/Tokyo") as page:

@@ -2,6 +2,7 @@
 
 import shutil
 from contextlib import contextmanager
+from pathlib import Path
 
 from playwright.sync_api import expect, sync_playwright
 
@@ -17,6 +18,7 @@ FLAGS = [
     "--disable-sync",
 ]
 PATIENCE_MS = 90_000
+AXE = Path(__file__).parents[2] / "node_modules" / "axe-core" / "axe.min.js"
 
 
 @contextmanager
@@ -66,3 +68,15 @@ def drag(page, start, end):
     page.mouse.down()
     page.mouse.move(*end, steps=8)
     page.mouse.up()
+
+
+def serious_findings(page):
+    """What axe-core finds serious or critical on the page as it stands."""
+    page.evaluate(AXE.read_text() + "; 0")
+    violations = page.evaluate("axe.run({resultTypes: ['violations']})")["violations"]
+    return [
+        (violation["id"], node["html"][:120], node["failureSummary"][-160:])
+        for violation in violations
+        if violation["impact"] in ("serious", "critical")
+        for node in violation["nodes"][:2]
+    ]

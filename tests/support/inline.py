@@ -25,6 +25,11 @@ class Pages:
         data = {"csrf_token": self.csrf_token(), **fields}
         return self.client.post(path, data=data, follow_redirects=True)
 
+    def confirm(self, path, **fields):
+        """Posts, and says yes on the review page."""
+        seal = re.search(r'name="reviewed" value="([^"]+)"', self.post(path, **fields).text)[1]
+        return self.post(path, **fields, reviewed=seal)
+
 
 class InlineSite(Site):
     def api(self, username, method, path, **body):

@@ -120,7 +120,7 @@ def test_a_bad_rule_is_explained_beside_its_field(site, field, value, message):
 def test_editing_a_rule_shows_the_bookings_that_now_exceed_it(site):
     booking = site.book(1, "10:00", "14:00")
 
-    response = site.pages("root").post("/admin/priorities/1", **RULE | {"name": "default"})
+    response = site.pages("root").confirm("/admin/priorities/1", **RULE | {"name": "default"})
 
     assert "1 booking now exceeds this rule" in response.text
     assert site.state(booking) == "confirmed"
@@ -128,7 +128,7 @@ def test_editing_a_rule_shows_the_bookings_that_now_exceed_it(site):
 
 def test_a_deleted_rules_bookings_still_open(site):
     booking = site.book(1, "10:00", "11:00")
-    site.pages("root").post("/admin/priorities/1/delete")
+    site.pages("root").confirm("/admin/priorities/1/delete")
 
     assert site.pages("u1").get(f"/bookings/{booking}").status_code == 200
     assert site.refusal(1, "12:00", "13:00")["code"] == "no_rule"
@@ -176,7 +176,10 @@ def test_users_text_stays_text(site):
     desktop = [f"/desktops/4{page}" for page in ("", "/console", "/calendar")]
     others = ["/", "/inbox", "/bookings/1", "/desktops/new", "/shares/search?share_search=img"]
 
-    for path in [*desktop, *others, "/admin/priorities", "/admin/priorities/3"]:
+    admin = ["priorities", "priorities/3", "priorities/computed", "resources", "resources/1"]
+    admin += ["bookings", "desktops", "scheduler", "events", "people", "people/1", "groups"]
+
+    for path in [*desktop, *others, "/account/limits", *(f"/admin/{page}" for page in admin)]:
         page = pages.get(path).text
         assert "<img src=x" not in page, path
         assert "&lt;img src=x" in page, path

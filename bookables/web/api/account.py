@@ -8,7 +8,15 @@ from bookables.models.people import User as UserRow
 from bookables.models.records import Notice as NoticeRow
 from bookables.services import accounts, people, records, standing
 from bookables.web.api.common import (
-    Json, Paging, Time, list_of, number, page, subject, text, whole_list,
+    Json,
+    Paging,
+    Time,
+    list_of,
+    number,
+    page,
+    subject,
+    text,
+    whole_list,
 )
 from bookables.web.api.people import Limits, User
 from bookables.web.security import actor

@@ -10,7 +10,18 @@ from bookables.models.tasks import Task as TaskRow
 from bookables.models.tasks import TaskKind, TaskState
 from bookables.services import access, health, records, site, tasks
 from bookables.web.api.common import (
-    Flag, Json, Period, Time, id_argument, list_of, narrowed, number, page, subject, text, whole_list,
+    Flag,
+    Json,
+    Period,
+    Time,
+    id_argument,
+    list_of,
+    narrowed,
+    number,
+    page,
+    subject,
+    text,
+    whole_list,
 )
 from bookables.web.security import actor
 

@@ -7,7 +7,18 @@ from bookables.models.people import Category, Group
 from bookables.models.people import User as UserRow
 from bookables.services import access, accounts, circles, deactivation, people, standing
 from bookables.web.api.common import (
-    DryRun, Effects, Flag, Json, Paging, Search, list_of, narrowed, page, subject, text, whole_list,
+    DryRun,
+    Effects,
+    Flag,
+    Json,
+    Paging,
+    Search,
+    list_of,
+    narrowed,
+    page,
+    subject,
+    text,
+    whole_list,
 )
 from bookables.web.api.priorities import Verdict
 from bookables.web.security import actor
@@ -84,7 +95,9 @@ class Circle(Schema):
 def list_users(query_data: Json) -> Json:
     """List people"""
     conditions = {
-        "q": lambda words: (UserRow.username + " " + UserRow.name).icontains(words, autoescape=True),
+        "q": lambda words: (UserRow.username + " " + UserRow.name).icontains(
+            words, autoescape=True
+        ),
         "role": UserRow.role.__eq__,
         "category": lambda name: UserRow.category.has(Category.name == name),
         "group": lambda name: UserRow.groups.any(Group.name == name),
@@ -118,7 +131,9 @@ def change_user(user_id: int, json_data: Json, query_data: Json) -> Json:
     with writing(**query_data):
         username = people.get_visible(actor(), user_id).username
         people.save_user(actor(), people.UserDraft(username, **json_data))
-        return {"effects": [] if active is None else deactivation.set_active(actor(), user_id, active)}
+        return {
+            "effects": [] if active is None else deactivation.set_active(actor(), user_id, active)
+        }
 
 
 @blueprint.post("/users/<id:user_id>/password")

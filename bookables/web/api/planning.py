@@ -4,7 +4,15 @@ from marshmallow import fields
 from bookables.core.spans import Span
 from bookables.services import access, plans, timeline
 from bookables.web.api.common import (
-    DryRun, Effects, Json, Time, list_of, number, subject, text, whole_list,
+    DryRun,
+    Effects,
+    Json,
+    Time,
+    list_of,
+    number,
+    subject,
+    text,
+    whole_list,
 )
 from bookables.web.security import actor
 

@@ -7,7 +7,17 @@ from bookables.core.priorities import DEFAULT_FAMILY
 from bookables.models.rules import Rule as RuleRow
 from bookables.services import access, rules, shares, standing
 from bookables.web.api.common import (
-    DryRun, Flag, Json, Paging, Share, list_of, next_url, number, subject, text, whole_list,
+    DryRun,
+    Flag,
+    Json,
+    Paging,
+    Share,
+    list_of,
+    next_url,
+    number,
+    subject,
+    text,
+    whole_list,
 )
 from bookables.web.security import actor
 
@@ -155,4 +165,7 @@ def list_priorities(query_data: Json) -> Json:
     rows = [row for row in standing.computed(actor(), family) if row[0].person.id > after]
     rows.sort(key=lambda row: row[0].person.id)
     items = [{"username": m.username, "verdict": verdict} for m, verdict in rows[:limit]]
-    return {"items": items, "next": next_url(rows[limit - 1][0].person.id) if rows[limit:] else None}
+    return {
+        "items": items,
+        "next": next_url(rows[limit - 1][0].person.id) if rows[limit:] else None,
+    }

@@ -6,7 +6,17 @@ from bookables.models.hardware import Card as CardRow
 from bookables.models.hardware import Node as NodeRow
 from bookables.services import access, hardware, plans, resources, shares
 from bookables.web.api.common import (
-    DryRun, Effects, Flag, Json, Share, Time, list_of, number, subject, text, whole_list,
+    DryRun,
+    Effects,
+    Flag,
+    Json,
+    Share,
+    Time,
+    list_of,
+    number,
+    subject,
+    text,
+    whole_list,
 )
 from bookables.web.security import actor
 
@@ -96,7 +106,9 @@ def list_resources() -> Json:
 def change_resource(resource_id: int, json_data: Json, query_data: Json) -> Json:
     """Change a resource"""
     share = json_data.pop("share", None)
-    return {"effects": resources.change_resource(actor(), resource_id, json_data, share, **query_data)}
+    return {
+        "effects": resources.change_resource(actor(), resource_id, json_data, share, **query_data)
+    }
 
 
 @blueprint.get("/nodes")

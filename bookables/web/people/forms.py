@@ -20,7 +20,9 @@ class UserForm(Form):
     def draft(self, username: str) -> UserDraft:
         groups = [line.strip() for line in (self.groups.data or "").splitlines() if line.strip()]
         role = Role(self.role.data)
-        return UserDraft(username, self.name.data, self.email.data, role, self.category.data, groups)
+        return UserDraft(
+            username, self.name.data, self.email.data, role, self.category.data, groups
+        )
 
 
 class NameForm(Form):

@@ -50,7 +50,13 @@ def index() -> ResponseReturnValue:
         Column("role", "Role", lambda user: user.role, User.role, "words"),
         Column("category", "Category", lambda user: user.category.name, Category.name),
         Column("groups", "Groups", lambda user: [g.name for g in user.groups], style="list"),
-        Column("state", "State", lambda u: "active" if u.active else "deactivated", User.active, "state"),
+        Column(
+            "state",
+            "State",
+            lambda u: "active" if u.active else "deactivated",
+            User.active,
+            "state",
+        ),
     ]
     states = choices(["active", "deactivated"])
     filters = [
@@ -59,7 +65,10 @@ def index() -> ResponseReturnValue:
         Filter("group", "Group", lambda name: User.groups.any(Group.name == name)),
         Filter("state", "State", lambda state: User.active == (state == "active"), states),
     ]
-    query, search = people.visible(actor()).join(User.category), [User.username, User.name, User.email]
+    query, search = (
+        people.visible(actor()).join(User.category),
+        [User.username, User.name, User.email],
+    )
     table = Table("people", query, columns, "username", search, filters, User.id)
     return table.respond("people/index.html")
 

@@ -44,7 +44,9 @@ def _times(*names: str) -> dict[str, Any]:
 @blueprint.get("")
 def index() -> str:
     at = _times("at").get("at") or clock.now()
-    return render_template("planning/timeline.html", cards=timeline.cards_in_service(actor()), at=at)
+    return render_template(
+        "planning/timeline.html", cards=timeline.cards_in_service(actor()), at=at
+    )
 
 
 @blueprint.get("/events")
@@ -58,10 +60,16 @@ def events() -> ResponseReturnValue:
             "resourceId": stint.card.id,
             "start": to_local(stint.span.start, zone()).isoformat(timespec="minutes"),
             "end": to_local(stint.span.end, zone()).isoformat(timespec="minutes"),
-            "title": f"{stint.booked}/{stint.offered} {stint.profile}" if stint.profile else "Blocked",
+            "title": f"{stint.booked}/{stint.offered} {stint.profile}"
+            if stint.profile
+            else "Blocked",
             "classNames": [f"plan-{stint.kind}"],
             "editable": stint.plan_id is not None,
-            "extendedProps": {"url": _plan_url(stint), "kind": stint.kind, "profile": stint.profile},
+            "extendedProps": {
+                "url": _plan_url(stint),
+                "kind": stint.kind,
+                "profile": stint.profile,
+            },
         }
         for number, stint in enumerate(timeline.stints(actor(), Span(**times)))
     ]
@@ -70,7 +78,9 @@ def events() -> ResponseReturnValue:
 @blueprint.get("/list")
 def listing() -> ResponseReturnValue:
     times = _times("from", "to")
-    start = times.get("from") or min(clock.now(), times.get("to", clock.now() + LISTED_AHEAD) - timedelta(days=1))
+    start = times.get("from") or min(
+        clock.now(), times.get("to", clock.now() + LISTED_AHEAD) - timedelta(days=1)
+    )
     window = Span(start, times.get("to") or start + LISTED_AHEAD)
     columns = [
         Column("start", "Start", lambda stint: stint.span.start, style="moment", link=_plan_url),
@@ -99,7 +109,9 @@ def listing() -> ResponseReturnValue:
 @blueprint.route("/plans/<id:plan_id>", methods=["GET", "POST"])
 def edit(plan_id: int | None = None) -> ResponseReturnValue:
     plan = None if plan_id is None else plans.get_plan(actor(), plan_id)
-    shown = ({"start": plan.starts_at, "end": plan.ends_at} if plan else {}) | _times("start", "end")
+    shown = ({"start": plan.starts_at, "end": plan.ends_at} if plan else {}) | _times(
+        "start", "end"
+    )
     form = PlanForm(
         cards=request.args.get("card") or (plan and str(plan.card_id)),
         profile=(plan.profile or MAINTENANCE) if plan else request.args.get("profile"),
@@ -142,7 +154,12 @@ def cards() -> ResponseReturnValue:
     columns = [
         Column("node", "Hypervisor", lambda card: card.node.name),
         Column("card", "Card", lambda card: card.label),
-        Column("profiles", "Profiles", lambda c: [p.profile for p in c.profiles if p.enabled], style="list"),
+        Column(
+            "profiles",
+            "Profiles",
+            lambda c: [p.profile for p in c.profiles if p.enabled],
+            style="list",
+        ),
         Column("planning", "Planning", lambda c: "Planned only" if c.planned_only else "Automatic"),
     ]
     table = Table("cards", timeline.cards_in_service(actor()), columns, "node")

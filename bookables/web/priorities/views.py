@@ -44,7 +44,12 @@ def index() -> ResponseReturnValue:
         for rule in rules.all_rules()
     ]
     columns = [
-        Column("name", "Name", lambda r: r.rule.name, link=lambda r: url_for(".edit", rule_id=r.rule.id)),
+        Column(
+            "name",
+            "Name",
+            lambda r: r.rule.name,
+            link=lambda r: url_for(".edit", rule_id=r.rule.id),
+        ),
         Column("family", "Rule", lambda r: r.rule.family),
         *_numbers(lambda line: line.rule),
         Column("now", "In use", lambda r: r.in_use),
@@ -57,7 +62,9 @@ def index() -> ResponseReturnValue:
 @blueprint.get("/computed")
 def computed() -> ResponseReturnValue:
     families = standing.families()
-    family = request.args.get("rule", "") if request.args.get("rule") in families else DEFAULT_FAMILY
+    family = (
+        request.args.get("rule", "") if request.args.get("rule") in families else DEFAULT_FAMILY
+    )
     rows = standing.computed(actor(), family)
 
     def rule_name(row: tuple[standing.Member, standing.Verdict]) -> str:

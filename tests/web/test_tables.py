@@ -1,0 +1,91 @@
+import csv
+import io
+import re
+from html import unescape
+
+import pytest
+
+from bookables.web.tables import spreadsheet_cell
+from tests.support.sites import campus, rule
+
+TABLES = [
+    *(f"/admin/{page}" for page in ("priorities", "priorities/computed", "resources")),
+    *(f"/admin/{page}" for page in ("hypervisors", "planning/list", "planning/cards", "bookings")),
+    *(f"/admin/{page}" for page in ("desktops", "scheduler", "events", "people", "categories")),
+    *("/admin/groups", "/account/tokens", "/inbox"),
+]
+
+
+@pytest.fixture
+def database_url(each_database):
+    return each_database
+
+
+def exported(pages, path):
+    response = pages.get(f"{path}{'&' if '?' in path else '?'}format=csv")
+    assert response.mimetype == "text/csv", path
+    return list(csv.reader(io.StringIO(response.data.decode("utf-8-sig"))))
+
+
+def links(page, text):
+    return [unescape(url) for url in re.findall(rf'href="([^"]*)"[^>]*>{text}', page.text)]
+
+
+def test_every_table_searches_sorts_and_exports(site):
+    site.apply(campus(profile="A40-4Q"))
+    site.apply({"users": [{"username": "u1", "groups": ["=cmd|' /C calc'!A0"]}]})
+    site.apply({"desktops": [{"name": "=cmd", "owner": "root", "profile": "A40-4Q"}]})
+    site.api("root", "POST", "/desktops/=cmd/start", minutes=10)
+    site.work()
+    site.jump("08:05:30")
+    pages = site.pages("root")
+
+    for path in TABLES:
+        header, *rows = exported(pages, path)
+        assert rows, path
+        assert not any(cell.startswith("=") for row in rows for cell in row), path
+        assert exported(pages, f"{path}?q=%25nothing_") == [header]
+        orders = [url for url in links(pages.get(path), "") if "sort=" in url]
+        assert len(orders) >= 2, path
+        for url in orders:
+            assert sorted(exported(pages, url)[1:]) == sorted(rows) or "scheduler" in url, url
+        assert pages.get(f"{path}?sort=--x&page=99999999999999999999&from=x").status_code == 200
+
+
+def test_paging_keeps_search_filter_and_order(site):
+    site.apply(campus(people=60, desktops=[]))
+    pages = site.pages("root")
+
+    first = pages.get("/admin/people?q=u&role=user&sort=-username")
+    second = pages.get(links(first, "Next")[0])
+
+    names = sorted((f"u{number}" for number in range(1, 61)), reverse=True)
+    assert re.findall(r"\bu\d+\b", second.text) == names[25:50]
+    assert "26–50 of 60" in second.text
+
+
+def test_bookings_filter_by_time_person_category_resource_and_state(site):
+    site.apply(campus(profile="A40-4Q", cards=2, also=["A40-8Q"], rules=[rule(forbid_time=0)]))
+    site.apply({"users": [{"username": "u2", "category": "art"}]})
+    site.apply({"desktops": [{"name": "d3", "owner": "u3", "profile": "A40-8Q"}]})
+    cancelled = site.book(1, "10:00", "11:00")
+    site.book(2, "11:00", "12:00")
+    site.book(3, "12:00", "13:00")
+    site.api("u1", "DELETE", f"/bookings/{cancelled}")
+    pages = site.pages("root")
+
+    for query, desktop in [
+        ("from=2027-03-01T11:00&to=2027-03-01T12:00", "d2"),
+        ("person=U3", "d3"),
+        ("category=art", "d2"),
+        ("resource=A40-8Q", "d3"),
+        ("state=cancelled", "d1"),
+    ]:
+        assert [row[4] for row in exported(pages, f"/admin/bookings?{query}")[1:]] == [desktop]
+    assert "does not exist" in pages.get("/admin/bookings?from=2027-03-28T02:30").text
+
+
+@pytest.mark.parametrize("database_url", [None])
+def test_text_that_starts_like_a_formula_is_quoted_and_numbers_are_not(database_url):
+    cells = [spreadsheet_cell(value) for value in ("=1", "+1", "-1", "@a", " =1", -1, "a=1")]
+    assert cells == ["'=1", "'+1", "'-1", "'@a", "' =1", "-1", "a=1"]

@@ -1,0 +1,141 @@
+"""Walks every route as each kind of visitor. A new route fails here until it is classified."""
+
+from fnmatch import fnmatch
+
+import pytest
+from flask import url_for
+
+from tests.support.sites import at, campus
+
+# The objects that the routes name all belong to u1, of the category "art".
+PUBLIC = ["static", "auth.sign_in", "status.healthz", "openapi.spec"]
+# They show or change only the visitor's own things.
+ANYONE = [
+    *("auth.sign_out", "status.banner", "inbox.*", "desktops.mine", "desktops.create"),
+    *("account.limits", "account.edit", "account.password", "account.tokens"),
+    *("bookings.first_calendar", "api_bookings.list_bookings", "api_bookings.get_availability"),
+    *("api_desktops.list_desktops", "api_desktops.create_desktop", "api_desktops.list_templates"),
+    *("api_account.*_account", "api_account.change_password", "api_account.get_limits"),
+    *("api_account.list_*", "api_account.create_token", "api_account.mark_notices_read"),
+]
+# Only the owner, not even an admin.
+PRIVATE = ["account.revoke", "api_account.revoke_token"]
+# The owner, their manager and admins. Others are told that it does not exist.
+OWNER = [
+    *("desktops.show", "desktops.console", "desktops.start_now", "desktops.power"),
+    *("desktops.delete", "bookings.book", "bookings.events", "bookings.show", "bookings.drag"),
+    *("bookings.extend", "bookings.end", "bookings.restart", "api_bookings.create_booking"),
+    *("api_bookings.get_booking", "api_bookings.change_booking", "api_bookings.end_booking"),
+    *("api_bookings.allow_restart", "api_desktops.get_desktop", "api_desktops.delete_desktop"),
+    *("api_desktops.start_desktop", "api_desktops.stop_desktop"),
+]
+# Lists, cut to a manager's category.
+STAFF = [
+    *("priorities.computed", "all_bookings.*", "scheduler.index", "event_log.index"),
+    *("people.index", "people.create", "api_priorities.list_priorities"),
+    *("api_people.list_users", "api_people.create_user", "api_operations.list_*"),
+]
+# Admins, and the manager of the category that it concerns.
+OWN_STAFF = [
+    *("people.edit", "people.reset_password", "people.set_active", "scheduler.run"),
+    *("api_people.get_user*", "api_people.change_user", "api_people.reset_password"),
+    "api_operations.run_task",
+]
+ADMIN = [
+    *("priorities.index", "priorities.edit", "priorities.delete", "resources.*", "planning.*"),
+    *("site_settings.*", "share_picker.*", "people.*circle*", "desktops.adopt"),
+    *("api_priorities.*rule*", "api_resources.*", "api_planning.*", "api_operations.*settings"),
+    *("api_people.*_categories", "api_people.*_groups"),
+]
+LET_IN = None
+# What another user, another category's manager and an admin get.
+EXPECTED = [
+    (PUBLIC, (LET_IN, LET_IN, LET_IN)),
+    (ANYONE, (LET_IN, LET_IN, LET_IN)),
+    (PRIVATE, (404, 404, 404)),
+    (OWNER, (404, 404, LET_IN)),
+    (STAFF, (403, LET_IN, LET_IN)),
+    (OWN_STAFF, (403, 404, LET_IN)),
+    (ADMIN, (403, 403, LET_IN)),
+]
+SPAN = {"start": at("14:00").isoformat(), "end": at("15:00").isoformat()}
+# Valid bodies, for the routes that read theirs before they check who asks.
+BODIES = {
+    "api_bookings.create_booking": {"desktop": "d1", **SPAN},
+    "api_bookings.change_booking": SPAN,
+    "api_priorities.create_rule": {"name": "new"},
+    "api_people.add_to_*": {"name": "new"},
+    "api_people.rename_in_*": {"name": "renamed"},
+}
+WISHES = {
+    "desktops.power": "off",
+    "people.set_active": "activate",
+    "planning.set_planning": "automatic",
+    "resources.set_removed": "keep",
+}
+
+
+def routes(site):
+    """Those that delete something come last."""
+    found = []
+    for rule in site.app.url_map.iter_rules():
+        known = {"name": "d1", "filename": "logo.svg", "kind": "groups", "user_id": 2}
+        known |= {"wish": WISHES.get(rule.endpoint), "task_id": 2}
+        with site.app.test_request_context():
+            path = url_for(rule.endpoint, **{name: known.get(name, 1) for name in rule.arguments})
+        found += [(rule.endpoint, method, path) for method in rule.methods - {"HEAD", "OPTIONS"}]
+    return sorted(found, key=lambda route: (deletes(*route), route))
+
+
+def deletes(endpoint, method, path):
+    return method == "DELETE" or "delete" in endpoint
+
+
+def expected(endpoint):
+    found = [statuses for names, statuses in EXPECTED if any(fnmatch(endpoint, n) for n in names)]
+    assert len(found) == 1, f"classify {endpoint} in exactly one list"
+    return found[0]
+
+
+@pytest.fixture(autouse=True)
+def things(site):
+    site.apply(campus())
+    users = [
+        {"username": "u1", "name": "Secret Name", "category": "art", "groups": ["painters"]},
+        {"username": "boss", "role": "manager", "category": "physics"},
+    ]
+    site.apply({"users": users})
+    site.book(1, "10:00", "11:00")
+    site.api("root", "POST", "/plans", card_ids=[1], profile=None, **SPAN)
+
+
+def test_anonymous_visitors_reach_only_the_public_routes(site):
+    visitor = site.visitor()
+    data = {"csrf_token": visitor.csrf_token()}
+    for endpoint, method, path in routes(site):
+        response = visitor.client.open(path, method=method, data=data)
+        turned_away = response.status_code == 401 or "/login" in (response.location or "")
+        assert turned_away == (endpoint not in PUBLIC), (method, path)
+
+
+@pytest.mark.parametrize(("column", "username"), [(0, "u2"), (1, "boss"), (2, "root")])
+def test_each_route_answers_as_it_is_classified(site, column, username):
+    pages = site.pages(username)
+    form = {"csrf_token": pages.csrf_token(), "minutes": "5"}
+    bearer = {"Authorization": f"Bearer {site.token(username)}"}
+    for endpoint, method, path in routes(site):
+        wanted = expected(endpoint)[column]
+        if endpoint == "auth.sign_out" or (endpoint, method) == ("auth.sign_in", "POST"):
+            continue
+        body = next((body for name, body in BODIES.items() if fnmatch(endpoint, name)), {})
+        given = {"json": body, "headers": bearer} if path.startswith("/api") else {"data": form}
+        response = pages.client.open(path, method=method, **given)
+        if wanted is not LET_IN:
+            assert response.status_code == wanted, (method, path)
+        else:
+            # Another route may have deleted the same thing first.
+            gone = {404} if deletes(endpoint, method, path) else set()
+            assert response.status_code in {200, 201, 202, 204, 302, 303, 409, 422} | gone, path
+        if username != "root" and "openapi" not in path:
+            assert not any(word in response.text for word in ("Secret Name", ">d1<", '"d1"')), path
+            assert not any(word in response.text for word in (">u1<", '"u1"', "painters")), path
