@@ -25,11 +25,3 @@ export async function fetchEvents(url, { startStr, endStr }) {
     return [];
   }
 }
-
-// The library gives its grid the roles of a table without a table's structure, and no way in by keyboard.
-export function makeScrollersFocusable(element) {
-  element.querySelector(".ec-main")?.setAttribute("tabindex", "0");
-  for (const part of element.querySelectorAll('[role="table"], [role="row"], [role="cell"], [role$="header"], [role="rowgroup"]')) {
-    part.removeAttribute("role");
-  }
-}

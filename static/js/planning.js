@@ -1,5 +1,5 @@
 // The cards' timeline. Dragging only fills in a form: nothing changes until that is saved.
-import { HOURS, fetchEvents, makeScrollersFocusable, wallClock } from "./calendars.js";
+import { HOURS, fetchEvents, wallClock } from "./calendars.js";
 
 const element = document.getElementById("calendar");
 const cards = [...document.querySelectorAll("[data-card]")];
@@ -41,7 +41,6 @@ if (element) {
     lazyFetching: false,
     eventSources: [{ events: (range) => fetchEvents(element.dataset.events, range) }],
     loading: (busy) => element.setAttribute("aria-busy", busy),
-    viewDidMount: () => makeScrollersFocusable(element),
     select: ({ resource, startStr, endStr }) => open(element.dataset.new, resource.id, startStr.slice(0, 16), endStr.slice(0, 16)),
     eventClick: ({ event }) => event.extendedProps.url && location.assign(event.extendedProps.url),
     eventDrop: dragged,

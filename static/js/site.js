@@ -77,3 +77,15 @@ document.addEventListener("click", (event) => {
   offer.form.elements.end.value = offer.dataset.end;
   offer.form.requestSubmit();
 });
+
+// The calendar library claims a table's roles without a table's structure, which misleads screen
+// readers, and its grid cannot be scrolled by keyboard.
+const grid = document.getElementById("calendar");
+if (grid) {
+  new MutationObserver(() => {
+    grid.querySelector(".ec-main")?.setAttribute("tabindex", "0");
+    for (const part of grid.querySelectorAll("[role]:not([role=button]), [aria-colindex], [aria-colspan]")) {
+      for (const name of ["role", "aria-colindex", "aria-colspan"]) part.removeAttribute(name);
+    }
+  }).observe(grid, { childList: true, subtree: true });
+}

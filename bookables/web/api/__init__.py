@@ -41,7 +41,7 @@ def install(app: APIFlask) -> None:
     app.json.sort_keys = False  # type: ignore[attr-defined]
     # APIFlask registers a schema again when it is used both alone and inside a list.
     warnings.filterwarnings("ignore", ".* has already been added to the spec")
-    app.spec_processor(_describe_errors)
+    app.spec_processor(_complete)
     for name in SUBJECTS:
         subject = importlib.import_module(f"{__name__}.{name}")
         # Tokens are not sent by browsers on their own, so they cannot be forged across sites.
@@ -49,11 +49,13 @@ def install(app: APIFlask) -> None:
         app.register_blueprint(subject.blueprint, url_prefix=PREFIX)
 
 
-def _describe_errors(spec: Any) -> Any:
+def _complete(spec: Any) -> Any:
+    """Adds what every route shares: the token and the errors."""
     spec["components"]["schemas"]["Problem"] = PROBLEM
     content = {"application/problem+json": {"schema": {"$ref": "#/components/schemas/Problem"}}}
     for operations in spec["paths"].values():
         for method, operation in operations.items():
+            operation["security"] = [{"BearerAuth": []}]
             failures = _FAILURES if method == "get" else _FAILURES | {"409": "Refused"}
             for status, description in failures.items():
                 operation["responses"][status] = {"description": description, "content": content}
