@@ -1,6 +1,6 @@
 """Failures that a person can act on. Their text is shown as it is."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from bookables.core.admission import Refusal
 from bookables.core.spans import Span
@@ -33,10 +33,18 @@ class Invalid(BookablesError):
 
 
 class Refused(BookablesError):
-    def __init__(self, refusal: Refusal, advice: str = "", nearest: Span | None = None) -> None:
+    def __init__(
+        self,
+        refusal: Refusal,
+        advice: str = "",
+        times: Sequence[Span] = (),
+        profiles: Sequence[str] = (),
+    ) -> None:
+        """`times` would work, nearest first, and `profiles` are free at the time asked."""
         super().__init__(f"{refusal.detail} {advice}".strip())
         self.refusal = refusal
-        self.nearest = nearest
+        self.times, self.profiles = times, profiles
+        self.nearest = times[0] if times else None
 
 
 class TooManyAttempts(BookablesError):

@@ -17,6 +17,7 @@ COMMANDS = {
     "doctor": "doctor",
     "helper": "doctor",
     "password": "accounts",
+    "replay": "replay",
     "scheduler": "serving",
     "serve": "serving",
     "token": "accounts",

@@ -1,19 +1,17 @@
 """Whether a request may be booked: every limit, in the order in which refusals are given."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta, tzinfo
 from enum import StrEnum
 
-from bookables.core.ledger import Ledger
-from bookables.core.placement import Demand, Placement, first_fit
+from bookables.core.ledger import Demand, Ledger
+from bookables.core.placement import Arrangement, arrange, on_free_seats, still_works
+from bookables.core.planner.programs import Solver
 from bookables.core.priorities import RuleTerms
-from bookables.core.quotas import excesses
+from bookables.core.quotas import Quota, excesses
 from bookables.core.spans import MINUTE, Load, Span, ceil_minute, peak
 from bookables.core.wallclock import say_moment, say_span
-
-# How far from the time asked for a refusal looks for one that works.
-SEARCH_REACH = timedelta(days=7)
 
 
 class Code(StrEnum):
@@ -40,6 +38,8 @@ class Start(StrEnum):
 class Refusal:
     code: Code
     detail: str
+    # How many bookings would be displaced.
+    displaces: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +49,8 @@ class Situation:
     now: datetime
     rule: RuleTerms
     ledger: Ledger
-    demand: Demand
+    # One a desktop. They get their seats all together, or not at all.
+    demands: tuple[Demand, ...]
     desktop_spans: tuple[Span, ...] = ()
     rule_spans: tuple[Span, ...] = ()
     # The owner's bookings, past ones too, with their GPUs. Loaded only if the rule has a quota.
@@ -62,30 +63,53 @@ class Situation:
     # Whether a node that could serve the desktop has never been read.
     unread_nodes: bool = False
     zone: tzinfo = UTC
+    # The request displaces only bookings below this priority, which start later than this.
+    priority: int = 0
+    protected: timedelta = timedelta()
+    # A class counts toward nobody's personal limits.
+    for_class: bool = False
+
+    @property
+    def victims(self) -> frozenset[int]:
+        after = self.now + self.protected
+        return frozenset(
+            hold.booking_id
+            for hold in self.ledger.holds
+            if hold.priority < self.priority and hold.span.start > after
+        )
 
 
-def judge(situation: Situation, span: Span, start: Start) -> Placement | Refusal:
-    return next(_broken_limits(situation, span, start), None) or _place(situation, span, start)
+def broken_limit(situation: Situation, span: Span, start: Start) -> Refusal | None:
+    return next(_broken_limits(situation, span, start), None)
 
 
-def nearest_fit(situation: Situation, asked: Span) -> Span | None:
-    """The closest span that would be accepted, shortened to the max time if need be."""
-    rule = situation.rule
-    length = min(asked.length, rule.max_time * MINUTE)
-    earliest = max(rule.earliest_start(situation.now), ceil_minute(situation.now))
-    taken = {*situation.desktop_spans, *situation.rule_spans}
-    taken.update(hold.span for hold in situation.ledger.holds)
-    starts = {asked.start, earliest}
-    for span in taken:
-        starts.update((ceil_minute(span.end), span.start - length))
-    aim = max(asked.start, earliest)
-    for start in sorted(starts, key=lambda moment: (abs(moment - aim), moment)):
-        if abs(start - aim) > SEARCH_REACH:
-            break
-        candidate = Span(start, start + length)
-        if start >= earliest and isinstance(judge(situation, candidate, Start.CHOSEN), Placement):
-            return candidate
+def without_planning(
+    situation: Situation, span: Span, start: Start, proposal: Arrangement | None = None
+) -> Arrangement | None:
+    """Quick enough for the write lock: free seats, or else a proposal that still works."""
+    ledger, demands, span = situation.ledger, _answering(situation, start), ahead(situation, span)
+    if found := on_free_seats(ledger, demands, span):
+        return found
+    if proposal and still_works(ledger, demands, span, proposal, situation.victims):
+        return proposal
     return None
+
+
+def plan(
+    situation: Situation, span: Span, start: Start, solve: Solver | None, *, displacing: bool
+) -> Arrangement | Refusal:
+    """`displacing` is the requester's consent. Start now displaces nobody."""
+    span = ahead(situation, span)
+    victims = frozenset() if start is Start.NOW else situation.victims
+    found = arrange(situation.ledger, _answering(situation, start), span, solve, victims)
+    if found is None:
+        return _why_not(situation, span, start)
+    if found.displaced and not displacing:
+        count = len(found.displaced)
+        bookings = "1 booking" if count == 1 else f"{count} bookings"
+        detail = f"There is room only by displacing {bookings} of lower priority."
+        return Refusal(Code.WOULD_DISPLACE, detail, count)
+    return found
 
 
 def _broken_limits(situation: Situation, span: Span, start: Start) -> Iterator[Refusal]:
@@ -111,9 +135,8 @@ def _broken_limits(situation: Situation, span: Span, start: Start) -> Iterator[R
             f"and this booking would last {-(-span.length // MINUTE)}.",
         )
     if clash := next((other for other in situation.desktop_spans if other.overlaps(span)), None):
-        yield Refusal(
-            Code.DESKTOP_BUSY, f"This desktop is already booked for {say_span(clash, zone)}."
-        )
+        which = "This desktop" if len(situation.demands) == 1 else "One of these desktops"
+        yield Refusal(Code.DESKTOP_BUSY, f"{which} is already booked for {say_span(clash, zone)}.")
     if start is Start.NOW and situation.last_start_now is not None:
         again = situation.last_start_now + rule.cooldown * MINUTE
         if rule.cooldown and situation.now < again:
@@ -122,51 +145,59 @@ def _broken_limits(situation: Situation, span: Span, start: Start) -> Iterator[R
                 f"{named} has a cool-down of {rule.cooldown} minutes between uses of Start now. "
                 f"You can use it again from {say_moment(ceil_minute(again), zone)}.",
             )
-    asked = (span, situation.demand.seats)
-    for excess in excesses(
-        rule.quota, situation.own_use, asked, situation.now, situation.site_zone
-    ):
+    asked = (span, situation.demands[0].seats)
+    quota = Quota(days_ahead=rule.quota.days_ahead) if situation.for_class else rule.quota
+    for excess in excesses(quota, situation.own_use, asked, situation.now, situation.site_zone):
         yield Refusal(Code.QUOTA, f"{named} {excess}")
-    items = peak(((other, 1) for other in situation.rule_spans), _ahead(situation, span))
-    if items >= rule.max_items:
+    items = peak(((other, 1) for other in situation.rule_spans), ahead(situation, span))
+    if items + len(situation.demands) > rule.max_items:
         yield Refusal(
             Code.MAX_ITEMS,
             f"{named} has max items of {rule.max_items}: that many desktops at once, for all of "
-            "its people together. They are all booked for part of that time.",
+            f"its people together. For part of that time, {items} are booked.",
         )
 
 
-def _ahead(situation: Situation, span: Span) -> Span:
+def ahead(situation: Situation, span: Span) -> Span:
     """What has passed of a running booking needs no room."""
     return Span(situation.now, span.end) if span.holds(situation.now) else span
 
 
-def _place(situation: Situation, span: Span, start: Start) -> Placement | Refusal:
-    ledger, demand, span = situation.ledger, situation.demand, _ahead(situation, span)
-    silent = situation.silent_card_ids if start is Start.NOW else frozenset()
-    answering = replace(demand, card_ids=demand.card_ids - silent)
-    if placement := first_fit(ledger, answering, span):
-        return placement
-    if situation.unread_nodes or (silent and first_fit(ledger, demand, span)):
+def _answering(situation: Situation, start: Start) -> Sequence[Demand]:
+    if start is not Start.NOW:
+        return situation.demands
+    silent = situation.silent_card_ids
+    return [replace(demand, card_ids=demand.card_ids - silent) for demand in situation.demands]
+
+
+def _why_not(situation: Situation, span: Span, start: Start) -> Refusal:
+    ledger, demands = situation.ledger, situation.demands
+    demand = next((demand for demand in demands if not demand.card_ids), demands[0])
+    silenced = start is Start.NOW and situation.silent_card_ids
+    if situation.unread_nodes or (silenced and arrange(ledger, demands, span)):
         return Refusal(
             Code.CAPACITY_UNKNOWN,
             "Capacity cannot be confirmed yet: a machine that could serve this desktop is not "
             "answering. Try again shortly.",
         )
+    near = ledger.narrowed(span.widened(ledger.changeover))
+    cap = ledger.caps.get(demand.profile)
     if not demand.card_ids:
-        return Refusal(
-            Code.NO_CAPACITY, f"No card that this desktop can use offers {demand.profile}."
-        )
-    if not ledger.within_cap(demand.profile, demand.seats, span):
-        cap = ledger.caps[demand.profile]
-        return Refusal(
-            Code.NO_CAPACITY,
-            f"At most {cap} {demand.profile} seats may be in use at once, and they are booked.",
-        )
-    if first_fit(Ledger(ledger.cards, ledger.holds, {}), demand, span):
-        return Refusal(
-            Code.NO_CAPACITY,
+        detail = f"No card that this desktop can use offers {demand.profile}."
+    elif cap is not None and on_free_seats(replace(near, caps={}), demands, span):
+        detail = f"At most {cap} {demand.profile} seats may be in use at once, and they are booked."
+    elif on_free_seats(replace(near, memory={}), demands, span):
+        detail = (
             f"A {demand.profile} seat is free then, but its machine lacks the "
-            f"{demand.memory_mib} MiB of memory that this desktop needs.",
+            f"{demand.memory_mib} MiB of memory that this desktop needs."
         )
-    return Refusal(Code.NO_CAPACITY, f"No {demand.profile} seat is free for all of that time.")
+    elif on_free_seats(replace(near, changeover=timedelta()), demands, span):
+        detail = (
+            f"A card is free then, but it needs {ledger.changeover // MINUTE} minutes to change "
+            "its mode between bookings."
+        )
+    elif (seats := sum(demand.seats for demand in demands)) > 1:
+        detail = f"There are not {seats} seats free for all of that time."
+    else:
+        detail = f"No {demand.profile} seat is free for all of that time."
+    return Refusal(Code.NO_CAPACITY, detail)

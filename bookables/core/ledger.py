@@ -1,13 +1,15 @@
 """A snapshot of the cards, and of the seats held on them."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import NamedTuple
 
-from bookables.core.spans import Load, Span, levels, peak
+from bookables.core.spans import Span
 from bookables.core.wallclock import EARLIEST, LATEST
 
 USABLE_MEMORY_SHARE = 0.9
+ALWAYS = Span(EARLIEST, LATEST)
 
 
 def guest_memory_budget(total_mib: int, host_reserve_mib: int, largest_vram_mib: int) -> int:
@@ -22,6 +24,20 @@ class Pin:
     profile: str | None
 
 
+class Shape(NamedTuple):
+    """How a profile's seats lie on a card."""
+
+    # Going from one kind to another takes the changeover gap.
+    kind: str = "vgpu"
+    # A seat covers `size` slots from one of `starts`, beside other profiles of its kind.
+    # With no starts, the card carries this profile alone.
+    size: int = 1
+    starts: tuple[int, ...] = ()
+
+
+EQUAL_SIZE = Shape()
+
+
 @dataclass(frozen=True, slots=True)
 class CardOffer:
     id: int
@@ -31,68 +47,77 @@ class CardOffer:
     pins: tuple[Pin, ...] = ()
     # Bookable only inside its pins.
     planned_only: bool = False
+    shapes: Mapping[str, Shape] = field(default_factory=dict)
+
+    def shape(self, profile: str) -> Shape:
+        return self.shapes.get(profile, EQUAL_SIZE)
 
 
-@dataclass(frozen=True, slots=True)
-class Hold:
-    """One booking's seats. `card_ids` has an entry a seat, all on one node."""
+class Spot(NamedTuple):
+    """Where one seat is."""
+
+    card_id: int
+    slot: int | None = None
+
+
+Spots = tuple[Spot, ...]
+
+
+def in_order(spots: Sequence[Spot]) -> Spots:
+    return tuple(sorted(spots, key=lambda spot: (spot.card_id, spot.slot or 0)))
+
+
+class Hold(NamedTuple):
+    """One booking's seats, all on one node. Ids grow with age."""
 
     booking_id: int
     profile: str
     span: Span
     node_id: int
-    card_ids: tuple[int, ...]
+    spots: Spots
     memory_mib: int = 0
+    priority: int = 0
+    # The cards that its desktop can use.
+    usable: frozenset[int] = frozenset()
+    # Whether it must stay where it is: it has begun, or it takes over from one that has.
+    fixed: bool = False
+    # Back to back with another of its desktop, which would have to restart if one moved alone.
+    tied: bool = False
+
+    @property
+    def card_ids(self) -> tuple[int, ...]:
+        return tuple(spot.card_id for spot in self.spots)
 
 
+@dataclass(frozen=True, slots=True)
 class Ledger:
-    def __init__(
-        self,
-        cards: Iterable[CardOffer],
-        holds: Iterable[Hold],
-        memory: Mapping[int, int],
-        caps: Mapping[str, int] | None = None,
-    ) -> None:
-        """`memory` is each node's budget for guests, and `caps` the most seats of each profile
-        in use at once. What they omit has no limit. `holds` must be the whole site's.
-        """
-        self.caps = caps or {}
-        self.cards = list(cards)
-        self.holds = list(holds)
-        self.memory = memory
-        self._on_card: dict[int, list[Hold]] = defaultdict(list)
-        self._on_node: dict[int, list[Load]] = defaultdict(list)
-        for hold in self.holds:
-            self._on_node[hold.node_id].append((hold.span, hold.memory_mib))
-            for card_id in hold.card_ids:
-                self._on_card[card_id].append(hold)
+    cards: Sequence[CardOffer]
+    # All of the site's that overlap the window, on other cards too, since caps count those.
+    holds: Sequence[Hold]
+    # Each node's budget for guests, and the most seats of each profile in use at once.
+    # What they omit has no limit.
+    memory: Mapping[int, int] = field(default_factory=dict)
+    caps: Mapping[str, int] = field(default_factory=dict)
+    changeover: timedelta = timedelta()
+    # Nothing is known outside it, so a hold that reaches beyond it cannot be moved.
+    window: Span = ALWAYS
 
-    def taken(self, card: CardOffer, profile: str) -> list[Load]:
-        """A card carries one profile at a time, so another profile takes all of its seats."""
-        seats = card.seats.get(profile, 0)
-        loads = [(h.span, 1 if h.profile == profile else seats) for h in self._on_card[card.id]]
-        if card.planned_only:
-            opened = [(pin.span, -seats) for pin in card.pins if pin.profile == profile]
-            return [*loads, (Span(EARLIEST, LATEST), seats), *opened]
-        return loads + [(pin.span, seats) for pin in card.pins if pin.profile != profile]
+    def narrowed(self, window: Span) -> "Ledger":
+        holds = [hold for hold in self.holds if hold.span.overlaps(window)]
+        known = window.clipped(self.window)
+        return Ledger(self.cards, holds, self.memory, self.caps, self.changeover, known)
 
-    def in_use(self, profile: str) -> list[Load]:
-        return [(h.span, len(h.card_ids)) for h in self.holds if h.profile == profile]
 
-    def within_cap(self, profile: str, seats: int, span: Span) -> bool:
-        cap = self.caps.get(profile)
-        return cap is None or peak(self.in_use(profile), span) + seats <= cap
+@dataclass(frozen=True, slots=True)
+class Demand:
+    """What one desktop needs."""
 
-    def free_seats(self, card: CardOffer, profile: str, span: Span) -> int:
-        return max(0, card.seats.get(profile, 0) - peak(self.taken(card, profile), span))
-
-    def has_memory(self, node_id: int, memory_mib: int, span: Span) -> bool:
-        budget = self.memory.get(node_id)
-        return budget is None or peak(self._on_node[node_id], span) + memory_mib <= budget
-
-    def short_of_memory(self, node_id: int, memory_mib: int, window: Span) -> list[Span]:
-        budget = self.memory.get(node_id)
-        if budget is None:
-            return []
-        used = levels(self._on_node[node_id], window)
-        return [span for span, level in used if level + memory_mib > budget]
+    profile: str
+    # The cards that the desktop can use.
+    card_ids: frozenset[int]
+    seats: int = 1
+    memory_mib: int = 0
+    # Tried first: the seats that the booking, or the one just before it, already has.
+    preferred: Spots = ()
+    # Whether only the preferred seats will do, as for a running session.
+    stays: bool = False

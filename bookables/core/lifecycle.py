@@ -25,6 +25,8 @@ class BookingState(StrEnum):
 
 # The states in which a booking holds its seats.
 HOLDING = (BookingState.CONFIRMED, BookingState.ACTIVE)
+# The states in which it gets the next seat that frees up, in this order.
+QUEUED = (BookingState.DISPLACED, BookingState.WAITING)
 
 TRANSITIONS = {
     BookingState.WAITING: {BookingState.CONFIRMED, BookingState.CANCELLED, BookingState.MISSED},

@@ -5,6 +5,7 @@ import signal
 import threading
 import time
 
+from flask import Flask, current_app
 from redis import RedisError
 from rq import Queue
 from sqlalchemy.exc import SQLAlchemyError
@@ -12,12 +13,13 @@ from sqlalchemy.exc import SQLAlchemyError
 from bookables import broker, clock
 from bookables.db import db, stop_reading
 from bookables.jobs.job import run_claim
-from bookables.services import dispatch, health
+from bookables.services import dispatch, health, waiting
 from bookables.services.site import get_site
 
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 1.0
+WAITING_SECONDS = 15
 JOB_TIMEOUT_SECONDS = 900
 
 
@@ -31,6 +33,9 @@ def run_scheduler() -> None:
         signal.signal(number, lambda *_: stopping.set())
     site_key = get_site().key
     queue = job_queue(site_key, timeout=5)
+    app: Flask = current_app._get_current_object()  # type: ignore[attr-defined]
+    # On its own thread, so that a solve never delays a start.
+    threading.Thread(target=_attend_the_waiting, args=(app, stopping), daemon=True).start()
     last_beat: float | None = None
     trouble = ""
     while not stopping.is_set():
@@ -47,6 +52,23 @@ def run_scheduler() -> None:
                 log.warning("Cannot schedule just now: %s", trouble := str(error))
             db.session.remove()
             stopping.wait(POLL_SECONDS)
+
+
+def _attend_the_waiting(app: Flask, stopping: threading.Event) -> None:
+    """Looks again after each logged change, and now and then for those that are not logged."""
+    seen, looked_at = None, time.monotonic()
+    while not stopping.wait(POLL_SECONDS):
+        try:
+            with app.app_context():
+                latest = waiting.latest_change()
+                if latest != seen or time.monotonic() - looked_at >= WAITING_SECONDS:
+                    seen, looked_at = latest, time.monotonic()
+                    waiting.attend()
+        except SQLAlchemyError:
+            # The main loop reports that.
+            seen = None
+        except Exception:
+            log.exception("Cannot serve the waiting list")
 
 
 def _hand_out(queue: Queue) -> None:

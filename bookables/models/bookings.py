@@ -1,6 +1,7 @@
 from sqlalchemy import CheckConstraint, ForeignKey, Index
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
+from bookables.core.ledger import Spot, Spots, in_order
 from bookables.core.lifecycle import HOLDING, BookingState, EndReason
 from bookables.core.spans import Span
 from bookables.db import Base
@@ -41,6 +42,8 @@ class Booking(Base):
     desktop_id: Mapped[int] = mapped_column(ForeignKey("desktops.id"))
     owner_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
     made_by_id: Mapped[int | None] = mapped_column(ForeignKey("users.id"))
+    # For a seat of a class: the person under whose rule it comes.
+    organiser_id: Mapped[int | None] = mapped_column(ForeignKey("users.id"))
     resource_id: Mapped[int] = mapped_column(ForeignKey("resources.id"))
     rule_id: Mapped[int] = mapped_column(ForeignKey("rules.id"))
     priority: Mapped[int]
@@ -58,6 +61,7 @@ class Booking(Base):
     desktop: Mapped[Desktop] = relationship()
     owner: Mapped[User] = relationship(foreign_keys=[owner_id])
     made_by: Mapped[User | None] = relationship(foreign_keys=[made_by_id])
+    organiser: Mapped[User | None] = relationship(foreign_keys=[organiser_id])
     resource: Mapped[Resource] = relationship()
     rule: Mapped[Rule] = relationship()
     seats: Mapped[list[Seat]] = relationship(cascade="all, delete-orphan", order_by=Seat.card_id)
@@ -73,8 +77,13 @@ class Booking(Base):
         return tuple(sorted(seat.card_id for seat in self.seats))
 
     @property
+    def spots(self) -> Spots:
+        return in_order([Spot(seat.card_id, seat.slot) for seat in self.seats])
+
+    @property
     def node(self) -> Node:
-        return self.seats[0].card.node
+        """A waiting booking has no seats yet."""
+        return self.seats[0].card.node if self.seats else self.desktop.node
 
     @property
     def live_devices(self) -> list[GpuDevice]:

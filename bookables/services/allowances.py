@@ -56,6 +56,7 @@ def use_of(
         .where(Booking.owner_id == owner_id, Booking.ends_at > since, Rule.family == rule.family)
         .where(Booking.state.in_((*HOLDING, BookingState.FINISHED)))
         .where(Booking.id != (without.id if without else 0))
+        .where(Booking.organiser_id.is_(None))
         .group_by(Booking.id)
     )
     return tuple((Span(start, end), gpus) for start, end, gpus in db.session.execute(query))

@@ -1,21 +1,29 @@
 """What is free, for the API and for a desktop's calendar."""
 
-from dataclasses import dataclass
-from datetime import timedelta
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
 from enum import StrEnum
+from functools import cache
 
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, String, cast, func, select
 
-from bookables.core.availability import free_seats
-from bookables.core.placement import Demand
-from bookables.core.spans import Load, Span, levels
+from bookables import clock
+from bookables.core.availability import Changes, by_count, capped, free_seats
+from bookables.core.ledger import Demand, Hold
+from bookables.core.lifecycle import BookingState
+from bookables.core.spans import MINUTE, Load, Span, levels
 from bookables.core.text import is_plain
-from bookables.db import db
+from bookables.core.wallclock import LATEST
+from bookables.db import db, fetch_all
 from bookables.errors import Invalid
+from bookables.models.bookings import Booking, Seat
 from bookables.models.desktops import Desktop
 from bookables.models.hardware import Node, Resource
 from bookables.models.people import User
 from bookables.services import access, capacity
+from bookables.services.site import get_site
 
 LONGEST_RANGE = timedelta(days=366)
 
@@ -24,6 +32,8 @@ class Shade(StrEnum):
     PAST = "past"
     TOO_SOON = "too_soon"
     FULL = "full"
+    # Full, but with bookings that this person could displace.
+    DISPLACE = "displace"
     RULE_FULL = "rule_full"
     FREE = "free"
 
@@ -47,15 +57,62 @@ def seats_of_profile(actor: User, profile: str, window: Span) -> list[Load]:
     resource = db.session.scalar(query) if is_plain(profile) else None
     if not resource or not (actor.is_admin or access.is_shared_with(resource.share_list, actor)):
         raise Invalid({"profile": "No profile of that name is open to you."})
-    ledger = capacity.load_ledger(db.session.scalars(select(Node)).all(), window)
-    demand = Demand(profile, frozenset(card.id for card in ledger.cards))
-    return free_seats(ledger, demand, window)
+    nodes = fetch_all(select(Node))
+    gap = get_site().changeover_minutes * MINUTE
+    wide = window.widened(gap)
+    cards, _ = capacity.load_cards(nodes, wide)
+    reach = capacity.Reach(cards)
+    demand = Demand(profile, reach.usable_cards(actor.id, None, profile))
+    now = clock.now()
+    begun = capacity.load_holds(Booking.state == BookingState.ACTIVE, reach)
+    booked = (
+        (Booking.state == BookingState.CONFIRMED)
+        & (Booking.ends_at > max(wide.start, now))
+        & (Booking.starts_at < wide.end)
+    )
+    offered: list[Load] = []
+    # Bookings move only among the nodes that reach their disks.
+    for uri in {node.uri for node in nodes}:
+        node_ids = {node.id for node in nodes if node.uri == uri}
+        group = [card for card in cards if card.node_id in node_ids]
+        card_ids = {card.id for card in group}
+        if not card_ids & demand.card_ids:
+            continue
+        running = [hold for hold in begun if hold.spots[0].card_id in card_ids]
+        # The sum keeps the database from reading each card's whole history by its index.
+        changes = _changes(booked & (Seat.card_id + 0).in_(card_ids), running)
+        offered += by_count(group, changes, running, demand, window, gap)
+    steps = list(levels(offered, window))
+    if resource.seat_cap is None:
+        return steps
+    own = _changes(booked & (Booking.resource_id == resource.id), begun)[profile]
+    in_use = [(Span(moment, LATEST), change) for moment, change in own.items()]
+    return capped(steps, resource.seat_cap, in_use, window)
+
+
+def _changes(condition: ColumnElement[bool], holds: Sequence[Hold]) -> Changes:
+    """The database does the adding, since a large site's week has many thousands of seats."""
+    names = dict(db.session.execute(select(Resource.id, Resource.profile)).all())
+    # As text, so that each distinct time is parsed once.
+    times = (cast(Booking.starts_at, String), cast(Booking.ends_at, String))
+    query = select(Booking.resource_id, *times, func.count()).join(Seat).where(condition)
+    query = query.group_by(Booking.resource_id, Booking.starts_at, Booking.ends_at)
+    moment = cache(lambda text: datetime.fromisoformat(text).replace(tzinfo=UTC))
+    changes: dict[str, dict[datetime, int]] = defaultdict(lambda: defaultdict(int))
+    for resource_id, start, end, seats in db.session.connection().execute(query).all():
+        by_moment = changes[names[resource_id]]
+        by_moment[moment(start)] += seats
+        by_moment[moment(end)] -= seats
+    for hold in holds:
+        changes[hold.profile][hold.span.start] += len(hold.spots)
+        changes[hold.profile][hold.span.end] -= len(hold.spots)
+    return changes
 
 
 def shading(desktop: Desktop, window: Span) -> list[Stretch]:
     """Stretches that cover the window. Raises `Refused` if the owner cannot book at all."""
     check_window(window)
-    situation = capacity.load_situation(desktop, window)
+    situation = capacity.load_situation([desktop], window)
     now, rule = situation.now, situation.rule
     opens = max(now, rule.earliest_start(now))
     stretches = [
@@ -69,10 +126,15 @@ def shading(desktop: Desktop, window: Span) -> list[Stretch]:
     if opens >= window.end:
         return stretches
     rest = Span(max(opens, window.start), window.end)
-    seats = free_seats(situation.ledger, situation.demand, rest)
+    ledger, (demand,), victims = situation.ledger, situation.demands, situation.victims
+    full = taken = [span for span, free in free_seats(ledger, demand, rest) if not free]
+    if full and victims:
+        staying = [hold for hold in ledger.holds if hold.booking_id not in victims]
+        steps = free_seats(replace(ledger, holds=staying), demand, rest)
+        taken = [span for span, free in steps if not free]
     items = levels(((span, 1) for span in situation.rule_spans), rest)
-    # A full rule weighs 2 and full cards 1, so that their sum tells which applies.
-    closed = [(span, 1) for span, free in seats if not free]
-    closed += [(span, 2) for span, used in items if used >= rule.max_items]
-    shades = (Shade.FREE, Shade.FULL, Shade.RULE_FULL, Shade.RULE_FULL)
+    # Each cause has its own bit, so that their sum tells which apply.
+    closed = [(span, 1) for span in full] + [(span, 2) for span in taken]
+    closed += [(span, 4) for span, used in items if used >= rule.max_items]
+    shades = (Shade.FREE, Shade.DISPLACE, Shade.FREE, Shade.FULL, *[Shade.RULE_FULL] * 4)
     return stretches + [Stretch(span, shades[weight]) for span, weight in levels(closed, rest)]

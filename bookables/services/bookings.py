@@ -1,17 +1,15 @@
-"""Creating, changing and ending bookings: the one path by which capacity is taken."""
+"""Creating, changing and ending bookings."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from datetime import datetime
+from typing import TypeVar
 
 from sqlalchemy import Select, select
 from sqlalchemy.orm import joinedload
 
 from bookables import clock
-from bookables.core.admission import SEARCH_REACH, Code, Refusal, Start, judge, nearest_fit
-from bookables.core.lifecycle import HOLDING, BookingState, EndReason
-from bookables.core.placement import Placement
+from bookables.core.admission import Code, Start
+from bookables.core.lifecycle import HOLDING, QUEUED, BookingState, EndReason
 from bookables.core.priorities import RuleTerms
 from bookables.core.spans import MINUTE, Span
 from bookables.core.text import number_problem, text_problem
@@ -21,8 +19,22 @@ from bookables.errors import Conflict, Invalid, NotFound, Refused, reject
 from bookables.models.bookings import Booking
 from bookables.models.desktops import Desktop, Power
 from bookables.models.people import User
-from bookables.services import access, agenda, capacity, desktops, life, records
+from bookables.services import (
+    access,
+    advice,
+    agenda,
+    capacity,
+    demand,
+    desktops,
+    life,
+    records,
+    waiting,
+)
+from bookables.services.requests import Request
+from bookables.services.seating import Usher
 from bookables.services.site import zone_of
+
+Result = TypeVar("Result")
 
 LONGEST_START_NOW = 10_000_000
 
@@ -43,25 +55,77 @@ def within(actor: User, owner_id: int, window: Span) -> Sequence[Booking]:
         Booking.owner_id == owner_id,
         Booking.ends_at > window.start,
         Booking.starts_at < window.end,
-        Booking.state.in_((*HOLDING, BookingState.FINISHED)),
+        Booking.state.in_((*HOLDING, *QUEUED, BookingState.FINISHED)),
     )
     return db.session.scalars(query.order_by(Booking.starts_at)).all()
 
 
-def book(actor: User, desktop_id: int, span: Span) -> Booking:
+def book(
+    actor: User, desktop_id: int, span: Span, *, displace: bool = False, wait: bool = False
+) -> Booking:
+    """With `wait`, a request for which there is no room joins the waiting list."""
     _check_span(span)
-    with _advising(actor, desktop_id, span), writing():
-        return _create(actor, desktops.get_desktop(actor, desktop_id), span, Start.CHOSEN)
+
+    def ask() -> Request:
+        return Request([desktops.get_desktop(actor, desktop_id)], span, Start.CHOSEN)
+
+    try:
+        return _take(actor, ask, lambda usher: _create(actor, ask(), usher)[0], displace)
+    except Refused as refused:
+        if not (wait and refused.refusal.code in waiting.WORTH_WAITING):
+            raise
+    with writing():
+        (desktop,) = ask().desktops
+        waiting.check_not_queued(desktop, span)
+        booking = _new(actor, desktop, capacity.rule_of(desktop), span, BookingState.WAITING)
+        records.log(actor, f"Joined the waiting list for {life.describe(booking)}", booking)
+        waiting.serve(span)
+        return booking
+
+
+def book_together(
+    actor: User,
+    organiser: User,
+    find_desktops: Callable[[], Sequence[Desktop]],
+    span: Span,
+    *,
+    start: Start = Start.CHOSEN,
+    displace: bool = False,
+    finish: Callable[[list[Booking]], None] | None = None,
+) -> list[Booking]:
+    """Books many desktops of one resource under the organiser's rule: all of them, or none.
+
+    `find_desktops` checks the actor's right to them, and runs again under the lock. `finish` runs
+    in the transaction that makes the bookings.
+    """
+    _check_span(span)
+
+    def ask() -> Request:
+        chosen = list(dict.fromkeys(find_desktops()))
+        if len({desktop.resource_id for desktop in chosen}) != 1:
+            raise Invalid({"desktops": "Choose one or more desktops, all with the same GPU."})
+        return Request(chosen, span, start, organiser=organiser)
+
+    def work(usher: Usher) -> list[Booking]:
+        made = _create(actor, ask(), usher)
+        if finish:
+            finish(made)
+        return made
+
+    return _take(actor, ask, work, displace)
 
 
 def start_now(actor: User, desktop_id: int, minutes: int, *, restart: bool = False) -> Booking:
     reject({"minutes": number_problem(minutes, 1, LONGEST_START_NOW)})
     now = clock.now().replace(microsecond=0)
-    span = Span(now, now + minutes * MINUTE)
-    with _advising(actor, desktop_id, span), writing():
-        desktop = desktops.get_desktop(actor, desktop_id)
-        booking = _create(actor, desktop, span, Start.NOW)
-        if not (restart or desktop.power.is_off):
+
+    def ask() -> Request:
+        span = Span(now, now + minutes * MINUTE)
+        return Request([desktops.get_desktop(actor, desktop_id)], span, Start.NOW)
+
+    def work(usher: Usher) -> Booking:
+        (booking,) = _create(actor, ask(), usher)
+        if not (restart or booking.desktop.power.is_off):
             raise Conflict(
                 "This desktop is running without a GPU, and must be restarted to get one. "
                 "Shut it down first, or allow the restart."
@@ -69,14 +133,27 @@ def start_now(actor: User, desktop_id: int, minutes: int, *, restart: bool = Fal
         booking.restart_allowed = restart
         return booking
 
+    return _take(actor, ask, work, displace=False)
 
-def change(actor: User, booking_id: int, start: datetime | None, end: datetime | None) -> Booking:
+
+def change(
+    actor: User,
+    booking_id: int,
+    start: datetime | None,
+    end: datetime | None,
+    *,
+    displace: bool = False,
+) -> Booking:
     """Moves, extends or shortens a booking. None keeps that end of it."""
-    booking = get_booking(actor, booking_id)
-    asked = Span(start or booking.starts_at, end or booking.ends_at)
-    with _advising(actor, booking.desktop_id, asked, booking), writing():
-        _respan(actor, booking, Span(start or booking.starts_at, end or booking.ends_at))
-    return booking
+
+    def ask() -> Request:
+        booking = get_booking(actor, booking_id)
+        span = Span(start or booking.starts_at, end or booking.ends_at)
+        _check_span(span)
+        how = Start.KEPT if span.start == booking.starts_at else Start.CHOSEN
+        return Request([booking.desktop], span, how, booking, booking.organiser)
+
+    return _take(actor, ask, lambda usher: _respan(actor, ask(), usher), displace)
 
 
 def extend(actor: User, booking_id: int, minutes: int) -> Booking:
@@ -91,8 +168,10 @@ def end(actor: User, booking_id: int, reason: str = "") -> None:
     reject({"reason": text_problem(reason, 500, required=False)})
     with writing():
         booking = get_booking(actor, booking_id)
-        if booking.is_open:
+        if booking.is_open or booking.state in QUEUED:
+            freed = booking.span
             life.end(actor, booking, reason)
+            waiting.serve(freed)
         elif booking.state in (BookingState.FINISHED, BookingState.MISSED) and (
             booking.end_reason is not EndReason.ENDED_EARLY
         ):
@@ -108,10 +187,33 @@ def allow_restart(actor: User, booking_id: int) -> None:
         records.log(actor, "Allowed a restart to attach the GPU", booking)
 
 
-def _create(actor: User, desktop: Desktop, span: Span, start: Start) -> Booking:
-    rule, placement = _admit(desktop, span, start)
+def _take(
+    actor: User, ask: Callable[[], Request], work: Callable[[Usher], Result], displace: bool
+) -> Result:
+    """Serves the displaced and the waiting, and then does the work. A refusal gets advice."""
+    span = ask().span
+
+    def in_turn(usher: Usher) -> Result:
+        waiting.serve(span)
+        return work(usher)
+
+    if is_writing():
+        return Usher(displace=displace).run(in_turn)
+    waiting.serve_thoroughly(span)
+    try:
+        return Usher(displace=displace).run(in_turn)
+    except Refused as refused:
+        if refused.refusal.code in (Code.NO_RULE, Code.CAPACITY_UNKNOWN):
+            raise
+        demand.record(ask(), refused.refusal)
+        raise advice.advised(refused.refusal, ask(), zone_of(actor)) from None
+
+
+def _new(
+    actor: User, desktop: Desktop, rule: RuleTerms, span: Span, state: BookingState
+) -> Booking:
     if desktop.power is Power.MISSING:
-        raise Conflict("This desktop's virtual machine no longer exists on its host.")
+        raise Conflict(f"The virtual machine of {desktop.name} no longer exists on its host.")
     booking = Booking(
         desktop=desktop,
         owner_id=desktop.owner_id,
@@ -122,24 +224,33 @@ def _create(actor: User, desktop: Desktop, span: Span, start: Start) -> Booking:
         memory_mib=desktop.memory_mib,
         starts_at=span.start,
         ends_at=span.end,
-        state=BookingState.CONFIRMED,
-        started_now=start is Start.NOW,
+        state=state,
         created_at=clock.now(),
     )
     db.session.add(booking)
-    life.seat_on(booking, placement.card_ids)
-    agenda.plan_opening(booking)
-    agenda.plan_closing(booking)
-    records.log(actor, f"Booked {life.describe(booking)}", booking)
+    db.session.flush()
     return booking
 
 
-def _respan(actor: User, booking: Booking, span: Span) -> None:
-    _check_span(span)
+def _create(actor: User, request: Request, usher: Usher) -> list[Booking]:
+    rule, placements = usher.admit(request)
+    made = []
+    for desktop, spots in zip(request.desktops, placements, strict=True):
+        made.append(booking := _new(actor, desktop, rule, request.span, BookingState.CONFIRMED))
+        booking.started_now = request.start is Start.NOW
+        booking.organiser = request.organiser
+        life.confirm(booking, spots)
+        records.log(actor, f"Booked {life.describe(booking)}", booking)
+    return made
+
+
+def _respan(actor: User, request: Request, usher: Usher) -> Booking:
+    booking, span = request.changing, request.span
+    assert booking is not None
     _require_open(booking)
-    old, cards = booking.span, booking.card_ids
+    old, spots = booking.span, booking.spots
     if span == old:
-        return
+        return booking
     moved = span.start != old.start
     if moved and booking.state is BookingState.ACTIVE:
         raise Conflict("This booking has begun, so only its end can change.")
@@ -147,12 +258,11 @@ def _respan(actor: User, booking: Booking, span: Span) -> None:
         raise Invalid({"end": "The end must be in the future. To stop now, end the booking."})
     # Giving time back needs no check, even under a rule that has since become stricter.
     if moved or span.end > old.end:
-        start = Start.CHOSEN if moved else Start.KEPT
-        rule, placement = _admit(booking.desktop, span, start, booking)
+        rule, (placement,) = usher.admit(request)
         booking.rule_id = rule.id
-        life.seat_on(booking, placement.card_ids)
+        life.seat_on(booking, placement)
     booking.starts_at, booking.ends_at = span.start, span.end
-    if moved or cards != booking.card_ids:
+    if moved or spots != booking.spots:
         agenda.retire(booking, booking.kept_devices)
         agenda.plan_opening(booking)
     agenda.plan_closing(booking)
@@ -164,65 +274,8 @@ def _respan(actor: User, booking: Booking, span: Span) -> None:
     if actor.id != booking.owner_id:
         text = f"{actor.display_name} changed your booking to {life.describe(booking)}."
         records.notify(booking.owner_id, "changed", text, booking)
-
-
-def _admit(
-    desktop: Desktop, span: Span, start: Start, changing: Booking | None = None
-) -> tuple[RuleTerms, Placement]:
-    situation = capacity.load_situation(desktop, span, changing)
-    # A desktop keeps running across back-to-back bookings only on the same cards.
-    kin = [*life.neighbours(desktop.id, span), *filter(None, [changing])]
-    demand = replace(situation.demand, preferred=kin[0].card_ids if kin else ())
-    if changing and changing.state is BookingState.ACTIVE:
-        demand = replace(demand, card_ids=demand.card_ids & set(changing.card_ids))
-    verdict = judge(replace(situation, demand=demand), span, start)
-    if isinstance(verdict, Refusal):
-        raise Refused(verdict)
-    if changing and changing.state is BookingState.ACTIVE and verdict.card_ids != changing.card_ids:
-        raise Refused(Refusal(Code.NO_CAPACITY, "Someone else has booked this GPU then."))
-    return situation.rule, verdict
-
-
-@contextmanager
-def _advising(
-    actor: User, desktop_id: int, asked: Span, changing: Booking | None = None
-) -> Iterator[None]:
-    """Adds the nearest time that would work to a refusal, after the lock is released."""
-    try:
-        yield
-    except Refused as refused:
-        if is_writing() or refused.refusal.code in (Code.NO_RULE, Code.CAPACITY_UNKNOWN):
-            raise
-        desktop = desktops.get_desktop(actor, desktop_id)
-        if changing and changing.starts_at == asked.start:
-            nearest = _longest_extension(changing, asked)
-            none = "It cannot be extended."
-        else:
-            nearest = _nearest(desktop, asked, changing)
-            none = f"No other time within {SEARCH_REACH.days} days would work."
-        words = nearest and f"The nearest time that works is {say_span(nearest, zone_of(actor))}."
-        raise Refused(refused.refusal, words or none, nearest) from None
-
-
-def _nearest(desktop: Desktop, asked: Span, changing: Booking | None) -> Span | None:
-    rule = capacity.rule_of(desktop)
-    aim = max(asked.start, rule.earliest_start(clock.now()))
-    window = Span(aim, aim + min(asked.length, rule.max_time * MINUTE)).widened(SEARCH_REACH)
-    return nearest_fit(capacity.load_situation(desktop, window, changing), asked)
-
-
-def _longest_extension(booking: Booking, asked: Span) -> Span | None:
-    """By halving: what fits until some end also fits until any earlier one."""
-    fits, fails = 0, -((booking.ends_at - asked.end) // MINUTE)
-    while fails - fits > 1:
-        middle = (fits + fails) // 2
-        try:
-            span = Span(booking.starts_at, booking.ends_at + middle * MINUTE)
-            _admit(booking.desktop, span, Start.KEPT, booking)
-            fits = middle
-        except Refused:
-            fails = middle
-    return Span(booking.starts_at, booking.ends_at + fits * MINUTE) if fits else None
+    waiting.serve(old)
+    return booking
 
 
 def _check_span(span: Span) -> None:

@@ -7,11 +7,12 @@ from sqlalchemy import select
 
 from bookables import clock
 from bookables.core.lifecycle import BookingState
-from bookables.core.placement import Demand, first_fit
+from bookables.core.placement import NEIGHBOURHOOD, repair
 from bookables.core.spans import Span
-from bookables.db import db
+from bookables.db import db, fetch_all
 from bookables.models.bookings import Booking, Seat
-from bookables.services import capacity, life, records
+from bookables.models.hardware import Node
+from bookables.services import capacity, life
 
 
 @dataclass
@@ -23,25 +24,18 @@ class Healing:
 def heal(card_ids: Collection[int], cause: str) -> Healing:
     """Call inside `writing`, after changing what these cards offer. Sessions are left running.
 
-    `cause` is a sentence for the owners of bookings that are given up.
+    `cause` is a sentence for the owners of bookings that are given up. It calls no solver, so
+    the waiting list may yet restore some of those.
     """
     db.session.flush()
-    now, healing = clock.now(), Healing()
+    now = clock.now()
     on_the_cards = select(Seat.booking_id).where(Seat.card_id.in_(card_ids))
-    query = select(Booking).where(
+    query = select(Booking.id, Booking.starts_at, Booking.ends_at).where(
         Booking.state == BookingState.CONFIRMED, Booking.ends_at > now, Booking.id.in_(on_the_cards)
     )
-    for booking in db.session.scalars(query.order_by(Booking.priority, Booking.id.desc())).all():
-        span = Span(max(now, booking.starts_at), booking.ends_at)
-        ledger = capacity.load_ledger([booking.node], span, without=booking)
-        stay = Demand(booking.resource.profile, frozenset(booking.card_ids), len(booking.seats))
-        if first_fit(ledger, stay, span):
-            continue
-        if life.relocate(booking, avoiding=()):
-            healing.moved.append(booking)
-        else:
-            life.give_up(None, booking, BookingState.DISPLACED, f"Displaced. {cause}")
-            text = f"Your booking of {life.describe(booking)}, has lost its seat. {cause}"
-            records.notify(booking.owner_id, "displaced", text, booking)
-            healing.displaced.append(booking)
-    return healing
+    if not (rows := db.session.execute(query).all()):
+        return Healing()
+    window = Span(min(row.starts_at for row in rows), max(row.ends_at for row in rows))
+    ledger = capacity.load_ledger(fetch_all(select(Node)), window.widened(NEIGHBOURHOOD))
+    suspects = {row.id for row in rows} & {hold.booking_id for hold in ledger.holds}
+    return Healing(*life.make_way(repair(ledger, suspects), cause))

@@ -1,26 +1,30 @@
 """Moves a booking from state to state. Call everything here inside `writing`."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 
 from sqlalchemy import select
+from sqlalchemy.orm import selectinload
 
 from bookables import clock
+from bookables.core.ledger import Spots
 from bookables.core.lifecycle import HOLDING, TRANSITIONS, BookingState, EndReason, grace
-from bookables.core.placement import first_fit
+from bookables.core.placement import NEIGHBOURHOOD, Arrangement, arrange
 from bookables.core.spans import Span
 from bookables.core.wallclock import say_span
-from bookables.db import db
+from bookables.db import after_commit, db
 from bookables.models.bookings import Booking, GpuSession, Seat
 from bookables.models.devices import DeviceState
 from bookables.models.hardware import Card
 from bookables.models.people import User
 from bookables.models.tasks import TaskKind
-from bookables.services import agenda, capacity, records
+from bookables.services import advice, agenda, capacity, records
 from bookables.services.site import get_site, zone_of
 
 SECOND = timedelta(seconds=1)
+_MOVED_WITH = (Booking.seats, Booking.devices)
 
 
 def describe(booking: Booking) -> str:
@@ -28,11 +32,52 @@ def describe(booking: Booking) -> str:
     return f"{booking.desktop.name}, {say_span(booking.span, zone_of(booking.owner))}"
 
 
-def seat_on(booking: Booking, card_ids: Iterable[int]) -> None:
-    wanted = tuple(sorted(card_ids))
-    if wanted != booking.card_ids:
-        booking.seats = [Seat(card=db.session.get_one(Card, card_id)) for card_id in wanted]
+def seat_on(booking: Booking, spots: Spots) -> None:
+    if spots != booking.spots:
+        booking.seats = [
+            Seat(card=db.session.get_one(Card, spot.card_id), slot=spot.slot) for spot in spots
+        ]
     db.session.flush()
+
+
+def confirm(booking: Booking, spots: Spots) -> None:
+    """Gives seats to a booking that is new, waiting or displaced."""
+    if booking.state is not BookingState.CONFIRMED:
+        _enter(booking, BookingState.CONFIRMED)
+    seat_on(booking, spots)
+    agenda.plan_opening(booking)
+    agenda.plan_closing(booking)
+
+
+def move(booking: Booking, spots: Spots) -> None:
+    seat_on(booking, spots)
+    agenda.retire(booking, booking.kept_devices)
+    agenda.plan_opening(booking)
+    agenda.plan_closing(booking)
+    records.log(None, f"Moved to {booking.seats[0].card.label} on {booking.node.name}", booking)
+
+
+def make_way(arrangement: Arrangement, cause: str) -> tuple[list[Booking], list[Booking]]:
+    """Moves and displaces the other bookings, and returns both lists. `cause` is a sentence."""
+    moved, displaced = _bookings(arrangement.moves), _bookings(arrangement.displaced)
+    for booking in moved:
+        move(booking, arrangement.moves[booking.id])
+    for booking in displaced:
+        give_up(None, booking, BookingState.DISPLACED, f"Displaced. {cause}")
+        text = (
+            f"Your booking of {describe(booking)}, has lost its seat. {cause} "
+            "It comes back by itself if a seat frees up."
+        )
+        records.notify(booking.owner_id, "displaced", text, booking)
+        after_commit(partial(advice.add_to_notice, booking.id))
+    return moved, displaced
+
+
+def _bookings(ids: Collection[int]) -> list[Booking]:
+    if not ids:
+        return []
+    query = select(Booking).where(Booking.id.in_(ids)).order_by(Booking.id)
+    return list(db.session.scalars(query.options(*map(selectinload, _MOVED_WITH))))
 
 
 def activate(booking: Booking) -> None:
@@ -138,23 +183,26 @@ def hand_over(booking: Booking, following: Booking) -> None:
 
 
 def relocate(booking: Booking, avoiding: Collection[int]) -> bool:
-    """Moves a booking whose desktop is off to other cards, if any have room."""
+    """Moves a booking whose desktop is off to other cards, if room can be made there."""
     now = clock.now()
     span = Span(max(now, booking.starts_at), booking.ends_at)
     if span.end <= span.start:
         return False
     nodes = capacity.nodes_reaching(booking.desktop)
-    ledger = capacity.load_ledger(nodes, span, without=booking)
+    ledger = capacity.load_ledger(nodes, span.widened(NEIGHBOURHOOD), without=booking)
     demand = capacity.demand_of(booking.desktop, booking.resource.profile, ledger)
     usable = demand.card_ids - set(avoiding) - capacity.silent_cards(nodes, ledger)
-    placement = first_fit(ledger, replace(demand, card_ids=usable), span)
-    if placement is None:
+    # Others are not sent to the cards that this one flees.
+    holds = [
+        hold._replace(usable=hold.usable - (set(avoiding) - set(hold.card_ids)))
+        for hold in ledger.holds
+    ]
+    demand = replace(demand, card_ids=usable, seats=len(booking.seats))
+    arrangement = arrange(replace(ledger, holds=holds), [demand], span)
+    if arrangement is None:
         return False
-    seat_on(booking, placement.card_ids)
-    agenda.retire(booking, booking.kept_devices)
-    agenda.plan_opening(booking)
-    agenda.plan_closing(booking)
-    records.log(None, f"Moved to {booking.seats[0].card.label} on {booking.node.name}", booking)
+    make_way(arrangement, "")
+    move(booking, arrangement.placements[0])
     return True
 
 
@@ -170,7 +218,7 @@ def continues(first: Booking, second: Booking) -> bool:
         and second.state is BookingState.CONFIRMED
         and second.ends_at > clock.now()
         and first.ends_at == second.starts_at
-        and (first.resource_id, first.card_ids) == (second.resource_id, second.card_ids)
+        and (first.resource_id, first.spots) == (second.resource_id, second.spots)
     )
 
 

@@ -62,8 +62,12 @@ def _own_error(error: errors.BookablesError) -> Response:
         extra["fields"] = error.fields
     if isinstance(error, errors.Refused):
         extra["code"] = error.refusal.code
-        if span := error.nearest:
-            extra["nearest"] = {"start": span.start.isoformat(), "end": span.end.isoformat()}
+        times = [{"start": s.start.isoformat(), "end": s.end.isoformat()} for s in error.times]
+        extra |= {"times": times, "profiles": list(error.profiles)}
+        if times:
+            extra["nearest"] = times[0]
+        if error.refusal.displaces:
+            extra["displaces"] = error.refusal.displaces
     return _respond(status_of(error), str(error), **extra)
 
 

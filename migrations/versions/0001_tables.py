@@ -365,6 +365,7 @@ def upgrade() -> None:
         sa.Column("desktop_id", sa.Integer(), nullable=False),
         sa.Column("owner_id", sa.Integer(), nullable=False),
         sa.Column("made_by_id", sa.Integer(), nullable=True),
+        sa.Column("organiser_id", sa.Integer(), nullable=True),
         sa.Column("resource_id", sa.Integer(), nullable=False),
         sa.Column("rule_id", sa.Integer(), nullable=False),
         sa.Column("priority", sa.Integer(), nullable=False),
@@ -381,6 +382,9 @@ def upgrade() -> None:
             ["desktop_id"], ["desktops.id"], name=op.f("fk_bookings_desktop_id")
         ),
         sa.ForeignKeyConstraint(["made_by_id"], ["users.id"], name=op.f("fk_bookings_made_by_id")),
+        sa.ForeignKeyConstraint(
+            ["organiser_id"], ["users.id"], name=op.f("fk_bookings_organiser_id")
+        ),
         sa.ForeignKeyConstraint(["owner_id"], ["users.id"], name=op.f("fk_bookings_owner_id")),
         sa.ForeignKeyConstraint(
             ["resource_id"], ["resources.id"], name=op.f("fk_bookings_resource_id")
@@ -392,6 +396,22 @@ def upgrade() -> None:
     op.create_index(op.f("ix_bookings_owner_id_ends_at"), "bookings", ["owner_id", "ends_at"])
     op.create_index(op.f("ix_bookings_starts_at"), "bookings", ["starts_at"])
     op.create_index(op.f("ix_bookings_state_ends_at"), "bookings", ["state", "ends_at"])
+    op.create_table(
+        "refused_requests",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("desktop_id", sa.Integer(), nullable=False),
+        sa.Column("profile", sa.String(length=120), nullable=False),
+        sa.Column("seats", sa.Integer(), nullable=False),
+        sa.Column("starts_at", sa.DateTime(), nullable=False),
+        sa.Column("ends_at", sa.DateTime(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["desktop_id"], ["desktops.id"], name=op.f("fk_refused_requests_desktop_id")
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_refused_requests")),
+    )
+    op.create_index(op.f("ix_refused_requests_desktop_id"), "refused_requests", ["desktop_id"])
+    op.create_index(op.f("ix_refused_requests_starts_at"), "refused_requests", ["starts_at"])
     op.create_table(
         "events",
         sa.Column("id", sa.Integer(), nullable=False),

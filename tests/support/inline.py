@@ -4,7 +4,7 @@ import re
 from datetime import timedelta
 
 from bookables.jobs.job import run_claim
-from bookables.services import dispatch
+from bookables.services import dispatch, waiting
 from tests.support.sites import PASSWORD, Site, at
 
 
@@ -52,6 +52,7 @@ class InlineSite(Site):
         for _ in range(100):
             with self.app.app_context():
                 dispatch.mark_missed()
+                waiting.attend()
                 claims = dispatch.claim_due()
                 for claim in claims:
                     run_claim(claim)

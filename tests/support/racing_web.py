@@ -8,9 +8,9 @@ import time
 
 from bookables import db
 from bookables.cli import main
-from bookables.services import bookings
+from bookables.services import seating
 
-judge = bookings.judge
+judge = seating.without_planning
 
 
 def judge_slowly(*arguments):
@@ -20,7 +20,7 @@ def judge_slowly(*arguments):
 
 
 if __name__ == "__main__":
-    bookings.judge = judge_slowly
+    seating.without_planning = judge_slowly
     if sys.argv[1] == "--unlocked":
         del sys.argv[1]
         db.take_write_lock = lambda connection: None

@@ -29,6 +29,7 @@ class NewBooking(Schema):
     start = Time(required=True)
     end = Time(required=True)
     displace = Flag(load_default=False)
+    wait = Flag(load_default=False)
 
 
 class BookingChange(Schema):
@@ -67,7 +68,10 @@ class Availability(Schema):
 def create_booking(json_data: Json) -> tuple[BookingRow, int, dict[str, str]]:
     """Book a desktop's GPU"""
     desktop = desktops.get_named(actor(), json_data["desktop"])
-    booking = bookings.book(actor(), desktop.id, Span(json_data["start"], json_data["end"]))
+    span = Span(json_data["start"], json_data["end"])
+    booking = bookings.book(
+        actor(), desktop.id, span, displace=json_data["displace"], wait=json_data["wait"]
+    )
     return booking, 201, {"Location": url_for(".get_booking", booking_id=booking.id)}
 
 
@@ -101,7 +105,8 @@ def get_booking(booking_id: int) -> BookingRow:
 @blueprint.output(Booking)
 def change_booking(booking_id: int, json_data: Json) -> BookingRow:
     """Move, extend or shorten a booking"""
-    return bookings.change(actor(), booking_id, json_data.get("start"), json_data.get("end"))
+    start, end = json_data.get("start"), json_data.get("end")
+    return bookings.change(actor(), booking_id, start, end, displace=json_data["displace"])
 
 
 @blueprint.delete("/bookings/<id:booking_id>")

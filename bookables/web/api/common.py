@@ -36,6 +36,9 @@ PROBLEM = {
         "code": {"type": "string", "description": f"Refusals give one of: {', '.join(Code)}."},
         "fields": {"type": "object", "description": "What is wrong with each field."},
         "nearest": {"type": "object", "description": "A start and end that would be accepted."},
+        "times": {"type": "array", "description": "Up to three such spans, nearest first."},
+        "profiles": {"type": "array", "description": "Other profiles free at the time asked."},
+        "displaces": {"type": "integer", "description": "The bookings that would be displaced."},
     },
 }
 

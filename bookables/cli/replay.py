@@ -1,0 +1,45 @@
+import csv
+import sys
+from typing import BinaryIO
+
+import click
+from tqdm import tqdm
+
+from bookables.services.replay import Replay, read_cards, read_requests
+
+
+@click.command()
+@click.argument("file", metavar="REQUESTS.csv", type=click.File("rb"))
+@click.option(
+    "--cards",
+    "models",
+    required=True,
+    multiple=True,
+    metavar="MODEL=COUNT",
+    help='The cards to try, such as "NVIDIA A40=8". Repeat it for more models.',
+)
+def replay(file: BinaryIO, models: tuple[str, ...]) -> None:
+    """Show which requests some cards would serve, and where.
+
+    The file has the columns id, profile, seats, start and end. No site data is touched.
+    """
+    cards, requests = read_cards(models), read_requests(file.read())
+    run = Replay(cards, requests)
+    progress = tqdm(requests, unit=" requests", leave=False, disable=None)
+    accepted = [request for request in progress if run.decide(request)]
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(["id", "accepted", "cards"])
+    card_hours = 0.0
+    for request, placed in zip(requests, run.placements(), strict=True):
+        seats = " ".join(f"{card}:{count}" for card, count in sorted(placed.items()))
+        writer.writerow([request.id, "yes" if placed else "no", seats])
+        share = sum(count / cards[card][request.profile] for card, count in placed.items())
+        card_hours += share * request.span.minutes / 60
+    for profile in sorted({r.profile for r in requests}.difference(*cards)):
+        click.echo(f"Warning: none of these cards offers {profile}.", err=True)
+    click.echo(
+        f"Accepted {len(accepted):,} of {len(requests):,} requests, and refused "
+        f"{len(requests) - len(accepted):,}. Cards: {len(cards):,}. "
+        f"Card-hours served: {card_hours:,.1f}.",
+        err=True,
+    )

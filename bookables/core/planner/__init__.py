@@ -1,0 +1,1 @@
+"""The parts behind `core.placement`. docs/planner.md describes how they work together."""

@@ -1,0 +1,111 @@
+"""A bound that refuses quickly: what fails it fits in no arrangement."""
+
+from collections import Counter
+from collections.abc import Sequence
+from math import ceil
+
+from bookables.core.planner.board import Board
+from bookables.core.planner.cards import Card, Seat
+
+_ROUNDING = 1e-9
+
+
+class Count:
+    """Lets seats hop between cards from step to step, which no real seat can.
+
+    `seats` are one request's: they share a span, and are not counted on the board.
+    """
+
+    def __init__(self, board: Board, seats: Sequence[Seat]) -> None:
+        self.board, self.seats = board, seats
+        self.asked = Counter(seat.profile for seat in seats)
+        self.steps = range(seats[0].first, seats[0].last)
+        mask = seats[0].mask
+        lists = {id(seat.usable): seat.usable for seat in seats}
+        self.wanted = {card for cards in lists.values() for card in cards}
+        self.begun = [s for s in board.fixed if s.mask & mask and s.card and s.slot is None]
+        bound = {seat.card for seat in self.begun}
+        self.varying = [c for c in board.cards.values() if c.pins or c in bound]
+        self.steady = [c for c in board.cards.values() if not (c.pins or c in bound)]
+        self._supply: dict[tuple[tuple[str, ...], ...], _Supply] = {}
+        self._by_step = [self._supply_at(step) for step in self.steps]
+
+    def allows(self) -> bool:
+        return self.board.within_caps(self.seats) and all(map(self.allows_at, self.steps))
+
+    def allows_at(self, step: int) -> bool:
+        supply = self._by_step[step - self.steps.start]
+        needed = 0.0
+        for profile in {*self.board.counts, *self.asked}:
+            asked = self.asked[profile]
+            held = self.board.counts[profile][step] - supply.outside[profile]
+            left = max(0, held) + asked - supply.bound[profile]
+            if left <= 0:
+                continue
+            if share := supply.shares.get(profile):
+                needed += left * share
+            elif most := supply.most.get(profile):
+                needed += ceil(left / most)
+            elif asked:
+                return False
+        return needed <= supply.cards + _ROUNDING
+
+    def has_memory(self) -> bool:
+        nodes = self.board.nodes.values()
+        budgets = [node.budget for node in nodes if node.budget is not None]
+        asked = sum(seat.memory for seat in self.seats)
+        if not asked or len(budgets) < len(nodes):
+            return True
+        if max(seat.memory for seat in self.seats) > max(budgets, default=0):
+            return False
+        # A node that is over its budget takes nothing from the others.
+        return all(
+            sum(max(0, (node.budget or 0) - node.used[step]) for node in nodes) >= asked
+            for step in self.steps
+        )
+
+    def _supply_at(self, step: int) -> "_Supply":
+        carried = {seat.card: seat.profile for seat in self.begun if seat.mask >> step & 1}
+        offered = tuple(
+            (carried[card],)
+            if card in carried
+            else tuple(p for p in card.offer.seats if not card.closed[p] >> step & 1)
+            for card in self.varying
+        )
+        if offered not in self._supply:
+            supply = self._supply[offered] = _Supply()
+            for card in self.steady:
+                profiles = () if card.offer.planned_only else tuple(card.offer.seats)
+                supply.add(card, profiles, wanted=card in self.wanted)
+            for card, profiles in zip(self.varying, offered, strict=True):
+                supply.add(card, profiles, wanted=card in self.wanted)
+        return self._supply[offered]
+
+
+class _Supply:
+    """The cards at one step, each taken at its best."""
+
+    def __init__(self) -> None:
+        # Seats on cards that the request cannot use, and on those bound to one profile.
+        self.outside: Counter[str] = Counter()
+        self.bound: Counter[str] = Counter()
+        # The remaining cards: their most seats, and a seat's least share where sizes mix.
+        self.cards = 0
+        self.most: dict[str, int] = {}
+        self.shares: dict[str, float] = {}
+
+    def add(self, card: Card, profiles: Sequence[str], *, wanted: bool) -> None:
+        seats = card.offer.seats
+        if not wanted or len(profiles) == 1:
+            for profile in profiles:
+                (self.bound if wanted else self.outside)[profile] += seats.get(profile, 0)
+            return
+        self.cards += bool(profiles)
+        for profile in profiles:
+            if seats[profile] > self.most.get(profile, 0):
+                self.most[profile] = seats[profile]
+            if card.shapes and (shape := card.offer.shape(profile)).starts:
+                slots = max(max(s.starts) + s.size for s in card.shapes if s.kind == shape.kind)
+                self.shares[profile] = min(self.shares.get(profile, 1), shape.size / slots)
+        for profile in self.shares.keys() & self.most.keys():
+            self.shares[profile] = min(self.shares[profile], 1 / self.most[profile])
