@@ -1,4 +1,4 @@
-from sqlalchemy import CheckConstraint, ForeignKey, Index
+from sqlalchemy import CheckConstraint, ForeignKey, Index, Text
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from bookables.core.ledger import Spot, Spots, in_order
@@ -6,6 +6,7 @@ from bookables.core.lifecycle import HOLDING, BookingState, EndReason
 from bookables.core.spans import Span
 from bookables.db import Base
 from bookables.models.columns import Id, Moment, text_enum
+from bookables.models.courses import Course, Meeting
 from bookables.models.desktops import Desktop
 from bookables.models.devices import DeviceState, GpuDevice
 from bookables.models.hardware import Card, Node, Resource
@@ -44,6 +45,9 @@ class Booking(Base):
     made_by_id: Mapped[int | None] = mapped_column(ForeignKey("users.id"))
     # For a seat of a class: the person under whose rule it comes.
     organiser_id: Mapped[int | None] = mapped_column(ForeignKey("users.id"))
+    course_id: Mapped[int | None] = mapped_column(ForeignKey("courses.id"), index=True)
+    # The date of a series that it belongs to. A class's seats always have one.
+    meeting_id: Mapped[int | None] = mapped_column(ForeignKey("meetings.id"), index=True)
     resource_id: Mapped[int] = mapped_column(ForeignKey("resources.id"))
     rule_id: Mapped[int] = mapped_column(ForeignKey("rules.id"))
     priority: Mapped[int]
@@ -56,12 +60,18 @@ class Booking(Base):
     restart_allowed: Mapped[bool] = mapped_column(default=False)
     # Set once the booking is bound to end, from which point it cannot be extended.
     end_reason: Mapped[EndReason | None] = mapped_column(text_enum(EndReason))
+    # When its owner turned up.
+    claimed_at: Mapped[Moment | None]
+    # What the check before a class found wrong with its desktop.
+    defect: Mapped[str | None] = mapped_column(Text)
     created_at: Mapped[Moment]
 
     desktop: Mapped[Desktop] = relationship()
     owner: Mapped[User] = relationship(foreign_keys=[owner_id])
     made_by: Mapped[User | None] = relationship(foreign_keys=[made_by_id])
     organiser: Mapped[User | None] = relationship(foreign_keys=[organiser_id])
+    course: Mapped[Course | None] = relationship()
+    meeting: Mapped[Meeting | None] = relationship()
     resource: Mapped[Resource] = relationship()
     rule: Mapped[Rule] = relationship()
     seats: Mapped[list[Seat]] = relationship(cascade="all, delete-orphan", order_by=Seat.card_id)

@@ -52,6 +52,8 @@ class Desktop(Base):
     id: Mapped[Id]
     name: Mapped[str] = mapped_column(String(64))
     owner_id: Mapped[int] = mapped_column(ForeignKey("users.id"), index=True)
+    # The class for which it was made.
+    course_id: Mapped[int | None] = mapped_column(ForeignKey("courses.id"), index=True)
     # None for an adopted domain.
     template_id: Mapped[int | None] = mapped_column(ForeignKey("templates.id"))
     node_id: Mapped[int] = mapped_column(ForeignKey("nodes.id"), index=True)

@@ -1,0 +1,108 @@
+from datetime import date
+from zoneinfo import ZoneInfo
+
+from sqlalchemy import JSON, CheckConstraint, Column, ForeignKey, String, Table, Text
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from bookables.core.spans import MINUTE, Span
+from bookables.db import Base
+from bookables.models.columns import Id, Moment
+from bookables.models.desktops import Desktop, Template
+from bookables.models.hardware import Resource
+from bookables.models.people import Group, User
+
+co_teaching = Table(
+    "co_teaching",
+    Base.metadata,
+    Column("course_id", ForeignKey("courses.id"), primary_key=True),
+    Column("user_id", ForeignKey("users.id"), primary_key=True, index=True),
+)
+
+
+class Course(Base):
+    """A class: a group whose members each have a desktop, booked together."""
+
+    __tablename__ = "courses"
+
+    id: Mapped[Id]
+    name: Mapped[str] = mapped_column(String(120))
+    # Its seats come under this person's rule.
+    teacher_id: Mapped[int] = mapped_column(ForeignKey("users.id"), index=True)
+    # None once the group is deleted.
+    group_id: Mapped[int | None] = mapped_column(ForeignKey("groups.id", ondelete="SET NULL"))
+    template_id: Mapped[int] = mapped_column(ForeignKey("templates.id"))
+    resource_id: Mapped[int] = mapped_column(ForeignKey("resources.id"))
+    created_at: Mapped[Moment]
+    # The end of its term, when its desktops were removed.
+    ended_at: Mapped[Moment | None]
+
+    teacher: Mapped[User] = relationship()
+    co_teachers: Mapped[list[User]] = relationship(secondary=co_teaching, order_by=User.username)
+    group: Mapped[Group | None] = relationship()
+    template: Mapped[Template] = relationship()
+    resource: Mapped[Resource] = relationship()
+
+    @property
+    def teachers(self) -> list[User]:
+        return [self.teacher, *self.co_teachers]
+
+
+class Series(Base):
+    """Dates that were booked together, for a class or for one desktop."""
+
+    __tablename__ = "series"
+    __table_args__ = (
+        CheckConstraint("(course_id IS NULL) <> (desktop_id IS NULL)", name="one_subject"),
+    )
+
+    id: Mapped[Id]
+    course_id: Mapped[int | None] = mapped_column(ForeignKey("courses.id"), index=True)
+    desktop_id: Mapped[int | None] = mapped_column(ForeignKey("desktops.id"), index=True)
+    # Whose wall clock it follows.
+    timezone: Mapped[str] = mapped_column(String(64))
+
+    course: Mapped[Course | None] = relationship()
+    desktop: Mapped[Desktop | None] = relationship()
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.timezone)
+
+    @property
+    def name(self) -> str:
+        subject = self.course or self.desktop
+        assert subject is not None
+        return subject.name
+
+
+class Meeting(Base):
+    """One date of a series. It keeps its id when it is moved."""
+
+    __tablename__ = "meetings"
+
+    id: Mapped[Id]
+    series_id: Mapped[int] = mapped_column(ForeignKey("series.id"), index=True)
+    # The bell. Its bookings start `head_start` minutes earlier.
+    starts_at: Mapped[Moment] = mapped_column(index=True)
+    ends_at: Mapped[Moment]
+    head_start: Mapped[int] = mapped_column(default=0)
+    # Why it was never booked, or was cancelled. No edit of the series brings it back.
+    left_out: Mapped[str | None] = mapped_column(Text)
+    # When its hosts were last asked whether its seats can start.
+    checked_at: Mapped[Moment | None]
+    # The problems that its teachers have been told of.
+    alerted: Mapped[list[str]] = mapped_column(JSON, default=list)
+
+    series: Mapped[Series] = relationship()
+
+    @property
+    def span(self) -> Span:
+        return Span(self.starts_at, self.ends_at)
+
+    @property
+    def booked_span(self) -> Span:
+        return Span(self.starts_at - self.head_start * MINUTE, self.ends_at)
+
+    @property
+    def day(self) -> date:
+        return self.starts_at.astimezone(self.series.zone).date()
