@@ -304,10 +304,61 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_card_profiles_enabled"), "card_profiles", ["enabled"])
     op.create_table(
+        "courses",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.String(length=120), nullable=False),
+        sa.Column("teacher_id", sa.Integer(), nullable=False),
+        sa.Column("group_id", sa.Integer(), nullable=True),
+        sa.Column("template_id", sa.Integer(), nullable=False),
+        sa.Column("resource_id", sa.Integer(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("ended_at", sa.DateTime(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["group_id"], ["groups.id"], name=op.f("fk_courses_group_id"), ondelete="SET NULL"
+        ),
+        sa.ForeignKeyConstraint(
+            ["resource_id"], ["resources.id"], name=op.f("fk_courses_resource_id")
+        ),
+        sa.ForeignKeyConstraint(["teacher_id"], ["users.id"], name=op.f("fk_courses_teacher_id")),
+        sa.ForeignKeyConstraint(
+            ["template_id"], ["templates.id"], name=op.f("fk_courses_template_id")
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_courses")),
+    )
+    op.create_index(op.f("ix_courses_teacher_id"), "courses", ["teacher_id"])
+    op.create_table(
+        "plans",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("card_id", sa.Integer(), nullable=False),
+        sa.Column("profile", sa.String(length=120), nullable=True),
+        sa.Column("starts_at", sa.DateTime(), nullable=False),
+        sa.Column("ends_at", sa.DateTime(), nullable=False),
+        sa.Column("note", sa.String(length=200), nullable=False),
+        sa.Column("batch", sa.String(length=32), nullable=False),
+        sa.CheckConstraint("starts_at < ends_at", name=op.f("ck_plans_span")),
+        sa.ForeignKeyConstraint(["card_id"], ["cards.id"], name=op.f("fk_plans_card_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_plans")),
+    )
+    op.create_index(op.f("ix_plans_batch"), "plans", ["batch"])
+    op.create_index(op.f("ix_plans_card_id_ends_at"), "plans", ["card_id", "ends_at"])
+    op.create_index(op.f("ix_plans_ends_at"), "plans", ["ends_at"])
+    op.create_table(
+        "co_teaching",
+        sa.Column("course_id", sa.Integer(), nullable=False),
+        sa.Column("user_id", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["course_id"], ["courses.id"], name=op.f("fk_co_teaching_course_id")
+        ),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name=op.f("fk_co_teaching_user_id")),
+        sa.PrimaryKeyConstraint("course_id", "user_id", name=op.f("pk_co_teaching")),
+    )
+    op.create_index(op.f("ix_co_teaching_user_id"), "co_teaching", ["user_id"])
+    op.create_table(
         "desktops",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("name", sa.String(length=64), nullable=False),
         sa.Column("owner_id", sa.Integer(), nullable=False),
+        sa.Column("course_id", sa.Integer(), nullable=True),
         sa.Column("template_id", sa.Integer(), nullable=True),
         sa.Column("node_id", sa.Integer(), nullable=False),
         sa.Column("resource_id", sa.Integer(), nullable=False),
@@ -323,6 +374,7 @@ def upgrade() -> None:
         sa.Column("error", sa.Text(), nullable=True),
         sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.Column("deleted_at", sa.DateTime(), nullable=True),
+        sa.ForeignKeyConstraint(["course_id"], ["courses.id"], name=op.f("fk_desktops_course_id")),
         sa.ForeignKeyConstraint(["node_id"], ["nodes.id"], name=op.f("fk_desktops_node_id")),
         sa.ForeignKeyConstraint(["owner_id"], ["users.id"], name=op.f("fk_desktops_owner_id")),
         sa.ForeignKeyConstraint(
@@ -333,6 +385,7 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_desktops")),
     )
+    op.create_index(op.f("ix_desktops_course_id"), "desktops", ["course_id"])
     op.create_index(op.f("ix_desktops_node_id"), "desktops", ["node_id"])
     op.create_index(op.f("ix_desktops_owner_id"), "desktops", ["owner_id"])
     op.create_index(
@@ -352,58 +405,18 @@ def upgrade() -> None:
         postgresql_where=sa.text("deleted_at IS NULL"),
     )
     op.create_table(
-        "plans",
-        sa.Column("id", sa.Integer(), nullable=False),
-        sa.Column("card_id", sa.Integer(), nullable=False),
-        sa.Column("profile", sa.String(length=120), nullable=True),
-        sa.Column("starts_at", sa.DateTime(), nullable=False),
-        sa.Column("ends_at", sa.DateTime(), nullable=False),
-        sa.Column("note", sa.String(length=200), nullable=False),
-        sa.Column("batch", sa.String(length=32), nullable=False),
-        sa.CheckConstraint("starts_at < ends_at", name=op.f("ck_plans_span")),
-        sa.ForeignKeyConstraint(["card_id"], ["cards.id"], name=op.f("fk_plans_card_id")),
-        sa.PrimaryKeyConstraint("id", name=op.f("pk_plans")),
-    )
-    op.create_index(op.f("ix_plans_batch"), "plans", ["batch"])
-    op.create_index(op.f("ix_plans_card_id_ends_at"), "plans", ["card_id", "ends_at"])
-    op.create_index(op.f("ix_plans_ends_at"), "plans", ["ends_at"])
-    op.create_table(
-        "bookings",
-        sa.Column("id", sa.Integer(), nullable=False),
+        "console_visits",
+        sa.Column("key", sa.String(length=32), nullable=False),
         sa.Column("desktop_id", sa.Integer(), nullable=False),
-        sa.Column("owner_id", sa.Integer(), nullable=False),
-        sa.Column("made_by_id", sa.Integer(), nullable=True),
-        sa.Column("organiser_id", sa.Integer(), nullable=True),
-        sa.Column("resource_id", sa.Integer(), nullable=False),
-        sa.Column("rule_id", sa.Integer(), nullable=False),
-        sa.Column("priority", sa.Integer(), nullable=False),
-        sa.Column("memory_mib", sa.Integer(), nullable=False),
-        sa.Column("starts_at", sa.DateTime(), nullable=False),
-        sa.Column("ends_at", sa.DateTime(), nullable=False),
-        sa.Column("state", sa.String(length=32), nullable=False),
-        sa.Column("started_now", sa.Boolean(), nullable=False),
-        sa.Column("restart_allowed", sa.Boolean(), nullable=False),
-        sa.Column("end_reason", sa.String(length=32), nullable=True),
-        sa.Column("created_at", sa.DateTime(), nullable=False),
-        sa.CheckConstraint("starts_at < ends_at", name=op.f("ck_bookings_span")),
+        sa.Column("user_id", sa.Integer(), nullable=False),
+        sa.Column("seen_at", sa.DateTime(), nullable=False),
         sa.ForeignKeyConstraint(
-            ["desktop_id"], ["desktops.id"], name=op.f("fk_bookings_desktop_id")
+            ["desktop_id"], ["desktops.id"], name=op.f("fk_console_visits_desktop_id")
         ),
-        sa.ForeignKeyConstraint(["made_by_id"], ["users.id"], name=op.f("fk_bookings_made_by_id")),
-        sa.ForeignKeyConstraint(
-            ["organiser_id"], ["users.id"], name=op.f("fk_bookings_organiser_id")
-        ),
-        sa.ForeignKeyConstraint(["owner_id"], ["users.id"], name=op.f("fk_bookings_owner_id")),
-        sa.ForeignKeyConstraint(
-            ["resource_id"], ["resources.id"], name=op.f("fk_bookings_resource_id")
-        ),
-        sa.ForeignKeyConstraint(["rule_id"], ["rules.id"], name=op.f("fk_bookings_rule_id")),
-        sa.PrimaryKeyConstraint("id", name=op.f("pk_bookings")),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name=op.f("fk_console_visits_user_id")),
+        sa.PrimaryKeyConstraint("key", name=op.f("pk_console_visits")),
     )
-    op.create_index(op.f("ix_bookings_desktop_id_ends_at"), "bookings", ["desktop_id", "ends_at"])
-    op.create_index(op.f("ix_bookings_owner_id_ends_at"), "bookings", ["owner_id", "ends_at"])
-    op.create_index(op.f("ix_bookings_starts_at"), "bookings", ["starts_at"])
-    op.create_index(op.f("ix_bookings_state_ends_at"), "bookings", ["state", "ends_at"])
+    op.create_index(op.f("ix_console_visits_desktop_id"), "console_visits", ["desktop_id"])
     op.create_table(
         "refused_requests",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -420,6 +433,83 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_refused_requests_desktop_id"), "refused_requests", ["desktop_id"])
     op.create_index(op.f("ix_refused_requests_starts_at"), "refused_requests", ["starts_at"])
+    op.create_table(
+        "series",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("course_id", sa.Integer(), nullable=True),
+        sa.Column("desktop_id", sa.Integer(), nullable=True),
+        sa.Column("timezone", sa.String(length=64), nullable=False),
+        sa.CheckConstraint(
+            "(course_id IS NULL) <> (desktop_id IS NULL)", name=op.f("ck_series_one_subject")
+        ),
+        sa.ForeignKeyConstraint(["course_id"], ["courses.id"], name=op.f("fk_series_course_id")),
+        sa.ForeignKeyConstraint(["desktop_id"], ["desktops.id"], name=op.f("fk_series_desktop_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_series")),
+    )
+    op.create_index(op.f("ix_series_course_id"), "series", ["course_id"])
+    op.create_index(op.f("ix_series_desktop_id"), "series", ["desktop_id"])
+    op.create_table(
+        "meetings",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("series_id", sa.Integer(), nullable=False),
+        sa.Column("starts_at", sa.DateTime(), nullable=False),
+        sa.Column("ends_at", sa.DateTime(), nullable=False),
+        sa.Column("head_start", sa.Integer(), nullable=False),
+        sa.Column("left_out", sa.Text(), nullable=True),
+        sa.Column("checked_at", sa.DateTime(), nullable=True),
+        sa.Column("alerted", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(["series_id"], ["series.id"], name=op.f("fk_meetings_series_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_meetings")),
+    )
+    op.create_index(op.f("ix_meetings_series_id"), "meetings", ["series_id"])
+    op.create_index(op.f("ix_meetings_starts_at"), "meetings", ["starts_at"])
+    op.create_table(
+        "bookings",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("desktop_id", sa.Integer(), nullable=False),
+        sa.Column("owner_id", sa.Integer(), nullable=False),
+        sa.Column("made_by_id", sa.Integer(), nullable=True),
+        sa.Column("organiser_id", sa.Integer(), nullable=True),
+        sa.Column("course_id", sa.Integer(), nullable=True),
+        sa.Column("meeting_id", sa.Integer(), nullable=True),
+        sa.Column("resource_id", sa.Integer(), nullable=False),
+        sa.Column("rule_id", sa.Integer(), nullable=False),
+        sa.Column("priority", sa.Integer(), nullable=False),
+        sa.Column("memory_mib", sa.Integer(), nullable=False),
+        sa.Column("starts_at", sa.DateTime(), nullable=False),
+        sa.Column("ends_at", sa.DateTime(), nullable=False),
+        sa.Column("state", sa.String(length=32), nullable=False),
+        sa.Column("started_now", sa.Boolean(), nullable=False),
+        sa.Column("restart_allowed", sa.Boolean(), nullable=False),
+        sa.Column("end_reason", sa.String(length=32), nullable=True),
+        sa.Column("claimed_at", sa.DateTime(), nullable=True),
+        sa.Column("defect", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.CheckConstraint("starts_at < ends_at", name=op.f("ck_bookings_span")),
+        sa.ForeignKeyConstraint(["course_id"], ["courses.id"], name=op.f("fk_bookings_course_id")),
+        sa.ForeignKeyConstraint(
+            ["desktop_id"], ["desktops.id"], name=op.f("fk_bookings_desktop_id")
+        ),
+        sa.ForeignKeyConstraint(["made_by_id"], ["users.id"], name=op.f("fk_bookings_made_by_id")),
+        sa.ForeignKeyConstraint(
+            ["meeting_id"], ["meetings.id"], name=op.f("fk_bookings_meeting_id")
+        ),
+        sa.ForeignKeyConstraint(
+            ["organiser_id"], ["users.id"], name=op.f("fk_bookings_organiser_id")
+        ),
+        sa.ForeignKeyConstraint(["owner_id"], ["users.id"], name=op.f("fk_bookings_owner_id")),
+        sa.ForeignKeyConstraint(
+            ["resource_id"], ["resources.id"], name=op.f("fk_bookings_resource_id")
+        ),
+        sa.ForeignKeyConstraint(["rule_id"], ["rules.id"], name=op.f("fk_bookings_rule_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_bookings")),
+    )
+    op.create_index(op.f("ix_bookings_course_id"), "bookings", ["course_id"])
+    op.create_index(op.f("ix_bookings_desktop_id_ends_at"), "bookings", ["desktop_id", "ends_at"])
+    op.create_index(op.f("ix_bookings_meeting_id"), "bookings", ["meeting_id"])
+    op.create_index(op.f("ix_bookings_owner_id_ends_at"), "bookings", ["owner_id", "ends_at"])
+    op.create_index(op.f("ix_bookings_starts_at"), "bookings", ["starts_at"])
+    op.create_index(op.f("ix_bookings_state_ends_at"), "bookings", ["state", "ends_at"])
     op.create_table(
         "events",
         sa.Column("id", sa.Integer(), nullable=False),
