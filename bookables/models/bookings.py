@@ -120,6 +120,11 @@ class GpuSession(Base):
     ended_at: Mapped[Moment | None]
     end_reason: Mapped[EndReason | None] = mapped_column(text_enum(EndReason))
     gpu_seconds: Mapped[int | None]
+    # How long its GPU was seen in use. None where use could never be measured.
+    busy_seconds: Mapped[int | None]
+    last_busy_at: Mapped[Moment | None]
+    # The start of the present unbroken run of idle readings.
+    idle_since: Mapped[Moment | None]
     # Whether the guest had to be forced off.
     forced_off: Mapped[bool] = mapped_column(default=False)
 

@@ -1,0 +1,49 @@
+// Draws each element with data-chart, whose value is JSON:
+//   {zone, unit, max, times: [POSIX seconds], series: [{label, values, colour, dashed, filled, stepped}]}
+// A null value is a gap. Only zone, times, and each series' label and values are needed.
+import uPlot from "../vendor/uplot/uPlot.esm.js";
+
+const COLOURS = ["#2f80d9", "#2f9e44", "#e8590c", "#9c5bd1", "#0c9fb0", "#d6336c", "#868e96"];
+
+function draw(element) {
+  const { zone, unit = "", max, times, series } = JSON.parse(element.dataset.chart);
+  const ink = () => getComputedStyle(element).getPropertyValue("--muted");
+  const axis = { stroke: ink, grid: { stroke: "#80808026", width: 1 }, ticks: { show: false } };
+  const say = (options) => new Intl.DateTimeFormat("en-GB", { timeZone: zone, ...options });
+  const [clock, day] = [say({ timeStyle: "short" }), say({ day: "numeric", month: "short" })];
+  const tick = (at, step) => (step >= 86400 || clock.format(at) === "00:00" ? day : clock).format(at);
+  const size = () => ({ width: element.clientWidth, height: Number(element.dataset.height ?? 240) });
+  const line = ({ label, colour, dashed, filled, stepped }, index) => {
+    const stroke = COLOURS[(colour ?? index) % COLOURS.length];
+    return {
+      label,
+      stroke,
+      width: 2,
+      dash: dashed ? [6, 4] : undefined,
+      fill: filled ? `${stroke}33` : undefined,
+      paths: stepped ? uPlot.paths.stepped({ align: 1 }) : undefined,
+      points: { show: false },
+      value: (_, value) => (value == null ? "–" : `${+value.toFixed(1)}${unit}`),
+    };
+  };
+  const chart = new uPlot(
+    {
+      ...size(),
+      tzDate: (seconds) => uPlot.tzDate(new Date(seconds * 1000), zone),
+      scales: { y: { range: (_, __, most) => [0, max ?? Math.max(1, most * 1.05)] } },
+      axes: [
+        { ...axis, space: 70, values: (_, ticks, __, ___, step) => ticks.map((at) => tick(at * 1000, step)) },
+        { ...axis, values: (_, ticks) => ticks.map((value) => `${value}${unit}`) },
+      ],
+      series: [
+        { label: "Time", value: (_, at) => (at == null ? "–" : `${day.format(at * 1000)}, ${clock.format(at * 1000)}`) },
+        ...series.map(line),
+      ],
+    },
+    [times, ...series.map(({ values }) => values)],
+    element,
+  );
+  new ResizeObserver(() => chart.setSize(size())).observe(element);
+}
+
+document.querySelectorAll("[data-chart]").forEach(draw);
