@@ -554,6 +554,9 @@ def upgrade() -> None:
         sa.Column("ended_at", sa.DateTime(), nullable=True),
         sa.Column("end_reason", sa.String(length=32), nullable=True),
         sa.Column("gpu_seconds", sa.Integer(), nullable=True),
+        sa.Column("busy_seconds", sa.Integer(), nullable=True),
+        sa.Column("last_busy_at", sa.DateTime(), nullable=True),
+        sa.Column("idle_since", sa.DateTime(), nullable=True),
         sa.Column("forced_off", sa.Boolean(), nullable=False),
         sa.ForeignKeyConstraint(
             ["booking_id"], ["bookings.id"], name=op.f("fk_gpu_sessions_booking_id")
