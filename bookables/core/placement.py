@@ -107,7 +107,7 @@ def repair(ledger: Ledger, suspects: Collection[int]) -> Arrangement:
     for hold in ranked:
         seats = board.desktops[hold.booking_id]
         if not seats[0].card and not seats[0].fixed:
-            seat(board, [seats], moving=False)
+            seat(board, [seats])
     return _outcome(board, [], suspects)
 
 

@@ -89,6 +89,17 @@ def demand_of(desktop: Desktop, profile: str, ledger: Ledger) -> Demand:
     return Reach(ledger.cards).demand_of(desktop, profile)
 
 
+def pinned_cards(booking: Booking) -> set[int]:
+    """Those of its cards that an admin has pinned to its profile, for any of its time."""
+    query = select(Plan.card_id).where(
+        Plan.card_id.in_(booking.card_ids),
+        Plan.profile == booking.resource.profile,
+        Plan.starts_at < booking.ends_at,
+        Plan.ends_at > booking.starts_at,
+    )
+    return set(db.session.scalars(query))
+
+
 def silent_cards(nodes: Collection[Node], ledger: Ledger) -> frozenset[int]:
     silent = {node.id for node in nodes if node.error}
     return frozenset(card.id for card in ledger.cards if card.node_id in silent)

@@ -30,6 +30,8 @@ function draft() {
 }
 
 function drawDraft() {
+  // The number to be displaced was counted for the old times.
+  form.querySelector("[data-for-these-times]")?.remove();
   calendar.removeEventById(DRAFT);
   draft().forEach((event) => calendar.addEvent(event));
 }
@@ -54,13 +56,23 @@ async function fetchEvents({ startStr, endStr }) {
   }
 }
 
-async function dragged({ event, revert }) {
+function confirmed(question, answer) {
+  const dialog = document.getElementById("confirm");
+  document.getElementById("confirm-text").textContent = question;
+  document.getElementById("confirm-yes").textContent = answer;
+  dialog.returnValue = "";
+  dialog.showModal();
+  return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue === "yes")));
+}
+
+async function dragged({ event, revert }, choice = "") {
   const [start, end] = [wallClock(event.start), wallClock(event.end)];
   if (event.id === DRAFT) return choose(start, end);
-  const body = new URLSearchParams({ start, end, csrf_token: form.elements.csrf_token.value });
+  const body = new URLSearchParams({ start, end, choice, csrf_token: form.elements.csrf_token.value });
   try {
     const response = await fetch(`${event.extendedProps.url}/drag`, { method: "POST", body, headers: { Accept: "application/json" } });
     const answer = await response.json();
+    if (answer.displaces && (await confirmed(answer.detail, "Displace"))) return dragged({ event, revert }, "displace");
     const hint = answer.fields ? `${Object.values(answer.fields).join(" ")} Open the booking to set its time.` : answer.detail;
     say(response.ok ? "success" : "danger", hint);
     if (!response.ok) revert();
@@ -104,8 +116,8 @@ const calendar = EventCalendar.create(element, {
   select: ({ startStr, endStr }) => choose(startStr.slice(0, 16), endStr.slice(0, 16)),
   dateClick: ({ dateStr }) => choose(dateStr.slice(0, 16), later(dateStr.slice(0, 16), Math.min(60, maxTime))),
   eventClick: ({ event }) => event.extendedProps.url && location.assign(event.extendedProps.url),
-  eventDrop: dragged,
-  eventResize: dragged,
+  eventDrop: (drop) => dragged(drop),
+  eventResize: (resize) => dragged(resize),
   eventContent: content,
 });
 

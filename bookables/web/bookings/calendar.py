@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from flask import url_for
 
-from bookables.core.lifecycle import BookingState
+from bookables.core.lifecycle import QUEUED, BookingState
 from bookables.core.spans import Span
 from bookables.core.wallclock import clock_changes, say_clock, to_local
 from bookables.models.bookings import Booking
@@ -15,7 +15,12 @@ from bookables.services.availability import Shade, Stretch
 
 Event = dict[str, Any]
 
-TITLES = {Shade.TOO_SOON: "Too soon", Shade.FULL: "Full", Shade.RULE_FULL: "Your rule is full"}
+TITLES = {
+    Shade.TOO_SOON: "Too soon",
+    Shade.FULL: "Full",
+    Shade.DISPLACE: "Yours by displacing",
+    Shade.RULE_FULL: "Your rule is full",
+}
 
 
 def days(first: date, after_last: date, zone: ZoneInfo) -> Span:
@@ -43,7 +48,7 @@ def booking_event(booking: Booking, chosen_desktop_id: int, zone: ZoneInfo) -> E
         "id": booking.id,
         "start": start.isoformat(timespec="minutes"),
         "end": end.isoformat(timespec="minutes"),
-        "title": booking.desktop.name,
+        "title": booking.desktop.name + (f" · {booking.state}" if booking.state in QUEUED else ""),
         "classNames": [f"booking-{booking.state}", *([] if chosen else ["booking-other"])],
         "startEditable": booking.state is BookingState.CONFIRMED,
         "durationEditable": booking.is_open,

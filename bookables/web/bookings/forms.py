@@ -7,6 +7,7 @@ from bookables.core.admission import Code
 from bookables.core.spans import Span, floor_minute
 from bookables.core.wallclock import AmbiguousTime, ImpossibleTime, Occurrence, to_local, to_utc
 from bookables.errors import Invalid, Refused
+from bookables.services.waiting import WORTH_WAITING
 from bookables.web.formatting import zone
 from bookables.web.forms import REQUIRED, Form
 
@@ -52,6 +53,12 @@ class SpanForm(Form):
             raise Invalid(problems)
         return Span(**moments)
 
+    def blame(self, name: str | None, problem: str) -> None:
+        """Other times are shown as buttons, so their sentences are left out."""
+        if self.refusal and name is None and self.refusal.times:
+            problem = self.refusal.refusal.detail
+        super().blame(name, problem)
+
     def asks_which(self, name: str) -> bool:
         try:
             if self[name].data:
@@ -59,6 +66,10 @@ class SpanForm(Form):
         except (AmbiguousTime, ImpossibleTime) as error:
             return isinstance(error, AmbiguousTime)
         return False
+
+    @property
+    def may_wait(self) -> bool:
+        return self.refusal is not None and self.refusal.refusal.code in WORTH_WAITING
 
     def field_for(self, refused: Refused) -> str | None:
         return {Code.FORBID_TIME: "start", Code.MAX_TIME: "end"}.get(refused.refusal.code)

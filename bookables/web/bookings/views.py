@@ -1,15 +1,28 @@
 from contextlib import suppress
 from datetime import date
 
-from flask import Blueprint, flash, redirect, render_template, request, url_for
+from flask import Blueprint, Response, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from bookables import clock
+from bookables.core.ledger import ALWAYS
+from bookables.core.lifecycle import BookingState
 from bookables.core.spans import MINUTE, Span
 from bookables.core.wallclock import EARLIEST, LATEST, to_local
 from bookables.db import fetch_all
 from bookables.errors import Invalid, Refused
-from bookables.services import agenda, availability, bookings, capacity, desktops, hardware, records
+from bookables.services import (
+    advice,
+    agenda,
+    availability,
+    bookings,
+    capacity,
+    demand,
+    desktops,
+    hardware,
+    records,
+    waiting,
+)
 from bookables.web.bookings import calendar
 from bookables.web.bookings.forms import SpanForm
 from bookables.web.desktops.views import own_desktops
@@ -33,8 +46,12 @@ def book(desktop_id: int) -> ResponseReturnValue:
     form = SpanForm()
     if form.validate_on_submit():
         with form.showing_errors():
-            booking = bookings.book(actor(), desktop_id, form.span())
-            flash(f"Booked {desktop.name} for {say_span(booking.span)}.", "success")
+            booking = bookings.book(
+                actor(), desktop_id, form.span(), displace=_chose("displace"), wait=_chose("wait")
+            )
+            waits = booking.state is BookingState.WAITING
+            done = f"{desktop.name} is on the waiting list" if waits else f"Booked {desktop.name}"
+            flash(f"{done} for {say_span(booking.span)}.", "success")
             day = to_local(booking.starts_at, zone()).isoformat(timespec="minutes")
             return redirect(url_for(".book", desktop_id=desktop_id, at=day), 303)
     rule, no_rule = None, None
@@ -77,7 +94,7 @@ def show(booking_id: int) -> ResponseReturnValue:
     if form.validate_on_submit():
         with form.showing_errors():
             span = form.span(booking.span)
-            bookings.change(actor(), booking_id, span.start, span.end)
+            bookings.change(actor(), booking_id, span.start, span.end, displace=_chose("displace"))
             flash(f"The booking is now {say_span(span)}.", "success")
             return redirect(request.path, 303)
     page = render_template(
@@ -86,6 +103,10 @@ def show(booking_id: int) -> ResponseReturnValue:
         form=form,
         times=agenda.times_of(booking),
         history=records.history(booking),
+        pinned=capacity.pinned_cards(booking),
+        place=(place := waiting.place_in_line(booking)),
+        # The part of the page that refreshes itself does not hold these.
+        offers=advice.instead_of(booking) if place and "HX-Request" not in request.headers else [],
     )
     return page, form.status
 
@@ -100,7 +121,7 @@ def drag(booking_id: int) -> ResponseReturnValue:
     if span.start != booking.starts_at:
         # A move keeps the elapsed length, even across a change of the clocks.
         span = Span(span.start, span.start + round(booking.span.minutes) * MINUTE)
-    bookings.change(actor(), booking_id, span.start, span.end)
+    bookings.change(actor(), booking_id, span.start, span.end, displace=_chose("displace"))
     return {"detail": f"The booking is now {say_span(span)}."}
 
 
@@ -126,6 +147,19 @@ def restart(booking_id: int) -> ResponseReturnValue:
     with flashing_errors():
         bookings.allow_restart(actor(), booking_id)
     return go_back(url_for(".show", booking_id=booking_id))
+
+
+@blueprint.get("/admin/demand.csv")
+def export_demand() -> Response:
+    first = _day("from") if "from" in request.args else ALWAYS.start.date()
+    after = _day("to") if "to" in request.args else ALWAYS.end.date()
+    text = demand.export(actor(), calendar.days(first, after, zone()))
+    saved_as = {"Content-Disposition": "attachment; filename=demand.csv"}
+    return Response(text, headers=saved_as, mimetype="text/csv")
+
+
+def _chose(button: str) -> bool:
+    return request.form.get("choice") == button
 
 
 def _day(name: str) -> date:

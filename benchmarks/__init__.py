@@ -1,0 +1,1 @@
+"""Measurements against the speed and quality targets. See docs/benchmarks.md."""

@@ -1,0 +1,169 @@
+"""Puts a replayed week into a site's database, and measures the site on it."""
+
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from random import Random
+from statistics import median
+
+from sqlalchemy import insert, select
+
+from benchmarks.workloads import MODEL, SEATS
+from bookables import clock
+from bookables.cli.opening import open_site
+from bookables.core.admission import Start
+from bookables.core.lifecycle import BookingState
+from bookables.core.spans import MINUTE, Span
+from bookables.db import db, fetch_all, stop_reading, writing
+from bookables.errors import Refused
+from bookables.models.bookings import Booking, Seat
+from bookables.models.desktops import Desktop
+from bookables.models.hardware import Card
+from bookables.services import availability, bookings, capacity
+from bookables.services.replay import Asked
+from bookables.services.requests import Request
+from bookables.services.seating import Usher
+from bookables.services.sitefile.applying import apply_site
+from bookables.services.sitefile.reading import check_site
+from bookables.settings import Settings
+
+CARDS_A_NODE = 8
+
+
+@dataclass(frozen=True)
+class SiteOutcome:
+    bookings: int
+    availability: float
+    availability_cpu: float
+    calendar: float
+    slots: int
+    full_slots: int
+    shown_free_but_refused: int
+    shown_full_but_accepted: int
+    accepted: list[float]
+    refused: list[float]
+
+
+class _TakenBack(Exception):
+    pass
+
+
+def measure(
+    cards: int, requests: Sequence[Asked], placements: Sequence[Counter[int]], slots: int
+) -> SiteOutcome:
+    first = min(request.span.start for request in requests).replace(hour=0, minute=0)
+    week, random = Span(first, first + 7 * 1440 * MINUTE), Random(0)
+    with tempfile.TemporaryDirectory() as folder:
+        (shift := Path(folder) / "clock").write_text(
+            str((first - clock.real_now()).total_seconds() - 86400)
+        )
+        with open_site(Settings(Path(folder) / "home", None, None, shift)):
+            desktops = _make_site(cards)
+            stored = _store(desktops, requests, placements)
+            asking = desktops["A40-8Q"]
+
+            def seats() -> object:
+                return availability.seats_of_profile(asking.owner, "A40-8Q", week)
+
+            seconds, cpu = _timed(seats, 15)
+            calendar, _ = _timed(lambda: availability.shading(asking, week), 3)
+            shades = {name: availability.shading(each, week) for name, each in desktops.items()}
+            answers: Counter[tuple[bool, bool]] = Counter()
+            for _ in range(slots):
+                profile, start = (
+                    random.choice(list(SEATS)),
+                    first + random.randrange(334) * 30 * MINUTE,
+                )
+                slot = Span(start, start + 60 * MINUTE)
+                shown = (each.shade for each in shades[profile] if each.span.overlaps(slot))
+                answers[set(shown) == {"free"}, _would_accept(desktops[profile], slot)] += 1
+            times: dict[bool, list[float]] = {True: [], False: []}
+            for request in random.sample([r for r in requests if r.profile in SEATS], 60):
+                desktop, began, made = desktops[request.profile], time.perf_counter(), None
+                with suppress(Refused):
+                    made = bookings.book(desktop.owner, desktop.id, request.span)
+                times[made is not None].append(time.perf_counter() - began)
+                if made:
+                    bookings.end(desktop.owner, made.id)
+    full = answers[False, False] + answers[True, False]
+    wrong = (answers[True, False], answers[False, True])
+    return SiteOutcome(stored, seconds, cpu, calendar, slots, full, *wrong, *times.values())
+
+
+def _timed(call: Callable[[], object], times: int) -> tuple[float, float]:
+    """Median wall and CPU seconds, each time from a fresh transaction."""
+    walls, cpus = [], []
+    for _ in range(times):
+        stop_reading()
+        wall, cpu = time.perf_counter(), time.process_time()
+        call()
+        walls.append(time.perf_counter() - wall)
+        cpus.append(time.process_time() - cpu)
+    return median(walls), median(cpus)
+
+
+def _would_accept(desktop: Desktop, slot: Span) -> bool:
+    def admit(usher: Usher) -> None:
+        usher.admit(Request([desktop], slot, Start.CHOSEN))
+        raise _TakenBack
+
+    with suppress(Refused):
+        try:
+            Usher().run(admit)
+        except _TakenBack:
+            return True
+    return False
+
+
+def _make_site(cards: int) -> dict[str, Desktop]:
+    nodes = [
+        {
+            "name": f"node-{first}",
+            "uri": "simulated",
+            "simulated_cards": [
+                {"model": MODEL, "count": min(CARDS_A_NODE, cards - first), "profiles": [*SEATS]}
+            ],
+        }
+        for first in range(0, cards, CARDS_A_NODE)
+    ]
+    rule = {"name": "default", "forbid_time": 0, "max_time": 1440, "max_items": 1_000_000}
+    desktops = [{"name": p.lower(), "owner": "asker", "profile": p} for p in SEATS]
+    site = {"allow_short_notice": True, "nodes": nodes, "users": [{"username": "asker"}]}
+    apply_site(check_site(site | {"rules": [rule], "desktops": desktops}))
+    return {desktop.resource.profile: desktop for desktop in fetch_all(select(Desktop))}
+
+
+def _store(
+    desktops: dict[str, Desktop], requests: Sequence[Asked], placements: Sequence[Counter[int]]
+) -> int:
+    """Each seat becomes a booking of a desktop of its own."""
+    with writing():
+        card_ids = fetch_all(select(Card.id).order_by(Card.id))
+        rule_id, now = capacity.rule_of(desktops["A40-4Q"]).id, clock.now()
+        rows: dict[type, list[dict[str, object]]] = {Desktop: [], Booking: [], Seat: []}
+        taken = (
+            (request, card)
+            for request, placed in zip(requests, placements, strict=True)
+            for card in placed.elements()
+        )
+        for key, (request, card) in enumerate(taken, len(desktops) + 1):
+            like = desktops[request.profile]
+            both = {"id": key, "owner_id": like.owner_id, "resource_id": like.resource_id}
+            shared = both | {"memory_mib": like.memory_mib, "created_at": now}
+            rows[Desktop].append(
+                shared | {"name": f"d{key}", "uuid": str(key), "node_id": like.node_id, "vcpus": 1}
+            )
+            rows[Booking].append(
+                shared
+                | {"desktop_id": key, "rule_id": rule_id, "priority": 1}
+                | {"starts_at": request.span.start, "ends_at": request.span.end}
+                | {"state": BookingState.CONFIRMED}
+            )
+            rows[Seat].append({"booking_id": key, "card_id": card_ids[card]})
+        for table, values in rows.items():
+            db.session.execute(insert(table), values)
+    return len(rows[Booking])
