@@ -53,6 +53,16 @@ def might_fit(ledger: Ledger, requests: Sequence[tuple[Demand, Span]]) -> list[b
     return [count.allows() and count.has_memory() for count in counts]
 
 
+def is_hopeless(
+    ledger: Ledger, demands: Sequence[Demand], span: Span, victims: Collection[int] = ()
+) -> bool:
+    """Whether the count rules it out, even without the victims. That needs only the span."""
+    staying = [h for h in ledger.holds if h.span.overlaps(span) and h.booking_id not in victims]
+    board, desktops = _laid_out(replace(ledger, holds=staying, window=ALWAYS), demands, span)
+    count = Count(board, [each for desktop in desktops for each in desktop])
+    return not (count.allows() and count.has_memory())
+
+
 def still_works(
     ledger: Ledger,
     demands: Sequence[Demand],

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from bookables.core.admission import Situation, Start, broken_limit
 from bookables.core.availability import free_seats
 from bookables.core.ledger import Demand, Ledger
-from bookables.core.placement import NEIGHBOURHOOD, arrange, on_free_seats
+from bookables.core.placement import NEIGHBOURHOOD, arrange, is_hopeless, on_free_seats
 from bookables.core.quotas import week_of
 from bookables.core.spans import MINUTE, Span, ceil_minute, floor_minute
 
@@ -61,4 +61,6 @@ def fits(ledger: Ledger, demands: tuple[Demand, ...], span: Span) -> bool:
     """Whether the seats can be had without the solver, and without displacing."""
     if on_free_seats(ledger.narrowed(span.widened(ledger.changeover)), demands, span):
         return True
+    if is_hopeless(ledger, demands, span):
+        return False
     return arrange(ledger.narrowed(span.widened(NEIGHBOURHOOD)), demands, span) is not None

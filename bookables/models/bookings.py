@@ -18,9 +18,10 @@ class Seat(Base):
     """One GPU of a booking, and the card on which it is planned."""
 
     __tablename__ = "seats"
+    __table_args__ = (Index(None, "booking_id", "card_id"),)
 
     id: Mapped[Id]
-    booking_id: Mapped[int] = mapped_column(ForeignKey("bookings.id"), index=True)
+    booking_id: Mapped[int] = mapped_column(ForeignKey("bookings.id"))
     card_id: Mapped[int] = mapped_column(ForeignKey("cards.id"), index=True)
     # The first slot that it covers, on a card where sizes mix.
     slot: Mapped[int | None]
@@ -35,6 +36,8 @@ class Booking(Base):
     __table_args__ = (
         CheckConstraint("starts_at < ends_at", name="span"),
         Index(None, "state", "ends_at"),
+        # Availability is counted from this one alone, in its order.
+        Index(None, "state", "resource_id", "starts_at", "ends_at"),
         Index(None, "desktop_id", "ends_at"),
         Index(None, "owner_id", "ends_at"),
     )

@@ -3,11 +3,12 @@
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta, tzinfo
+from itertools import compress
 
 from sqlalchemy import select
 
 from bookables.core.admission import Code, Refusal, Situation, Start, ahead, broken_limit
-from bookables.core.placement import NEIGHBOURHOOD
+from bookables.core.placement import NEIGHBOURHOOD, might_fit
 from bookables.core.spans import MINUTE, Span
 from bookables.core.suggestions import OFFERS, aim_of, fits, nearest_times
 from bookables.core.wallclock import say_span
@@ -79,7 +80,9 @@ def _other_profiles(request: Request) -> list[str]:
     offered = {name for card in ledger.cards for name in card.seats}
     offered.discard(situation.demands[0].profile)
     reach, span, found = capacity.Reach(ledger.cards), ahead(situation, request.span), []
-    for resource in fetch_all(select(Resource).where(Resource.profile.in_(offered))):
+    resources = fetch_all(select(Resource).where(Resource.profile.in_(offered)))
+    singles = [(reach.demand_of(request.desktops[0], each.profile), span) for each in resources]
+    for resource in compress(resources, might_fit(ledger.narrowed(span), singles)):
         if access.is_shared_with(resource.share_list, person) and rules.rule_for(person, resource):
             demands = tuple(reach.demand_of(each, resource.profile) for each in request.desktops)
             if fits(ledger, demands, span):

@@ -179,7 +179,7 @@ def load_cards(nodes: Collection[Node], window: Span) -> tuple[list[CardOffer], 
         CardProfile.enabled, CardProfile.mode, CardProfile.size, CardProfile.starts
     ).where(CardProfile.enabled | CardProfile.profile.in_(running))
     profiles = defaultdict(list)
-    for card_id, *rest in db.session.execute(rows.order_by(CardProfile.profile)):
+    for card_id, *rest in db.session.connection().execute(rows.order_by(CardProfile.profile)).all():
         profiles[card_id].append(rest)
     pins = defaultdict(list)
     within = select(Plan).where(Plan.ends_at > window.start, Plan.starts_at < window.end)

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from bookables.core.admission import Refusal, Situation, broken_limit, plan, without_planning
+from bookables.core.admission import Refusal, Situation, ahead, broken_limit, plan, without_planning
 from bookables.core.ledger import Spots
-from bookables.core.placement import NEIGHBOURHOOD, Arrangement
+from bookables.core.placement import NEIGHBOURHOOD, Arrangement, is_hopeless
 from bookables.core.planner.programs import Program, cp_sat
 from bookables.core.priorities import RuleTerms
 from bookables.core.spans import MINUTE, Span
@@ -27,8 +27,8 @@ DISPLACED_BECAUSE = "A booking of higher priority needed it."
 
 
 class _NeedsPlan(Exception):
-    def __init__(self, request: Request) -> None:
-        self.request = request
+    def __init__(self, request: Request, situation: Situation) -> None:
+        self.request, self.situation = request, situation
 
 
 class Usher:
@@ -49,7 +49,7 @@ class Usher:
                 with writing():
                     return work(self)
             except _NeedsPlan as need:
-                situation = self._surroundings(need.request)
+                situation = self._surroundings(need.request, need.situation)
                 stop_reading()
                 self._proposal = self._plan(situation, need.request)
         self._may_leave = False
@@ -63,12 +63,14 @@ class Usher:
             raise Refused(refusal)
         found = without_planning(situation, request.span, request.start, self._proposal)
         if found is None and self._may_leave:
-            raise _NeedsPlan(request)
-        found = found or self._plan(self._surroundings(request), request)
+            raise _NeedsPlan(request, situation)
+        found = found or self._plan(self._surroundings(request, situation), request)
         life.make_way(found, DISPLACED_BECAUSE)
         return situation.rule, found.placements
 
-    def _surroundings(self, request: Request) -> Situation:
+    def _surroundings(self, request: Request, near: Situation) -> Situation:
+        if is_hopeless(near.ledger, near.demands, ahead(near, request.span), near.victims):
+            return near
         situation = request.situation(request.span.widened(NEIGHBOURHOOD))
         # A booking in the way can move only if all of it, and its own surroundings, are known.
         spans = [h.span for h in situation.ledger.holds if h.span.overlaps(request.span)]

@@ -26,6 +26,8 @@ from bookables.services.site import get_site
 
 WORTH_WAITING = (Code.NO_CAPACITY, Code.WOULD_DISPLACE, Code.MAX_ITEMS)
 _MOST_REMEMBERED = 10_000
+# Changes further away can help too, so a failure is tried again after this long.
+_RETRY = 2 * MINUTE
 
 # A booking in the surroundings in which the planner has already failed it.
 _Attempt = tuple[str, int, int]
@@ -103,7 +105,7 @@ def _hopeful(span: Span) -> Iterator[tuple[Booking, _Attempt]]:
     while line and not span.covers(hull := _hull(line)):
         span = Span(min(span.start, hull.start), max(span.end, hull.end))
         line = _in_turn(_queued(span))
-    attempts = {}
+    attempts, period = {}, (now - ALWAYS.start) // _RETRY
     for cluster in _clusters(line):
         ledger = capacity.load_ledger(fetch_all(select(Node)), _hull(cluster))
         reach = capacity.Reach(ledger.cards)
@@ -116,7 +118,7 @@ def _hopeful(span: Span) -> Iterator[tuple[Booking, _Attempt]]:
             cluster, requests, might_fit(ledger, requests), strict=True
         ):
             if passes:
-                attempts[booking] = (site.key, booking.id, hash((around, request, ledger.window)))
+                attempts[booking] = (site.key, booking.id, hash((around, request, period)))
     for booking in line:
         if (attempt := attempts.get(booking)) and attempt not in _failed:
             yield booking, attempt

@@ -510,6 +510,11 @@ def upgrade() -> None:
     op.create_index(op.f("ix_bookings_owner_id_ends_at"), "bookings", ["owner_id", "ends_at"])
     op.create_index(op.f("ix_bookings_starts_at"), "bookings", ["starts_at"])
     op.create_index(op.f("ix_bookings_state_ends_at"), "bookings", ["state", "ends_at"])
+    op.create_index(
+        op.f("ix_bookings_state_resource_id_starts_at_ends_at"),
+        "bookings",
+        ["state", "resource_id", "starts_at", "ends_at"],
+    )
     op.create_table(
         "events",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -591,7 +596,7 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["card_id"], ["cards.id"], name=op.f("fk_seats_card_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_seats")),
     )
-    op.create_index(op.f("ix_seats_booking_id"), "seats", ["booking_id"])
+    op.create_index(op.f("ix_seats_booking_id_card_id"), "seats", ["booking_id", "card_id"])
     op.create_index(op.f("ix_seats_card_id"), "seats", ["card_id"])
     op.create_table(
         "tasks",

@@ -38,11 +38,10 @@ Solver = Callable[[Program], Sequence[int] | None]
 
 def cp_sat(program: Program) -> Sequence[int] | None:
     """The best solution found within the work limit. The same program gives the same one."""
-    # Importing takes most of a second and 80 MB, and most processes never need it.
-    from ortools.sat.python import cp_model
+    # Most processes never need it. `cp_model` would also import pandas, which takes 0.6 s.
+    from ortools.sat.python import cp_model_helper as sat
 
-    model = cp_model.CpModel()
-    proto = model.proto
+    proto = sat.CpModelProto()
     for top in program.tops:
         proto.variables.add().domain.extend([0, top])
     for terms, least, most in program.rows:
@@ -55,14 +54,16 @@ def cp_sat(program: Program) -> Sequence[int] | None:
     if program.costs:
         proto.objective.vars.extend([index for index, _ in program.costs])
         proto.objective.coeffs.extend([factor for _, factor in program.costs])
-    solver = cp_model.CpSolver()
-    options = solver.parameters
+    options = sat.SatParameters()
     options.num_workers, options.max_deterministic_time = 1, WORK_LIMIT
     # On programs this small, these cost more time than they save.
     options.linearization_level = 1 if program.costs else 0
     options.cp_model_probing_level = options.symmetry_level = 0
     options.max_presolve_iterations = 1
     options.catch_sigint_signal = False
-    if solver.solve(model) not in (cp_model.OPTIMAL, cp_model.FEASIBLE):
+    solver = sat.SolveWrapper()
+    solver.set_parameters(options)
+    response = solver.solve(proto)
+    if response.status not in (sat.CpSolverStatus.OPTIMAL, sat.CpSolverStatus.FEASIBLE):
         return None
-    return list(solver.response_proto.solution)
+    return list(response.solution)
