@@ -63,7 +63,7 @@ def cp_sat(program: Program) -> Sequence[int] | None:
     options.catch_sigint_signal = False
     solver = sat.SolveWrapper()
     solver.set_parameters(options)
-    response = solver.solve(proto)
+    response = solver.solve(proto)  # type: ignore[no-untyped-call]
     if response.status not in (sat.CpSolverStatus.OPTIMAL, sat.CpSolverStatus.FEASIBLE):
         return None
     return list(response.solution)
