@@ -5,6 +5,7 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from bookables.db import Base
 from bookables.models.columns import Id, Moment, live_unique, text_enum
+from bookables.models.fleets import Purpose
 from bookables.models.hardware import Node, Resource
 from bookables.models.people import User
 from bookables.models.shares import ShareList
@@ -59,6 +60,7 @@ class Desktop(Base):
     node_id: Mapped[int] = mapped_column(ForeignKey("nodes.id"), index=True)
     resource_id: Mapped[int] = mapped_column(ForeignKey("resources.id"))
     gpu_count: Mapped[int] = mapped_column(default=1)
+    purpose: Mapped[Purpose] = mapped_column(text_enum(Purpose), default=Purpose.DESKTOPS)
     memory_mib: Mapped[int]
     vcpus: Mapped[int]
     uuid: Mapped[str] = mapped_column(String(36))

@@ -7,6 +7,7 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 from bookables.core.priorities import DEFAULT_FAMILY
 from bookables.db import Base
 from bookables.models.columns import Id, Moment
+from bookables.models.fleets import Agent, Fleet, StoredReport
 from bookables.models.shares import ShareList
 
 
@@ -21,13 +22,6 @@ class CardChoice(TypedDict):
     card: str
     mode: NotRequired[str]
     scheduler: NotRequired[str]
-
-
-class Fleet(Base):
-    __tablename__ = "fleets"
-
-    id: Mapped[Id]
-    name: Mapped[str] = mapped_column(String(80), unique=True)
 
 
 class Node(Base):
@@ -46,16 +40,23 @@ class Node(Base):
     # How its helper is reached. None is as libvirt is.
     helper: Mapped[str | None] = mapped_column(String(500))
     gpu_display: Mapped[bool] = mapped_column(default=True)
+    # It takes no new work, and its sessions run to their end.
+    drained: Mapped[bool] = mapped_column(default=False)
     # The rest is as the host last reported it.
     has_helper: Mapped[bool] = mapped_column(default=False)
     # Why its cards cannot be read, though libvirt answers.
     cards_error: Mapped[str | None] = mapped_column(Text)
     memory_mib: Mapped[int | None]
     read_at: Mapped[Moment | None]
+    # The same in real time, by which it is fresh or stale; and its first reading.
+    polled_at: Mapped[Moment | None]
+    registered_at: Mapped[Moment | None]
+    first_report: Mapped[StoredReport | None] = mapped_column(JSON(none_as_null=True))
     # Why the host does not answer; None while it does.
     error: Mapped[str | None] = mapped_column(Text)
 
     fleet: Mapped[Fleet] = relationship()
+    agent: Mapped[Agent | None] = relationship(back_populates="node")
     cards: Mapped[list["Card"]] = relationship(back_populates="node", order_by="Card.id")
 
 

@@ -28,10 +28,12 @@ from bookables.db import db
 from bookables.errors import Refused
 from bookables.models.bookings import Booking, Seat
 from bookables.models.desktops import Desktop
+from bookables.models.fleets import Purpose
 from bookables.models.hardware import Card, CardProfile, Node, Resource
 from bookables.models.people import User
 from bookables.models.plans import Plan
-from bookables.services import access, allowances, rules
+from bookables.services import access, allowances, readings, rules
+from bookables.services.fleet_gates import Gates
 from bookables.services.site import get_site, zone_of
 from hypervisor.model import Mode
 
@@ -41,6 +43,7 @@ class Reach:
 
     def __init__(self, cards: Sequence[CardOffer]) -> None:
         self._uri_of = dict(db.session.execute(select(Node.id, Node.uri)).all())
+        self.gates = Gates(cards)
         self._offering = cache(
             lambda uri, profile: frozenset(
                 card.id
@@ -49,12 +52,15 @@ class Reach:
             )
         )
 
-    def usable_cards(self, owner_id: int, node_id: int | None, profile: str) -> frozenset[int]:
+    def usable_cards(
+        self, owner_id: int, node_id: int | None, profile: str, purpose: Purpose = Purpose.DESKTOPS
+    ) -> frozenset[int]:
         """`node_id` is where the desktop's disk is. None stands for any desktop of the owner's."""
-        return self._offering(self._uri_of[node_id] if node_id else None, profile)
+        card_ids = self._offering(self._uri_of[node_id] if node_id else None, profile)
+        return self.gates.narrow(card_ids, owner_id, purpose)
 
     def demand_of(self, desktop: Desktop, profile: str) -> Demand:
-        card_ids = self.usable_cards(desktop.owner_id, desktop.node_id, profile)
+        card_ids = self.usable_cards(desktop.owner_id, desktop.node_id, profile, desktop.purpose)
         return Demand(profile, card_ids, desktop.gpu_count, desktop.memory_mib)
 
 
@@ -101,7 +107,7 @@ def pinned_cards(booking: Booking) -> set[int]:
 
 
 def silent_cards(nodes: Collection[Node], ledger: Ledger) -> frozenset[int]:
-    silent = {node.id for node in nodes if node.error}
+    silent = readings.silent(nodes)
     return frozenset(card.id for card in ledger.cards if card.node_id in silent)
 
 
@@ -130,6 +136,7 @@ def load_situation(
     now, rule, nodes = clock.now(), rule_of(desktops[0], organiser), nodes_reaching(*desktops)
     ledger = load_ledger(nodes, window, changing)
     reach = Reach(ledger.cards)
+    open_nodes = reach.gates.open_nodes(nodes, desktops[0].owner_id, desktops[0].purpose)
 
     def spans(condition: ColumnElement[bool]) -> tuple[Span, ...]:
         query = select(Booking.starts_at, Booking.ends_at, Booking.state)
@@ -153,7 +160,7 @@ def load_situation(
         site_zone=get_site().zone,
         last_start_now=db.session.scalar(started_now) if rule.cooldown else None,
         silent_card_ids=silent_cards(nodes, ledger),
-        unread_nodes=any(node.read_at is None for node in nodes),
+        unread_nodes=readings.might_offer(open_nodes, desktops[0].resource.profile),
         zone=zone_of(person),
         priority=changing.priority if changing else rule.priority,
         protected=get_site().protected_minutes * MINUTE,
@@ -215,7 +222,7 @@ def load_holds(
     query = (
         select(Booking.id, Resource.profile, Booking.starts_at, Booking.ends_at, Booking.state)
         .add_columns(Booking.memory_mib, Booking.priority, Booking.owner_id, Booking.desktop_id)
-        .add_columns(Desktop.node_id, Card.node_id, Seat.card_id, Seat.slot)
+        .add_columns(Desktop.node_id, Desktop.purpose, Card.node_id, Seat.card_id, Seat.slot)
         .select_from(Booking)
         .join(Resource, Resource.id == Booking.resource_id)
         .join(Desktop, Desktop.id == Booking.desktop_id)
@@ -226,12 +233,14 @@ def load_holds(
     holds: dict[int, Hold] = {}
     by_desktop = defaultdict(list)
     for row in db.session.connection().execute(query).all():
-        key, profile, start, end, state, mib, priority, owner, desktop, disk, node, *place = row
+        key, profile, start, end, state, mib, priority, owner, desktop, disk, purpose, *seat = row
+        node, *place = seat
         spot = Spot(*place)
         if hold := holds.get(key):
             holds[key] = hold._replace(spots=in_order([*hold.spots, spot]))
             continue
-        span, usable = _held_span(start, end, state, now), reach.usable_cards(owner, disk, profile)
+        span = _held_span(start, end, state, now)
+        usable = reach.usable_cards(owner, disk, profile, purpose)
         if avoided and spot.card_id not in avoided:
             usable -= avoided
         begun = start <= now or state is BookingState.ACTIVE

@@ -13,10 +13,12 @@ from bookables.db import db, writing
 from bookables.errors import Conflict, Forbidden, Invalid, NotFound, reject
 from bookables.models.bookings import Booking
 from bookables.models.desktops import Desktop, Power, Template
+from bookables.models.fleets import Purpose
 from bookables.models.hardware import ForeignDomain, Node, Resource
 from bookables.models.people import User
 from bookables.models.tasks import TaskKind
 from bookables.services import access, agenda, hardware, life, records
+from bookables.services.fleet_gates import Gates
 
 MEMORY_MIB = (128, 4 * 1024 * 1024)
 VCPUS = (1, 256)
@@ -36,6 +38,7 @@ class DesktopDraft:
     vcpus: int | None = None
     node: Node | None = None
     gpu_count: int = 1
+    purpose: Purpose = Purpose.DESKTOPS
 
 
 def visible(actor: User) -> Select[Desktop]:
@@ -94,6 +97,7 @@ def create(actor: User | None, draft: DesktopDraft) -> Desktop:
             node=_home_for(draft),
             resource=draft.resource,
             gpu_count=draft.gpu_count,
+            purpose=draft.purpose,
             memory_mib=memory_mib,
             vcpus=vcpus,
             uuid=str(uuid4()),
@@ -167,7 +171,9 @@ def reconfigure(
             node for node in hardware.seats_by_node(resource) if node.uri == desktop.node.uri
         ]
         _able_to_give(desktop.gpu_count, resource, reaching)
-    booked = [key for key in ("owner", "profile", "memory_mib", "gpu_count") if key in changes]
+    booked = [
+        key for key in ("owner", "profile", "memory_mib", "gpu_count", "purpose") if key in changes
+    ]
     if booked and open_bookings(desktop):
         raise Invalid({booked[0]: "This desktop has bookings that rest on it. End them first."})
     if resized := [key for key in ("memory_mib", "vcpus") if key in changes]:
@@ -273,6 +279,12 @@ def _home_for(draft: DesktopDraft) -> Node:
     if not nodes:
         profile = draft.resource.profile
         raise Invalid({"profile": f"No machine that can hold this desktop offers {profile}."})
+    if not (nodes := Gates().open_nodes(nodes, draft.owner.id, draft.purpose)):
+        problem = (
+            f"Every machine with {draft.resource.profile} is drained, or in a fleet that is not "
+            f"open to {draft.owner.username} for {draft.purpose.label.lower()}."
+        )
+        raise Invalid({"purpose": problem})
     nodes = _able_to_give(draft.gpu_count, draft.resource, nodes)
     counted = select(Desktop.node_id, func.count()).filter_by(
         resource_id=draft.resource.id, deleted_at=None

@@ -11,7 +11,7 @@ from bookables.models.desktops import Desktop, Power
 from bookables.models.devices import GpuDevice
 from bookables.models.hardware import Card, CardProfile, ForeignDomain, Node
 from bookables.models.tasks import Task
-from bookables.services import agenda, card_modes, hardware, healing, obstacles, records
+from bookables.services import agenda, card_modes, hardware, healing, obstacles, readings, records
 from bookables.services.hosts import DOMAIN_PREFIX
 from hypervisor.model import CardInfo, DomainInfo, DomainState, Inventory
 
@@ -25,6 +25,7 @@ def record_inventory(node: Node, inventory: Inventory, asked_at: datetime) -> No
         records.log(None, f"{node.name} answers again")
         agenda.nudge(Task.node_id == node.id)
     node.error, node.read_at, node.memory_mib = None, clock.now(), inventory.memory_mib
+    readings.note_poll(node, inventory)
     if inventory.problem and not (node.cards_error or node.cards):
         text = f"The cards of {node.name} cannot be read. {inventory.problem}"
         records.notify_admins("card_trouble", text)

@@ -11,7 +11,8 @@ from bookables.core.text import number_problem, text_problem
 from bookables.db import Row, db, fetch_all, writing
 from bookables.errors import Invalid, NotFound, reject
 from bookables.models.bookings import Booking, Seat
-from bookables.models.hardware import Card, CardProfile, Fleet, Node, Resource, SimulatedCard
+from bookables.models.fleets import Fleet
+from bookables.models.hardware import Card, CardProfile, Node, Resource, SimulatedCard
 from bookables.models.people import User
 from bookables.models.tasks import Task, TaskKind
 from bookables.services import access, agenda, effects, hardware, life, records, shares

@@ -24,7 +24,7 @@ from bookables.services.requests import Request
 from bookables.services.seating import Usher
 from bookables.services.site import get_site
 
-WORTH_WAITING = (Code.NO_CAPACITY, Code.WOULD_DISPLACE, Code.MAX_ITEMS)
+WORTH_WAITING = (Code.NO_CAPACITY, Code.WOULD_DISPLACE, Code.MAX_ITEMS, Code.CAPACITY_UNKNOWN)
 _MOST_REMEMBERED = 10_000
 # Changes further away can help too, so a failure is tried again after this long.
 _RETRY = 2 * MINUTE

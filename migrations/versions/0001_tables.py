@@ -9,6 +9,15 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "capacity_samples",
+        sa.Column("quarter", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("model", sa.String(length=255), nullable=False),
+        sa.Column("counts", sa.Integer(), nullable=False),
+        sa.Column("held", sa.Integer(), nullable=False),
+        sa.Column("available", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("quarter", "model", name=op.f("pk_capacity_samples")),
+    )
+    op.create_table(
         "categories",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("name", sa.String(length=80), nullable=False),
@@ -22,13 +31,6 @@ def upgrade() -> None:
         sa.Column("name", sa.String(length=120), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_closed_days")),
         sa.UniqueConstraint("day", name=op.f("uq_closed_days_day")),
-    )
-    op.create_table(
-        "fleets",
-        sa.Column("id", sa.Integer(), nullable=False),
-        sa.Column("name", sa.String(length=80), nullable=False),
-        sa.PrimaryKeyConstraint("id", name=op.f("pk_fleets")),
-        sa.UniqueConstraint("name", name=op.f("uq_fleets_name")),
     )
     op.create_table(
         "groups",
@@ -75,25 +77,23 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_site")),
     )
     op.create_table(
-        "nodes",
+        "fleets",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("name", sa.String(length=80), nullable=False),
-        sa.Column("fleet_id", sa.Integer(), nullable=False),
-        sa.Column("uri", sa.String(length=500), nullable=False),
-        sa.Column("simulated_cards", sa.JSON(), nullable=False),
-        sa.Column("simulated_memory_mib", sa.Integer(), nullable=True),
-        sa.Column("wanted_profiles", sa.JSON(), nullable=False),
-        sa.Column("card_choices", sa.JSON(), nullable=False),
-        sa.Column("helper", sa.String(length=500), nullable=True),
-        sa.Column("gpu_display", sa.Boolean(), nullable=False),
-        sa.Column("has_helper", sa.Boolean(), nullable=False),
-        sa.Column("cards_error", sa.Text(), nullable=True),
-        sa.Column("memory_mib", sa.Integer(), nullable=True),
+        sa.Column("kind", sa.String(length=32), nullable=False),
+        sa.Column("capabilities", sa.JSON(), nullable=False),
+        sa.Column("share_list_id", sa.Integer(), nullable=True),
+        sa.Column("config", sa.String(length=120), nullable=False),
+        sa.Column("poll_due_at", sa.DateTime(), nullable=True),
+        sa.Column("polling_until", sa.DateTime(), nullable=True),
         sa.Column("read_at", sa.DateTime(), nullable=True),
+        sa.Column("extent", sa.String(length=32), nullable=True),
         sa.Column("error", sa.Text(), nullable=True),
-        sa.ForeignKeyConstraint(["fleet_id"], ["fleets.id"], name=op.f("fk_nodes_fleet_id")),
-        sa.PrimaryKeyConstraint("id", name=op.f("pk_nodes")),
-        sa.UniqueConstraint("name", name=op.f("uq_nodes_name")),
+        sa.ForeignKeyConstraint(
+            ["share_list_id"], ["share_lists.id"], name=op.f("fk_fleets_share_list_id")
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_fleets")),
+        sa.UniqueConstraint("name", name=op.f("uq_fleets_name")),
     )
     op.create_table(
         "resources",
@@ -175,44 +175,32 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_api_tokens_user_id"), "api_tokens", ["user_id"])
     op.create_table(
-        "cards",
+        "cluster_nodes",
         sa.Column("id", sa.Integer(), nullable=False),
-        sa.Column("node_id", sa.Integer(), nullable=False),
-        sa.Column("uid", sa.String(length=255), nullable=False),
-        sa.Column("address", sa.String(length=255), nullable=False),
-        sa.Column("position", sa.Integer(), nullable=False),
-        sa.Column("model", sa.String(length=255), nullable=False),
-        sa.Column("vram_mib", sa.Integer(), nullable=True),
-        sa.Column("mechanism", sa.String(length=32), nullable=False),
-        sa.Column("simulated", sa.Boolean(), nullable=False),
-        sa.Column("present", sa.Boolean(), nullable=False),
-        sa.Column("removed", sa.Boolean(), nullable=False),
-        sa.Column("planned_only", sa.Boolean(), nullable=False),
-        sa.Column("chosen_mode", sa.String(length=32), nullable=True),
-        sa.Column("scheduler", sa.String(length=32), nullable=True),
-        sa.Column("current_mode", sa.String(length=32), nullable=True),
-        sa.Column("missing_since", sa.DateTime(), nullable=True),
-        sa.Column("unreadable", sa.Text(), nullable=True),
-        sa.Column("blocked_until", sa.DateTime(), nullable=True),
-        sa.Column("obstacle", sa.Text(), nullable=True),
-        sa.Column("foreign_devices", sa.JSON(), nullable=False),
-        sa.Column("foreign_holders", sa.JSON(), nullable=False),
-        sa.ForeignKeyConstraint(["node_id"], ["nodes.id"], name=op.f("fk_cards_node_id")),
-        sa.PrimaryKeyConstraint("id", name=op.f("pk_cards")),
-        sa.UniqueConstraint("node_id", "uid", name=op.f("uq_cards_node_id_uid")),
+        sa.Column("fleet_id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.String(length=255), nullable=False),
+        sa.Column("registered_at", sa.DateTime(), nullable=False),
+        sa.Column("first_report", sa.JSON(), nullable=False),
+        sa.Column("read_at", sa.DateTime(), nullable=False),
+        sa.Column("report", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["fleet_id"], ["fleets.id"], name=op.f("fk_cluster_nodes_fleet_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_cluster_nodes")),
+        sa.UniqueConstraint("fleet_id", "name", name=op.f("uq_cluster_nodes_fleet_id_name")),
     )
     op.create_table(
-        "foreign_domains",
+        "join_tokens",
         sa.Column("id", sa.Integer(), nullable=False),
-        sa.Column("node_id", sa.Integer(), nullable=False),
-        sa.Column("uuid", sa.String(length=36), nullable=False),
-        sa.Column("name", sa.Text(), nullable=False),
-        sa.Column("memory_mib", sa.Integer(), nullable=False),
-        sa.Column("vcpus", sa.Integer(), nullable=False),
-        sa.Column("running", sa.Boolean(), nullable=False),
-        sa.ForeignKeyConstraint(["node_id"], ["nodes.id"], name=op.f("fk_foreign_domains_node_id")),
-        sa.PrimaryKeyConstraint("id", name=op.f("pk_foreign_domains")),
-        sa.UniqueConstraint("node_id", "uuid", name=op.f("uq_foreign_domains_node_id_uuid")),
+        sa.Column("fleet_id", sa.Integer(), nullable=False),
+        sa.Column("digest", sa.String(length=64), nullable=False),
+        sa.Column("expires_at", sa.DateTime(), nullable=False),
+        sa.Column("used", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["fleet_id"], ["fleets.id"], name=op.f("fk_join_tokens_fleet_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_join_tokens")),
+        sa.UniqueConstraint("digest", name=op.f("uq_join_tokens_digest")),
     )
     op.create_table(
         "memberships",
@@ -227,6 +215,31 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("user_id", "group_id", name=op.f("pk_memberships")),
     )
     op.create_index(op.f("ix_memberships_group_id"), "memberships", ["group_id"])
+    op.create_table(
+        "nodes",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.String(length=80), nullable=False),
+        sa.Column("fleet_id", sa.Integer(), nullable=False),
+        sa.Column("uri", sa.String(length=500), nullable=False),
+        sa.Column("simulated_cards", sa.JSON(), nullable=False),
+        sa.Column("simulated_memory_mib", sa.Integer(), nullable=True),
+        sa.Column("wanted_profiles", sa.JSON(), nullable=False),
+        sa.Column("card_choices", sa.JSON(), nullable=False),
+        sa.Column("helper", sa.String(length=500), nullable=True),
+        sa.Column("gpu_display", sa.Boolean(), nullable=False),
+        sa.Column("drained", sa.Boolean(), nullable=False),
+        sa.Column("has_helper", sa.Boolean(), nullable=False),
+        sa.Column("cards_error", sa.Text(), nullable=True),
+        sa.Column("memory_mib", sa.Integer(), nullable=True),
+        sa.Column("read_at", sa.DateTime(), nullable=True),
+        sa.Column("polled_at", sa.DateTime(), nullable=True),
+        sa.Column("registered_at", sa.DateTime(), nullable=True),
+        sa.Column("first_report", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("error", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(["fleet_id"], ["fleets.id"], name=op.f("fk_nodes_fleet_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_nodes")),
+        sa.UniqueConstraint("name", name=op.f("uq_nodes_name")),
+    )
     op.create_table(
         "share_entries",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -267,6 +280,69 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_sign_ins_expires_at"), "sign_ins", ["expires_at"])
     op.create_index(op.f("ix_sign_ins_user_id"), "sign_ins", ["user_id"])
+    op.create_table(
+        "agents",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("fleet_id", sa.Integer(), nullable=False),
+        sa.Column("node_id", sa.Integer(), nullable=True),
+        sa.Column("name", sa.String(length=80), nullable=False),
+        sa.Column("digest", sa.String(length=64), nullable=False),
+        sa.Column("proposed_uri", sa.String(length=500), nullable=False),
+        sa.Column("joined_from", sa.String(length=64), nullable=False),
+        sa.Column("registered_at", sa.DateTime(), nullable=False),
+        sa.Column("first_report", sa.JSON(), nullable=False),
+        sa.Column("read_at", sa.DateTime(), nullable=False),
+        sa.Column("report", sa.JSON(), nullable=False),
+        sa.Column("interval_seconds", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["fleet_id"], ["fleets.id"], name=op.f("fk_agents_fleet_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(["node_id"], ["nodes.id"], name=op.f("fk_agents_node_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_agents")),
+        sa.UniqueConstraint("digest", name=op.f("uq_agents_digest")),
+        sa.UniqueConstraint("name", name=op.f("uq_agents_name")),
+        sa.UniqueConstraint("node_id", name=op.f("uq_agents_node_id")),
+    )
+    op.create_table(
+        "cards",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("node_id", sa.Integer(), nullable=False),
+        sa.Column("uid", sa.String(length=255), nullable=False),
+        sa.Column("address", sa.String(length=255), nullable=False),
+        sa.Column("position", sa.Integer(), nullable=False),
+        sa.Column("model", sa.String(length=255), nullable=False),
+        sa.Column("vram_mib", sa.Integer(), nullable=True),
+        sa.Column("mechanism", sa.String(length=32), nullable=False),
+        sa.Column("simulated", sa.Boolean(), nullable=False),
+        sa.Column("present", sa.Boolean(), nullable=False),
+        sa.Column("removed", sa.Boolean(), nullable=False),
+        sa.Column("planned_only", sa.Boolean(), nullable=False),
+        sa.Column("chosen_mode", sa.String(length=32), nullable=True),
+        sa.Column("scheduler", sa.String(length=32), nullable=True),
+        sa.Column("current_mode", sa.String(length=32), nullable=True),
+        sa.Column("missing_since", sa.DateTime(), nullable=True),
+        sa.Column("unreadable", sa.Text(), nullable=True),
+        sa.Column("blocked_until", sa.DateTime(), nullable=True),
+        sa.Column("obstacle", sa.Text(), nullable=True),
+        sa.Column("foreign_devices", sa.JSON(), nullable=False),
+        sa.Column("foreign_holders", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(["node_id"], ["nodes.id"], name=op.f("fk_cards_node_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_cards")),
+        sa.UniqueConstraint("node_id", "uid", name=op.f("uq_cards_node_id_uid")),
+    )
+    op.create_table(
+        "foreign_domains",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("node_id", sa.Integer(), nullable=False),
+        sa.Column("uuid", sa.String(length=36), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("memory_mib", sa.Integer(), nullable=False),
+        sa.Column("vcpus", sa.Integer(), nullable=False),
+        sa.Column("running", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(["node_id"], ["nodes.id"], name=op.f("fk_foreign_domains_node_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_foreign_domains")),
+        sa.UniqueConstraint("node_id", "uuid", name=op.f("uq_foreign_domains_node_id_uuid")),
+    )
     op.create_table(
         "templates",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -363,6 +439,7 @@ def upgrade() -> None:
         sa.Column("node_id", sa.Integer(), nullable=False),
         sa.Column("resource_id", sa.Integer(), nullable=False),
         sa.Column("gpu_count", sa.Integer(), nullable=False),
+        sa.Column("purpose", sa.String(length=32), nullable=False),
         sa.Column("memory_mib", sa.Integer(), nullable=False),
         sa.Column("vcpus", sa.Integer(), nullable=False),
         sa.Column("uuid", sa.String(length=36), nullable=False),

@@ -11,7 +11,8 @@ from bookables.core.lifecycle import HOLDING
 from bookables.db import db, stop_reading
 from bookables.errors import Invalid
 from bookables.models.bookings import Booking, Seat
-from bookables.models.hardware import Card, CardChoice, Fleet, Node, SimulatedCard
+from bookables.models.fleets import Fleet
+from bookables.models.hardware import Card, CardChoice, Node, SimulatedCard
 from bookables.services import agenda, card_modes, hardware, hosts, inventory, records
 from bookables.services.sitefile.reading import Entry
 from hypervisor.errors import HostError

@@ -1,0 +1,77 @@
+"""What a machine says of itself, whoever asks. None is "not reported", and never zero."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from hypervisor.helper.wire import CardHealth
+from hypervisor.model import Inventory
+
+
+@dataclass(frozen=True)
+class Gpus:
+    """One card, or a machine's cards of one model."""
+
+    model: str | None = None
+    # Physical cards.
+    cards: int | None = None
+    vram_mib: int | None = None
+    # What the cards are cut into, by kind: {"MIG 1g.5gb": 7}.
+    slices: Mapping[str, int] = field(default_factory=dict)
+    simulated: bool = False
+    # Why it could not be read.
+    problem: str | None = None
+    utilisation_percent: int | None = None
+    celsius: int | None = None
+    uncorrected_errors: int | None = None
+
+
+@dataclass(frozen=True)
+class Report:
+    gpus: Sequence[Gpus] | None = None
+    cpus: int | None = None
+    memory_mib: int | None = None
+    system: str | None = None
+    # The program that reports, with its version.
+    software: str | None = None
+    # Why its GPUs could not be read.
+    problem: str | None = None
+    # A cluster's word on why it takes no work, and on whether it has lost touch with it.
+    closed: str | None = None
+    silent: bool = False
+
+    @property
+    def cards(self) -> int | None:
+        counts = [None] if self.gpus is None else [group.cards for group in self.gpus]
+        return None if None in counts else sum(filter(None, counts))
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Report":
+        groups = stored.get("gpus")
+        values: dict[str, Any] = {"gpus": None if groups is None else [Gpus(**g) for g in groups]}
+        return cls(**{**stored, **values})
+
+
+def report_of(inventory: Inventory, health: Sequence[CardHealth] = ()) -> Report:
+    if inventory.problem:
+        return Report(memory_mib=inventory.memory_mib, problem=inventory.problem)
+    by_uid = {card.uid: card for card in health}
+    groups = []
+    for card in inventory.cards:
+        state = by_uid.get(card.uid) or CardHealth(card.uid, card.address)
+        groups.append(
+            Gpus(
+                card.model,
+                1,
+                card.vram_mib,
+                simulated=card.simulated,
+                problem=card.problem,
+                utilisation_percent=state.utilisation_percent,
+                celsius=state.celsius,
+                uncorrected_errors=state.uncorrected_errors,
+            )
+        )
+    return Report(groups, memory_mib=inventory.memory_mib)
