@@ -1,6 +1,6 @@
 """Moves a booking from state to state. Call everything here inside `writing`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
@@ -10,7 +10,14 @@ from sqlalchemy.orm import selectinload
 
 from bookables import clock
 from bookables.core.ledger import Spots
-from bookables.core.lifecycle import HOLDING, TRANSITIONS, BookingState, EndReason, grace
+from bookables.core.lifecycle import (
+    HOLDING,
+    PREPARATION_LEAD,
+    TRANSITIONS,
+    BookingState,
+    EndReason,
+    grace,
+)
 from bookables.core.placement import NEIGHBOURHOOD, Arrangement, arrange
 from bookables.core.spans import Span
 from bookables.core.wallclock import say_span
@@ -19,7 +26,7 @@ from bookables.models.bookings import Booking, GpuSession, Seat
 from bookables.models.devices import DeviceState
 from bookables.models.hardware import Card
 from bookables.models.people import User
-from bookables.models.tasks import TaskKind
+from bookables.models.tasks import Task, TaskKind
 from bookables.services import advice, agenda, capacity, records
 from bookables.services.site import get_site, zone_of
 
@@ -60,7 +67,9 @@ def move(booking: Booking, spots: Spots) -> None:
 def make_way(arrangement: Arrangement, cause: str) -> tuple[list[Booking], list[Booking]]:
     """Moves and displaces the other bookings, and returns both lists. `cause` is a sentence."""
     moved, displaced = _bookings(arrangement.moves), _bookings(arrangement.displaced)
-    for booking in moved:
+    distant = [booking for booking in moved if _is_distant(booking, arrangement.moves[booking.id])]
+    _move_distant(distant, arrangement.moves)
+    for booking in (booking for booking in moved if booking not in distant):
         move(booking, arrangement.moves[booking.id])
     for booking in displaced:
         give_up(None, booking, BookingState.DISPLACED, f"Displaced. {cause}")
@@ -71,6 +80,33 @@ def make_way(arrangement: Arrangement, cause: str) -> tuple[list[Booking], list[
         records.notify(booking.owner_id, "displaced", text, booking)
         after_commit(partial(advice.add_to_notice, booking.id))
     return moved, displaced
+
+
+def _is_distant(booking: Booking, spots: Spots) -> bool:
+    """Whether none of its steps can be under way yet."""
+    untouched = not booking.devices and len(booking.seats) == len(spots) == 1
+    return untouched and booking.starts_at > clock.now() + 2 * PREPARATION_LEAD
+
+
+def _move_distant(bookings: Sequence[Booking], moves: Mapping[int, Spots]) -> None:
+    """Points their steps at the new cards in one go, since a plan can move a hundred."""
+    if not bookings:
+        return
+    steps = agenda.pending(Task.booking_id.in_([booking.id for booking in bookings]))
+    card_ids = {moves[booking.id][0].card_id for booking in bookings}
+    query = select(Card).where(Card.id.in_(card_ids)).options(selectinload(Card.node))
+    cards = {card.id: card for card in db.session.scalars(query)}
+    for booking in bookings:
+        (seat,), (spot,) = booking.seats, moves[booking.id]
+        seat.card, seat.slot = (card := cards[spot.card_id]), spot.slot
+        records.log(None, f"Moved to {card.label} on {card.node.name}", booking)
+    for step in steps:
+        assert step.booking_id is not None
+        card = cards[moves[step.booking_id][0].card_id]
+        step.card_id = step.card_id and card.id
+        step.node_id = step.node_id and card.node_id
+        step.revision += 1
+    db.session.flush()
 
 
 def _bookings(ids: Collection[int]) -> list[Booking]:

@@ -135,13 +135,20 @@ def _request(values: Mapping[str, str]) -> Asked:
         raise ValueError(f"{missing[0]} is empty")
     if (profile := _KNOWN.get(values["profile"].casefold())) is None:
         raise ValueError(f"no known card has the profile “{values['profile']}”")
-    seats = re.fullmatch(r"\+?0*([1-9][0-9]{0,8})([.,]00?)?", values["seats"])
-    if not seats:
-        raise ValueError(f"seats must be a whole number from 1, and not “{values['seats']}”")
+    seats = _whole_number(values["seats"])
     span = Span(_moment(values["start"]), _moment(values["end"]))
     if span.end <= span.start:
         raise ValueError("the end must be after the start")
-    return Asked(values["id"], profile, int(seats[1]), span)
+    return Asked(values["id"], profile, seats, span)
+
+
+def _whole_number(text: str) -> int:
+    # Three digits after a point could be thousands, so they are not guessed at.
+    if re.fullmatch(r"\+?\d{1,9}([.,]\d\d?|(\.\d+)?[eE]\+?0?\d)?", text):
+        number = float(text.replace(",", "."))
+        if number >= 1 and number.is_integer():
+            return int(number)
+    raise ValueError(f"seats must be a whole number from 1, and not “{text}”")
 
 
 def _moment(text: str) -> datetime:

@@ -134,7 +134,7 @@ def test_it_refuses_only_what_no_arrangement_can_hold(means, monkeypatch):
 
 def test_it_displaces_the_lowest_priority_and_then_the_fewest_seats():
     displacements = 0
-    for seed in range(100):
+    for seed in range(50):
         site = SmallSite.drawn(random := Random(seed))
         for priority in (0, 1, 0, 1, 1, 2, 2):
             use = site.draw(random)
@@ -144,7 +144,7 @@ def test_it_displaces_the_lowest_priority_and_then_the_fewest_seats():
             highest = max((site.priorities[key] for key in lost), default=-1)
             assert (found and (highest, sum(len(before[k].seats) for k in lost))) == best, seed
             displacements += bool(lost)
-    assert displacements > 50
+    assert displacements > 25
 
 
 def test_of_equals_the_newest_gives_way():

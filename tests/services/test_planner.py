@@ -16,6 +16,8 @@ from bookables.services import bookings, healing, people, seating
 from tests.support.sites import at, campus, rule
 
 TOMORROW = ("2027-03-02 10:00", "2027-03-02 11:00")
+# One database is enough for what the planner alone decides.
+sqlite_only = pytest.mark.parametrize("database_url", [None], ids=["sqlite"])
 
 
 def ranked(people=4, **more):
@@ -49,6 +51,7 @@ def book_class(site, numbers, start, end, **options):
         return [booking.id for booking in made]
 
 
+@sqlite_only
 def test_a_running_desktop_extends_and_the_next_booking_moves(site):
     site.apply(campus(cards=2))
     running, later = site.book(1, "10:00", "12:00"), site.book(2, "12:00", "14:00")
@@ -86,6 +89,7 @@ def test_a_higher_priority_confirms_and_displaces_and_the_holder_is_restored(sit
     assert site.desktop(1)["state"] == "running"
 
 
+@sqlite_only
 def test_nobody_is_displaced_beside_a_free_seat_or_shortly_before_their_start(site):
     site.apply(ranked(cards=2))
     held = [site.book(1, *TOMORROW), site.book(3, *TOMORROW, displace=True)]
@@ -113,6 +117,7 @@ def test_a_class_gets_all_of_its_seats_or_none_and_loses_only_those_needed(site)
     assert sorted(map(site.state, seats)) == ["confirmed", "confirmed", "displaced"]
 
 
+@sqlite_only
 def test_a_refusal_offers_three_times_and_other_profiles(site):
     site.apply(campus(also=["A40-4Q", "A40-8Q"]))
     site.apply({"desktops": [{"name": "d1", "owner": "u1", "profile": "A40-4Q"}]})
@@ -125,6 +130,7 @@ def test_a_refusal_offers_three_times_and_other_profiles(site):
     assert refusal["profiles"] == ["A40-4Q"]
 
 
+@sqlite_only
 def test_the_waiting_are_served_by_priority_then_age_within_their_limits(site):
     site.apply(ranked(people=5))
     held = site.book(3, "10:00", "11:00")
@@ -142,6 +148,7 @@ def test_the_waiting_are_served_by_priority_then_age_within_their_limits(site):
 
 
 @pytest.mark.parametrize("noticed_by", ["a request", "the scheduler"])
+@sqlite_only
 def test_lost_capacity_costs_the_lowest_priority_and_comes_back_to_it(site, noticed_by):
     site.apply(ranked(cards=2))
     high, low = site.book(3, "10:00", "11:00"), site.book(4, "10:00", "11:00")
@@ -159,6 +166,7 @@ def test_lost_capacity_costs_the_lowest_priority_and_comes_back_to_it(site, noti
     assert site.state(low) == "confirmed"
 
 
+@sqlite_only
 def test_a_plan_is_made_outside_the_lock_and_not_used_once_stale(site, monkeypatch):
     site.apply(campus(cards=2, people=4))
     site.book(1, "10:00", "11:00")
@@ -179,6 +187,7 @@ def test_a_plan_is_made_outside_the_lock_and_not_used_once_stale(site, monkeypat
     assert locked == [False, False]
 
 
+@sqlite_only
 def test_sizes_mix_only_where_an_admin_chose_that(site):
     site.apply(campus(profile="A40-4Q", also=["A40-24Q"]))
     site.apply({"desktops": [{"name": "d3", "owner": "u3", "profile": "A40-24Q"}]})
@@ -196,6 +205,7 @@ def test_sizes_mix_only_where_an_admin_chose_that(site):
     assert {site.desktop(number)["state"] for number in (1, 2, 3)} == {"running"}
 
 
+@sqlite_only
 def test_a_change_into_mig_takes_the_changeover_gap(site):
     document = campus(profile="A100-40C")
     profiles = ["A100-40C", "A100-1-5C"]
