@@ -13,6 +13,10 @@ class OutcomeUnknown(HostError):
     """A call was sent and not answered. It may still take effect."""
 
 
+class HelperBusy(OutcomeUnknown):
+    """Other calls kept the helper from this one. Nothing is wrong: ask again."""
+
+
 class HelperMissing(HostError):
     """The host answered, and has no helper."""
 

@@ -26,7 +26,9 @@ def build() -> bytes:
     with zipfile.ZipFile(packed, "w") as archive:
         for name, source in sources.items():
             archive.writestr(zipfile.ZipInfo(name), source, zipfile.ZIP_DEFLATED)
-            archive.writestr(zipfile.ZipInfo(f"{name}c"), _compiled(name, source))
+            archive.writestr(
+                zipfile.ZipInfo(f"{name}c"), _compiled(name, source), zipfile.ZIP_DEFLATED
+            )
     return _FIRST_LINE + packed.getvalue()
 
 

@@ -12,7 +12,14 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from hypervisor.errors import CardFull, DeviceInUse, HelperMissing, HostError, OutcomeUnknown
+from hypervisor.errors import (
+    CardFull,
+    DeviceInUse,
+    HelperBusy,
+    HelperMissing,
+    HostError,
+    OutcomeUnknown,
+)
 from hypervisor.helper.wire import INSTALLED_AT, PROTOCOL, SECONDS
 from hypervisor.model import LOCAL_URI, HostConfig
 
@@ -20,7 +27,7 @@ NO_HELPER = "none"
 _NOT_FOUND, _SSH_FAILED = 127, 255
 _TRAVEL_SECONDS = 12
 _CONSOLE_SECONDS = 45
-_ERRORS = {"full": CardFull, "in_use": DeviceInUse, "timeout": OutcomeUnknown}
+_ERRORS = {"full": CardFull, "in_use": DeviceInUse, "timeout": OutcomeUnknown, "busy": HelperBusy}
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,12 @@
 """The values that cross the boundary of this package."""
 
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
+
+from hypervisor.helper.wire import whole_profile
 
 LOCAL_URI = "local"
 SIMULATED_URI = "simulated"
@@ -61,9 +62,7 @@ class ProfileOffer:
 
 
 def whole_card(model: str, vram_mib: int | None) -> ProfileOffer:
-    """The profile that passes a card of this model through."""
-    board = re.sub(r"^(NVIDIA|Tesla|PCI device) ", "", model).replace(" ", "-")
-    return ProfileOffer(f"{board}-whole", 1, vram_mib, Mode.EXCLUSIVE)
+    return ProfileOffer(whole_profile(model), 1, vram_mib, Mode.EXCLUSIVE)
 
 
 @dataclass(frozen=True)
@@ -109,6 +108,8 @@ class Inventory:
     domains: tuple[DomainInfo, ...]
     # Why no card could be read, though libvirt answers. Then `cards` says nothing.
     problem: str | None = None
+    # Whether that is only because the helper was at other work.
+    busy: bool = False
     has_helper: bool = False
 
 

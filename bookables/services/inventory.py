@@ -26,17 +26,8 @@ def record_inventory(node: Node, inventory: Inventory, asked_at: datetime) -> No
         agenda.nudge(Task.node_id == node.id)
     node.error, node.read_at, node.memory_mib = None, clock.now(), inventory.memory_mib
     readings.note_poll(node, inventory)
-    if inventory.problem and not (node.cards_error or node.cards):
-        text = f"The cards of {node.name} cannot be read. {inventory.problem}"
-        records.notify_admins("card_trouble", text)
-    node.cards_error = inventory.problem
-    if inventory.problem:
-        for card in node.cards:
-            card.unreadable = inventory.problem if card.present else None
-    else:
-        node.has_helper = inventory.has_helper
-        _record_cards(node, inventory)
-    obstacles.review([card for card in node.cards if not card.removed])
+    if not inventory.busy:
+        _record_reading(node, inventory)
     domains = {domain.uuid: domain for domain in inventory.domains}
     for desktop in db.session.scalars(select(Desktop).filter_by(node=node, deleted_at=None)):
         if desktop.power is not Power.UNMADE:
@@ -60,6 +51,20 @@ def record_power(desktop: Desktop, info: DomainInfo, asked_at: datetime) -> None
         desktop.memory_mib, desktop.vcpus = info.memory_mib, info.vcpus
     if power is not desktop.power:
         desktop.power, desktop.power_read_at = power, asked_at
+
+
+def _record_reading(node: Node, inventory: Inventory) -> None:
+    if inventory.problem and not (node.cards_error or node.cards):
+        text = f"The cards of {node.name} cannot be read. {inventory.problem}"
+        records.notify_admins("card_trouble", text)
+    node.cards_error = inventory.problem
+    if inventory.problem:
+        for card in node.cards:
+            card.unreadable = inventory.problem if card.present else None
+    else:
+        node.has_helper = inventory.has_helper
+        _record_cards(node, inventory)
+    obstacles.review([card for card in node.cards if not card.removed])
 
 
 def _record_cards(node: Node, inventory: Inventory) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 from uuid import NAMESPACE_OID, uuid5
 
 from hypervisor import seating
-from hypervisor.errors import CardFull, DeviceInUse, HostError
+from hypervisor.errors import DeviceInUse, HostError
 from hypervisor.gpu import hostdevs
 from hypervisor.gpu.driver import GuestDevice
 from hypervisor.helper import wire
@@ -27,19 +27,11 @@ class HelpedCards:
         return [self._describe(card, holders) for card in cards]
 
     def create(self, device: Device) -> None:
-        card = self._card(self._survey(), device.card_uid)
-        if card.problem:
-            raise HostError(card.problem)
-        info = self._describe(card, hostdevs.holders(self._connection.raw))
-        whole = seating.offer_for(info, device.profile).mode is Mode.EXCLUSIVE
-        for other in info.devices:
-            if other.profile == _whole(card).name and other.id != device.id:
-                raise CardFull(f"The card at {card.address} is carrying {other.profile}.")
         order = wire.Order(
             site=self._site,
             id=device.id,
-            card=card.uid,
-            profile="" if whole else device.profile,
+            card=device.card_uid,
+            profile=device.profile,
             slot=device.slot,
             scheduler=device.scheduler,
             avoid=sorted(hostdevs.named_by_others(self._connection.raw)),
@@ -75,12 +67,6 @@ class HelpedCards:
 
     def _survey(self) -> list[wire.Card]:
         return read_cards(self._link.call("survey"))
-
-    def _card(self, cards: Sequence[wire.Card], uid: str) -> wire.Card:
-        for card in cards:
-            if card.uid == uid:
-                return card
-        raise HostError(f"The host has no card {uid}.")
 
     def _describe(self, card: wire.Card, holders: Mapping[str, str]) -> CardInfo:
         whole, placed = _whole(card), list(card.devices)

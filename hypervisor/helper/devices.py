@@ -11,7 +11,16 @@ from hypervisor.helper.nvidia import Tools
 from hypervisor.helper.parsing import Instance
 from hypervisor.helper.pci import Function
 from hypervisor.helper.survey import Survey
-from hypervisor.helper.wire import Card, Failure, NoRoom, Order, OutOfTime, VgpuType
+from hypervisor.helper.wire import (
+    Card,
+    Failure,
+    InUse,
+    NoRoom,
+    Order,
+    OutOfTime,
+    VgpuType,
+    whole_profile,
+)
 
 
 def create(machine: Machine, order: Order) -> None:
@@ -21,8 +30,9 @@ def create(machine: Machine, order: Order) -> None:
         raise Failure(card.problem)
     memory.save_cards()
     function = Function(machine, card.address)
+    profile = "" if order.profile == whole_profile(card.model) else order.profile
     earlier = memory.claims.get(order.id)
-    if earlier and (earlier.card, earlier.profile) != (card.address, order.profile):
+    if earlier and (earlier.card, earlier.profile) != (card.address, profile):
         raise Failure(f"Device {order.id} exists with another card or profile.")
     present = {device.id for device in card.devices}
     if order.id in present and (earlier is None or earlier.finished):
@@ -33,9 +43,9 @@ def create(machine: Machine, order: Order) -> None:
         _undo(function, memory, leftover)
     if leftovers:
         return create(machine, order)
-    claim = Claim(order.id, order.site, card.address, order.profile, machine.uptime())
+    claim = Claim(order.id, order.site, card.address, profile, machine.uptime())
     try:
-        if order.profile:
+        if profile:
             _make_vgpu(card, function, memory, claim, order)
         else:
             _make_whole(card, function, memory, claim)
@@ -69,6 +79,10 @@ def _make_whole(card: Card, function: Function, memory: Memory, claim: Claim) ->
         raise Failure(f"The card at {card.address} cannot be passed through. {card.not_whole}")
     if card.devices:
         raise _carrying(card)
+    try:
+        pci.require_closed(function.machine, function.path)
+    except InUse as error:
+        raise NoRoom(str(error)) from error
     modes.for_passthrough(card, function)
     claim.drivers = {member.address: member.driver for member in function.group()}
     memory.keep(claim)

@@ -12,12 +12,12 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Protocol
 
-from hypervisor.helper.wire import Failure, OutOfTime
+from hypervisor.helper.wire import SECONDS, Busy, Failure, OutOfTime
 
 NOT_INSTALLED = 127
 _ENVIRONMENT = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "LC_ALL": "C"}
 _PROGRAM_SECONDS = 90
-_LOCK_SECONDS = 30
+_LOCK_FILE = Path("/run/bookables-helper.lock")
 
 
 class Machine(Protocol):
@@ -54,6 +54,10 @@ class Machine(Protocol):
 
 
 class ThisMachine:
+    def __init__(self, lock_file: Path = _LOCK_FILE, patience: float = 20) -> None:
+        self._lock_file = lock_file
+        self._patience = patience
+
     def read(self, path: str) -> str | None:
         try:
             return Path(path).read_text(errors="replace").strip()
@@ -115,18 +119,22 @@ class ThisMachine:
 
     @contextmanager
     def lock(self) -> Iterator[None]:
-        deadline = time.monotonic() + _LOCK_SECONDS
-        with Path("/run/bookables-helper.lock").open("a") as file:
+        deadline = time.monotonic() + self._patience
+        with self._lock_file.open("a") as file:
             while True:
                 with suppress(BlockingIOError):
                     fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     break
-                if time.monotonic() > deadline:
+                if time.monotonic() < deadline:
+                    time.sleep(0.05)
+                elif time.time() - self._lock_file.stat().st_mtime <= max(SECONDS.values()):
+                    raise Busy("The helper is busy with other calls.")
+                else:
                     raise Failure(
                         "An earlier call of the helper has not ended. If `ps` shows it in "
                         "state D, only a reboot of the host will end it."
                     )
-                time.sleep(0.05)
+            self._lock_file.touch()
             yield
 
     def uptime(self) -> float:

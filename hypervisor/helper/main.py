@@ -7,7 +7,7 @@ import os
 import signal
 import sys
 
-from hypervisor.helper import console, verbs
+from hypervisor.helper import verbs
 from hypervisor.helper.machine import ThisMachine
 from hypervisor.helper.wire import SECONDS, Failure
 
@@ -15,6 +15,8 @@ from hypervisor.helper.wire import SECONDS, Failure
 def main() -> None:
     if sys.argv[1:]:
         sys.exit('Usage: echo \'{"protocol": 1, "verb": "check"}\' | sudo bookables-helper')
+    # Nobody else may open the lock, and so hold it.
+    os.umask(0o077)
     # A caller that hangs up must not cut a change short.
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     signal.signal(signal.SIGALRM, _give_up)
@@ -22,6 +24,9 @@ def main() -> None:
     try:
         verb, arguments = verbs.parse(_read_line())
         if verb == "console":
+            # Imported late, since other verbs run every few seconds and need none of it.
+            from hypervisor.helper import console
+
             stream = console.connect(ThisMachine(), arguments["domain"])
             signal.alarm(0)
             _say({})

@@ -21,7 +21,8 @@ def for_vgpu(card: Card, function: Function, kind: VgpuType, order: Order) -> No
     tools = Tools(function.machine, card.address)
     backed = kind.instance_profile is not None
     _set_mig(card, function, tools, backed)
-    if not function.mdev_types and not function.functions():
+    # A T4 has SR-IOV too, but does not use it for vGPUs.
+    if card.mechanism != "mdev" and not function.functions():
         tools.set_functions(True)
         if not function.functions():
             raise Failure(

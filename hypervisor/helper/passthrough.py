@@ -17,7 +17,6 @@ def take(card: Function) -> None:
         status, text = machine.run("modprobe", pci.VFIO)
         if status:
             raise Failure(f"Cannot load {pci.VFIO}: {text.strip()}")
-    pci.require_closed(machine, card.path)
     if card.driver == "nvidia":
         _lock_out_clients(card)
     for member in card.group():

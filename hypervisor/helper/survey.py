@@ -69,7 +69,7 @@ class Survey:
             raise Failure(f"NVIDIA's driver is not bound to the card at {card.address}.")
         if mechanism == "mdev":
             card.types = vgpu.own_types(function)
-        elif known and gpu and function.most_functions:
+        elif known and gpu and function.most_functions and known.mechanism != "mdev":
             hour = int(self.machine.uptime() // _TYPES_LAST_SECONDS)
             state = f"{gpu.driver} {gpu.mig} {mechanism} {hour}"
             if known.read_in != state or not known.types:

@@ -35,7 +35,7 @@ _ARGUMENTS: dict[str, dict[str, Callable[[Any], bool]]] = {
         "site": _is_site,
         "id": _is_uuid,
         "card": _matches(r"[A-Za-z0-9:.-]{1,80}"),
-        "profile": _matches(r"[ -~]{0,120}"),
+        "profile": _matches(r"[ -~]{1,120}"),
         "slot": lambda value: value is None or (type(value) is int and 0 <= value < 1024),
         "scheduler": lambda value: value in (None, *SCHEDULERS),
         "avoid": lambda value: isinstance(value, list) and all(map(_is_address, value)),

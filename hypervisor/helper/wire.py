@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 
 PROTOCOL = 1
@@ -10,6 +11,11 @@ INSTALLED_AT = "/usr/local/sbin/bookables-helper"
 SCHEDULERS = {"best_effort": 1, "equal_share": 2, "fixed_share": 3}
 # Each verb's time limit, which includes waiting for another call to finish.
 SECONDS = {"version": 10, "survey": 40, "check": 40, "health": 40, "create": 150, "remove": 150}
+
+
+def whole_profile(model: str) -> str:
+    """The name of the profile that passes a card of this model through."""
+    return f"{re.sub(r'^(NVIDIA|Tesla|PCI device) ', '', model).replace(' ', '-')}-whole"
 
 
 class Failure(Exception):
@@ -32,6 +38,10 @@ class InUse(Failure):
 
 class OutOfTime(Failure):
     code = "timeout"
+
+
+class Busy(Failure):
+    code = "busy"
 
 
 class Unreadable(Failure):
@@ -96,7 +106,6 @@ class Order:
     site: str
     id: str
     card: str
-    # Empty for the whole card.
     profile: str
     slot: int | None = None
     scheduler: str | None = None

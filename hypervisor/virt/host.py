@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element
 import libvirt
 
 from hypervisor import tiny_guest
-from hypervisor.errors import HelperMissing, HostError, HostUnreachable
+from hypervisor.errors import HelperBusy, HelperMissing, HostError, HostUnreachable
 from hypervisor.gpu.driver import GpuDriver, GuestDevice
 from hypervisor.gpu.helped import HelpedCards, read_health
 from hypervisor.gpu.mdev import MdevCards
@@ -67,7 +67,7 @@ class LibvirtHost:
             except HostUnreachable:
                 raise
             except HostError as error:
-                return replace(bare, problem=str(error))
+                return replace(bare, problem=str(error), busy=isinstance(error, HelperBusy))
             return replace(bare, cards=cards, has_helper=isinstance(self._driver, HelpedCards))
 
         return self._connection.read(look)

@@ -11,8 +11,6 @@ from .commands import run
 from .machine import Lab
 
 _DEPLOY = Path(__file__).parents[2] / "deploy"
-# Within the kernel's limit on one argument of a command.
-_PIECE = 60_000
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,6 @@ def set_up(lab: Lab, folder: Path) -> Remote:
     authorized = f"{keys['libvirt']}\n{forced.replace('PUBLIC-KEY', keys['helper'])}"
     lab.run("useradd -m -G libvirt -p '*' bookables && mkdir /home/bookables/.ssh /run/sshd")
     for path, data, mode in (
-        (INSTALLED_AT, helper_build.build(), "755"),
         (
             "/etc/sudoers.d/bookables-helper",
             (_DEPLOY / "bookables-helper.sudoers").read_bytes(),
@@ -41,7 +38,11 @@ def set_up(lab: Lab, folder: Path) -> Remote:
         ("/home/bookables/.ssh/authorized_keys", authorized.encode(), "644"),
         ("/etc/ssh/lab_key", (folder / "host").read_bytes(), "600"),
     ):
-        _copy(lab, path, data, mode)
+        lab.run(f"echo {base64.b64encode(data).decode()} | base64 -d >{path}; chmod {mode} {path}")
+    lab.run(
+        "/usr/sbin/sshd -E /run/sshd.log -f /dev/null -h /etc/ssh/lab_key && "
+        "until grep -q listening /run/sshd.log; do sleep 0.1; done"
+    )
 
     known_hosts, ssh = folder / "known_hosts", folder / "ssh"
     known_hosts.write_text(f"[127.0.0.1]:{lab.ssh_port} {keys['host']}\n")
@@ -49,15 +50,12 @@ def set_up(lab: Lab, folder: Path) -> Remote:
     options = f"-o UserKnownHostsFile={known_hosts} -o KexAlgorithms=curve25519-sha256"
     ssh.write_text(f'#!/bin/sh\nexec ssh -F /dev/null -o IdentitiesOnly=yes {options} "$@"\n')
     ssh.chmod(0o755)
+    login = ("-i", folder / "libvirt", "-p", str(lab.ssh_port), "bookables@127.0.0.1")
+    run(ssh, *login, "base64 -d >helper", stdin=base64.b64encode(helper_build.build()).decode())
+    lab.run(f"install -m 755 /home/bookables/helper {INSTALLED_AT}")
     address = f"bookables@127.0.0.1:{lab.ssh_port}"
     return Remote(
         uri=f"qemu+ssh://{address}/system?command={ssh}&keyfile={folder}/libvirt&proxy=netcat",
         helper=f"ssh://{address}?command={ssh}&keyfile={folder}/helper",
         known_hosts=known_hosts,
     )
-
-
-def _copy(lab: Lab, path: str, data: bytes, mode: str) -> None:
-    for start in range(0, len(data), _PIECE):
-        piece = base64.b64encode(data[start : start + _PIECE]).decode()
-        lab.run(f"echo {piece} | base64 -d >>{path} && chmod {mode} {path}")

@@ -21,7 +21,8 @@ echo '127.0.0.1 localhost lab' >/etc/hosts
 /lab/busybox ip address add 10.0.2.15/24 dev eth0
 /lab/busybox ip route add default via 10.0.2.2
 
-printf '%s\n' 'listen_tls = 0' 'listen_tcp = 1' 'auth_tcp = "none"' >/etc/libvirt/libvirtd.conf
+printf '%s\n' 'listen_tls = 0' 'listen_tcp = 1' 'auth_tcp = "none"' 'auth_unix_rw = "none"' \
+    'unix_sock_group = "libvirt"' 'unix_sock_rw_perms = "0770"' >/etc/libvirt/libvirtd.conf
 printf '%s\n' 'security_driver = "none"' 'cgroup_controllers = []' 'namespaces = []' \
     >/etc/libvirt/qemu.conf
 

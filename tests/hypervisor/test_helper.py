@@ -1,6 +1,7 @@
 """The helper's parsers, its checks of a request, and the file that is installed on hosts."""
 
 import json
+import os
 import subprocess
 import sys
 from contextlib import suppress
@@ -163,3 +164,13 @@ def test_the_process_that_has_a_file_open_is_found(tmp_path):
     with path.open("w"):
         assert "process" in ThisMachine().opener([str(path)])
     assert ThisMachine().opener([str(path)]) is None
+
+
+def test_a_busy_helper_is_told_from_one_that_is_stuck(tmp_path):
+    machine = ThisMachine(tmp_path / "lock", patience=0)
+    with machine.lock():
+        with pytest.raises(wire.Busy), machine.lock():
+            pass
+        os.utime(tmp_path / "lock", (0, 0))
+        with pytest.raises(wire.Failure, match="state D"), machine.lock():
+            pass
