@@ -20,7 +20,7 @@ from bookables.db import db, fetch_all
 from bookables.errors import Invalid
 from bookables.models.bookings import Booking, Seat
 from bookables.models.desktops import Desktop
-from bookables.models.hardware import Node, Resource
+from bookables.models.hardware import Card, Node, Resource
 from bookables.models.people import User
 from bookables.services import access, capacity
 from bookables.services.site import get_site
@@ -71,6 +71,7 @@ def seats_of_profile(actor: User, profile: str, window: Span) -> list[Load]:
         & (Booking.starts_at < wide.end)
     )
     offered: list[Load] = []
+    every_card = set(db.session.scalars(select(Card.id)))
     # Bookings move only among the nodes that reach their disks.
     for uri in {node.uri for node in nodes}:
         node_ids = {node.id for node in nodes if node.uri == uri}
@@ -79,8 +80,8 @@ def seats_of_profile(actor: User, profile: str, window: Span) -> list[Load]:
         if not card_ids & demand.card_ids:
             continue
         running = [hold for hold in begun if hold.spots[0].card_id in card_ids]
-        # The sum keeps the database from reading each card's whole history by its index.
-        changes = _changes(booked & (Seat.card_id + 0).in_(card_ids), running)
+        others = every_card - card_ids
+        changes = _changes(booked & Seat.card_id.not_in(others) if others else booked, running)
         offered += by_count(group, changes, running, demand, window, gap)
     steps = list(levels(offered, window))
     if resource.seat_cap is None:
@@ -97,12 +98,16 @@ def _changes(condition: ColumnElement[bool], holds: Sequence[Hold]) -> Changes:
     times = (cast(Booking.starts_at, String), cast(Booking.ends_at, String))
     query = select(Booking.resource_id, *times, func.count()).join(Seat).where(condition)
     query = query.group_by(Booking.resource_id, Booking.starts_at, Booking.ends_at)
+    by_text: dict[int, dict[str, int]] = defaultdict(lambda: defaultdict(int))
+    with db.session.connection().execute(query) as result:
+        for resource_id, start, end, seats in result.cursor.fetchall():
+            by_moment = by_text[resource_id]
+            by_moment[start] += seats
+            by_moment[end] -= seats
     moment = cache(lambda text: datetime.fromisoformat(text).replace(tzinfo=UTC))
     changes: dict[str, dict[datetime, int]] = defaultdict(lambda: defaultdict(int))
-    for resource_id, start, end, seats in db.session.connection().execute(query).all():
-        by_moment = changes[names[resource_id]]
-        by_moment[moment(start)] += seats
-        by_moment[moment(end)] -= seats
+    for resource_id, by_moment in by_text.items():
+        changes[names[resource_id]].update((moment(text), n) for text, n in by_moment.items())
     for hold in holds:
         changes[hold.profile][hold.span.start] += len(hold.spots)
         changes[hold.profile][hold.span.end] -= len(hold.spots)
