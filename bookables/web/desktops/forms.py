@@ -1,4 +1,5 @@
 from wtforms import BooleanField, RadioField, SelectField
+from wtforms.validators import Optional
 
 from bookables.errors import Invalid
 from bookables.models.people import User
@@ -11,7 +12,10 @@ class NewDesktopForm(Form):
     template = RadioField("Template", coerce=int)
     profile = RadioField("GPU")
     gpu_count = NumberField(
-        "Number of GPUs", default=1, description="A booking gets all of them, on one machine."
+        "Number of GPUs",
+        [Optional()],
+        default=1,
+        description="A booking gets all of them, on one machine.",
     )
 
 

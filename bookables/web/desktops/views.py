@@ -41,7 +41,8 @@ def create() -> ResponseReturnValue:
     if form.validate_on_submit():
         with form.showing_errors():
             resource, template = offers[form.profile.data].resource, templates[form.template.data]
-            name, count = form.name.data or "", form.gpu_count.data or 0
+            name = form.name.data or ""
+            count = 1 if form.gpu_count.data is None else form.gpu_count.data
             draft = desktops.DesktopDraft(name, actor(), resource, template, gpu_count=count)
             desktop = desktops.create(actor(), draft)
             flash(f"Created {desktop.name}. Start it now, or book a time.", "success")
