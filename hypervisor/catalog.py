@@ -84,4 +84,8 @@ CARD_MODELS: Mapping[str, CardModel] = {
     "NVIDIA A16": _sliced("A16", _SEATS_16_GIB, {g: range(0, 16, g) for g in _SEATS_16_GIB}),
     "Tesla T4": _sliced("T4", _SEATS_16_GIB, {}),
     "NVIDIA A100-PCIE-40GB": _a100(),
+    # These share their machine's memory, and cannot be given to a VM.
+    "NVIDIA GB10": CardModel(128 * 1024, ()),
+    "Apple M4 Max": CardModel(64 * 1024, ()),
+    "AMD Radeon 8060S": CardModel(96 * 1024, ()),
 }

@@ -111,6 +111,8 @@ class Inventory:
     # Whether that is only because the helper was at other work.
     busy: bool = False
     has_helper: bool = False
+    # Its name tells whether it has a GPU built in.
+    processor: str | None = None
 
 
 @dataclass(frozen=True)

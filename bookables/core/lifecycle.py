@@ -45,6 +45,14 @@ class EndReason(StrEnum):
     TIME_UP = "time_up"
     ENDED_EARLY = "ended_early"
     CONTINUED = "continued"
+    GPU_FAULT = "gpu_fault"
+    REMOVED = "removed"
+    CARD_CHANGED = "card_changed"
+    IDLE = "idle"
+
+    @property
+    def is_early(self) -> bool:
+        return self not in (EndReason.TIME_UP, EndReason.CONTINUED)
 
 
 @dataclass(frozen=True, slots=True)

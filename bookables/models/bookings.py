@@ -128,6 +128,8 @@ class GpuSession(Base):
     last_busy_at: Mapped[Moment | None]
     # The start of the present unbroken run of idle readings.
     idle_since: Mapped[Moment | None]
+    idle_warned_at: Mapped[Moment | None]
+    measured_at: Mapped[Moment | None]
     # Whether the guest had to be forced off.
     forced_off: Mapped[bool] = mapped_column(default=False)
 

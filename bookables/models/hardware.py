@@ -6,6 +6,7 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from bookables.core.priorities import DEFAULT_FAMILY
 from bookables.db import Base
+from bookables.models.card_pools import CardPool
 from bookables.models.columns import Id, Moment
 from bookables.models.fleets import Agent, Fleet, StoredReport
 from bookables.models.shares import ShareList
@@ -42,11 +43,18 @@ class Node(Base):
     gpu_display: Mapped[bool] = mapped_column(default=True)
     # It takes no new work, and its sessions run to their end.
     drained: Mapped[bool] = mapped_column(default=False)
+    # Where DCGM's exporter serves its metrics. None asks the helper.
+    exporter: Mapped[str | None] = mapped_column(String(500))
+    # Why none of its cards takes work, until an admin lifts it.
+    cordon: Mapped[str | None] = mapped_column(Text)
+    # Why its load and health could not be read.
+    telemetry_error: Mapped[str | None] = mapped_column(Text)
     # The rest is as the host last reported it.
     has_helper: Mapped[bool] = mapped_column(default=False)
     # Why its cards cannot be read, though libvirt answers.
     cards_error: Mapped[str | None] = mapped_column(Text)
     memory_mib: Mapped[int | None]
+    processor: Mapped[str | None] = mapped_column(String(255))
     read_at: Mapped[Moment | None]
     # The same in real time, by which it is fresh or stale; and its first reading.
     polled_at: Mapped[Moment | None]
@@ -85,6 +93,18 @@ class Card(Base):
     scheduler: Mapped[str | None] = mapped_column(String(32))
     # The mode that it is in, if its host tells.
     current_mode: Mapped[str | None] = mapped_column(String(32))
+    alias: Mapped[str | None] = mapped_column(String(32))
+    pool_id: Mapped[int | None] = mapped_column(ForeignKey("card_pools.id"))
+    # A change of mode or pool is in force for bookings at once. It counts as queued, and can be
+    # undone to these, while a session from before `queued_at` is still on the card.
+    queued_at: Mapped[Moment | None]
+    former_mode: Mapped[str | None] = mapped_column(String(32))
+    former_pool_id: Mapped[int | None] = mapped_column(ForeignKey("card_pools.id"))
+    faulty: Mapped[bool] = mapped_column(default=False)
+    # What its last health reading holds against it.
+    ailment: Mapped[str | None] = mapped_column(Text)
+    # The fatal Xids that it last showed, which do not cordon again.
+    seen_xids: Mapped[list[str]] = mapped_column(JSON, default=list)
     missing_since: Mapped[Moment | None]
     # What its host said that could not be understood.
     unreadable: Mapped[str | None] = mapped_column(Text)
@@ -98,6 +118,8 @@ class Card(Base):
     foreign_holders: Mapped[list[str]] = mapped_column(JSON, default=list)
 
     node: Mapped[Node] = relationship(back_populates="cards")
+    pool: Mapped[CardPool | None] = relationship(foreign_keys=[pool_id])
+    former_pool: Mapped[CardPool | None] = relationship(foreign_keys=[former_pool_id])
     profiles: Mapped[list["CardProfile"]] = relationship(
         back_populates="card", cascade="all, delete-orphan", order_by="CardProfile.id"
     )
@@ -113,7 +135,7 @@ class Card(Base):
 
     @property
     def label(self) -> str:
-        return f"{self.model} #{self.position}"
+        return self.alias or f"{self.model} #{self.position}"
 
 
 class CardProfile(Base):

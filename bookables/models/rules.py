@@ -25,6 +25,8 @@ class Rule(Base):
     max_items: Mapped[int]
     start_now: Mapped[bool] = mapped_column(default=False)
     cooldown: Mapped[int] = mapped_column(default=0)
+    # Ends a session whose GPU is measured idle for this long.
+    idle_minutes: Mapped[int | None]
     # Limits on each person. None is no limit.
     max_upcoming: Mapped[int | None]
     max_gpus: Mapped[int | None]

@@ -22,6 +22,10 @@ class Site(Base):
     protected_minutes: Mapped[int] = mapped_column(default=60)
     changeover_minutes: Mapped[int] = mapped_column(default=5)
     host_reserve_mib: Mapped[int] = mapped_column(default=2048)
+    # Codes and ranges, such as "46, 144-150".
+    fatal_xids: Mapped[str] = mapped_column(String(500), default="")
+    application_xids: Mapped[str] = mapped_column(String(500), default="")
+    sample_days: Mapped[int] = mapped_column(default=7)
     is_demo: Mapped[bool] = mapped_column(default=False)
 
     @property

@@ -32,6 +32,7 @@ class TaskKind(StrEnum):
     DELETE_PROFILE = "delete_profile"
     REMOVE_CARD = "remove_card"
     INSPECT = "inspect"
+    MEASURE = "measure"
 
 
 class TaskState(StrEnum):
@@ -89,7 +90,7 @@ class Task(Base):
             return f"notices {self.booking_id}"
         if self.desktop_id is not None:
             return f"desktop {self.desktop_id}"
-        return f"node {self.node_id}"
+        return f"{self.kind} {self.node_id}"
 
 
 class Heartbeat(Base):

@@ -32,7 +32,7 @@ from bookables.models.fleets import Purpose
 from bookables.models.hardware import Card, CardProfile, Node, Resource
 from bookables.models.people import User
 from bookables.models.plans import Plan
-from bookables.services import access, allowances, readings, rules
+from bookables.services import access, allowances, card_state, readings, rules
 from bookables.services.fleet_gates import Gates
 from bookables.services.site import get_site, zone_of
 from hypervisor.model import Mode
@@ -44,6 +44,7 @@ class Reach:
     def __init__(self, cards: Sequence[CardOffer]) -> None:
         self._uri_of = dict(db.session.execute(select(Node.id, Node.uri)).all())
         self.gates = Gates(cards)
+        self._pools = card_state.PoolGate()
         self._offering = cache(
             lambda uri, profile: frozenset(
                 card.id
@@ -57,7 +58,7 @@ class Reach:
     ) -> frozenset[int]:
         """`node_id` is where the desktop's disk is. None stands for any desktop of the owner's."""
         card_ids = self._offering(self._uri_of[node_id] if node_id else None, profile)
-        return self.gates.narrow(card_ids, owner_id, purpose)
+        return self._pools.open_to(owner_id, self.gates.narrow(card_ids, owner_id, purpose))
 
     def demand_of(self, desktop: Desktop, profile: str) -> Demand:
         card_ids = self.usable_cards(desktop.owner_id, desktop.node_id, profile, desktop.purpose)
@@ -192,6 +193,8 @@ def load_cards(nodes: Collection[Node], window: Span) -> tuple[list[CardOffer], 
     within = select(Plan).where(Plan.ends_at > window.start, Plan.starts_at < window.end)
     for plan in db.session.scalars(within.order_by(Plan.id)):
         pins[plan.card_id].append(Pin(plan.span, plan.profile))
+    for card_id, until in card_state.draining().items():
+        pins[card_id].append(Pin(Span(clock.now() - MINUTE, until), None))
     offers: list[CardOffer] = []
     largest_vram: dict[int, int] = defaultdict(int)
     for card_id, node_id, vram_mib, foreign, chosen, planned_only in cards:

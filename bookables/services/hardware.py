@@ -13,6 +13,8 @@ from bookables.models.people import User
 from bookables.models.shares import ShareList
 from bookables.services import access
 
+DEFAULT_FLEET = "default"
+
 
 @dataclass(frozen=True)
 class Offer:
@@ -27,6 +29,10 @@ class Offer:
 def all_nodes() -> Sequence[Node]:
     cards = selectinload(Node.cards).selectinload(Card.profiles)
     return db.session.scalars(select(Node).options(cards).order_by(Node.name)).all()
+
+
+def find_node(name: str) -> Node | None:
+    return db.session.scalar(select(Node).filter_by(name=name))
 
 
 def find_resource(profile: str) -> Resource | None:

@@ -40,7 +40,8 @@ def config_of(node: Node) -> HostConfig:
     return HostConfig(
         name=node.name,
         uri=node.uri,
-        state_dir=settings.home / "hosts",
+        # By key, since libvirt may still have the pool of an earlier site in the same folder.
+        state_dir=settings.home / "hosts" / get_site().key,
         site_id=get_site().key,
         now=partial(clock.now_under, settings),
         simulated_cards=tuple(card["model"] for card in node.simulated_cards),

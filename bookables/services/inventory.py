@@ -25,6 +25,7 @@ def record_inventory(node: Node, inventory: Inventory, asked_at: datetime) -> No
         records.log(None, f"{node.name} answers again")
         agenda.nudge(Task.node_id == node.id)
     node.error, node.read_at, node.memory_mib = None, clock.now(), inventory.memory_mib
+    node.processor = inventory.processor
     readings.note_poll(node, inventory)
     if not inventory.busy:
         _record_reading(node, inventory)

@@ -146,7 +146,9 @@ def miss(booking: Booking) -> None:
     records.notify(booking.owner_id, "missed", text, booking)
 
 
-def end(actor: User | None, booking: Booking, reason: str = "") -> None:
+def end(
+    actor: User | None, booking: Booking, reason: str = "", why: EndReason = EndReason.ENDED_EARLY
+) -> None:
     """Cancels an open booking, or ends its session early. Its owner is told of another's act."""
     verb = "ended" if booking.state is BookingState.ACTIVE else "cancelled"
     because = f" Reason: {reason}" if reason else ""
@@ -155,15 +157,15 @@ def end(actor: User | None, booking: Booking, reason: str = "") -> None:
         text = f"{who} {verb} your booking of {describe(booking)}.{because}"
         records.notify(booking.owner_id, verb, text, booking)
     if booking.state is BookingState.ACTIVE:
-        _end_early(booking)
+        _end_early(booking, why)
         records.log(actor, f"Ended the booking early.{because}", booking)
     else:
         give_up(actor, booking, BookingState.CANCELLED, f"Cancelled the booking.{because}")
 
 
-def _end_early(booking: Booking) -> None:
+def _end_early(booking: Booking, why: EndReason) -> None:
     now = clock.now()
-    booking.end_reason = EndReason.ENDED_EARLY
+    booking.end_reason = why
     booking.ends_at = min(booking.ends_at, now + grace(booking.span, get_site().grace_seconds))
     agenda.skip(agenda.steps_left(booking, *agenda.OPENING), "The booking was ended early.")
     agenda.plan_closing(booking)
@@ -177,7 +179,7 @@ def settle(booking: Booking) -> None:
     _enter(booking, BookingState.FINISHED)
     session.ended_at, session.end_reason = now, booking.end_reason
     session.gpu_seconds = round((now - session.started_at) / SECOND) * len(booking.seats)
-    if booking.end_reason is EndReason.ENDED_EARLY:
+    if booking.end_reason and booking.end_reason.is_early:
         booking.ends_at = min(booking.ends_at, max(now, booking.starts_at + SECOND))
     agenda.skip(agenda.steps_left(booking), "Not needed.")
     agenda.nudge_desktop(booking.desktop_id)

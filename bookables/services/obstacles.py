@@ -1,4 +1,4 @@
-"""Why a card is out of placement: unknown, quarantined or blocked. Call inside `writing`.
+"""Why a card is out of placement: unknown, quarantined, blocked or unwell. Call inside `writing`.
 
 An obstacle cancels nothing. Bookings move if they can, and otherwise wait for it to clear.
 """
@@ -14,7 +14,7 @@ from bookables.db import db
 from bookables.models.bookings import Booking, Seat
 from bookables.models.devices import DeviceState, GpuDevice
 from bookables.models.hardware import Card
-from bookables.services import agenda, life, records
+from bookables.services import agenda, card_state, life, records
 
 # Most obstacles clear soon, so later bookings stay until their time comes near.
 AT_FIRST = timedelta(hours=24)
@@ -67,7 +67,7 @@ def _obstacle(card: Card) -> str | None:
         held = f", held by {', '.join(card.foreign_holders)}" if card.foreign_holders else ""
         profiles = ", ".join(sorted(set(card.foreign_devices)))
         return f"Blocked by {profiles} that Bookables did not make{held}."
-    return None
+    return card_state.obstacle(card)
 
 
 def _move_off(card: Card, ahead: timedelta) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from sqlalchemy import select
 
 from bookables import clock
-from bookables.core.lifecycle import BookingState
+from bookables.core.lifecycle import BookingState, EndReason
 from bookables.core.text import number_problem, text_problem
 from bookables.db import Row, db, fetch_all, writing
 from bookables.errors import Invalid, NotFound, reject
@@ -18,7 +18,6 @@ from bookables.models.tasks import Task, TaskKind
 from bookables.services import access, agenda, effects, hardware, life, records, shares
 from bookables.services.effects import Effect, Outcome
 from bookables.services.shares import ShareNames
-from bookables.services.sitefile.nodes import DEFAULT_FLEET, find_node
 from hypervisor.catalog import CARD_MODELS
 
 SIMULATED_MODELS = tuple(CARD_MODELS)
@@ -49,7 +48,7 @@ def add_node(actor: User, name: str, uri: str, simulated: Sequence[str] = ()) ->
     with writing():
         access.require_admin(actor)
         problems = {"name": text_problem(name, 80)}
-        if not problems["name"] and find_node(name):
+        if not problems["name"] and hardware.find_node(name):
             problems["name"] = "Another node has this name."
         if not _PLAIN_URI.fullmatch(uri) or len(uri) > 500:
             problems["uri"] = (
@@ -61,10 +60,10 @@ def add_node(actor: User, name: str, uri: str, simulated: Sequence[str] = ()) ->
         elif uri == "simulated" and not simulated:
             problems["simulated"] = "A simulated node needs simulated cards."
         reject(problems)
-        fleet = db.session.scalar(select(Fleet).filter_by(name=DEFAULT_FLEET))
+        fleet = db.session.scalar(select(Fleet).filter_by(name=hardware.DEFAULT_FLEET))
         cards = [SimulatedCard(model=model, profiles=[]) for model in simulated]
         node = Node(
-            name=name, uri=uri, fleet=fleet or Fleet(name=DEFAULT_FLEET), simulated_cards=cards
+            name=name, uri=uri, fleet=fleet or Fleet(name=hardware.DEFAULT_FLEET), simulated_cards=cards
         )
         db.session.add(node)
         db.session.flush()
@@ -139,7 +138,7 @@ def set_removed(actor: User, card_id: int, removed: bool, *, dry_run: bool = Fal
         cause, running = "An admin has removed its card.", sessions_on([card.id])
         ended = effects.effects(running, Outcome.ENDED)
         for booking in running:
-            life.end(actor, booking, cause)
+            life.end(actor, booking, cause, EndReason.CARD_CHANGED)
         _follow_up(card, TaskKind.REMOVE_CARD)
         return ended + effects.heal([card.id], cause)
 

@@ -31,6 +31,7 @@ RANGES = {
     "max_time": (1, YEAR_MINUTES),
     "max_items": (0, 1_000_000),
     "cooldown": (0, YEAR_MINUTES),
+    "idle_minutes": (5, YEAR_MINUTES),
     "max_upcoming": (1, 1_000_000),
     "max_gpus": (1, 1_000_000),
     "weekly_hours": (1, 1_000_000),
@@ -49,6 +50,7 @@ class RuleDraft:
     max_items: int = 1000
     start_now: bool = False
     cooldown: int = 0
+    idle_minutes: int | None = None
     max_upcoming: int | None = None
     max_gpus: int | None = None
     weekly_hours: int | None = None

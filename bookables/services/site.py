@@ -3,6 +3,7 @@
 from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
+from bookables.core.devices import xid_list_problem
 from bookables.core.text import number_problem
 from bookables.db import db, writing
 from bookables.errors import reject
@@ -14,6 +15,7 @@ RANGES = {
     "grace_seconds": (1, 3600),
     "protected_minutes": (0, 525_600),
     "changeover_minutes": (0, 1440),
+    "sample_days": (1, 90),
     "host_reserve_mib": (0, 1_048_576),
 }
 
@@ -49,6 +51,8 @@ def change_settings(actor: User | None, values: dict[str, object]) -> bool:
     }
     if "timezone" in values:
         problems["timezone"] = zone_problem(str(values["timezone"]))
+    for name in values.keys() & {"fatal_xids", "application_xids"}:
+        problems[name] = xid_list_problem(str(values[name]))
     reject(problems)
     with writing():
         access.require_admin(actor)

@@ -18,7 +18,9 @@ LABELS = {
     TaskKind.PREPARE: "Create vGPU",
     TaskKind.RELEASE: "Remove vGPU",
     TaskKind.INSPECT: "Inspect host",
+    TaskKind.MEASURE: "Measure use",
 }
+RECURRING = (TaskKind.INSPECT, TaskKind.MEASURE)
 
 
 class Action(StrEnum):
@@ -43,7 +45,7 @@ def attempts(task: Task) -> int:
 
 def delay_seconds(task: Task) -> float | None:
     """From when it was due until it first acted, or until now if it has yet to."""
-    if task.kind is TaskKind.INSPECT or task.state is TaskState.SKIPPED:
+    if task.kind in RECURRING or task.state is TaskState.SKIPPED:
         return None
     acted = task.began_at or task.finished_at
     if acted is None and task.due_at > clock.now():

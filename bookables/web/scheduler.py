@@ -32,7 +32,7 @@ def index() -> ResponseReturnValue:
         tab, query = "coming", query.where(pending)
 
     def due(task: Task) -> object:
-        return task.run_at if task.kind is TaskKind.INSPECT else task.due_at
+        return task.run_at if task.kind in tasks.RECURRING else task.due_at
 
     columns = [
         Column("due", "Due", due, Task.due_at, "second"),

@@ -3,7 +3,7 @@ from flask.typing import ResponseReturnValue
 from wtforms import BooleanField, SelectChoice, SelectField
 
 from bookables.services import access, site
-from bookables.web.forms import REQUIRED, Form, NumberField
+from bookables.web.forms import REQUIRED, Form, NumberField, TextField
 from bookables.web.security import actor
 
 blueprint = Blueprint("site_settings", __name__, url_prefix="/admin/settings")
@@ -28,6 +28,13 @@ class SettingsForm(Form):
     )
     host_reserve_mib = NumberField(
         "Host reserve", [REQUIRED], description="Memory on each hypervisor that is never booked."
+    )
+    fatal_xids = TextField("Fatal Xids", description="One of these cordons the card's whole node.")
+    application_xids = TextField(
+        "Applications' Xids", description="These never cordon, even if they are listed as fatal."
+    )
+    sample_days = NumberField(
+        "Keep readings of use", [REQUIRED], description="Older ones are deleted."
     )
     allow_short_notice = BooleanField(
         "Allow short notice",

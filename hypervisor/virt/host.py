@@ -21,6 +21,7 @@ from hypervisor.model import DesktopSpec, Device, DomainInfo, DomainState, HostC
 from hypervisor.simulated.store import Store
 from hypervisor.virt import checks, desktop_xml, domain_xml, domains
 from hypervisor.virt.connection import Connection, unless_missing
+from hypervisor.virt.processor import processor_name
 from hypervisor.virt.storage import Storage
 from hypervisor.virt.xmltree import attribute, parse, serialize
 
@@ -62,6 +63,7 @@ class LibvirtHost:
             raw = self._connection.raw
             pretended = self._simulated and self._config.simulated_memory_mib
             bare = Inventory(pretended or raw.getInfo()[1], (), domains.describe_all(raw))
+            bare = replace(bare, processor=processor_name(raw))
             try:
                 cards = tuple(self._driver.cards())
             except HostUnreachable:

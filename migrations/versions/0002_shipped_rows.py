@@ -20,6 +20,10 @@ def upgrade() -> None:
         protected_minutes=60,
         changeover_minutes=5,
         host_reserve_mib=2048,
+        fatal_xids="46, 48, 54, 62, 64, 74, 79, 95, 109, 110, 119, 120, 136, 140, 143-150, "
+        "155, 156, 158",
+        application_xids="13, 31, 43",
+        sample_days=7,
         is_demo=False,
     )
     common = {"family": "default", "max_items": 1000, "start_now": True, "cooldown": 0}

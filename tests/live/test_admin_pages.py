@@ -94,7 +94,7 @@ def test_an_admin_runs_a_new_site_from_its_pages(live, chromium):
         expect(page.get_by_label("Start", exact=True)).to_have_value("2027-03-01T09:00")
         page.get_by_label("Carries").select_option("A40-4Q")
         press(page, "Save plan")
-        see(page, "Lose their seat")
+        see(page, "left without a seat")
         assert live.state(1) == "confirmed"
         press(page, "Save plan")
         expect(page.locator(".ec .plan-pinned")).to_contain_text("0/12 A40-4Q")

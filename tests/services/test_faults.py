@@ -83,7 +83,7 @@ def test_three_awkward_endings_free_their_seats_and_a_second_clean_up_changes_no
     site.work()
     assert everything() == before
     unfinished = select(Task.kind).filter_by(state=TaskState.PENDING)
-    assert site.rows(unfinished) == [TaskKind.INSPECT]
+    assert set(site.rows(unfinished)) == {TaskKind.INSPECT, TaskKind.MEASURE}
 
 
 def test_a_guest_asked_late_after_an_outage_still_gets_its_grace(site):

@@ -124,7 +124,7 @@ def _apply_template(entry: Entry) -> bool:
     values = _pick(entry, "description", "pool", "volume", "network", "memory_mib", "vcpus")
     _check_size(values)
     if "node" in entry:
-        values["node_id"] = _need(nodes.find_node(entry["node"]), "node", "No such node.").id
+        values["node_id"] = _need(hardware.find_node(entry["node"]), "node", "No such node.").id
     template = _find_template(entry["name"])
     if template is not None:
         if template.volume is None and values.keys() & {"node_id", "pool", "volume"}:
@@ -151,7 +151,7 @@ def _apply_desktop(entry: Entry) -> bool:
             hardware.find_resource(entry["profile"]), "profile", _no_profile(entry["profile"])
         ),
         template=_need(_find_template(entry.get("template")), "template", "No such template."),
-        node=_need(nodes.find_node(entry["node"]), "node", "No such node.")
+        node=_need(hardware.find_node(entry["node"]), "node", "No such node.")
         if "node" in entry
         else None,
         **_pick(entry, "memory_mib", "vcpus", "gpu_count"),

@@ -13,22 +13,17 @@ from bookables.errors import Invalid
 from bookables.models.bookings import Booking, Seat
 from bookables.models.fleets import Fleet
 from bookables.models.hardware import Card, CardChoice, Node, SimulatedCard
-from bookables.services import agenda, card_modes, hardware, hosts, inventory, records
+from bookables.services import agenda, card_care, card_modes, hardware, hosts, inventory, records
+from bookables.services.hardware import DEFAULT_FLEET, find_node
 from bookables.services.sitefile.reading import Entry
 from hypervisor.errors import HostError
 from hypervisor.model import Inventory
-
-DEFAULT_FLEET = "default"
 
 
 @dataclass(frozen=True)
 class Reading:
     asked_at: datetime
     answer: Inventory | HostError
-
-
-def find_node(name: str) -> Node | None:
-    return db.session.scalar(select(Node).filter_by(name=name))
 
 
 def read_host(entry: Entry) -> Reading:
@@ -84,6 +79,8 @@ def apply_node(entry: Entry, reading: Reading) -> bool:
         *(p for c in node.simulated_cards for p in c["profiles"]),
     ]:
         hardware.resource_of(profile)
+    if "exporter" in entry:
+        changed = card_care.set_exporter(None, node, entry["exporter"]) or changed
     agenda.inspect_soon(node)
     return changed
 

@@ -99,12 +99,16 @@ _SITE = _table(
         "grace_seconds": _number(),
         "protected_minutes": _number(),
         "changeover_minutes": _number(),
+        "fatal_xids": _text(500, may_be_empty=True),
+        "application_xids": _text(500, may_be_empty=True),
+        "sample_days": _number(),
         "host_reserve_mib": _number(),
         "nodes": _tables(
             {
                 "name": _text(80, required=True),
                 "uri": _text(500, required=True),
                 "fleet": _text(80),
+                "exporter": _text(500, may_be_empty=True),
                 "memory_gib": _number(1, 1_000_000),
                 "profiles": _list(_text(120)),
                 "helper": _text(500),
@@ -143,7 +147,7 @@ _SITE = _table(
                 **{key: _number() for key in ("priority", "forbid_time", "max_time", "max_items")},
                 "start_now": _Flag(),
                 "cooldown": _number(),
-                **{key: _number() for key in ("max_upcoming", "max_gpus")},
+                **{key: _number() for key in ("idle_minutes", "max_upcoming", "max_gpus")},
                 **{key: _number() for key in ("weekly_hours", "days_ahead")},
                 "share": _share(),
             }

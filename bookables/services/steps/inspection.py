@@ -13,7 +13,7 @@ from bookables.models.hardware import Card, Node
 from bookables.models.tasks import Task, TaskKind
 from bookables.services import agenda, inventory, life, records
 from bookables.services.site import get_site
-from bookables.services.steps import sweeping
+from bookables.services.steps import measuring, sweeping
 from bookables.services.steps.context import Step, Verdict, wait
 from hypervisor.errors import HostError
 from hypervisor.model import Mode
@@ -49,6 +49,7 @@ def inspect(step: Step) -> Verdict:
             if card.uid in littered:
                 agenda.sweep_soon(card)
         _begin_changeovers(node)
+        measuring.keep_going(node)
         running = select(Desktop.id).filter_by(node=node, power=Power.RUNNING, deleted_at=None)
         return wait(BUSY_SECONDS if db.session.scalar(running.limit(1)) else IDLE_SECONDS)
 

@@ -15,6 +15,7 @@ from bookables.models.tasks import Task, TaskKind, TaskState
 from bookables.services import agenda, hosts, inventory, life, records
 from bookables.services.steps import cards, closing, inspection, opening, sweeping, upkeep, wishes
 from bookables.services.steps.context import Done, Fail, HostLink, Skip, Step, Verdict, Wait, wait
+from bookables.services.steps.measuring import measure
 from hypervisor.errors import DomainMissing, HostError, HostUnreachable, OutcomeUnknown
 
 log = logging.getLogger(__name__)
@@ -40,6 +41,7 @@ STEPS: dict[TaskKind, Callable[[Step], Verdict]] = {
     TaskKind.ENABLE_PROFILE: upkeep.enable_profile,
     TaskKind.DELETE_PROFILE: upkeep.drain,
     TaskKind.REMOVE_CARD: upkeep.drain,
+    TaskKind.MEASURE: measure,
     TaskKind.INSPECT: inspection.inspect,
 }
 

@@ -73,6 +73,9 @@ class Settings(Schema):
     protected_minutes = number()
     changeover_minutes = number()
     host_reserve_mib = number()
+    fatal_xids = text(500, may_be_empty=True)
+    application_xids = text(500, may_be_empty=True)
+    sample_days = number()
 
 
 @blueprint.get("/tasks")

@@ -34,6 +34,7 @@ class RuleChange(Schema):
     max_items = number()
     start_now = Flag()
     cooldown = number()
+    idle_minutes = number(allow_none=True)
     max_upcoming = number(allow_none=True)
     max_gpus = number(allow_none=True)
     weekly_hours = number(allow_none=True)

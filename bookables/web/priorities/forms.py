@@ -35,6 +35,9 @@ class RuleForm(Form):
     cooldown = NumberField(
         "Cool-down", [REQUIRED], description="The least time between uses of Start now."
     )
+    idle_minutes = optional_number(
+        "Idle timeout", "Warns, then ends a session whose GPU is measured idle. Empty means never."
+    )
     max_upcoming = optional_number("Upcoming bookings", "The most that have not yet started.")
     max_gpus = optional_number("GPUs at once", "The most that one person holds at one instant.")
     weekly_hours = optional_number("GPU hours a week", "Weeks start on Monday, in the site's zone.")

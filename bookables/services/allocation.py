@@ -1,0 +1,127 @@
+"""What the ledger has given out on each card now. None of it is live use."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from sqlalchemy import select
+from sqlalchemy.orm import joinedload, selectinload
+
+from bookables.core.devices import ResourceType, type_of
+from bookables.core.lifecycle import BookingState
+from bookables.db import db, fetch_all
+from bookables.models.bookings import Booking, Seat
+from bookables.models.hardware import Card, CardProfile, Node
+from bookables.services import card_modes, card_state
+
+# A MIG card has seven compute slices in eight slots.
+_SLICES = 7
+
+
+class Health(StrEnum):
+    HEALTHY = "healthy"
+    FAULTY = "faulty"
+    CORDONED = "cordoned"
+    UNSCHEDULABLE = "unschedulable"
+    UNKNOWN = "unknown"
+    MISSING = "missing"
+    REMOVED = "removed"
+    NOT_FOR_VMS = "not_for_vms"
+
+
+@dataclass
+class Tenancy:
+    """One session on one card."""
+
+    booking: Booking
+    vram_mib: int = 0
+    # Its share of the card's compute.
+    percent: float = 0
+
+    @property
+    def releasing(self) -> bool:
+        return not self.booking.is_open
+
+
+@dataclass
+class Allocation:
+    card: Card
+    tenants: list[Tenancy] = field(default_factory=list)
+    queued: bool = False
+
+    @property
+    def type(self) -> ResourceType:
+        return type_of(self.card.model)
+
+    @property
+    def vram_mib(self) -> int:
+        return sum(tenant.vram_mib for tenant in self.tenants)
+
+    @property
+    def percent(self) -> float:
+        return min(100, round(sum(tenant.percent for tenant in self.tenants), 1))
+
+    @property
+    def mode(self) -> str:
+        chosen = self.card.former_mode if self.queued else self.card.chosen_mode
+        return chosen or card_modes.AUTOMATIC
+
+    @property
+    def target_mode(self) -> str | None:
+        target = self.card.chosen_mode or card_modes.AUTOMATIC
+        return target if target != self.mode else None
+
+    @property
+    def pool(self) -> str | None:
+        pool = self.card.former_pool if self.queued else self.card.pool
+        return pool.name if pool else None
+
+    @property
+    def changes_pool(self) -> bool:
+        return self.queued and self.card.pool is not self.card.former_pool
+
+    @property
+    def health(self) -> Health:
+        card = self.card
+        cases = [
+            (card.faulty, Health.FAULTY),
+            (card.removed, Health.REMOVED),
+            (not card.present, Health.MISSING),
+            (self.type.is_built_in, Health.NOT_FOR_VMS),
+            (card.node.cordon, Health.CORDONED),
+            (card.node.error or card.unreadable, Health.UNKNOWN),
+            (card.obstacle, Health.UNSCHEDULABLE),
+        ]
+        return next((health for applies, health in cases if applies), Health.HEALTHY)
+
+
+def allocations(node_ids: Sequence[int] | None = None) -> list[Allocation]:
+    nodes = joinedload(Card.node).joinedload(Node.fleet)
+    related = (nodes, selectinload(Card.profiles), *map(joinedload, (Card.pool, Card.former_pool)))
+    query = select(Card).options(*related).order_by(Card.node_id, Card.position)
+    cards = fetch_all(query if node_ids is None else query.where(Card.node_id.in_(node_ids)))
+    queued = card_state.draining()
+    found = {card.id: Allocation(card, queued=card.id in queued) for card in cards}
+    parts = (Booking.desktop, Booking.owner, Booking.resource, Booking.session, Booking.rule)
+    seated = select(Seat.card_id, Booking).join(Booking).options(*map(joinedload, parts))
+    seated = seated.where(Booking.state == BookingState.ACTIVE, Seat.card_id.in_(found))
+    seats: dict[tuple[int, Booking], int] = defaultdict(int)
+    for card_id, booking in db.session.execute(seated.order_by(Booking.id)):
+        seats[card_id, booking] += 1
+    for (card_id, booking), count in seats.items():
+        allocation, tenant = found[card_id], Tenancy(booking)
+        for row in allocation.card.profiles:
+            if row.profile == booking.resource.profile:
+                tenant.vram_mib = count * (row.vram_mib or 0)
+                tenant.percent = count * _compute_percent(allocation.card, row)
+        allocation.tenants.append(tenant)
+    return list(found.values())
+
+
+def _compute_percent(card: Card, row: CardProfile) -> float:
+    if row.mode == "mig" and (slices := row.profile.rpartition("-")[0][-1:]).isdecimal():
+        return 100 * int(slices) / _SLICES
+    if card.chosen_mode == "memory_slicing" and row.vram_mib and card.vram_mib:
+        return min(100, 100 * row.vram_mib / card.vram_mib)
+    return 100 / (row.seats or 1)

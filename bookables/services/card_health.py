@@ -1,0 +1,73 @@
+"""Acts on a node's health readings. Call inside `writing`."""
+
+from collections.abc import Mapping
+
+from sqlalchemy import func, select
+
+from bookables import clock
+from bookables.core.devices import xid_list
+from bookables.db import db
+from bookables.models.devices import DeviceState, GpuDevice
+from bookables.models.hardware import Card, Node
+from bookables.models.samples import CardSample
+from bookables.services import healing, obstacles, records
+from bookables.services.site import get_site
+from hypervisor.helper.wire import CardHealth
+
+MEMORY_ERRORS = "It has memory errors"
+STRANGER = "A process that is not ours is using it."
+# An exporter's figures lag, so load counts as a stranger's only on a card that was empty this long.
+EMPTY_SECONDS = 120
+STRANGERS_PERCENT = 10
+
+
+def judge(node: Node, readings: Mapping[Card, CardHealth]) -> None:
+    site = get_site()
+    fatal = xid_list(site.fatal_xids) - xid_list(site.application_xids)
+    was_cordoned, sickened, changed = node.cordon is not None, [], False
+    for card, reading in readings.items():
+        _follow_xids(card, reading, fatal)
+        before, card.ailment = card.ailment, _ailment(card, reading)
+        changed = changed or before != card.ailment
+        if card.ailment not in (before, None, STRANGER):
+            sickened.append(card)
+    if node.cordon and not was_cordoned:
+        records.notify_admins("cordon", f"{node.name} is cordoned. {node.cordon}")
+        sickened = list(node.cards)
+    if changed or sickened:
+        obstacles.review([card for card in node.cards if not card.removed])
+        healing.heal([card.id for card in sickened], "Its GPU has a fault.")
+
+
+def _follow_xids(card: Card, reading: CardHealth, fatal: set[int]) -> None:
+    if reading.xids is None:
+        return
+    showing = {xid.line: xid.code for xid in reading.xids if xid.code in fatal}
+    if new := [code for line, code in showing.items() if line not in card.seen_xids]:
+        card.node.cordon = card.node.cordon or f"{card.label} reported the fatal Xid {new[0]}."
+    card.seen_xids = sorted(showing)
+
+
+def _ailment(card: Card, reading: CardHealth) -> str | None:
+    if reading.repair_failed:
+        return f"{MEMORY_ERRORS} that it failed to repair."
+    if reading.repair_pending:
+        return f"{MEMORY_ERRORS} whose ECC retirement is pending. A reset applies it."
+    if reading.uncorrected_errors:
+        return f"{MEMORY_ERRORS} that ECC could not correct."
+    told = (reading.repair_failed, reading.repair_pending, reading.uncorrected_errors)
+    if (card.ailment or "").startswith(MEMORY_ERRORS) and all(value is None for value in told):
+        return card.ailment
+    return STRANGER if reading.processes or _is_busy_without_us(card, reading) else None
+
+
+def _is_busy_without_us(card: Card, reading: CardHealth) -> bool:
+    if (reading.utilisation_percent or 0) < STRANGERS_PERCENT or card.foreign_devices:
+        return False
+    ours = select(GpuDevice.id).where(
+        GpuDevice.card_id == card.id, GpuDevice.state != DeviceState.REMOVED
+    )
+    lately = select(func.max(CardSample.allocated)).where(
+        CardSample.card_id == card.id, CardSample.at > clock.now().timestamp() - EMPTY_SECONDS
+    )
+    return not (db.session.scalar(ours.limit(1)) or db.session.scalar(lately))

@@ -1,0 +1,77 @@
+"""What placement needs to know of a card's health, pool and queued change."""
+
+from datetime import datetime
+
+from sqlalchemy import Select, func, select
+from sqlalchemy.orm import selectinload
+
+from bookables import clock
+from bookables.core.devices import type_of
+from bookables.core.lifecycle import HOLDING, BookingState
+from bookables.core.sharing import best_share
+from bookables.core.spans import MINUTE
+from bookables.db import db
+from bookables.models.bookings import Booking, GpuSession, Seat
+from bookables.models.card_pools import CardPool
+from bookables.models.hardware import Card
+from bookables.models.people import User
+
+NOT_FOR_VMS = "It shares its machine's memory, and cannot be given to a VM."
+
+
+def obstacle(card: Card) -> str | None:
+    if card.faulty:
+        return "An admin has marked it faulty."
+    if type_of(card.model).is_built_in:
+        return NOT_FOR_VMS
+    if card.node.cordon:
+        return f"Its node is cordoned. {card.node.cordon}"
+    if card.foreign_holders:
+        return f"It is held by {', '.join(card.foreign_holders)}, which Bookables did not start."
+    return card.ailment
+
+
+def draining() -> dict[int, datetime]:
+    """Each card with a queued change, and when the last session from before it ends."""
+    if db.session.scalar(select(Card.id).where(Card.queued_at.is_not(None)).limit(1)) is None:
+        return {}
+    query = (
+        select(Card.id, func.max(Booking.ends_at))
+        .select_from(Booking)
+        .join(GpuSession)
+        .join(Seat)
+        .join(Card)
+        .where(Booking.state == BookingState.ACTIVE, GpuSession.started_at <= Card.queued_at)
+        .group_by(Card.id)
+    )
+    now = clock.now()
+    return {key: end if end > now else now + MINUTE for key, end in db.session.execute(query)}
+
+
+class PoolGate:
+    """Which pooled cards are closed to whom. Costs one query on a site without pools."""
+
+    def __init__(self) -> None:
+        self._cards: dict[CardPool, set[int]] = {}
+        for card_id, pool in db.session.execute(select(Card.id, CardPool).join(Card.pool)):
+            self._cards.setdefault(pool, set()).add(card_id)
+        self._closed: dict[int, frozenset[int]] = {}
+
+    def open_to(self, owner_id: int, card_ids: frozenset[int]) -> frozenset[int]:
+        if not self._cards:
+            return card_ids
+        if not self._closed:
+            # The ledger goes on to ask about everyone who has a booking.
+            self._learn(select(Booking.owner_id).where(Booking.state.in_(HOLDING)))
+        if owner_id not in self._closed:
+            self._learn([owner_id])
+        return card_ids - self._closed[owner_id]
+
+    def _learn(self, user_ids: Select[int] | list[int]) -> None:
+        now = clock.now()
+        shares = [(pool.share_list.shares, cards) for pool, cards in self._cards.items()]
+        query = select(User).where(User.id.in_(user_ids)).options(selectinload(User.groups))
+        for user in db.session.scalars(query):
+            person = user.person
+            closed = (cards for listed, cards in shares if not best_share(listed, person, now))
+            self._closed[user.id] = frozenset[int]().union(*closed)
