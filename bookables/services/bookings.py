@@ -30,7 +30,7 @@ from bookables.services import (
     records,
     waiting,
 )
-from bookables.services.requests import Request
+from bookables.services.requests import Choice, Request
 from bookables.services.seating import Usher
 from bookables.services.site import zone_of
 
@@ -115,13 +115,15 @@ def book_together(
     return _take(actor, ask, work, displace)
 
 
-def start_now(actor: User, desktop_id: int, minutes: int, *, restart: bool = False) -> Booking:
+def start_now(
+    actor: User, desktop_id: int, minutes: int, *, restart: bool = False, choice: Choice | None = None
+) -> Booking:
     reject({"minutes": number_problem(minutes, 1, LONGEST_START_NOW)})
     now = clock.now().replace(microsecond=0)
 
     def ask() -> Request:
         span = Span(now, now + minutes * MINUTE)
-        return Request([desktops.get_desktop(actor, desktop_id)], span, Start.NOW)
+        return Request([desktops.get_desktop(actor, desktop_id)], span, Start.NOW, choice=choice)
 
     def work(usher: Usher) -> Booking:
         (booking,) = _create(actor, ask(), usher)
@@ -238,9 +240,12 @@ def _create(actor: User, request: Request, usher: Usher) -> list[Booking]:
     for desktop, spots in zip(request.desktops, placements, strict=True):
         made.append(booking := _new(actor, desktop, rule, request.span, BookingState.CONFIRMED))
         booking.started_now = request.start is Start.NOW
-        booking.organiser = request.organiser
+        booking.organiser, booking.resource = request.organiser, request.resource
         life.confirm(booking, spots)
         records.log(actor, f"Booked {life.describe(booking)}", booking)
+        if actor.id != booking.owner_id and request.organiser is None:
+            text = f"{actor.display_name} booked {life.describe(booking)}, for you."
+            records.notify(booking.owner_id, "booked", text, booking)
     return made
 
 

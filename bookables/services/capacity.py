@@ -112,9 +112,11 @@ def silent_cards(nodes: Collection[Node], ledger: Ledger) -> frozenset[int]:
     return frozenset(card.id for card in ledger.cards if card.node_id in silent)
 
 
-def rule_of(desktop: Desktop, organiser: User | None = None) -> RuleTerms:
+def rule_of(
+    desktop: Desktop, organiser: User | None = None, resource: Resource | None = None
+) -> RuleTerms:
     """A class comes under its organiser's rule."""
-    owner, resource = organiser or desktop.owner, desktop.resource
+    owner, resource = organiser or desktop.owner, resource or desktop.resource
     if not owner.active:
         raise Refused(Refusal(Code.NO_RULE, f"The account of {owner.username} is deactivated."))
     if not access.is_shared_with(resource.share_list, owner):
@@ -131,10 +133,13 @@ def load_situation(
     window: Span,
     changing: Booking | None = None,
     organiser: User | None = None,
+    resource: Resource | None = None,
 ) -> Situation:
     """For one desktop, or for an organiser's class of desktops of one resource."""
     person = organiser or desktops[0].owner
-    now, rule, nodes = clock.now(), rule_of(desktops[0], organiser), nodes_reaching(*desktops)
+    resource = resource or desktops[0].resource
+    rule = rule_of(desktops[0], organiser, resource)
+    now, nodes = clock.now(), nodes_reaching(*desktops)
     ledger = load_ledger(nodes, window, changing)
     reach = Reach(ledger.cards)
     open_nodes = reach.gates.open_nodes(nodes, desktops[0].owner_id, desktops[0].purpose)
@@ -154,7 +159,7 @@ def load_situation(
         now=now,
         rule=rule,
         ledger=ledger,
-        demands=tuple(reach.demand_of(desktop, desktop.resource.profile) for desktop in desktops),
+        demands=tuple(reach.demand_of(desktop, resource.profile) for desktop in desktops),
         desktop_spans=spans(Booking.desktop_id.in_([desktop.id for desktop in desktops])),
         rule_spans=spans(Booking.rule_id == rule.id),
         own_use=allowances.use_of(person.id, rule, window, without=changing),

@@ -21,6 +21,12 @@ def supported(card: Card) -> list[str]:
     return [mode.value for mode in Mode if mode in modes]
 
 
+def require_supported(card: Card, mode: str) -> None:
+    if mode not in (AUTOMATIC, *supported(card)):
+        choices = ", ".join([AUTOMATIC, *supported(card)])
+        raise Invalid({"mode": f"{card.label} has no {mode} mode. Choose one of: {choices}."})
+
+
 def is_named_by(card: Card, choice: CardChoice) -> bool:
     return choice["card"] in (card.uid, card.address, card.model)
 
@@ -33,9 +39,7 @@ def choose(
         access.require_admin(actor)
         mode = mode or card.chosen_mode or AUTOMATIC
         scheduler = scheduler or card.scheduler or AUTOMATIC
-        if mode not in (AUTOMATIC, *supported(card)):
-            choices = ", ".join([AUTOMATIC, *supported(card)])
-            raise Invalid({"mode": f"{card.label} has no {mode} mode. Choose one of: {choices}."})
+        require_supported(card, mode)
         if scheduler not in POLICIES:
             raise Invalid({"scheduler": f"Choose one of: {', '.join(POLICIES)}."})
         if scheduler != AUTOMATIC and not (card.simulated or card.node.has_helper):

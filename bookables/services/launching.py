@@ -3,11 +3,14 @@
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
+from sqlalchemy import select
+
 from bookables import clock
 from bookables.core.devices import NodeMemory, ResourceType
 from bookables.core.ledger import Ledger
 from bookables.core.placement import NEIGHBOURHOOD, arrange
 from bookables.core.spans import MINUTE, Span
+from bookables.db import fetch_all
 from bookables.errors import Invalid
 from bookables.models.bookings import Booking
 from bookables.models.desktops import Desktop
@@ -88,6 +91,13 @@ def launch(
     assert resource is not None
     choice = Choice(_cards_for(offered.desktop, option.allocation), resource)
     return bookings.start_now(actor, desktop_id, minutes, choice=choice)
+
+
+def known_to(actor: User, offered: Dialog) -> set[int]:
+    """The sessions that the actor may see by name, and remove."""
+    ids = [tenant.booking.id for option in offered.options for tenant in option.allocation.tenants]
+    reach = access.within_reach(actor, Booking.owner_id)
+    return set(fetch_all(select(Booking.id).where(Booking.id.in_(ids), reach)))
 
 
 def explain(option: Option, offered: Dialog) -> str:

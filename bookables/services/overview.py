@@ -112,6 +112,12 @@ class Status:
         attached = bool(self.gpus and last and last.is_open)
         return attached and last is not None and clock.now() >= agenda.times_of(last).warnings[0]
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether its rule's idle timeout is about to end the session."""
+        current = self.current
+        return bool(current and current.is_open and current.session and current.session.idle_warned_at)
+
     def _doing(self, *kinds: TaskKind) -> bool:
         return any(step.kind in kinds for step in self.steps)
 
@@ -149,6 +155,7 @@ def _open_bookings(desktop_ids: list[int]) -> Sequence[Booking]:
     query = select(Booking).where(Booking.desktop_id.in_(desktop_ids), Booking.state.in_(HOLDING))
     related = (
         selectinload(Booking.devices).joinedload(GpuDevice.card),
+        joinedload(Booking.session),
         selectinload(Booking.seats).joinedload(Seat.card),
     )
     return db.session.scalars(query.options(*related).order_by(Booking.starts_at)).all()

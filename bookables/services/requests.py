@@ -11,8 +11,17 @@ from bookables.core.spans import Span
 from bookables.db import db
 from bookables.models.bookings import Booking
 from bookables.models.desktops import Desktop
+from bookables.models.hardware import Resource
 from bookables.models.people import User
 from bookables.services import capacity
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What a person picked at a launch, in place of automatic placement."""
+
+    card_ids: frozenset[int]
+    resource: Resource
 
 
 @dataclass(frozen=True)
@@ -24,10 +33,21 @@ class Request:
     changing: Booking | None = None
     # For a class: the person under whose rule it comes.
     organiser: User | None = None
+    choice: Choice | None = None
+
+    @property
+    def resource(self) -> Resource:
+        return (self.choice or self.changing or self.desktops[0]).resource
 
     def situation(self, window: Span) -> Situation:
-        situation = capacity.load_situation(self.desktops, window, self.changing, self.organiser)
         changing = self.changing
+        situation = capacity.load_situation(
+            self.desktops, window, changing, self.organiser, self.resource
+        )
+        if self.choice:
+            (demand,) = situation.demands
+            demand = replace(demand, card_ids=demand.card_ids & self.choice.card_ids)
+            return replace(situation, demands=(demand,))
         if changing and changing.state is BookingState.ACTIVE:
             spots = changing.spots
             demand = replace(situation.demands[0], preferred=spots, seats=len(spots), stays=True)

@@ -38,6 +38,11 @@ def say_memory(mib: int | None) -> str:
     return f"{mib} MiB" if mib < 1024 else f"{round(mib / 1024, 1):g} GiB"
 
 
+def say_words(value: object) -> str:
+    words = str(value).replace("_", " ").capitalize()
+    return re.sub(r"(?i)\b(gpu|mig|vm)(?=s?\b)", lambda found: found[0].upper(), words)
+
+
 def say_time_left(moment: datetime) -> str:
     minutes = (moment - clock.now()) / MINUTE
     return "under a minute" if minutes < 1 else wallclock.say_minutes(minutes)
@@ -71,5 +76,5 @@ def install(app: Flask) -> None:
         span=say_span,
         time_left=say_time_left,
         wall_clock=lambda moment: wallclock.to_local(moment, zone()).isoformat(timespec="minutes"),
-        words=lambda value: str(value).replace("_", " ").capitalize(),
+        words=say_words,
     )

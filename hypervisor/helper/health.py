@@ -72,6 +72,10 @@ def _fill(nvml: Any, card: Any, into: CardHealth) -> None:
     load = {sample.vgpuInstance: sample.smUtil.uiVal for sample in samples}
     for instance in _given(nvml, lambda: nvml.nvmlDeviceGetActiveVgpus(card)) or []:
         into.guests.append(_guest(nvml, instance, load.get(instance)))
+    # Each running vGPU is listed as a process too, so only a card with none can be judged.
+    if not into.guests:
+        running = _given(nvml, lambda: nvml.nvmlDeviceGetComputeRunningProcesses(card)) or []
+        into.processes = [process.pid for process in running]
 
 
 def _guest(nvml: Any, vgpu: int, load: int | None) -> GuestHealth:

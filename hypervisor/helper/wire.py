@@ -158,3 +158,5 @@ class CardHealth:
     repair_failed: bool | None = None
     guests: list[GuestHealth] = field(default_factory=list)
     xids: list[Xid] | None = None
+    # Ids of the host's own processes that compute on it.
+    processes: list[int] = field(default_factory=list)

@@ -1,4 +1,5 @@
-// A desktop's calendar. All times here are wall-clock readings; the server knows the zone.
+// A desktop's calendar.
+import { HOURS, fetchEvents, say, wallClock } from "./calendars.js";
 
 const element = document.getElementById("calendar");
 const form = document.getElementById("booking-form");
@@ -6,20 +7,8 @@ const { events, offset, at, opens, maxTime } = element.dataset;
 const focus = /^2\d{3}-\d\d-\d\dT\d\d:\d\d/.test(at) ? at : opens;
 const DRAFT = "draft";
 
-// The library hands out Dates in the browser's zone, so read their fields and not their instant.
-function wallClock(date) {
-  const two = (number) => String(number).padStart(2, "0");
-  const day = `${date.getFullYear()}-${two(date.getMonth() + 1)}-${two(date.getDate())}`;
-  return `${day}T${two(date.getHours())}:${two(date.getMinutes())}`;
-}
-
 function later(reading, minutes) {
   return new Date(Date.parse(`${reading}Z`) + minutes * 60000).toISOString().slice(0, 16);
-}
-
-function say(kind, text) {
-  const note = Object.assign(document.createElement("div"), { className: `alert alert-${kind}`, textContent: text });
-  document.getElementById("messages").replaceChildren(note);
 }
 
 function draft() {
@@ -42,18 +31,6 @@ function choose(start, end) {
   calendar.unselect();
   drawDraft();
   document.getElementById("book").focus();
-}
-
-async function fetchEvents({ startStr, endStr }) {
-  const range = new URLSearchParams({ start: startStr.slice(0, 10), end: endStr.slice(0, 10) });
-  try {
-    const response = await fetch(`${events}?${range}`, { headers: { Accept: "application/json" } });
-    if (!response.ok) throw new Error(response.statusText);
-    return [...(await response.json()), ...draft()];
-  } catch {
-    say("danger", "The calendar could not be loaded. Reload the page to try again.");
-    return [];
-  }
 }
 
 function confirmed(question, answer) {
@@ -89,7 +66,6 @@ function content({ event, timeText }) {
   return { domNodes: [line("ec-event-time", times), line("ec-event-title", event.title)] };
 }
 
-const hours = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
 const calendar = EventCalendar.create(element, {
   view: innerWidth < 700 ? "timeGridDay" : "timeGridWeek",
   headerToolbar: { start: "today prev,next", center: "title", end: "timeGridDay,timeGridWeek" },
@@ -105,13 +81,13 @@ const calendar = EventCalendar.create(element, {
   slotHeight: 22,
   snapDuration: "00:15",
   slotEventOverlap: false,
-  slotLabelFormat: hours,
-  eventTimeFormat: hours,
+  slotLabelFormat: HOURS,
+  eventTimeFormat: HOURS,
   dayHeaderFormat: { weekday: "short", day: "numeric" },
   selectable: true,
   selectLongPressDelay: 300,
   lazyFetching: false,
-  eventSources: [{ events: fetchEvents }],
+  eventSources: [{ events: async (range) => [...(await fetchEvents(events, range)), ...draft()] }],
   loading: (busy) => element.setAttribute("aria-busy", busy),
   select: ({ startStr, endStr }) => choose(startStr.slice(0, 16), endStr.slice(0, 16)),
   dateClick: ({ dateStr }) => choose(dateStr.slice(0, 16), later(dateStr.slice(0, 16), Math.min(60, maxTime))),

@@ -4,10 +4,11 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.support.browser import drag, serious_findings, signed_in
+from tests.support.browser import drag, fill, go, press, see, serious_findings, signed_in
 from tests.support.sites import PASSWORD, at, campus, eventually
 
 PAGES = [
+    *(f"/admin/{page}" for page in ("dashboard", "devices", "devices/1", "monitoring")),
     *("/", "/desktops/new", "/desktops/1", "/desktops/1/calendar", "/desktops/1/console"),
     *("/bookings/1", "/inbox", "/account/limits", "/account/password", "/account/tokens"),
     *(f"/admin/priorities{page}" for page in ("", "/1", "/computed")),
@@ -15,24 +16,6 @@ PAGES = [
     *(f"/admin/planning{page}" for page in ("", "/list", "/cards", "/plans/1")),
     *(f"/admin/{page}" for page in ("scheduler", "events", "people", "people/2", "settings")),
 ]
-
-
-def press(page, name, role="button"):
-    page.get_by_role(role, name=name, exact=True).first.click()
-
-
-def go(page, *links):
-    for name in links:
-        press(page, name, "link")
-
-
-def fill(page, **values):
-    for label, value in values.items():
-        page.get_by_label(label.replace("_", " "), exact=True).fill(value)
-
-
-def see(page, text):
-    expect(page.get_by_text(text).first).to_be_visible()
 
 
 def test_an_admin_runs_a_new_site_from_its_pages(live, chromium):

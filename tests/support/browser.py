@@ -80,3 +80,23 @@ def serious_findings(page):
         if violation["impact"] in ("serious", "critical")
         for node in violation["nodes"][:2]
     ]
+
+
+def press(page, name, role="button"):
+    page.get_by_role(role, name=name, exact=True).first.click()
+
+
+def go(page, *links):
+    for name in links:
+        press(page, name, "link")
+
+
+def fill(page, **values):
+    for label, value in values.items():
+        page.get_by_label(label.replace("_", " "), exact=True).fill(value)
+
+
+def see(page, text):
+    expect(page.get_by_text(text).first).to_be_visible()
+
+

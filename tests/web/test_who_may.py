@@ -22,6 +22,8 @@ ANYONE = [
 PRIVATE = ["account.revoke", "api_account.revoke_token"]
 # The owner, their manager and admins. Others are told that it does not exist.
 OWNER = [
+    *("launch.show", "monitoring.session", "monitoring.remove", "api_devices.get_session_use"),
+    *("api_devices.*_desktop", "api_devices.list_launch_options"),
     *("desktops.show", "desktops.console", "desktops.start_now", "desktops.power"),
     *("desktops.delete", "bookings.book", "bookings.events", "bookings.show", "bookings.drag"),
     *("bookings.extend", "bookings.end", "bookings.restart", "api_bookings.create_booking"),
@@ -42,6 +44,8 @@ OWN_STAFF = [
     "api_operations.run_task",
 ]
 ADMIN = [
+    *("devices.*", "pools.*", "monitoring.dashboard", "monitoring.index", "api_devices.*_card*"),
+    *("api_devices.*_pool*", "api_devices.*_node*"),
     *("priorities.index", "priorities.edit", "priorities.delete", "resources.*", "planning.*"),
     *("site_settings.*", "share_picker.*", "people.*circle*", "desktops.adopt"),
     *("api_priorities.*rule*", "api_resources.*", "api_planning.*", "api_operations.*settings"),
@@ -61,6 +65,9 @@ EXPECTED = [
 SPAN = {"start": at("14:00").isoformat(), "end": at("15:00").isoformat()}
 # Valid bodies, for the routes that read theirs before they check who asks.
 BODIES = {
+    "api_devices.*e_pool": {"name": "other"},
+    "api_devices.launch_desktop": {"minutes": 5, "card_id": 1},
+    "api_devices.set_node_exporter": {"exporter": None},
     "api_bookings.create_booking": {"desktop": "d1", **SPAN},
     "api_bookings.change_booking": SPAN,
     "api_priorities.create_rule": {"name": "new"},
@@ -68,6 +75,7 @@ BODIES = {
     "api_people.rename_in_*": {"name": "renamed"},
 }
 WISHES = {
+    "devices.set_faulty": "restore",
     "desktops.power": "off",
     "people.set_active": "activate",
     "planning.set_planning": "automatic",
@@ -105,7 +113,9 @@ def things(site):
         {"username": "boss", "role": "manager", "category": "physics"},
     ]
     site.apply({"users": users})
-    site.book(1, "10:00", "11:00")
+    site.book(1, "08:00", "11:00")
+    site.work()
+    site.api("root", "POST", "/pools", name="lab")
     site.api("root", "POST", "/plans", card_ids=[1], profile=None, **SPAN)
 
 

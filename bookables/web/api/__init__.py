@@ -15,6 +15,7 @@ SUBJECTS = (
     "account",
     "bookings",
     "desktops",
+    "devices",
     "operations",
     "people",
     "planning",

@@ -1,13 +1,15 @@
 from apiflask import Schema
 from flask import url_for
 from marshmallow import ValidationError, fields, validates_schema
+from sqlalchemy.orm import joinedload, selectinload
 
-from bookables.core.lifecycle import BookingState
+from bookables.core.lifecycle import BookingState, EndReason
 from bookables.core.spans import Span
 from bookables.db import fetch_all
 from bookables.models.bookings import Booking as BookingRow
-from bookables.services import availability, bookings, desktops
-from bookables.web.api.common import Flag, Json, Paging, Time, list_of, page, subject, text
+from bookables.models.people import User
+from bookables.services import availability, bookings, desktops, people
+from bookables.web.api.common import Flag, Json, Paging, Time, list_of, narrowed, page, subject, text
 from bookables.web.security import actor
 
 blueprint = subject("bookings")
@@ -22,6 +24,9 @@ class Booking(Schema):
     end = Time(attribute="ends_at")
     state = fields.Enum(BookingState, by_value=True)
     priority = fields.Integer()
+    rule = fields.String(attribute="rule.name")
+    card_ids = fields.List(fields.Integer())
+    end_reason = fields.Enum(EndReason, by_value=True, allow_none=True)
 
 
 class NewBooking(Schema):
@@ -45,9 +50,16 @@ class BookingChange(Schema):
 
 class BookingFilter(Paging):
     desktop = text(200)
+    owner = text(80)
+    category = text(80)
+    profile = text(120)
     state = fields.Enum(BookingState, by_value=True)
     since = Time(data_key="from")
     until = Time(data_key="to")
+
+
+class Ending(Schema):
+    reason = text(500, may_be_empty=True, load_default="")
 
 
 class AvailabilityQuery(Schema):
@@ -80,16 +92,17 @@ def create_booking(json_data: Json) -> tuple[BookingRow, int, dict[str, str]]:
 @blueprint.output(list_of(Booking))
 def list_bookings(query_data: Json) -> Json:
     """List bookings, oldest first"""
-    query = bookings.visible(actor())
-    if "desktop" in query_data:
-        desktop = desktops.get_named(actor(), query_data["desktop"])
-        query = query.where(BookingRow.desktop_id == desktop.id)
-    if "state" in query_data:
-        query = query.where(BookingRow.state == query_data["state"])
-    if "since" in query_data:
-        query = query.where(BookingRow.ends_at > query_data["since"])
-    if "until" in query_data:
-        query = query.where(BookingRow.starts_at < query_data["until"])
+    conditions = {
+        "desktop": lambda name: BookingRow.desktop_id == desktops.get_named(actor(), name).id,
+        "owner": lambda name: BookingRow.owner.has(username=people.normal_username(name)),
+        "category": lambda name: BookingRow.owner.has(User.category.has(name=name)),
+        "profile": lambda name: BookingRow.resource.has(profile=name),
+        "state": BookingRow.state.__eq__,
+        "since": BookingRow.ends_at.__gt__,
+        "until": BookingRow.starts_at.__lt__,
+    }
+    query = narrowed(bookings.visible(actor()), query_data, conditions)
+    query = query.options(joinedload(BookingRow.rule), selectinload(BookingRow.seats))
     return page(query, BookingRow.id, query_data, fetch_all)
 
 
@@ -110,10 +123,11 @@ def change_booking(booking_id: int, json_data: Json) -> BookingRow:
 
 
 @blueprint.delete("/bookings/<id:booking_id>")
+@blueprint.input(Ending, location="query")
 @blueprint.output({}, 204)
-def end_booking(booking_id: int) -> str:
+def end_booking(booking_id: int, query_data: Json) -> str:
     """Cancel a booking, or end its session early"""
-    bookings.end(actor(), booking_id)
+    bookings.end(actor(), booking_id, query_data["reason"])
     return ""
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, wraps
 from typing import Any, NoReturn, TypeVar
 
 from apiflask import APIBlueprint, HTTPTokenAuth, Schema
@@ -17,7 +17,7 @@ from bookables.core.sharing import Role
 from bookables.core.text import LARGEST_INTEGER, text_problem
 from bookables.core.wallclock import ImpossibleTime, check_range
 from bookables.models.people import User
-from bookables.services import accounts
+from bookables.services import access, accounts
 from bookables.services.effects import Outcome
 from bookables.services.shares import ShareNames
 
@@ -66,6 +66,17 @@ def subject(name: str, guard: Callable[[User], None] = lambda _: None) -> APIBlu
         guard(g.token_user)
 
     return blueprint
+
+
+def admins_only(route: Callable[..., Any]) -> Callable[..., Any]:
+    """Turns others away before their input is read."""
+
+    @wraps(route)
+    def guarded(**arguments: Any) -> Any:
+        access.require_admin(g.token_user)
+        return route(**arguments)
+
+    return guarded
 
 
 class Time(fields.DateTime):

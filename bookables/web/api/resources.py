@@ -41,34 +41,6 @@ class Resource(ResourceChange):
     simulated = fields.Boolean()
 
 
-class Profile(Schema):
-    name = fields.String(attribute="profile")
-    seats = fields.Integer(allow_none=True)
-    vram_mib = fields.Integer(allow_none=True)
-    mode = fields.String()
-    enabled = fields.Boolean()
-
-
-class Card(Schema):
-    id = fields.Integer()
-    node = fields.String(attribute="node.name")
-    label = fields.String()
-    model = fields.String()
-    vram_mib = fields.Integer(allow_none=True)
-    simulated = fields.Boolean()
-    present = fields.Boolean()
-    removed = fields.Boolean()
-    planned_only = fields.Boolean()
-    obstacle = fields.String(allow_none=True)
-    profiles = fields.List(fields.Nested(Profile))
-
-
-class CardChange(Schema):
-    profiles = fields.List(text(120), metadata={"description": "All that are to be enabled."})
-    planned_only = Flag()
-    removed = Flag()
-
-
 class Node(Schema):
     id = fields.Integer()
     name = fields.String()
@@ -76,6 +48,9 @@ class Node(Schema):
     memory_mib = fields.Integer(allow_none=True)
     read_at = Time(allow_none=True)
     error = fields.String(allow_none=True)
+    cordon = fields.String(allow_none=True)
+    exporter = fields.String(allow_none=True)
+    telemetry_error = fields.String(allow_none=True)
 
 
 class NewNode(Schema):
@@ -126,34 +101,3 @@ def add_node(json_data: Json) -> NodeRow:
     return resources.add_node(actor(), **json_data)
 
 
-@blueprint.get("/cards")
-@blueprint.output(list_of(Card))
-def list_cards() -> Json:
-    """List cards"""
-    cards = [card for node in hardware.all_nodes() for card in node.cards]
-    return whole_list(sorted(cards, key=lambda card: card.id))
-
-
-@blueprint.get("/cards/<id:card_id>")
-@blueprint.output(Card)
-def get_card(card_id: int) -> CardRow:
-    """Read a card"""
-    return resources.get_card(actor(), card_id)
-
-
-@blueprint.patch("/cards/<id:card_id>")
-@blueprint.input(CardChange)
-@blueprint.input(DryRun, location="query")
-@blueprint.output(Effects)
-def change_card(card_id: int, json_data: Json, query_data: Json) -> Json:
-    """Set a card's profiles or planning, or remove it"""
-    effects = []
-    with writing(**query_data):
-        resources.get_card(actor(), card_id)
-        if "profiles" in json_data:
-            effects += resources.set_profiles(actor(), card_id, json_data["profiles"])
-        if "planned_only" in json_data:
-            effects += plans.set_planned_only(actor(), card_id, json_data["planned_only"])
-        if "removed" in json_data:
-            effects += resources.set_removed(actor(), card_id, json_data["removed"])
-    return {"effects": effects}

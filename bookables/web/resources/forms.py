@@ -33,3 +33,10 @@ class NodeForm(Form):
         description="Simulated cards let you try Bookables with no GPU.",
     )
     count = NumberField("How many simulated cards", [REQUIRED, NumberRange(1, 64)], default=1)
+
+
+class ExporterForm(Form):
+    exporter = TextField(
+        "DCGM exporter",
+        description="Such as http://gpu-1:9400/metrics. Empty asks the host's helper instead.",
+    )

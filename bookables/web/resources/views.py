@@ -3,8 +3,9 @@ from flask.typing import ResponseReturnValue
 from wtforms import SelectChoice
 
 from bookables.models.hardware import Node
-from bookables.services import access, hardware, resources, shares, standing
-from bookables.web.resources.forms import NodeForm, ResourceForm
+from bookables.services import access, card_care, hardware, resources, shares, standing
+from bookables.web.devices.table import device_table
+from bookables.web.resources.forms import ExporterForm, NodeForm, ResourceForm
 from bookables.web.reviewing import review, reviewed_action
 from bookables.web.security import actor
 from bookables.web.tables import Column, Table
@@ -90,10 +91,17 @@ def add_node() -> ResponseReturnValue:
     return render_template("resources/new_node.html", form=form), form.status
 
 
-@blueprint.get("/hypervisors/<id:node_id>")
-def node(node_id: int) -> str:
+@blueprint.route("/hypervisors/<id:node_id>", methods=["GET", "POST"])
+def node(node_id: int) -> ResponseReturnValue:
     found = resources.get_node(actor(), node_id)
-    return render_template("resources/node.html", node=found, state=node_state(found))
+    form = ExporterForm(obj=found)
+    if form.validate_on_submit():
+        with form.showing_errors():
+            card_care.set_exporter(actor(), found, form.exporter.data)
+            flash("Saved. Its next reading comes within half a minute.", "success")
+            return redirect(request.path, 303)
+    context = {"node": found, "state": node_state(found), "form": form}
+    return device_table([found]).respond("resources/node.html", form.status, **context)
 
 
 @blueprint.post("/cards/<id:card_id>/profiles")

@@ -1,0 +1,54 @@
+import math
+
+from flask import Blueprint, flash, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+
+from bookables.errors import Invalid, Refused
+from bookables.services import bookings, capacity, consoles, desktops, launching
+from bookables.web.forms import Form
+from bookables.web.security import actor
+
+blueprint = Blueprint("launch", __name__)
+
+USUAL_MINUTES = 60
+
+
+@blueprint.route("/desktops/<id:desktop_id>/launch", methods=["GET", "POST"])
+def show(desktop_id: int) -> ResponseReturnValue:
+    desktop, form = desktops.get_desktop(actor(), desktop_id), Form()
+    try:
+        longest = capacity.rule_of(desktop).max_time
+    except Refused as refused:
+        flash(str(refused), "danger")
+        return redirect(url_for("desktops.show", desktop_id=desktop_id), 303)
+    minutes = min(max(1, request.values.get("minutes", USUAL_MINUTES, int)), longest)
+    card_id = request.form.get("card", type=int)
+    if form.validate_on_submit():
+        with form.showing_errors():
+            if card_id is None:
+                booking = bookings.start_now(actor(), desktop_id, minutes)
+            else:
+                booking = launching.launch(actor(), desktop_id, minutes, card_id, _quota(card_id))
+            flash(f"Starting with {booking.resource.profile} on {booking.seats[0].card.label}.", "success")
+            page = "console" if consoles.may_open(actor(), desktop) else "show"
+            return redirect(url_for(f"desktops.{page}", desktop_id=desktop_id), 303)
+    offered = launching.dialog(actor(), desktop_id, minutes)
+    page = render_template(
+        "devices/launch.html",
+        form=form,
+        offered=offered,
+        minutes=minutes,
+        longest=longest,
+        card_id=card_id,
+        explain=launching.explain,
+        known=launching.known_to(actor(), offered),
+    )
+    return page, form.status
+
+
+def _quota(card_id: int) -> int | None:
+    typed = request.form.get(f"quota-{card_id}", "").strip()
+    try:
+        return math.ceil(float(typed) * 1024) if typed else None
+    except (ValueError, OverflowError):
+        raise Invalid({"quota": "The quota must be a number of GiB."}) from None

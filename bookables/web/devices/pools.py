@@ -1,0 +1,59 @@
+from flask import Blueprint, flash, redirect, render_template, url_for
+from flask.typing import ResponseReturnValue
+
+from bookables.services import access, card_pools, shares
+from bookables.web.forms import REQUIRED, Form, TextField, flashing_errors
+from bookables.web.reviewing import review
+from bookables.web.security import actor
+from bookables.web.share_picker import ShareField
+from bookables.web.tables import Column, Table
+
+blueprint = Blueprint("pools", __name__, url_prefix="/admin/pools")
+
+
+class PoolForm(Form):
+    name = TextField("Name", [REQUIRED])
+    share = ShareField("Shared with")
+
+
+@blueprint.before_request
+def admins_only() -> None:
+    access.require_admin(actor())
+
+
+@blueprint.get("")
+def index() -> ResponseReturnValue:
+    pools = card_pools.all_pools(actor())
+    cards = {pool: [card.label for card in card_pools.cards_of(pool)] for pool in pools}
+    shared = {pool: shares.names_of(pool.share_list.shares).words for pool in pools}
+    columns = [
+        Column("name", "Name", lambda p: p.name, link=lambda p: url_for(".edit", pool_id=p.id)),
+        Column("cards", "Cards", cards.get, style="list"),
+        Column("share", "Shared with", lambda pool: shared[pool] or ["Nobody"], style="list"),
+    ]
+    return Table("pools", pools, columns, "name").respond("devices/pools.html")
+
+
+@blueprint.route("/new", methods=["GET", "POST"])
+@blueprint.route("/<id:pool_id>", methods=["GET", "POST"])
+def edit(pool_id: int | None = None) -> ResponseReturnValue:
+    pool = None if pool_id is None else card_pools.get_pool(actor(), pool_id)
+    form = PoolForm(obj=pool, share=shares.names_of(pool.share_list.shares) if pool else None)
+    if form.wants_saving():
+        with form.showing_errors():
+            change = (actor(), pool_id, form.name.data or "", form.share.data)
+            _, effects = card_pools.save_pool(*change, dry_run=True)
+            if page := review("Save this pool?", "Save pool", effects=effects):
+                return page
+            card_pools.save_pool(*change)
+            flash("Saved the pool. Move cards into it from their pages.", "success")
+            return redirect(url_for(".index"), 303)
+    return render_template("devices/pool.html", form=form, pool=pool), form.status
+
+
+@blueprint.post("/<id:pool_id>/delete")
+def delete(pool_id: int) -> ResponseReturnValue:
+    with flashing_errors():
+        card_pools.delete_pool(actor(), pool_id)
+        flash("Deleted the pool.", "success")
+    return redirect(url_for(".index"), 303)
