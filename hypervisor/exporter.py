@@ -57,7 +57,9 @@ def parse_metrics(text: str) -> list[CardHealth]:
 def _card(uid: str, samples: list[Sample]) -> CardHealth:
     def named(*names: str) -> list[Sample]:
         # The parser adds "_total" to a counter's name.
-        return [s for s in samples if s.name.removeprefix("DCGM_FI_").removesuffix("_total") in names]
+        return [
+            s for s in samples if s.name.removeprefix("DCGM_FI_").removesuffix("_total") in names
+        ]
 
     def most(*names: str) -> float | None:
         return max((sample.value for sample in named(*names)), default=None)
@@ -84,7 +86,9 @@ def _card(uid: str, samples: list[Sample]) -> CardHealth:
         uncorrected_errors=_sane(most("DEV_ECC_DBE_VOL_TOTAL")),
         repair_pending=flag("DEV_RETIRED_PENDING", "DEV_ROW_REMAP_PENDING"),
         repair_failed=flag("DEV_ROW_REMAP_FAILURE", "DEV_ROW_REMAP_FAILED"),
-        xids=[Xid(code, f"Xid {code}") for code in sorted(codes - {0})] if gauges or counts else None,
+        xids=[Xid(code, f"Xid {code}") for code in sorted(codes - {0})]
+        if gauges or counts
+        else None,
     )
 
 

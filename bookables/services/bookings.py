@@ -116,7 +116,12 @@ def book_together(
 
 
 def start_now(
-    actor: User, desktop_id: int, minutes: int, *, restart: bool = False, choice: Choice | None = None
+    actor: User,
+    desktop_id: int,
+    minutes: int,
+    *,
+    restart: bool = False,
+    choice: Choice | None = None,
 ) -> Booking:
     reject({"minutes": number_problem(minutes, 1, LONGEST_START_NOW)})
     now = clock.now().replace(microsecond=0)

@@ -11,8 +11,16 @@ from bookables.models.bookings import Booking, Seat
 from bookables.models.card_pools import CardPool
 from bookables.models.hardware import Card, Node
 from bookables.models.people import User
-from bookables.services import access, bookings, card_modes, card_state, effects, life, obstacles
-from bookables.services import records
+from bookables.services import (
+    access,
+    bookings,
+    card_modes,
+    card_state,
+    effects,
+    life,
+    obstacles,
+    records,
+)
 from bookables.services.effects import Effect, Outcome
 from bookables.services.resources import get_card, get_node, sessions_on, where
 from hypervisor.exporter import url_problem

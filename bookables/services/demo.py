@@ -18,6 +18,7 @@ from bookables.models.desktops import Desktop
 from bookables.models.hardware import Node
 from bookables.models.people import User
 from bookables.services import accounts, bookings, people, site
+from bookables.services.demo_use import make_up_history
 from bookables.services.sitefile.applying import apply_site
 from bookables.services.sitefile.reading import read_site_file
 from bookables.settings import current_settings
@@ -47,6 +48,7 @@ def set_up_demo() -> dict[str, str]:
             read_site_file(Path(__file__).with_name("demo.toml")) | {"timezone": _own_zone()}
         )
     _book_the_week()
+    make_up_history()
     return _passwords()
 
 

@@ -134,7 +134,12 @@ def _cards_for(desktop: Desktop, allocation: Allocation) -> frozenset[int]:
 
 class _Judge:
     def __init__(
-        self, desktop: Desktop, least: int | None, ledger: Ledger, span: Span, cards: list[Allocation]
+        self,
+        desktop: Desktop,
+        least: int | None,
+        ledger: Ledger,
+        span: Span,
+        cards: list[Allocation],
     ) -> None:
         self.desktop, self.least, self.ledger, self.span = desktop, least, ledger, span
         self.reach = capacity.Reach(ledger.cards)

@@ -125,7 +125,9 @@ def waste(allocations: Sequence[Allocation]) -> Waste:
                     if row.profile[-1] == booking.resource.profile[-1]
                 ]
                 if fitting:
-                    oversized[booking.id] = Oversized(booking, mib, tenant.vram_mib, min(fitting)[1])
+                    oversized[booking.id] = Oversized(
+                        booking, mib, tenant.vram_mib, min(fitting)[1]
+                    )
     return Waste(_rounded(allocated), _rounded(used), [*idle.values()], [*oversized.values()])
 
 

@@ -116,7 +116,9 @@ class Status:
     def is_idle(self) -> bool:
         """Whether its rule's idle timeout is about to end the session."""
         current = self.current
-        return bool(current and current.is_open and current.session and current.session.idle_warned_at)
+        return bool(
+            current and current.is_open and current.session and current.session.idle_warned_at
+        )
 
     def _doing(self, *kinds: TaskKind) -> bool:
         return any(step.kind in kinds for step in self.steps)

@@ -63,7 +63,10 @@ def add_node(actor: User, name: str, uri: str, simulated: Sequence[str] = ()) ->
         fleet = db.session.scalar(select(Fleet).filter_by(name=hardware.DEFAULT_FLEET))
         cards = [SimulatedCard(model=model, profiles=[]) for model in simulated]
         node = Node(
-            name=name, uri=uri, fleet=fleet or Fleet(name=hardware.DEFAULT_FLEET), simulated_cards=cards
+            name=name,
+            uri=uri,
+            fleet=fleet or Fleet(name=hardware.DEFAULT_FLEET),
+            simulated_cards=cards,
         )
         db.session.add(node)
         db.session.flush()

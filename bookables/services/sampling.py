@@ -94,7 +94,9 @@ def _follow(booking: Booking, on_each_card: list[Use], at: int) -> None:
     db.session.add(SessionSample(booking_id=booking.id, at=at, **used))
     session.measured_at, session.busy_seconds = now, session.busy_seconds or 0
     if busy:
-        covered = since if since and since <= LONGEST_GAP else min(INTERVAL, now - session.started_at)
+        covered = (
+            since if since and since <= LONGEST_GAP else min(INTERVAL, now - session.started_at)
+        )
         session.busy_seconds += round(covered.total_seconds())
         session.last_busy_at = now
     else:
@@ -111,7 +113,7 @@ def _enforce_idle_timeout(booking: Booking) -> None:
         if now - session.idle_since >= minutes * MINUTE - lead:
             session.idle_warned_at = now
             moment = say_clock(now + lead, zone_of(booking.owner))
-            text = f"The GPU of {booking.desktop.name} is idle. Unless you use it, it stops at {moment}."
+            text = f"{booking.desktop.name} has an idle GPU. Unless you use it, it stops at {moment}."
             records.notify(booking.owner_id, "idle", text, booking)
     elif now - session.idle_warned_at >= lead:
         life.end(None, booking, f"Its GPU was idle for {minutes} minutes.", EndReason.IDLE)

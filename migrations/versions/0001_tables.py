@@ -72,9 +72,23 @@ def upgrade() -> None:
         sa.Column("protected_minutes", sa.Integer(), nullable=False),
         sa.Column("changeover_minutes", sa.Integer(), nullable=False),
         sa.Column("host_reserve_mib", sa.Integer(), nullable=False),
+        sa.Column("fatal_xids", sa.String(length=500), nullable=False),
+        sa.Column("application_xids", sa.String(length=500), nullable=False),
+        sa.Column("sample_days", sa.Integer(), nullable=False),
         sa.Column("is_demo", sa.Boolean(), nullable=False),
         sa.CheckConstraint("id = 1", name=op.f("ck_site_one_row")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_site")),
+    )
+    op.create_table(
+        "card_pools",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.String(length=80), nullable=False),
+        sa.Column("share_list_id", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["share_list_id"], ["share_lists.id"], name=op.f("fk_card_pools_share_list_id")
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_card_pools")),
+        sa.UniqueConstraint("name", name=op.f("uq_card_pools_name")),
     )
     op.create_table(
         "fleets",
@@ -122,6 +136,7 @@ def upgrade() -> None:
         sa.Column("max_items", sa.Integer(), nullable=False),
         sa.Column("start_now", sa.Boolean(), nullable=False),
         sa.Column("cooldown", sa.Integer(), nullable=False),
+        sa.Column("idle_minutes", sa.Integer(), nullable=True),
         sa.Column("max_upcoming", sa.Integer(), nullable=True),
         sa.Column("max_gpus", sa.Integer(), nullable=True),
         sa.Column("weekly_hours", sa.Integer(), nullable=True),
@@ -228,9 +243,13 @@ def upgrade() -> None:
         sa.Column("helper", sa.String(length=500), nullable=True),
         sa.Column("gpu_display", sa.Boolean(), nullable=False),
         sa.Column("drained", sa.Boolean(), nullable=False),
+        sa.Column("exporter", sa.String(length=500), nullable=True),
+        sa.Column("cordon", sa.Text(), nullable=True),
+        sa.Column("telemetry_error", sa.Text(), nullable=True),
         sa.Column("has_helper", sa.Boolean(), nullable=False),
         sa.Column("cards_error", sa.Text(), nullable=True),
         sa.Column("memory_mib", sa.Integer(), nullable=True),
+        sa.Column("processor", sa.String(length=255), nullable=True),
         sa.Column("read_at", sa.DateTime(), nullable=True),
         sa.Column("polled_at", sa.DateTime(), nullable=True),
         sa.Column("registered_at", sa.DateTime(), nullable=True),
@@ -320,13 +339,25 @@ def upgrade() -> None:
         sa.Column("chosen_mode", sa.String(length=32), nullable=True),
         sa.Column("scheduler", sa.String(length=32), nullable=True),
         sa.Column("current_mode", sa.String(length=32), nullable=True),
+        sa.Column("alias", sa.String(length=32), nullable=True),
+        sa.Column("pool_id", sa.Integer(), nullable=True),
+        sa.Column("queued_at", sa.DateTime(), nullable=True),
+        sa.Column("former_mode", sa.String(length=32), nullable=True),
+        sa.Column("former_pool_id", sa.Integer(), nullable=True),
+        sa.Column("faulty", sa.Boolean(), nullable=False),
+        sa.Column("ailment", sa.Text(), nullable=True),
+        sa.Column("seen_xids", sa.JSON(), nullable=False),
         sa.Column("missing_since", sa.DateTime(), nullable=True),
         sa.Column("unreadable", sa.Text(), nullable=True),
         sa.Column("blocked_until", sa.DateTime(), nullable=True),
         sa.Column("obstacle", sa.Text(), nullable=True),
         sa.Column("foreign_devices", sa.JSON(), nullable=False),
         sa.Column("foreign_holders", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["former_pool_id"], ["card_pools.id"], name=op.f("fk_cards_former_pool_id")
+        ),
         sa.ForeignKeyConstraint(["node_id"], ["nodes.id"], name=op.f("fk_cards_node_id")),
+        sa.ForeignKeyConstraint(["pool_id"], ["card_pools.id"], name=op.f("fk_cards_pool_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_cards")),
         sa.UniqueConstraint("node_id", "uid", name=op.f("uq_cards_node_id_uid")),
     )
@@ -379,6 +410,19 @@ def upgrade() -> None:
         sa.UniqueConstraint("card_id", "profile", name=op.f("uq_card_profiles_card_id_profile")),
     )
     op.create_index(op.f("ix_card_profiles_enabled"), "card_profiles", ["enabled"])
+    op.create_table(
+        "card_samples",
+        sa.Column("card_id", sa.Integer(), nullable=False),
+        sa.Column("at", sa.BigInteger(), nullable=False),
+        sa.Column("allocated", sa.Double(), nullable=False),
+        sa.Column("used", sa.Double(), nullable=True),
+        sa.Column("vram_allocated_mib", sa.Integer(), nullable=False),
+        sa.Column("vram_used_mib", sa.Integer(), nullable=True),
+        sa.Column("celsius", sa.Integer(), nullable=True),
+        sa.ForeignKeyConstraint(["card_id"], ["cards.id"], name=op.f("fk_card_samples_card_id")),
+        sa.PrimaryKeyConstraint("card_id", "at", name=op.f("pk_card_samples")),
+    )
+    op.create_index(op.f("ix_card_samples_at"), "card_samples", ["at"])
     op.create_table(
         "courses",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -639,6 +683,8 @@ def upgrade() -> None:
         sa.Column("busy_seconds", sa.Integer(), nullable=True),
         sa.Column("last_busy_at", sa.DateTime(), nullable=True),
         sa.Column("idle_since", sa.DateTime(), nullable=True),
+        sa.Column("idle_warned_at", sa.DateTime(), nullable=True),
+        sa.Column("measured_at", sa.DateTime(), nullable=True),
         sa.Column("forced_off", sa.Boolean(), nullable=False),
         sa.ForeignKeyConstraint(
             ["booking_id"], ["bookings.id"], name=op.f("fk_gpu_sessions_booking_id")
@@ -675,6 +721,18 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_seats_booking_id_card_id"), "seats", ["booking_id", "card_id"])
     op.create_index(op.f("ix_seats_card_id"), "seats", ["card_id"])
+    op.create_table(
+        "session_samples",
+        sa.Column("booking_id", sa.Integer(), nullable=False),
+        sa.Column("at", sa.BigInteger(), nullable=False),
+        sa.Column("used", sa.Double(), nullable=False),
+        sa.Column("vram_used_mib", sa.Integer(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["booking_id"], ["bookings.id"], name=op.f("fk_session_samples_booking_id")
+        ),
+        sa.PrimaryKeyConstraint("booking_id", "at", name=op.f("pk_session_samples")),
+    )
+    op.create_index(op.f("ix_session_samples_at"), "session_samples", ["at"])
     op.create_table(
         "tasks",
         sa.Column("id", sa.Integer(), nullable=False),

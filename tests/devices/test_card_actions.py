@@ -70,7 +70,11 @@ def test_cancelling_a_queued_change_brings_the_displaced_back(site):
     site.api("root", "POST", "/cards/1/cancel-change")
     site.jump("08:01")
 
-    assert (card(site)["target_mode"], site.state(later), start(site, 3)) == (None, "confirmed", 202)
+    assert (card(site)["target_mode"], site.state(later), start(site, 3)) == (
+        None,
+        "confirmed",
+        202,
+    )
 
 
 def test_switch_now_ends_the_sessions(site):

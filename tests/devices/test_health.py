@@ -150,7 +150,10 @@ def test_the_idle_timeout_warns_then_ends_and_use_resets_it(site, exporter):
     site.api("u1", "POST", "/desktops/d1/start", minutes=60)
     report(8, GPU_UTIL=0)
     assert len(site.notices("u1", "idle")) == 1
-    assert "Allocation is high and use is low" in site.pages("root").get("/admin/monitoring?card=1").text
+    assert (
+        "Allocation is high and use is low"
+        in site.pages("root").get("/admin/monitoring?card=1").text
+    )
 
     report(2, GPU_UTIL=50)
     report(12, GPU_UTIL=1)

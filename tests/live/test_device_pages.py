@@ -26,7 +26,9 @@ def test_each_action_and_each_refusal(live, chromium):
 
     def run(*numbers):
         for number in numbers:
-            assert live.api(f"u{number}", "POST", f"/desktops/d{number}/start", minutes=60)[0] == 202
+            assert (
+                live.api(f"u{number}", "POST", f"/desktops/d{number}/start", minutes=60)[0] == 202
+            )
         eventually(lambda: all(live.desktop(number)["state"] == "running" for number in numbers))
 
     def sessions():
@@ -37,7 +39,9 @@ def test_each_action_and_each_refusal(live, chromium):
         page.goto("/desktops/3")
         press(page, "More for d3")
         go(page, "Start on a card of my choice…")
-        expect(page.locator("[data-case=too_small]")).to_contain_text("Removing desktops will not help")
+        expect(page.locator("[data-case=too_small]")).to_contain_text(
+            "Removing desktops will not help"
+        )
         expect(page.locator("[data-case=node_memory]")).to_contain_text(
             "52 GiB in total, of which 90% can be given out, 2 GiB used and 48.25 GiB required. "
             "That is 3.45 GiB short."

@@ -98,5 +98,3 @@ def fill(page, **values):
 
 def see(page, text):
     expect(page.get_by_text(text).first).to_be_visible()
-
-

@@ -9,7 +9,17 @@ from bookables.db import fetch_all
 from bookables.models.bookings import Booking as BookingRow
 from bookables.models.people import User
 from bookables.services import availability, bookings, desktops, people
-from bookables.web.api.common import Flag, Json, Paging, Time, list_of, narrowed, page, subject, text
+from bookables.web.api.common import (
+    Flag,
+    Json,
+    Paging,
+    Time,
+    list_of,
+    narrowed,
+    page,
+    subject,
+    text,
+)
 from bookables.web.security import actor
 
 blueprint = subject("bookings")

@@ -9,13 +9,33 @@ from bookables.errors import NotFound
 from bookables.models.bookings import Booking as BookingRow
 from bookables.models.hardware import Node as NodeRow
 from bookables.services import (
-    access, availability, bookings, card_care, card_pools, desktops, launching, monitoring, plans,
-    resources, shares,
+    availability,
+    bookings,
+    card_care,
+    card_pools,
+    desktops,
+    launching,
+    monitoring,
+    plans,
+    resources,
+    shares,
 )
 from bookables.services.allocation import Allocation, Health, allocations
 from bookables.web.api.bookings import Booking
 from bookables.web.api.common import (
-    admins_only, DryRun, Effect, Effects, Flag, Json, Share, id_argument, list_of, number, subject, text, whole_list,
+    DryRun,
+    Effect,
+    Effects,
+    Flag,
+    Json,
+    Share,
+    admins_only,
+    id_argument,
+    list_of,
+    number,
+    subject,
+    text,
+    whole_list,
 )
 from bookables.web.api.planning import Window
 from bookables.web.api.resources import Node

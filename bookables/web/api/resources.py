@@ -1,14 +1,11 @@
 from apiflask import Schema
 from marshmallow import fields
 
-from bookables.db import writing
-from bookables.models.hardware import Card as CardRow
 from bookables.models.hardware import Node as NodeRow
-from bookables.services import access, hardware, plans, resources, shares
+from bookables.services import access, hardware, resources, shares
 from bookables.web.api.common import (
     DryRun,
     Effects,
-    Flag,
     Json,
     Share,
     Time,
@@ -99,5 +96,3 @@ def list_nodes() -> Json:
 def add_node(json_data: Json) -> NodeRow:
     """Add a hypervisor. A worker then reads its cards."""
     return resources.add_node(actor(), **json_data)
-
-

@@ -29,7 +29,10 @@ def show(desktop_id: int) -> ResponseReturnValue:
                 booking = bookings.start_now(actor(), desktop_id, minutes)
             else:
                 booking = launching.launch(actor(), desktop_id, minutes, card_id, _quota(card_id))
-            flash(f"Starting with {booking.resource.profile} on {booking.seats[0].card.label}.", "success")
+            flash(
+                f"Starting with {booking.resource.profile} on {booking.seats[0].card.label}.",
+                "success",
+            )
             page = "console" if consoles.may_open(actor(), desktop) else "show"
             return redirect(url_for(f"desktops.{page}", desktop_id=desktop_id), 303)
     offered = launching.dialog(actor(), desktop_id, minutes)

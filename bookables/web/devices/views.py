@@ -1,8 +1,15 @@
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from bookables.services import access, card_care, card_modes, card_pools, hardware, monitoring
-from bookables.services import resources
+from bookables.services import (
+    access,
+    card_care,
+    card_modes,
+    card_pools,
+    hardware,
+    monitoring,
+    resources,
+)
 from bookables.services.allocation import allocations
 from bookables.services.effects import Effect
 from bookables.web.devices.monitoring import chart, chosen_window
