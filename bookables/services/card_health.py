@@ -58,11 +58,12 @@ def _ailment(card: Card, reading: CardHealth) -> str | None:
     told = (reading.repair_failed, reading.repair_pending, reading.uncorrected_errors)
     if (card.ailment or "").startswith(MEMORY_ERRORS) and all(value is None for value in told):
         return card.ailment
-    return STRANGER if reading.processes or _is_busy_without_us(card, reading) else None
+    return STRANGER if _is_busy_without_us(card, reading) else None
 
 
 def _is_busy_without_us(card: Card, reading: CardHealth) -> bool:
-    if (reading.utilisation_percent or 0) < STRANGERS_PERCENT or card.foreign_devices:
+    in_use = reading.processes or (reading.utilisation_percent or 0) >= STRANGERS_PERCENT
+    if not in_use or card.foreign_devices or obstacles.quarantined_on(card):
         return False
     ours = select(GpuDevice.id).where(
         GpuDevice.card_id == card.id, GpuDevice.state != DeviceState.REMOVED

@@ -26,8 +26,6 @@ def obstacle(card: Card) -> str | None:
         return NOT_FOR_VMS
     if card.node.cordon:
         return f"Its node is cordoned. {card.node.cordon}"
-    if card.foreign_holders:
-        return f"It is held by {', '.join(card.foreign_holders)}, which Bookables did not start."
     return card.ailment
 
 

@@ -63,7 +63,7 @@ def _obstacle(card: Card) -> str | None:
         return f"Its state is unknown. {card.unreadable}"
     if stuck := quarantined_on(card):
         return f"Quarantined: a {stuck[0].profile} will not let go. {stuck[0].quarantine}"
-    if card.blocked_until:
+    if card.blocked_until or card.foreign_holders:
         held = f", held by {', '.join(card.foreign_holders)}" if card.foreign_holders else ""
         profiles = ", ".join(sorted(set(card.foreign_devices)))
         return f"Blocked by {profiles} that Bookables did not make{held}."

@@ -113,7 +113,9 @@ def _enforce_idle_timeout(booking: Booking) -> None:
         if now - session.idle_since >= minutes * MINUTE - lead:
             session.idle_warned_at = now
             moment = say_clock(now + lead, zone_of(booking.owner))
-            text = f"{booking.desktop.name} has an idle GPU. Unless you use it, it stops at {moment}."
+            text = (
+                f"{booking.desktop.name} has an idle GPU. Unless you use it, it stops at {moment}."
+            )
             records.notify(booking.owner_id, "idle", text, booking)
     elif now - session.idle_warned_at >= lead:
         life.end(None, booking, f"Its GPU was idle for {minutes} minutes.", EndReason.IDLE)

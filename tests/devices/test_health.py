@@ -112,6 +112,7 @@ def test_a_bad_reply_is_a_gap_and_cancels_nothing(site, exporter, monkeypatch, r
     monkeypatch.setattr("bookables.services.steps.measuring.read_exporter", quick)
     report = watched(site, exporter, cards=1)
     site.api("u1", "POST", "/desktops/d1/start", minutes=60)
+    site.work()
     report(GPU_UTIL=40)
 
     exporter.reply = reply
@@ -148,6 +149,7 @@ def test_any_text_gives_readings_or_a_host_error(text):
 def test_the_idle_timeout_warns_then_ends_and_use_resets_it(site, exporter):
     report = watched(site, exporter, rules=[rule(idle_minutes=6)])
     site.api("u1", "POST", "/desktops/d1/start", minutes=60)
+    site.work()
     report(8, GPU_UTIL=0)
     assert len(site.notices("u1", "idle")) == 1
     assert (

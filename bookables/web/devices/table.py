@@ -62,7 +62,7 @@ def _sessions(given: Allocation) -> list[str]:
 
 def device_table(nodes: Sequence[Node]) -> Table:
     def card_url(device: Device) -> str | None:
-        return device.given and url_for("devices.show", card_id=device.given.card.id)
+        return url_for("devices.show", card_id=device.given.card.id) if device.given else None
 
     columns = [
         Column(
