@@ -44,6 +44,7 @@ OWN_STAFF = [
     "api_operations.run_task",
 ]
 ADMIN = [
+    "bookings.export_demand",
     *("devices.*", "pools.*", "monitoring.dashboard", "monitoring.index", "api_devices.*_card*"),
     *("api_devices.*_pool*", "api_devices.*_node*"),
     *("priorities.index", "priorities.edit", "priorities.delete", "resources.*", "planning.*"),
