@@ -97,6 +97,8 @@ def test_each_action_and_each_refusal(live, chromium):
         press(page, "Mark faulty")
         see(page, "will end now")
         press(page, "Mark faulty")
+        see(page, "Releasing")
+        live.controls().power_off(live.desktop(1)["uuid"])
         see(page, "No desktop is on it.")
         press(page, "Restore")
         see(page, "Healthy")
