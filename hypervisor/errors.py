@@ -35,3 +35,11 @@ class DomainMissing(HostError):
 
 class DomainActive(HostError):
     """The domain must be powered off first."""
+
+
+class PoolFull(HostError):
+    """A storage pool has no room."""
+
+
+class BadImage(HostError):
+    """A disk image is damaged, unsafe, or of a kind that cannot be used."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from hypervisor.helper.wire import CardHealth, Finding
+from hypervisor.images import Images
 from hypervisor.model import DesktopSpec, Device, DomainInfo, Inventory
 
 
@@ -15,6 +16,9 @@ class Host(Protocol):
     guest. Failures are `HostError`s. Threads may share a host, provided that no two work on the
     same domain or card.
     """
+
+    @property
+    def images(self) -> Images: ...
 
     def inventory(self) -> Inventory: ...
 
@@ -37,13 +41,19 @@ class Host(Protocol):
         """An unknown domain is reported in the state MISSING."""
 
     def create_desktop(self, spec: DesktopSpec) -> None:
-        """Makes the overlay disk and defines the domain, powered off."""
+        """Makes the disks that it lacks and defines the domain, powered off. Raises `PoolFull`."""
 
     def resize_desktop(self, spec: DesktopSpec) -> None:
-        """Sets the memory and vCPUs that the desktop has from its next start."""
+        """Sets the memory, vCPUs, data disk and login that the desktop has from its next start."""
 
-    def delete_desktop(self, spec: DesktopSpec) -> None:
+    def delete_desktop(self, spec: DesktopSpec, *, keep_data: bool = False) -> None:
         """Removes what `create_desktop` made, and nothing else. Raises `DomainActive`."""
+
+    def release_desktop(self, uuid: str, *, stale: bool = False) -> None:
+        """Removes the definition and leaves the disks, for another host. Raises `DomainActive`.
+
+        A stale definition is one that another host has already taken over.
+        """
 
     def attach(self, uuid: str, devices: Sequence[Device]) -> None:
         """Makes `devices` our only devices in a powered-off domain's definition.
@@ -66,5 +76,16 @@ class Host(Protocol):
 
     def open_console(self, uuid: str) -> socket.socket:
         """A stream that speaks VNC, with no password, to a running domain's display."""
+
+    def open_guest_vnc(self, uuid: str, port: int) -> socket.socket:
+        """A stream to the guest's own VNC server, at the address that libvirt leased to it."""
+
+    def tell_guest(self, uuid: str, text: str) -> bool:
+        """Shows the text to whoever is signed in. False if no guest agent took it."""
+
+    def start_hook(self, uuid: str, seconds: int) -> int | None:
+        """Starts the guest's shutdown hook and returns its process id, if it has hook and agent."""
+
+    def hook_is_running(self, uuid: str, pid: int) -> bool: ...
 
     def close(self) -> None: ...

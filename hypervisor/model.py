@@ -10,6 +10,12 @@ from hypervisor.helper.wire import whole_profile
 
 LOCAL_URI = "local"
 SIMULATED_URI = "simulated"
+# Stand for the pools that a site makes for itself on a host. libvirt's names have no slash.
+TINY_POOL, IMAGE_POOL = "/disks", "/images"
+# Run in a guest before it is asked to shut down.
+LINUX_HOOK = "/etc/bookables/before-shutdown"
+WINDOWS_HOOK = r"C:\ProgramData\Bookables\before-shutdown.cmd"
+GUEST_VNC_PORTS = range(5900, 6000)
 
 
 class DomainState(StrEnum):
@@ -44,6 +50,8 @@ class DomainInfo:
     device_ids: tuple[str, ...] = ()
     # True when a display of the domain listens on an address other than loopback.
     display_exposed: bool = False
+    has_agent: bool = False
+    address: str | None = None
 
 
 @dataclass(frozen=True)
@@ -124,6 +132,16 @@ class BaseImage:
 
 
 @dataclass(frozen=True)
+class Login:
+    """What cloud-init sets up in a Linux guest."""
+
+    hostname: str
+    user: str
+    password: str = field(repr=False)
+    ssh_keys: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class DesktopSpec:
     uuid: str
     # Safe as a domain and file name; made by the caller, never by a user.
@@ -136,6 +154,25 @@ class DesktopSpec:
     image: BaseImage | None = None
     # A libvirt network, or None for no interface.
     network: str | None = None
+    # None asks libvirt.
+    image_format: str | None = None
+    # Whether the tiny guest's kernel boots the image, as when it was made from that guest.
+    tiny_image: bool = False
+    # Where the disks go if there is no image.
+    pool: str = TINY_POOL
+    # With a TPM and Secure Boot.
+    uefi: bool = False
+    windows: bool = False
+    # The system disk is never smaller than its image.
+    disk_gib: int = 0
+    data_gib: int = 0
+    login: Login | None = None
+    # True once the disk was made, so that a node that cannot see it does not make a blank one.
+    has_disk: bool = False
+
+    @property
+    def pool_name(self) -> str:
+        return self.image.pool if self.image else self.pool
 
 
 @dataclass(frozen=True)

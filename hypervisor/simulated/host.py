@@ -7,6 +7,7 @@ from hypervisor.errors import DomainActive, HostError, OutcomeUnknown
 from hypervisor.gpu.simulated import SimulatedCards
 from hypervisor.helper.wire import CardHealth, Finding
 from hypervisor.model import DesktopSpec, Device, DomainInfo, DomainState, HostConfig, Inventory
+from hypervisor.simulated.images import SimulatedImages
 from hypervisor.simulated.store import Domain, Fault, Store
 
 DEFAULT_MEMORY_MIB = 1024 * 1024
@@ -18,6 +19,7 @@ class SimulatedHost:
         self._store = Store(config)
         self._store.require_reachable()
         self._cards = SimulatedCards(config, self._holder_of)
+        self.images = SimulatedImages(config)
 
     def inventory(self) -> Inventory:
         now = self._now()
@@ -60,12 +62,15 @@ class SimulatedHost:
             domain.memory_mib, domain.vcpus = spec.memory_mib, spec.vcpus
             state.save(domain)
 
-    def delete_desktop(self, spec: DesktopSpec) -> None:
+    def delete_desktop(self, spec: DesktopSpec, *, keep_data: bool = False) -> None:
+        self.release_desktop(spec.uuid)
+
+    def release_desktop(self, uuid: str, *, stale: bool = False) -> None:
         with self._store.as_host() as state:
-            if domain := state.domain(spec.uuid):
+            if domain := state.domain(uuid):
                 _require_ours(domain)
                 _require_off(domain)
-                state.remove_domain(spec.uuid)
+                state.remove_domain(uuid)
 
     def attach(self, uuid: str, devices: Sequence[Device]) -> None:
         wanted = [device.id for device in devices]
@@ -118,6 +123,19 @@ class SimulatedHost:
 
     def open_console(self, uuid: str) -> socket.socket:
         raise HostError("This desktop is simulated, so it has no display.")
+
+    def open_guest_vnc(self, uuid: str, port: int) -> socket.socket:
+        return self.open_console(uuid)
+
+    def tell_guest(self, uuid: str, text: str) -> bool:
+        """A simulated desktop has no guest, and so no agent."""
+        return False
+
+    def start_hook(self, uuid: str, seconds: int) -> int | None:
+        return None
+
+    def hook_is_running(self, uuid: str, pid: int) -> bool:
+        return False
 
     def close(self) -> None:
         """Nothing stays open between calls."""

@@ -15,6 +15,7 @@ from hypervisor.tiny_guest.kernel import direct_boot_image
 
 _HERE = Path(__file__).parent
 _TITLE_WIDTH = 72
+_DISK_MODULES = ("virtio_pci", "virtio_blk", "crc32c_generic", "ext4", "virtio_console", "virtio_net")
 _KERNEL_OPTIONS = (
     "console=ttyS0 quiet loglevel=1 panic=-1 consoleblank=0",
     "video=1280x800 fbcon=font:TER16x32",
@@ -56,11 +57,13 @@ def _build(output: Path, say: Callable[[str], None]) -> None:
     with tempfile.TemporaryDirectory(dir=output.parent) as scratch:
         kernel = distribution.find_kernel(Path(scratch, "kernel"))
         busybox = distribution.find_busybox(Path(scratch, "busybox"))
-        modules = kernel.modules(["evdev", "button", "bochs"])
+        modules = kernel.modules(["evdev", "button", "bochs", *_DISK_MODULES])
         files = {
             "bin/busybox": busybox.read_bytes(),
             "init": (_HERE / "init.sh").read_bytes(),
             "bin/screen": (_HERE / "screen.sh").read_bytes(),
+            "bin/lease": (_HERE / "lease.sh").read_bytes(),
+            **distribution.find_agent(Path(scratch, "agent")),
         }
         (output / "initrd").write_bytes(initramfs.pack(files, modules))
         # A direct boot skips the BIOS text console, so it needs the display driver.

@@ -53,6 +53,19 @@ def find_busybox(scratch: Path) -> Path:
     return next(scratch.glob("**/bin/busybox"))
 
 
+def find_agent(scratch: Path) -> dict[str, bytes]:
+    """QEMU's guest agent and its libraries, by path. Empty where apt cannot supply it."""
+    try:
+        unpack(["qemu-guest-agent"], scratch)
+        program = next(scratch.glob("**/*bin/qemu-ga"))
+        # QEMU itself needs the same libraries, so a machine that runs guests has them.
+        libraries = re.findall(r"(/\S+) \(0x", _run(["ldd", str(program)]))
+    except PackageError:
+        return {}
+    files = {path.lstrip("/"): Path(path).read_bytes() for path in libraries}
+    return files | {"bin/qemu-ga": program.read_bytes()}
+
+
 def dependencies(package: str) -> list[str]:
     listing = _run(["apt-cache", "depends", "--important", package])
     return re.findall(r"Depends: ([\w.+-]+)", listing)

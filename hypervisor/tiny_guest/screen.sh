@@ -48,7 +48,7 @@ case $gpus in
     1) printf '\n  \033[1;32m1 GPU is attached.' ;;
     *) printf '\n  \033[1;32m%s GPUs are attached.' "$gpus" ;;
 esac
-printf '\033[0m\n  This is a live shell. Try uptime, free or poweroff.\n'
+printf '\033[0m\n  This is a live shell. Files in /home are kept. Try uptime or poweroff.\n'
 
 # Only the shell scrolls, below all of the above.
 top=$((rows < 12 ? rows + 10 : 22))

@@ -1,11 +1,13 @@
 """The definition of a desktop that the site creates."""
 
+import hashlib
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element
 
-from hypervisor import tiny_guest
+from hypervisor import cloud_init, tiny_guest
 from hypervisor.errors import HostError
 from hypervisor.model import DesktopSpec
+from hypervisor.virt.guest import AGENT_CHANNEL
 from hypervisor.virt.xmltree import add
 
 _OWNER_TAG = "bookables:desktop"
@@ -17,9 +19,25 @@ class TinyBoot:
 
     kernel: str
     initrd: str
-    base_disk: str
     # True when QEMU's usual account cannot reach those paths.
     private: bool
+
+
+@dataclass(frozen=True)
+class Files:
+    """Paths on the host."""
+
+    disk: str
+    base: str
+    base_format: str
+    nvram: str
+    data: str | None = None
+    seed: str | None = None
+
+
+def mac_of(uuid: str) -> str:
+    """The same on every node. A locally administered address leaves 40 bits to tell them apart."""
+    return (b"\x52" + hashlib.sha256(uuid.encode()).digest()[:5]).hex(":")
 
 
 def owner(domain: Element) -> str:
@@ -29,7 +47,7 @@ def owner(domain: Element) -> str:
 
 
 def build(
-    spec: DesktopSpec, site_id: str, capabilities: Element, disk: str, tiny: TinyBoot | None
+    spec: DesktopSpec, site_id: str, capabilities: Element, files: Files, tiny: TinyBoot | None
 ) -> Element:
     title = " ".join("".join(c if c.isprintable() else " " for c in spec.title).split())
     domain = Element("domain", type=_domain_type(capabilities))
@@ -51,7 +69,17 @@ def build(
     power = add(domain, "pm")
     add(power, "suspend-to-mem", enabled="no")
     add(power, "suspend-to-disk", enabled="no")
-    _add_devices(add(domain, "devices"), spec, disk, tiny)
+    devices = add(domain, "devices")
+    _add_devices(devices, spec, files, tiny)
+    add_extras(domain, files.data, files.seed)
+    if spec.uefi:
+        boot.set("firmware", "efi")
+        add(boot, "loader", secure="yes")
+        add(boot, "nvram", files.nvram)
+        add(features, "smm", state="on")
+        add(add(devices, "tpm", model="tpm-crb"), "backend", type="emulator", version="2.0")
+    if spec.windows:
+        _suit_windows(domain, features)
     if tiny:
         add(boot, "kernel", tiny.kernel)
         add(boot, "initrd", tiny.initrd)
@@ -59,6 +87,35 @@ def build(
         if tiny.private:
             _run_as_root(domain, capabilities)
     return domain
+
+
+def add_extras(domain: Element, data: str | None, seed: str | None) -> None:
+    """Adds the data disk and cloud-init's, unless the domain has them."""
+    (devices,) = domain.findall("devices")
+    present = {source.get("file") for source in devices.findall("disk/source")}
+    if data and data not in present:
+        add(_add_disk(devices, data, "qcow2", "vdb"), "serial", cloud_init.DATA_SERIAL)
+    if seed and seed not in present:
+        # Not a CD drive: the kernels of cloud images have no driver for one.
+        add(_add_disk(devices, seed, "raw", "vdc"), "readonly")
+
+
+def _add_disk(devices: Element, path: str, disk_format: str, target: str) -> Element:
+    disk = add(devices, "disk", type="file", device="disk")
+    add(disk, "driver", name="qemu", type=disk_format, discard="unmap")
+    add(disk, "source", file=path)
+    add(disk, "target", dev=target, bus="virtio")
+    return disk
+
+
+def _suit_windows(domain: Element, features: Element) -> None:
+    add(domain, "clock", offset="localtime")
+    # Windows uses only a few sockets, and each vCPU would be one.
+    for cpu in domain.findall("cpu"):
+        add(cpu, "topology", sockets="1", cores=domain.findtext("vcpu", "1"), threads="1")
+        hyperv = add(features, "hyperv")
+        for name in ("relaxed", "vapic"):
+            add(hyperv, name, state="on")
 
 
 def _domain_type(capabilities: Element) -> str:
@@ -70,13 +127,16 @@ def _domain_type(capabilities: Element) -> str:
     raise HostError("The host cannot run x86-64 guests. Install QEMU (qemu-system-x86) there.")
 
 
-def _add_devices(devices: Element, spec: DesktopSpec, path: str, tiny: TinyBoot | None) -> None:
-    disk = add(devices, "disk", type="file", device="disk")
-    add(disk, "driver", name="qemu", type="qcow2")
-    add(disk, "source", file=path)
-    add(disk, "target", dev="vda", bus="virtio")
+def _add_devices(devices: Element, spec: DesktopSpec, files: Files, tiny: TinyBoot | None) -> None:
+    # The whole chain is stated, so that libvirt follows no path that an image names.
+    backing = add(_add_disk(devices, files.disk, "qcow2", "vda"), "backingStore", type="file")
+    add(backing, "format", type=files.base_format)
+    add(backing, "source", file=files.base)
+    add(backing, "backingStore")
+    add(add(devices, "channel", type="unix"), "target", type="virtio", name=AGENT_CHANNEL)
     if spec.network:
         interface = add(devices, "interface", type="network")
+        add(interface, "mac", address=mac_of(spec.uuid))
         add(interface, "source", network=spec.network)
         add(interface, "model", type="virtio")
     add(add(devices, "graphics", type="vnc"), "listen", type="socket")
@@ -85,10 +145,6 @@ def _add_devices(devices: Element, spec: DesktopSpec, path: str, tiny: TinyBoot 
     # Memory is pinned while a GPU is attached, so a balloon could free none.
     add(devices, "memballoon", model="none")
     if tiny:
-        # Stated, because AppArmor's helper may not be allowed to read it from the overlay.
-        backing = add(disk, "backingStore", type="file")
-        add(backing, "format", type="raw")
-        add(backing, "source", file=tiny.base_disk)
         add(devices, "controller", type="usb", model="none")
     else:
         add(devices, "controller", type="usb", model="qemu-xhci")

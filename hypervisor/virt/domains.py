@@ -8,7 +8,7 @@ import libvirt
 
 from hypervisor.errors import DomainActive, HostError, OutcomeUnknown
 from hypervisor.model import DomainInfo, DomainState
-from hypervisor.virt import domain_xml
+from hypervisor.virt import domain_xml, guest
 from hypervisor.virt.connection import unless_missing
 from hypervisor.virt.xmltree import parse
 
@@ -39,6 +39,7 @@ def describe(domain: libvirt.virDomain) -> DomainInfo:
     current = state(domain)
     stored = definition(domain)
     live = stored if current.is_off else parse(domain.XMLDesc())
+    networked = live.find("devices/interface") is not None
     return DomainInfo(
         uuid=domain.UUIDString(),
         name=domain.name(),
@@ -47,6 +48,8 @@ def describe(domain: libvirt.virDomain) -> DomainInfo:
         vcpus=int(stored.findtext("vcpu", "0")),
         device_ids=domain_xml.device_ids(stored),
         display_exposed=domain_xml.display_exposed(live),
+        has_agent=guest.has_agent(live),
+        address=guest.address(domain) if networked and not current.is_off else None,
     )
 
 

@@ -2,9 +2,11 @@
 
 import socket
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property, partial
+from typing import TypeVar
 from xml.etree.ElementTree import Element
 
 import libvirt
@@ -19,11 +21,15 @@ from hypervisor.helper.wire import INSTALLED_AT, CardHealth, Finding
 from hypervisor.helper_link import link_for
 from hypervisor.model import DesktopSpec, Device, DomainInfo, DomainState, HostConfig, Inventory
 from hypervisor.simulated.store import Store
-from hypervisor.virt import checks, desktop_xml, domain_xml, domains
+from hypervisor.virt import checks, desktop_xml, domain_xml, domains, guest
 from hypervisor.virt.connection import Connection, unless_missing
 from hypervisor.virt.processor import processor_name
+from hypervisor.virt.desktops import Desktops
+from hypervisor.virt.images import LibvirtImages
 from hypervisor.virt.storage import Storage
-from hypervisor.virt.xmltree import attribute, parse, serialize
+from hypervisor.virt.xmltree import parse, serialize
+
+T = TypeVar("T")
 
 START_SECONDS = 30
 # Longer than the helper's own limit, within which it may change a card's mode.
@@ -40,7 +46,9 @@ class LibvirtHost:
             Store(config).require_reachable()
         self._link = None if self._simulated else link_for(config)
         self._connection = Connection(config.uri)
-        self._storage = Storage(self._connection, config)
+        storage = Storage(self._connection, config)
+        self._desktops = Desktops(self._connection, storage, config.site_id)
+        self.images = LibvirtImages(self._connection, storage)
 
     @cached_property
     def _driver(self) -> GpuDriver:
@@ -101,69 +109,34 @@ class LibvirtHost:
         return found or DomainInfo(uuid, "", DomainState.MISSING)
 
     def create_desktop(self, spec: DesktopSpec) -> None:
-        source = spec.image or tiny_guest.ensure_built()
-
-        def create() -> None:
-            raw = self._connection.raw
-            with self._storage.locked():
-                if self._own_domain(spec.uuid):
-                    return
-                if isinstance(source, tiny_guest.TinyGuest):
-                    base, tiny = self._storage.install(source)
-                else:
-                    base, tiny = self._storage.base_image(source), None
-                capabilities = parse(raw.getCapabilities())
-                with self._storage.overlay(spec, base) as disk:
-                    xml = desktop_xml.build(spec, self._config.site_id, capabilities, disk, tiny)
-                    raw.defineXML(serialize(xml))
-
-        self._connection.change(create, STORAGE_SECONDS)
+        tiny = tiny_guest.ensure_built() if spec.image is None or spec.tiny_image else None
+        self._connection.change(lambda: self._desktops.create(spec, tiny), STORAGE_SECONDS)
 
     def resize_desktop(self, spec: DesktopSpec) -> None:
-        def resize() -> None:
-            xml = domains.definition(self._own_domain(spec.uuid) or self._lookup(spec.uuid))
-            kib = spec.memory_mib * 1024
-            for tag, amount in (("memory", kib), ("currentMemory", kib), ("vcpu", spec.vcpus)):
-                for element in xml.findall(tag):
-                    element.text = str(amount)
-            self._connection.raw.defineXML(serialize(xml))
+        self._connection.change(lambda: self._desktops.update(spec), STORAGE_SECONDS)
 
-        self._connection.change(resize)
-
-    def delete_desktop(self, spec: DesktopSpec) -> None:
-        def delete() -> None:
-            with self._storage.locked():
-                if domain := self._own_domain(spec.uuid):
-                    domains.require_off(domain)
-                    _undefine(domain)
-                self._storage.delete_overlay(spec)
-
+    def delete_desktop(self, spec: DesktopSpec, *, keep_data: bool = False) -> None:
+        delete = partial(self._desktops.delete, spec, keep_data=keep_data)
         self._connection.change(delete, STORAGE_SECONDS)
 
+    def release_desktop(self, uuid: str, *, stale: bool = False) -> None:
+        self._connection.change(lambda: self._desktops.release(uuid, stale=stale))
+
     def remove_site(self) -> None:
-        """Stops and removes the site's domains, their disks and the site's pool."""
-
-        def remove_if_ours(domain: libvirt.virDomain) -> None:
-            xml = domains.definition(domain)
-            if desktop_xml.owner(xml) == self._config.site_id:
-                domains.force_off(domain)
-                _undefine(domain)
-                if disk := attribute(xml, "devices/disk/source", "file"):
-                    self._storage.delete_overlay_at(disk, domain.UUIDString())
-
-        def remove() -> None:
-            with self._storage.locked():
-                for domain in self._connection.raw.listAllDomains():
-                    unless_missing(partial(remove_if_ours, domain))
-                self._storage.remove_site_pool()
-
-        self._connection.change(remove, STORAGE_SECONDS)
+        """Stops and removes the site's domains, their disks and the site's pools."""
+        self._connection.change(self._desktops.remove_all, STORAGE_SECONDS)
 
     def attach(self, uuid: str, devices: Sequence[Device]) -> None:
         self._connection.change(lambda: self._set_devices(self._lookup(uuid), devices))
 
     def detach(self, uuid: str) -> None:
-        self._if_present(uuid, lambda domain: self._set_devices(domain, ()))
+        def detach(domain: libvirt.virDomain) -> None:
+            self._set_devices(domain, ())
+            # In case this node is lost before the desktop's next booking. It must not hold a seat.
+            with suppress(HostError, libvirt.libvirtError):
+                self._desktops.save_tpm(domain)
+
+        self._if_present(uuid, detach)
 
     def start(self, uuid: str) -> None:
         def start() -> None:
@@ -200,20 +173,26 @@ class LibvirtHost:
 
         return self._connection.read(connect)
 
+    def open_guest_vnc(self, uuid: str, port: int) -> socket.socket:
+        return self._connection.read(lambda: guest.connect_vnc(self._lookup(uuid), port))
+
+    def tell_guest(self, uuid: str, text: str) -> bool:
+        return bool(self._if_present(uuid, lambda domain: guest.tell(domain, text)))
+
+    def start_hook(self, uuid: str, seconds: int) -> int | None:
+        return self._if_present(uuid, lambda domain: guest.start_hook(domain, seconds))
+
+    def hook_is_running(self, uuid: str, pid: int) -> bool:
+        return bool(self._if_present(uuid, lambda domain: guest.is_running(domain, pid)))
+
     def close(self) -> None:
         self._connection.close()
 
     def _lookup(self, uuid: str) -> libvirt.virDomain:
         return self._connection.raw.lookupByUUIDString(uuid)
 
-    def _if_present(self, uuid: str, action: Callable[[libvirt.virDomain], None]) -> None:
-        self._connection.change(lambda: unless_missing(lambda: action(self._lookup(uuid))))
-
-    def _own_domain(self, uuid: str) -> libvirt.virDomain | None:
-        domain = unless_missing(lambda: self._lookup(uuid))
-        if domain and desktop_xml.owner(domains.definition(domain)) != self._config.site_id:
-            raise HostError(f"Domain {domain.name()} was not created by this site.")
-        return domain
+    def _if_present(self, uuid: str, action: Callable[[libvirt.virDomain], T]) -> T | None:
+        return self._connection.change(lambda: unless_missing(lambda: action(self._lookup(uuid))))
 
     def _set_devices(self, domain: libvirt.virDomain, devices: Sequence[Device]) -> None:
         xml = domains.definition(domain)
@@ -229,8 +208,8 @@ class LibvirtHost:
             self._define(xml, guests, False)
 
     def _define(self, xml: Element, guests: Sequence[GuestDevice], may_draw: bool) -> None:
-        elements = {guest.id: deepcopy(list(guest.elements)) for guest in guests}
-        screens = [elements[guest.id][0] for guest in guests if guest.has_display and may_draw]
+        elements = {each.id: deepcopy(list(each.elements)) for each in guests}
+        screens = [elements[each.id][0] for each in guests if each.has_display and may_draw]
         if desktop_xml.owner(xml) == self._config.site_id:
             # The tiny guest, which has a kernel here, has no driver for any GPU.
             domain_xml.set_adapter(xml, not screens or xml.find("os/kernel") is not None)
@@ -241,9 +220,3 @@ class LibvirtHost:
 
     def _holder_of(self, device_id: str) -> str | None:
         return domains.holder_of(self._connection.raw, device_id)
-
-
-def _undefine(domain: libvirt.virDomain) -> None:
-    domain.undefineFlags(
-        libvirt.VIR_DOMAIN_UNDEFINE_SNAPSHOTS_METADATA | libvirt.VIR_DOMAIN_UNDEFINE_NVRAM
-    )

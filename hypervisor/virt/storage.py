@@ -1,5 +1,6 @@
-"""Desktops' disks and the tiny guest's files, all through libvirt's storage pools."""
+"""Storage pools and their volumes. Everything goes through libvirt, so it works from afar."""
 
+import hashlib
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,126 +10,94 @@ from xml.etree.ElementTree import Element
 
 import libvirt
 
-from hypervisor.errors import HostError
+from hypervisor.errors import HostError, PoolFull
 from hypervisor.locking import file_lock
-from hypervisor.model import LOCAL_URI, BaseImage, DesktopSpec, HostConfig
+from hypervisor.model import IMAGE_POOL, LOCAL_URI, TINY_POOL, BaseImage, HostConfig
 from hypervisor.tiny_guest import TinyGuest
 from hypervisor.virt.connection import Connection, resolve_uri, unless_missing
 from hypervisor.virt.desktop_xml import TinyBoot
 from hypervisor.virt.xmltree import add, attribute, parse, serialize
 
 _TINY_DISK_BYTES = 64 * 2**20
-_UPLOAD_CHUNK_BYTES = 2**17
+_CHUNK_BYTES = 2**17
+# Disks are thin, so a pool with less than this would stop a guest as soon as it booted.
+_SPARE_BYTES = 32 * 2**20
+_FILE_POOLS = ("dir", "fs", "netfs")
 
 
 class Storage:
     def __init__(self, connection: Connection, config: HostConfig) -> None:
         self._connection = connection
         self._config = config
-        self._pool_name = f"bookables-{config.site_id}"
+        self.prefix = f"bookables-{config.site_id}"
+        self._own = {TINY_POOL: self.prefix, IMAGE_POOL: f"{self.prefix}-images"}
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """libvirt refuses to refresh a pool while one of its volumes is being made."""
-        with file_lock(self._config.state_dir / "storage.lock"):
+        host = hashlib.sha256(self._connection.uri.encode()).hexdigest()[:12]
+        with file_lock(self._config.state_dir / f"storage-{host}.lock"):
             yield
 
-    def base_image(self, image: BaseImage) -> libvirt.virStorageVol:
-        pool = self._pool(image.pool)
-        if pool is None:
-            raise HostError(f"The host has no storage pool named {image.pool}.")
-        if _volume(pool, image.volume) is None:
-            # libvirt does not notice a file that was copied into the pool's folder.
-            pool.refresh()
-        volume = _volume(pool, image.volume)
-        if volume is None:
-            raise HostError(f"Storage pool {image.pool} has no volume named {image.volume}.")
-        return volume
+    def is_defined(self, name: str) -> bool:
+        return self._defined(self._own.get(name, name)) is not None
 
-    def install(self, guest: TinyGuest) -> tuple[libvirt.virStorageVol, TinyBoot]:
-        """Puts the tiny guest in the site's pool. Returns its base disk, and how to boot it."""
-        pool = self._site_pool()
-        files = {f"{guest.version}.kernel": guest.kernel, f"{guest.version}.initrd": guest.initrd}
-        base_name = f"{guest.version}.img"
-        # The disk is made last, so its presence shows that the uploads are whole.
-        if _volume(pool, base_name) is None:
-            for name, source in files.items():
-                self._upload(pool, name, source)
-            pool.createXML(serialize(_volume_xml(base_name, _TINY_DISK_BYTES, "raw", "0644")))
-        base = pool.storageVolLookupByName(base_name)
-        kernel, initrd = (pool.storageVolLookupByName(name).path() for name in files)
-        return base, TinyBoot(kernel, initrd, base.path(), self._is_private())
-
-    @contextmanager
-    def overlay(self, spec: DesktopSpec, base: libvirt.virStorageVol) -> Iterator[str]:
-        """Yields the path of the desktop's disk. A new disk is deleted if the block fails."""
-        pool = base.storagePoolLookupByVolume()
-        name = self._overlay_name(spec.uuid)
-        if existing := _volume(pool, name):
-            yield existing.path()
-            return
-        xml = _volume_xml(name, base.info()[1], "qcow2", "0600")
-        backing = add(xml, "backingStore")
-        add(backing, "path", base.path())
-        base_format = attribute(parse(base.XMLDesc()), "target/format", "type")
-        add(backing, "format", type="raw" if base_format in ("", "iso") else base_format)
-        volume = pool.createXML(serialize(xml))
-        try:
-            yield volume.path()
-        except Exception:
-            with suppress(libvirt.libvirtError):
-                volume.delete()
-            raise
-
-    def delete_overlay(self, spec: DesktopSpec) -> None:
-        pool = self._pool(spec.image.pool if spec.image else self._pool_name)
-        if pool and (volume := _volume(pool, self._overlay_name(spec.uuid))):
-            volume.delete()
-
-    def delete_overlay_at(self, path: str, uuid: str) -> None:
-        """Leaves alone any disk but the one that was made for this desktop."""
-        volume = unless_missing(lambda: self._connection.raw.storageVolLookupByPath(path))
-        if volume and volume.name() == self._overlay_name(uuid):
-            volume.delete()
-
-    def remove_site_pool(self) -> None:
-        if self._defined_pool(self._pool_name) is None:
-            return
-        pool = self._site_pool()
-        for volume in pool.listAllVolumes():
-            volume.delete()
-        pool.destroy()
-        pool.delete()
-        pool.undefine()
-
-    def _overlay_name(self, uuid: str) -> str:
-        return f"{self._pool_name}-{uuid}.qcow2"
-
-    def _defined_pool(self, name: str) -> libvirt.virStoragePool | None:
-        return unless_missing(lambda: self._connection.raw.storagePoolLookupByName(name))
-
-    def _pool(self, name: str) -> libvirt.virStoragePool | None:
-        pool = self._defined_pool(name)
-        if pool and name == self._pool_name:
-            return self._site_pool()
-        if pool and not pool.isActive():
-            raise HostError(f"Storage pool {name} is not started.")
-        return pool
-
-    def _site_pool(self) -> libvirt.virStoragePool:
-        pool = self._defined_pool(self._pool_name)
-        if pool is None:
+    def pool(self, name: str) -> libvirt.virStoragePool:
+        """Freshly read, since libvirt does not notice what others do in a pool's folder."""
+        pool = self._defined(self._own.get(name, name))
+        if pool is None and name in self._own:
             xml = Element("pool", type="dir")
-            add(xml, "name", self._pool_name)
-            add(add(xml, "target"), "path", self._folder())
+            add(xml, "name", self._own[name])
+            add(add(xml, "target"), "path", self._folder(name))
             pool = self._connection.raw.storagePoolDefineXML(serialize(xml))
+        if pool is None:
+            others = (p.name() for p in self._connection.raw.listAllStoragePools())
+            names = ", ".join(sorted(n for n in others if not n.startswith("bookables-")))
+            raise HostError(f"The host has no storage pool named {name}. It has: {names or 'none'}.")
         if pool.isActive():
             # If the folder has been deleted, this fails and stops the pool.
             with suppress(libvirt.libvirtError):
                 pool.refresh()
         if not pool.isActive():
+            if name not in self._own:
+                raise HostError(f"Storage pool {name} is not started.")
             pool.create(libvirt.VIR_STORAGE_POOL_CREATE_WITH_BUILD)
+        if (kind := parse(pool.XMLDesc()).get("type")) not in _FILE_POOLS:
+            raise HostError(f"Storage pool {name} is of type {kind}. Use dir, fs or netfs.")
         return pool
+
+    def volume(self, image: BaseImage) -> libvirt.virStorageVol:
+        pool = self._defined(self._own.get(image.pool, image.pool))
+        found = find(pool, image.volume) if pool and pool.isActive() else None
+        if found := found or find(self.pool(image.pool), image.volume):
+            return found
+        raise HostError(f"Storage pool {image.pool} has no volume named {image.volume}.")
+
+    def install(self, pool_name: str, guest: TinyGuest) -> tuple[libvirt.virStorageVol, TinyBoot]:
+        """Puts the tiny guest in a pool. Returns its blank disk, and how to boot it."""
+        pool, stem = self.pool(pool_name), f"{self.prefix}-{guest.version}"
+        files = {f"{stem}.kernel": guest.kernel, f"{stem}.initrd": guest.initrd}
+        # The disk is made last, so its presence shows that the uploads are whole.
+        if find(pool, f"{stem}.img") is None:
+            require_room(pool, sum(source.stat().st_size for source in files.values()))
+            for name, source in files.items():
+                put(pool, name, source.read_bytes(), "0644")
+            pool.createXML(serialize(volume_xml(f"{stem}.img", _TINY_DISK_BYTES, "raw", "0644")))
+        kernel, initrd = (pool.storageVolLookupByName(name).path() for name in files)
+        private = pool_name == TINY_POOL and self._is_private()
+        return pool.storageVolLookupByName(f"{stem}.img"), TinyBoot(kernel, initrd, private)
+
+    def remove_own_pools(self) -> None:
+        for name in filter(self.is_defined, self._own):
+            pool = self.pool(name)
+            for volume in pool.listAllVolumes():
+                volume.delete()
+            pool.destroy()
+            pool.delete()
+            pool.undefine()
+
+    def _defined(self, name: str) -> libvirt.virStoragePool | None:
+        return unless_missing(lambda: self._connection.raw.storagePoolLookupByName(name))
 
     def _is_local(self) -> bool:
         return self._connection.uri == resolve_uri(LOCAL_URI)
@@ -136,40 +105,101 @@ class Storage:
     def _is_session(self) -> bool:
         return urlsplit(self._connection.uri).path == "/session"
 
-    def _folder(self) -> Path:
-        if self._is_local():
-            return self._config.state_dir.resolve() / "disks"
+    def _folder(self, name: str) -> Path:
+        # Only the tiny guest may run as root to reach a private home.
+        if self._is_local() and (name == TINY_POOL or not self._is_private()):
+            return self._config.state_dir.resolve() / ("disks" if name == TINY_POOL else "images")
         images = "/var/tmp" if self._is_session() else "/var/lib/libvirt/images"
-        return Path(images, self._pool_name)
+        return Path(images, self._own[name])
 
     def _is_private(self) -> bool:
         if not self._is_local() or self._is_session():
             return False
-        return any(not folder.stat().st_mode & stat.S_IXOTH for folder in self._folder().parents)
-
-    def _upload(self, pool: libvirt.virStoragePool, name: str, source: Path) -> None:
-        if partial := _volume(pool, name):
-            partial.delete()
-        size = source.stat().st_size
-        volume = pool.createXML(serialize(_volume_xml(name, size, "raw", "0644")))
-        stream = self._connection.raw.newStream()
-        volume.upload(stream, 0, size)
-        with source.open("rb") as file:
-            while chunk := file.read(_UPLOAD_CHUNK_BYTES):
-                stream.send(chunk)
-        stream.finish()
+        home = self._config.state_dir.resolve()
+        return any(f.exists() and not f.stat().st_mode & stat.S_IXOTH for f in (home, *home.parents))
 
 
-def _volume(pool: libvirt.virStoragePool, name: str) -> libvirt.virStorageVol | None:
+def find(pool: libvirt.virStoragePool, name: str) -> libvirt.virStorageVol | None:
     return unless_missing(lambda: pool.storageVolLookupByName(name))
 
 
-def _volume_xml(name: str, size: int, disk_format: str, mode: str) -> Element:
+def discard(pool: libvirt.virStoragePool, *names: str) -> None:
+    for name in names:
+        if volume := find(pool, name):
+            volume.delete()
+
+
+def folder_of(pool: libvirt.virStoragePool) -> str:
+    return parse(pool.XMLDesc()).findtext("target/path", "")
+
+
+def format_of(volume: libvirt.virStorageVol) -> str:
+    found = attribute(parse(volume.XMLDesc()), "target/format", "type")
+    return "raw" if found in ("", "iso") else found
+
+
+def file_size(volume: libvirt.virStorageVol) -> int:
+    return int(volume.infoFlags(libvirt.VIR_STORAGE_VOL_GET_PHYSICAL)[2])
+
+
+def require_room(pool: libvirt.virStoragePool, size: int = 0) -> None:
+    needed, free = size + _SPARE_BYTES, pool.info()[3]
+    if needed > free:
+        raise PoolFull(
+            f"Storage pool {pool.name()} is full: this needs {needed >> 20:,} MiB, "
+            f"and {free >> 20:,} MiB are free."
+        )
+
+
+@contextmanager
+def filling(pool: libvirt.virStoragePool) -> Iterator[None]:
+    """Names the pool when it fills up halfway through."""
+    try:
+        yield
+    except libvirt.libvirtError as error:
+        if "No space left" in str(error) or "quota exceeded" in str(error):
+            raise PoolFull(f"Storage pool {pool.name()} is full.") from error
+        raise
+
+
+def put(pool: libvirt.virStoragePool, name: str, data: bytes, mode: str = "0600") -> None:
+    discard(pool, name)
+    volume = pool.createXML(serialize(volume_xml(name, len(data), "raw", mode)))
+    try:
+        with filling(pool):
+            write(volume, 0, data)
+    except Exception:
+        with suppress(libvirt.libvirtError):
+            volume.delete()
+        raise
+
+
+def write(volume: libvirt.virStorageVol, offset: int, data: bytes) -> None:
+    stream = volume.connect().newStream()
+    volume.upload(stream, offset, len(data))
+    sent = 0
+    while sent < len(data):
+        sent += stream.send(data[sent : sent + _CHUNK_BYTES])
+    stream.finish()
+
+
+def read(volume: libvirt.virStorageVol, offset: int, length: int) -> bytes:
+    stream, data = volume.connect().newStream(), bytearray()
+    volume.download(stream, offset, length)
+    while chunk := stream.recv(2 * _CHUNK_BYTES):
+        data += chunk
+    stream.finish()
+    return bytes(data)
+
+
+def volume_xml(name: str, size: int, disk_format: str, mode: str) -> Element:
     volume = Element("volume")
     add(volume, "name", name)
     add(volume, "capacity", size)
     add(volume, "allocation", 0)
     target = add(volume, "target")
     add(target, "format", type=disk_format)
+    if disk_format == "qcow2":
+        add(target, "compat", "1.1")
     add(add(target, "permissions"), "mode", mode)
     return volume

@@ -27,8 +27,9 @@ def build(title="CAD", kinds=("qemu",)):
     offered = "".join(f"<domain type='{kind}'/>" for kind in kinds)
     capabilities = parse(f"<caps><guest><arch name='x86_64'>{offered}</arch></guest></caps>")
     spec = DesktopSpec("0f9c", "desktop-1", title, memory_mib=256, vcpus=1)
-    boot = desktop_xml.TinyBoot("/kernel", "/initrd", "/base", private=False)
-    return parse(serialize(desktop_xml.build(spec, "site", capabilities, "/disk", boot)))
+    boot = desktop_xml.TinyBoot("/kernel", "/initrd", private=False)
+    files = desktop_xml.Files("/disk", "/base", "raw", "/nvram")
+    return parse(serialize(desktop_xml.build(spec, "site", capabilities, files, boot)))
 
 
 def test_an_adopted_domain_survives_attach_and_detach_unchanged():

@@ -1,0 +1,115 @@
+"""Disk images: what a host can do with them, and which ones are safe to boot."""
+
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from hypervisor.errors import BadImage
+from hypervisor.model import BaseImage, DesktopSpec
+
+# Covers a qcow2 file's first cluster at the largest cluster size, and so all of its header.
+HEADER_BYTES = 2 * 2**20
+_QCOW = b"QFI\xfb"
+_DATA_FILE_EXTENSION = 0x44415441
+_CORRUPT, _DATA_FILE = 1 << 1, 1 << 2
+_CONVERT = "Convert it first: qemu-img convert -O qcow2 OLD NEW.qcow2"
+_UNPACK = "Unpack it first."
+# An offset, the bytes there, what they mark, and what to do.
+_OTHER_FORMATS = (
+    (0, b"KDMV", "a VMDK disk", _CONVERT),
+    (0, b"COWD", "a VMDK disk", _CONVERT),
+    (0, b"# Disk DescriptorFile", "a VMDK descriptor", _CONVERT),
+    (0, b"vhdxfile", "a VHDX disk", _CONVERT),
+    (0, b"conectix", "a VHD disk", _CONVERT),
+    (64, b"\x7f\x10\xda\xbe", "a VDI disk", _CONVERT),
+    (0, b"QED\0", "a QED disk", _CONVERT),
+    (0, b"LUKS\xba\xbe", "an encrypted disk", _CONVERT),
+    (0, b"\x1f\x8b", "a gzip archive", _UNPACK),
+    (0, b"\xfd7zXZ", "an xz archive", _UNPACK),
+    (0, b"\x28\xb5\x2f\xfd", "a zstd archive", _UNPACK),
+    (0, b"PK\3\4", "a zip archive", _UNPACK),
+    (257, b"ustar", "a tar or OVA archive", _UNPACK),
+    (0x8001, b"CD001", "an installer ISO", "Install the system on a disk, and bring that disk."),
+)
+
+
+@dataclass(frozen=True)
+class ImageFacts:
+    format: str
+    # The size of the disk that a guest sees.
+    capacity: int
+
+
+@dataclass(frozen=True)
+class PoolInfo:
+    capacity: int
+    available: int
+    # Names of the volumes that no Bookables site made.
+    volumes: Sequence[str]
+
+
+class Images(Protocol):
+    """The volumes of one host. Every change can be repeated."""
+
+    def pool(self, name: str) -> PoolInfo: ...
+
+    def size(self, image: BaseImage) -> int | None:
+        """The length of its file, or None if the pool has no such volume."""
+
+    def read(self, image: BaseImage, offset: int, length: int) -> bytes: ...
+
+    def begin(self, image: BaseImage, size: int) -> None:
+        """Makes a volume of zeros, in place of any of that name. Raises `PoolFull`."""
+
+    def write(self, image: BaseImage, offset: int, data: bytes) -> None:
+        """Raises `PoolFull`."""
+
+    def capture(self, spec: DesktopSpec, image: BaseImage) -> None:
+        """Flattens a powered-off desktop's system disk into a new volume of the same pool."""
+
+    def delete(self, image: BaseImage) -> None: ...
+
+
+def examine(header: bytes, size: int, *, must_boot: bool = False) -> ImageFacts:
+    """Raises `BadImage`. Read here, since a tool that opens an image follows the paths in it."""
+    if header.startswith(_QCOW):
+        return _examine_qcow(header, size)
+    for offset, magic, kind, remedy in _OTHER_FORMATS:
+        if header.startswith(magic, offset):
+            raise BadImage(f"This is {kind}, not a qcow2 or raw disk. {remedy}")
+    if not size or size % 512 or (must_boot and header[510:512] != b"\x55\xaa"):
+        raise BadImage("This is neither a qcow2 image nor a raw disk with a boot sector.")
+    return ImageFacts("raw", size)
+
+
+def _examine_qcow(header: bytes, size: int) -> ImageFacts:
+    damaged = BadImage("This qcow2 image is damaged or cut short.")
+    if len(header) < 104:
+        raise damaged
+    version, backing, backing_size, _, capacity, encrypted, _, table = struct.unpack_from(
+        ">IQIIQIIQ", header, 4
+    )
+    if version not in (2, 3):
+        raise BadImage(f"This is version {version} of the qcow format. {_CONVERT}")
+    if backing or backing_size:
+        raise BadImage(f"This image names a backing file, which is not allowed. {_CONVERT}")
+    features, length = struct.unpack_from(">Q20xI", header, 72) if version == 3 else (0, 72)
+    if features & _DATA_FILE or _DATA_FILE_EXTENSION in _extensions(header, length):
+        raise BadImage(f"This image names an outside data file, which is not allowed. {_CONVERT}")
+    if encrypted:
+        raise BadImage(f"This image is encrypted. {_CONVERT}")
+    if features & _CORRUPT or table >= size or not 0 < capacity < 2**60:
+        raise damaged
+    return ImageFacts("qcow2", capacity)
+
+
+def _extensions(header: bytes, offset: int) -> set[int]:
+    kinds = set()
+    while offset + 8 <= len(header):
+        kind, length = struct.unpack_from(">II", header, offset)
+        if kind == 0:
+            break
+        kinds.add(kind)
+        offset += 8 + length + -length % 8
+    return kinds

@@ -1,0 +1,100 @@
+"""What is inside a running guest: its agent, and its address."""
+
+import ipaddress
+import json
+import socket
+from contextlib import suppress
+from typing import Any
+from xml.etree.ElementTree import Element
+
+import libvirt
+import libvirt_qemu
+
+from hypervisor.errors import HostError
+from hypervisor.model import GUEST_VNC_PORTS, LINUX_HOOK, WINDOWS_HOOK
+from hypervisor.virt.xmltree import parse
+
+AGENT_CHANNEL = "org.qemu.guest_agent.0"
+# The guest's owner controls the agent, and must not be able to hold up a worker with it.
+_AGENT_SECONDS = 3
+_CONNECT_SECONDS = 5
+# The text is an argument, never part of the script.
+_TELL_LINUX = """
+printf '%s\\n' "$1" | wall || for tty in /dev/tty1 /dev/pts/[0-9]*; do
+    [ -w "$tty" ] && printf '\\r\\n%s\\r\\n' "$1" >"$tty"
+done
+for bus in /run/user/*/bus; do
+    [ -S "$bus" ] && runuser -u "$(stat -c %U "$bus")" -- \
+        env "DBUS_SESSION_BUS_ADDRESS=unix:path=$bus" notify-send -u critical -- Bookables "$1"
+done
+"""
+
+
+def has_agent(live: Element) -> bool:
+    channel = f"devices/channel/target[@name='{AGENT_CHANNEL}'][@state='connected']"
+    return live.find(channel) is not None
+
+
+def address(domain: libvirt.virDomain) -> str | None:
+    """To show. On a bridged network there is no lease, and the host's ARP table may know it."""
+    sources = (
+        libvirt.VIR_DOMAIN_INTERFACE_ADDRESSES_SRC_LEASE,
+        libvirt.VIR_DOMAIN_INTERFACE_ADDRESSES_SRC_ARP,
+    )
+    return next(filter(None, (_address_from(domain, source) for source in sources)), None)
+
+
+def connect_vnc(domain: libvirt.virDomain, port: int) -> socket.socket:
+    """Only to the leased address: a guest can say anything through its agent, or by ARP."""
+    leased = _address_from(domain, libvirt.VIR_DOMAIN_INTERFACE_ADDRESSES_SRC_LEASE)
+    if leased is None or port not in GUEST_VNC_PORTS:
+        raise HostError("The guest has no address from one of libvirt's networks.")
+    try:
+        stream = socket.create_connection((leased, port), _CONNECT_SECONDS)
+    except OSError as error:
+        raise HostError(f"No VNC server answers at {leased}, port {port}: {error}") from error
+    stream.settimeout(None)
+    return stream
+
+
+def tell(domain: libvirt.virDomain, text: str) -> bool:
+    linux = ["/bin/sh", "-c", _TELL_LINUX, "sh", text]
+    return _run(domain, linux, ["msg.exe", "*", "/TIME:300", f"Bookables: {text}"]) is not None
+
+
+def start_hook(domain: libvirt.virDomain, seconds: int) -> int | None:
+    windows = ["cmd.exe", "/c", "if", "exist", WINDOWS_HOOK, WINDOWS_HOOK, str(seconds)]
+    return _run(domain, [LINUX_HOOK, str(seconds)], windows)
+
+
+def is_running(domain: libvirt.virDomain, pid: int) -> bool:
+    answer = _ask(domain, "guest-exec-status", pid=pid)
+    # An agent that is slow to answer may be busy with the hook itself.
+    return answer.get("exited") is False if answer else has_agent(parse(domain.XMLDesc()))
+
+
+def _run(domain: libvirt.virDomain, linux: list[str], windows: list[str]) -> int | None:
+    if not has_agent(parse(domain.XMLDesc())):
+        return None
+    path, *arguments = windows if _ask(domain, "guest-get-osinfo").get("id") == "mswindows" else linux
+    pid = _ask(domain, "guest-exec", path=path, arg=arguments).get("pid")
+    return pid if isinstance(pid, int) and 0 < pid < 2**31 else None
+
+
+def _ask(domain: libvirt.virDomain, command: str, **arguments: object) -> dict[str, Any]:
+    """Empty if the agent refuses, or gives no sensible answer."""
+    request = json.dumps({"execute": command, "arguments": arguments})
+    with suppress(libvirt.libvirtError, ValueError, KeyError, TypeError):
+        reply = libvirt_qemu.qemuAgentCommand(domain, request, _AGENT_SECONDS, 0)
+        return dict(json.loads(reply)["return"])
+    return {}
+
+
+def _address_from(domain: libvirt.virDomain, source: int) -> str | None:
+    try:
+        interfaces = domain.interfaceAddresses(source)
+    except libvirt.libvirtError:
+        return None
+    found = [ipaddress.ip_address(a["addr"]) for i in interfaces.values() for a in i["addrs"] or ()]
+    usable = [a for a in found if not (a.is_loopback or a.is_link_local or a.is_unspecified)]
+    return str(min(usable, key=lambda a: a.version)) if usable else None
