@@ -58,6 +58,10 @@ want_to_test() {
     want "$browser" chromium chromium-browser
     want postgresql initdb /usr/lib/postgresql/*/bin/initdb
     want git git
+    want swtpm-tools swtpm_setup
+    [[ -d /usr/share/OVMF ]] || want ovmf
+    want dnsmasq-base dnsmasq
+    want iptables iptables
     # The VFIO lab can be built only on Debian.
     [[ $distribution == debian ]] || return 0
     want mmdebstrap mmdebstrap

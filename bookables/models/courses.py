@@ -7,9 +7,10 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 from bookables.core.spans import MINUTE, Span
 from bookables.db import Base
 from bookables.models.columns import Id, Moment
-from bookables.models.desktops import Desktop, Template
+from bookables.models.desktops import Desktop
 from bookables.models.hardware import Resource
 from bookables.models.people import Group, User
+from bookables.models.templates import Template
 
 co_teaching = Table(
     "co_teaching",

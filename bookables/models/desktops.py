@@ -1,3 +1,4 @@
+import secrets
 from enum import StrEnum
 
 from sqlalchemy import ForeignKey, String, Text
@@ -8,7 +9,8 @@ from bookables.models.columns import Id, Moment, live_unique, text_enum
 from bookables.models.fleets import Purpose
 from bookables.models.hardware import Node, Resource
 from bookables.models.people import User
-from bookables.models.shares import ShareList
+from bookables.models.storage import StoragePool
+from bookables.models.templates import Firmware, Template, TemplateVersion
 
 
 class Power(StrEnum):
@@ -27,25 +29,6 @@ class Power(StrEnum):
         return self in (Power.UNMADE, Power.MISSING, Power.STOPPED)
 
 
-class Template(Base):
-    __tablename__ = "templates"
-
-    id: Mapped[Id]
-    name: Mapped[str] = mapped_column(String(80), unique=True)
-    description: Mapped[str] = mapped_column(String(500), default="")
-    # Where the base image is. All None for the built-in tiny guest, which any node can make.
-    node_id: Mapped[int | None] = mapped_column(ForeignKey("nodes.id"))
-    pool: Mapped[str | None] = mapped_column(String(255))
-    volume: Mapped[str | None] = mapped_column(String(255))
-    network: Mapped[str | None] = mapped_column(String(255))
-    memory_mib: Mapped[int]
-    vcpus: Mapped[int]
-    share_list_id: Mapped[int] = mapped_column(ForeignKey("share_lists.id"))
-
-    node: Mapped[Node | None] = relationship()
-    share_list: Mapped[ShareList] = relationship()
-
-
 class Desktop(Base):
     __tablename__ = "desktops"
     __table_args__ = (live_unique("desktops", "name"), live_unique("desktops", "uuid"))
@@ -57,7 +40,27 @@ class Desktop(Base):
     course_id: Mapped[int | None] = mapped_column(ForeignKey("courses.id"), index=True)
     # None for an adopted domain.
     template_id: Mapped[int | None] = mapped_column(ForeignKey("templates.id"))
+    # None for the built-in template.
+    version_id: Mapped[int | None] = mapped_column(ForeignKey("template_versions.id"), index=True)
+    # Where it is defined. No other node can run it.
     node_id: Mapped[int] = mapped_column(ForeignKey("nodes.id"), index=True)
+    # Where its disks are. None for the pool that the site makes for itself on the node.
+    pool_id: Mapped[int | None] = mapped_column(ForeignKey("storage_pools.id", ondelete="SET NULL"))
+    firmware: Mapped[Firmware] = mapped_column(text_enum(Firmware), default=Firmware.BIOS)
+    # 0 keeps the image's size.
+    disk_gib: Mapped[int] = mapped_column(default=0)
+    data_gib: Mapped[int] = mapped_column(default=0)
+    has_disk: Mapped[bool] = mapped_column(default=False)
+    # Its system disk is to be erased and made again.
+    wipe: Mapped[bool] = mapped_column(default=False)
+    # An admin confirmed that its node is off, so another may take it.
+    released: Mapped[bool] = mapped_column(default=False)
+    guest_password: Mapped[str] = mapped_column(String(32), default=lambda: secrets.token_hex(6))
+    # If set, the console shows the guest's own VNC server.
+    guest_vnc_port: Mapped[int | None]
+    # These two are as the host last reported them.
+    address: Mapped[str | None] = mapped_column(String(64))
+    has_agent: Mapped[bool] = mapped_column(default=False)
     resource_id: Mapped[int] = mapped_column(ForeignKey("resources.id"))
     gpu_count: Mapped[int] = mapped_column(default=1)
     purpose: Mapped[Purpose] = mapped_column(text_enum(Purpose), default=Purpose.DESKTOPS)
@@ -81,3 +84,19 @@ class Desktop(Base):
     template: Mapped[Template | None] = relationship()
     node: Mapped[Node] = relationship()
     resource: Mapped[Resource] = relationship()
+    version: Mapped[TemplateVersion | None] = relationship()
+    pool: Mapped[StoragePool | None] = relationship()
+
+    @property
+    def system_disk_gib(self) -> int:
+        image = (self.version.capacity or 0) if self.version else 0
+        return max(self.disk_gib, -(-image >> 30))
+
+    @property
+    def total_disk_gib(self) -> int:
+        return self.system_disk_gib + self.data_gib
+
+    def take_from(self, template: Template, version: TemplateVersion | None) -> None:
+        """What is fixed when its system disk is made."""
+        self.version, self.firmware = version, template.firmware
+        self.disk_gib = template.disk_gib or 0

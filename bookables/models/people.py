@@ -1,4 +1,4 @@
-from sqlalchemy import Column, ForeignKey, String, Table
+from sqlalchemy import JSON, Column, ForeignKey, String, Table
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from bookables.core.sharing import Person, Role
@@ -18,6 +18,10 @@ class Category(Base):
 
     id: Mapped[Id]
     name: Mapped[str] = mapped_column(String(80), unique=True)
+    # For each person, over the desktops that are not a class's.
+    max_desktops: Mapped[int | None]
+    max_memory_gib: Mapped[int | None]
+    max_disk_gib: Mapped[int | None]
 
 
 class Group(Base):
@@ -41,6 +45,7 @@ class User(Base):
     category_id: Mapped[int] = mapped_column(ForeignKey("categories.id"), index=True)
     password_hash: Mapped[str | None] = mapped_column(String(255))
     timezone: Mapped[str | None] = mapped_column(String(64))
+    ssh_keys: Mapped[list[str] | None] = mapped_column(JSON, deferred=True)
     active: Mapped[bool] = mapped_column(default=True)
 
     category: Mapped[Category] = relationship()

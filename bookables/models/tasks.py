@@ -8,6 +8,7 @@ from bookables.models.bookings import Booking
 from bookables.models.columns import Id, Moment, text_enum
 from bookables.models.desktops import Desktop
 from bookables.models.hardware import Card, Node
+from bookables.models.templates import ImageCopy
 
 
 class TaskKind(StrEnum):
@@ -20,6 +21,10 @@ class TaskKind(StrEnum):
     RELEASE = "release"
     SWEEP = "sweep"
     DELETE_DESKTOP = "delete_desktop"
+    LEAVE_NODE = "leave_node"
+    DELETE_IMAGE = "delete_image"
+    SAVE_IMAGE = "save_image"
+    COPY_IMAGE = "copy_image"
     CREATE_DESKTOP = "create_desktop"
     RESIZE_DESKTOP = "resize_desktop"
     PREPARE = "prepare"
@@ -27,10 +32,12 @@ class TaskKind(StrEnum):
     START = "start"
     POWER_ON = "power_on"
     WARN = "warn"
+    TELL_GUEST = "tell_guest"
     NOTIFY = "notify"
     ENABLE_PROFILE = "enable_profile"
     DELETE_PROFILE = "delete_profile"
     REMOVE_CARD = "remove_card"
+    READ_POOLS = "read_pools"
     INSPECT = "inspect"
     MEASURE = "measure"
 
@@ -54,6 +61,7 @@ class Task(Base):
     booking_id: Mapped[int | None] = mapped_column(ForeignKey("bookings.id"), index=True)
     desktop_id: Mapped[int | None] = mapped_column(ForeignKey("desktops.id"))
     card_id: Mapped[int | None] = mapped_column(ForeignKey("cards.id"))
+    copy_id: Mapped[int | None] = mapped_column(ForeignKey("image_copies.id"))
     # None for a step that needs no host.
     node_id: Mapped[int | None] = mapped_column(ForeignKey("nodes.id"))
     # For the steps that enable or delete one.
@@ -65,6 +73,8 @@ class Task(Base):
     began_at: Mapped[Moment | None]
     # When it last asked a guest to shut down.
     asked_at: Mapped[Moment | None]
+    # The guest's shutdown hook, which runs before that.
+    hook_pid: Mapped[int | None]
     finished_at: Mapped[Moment | None]
     failures: Mapped[int] = mapped_column(default=0)
     error: Mapped[str | None] = mapped_column(Text)
@@ -80,10 +90,13 @@ class Task(Base):
     desktop: Mapped[Desktop | None] = relationship()
     card: Mapped[Card | None] = relationship()
     node: Mapped[Node | None] = relationship()
+    copy: Mapped[ImageCopy | None] = relationship()
 
     @property
     def lane(self) -> str:
         """Tasks in one lane run one at a time."""
+        if self.copy_id is not None:
+            return f"image {self.copy_id}"
         if self.card_id is not None:
             return f"card {self.card_id}"
         if self.node_id is None:

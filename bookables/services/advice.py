@@ -17,7 +17,7 @@ from bookables.errors import Refused
 from bookables.models.bookings import Booking
 from bookables.models.hardware import Resource
 from bookables.models.records import Notice
-from bookables.services import access, capacity, rules
+from bookables.services import access, capacity, earliest, rules
 from bookables.services.requests import Request
 from bookables.services.site import zone_of
 
@@ -33,6 +33,8 @@ def advised(refusal: Refusal, request: Request, zone: tzinfo) -> Refused:
     times = other_times(request)
     words = _say(times, zone) or f"No other time within {REACHES[-1].days} days would work."
     full = refusal.code in (Code.NO_CAPACITY, Code.WOULD_DISPLACE)
+    if full:
+        words = earliest.local_storage_note(request) + words
     profiles = _other_profiles(request) if full else []
     if profiles:
         words += f" Free at the time that you asked for: {', '.join(profiles)}."

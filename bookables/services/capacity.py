@@ -32,7 +32,7 @@ from bookables.models.fleets import Purpose
 from bookables.models.hardware import Card, CardProfile, Node, Resource
 from bookables.models.people import User
 from bookables.models.plans import Plan
-from bookables.services import access, allowances, card_state, readings, rules
+from bookables.services import access, allowances, card_state, readings, rules, storage
 from bookables.services.fleet_gates import Gates
 from bookables.services.site import get_site, zone_of
 from hypervisor.model import Mode
@@ -42,32 +42,36 @@ class Reach:
     """Which cards a desktop can use: for a request, a calendar, and a booking that is moved."""
 
     def __init__(self, cards: Sequence[CardOffer]) -> None:
-        self._uri_of = dict(db.session.execute(select(Node.id, Node.uri)).all())
         self.gates = Gates(cards)
         self._pools = card_state.PoolGate()
+        self._disks = storage.DiskReach()
         self._offering = cache(
-            lambda uri, profile: frozenset(
-                card.id
-                for card in cards
-                if profile in card.seats and uri in (None, self._uri_of[card.node_id])
+            lambda node_ids, profile: frozenset(
+                card.id for card in cards if profile in card.seats and card.node_id in node_ids
             )
         )
 
     def usable_cards(
-        self, owner_id: int, node_id: int | None, profile: str, purpose: Purpose = Purpose.DESKTOPS
+        self,
+        owner_id: int,
+        node_id: int | None,
+        profile: str,
+        purpose: Purpose = Purpose.DESKTOPS,
+        pool_id: int | None = None,
     ) -> frozenset[int]:
         """`node_id` is where the desktop's disk is. None stands for any desktop of the owner's."""
-        card_ids = self._offering(self._uri_of[node_id] if node_id else None, profile)
+        card_ids = self._offering(self._disks.node_ids(node_id, pool_id), profile)
         return self._pools.open_to(owner_id, self.gates.narrow(card_ids, owner_id, purpose))
 
     def demand_of(self, desktop: Desktop, profile: str) -> Demand:
-        card_ids = self.usable_cards(desktop.owner_id, desktop.node_id, profile, desktop.purpose)
+        card_ids = self.usable_cards(
+            desktop.owner_id, desktop.node_id, profile, desktop.purpose, desktop.pool_id
+        )
         return Demand(profile, card_ids, desktop.gpu_count, desktop.memory_mib)
 
 
 def nodes_reaching(*desktops: Desktop) -> Sequence[Node]:
-    uris = {desktop.node.uri for desktop in desktops}
-    return db.session.scalars(select(Node).where(Node.uri.in_(uris))).all()
+    return storage.nodes_reaching(*desktops)
 
 
 def load_ledger(nodes: Collection[Node], window: Span, without: Booking | None = None) -> Ledger:
@@ -230,7 +234,9 @@ def load_holds(
     query = (
         select(Booking.id, Resource.profile, Booking.starts_at, Booking.ends_at, Booking.state)
         .add_columns(Booking.memory_mib, Booking.priority, Booking.owner_id, Booking.desktop_id)
-        .add_columns(Desktop.node_id, Desktop.purpose, Card.node_id, Seat.card_id, Seat.slot)
+        .add_columns(
+            Desktop.node_id, Desktop.purpose, Desktop.pool_id, Card.node_id, Seat.card_id, Seat.slot
+        )
         .select_from(Booking)
         .join(Resource, Resource.id == Booking.resource_id)
         .join(Desktop, Desktop.id == Booking.desktop_id)
@@ -242,13 +248,13 @@ def load_holds(
     by_desktop = defaultdict(list)
     for row in db.session.connection().execute(query).all():
         key, profile, start, end, state, mib, priority, owner, desktop, disk, purpose, *seat = row
-        node, *place = seat
+        pool, node, *place = seat
         spot = Spot(*place)
         if hold := holds.get(key):
             holds[key] = hold._replace(spots=in_order([*hold.spots, spot]))
             continue
         span = _held_span(start, end, state, now)
-        usable = reach.usable_cards(owner, disk, profile, purpose)
+        usable = reach.usable_cards(owner, disk, profile, purpose, pool)
         if avoided and spot.card_id not in avoided:
             usable -= avoided
         begun = start <= now or state is BookingState.ACTIVE

@@ -23,13 +23,14 @@ def get_desktop(actor: User, desktop_id: int) -> Desktop:
     return desktop
 
 
-def open_stream(actor: User, desktop_id: int) -> socket.socket:
+def open_stream(actor: User, desktop_id: int, *, guest: bool = False) -> socket.socket:
     """Speaks VNC. Waits on the host, so it is not for ordinary requests."""
     desktop = get_desktop(actor, desktop_id)
     config, uuid = hosts.config_of(desktop.node), desktop.uuid
+    port = desktop.guest_vnc_port
     stop_reading()
     try:
         with closing(open_host(config)) as host:
-            return host.open_console(uuid)
+            return host.open_guest_vnc(uuid, port) if port and guest else host.open_console(uuid)
     except HostError as error:
         raise Conflict(str(error)) from error

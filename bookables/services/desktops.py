@@ -12,19 +12,26 @@ from bookables.core.text import is_plain, number_problem, text_problem
 from bookables.db import db, writing
 from bookables.errors import Conflict, Forbidden, Invalid, NotFound, reject
 from bookables.models.bookings import Booking
-from bookables.models.desktops import Desktop, Power, Template
+from bookables.models.desktops import Desktop, Power
 from bookables.models.fleets import Purpose
 from bookables.models.hardware import ForeignDomain, Node, Resource
 from bookables.models.people import User
 from bookables.models.tasks import TaskKind
-from bookables.services import access, agenda, hardware, life, records
+from bookables.models.templates import Template, TemplateVersion
+from bookables.services import (
+    access,
+    agenda,
+    copies,
+    footprints,
+    hardware,
+    life,
+    records,
+    storage,
+    templates,
+)
 from bookables.services.fleet_gates import Gates
 
-MEMORY_MIB = (128, 4 * 1024 * 1024)
-VCPUS = (1, 256)
 GPU_COUNT = (1, 16)
-# Each has a disk, so a person without an admin's help may make only this many.
-MOST_DESKTOPS = 25
 
 
 @dataclass(frozen=True)
@@ -39,6 +46,8 @@ class DesktopDraft:
     node: Node | None = None
     gpu_count: int = 1
     purpose: Purpose = Purpose.DESKTOPS
+    # The size of a second disk, which resets leave alone.
+    data_gib: int = 0
 
 
 def visible(actor: User) -> Select[Desktop]:
@@ -63,8 +72,7 @@ def find_named(name: str) -> Desktop | None:
 
 
 def templates_for(user: User) -> list[Template]:
-    templates = db.session.scalars(select(Template).order_by(Template.id))
-    return [t for t in templates if user.is_admin or access.is_shared_with(t.share_list, user)]
+    return templates.usable(user)
 
 
 def open_bookings(desktop: Desktop) -> Sequence[Booking]:
@@ -83,18 +91,24 @@ def create(actor: User | None, draft: DesktopDraft) -> Desktop:
         reject(
             {
                 "name": _name_problem(draft.name),
-                "memory_mib": number_problem(memory_mib, *MEMORY_MIB),
-                "vcpus": number_problem(vcpus, *VCPUS),
+                "memory_mib": number_problem(memory_mib, *templates.MEMORY_MIB),
+                "vcpus": number_problem(vcpus, *templates.VCPUS),
                 "gpu_count": number_problem(draft.gpu_count, *GPU_COUNT),
+                "data_gib": number_problem(draft.data_gib, 0, templates.DISK_GIB[1]),
             }
         )
         if actor is not None and not actor.is_admin:
             _check_self_service(actor, draft)
+        reject({"profile": templates.gpu_problem(draft.template, draft.resource)})
+        version = copies.version_for(draft.template)
+        place = copies.place_for(version, _home_for(draft, version))
         desktop = Desktop(
             name=draft.name,
             owner=draft.owner,
             template=draft.template,
-            node=_home_for(draft),
+            node=place.node,
+            pool=place.pool,
+            data_gib=draft.data_gib,
             resource=draft.resource,
             gpu_count=draft.gpu_count,
             purpose=draft.purpose,
@@ -103,6 +117,10 @@ def create(actor: User | None, draft: DesktopDraft) -> Desktop:
             uuid=str(uuid4()),
             created_at=clock.now(),
         )
+        desktop.take_from(draft.template, version)
+        if actor is not None and not actor.is_admin:
+            disk_gib = desktop.total_disk_gib
+            footprints.check(actor, desktops=1, memory_mib=memory_mib, disk_gib=disk_gib)
         db.session.add(desktop)
         db.session.flush()
         agenda.wish(desktop, TaskKind.CREATE_DESKTOP)
@@ -125,7 +143,7 @@ def adopt(actor: User, uuid: str, name: str, owner: User, resource: Resource) ->
         if domain is None:
             raise Invalid({"domain": "No host reports that domain as free to adopt."})
         reject({"name": _name_problem(name)})
-        _require_offered(domain.node, resource)
+        _require_offered([domain.node], resource)
         desktop = Desktop(
             name=name,
             owner=owner,
@@ -163,13 +181,14 @@ def reconfigure(
     if owner is not desktop.owner:
         changes["owner"] = [desktop.owner.username, owner.username]
     if resource is not desktop.resource:
-        _require_offered(desktop.node, resource)
+        _require_offered(storage.nodes_reaching(desktop), resource)
+        if desktop.template:
+            reject({"profile": templates.gpu_problem(desktop.template, resource)})
         changes["profile"] = [desktop.resource.profile, resource.profile]
     if changes.keys() & {"profile", "gpu_count"}:
         reject({"gpu_count": number_problem(desktop.gpu_count, *GPU_COUNT)})
-        reaching = [
-            node for node in hardware.seats_by_node(resource) if node.uri == desktop.node.uri
-        ]
+        near = storage.nodes_reaching(desktop)
+        reaching = [node for node in hardware.seats_by_node(resource) if node in near]
         _able_to_give(desktop.gpu_count, resource, reaching)
     booked = [
         key for key in ("owner", "profile", "memory_mib", "gpu_count", "purpose") if key in changes
@@ -229,9 +248,10 @@ def _name_problem(name: str) -> str | None:
     return "Another desktop has this name." if find_named(name) else None
 
 
-def _require_offered(home: Node, resource: Resource) -> None:
-    if all(node.uri != home.uri for node in hardware.seats_by_node(resource)):
-        raise Invalid({"profile": f"No card on {home.name} offers {resource.profile}."})
+def _require_offered(nodes: Sequence[Node], resource: Resource) -> None:
+    if {node.uri for node in nodes}.isdisjoint(n.uri for n in hardware.seats_by_node(resource)):
+        names = " or ".join(node.name for node in nodes)
+        raise Invalid({"profile": f"No card on {names} offers {resource.profile}."})
 
 
 def _check_self_service(actor: User, draft: DesktopDraft) -> None:
@@ -241,9 +261,6 @@ def _check_self_service(actor: User, draft: DesktopDraft) -> None:
         raise Invalid({"template": "That template is not shared with you."})
     if not access.is_shared_with(draft.resource.share_list, actor):
         raise Invalid({"profile": "That GPU is not shared with you."})
-    owned = select(func.count(Desktop.id)).filter_by(owner_id=actor.id, deleted_at=None)
-    if (db.session.scalar(owned) or 0) >= MOST_DESKTOPS:
-        raise Conflict(f"You have {MOST_DESKTOPS} desktops. Delete one first.")
 
 
 def _able_to_give(count: int, resource: Resource, nodes: list[Node]) -> list[Node]:
@@ -267,15 +284,10 @@ def _able_to_give(count: int, resource: Resource, nodes: list[Node]) -> list[Nod
     return able
 
 
-def _home_for(draft: DesktopDraft) -> Node:
-    """The node with the fewest desktops for its seats. The disk stays there."""
+def _home_for(draft: DesktopDraft, version: TemplateVersion | None) -> Node:
+    """Of the nodes that have the image, if any does, the one with fewest desktops for its seats."""
     seats = hardware.seats_by_node(draft.resource)
-    bound = draft.template.node
-    nodes = [
-        node
-        for node in seats
-        if (bound is None or node.uri == bound.uri) and draft.node in (None, node)
-    ]
+    nodes = [node for node in seats if draft.node in (None, node)]
     if not nodes:
         profile = draft.resource.profile
         raise Invalid({"profile": f"No machine that can hold this desktop offers {profile}."})
@@ -291,8 +303,12 @@ def _home_for(draft: DesktopDraft) -> Node:
     )
     desktops = dict(db.session.execute(counted.group_by(Desktop.node_id)).all())
 
-    def crowding(node: Node) -> tuple[bool, bool, float]:
+    def crowding(node: Node) -> tuple[bool, bool, bool, float]:
         unusable = node.error is not None
-        return not seats[node], unusable, (desktops.get(node.id, 0) + 1) / (seats[node] or 1)
+        lacks = version is not None and not copies.has_copy(
+            version, copies.place_for(version, node)
+        )
+        share = (desktops.get(node.id, 0) + 1) / (seats[node] or 1)
+        return not seats[node], unusable, lacks, share
 
     return min(nodes, key=crowding)

@@ -7,12 +7,17 @@ from functools import partial
 from sqlalchemy import select
 
 from bookables import clock
+from bookables.core.guests import account_name, host_name
 from bookables.db import db, stop_reading
 from bookables.errors import SetupError
 from bookables.models.desktops import Desktop
 from bookables.models.devices import GpuDevice
 from bookables.models.hardware import Card, Node
+from bookables.models.storage import StoragePool
+from bookables.models.templates import Firmware, ImageCopy, System, Template
+from bookables.services import copies
 from bookables.services.site import get_site
+from bookables.services.storage import Place
 from bookables.settings import current_settings
 from hypervisor import local, tiny_guest
 from hypervisor.connect import open_host
@@ -20,13 +25,16 @@ from hypervisor.errors import HostError
 from hypervisor.helper.wire import CardHealth
 from hypervisor.helper_link import NO_HELPER
 from hypervisor.model import (
+    IMAGE_POOL,
     LOCAL_URI,
+    TINY_POOL,
     BaseImage,
     CardInfo,
     DesktopSpec,
     Device,
     HostConfig,
     Inventory,
+    Login,
     Mode,
     ProfileOffer,
 )
@@ -55,16 +63,36 @@ def config_of(node: Node) -> HostConfig:
 def spec_of(desktop: Desktop) -> DesktopSpec:
     template = desktop.template
     assert template is not None, "an adopted domain is not ours to make"
-    pool, volume = template.pool, template.volume
+    version, owner, pool = desktop.version, desktop.owner, _pool_name(desktop.pool, template)
+    copy = copies.copy_at(version, Place.of(desktop)) if version else None
+    names = (host_name(desktop.name), account_name(owner.username), desktop.guest_password)
+    linux = template.system is System.LINUX
     return DesktopSpec(
         uuid=desktop.uuid,
         domain_name=f"{DOMAIN_PREFIX}{get_site().key}-{desktop.id}",
         title=desktop.name,
         memory_mib=desktop.memory_mib,
         vcpus=desktop.vcpus,
-        image=BaseImage(pool, volume) if pool and volume else None,
+        image=image_of(copy) if copy else None,
         network=template.network,
+        image_format=version.format if version else None,
+        tiny_image=template.system is System.TINY,
+        pool=pool,
+        uefi=desktop.firmware is Firmware.UEFI,
+        windows=template.system is System.WINDOWS,
+        disk_gib=desktop.disk_gib,
+        data_gib=desktop.data_gib,
+        login=Login(*names, tuple(owner.ssh_keys or ())) if linux else None,
+        has_disk=desktop.has_disk,
     )
+
+
+def image_of(copy: ImageCopy) -> BaseImage:
+    return BaseImage(_pool_name(copy.pool, copy.version.template), copy.volume)
+
+
+def _pool_name(pool: StoragePool | None, template: Template) -> str:
+    return pool.name if pool else TINY_POOL if template.system is System.TINY else IMAGE_POOL
 
 
 def device_of(device: GpuDevice) -> Device:

@@ -48,6 +48,7 @@ def record_power(desktop: Desktop, info: DomainInfo, asked_at: datetime) -> None
         return
     power = Power(info.state.value)
     desktop.display_exposed = info.display_exposed
+    desktop.address, desktop.has_agent = info.address, info.has_agent
     if desktop.template_id is None and info.memory_mib:
         desktop.memory_mib, desktop.vcpus = info.memory_mib, info.vcpus
     if power is not desktop.power:

@@ -127,7 +127,9 @@ class Status:
 def statuses(query: Select[Desktop]) -> list[Status]:
     owner = joinedload(Desktop.owner).selectinload(User.groups)
     related = (owner, joinedload(Desktop.node), joinedload(Desktop.resource))
-    desktops = db.session.scalars(query.options(*related, joinedload(Desktop.template))).all()
+    desktops = db.session.scalars(
+        query.options(*related, *map(joinedload, (Desktop.template, Desktop.version)))
+    ).all()
     ids, now = [desktop.id for desktop in desktops], clock.now()
     terms = [rule.terms for rule in rules.all_rules()]
     bookings, steps = defaultdict(list), defaultdict(list)

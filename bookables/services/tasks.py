@@ -20,7 +20,7 @@ LABELS = {
     TaskKind.INSPECT: "Inspect host",
     TaskKind.MEASURE: "Measure use",
 }
-RECURRING = (TaskKind.INSPECT, TaskKind.MEASURE)
+RECURRING = (TaskKind.READ_POOLS, TaskKind.INSPECT, TaskKind.MEASURE)
 
 
 class Action(StrEnum):

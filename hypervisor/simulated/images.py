@@ -22,7 +22,9 @@ class SimulatedImages:
         folder = self._folder(name)
         usage = shutil.disk_usage(folder)
         names = (unquote(path.stem) for path in folder.iterdir())
-        return PoolInfo(usage.total, usage.free, [n for n in names if not n.startswith("bookables-")])
+        return PoolInfo(
+            usage.total, usage.free, [n for n in names if not n.startswith("bookables-")]
+        )
 
     def size(self, image: BaseImage) -> int | None:
         path = self._path(image)

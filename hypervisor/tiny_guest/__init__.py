@@ -15,7 +15,14 @@ from hypervisor.tiny_guest.kernel import direct_boot_image
 
 _HERE = Path(__file__).parent
 _TITLE_WIDTH = 72
-_DISK_MODULES = ("virtio_pci", "virtio_blk", "crc32c_generic", "ext4", "virtio_console", "virtio_net")
+_DISK_MODULES = (
+    "virtio_pci",
+    "virtio_blk",
+    "crc32c_generic",
+    "ext4",
+    "virtio_console",
+    "virtio_net",
+)
 _KERNEL_OPTIONS = (
     "console=ttyS0 quiet loglevel=1 panic=-1 consoleblank=0",
     "video=1280x800 fbcon=font:TER16x32",

@@ -108,7 +108,9 @@ class Desktops:
         if ours and xml.find("devices/tpm") is not None and not domain.isActive():
             with self._storage.locked():
                 if pool := self._pool_of(domain):
-                    tpm.save(self._connection, uuid, pool, volume_name(self._storage, uuid, Part.TPM))
+                    tpm.save(
+                        self._connection, uuid, pool, volume_name(self._storage, uuid, Part.TPM)
+                    )
 
     def remove_all(self) -> None:
         def remove_if_ours(domain: libvirt.virDomain) -> None:

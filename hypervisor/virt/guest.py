@@ -76,7 +76,9 @@ def is_running(domain: libvirt.virDomain, pid: int) -> bool:
 def _run(domain: libvirt.virDomain, linux: list[str], windows: list[str]) -> int | None:
     if not has_agent(parse(domain.XMLDesc())):
         return None
-    path, *arguments = windows if _ask(domain, "guest-get-osinfo").get("id") == "mswindows" else linux
+    path, *arguments = (
+        windows if _ask(domain, "guest-get-osinfo").get("id") == "mswindows" else linux
+    )
     pid = _ask(domain, "guest-exec", path=path, arg=arguments).get("pid")
     return pid if isinstance(pid, int) and 0 < pid < 2**31 else None
 

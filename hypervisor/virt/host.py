@@ -23,9 +23,9 @@ from hypervisor.model import DesktopSpec, Device, DomainInfo, DomainState, HostC
 from hypervisor.simulated.store import Store
 from hypervisor.virt import checks, desktop_xml, domain_xml, domains, guest
 from hypervisor.virt.connection import Connection, unless_missing
-from hypervisor.virt.processor import processor_name
 from hypervisor.virt.desktops import Desktops
 from hypervisor.virt.images import LibvirtImages
+from hypervisor.virt.processor import processor_name
 from hypervisor.virt.storage import Storage
 from hypervisor.virt.xmltree import parse, serialize
 

@@ -53,7 +53,9 @@ class Storage:
         if pool is None:
             others = (p.name() for p in self._connection.raw.listAllStoragePools())
             names = ", ".join(sorted(n for n in others if not n.startswith("bookables-")))
-            raise HostError(f"The host has no storage pool named {name}. It has: {names or 'none'}.")
+            raise HostError(
+                f"The host has no storage pool named {name}. It has: {names or 'none'}."
+            )
         if pool.isActive():
             # If the folder has been deleted, this fails and stops the pool.
             with suppress(libvirt.libvirtError):
@@ -116,7 +118,9 @@ class Storage:
         if not self._is_local() or self._is_session():
             return False
         home = self._config.state_dir.resolve()
-        return any(f.exists() and not f.stat().st_mode & stat.S_IXOTH for f in (home, *home.parents))
+        return any(
+            f.exists() and not f.stat().st_mode & stat.S_IXOTH for f in (home, *home.parents)
+        )
 
 
 def find(pool: libvirt.virStoragePool, name: str) -> libvirt.virStorageVol | None:

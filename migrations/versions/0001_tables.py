@@ -21,6 +21,9 @@ def upgrade() -> None:
         "categories",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("name", sa.String(length=80), nullable=False),
+        sa.Column("max_desktops", sa.Integer(), nullable=True),
+        sa.Column("max_memory_gib", sa.Integer(), nullable=True),
+        sa.Column("max_disk_gib", sa.Integer(), nullable=True),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_categories")),
         sa.UniqueConstraint("name", name=op.f("uq_categories_name")),
     )
@@ -78,6 +81,14 @@ def upgrade() -> None:
         sa.Column("is_demo", sa.Boolean(), nullable=False),
         sa.CheckConstraint("id = 1", name=op.f("ck_site_one_row")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_site")),
+    )
+    op.create_table(
+        "storage_pools",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.String(length=255), nullable=False),
+        sa.Column("shared", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_storage_pools")),
+        sa.UniqueConstraint("name", name=op.f("uq_storage_pools_name")),
     )
     op.create_table(
         "card_pools",
@@ -169,6 +180,7 @@ def upgrade() -> None:
         sa.Column("category_id", sa.Integer(), nullable=False),
         sa.Column("password_hash", sa.String(length=255), nullable=True),
         sa.Column("timezone", sa.String(length=64), nullable=True),
+        sa.Column("ssh_keys", sa.JSON(), nullable=True),
         sa.Column("active", sa.Boolean(), nullable=False),
         sa.ForeignKeyConstraint(
             ["category_id"], ["categories.id"], name=op.f("fk_users_category_id")
@@ -300,6 +312,37 @@ def upgrade() -> None:
     op.create_index(op.f("ix_sign_ins_expires_at"), "sign_ins", ["expires_at"])
     op.create_index(op.f("ix_sign_ins_user_id"), "sign_ins", ["user_id"])
     op.create_table(
+        "templates",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.String(length=80), nullable=False),
+        sa.Column("description", sa.String(length=500), nullable=False),
+        sa.Column("owner_id", sa.Integer(), nullable=True),
+        sa.Column("built_in", sa.Boolean(), nullable=False),
+        sa.Column("system", sa.String(length=32), nullable=False),
+        sa.Column("firmware", sa.String(length=32), nullable=False),
+        sa.Column("network", sa.String(length=255), nullable=True),
+        sa.Column("memory_mib", sa.Integer(), nullable=False),
+        sa.Column("vcpus", sa.Integer(), nullable=False),
+        sa.Column("disk_gib", sa.Integer(), nullable=True),
+        sa.Column("min_vram_gib", sa.Integer(), nullable=True),
+        sa.Column("profiles", sa.JSON(), nullable=False),
+        sa.Column("share_list_id", sa.Integer(), nullable=False),
+        sa.Column("deleted_at", sa.DateTime(), nullable=True),
+        sa.ForeignKeyConstraint(["owner_id"], ["users.id"], name=op.f("fk_templates_owner_id")),
+        sa.ForeignKeyConstraint(
+            ["share_list_id"], ["share_lists.id"], name=op.f("fk_templates_share_list_id")
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_templates")),
+    )
+    op.create_index(
+        "uq_templates_live_name",
+        "templates",
+        ["name"],
+        unique=True,
+        sqlite_where=sa.text("deleted_at IS NULL"),
+        postgresql_where=sa.text("deleted_at IS NULL"),
+    )
+    op.create_table(
         "agents",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("fleet_id", sa.Integer(), nullable=False),
@@ -362,6 +405,29 @@ def upgrade() -> None:
         sa.UniqueConstraint("node_id", "uid", name=op.f("uq_cards_node_id_uid")),
     )
     op.create_table(
+        "courses",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.String(length=120), nullable=False),
+        sa.Column("teacher_id", sa.Integer(), nullable=False),
+        sa.Column("group_id", sa.Integer(), nullable=True),
+        sa.Column("template_id", sa.Integer(), nullable=False),
+        sa.Column("resource_id", sa.Integer(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("ended_at", sa.DateTime(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["group_id"], ["groups.id"], name=op.f("fk_courses_group_id"), ondelete="SET NULL"
+        ),
+        sa.ForeignKeyConstraint(
+            ["resource_id"], ["resources.id"], name=op.f("fk_courses_resource_id")
+        ),
+        sa.ForeignKeyConstraint(["teacher_id"], ["users.id"], name=op.f("fk_courses_teacher_id")),
+        sa.ForeignKeyConstraint(
+            ["template_id"], ["templates.id"], name=op.f("fk_courses_template_id")
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_courses")),
+    )
+    op.create_index(op.f("ix_courses_teacher_id"), "courses", ["teacher_id"])
+    op.create_table(
         "foreign_domains",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("node_id", sa.Integer(), nullable=False),
@@ -375,23 +441,49 @@ def upgrade() -> None:
         sa.UniqueConstraint("node_id", "uuid", name=op.f("uq_foreign_domains_node_id_uuid")),
     )
     op.create_table(
-        "templates",
+        "pool_members",
         sa.Column("id", sa.Integer(), nullable=False),
-        sa.Column("name", sa.String(length=80), nullable=False),
-        sa.Column("description", sa.String(length=500), nullable=False),
-        sa.Column("node_id", sa.Integer(), nullable=True),
-        sa.Column("pool", sa.String(length=255), nullable=True),
-        sa.Column("volume", sa.String(length=255), nullable=True),
-        sa.Column("network", sa.String(length=255), nullable=True),
-        sa.Column("memory_mib", sa.Integer(), nullable=False),
-        sa.Column("vcpus", sa.Integer(), nullable=False),
-        sa.Column("share_list_id", sa.Integer(), nullable=False),
-        sa.ForeignKeyConstraint(["node_id"], ["nodes.id"], name=op.f("fk_templates_node_id")),
+        sa.Column("pool_id", sa.Integer(), nullable=False),
+        sa.Column("node_id", sa.Integer(), nullable=False),
+        sa.Column("read_at", sa.DateTime(), nullable=True),
+        sa.Column("error", sa.Text(), nullable=True),
+        sa.Column("capacity", sa.BigInteger(), nullable=True),
+        sa.Column("available", sa.BigInteger(), nullable=True),
+        sa.Column("volumes", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(["node_id"], ["nodes.id"], name=op.f("fk_pool_members_node_id")),
         sa.ForeignKeyConstraint(
-            ["share_list_id"], ["share_lists.id"], name=op.f("fk_templates_share_list_id")
+            ["pool_id"], ["storage_pools.id"], name=op.f("fk_pool_members_pool_id")
         ),
-        sa.PrimaryKeyConstraint("id", name=op.f("pk_templates")),
-        sa.UniqueConstraint("name", name=op.f("uq_templates_name")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_pool_members")),
+        sa.UniqueConstraint("pool_id", "node_id", name=op.f("uq_pool_members_pool_id_node_id")),
+    )
+    op.create_table(
+        "template_versions",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("template_id", sa.Integer(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("note", sa.String(length=200), nullable=False),
+        sa.Column("origin", sa.String(length=32), nullable=False),
+        sa.Column("source", sa.String(length=255), nullable=False),
+        sa.Column("state", sa.String(length=32), nullable=False),
+        sa.Column("error", sa.Text(), nullable=True),
+        sa.Column("size", sa.BigInteger(), nullable=True),
+        sa.Column("capacity", sa.BigInteger(), nullable=True),
+        sa.Column("format", sa.String(length=8), nullable=True),
+        sa.Column("digests", sa.JSON(), nullable=False),
+        sa.Column("checksum", sa.String(length=64), nullable=True),
+        sa.Column("made_by_id", sa.Integer(), nullable=True),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["made_by_id"], ["users.id"], name=op.f("fk_template_versions_made_by_id")
+        ),
+        sa.ForeignKeyConstraint(
+            ["template_id"], ["templates.id"], name=op.f("fk_template_versions_template_id")
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_template_versions")),
+        sa.UniqueConstraint(
+            "template_id", "number", name=op.f("uq_template_versions_template_id_number")
+        ),
     )
     op.create_table(
         "card_profiles",
@@ -424,45 +516,6 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_card_samples_at"), "card_samples", ["at"])
     op.create_table(
-        "courses",
-        sa.Column("id", sa.Integer(), nullable=False),
-        sa.Column("name", sa.String(length=120), nullable=False),
-        sa.Column("teacher_id", sa.Integer(), nullable=False),
-        sa.Column("group_id", sa.Integer(), nullable=True),
-        sa.Column("template_id", sa.Integer(), nullable=False),
-        sa.Column("resource_id", sa.Integer(), nullable=False),
-        sa.Column("created_at", sa.DateTime(), nullable=False),
-        sa.Column("ended_at", sa.DateTime(), nullable=True),
-        sa.ForeignKeyConstraint(
-            ["group_id"], ["groups.id"], name=op.f("fk_courses_group_id"), ondelete="SET NULL"
-        ),
-        sa.ForeignKeyConstraint(
-            ["resource_id"], ["resources.id"], name=op.f("fk_courses_resource_id")
-        ),
-        sa.ForeignKeyConstraint(["teacher_id"], ["users.id"], name=op.f("fk_courses_teacher_id")),
-        sa.ForeignKeyConstraint(
-            ["template_id"], ["templates.id"], name=op.f("fk_courses_template_id")
-        ),
-        sa.PrimaryKeyConstraint("id", name=op.f("pk_courses")),
-    )
-    op.create_index(op.f("ix_courses_teacher_id"), "courses", ["teacher_id"])
-    op.create_table(
-        "plans",
-        sa.Column("id", sa.Integer(), nullable=False),
-        sa.Column("card_id", sa.Integer(), nullable=False),
-        sa.Column("profile", sa.String(length=120), nullable=True),
-        sa.Column("starts_at", sa.DateTime(), nullable=False),
-        sa.Column("ends_at", sa.DateTime(), nullable=False),
-        sa.Column("note", sa.String(length=200), nullable=False),
-        sa.Column("batch", sa.String(length=32), nullable=False),
-        sa.CheckConstraint("starts_at < ends_at", name=op.f("ck_plans_span")),
-        sa.ForeignKeyConstraint(["card_id"], ["cards.id"], name=op.f("fk_plans_card_id")),
-        sa.PrimaryKeyConstraint("id", name=op.f("pk_plans")),
-    )
-    op.create_index(op.f("ix_plans_batch"), "plans", ["batch"])
-    op.create_index(op.f("ix_plans_card_id_ends_at"), "plans", ["card_id", "ends_at"])
-    op.create_index(op.f("ix_plans_ends_at"), "plans", ["ends_at"])
-    op.create_table(
         "co_teaching",
         sa.Column("course_id", sa.Integer(), nullable=False),
         sa.Column("user_id", sa.Integer(), nullable=False),
@@ -480,7 +533,19 @@ def upgrade() -> None:
         sa.Column("owner_id", sa.Integer(), nullable=False),
         sa.Column("course_id", sa.Integer(), nullable=True),
         sa.Column("template_id", sa.Integer(), nullable=True),
+        sa.Column("version_id", sa.Integer(), nullable=True),
         sa.Column("node_id", sa.Integer(), nullable=False),
+        sa.Column("pool_id", sa.Integer(), nullable=True),
+        sa.Column("firmware", sa.String(length=32), nullable=False),
+        sa.Column("disk_gib", sa.Integer(), nullable=False),
+        sa.Column("data_gib", sa.Integer(), nullable=False),
+        sa.Column("has_disk", sa.Boolean(), nullable=False),
+        sa.Column("wipe", sa.Boolean(), nullable=False),
+        sa.Column("released", sa.Boolean(), nullable=False),
+        sa.Column("guest_password", sa.String(length=32), nullable=False),
+        sa.Column("guest_vnc_port", sa.Integer(), nullable=True),
+        sa.Column("address", sa.String(length=64), nullable=True),
+        sa.Column("has_agent", sa.Boolean(), nullable=False),
         sa.Column("resource_id", sa.Integer(), nullable=False),
         sa.Column("gpu_count", sa.Integer(), nullable=False),
         sa.Column("purpose", sa.String(length=32), nullable=False),
@@ -499,16 +564,23 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["node_id"], ["nodes.id"], name=op.f("fk_desktops_node_id")),
         sa.ForeignKeyConstraint(["owner_id"], ["users.id"], name=op.f("fk_desktops_owner_id")),
         sa.ForeignKeyConstraint(
+            ["pool_id"], ["storage_pools.id"], name=op.f("fk_desktops_pool_id"), ondelete="SET NULL"
+        ),
+        sa.ForeignKeyConstraint(
             ["resource_id"], ["resources.id"], name=op.f("fk_desktops_resource_id")
         ),
         sa.ForeignKeyConstraint(
             ["template_id"], ["templates.id"], name=op.f("fk_desktops_template_id")
+        ),
+        sa.ForeignKeyConstraint(
+            ["version_id"], ["template_versions.id"], name=op.f("fk_desktops_version_id")
         ),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_desktops")),
     )
     op.create_index(op.f("ix_desktops_course_id"), "desktops", ["course_id"])
     op.create_index(op.f("ix_desktops_node_id"), "desktops", ["node_id"])
     op.create_index(op.f("ix_desktops_owner_id"), "desktops", ["owner_id"])
+    op.create_index(op.f("ix_desktops_version_id"), "desktops", ["version_id"])
     op.create_index(
         "uq_desktops_live_name",
         "desktops",
@@ -525,6 +597,46 @@ def upgrade() -> None:
         sqlite_where=sa.text("deleted_at IS NULL"),
         postgresql_where=sa.text("deleted_at IS NULL"),
     )
+    op.create_table(
+        "image_copies",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("version_id", sa.Integer(), nullable=False),
+        sa.Column("node_id", sa.Integer(), nullable=False),
+        sa.Column("pool_id", sa.Integer(), nullable=True),
+        sa.Column("volume", sa.String(length=255), nullable=False),
+        sa.Column("adopted", sa.Boolean(), nullable=False),
+        sa.Column("state", sa.String(length=32), nullable=False),
+        sa.Column("error", sa.Text(), nullable=True),
+        sa.Column("copied", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(["node_id"], ["nodes.id"], name=op.f("fk_image_copies_node_id")),
+        sa.ForeignKeyConstraint(
+            ["pool_id"],
+            ["storage_pools.id"],
+            name=op.f("fk_image_copies_pool_id"),
+            ondelete="SET NULL",
+        ),
+        sa.ForeignKeyConstraint(
+            ["version_id"], ["template_versions.id"], name=op.f("fk_image_copies_version_id")
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_image_copies")),
+    )
+    op.create_index(op.f("ix_image_copies_version_id"), "image_copies", ["version_id"])
+    op.create_table(
+        "plans",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("card_id", sa.Integer(), nullable=False),
+        sa.Column("profile", sa.String(length=120), nullable=True),
+        sa.Column("starts_at", sa.DateTime(), nullable=False),
+        sa.Column("ends_at", sa.DateTime(), nullable=False),
+        sa.Column("note", sa.String(length=200), nullable=False),
+        sa.Column("batch", sa.String(length=32), nullable=False),
+        sa.CheckConstraint("starts_at < ends_at", name=op.f("ck_plans_span")),
+        sa.ForeignKeyConstraint(["card_id"], ["cards.id"], name=op.f("fk_plans_card_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_plans")),
+    )
+    op.create_index(op.f("ix_plans_batch"), "plans", ["batch"])
+    op.create_index(op.f("ix_plans_card_id_ends_at"), "plans", ["card_id", "ends_at"])
+    op.create_index(op.f("ix_plans_ends_at"), "plans", ["ends_at"])
     op.create_table(
         "console_visits",
         sa.Column("key", sa.String(length=32), nullable=False),
@@ -741,12 +853,14 @@ def upgrade() -> None:
         sa.Column("booking_id", sa.Integer(), nullable=True),
         sa.Column("desktop_id", sa.Integer(), nullable=True),
         sa.Column("card_id", sa.Integer(), nullable=True),
+        sa.Column("copy_id", sa.Integer(), nullable=True),
         sa.Column("node_id", sa.Integer(), nullable=True),
         sa.Column("profile", sa.String(length=120), nullable=True),
         sa.Column("due_at", sa.DateTime(), nullable=False),
         sa.Column("run_at", sa.DateTime(), nullable=False),
         sa.Column("began_at", sa.DateTime(), nullable=True),
         sa.Column("asked_at", sa.DateTime(), nullable=True),
+        sa.Column("hook_pid", sa.Integer(), nullable=True),
         sa.Column("finished_at", sa.DateTime(), nullable=True),
         sa.Column("failures", sa.Integer(), nullable=False),
         sa.Column("error", sa.Text(), nullable=True),
@@ -756,6 +870,7 @@ def upgrade() -> None:
         sa.Column("revision", sa.Integer(), nullable=False),
         sa.ForeignKeyConstraint(["booking_id"], ["bookings.id"], name=op.f("fk_tasks_booking_id")),
         sa.ForeignKeyConstraint(["card_id"], ["cards.id"], name=op.f("fk_tasks_card_id")),
+        sa.ForeignKeyConstraint(["copy_id"], ["image_copies.id"], name=op.f("fk_tasks_copy_id")),
         sa.ForeignKeyConstraint(["desktop_id"], ["desktops.id"], name=op.f("fk_tasks_desktop_id")),
         sa.ForeignKeyConstraint(["node_id"], ["nodes.id"], name=op.f("fk_tasks_node_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_tasks")),

@@ -11,10 +11,12 @@ from tests.support.sites import at, campus
 PUBLIC = ["static", "auth.sign_in", "status.healthz", "openapi.spec"]
 # They show or change only the visitor's own things.
 ANYONE = [
+    *("api_templates.list_templates", "api_templates.get_template", "api_guests.*_ssh_keys"),
+    *("api_guests.get_footprint", "api_guests.find_earliest", "living.keys", "living.find_slot"),
     *("auth.sign_out", "status.banner", "inbox.*", "desktops.mine", "desktops.create"),
     *("account.limits", "account.edit", "account.password", "account.tokens"),
     *("bookings.first_calendar", "api_bookings.list_bookings", "api_bookings.get_availability"),
-    *("api_desktops.list_desktops", "api_desktops.create_desktop", "api_desktops.list_templates"),
+    *("api_desktops.list_desktops", "api_desktops.create_desktop"),
     *("api_account.*_account", "api_account.change_password", "api_account.get_limits"),
     *("api_account.list_*", "api_account.create_token", "api_account.mark_notices_read"),
 ]
@@ -24,6 +26,9 @@ PRIVATE = ["account.revoke", "api_account.revoke_token"]
 OWNER = [
     *("launch.show", "monitoring.session", "monitoring.remove", "api_devices.get_session_use"),
     *("api_devices.*_desktop", "api_devices.list_launch_options"),
+    *("living.rdp", "living.reset", "living.data_disk", "api_templates.save_as_template"),
+    *("api_guests.reset_desktop", "api_guests.add_data_disk", "api_guests.choose_console"),
+    *("api_guests.get_connection", "api_guests.get_rdp_file", "templates.save_desktop"),
     *("desktops.show", "desktops.console", "desktops.start_now", "desktops.power"),
     *("desktops.delete", "bookings.book", "bookings.events", "bookings.show", "bookings.drag"),
     *("bookings.extend", "bookings.end", "bookings.restart", "api_bookings.create_booking"),
@@ -47,6 +52,8 @@ ADMIN = [
     "bookings.export_demand",
     *("devices.*", "pools.*", "monitoring.dashboard", "monitoring.index", "api_devices.*_card*"),
     *("api_devices.*_pool*", "api_devices.*_node*"),
+    *("api_storage.*", "api_templates.c*_template", "api_templates.delete_*", "storage.*"),
+    *("api_templates.*_version", "api_templates.upload_image", "templates.[!s]*", "templates.show"),
     *("priorities.index", "priorities.edit", "priorities.delete", "resources.*", "planning.*"),
     *("site_settings.*", "share_picker.*", "people.*circle*", "desktops.adopt"),
     *("api_priorities.*rule*", "api_resources.*", "api_planning.*", "api_operations.*settings"),
@@ -69,6 +76,7 @@ BODIES = {
     "api_devices.*e_pool": {"name": "other"},
     "api_devices.launch_desktop": {"minutes": 5, "card_id": 1},
     "api_devices.set_node_exporter": {"exporter": None},
+    "api_guests.add_data_disk": {"gib": 1},
     "api_bookings.create_booking": {"desktop": "d1", **SPAN},
     "api_bookings.change_booking": SPAN,
     "api_priorities.create_rule": {"name": "new"},

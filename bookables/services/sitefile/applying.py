@@ -5,22 +5,30 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from sqlalchemy import select
-
-from bookables.core.sharing import EVERYONE
 from bookables.core.text import number_problem
-from bookables.db import db, writing
+from bookables.db import writing
 from bookables.errors import Invalid, reject
-from bookables.models.desktops import Desktop, Template
+from bookables.models.desktops import Desktop
 from bookables.models.shares import ShareList
-from bookables.services import desktops, hardware, people, records, rules, shares, site
+from bookables.services import (
+    desktops,
+    hardware,
+    people,
+    records,
+    rules,
+    shares,
+    site,
+    storage,
+    templates,
+)
 from bookables.services.shares import ShareNames
-from bookables.services.sitefile import nodes
+from bookables.services.sitefile import images, nodes
 from bookables.services.sitefile.reading import IDENTITY, BadSiteFile, Entry, place
 from hypervisor.errors import HostError
 
 T = TypeVar("T")
 
+_SINGULAR = {"categories": "category"}
 # The file's word for a field, where it differs from the code's.
 _KEYS = {"family": "rule"}
 
@@ -50,7 +58,9 @@ def apply_site(document: Entry, *, dry_run: bool = False) -> Report:
         "users": lambda entry: people.save_user(None, people.UserDraft(**entry)),
         "rules": _apply_rule,
         "resources": _apply_resource,
-        "templates": _apply_template,
+        "categories": images.apply_category,
+        "pools": images.apply_pool,
+        "templates": images.apply_template,
         "desktops": _apply_desktop,
     }
     with suppress(_DryRun), writing():
@@ -62,7 +72,9 @@ def apply_site(document: Entry, *, dry_run: bool = False) -> Report:
                 for index, entry in enumerate(document.get(kind, [])):
                     path = (kind, index)
                     if apply(entry):
-                        report.changed.append(f"{kind[:-1]} {entry[IDENTITY[kind]]}")
+                        report.changed.append(
+                            f"{_SINGULAR.get(kind, kind[:-1])} {entry[IDENTITY[kind]]}"
+                        )
                     else:
                         report.unchanged += 1
         except Invalid as error:
@@ -114,32 +126,8 @@ def _apply_resource(entry: Entry) -> bool:
     return _update(resource, resource.share_list, entry, values, f"resource {profile}")
 
 
-def _find_template(name: str | None) -> Template | None:
-    """The first is the tiny guest."""
-    query = select(Template).filter_by(name=name) if name else select(Template)
-    return db.session.scalar(query.order_by(Template.id).limit(1))
-
-
-def _apply_template(entry: Entry) -> bool:
-    values = _pick(entry, "description", "pool", "volume", "network", "memory_mib", "vcpus")
-    _check_size(values)
-    if "node" in entry:
-        values["node_id"] = _need(hardware.find_node(entry["node"]), "node", "No such node.").id
-    template = _find_template(entry["name"])
-    if template is not None:
-        if template.volume is None and values.keys() & {"node_id", "pool", "volume"}:
-            raise Invalid({"name": "This is the built-in template. Choose another name."})
-        return _update(template, template.share_list, entry, values, f"template {template.name}")
-    reject({k: "This key is required." for k in ("node", "pool", "volume") if k not in entry})
-    share = shares.resolve(ShareNames(**entry["share"])) if "share" in entry else [EVERYONE]
-    values = {"memory_mib": 4096, "vcpus": 2} | values
-    db.session.add(Template(name=entry["name"], share_list=ShareList.of(share), **values))
-    records.log(None, f"Created the template {entry['name']}")
-    return True
-
-
 def _check_size(values: Entry) -> None:
-    ranges = {"memory_mib": desktops.MEMORY_MIB, "vcpus": desktops.VCPUS}
+    ranges = {"memory_mib": templates.MEMORY_MIB, "vcpus": templates.VCPUS}
     reject({key: number_problem(values[key], *ranges[key]) for key in ranges if key in values})
 
 
@@ -150,11 +138,13 @@ def _apply_desktop(entry: Entry) -> bool:
         resource=_need(
             hardware.find_resource(entry["profile"]), "profile", _no_profile(entry["profile"])
         ),
-        template=_need(_find_template(entry.get("template")), "template", "No such template."),
+        template=_need(
+            images.find_template(entry.get("template")), "template", "No such template."
+        ),
         node=_need(hardware.find_node(entry["node"]), "node", "No such node.")
         if "node" in entry
         else None,
-        **_pick(entry, "memory_mib", "vcpus", "gpu_count"),
+        **_pick(entry, "memory_mib", "vcpus", "data_gib", "gpu_count"),
     )
     options = _pick(entry, "auto_start", "cpu_fallback")
     desktop = desktops.find_named(draft.name)
@@ -172,5 +162,5 @@ def _apply_desktop(entry: Entry) -> bool:
 def _require_same_origin(desktop: Desktop, draft: desktops.DesktopDraft, entry: Entry) -> None:
     if "template" in entry and desktop.template is not draft.template:
         raise Invalid({"template": "An existing desktop keeps its template, and so its disk."})
-    if draft.node and draft.node.uri != desktop.node.uri:
+    if draft.node and draft.node not in storage.nodes_reaching(desktop):
         raise Invalid({"node": "An existing desktop stays where its disk is."})

@@ -25,6 +25,8 @@ IDENTITY = {
     "users": "username",
     "rules": "name",
     "resources": "profile",
+    "categories": "name",
+    "pools": "name",
     "templates": "name",
     "desktops": "name",
 }
@@ -161,12 +163,25 @@ _SITE = _table(
                 "share": _share(),
             }
         ),
+        "categories": _tables(
+            {
+                "name": _text(80, required=True),
+                **{key: _number() for key in ("max_desktops", "max_memory_gib", "max_disk_gib")},
+            }
+        ),
+        "pools": _tables(
+            {"name": _text(255, required=True), "nodes": _list(_text(80)), "shared": _Flag()}
+        ),
         "templates": _tables(
             {
                 "name": _text(80, required=True),
                 "description": _text(500, may_be_empty=True),
                 "node": _text(80),
                 **{key: _text(255) for key in ("pool", "volume", "network")},
+                "system": _one_of(("linux", "windows", "other")),
+                "firmware": _one_of(("bios", "uefi")),
+                **{key: _number() for key in ("disk_gib", "min_vram_gib")},
+                "profiles": _list(_text(120)),
                 "memory_mib": _number(),
                 "vcpus": _number(),
                 "share": _share(),
@@ -182,6 +197,7 @@ _SITE = _table(
                 "memory_mib": _number(),
                 "vcpus": _number(),
                 "gpu_count": _number(),
+                "data_gib": _number(),
                 "auto_start": _Flag(),
                 "cpu_fallback": _Flag(),
             }

@@ -6,7 +6,7 @@ from bookables.core.wallclock import say_clock
 from bookables.db import writing
 from bookables.models.bookings import Booking
 from bookables.models.tasks import Task, TaskKind
-from bookables.services import agenda, life, records
+from bookables.services import agenda, guests, life, records
 from bookables.services.site import zone_of
 from bookables.services.steps.context import Done, Skip, Step, Verdict, Wait, wait
 from hypervisor.model import DomainInfo
@@ -28,6 +28,7 @@ def warn(step: Step) -> Verdict:
     moment = say_clock(shutdown, zone_of(booking.owner))
     text = f"{booking.desktop.name} shuts down at {moment}. Save your work, or extend the booking."
     records.notify(booking.owner_id, "ending", text, booking)
+    guests.tell_soon(booking, text)
     return Done()
 
 

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from bookables import clock
+from bookables.core.lifecycle import timeline
 from bookables.db import stop_reading, writing
 from bookables.models.bookings import Booking
 from bookables.models.desktops import Desktop, Power
 from bookables.models.tasks import Task
 from bookables.services import inventory
+from bookables.services.site import get_site
 from hypervisor.connect import open_host
 from hypervisor.errors import HostError
 from hypervisor.interface import Host
@@ -121,6 +123,8 @@ class Step:
 
     def ask_to_shut_down(self) -> DomainInfo:
         self.begin()
+        if self.task.asked_at is None and self._hook_is_running():
+            return self.look()
         if self.task.asked_at is None or clock.now() - self.task.asked_at >= ASK_AGAIN:
             self.host.request_shutdown(self.domain)
             with writing():
@@ -131,3 +135,17 @@ class Step:
         self.begin()
         self.host.force_off(self.domain)
         return self.look()
+
+    def _hook_is_running(self) -> bool:
+        """The guest's hook gets half of the grace period, and its shutdown the rest."""
+        allowed, pid = timedelta(seconds=get_site().grace_seconds), self.task.hook_pid
+        if self.task.booking:
+            times = timeline(self.task.booking.span, get_site().grace_seconds)
+            allowed = times.force_off - times.shutdown
+        left = (self.begin() + allowed / 2 - clock.now()).total_seconds()
+        if left <= 0:
+            return False
+        if pid is None and (pid := self.host.start_hook(self.domain, round(left))):
+            with writing():
+                self.task.hook_pid = pid
+        return pid is not None and self.host.hook_is_running(self.domain, pid)

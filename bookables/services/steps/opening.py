@@ -7,7 +7,7 @@ from bookables.models.bookings import Booking
 from bookables.models.desktops import Power
 from bookables.models.devices import DeviceState
 from bookables.models.tasks import TaskKind
-from bookables.services import access, agenda, desktops, hosts, life, records
+from bookables.services import access, agenda, copies, desktops, hosts, life, moves, records
 from bookables.services.site import get_site
 from bookables.services.steps.context import Done, Skip, Step, Verdict, wait
 from hypervisor.errors import DomainMissing
@@ -25,7 +25,7 @@ def attach(step: Step) -> Verdict:
     if info.state is DomainState.MISSING:
         raise DomainMissing("The desktop's virtual machine no longer exists on its host.")
     runs_without_gpu = not info.state.is_off and set(info.device_ids) != wanted
-    if runs_without_gpu and (waiting := _power_down_first(step)):
+    if runs_without_gpu and (waiting := power_down_first(step, step.booking)):
         return waiting
     with writing():
         booking = step.booking
@@ -52,6 +52,10 @@ def start(step: Step) -> Verdict:
 
 
 def power_up(step: Step) -> Verdict:
+    if copies.is_being_saved(step.desktop):
+        return wait(2, "Waiting for its disk to be saved as a template.")
+    if step.task.node and step.task.node.uri != step.desktop.node.uri:
+        return Skip("The desktop is on another node.")
     step.begin()
     step.host.start(step.domain)
     if step.look().state is DomainState.STARTING:
@@ -72,19 +76,23 @@ def _before_attaching(booking: Booking) -> Verdict | None:
     if booking.state is BookingState.CONFIRMED and not allowed:
         life.end(None, booking, f"You no longer have access to {booking.resource.name}.")
         return Skip("Its owner lost access.")
-    if desktop.power is Power.UNMADE:
+    if desktop.power is Power.UNMADE and desktop.node.error is None:
         return wait(2, "Waiting for the desktop to be created.")
     earlier = [b for b in desktops.open_bookings(desktop) if b.state is BookingState.ACTIVE]
-    if any(b is not booking and agenda.steps_left(b, TaskKind.DETACH) for b in earlier):
+    ending = any(b is not booking and agenda.steps_left(b, TaskKind.DETACH) for b in earlier)
+    if ending and desktop.node.error is None:
         return wait(2, "Waiting for this desktop's previous session to end.")
+    if note := moves.obstacle(booking):
+        return wait(2, note)
+    if ending or desktop.power is Power.UNMADE:
+        return wait(2, f"Waiting for {desktop.node.name} to answer.")
     ready = [d for d in booking.kept_devices if d.state is not DeviceState.CREATING]
     if len(ready) < len(booking.seats):
         return wait(2)
     return None
 
 
-def _power_down_first(step: Step) -> Verdict | None:
-    booking = step.booking
+def power_down_first(step: Step, booking: Booking) -> Verdict | None:
     if not booking.restart_allowed:
         with writing():
             if not records.was_told(booking, "restart"):

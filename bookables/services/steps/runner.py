@@ -13,7 +13,17 @@ from bookables.db import db, stop_reading, writing
 from bookables.models.hardware import Node
 from bookables.models.tasks import Task, TaskKind, TaskState
 from bookables.services import agenda, hosts, inventory, life, records
-from bookables.services.steps import cards, closing, inspection, opening, sweeping, upkeep, wishes
+from bookables.services.steps import (
+    cards,
+    closing,
+    imaging,
+    inspection,
+    moving,
+    opening,
+    sweeping,
+    upkeep,
+    wishes,
+)
 from bookables.services.steps.context import Done, Fail, HostLink, Skip, Step, Verdict, Wait, wait
 from bookables.services.steps.measuring import measure
 from hypervisor.errors import DomainMissing, HostError, HostUnreachable, OutcomeUnknown
@@ -35,6 +45,12 @@ STEPS: dict[TaskKind, Callable[[Step], Verdict]] = {
     TaskKind.CREATE_DESKTOP: wishes.create_desktop,
     TaskKind.RESIZE_DESKTOP: wishes.resize_desktop,
     TaskKind.DELETE_DESKTOP: wishes.delete_desktop,
+    TaskKind.LEAVE_NODE: moving.leave_node,
+    TaskKind.COPY_IMAGE: imaging.copy_image,
+    TaskKind.SAVE_IMAGE: imaging.save_image,
+    TaskKind.DELETE_IMAGE: imaging.delete_image,
+    TaskKind.READ_POOLS: imaging.read_pools,
+    TaskKind.TELL_GUEST: wishes.tell_guest,
     TaskKind.POWER_ON: wishes.power_on,
     TaskKind.POWER_OFF: wishes.power_off,
     TaskKind.FORCE_OFF: wishes.force_off,

@@ -6,25 +6,66 @@ from bookables import clock
 from bookables.db import writing
 from bookables.models.desktops import Power
 from bookables.models.tasks import Task, TaskKind
-from bookables.services import agenda, desktops, hosts
+from bookables.models.templates import ImageState
+from bookables.services import agenda, copies, desktops, hosts
 from bookables.services.site import get_site
 from bookables.services.steps.context import Done, Fail, Skip, Step, Verdict, wait
 from bookables.services.steps.opening import power_up
+from bookables.services.storage import Place
+from hypervisor.errors import HostError
+
+STALE = timedelta(minutes=2)
 
 
 def create_desktop(step: Step) -> Verdict:
-    if step.desktop.deleted_at:
+    """Also after a reset, and on the node to which a desktop has moved."""
+    desktop = step.desktop
+    if desktop.deleted_at:
         return Skip("The desktop was deleted.")
+    if desktop.power is not Power.UNMADE:
+        return Skip("The desktop is made already.")
     step.begin()
-    spec = hosts.spec_of(step.desktop)
+    version_id = desktop.version_id
+    if desktop.wipe:
+        spec = hosts.spec_of(desktop)
+        step.force_off()
+        step.host.delete_desktop(spec, keep_data=True)
+        with writing():
+            desktop.wipe = desktop.has_disk = False
+    if waiting := _wait_for_image(step):
+        return waiting
+    spec = hosts.spec_of(desktop)
     step.host.create_desktop(spec)
     with writing():
-        desktop = step.desktop
-        if desktop.power is Power.UNMADE:
+        if desktop.version_id != version_id:
+            desktop.wipe = True
+        # A reset may have come meanwhile, with a task of its own.
+        if not desktop.wipe and desktop.node is step.task.node:
             desktop.power, desktop.power_read_at = Power.STOPPED, clock.real_now()
-        desktop.error = None
+            desktop.has_disk, desktop.error = True, None
         agenda.nudge_desktop(desktop.id)
     return Done()
+
+
+def _wait_for_image(step: Step) -> Verdict | None:
+    if step.desktop.version is None:
+        return None
+    with writing():
+        desktop = step.desktop
+        version, place = desktop.version, Place.of(desktop)
+        assert version is not None
+        if version.state is ImageState.FAILED:
+            return Fail(f"Its template is not usable. {version.error}")
+        if version.state is not ImageState.READY:
+            return wait(2, "Waiting for its template to be ready.")
+        copy = copies.copy_at(version, place)
+        # A failed copy is reported, and made again after the back-off.
+        if copy and copy.state is ImageState.FAILED and step.task.error is None:
+            raise HostError(f"Its template could not be copied. {copy.error}")
+        copy = copies.ensure(version, place)
+        if copy.state is not ImageState.READY:
+            return wait(2, f"Copying its template to {desktop.node.name}: {copy.percent}%.")
+    return None
 
 
 def resize_desktop(step: Step) -> Verdict:
@@ -43,6 +84,8 @@ def delete_desktop(step: Step) -> Verdict:
         return wait(2, "Waiting for its session to end.")
     if desktop.template is None:
         return Done("The adopted domain stays on its host.")
+    if copies.is_being_saved(desktop):
+        return wait(2, "Waiting for its disk to be saved as a template.")
     with writing():
         creation = agenda.pending(
             Task.desktop_id == desktop.id, Task.kind == TaskKind.CREATE_DESKTOP
@@ -78,3 +121,11 @@ def power_off(step: Step) -> Verdict:
 
 def force_off(step: Step) -> Verdict:
     return Done() if step.force_off().state.is_off else wait(1)
+
+
+def tell_guest(step: Step) -> Verdict:
+    text = step.task.note
+    if not (text and step.booking.is_open) or clock.now() > step.task.due_at + STALE:
+        return Skip("Too late to be of use.")
+    step.begin()
+    return Done(text) if step.host.tell_guest(step.domain, text) else Skip("No agent answered.")

@@ -16,11 +16,14 @@ SUBJECTS = (
     "bookings",
     "desktops",
     "devices",
+    "guests",
     "operations",
     "people",
     "planning",
     "priorities",
     "resources",
+    "storage",
+    "templates",
 )
 _FAILURES = {
     "401": "No valid token",

@@ -29,6 +29,13 @@ class Desktop(Schema):
     memory_mib = fields.Integer(attribute="desktop.memory_mib")
     vcpus = fields.Integer(attribute="desktop.vcpus")
     uuid = fields.String(attribute="desktop.uuid")
+    template = fields.String(attribute="desktop.template.name", dump_default=None, allow_none=True)
+    version = fields.Integer(attribute="desktop.version.number", dump_default=None, allow_none=True)
+    node = fields.String(attribute="desktop.node.name")
+    data_gib = fields.Integer(attribute="desktop.data_gib")
+    address = fields.String(attribute="desktop.address", allow_none=True)
+    has_agent = fields.Boolean(attribute="desktop.has_agent")
+    guest_vnc_port = fields.Integer(attribute="desktop.guest_vnc_port", allow_none=True)
     booking = fields.Nested(Booking, attribute="current", allow_none=True)
     progress = fields.String(allow_none=True)
     error = fields.String(attribute="trouble", allow_none=True)
@@ -39,6 +46,7 @@ class NewDesktop(Schema):
     profile = text(120, required=True)
     template = text(80)
     gpu_count = fields.Integer(strict=True, load_default=1)
+    data_gib = fields.Integer(strict=True, load_default=0)
 
 
 class StartRequest(Schema):
@@ -48,14 +56,6 @@ class StartRequest(Schema):
 
 class StopRequest(Schema):
     force = Flag(load_default=False)
-
-
-class Template(Schema):
-    id = fields.Integer()
-    name = fields.String()
-    description = fields.String()
-    memory_mib = fields.Integer()
-    vcpus = fields.Integer()
 
 
 @blueprint.get("/desktops")
@@ -80,7 +80,9 @@ def create_desktop(json_data: Json) -> overview.Status:
     if resource is None:
         raise Invalid({"profile": "No profile of that name is open to you."})
     name, count = json_data["name"], json_data["gpu_count"]
-    draft = desktops.DesktopDraft(name, actor(), resource, template, gpu_count=count)
+    draft = desktops.DesktopDraft(
+        name, actor(), resource, template, gpu_count=count, data_gib=json_data["data_gib"]
+    )
     return overview.status_of(desktops.create(actor(), draft))
 
 
@@ -125,10 +127,3 @@ def stop_desktop(name: str, json_data: Json) -> overview.Status:
     desktop = desktops.get_named(actor(), name)
     desktops.power_off(actor(), desktop.id, force=json_data["force"])
     return overview.status_of(desktop)
-
-
-@blueprint.get("/templates")
-@blueprint.output(list_of(Template))
-def list_templates() -> Json:
-    """List the templates that are open to you"""
-    return {"items": desktops.templates_for(actor()), "next": None}

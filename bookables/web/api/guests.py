@@ -1,0 +1,128 @@
+from apiflask import Schema
+from flask import Response
+from marshmallow import fields
+
+from bookables.services import desktops, earliest, footprints, guests, overview, resets
+from bookables.web.api.common import Json, Time, list_of, number, subject, whole_list
+from bookables.web.api.desktops import Desktop
+from bookables.web.desktops.living import rdp_response
+from bookables.web.security import actor
+
+blueprint = subject("guests")
+
+
+class DataDisk(Schema):
+    gib = number(required=True)
+
+
+class ConsoleChoice(Schema):
+    guest_vnc_port = number(allow_none=True, load_default=None)
+
+
+class SshKeys(Schema):
+    keys = fields.List(fields.String(), required=True)
+
+
+class Connection(Schema):
+    address = fields.String(allow_none=True)
+    ssh = fields.String(allow_none=True)
+    user = fields.String()
+    password = fields.String(allow_none=True)
+    hook = fields.String()
+
+
+class Footprint(Schema):
+    desktops = fields.Integer()
+    memory_mib = fields.Integer()
+    disk_gib = fields.Integer()
+    max_desktops = fields.Integer()
+    max_memory_gib = fields.Integer(allow_none=True)
+    max_disk_gib = fields.Integer(allow_none=True)
+
+
+class SlotSearch(Schema):
+    minutes = fields.Integer(required=True)
+    min_vram_gib = fields.Integer(load_default=0)
+
+
+class Slot(Schema):
+    profile = fields.String(attribute="offer.resource.profile")
+    vram_mib = fields.Integer(attribute="offer.vram_mib", allow_none=True)
+    start = Time(attribute="span.start", dump_default=None, allow_none=True)
+    end = Time(attribute="span.end", dump_default=None, allow_none=True)
+    start_now = fields.Boolean(attribute="now")
+    desktop = fields.String(attribute="desktop.name", dump_default=None, allow_none=True)
+    why_not = fields.String(allow_none=True)
+
+
+@blueprint.post("/desktops/<name>/reset")
+@blueprint.output(Desktop, 202)
+def reset_desktop(name: str) -> overview.Status:
+    """Erase a desktop's system disk, and make it again from its template. Its data disk stays."""
+    return overview.status_of(resets.reset(actor(), desktops.get_named(actor(), name).id))
+
+
+@blueprint.post("/desktops/<name>/data-disk")
+@blueprint.input(DataDisk)
+@blueprint.output(Desktop, 202)
+def add_data_disk(name: str, json_data: Json) -> overview.Status:
+    """Give a desktop a data disk, from its next start"""
+    desktop = desktops.get_named(actor(), name)
+    guests.add_data_disk(actor(), desktop.id, json_data["gib"])
+    return overview.status_of(desktop)
+
+
+@blueprint.put("/desktops/<name>/console")
+@blueprint.input(ConsoleChoice)
+@blueprint.output(Desktop)
+def choose_console(name: str, json_data: Json) -> overview.Status:
+    """Show the guest's own VNC server in the console, or with null the emulated display"""
+    desktop = desktops.get_named(actor(), name)
+    guests.set_console(actor(), desktop.id, json_data["guest_vnc_port"])
+    return overview.status_of(desktop)
+
+
+@blueprint.get("/desktops/<name>/connection")
+@blueprint.output(Connection)
+def get_connection(name: str) -> guests.Doors:
+    """How to connect to a desktop. Only its owner gets the password."""
+    return guests.doors_of(actor(), desktops.get_named(actor(), name))
+
+
+@blueprint.get("/desktops/<name>/desktop.rdp")
+def get_rdp_file(name: str) -> Response:
+    """A file for Remote Desktop clients"""
+    return rdp_response(desktops.get_named(actor(), name))
+
+
+@blueprint.get("/account/ssh-keys")
+@blueprint.output(SshKeys)
+def get_ssh_keys() -> Json:
+    """Your SSH public keys"""
+    return {"keys": actor().ssh_keys or []}
+
+
+@blueprint.put("/account/ssh-keys")
+@blueprint.input(SshKeys)
+@blueprint.output(SshKeys)
+def set_ssh_keys(json_data: Json) -> Json:
+    """Replace your SSH public keys"""
+    return {"keys": guests.set_keys(actor(), "\n".join(json_data["keys"]))}
+
+
+@blueprint.get("/account/desktop-limits")
+@blueprint.output(Footprint)
+def get_footprint() -> Json:
+    """What your desktops take, and your category's limits"""
+    category = actor().category
+    limits = {key: getattr(category, key) for key in footprints.LIMITS}
+    most = {"max_desktops": footprints.most_desktops(category)}
+    return vars(footprints.footprint_of(actor())) | limits | most
+
+
+@blueprint.get("/earliest")
+@blueprint.input(SlotSearch, location="query")
+@blueprint.output(list_of(Slot))
+def find_earliest(query_data: Json) -> Json:
+    """The earliest free slot on each profile that is open to you, soonest first"""
+    return whole_list(earliest.search(actor(), **query_data))
