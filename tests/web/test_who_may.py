@@ -11,7 +11,7 @@ from tests.support.sites import at, campus
 PUBLIC = ["static", "auth.sign_in", "status.healthz", "openapi.spec"]
 # They show or change only the visitor's own things.
 ANYONE = [
-    *("api_templates.list_templates", "api_templates.get_template", "api_guests.*_ssh_keys"),
+    *("api_templates.list_templates", "api_guests.*_ssh_keys"),
     *("api_guests.get_footprint", "api_guests.find_earliest", "living.keys", "living.find_slot"),
     *("auth.sign_out", "status.banner", "inbox.*", "desktops.mine", "desktops.create"),
     *("account.limits", "account.edit", "account.password", "account.tokens"),
@@ -26,6 +26,7 @@ PRIVATE = ["account.revoke", "api_account.revoke_token"]
 OWNER = [
     *("launch.show", "monitoring.session", "monitoring.remove", "api_devices.get_session_use"),
     *("api_devices.*_desktop", "api_devices.list_launch_options"),
+    "api_templates.get_template",
     *("living.rdp", "living.reset", "living.data_disk", "api_templates.save_as_template"),
     *("api_guests.reset_desktop", "api_guests.add_data_disk", "api_guests.choose_console"),
     *("api_guests.get_connection", "api_guests.get_rdp_file", "templates.save_desktop"),
@@ -98,6 +99,7 @@ def routes(site):
     for rule in site.app.url_map.iter_rules():
         known = {"name": "d1", "filename": "logo.svg", "kind": "groups", "user_id": 2}
         known |= {"wish": WISHES.get(rule.endpoint), "task_id": 2}
+        known |= {"template_id": 2}
         with site.app.test_request_context():
             path = url_for(rule.endpoint, **{name: known.get(name, 1) for name in rule.arguments})
         found += [(rule.endpoint, method, path) for method in rule.methods - {"HEAD", "OPTIONS"}]
@@ -126,6 +128,7 @@ def things(site):
     site.work()
     site.api("root", "POST", "/pools", name="lab")
     site.api("root", "POST", "/plans", card_ids=[1], profile=None, **SPAN)
+    site.apply({"templates": [{"name": "CAD", "node": "node-1", "pool": "p", "volume": "v"}]})
 
 
 def test_anonymous_visitors_reach_only_the_public_routes(site):
