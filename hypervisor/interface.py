@@ -37,6 +37,9 @@ class Host(Protocol):
     def remove_device(self, device: Device) -> None:
         """Returns only once the host no longer lists it. Raises `DeviceInUse`."""
 
+    def missing_disks(self, uuid: str) -> Sequence[str]:
+        """The disks of one of our domains, or images under them, that are not there."""
+
     def domain(self, uuid: str) -> DomainInfo:
         """An unknown domain is reported in the state MISSING."""
 

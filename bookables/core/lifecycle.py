@@ -49,6 +49,7 @@ class EndReason(StrEnum):
     REMOVED = "removed"
     CARD_CHANGED = "card_changed"
     IDLE = "idle"
+    NO_SHOW = "no_show"
 
     @property
     def is_early(self) -> bool:

@@ -13,7 +13,8 @@ from sqlalchemy.exc import SQLAlchemyError
 from bookables import broker, clock
 from bookables.db import db, stop_reading
 from bookables.jobs.job import run_claim
-from bookables.services import dispatch, health, waiting
+from bookables.services import claims, dispatch, health, waiting
+from bookables.services.classes import checks
 from bookables.services.site import get_site
 
 log = logging.getLogger(__name__)
@@ -43,7 +44,9 @@ def run_scheduler() -> None:
             if last_beat is None or time.monotonic() - last_beat >= health.BEAT_SECONDS:
                 health.beat(health.Part.SCHEDULER, first=last_beat is None)
                 last_beat = time.monotonic()
+                checks.attend()
             dispatch.mark_missed()
+            claims.release_no_shows()
             _hand_out(queue)
             _sleep(site_key, stopping)
             trouble = ""

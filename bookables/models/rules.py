@@ -27,6 +27,8 @@ class Rule(Base):
     cooldown: Mapped[int] = mapped_column(default=0)
     # Ends a session whose GPU is measured idle for this long.
     idle_minutes: Mapped[int | None]
+    # How long a seat may go unclaimed. None is for ever.
+    no_show_minutes: Mapped[int | None]
     # Limits on each person. None is no limit.
     max_upcoming: Mapped[int | None]
     max_gpus: Mapped[int | None]

@@ -27,6 +27,7 @@ class TaskKind(StrEnum):
     COPY_IMAGE = "copy_image"
     CREATE_DESKTOP = "create_desktop"
     RESIZE_DESKTOP = "resize_desktop"
+    CHECK_SEAT = "check_seat"
     PREPARE = "prepare"
     ATTACH = "attach"
     START = "start"

@@ -60,6 +60,13 @@ def within(actor: User, owner_id: int, window: Span) -> Sequence[Booking]:
     return db.session.scalars(query.order_by(Booking.starts_at)).all()
 
 
+def bookable(actor: User, desktop_id: int) -> Desktop:
+    desktop = desktops.get_desktop(actor, desktop_id)
+    if desktop.power is Power.MISSING:
+        raise Conflict(f"The virtual machine of {desktop.name} no longer exists on its host.")
+    return desktop
+
+
 def book(
     actor: User, desktop_id: int, span: Span, *, displace: bool = False, wait: bool = False
 ) -> Booking:
@@ -67,10 +74,10 @@ def book(
     _check_span(span)
 
     def ask() -> Request:
-        return Request([desktops.get_desktop(actor, desktop_id)], span, Start.CHOSEN)
+        return Request([bookable(actor, desktop_id)], span, Start.CHOSEN)
 
     try:
-        return _take(actor, ask, lambda usher: _create(actor, ask(), usher)[0], displace)
+        return _take(actor, ask, lambda usher: create(actor, ask(), usher)[0], displace)
     except Refused as refused:
         if not (wait and refused.refusal.code in waiting.WORTH_WAITING):
             raise
@@ -81,38 +88,6 @@ def book(
         records.log(actor, f"Joined the waiting list for {life.describe(booking)}", booking)
         waiting.serve(span)
         return booking
-
-
-def book_together(
-    actor: User,
-    organiser: User,
-    find_desktops: Callable[[], Sequence[Desktop]],
-    span: Span,
-    *,
-    start: Start = Start.CHOSEN,
-    displace: bool = False,
-    finish: Callable[[list[Booking]], None] | None = None,
-) -> list[Booking]:
-    """Books many desktops of one resource under the organiser's rule: all of them, or none.
-
-    `find_desktops` checks the actor's right to them, and runs again under the lock. `finish` runs
-    in the transaction that makes the bookings.
-    """
-    _check_span(span)
-
-    def ask() -> Request:
-        chosen = list(dict.fromkeys(find_desktops()))
-        if len({desktop.resource_id for desktop in chosen}) != 1:
-            raise Invalid({"desktops": "Choose one or more desktops, all with the same GPU."})
-        return Request(chosen, span, start, organiser=organiser)
-
-    def work(usher: Usher) -> list[Booking]:
-        made = _create(actor, ask(), usher)
-        if finish:
-            finish(made)
-        return made
-
-    return _take(actor, ask, work, displace)
 
 
 def start_now(
@@ -128,10 +103,10 @@ def start_now(
 
     def ask() -> Request:
         span = Span(now, now + minutes * MINUTE)
-        return Request([desktops.get_desktop(actor, desktop_id)], span, Start.NOW, choice=choice)
+        return Request([bookable(actor, desktop_id)], span, Start.NOW, choice=choice)
 
     def work(usher: Usher) -> Booking:
-        (booking,) = _create(actor, ask(), usher)
+        (booking,) = create(actor, ask(), usher)
         if not (restart or booking.desktop.power.is_off):
             raise Conflict(
                 "This desktop is running without a GPU, and must be restarted to get one. "
@@ -155,10 +130,12 @@ def change(
 
     def ask() -> Request:
         booking = get_booking(actor, booking_id)
+        if booking.course_id:
+            raise Conflict("This seat is part of a class, whose teachers set its times.")
         span = Span(start or booking.starts_at, end or booking.ends_at)
         _check_span(span)
         how = Start.KEPT if span.start == booking.starts_at else Start.CHOSEN
-        return Request([booking.desktop], span, how, booking, booking.organiser)
+        return Request([booking.desktop], span, how, booking)
 
     return _take(actor, ask, lambda usher: _respan(actor, ask(), usher), displace)
 
@@ -219,8 +196,6 @@ def _take(
 def _new(
     actor: User, desktop: Desktop, rule: RuleTerms, span: Span, state: BookingState
 ) -> Booking:
-    if desktop.power is Power.MISSING:
-        raise Conflict(f"The virtual machine of {desktop.name} no longer exists on its host.")
     booking = Booking(
         desktop=desktop,
         owner_id=desktop.owner_id,
@@ -239,7 +214,8 @@ def _new(
     return booking
 
 
-def _create(actor: User, request: Request, usher: Usher) -> list[Booking]:
+def create(actor: User, request: Request, usher: Usher) -> list[Booking]:
+    """Call inside the usher's `run`."""
     rule, placements = usher.admit(request)
     made = []
     for desktop, spots in zip(request.desktops, placements, strict=True):
@@ -272,6 +248,12 @@ def _respan(actor: User, request: Request, usher: Usher) -> Booking:
         booking.rule_id = rule.id
         life.seat_on(booking, placement)
     booking.starts_at, booking.ends_at = span.start, span.end
+    if meeting := booking.meeting:
+        if meeting.head_start >= span.minutes:
+            meeting.head_start = 0
+        meeting.starts_at, meeting.ends_at = span.start + meeting.head_start * MINUTE, span.end
+    if moved:
+        booking.claimed_at = None
     if moved or spots != booking.spots:
         agenda.retire(booking, booking.kept_devices)
         agenda.plan_opening(booking)

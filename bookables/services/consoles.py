@@ -7,7 +7,7 @@ from bookables.db import stop_reading
 from bookables.errors import Conflict, Forbidden
 from bookables.models.desktops import Desktop
 from bookables.models.people import User
-from bookables.services import desktops, hosts
+from bookables.services import desktops, hosts, presence
 from hypervisor.connect import open_host
 from hypervisor.errors import HostError
 
@@ -23,9 +23,14 @@ def get_desktop(actor: User, desktop_id: int) -> Desktop:
     return desktop
 
 
+def get_screen(actor: User, desktop_id: int) -> Desktop:
+    """A teacher too, during their class."""
+    return presence.in_class_of(actor, desktop_id) or get_desktop(actor, desktop_id)
+
+
 def open_stream(actor: User, desktop_id: int, *, guest: bool = False) -> socket.socket:
     """Speaks VNC. Waits on the host, so it is not for ordinary requests."""
-    desktop = get_desktop(actor, desktop_id)
+    desktop = get_screen(actor, desktop_id)
     config, uuid = hosts.config_of(desktop.node), desktop.uuid
     port = desktop.guest_vnc_port
     stop_reading()

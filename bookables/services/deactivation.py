@@ -8,11 +8,15 @@ from bookables.errors import Conflict
 from bookables.models.bookings import Booking
 from bookables.models.people import ApiToken, SignIn, User
 from bookables.services import life, people, records
+from bookables.services.classes import managing
 from bookables.services.effects import Effect, Outcome, effects
 
 
 def set_active(actor: User, user_id: int, active: bool, *, dry_run: bool = False) -> list[Effect]:
-    """Deactivating ends the person's sign-ins, tokens and bookings. Their desktops are kept."""
+    """Deactivating ends the person's sign-ins, tokens and bookings. Their desktops are kept.
+
+    A class that they teach passes to a co-teacher, or else its dates are released.
+    """
     with writing(dry_run=dry_run):
         user = people.get_visible(actor, user_id)
         people.require_managing(actor, user)
@@ -26,7 +30,7 @@ def set_active(actor: User, user_id: int, active: bool, *, dry_run: bool = False
         for table in (SignIn, ApiToken):
             db.session.execute(delete(table).filter_by(user_id=user.id))
         held = select(Booking).where(Booking.owner_id == user.id, Booking.state.in_(HOLDING))
-        found = []
+        found = managing.lose_teacher(actor, user)
         for booking in fetch_all(held.order_by(Booking.starts_at)):
             if booking.is_open:
                 running = booking.state is BookingState.ACTIVE

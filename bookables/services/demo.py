@@ -21,10 +21,17 @@ from bookables.services import accounts, bookings, people, site
 from bookables.services.demo_use import make_up_history
 from bookables.services.sitefile.applying import apply_site
 from bookables.services.sitefile.reading import read_site_file
+from bookables.core.recurrence import Hours, Pattern
+from bookables.models.courses import Course, Meeting
+from bookables.models.templates import Template
+from bookables.services.classes import booking as classes
+from bookables.services.classes.managing import CourseDraft
+from bookables.services.series.dates import Consent
 from bookables.settings import current_settings
 
 LOGINS = ("admin", "manager", "teacher", "student")
 DAYS_BOOKED = 7
+CLASS_HOURS = Hours(time(13), time(14, 30), head_start=10)
 # How many of a profile's desktops book on a given day, and the hours at which they like to.
 HABITS = {
     "A40-4Q": (0.6, (10, 10, 10, 12, 15, 15, 17)),
@@ -47,6 +54,7 @@ def set_up_demo() -> dict[str, str]:
         apply_site(
             read_site_file(Path(__file__).with_name("demo.toml")) | {"timezone": _own_zone()}
         )
+    _book_a_class()
     _book_the_week()
     make_up_history()
     return _passwords()
@@ -70,11 +78,27 @@ def _passwords() -> dict[str, str]:
     return passwords
 
 
+def _book_a_class() -> None:
+    """From tomorrow. A demo whose term has run out gets another."""
+    now, teacher = clock.now(), people.get_user("teacher")
+    first = now.astimezone(site.get_site().zone).date() + timedelta(days=1)
+    term = Pattern(frozenset({1, 3}), first, first + timedelta(weeks=3, days=-1), CLASS_HOURS)
+    course = db.session.scalar(select(Course).order_by(Course.id).limit(1))
+    with suppress(BookablesError):
+        if course is None:
+            template = db.session.scalars(select(Template.name).filter_by(built_in=True)).one()
+            draft = CourseDraft("CAD 101", "CAD 101", template, "A40-4Q")
+            classes.create(teacher, draft, term, Consent())
+        elif not db.session.scalar(select(Meeting.id).where(Meeting.ends_at > now).limit(1)):
+            classes.add_dates(teacher, course.id, term, Consent())
+
+
 def _book_the_week() -> None:
     zone, now = site.get_site().zone, clock.now()
-    latest = db.session.scalar(select(Booking.starts_at).order_by(Booking.starts_at.desc()))
+    singly = select(Booking.starts_at).filter_by(meeting_id=None)
+    latest = db.session.scalar(singly.order_by(Booking.starts_at.desc()))
     today = now.astimezone(zone).date()
-    sample = select(Desktop).filter_by(deleted_at=None).where(Desktop.template_id.is_not(None))
+    sample = select(Desktop).filter_by(deleted_at=None, course_id=None).where(Desktop.template_id.is_not(None))
     with writing():
         desktops = db.session.scalars(sample.order_by(Desktop.id)).all()
         for day in (today + timedelta(days=ahead) for ahead in range(DAYS_BOOKED + 1)):

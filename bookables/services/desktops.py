@@ -230,7 +230,12 @@ def power_off(actor: User, desktop_id: int, *, force: bool = False) -> None:
 def delete(actor: User, desktop_id: int) -> None:
     """Ends its bookings. An adopted domain is let go, and stays on its host."""
     with writing():
-        desktop = get_desktop(actor, desktop_id)
+        discard(actor, get_desktop(actor, desktop_id))
+
+
+def discard(actor: User, desktop: Desktop) -> None:
+    """For an actor whose right to it has been checked."""
+    with writing():
         for booking in open_bookings(desktop):
             if booking.is_open:
                 life.end(actor, booking, "The desktop was deleted.")

@@ -14,6 +14,8 @@ class Outcome(StrEnum):
     CANCELLED = "cancelled"
     DISPLACED = "displaced"
     MOVED = "moved"
+    # A class's seat that a co-teacher takes over.
+    HANDED_OVER = "handed_over"
     # A running session that is left to finish.
     FINISHES = "finishes"
 

@@ -12,6 +12,7 @@ from sqlalchemy.orm import joinedload, selectinload
 from bookables import clock
 from bookables.core.lifecycle import HOLDING, BookingState
 from bookables.core.priorities import RuleTerms, applicable_rule
+from bookables.core.wallclock import LATEST
 from bookables.db import db
 from bookables.models.bookings import Booking, Seat
 from bookables.models.desktops import Desktop, Power
@@ -124,7 +125,8 @@ class Status:
         return any(step.kind in kinds for step in self.steps)
 
 
-def statuses(query: Select[Desktop]) -> list[Status]:
+def statuses(query: Select[Desktop], until: datetime = LATEST) -> list[Status]:
+    """Bookings that start after `until` are left out."""
     owner = joinedload(Desktop.owner).selectinload(User.groups)
     related = (owner, joinedload(Desktop.node), joinedload(Desktop.resource))
     desktops = db.session.scalars(
@@ -133,7 +135,7 @@ def statuses(query: Select[Desktop]) -> list[Status]:
     ids, now = [desktop.id for desktop in desktops], clock.now()
     terms = [rule.terms for rule in rules.all_rules()]
     bookings, steps = defaultdict(list), defaultdict(list)
-    for booking in _open_bookings(ids):
+    for booking in _open_bookings(ids, until):
         bookings[booking.desktop_id].append(booking)
     due = select(Task).where(
         Task.desktop_id.in_(ids), Task.state == TaskState.PENDING, Task.due_at <= now
@@ -155,8 +157,9 @@ def status_of(desktop: Desktop) -> Status:
     return statuses(select(Desktop).filter_by(id=desktop.id))[0]
 
 
-def _open_bookings(desktop_ids: list[int]) -> Sequence[Booking]:
+def _open_bookings(desktop_ids: list[int], until: datetime) -> Sequence[Booking]:
     query = select(Booking).where(Booking.desktop_id.in_(desktop_ids), Booking.state.in_(HOLDING))
+    query = query.where(Booking.starts_at <= until)
     related = (
         selectinload(Booking.devices).joinedload(GpuDevice.card),
         joinedload(Booking.session),

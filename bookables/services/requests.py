@@ -1,7 +1,9 @@
 """A request for seats, and the situation in which it is decided."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from sqlalchemy import select
 
@@ -14,6 +16,8 @@ from bookables.models.desktops import Desktop
 from bookables.models.hardware import Resource
 from bookables.models.people import User
 from bookables.services import capacity
+
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -34,16 +38,20 @@ class Request:
     # For a class: the person under whose rule it comes.
     organiser: User | None = None
     choice: Choice | None = None
+    # In place of `changing`, for a date of a series: each desktop's booking.
+    together: Sequence[Booking] = ()
 
     @property
     def resource(self) -> Resource:
-        return (self.choice or self.changing or self.desktops[0]).resource
+        return (self.choice or self.changing or (self.together or self.desktops)[0]).resource
 
     def situation(self, window: Span) -> Situation:
         changing = self.changing
         situation = capacity.load_situation(
             self.desktops, window, changing, self.organiser, self.resource
         )
+        if self.together:
+            return self._reseating(leaving_out(situation, self.together))
         if self.choice:
             (demand,) = situation.demands
             demand = replace(demand, card_ids=demand.card_ids & self.choice.card_ids)
@@ -67,3 +75,29 @@ class Request:
             for desktop, demand in zip(self.desktops, situation.demands, strict=True)
         )
         return replace(situation, demands=demands)
+
+    def _reseating(self, situation: Situation) -> Situation:
+        demands = tuple(
+            replace(demand, preferred=booking.spots, stays=booking.state is BookingState.ACTIVE)
+            for demand, booking in zip(situation.demands, self.together, strict=True)
+        )
+        return replace(situation, demands=demands, priority=min(b.priority for b in self.together))
+
+
+def leaving_out(situation: Situation, bookings: Sequence[Booking]) -> Situation:
+    """As if these bookings, of the request's own desktops, held nothing."""
+    if not (held := [booking for booking in bookings if booking.state in HOLDING]):
+        return situation
+    ids, ledger = {booking.id for booking in held}, situation.ledger
+    same_rule = [booking.span for booking in held if booking.rule_id == situation.rule.id]
+    return replace(
+        situation,
+        ledger=replace(ledger, holds=[h for h in ledger.holds if h.booking_id not in ids]),
+        desktop_spans=_less(situation.desktop_spans, [booking.span for booking in held]),
+        rule_spans=_less(situation.rule_spans, same_rule),
+        own_use=_less(situation.own_use, [(b.span, len(b.seats)) for b in held]),
+    )
+
+
+def _less(items: Sequence[Item], taken: Sequence[Item]) -> tuple[Item, ...]:
+    return tuple((Counter(items) - Counter(taken)).elements())

@@ -32,6 +32,7 @@ RANGES = {
     "max_items": (0, 1_000_000),
     "cooldown": (0, YEAR_MINUTES),
     "idle_minutes": (5, YEAR_MINUTES),
+    "no_show_minutes": (1, 24 * 60),
     "max_upcoming": (1, 1_000_000),
     "max_gpus": (1, 1_000_000),
     "weekly_hours": (1, 1_000_000),
@@ -51,6 +52,7 @@ class RuleDraft:
     start_now: bool = False
     cooldown: int = 0
     idle_minutes: int | None = None
+    no_show_minutes: int | None = None
     max_upcoming: int | None = None
     max_gpus: int | None = None
     weekly_hours: int | None = None

@@ -99,7 +99,8 @@ def _follow(booking: Booking, on_each_card: list[Use], at: int) -> None:
         )
         session.busy_seconds += round(covered.total_seconds())
         session.last_busy_at = now
-    else:
+    elif not (booking.meeting and now < booking.meeting.starts_at):
+        # A desktop that booted ahead of its class is not idle until the bell.
         session.idle_since = session.idle_since or now
         _enforce_idle_timeout(booking)
 

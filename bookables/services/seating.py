@@ -71,16 +71,11 @@ class Usher:
     def _surroundings(self, request: Request, near: Situation) -> Situation:
         if is_hopeless(near.ledger, near.demands, ahead(near, request.span), near.victims):
             return near
-        situation = request.situation(request.span.widened(NEIGHBOURHOOD))
-        # A booking in the way can move only if all of it, and its own surroundings, are known.
-        spans = [h.span for h in situation.ledger.holds if h.span.overlaps(request.span)]
-        whole = _hull([request.span, *spans]).widened(NEIGHBOURHOOD / 4)
-        if not situation.ledger.window.covers(whole):
-            situation = request.situation(_hull([whole, situation.ledger.window]))
+        situation = surroundings(request)
         return replace(situation, priority=0) if self._queued else situation
 
     def _plan(self, situation: Situation, request: Request) -> Arrangement:
-        solve = None if is_writing() else _solve_alone
+        solve = None if is_writing() else solve_alone
         found = plan(situation, request.span, request.start, solve, displacing=self._displace)
         if isinstance(found, Refusal):
             raise Refused(found)
@@ -89,11 +84,21 @@ class Usher:
         return found
 
 
+def surroundings(request: Request) -> Situation:
+    situation = request.situation(request.span.widened(NEIGHBOURHOOD))
+    # A booking in the way can move only if all of it, and its own surroundings, are known.
+    spans = [h.span for h in situation.ledger.holds if h.span.overlaps(request.span)]
+    whole = _hull([request.span, *spans]).widened(NEIGHBOURHOOD / 4)
+    if not situation.ledger.window.covers(whole):
+        situation = request.situation(_hull([whole, situation.ledger.window]))
+    return situation
+
+
 def _hull(spans: Sequence[Span]) -> Span:
     return Span(min(span.start for span in spans), max(span.end for span in spans))
 
 
-def _solve_alone(program: Program) -> Sequence[int] | None:
+def solve_alone(program: Program) -> Sequence[int] | None:
     """One solve at a time among a home's processes, so that pages keep a core."""
     with file_lock(current_settings().home / "solver.lock"):
         return cp_sat(program)

@@ -2,9 +2,11 @@
 
 import asyncio
 import re
+import secrets
 from collections.abc import Awaitable, Callable, MutableMapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -13,7 +15,7 @@ from flask_login import current_user
 
 from bookables.errors import BookablesError, Forbidden
 from bookables.models.people import User
-from bookables.services import consoles
+from bookables.services import consoles, presence
 
 Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
@@ -46,9 +48,21 @@ async def serve_console(app: Flask, scope: Message, receive: Receive, send: Send
         with suppress(BookablesError):
             while True:
                 await asyncio.sleep(RECHECK_SECONDS)
-                await asyncio.to_thread(as_visitor, consoles.get_desktop)
+                await asyncio.to_thread(as_visitor, consoles.get_screen)
         return POLICY_VIOLATION
 
+    async def be_seen() -> int:
+        with suppress(BookablesError):
+            while True:
+                await asyncio.to_thread(as_visitor, partial(presence.stay, visit))
+                await asyncio.sleep(presence.RENEW_SECONDS)
+        return POLICY_VIOLATION
+
+    def leave() -> None:
+        with app.app_context():
+            presence.leave(visit)
+
+    visit = secrets.token_hex(16)
     try:
         loop = asyncio.get_running_loop()
         stream = await loop.run_in_executor(_openers, as_visitor, consoles.open_stream)
@@ -60,7 +74,7 @@ async def serve_console(app: Flask, scope: Message, receive: Receive, send: Send
     try:
         await send({"type": "websocket.accept"})
         relays = (_to_browser(reader, send), _to_desktop(receive, writer), watch_access())
-        jobs = [asyncio.create_task(relay) for relay in relays]
+        jobs = [asyncio.create_task(relay) for relay in (be_seen(), *relays)]
         code = await next(asyncio.as_completed(jobs))
         with suppress(OSError, RuntimeError):
             await send({"type": "websocket.close", "code": code})
@@ -68,6 +82,7 @@ async def serve_console(app: Flask, scope: Message, receive: Receive, send: Send
         for job in jobs:
             job.cancel()
         writer.close()
+        await asyncio.to_thread(leave)
 
 
 def _same_origin(headers: dict[str, str]) -> bool:

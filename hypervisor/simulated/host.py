@@ -43,6 +43,12 @@ class SimulatedHost:
     def remove_device(self, device: Device) -> None:
         self._cards.remove(device)
 
+    def missing_disks(self, uuid: str) -> Sequence[str]:
+        """A simulated domain has no files, so it loses its disk only along with itself."""
+        with self._store.as_host() as state:
+            state.require_domain(uuid)
+        return ()
+
     def domain(self, uuid: str) -> DomainInfo:
         with self._store.as_host() as state:
             domain = state.domain(uuid)

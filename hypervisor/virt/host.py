@@ -21,7 +21,7 @@ from hypervisor.helper.wire import INSTALLED_AT, CardHealth, Finding
 from hypervisor.helper_link import link_for
 from hypervisor.model import DesktopSpec, Device, DomainInfo, DomainState, HostConfig, Inventory
 from hypervisor.simulated.store import Store
-from hypervisor.virt import checks, desktop_xml, domain_xml, domains, guest
+from hypervisor.virt import checks, desktop_xml, disk_check, domain_xml, domains, guest
 from hypervisor.virt.connection import Connection, unless_missing
 from hypervisor.virt.desktops import Desktops
 from hypervisor.virt.images import LibvirtImages
@@ -101,6 +101,11 @@ class LibvirtHost:
 
     def remove_device(self, device: Device) -> None:
         self._connection.change(lambda: self._driver.remove(device), DEVICE_SECONDS)
+
+    def missing_disks(self, uuid: str) -> Sequence[str]:
+        return self._connection.read(
+            lambda: disk_check.missing(self._connection.raw, domains.definition(self._lookup(uuid)))
+        )
 
     def domain(self, uuid: str) -> DomainInfo:
         found = self._connection.read(

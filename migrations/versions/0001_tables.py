@@ -148,6 +148,7 @@ def upgrade() -> None:
         sa.Column("start_now", sa.Boolean(), nullable=False),
         sa.Column("cooldown", sa.Integer(), nullable=False),
         sa.Column("idle_minutes", sa.Integer(), nullable=True),
+        sa.Column("no_show_minutes", sa.Integer(), nullable=True),
         sa.Column("max_upcoming", sa.Integer(), nullable=True),
         sa.Column("max_gpus", sa.Integer(), nullable=True),
         sa.Column("weekly_hours", sa.Integer(), nullable=True),

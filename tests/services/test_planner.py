@@ -1,10 +1,12 @@
 """Moving, displacing, waiting and healing, on a whole site."""
 
 from datetime import datetime
+from functools import partial
 
 import pytest
 from sqlalchemy import delete, select, update
 
+from bookables.core.admission import Start
 from bookables.core.spans import Span
 from bookables.db import db, fetch_all, is_writing, writing
 from bookables.errors import Refused
@@ -13,6 +15,7 @@ from bookables.models.desktops import Desktop
 from bookables.models.hardware import Card
 from bookables.models.plans import Plan
 from bookables.services import bookings, healing, people, seating
+from bookables.services.requests import Request
 from tests.support.sites import at, campus, rule
 
 TOMORROW = ("2027-03-02 10:00", "2027-03-02 11:00")
@@ -45,9 +48,9 @@ def book_class(site, numbers, start, end, **options):
     with site.app.app_context():
         teacher = people.get_user("u3")
         members = select(Desktop).where(Desktop.name.in_([f"d{number}" for number in numbers]))
-        made = bookings.book_together(
-            teacher, teacher, lambda: fetch_all(members), Span(at(start), at(end)), **options
-        )
+        span = Span(at(start), at(end))
+        request = Request(fetch_all(members), span, Start.CHOSEN, organiser=teacher)
+        made = seating.Usher(**options).run(partial(bookings.create, teacher, request))
         return [booking.id for booking in made]
 
 

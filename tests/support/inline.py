@@ -5,6 +5,8 @@ from datetime import timedelta
 
 from bookables.jobs.job import run_claim
 from bookables.services import dispatch, waiting
+from bookables.services.claims import release_no_shows
+from bookables.services.classes import checks
 from tests.support.sites import PASSWORD, Site, at
 
 
@@ -52,6 +54,8 @@ class InlineSite(Site):
         for _ in range(100):
             with self.app.app_context():
                 dispatch.mark_missed()
+                release_no_shows()
+                checks.attend()
                 waiting.attend()
                 claims = dispatch.claim_due()
                 for claim in claims:

@@ -6,6 +6,7 @@ import pytest
 from flask import url_for
 
 from tests.support.sites import at, campus
+from tests.support.teaching import book_class, students, tuesdays
 
 # The objects that the routes name all belong to u1, of the category "art".
 PUBLIC = ["static", "auth.sign_in", "status.healthz", "openapi.spec"]
@@ -19,6 +20,7 @@ ANYONE = [
     *("api_desktops.list_desktops", "api_desktops.create_desktop"),
     *("api_account.*_account", "api_account.change_password", "api_account.get_limits"),
     *("api_account.list_*", "api_account.create_token", "api_account.mark_notices_read"),
+    *("classes.index", "api_classes.list_classes"),
 ]
 # Only the owner, not even an admin.
 PRIVATE = ["account.revoke", "api_account.revoke_token"]
@@ -36,6 +38,14 @@ OWNER = [
     *("api_bookings.get_booking", "api_bookings.change_booking", "api_bookings.end_booking"),
     *("api_bookings.allow_restart", "api_desktops.get_desktop", "api_desktops.delete_desktop"),
     *("api_desktops.start_desktop", "api_desktops.stop_desktop"),
+    *("bookings.check_in", "api_bookings.check_in", "series.*", "api_series.*"),
+]
+# Its teachers and admins. Others are told that it does not exist.
+TEACHER = [
+    *("classes.show", "classes.people", "classes.edit", "classes.add_*", "classes.delete*"),
+    *("live_class.*", "api_classes.get_*", "api_classes.add_*", "api_classes.*_all"),
+    *("api_classes.change_class", "api_classes.end_term", "api_classes.delete_*"),
+    *("classes.reset", "api_classes.reset_desktops"),
 ]
 # Lists, cut to a manager's category.
 STAFF = [
@@ -59,6 +69,8 @@ ADMIN = [
     *("site_settings.*", "share_picker.*", "people.*circle*", "desktops.adopt"),
     *("api_priorities.*rule*", "api_resources.*", "api_planning.*", "api_operations.*settings"),
     *("api_people.*_categories", "api_people.*_groups"),
+    # And teachers.
+    *("classes.create", "api_classes.create_class"),
 ]
 LET_IN = None
 # What another user, another category's manager and an admin get.
@@ -67,6 +79,7 @@ EXPECTED = [
     (ANYONE, (LET_IN, LET_IN, LET_IN)),
     (PRIVATE, (404, 404, 404)),
     (OWNER, (404, 404, LET_IN)),
+    (TEACHER, (404, 404, LET_IN)),
     (STAFF, (403, LET_IN, LET_IN)),
     (OWN_STAFF, (403, 404, LET_IN)),
     (ADMIN, (403, 403, LET_IN)),
@@ -80,6 +93,10 @@ BODIES = {
     "api_guests.add_data_disk": {"gib": 1},
     "api_bookings.create_booking": {"desktop": "d1", **SPAN},
     "api_bookings.change_booking": SPAN,
+    "api_classes.create_class": tuesdays(name="new", group="cad", template="t", profile="p"),
+    "api_classes.add_dates": tuesdays(),
+    "api_classes.extend_all": {"minutes": 5},
+    "api_series.create_series": tuesdays(),
     "api_priorities.create_rule": {"name": "new"},
     "api_people.add_to_*": {"name": "new"},
     "api_people.rename_in_*": {"name": "renamed"},
@@ -87,6 +104,8 @@ BODIES = {
 WISHES = {
     "devices.set_faulty": "restore",
     "desktops.power": "off",
+    "live_class.power": "off",
+    "api_classes.act_on_all": "check",
     "people.set_active": "activate",
     "planning.set_planning": "automatic",
     "resources.set_removed": "keep",
@@ -100,6 +119,8 @@ def routes(site):
         known = {"name": "d1", "filename": "logo.svg", "kind": "groups", "user_id": 2}
         known |= {"wish": WISHES.get(rule.endpoint), "task_id": 2}
         known |= {"template_id": 2}
+        if "class" in rule.endpoint:
+            known["desktop_id"] = 4
         with site.app.test_request_context():
             path = url_for(rule.endpoint, **{name: known.get(name, 1) for name in rule.arguments})
         found += [(rule.endpoint, method, path) for method in rule.methods - {"HEAD", "OPTIONS"}]
@@ -129,6 +150,8 @@ def things(site):
     site.api("root", "POST", "/pools", name="lab")
     site.api("root", "POST", "/plans", card_ids=[1], profile=None, **SPAN)
     site.apply({"templates": [{"name": "CAD", "node": "node-1", "pool": "p", "volume": "v"}]})
+    site.apply({"users": [{"username": "t1", "role": "teacher"}, *students(1, 1)]})
+    book_class(site, profile="A40-48Q", last_day="2027-03-02")
 
 
 def test_anonymous_visitors_reach_only_the_public_routes(site):

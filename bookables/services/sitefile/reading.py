@@ -149,6 +149,7 @@ _SITE = _table(
                 **{key: _number() for key in ("priority", "forbid_time", "max_time", "max_items")},
                 "start_now": _Flag(),
                 "cooldown": _number(),
+                "no_show_minutes": _number(),
                 **{key: _number() for key in ("idle_minutes", "max_upcoming", "max_gpus")},
                 **{key: _number() for key in ("weekly_hours", "days_ahead")},
                 "share": _share(),

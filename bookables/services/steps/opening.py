@@ -8,8 +8,9 @@ from bookables.models.desktops import Power
 from bookables.models.devices import DeviceState
 from bookables.models.tasks import TaskKind
 from bookables.services import access, agenda, copies, desktops, hosts, life, moves, records
+from bookables.services.series import head_start
 from bookables.services.site import get_site
-from bookables.services.steps.context import Done, Skip, Step, Verdict, wait
+from bookables.services.steps.context import Done, Skip, Step, Verdict, Wait, wait
 from hypervisor.errors import DomainMissing
 from hypervisor.model import DomainState
 
@@ -48,6 +49,8 @@ def start(step: Step) -> Verdict:
         return wait(2)
     if not (booking.desktop.auto_start or booking.started_now or booking.restart_allowed):
         return Skip("Its owner turned automatic start off.")
+    if (turn := head_start.turn_of(booking)) > clock.now():
+        return Wait(turn, "Waiting for its turn to boot.")
     return power_up(step)
 
 
@@ -72,7 +75,9 @@ def _before_attaching(booking: Booking) -> Verdict | None:
     if clock.now() >= agenda.times_of(booking).shutdown:
         return Skip("Too late to start.")
     owner, desktop = booking.owner, booking.desktop
-    allowed = owner.active and access.is_shared_with(booking.resource.share_list, owner)
+    allowed = owner.active and access.is_shared_with(
+        booking.resource.share_list, booking.organiser or owner
+    )
     if booking.state is BookingState.CONFIRMED and not allowed:
         life.end(None, booking, f"You no longer have access to {booking.resource.name}.")
         return Skip("Its owner lost access.")

@@ -15,6 +15,7 @@ from bookables.models.tasks import Task, TaskKind, TaskState
 from bookables.services import agenda, hosts, inventory, life, records
 from bookables.services.steps import (
     cards,
+    checking,
     closing,
     imaging,
     inspection,
@@ -34,6 +35,7 @@ log = logging.getLogger(__name__)
 PATIENCE = 3
 
 STEPS: dict[TaskKind, Callable[[Step], Verdict]] = {
+    TaskKind.CHECK_SEAT: checking.check_seat,
     TaskKind.PREPARE: cards.prepare,
     TaskKind.ATTACH: opening.attach,
     TaskKind.START: opening.start,

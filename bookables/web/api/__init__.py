@@ -14,6 +14,7 @@ PREFIX = "/api/v1"
 SUBJECTS = (
     "account",
     "bookings",
+    "classes",
     "desktops",
     "devices",
     "guests",
@@ -22,6 +23,7 @@ SUBJECTS = (
     "planning",
     "priorities",
     "resources",
+    "series",
     "storage",
     "templates",
 )

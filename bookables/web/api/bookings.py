@@ -8,7 +8,7 @@ from bookables.core.spans import Span
 from bookables.db import fetch_all
 from bookables.models.bookings import Booking as BookingRow
 from bookables.models.people import User
-from bookables.services import availability, bookings, desktops, people
+from bookables.services import availability, bookings, claims, desktops, people
 from bookables.web.api.common import (
     Flag,
     Json,
@@ -34,6 +34,8 @@ class Booking(Schema):
     end = Time(attribute="ends_at")
     state = fields.Enum(BookingState, by_value=True)
     priority = fields.Integer()
+    class_id = fields.Integer(attribute="course_id", allow_none=True)
+    date_id = fields.Integer(attribute="meeting_id", allow_none=True)
     rule = fields.String(attribute="rule.name")
     card_ids = fields.List(fields.Integer())
     end_reason = fields.Enum(EndReason, by_value=True, allow_none=True)
@@ -147,6 +149,13 @@ def allow_restart(booking_id: int) -> BookingRow:
     """Allow a running desktop to be restarted, so that this booking's GPU can be attached"""
     bookings.allow_restart(actor(), booking_id)
     return bookings.get_booking(actor(), booking_id)
+
+
+@blueprint.post("/bookings/<id:booking_id>/check-in")
+@blueprint.output(Booking)
+def check_in(booking_id: int) -> BookingRow:
+    """Claim the seat, so that it is not released as a no-show"""
+    return claims.check_in(actor(), booking_id)
 
 
 @blueprint.get("/availability")

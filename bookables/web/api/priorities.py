@@ -35,6 +35,7 @@ class RuleChange(Schema):
     start_now = Flag()
     cooldown = number()
     idle_minutes = number(allow_none=True)
+    no_show_minutes = number(allow_none=True)
     max_upcoming = number(allow_none=True)
     max_gpus = number(allow_none=True)
     weekly_hours = number(allow_none=True)

@@ -17,6 +17,7 @@ from bookables.services import (
     availability,
     bookings,
     capacity,
+    claims,
     demand,
     desktops,
     hardware,
@@ -146,6 +147,14 @@ def end(booking_id: int) -> ResponseReturnValue:
 def restart(booking_id: int) -> ResponseReturnValue:
     with flashing_errors():
         bookings.allow_restart(actor(), booking_id)
+    return go_back(url_for(".show", booking_id=booking_id))
+
+
+@blueprint.post("/bookings/<id:booking_id>/check-in")
+def check_in(booking_id: int) -> ResponseReturnValue:
+    with flashing_errors():
+        claims.check_in(actor(), booking_id)
+        flash("You are checked in, and the seat is yours.", "success")
     return go_back(url_for(".show", booking_id=booking_id))
 
 

@@ -38,6 +38,10 @@ class RuleForm(Form):
     idle_minutes = optional_number(
         "Idle timeout", "Warns, then ends a session whose GPU is measured idle. Empty means never."
     )
+    no_show_minutes = optional_number(
+        "Release no-shows after",
+        "A seat that nobody has claimed by then goes to the waiting list. Empty means never.",
+    )
     max_upcoming = optional_number("Upcoming bookings", "The most that have not yet started.")
     max_gpus = optional_number("GPUs at once", "The most that one person holds at one instant.")
     weekly_hours = optional_number("GPU hours a week", "Weeks start on Monday, in the site's zone.")

@@ -1,0 +1,1 @@
+"""Classes: their people, their desktops, and the day itself."""

@@ -1,0 +1,130 @@
+"""A class as it takes place: who is up, who is connected, what failed, and acts on all seats."""
+
+from dataclasses import dataclass, replace
+
+from sqlalchemy import select
+
+from bookables import clock
+from bookables.core.admission import Start
+from bookables.core.lifecycle import QUEUED, BookingState, EndReason
+from bookables.core.spans import MINUTE, Span
+from bookables.core.text import number_problem
+from bookables.core.wallclock import say_span
+from bookables.db import writing
+from bookables.errors import Conflict, NotFound, reject
+from bookables.models.bookings import Booking
+from bookables.models.courses import Course, Meeting
+from bookables.models.desktops import Desktop
+from bookables.models.people import User
+from bookables.models.tasks import TaskKind
+from bookables.services import agenda, claims, life, overview, presence, records, waiting
+from bookables.services.classes import checks, roster
+from bookables.services.requests import Request
+from bookables.services.seating import Usher
+from bookables.services.series import finding
+
+LONGEST_EXTENSION = 24 * 60
+
+
+@dataclass(frozen=True)
+class Attendance:
+    person: User
+    desktop: Desktop | None
+    booking: Booking | None
+    # The desktop's state while it holds the seat, and otherwise the booking's.
+    state: str
+    problem: str | None = None
+    note: str | None = None
+    connected: bool = False
+    claimed: bool = False
+
+
+def get_meeting(actor: User, meeting_id: int) -> tuple[Meeting, Course]:
+    meeting = finding.get_meeting(actor, meeting_id)
+    if meeting.series.course is None:
+        raise NotFound("That date is not a class's.")
+    return meeting, meeting.series.course
+
+
+def attendance(actor: User, meeting_id: int) -> list[Attendance]:
+    meeting, course = get_meeting(actor, meeting_id)
+    latest = {b.owner_id: b for b in finding.bookings_of(meeting, finding.ANY)}
+    ids = [booking.desktop_id for booking in latest.values()]
+    chosen = select(Desktop).where(Desktop.id.in_(ids))
+    statuses = {s.desktop.id: s for s in overview.statuses(chosen, until=meeting.ends_at)}
+    visitors = presence.visitors(ids)
+    found = [
+        _attendance(b, statuses[b.desktop_id], b.owner in visitors[b.desktop_id])
+        for b in latest.values()
+    ]
+    if finding.entry_of(meeting).is_ahead:
+        lacking = (p for p in roster.places(course) if p.is_member and p.person.id not in latest)
+        found += [Attendance(place.person, place.desktop, None, "no_seat") for place in lacking]
+    return sorted(found, key=lambda seat: seat.person.display_name.casefold())
+
+
+def power_all(actor: User, meeting_id: int, *, on: bool) -> int:
+    """Returns how many desktops were asked. The seats stay the class's."""
+    with writing():
+        meeting, _ = get_meeting(actor, meeting_id)
+        running = [b for b in finding.bookings_of(meeting, (BookingState.ACTIVE,)) if b.is_open]
+        if not running:
+            raise Conflict("No desktop of this class has its GPU just now.")
+        asked = 0
+        for booking in running:
+            if not on:
+                agenda.skip(agenda.steps_left(booking, TaskKind.START), "The teacher stopped it.")
+            if booking.desktop.power.is_off == on:
+                agenda.wish(booking.desktop, TaskKind.POWER_ON if on else TaskKind.POWER_OFF)
+                verb = "Powered on" if on else "Shut down"
+                records.log(actor, f"{verb} {booking.desktop.name}", booking)
+                asked += 1
+        return asked
+
+
+def extend_all(actor: User, meeting_id: int, minutes: int, *, displace: bool = False) -> Meeting:
+    """All of the seats, or none."""
+    reject({"minutes": number_problem(minutes, 1, LONGEST_EXTENSION)})
+
+    def work(usher: Usher) -> Meeting:
+        meeting, course = get_meeting(actor, meeting_id)
+        old, live = meeting.booked_span, finding.bookings_of(meeting)
+        span = Span(old.start, old.end + minutes * MINUTE)
+        held = [booking for booking in live if booking.is_open]
+        if not held or clock.now() >= agenda.times_of(held[0]).shutdown:
+            raise Conflict("This class is over or already ending, so it cannot be extended.")
+        waiting.serve(Span(old.end, span.end))
+        held = [booking for booking in live if booking.is_open]
+        desktops = [booking.desktop for booking in held]
+        request = Request(desktops, span, Start.KEPT, organiser=course.teacher, together=held)
+        rule, placements = usher.admit(request)
+        zone, meeting.ends_at = meeting.series.zone, span.end
+        changes = {"time": [say_span(old, zone), say_span(span, zone)]}
+        for booking, spots in zip(held, placements, strict=True):
+            booking.ends_at, booking.rule_id = span.end, rule.id
+            if spots != booking.spots:
+                life.move(booking, spots)
+            agenda.plan_closing(booking)
+            records.log(actor, f"Extended the booking of {booking.desktop.name}", booking, changes)
+        for booking in live:
+            if booking.state in QUEUED:
+                booking.ends_at = span.end
+        return meeting
+
+    return Usher(displace=displace).run(work)
+
+
+def _attendance(booking: Booking, status: overview.Status, at_console: bool) -> Attendance:
+    seat = Attendance(booking.owner, booking.desktop, booking, booking.state)
+    seat = replace(seat, problem=checks.problem_of(booking), claimed=claims.is_claimed(booking))
+    if booking.end_reason is EndReason.NO_SHOW:
+        return replace(seat, state="no_show")
+    if booking.state is BookingState.MISSED:
+        return replace(seat, problem="It could not start in time.")
+    if status.current is not booking:
+        return seat
+    restart = "It runs without its GPU, and its owner must allow a restart."
+    problem = seat.problem or status.trouble or (restart if status.needs_restart else None)
+    return replace(
+        seat, state=status.state, problem=problem, note=status.progress, connected=at_console
+    )

@@ -1,0 +1,1 @@
+"""Weekly series of bookings, for a class or for one desktop."""

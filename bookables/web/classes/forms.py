@@ -1,0 +1,27 @@
+from wtforms import RadioField, SelectField
+
+from bookables.services.classes.managing import CourseDraft
+from bookables.web.forms import REQUIRED, Form, TextField
+from bookables.web.series.forms import PatternForm
+
+
+class NamesForm(Form):
+    name = TextField("Name", [REQUIRED])
+    teacher = TextField("Teacher", description="A username. The seats come under their rule.")
+    co_teachers = TextField(
+        "Co-teachers", description="Usernames, with commas between. They can do all that you can."
+    )
+
+    def co_teacher_names(self) -> list[str]:
+        return (self.co_teachers.data or "").replace(",", " ").split()
+
+
+class NewClassForm(NamesForm, PatternForm):
+    group = SelectField("Group", [REQUIRED], description="Each member gets a desktop.")
+    template = SelectField("Template", [REQUIRED])
+    profile = RadioField("GPU", [REQUIRED])
+
+    def draft(self) -> CourseDraft:
+        chosen = (self.group.data, self.template.data, self.profile.data)
+        teacher = self.teacher.data or None
+        return CourseDraft(self.name.data or "", *chosen, self.co_teacher_names(), teacher)

@@ -1,0 +1,67 @@
+"""One date of a class, as it happens."""
+
+from flask import Blueprint, flash, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+
+from bookables.errors import NotFound, Refused
+from bookables.services import presence
+from bookables.services.classes import checks, live
+from bookables.services.series import finding
+from bookables.web.formatting import say_span
+from bookables.web.forms import flashing_errors
+from bookables.web.security import actor
+from bookables.web.series.previewing import count_of
+
+blueprint = Blueprint("live_class", __name__, url_prefix="/dates/<id:meeting_id>")
+
+
+@blueprint.get("")
+def show(meeting_id: int) -> str:
+    meeting, course = live.get_meeting(actor(), meeting_id)
+    return render_template(
+        "classes/live.html",
+        meeting=meeting,
+        course=course,
+        entry=finding.entry_of(meeting),
+        seats=live.attendance(actor(), meeting_id),
+        checking=checks.is_checking(meeting),
+    )
+
+
+@blueprint.get("/screens/<id:desktop_id>")
+def watch(meeting_id: int, desktop_id: int) -> ResponseReturnValue:
+    meeting, _ = live.get_meeting(actor(), meeting_id)
+    if all(b.desktop_id != desktop_id for b in finding.bookings_of(meeting, finding.ANY)):
+        raise NotFound("The class has no such desktop.")
+    desktop = presence.in_class_of(actor(), desktop_id)
+    return render_template("classes/watch.html", meeting=meeting, desktop=desktop)
+
+
+@blueprint.post("/power/<any(on, off):wish>")
+def power(meeting_id: int, wish: str) -> ResponseReturnValue:
+    with flashing_errors():
+        asked = count_of(live.power_all(actor(), meeting_id, on=wish == "on"), "desktop")
+        flash(f"{'Starting' if wish == 'on' else 'Shutting down'} {asked}.", "success")
+    return redirect(url_for(".show", meeting_id=meeting_id), 303)
+
+
+@blueprint.post("/extend")
+def extend(meeting_id: int) -> ResponseReturnValue:
+    minutes, displace = request.form.get("minutes", 0, int), "displace" in request.form
+    with flashing_errors():
+        try:
+            meeting = live.extend_all(actor(), meeting_id, minutes, displace=displace)
+        except Refused as refused:
+            if not (displaces := refused.refusal.displaces):
+                raise
+            asking = url_for(".show", meeting_id=meeting_id, minutes=minutes, displaces=displaces)
+            return redirect(asking, 303)
+        flash(f"Extended. The class is now {say_span(meeting.span)}.", "success")
+    return redirect(url_for(".show", meeting_id=meeting_id), 303)
+
+
+@blueprint.post("/check")
+def check(meeting_id: int) -> ResponseReturnValue:
+    with flashing_errors():
+        checks.check_now(actor(), meeting_id)
+    return redirect(url_for(".show", meeting_id=meeting_id), 303)
