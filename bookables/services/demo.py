@@ -9,24 +9,24 @@ from pathlib import Path
 from sqlalchemy import select
 
 from bookables import clock
+from bookables.core.recurrence import Hours, Pattern
 from bookables.core.spans import Span
 from bookables.core.wallclock import AmbiguousTime, ImpossibleTime, to_utc
 from bookables.db import db, writing
 from bookables.errors import BookablesError, SetupError
 from bookables.models.bookings import Booking
+from bookables.models.courses import Course, Meeting
 from bookables.models.desktops import Desktop
 from bookables.models.hardware import Node
 from bookables.models.people import User
-from bookables.services import accounts, bookings, people, site
-from bookables.services.demo_use import make_up_history
-from bookables.services.sitefile.applying import apply_site
-from bookables.services.sitefile.reading import read_site_file
-from bookables.core.recurrence import Hours, Pattern
-from bookables.models.courses import Course, Meeting
 from bookables.models.templates import Template
+from bookables.services import accounts, bookings, people, site
 from bookables.services.classes import booking as classes
 from bookables.services.classes.managing import CourseDraft
+from bookables.services.demo_use import make_up_history
 from bookables.services.series.dates import Consent
+from bookables.services.sitefile.applying import apply_site
+from bookables.services.sitefile.reading import read_site_file
 from bookables.settings import current_settings
 
 LOGINS = ("admin", "manager", "teacher", "student")
@@ -98,7 +98,11 @@ def _book_the_week() -> None:
     singly = select(Booking.starts_at).filter_by(meeting_id=None)
     latest = db.session.scalar(singly.order_by(Booking.starts_at.desc()))
     today = now.astimezone(zone).date()
-    sample = select(Desktop).filter_by(deleted_at=None, course_id=None).where(Desktop.template_id.is_not(None))
+    sample = (
+        select(Desktop)
+        .filter_by(deleted_at=None, course_id=None)
+        .where(Desktop.template_id.is_not(None))
+    )
     with writing():
         desktops = db.session.scalars(sample.order_by(Desktop.id)).all()
         for day in (today + timedelta(days=ahead) for ahead in range(DAYS_BOOKED + 1)):

@@ -8,10 +8,10 @@ from bookables.core.availability import free_seats
 from bookables.core.ledger import Demand
 from bookables.core.spans import Span
 from bookables.errors import Invalid
-from bookables.models.templates import Template
 from bookables.models.fleets import Purpose
 from bookables.models.hardware import Node, Resource
 from bookables.models.people import User
+from bookables.models.templates import Template
 from bookables.services import capacity, copies, hardware
 from bookables.services.fleet_gates import Gates
 

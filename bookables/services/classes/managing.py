@@ -15,8 +15,17 @@ from bookables.models.bookings import Booking
 from bookables.models.courses import Course, Meeting, Series
 from bookables.models.desktops import Desktop
 from bookables.models.people import Group, User
-from bookables.services import desktops, hardware, life, people, records, rules, waiting
-from bookables.services import resets, templates
+from bookables.services import (
+    desktops,
+    hardware,
+    life,
+    people,
+    records,
+    resets,
+    rules,
+    templates,
+    waiting,
+)
 from bookables.services.classes import finding
 from bookables.services.effects import Effect, Outcome, effects
 from bookables.services.series import changing
