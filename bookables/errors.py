@@ -32,6 +32,20 @@ class Invalid(BookablesError):
         self.fields = dict(fields)
 
 
+class BadFile(Invalid):
+    """A file that cannot be read as a whole."""
+
+    def __init__(self, problem: str, *, line: int | None = None) -> None:
+        super().__init__({"file": f"Line {line}: {problem}" if line else problem})
+
+    def __str__(self) -> str:
+        return self.fields["file"]
+
+
+class Unreachable(BookablesError):
+    """One of the campus's servers did not answer, or not as it should."""
+
+
 class Refused(BookablesError):
     def __init__(
         self,

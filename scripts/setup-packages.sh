@@ -62,6 +62,7 @@ want_to_test() {
     [[ -d /usr/share/OVMF ]] || want ovmf
     want dnsmasq-base dnsmasq
     want iptables iptables
+    want slapd slapd
     # The VFIO lab can be built only on Debian.
     [[ $distribution == debian ]] || return 0
     want mmdebstrap mmdebstrap

@@ -21,6 +21,7 @@ COMMANDS = {
     "scheduler": "serving",
     "serve": "serving",
     "token": "accounts",
+    "users": "roster",
     "web": "serving",
     "worker": "serving",
 }

@@ -6,12 +6,13 @@ import time
 from typing import Any
 
 from redis import RedisError
-from rq import Worker
+from rq import Queue, Worker
 from rq.exceptions import StopRequested
 from rq.worker import WorkerStatus
 from sqlalchemy.exc import SQLAlchemyError
 
 from bookables.db import close_connections
+from bookables.jobs.courier import running_courier
 from bookables.jobs.scheduler import job_queue
 from bookables.services import health, hosts
 from bookables.services.site import get_site
@@ -53,6 +54,11 @@ def run_worker() -> None:
     hosts.load_drivers()
     queue = job_queue(get_site().key, timeout=None)
     close_connections()
+    with running_courier():
+        _work(queue)
+
+
+def _work(queue: Queue) -> None:
     while True:
         worker = SiteWorker(
             [queue],

@@ -1,4 +1,6 @@
-from sqlalchemy import JSON, Column, ForeignKey, String, Table
+from typing import Any
+
+from sqlalchemy import JSON, Column, ForeignKey, String, Table, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from bookables.core.sharing import Person, Role
@@ -47,7 +49,15 @@ class User(Base):
     timezone: Mapped[str | None] = mapped_column(String(64))
     ssh_keys: Mapped[list[str] | None] = mapped_column(JSON, deferred=True)
     active: Mapped[bool] = mapped_column(default=True)
+    # An admin's word that the first campus sign-in under this username is this person.
+    awaits_identity: Mapped[bool] = mapped_column(default=False)
+    # The topics on which they want no mail.
+    muted: Mapped[list[str]] = mapped_column(JSON, default=list)
+    reminder_minutes: Mapped[int] = mapped_column(default=30)
 
+    identity: Mapped["Identity | None"] = relationship(
+        back_populates="user", cascade="all, delete-orphan"
+    )
     category: Mapped[Category] = relationship()
     groups: Mapped[list[Group]] = relationship(secondary=memberships, order_by=Group.name)
 
@@ -56,12 +66,50 @@ class User(Base):
         return self.role is Role.ADMIN
 
     @property
+    def is_local_admin(self) -> bool:
+        """Such a person gets in whatever the campus's servers do."""
+        return self.is_admin and self.active and bool(self.password_hash) and not self.identity
+
+    @property
     def display_name(self) -> str:
         return self.name or self.username
 
     @property
     def person(self) -> Person:
         return Person(self.id, self.role, self.category_id, frozenset(g.id for g in self.groups))
+
+
+class Identity(Base):
+    """Who a person is to the directory or the OpenID provider."""
+
+    __tablename__ = "identities"
+    __table_args__ = (UniqueConstraint("issuer", "subject"),)
+
+    user_id: Mapped[int] = mapped_column(ForeignKey("users.id"), primary_key=True)
+    # "ldap", or the provider's issuer.
+    issuer: Mapped[str] = mapped_column(String(500))
+    subject: Mapped[str] = mapped_column(String(255))
+    # What the mappings gave at the last sign-in, so that it can be taken back.
+    granted: Mapped[dict[str, Any]] = mapped_column(JSON, default=dict)
+
+    user: Mapped[User] = relationship(back_populates="identity")
+
+
+class GroupMapping(Base):
+    """What the members of a directory group get here."""
+
+    __tablename__ = "group_mappings"
+
+    id: Mapped[Id]
+    directory_group: Mapped[str] = mapped_column(String(500))
+    role: Mapped[Role | None] = mapped_column(text_enum(Role))
+    category_id: Mapped[int | None] = mapped_column(
+        ForeignKey("categories.id", ondelete="SET NULL")
+    )
+    group_id: Mapped[int | None] = mapped_column(ForeignKey("groups.id", ondelete="SET NULL"))
+
+    category: Mapped[Category | None] = relationship()
+    group: Mapped[Group | None] = relationship()
 
 
 class ApiToken(Base):

@@ -12,9 +12,9 @@ from werkzeug.security import check_password_hash, generate_password_hash
 from bookables import clock
 from bookables.core.text import is_plain, text_problem
 from bookables.db import db, stop_reading, writing
-from bookables.errors import Invalid, NotFound, TooManyAttempts, reject
+from bookables.errors import Conflict, Invalid, NotFound, TooManyAttempts, Unreachable, reject
 from bookables.models.people import ApiToken, SignIn, SignInAttempt, User
-from bookables.services import access, people, records
+from bookables.services import access, identities, integrations, people, records
 
 SIGN_IN_LIFE = timedelta(days=14)
 ATTEMPT_WINDOW = timedelta(minutes=15)
@@ -41,6 +41,11 @@ def hash_password(password: str) -> str:
 def set_password(actor: User | None, user: User, password_hash: str) -> None:
     """Also signs the person out everywhere."""
     with writing():
+        if user.identity:
+            # It would outlast their leaving the campus.
+            raise Conflict(
+                f"{user.username} signs in through the campus, and has no password here."
+            )
         user.password_hash = password_hash
         db.session.execute(delete(SignIn).filter_by(user_id=user.id))
         db.session.execute(delete(SignInAttempt).filter_by(username=user.username))
@@ -50,7 +55,7 @@ def set_password(actor: User | None, user: User, password_hash: str) -> None:
 def change_password(user: User, current: str, new: str, address: str) -> None:
     """A wrong current password counts as a failed sign-in."""
     password_hash = hash_password(new)
-    if sign_in(user.username, current, address) is None:
+    if sign_in(user.username, current, address, local_only=True) is None:
         raise Invalid({"current": "That is not your current password."})
     set_password(user, user, password_hash)
 
@@ -61,23 +66,42 @@ def reset_password(actor: User, user: User) -> str:
     password_hash = hash_password(password)
     with writing():
         people.require_managing(actor, user)
-        if user.password_hash:
+        if user.password_hash or user.awaits_identity:
             access.require_admin(actor)
         set_password(actor, user, password_hash)
     return password
 
 
-def sign_in(username: str, password: str, address: str) -> str | None:
-    """The secret of a new browser session, or None if the name or the password is wrong."""
+def sign_in(username: str, password: str, address: str, *, local_only: bool = False) -> str | None:
+    """The secret of a new browser session, or None if the name or the password is wrong.
+
+    A local password is tried first, so it works whatever the directory does.
+    """
     username = people.normal_username(username)[:80] if is_plain(username) else ""
-    address = address[:64]
+    password, address = password if is_plain(password) else "", address[:64]
     _count_attempt(username, address)
-    user = people.find_user(username)
+    user, ldap = people.find_user(username), integrations.load(integrations.Ldap)
     stored = user.password_hash if user and user.active else None
     stop_reading()
     # An unknown name costs the same time as a wrong password.
-    matches = check_password_hash(stored or _decoy_hash(), password if is_plain(password) else "")
-    if not (user and stored and matches):
+    if not (check_password_hash(stored or _decoy_hash(), password) and stored):
+        user = None
+    if user is None and ldap.enabled and not local_only:
+        from bookables.services import directory
+
+        try:
+            vouched = directory.authenticate(ldap, username, password)
+        except Unreachable:
+            if not stored:
+                # No password was tried, and an outage should not end in a lock-out.
+                _uncount_attempt(username, address)
+            raise
+        user = identities.admit(vouched) if vouched else None
+        if user and stored:
+            # A namesake in the directory must not wipe the count of guesses at a local password.
+            _uncount_attempt(username, address)
+            return open_session(user)
+    if user is None:
         return None
     with writing():
         db.session.execute(delete(SignInAttempt).filter_by(username=username, address=address))
@@ -88,17 +112,17 @@ def open_session(user: User) -> str:
     secret, now = secrets.token_urlsafe(32), clock.real_now()
     with writing():
         db.session.execute(delete(SignIn).where(SignIn.expires_at <= now))
-        db.session.add(SignIn(user=user, digest=_digest(secret), expires_at=now + SIGN_IN_LIFE))
+        db.session.add(SignIn(user=user, digest=digest(secret), expires_at=now + SIGN_IN_LIFE))
     return secret
 
 
 def sign_out(secret: str) -> None:
     with writing():
-        db.session.execute(delete(SignIn).filter_by(digest=_digest(secret)))
+        db.session.execute(delete(SignIn).filter_by(digest=digest(secret)))
 
 
 def user_of_session(secret: str) -> User | None:
-    live = (SignIn.digest == _digest(secret)) & (SignIn.expires_at > clock.real_now())
+    live = (SignIn.digest == digest(secret)) & (SignIn.expires_at > clock.real_now())
     return db.session.scalar(select(User).join(SignIn).where(live, User.active))
 
 
@@ -110,7 +134,7 @@ def create_tokens(actor: User | None, usernames: Sequence[str], label: str = "")
         for username, token in zip(usernames, tokens, strict=True):
             user = people.get_user(username)
             db.session.add(
-                ApiToken(user=user, label=label, digest=_digest(token), created_at=clock.now())
+                ApiToken(user=user, label=label, digest=digest(token), created_at=clock.now())
             )
             records.log(actor, f"Created an API token for {user.username}", about=user)
     return tokens
@@ -130,7 +154,7 @@ def revoke_token(user: User, token_id: int) -> None:
 
 
 def user_of_token(token: str) -> User | None:
-    query = select(User).join(ApiToken).where(ApiToken.digest == _digest(token), User.active)
+    query = select(User).join(ApiToken).where(ApiToken.digest == digest(token), User.active)
     return db.session.scalar(query)
 
 
@@ -152,7 +176,14 @@ def _count_attempt(username: str, address: str) -> None:
         db.session.add(SignInAttempt(username=username, address=address, at=now))
 
 
-def _digest(secret: str) -> str:
+def _uncount_attempt(username: str, address: str) -> None:
+    with writing():
+        query = select(SignInAttempt).filter_by(username=username, address=address)
+        if latest := db.session.scalar(query.order_by(SignInAttempt.id.desc()).limit(1)):
+            db.session.delete(latest)
+
+
+def digest(secret: str) -> str:
     """The secrets are long and random, so a fast hash is enough."""
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 

@@ -27,6 +27,7 @@ from bookables.services import (
     demand,
     desktops,
     life,
+    outbox,
     records,
     waiting,
 )
@@ -227,6 +228,8 @@ def create(actor: User, request: Request, usher: Usher) -> list[Booking]:
         if actor.id != booking.owner_id and request.organiser is None:
             text = f"{actor.display_name} booked {life.describe(booking)}, for you."
             records.notify(booking.owner_id, "booked", text, booking)
+        else:
+            outbox.confirm(booking)
     return made
 
 

@@ -6,6 +6,7 @@ from bookables.core.lifecycle import HOLDING, BookingState
 from bookables.db import db, fetch_all, writing
 from bookables.errors import Conflict
 from bookables.models.bookings import Booking
+from bookables.models.feeds import Feed
 from bookables.models.people import ApiToken, SignIn, User
 from bookables.services import life, people, records
 from bookables.services.classes import managing
@@ -22,12 +23,14 @@ def set_active(actor: User, user_id: int, active: bool, *, dry_run: bool = False
         people.require_managing(actor, user)
         if user is actor and not active:
             raise Conflict("You cannot deactivate yourself. Ask another admin.")
+        if not active and people.is_last_admin(user):
+            raise Conflict(people.LAST_ADMIN)
         if records.assign(user, {"active": active}):
             verb = "Reactivated" if active else "Deactivated"
             records.log(actor, f"{verb} the user {user.username}", about=user)
         if active:
             return []
-        for table in (SignIn, ApiToken):
+        for table in (SignIn, ApiToken, Feed):
             db.session.execute(delete(table).filter_by(user_id=user.id))
         held = select(Booking).where(Booking.owner_id == user.id, Booking.state.in_(HOLDING))
         found = managing.lose_teacher(actor, user)

@@ -18,7 +18,9 @@ from bookables.services import access, records, site
 
 DEFAULT_CATEGORY = "default"
 MANAGED_ROLES = (Role.TEACHER, Role.USER)
-_USERNAME = re.compile(r"\w[\w.@+-]{0,79}")
+OWN_ROLE = "You cannot change your own role. Ask another admin."
+LAST_ADMIN = "This is the last admin with a local password, and the site needs one."
+USERNAME = re.compile(r"\w[\w.@+-]{0,79}")
 
 Named = TypeVar("Named", Category, Group)
 
@@ -39,6 +41,11 @@ def normal_username(username: str) -> str:
     return username.strip().lower()
 
 
+def is_address(text: str) -> bool:
+    """One bare address: no name beside it, and nothing that would make it a list."""
+    return is_plain(text) and bool(re.fullmatch(r'[^@\s,;:<>()"\\]+@[^@\s,;:<>()"\\]+', text))
+
+
 def find_user(username: str) -> User | None:
     if not is_plain(username):
         return None
@@ -54,6 +61,13 @@ def get_user(username: str) -> User:
 def has_admin() -> bool:
     query = select(User.id).where(User.role == Role.ADMIN, User.password_hash.is_not(None))
     return db.session.scalar(query.limit(1)) is not None
+
+
+def is_last_admin(user: User) -> bool:
+    if not user.is_local_admin:
+        return False
+    others = db.session.scalars(select(User).where(User.role == Role.ADMIN, User.id != user.id))
+    return not any(other.is_local_admin for other in others)
 
 
 def find_named(kind: type[Named], name: str) -> Named | None:
@@ -75,12 +89,14 @@ def save_user(actor: User | None, draft: UserDraft) -> bool:
     """Creates or updates the user of that name. Returns whether anything changed."""
     username = normal_username(draft.username)
     with writing():
-        _check(username, draft)
+        check_draft(username, draft)
         user = find_user(username)
         if actor is not None and not actor.is_admin:
-            draft = _as_manager(actor, user, draft)
+            draft = as_manager(actor, user, draft)
         if actor is not None and user is actor and draft.role not in (None, actor.role):
-            raise Invalid({"role": "You cannot change your own role. Ask another admin."})
+            raise Invalid({"role": OWN_ROLE})
+        if user is not None and draft.role not in (None, Role.ADMIN) and is_last_admin(user):
+            raise Invalid({"role": LAST_ADMIN})
         is_new = user is None
         if user is None:
             category = named(Category, draft.category or DEFAULT_CATEGORY)
@@ -105,7 +121,7 @@ def save_user(actor: User | None, draft: UserDraft) -> bool:
 
 def visible(actor: User) -> Select[User]:
     access.require_staff(actor)
-    related = (joinedload(User.category), selectinload(User.groups))
+    related = (joinedload(User.category), joinedload(User.identity), selectinload(User.groups))
     return select(User).where(access.within_reach(actor, User.id)).options(*related)
 
 
@@ -142,7 +158,7 @@ def set_timezone(user: User, name: str | None) -> None:
             records.log(user, "Changed their time zone", changes=changes, about=user)
 
 
-def _as_manager(actor: User, user: User | None, draft: UserDraft) -> UserDraft:
+def as_manager(actor: User, user: User | None, draft: UserDraft) -> UserDraft:
     """A manager keeps to their category, and cannot hand out what admins gave to others."""
     access.require_staff(actor)
     if user is not None:
@@ -162,15 +178,15 @@ def _as_manager(actor: User, user: User | None, draft: UserDraft) -> UserDraft:
     return replace(draft, category=actor.category.name)
 
 
-def _check(username: str, draft: UserDraft) -> None:
+def check_draft(username: str, draft: UserDraft) -> None:
     problems = {
         "name": text_problem(draft.name or "", 120, required=False),
         "email": text_problem(draft.email or "", 254, required=False),
         "category": None if draft.category is None else text_problem(draft.category, 80),
         "groups": next(filter(None, (text_problem(g, 80) for g in draft.groups or ())), None),
     }
-    if not _USERNAME.fullmatch(username):
+    if not USERNAME.fullmatch(username):
         problems["username"] = "Use 1 to 80 letters, digits and the signs . _ @ + -"
-    if draft.email and not re.fullmatch(r"[^@\s]+@[^@\s]+", draft.email):
+    if draft.email and not is_address(draft.email):
         problems["email"] = "That is not an e-mail address."
     reject(problems)

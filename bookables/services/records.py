@@ -13,7 +13,7 @@ from bookables.models.bookings import Booking
 from bookables.models.people import User
 from bookables.models.records import Event, Notice
 from bookables.models.tasks import Task, TaskKind, TaskState
-from bookables.services import access
+from bookables.services import access, outbox
 
 Changes = dict[str, list[Any]]
 
@@ -49,9 +49,9 @@ def log(
 def notify(user_id: int, kind: str, text: str, booking: Booking | None = None) -> None:
     """Reaches the inbox with the transaction, so it needs no worker."""
     now, booking_id = clock.now(), booking.id if booking else None
-    db.session.add(
-        Notice(user_id=user_id, booking_id=booking_id, kind=kind, text=text, created_at=now)
-    )
+    notice = Notice(user_id=user_id, booking_id=booking_id, kind=kind, text=text, created_at=now)
+    db.session.add(notice)
+    outbox.mail_notice(notice)
     # A warning has a task of its own, and admins' alerts are in the event log.
     if booking and user_id == booking.owner_id and kind != "ending":
         times = dict.fromkeys(("due_at", "run_at", "began_at", "finished_at"), now)
@@ -61,6 +61,7 @@ def notify(user_id: int, kind: str, text: str, booking: Booking | None = None) -
 
 def notify_admins(kind: str, text: str, booking: Booking | None = None) -> None:
     log(None, text, booking)
+    outbox.call_webhooks(kind, text, booking)
     for user_id in db.session.scalars(select(User.id).where(User.role == Role.ADMIN, User.active)):
         notify(user_id, kind, text, booking)
 

@@ -1,10 +1,8 @@
 """Feeds a file of requests to the planner, on cards that need not exist. It touches no site."""
 
-import csv
-import io
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -15,9 +13,11 @@ from bookables.core.planner.repacking import Desktop
 from bookables.core.planner.seating import seat
 from bookables.core.spans import Span
 from bookables.errors import BookablesError
+from bookables.services.tabular.reading import Layout, read_table
 from hypervisor.catalog import CARD_MODELS
 
 COLUMNS = ("id", "profile", "seats", "start", "end")
+LAYOUT = Layout(COLUMNS, most_rows=1_000_000)
 MOST_CARDS = 10_000
 _KNOWN = {p.name.casefold(): p.name for model in CARD_MODELS.values() for p in model.profiles}
 
@@ -80,54 +80,18 @@ def read_cards(texts: Sequence[str]) -> list[dict[str, int]]:
 
 
 def read_requests(data: bytes) -> list[Asked]:
-    rows = _rows(_decoded(data))
-    header = [_name(cell) for cell in next(rows)[1]]
-    if repeated := [name for name in COLUMNS if header.count(name) > 1]:
-        raise BadReplay(f"The header names the column {repeated[0]} twice.")
     requests, lines = [], dict[str, int]()
-    for line, cells in rows:
-        values = dict(zip(header, cells, strict=False))
+    for row in read_table(data, LAYOUT).rows:
+        if row.problem:
+            raise BadReplay(f"Line {row.line}: {row.problem}")
         try:
-            if any(cells[len(header) :]):
-                raise ValueError("it has more values than the header has columns")
-            request = _request({name: values.get(name, "") for name in COLUMNS})
-            if lines.setdefault(request.id, line) != line:
+            request = _request(row.values)
+            if lines.setdefault(request.id, row.line) != row.line:
                 raise ValueError(f"the id “{request.id}” is on line {lines[request.id]} too")
         except ValueError as error:
-            raise BadReplay(f"Line {line}: {error}.") from None
+            raise BadReplay(f"Line {row.line}: {error}.") from None
         requests.append(request)
     return requests
-
-
-def _decoded(data: bytes) -> str:
-    try:
-        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except UnicodeDecodeError:
-        raise BadReplay("The file is not text in UTF-8. Save it as “CSV UTF-8”.") from None
-
-
-def _name(cell: str) -> str:
-    return cell.strip(' "').casefold()
-
-
-def _rows(text: str) -> Iterator[tuple[int, list[str]]]:
-    """From the header on, with their line numbers. Titles above it and empty rows are skipped."""
-    lines = io.StringIO(text.rstrip("\x1a"), newline=None).readlines()
-    headers = (
-        (index, mark)
-        for index, line in enumerate(lines)
-        for mark in ",;\t|"
-        if {_name(cell) for cell in line.rstrip("\n").split(mark)} >= set(COLUMNS)
-    )
-    if (found := next(headers, None)) is None:
-        raise BadReplay(f"The file needs a header with the columns {', '.join(COLUMNS)}.")
-    reader = csv.reader(lines[found[0] :], delimiter=found[1], skipinitialspace=True)
-    try:
-        for row in reader:
-            if any(cells := [cell.strip() for cell in row]):
-                yield found[0] + reader.line_num, cells
-    except csv.Error as error:
-        raise BadReplay(f"Line {found[0] + reader.line_num}: {error}.") from None
 
 
 def _request(values: Mapping[str, str]) -> Asked:

@@ -1,14 +1,16 @@
-"""A person's own limits, password, time zone and API tokens."""
+"""A person's own limits, password, time zone, mail and API tokens."""
 
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from flask_login import login_user
-from wtforms import PasswordField, SelectChoice, SelectField
+from wtforms import BooleanField, PasswordField, SelectChoice, SelectField
 from wtforms.validators import EqualTo
 
+from bookables.core.wallclock import say_minutes
 from bookables.errors import TooManyAttempts
+from bookables.models.deliveries import Topic
 from bookables.models.people import ApiToken
-from bookables.services import accounts, people, site, standing
+from bookables.services import accounts, integrations, mail, outbox, people, site, standing
 from bookables.web.forms import REQUIRED, Form, TextField
 from bookables.web.security import Visitor, actor
 from bookables.web.tables import Column, Table
@@ -24,6 +26,21 @@ class PasswordForm(Form):
     current = PasswordField("Current password", [REQUIRED])
     password = PasswordField("New password", [REQUIRED], description="At least 10 characters.")
     again = PasswordField("New password, again", [EqualTo("password", "The two differ.")])
+
+
+class MailForm(Form):
+    confirmation = BooleanField("A booking is confirmed, or someone else changes or cancels it")
+    reminder = BooleanField("A booking starts soon")
+    displacement = BooleanField("A booking loses its seat")
+    restoration = BooleanField("A displaced or waiting booking gets a seat")
+    failure = BooleanField("A desktop is late or cannot start")
+    fault = BooleanField("A card, a host or a part of the site has a fault")
+    other = BooleanField("Anything else in my inbox")
+    reminder_minutes = SelectField(
+        "Remind me",
+        coerce=int,
+        choices=[SelectChoice(str(m), f"{say_minutes(m)} before") for m in outbox.REMINDER_MINUTES],
+    )
 
 
 class TokenForm(Form):
@@ -62,6 +79,21 @@ def password() -> ResponseReturnValue:
                 flash("Changed your password, and signed you out elsewhere.", "success")
                 return redirect(request.path, 303)
     return render_template("account/password.html", form=form), form.status
+
+
+@blueprint.route("/mail", methods=["GET", "POST"])
+def mail_choices() -> ResponseReturnValue:
+    user = actor()
+    chosen = dict.fromkeys(mail.topics_of(user), True)
+    form = MailForm(data=chosen, reminder_minutes=user.reminder_minutes)
+    if form.validate_on_submit():
+        # Only admins are asked about faults.
+        topics = [t for t in Topic if form[t].data or (t is Topic.FAULT and not user.is_admin)]
+        mail.set_preferences(user, topics, form.reminder_minutes.data)
+        flash("Saved your choices.", "success")
+        return redirect(request.path, 303)
+    is_on = integrations.load(integrations.Mail).enabled
+    return render_template("account/mail.html", form=form, is_on=is_on), form.status
 
 
 @blueprint.route("/tokens", methods=["GET", "POST"])

@@ -3,8 +3,10 @@ from flask.typing import ResponseReturnValue
 from flask_login import current_user, login_user
 from wtforms import PasswordField
 
-from bookables.errors import TooManyAttempts
-from bookables.services import accounts, people
+from bookables.db import stop_reading
+from bookables.errors import BookablesError, Forbidden, TooManyAttempts, Unreachable
+from bookables.services import accounts, identities, integrations, people
+from bookables.web.failures import status_of
 from bookables.web.forms import REQUIRED, Form, TextField, local_path
 from bookables.web.security import Visitor
 
@@ -18,23 +20,44 @@ class SignInForm(Form):
 
 @blueprint.route("/login", methods=["GET", "POST"])
 def sign_in() -> ResponseReturnValue:
-    onward = redirect(local_path(request.args.get("next")) or url_for("desktops.mine"), 303)
     if request.method == "GET" and current_user.is_authenticated:
-        return onward
+        return _onward(request.args.get("next"))
     form, status = SignInForm(), None
     if form.validate_on_submit():
         username, address = form.username.data or "", request.remote_addr or ""
         try:
             if secret := accounts.sign_in(username, form.password.data or "", address):
-                session.clear()
-                login_user(Visitor(people.get_user(username), secret))
-                return onward
+                return _enter(secret, request.args.get("next"))
             form.blame("password", "The username or the password is wrong.")
-        except TooManyAttempts as error:
+        except (TooManyAttempts, Unreachable, Forbidden) as error:
             form.blame("password", str(error))
-            status = 429
-    page = render_template("sign_in.html", form=form, has_admin=people.has_admin())
-    return page, status or form.status
+            status = status_of(error)
+    return _page(form), status or form.status
+
+
+@blueprint.get("/sso")
+def go_to_provider() -> ResponseReturnValue:
+    """A link, since the content policy lets no form lead to another site."""
+    from bookables.services import openid
+
+    try:
+        address, pending = openid.begin(_provider(), url_for(".come_back", _external=True))
+    except (Unreachable, Forbidden) as error:
+        return _refuse(error)
+    session["openid"] = pending | {"next": request.args.get("next", "")[:1000]}
+    return redirect(address)
+
+
+@blueprint.get("/sso/callback")
+def come_back() -> ResponseReturnValue:
+    from bookables.services import openid
+
+    pending = session.pop("openid", {})
+    try:
+        user = identities.admit(openid.finish(_provider(), pending, request.args))
+    except (Unreachable, Forbidden) as error:
+        return _refuse(error)
+    return _enter(accounts.open_session(user), pending["next"])
 
 
 @blueprint.post("/logout")
@@ -42,3 +65,34 @@ def sign_out() -> ResponseReturnValue:
     accounts.sign_out(current_user.secret)
     session.clear()
     return redirect(url_for("auth.sign_in"), 303)
+
+
+def _provider() -> integrations.Oidc:
+    provider = integrations.load(integrations.Oidc)
+    stop_reading()
+    if not provider.enabled:
+        raise Forbidden("This site does not use a campus sign-in service.")
+    return provider
+
+
+def _enter(secret: str, target: str | None) -> ResponseReturnValue:
+    session.clear()
+    if user := accounts.user_of_session(secret):
+        login_user(Visitor(user, secret))
+    return _onward(target)
+
+
+def _onward(target: str | None) -> ResponseReturnValue:
+    return redirect(local_path(target) or url_for("desktops.mine"), 303)
+
+
+def _refuse(error: BookablesError) -> ResponseReturnValue:
+    form = SignInForm()
+    form.blame(None, str(error))
+    return _page(form), status_of(error)
+
+
+def _page(form: SignInForm) -> str:
+    provider = integrations.load(integrations.Oidc)
+    label = provider.label if provider.enabled else None
+    return render_template("sign_in.html", form=form, has_admin=people.has_admin(), provider=label)

@@ -24,6 +24,7 @@ STATUSES = {
     errors.Conflict: 409,
     errors.Refused: 409,
     errors.Invalid: 422,
+    errors.BadFile: 422,
     errors.TooManyAttempts: 429,
 }
 _CODES = {

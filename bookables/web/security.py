@@ -13,12 +13,31 @@ from werkzeug.routing import BaseConverter
 
 from bookables.core.text import LARGEST_INTEGER, is_plain
 from bookables.models.people import User
-from bookables.services import accounts
+from bookables.services import accounts, uploads
 from bookables.settings import Settings
 
 LARGEST_BODY = 1024 * 1024
 # Every other page needs a signed-in person. The API checks its own tokens.
-PUBLIC = frozenset({"static", "auth.sign_in", "status.healthz", "openapi.spec"})
+PUBLIC = frozenset(
+    {
+        "static",
+        "auth.sign_in",
+        "auth.go_to_provider",
+        "auth.come_back",
+        "feeds.read",
+        "status.healthz",
+        "openapi.spec",
+    }
+)
+# These take a file, and so a larger body.
+TAKING_FILES = frozenset(
+    {
+        "roster.upload",
+        "closed_days.upload",
+        "api_roster.import_roster",
+        "api_calendars.import_closed_days",
+    }
+)
 POLICY = (
     "default-src 'self'; img-src 'self' data:; object-src 'none'; base-uri 'none'; "
     "form-action 'self'; frame-ancestors 'none'"
@@ -89,6 +108,10 @@ def _admit() -> ResponseReturnValue | None:
     values: list[Any] = [*(request.view_args or {}).values(), *request.args.values()]
     if not all(is_plain(value) for value in values if isinstance(value, str)):
         abort(422, "The address holds a control character.")
+    if request.endpoint in TAKING_FILES:
+        request.max_content_length = uploads.LARGEST_FILE + LARGEST_BODY
+        if (request.content_length or 0) > request.max_content_length:
+            abort(413, uploads.TOO_LARGE)
     if request.endpoint in PUBLIC or is_api() or current_user.is_authenticated:
         return None
     if request.headers.get("HX-Request"):

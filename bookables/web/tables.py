@@ -154,10 +154,15 @@ def _as_text(value: Any) -> str:
     if isinstance(value, datetime):
         return value.astimezone(zone()).isoformat(timespec="seconds")
     if isinstance(value, list | tuple):
-        return ", ".join(map(str, value))
+        return ", ".join(_list_item(str(item)) for item in value)
     if isinstance(value, bool):
         return "yes" if value else "no"
     return "" if value is None else str(value)
+
+
+def _list_item(text: str) -> str:
+    """In quotes where it could be taken for several, so that an import reads it back."""
+    return '"{}"'.format(text.replace('"', '""')) if set(text) & set(',;|"') else text
 
 
 def _sort_key(value: Any) -> tuple[bool, Any]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from benchmarks.workloads import MIXES, SEATS, ByCount, generate
+from bookables.errors import BadFile
 from bookables.services.replay import BadReplay, Replay, read_cards, read_requests
 from tests.support.seat_checker import Gpu, Use, faults
 
@@ -66,7 +67,7 @@ def test_files_from_spreadsheets_read_the_same(data):
     ],
 )
 def test_a_bad_file_is_named_by_line(text, problem):
-    with pytest.raises(BadReplay, match=problem):
+    with pytest.raises((BadReplay, BadFile), match=problem):
         read_requests(text.encode())
 
 

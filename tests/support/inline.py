@@ -34,7 +34,7 @@ class Pages:
 
 
 class InlineSite(Site):
-    def api(self, username, method, path, **body):
+    def api(self, username, method, path, /, **body):
         headers = {"Authorization": f"Bearer {self.token(username)}"}
         client = self.app.test_client()
         response = client.open(f"/api/v1{path}", method=method, headers=headers, json=body or None)

@@ -97,7 +97,7 @@ class LiveSite(Site):
     def down(self):
         return http().get(f"{self.url}/healthz", timeout=30).json()["down"]
 
-    def api(self, username, method, path, **body):
+    def api(self, username, method, path, /, **body):
         headers = {"Authorization": f"Bearer {self.token(username)}"}
         url = f"{self.url}/api/v1{path}"
         response = http().request(method, url, headers=headers, json=body or None, timeout=60)

@@ -106,7 +106,7 @@ class Site:
                 (self._tokens[username],) = accounts.create_tokens(None, [username])
         return self._tokens[username]
 
-    def api(self, username, method, path, **body):
+    def api(self, username, method, path, /, **body):
         """Returns the status and the decoded body."""
         raise NotImplementedError
 

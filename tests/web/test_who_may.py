@@ -72,6 +72,16 @@ ADMIN = [
     # And teachers.
     *("classes.create", "api_classes.create_class"),
 ]
+ANYONE += ["account.mail_choices", "feeds.index", "api_calendars.list_*"]
+ANYONE += ["api_calendars.create_feed", "api_calendars.*_mail_choice"]
+PRIVATE += ["feeds.revoke", "api_calendars.revoke_feed"]
+STAFF += ["roster.upload", "api_roster.*"]
+ADMIN += ["servers.*", "webhooks.*", "api_campus.*", "people.expect_identity"]
+ADMIN += ["closed_days.index", "closed_days.upload", "closed_days.delete"]
+ADMIN += ["api_calendars.close_days", "api_calendars.import_*", "api_calendars.reopen_day"]
+# Open to all, but they need the provider's word or a feed's secret.
+SINGLE_SIGN_ON = ["auth.go_to_provider", "auth.come_back"]
+BY_SECRET = ["feeds.read"]
 LET_IN = None
 # What another user, another category's manager and an admin get.
 EXPECTED = [
@@ -83,6 +93,11 @@ EXPECTED = [
     (STAFF, (403, LET_IN, LET_IN)),
     (OWN_STAFF, (403, 404, LET_IN)),
     (ADMIN, (403, 403, LET_IN)),
+    (SINGLE_SIGN_ON, (403, 403, 403)),
+    (BY_SECRET, (404, 404, 404)),
+    # Only whoever handed the file in.
+    (["roster.preview"], (403, 404, 404)),
+    (["closed_days.preview"], (403, 403, 404)),
 ]
 SPAN = {"start": at("14:00").isoformat(), "end": at("15:00").isoformat()}
 # Valid bodies, for the routes that read theirs before they check who asks.
@@ -91,6 +106,7 @@ BODIES = {
     "api_devices.launch_desktop": {"minutes": 5, "card_id": 1},
     "api_devices.set_node_exporter": {"exporter": None},
     "api_guests.add_data_disk": {"gib": 1},
+    "api_calendars.close_days": {"name": "Holiday", "first": "2027-05-01"},
     "api_bookings.create_booking": {"desktop": "d1", **SPAN},
     "api_bookings.change_booking": SPAN,
     "api_classes.create_class": tuesdays(name="new", group="cad", template="t", profile="p"),
@@ -121,6 +137,7 @@ def routes(site):
         known |= {"template_id": 2}
         if "class" in rule.endpoint:
             known["desktop_id"] = 4
+        known |= {"server": "mail"}
         with site.app.test_request_context():
             path = url_for(rule.endpoint, **{name: known.get(name, 1) for name in rule.arguments})
         found += [(rule.endpoint, method, path) for method in rule.methods - {"HEAD", "OPTIONS"}]
@@ -148,6 +165,10 @@ def things(site):
     site.book(1, "08:00", "11:00")
     site.work()
     site.api("root", "POST", "/pools", name="lab")
+    site.api("u1", "POST", "/me/feeds")
+    # Nothing is posted to it, since no courier runs.
+    site.api("root", "POST", "/webhooks", name="chat", url="https://chat.campus.test/")
+    site.api("root", "POST", "/webhooks/1/check")
     site.api("root", "POST", "/plans", card_ids=[1], profile=None, **SPAN)
     site.apply({"templates": [{"name": "CAD", "node": "node-1", "pool": "p", "volume": "v"}]})
     site.apply({"users": [{"username": "t1", "role": "teacher"}, *students(1, 1)]})
@@ -160,7 +181,7 @@ def test_anonymous_visitors_reach_only_the_public_routes(site):
     for endpoint, method, path in routes(site):
         response = visitor.client.open(path, method=method, data=data)
         turned_away = response.status_code == 401 or "/login" in (response.location or "")
-        assert turned_away == (endpoint not in PUBLIC), (method, path)
+        assert turned_away == (endpoint not in PUBLIC + SINGLE_SIGN_ON + BY_SECRET), (method, path)
 
 
 @pytest.mark.parametrize(("column", "username"), [(0, "u2"), (1, "boss"), (2, "root")])

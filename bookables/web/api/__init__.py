@@ -14,6 +14,8 @@ PREFIX = "/api/v1"
 SUBJECTS = (
     "account",
     "bookings",
+    "calendars",
+    "campus",
     "classes",
     "desktops",
     "devices",
@@ -23,6 +25,7 @@ SUBJECTS = (
     "planning",
     "priorities",
     "resources",
+    "roster",
     "series",
     "storage",
     "templates",

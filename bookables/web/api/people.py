@@ -55,6 +55,8 @@ class User(Schema):
     )
     timezone = fields.String(allow_none=True)
     active = fields.Boolean()
+    campus_issuer = fields.String(attribute="identity.issuer", dump_default=None, allow_none=True)
+    awaits_identity = fields.Boolean(data_key="campus_expected")
 
 
 class UserFilter(Search):

@@ -1,11 +1,11 @@
-from flask import Blueprint, flash, redirect, render_template, url_for
+from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from sqlalchemy import select
 
 from bookables.core.sharing import Role
 from bookables.db import fetch_all
 from bookables.models.people import Category, Group, User
-from bookables.services import access, accounts, circles, deactivation, people, standing
+from bookables.services import access, accounts, circles, deactivation, identities, people, standing
 from bookables.web.forms import flashing_errors
 from bookables.web.people.forms import NameForm, UserForm
 from bookables.web.reviewing import reviewed_action
@@ -100,6 +100,7 @@ def edit(user_id: int) -> ResponseReturnValue:
         user=user,
         categories=_categories(),
         may_manage=people.may_manage(actor(), user),
+        has_campus=identities.is_offered(),
         limits=standing.limits_of(user),
     )
     return page, form.status
@@ -120,6 +121,14 @@ def set_active(user_id: int, wish: str) -> ResponseReturnValue:
         f"{user.username} is {'active' if active else 'deactivated'}.",
         url_for(".edit", user_id=user_id),
     )
+
+
+@blueprint.post("/people/<id:user_id>/campus")
+def expect_identity(user_id: int) -> ResponseReturnValue:
+    with flashing_errors():
+        identities.expect(actor(), user_id, "expected" in request.form)
+        flash("Saved.", "success")
+    return redirect(url_for(".edit", user_id=user_id), 303)
 
 
 @blueprint.get(CIRCLES)

@@ -1,0 +1,78 @@
+from enum import StrEnum
+
+from sqlalchemy import ForeignKey, Index, String, Text
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from bookables.db import Base
+from bookables.models.bookings import Booking
+from bookables.models.columns import Id, Moment, text_enum
+from bookables.models.people import User
+from bookables.models.records import Notice
+
+
+class Topic(StrEnum):
+    """What a person can turn mail off for."""
+
+    CONFIRMATION = "confirmation"
+    REMINDER = "reminder"
+    DISPLACEMENT = "displacement"
+    RESTORATION = "restoration"
+    FAILURE = "failure"
+    FAULT = "fault"
+    OTHER = "other"
+
+
+class DeliveryState(StrEnum):
+    PENDING = "pending"
+    SENT = "sent"
+    SKIPPED = "skipped"
+    FAILED = "failed"
+
+
+class Webhook(Base):
+    __tablename__ = "webhooks"
+
+    id: Mapped[Id]
+    name: Mapped[str] = mapped_column(String(80))
+    # Chat services put a secret in the path, so only the host is ever shown.
+    url: Mapped[str] = mapped_column(String(2000))
+    secret: Mapped[str] = mapped_column(String(80))
+
+
+class Delivery(Base):
+    """A mail to a person, or a call of a webhook. It is written with the change that it reports."""
+
+    __tablename__ = "deliveries"
+    __table_args__ = (Index(None, "state", "run_at"),)
+
+    id: Mapped[Id]
+    user_id: Mapped[int | None] = mapped_column(ForeignKey("users.id"))
+    webhook_id: Mapped[int | None] = mapped_column(ForeignKey("webhooks.id", ondelete="CASCADE"))
+    booking_id: Mapped[int | None] = mapped_column(
+        ForeignKey("bookings.id", ondelete="SET NULL"), index=True
+    )
+    notice_id: Mapped[int | None] = mapped_column(ForeignKey("notices.id", ondelete="SET NULL"))
+    kind: Mapped[str] = mapped_column(String(32))
+    text: Mapped[str] = mapped_column(Text, default="")
+    # For a reminder: the start that it announces.
+    starts_at: Mapped[Moment | None]
+    state: Mapped[DeliveryState] = mapped_column(
+        text_enum(DeliveryState), default=DeliveryState.PENDING
+    )
+    created_at: Mapped[Moment] = mapped_column(index=True)
+    run_at: Mapped[Moment]
+    # In real time. If its courier dies, another takes over then.
+    claimed_until: Mapped[Moment | None] = mapped_column(index=True)
+    failures: Mapped[int] = mapped_column(default=0)
+    error: Mapped[str] = mapped_column(Text, default="")
+
+    user: Mapped[User | None] = relationship()
+    webhook: Mapped[Webhook | None] = relationship()
+    booking: Mapped[Booking | None] = relationship()
+    notice: Mapped[Notice | None] = relationship()
+
+    @property
+    def recipient(self) -> str:
+        if self.webhook:
+            return f"Webhook “{self.webhook.name}”"
+        return self.user.username if self.user else ""

@@ -1,0 +1,18 @@
+from typing import Any
+
+from sqlalchemy import JSON, String, Text
+from sqlalchemy.orm import Mapped, mapped_column
+
+from bookables.db import Base
+
+
+class Integration(Base):
+    """How to reach one of the campus's servers: `mail`, `ldap` or `oidc`."""
+
+    __tablename__ = "integrations"
+
+    kind: Mapped[str] = mapped_column(String(16), primary_key=True)
+    enabled: Mapped[bool]
+    settings: Mapped[dict[str, Any]] = mapped_column(JSON)
+    # Apart from the settings, which are shown and logged.
+    secret: Mapped[str] = mapped_column(Text)

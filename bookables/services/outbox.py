@@ -1,0 +1,109 @@
+"""Queues mail and webhook calls, in the transaction of whatever they report."""
+
+from datetime import timedelta
+
+from sqlalchemy import exists, or_, select
+
+from bookables import clock
+from bookables.core.lifecycle import BookingState
+from bookables.core.spans import MINUTE
+from bookables.db import db, fetch_all, writing
+from bookables.models.bookings import Booking
+from bookables.models.deliveries import Delivery, Topic, Webhook
+from bookables.models.integrations import Integration
+from bookables.models.people import User
+from bookables.models.records import Notice
+
+CONFIRMED, REMINDER, TEST = "confirmed", "reminder", "test"
+REMINDER_MINUTES = (15, 30, 60, 180, 1440)
+# A notice can get its advice just after the commit.
+SETTLING = timedelta(seconds=2)
+_KINDS = {
+    Topic.CONFIRMATION: (CONFIRMED, "booked", "changed", "cancelled", "ended"),
+    Topic.REMINDER: (REMINDER,),
+    Topic.DISPLACEMENT: ("displaced",),
+    Topic.RESTORATION: ("restored", "promoted"),
+    Topic.FAILURE: ("missed", "delayed", "failure", "restart"),
+    Topic.FAULT: ("fault", "card_trouble", "card_lost", "cordon", "host_down", "outage"),
+}
+_TOPICS = {kind: topic for topic, kinds in _KINDS.items() for kind in kinds}
+# Mail would come too late.
+_NEVER_MAILED = ("ending", "idle")
+
+
+def topic_of(kind: str) -> Topic:
+    return _TOPICS.get(kind, Topic.OTHER)
+
+
+def wants(user: User, kind: str) -> bool:
+    return user.active and bool(user.email) and (kind == TEST or topic_of(kind) not in user.muted)
+
+
+def mail_notice(notice: Notice) -> None:
+    if notice.kind not in _NEVER_MAILED:
+        _mail(notice.user_id, notice.kind, notice=notice, booking_id=notice.booking_id)
+
+
+def confirm(booking: Booking) -> None:
+    """By mail only: in the inbox it would bury what is news. A start now needs none."""
+    if not booking.started_now:
+        _mail(booking.owner_id, CONFIRMED, booking_id=booking.id)
+
+
+def call_webhooks(kind: str, text: str, booking: Booking | None) -> None:
+    for webhook in fetch_all(select(Webhook)):
+        add(kind, webhook=webhook, text=text, booking_id=booking.id if booking else None)
+
+
+def add(kind: str, *, after: timedelta = timedelta(), **values: object) -> Delivery:
+    now = clock.now()
+    delivery = Delivery(kind=kind, created_at=now, run_at=now + after, **values)
+    db.session.add(delivery)
+    return delivery
+
+
+def queue_reminders() -> None:
+    """Found by looking, so that a booking that is moved or restored needs no timer of its own."""
+    if not (_mail_is_on() and _to_remind()):
+        return
+    with writing():
+        for booking in _to_remind():
+            add(REMINDER, user=booking.owner, booking=booking, starts_at=booking.starts_at)
+
+
+def _to_remind() -> list[Booking]:
+    now = clock.now()
+    near = (
+        (User.reminder_minutes == minutes) & (Booking.starts_at <= now + minutes * MINUTE)
+        for minutes in REMINDER_MINUTES
+    )
+    reminded = exists().where(
+        Delivery.booking_id == Booking.id,
+        Delivery.kind == REMINDER,
+        Delivery.starts_at == Booking.starts_at,
+    )
+    query = select(Booking).join(Booking.owner).where(or_(*near), ~reminded, User.email != "")
+    window = Booking.starts_at > now, Booking.starts_at <= now + max(REMINDER_MINUTES) * MINUTE
+    return [
+        booking
+        for booking in fetch_all(query.where(Booking.state == BookingState.CONFIRMED, *window))
+        if wants(booking.owner, REMINDER)
+        # Someone who has only just booked has the confirmation.
+        and booking.starts_at - booking.created_at > booking.owner.reminder_minutes * MINUTE
+    ]
+
+
+def _mail(user_id: int, kind: str, **values: object) -> None:
+    with db.session.no_autoflush:
+        if _mail_is_on() and wants(db.session.get_one(User, user_id), kind):
+            add(kind, after=SETTLING, user_id=user_id, **values)
+
+
+def _mail_is_on() -> bool:
+    """Asked once a transaction, since a term of classes is hundreds of bookings."""
+    session = db.session()
+    known: tuple[object, bool] | None = session.info.get("mail")
+    if known is None or known[0] is not session.get_transaction():
+        enabled = bool(session.scalar(select(Integration.enabled).filter_by(kind="mail")))
+        known = session.info["mail"] = session.get_transaction(), enabled
+    return known[1]

@@ -1,0 +1,1 @@
+"""Reads tables as people save them: CSV in its many dialects, and xlsx."""

@@ -1,0 +1,76 @@
+"""The cells of an xlsx file, as text."""
+
+import io
+import warnings
+import zipfile
+from collections.abc import Iterator
+from datetime import date
+from typing import Any
+
+from bookables.errors import BadFile
+
+LARGEST_UNPACKED = 50_000_000
+MOST_COLUMNS = 100
+# Excel's own limit. Formatting alone can fill a sheet with empty rows.
+LAST_ROW = 1_048_576
+_DAMAGED = "This is not an xlsx workbook, or it is damaged. Save it again as xlsx or CSV."
+
+Cells = Iterator[tuple[int, list[str]]]
+
+
+def is_workbook(data: bytes) -> bool:
+    return data.startswith(b"PK\x03\x04")
+
+
+def sheets(data: bytes, most_rows: int) -> dict[str, Cells]:
+    """The visible sheets by name. Each is read only as far as it is asked for."""
+    import openpyxl
+
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            _check_size(archive, most_rows)
+        with warnings.catch_warnings(action="ignore"):
+            book = openpyxl.load_workbook(
+                io.BytesIO(data), read_only=True, data_only=True, keep_links=False
+            )
+    except BadFile:
+        raise
+    except Exception:
+        # zipfile, the XML parser and openpyxl each have errors of their own.
+        raise BadFile(_DAMAGED) from None
+    return {s.title: _cells(s) for s in book.worksheets if s.sheet_state == "visible"}
+
+
+def _check_size(archive: zipfile.ZipFile, most_rows: int) -> None:
+    # zipfile never unpacks more than an entry declares.
+    if sum(entry.file_size for entry in archive.infolist()) > LARGEST_UNPACKED:
+        raise BadFile(f"The workbook unpacks to more than {LARGEST_UNPACKED // 10**6} MB.")
+    for name in archive.namelist():
+        if name.startswith("xl/worksheets/") and name.endswith(".xml"):
+            # Parsing that many rows only to refuse them would take seconds.
+            rows = archive.read(name).split(b"</row>")
+            if sum(b"</v>" in row or b"</is>" in row for row in rows) > most_rows + 100:
+                raise BadFile(f"The file has more than {most_rows:,} rows. Split it.")
+
+
+def _cells(sheet: Any) -> Cells:
+    # Some programs declare a wrong size, and openpyxl would stop there.
+    sheet.reset_dimensions()
+    try:
+        for line, row in enumerate(sheet.iter_rows(max_row=LAST_ROW), 1):
+            if row:
+                yield line, [_text(cell) for cell in row[:MOST_COLUMNS]]
+    except Exception:
+        raise BadFile(_DAMAGED) from None
+
+
+def _text(cell: Any) -> str:
+    value = cell.value
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    # A student number such as 00123 is stored as 123, with the format 00000.
+    if type(value) is int and set(cell.number_format or "") == {"0"}:
+        return str(value).zfill(len(cell.number_format))
+    return "" if value is None else str(value)

@@ -1,0 +1,58 @@
+"""Files that people hand in. They are kept from the preview until the import."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import IO
+
+from sqlalchemy import delete, select
+
+from bookables import clock
+from bookables.db import db, writing
+from bookables.errors import BadFile, NotFound
+from bookables.models.people import User
+from bookables.models.uploads import Upload
+
+LARGEST_FILE = 10_000_000
+TOO_LARGE = f"The file is larger than {LARGEST_FILE // 10**6} MB."
+KEPT_FOR = timedelta(hours=2)
+
+
+def read(file: IO[bytes]) -> bytes:
+    data = bytearray()
+    # A request's stream may give less than it is asked for.
+    while chunk := file.read(1 << 20):
+        data += chunk
+        if len(data) > LARGEST_FILE:
+            raise BadFile(TOO_LARGE)
+    return bytes(data)
+
+
+def keep(user: User, purpose: str, name: str, data: bytes, options: Mapping[str, object]) -> int:
+    """Replaces the person's earlier file for the same purpose."""
+    now = clock.real_now()
+    with writing():
+        earlier = (Upload.user_id == user.id) & (Upload.purpose == purpose)
+        db.session.execute(delete(Upload).where(earlier | (Upload.expires_at <= now)))
+        upload = Upload(
+            user_id=user.id,
+            purpose=purpose,
+            name="".join(filter(str.isprintable, name))[:120],
+            data=data,
+            options=dict(options),
+            expires_at=now + KEPT_FOR,
+        )
+        db.session.add(upload)
+        db.session.flush()
+        return upload.id
+
+
+def get(user: User, purpose: str, upload_id: int) -> Upload:
+    query = select(Upload).filter_by(id=upload_id, user_id=user.id, purpose=purpose)
+    if upload := db.session.scalar(query.where(Upload.expires_at > clock.real_now())):
+        return upload
+    raise NotFound("That file is no longer here: it was imported, replaced or left too long.")
+
+
+def discard(upload_id: int) -> None:
+    with writing():
+        db.session.execute(delete(Upload).filter_by(id=upload_id))

@@ -1,0 +1,37 @@
+from apiflask import Schema
+from flask import request
+from marshmallow import fields
+
+from bookables.services import access, roster, uploads
+from bookables.web.api.common import DryRun, Json, subject, text
+from bookables.web.security import actor
+
+blueprint = subject("roster", access.require_staff)
+
+
+class RosterOptions(DryRun):
+    encoding = text(40)
+    replace_groups = fields.Boolean()
+    campus = fields.Boolean()
+
+
+class RosterLine(Schema):
+    line = fields.Integer()
+    username = fields.String()
+    outcome = fields.Enum(roster.Outcome, by_value=True)
+    detail = fields.String()
+
+
+class RosterReport(Schema):
+    counts = fields.Dict(fields.String(), fields.Integer())
+    notes = fields.List(fields.String())
+    lines = fields.List(fields.Nested(RosterLine))
+
+
+@blueprint.post("/users/import")
+@blueprint.input(RosterOptions, location="query")
+@blueprint.output(RosterReport)
+def import_roster(query_data: Json) -> roster.Report:
+    """Add and update people from a CSV or xlsx file, sent as the body"""
+    dry_run, data = query_data.pop("dry_run"), uploads.read(request.stream)
+    return roster.import_roster(actor(), data, roster.Options(**query_data), dry_run=dry_run)

@@ -1,0 +1,40 @@
+"""Calendar feeds, and the page on which a person manages their addresses."""
+
+from flask import Blueprint, Response, flash, redirect, request, url_for
+from flask.typing import ResponseReturnValue
+
+from bookables.db import fetch_all
+from bookables.services import feeds
+from bookables.web.security import actor
+from bookables.web.tables import Column, Table
+
+blueprint = Blueprint("feeds", __name__)
+
+
+def address_of(secret: str) -> str:
+    return url_for("feeds.read", secret=secret, _external=True)
+
+
+@blueprint.get("/feeds/<secret>.ics")
+def read(secret: str) -> ResponseReturnValue:
+    response = Response(feeds.publish(secret, request.url_root), mimetype="text/calendar")
+    response.add_etag()
+    return response.make_conditional(request)
+
+
+@blueprint.route("/account/feeds", methods=["GET", "POST"])
+def index() -> ResponseReturnValue:
+    made = address_of(feeds.create(actor())) if request.method == "POST" else None
+    columns = [
+        Column("name", "Feed", lambda feed: feed.name),
+        Column("created", "Address made", lambda feed: feed.created_at, style="moment"),
+    ]
+    table = Table("feeds", fetch_all(feeds.feeds_of(actor())), columns, "name")
+    return table.respond("account/feeds.html", made=made)
+
+
+@blueprint.post("/account/feeds/<id:feed_id>/revoke")
+def revoke(feed_id: int) -> ResponseReturnValue:
+    feeds.revoke(actor(), feed_id)
+    flash("Revoked the address.", "success")
+    return redirect(url_for(".index"), 303)

@@ -1,0 +1,65 @@
+import re
+
+import vobject
+
+from tests.support.sites import at, campus
+
+TITLE = ("Diseño, cálculo; animación y visualización \\ " + "áéíóúñ" * 20)[:100]
+
+
+def fetch(site, address, **options):
+    return site.app.test_client().get(address, **options)
+
+
+def events(response):
+    """As a parser other than the one that wrote them reads them."""
+    return vobject.readOne(response.text).contents.get("vevent", [])
+
+
+def facts(event):
+    keys = ("uid", "sequence", "status", "summary", "dtstart", "dtend")
+    return {key: getattr(event, key).value for key in keys}
+
+
+def test_a_feed_is_stable_and_follows_moves_and_cancellations(site):
+    site.apply(campus(resources=[{"profile": "A40-48Q", "name": TITLE[4:]}]))
+    title = f"d1: {TITLE[4:]}"
+    moved, cancelled, _ = (site.book(1, f"{h}:00", f"{h}:30") for h in (10, 11, 12))
+    site.book(2, "15:00", "16:00")
+    address = site.api("u1", "POST", "/me/feeds")[1]["url"]
+    first = fetch(site, address)
+    site.advance(600)
+    assert fetch(site, address).data == first.data
+    assert fetch(site, address, headers={"If-None-Match": first.headers["ETag"]}).status_code == 304
+    assert max(len(line) for line in first.data.split(b"\r\n")) <= 75
+    before = [facts(event) for event in events(first)]
+    assert [(e["summary"], e["dtstart"], e["dtend"]) for e in before] == [
+        (title, at(f"{hour}:00"), at(f"{hour}:30")) for hour in (10, 11, 12)
+    ]
+
+    site.change(1, moved, start="2027-03-30 09:00", end="2027-03-30 11:00")
+    site.api("u1", "DELETE", f"/bookings/{cancelled}")
+    times = {"dtstart": at("2027-03-30 09:00"), "dtend": at("2027-03-30 11:00")}
+    assert [facts(event) for event in events(fetch(site, address))] == [
+        before[0] | times | {"sequence": "1"},
+        before[1] | {"sequence": "1", "status": "CANCELLED", "summary": f"Cancelled: {title}"},
+        before[2],
+    ]
+
+
+def test_an_address_ends_when_it_is_replaced_or_revoked_or_its_owner_leaves(site):
+    site.apply(campus())
+    pages = site.pages("u1")
+
+    def make():
+        return re.search(r'id="secret">([^<]+)', pages.post("/account/feeds").text)[1]
+
+    old, new = make(), make()
+    assert (fetch(site, old).status_code, events(fetch(site, new))) == (404, [])
+    assert new not in pages.get("/account/feeds").text
+    pages.post(re.search(r"/account/feeds/\d+/revoke", pages.get("/account/feeds").text)[0])
+    assert fetch(site, new).status_code == 404
+    last = make()
+    for active in (False, True):
+        site.api("root", "PATCH", "/users/2", active=active)
+        assert fetch(site, last).status_code == 404

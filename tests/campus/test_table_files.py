@@ -1,0 +1,113 @@
+import io
+import unicodedata
+import zipfile
+
+import openpyxl
+import pytest
+
+from bookables.errors import BadFile
+from bookables.services import uploads
+from bookables.services.roster import LAYOUT
+from bookables.services.tabular.reading import read_table
+
+CLEAN = 'username,name\nu1,"Núñez, José"\nu2,Zoë Müller\n'
+ROWS = [{"username": "u1", "name": "Núñez, José"}, {"username": "u2", "name": "Zoë Müller"}]
+
+
+def workbook(*sheets):
+    book, saved = openpyxl.Workbook(), io.BytesIO()
+    book.remove(book.active)
+    for rows in sheets:
+        sheet = book.create_sheet()
+        for row in rows:
+            sheet.append(row)
+    book.save(saved)
+    return saved.getvalue()
+
+
+def repacked(data, change):
+    saved = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(data)) as old, zipfile.ZipFile(saved, "w", 8) as new:
+        for name in old.namelist():
+            new.writestr(name, change(old.read(name)) if "sheet1" in name else old.read(name))
+    return saved.getvalue()
+
+
+def values(data, encoding=None):
+    rows = read_table(data, LAYOUT, encoding).rows
+    assert not any(row.problem for row in rows)
+    return [row.values for row in rows]
+
+
+CELLS = [["username", "name"], *(list(row.values()) for row in ROWS)]
+SAVED_AS = {
+    **{
+        encoding: CLEAN.encode(encoding)
+        for encoding in "utf-8-sig utf-16 utf-16-le utf-16-be utf-32 cp1252 mac_roman cp850".split()  # noqa: SIM905
+    },
+    **{
+        f"separated by {mark!r}": "\r\n".join(mark.join(row) for row in CELLS).encode()
+        for mark in ";\t|"
+    },
+    "old Mac lines": CLEAN.replace("\n", "\r").encode(),
+    "title and gaps": ('sep=,\nClass "B; 2027\n\n' + CLEAN.replace("\n", ",,\n\n,,\n")).encode(),
+    "case and spaces": ' User Name , NAME\n u1\xa0, "Núñez,  José" \n\u200bu2 ,Zoë Müller'.encode(),
+    "loose accents": unicodedata.normalize("NFD", CLEAN).encode(),
+    "two files joined": CLEAN.replace("u2", "\ufeffusername,name\nu2").encode(),
+    "xlsx": workbook([["Notes"]], [["Class list"], [], *([None, *row] for row in CELLS)]),
+}
+
+
+@pytest.mark.parametrize("way", SAVED_AS)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(way):
+    assert values(SAVED_AS[way]) == ROWS
+
+
+def test_a_guessed_encoding_is_named_and_can_be_overruled():
+    assert "Windows-1252" in read_table(CLEAN.encode("cp1252"), LAYOUT).notes[0]
+    assert values(("username\n" + "жук").encode("cp1251"), "cp1251") == [{"username": "жук"}]
+
+
+def test_student_numbers_keep_the_form_that_the_sheet_shows():
+    book, saved = openpyxl.Workbook(), io.BytesIO()
+    for value in ("username", 123, 20270001.0):
+        book.active.append([value])
+    book.active["A2"].number_format = "00000"
+    book.save(saved)
+    assert values(saved.getvalue()) == [{"username": "00123"}, {"username": "20270001"}]
+
+
+def test_lines_are_the_file_s_own_and_a_stray_separator_spoils_only_its_row():
+    rows = read_table(b'Title\n\nusername,name\nu1,"a\nb"\nu2,Doe, J\nu3,#N/A\nu4', LAYOUT).rows
+    assert [(row.line, bool(row.problem)) for row in rows] == [
+        *((4, False), (6, True), (7, True), (8, False))
+    ]
+
+
+FILLED_ROW = b"<row><c><v>1</v></c></row>"
+REFUSED = {
+    "is empty": lambda: b"\n",
+    "needs a header with the column username": lambda: b"u1,Ada\n",
+    "Line 1: The header names the column email twice": lambda: b"username,email,E-mail\n",
+    "Line 3: A double quote is not closed": lambda: b'username,name\nu1,a\nu2,"b\nu3,c\n',
+    "Line 2: The encoding is not clear": lambda: "username,name\nu1,Иванов".encode("cp1251"),
+    "Line 3: This is not UTF-8, though": lambda: "username\né\n".encode() + b"\xe9a",
+    "old .xls": lambda: b"\xd0\xcf\x11\xe0" + bytes(100),
+    "damaged": lambda: workbook(CELLS)[:-30],
+    "both hold such a table": lambda: workbook(CELLS, CELLS),
+    "more than 50,000 rows": lambda: b"username\n" + b"u\n" * 50_001,
+    "more than 50,000 rows. Split": lambda: repacked(
+        workbook(CELLS), lambda xml: xml.replace(b"</row>", b"</row>" + FILLED_ROW * 20_000)
+    ),
+    "unpacks to more than 50 MB": lambda: repacked(workbook(CELLS), lambda x: x + bytes(5 * 10**7)),
+    "or it is damaged": lambda: repacked(
+        workbook(CELLS), lambda xml: b'<!DOCTYPE x [<!ENTITY e "e">]>' + xml
+    ),
+    "larger than 10 MB": lambda: b"username\n" + b" " * 10**7,
+}
+
+
+@pytest.mark.parametrize("message", REFUSED)
+def test_a_file_that_cannot_be_trusted_is_refused_with_the_cause(message):
+    with pytest.raises(BadFile, match=message):
+        read_table(uploads.read(io.BytesIO(REFUSED[message]())), LAYOUT)
