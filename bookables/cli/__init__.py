@@ -16,6 +16,7 @@ COMMANDS = {
     "demo": "serving",
     "doctor": "doctor",
     "helper": "doctor",
+    "node": "node",
     "password": "accounts",
     "replay": "replay",
     "scheduler": "serving",

@@ -12,6 +12,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from bookables import broker, clock
 from bookables.db import db, stop_reading
+from bookables.jobs.fleets import Surveyor
 from bookables.jobs.job import run_claim
 from bookables.services import claims, dispatch, health, waiting
 from bookables.services.classes import checks
@@ -38,7 +39,7 @@ def run_scheduler() -> None:
     # On its own thread, so that a solve never delays a start.
     threading.Thread(target=_attend_the_waiting, args=(app, stopping), daemon=True).start()
     last_beat: float | None = None
-    trouble = ""
+    trouble, surveyor = "", Surveyor(queue)
     while not stopping.is_set():
         try:
             if last_beat is None or time.monotonic() - last_beat >= health.BEAT_SECONDS:
@@ -48,6 +49,7 @@ def run_scheduler() -> None:
             dispatch.mark_missed()
             claims.release_no_shows()
             _hand_out(queue)
+            surveyor.attend()
             _sleep(site_key, stopping)
             trouble = ""
         except (RedisError, SQLAlchemyError) as error:

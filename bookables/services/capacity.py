@@ -170,7 +170,7 @@ def load_situation(
         site_zone=get_site().zone,
         last_start_now=db.session.scalar(started_now) if rule.cooldown else None,
         silent_card_ids=silent_cards(nodes, ledger),
-        unread_nodes=readings.might_offer(open_nodes, desktops[0].resource.profile),
+        unread_nodes=readings.might_offer(open_nodes, resource.profile),
         zone=zone_of(person),
         priority=changing.priority if changing else rule.priority,
         protected=get_site().protected_minutes * MINUTE,

@@ -43,6 +43,15 @@ def get_card(actor: User, card_id: int) -> Card:
     return _found(db.session.get(Card, card_id), "card")
 
 
+def uri_problem(uri: str) -> str | None:
+    if len(uri) <= 500 and _PLAIN_URI.fullmatch(uri):
+        return None
+    return (
+        "Use local, simulated, or a URI such as qemu+ssh://user@host/system. "
+        "One with parameters can be set in a site file."
+    )
+
+
 def add_node(actor: User, name: str, uri: str, simulated: Sequence[str] = ()) -> Node:
     """A worker then reads its cards. `simulated` has a model's name for each simulated card."""
     with writing():
@@ -50,11 +59,7 @@ def add_node(actor: User, name: str, uri: str, simulated: Sequence[str] = ()) ->
         problems = {"name": text_problem(name, 80)}
         if not problems["name"] and hardware.find_node(name):
             problems["name"] = "Another node has this name."
-        if not _PLAIN_URI.fullmatch(uri) or len(uri) > 500:
-            problems["uri"] = (
-                "Use local, simulated, or a URI such as qemu+ssh://user@host/system. "
-                "One with parameters can be set in a site file."
-            )
+        problems["uri"] = uri_problem(uri)
         if set(simulated) - set(SIMULATED_MODELS) or len(simulated) > 64:
             problems["simulated"] = f"Choose up to 64 of: {', '.join(SIMULATED_MODELS)}."
         elif uri == "simulated" and not simulated:

@@ -20,6 +20,7 @@ PAGES = (
     "campus.closed_days",
     "campus.servers",
     "campus.webhooks",
+    "capacity.views",
     "classes.live",
     "classes.views",
     "desktops.views",

@@ -54,6 +54,8 @@ class Table:
     filters: Sequence[Filter] = ()
     # Makes the database's order the same on every page.
     tiebreak: Any = None
+    # Arguments of the URL that belong to the page, and outlast a search or a sort.
+    keeps: Sequence[str] = ()
     problems: dict[str, str] = field(default_factory=dict, init=False)
 
     @property
@@ -66,11 +68,15 @@ class Table:
     def is_narrowed(self) -> bool:
         return any(request.args.get(key) for key in ("q", *(f.key for f in self.filters)))
 
+    @property
+    def cleared_url(self) -> str:
+        return self.url(q=None, sort=None, **{chooser.key: None for chooser in self.filters})
+
     def sorts_by(self, column: Column) -> bool:
         return column.order is not None or not isinstance(self.source, Select)
 
     def url(self, **changes: Any) -> str:
-        kept = {"q", "sort", "tab", "rule", *(f.key for f in self.filters)}
+        kept = {"q", "sort", "tab", "rule", *self.keeps, *(f.key for f in self.filters)}
         values: dict[str, Any] = {k: v for k, v in request.args.items() if v and k in kept}
         return url_for(request.endpoint or "", **values | changes | (request.view_args or {}))
 

@@ -1,12 +1,12 @@
 // Draws each element with data-chart, whose value is JSON:
-//   {zone, unit, max, times: [POSIX seconds], series: [{label, values, colour, dashed, filled, stepped}]}
+//   {zone, unit, max, now, times: [POSIX seconds], series: [{label, values, colour, dashed, filled, stepped}]}
 // A null value is a gap. Only zone, times, and each series' label and values are needed.
 import uPlot from "../vendor/uplot/uPlot.esm.js";
 
 const COLOURS = ["#2f80d9", "#2f9e44", "#e8590c", "#9c5bd1", "#0c9fb0", "#d6336c", "#868e96"];
 
 function draw(element) {
-  const { zone, unit = "", max, times, series } = JSON.parse(element.dataset.chart);
+  const { zone, unit = "", max, now, times, series } = JSON.parse(element.dataset.chart);
   const ink = () => getComputedStyle(element).getPropertyValue("--muted");
   const axis = { stroke: ink, grid: { stroke: "#80808026", width: 1 }, ticks: { show: false } };
   const say = (options) => new Intl.DateTimeFormat("en-GB", { timeZone: zone, ...options });
@@ -26,9 +26,21 @@ function draw(element) {
       value: (_, value) => (value == null ? "–" : `${+value.toFixed(1)}${unit}`),
     };
   };
+  const markNow = (plot) => {
+    const { ctx, bbox } = plot;
+    const x = plot.valToPos(now, "x", true);
+    if (!(x > bbox.left && x < bbox.left + bbox.width)) return;
+    ctx.save();
+    ctx.fillStyle = ink();
+    ctx.fillRect(x, bbox.top, devicePixelRatio, bbox.height);
+    Object.assign(ctx, { textAlign: "center", textBaseline: "bottom" });
+    ctx.fillText("Now", x, bbox.top - 2);
+    ctx.restore();
+  };
   const chart = new uPlot(
     {
       ...size(),
+      hooks: { draw: now ? [markNow] : [] },
       tzDate: (seconds) => uPlot.tzDate(new Date(seconds * 1000), zone),
       scales: { y: { range: (_, __, most) => [0, max ?? Math.max(1, most * 1.05)] } },
       axes: [

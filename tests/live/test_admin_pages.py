@@ -11,6 +11,7 @@ PAGES = [
     *(f"/admin/{page}" for page in ("dashboard", "devices", "devices/1", "monitoring")),
     *("/account/mail", "/account/feeds", "/admin/people/import"),
     *(f"/admin/settings/{page}" for page in ("closed-days", "ldap", "deliveries")),
+    *(f"/admin/capacity{page}" for page in ("", "?tab=fleets/1", "/fleets/new")),
     *("/", "/desktops/new", "/desktops/1", "/desktops/1/calendar", "/desktops/1/console"),
     *("/bookings/1", "/inbox", "/account/limits", "/account/password", "/account/tokens"),
     *(f"/admin/priorities{page}" for page in ("", "/1", "/computed")),

@@ -65,6 +65,7 @@ ADMIN = [
     *("api_devices.*_pool*", "api_devices.*_node*"),
     *("api_storage.*", "api_templates.c*_template", "api_templates.delete_*", "storage.*"),
     *("api_templates.*_version", "api_templates.upload_image", "templates.[!s]*", "templates.show"),
+    *("capacity.*", "api_capacity.*", "api_fleets.*"),
     *("priorities.index", "priorities.edit", "priorities.delete", "resources.*", "planning.*"),
     *("site_settings.*", "share_picker.*", "people.*circle*", "desktops.adopt"),
     *("api_priorities.*rule*", "api_resources.*", "api_planning.*", "api_operations.*settings"),
@@ -82,6 +83,8 @@ ADMIN += ["api_calendars.close_days", "api_calendars.import_*", "api_calendars.r
 # Open to all, but they need the provider's word or a feed's secret.
 SINGLE_SIGN_ON = ["auth.go_to_provider", "auth.come_back"]
 BY_SECRET = ["feeds.read"]
+# For hosts, whose tokens are their own.
+HOSTS = ["api_agents.*"]
 LET_IN = None
 # What another user, another category's manager and an admin get.
 EXPECTED = [
@@ -92,6 +95,7 @@ EXPECTED = [
     (TEACHER, (404, 404, LET_IN)),
     (STAFF, (403, LET_IN, LET_IN)),
     (OWN_STAFF, (403, 404, LET_IN)),
+    (HOSTS, (401, 401, 401)),
     (ADMIN, (403, 403, LET_IN)),
     (SINGLE_SIGN_ON, (403, 403, 403)),
     (BY_SECRET, (404, 404, 404)),

@@ -9,6 +9,7 @@ from bookables.core.text import number_problem
 from bookables.db import writing
 from bookables.errors import Invalid, reject
 from bookables.models.desktops import Desktop
+from bookables.models.fleets import Purpose
 from bookables.models.shares import ShareList
 from bookables.services import (
     desktops,
@@ -22,7 +23,7 @@ from bookables.services import (
     templates,
 )
 from bookables.services.shares import ShareNames
-from bookables.services.sitefile import images, nodes
+from bookables.services.sitefile import fleets, images, nodes
 from bookables.services.sitefile.reading import IDENTITY, BadSiteFile, Entry, place
 from hypervisor.errors import HostError
 
@@ -54,6 +55,7 @@ def apply_site(document: Entry, *, dry_run: bool = False) -> Report:
     ]
     report.warnings += [text for item in readings.items() for text in nodes.unread_cards(*item)]
     appliers: dict[str, Callable[[Entry], bool]] = {
+        "fleets": fleets.apply_fleet,
         "nodes": lambda entry: nodes.apply_node(entry, readings[entry["name"]]),
         "users": lambda entry: people.save_user(None, people.UserDraft(**entry)),
         "rules": _apply_rule,
@@ -144,6 +146,7 @@ def _apply_desktop(entry: Entry) -> bool:
         node=_need(hardware.find_node(entry["node"]), "node", "No such node.")
         if "node" in entry
         else None,
+        purpose=Purpose(entry.get("purpose", Purpose.DESKTOPS)),
         **_pick(entry, "memory_mib", "vcpus", "data_gib", "gpu_count"),
     )
     options = _pick(entry, "auto_start", "cpu_fallback")
@@ -153,7 +156,7 @@ def _apply_desktop(entry: Entry) -> bool:
         return True
     _check_size(entry)
     _require_same_origin(desktop, draft, entry)
-    options |= _pick(entry, "gpu_count")
+    options |= _pick(entry, "gpu_count", "purpose")
     return desktops.reconfigure(
         None, desktop, draft.owner, draft.resource, _pick(entry, "memory_mib", "vcpus") | options
     )

@@ -11,19 +11,32 @@ from bookables.core.lifecycle import HOLDING
 from bookables.db import db, stop_reading
 from bookables.errors import Invalid
 from bookables.models.bookings import Booking, Seat
-from bookables.models.fleets import Fleet
+from bookables.models.fleets import Fleet, FleetKind
 from bookables.models.hardware import Card, CardChoice, Node, SimulatedCard
-from bookables.services import agenda, card_care, card_modes, hardware, hosts, inventory, records
+from bookables.services import (
+    agenda,
+    card_care,
+    card_modes,
+    hardware,
+    healing,
+    hosts,
+    inventory,
+    records,
+)
 from bookables.services.hardware import DEFAULT_FLEET, find_node
 from bookables.services.sitefile.reading import Entry
 from hypervisor.errors import HostError
-from hypervisor.model import Inventory
+from hypervisor.model import LOCAL_URI, Inventory
 
 
 @dataclass(frozen=True)
 class Reading:
     asked_at: datetime
     answer: Inventory | HostError
+
+
+def is_this_machine(uri: str) -> bool:
+    return uri == LOCAL_URI or uri.startswith("qemu:///")
 
 
 def read_host(entry: Entry) -> Reading:
@@ -60,8 +73,12 @@ def apply_node(entry: Entry, reading: Reading) -> bool:
         if "fleet" in entry and entry["fleet"] != node.fleet.name:
             changes["fleet"] = [node.fleet.name, entry["fleet"]]
             node.fleet = _fleet(entry["fleet"])
+            if node.agent:
+                node.agent.fleet = node.fleet
+            healing.heal([card.id for card in node.cards], "Its machine has changed fleets.")
         if changed := bool(changes):
             records.log(None, f"Changed the node {node.name}", changes=changes)
+    _require_fitting_fleet(node)
     if isinstance(reading.answer, HostError):
         inventory.record_silence(node, str(reading.answer))
     else:
@@ -135,6 +152,13 @@ def _union(first: list[str], second: list[str]) -> list[str]:
 
 def _fleet(name: str) -> Fleet:
     return db.session.scalar(select(Fleet).filter_by(name=name)) or Fleet(name=name)
+
+
+def _require_fitting_fleet(node: Node) -> None:
+    if node.fleet.kind.is_cluster:
+        raise Invalid({"fleet": "That fleet is a cluster, whose nodes are only read."})
+    if node.fleet.kind is FleetKind.LOCAL and not is_this_machine(node.uri):
+        raise Invalid({"fleet": "That fleet is local, so it has only the site's own machine."})
 
 
 def _require_offered(node: Node, profiles: list[str]) -> None:

@@ -13,6 +13,7 @@ from marshmallow import Schema, ValidationError, fields, validate
 from bookables.core.sharing import Role
 from bookables.core.text import text_problem
 from bookables.errors import BookablesError
+from bookables.models.fleets import FleetKind, Purpose
 from bookables.services.card_modes import MODES, POLICIES
 from hypervisor.catalog import CARD_MODELS
 from hypervisor.helper_link import helper_problem, ssh_problem
@@ -21,6 +22,7 @@ from hypervisor.model import LOCAL_URI, SIMULATED_URI
 LARGEST_FILE = 20 * 1024 * 1024
 # The key by which each kind of entry is matched.
 IDENTITY = {
+    "fleets": "name",
     "nodes": "name",
     "users": "username",
     "rules": "name",
@@ -105,6 +107,15 @@ _SITE = _table(
         "application_xids": _text(500, may_be_empty=True),
         "sample_days": _number(),
         "host_reserve_mib": _number(),
+        "fleets": _tables(
+            {
+                "name": _text(80, required=True),
+                "kind": _one_of(tuple(FleetKind)),
+                "capabilities": _list(_one_of(tuple(Purpose))),
+                "share": _share(),
+                "config": _text(120, may_be_empty=True),
+            }
+        ),
         "nodes": _tables(
             {
                 "name": _text(80, required=True),
@@ -199,6 +210,7 @@ _SITE = _table(
                 "vcpus": _number(),
                 "gpu_count": _number(),
                 "data_gib": _number(),
+                "purpose": _one_of(tuple(Purpose)),
                 "auto_start": _Flag(),
                 "cpu_fallback": _Flag(),
             }

@@ -13,12 +13,15 @@ PREFIX = "/api/v1"
 # The modules of this package that have a blueprint.
 SUBJECTS = (
     "account",
+    "agents",
     "bookings",
+    "capacity",
     "calendars",
     "campus",
     "classes",
     "desktops",
     "devices",
+    "fleets",
     "guests",
     "operations",
     "people",

@@ -3,6 +3,7 @@ from marshmallow import fields
 
 from bookables.errors import Invalid
 from bookables.models.desktops import Desktop as DesktopRow
+from bookables.models.fleets import Purpose
 from bookables.services import bookings, desktops, hardware, overview
 from bookables.web.api.bookings import Booking
 from bookables.web.api.common import Flag, Json, Paging, list_of, page, subject, text
@@ -26,6 +27,7 @@ class Desktop(Schema):
     gpus = fields.List(fields.Nested(Gpu))
     profile = fields.String(attribute="desktop.resource.profile")
     gpu_count = fields.Integer(attribute="desktop.gpu_count")
+    purpose = fields.Enum(Purpose, by_value=True, attribute="desktop.purpose")
     memory_mib = fields.Integer(attribute="desktop.memory_mib")
     vcpus = fields.Integer(attribute="desktop.vcpus")
     uuid = fields.String(attribute="desktop.uuid")
@@ -47,6 +49,7 @@ class NewDesktop(Schema):
     template = text(80)
     gpu_count = fields.Integer(strict=True, load_default=1)
     data_gib = fields.Integer(strict=True, load_default=0)
+    purpose = fields.Enum(Purpose, by_value=True, load_default=Purpose.DESKTOPS)
 
 
 class StartRequest(Schema):
@@ -81,7 +84,13 @@ def create_desktop(json_data: Json) -> overview.Status:
         raise Invalid({"profile": "No profile of that name is open to you."})
     name, count = json_data["name"], json_data["gpu_count"]
     draft = desktops.DesktopDraft(
-        name, actor(), resource, template, gpu_count=count, data_gib=json_data["data_gib"]
+        name,
+        actor(),
+        resource,
+        template,
+        gpu_count=count,
+        data_gib=json_data["data_gib"],
+        purpose=json_data["purpose"],
     )
     return overview.status_of(desktops.create(actor(), draft))
 

@@ -1,7 +1,8 @@
-from wtforms import BooleanField, RadioField, SelectField
+from wtforms import BooleanField, RadioField, SelectChoice, SelectField
 from wtforms.validators import Optional
 
 from bookables.errors import Invalid
+from bookables.models.fleets import Purpose
 from bookables.models.people import User
 from bookables.services import people
 from bookables.web.forms import REQUIRED, Form, NumberField, TextField
@@ -11,6 +12,13 @@ class NewDesktopForm(Form):
     name = TextField("Name", [REQUIRED])
     template = RadioField("Template", coerce=int)
     profile = RadioField("GPU")
+    purpose = SelectField(
+        "Purpose",
+        choices=[SelectChoice(purpose, purpose.label) for purpose in Purpose],
+        default=Purpose.DESKTOPS,
+        coerce=Purpose,
+        description="It runs only on machines that allow this.",
+    )
     gpu_count = NumberField(
         "Number of GPUs",
         [Optional()],

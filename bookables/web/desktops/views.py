@@ -43,7 +43,9 @@ def create() -> ResponseReturnValue:
             resource, template = offers[form.profile.data].resource, templates[form.template.data]
             name = form.name.data or ""
             count = 1 if form.gpu_count.data is None else form.gpu_count.data
-            draft = desktops.DesktopDraft(name, actor(), resource, template, gpu_count=count)
+            draft = desktops.DesktopDraft(
+                name, actor(), resource, template, gpu_count=count, purpose=form.purpose.data
+            )
             desktop = desktops.create(actor(), draft)
             flash(f"Created {desktop.name}. Start it now, or book a time.", "success")
             return redirect(url_for(".show", desktop_id=desktop.id), 303)

@@ -1,0 +1,27 @@
+"""The scheduler's work for the capacity page."""
+
+from rq import Queue
+
+from bookables import clock
+from bookables.services import clusters, utilization
+
+
+class Surveyor:
+    def __init__(self, queue: Queue) -> None:
+        self._queue = queue
+        self._counted_in: int | None = None
+
+    def attend(self) -> None:
+        if (minute := int(clock.now().timestamp()) // 60) != self._counted_in:
+            self._counted_in = minute
+            utilization.count_cards()
+        if (fleet_id := clusters.claim_due()) is not None:
+            seconds = int(clusters.LEASE.total_seconds())
+            self._queue.enqueue(
+                clusters.poll,
+                fleet_id,
+                job_timeout=seconds,
+                ttl=seconds // 2,
+                result_ttl=0,
+                failure_ttl=3600,
+            )

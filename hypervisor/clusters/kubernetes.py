@@ -1,0 +1,86 @@
+"""Lists a Kubernetes cluster's nodes with the official client. It needs only `list` on nodes."""
+
+import json
+import time
+from pathlib import Path
+from typing import Any
+
+from hypervisor.clusters import LIMIT_SECONDS, Listing
+from hypervisor.clusters.kubernetes_nodes import report_of
+from hypervisor.errors import HostError, HostUnreachable
+from hypervisor.reports import Report
+
+PAGE_SIZE = 200
+CONNECT_SECONDS = 3.0
+
+
+def read(config: Path, seconds: float = LIMIT_SECONDS, page_size: int = PAGE_SIZE) -> Listing:
+    """`config` is a kubeconfig, of which the current context is used."""
+    api = _connect(config)
+    deadline = time.monotonic() + seconds
+    nodes: dict[str, Report] = {}
+    token = None
+    with api.api_client:
+        while True:
+            try:
+                page, token = _page(api, page_size, token, deadline)
+            except HostError as error:
+                if not nodes:
+                    raise
+                return Listing(nodes, f"The list broke off after {len(nodes)} nodes. {error}")
+            nodes |= page
+            if not token:
+                return Listing(nodes)
+
+
+def _connect(config: Path) -> Any:
+    try:
+        from kubernetes.client import ApiClient, Configuration, CoreV1Api
+        from kubernetes.config import load_kube_config
+    except ImportError:
+        raise HostError("The workers lack the client. Install bookables[kubernetes].") from None
+    settings = Configuration()
+    try:
+        load_kube_config(str(config), client_configuration=settings, persist_config=False)
+    except Exception as error:
+        # The message could quote the file, and so a secret.
+        kind = type(error).__name__
+        raise HostError(f"{config.name} is not a usable kubeconfig ({kind}).") from None
+    settings.retries = 0
+    return CoreV1Api(ApiClient(settings))
+
+
+def _page(
+    api: Any, size: int, token: str | None, deadline: float
+) -> tuple[dict[str, Report], str | None]:
+    from kubernetes.client import ApiException
+    from urllib3.exceptions import HTTPError
+
+    if (left := deadline - time.monotonic()) <= 0:
+        raise HostUnreachable("The API server did not answer in time.")
+    try:
+        # As JSON: the client's models are slow to build, and refuse a node that lacks a field.
+        response = api.list_node(
+            limit=size,
+            _continue=token,
+            timeout_seconds=max(1, int(left)),
+            _request_timeout=(min(CONNECT_SECONDS, left), left),
+            _preload_content=False,
+        )
+        status, body = response.status, response.data
+    except ApiException as error:
+        status, body = error.status, b""
+    except HTTPError as error:
+        cause = type(getattr(error, "reason", error)).__name__
+        raise HostUnreachable(f"The API server cannot be reached ({cause}).") from None
+    if status in (401, 403):
+        raise HostError(f"The API server does not let this account list nodes (HTTP {status}).")
+    if status != 200:
+        why = f"HTTP {status}" if status else "TLS failed"
+        raise HostUnreachable(f"The API server gave no list of nodes ({why}).")
+    try:
+        answer = json.loads(body)
+        nodes = {node["metadata"]["name"]: report_of(node) for node in answer["items"]}
+        return nodes, answer["metadata"].get("continue")
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise HostError("The API server's answer could not be understood.") from None

@@ -1,0 +1,171 @@
+"""Reads a Slurm cluster's nodes through its own commands."""
+
+import json
+import os
+import re
+import subprocess
+import time
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from hypervisor.clusters import LIMIT_SECONDS, Listing, whole_number
+from hypervisor.errors import HostError, HostUnreachable
+from hypervisor.reports import Gpus, Report
+
+# The first needs Slurm 23.02, and the second lists nodes only before it. JSON is a build option.
+_JSON_COMMANDS = (("scontrol", "--all", "--json", "show", "nodes"), ("sinfo", "--json"))
+_TEXT_COMMAND = ("scontrol", "--all", "--oneliner", "show", "nodes")
+_CLOSED = {"DOWN", "DRAIN", "FAIL", "MAINT", "MAINTENANCE", "INVALID_REG", "FUTURE", "ERROR"}
+_ENTRY = re.compile(r"(?P<name>[^:]+)(?::(?P<type>[^:]+))?:(?P<count>\d+)(?P<unit>[KM]?)")
+_MIG = re.compile(r"\d+g\.\d+gb")
+_UNITS = {"": 1, "K": 1024, "M": 1024**2}
+
+
+def read(config: Path | None, seconds: float = LIMIT_SECONDS) -> Listing:
+    """With no `config`, the commands find this machine's cluster by themselves."""
+    environment = os.environ | ({"SLURM_CONF": str(config)} if config else {})
+    deadline = time.monotonic() + seconds
+    for command in _JSON_COMMANDS:
+        if listing := parse_json(_run(command, environment, deadline).stdout):
+            return listing
+    done = _run(_TEXT_COMMAND, environment, deadline)
+    if done.returncode:
+        raise HostError(f"scontrol failed: {done.stderr.strip()[-300:]}")
+    return parse_text(done.stdout)
+
+
+def _run(
+    command: tuple[str, ...], environment: Mapping[str, str], deadline: float
+) -> subprocess.CompletedProcess[str]:
+    try:
+        done = subprocess.run(
+            command,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=max(0.1, deadline - time.monotonic()),
+        )
+    except FileNotFoundError:
+        raise HostError(f"{command[0]} is not installed where the workers run.") from None
+    except subprocess.TimeoutExpired:
+        raise HostUnreachable("The Slurm controller did not answer in time.") from None
+    # Slurm 22.05's sinfo then still succeeds, and prints an empty list of nodes.
+    if re.search("Unable to contact|timed out", done.stderr):
+        raise HostUnreachable("The Slurm controller cannot be reached.")
+    return done
+
+
+def parse_json(output: str) -> Listing | None:
+    """None if it is not a complete list of nodes."""
+    try:
+        answer = json.loads(output)
+        if answer.get("errors"):
+            return None
+        return Listing({node["name"]: _from_json(node) for node in answer["nodes"]})
+    except (ValueError, KeyError, TypeError, AttributeError):
+        return None
+
+
+def _from_json(node: dict[str, Any]) -> Report:
+    def number(key: str) -> int | None:
+        value = node.get(key)
+        if isinstance(value, dict):
+            value = value.get("number") if value.get("set") else None
+        return whole_number(value)
+
+    state = node.get("state", [])
+    return _report(
+        states=[*([state] if isinstance(state, str) else state), *node.get("state_flags", [])],
+        gres=node.get("gres"),
+        registered=bool(number("slurmd_start_time")),
+        reason=node.get("reason") or "",
+        facts=Report(
+            cpus=number("cpus"),
+            memory_mib=number("real_memory"),
+            system=node.get("operating_system") or None,
+        ),
+        version=node.get("version") or node.get("slurmd_version"),
+    )
+
+
+def parse_text(output: str) -> Listing:
+    nodes = {}
+    for line in output.splitlines():
+        if line.startswith("NodeName="):
+            # Free text, such as a reason, comes last and must not override a real field.
+            pairs = re.findall(r"(\w+)=(.*?)(?= +\w+=| *$)", line)
+            node = dict(reversed(pairs))
+            nodes[node["NodeName"]] = _report(
+                states=node.get("State", "").replace("*", "+NOT_RESPONDING").split("+"),
+                gres=node.get("Gres"),
+                registered=node.get("SlurmdStartTime", "None") != "None",
+                reason=re.sub(r" \[\S+@\S+\]$", "", node.get("Reason", "")),
+                facts=Report(
+                    cpus=whole_number(node.get("CPUTot")),
+                    memory_mib=whole_number(node.get("RealMemory")),
+                    system=node.get("OS"),
+                ),
+                version=node.get("Version"),
+            )
+    if not nodes and "No nodes in the system" not in output:
+        raise HostError("scontrol's answer could not be understood.")
+    return Listing(nodes)
+
+
+def _report(
+    *,
+    states: list[str],
+    gres: str | None,
+    registered: bool,
+    reason: str,
+    facts: Report,
+    version: str | None,
+) -> Report:
+    flags = {state.upper() for state in states}
+    closed = ", ".join(sorted(flag.lower().replace("_", " ") for flag in flags & _CLOSED))
+    facts = replace(
+        facts,
+        software=f"slurmd {version}" if version else None,
+        closed=f"{closed.capitalize()}{f': {reason}' if reason else ''}" if closed else None,
+        silent="NOT_RESPONDING" in flags,
+    )
+    # The controller shows no GPUs for a node until the node has told it of them.
+    if gres is None or (gres in ("", "(null)") and not registered):
+        return replace(facts, problem="It has not reported its GPUs to Slurm.")
+    try:
+        return replace(facts, gpus=parse_gres(gres))
+    except ValueError as error:
+        return replace(facts, problem=str(error))
+
+
+def parse_gres(gres: str) -> list[Gpus]:
+    whole: Counter[str | None] = Counter()
+    mig: Counter[str] = Counter()
+    shares: dict[str, int] = {}
+    # What stands in parentheses is sockets and indexes, never a count.
+    bare = re.sub(r":?\(null\)|\([^)]*\)|:no_consume", "", gres)
+    for entry in bare.split(","):
+        if (name := entry.partition(":")[0]) not in ("gpu", "shard", "mps"):
+            continue
+        if not (found := _ENTRY.fullmatch(entry)):
+            raise ValueError(f"Its GRES could not be understood: {entry[:80]}")
+        count = int(found["count"]) * _UNITS[found["unit"]]
+        if name != "gpu":
+            kind = "shards" if name == "shard" else "MPS shares"
+            shares[kind] = shares.get(kind, 0) + count
+        elif shape := _MIG.search(found["type"] or ""):
+            mig[f"MIG {shape[0]}"] += count
+        else:
+            whole[found["type"]] += count
+    groups = [Gpus(model, count) for model, count in whole.items() if count]
+    if mig:
+        # Slurm does not say how many cards these are cut from.
+        groups.append(Gpus(slices=dict(mig)))
+    if shares and groups:
+        groups[0] = replace(groups[0], slices={**groups[0].slices, **shares})
+    return groups
