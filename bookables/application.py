@@ -24,6 +24,8 @@ def configure(app: App, settings: Settings) -> App:
         SQLALCHEMY_ENGINE_OPTIONS={
             "pool_pre_ping": url.get_backend_name() != "sqlite",
             "max_overflow": 40,
+            # An error's text goes to the log, and values can be secrets.
+            "hide_parameters": True,
         },
     )
     try:

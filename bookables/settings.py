@@ -25,13 +25,18 @@ class Settings:
     clock_file: Path | None = None
     # Addresses whose X-Forwarded-For and X-Forwarded-Proto are believed, comma-separated.
     trusted_proxies: str = ""
+    requests_per_minute: int = 6000
 
     @classmethod
     def from_environment(cls, default_home: str = "bookables") -> "Settings":
         data = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share")
         home = Path(os.environ.get("BOOKABLES_HOME") or data / default_home)
         clock_file = os.environ.get("BOOKABLES_CLOCK_FILE")
+        rate = os.environ.get("BOOKABLES_REQUESTS_PER_MINUTE") or str(cls.requests_per_minute)
+        if not rate.isdecimal() or not int(rate):
+            raise SetupError("BOOKABLES_REQUESTS_PER_MINUTE must be a number, 1 or more.")
         return cls(
+            requests_per_minute=int(rate),
             home=home.expanduser().resolve(),
             outside_database_url=os.environ.get("BOOKABLES_DATABASE_URL") or None,
             outside_redis_url=os.environ.get("BOOKABLES_REDIS_URL") or None,

@@ -63,6 +63,8 @@ want_to_test() {
     want dnsmasq-base dnsmasq
     want iptables iptables
     want slapd slapd
+    want nginx-light nginx
+    want openssl openssl
     # The VFIO lab can be built only on Debian.
     [[ $distribution == debian ]] || return 0
     want mmdebstrap mmdebstrap

@@ -2,6 +2,7 @@
 
 import importlib
 import logging
+import os
 import sys
 
 import click
@@ -13,12 +14,14 @@ from bookables.errors import BookablesError
 COMMANDS = {
     "admin": "accounts",
     "apply": "site",
+    "backup": "backups",
     "demo": "serving",
     "doctor": "doctor",
     "helper": "doctor",
     "node": "node",
     "password": "accounts",
     "replay": "replay",
+    "restore": "backups",
     "scheduler": "serving",
     "serve": "serving",
     "token": "accounts",
@@ -51,6 +54,8 @@ def bookables() -> None:
 
 def main() -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    if os.environ.get("BOOKABLES_LOG_LEVEL", "").lower() == "info":
+        logging.getLogger("bookables").setLevel(logging.INFO)
     try:
         bookables(prog_name="bookables")
     except DBAPIError as error:

@@ -4,6 +4,7 @@ import logging
 import signal
 import threading
 import time
+from contextlib import suppress
 
 from flask import Flask, current_app
 from redis import RedisError
@@ -14,7 +15,7 @@ from bookables import broker, clock
 from bookables.db import db, stop_reading
 from bookables.jobs.fleets import Surveyor
 from bookables.jobs.job import run_claim
-from bookables.services import claims, dispatch, health, waiting
+from bookables.services import claims, dispatch, health, retention, waiting
 from bookables.services.classes import checks
 from bookables.services.site import get_site
 
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 
 POLL_SECONDS = 1.0
 WAITING_SECONDS = 15
+TRIM_SECONDS = 300
 JOB_TIMEOUT_SECONDS = 900
 
 
@@ -38,6 +40,7 @@ def run_scheduler() -> None:
     app: Flask = current_app._get_current_object()  # type: ignore[attr-defined]
     # On its own thread, so that a solve never delays a start.
     threading.Thread(target=_attend_the_waiting, args=(app, stopping), daemon=True).start()
+    threading.Thread(target=_keep_trimming, args=(app, stopping), daemon=True).start()
     last_beat: float | None = None
     trouble, surveyor = "", Surveyor(queue)
     while not stopping.is_set():
@@ -74,6 +77,13 @@ def _attend_the_waiting(app: Flask, stopping: threading.Event) -> None:
             seen = None
         except Exception:
             log.exception("Cannot serve the waiting list")
+
+
+def _keep_trimming(app: Flask, stopping: threading.Event) -> None:
+    while not stopping.wait(TRIM_SECONDS):
+        # The main loop reports a database that is down.
+        with app.app_context(), suppress(SQLAlchemyError):
+            retention.trim()
 
 
 def _hand_out(queue: Queue) -> None:

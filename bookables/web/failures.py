@@ -94,7 +94,7 @@ def _http_error(error: HTTPException) -> Response:
     if status == 400 and is_api():
         return _respond(422, "The request's body is not valid JSON.")
     response = _respond(status, _PLAIN_WORDS.get(status) or error.description or "")
-    response.headers.extend((k, v) for k, v in error.get_headers() if k == "Allow")
+    response.headers.extend((k, v) for k, v in error.get_headers() if k in ("Allow", "Retry-After"))
     return response
 
 

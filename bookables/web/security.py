@@ -15,6 +15,7 @@ from bookables.core.text import LARGEST_INTEGER, is_plain
 from bookables.models.people import User
 from bookables.services import accounts, uploads
 from bookables.settings import Settings
+from bookables.web.throttle import count_request
 
 LARGEST_BODY = 1024 * 1024
 # Every other page needs a signed-in person. The API checks its own tokens.
@@ -26,6 +27,8 @@ PUBLIC = frozenset(
         "auth.come_back",
         "feeds.read",
         "status.healthz",
+        "status.readyz",
+        "status.prometheus",
         "openapi.spec",
     }
 )
@@ -112,7 +115,10 @@ def _admit() -> ResponseReturnValue | None:
         request.max_content_length = uploads.LARGEST_FILE + LARGEST_BODY
         if (request.content_length or 0) > request.max_content_length:
             abort(413, uploads.TOO_LARGE)
-    if request.endpoint in PUBLIC or is_api() or current_user.is_authenticated:
+    if request.endpoint in PUBLIC or is_api():
+        return None
+    if current_user.is_authenticated:
+        count_request(current_user.user)
         return None
     if request.headers.get("HX-Request"):
         return "", 401, {"HX-Refresh": "true"}

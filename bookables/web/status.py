@@ -1,7 +1,7 @@
-from flask import Blueprint, render_template
+from flask import Blueprint, Response, abort, render_template, request
 from flask.typing import ResponseReturnValue
 
-from bookables.services import health
+from bookables.services import accounts, health, metrics
 
 blueprint = Blueprint("status", __name__)
 
@@ -11,6 +11,21 @@ def healthz() -> ResponseReturnValue:
     """200 while pages can be served, even if some other part is down."""
     down = sorted({problem.part for problem in health.problems()})
     return {"status": "degraded" if down else "ok", "down": down}
+
+
+@blueprint.get("/readyz")
+def readyz() -> ResponseReturnValue:
+    """One silent host does not make the whole site unready."""
+    down = sorted({problem.part for problem in health.problems()} - {"libvirt"})
+    return {"down": down}, 503 if down else 200
+
+
+@blueprint.get("/metrics")
+def prometheus() -> Response:
+    user = accounts.user_of_token(request.authorization and request.authorization.token or "")
+    if user is None:
+        abort(401)
+    return Response(metrics.exposition(user), content_type="text/plain; version=0.0.4")
 
 
 @blueprint.get("/status/banner")

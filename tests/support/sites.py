@@ -5,6 +5,7 @@ from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
+from jinja2 import BytecodeCache
 from sqlalchemy import select
 from werkzeug.security import generate_password_hash
 
@@ -26,6 +27,22 @@ DAY = "2027-03-01"
 PASSWORD = "a test password"
 # Made with one round of a fast hash, so that tests need not wait for the real one.
 _PASSWORD_HASH = generate_password_hash(PASSWORD, "pbkdf2:sha256:1")
+
+
+class _CompiledTemplates(BytecodeCache):
+    """Shared by a process's sites, so that each test need not compile them again."""
+
+    def __init__(self):
+        self._code = {}
+
+    def load_bytecode(self, bucket):
+        bucket.code = self._code.get((bucket.key, bucket.checksum))
+
+    def dump_bytecode(self, bucket):
+        self._code[bucket.key, bucket.checksum] = bucket.code
+
+
+_TEMPLATES = _CompiledTemplates()
 
 
 def at(text):
@@ -73,6 +90,7 @@ class Site:
         self.settings = Settings(folder / "home", database_url, redis_url, folder / "clock")
         self.set_clock("08:00")
         self.app = create_app(self.settings)
+        self.app.jinja_env.bytecode_cache = _TEMPLATES
         self._tokens = {}
 
     def close(self):

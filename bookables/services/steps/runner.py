@@ -129,11 +129,17 @@ def _apply(task: Task, outcome: Verdict | Exception) -> None:
             _back_off(task, outcome)
 
 
+def _name(task: Task) -> str:
+    return f"Task {task.id} ({task.kind}, booking {task.booking_id or 'none'})"
+
+
 def _close(task: Task, state: TaskState, note: str | None) -> None:
+    log.info("%s is %s", _name(task), state)
     task.state, task.note, task.error, task.finished_at = state, note, None, clock.now()
 
 
 def _give_up(task: Task, error: str) -> None:
+    log.warning("%s is given up: %s", _name(task), error)
     task.state, task.error, task.finished_at = TaskState.FAILED, error, clock.now()
     if task.desktop:
         task.desktop.error = error
@@ -141,6 +147,7 @@ def _give_up(task: Task, error: str) -> None:
 
 def _back_off(task: Task, error: Exception) -> None:
     cause = str(error) if isinstance(error, HostError) else "An internal error. See the log."
+    log.warning("%s failed: %s", _name(task), cause)
     task.failures += 1
     task.error, task.run_at = cause, clock.now() + retry_delay(task.failures)
     if task.node and task.kind in (TaskKind.START, TaskKind.POWER_ON):

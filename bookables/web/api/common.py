@@ -20,6 +20,7 @@ from bookables.models.people import User
 from bookables.services import access, accounts
 from bookables.services.effects import Outcome
 from bookables.services.shares import ShareNames
+from bookables.web.throttle import count_request
 
 Row = TypeVar("Row")
 Json = dict[str, Any]
@@ -63,6 +64,7 @@ def subject(name: str, guard: Callable[[User], None] = lambda _: None) -> APIBlu
     @blueprint.before_request
     @blueprint.auth_required(tokens)
     def require_token() -> None:
+        count_request(g.token_user)
         guard(g.token_user)
 
     return blueprint

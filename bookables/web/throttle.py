@@ -1,0 +1,28 @@
+"""Limits each person's requests a minute, across all web processes."""
+
+import time
+from contextlib import suppress
+
+from redis import RedisError
+from werkzeug.exceptions import TooManyRequests
+
+from bookables import broker
+from bookables.models.people import User
+from bookables.services.site import get_site
+from bookables.settings import current_settings
+
+
+def count_request(user: User) -> None:
+    """While Redis is down there is no limit, since pages must still load."""
+    limit, count = current_settings().requests_per_minute, 0
+    minute, second = divmod(int(time.time()), 60)
+    key = f"{broker.queue_name(get_site().key)}:requests:{user.id}:{minute}"
+    with suppress(RedisError):
+        pipeline = broker.connect(broker.QUICK_SECONDS).pipeline()
+        pipeline.incr(key)
+        pipeline.expire(key, 120)
+        count = pipeline.execute()[0]
+    if count > limit:
+        wait = 60 - second
+        words = f"That is more than {limit:,} requests in a minute. Try again in {wait} s."
+        raise TooManyRequests(words, retry_after=wait)
