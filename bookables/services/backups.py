@@ -39,7 +39,9 @@ def back_up(target: Path) -> None:
             with writing():
                 _replace_rows(source, db.session.connection())
             close_connections()
-        with zipfile.ZipFile(home / "backup", "w", zipfile.ZIP_DEFLATED, compresslevel=3) as archive:
+        with zipfile.ZipFile(
+            home / "backup", "w", zipfile.ZIP_DEFLATED, compresslevel=3
+        ) as archive:
             archive.write(home / DATABASE, DATABASE)
             archive.writestr(KEY, current_settings().secret_key())
         (home / "backup").chmod(0o600)

@@ -22,7 +22,7 @@ def readyz() -> ResponseReturnValue:
 
 @blueprint.get("/metrics")
 def prometheus() -> Response:
-    user = accounts.user_of_token(request.authorization and request.authorization.token or "")
+    user = accounts.user_of_token((request.authorization and request.authorization.token) or "")
     if user is None:
         abort(401)
     return Response(metrics.exposition(user), content_type="text/plain; version=0.0.4")

@@ -61,7 +61,9 @@ def test_tls_cookies_addresses_consoles_and_the_request_limit(live, tmp_path):
     browser.headers |= {"Referer": url, "X-Forwarded-For": "192.0.2.1"}
 
     def sign_in(password):
-        token = re.search(r'name="csrf_token"[^>]* value="([^"]+)"', browser.get(f"{url}/login").text)
+        token = re.search(
+            r'name="csrf_token"[^>]* value="([^"]+)"', browser.get(f"{url}/login").text
+        )
         form = {"username": "u1", "password": password, "csrf_token": token[1]}
         return browser.post(f"{url}/login", form)
 
@@ -71,7 +73,9 @@ def test_tls_cookies_addresses_consoles_and_the_request_limit(live, tmp_path):
     (cookie,) = browser.cookies
     assert cookie.secure
 
-    with closing(http.client.HTTPConnection("127.0.0.1", live.port, source_address=("127.0.0.2", 0))) as stranger:
+    with closing(
+        http.client.HTTPConnection("127.0.0.1", live.port, source_address=("127.0.0.2", 0))
+    ) as stranger:
         stranger.request("GET", "/login", headers={"X-Forwarded-Proto": "https"})
         assert "Secure" not in stranger.getresponse().getheader("Set-Cookie")
 

@@ -199,14 +199,23 @@ def test_each_route_answers_as_it_is_classified(site, column, username):
         if endpoint == "auth.sign_out" or (endpoint, method) == ("auth.sign_in", "POST"):
             continue
         body = next((body for name, body in BODIES.items() if fnmatch(endpoint, name)), {})
-        given = {"json": body, "headers": bearer} if path.startswith(("/api", "/metrics")) else {"data": form}
+        given = (
+            {"json": body, "headers": bearer}
+            if path.startswith(("/api", "/metrics"))
+            else {"data": form}
+        )
         response = pages.client.open(path, method=method, **given)
         if wanted is not LET_IN:
             assert response.status_code == wanted, (method, path)
         else:
             # Another route may have deleted the same thing first.
             gone = {404} if deletes(endpoint, method, path) else set()
-            assert response.status_code in {200, 201, 202, 204, 302, 303, 409, 422} | ({503} if "readyz" in path else set()) | gone, path
+            assert (
+                response.status_code
+                in {200, 201, 202, 204, 302, 303, 409, 422}
+                | ({503} if "readyz" in path else set())
+                | gone
+            ), path
         if username != "root" and "openapi" not in path:
             assert not any(word in response.text for word in ("Secret Name", ">d1<", '"d1"')), path
             assert not any(word in response.text for word in (">u1<", '"u1"', "painters")), path
