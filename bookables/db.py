@@ -1,12 +1,15 @@
 """The database session, and the lock under which everything is written."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
 from typing import Any, TypeVar
 
 from flask_sqlalchemy import SQLAlchemy
 from sqlalchemy import Connection, Engine, MetaData, Select, event, text
 from sqlalchemy.orm import DeclarativeBase
+
+from hypervisor.locking import file_lock
 
 Row = TypeVar("Row")
 
@@ -55,6 +58,12 @@ def take_write_lock(connection: Connection) -> None:
         connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": WRITE_LOCK_KEY})
 
 
+def take_turn() -> AbstractContextManager[None]:
+    """SQLite's own wait sleeps and tries again, which wastes time and can starve a process."""
+    url = db.engine.url
+    return file_lock(Path(f"{url.database}-turn")) if db.engine.name == "sqlite" else nullcontext()
+
+
 @contextmanager
 def writing(*, dry_run: bool = False) -> Iterator[None]:
     """Lock, read afresh, check, write, commit. An inner block joins the outer one.
@@ -70,15 +79,15 @@ def writing(*, dry_run: bool = False) -> Iterator[None]:
     db.session.rollback()
     info["after_commit"] = callbacks = dict[Callable[[], None], None]()
     try:
-        take_write_lock(db.session.connection(execution_options={"write_lock": True}))
-        yield
-        if dry_run:
-            db.session.rollback()
-            return
-        db.session.commit()
-    except BaseException:
-        db.session.rollback()
-        raise
+        with take_turn():
+            try:
+                take_write_lock(db.session.connection(execution_options={"write_lock": True}))
+                yield
+                if dry_run:
+                    return
+                db.session.commit()
+            finally:
+                db.session.rollback()
     finally:
         del info["after_commit"]
     for callback in callbacks:

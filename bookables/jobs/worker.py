@@ -1,5 +1,6 @@
 """An RQ worker. It forks for each job, so a stuck libvirt call dies with its job."""
 
+import gc
 import logging
 import signal
 import time
@@ -54,6 +55,8 @@ def run_worker() -> None:
     hosts.load_drivers()
     queue = job_queue(get_site().key, timeout=None)
     close_connections()
+    # Or each job would copy the whole heap, as the collector walks it.
+    gc.freeze()
     with running_courier():
         _work(queue)
 

@@ -38,41 +38,41 @@ def steps_left(booking: Booking, *kinds: TaskKind) -> list[Task]:
 
 def plan_opening(booking: Booking, *, start: bool = True) -> None:
     """Prepare, attach and, unless `start` is false, power on."""
-    now, times = clock.now(), times_of(booking)
+    now, times, left = clock.now(), times_of(booking), steps_left(booking)
     begin = max(booking.starts_at, now)
     prepare = max(times.prepare, now)
-    _plan_cards(booking, TaskKind.PREPARE, dict.fromkeys(booking.card_ids, prepare))
-    _plan(booking, TaskKind.ATTACH, [begin])
+    _plan_cards(booking, left, TaskKind.PREPARE, dict.fromkeys(booking.card_ids, prepare))
+    _plan(booking, left, TaskKind.ATTACH, [begin])
     if start:
-        _plan(booking, TaskKind.START, [begin])
+        _plan(booking, left, TaskKind.START, [begin])
 
 
 def plan_closing(booking: Booking) -> None:
-    now, times = clock.now(), times_of(booking)
+    now, times, left = clock.now(), times_of(booking), steps_left(booking)
     warnings = [moment for moment in times.warnings if moment >= now] or [now]
-    _plan(booking, TaskKind.WARN, warnings if booking.is_open else [])
-    _plan(booking, TaskKind.STOP, [max(times.shutdown, now) if booking.is_open else now])
-    _plan(booking, TaskKind.DETACH, [max(times.force_off, now)])
-    plan_release(booking)
+    _plan(booking, left, TaskKind.WARN, warnings if booking.is_open else [])
+    _plan(booking, left, TaskKind.STOP, [max(times.shutdown, now) if booking.is_open else now])
+    _plan(booking, left, TaskKind.DETACH, [max(times.force_off, now)])
+    _plan_release(booking, left)
 
 
-def plan_release(booking: Booking) -> None:
+def _plan_release(booking: Booking, left: Sequence[Task]) -> None:
     now = clock.now()
     at_the_end = max(times_of(booking).force_off, now)
     due = dict.fromkeys(booking.card_ids if booking.state in HOLDING else (), at_the_end)
     due |= {d.card_id: now for d in booking.devices if d.state is DeviceState.RELEASING}
-    _plan_cards(booking, TaskKind.RELEASE, due)
+    _plan_cards(booking, left, TaskKind.RELEASE, due)
 
 
 def retire(booking: Booking, devices: Iterable[GpuDevice]) -> None:
     """Has the devices removed. No running domain may hold them."""
     for device in list(devices):
         device.state = DeviceState.RELEASING
-    plan_release(booking)
+    _plan_release(booking, steps_left(booking))
 
 
 def bring_forward(booking: Booking, kind: TaskKind) -> None:
-    _plan(booking, kind, [clock.now()])
+    _plan(booking, steps_left(booking), kind, [clock.now()])
 
 
 def skip(tasks: Iterable[Task], why: str) -> None:
@@ -123,8 +123,8 @@ def _waker(site_key: str) -> Callable[[], None]:
     return partial(broker.wake_scheduler, site_key)
 
 
-def _plan(booking: Booking, kind: TaskKind, moments: Sequence[datetime]) -> None:
-    for task, moment in zip_longest(steps_left(booking, kind), moments):
+def _plan(booking: Booking, left: Sequence[Task], kind: TaskKind, moments: Sequence[datetime]) -> None:
+    for task, moment in zip_longest([task for task in left if task.kind is kind], moments):
         if moment is None:
             skip([task], "The booking changed.")
         else:
@@ -133,8 +133,8 @@ def _plan(booking: Booking, kind: TaskKind, moments: Sequence[datetime]) -> None
             _set_due(task, moment)
 
 
-def _plan_cards(booking: Booking, kind: TaskKind, due_by_card: dict[int, datetime]) -> None:
-    tasks = {task.card_id: task for task in steps_left(booking, kind)}
+def _plan_cards(booking: Booking, left: Sequence[Task], kind: TaskKind, due_by_card: dict[int, datetime]) -> None:
+    tasks = {task.card_id: task for task in left if task.kind is kind}
     skip((task for card, task in tasks.items() if card not in due_by_card), "Not needed.")
     for card_id, moment in due_by_card.items():
         task = tasks.get(card_id) or Task(

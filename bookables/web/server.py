@@ -1,5 +1,6 @@
 """Gunicorn, with Flask in threads and the consoles on each process's event loop."""
 
+import gc
 from collections.abc import Iterable
 from typing import Any, ClassVar
 
@@ -49,6 +50,8 @@ class Site:
 def run_server(settings: Settings, descriptor: int, processes: int) -> None:
     site = Site(create_app(settings))
     configure_mappers()
+    # The collector then leaves these pages alone, so the processes go on sharing them.
+    gc.freeze()
     options = {
         "bind": f"fd://{descriptor}",
         "workers": processes,

@@ -58,7 +58,7 @@ def test_tls_cookies_addresses_consoles_and_the_request_limit(live, tmp_path):
     port, certificate = start_nginx(live, tmp_path)
     url, browser = f"https://127.0.0.1:{port}", new_session()
     browser.verify = str(certificate)
-    browser.headers |= {"Referer": url, "X-Forwarded-For": "192.0.2.1"}
+    browser.headers.update({"Referer": url, "X-Forwarded-For": "192.0.2.1"})
 
     def sign_in(password):
         token = re.search(

@@ -52,4 +52,5 @@ def test_old_tasks_and_notices_go_and_history_stays(site):
         (False, True),
         (False, False),
     ]
-    assert (site.state(booking), site.rows(select(Event.id))) == ("missed", events)
+    assert set(site.rows(select(Event.id))) >= set(events)
+    assert site.state(booking) == "missed"

@@ -17,7 +17,8 @@ def unavailable(reason):
 
 
 class Postgres:
-    def __init__(self, folder):
+    def __init__(self, folder, restart):
+        self.restart = restart
         self._folder = folder
         self._numbers = count()
 
@@ -51,6 +52,6 @@ def running_postgres():
         options = f"-k {folder} -c listen_addresses= -c fsync=off -c max_connections=200"
         run("pg_ctl", "-w", "-l", folder / "log", "-o", options, "start")
         try:
-            yield Postgres(folder)
+            yield Postgres(folder, lambda: run("pg_ctl", "-w", "-l", folder / "log", "-m", "immediate", "restart"))
         finally:
             run("pg_ctl", "-w", "-m", "immediate", "stop")

@@ -5,6 +5,7 @@ With --unlocked, the write lock is also removed, to show that the race test can 
 
 import sys
 import time
+from contextlib import nullcontext
 
 from bookables import db
 from bookables.cli import main
@@ -24,5 +25,6 @@ if __name__ == "__main__":
     if sys.argv[1] == "--unlocked":
         del sys.argv[1]
         db.take_write_lock = lambda connection: None
+        db.take_turn = nullcontext
         db.SQLITE_BEGIN_WRITING = "BEGIN"
     main()
