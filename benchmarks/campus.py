@@ -156,7 +156,9 @@ def rush(site: Served, span: Span) -> None:
 def start_together(site: Served, span: Span, count: int) -> tuple[float, float]:
     """Seconds to the start calls (95%), and until all run. Cards get time to be prepared."""
     for desktop in fetch_all(select(Desktop).order_by(Desktop.id).limit(count)):
-        if not db.session.scalar(select(Booking.id).filter_by(desktop=desktop, starts_at=span.start)):
+        if not db.session.scalar(
+            select(Booking.id).filter_by(desktop=desktop, starts_at=span.start)
+        ):
             bookings.book(desktop.owner, desktop.id, span)
     site.set_clock(span.start - 2 * MINUTE)
     unprepared = select(Task.id).filter_by(kind=TaskKind.PREPARE, finished_at=None)
@@ -181,7 +183,9 @@ def idle(site: Served, seconds: float = 60) -> None:
         return [pid, *(p for f in files for c in f.read_text().split() for p in family(int(c)))]
 
     def used() -> float:
-        stats = (Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in lasting)
+        stats = (
+            Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in lasting
+        )
         return sum(int(ticks) for stat in stats for ticks in stat[11:15]) / os.sysconf("SC_CLK_TCK")
 
     first = set(family(site.pid))

@@ -123,7 +123,9 @@ def _waker(site_key: str) -> Callable[[], None]:
     return partial(broker.wake_scheduler, site_key)
 
 
-def _plan(booking: Booking, left: Sequence[Task], kind: TaskKind, moments: Sequence[datetime]) -> None:
+def _plan(
+    booking: Booking, left: Sequence[Task], kind: TaskKind, moments: Sequence[datetime]
+) -> None:
     for task, moment in zip_longest([task for task in left if task.kind is kind], moments):
         if moment is None:
             skip([task], "The booking changed.")
@@ -133,7 +135,9 @@ def _plan(booking: Booking, left: Sequence[Task], kind: TaskKind, moments: Seque
             _set_due(task, moment)
 
 
-def _plan_cards(booking: Booking, left: Sequence[Task], kind: TaskKind, due_by_card: dict[int, datetime]) -> None:
+def _plan_cards(
+    booking: Booking, left: Sequence[Task], kind: TaskKind, due_by_card: dict[int, datetime]
+) -> None:
     tasks = {task.card_id: task for task in left if task.kind is kind}
     skip((task for card, task in tasks.items() if card not in due_by_card), "Not needed.")
     for card_id, moment in due_by_card.items():

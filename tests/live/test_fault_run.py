@@ -101,7 +101,9 @@ def test_no_booking_is_lost_no_seat_is_given_twice_and_no_device_leaks(tmp_path,
 
         def settled():
             active = select(Desktop.uuid).join(Booking).where(Booking.state == "active")
-            open_now = select(Booking.id).filter_by(state="confirmed").where(Booking.starts_at < site.now)
+            open_now = (
+                select(Booking.id).filter_by(state="confirmed").where(Booking.starts_at < site.now)
+            )
             wanted, (running, devices) = set(site.rows(active)), on_the_host()
             held = {device for ids in running.values() for device in ids}
             return not site.rows(open_now) and (wanted, devices) == (set(running), held) and wanted

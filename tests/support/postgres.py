@@ -52,6 +52,9 @@ def running_postgres():
         options = f"-k {folder} -c listen_addresses= -c fsync=off -c max_connections=200"
         run("pg_ctl", "-w", "-l", folder / "log", "-o", options, "start")
         try:
-            yield Postgres(folder, lambda: run("pg_ctl", "-w", "-l", folder / "log", "-m", "immediate", "restart"))
+            yield Postgres(
+                folder,
+                lambda: run("pg_ctl", "-w", "-l", folder / "log", "-m", "immediate", "restart"),
+            )
         finally:
             run("pg_ctl", "-w", "-m", "immediate", "stop")
