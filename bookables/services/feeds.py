@@ -15,15 +15,18 @@ from bookables.core.spans import Span
 from bookables.db import db, fetch_all, writing
 from bookables.errors import NotFound
 from bookables.models.bookings import Booking
+from bookables.models.courses import Course, Meeting, Series
 from bookables.models.feeds import Feed, FeedVersion
 from bookables.models.people import User
 from bookables.services import accounts, records
+from bookables.services.classes import finding as classes
+from bookables.services.series.finding import Entry, entries
 from bookables.services.site import get_site
 
 LOOKING_BACK = timedelta(days=60)
 REFRESH = timedelta(hours=1)
 # iCalendar's status, and what goes before the title. Not every program shows the status.
-_SHOWN = {
+_SHOWN: dict[str, tuple[str, str]] = {
     BookingState.WAITING: ("TENTATIVE", "Waiting: "),
     BookingState.DISPLACED: ("TENTATIVE", "Displaced: "),
     BookingState.CANCELLED: ("CANCELLED", "Cancelled: "),
@@ -51,12 +54,15 @@ def feeds_of(user: User) -> Select[Feed]:
     return select(Feed).filter_by(user_id=user.id)
 
 
-def create(user: User) -> str:
+def create(user: User, course_id: int | None = None) -> str:
     """The new address's secret. The person's earlier address for the same feed stops working."""
     secret = secrets.token_urlsafe(32)
     with writing():
-        db.session.execute(delete(Feed).filter_by(user_id=user.id, course_id=None))
-        feed = Feed(user=user, digest=accounts.digest(secret), created_at=clock.now())
+        course = None if course_id is None else classes.get_course(user, course_id)
+        db.session.execute(delete(Feed).filter_by(user_id=user.id, course_id=course_id))
+        feed = Feed(
+            user=user, course=course, digest=accounts.digest(secret), created_at=clock.now()
+        )
         db.session.add(feed)
         records.log(user, f"Made an address for the calendar feed “{feed.name}”", about=user)
     return secret
@@ -101,15 +107,32 @@ def publish(secret: str, site_url: str) -> bytes:
 def _open(secret: str) -> Feed:
     query = select(Feed).filter_by(digest=accounts.digest(secret)).join(Feed.user)
     if feed := db.session.scalar(query.where(User.active)):
-        return feed
+        # Leaving a class ends its feed.
+        attended = classes.visible(feed.user).where(Course.id == feed.course_id)
+        if feed.course_id is None or db.session.scalar(attended):
+            return feed
     raise NotFound("There is no calendar at this address. It may have been revoked.")
 
 
 def _occasions(feed: Feed) -> list[Occasion]:
+    """A class's dates, or a person's bookings and the dates that they teach."""
     since = clock.now() - LOOKING_BACK
+    taught = select(Course.id).where(classes.taught_by(feed.user))
+    which = Series.course_id == feed.course_id if feed.course_id else Series.course_id.in_(taught)
+    # A date that was skipped from the start has no bookings, and was never announced.
+    dates = [_of_meeting(e) for e in entries(which, Meeting.ends_at > since) if e.states]
+    if feed.course_id:
+        return dates
     query = select(Booking).where(Booking.owner_id == feed.user_id, Booking.ends_at > since)
     related = map(joinedload, (Booking.desktop, Booking.resource, Booking.course, Booking.meeting))
-    return [_of_booking(b) for b in fetch_all(query.options(*related).order_by(Booking.id))]
+    return [*dates, *map(_of_booking, fetch_all(query.options(*related).order_by(Booking.id)))]
+
+
+def _of_meeting(entry: Entry) -> Occasion:
+    meeting, series = entry.meeting, entry.meeting.series
+    status, label = _SHOWN.get(entry.state, _STANDING)
+    path = f"/classes/{series.course_id}"
+    return Occasion(f"meeting-{meeting.id}", label + series.name, meeting.span, status, path)
 
 
 def _of_booking(booking: Booking) -> Occasion:

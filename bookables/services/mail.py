@@ -60,7 +60,7 @@ def why_not(delivery: Delivery) -> str | None:
     booking = delivery.booking
     if delivery.user is None or not outbox.wants(delivery.user, delivery.kind):
         return "The person no longer gets such mail."
-    if delivery.kind == outbox.CONFIRMED and not (booking and booking.state in HOLDING):
+    if delivery.kind == outbox.CONFIRMED and booking and booking.state not in HOLDING:
         return "The booking no longer stands."
     if delivery.kind == outbox.REMINDER and not (
         booking
@@ -88,8 +88,8 @@ def compose(server: Mail, user: User, deliveries: Sequence[Delivery]) -> EmailMe
     for delivery in deliveries:
         booking = delivery.booking
         may_open = booking and (booking.owner_id == user.id or user.is_admin)
-        link = f"\n{site_url}/bookings/{delivery.booking_id}" if may_open else ""
-        paragraphs.append(_text(user, delivery) + link)
+        path = f"/bookings/{delivery.booking_id}" if may_open else "/inbox"
+        paragraphs.append(f"{_text(user, delivery)}\n{site_url}{path}")
     paragraphs.append(f"-- \nChoose what you get mail about: {site_url}/account/mail")
     message.set_content("\n\n".join(paragraphs), cte="quoted-printable")
     return message
@@ -146,6 +146,8 @@ def _text(user: User, delivery: Delivery) -> str:
     booking, zone = delivery.booking, zone_of(user)
     if booking and delivery.kind in (outbox.CONFIRMED, outbox.REMINDER):
         opening = "Confirmed" if delivery.kind == outbox.CONFIRMED else "Starting soon"
-        when = f"{say_span(booking.span, zone)} ({zone})"
-        return f"{opening}: {booking.desktop.name} with {booking.resource.name}, {when}."
+        what, span = f"{booking.desktop.name} with {booking.resource.name}", booking.span
+        if booking.course and booking.meeting:
+            what, span = f"{booking.course.name}, on {booking.desktop.name}", booking.meeting.span
+        return f"{opening}: {what}, {say_span(span, zone)} ({zone})."
     return delivery.notice.text if delivery.notice else delivery.text

@@ -45,8 +45,11 @@ def mail_notice(notice: Notice) -> None:
 
 
 def confirm(booking: Booking) -> None:
-    """By mail only: in the inbox it would bury what is news. A start now needs none."""
-    if not booking.started_now:
+    """By mail only: in the inbox it would bury what is news.
+
+    A start now needs none, and a class tells its members itself, once for all its dates.
+    """
+    if not (booking.started_now or booking.organiser):
         _mail(booking.owner_id, CONFIRMED, booking_id=booking.id)
 
 

@@ -3,6 +3,7 @@
 from flask import Blueprint, Response, flash, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
+from bookables.core.text import LARGEST_INTEGER
 from bookables.db import fetch_all
 from bookables.services import feeds
 from bookables.web.security import actor
@@ -24,7 +25,10 @@ def read(secret: str) -> ResponseReturnValue:
 
 @blueprint.route("/account/feeds", methods=["GET", "POST"])
 def index() -> ResponseReturnValue:
-    made = address_of(feeds.create(actor())) if request.method == "POST" else None
+    made = None
+    if request.method == "POST":
+        course_id = request.form.get("course_id", type=int)
+        made = address_of(feeds.create(actor(), course_id and min(abs(course_id), LARGEST_INTEGER)))
     columns = [
         Column("name", "Feed", lambda feed: feed.name),
         Column("created", "Address made", lambda feed: feed.created_at, style="moment"),

@@ -3,6 +3,7 @@ import re
 import vobject
 
 from tests.support.sites import at, campus
+from tests.support.teaching import book_class, close_site, school
 
 TITLE = ("Diseño, cálculo; animación y visualización \\ " + "áéíóúñ" * 20)[:100]
 
@@ -63,3 +64,31 @@ def test_an_address_ends_when_it_is_replaced_or_revoked_or_its_owner_leaves(site
     for active in (False, True):
         site.api("root", "PATCH", "/users/2", active=active)
         assert fetch(site, last).status_code == 404
+
+
+def test_a_class_s_feed_has_one_event_a_date_for_those_who_belong(site):
+    site.apply(school())
+    close_site(site, "2027-03-16", "Holiday")
+    book_class(site, name=TITLE, last_day="2027-03-23", head_start=10)
+    assert site.api("u1", "POST", "/classes/1/feed")[0] == 404
+    pages = site.pages("s01")
+    assert "Calendar feed" in pages.get("/classes/1").text
+    address = re.search(r'id="secret">([^<]+)', pages.post("/account/feeds", course_id=1).text)[1]
+    before = [facts(event) for event in events(fetch(site, address))]
+    bells = [(TITLE, at(f"2027-03-{day:02} 09:00")) for day in (2, 9, 23)]
+    assert [(event["summary"], event["dtstart"]) for event in before] == bells
+    for username in ("t1", "s02"):
+        own = events(fetch(site, site.api(username, "POST", "/me/feeds")[1]["url"]))
+        assert [(event.summary.value, event.dtstart.value) for event in own] == bells
+
+    assert site.api("t1", "PATCH", "/dates/1", start="10:00", end="12:00")[0] == 200
+    site.api("t1", "DELETE", "/dates/2")
+    times = {"dtstart": at("2027-03-02 10:00"), "dtend": at("2027-03-02 12:00")}
+    assert [facts(event) for event in events(fetch(site, address))] == [
+        before[0] | times | {"sequence": "1"},
+        before[1] | {"sequence": "1", "status": "CANCELLED", "summary": f"Cancelled: {TITLE}"},
+        before[2],
+    ]
+    assert site.api("t1", "DELETE", "/classes/1")[0] == 200
+    site.work()
+    assert fetch(site, address).status_code == 404

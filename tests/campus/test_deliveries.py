@@ -2,6 +2,7 @@ import base64
 import hashlib
 import hmac
 import json
+import re
 import time
 
 import pytest
@@ -12,6 +13,7 @@ from bookables.models.deliveries import Delivery
 from bookables.services import deliveries, outbox, records
 from tests.support.campus_servers import receiving_webhooks, silent_port
 from tests.support.sites import campus, eventually, rule
+from tests.support.teaching import book_class, school
 
 pytestmark = pytest.mark.slow
 
@@ -102,6 +104,19 @@ def test_people_get_what_they_chose_and_several_items_in_one_message(site, mailb
     assert subjects(mailbox) == [("u1", "2 bookings are confirmed")]
     deliver(site, after=600)
     assert subjects(mailbox) == [("u2", "Your booking starts soon")]
+
+
+def test_a_class_is_confirmed_once_and_each_date_has_a_reminder(site, mailbox):
+    site.apply(school())
+    site.apply({"users": [{"username": "s01", "email": "s01@campus.test"}]})
+    site.api("root", "PATCH", "/settings/mail", **mailbox.settings)
+    book_class(site, head_start=10)
+    deliver(site)
+    assert subjects(mailbox) == [("s01", "Your booking is confirmed")]
+    site.set_clock("2027-03-02 08:20")
+    deliver(site)
+    (reminder,) = mailbox.take()
+    assert re.search("Starting soon: CAD, on .*Tue 2 Mar, 09:00–11:00", reminder.get_content())
 
 
 def test_mail_waits_out_an_outage_and_what_went_stale_is_dropped(site, mailbox):

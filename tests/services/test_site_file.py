@@ -74,6 +74,8 @@ def test_a_dry_run_lists_the_changes_and_saves_none(site, apply):
 def test_a_file_saved_on_windows_reads_the_same(apply, encoding):
     apply(GOOD)
     assert apply(GOOD.replace("\n", "\r\n"), encoding).changed == []
+    pasted = GOOD.replace('role = "user"', 'role\xa0= " User"')
+    assert apply(pasted, encoding).changed == []
 
 
 @pytest.mark.parametrize(

@@ -77,6 +77,7 @@ ADMIN = [
 ANYONE += ["account.mail_choices", "feeds.index", "api_calendars.list_*"]
 ANYONE += ["api_calendars.create_feed", "api_calendars.*_mail_choice"]
 PRIVATE += ["feeds.revoke", "api_calendars.revoke_feed"]
+TEACHER += ["api_calendars.create_class_feed"]
 STAFF += ["roster.upload", "api_roster.*"]
 ADMIN += ["servers.*", "webhooks.*", "api_campus.*", "people.expect_identity"]
 ADMIN += ["closed_days.index", "closed_days.upload", "closed_days.delete"]

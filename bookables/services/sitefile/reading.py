@@ -4,6 +4,7 @@ import codecs
 import difflib
 import re
 import tomllib
+import unicodedata
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -81,14 +82,20 @@ def _tables(keys: dict[str, fields.Field[Any]]) -> fields.List[Any]:
     return fields.List(fields.Nested(_table(keys)), error_messages=messages)
 
 
+def _lower(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
 def _one_of(choices: tuple[str, ...]) -> fields.String:
     known = validate.OneOf(choices, error="Choose one of: {choices}.")
-    return fields.String(validate=known, error_messages=_messages("text in quotes"))
+    return fields.String(
+        validate=known, pre_load=_lower, error_messages=_messages("text in quotes")
+    )
 
 
 def _role() -> fields.Field[Any]:
     unknown: dict[str, Any] = {"unknown": "Choose one of: {choices}."}
-    return fields.Enum(Role, by_value=True, error_messages=unknown)
+    return fields.Enum(Role, by_value=True, error_messages=unknown, pre_load=_lower)
 
 
 def _share() -> fields.Nested:
@@ -263,7 +270,10 @@ def _decode(data: bytes) -> str:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise BadSiteFile(f"Line {line} is not UTF-8. Save the file as UTF-8.") from None
-    return re.sub(r"\r+\n?", "\n", text)
+    if not text.strip():
+        raise BadSiteFile("The file is empty.")
+    # Pasted text brings no-break spaces, and a Mac loose accents: two groups would look alike.
+    return re.sub(r"\r+\n?", "\n", unicodedata.normalize("NFC", text).replace("\xa0", " "))
 
 
 def _flatten(document: Entry, messages: Any, path: tuple[str | int, ...]) -> Iterator[str]:

@@ -109,6 +109,13 @@ def create_feed() -> Json:
     return {"url": address_of(feeds.create(actor()))}
 
 
+@blueprint.post("/classes/<id:course_id>/feed")
+@blueprint.output(FeedAddress, 201)
+def create_class_feed(course_id: int) -> Json:
+    """Make your own address for a class's dates, in place of any earlier one"""
+    return {"url": address_of(feeds.create(actor(), course_id))}
+
+
 @blueprint.delete("/me/feeds/<id:feed_id>")
 @blueprint.output({}, 204)
 def revoke_feed(feed_id: int) -> str:
