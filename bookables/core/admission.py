@@ -122,6 +122,9 @@ def _broken_limits(situation: Situation, span: Span, start: Start) -> Iterator[R
             f"{past}{named} has a forbid time of {rule.forbid_time} minutes, "
             f"so the earliest start is {say_moment(earliest, zone)}.",
         )
+    # Seconds on the clock are ignored, but not so far that the shutdown could already be due.
+    if start is Start.CHOSEN and situation.now >= span.end - span.length / 4:
+        yield Refusal(Code.FORBID_TIME, "That start is in the past.")
     if start is Start.NOW and not rule.start_now:
         yield Refusal(
             Code.FORBID_TIME,

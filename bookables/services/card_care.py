@@ -83,6 +83,7 @@ def set_faulty(actor: User, card_id: int, faulty: bool, *, dry_run: bool = False
         records.log(actor, f"{'Marked faulty:' if faulty else 'Restored'} {where(card)}")
         if not faulty:
             obstacles.review([card])
+            effects.serve_the_waiting()
             return []
         card.obstacle = card_state.obstacle(card)
         cause = f"Its GPU, {card.label}, has a fault."
@@ -108,6 +109,7 @@ def lift_cordon(actor: User, node_id: int) -> None:
         if records.assign(node, {"cordon": None}):
             records.log(actor, f"Acknowledged the Xid on {node.name}, and lifted its cordon")
             obstacles.review(node.cards)
+            effects.serve_the_waiting()
 
 
 def set_exporter(actor: User | None, node: Node, url: str | None) -> bool:

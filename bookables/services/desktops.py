@@ -7,7 +7,7 @@ from uuid import uuid4
 from sqlalchemy import Select, func, select
 
 from bookables import clock
-from bookables.core.lifecycle import HOLDING, BookingState
+from bookables.core.lifecycle import HOLDING, QUEUED, BookingState
 from bookables.core.text import is_plain, number_problem, text_problem
 from bookables.db import db, writing
 from bookables.errors import Conflict, Forbidden, Invalid, NotFound, reject
@@ -195,6 +195,10 @@ def reconfigure(
     ]
     if booked and open_bookings(desktop):
         raise Invalid({booked[0]: "This desktop has bookings that rest on it. End them first."})
+    if changes.keys() & {"owner", "profile"}:
+        queued = select(Booking).where(Booking.state.in_(QUEUED), Booking.ends_at > clock.now())
+        for booking in db.session.scalars(queued.filter_by(desktop_id=desktop.id)).all():
+            life.end(actor, booking, "The desktop has a new owner or profile.")
     if resized := [key for key in ("memory_mib", "vcpus") if key in changes]:
         if desktop.template is None:
             raise Invalid({resized[0]: "An adopted domain is resized in libvirt."})

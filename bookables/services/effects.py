@@ -4,9 +4,10 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
+from bookables.core.ledger import ALWAYS
 from bookables.core.spans import Span
 from bookables.models.bookings import Booking
-from bookables.services import healing
+from bookables.services import healing, waiting
 
 
 class Outcome(StrEnum):
@@ -34,6 +35,13 @@ def effects(bookings: Iterable[Booking], outcome: Outcome) -> list[Effect]:
     return [Effect(b.id, b.desktop.name, b.owner.username, b.span, outcome) for b in ordered]
 
 
+def serve_the_waiting() -> None:
+    """At once, so that an admin's next look already shows who got their seat back."""
+    waiting.serve(ALWAYS)
+
+
 def heal(card_ids: Collection[int], cause: str) -> list[Effect]:
+    """Also gives away any seats that the change has freed."""
     healed = healing.heal(card_ids, cause)
+    serve_the_waiting()
     return effects(healed.displaced, Outcome.DISPLACED) + effects(healed.moved, Outcome.MOVED)

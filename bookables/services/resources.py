@@ -142,6 +142,7 @@ def set_removed(actor: User, card_id: int, removed: bool, *, dry_run: bool = Fal
             return []
         records.log(actor, f"{'Removed' if removed else 'Put back'} {where(card)}")
         if not removed:
+            effects.serve_the_waiting()
             return []
         cause, running = "An admin has removed its card.", sessions_on([card.id])
         ended = effects.effects(running, Outcome.ENDED)

@@ -54,7 +54,6 @@ def install(app: Flask) -> None:
     app.register_error_handler(HTTPError, _api_framework_error)
     app.register_error_handler(HTTPException, _http_error)
     app.register_error_handler(OperationalError, _database_error)
-    app.register_error_handler(RecursionError, _too_deep)
 
 
 def _own_error(error: errors.BookablesError) -> Response:
@@ -96,12 +95,6 @@ def _http_error(error: HTTPException) -> Response:
     response = _respond(status, _PLAIN_WORDS.get(status) or error.description or "")
     response.headers.extend((k, v) for k, v in error.get_headers() if k in ("Allow", "Retry-After"))
     return response
-
-
-def _too_deep(error: RecursionError) -> Response:
-    if not (is_api() and request.data):
-        raise error
-    return _respond(422, "The request's body is nested too deeply.")
 
 
 def _database_error(error: OperationalError) -> Response:

@@ -3,6 +3,7 @@ from flask.typing import ResponseReturnValue
 from wtforms import BooleanField, SelectChoice, SelectField
 
 from bookables.services import access, site
+from bookables.services.site_settings import change_settings
 from bookables.web.forms import REQUIRED, Form, NumberField, TextField
 from bookables.web.security import actor
 
@@ -50,7 +51,7 @@ def edit() -> ResponseReturnValue:
     if form.validate_on_submit():
         with form.showing_errors():
             values = {name: value for name, value in form.data.items() if name != "csrf_token"}
-            site.change_settings(actor(), values)
+            change_settings(actor(), values)
             flash("Saved the settings.", "success")
             return redirect(request.path, 303)
     return render_template("site_settings.html", form=form), form.status

@@ -116,7 +116,6 @@ def test_a_fault_settles_sessions_returns_time_and_heals(site):
     assert site.ask(1, "15:00", "16:29")[0] == 201
 
     assert site.api("root", "POST", "/cards/1/restore")[1]["health"] == "healthy"
-    site.jump("08:31")
     assert site.state(moved) == site.state(lost) == "confirmed"
 
 

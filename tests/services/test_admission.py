@@ -160,3 +160,11 @@ def test_availability_covers_the_range(site):
     hours = [at(f"{hour:02}:00").isoformat() for hour in range(9, 15)]
     assert [step["free"] for step in steps] == [2, 1, 0, 1, 2]
     assert [(step["start"], step["end"]) for step in steps] == list(pairwise(hours))
+
+
+def test_a_span_that_is_all_but_over_is_in_the_past_though_seconds_are_ignored(site):
+    site.apply(campus())
+    site.set_clock("10:00:50")
+
+    assert site.refusal(1, "10:00", "10:01")["code"] == "forbid_time"
+    assert site.ask(1, "10:00", "10:30")[0] == 201

@@ -229,3 +229,36 @@ def test_deleting_a_running_desktop_frees_everything_and_keeps_history(site):
     with site.host() as host:
         assert len(host.inventory().domains) == 2
     assert site.api("u1", "POST", "/desktops", name="d1", profile="A40-48Q")[0] == 201
+
+
+def test_access_is_checked_between_back_to_back_bookings_too(site):
+    site.apply(campus())
+    first, second = site.book(1, "10:00", "11:00"), site.book(1, "11:00", "12:00")
+    site.jump("10:00")
+    site.apply({"resources": [{"profile": "A40-48Q", "share": {"users": ["u2"]}}]})
+
+    site.jump("10:58")
+
+    assert (site.state(first), site.state(second), site.devices()) == ("finished", "cancelled", [])
+
+
+def test_a_new_grace_applies_to_bookings_already_made(site):
+    site.apply(campus(grace_seconds=5))
+    booking = site.book(1, "10:00", "11:00")
+    site.jump("10:00")
+
+    site.apply({"grace_seconds": 600})
+    site.jump("10:50")
+
+    assert site.state(booking) == "finished"
+
+
+def test_a_former_owners_displaced_booking_does_not_come_back(site):
+    site.apply(campus())
+    booking = site.book(1, "10:00", "11:00")
+    site.api("root", "POST", "/cards/1/fault")
+
+    site.apply({"desktops": [{"name": "d1", "owner": "u2", "profile": "A40-48Q"}]})
+    site.api("root", "POST", "/cards/1/restore")
+
+    assert site.state(booking) == "cancelled"

@@ -83,7 +83,9 @@ def test_malformed_input_is_422_and_names_the_field(site, change):
     assert (status, body["code"], list(body["fields"])) == (422, "invalid", list(change))
 
 
-@pytest.mark.parametrize("body", [b"{", b"[]", b"null", b"", b"\xff", b"[" * 100_000])
+@pytest.mark.parametrize(
+    "body", [b"{", b"[]", b"null", b"", b"\xff", b"[" * 100_000, b"9" * 5000], ids=len
+)
 def test_a_body_that_is_no_json_object_is_422(site, body):
     headers = {"Authorization": f"Bearer {site.token('u1')}", "Content-Type": "application/json"}
     response = site.visitor().client.post("/api/v1/bookings", data=body, headers=headers)

@@ -18,11 +18,11 @@ from bookables.services import (
     records,
     rules,
     shares,
-    site,
     storage,
     templates,
 )
 from bookables.services.shares import ShareNames
+from bookables.services.site_settings import change_settings
 from bookables.services.sitefile import fleets, images, nodes
 from bookables.services.sitefile.reading import IDENTITY, BadSiteFile, Entry, place
 from hypervisor.errors import HostError
@@ -68,7 +68,7 @@ def apply_site(document: Entry, *, dry_run: bool = False) -> Report:
     with suppress(_DryRun), writing():
         path: tuple[str | int, ...] = ()
         try:
-            if site.change_settings(None, {k: v for k, v in document.items() if k not in IDENTITY}):
+            if change_settings(None, {k: v for k, v in document.items() if k not in IDENTITY}):
                 report.changed.append("settings")
             for kind, apply in appliers.items():
                 for index, entry in enumerate(document.get(kind, [])):

@@ -9,6 +9,7 @@ from bookables.models.tasks import Task, TaskKind
 from bookables.services import agenda, guests, life, records
 from bookables.services.site import zone_of
 from bookables.services.steps.context import Done, Skip, Step, Verdict, Wait, wait
+from bookables.services.steps.opening import cancel_if_barred
 from hypervisor.model import DomainInfo
 
 
@@ -82,6 +83,8 @@ def _before_stopping(booking: Booking) -> Verdict | None:
         return Skip(f"The booking is {booking.state}.")
     following = life.successor(booking)
     if following is None or agenda.steps_left(booking, TaskKind.PREPARE, TaskKind.ATTACH):
+        return None
+    if cancel_if_barred(following):
         return None
     if now < booking.ends_at:
         return Wait(booking.ends_at, "Keeps running into its next booking.")

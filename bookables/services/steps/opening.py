@@ -66,6 +66,17 @@ def power_up(step: Step) -> Verdict:
     return Done()
 
 
+def cancel_if_barred(booking: Booking) -> bool:
+    """Access is checked again at the start. Call inside `writing`."""
+    person = booking.organiser or booking.owner
+    barred = not (
+        booking.owner.active and access.is_shared_with(booking.resource.share_list, person)
+    )
+    if barred:
+        life.end(None, booking, f"You no longer have access to {booking.resource.name}.")
+    return barred
+
+
 def _before_attaching(booking: Booking) -> Verdict | None:
     """Call inside `writing`."""
     if not booking.is_open:
@@ -74,12 +85,8 @@ def _before_attaching(booking: Booking) -> Verdict | None:
         return wait(0)
     if clock.now() >= agenda.times_of(booking).shutdown:
         return Skip("Too late to start.")
-    owner, desktop = booking.owner, booking.desktop
-    allowed = owner.active and access.is_shared_with(
-        booking.resource.share_list, booking.organiser or owner
-    )
-    if booking.state is BookingState.CONFIRMED and not allowed:
-        life.end(None, booking, f"You no longer have access to {booking.resource.name}.")
+    desktop = booking.desktop
+    if booking.state is BookingState.CONFIRMED and cancel_if_barred(booking):
         return Skip("Its owner lost access.")
     if desktop.power is Power.UNMADE and desktop.node.error is None:
         return wait(2, "Waiting for the desktop to be created.")

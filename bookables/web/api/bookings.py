@@ -162,7 +162,10 @@ def check_in(booking_id: int) -> BookingRow:
 @blueprint.input(AvailabilityQuery, location="query")
 @blueprint.output(list_of(Availability))
 def get_availability(query_data: Json) -> Json:
-    """Free seats of a profile, in steps that cover the range"""
+    """Free seats of a profile, in steps that cover the range
+
+    It counts seats only. A large desktop can still be refused for want of memory.
+    """
     window = Span(query_data["since"], query_data["until"])
     steps = availability.seats_of_profile(actor(), query_data["profile"], window)
     items = [{"start": span.start, "end": span.end, "free": free} for span, free in steps]

@@ -9,6 +9,7 @@ from bookables.models.site import Site
 from bookables.models.tasks import Task as TaskRow
 from bookables.models.tasks import TaskKind, TaskState
 from bookables.services import access, health, records, site, tasks
+from bookables.services.site_settings import change_settings
 from bookables.web.api.common import (
     Flag,
     Json,
@@ -135,7 +136,7 @@ def get_settings() -> Site:
 @blueprint.patch("/settings")
 @blueprint.input(Settings)
 @blueprint.output(Settings)
-def change_settings(json_data: Json) -> Site:
+def update_settings(json_data: Json) -> Site:
     """Change the site's settings"""
-    site.change_settings(actor(), json_data)
+    change_settings(actor(), json_data)
     return site.get_site()
