@@ -62,8 +62,8 @@ def measure(
             str((first - clock.real_now()).total_seconds() - 86400)
         )
         with open_site(Settings(Path(folder) / "home", None, None, shift)):
-            desktops = _make_site(cards)
-            stored = _store(desktops, requests, placements)
+            desktops = make_site(cards)
+            stored = store(desktops, requests, placements)
             asking = desktops["A40-8Q"]
 
             def seats() -> object:
@@ -119,7 +119,7 @@ def _would_accept(desktop: Desktop, slot: Span) -> bool:
     return False
 
 
-def _make_site(cards: int) -> dict[str, Desktop]:
+def make_site(cards: int) -> dict[str, Desktop]:
     nodes = [
         {
             "name": f"node-{first}",
@@ -137,7 +137,7 @@ def _make_site(cards: int) -> dict[str, Desktop]:
     return {desktop.resource.profile: desktop for desktop in fetch_all(select(Desktop))}
 
 
-def _store(
+def store(
     desktops: dict[str, Desktop], requests: Sequence[Asked], placements: Sequence[Counter[int]]
 ) -> int:
     """Each seat becomes a booking of a desktop of its own."""

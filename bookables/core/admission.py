@@ -103,7 +103,7 @@ def plan(
     victims = frozenset() if start is Start.NOW else situation.victims
     found = arrange(situation.ledger, _answering(situation, start), span, solve, victims)
     if found is None:
-        return _why_not(situation, span, start)
+        return why_not(situation, span, start)
     if found.displaced and not displacing:
         count = len(found.displaced)
         bookings = "1 booking" if count == 1 else f"{count} bookings"
@@ -173,7 +173,7 @@ def _answering(situation: Situation, start: Start) -> Sequence[Demand]:
     return [replace(demand, card_ids=demand.card_ids - silent) for demand in situation.demands]
 
 
-def _why_not(situation: Situation, span: Span, start: Start) -> Refusal:
+def why_not(situation: Situation, span: Span, start: Start) -> Refusal:
     ledger, demands = situation.ledger, situation.demands
     demand = next((demand for demand in demands if not demand.card_ids), demands[0])
     silenced = start is Start.NOW and situation.silent_card_ids

@@ -1,9 +1,11 @@
 """What would become of a request: it fits, it displaces, or it is short by some seats."""
 
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import partial
 
 from bookables.core.admission import (
     Code,
@@ -12,11 +14,12 @@ from bookables.core.admission import (
     Start,
     ahead,
     broken_limit,
-    plan,
-    without_planning,
+    why_not,
 )
-from bookables.core.ledger import Demand
-from bookables.core.placement import arrange
+from bookables.core.ledger import ALWAYS, Demand, Ledger
+from bookables.core.placement import arrange, is_hopeless, on_free_seats
+from bookables.core.planner.board import Board
+from bookables.core.planner.counting import Count
 from bookables.core.planner.programs import Solver
 from bookables.core.spans import Span, peak
 
@@ -43,45 +46,80 @@ class Outlook:
         return self.fit in (Fit.FITS, Fit.DISPLACES)
 
 
-def foresee(situation: Situation, span: Span, start: Start, solve: Solver | None) -> Outlook:
-    """The solver is asked only before giving up a date, since a preview has many."""
-    asked = len(situation.demands)
-    if refusal := broken_limit(situation, span, start):
+def foresee(
+    near: Situation, span: Span, start: Start, widen: Callable[[], Situation], solve: Solver
+) -> Outlook:
+    """A preview has many dates, so `widen` and the solver are used only where they can matter."""
+    asked, rest = len(near.demands), ahead(near, span)
+    if refusal := broken_limit(near, span, start):
         if refusal.code is not Code.MAX_ITEMS:
             return Outlook(Fit.REFUSED, refusal.detail)
-        items = peak(((other, 1) for other in situation.rule_spans), ahead(situation, span))
-        short_by = min(asked, items + asked - situation.rule.max_items)
+        items = peak(((other, 1) for other in near.rule_spans), rest)
+        short_by = min(asked, items + asked - near.rule.max_items)
         return Outlook(Fit.SHORT, refusal.detail, short_by=short_by)
-    if without_planning(situation, span, start):
+    ledger = near.ledger.narrowed(rest.widened(near.ledger.changeover))
+    if on_free_seats(ledger, near.demands, rest):
         return Outlook(Fit.FITS)
-    found = plan(situation, span, start, None, displacing=False)
-    if isinstance(found, Refusal) and found.code is Code.NO_CAPACITY:
-        seated = _most_seated(situation, ahead(situation, span))
-        if solve:
-            found = plan(situation, span, start, solve, displacing=False)
-        if isinstance(found, Refusal) and found.code is Code.NO_CAPACITY:
-            short_by = max(1, asked - seated)
-            room = f"There is room for {asked - short_by} of {asked} desktops."
-            return Outlook(Fit.SHORT, room if seated else found.detail, short_by=short_by)
-    if not isinstance(found, Refusal):
-        return Outlook(Fit.FITS)
-    return Outlook(Fit.DISPLACES if found.displaces else Fit.REFUSED, found.detail, found.displaces)
+    seated = _most_by_count(ledger, near.demands, rest, near.victims)
+    if seated < asked:
+        return _short(why_not(near, span, start), asked, seated)
+    wide = widen()
+    found = arrange(wide.ledger, wide.demands, rest, None, wide.victims, hasty=True)
+    if found is None or (found.displaced and not is_hopeless(ledger, near.demands, rest)):
+        found = arrange(wide.ledger, wide.demands, rest, solve, wide.victims)
+    if found is None:
+        return _short(why_not(wide, span, start), asked, _most_seated(wide, rest))
+    if count := len(found.displaced):
+        bookings = "1 booking" if count == 1 else f"up to {count} bookings"
+        detail = f"There is room only by displacing {bookings} of lower priority."
+        return Outlook(Fit.DISPLACES, detail, count)
+    return Outlook(Fit.FITS)
+
+
+def _short(refusal: Refusal, asked: int, seated: int) -> Outlook:
+    if refusal.code is not Code.NO_CAPACITY:
+        return Outlook(Fit.REFUSED, refusal.detail)
+    room = f"There is room for at most {seated} of {asked} desktops."
+    return Outlook(Fit.SHORT, room if seated else refusal.detail, short_by=asked - seated)
+
+
+def _most_by_count(
+    ledger: Ledger, demands: Sequence[Demand], span: Span, victims: Collection[int]
+) -> int:
+    """No arrangement seats more."""
+    staying = [hold for hold in ledger.holds if hold.booking_id not in victims]
+    board = Board(replace(ledger, holds=staying, window=ALWAYS), [span]).load(staying)
+    seats = [board.seats_for(-n, demand, span) for n, demand in enumerate(demands, 1)]
+
+    def allows(chosen: Sequence[int]) -> bool:
+        count = Count(board, [seat for index in chosen for seat in seats[index]])
+        return count.allows() and count.has_memory()
+
+    return _most(demands, allows)
 
 
 def _most_seated(situation: Situation, span: Span) -> int:
+    def fit(chosen: Sequence[int]) -> bool:
+        demands = [situation.demands[index] for index in chosen]
+        return bool(arrange(situation.ledger, demands, span, None, situation.victims))
+
+    return min(_most(situation.demands, fit), len(situation.demands) - 1)
+
+
+def _most(demands: Sequence[Demand], fit: Callable[[Sequence[int]], bool]) -> int:
     """By halving, among each set of desktops that reach the same cards."""
     alike = defaultdict(list)
-    for demand in situation.demands:
-        alike[demand.card_ids].append(demand)
-    seated: list[Demand] = []
-
-    def fit(more: Sequence[Demand]) -> bool:
-        return bool(arrange(situation.ledger, [*seated, *more], span, None, situation.victims))
-
-    for demands in alike.values():
-        works, fails = 0, len(demands) + (len(alike) > 1)
-        while fails - works > 1:
-            middle = (works + fails) // 2
-            works, fails = (middle, fails) if fit(demands[:middle]) else (works, middle)
-        seated += demands[:works]
+    for index, demand in enumerate(demands):
+        alike[demand.card_ids].append(index)
+    seated: list[int] = []
+    for indices in alike.values():
+        sizes = range(1, len(indices) + 1)
+        fails = partial(_fails, fit, seated, indices)
+        seated += indices[: bisect_left(sizes, True, key=fails)]
     return len(seated)
+
+
+def _fails(
+    fit: Callable[[Sequence[int]], bool], seated: list[int], indices: list[int], size: int
+) -> bool:
+    return not (fit(indices[:size]) and (not seated or fit([*seated, *indices[:size]])))

@@ -37,11 +37,16 @@ def arrange(
     span: Span,
     solve: Solver | None = None,
     victims: Collection[int] = (),
+    *,
+    hasty: bool = False,
 ) -> Arrangement | None:
-    """Seats all the demands, or none. `victims` may be displaced, if nothing else works."""
+    """Seats all the demands, or none. `victims` may be displaced, if nothing else works.
+
+    A `hasty` search takes the first way to displace that works, and not the mildest.
+    """
     board, desktops = _laid_out(ledger, demands, span)
     priorities = {h.booking_id: h.priority for h in ledger.holds if h.booking_id in victims}
-    found = seat(board, desktops, solve) or displace(board, desktops, priorities, solve)
+    found = seat(board, desktops, solve) or displace(board, desktops, priorities, solve, hasty)
     return _outcome(board, desktops) if found else None
 
 

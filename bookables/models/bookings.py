@@ -35,7 +35,7 @@ class Booking(Base):
     __tablename__ = "bookings"
     __table_args__ = (
         CheckConstraint("starts_at < ends_at", name="span"),
-        Index(None, "state", "ends_at"),
+        Index(None, "state", "ends_at", "starts_at"),
         # Availability is counted from this one alone, in its order.
         Index(None, "state", "resource_id", "starts_at", "ends_at"),
         Index(None, "desktop_id", "ends_at"),

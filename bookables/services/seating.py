@@ -40,6 +40,8 @@ class Usher:
         self._may_leave = False
         self._proposal: Arrangement | None = None
         self._window: Span | None = None
+        # How many bookings `admit` last displaced.
+        self.displaced = 0
 
     def run(self, work: Callable[["Usher"], Result]) -> Result:
         """Runs `work` in a transaction, again after each plan. It must call `admit` once."""
@@ -66,6 +68,7 @@ class Usher:
             raise _NeedsPlan(request, situation)
         found = found or self._plan(self._surroundings(request, situation), request)
         life.make_way(found, DISPLACED_BECAUSE)
+        self.displaced = len(found.displaced)
         return situation.rule, found.placements
 
     def _surroundings(self, request: Request, near: Situation) -> Situation:

@@ -827,7 +827,9 @@ def upgrade() -> None:
     op.create_index(op.f("ix_bookings_meeting_id"), "bookings", ["meeting_id"])
     op.create_index(op.f("ix_bookings_owner_id_ends_at"), "bookings", ["owner_id", "ends_at"])
     op.create_index(op.f("ix_bookings_starts_at"), "bookings", ["starts_at"])
-    op.create_index(op.f("ix_bookings_state_ends_at"), "bookings", ["state", "ends_at"])
+    op.create_index(
+        op.f("ix_bookings_state_ends_at_starts_at"), "bookings", ["state", "ends_at", "starts_at"]
+    )
     op.create_index(
         op.f("ix_bookings_state_resource_id_starts_at_ends_at"),
         "bookings",

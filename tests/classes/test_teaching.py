@@ -216,3 +216,8 @@ def test_a_page_books_only_what_its_preview_showed(site):
     assert "Booked 1 date." in done
     assert "Wed 10 Mar has changed since the preview" in done
     assert [site.state(booking) for booking in held] == ["confirmed"] * 2
+
+    held.append(site.book(3, "2027-03-10 09:00", "2027-03-10 10:00"))
+    again = pages.post("/classes/1/dates", **form | {"take": "2027-03-10:1"}, confirmed=seal).text
+    assert "Nothing was saved. There is room only by displacing up to 2" in again
+    assert [site.state(booking) for booking in held] == ["confirmed"] * 3

@@ -17,13 +17,13 @@ GUESSES = 6
 
 
 def displace(
-    board: Board, desktops: Sequence[Desktop], priorities: Mapping[int, int], solve: Solver | None
+    board: Board, desktops: Sequence[Desktop], priorities: Mapping[int, int], solve: Solver | None, hasty: bool = False
 ) -> bool:
     """Seats the desktops by dropping bookings that `priorities` names, or changes nothing."""
     for level in sorted(set(priorities.values())):
         keys = sorted((key for key, own in priorities.items() if own <= level), reverse=True)
         victims = [board.desktops[key] for key in keys if board.desktops[key][0].card]
-        if _Level(board, desktops, victims).run(solve):
+        if _Level(board, desktops, victims).run(solve, hasty):
             return True
     return False
 
@@ -41,7 +41,7 @@ class _Level:
         self.best: list[Desktop] | None = None
         self.least = (0, 0)
 
-    def run(self, solve: Solver | None) -> bool:
+    def run(self, solve: Solver | None, hasty: bool) -> bool:
         board = self.board
         self._drop(self.near)
         count = Count(board, self.asked)
@@ -52,7 +52,11 @@ class _Level:
         self._try_each_alone(count)
         if not self._is_one_seat():
             for guess in self._guesses(count):
-                self._weigh(guess)
+                if not hasty:
+                    self._weigh(guess)
+                elif self._apply(guess):
+                    return True
+                board.undo(self.mark)
         for everyone in (self.near, self.victims):
             if self.best is None:
                 self._weigh(everyone)

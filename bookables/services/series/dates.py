@@ -6,7 +6,7 @@ from datetime import date, tzinfo
 
 from sqlalchemy import select
 
-from bookables.core.admission import Code, Situation, broken_limit, without_planning
+from bookables.core.admission import Code, Situation, broken_limit
 from bookables.core.lifecycle import HOLDING
 from bookables.core.outlook import Fit, Outlook, foresee
 from bookables.core.recurrence import Hours
@@ -122,21 +122,20 @@ def require_some(dates: Sequence[Date], consent: Consent) -> None:
 
 
 def _take(one: Date, ask: Ask, work: Work, consent: Consent) -> Date:
-    def in_turn(usher: Usher) -> None:
+    allowed = consent.allowance(one) or 0
+
+    def in_turn(usher: Usher) -> int:
         waiting.serve(one.booked_span)
         work(one, usher)
+        if usher.displaced > allowed:
+            raise Conflict(f"It would now displace {usher.displaced} bookings.")
+        return usher.displaced
 
     waiting.serve_thoroughly(one.booked_span)
     try:
-        try:
-            Usher().run(in_turn)
-            return replace(one, outlook=UNJUDGED, done=True)
-        except Refused as refused:
-            displaces = refused.refusal.displaces
-            if not 0 < displaces <= (consent.allowance(one) or 0):
-                raise
-        Usher(displace=True).run(in_turn)
-        return replace(one, outlook=Outlook(Fit.DISPLACES, displaces=displaces), done=True)
+        displaced = Usher(displace=allowed > 0).run(in_turn)
+        outlook = Outlook(Fit.DISPLACES if displaced else Fit.FITS, displaces=displaced)
+        return replace(one, outlook=outlook, done=True)
     except Conflict as conflict:
         return replace(one, outlook=Outlook(Fit.REFUSED, str(conflict)))
     except Refused as refused:
@@ -148,14 +147,15 @@ def _take(one: Date, ask: Ask, work: Work, consent: Consent) -> Date:
 
 
 def _judge(request: Request, lifted: Sequence[Booking] = (), taken: Sequence[Load] = ()) -> Outlook:
+    def widen() -> Situation:
+        return leaving_out(seating.surroundings(request), lifted)
+
     try:
-        situation = leaving_out(request.situation(request.span.widened(seating.MARGIN)), lifted)
-        if not without_planning(situation, request.span, request.start):
-            situation = leaving_out(seating.surroundings(request), lifted)
+        situation = leaving_out(request.situation(request.span.widened(MINUTE)), lifted)
+        situation = replace(situation, own_use=(*situation.own_use, *taken))
+        outlook = foresee(situation, request.span, request.start, widen, seating.solve_alone)
     except Refused as refused:
         return Outlook(Fit.REFUSED, refused.refusal.detail)
-    situation = replace(situation, own_use=(*situation.own_use, *taken))
-    outlook = foresee(situation, request.span, request.start, seating.solve_alone)
     if outlook.fit is Fit.REFUSED and (clash := _clash(request, situation)):
         return Outlook(Fit.REFUSED, clash)
     return outlook
