@@ -17,7 +17,11 @@ GUESSES = 6
 
 
 def displace(
-    board: Board, desktops: Sequence[Desktop], priorities: Mapping[int, int], solve: Solver | None, hasty: bool = False
+    board: Board,
+    desktops: Sequence[Desktop],
+    priorities: Mapping[int, int],
+    solve: Solver | None,
+    hasty: bool = False,
 ) -> bool:
     """Seats the desktops by dropping bookings that `priorities` names, or changes nothing."""
     for level in sorted(set(priorities.values())):
