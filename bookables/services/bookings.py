@@ -78,7 +78,7 @@ def book(
         return Request([bookable(actor, desktop_id)], span, Start.CHOSEN)
 
     try:
-        return _take(actor, ask, lambda usher: create(actor, ask(), usher)[0], displace)
+        return _take(actor, ask, lambda usher: _create_one(actor, ask(), usher), displace)
     except Refused as refused:
         if not (wait and refused.refusal.code in waiting.WORTH_WAITING):
             raise
@@ -107,7 +107,7 @@ def start_now(
         return Request([bookable(actor, desktop_id)], span, Start.NOW, choice=choice)
 
     def work(usher: Usher) -> Booking:
-        (booking,) = create(actor, ask(), usher)
+        booking = _create_one(actor, ask(), usher)
         if not (restart or booking.desktop.power.is_off):
             raise Conflict(
                 "This desktop is running without a GPU, and must be restarted to get one. "
@@ -216,7 +216,7 @@ def _new(
 
 
 def create(actor: User, request: Request, usher: Usher) -> list[Booking]:
-    """Call inside the usher's `run`."""
+    """Call inside the usher's `run`. It tells nobody, since a series sends one message in all."""
     rule, placements = usher.admit(request)
     made = []
     for desktop, spots in zip(request.desktops, placements, strict=True):
@@ -225,12 +225,17 @@ def create(actor: User, request: Request, usher: Usher) -> list[Booking]:
         booking.organiser, booking.resource = request.organiser, request.resource
         life.confirm(booking, spots)
         records.log(actor, f"Booked {life.describe(booking)}", booking)
-        if actor.id != booking.owner_id and request.organiser is None:
-            text = f"{actor.display_name} booked {life.describe(booking)}, for you."
-            records.notify(booking.owner_id, "booked", text, booking)
-        else:
-            outbox.confirm(booking)
     return made
+
+
+def _create_one(actor: User, request: Request, usher: Usher) -> Booking:
+    (booking,) = create(actor, request, usher)
+    if actor.id == booking.owner_id:
+        outbox.confirm(booking)
+    else:
+        text = f"{actor.display_name} booked {life.describe(booking)}, for you."
+        records.notify(booking.owner_id, "booked", text, booking)
+    return booking
 
 
 def _respan(actor: User, request: Request, usher: Usher) -> Booking:

@@ -79,7 +79,18 @@ def make_way(arrangement: Arrangement, cause: str) -> tuple[list[Booking], list[
         )
         records.notify(booking.owner_id, "displaced", text, booking)
         after_commit(partial(advice.add_to_notice, booking.id))
+    _tell_teachers(displaced, cause)
     return moved, displaced
+
+
+def _tell_teachers(displaced: Collection[Booking], cause: str) -> None:
+    """Once a class, however many of its seats and dates are hit."""
+    for course in {booking.course for booking in displaced if booking.course}:
+        lost = sorted(booking.span for booking in displaced if booking.course is course)
+        seats = "1 seat, on" if len(lost) == 1 else f"{len(lost)} seats, the first on"
+        for teacher in (user for user in course.teachers if user.active):
+            text = f"{course.name} has lost {seats} {say_span(lost[0], zone_of(teacher))}. {cause}"
+            records.notify(teacher.id, "displaced", text)
 
 
 def _is_distant(booking: Booking, spots: Spots) -> bool:

@@ -178,6 +178,8 @@ def test_deleting_a_classs_rule_profile_and_group_shows_the_effect_and_keeps_his
     shown = site.api("root", "PATCH", "/cards/1?dry_run=true", profiles=[])[1]
     assert [effect["outcome"] for effect in shown["effects"]] == ["displaced"] * 6
     site.api("root", "PATCH", "/cards/1", profiles=[])
+    (told,) = site.notices("t1", "displaced")
+    assert told.startswith("CAD has lost 6 seats, the first on Tue 9 Mar")
     assert site.api("root", "DELETE", "/groups/1")[0] == 204
     assert [one["state"] for one in dates(site)] == ["finished", "displaced", "displaced"]
     for path in ("/classes", "/classes/1", "/classes/1/people", "/dates/1", "/dates/2"):

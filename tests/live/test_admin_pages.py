@@ -6,8 +6,10 @@ from playwright.sync_api import expect
 
 from tests.support.browser import drag, fill, go, press, see, serious_findings, signed_in
 from tests.support.sites import PASSWORD, at, campus, eventually
+from tests.support.teaching import book_class, students
 
 PAGES = [
+    *("/classes/new", "/classes/1", "/dates/1", "/dates/1/edit"),
     *(f"/admin/{page}" for page in ("dashboard", "devices", "devices/1", "monitoring")),
     *("/account/mail", "/account/feeds", "/admin/people/import"),
     *(f"/admin/settings/{page}" for page in ("closed-days", "ldap", "deliveries")),
@@ -152,6 +154,8 @@ def test_pages_fit_a_phone_and_pass_axe_in_light_and_dark(live, chromium):
     live.book(1, "08:00", "11:00")
     times = {"start": at("12:00").isoformat(), "end": at("13:00").isoformat()}
     live.api("root", "POST", "/plans", card_ids=[1], profile="A40-4Q", **times)
+    live.apply({"users": [{"username": "t1", "role": "teacher"}, *students(1, 2)]})
+    book_class(live, profile="A40-4Q")
     found = []
     views = [("light", 1360), ("dark", 375)]
     for scheme, width in views:

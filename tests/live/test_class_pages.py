@@ -43,7 +43,6 @@ def test_a_teacher_books_a_term_and_watches_a_student(live, chromium):
             student.get_by_role("link", name="Open console").click()
             page.bring_to_front()
             expect(page.locator("#connected")).to_have_text("1")
-            assert serious_findings(page) == []
             page.get_by_role("link", name="Console of s01").click()
             expect(page.locator("#console")).to_have_attribute("data-link", "connected")
             watched = student.get_by_text("Teacher 1 is watching this screen")

@@ -5,6 +5,7 @@ from sqlalchemy import select, update
 
 from bookables.db import db, writing
 from bookables.models.bookings import GpuSession
+from bookables.models.desktops import Desktop
 from bookables.models.records import Notice
 from bookables.services import claims, people, presence
 from tests.support.sites import campus, rule
@@ -42,9 +43,9 @@ def test_an_unclaimed_seat_passes_on_and_each_person_gets_one_message(site):
 
 
 @sqlite_only
-def test_the_console_the_gpu_and_checking_in_claim_a_seat_and_a_failed_start_keeps_it(site):
-    site.apply(strict(profile="A40-4Q", people=6))
-    made = [site.book(number, "16:00", "18:00") for number in range(1, 7)]
+def test_each_way_of_turning_up_claims_a_seat_and_a_failed_start_keeps_it(site):
+    site.apply(strict(profile="A40-4Q", people=7))
+    made = [site.book(number, "16:00", "18:00") for number in range(1, 8)]
     assert site.api("u1", "POST", "/bookings/1/check-in")[0] == 409
     site.work()
     site.controls().fail_start(site.desktop(4)["uuid"], times=100)
@@ -52,10 +53,12 @@ def test_the_console_the_gpu_and_checking_in_claim_a_seat_and_a_failed_start_kee
     assert site.api("u1", "POST", "/bookings/1/check-in")[0] == 200
     with site.app.app_context(), writing():
         presence.stay("own", people.get_user("u2"), 2)
-        presence.stay("another's", people.get_user("root"), 5)
+        presence.stay("another's", people.get_user("root"), 6)
         db.session.execute(update(GpuSession).filter_by(booking_id=3).values(last_busy_at=site.now))
+        db.session.execute(update(Desktop).filter_by(name="d5").values(address="192.0.2.5"))
+    assert "192.0.2.5" in site.pages("u5").get("/desktops/5/desktop.rdp").text
     site.jump("16:15")
-    assert [site.state(booking) for booking in made] == [*["active"] * 4, *["finished"] * 2]
+    assert [site.state(booking) for booking in made] == [*["active"] * 5, *["finished"] * 2]
 
 
 def test_a_classs_allowance_runs_from_the_bell(site):

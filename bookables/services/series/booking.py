@@ -73,7 +73,7 @@ def book(
         if done := outcome.done:
             text = f"{series.name} is booked for {say_dates(done, series)}."
             records.log(actor, text.removesuffix("."), about=actor)
-            finding.tell(actor, series, "confirmed", text, owners)
+            finding.tell(None, series, "confirmed", text, owners)
     return outcome
 
 

@@ -27,7 +27,8 @@ def warn(step: Step) -> Verdict:
     if life.successor(booking):
         return Wait(shutdown, "The desktop keeps running into its next booking.")
     moment = say_clock(shutdown, zone_of(booking.owner))
-    text = f"{booking.desktop.name} shuts down at {moment}. Save your work, or extend the booking."
+    or_extend = "" if booking.course_id else ", or extend the booking"
+    text = f"{booking.desktop.name} shuts down at {moment}. Save your work{or_extend}."
     records.notify(booking.owner_id, "ending", text, booking)
     guests.tell_soon(booking, text)
     return Done()

@@ -50,8 +50,8 @@ def booking_event(booking: Booking, chosen_desktop_id: int, zone: ZoneInfo) -> E
         "end": end.isoformat(timespec="minutes"),
         "title": booking.desktop.name + (f" · {booking.state}" if booking.state in QUEUED else ""),
         "classNames": [f"booking-{booking.state}", *([] if chosen else ["booking-other"])],
-        "startEditable": booking.state is BookingState.CONFIRMED,
-        "durationEditable": booking.is_open,
+        "startEditable": booking.state is BookingState.CONFIRMED and not booking.course_id,
+        "durationEditable": booking.is_open and not booking.course_id,
         "extendedProps": {
             "url": url_for("bookings.show", booking_id=booking.id),
             "times": f"{say_clock(booking.starts_at, zone)}–{say_clock(booking.ends_at, zone)}",

@@ -9,6 +9,7 @@ from bookables.errors import Invalid
 from bookables.models.desktops import Desktop
 from bookables.services import desktops, earliest, footprints, guests, resets, templates
 from bookables.web.forms import Form, NumberField, flashing_errors, optional_number
+from bookables.services import claims
 from bookables.web.security import actor
 
 blueprint = Blueprint("living", __name__)
@@ -43,7 +44,9 @@ class DataDiskForm(Form):
 
 def rdp_response(desktop: Desktop) -> Response:
     headers = {"Content-Disposition": f'attachment; filename="{host_name(desktop.name)}.rdp"'}
-    return Response(guests.doors_of(actor(), desktop).rdp(), 200, headers, "application/x-rdp")
+    text = guests.doors_of(actor(), desktop).rdp()
+    claims.claim(actor(), desktop.id)
+    return Response(text, 200, headers, "application/x-rdp")
 
 
 @blueprint.get("/desktops/<id:desktop_id>/desktop.rdp")
