@@ -7,9 +7,8 @@ from wtforms import SelectChoice, SelectField, TextAreaField
 from bookables.core.guests import fingerprint, host_name
 from bookables.errors import Invalid
 from bookables.models.desktops import Desktop
-from bookables.services import desktops, earliest, footprints, guests, resets, templates
+from bookables.services import claims, desktops, earliest, footprints, guests, resets, templates
 from bookables.web.forms import Form, NumberField, flashing_errors, optional_number
-from bookables.services import claims
 from bookables.web.security import actor
 
 blueprint = Blueprint("living", __name__)
