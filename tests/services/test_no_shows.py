@@ -56,7 +56,8 @@ def test_each_way_of_turning_up_claims_a_seat_and_a_failed_start_keeps_it(site):
         presence.stay("another's", people.get_user("root"), 6)
         db.session.execute(update(GpuSession).filter_by(booking_id=3).values(last_busy_at=site.now))
         db.session.execute(update(Desktop).filter_by(name="d5").values(address="192.0.2.5"))
-    assert "192.0.2.5" in site.pages("u5").get("/desktops/5/desktop.rdp").text
+    bearer = {"Authorization": f"Bearer {site.token('u5')}"}
+    assert "192.0.2.5" in site.visitor().get("/api/v1/desktops/d5/desktop.rdp", headers=bearer).text
     site.jump("16:15")
     assert [site.state(booking) for booking in made] == [*["active"] * 5, *["finished"] * 2]
 
