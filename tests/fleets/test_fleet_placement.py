@@ -52,6 +52,17 @@ def test_a_fleet_takes_only_the_people_to_whom_it_is_visible(site):
     assert site.api("u3", "POST", "/desktops", name="new", profile="A40-48Q")[0] == 422
 
 
+def test_the_form_shows_what_narrowing_a_fleet_costs(site):
+    booked, pages = site.book(1, "10:00", "11:00"), site.pages("root")
+    path, fields = "/admin/capacity/fleets/1", {"name": "default", "share": "everyone:"}
+    assert 'value="serving" checked' in pages.get(path).text
+    assert "d1" in pages.post(path, **fields, capabilities="training").text
+    assert site.state(booked) == "confirmed"
+    pages.confirm(path, **fields, capabilities="training")
+    assert site.api("root", "GET", "/fleets/1")[1]["capabilities"] == ["training"]
+    assert site.state(booked) == "displaced"
+
+
 def test_a_desktop_lands_only_on_a_fleet_that_allows_its_purpose(site):
     lab = {"name": "lab", "capabilities": ["training"]}
     site.apply({"fleets": [lab, {"name": "default", "capabilities": ["desktops"]}]})
@@ -71,20 +82,17 @@ def test_a_desktop_lands_only_on_a_fleet_that_allows_its_purpose(site):
 def test_a_drained_node_finishes_its_sessions_and_gives_up_the_rest(site):
     assert start_now(site, 1)[0] == 202
     site.work()
-    moved = site.book(2, "10:00", "11:00")
+    crowded_out = site.book(2, "10:00", "11:00")
     site.apply({"nodes": [SECOND_NODE]})
-    crowded = site.book(3, "10:00", "11:00")
+    elsewhere = site.book(3, "10:00", "11:00")
     drained = site.api("root", "POST", "/fleets/1/drain", node="node-1")
-    assert sorted(outcomes(drained)) in (
-        [("d1", "finishes"), ("d2", "displaced")],
-        [("d1", "finishes"), ("d2", "moved"), ("d3", "displaced")],
-    )
+    assert outcomes(drained) == [("d2", "displaced"), ("d1", "finishes")]
     site.work()
     assert len(site.desktop(1)["gpus"]) == 1
     assert site.change(1, 1, end="09:00")[0] == 409
     site.api("root", "POST", "/fleets/1/undrain", node="node-1")
     site.work()
-    assert (site.state(moved), site.state(crowded)) == ("confirmed", "confirmed")
+    assert (site.state(crowded_out), site.state(elsewhere)) == ("confirmed", "confirmed")
 
 
 def test_a_future_booking_moves_off_a_drained_node(site):
@@ -117,17 +125,14 @@ def test_an_unknown_card_cancels_nothing_admits_nothing_and_can_be_waited_for(si
     assert (site.state(booked), site.state(waiting)) == ("confirmed", "confirmed")
 
 
-@pytest.mark.parametrize(
-    ("fleet", "field"),
-    [
+def test_fleets_that_cannot_be(site):
+    for fleet, field in [
         ({"name": "default", "kind": "node"}, "name"),
         ({"name": "k", "kind": "kuberay"}, "config"),
         ({"name": "k", "kind": "kuberay", "config": "../lab.yaml"}, "config"),
         ({"name": "s", "kind": "slurm", "capabilities": ["desktops"]}, "capabilities"),
-    ],
-)
-def test_fleets_that_cannot_be(site, fleet, field):
-    assert list(site.api("root", "POST", "/fleets", **fleet)[1]["fields"]) == [field]
+    ]:
+        assert list(site.api("root", "POST", "/fleets", **fleet)[1]["fields"]) == [field]
 
 
 def test_each_kind_of_fleet_has_only_its_own_machines(site):

@@ -3,17 +3,20 @@
 import json
 import signal
 from datetime import timedelta
+from functools import partial
 
 import pytest
 from sqlalchemy import select
 
 from bookables.db import db, writing
-from bookables.models.fleets import ClusterNode, Fleet
+from bookables.models.fleets import CapacitySample, ClusterNode, Fleet
 from bookables.services import clusters
 from hypervisor.clusters import kubernetes, slurm
 from hypervisor.clusters.kubernetes_nodes import HAMI
 from hypervisor.errors import HostError, HostUnreachable
 from tests.support.clusters import Slurm, running_kubernetes
+from tests.support.inline import InlineSite
+from tests.support.live import BOOKABLES
 from tests.support.sites import campus, eventually
 
 pytestmark = pytest.mark.slow
@@ -55,20 +58,23 @@ def test_a_worker_reads_slurm_and_keeps_its_nodes_when_the_controller_goes(
     live, tmp_path, monkeypatch
 ):
     gres = {"whole": "gpu:a100:4,shard:16", "cut": "gpu:a100:2,gpu:1g.10gb:7", "new": "gpu:2"}
-    cluster = Slurm(tmp_path, {name: f"CPUs=8 Gres={text}" for name, text in gres.items()})
+    # The controller expects no slurmd to answer for a cloud node.
+    cluster = Slurm(tmp_path, {name: f"State=CLOUD Gres={text}" for name, text in gres.items()})
+    # No web process is needed.
+    live.api = partial(InlineSite.api, live)
     live.environment |= cluster.environment
     for name, value in cluster.environment.items():
         monkeypatch.setenv(name, value)
-    live.serve(workers=1)
     fleet_id = add_fleet(live, "slurm", cluster.config)
     with cluster.running():
         # As their slurmd would on registering. The node "new" never does.
         for name in ("whole", "cut"):
             assert not cluster.control("update", f"NodeName={name}", f"Gres={gres[name]}").stderr
         cluster.control("update", "NodeName=cut", "State=DRAIN", "Reason=a loud fan")
-        with live.app.app_context(), writing():
-            db.session.get_one(Fleet, fleet_id).poll_due_at = None
-        eventually(lambda: read(live, fleet_id)[1].get("cut", {}).get("report", {}).get("closed"))
+        live.start_redis()
+        live.start("scheduler", *BOOKABLES, "scheduler")
+        live.start("worker", *BOOKABLES, "worker")
+        eventually(lambda: read(live, fleet_id)[1], 120)
         fleet, nodes = read(live, fleet_id)
         as_text = slurm.parse_text(cluster.control("--oneliner", "show", "nodes").stdout)
         assert as_text == slurm.read(cluster.config)
@@ -84,6 +90,8 @@ def test_a_worker_reads_slurm_and_keeps_its_nodes_when_the_controller_goes(
         (None, {"MIG 1g.10gb": 7}),
     ]
     assert nodes["cut"]["report"]["closed"] == "Drain: a loud fan"
+    # The same scheduler has counted the site's own cards, and not the cluster's.
+    assert set(live.rows(select(CapacitySample.model))) == {"NVIDIA A40"}
 
     let_three_polls_pass(live)
     fleet, nodes = poll(live, fleet_id)

@@ -103,6 +103,7 @@ class Slurm:
             "GresTypes": "gpu,shard",
             "SelectType": "select/cons_tres",
             "SlurmdTimeout": 0,
+            "PrivateData": "cloud",
             "MessageTimeout": 2,
         }
         lines = [f"{key}={value}" for key, value in settings.items()]
@@ -130,6 +131,16 @@ class Slurm:
         return os.environ | self.environment | {"SLURM_CONF": str(self.config)}
 
 
+def kubeconfig(cluster, account):
+    config = {
+        "clusters": [{"name": "test", "cluster": cluster}],
+        "users": [{"name": account, "user": {"token": account}}],
+        "contexts": [{"name": "test", "context": {"cluster": "test", "user": account}}],
+        "current-context": "test",
+    }
+    return json.dumps(config)
+
+
 class Kubernetes:
     """It has three accounts, each its own token: admin, reader and nobody."""
 
@@ -149,13 +160,7 @@ class Kubernetes:
 
     def kubeconfig(self, account):
         cluster = {"server": self.url, "certificate-authority": str(self._certificate)}
-        config = {
-            "clusters": [{"name": "test", "cluster": cluster}],
-            "users": [{"name": account, "user": {"token": account}}],
-            "contexts": [{"name": "test", "context": {"cluster": "test", "user": account}}],
-            "current-context": "test",
-        }
-        (path := self._folder / f"{account}.yaml").write_text(json.dumps(config))
+        (path := self._folder / f"{account}.yaml").write_text(kubeconfig(cluster, account))
         return path
 
     def lets(self, account, path):
