@@ -48,13 +48,16 @@ class HelperLink:
             errors.seek(0)
             return _answer(output.read(), process.returncode, errors.read())
 
-    def open_console(self, uuid: str) -> socket.socket:
+    def open_console(self, uuid: str, guest_port: int | None = None) -> socket.socket:
+        request = _request("console", {"domain": uuid})
+        if guest_port:
+            request = _request("guest_console", {"domain": uuid, "port": guest_port})
         ours, theirs = socket.socketpair()
         with theirs, tempfile.TemporaryFile() as errors:
             process = self._start(theirs.fileno(), theirs.fileno(), errors.fileno())
             theirs.close()
             try:
-                line = _greeting(ours, _request("console", {"domain": uuid}))
+                line = _greeting(ours, request)
                 status = 0 if line else process.wait(_TRAVEL_SECONDS)
                 errors.seek(0)
                 _answer(line, status, errors.read())

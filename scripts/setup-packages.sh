@@ -58,6 +58,7 @@ want_to_test() {
     want "$browser" chromium chromium-browser
     want postgresql initdb /usr/lib/postgresql/*/bin/initdb
     want git git
+    want libvirt-clients virsh
     want swtpm-tools swtpm_setup
     [[ -d /usr/share/OVMF ]] || want ovmf
     want dnsmasq-base dnsmasq

@@ -10,6 +10,7 @@ from bookables.core.text import number_problem, text_problem
 from bookables.db import db, stop_reading, writing
 from bookables.errors import Conflict, Forbidden, Invalid, NotFound, reject
 from bookables.models.desktops import Desktop, Power
+from bookables.models.hardware import Node
 from bookables.models.people import User
 from bookables.models.tasks import Task, TaskKind
 from bookables.models.templates import ImageState, Origin, System, Template, TemplateVersion
@@ -120,6 +121,9 @@ def receive(
     access.require_admin(actor)
     version = get_version(actor, template_id, number)
     if version.state is not ImageState.UPLOADING:
+        # The answer to the last part was lost, and it came again.
+        if version.origin is Origin.UPLOAD and offset > 0:
+            return version
         raise Conflict("This upload is over.")
     path, size = copies.staged_file(version), version.size or 0
     stop_reading()
@@ -140,8 +144,11 @@ def receive(
             facts = examine(file.read(HEADER_BYTES), size, must_boot=True) if whole_header else None
         except BadImage as error:
             with writing():
-                copies.discard(version)
                 records.log(actor, f"Refused the upload {version.source}. {error}")
+                # It never was a version, so its number is free again.
+                for row in (*version.copies, version):
+                    db.session.delete(row)
+                path.unlink(missing_ok=True)
             raise Invalid({"file": str(error)}) from None
         if facts and end == size:
             with writing():
@@ -193,6 +200,12 @@ def takes_disk_of(template: Template, desktop: Desktop) -> bool:
     return alike and not template.built_in
 
 
+def nodes_lacking(version: TemplateVersion) -> list[Node]:
+    """Of those that run desktops."""
+    nodes = [node for node in hardware.all_nodes() if node.cards and node.uri]
+    return [n for n in nodes if not copies.has_copy(version, copies.place_for(version, n))]
+
+
 def distribute(actor: User, template_id: int, number: int, nodes: list[str] | None = None) -> int:
     """Copies a version to these nodes, or to all that lack it. Returns how many copies begin."""
     with writing():
@@ -205,7 +218,7 @@ def distribute(actor: User, template_id: int, number: int, nodes: list[str] | No
             raise Conflict("This version is not ready.")
         begun = 0
         chosen = [storage.find_node(name, "nodes") for name in nodes or ()]
-        for node in chosen or [node for node in hardware.all_nodes() if node.cards]:
+        for node in chosen or nodes_lacking(version):
             place = copies.place_for(version, node)
             begun += not copies.has_copy(version, place)
             copies.ensure(version, place)

@@ -23,6 +23,7 @@ PAGES = (
     "capacity.views",
     "classes.live",
     "classes.views",
+    "desktops.living",
     "desktops.views",
     "devices.launch",
     "devices.monitoring",
@@ -30,6 +31,7 @@ PAGES = (
     "devices.views",
     "event_log",
     "feeds",
+    "images.views",
     "inbox",
     "people.roster",
     "people.views",
@@ -41,6 +43,7 @@ PAGES = (
     "share_picker",
     "site_settings",
     "status",
+    "storage",
 )
 
 

@@ -65,7 +65,8 @@ async def serve_console(app: Flask, scope: Message, receive: Receive, send: Send
     visit = secrets.token_hex(16)
     try:
         loop = asyncio.get_running_loop()
-        stream = await loop.run_in_executor(_openers, as_visitor, consoles.open_stream)
+        opener = partial(consoles.open_stream, guest=scope["query_string"] == b"guest")
+        stream = await loop.run_in_executor(_openers, as_visitor, opener)
     except BookablesError:
         await send({"type": "websocket.close"})
         return

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import socket
 import threading
 from contextlib import suppress
@@ -34,6 +35,20 @@ def connect(machine: Machine, uuid: str) -> socket.socket:
         address = vnc.get("listen", "127.0.0.1")
         return socket.create_connection((address, int(vnc.attrib["port"])))
     raise Failure(f"Domain {name} has no VNC display that listens on a socket or a port.")
+
+
+def connect_guest(machine: Machine, uuid: str, port: int) -> socket.socket:
+    """To the guest's own VNC server, and only at the address that libvirt leased to it."""
+    virsh = ("virsh", "--readonly", "-c", "qemu:///system")
+    status, text = machine.run(*virsh, "domifaddr", uuid, "--source", "lease")
+    if status:
+        raise Failure(text.strip())
+    leases = sorted(re.findall(r"\s(ipv[46])\s+([0-9a-f.:]+)/\d+", text))
+    if not leases:
+        raise Failure("The guest has no address from one of libvirt's networks.")
+    stream = socket.create_connection((leases[0][1], port), 5)
+    stream.settimeout(None)
+    return stream
 
 
 def relay(stream: socket.socket, incoming: int, outgoing: int) -> None:

@@ -23,11 +23,14 @@ def main() -> None:
     signal.alarm(30)
     try:
         verb, arguments = verbs.parse(_read_line())
-        if verb == "console":
+        if verb in ("console", "guest_console"):
             # Imported late, since other verbs run every few seconds and need none of it.
             from hypervisor.helper import console
 
-            stream = console.connect(ThisMachine(), arguments["domain"])
+            if verb == "console":
+                stream = console.connect(ThisMachine(), arguments["domain"])
+            else:
+                stream = console.connect_guest(ThisMachine(), arguments["domain"], arguments["port"])
             signal.alarm(0)
             _say({})
             console.relay(stream, 0, 1)

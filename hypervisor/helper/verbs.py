@@ -30,6 +30,10 @@ _ARGUMENTS: dict[str, dict[str, Callable[[Any], bool]]] = {
     "check": {},
     "health": {},
     "console": {"domain": _is_uuid},
+    "guest_console": {
+        "domain": _is_uuid,
+        "port": lambda value: type(value) is int and 5900 <= value < 6000,
+    },
     "remove": {"site": _is_site, "id": _is_uuid},
     "create": {
         "site": _is_site,

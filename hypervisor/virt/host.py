@@ -179,6 +179,11 @@ class LibvirtHost:
         return self._connection.read(connect)
 
     def open_guest_vnc(self, uuid: str, port: int) -> socket.socket:
+        if self._connection.is_remote:
+            # A private network's addresses mean something else, or nothing, on this machine.
+            if link := link_for(self._config):
+                return link.open_console(uuid, port)
+            raise HostError("The console of a remote host needs its helper, reached over SSH.")
         return self._connection.read(lambda: guest.connect_vnc(self._lookup(uuid), port))
 
     def tell_guest(self, uuid: str, text: str) -> bool:

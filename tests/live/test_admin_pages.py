@@ -10,6 +10,8 @@ from tests.support.teaching import book_class, students
 
 PAGES = [
     *("/classes/new", "/classes/1", "/dates/1", "/dates/1/edit"),
+    *("/earliest", "/account/ssh-keys", "/templates", "/templates/new", "/desktops/1/template"),
+    *(f"/admin/storage{page}" for page in ("", "/new", "/limits")),
     *(f"/admin/{page}" for page in ("dashboard", "devices", "devices/1", "monitoring")),
     *("/account/mail", "/account/feeds", "/admin/people/import"),
     *(f"/admin/settings/{page}" for page in ("closed-days", "ldap", "deliveries")),

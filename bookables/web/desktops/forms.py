@@ -5,7 +5,7 @@ from bookables.errors import Invalid
 from bookables.models.fleets import Purpose
 from bookables.models.people import User
 from bookables.services import people
-from bookables.web.forms import REQUIRED, Form, NumberField, TextField
+from bookables.web.forms import REQUIRED, Form, NumberField, TextField, optional_number
 
 
 class NewDesktopForm(Form):
@@ -25,6 +25,7 @@ class NewDesktopForm(Form):
         default=1,
         description="A booking gets all of them, on one machine.",
     )
+    data_gib = optional_number("Data disk", "Optional. It is kept when you reset the desktop.")
 
 
 class AdoptForm(Form):
@@ -46,4 +47,9 @@ class OptionsForm(Form):
     )
     cpu_fallback = BooleanField(
         "May run without a GPU", description="Then it can be powered on with no booking."
+    )
+    guest_vnc_port = optional_number(
+        "Port of the guest's VNC server",
+        "Such as 5900. The console then shows that server's screen, which the GPU can draw. Empty "
+        "shows the emulated display.",
     )

@@ -1,14 +1,29 @@
 """Resets, data disks, ways to connect, SSH keys and the search for a slot."""
 
+from datetime import UTC, datetime
+
 from flask import Blueprint, Response, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from wtforms import SelectChoice, SelectField, TextAreaField
 
+from bookables import clock
 from bookables.core.guests import fingerprint, host_name
+from bookables.core.spans import MINUTE, Span, ceil_minute
 from bookables.errors import Invalid
 from bookables.models.desktops import Desktop
-from bookables.services import claims, desktops, earliest, footprints, guests, resets, templates
-from bookables.web.forms import Form, NumberField, flashing_errors, optional_number
+from bookables.services import claims
+from bookables.services import (
+    bookings,
+    capacity,
+    desktops,
+    earliest,
+    footprints,
+    guests,
+    resets,
+    templates,
+)
+from bookables.web.formatting import say_span
+from bookables.web.forms import Form, NumberField, flashing_errors, go_back, optional_number
 from bookables.web.security import actor
 
 blueprint = Blueprint("living", __name__)
@@ -100,3 +115,19 @@ def find_slot() -> ResponseReturnValue:
                 )
     page = render_template("desktops/earliest.html", form=form, slots=slots, minutes=minutes)
     return page, form.status
+
+
+@blueprint.post("/desktops/<id:desktop_id>/earliest")
+def take_slot(desktop_id: int) -> ResponseReturnValue:
+    desktop = desktops.get_desktop(actor(), desktop_id)
+    seconds, minutes = (request.form.get(key, 0, int) for key in ("start", "minutes"))
+    with flashing_errors():
+        if not (0 < seconds < 2**33 and 0 < minutes <= earliest.LONGEST_MINUTES):
+            raise Invalid({"start": "Choose one of the slots."})
+        # The first start allowed moves on while someone reads the page.
+        opens = capacity.rule_of(desktop).earliest_start(clock.now())
+        start = max(datetime.fromtimestamp(seconds, UTC), opens, ceil_minute(clock.now()))
+        booking = bookings.book(actor(), desktop_id, Span(start, start + minutes * MINUTE))
+        flash(f"Booked {desktop.name} for {say_span(booking.span)}.", "success")
+        return redirect(url_for("bookings.show", booking_id=booking.id), 303)
+    return go_back(url_for(".find_slot"))

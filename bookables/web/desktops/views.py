@@ -5,9 +5,9 @@ from wtforms import SelectChoice
 
 from bookables.errors import Refused
 from bookables.models.desktops import Desktop
-from bookables.services import bookings, consoles, desktops, hardware, overview
+from bookables.services import bookings, consoles, desktops, guests, hardware, overview
 from bookables.web.desktops.forms import AdoptForm, NewDesktopForm, OptionsForm
-from bookables.web.forms import flashing_errors, go_back
+from bookables.web.forms import flashing_errors, go_back, local_path
 from bookables.web.security import actor
 
 blueprint = Blueprint("desktops", __name__)
@@ -35,7 +35,10 @@ def mine() -> str:
 def create() -> ResponseReturnValue:
     templates = {template.id: template for template in desktops.templates_for(actor())}
     offers = {offer.resource.profile: offer for offer in hardware.offers_for(actor())}
-    form = NewDesktopForm(template=next(iter(templates), None), profile=next(iter(offers), None))
+    form = NewDesktopForm(
+        template=request.args.get("template", next(iter(templates), None), int),
+        profile=request.args.get("profile", next(iter(offers), None)),
+    )
     form.template.choices = [SelectChoice(str(key)) for key in templates]
     form.profile.choices = [SelectChoice(profile) for profile in offers]
     if form.validate_on_submit():
@@ -44,11 +47,12 @@ def create() -> ResponseReturnValue:
             name = form.name.data or ""
             count = 1 if form.gpu_count.data is None else form.gpu_count.data
             draft = desktops.DesktopDraft(
-                name, actor(), resource, template, gpu_count=count, purpose=form.purpose.data
+                name, actor(), resource, template, gpu_count=count, purpose=form.purpose.data, data_gib=form.data_gib.data or 0
             )
             desktop = desktops.create(actor(), draft)
             flash(f"Created {desktop.name}. Start it now, or book a time.", "success")
-            return redirect(url_for(".show", desktop_id=desktop.id), 303)
+            back = local_path(request.args.get("next"))
+            return redirect(back or url_for(".show", desktop_id=desktop.id), 303)
     page = render_template("desktops/new.html", form=form, templates=templates, offers=offers)
     return page, form.status
 
@@ -76,12 +80,18 @@ def show(desktop_id: int) -> ResponseReturnValue:
     if form.validate_on_submit():
         cpu_fallback = form.cpu_fallback.data if actor().is_admin else desktop.cpu_fallback
         auto_start = form.auto_start.data
-        desktops.set_options(actor(), desktop_id, auto_start=auto_start, cpu_fallback=cpu_fallback)
-        flash("Saved.", "success")
-        return redirect(request.path, 303)
+        with form.showing_errors():
+            guests.set_console(actor(), desktop_id, form.guest_vnc_port.data)
+            desktops.set_options(
+                actor(), desktop_id, auto_start=auto_start, cpu_fallback=cpu_fallback
+            )
+            flash("Saved.", "success")
+            return redirect(request.path, 303)
     offers = {offer.resource.id: offer for offer in hardware.offers()}
     status = overview.status_of(desktop)
-    return render_template("desktops/show.html", status=status, offers=offers, form=form)
+    return render_template(
+        "desktops/show.html", status=status, offers=offers, form=form
+    ), form.status
 
 
 @blueprint.get("/desktops/<id:desktop_id>/console")

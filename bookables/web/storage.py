@@ -1,0 +1,122 @@
+from flask import Blueprint, flash, redirect, render_template, url_for
+from flask.typing import ResponseReturnValue
+from wtforms import BooleanField, SelectChoice, SelectMultipleField
+
+from bookables.services import access, footprints, hardware, moves, storage
+from bookables.web.forms import REQUIRED, Form, TextField, flashing_errors, optional_number
+from bookables.web.security import actor
+from bookables.web.tables import Column, Table
+
+blueprint = Blueprint("storage", __name__, url_prefix="/admin/storage")
+
+
+class PoolForm(Form):
+    name = TextField("Name in libvirt", [REQUIRED], description="As “virsh pool-list” shows it.")
+    nodes = SelectMultipleField("Nodes that have it")
+    shared = BooleanField(
+        "Shared by these nodes",
+        description="All of them see the same files, as on NFS or CephFS, so its desktops can run "
+        "on any of them. Otherwise each node has a pool of its own under this name.",
+    )
+
+
+class LimitsForm(Form):
+    max_desktops = optional_number("Desktops", f"Empty allows {footprints.MOST_DESKTOPS}.")
+    max_memory_gib = optional_number("Memory", "Of all their desktops. Empty for no limit.")
+    max_disk_gib = optional_number("Disk", "System and data disks. Empty for no limit.")
+
+
+@blueprint.before_request
+def admins_only() -> None:
+    access.require_admin(actor())
+
+
+@blueprint.get("")
+def index() -> ResponseReturnValue:
+    members = [member for pool in storage.all_pools(actor()) for member in pool.members]
+    columns = [
+        Column(
+            "name",
+            "Pool",
+            lambda m: m.pool.name,
+            link=lambda m: url_for(".edit", pool_id=m.pool_id),
+        ),
+        Column("kind", "Kind", lambda m: "Shared" if m.pool.shared else "Local"),
+        Column("node", "Node", lambda m: m.node.name),
+        Column("state", "State", lambda m: m.state, style="state"),
+        Column("capacity", "Size", lambda m: m.capacity, style="size"),
+        Column("available", "Free", lambda m: m.available, style="size"),
+    ]
+    table = Table("storage-pools", members, columns, "name")
+    return table.respond("storage/index.html", blocking=moves.blocking_nodes(actor()))
+
+
+@blueprint.route("/new", methods=["GET", "POST"])
+@blueprint.route("/<id:pool_id>", methods=["GET", "POST"])
+def edit(pool_id: int | None = None) -> ResponseReturnValue:
+    pool = None if pool_id is None else storage.get_pool(actor(), pool_id)
+    form = PoolForm(obj=pool, nodes=[member.node.name for member in pool.members] if pool else [])
+    form.nodes.choices = [SelectChoice(node.name) for node in hardware.all_nodes()]
+    if pool:
+        del form["name"]
+    if form.validate_on_submit():
+        with form.showing_errors():
+            name, save = (pool.name, storage.save) if pool else (form["name"].data, storage.declare)
+            save(actor(), name, form.nodes.data or [], shared=form.shared.data)
+            flash(f"Saved {name}.", "success")
+            return redirect(url_for(".index"), 303)
+    return render_template("storage/edit.html", form=form, pool=pool), form.status
+
+
+@blueprint.post("/<id:pool_id>/refresh")
+def refresh(pool_id: int) -> ResponseReturnValue:
+    storage.refresh(actor(), pool_id)
+    flash("Reading the pool again.", "success")
+    return redirect(url_for(".index"), 303)
+
+
+@blueprint.post("/<id:pool_id>/delete")
+def delete(pool_id: int) -> ResponseReturnValue:
+    with flashing_errors():
+        storage.forget(actor(), pool_id)
+        flash("The site no longer uses that pool.", "success")
+    return redirect(url_for(".index"), 303)
+
+
+@blueprint.post("/nodes/<id:node_id>/off")
+def confirm_off(node_id: int) -> ResponseReturnValue:
+    with flashing_errors():
+        moves.confirm_off(actor(), node_id)
+        flash("Its desktops may now start on other nodes.", "success")
+    return redirect(url_for(".index"), 303)
+
+
+@blueprint.get("/limits")
+def limits() -> ResponseReturnValue:
+    columns = [
+        Column(
+            "name",
+            "Category",
+            lambda c: c.name,
+            link=lambda c: url_for(".edit_limits", category_id=c.id),
+        ),
+        Column("desktops", "Desktops", footprints.most_desktops),
+        Column("memory", "Memory (GiB)", lambda c: c.max_memory_gib),
+        Column("disk", "Disk (GiB)", lambda c: c.max_disk_gib),
+    ]
+    table = Table("desktop-limits", footprints.categories(actor()), columns, "name")
+    return table.respond("storage/limits.html")
+
+
+@blueprint.route("/limits/<id:category_id>", methods=["GET", "POST"])
+def edit_limits(category_id: int) -> ResponseReturnValue:
+    category = footprints.get_category(actor(), category_id)
+    form = LimitsForm(obj=category)
+    if form.validate_on_submit():
+        with form.showing_errors():
+            footprints.set_limits(
+                actor(), category_id, {k: form[k].data for k in footprints.LIMITS}
+            )
+            flash(f"Saved the limits of {category.name}.", "success")
+            return redirect(url_for(".limits"), 303)
+    return render_template("storage/edit_limits.html", form=form, category=category), form.status
