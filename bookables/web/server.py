@@ -1,7 +1,9 @@
 """Gunicorn, with Flask in threads and the consoles on each process's event loop."""
 
 import gc
+import asyncio
 from collections.abc import Iterable
+from contextvars import Context
 from typing import Any, ClassVar
 
 from a2wsgi import WSGIMiddleware
@@ -35,6 +37,11 @@ class Site:
         self._pages: Any = WSGIMiddleware(self._wsgi, workers=THREADS)  # type: ignore[arg-type]
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        # Reading a large body leaves that request's context variables on its connection. The next
+        # request there would inherit Flask's context, and with it the signed-in person.
+        await asyncio.create_task(self._serve(scope, receive, send), context=Context())
+
+    async def _serve(self, scope: Message, receive: Receive, send: Send) -> None:
         if scope["type"] == "websocket":
             await serve_console(self._app, scope, receive, send)
         else:
