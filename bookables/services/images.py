@@ -202,7 +202,7 @@ def takes_disk_of(template: Template, desktop: Desktop) -> bool:
 
 def nodes_lacking(version: TemplateVersion) -> list[Node]:
     """Of those that run desktops."""
-    nodes = [node for node in hardware.all_nodes() if node.cards and node.uri]
+    nodes = [node for node in hardware.all_nodes() if node.cards]
     return [n for n in nodes if not copies.has_copy(version, copies.place_for(version, n))]
 
 

@@ -30,7 +30,9 @@ def main() -> None:
             if verb == "console":
                 stream = console.connect(ThisMachine(), arguments["domain"])
             else:
-                stream = console.connect_guest(ThisMachine(), arguments["domain"], arguments["port"])
+                stream = console.connect_guest(
+                    ThisMachine(), arguments["domain"], arguments["port"]
+                )
             signal.alarm(0)
             _say({})
             console.relay(stream, 0, 1)

@@ -32,7 +32,10 @@ def test_the_earliest_slot_is_the_first_gap_that_is_long_enough_on_any_profile(s
     def moment(text):
         return at(text).isoformat()
 
-    assert earliest(site, "minutes=120") == [("A40-4Q", moment("09:00")), ("A40-48Q", moment("11:00"))]
+    assert earliest(site, "minutes=120") == [
+        ("A40-4Q", moment("09:00")),
+        ("A40-48Q", moment("11:00")),
+    ]
     assert earliest(site, "minutes=121&min_vram_gib=5") == [("A40-48Q", moment("18:00"))]
     assert earliest(site, "minutes=5&min_vram_gib=80") == []
     assert "max time" in earliest(site, "minutes=601")[0][1]
@@ -58,7 +61,7 @@ def test_a_linux_guest_is_seeded_with_its_name_user_and_keys(site):
     document["desktops"][0] |= {"name": "Núria's PC: #1", "template": "L"}
     site.apply(document)
     key = f'{KEY} "a": [b] #c'
-    assert site.api("u1", "PUT", "/account/ssh-keys", keys=[key])[0] == 200
+    assert site.api("u1", "PUT", "/me/ssh-keys", keys=[key])[0] == 200
     with site.app.app_context():
         spec = hosts.spec_of(desktops.find_named("Núria's PC: #1"))
 

@@ -2,7 +2,6 @@
 
 import os
 import sys
-from hypervisor.helper_link import HelperLink
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +15,7 @@ from bookables.models.templates import ImageState
 from bookables.services import desktops, hosts, templates
 from bookables.services.steps import imaging
 from hypervisor.errors import HostError
+from hypervisor.helper_link import HelperLink
 from hypervisor.model import BaseImage, DesktopSpec
 from tests.support.guests import bootable_image, qemu_img, shell, until
 from tests.support.sites import at, campus, eventually

@@ -43,7 +43,7 @@ def versions(site):
 
 def stored(site):
     home = site.settings.home
-    return [*home.glob("uploads/*"), *home.glob("hosts/simulated/pools/*/*")]
+    return [*home.glob("uploads/*"), *home.glob("hosts/*/simulated/pools/*/*")]
 
 
 def create(site, name, user="u1", **more):
@@ -138,7 +138,9 @@ def test_a_teacher_saves_a_stopped_desktop_and_shares_only_with_their_own(site):
     assert site.api("u1", "POST", "/desktops/d1/template", name="Mine")[0] == 403
     assert site.api("u2", *save, name="Lab", share={"everyone": True})[0] == 422
 
-    page = site.pages("u2").post("/desktops/2/template", template="0", name="Lab", share="group:painters")
+    page = site.pages("u2").post(
+        "/desktops/2/template", template="0", name="Lab", share="group:painters"
+    )
     site.work()
 
     lab = page.request.path
@@ -182,7 +184,9 @@ def test_an_admin_declares_a_pool_and_adopts_an_image_from_the_pages(site):
     assert "Choose a node" in pages.post("/admin/storage/new", name="nfs").text
     pages.post("/admin/storage/new", name="nfs", nodes="node-1", shared="y")
     site.work()
-    (site.settings.home / "hosts/simulated/pools/nfs.pool/cad.img.volume").write_bytes(BOOT_SECTOR)
+    (site.host_config().state_dir / "simulated/pools/nfs.pool/cad.img.volume").write_bytes(
+        BOOT_SECTOR
+    )
     pages.post("/admin/storage/1/refresh")
     site.work()
 
@@ -200,7 +204,13 @@ def test_an_admin_declares_a_pool_and_adopts_an_image_from_the_pages(site):
 
 
 def test_a_site_file_adds_a_version_only_for_another_volume(site):
-    entry = {"name": "CAD", "node": "node-1", "pool": "default", "volume": "one", "firmware": "uefi"}
+    entry = {
+        "name": "CAD",
+        "node": "node-1",
+        "pool": "default",
+        "volume": "one",
+        "firmware": "uefi",
+    }
     document = {"templates": [entry], "categories": [{"name": "art", "max_desktops": 1}]}
     assert site.apply(document).changed == ["category art", "template CAD"]
     assert site.apply(document).changed == []

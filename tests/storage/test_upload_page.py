@@ -8,13 +8,15 @@ from playwright.sync_api import expect
 
 from tests.support.browser import serious_findings, signed_in
 from tests.support.guests import bootable_image, qemu_img
-from tests.support.sites import campus
+from tests.support.live import http
+from tests.support.sites import PASSWORD, campus
 
 pytestmark = pytest.mark.slow
 
 GREEN = """() => {
   const canvas = document.querySelector("#screen canvas");
-  const [red, green, blue] = canvas?.width ? canvas.getContext("2d").getImageData(50, 50, 1, 1).data : [];
+  if (!canvas?.width) return false;
+  const [red, green, blue] = canvas.getContext("2d").getImageData(50, 50, 1, 1).data;
   return green > 150 && red < 30 && blue < 30;
 }"""
 
@@ -57,3 +59,21 @@ def test_upload_template_and_first_boot(live, chromium, tmp_path):
         fitted = page.evaluate(width)
         press(page, "Actual size")
         assert page.evaluate(width) == 640 < fitted
+
+
+def test_a_large_body_does_not_sign_in_the_next_request_on_its_connection(live):
+    live.apply(campus(people=0))
+    live.give_password("root")
+    live.start_web(processes=1)
+    # One connection for two people, as a reverse proxy keeps it.
+    proxy = http()
+    token = re.search(r'name="csrf_token"[^>]* value="([^"]+)"', proxy.get(live.url).text)[1]
+    form = {"csrf_token": token, "username": "root", "password": PASSWORD}
+    proxy.post(f"{live.url}/login", data=form)
+    token = re.search(r'name="csrf_token"[^>]* value="([^"]+)"', proxy.get(live.url).text)[1]
+    large = {"csrf_token": token, "keys": "\n" * 150_000}
+    assert proxy.post(f"{live.url}/account/ssh-keys", data=large, allow_redirects=False).is_redirect
+
+    proxy.cookies.clear()
+
+    assert "/login" in proxy.get(f"{live.url}/templates").url

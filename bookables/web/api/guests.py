@@ -95,14 +95,14 @@ def get_rdp_file(name: str) -> Response:
     return rdp_response(desktops.get_named(actor(), name))
 
 
-@blueprint.get("/account/ssh-keys")
+@blueprint.get("/me/ssh-keys")
 @blueprint.output(SshKeys)
 def get_ssh_keys() -> Json:
     """Your SSH public keys"""
     return {"keys": actor().ssh_keys or []}
 
 
-@blueprint.put("/account/ssh-keys")
+@blueprint.put("/me/ssh-keys")
 @blueprint.input(SshKeys)
 @blueprint.output(SshKeys)
 def set_ssh_keys(json_data: Json) -> Json:
@@ -110,7 +110,7 @@ def set_ssh_keys(json_data: Json) -> Json:
     return {"keys": guests.set_keys(actor(), "\n".join(json_data["keys"]))}
 
 
-@blueprint.get("/account/desktop-limits")
+@blueprint.get("/me/desktop-limits")
 @blueprint.output(Footprint)
 def get_footprint() -> Json:
     """What your desktops take, and your category's limits"""
