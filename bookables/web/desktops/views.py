@@ -47,7 +47,13 @@ def create() -> ResponseReturnValue:
             name = form.name.data or ""
             count = 1 if form.gpu_count.data is None else form.gpu_count.data
             draft = desktops.DesktopDraft(
-                name, actor(), resource, template, gpu_count=count, purpose=form.purpose.data, data_gib=form.data_gib.data or 0
+                name,
+                actor(),
+                resource,
+                template,
+                gpu_count=count,
+                purpose=form.purpose.data,
+                data_gib=form.data_gib.data or 0,
             )
             desktop = desktops.create(actor(), draft)
             flash(f"Created {desktop.name}. Start it now, or book a time.", "success")
