@@ -1,7 +1,7 @@
 """Gunicorn, with Flask in threads and the consoles on each process's event loop."""
 
-import gc
 import asyncio
+import gc
 from collections.abc import Iterable
 from contextvars import Context
 from typing import Any, ClassVar

@@ -11,10 +11,10 @@ from bookables.core.guests import fingerprint, host_name
 from bookables.core.spans import MINUTE, Span, ceil_minute
 from bookables.errors import Invalid
 from bookables.models.desktops import Desktop
-from bookables.services import claims
 from bookables.services import (
     bookings,
     capacity,
+    claims,
     desktops,
     earliest,
     footprints,
