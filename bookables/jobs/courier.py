@@ -10,8 +10,7 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from multiprocessing.process import BaseProcess
 
 from flask import Flask, current_app
 
@@ -24,21 +23,26 @@ REMINDING_SECONDS = 15
 TIDYING_SECONDS = 3600
 
 
-@contextmanager
-def running_courier() -> Iterator[None]:
-    """Forks, so the caller must hold no database connection."""
-    app: Flask = current_app._get_current_object()  # type: ignore[attr-defined]
-    forking = multiprocessing.get_context("fork")
-    process = forking.Process(target=_run, args=(app, os.getpid()), daemon=True)
-    process.start()
-    try:
-        yield
-    finally:
-        process.terminate()
-        process.join()
+class Courier:
+    def __init__(self) -> None:
+        self._process: BaseProcess | None = None
+
+    def keep_running(self) -> None:
+        """Starts it, or replaces one that died. That forks, so hold no database connection."""
+        if self._process is None or not self._process.is_alive():
+            app: Flask = current_app._get_current_object()  # type: ignore[attr-defined]
+            forking = multiprocessing.get_context("fork")
+            self._process = forking.Process(target=_run, args=(app, os.getpid()), daemon=True)
+            self._process.start()
+
+    def close(self) -> None:
+        if self._process is not None:
+            self._process.kill()
+            self._process.join()
 
 
 def _run(app: Flask, parent: int) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     chores = {outbox.queue_reminders: REMINDING_SECONDS, deliveries.forget_old: TIDYING_SECONDS}
     due = dict.fromkeys(chores, 0.0)

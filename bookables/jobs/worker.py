@@ -4,6 +4,7 @@ import gc
 import logging
 import signal
 import time
+from contextlib import closing
 from typing import Any
 
 from redis import RedisError
@@ -13,7 +14,7 @@ from rq.worker import WorkerStatus
 from sqlalchemy.exc import SQLAlchemyError
 
 from bookables.db import close_connections
-from bookables.jobs.courier import running_courier
+from bookables.jobs.courier import Courier
 from bookables.jobs.scheduler import job_queue
 from bookables.services import health, hosts
 from bookables.services.site import get_site
@@ -26,6 +27,7 @@ WORKER_TTL_SECONDS = 15 + health.BEAT_SECONDS
 
 
 class SiteWorker(Worker):
+    courier: Courier
     last_beat: float | None = None
     max_connection_wait_time = RETRY_SECONDS
 
@@ -49,6 +51,7 @@ class SiteWorker(Worker):
                 log.warning("Cannot reach the database: %s", error)
             self.last_beat = time.monotonic()
             close_connections()
+            self.courier.keep_running()
 
 
 def run_worker() -> None:
@@ -57,11 +60,12 @@ def run_worker() -> None:
     close_connections()
     # Or each job would copy the whole heap, as the collector walks it.
     gc.freeze()
-    with running_courier():
-        _work(queue)
+    with closing(Courier()) as courier:
+        courier.keep_running()
+        _work(queue, courier)
 
 
-def _work(queue: Queue) -> None:
+def _work(queue: Queue, courier: Courier) -> None:
     while True:
         worker = SiteWorker(
             [queue],
@@ -70,6 +74,7 @@ def _work(queue: Queue) -> None:
             worker_ttl=WORKER_TTL_SECONDS,
             job_monitoring_interval=health.BEAT_SECONDS,
         )
+        worker.courier = courier
         try:
             worker.work(logging_level="WARNING")
         except RedisError as error:

@@ -99,6 +99,9 @@ def _check(event: Any) -> None:
         raise BadFile(f"The {min(broken, default='DTSTART')} of “{_name(event)}” cannot be read.")
     rules = event.get("RRULE", [])
     for rule in rules if isinstance(rules, list) else [rules]:
+        # The expansion would never end.
+        if any(step < 1 for step in rule.get("INTERVAL", [])):
+            raise BadFile(f"The RRULE of “{_name(event)}” has an interval below 1.")
         within_a_day = {"HOURLY", "MINUTELY", "SECONDLY"} & set(rule.get("FREQ", []))
         if within_a_day or {"BYHOUR", "BYMINUTE", "BYSECOND"} & set(rule):
             raise BadFile(f"“{_name(event)}” repeats within a day, so it is not a closed day.")

@@ -12,7 +12,8 @@ from bookables.core.sharing import Role
 from bookables.core.text import is_plain, text_problem
 from bookables.db import db, fetch_all, writing
 from bookables.errors import Conflict, Forbidden, NotFound, reject
-from bookables.models.people import Category, Group, GroupMapping, Identity, SignIn, User
+from bookables.models.feeds import Feed
+from bookables.models.people import ApiToken, Category, Group, GroupMapping, Identity, SignIn, User
 from bookables.services import access, integrations, people, records
 
 LDAP = "ldap"
@@ -138,7 +139,9 @@ def _account_for(vouched: Vouched) -> User:
     exact = wanted == people.normal_username(vouched.username)
     if user and exact and user.awaits_identity and not (user.identity or user.is_admin):
         user.awaits_identity, user.password_hash = False, None
-        db.session.execute(delete(SignIn).filter_by(user_id=user.id))
+        # Whoever had its password until now may be someone else.
+        for table in (SignIn, ApiToken, Feed):
+            db.session.execute(delete(table).filter_by(user_id=user.id))
         records.log(None, f"Linked {user.username} to their campus sign-in", about=user)
         return user
     names = itertools.chain([wanted], (f"{wanted[:70]}.{n}" for n in itertools.count(2)))

@@ -24,7 +24,15 @@ _KINDS = {
     Topic.DISPLACEMENT: ("displaced",),
     Topic.RESTORATION: ("restored", "promoted"),
     Topic.FAILURE: ("missed", "delayed", "failure", "restart"),
-    Topic.FAULT: ("fault", "card_trouble", "card_lost", "cordon", "host_down", "outage"),
+    Topic.FAULT: (
+        "fault",
+        "card_trouble",
+        "card_lost",
+        "cordon",
+        "host_down",
+        "node_off",
+        "outage",
+    ),
 }
 _TOPICS = {kind: topic for topic, kinds in _KINDS.items() for kind in kinds}
 # Mail would come too late.

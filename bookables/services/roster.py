@@ -99,7 +99,7 @@ def import_roster(
 
 
 class _Import:
-    """Reads everyone once and writes in bulk, so that a long list holds the lock only briefly."""
+    """Reads everyone once and writes in bulk, since all else waits while it holds the lock."""
 
     def __init__(self, actor: User | None, options: Options) -> None:
         self.actor, self.options = actor, options

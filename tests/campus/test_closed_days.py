@@ -73,6 +73,7 @@ def test_a_file_that_cannot_be_used_gets_its_cause_beside_the_field(pages):
         (calendar("SUMMARY:X|DTSTART:soon"), "The DTSTART of “X” cannot be read"),
         (calendar(f"{day}|RRULE:FREQ=SECONDLY"), "repeats within a day"),
         (calendar(f"{day}|DTEND;VALUE=DATE:20370401"), "more than 366 days"),
+        (calendar(f"{day}|RRULE:FREQ=DAILY;INTERVAL=0"), "RRULE of “X”"),
         (calendar(), "No event lasts a whole day"),
     ]:
         answer = upload(pages, data)

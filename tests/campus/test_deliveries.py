@@ -2,8 +2,11 @@ import base64
 import hashlib
 import hmac
 import json
+import os
 import re
+import signal
 import time
+from pathlib import Path
 
 import pytest
 from sqlalchemy import select
@@ -12,6 +15,7 @@ from bookables.db import writing
 from bookables.models.deliveries import Delivery
 from bookables.services import deliveries, outbox, records
 from tests.support.campus_servers import receiving_webhooks, silent_port
+from tests.support.live import BOOKABLES
 from tests.support.sites import campus, eventually, rule
 from tests.support.teaching import book_class, school
 
@@ -204,7 +208,14 @@ def test_a_batch_has_one_courier_until_its_claim_lapses(site, monkeypatch):
 
 def test_a_hanging_mail_server_delays_neither_a_start_nor_a_webhook(live, mailbox):
     with silent_port() as silent, receiving_webhooks() as receiver:
-        live.serve(workers=1)
+        live.start_redis()
+        live.start("scheduler", *BOOKABLES, "scheduler")
+        live.start("worker", *BOOKABLES, "worker")
+        live.start_web(processes=1)
+        # Its first child is its courier, which it must replace.
+        worker = live.processes["worker"].pid
+        children = Path(f"/proc/{worker}/task/{worker}/children")
+        os.kill(int(eventually(children.read_text).split()[0]), signal.SIGKILL)
         set_up(live, mailbox.settings | {"port": silent.getsockname()[1]})
         live.api("root", "POST", "/webhooks", name="chat", url=receiver.url)
         eventually(lambda: live.desktop(1)["state"] == "stopped")

@@ -96,9 +96,11 @@ def test_a_namesake_gets_a_local_account_only_on_an_admin_s_word(site, directory
     assert site.api("root", "PUT", "/users/1/campus", expected=True)[0] == 409
 
     site.give_password("u1")
+    assert site.api("u1", "GET", "/me")[0] == 200
     assert site.api("root", "PUT", "/users/2/campus", expected=True)[0] == 204
     assert ">d1<" in sign_in(site, "u1").text
     assert sign_in(site, "u1", PASSWORD).status_code == 422
+    assert site.api("u1", "GET", "/me")[0] == 401
     assert site.api("root", "POST", "/users/2/password")[0] == 409
     site.api("root", "PATCH", "/users/2", active=False)
     assert "deactivated" in sign_in(site, "u1").text
