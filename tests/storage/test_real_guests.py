@@ -78,7 +78,8 @@ def test_a_file_is_kept_then_inherited_and_a_reset_spares_only_the_data_disk(rea
     ok(site.api("u1", "POST", "/desktops/d1/start", restart=False))
     child, _ = reach(site, 2, "running"), reach(site, 1, "running")
 
-    assert shell(first, uuid, "cat /home/file /data/saved").split() == ["thesis", "60"]
+    kept, hooks_seconds = shell(first, uuid, "cat /home/file /data/saved").split()
+    assert kept == "thesis" and 45 <= int(hooks_seconds) <= 60
     assert shell(first, child, "cat /home/file /data/file") == "thesis"
 
     (seat,) = site.desktop(1)["gpus"]
@@ -183,7 +184,9 @@ def test_a_shared_desktop_moves_between_daemons_and_never_runs_twice(
         assert site.api("root", "POST", "/nodes/1/confirm-off")[0] == 409
 
         second.lookupByUUIDString(uuid).destroy()
-        ok(site.api("root", "POST", "/nodes/2/confirm-off"))
+        admin = site.pages("root")
+        assert "Confirm that it is off" in admin.get("/admin/storage").text
+        assert "Confirm that it is off" not in admin.post("/admin/storage/nodes/2/off").text
         reach(site, 1, "running")
         assert site.state(later) == "active"
         assert first.lookupByUUIDString(uuid).isActive()

@@ -151,13 +151,13 @@ def test_a_teacher_saves_a_stopped_desktop_and_shares_only_with_their_own(site):
     assert site.api("u2", "PATCH", CAD, name="Taken")[0] == 404
 
 
-@pytest.mark.parametrize("demand", [{"min_vram_gib": 24}, {"profiles": ["A40-48Q"]}])
-def test_a_template_refuses_a_gpu_that_does_not_suit_it(site, demand):
+def test_a_template_refuses_a_gpu_that_does_not_suit_it(site):
     upload(site)
-    site.api("root", "PATCH", CAD, **demand)
+    for vram, profiles in ((24, []), (None, ["A40-48Q"])):
+        site.api("root", "PATCH", CAD, min_vram_gib=vram, profiles=profiles)
 
-    assert "CAD" in create(site, "small")[1]["fields"]["profile"]
-    assert create(site, "large", profile="A40-48Q")[0] == 201
+        assert "CAD" in create(site, "small")[1]["fields"]["profile"]
+        assert create(site, f"large {vram}", profile="A40-48Q")[0] == 201
 
 
 def test_a_category_limits_each_persons_desktops_memory_and_disk(site):
@@ -173,7 +173,8 @@ def test_a_category_limits_each_persons_desktops_memory_and_disk(site):
     limits["max_memory_gib"] = None
     assert "40 GiB of disk" in refusal(data_gib=11)
     assert refusal() == ""
-    assert site.api("u1", "POST", "/desktops/mine/data-disk", gib=11)[0] == 409
+    page = site.pages("u1").post(f"/desktops/{site.row_id('mine')}/data-disk", data_gib="11")
+    assert "40 GiB of disk" in page.text
     assert site.api("u1", "POST", "/desktops/mine/data-disk", gib=10)[0] == 202
     assert "2 desktops" in create(site, "third", template="Tiny guest")[1]["detail"]
     assert create(site, "theirs", user="u2")[0] == 201
