@@ -4,7 +4,7 @@ import pytest
 from hypothesis import settings
 
 from tests.support.browser import running_chromium
-from tests.support.inline import InlineSite
+from tests.support.inline import BlankSites, InlineSite
 from tests.support.live import LiveSite
 from tests.support.postgres import running_postgres
 
@@ -32,9 +32,16 @@ def database_url():
     return
 
 
+@pytest.fixture(scope="session")
+def blank_sites(tmp_path_factory):
+    return BlankSites(tmp_path_factory.mktemp("inline"))
+
+
 @pytest.fixture
-def site(tmp_path, database_url):
-    with closing(InlineSite(tmp_path, database_url)) as site:
+def site(tmp_path, database_url, blank_sites):
+    with closing(
+        InlineSite(tmp_path, database_url) if database_url else blank_sites.next()
+    ) as site:
         yield site
 
 

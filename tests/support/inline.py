@@ -1,12 +1,17 @@
 """A site in the test's own process. Its tasks run when the test says so, with no Redis."""
 
 import re
+import secrets
+import shutil
+from contextlib import closing
 from datetime import timedelta
 
+from bookables.db import writing
 from bookables.jobs.job import run_claim
 from bookables.services import dispatch, waiting
 from bookables.services.claims import release_no_shows
 from bookables.services.classes import checks
+from bookables.services.site import get_site
 from tests.support.sites import PASSWORD, Site, at
 
 
@@ -72,3 +77,21 @@ class InlineSite(Site):
         """Lets time pass, stopping every `step` seconds to work."""
         while self.now < at(moment):
             self.jump(min(self.now + timedelta(seconds=step), at(moment)))
+
+
+class BlankSites:
+    """Gives each test an empty home under one application, which keeps what it has compiled."""
+
+    def __init__(self, folder):
+        self._folder, self._blank = folder / "site", folder / "blank"
+        self._folder.mkdir()
+        with closing(InlineSite(self._folder)) as first:
+            self._app = first.app
+        shutil.copytree(self._folder, self._blank)
+
+    def next(self):
+        shutil.rmtree(self._folder)
+        shutil.copytree(self._blank, self._folder)
+        with self._app.app_context(), writing():
+            get_site().key = secrets.token_hex(4)
+        return InlineSite(self._folder, app=self._app)

@@ -86,10 +86,10 @@ def eventually(check, seconds=60):
 class Site:
     """A site's home and database. Subclasses decide what serves it and runs its tasks."""
 
-    def __init__(self, folder, database_url=None, redis_url=None):
+    def __init__(self, folder, database_url=None, redis_url=None, app=None):
         self.settings = Settings(folder / "home", database_url, redis_url, folder / "clock")
         self.set_clock("08:00")
-        self.app = create_app(self.settings)
+        self.app = app or create_app(self.settings)
         self.app.jinja_env.bytecode_cache = _TEMPLATES
         self._tokens = {}
 
