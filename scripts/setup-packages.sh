@@ -99,4 +99,12 @@ install_missing() {
     # One broken third-party source fails the update, though the rest is usable.
     "${apt[@]}" update || echo "apt could not update every source. Trying with what it has."
     "${apt[@]}" install --yes --no-install-recommends -o Dpkg::Use-Pty=0 "${missing[@]}" >/dev/null
+    # The tests start their own on loopback. The packages' would listen on the network.
+    [[ -d /run/systemd/system ]] || return 0
+    local server
+    for server in "${missing[@]}"; do
+        [[ $server == nginx-light || $server == slapd ]] || continue
+        if ((EUID)); then sudo systemctl disable --now "${server%-light}"
+        else systemctl disable --now "${server%-light}"; fi
+    done
 }

@@ -1,3 +1,4 @@
+import gc
 from contextlib import closing
 
 import pytest
@@ -8,6 +9,8 @@ from tests.support.inline import BlankSites, InlineSite
 from tests.support.live import LiveSite
 from tests.support.postgres import running_postgres
 
+# As the commands do.
+gc.set_threshold(20_000, 20, 50)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

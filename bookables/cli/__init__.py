@@ -1,5 +1,6 @@
 """The `bookables` command."""
 
+import gc
 import importlib
 import logging
 import os
@@ -53,6 +54,8 @@ def bookables() -> None:
 
 
 def main() -> None:
+    # The default walks the heap so often that starting and booking take much longer.
+    gc.set_threshold(20_000, 20, 50)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     if os.environ.get("BOOKABLES_LOG_LEVEL", "").lower() == "info":
         logging.getLogger("bookables").setLevel(logging.INFO)

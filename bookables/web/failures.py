@@ -88,6 +88,8 @@ def _field_problems(detail: Any, name: str = "body") -> Iterator[tuple[str, str]
 
 def _http_error(error: HTTPException) -> Response:
     status = error.code or 500
+    if status == 500 and is_api() and _has_unreadable_json():
+        status = 400
     if isinstance(error, CSRFError):
         return _respond(400, "This form has expired. Go back, reload the page and try again.")
     if status == 400 and is_api():
@@ -95,6 +97,15 @@ def _http_error(error: HTTPException) -> Response:
     response = _respond(status, _PLAIN_WORDS.get(status) or error.description or "")
     response.headers.extend((k, v) for k, v in error.get_headers() if k in ("Allow", "Retry-After"))
     return response
+
+
+def _has_unreadable_json() -> bool:
+    """The routes' parser lets very deep nesting and very long numbers through as crashes."""
+    try:
+        json.loads(request.is_json and request.get_data() or "{}")
+    except (ValueError, RecursionError):
+        return True
+    return False
 
 
 def _database_error(error: OperationalError) -> Response:

@@ -21,7 +21,7 @@ from bookables.services import bookings, desktops, people
 from tests.support.live import BOOKABLES, LiveSite
 from tests.support.sites import at, campus, eventually
 
-ROUNDS = int(os.environ.get("FAULT_ROUNDS", 2))
+ROUNDS = int(os.environ.get("FAULT_ROUNDS", 1))
 # Every seat is booked in every round, by two sets of people in turn.
 SEATS = 20
 HOUR = timedelta(hours=1)

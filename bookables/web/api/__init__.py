@@ -1,15 +1,13 @@
 """The JSON API."""
 
 import importlib
-import json
 import warnings
 from typing import Any
 
 from apiflask import APIFlask
-from flask import abort, request
 
 from bookables.web.api.common import PROBLEM
-from bookables.web.security import csrf, is_api
+from bookables.web.security import csrf
 
 PREFIX = "/api/v1"
 # The modules of this package that have a blueprint.
@@ -55,22 +53,12 @@ def install(app: APIFlask) -> None:
     app.json.sort_keys = False  # type: ignore[attr-defined]
     # APIFlask registers a schema again when it is used both alone and inside a list.
     warnings.filterwarnings("ignore", ".* has already been added to the spec")
-    app.before_request(_require_readable_json)
     app.spec_processor(_complete)
     for name in SUBJECTS:
         subject = importlib.import_module(f"{__name__}.{name}")
         # Tokens are not sent by browsers on their own, so they cannot be forged across sites.
         csrf.exempt(subject.blueprint)
         app.register_blueprint(subject.blueprint, url_prefix=PREFIX)
-
-
-def _require_readable_json() -> None:
-    """The routes' parser lets very deep nesting and very long numbers through as crashes."""
-    if is_api() and request.is_json and (body := request.get_data()):
-        try:
-            json.loads(body)
-        except (ValueError, RecursionError):
-            abort(422, "The request's body is not JSON that we can read.")
 
 
 def _complete(spec: Any) -> Any:

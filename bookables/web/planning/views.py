@@ -1,5 +1,5 @@
 from contextlib import suppress
-from datetime import timedelta
+from datetime import UTC, datetime, time, timedelta
 from functools import partial
 from typing import Any
 
@@ -8,7 +8,7 @@ from flask.typing import ResponseReturnValue
 
 from bookables import clock
 from bookables.core.spans import Span
-from bookables.core.wallclock import to_local
+from bookables.core.wallclock import LATEST, to_local
 from bookables.errors import Invalid
 from bookables.services import access, plans, resources, timeline
 from bookables.services.timeline import Kind, Stint
@@ -78,9 +78,8 @@ def events() -> ResponseReturnValue:
 @blueprint.get("/list")
 def listing() -> ResponseReturnValue:
     times = _times("from", "to")
-    start = times.get("from") or min(
-        clock.now(), times.get("to", clock.now() + LISTED_AHEAD) - timedelta(days=1)
-    )
+    today = datetime.combine(clock.now().astimezone(zone()).date(), time(), zone()).astimezone(UTC)
+    start = times.get("from") or min(today, times.get("to", LATEST) - timedelta(days=1))
     window = Span(start, times.get("to") or start + LISTED_AHEAD)
     columns = [
         Column("start", "Start", lambda stint: stint.span.start, style="moment", link=_plan_url),
