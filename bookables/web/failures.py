@@ -102,7 +102,7 @@ def _http_error(error: HTTPException) -> Response:
 def _has_unreadable_json() -> bool:
     """The routes' parser lets very deep nesting and very long numbers through as crashes."""
     try:
-        json.loads(request.is_json and request.get_data() or "{}")
+        json.loads((request.is_json and request.get_data()) or "{}")
     except (ValueError, RecursionError):
         return True
     return False
