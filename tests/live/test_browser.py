@@ -70,6 +70,9 @@ def test_from_a_rule_to_a_console_to_a_released_device(live, chromium):
 
 def check_who_may_open_the_console(live, chromium):
     path = "/desktops/1/console/socket"
+    # The only admin with a password could not be demoted below.
+    live.apply({"users": [{"username": "deputy", "role": "admin"}]})
+    live.give_password("deputy")
     with signed_in(chromium, live, "u2") as page:
         assert not page.evaluate(OPEN_SOCKET, path)
     with signed_in(chromium, live, "root") as page:

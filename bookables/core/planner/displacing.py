@@ -27,15 +27,16 @@ def displace(
     for level in sorted(set(priorities.values())):
         keys = sorted((key for key, own in priorities.items() if own <= level), reverse=True)
         victims = [board.desktops[key] for key in keys if board.desktops[key][0].card]
-        if _Level(board, desktops, victims).run(solve, hasty):
+        if _Level(board, desktops, victims, hasty).run(solve):
             return True
     return False
 
 
 class _Level:
-    def __init__(self, board: Board, desktops: Sequence[Desktop], victims: list[Desktop]) -> None:
+    def __init__(self, board: Board, desktops: Sequence[Desktop], victims: list[Desktop], hasty: bool) -> None:
         """`victims` are newest first."""
         self.board, self.desktops, self.victims = board, desktops, victims
+        self.hasty = hasty
         self.asked = [each for desktop in desktops for each in desktop]
         self.near = [victim for victim in victims if victim[0].mask & self.asked[0].halo]
         self.mark = len(board.journal)
@@ -45,7 +46,7 @@ class _Level:
         self.best: list[Desktop] | None = None
         self.least = (0, 0)
 
-    def run(self, solve: Solver | None, hasty: bool) -> bool:
+    def run(self, solve: Solver | None) -> bool:
         board = self.board
         self._drop(self.near)
         count = Count(board, self.asked)
@@ -56,7 +57,7 @@ class _Level:
         self._try_each_alone(count)
         if not self._is_one_seat():
             for guess in self._guesses(count):
-                if not hasty:
+                if not self.hasty:
                     self._weigh(guess)
                 elif self._apply(guess):
                     return True
@@ -148,7 +149,7 @@ class _Level:
         return False
 
     def _let_back_in(self) -> None:
-        failures = 0
+        failures = GUESSES if self.hasty else 0
         for victim in reversed(self.victims):
             if not victim[0].card:
                 failures += not seat(self.board, [victim], moving=failures < GUESSES)
