@@ -47,6 +47,7 @@ def run_desktops(site, moment, *numbers):
     eventually(are_running, 300)
 
 
+@pytest.mark.long
 def test_bookings_change_profile_and_pass_a_card_through(site, lab, remote):
     profiles = ["mdpy-vga", "mdpy-xga", WHOLE]
     domains = [define_bare(lab) for _ in profiles]

@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import drag, fill, go, press, see, serious_findings, signed_in
@@ -104,6 +105,7 @@ def test_an_admin_runs_a_new_site_from_its_pages(live, chromium):
         see(page, "Saved the settings.")
 
 
+@pytest.mark.long
 def test_a_user_manages_their_account_by_keyboard_and_extends_from_the_console(live, chromium):
     live.apply(campus())
     live.serve(workers=1)
@@ -150,6 +152,7 @@ def test_a_user_manages_their_account_by_keyboard_and_extends_from_the_console(l
         see(page, "shuts down at 10:28 (Europe/Lisbon)")
 
 
+@pytest.mark.long
 def test_pages_fit_a_phone_and_pass_axe_in_light_and_dark(live, chromium):
     live.apply(campus(profile="A40-4Q"))
     live.start_web(processes=1)

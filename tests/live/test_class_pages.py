@@ -1,5 +1,6 @@
 """Chromium books a term, and a teacher runs its first class on real domains."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import serious_findings, signed_in
@@ -7,6 +8,7 @@ from tests.support.sites import eventually
 from tests.support.teaching import close_site, dates, school, seats
 
 
+@pytest.mark.long
 def test_a_teacher_books_a_term_and_watches_a_student(live, chromium):
     live.apply(school(2, uri="local", people=0))
     close_site(live, "2027-03-30", "Spring holiday")

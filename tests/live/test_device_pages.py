@@ -1,5 +1,6 @@
 """Chromium does each action on a card, and meets each refusal of the launch dialog."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import fill, go, press, see, serious_findings, signed_in
@@ -15,6 +16,7 @@ def confirm(page, name):
     page.get_by_role("dialog").get_by_role("button", name=name).click()
 
 
+@pytest.mark.long
 def test_each_action_and_each_refusal(live, chromium):
     nodes = [
         node("node-1", "NVIDIA A40", ["A40-24Q", "A40-48Q"]),

@@ -12,6 +12,7 @@ from contextlib import closing
 from datetime import timedelta
 from random import Random
 
+import pytest
 from sqlalchemy import select
 
 from bookables.core.spans import Span
@@ -21,7 +22,7 @@ from bookables.services import bookings, desktops, people
 from tests.support.live import BOOKABLES, LiveSite
 from tests.support.sites import at, campus, eventually
 
-ROUNDS = int(os.environ.get("FAULT_ROUNDS", 1))
+ROUNDS = int(os.environ.get("FAULT_ROUNDS", 2))
 # Every seat is booked in every round, by two sets of people in turn.
 SEATS = 20
 HOUR = timedelta(hours=1)
@@ -85,6 +86,7 @@ def book_round(site, number, span):
             bookings.book(people.get_user(f"u{n}"), desktops.find_named(f"d{n}").id, span)
 
 
+@pytest.mark.long
 def test_no_booking_is_lost_no_seat_is_given_twice_and_no_device_leaks(tmp_path, postgres):
     with closing(LiveSite(tmp_path, postgres.new_database())) as site:
         site.apply(campus(profile="A40-12Q", cards=SEATS // 4, people=2 * SEATS))

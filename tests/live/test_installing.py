@@ -31,7 +31,7 @@ def repository(tmp_path):
     return target
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", [pytest.param("wheel", marks=pytest.mark.long), "git"])
 def test_the_installed_demo_reaches_a_console_in_one_click(source, repository, tmp_path, chromium):
     requirement = f"git+{repository.as_uri()}"
     if source == "wheel":

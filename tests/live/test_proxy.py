@@ -8,6 +8,7 @@ import subprocess
 from contextlib import closing
 from pathlib import Path
 
+import pytest
 from sqlalchemy import select
 from websockets.sync.client import connect
 
@@ -46,6 +47,7 @@ def start_nginx(live, folder):
     return port, certificate
 
 
+@pytest.mark.long
 def test_tls_cookies_addresses_consoles_and_the_request_limit(live, tmp_path):
     live.apply(campus(uri="local", people=1))
     live.give_password("u1")

@@ -33,7 +33,9 @@ def displace(
 
 
 class _Level:
-    def __init__(self, board: Board, desktops: Sequence[Desktop], victims: list[Desktop], hasty: bool) -> None:
+    def __init__(
+        self, board: Board, desktops: Sequence[Desktop], victims: list[Desktop], hasty: bool
+    ) -> None:
         """`victims` are newest first."""
         self.board, self.desktops, self.victims = board, desktops, victims
         self.hasty = hasty
