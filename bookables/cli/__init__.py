@@ -11,6 +11,9 @@ from sqlalchemy.exc import DBAPIError
 
 from bookables.errors import BookablesError
 
+# The default walks the heap so often that starting and booking take much longer.
+gc.set_threshold(20_000, 20, 50)
+
 # Each command's module. Only the one that is used gets imported.
 COMMANDS = {
     "admin": "accounts",
@@ -54,8 +57,6 @@ def bookables() -> None:
 
 
 def main() -> None:
-    # The default walks the heap so often that starting and booking take much longer.
-    gc.set_threshold(20_000, 20, 50)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     if os.environ.get("BOOKABLES_LOG_LEVEL", "").lower() == "info":
         logging.getLogger("bookables").setLevel(logging.INFO)

@@ -38,6 +38,8 @@ class Booking(Base):
         Index(None, "state", "ends_at", "starts_at"),
         # Availability is counted from this one alone, in its order.
         Index(None, "state", "resource_id", "starts_at", "ends_at"),
+        # Lets availability add up a week's seats with no sorting.
+        Index(None, "state", "resource_id", "starts_at", "ends_at"),
         Index(None, "desktop_id", "ends_at"),
         Index(None, "owner_id", "ends_at"),
     )
