@@ -1,7 +1,6 @@
 """Makes the site match a site file: all or nothing, safe to repeat, deleting nothing."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -41,10 +40,6 @@ class Report:
     warnings: list[str] = field(default_factory=list)
 
 
-class _DryRun(Exception):
-    pass
-
-
 def apply_site(document: Entry, *, dry_run: bool = False) -> Report:
     readings = {entry["name"]: nodes.read_host(entry) for entry in document.get("nodes", [])}
     report = Report()
@@ -65,7 +60,7 @@ def apply_site(document: Entry, *, dry_run: bool = False) -> Report:
         "templates": images.apply_template,
         "desktops": _apply_desktop,
     }
-    with suppress(_DryRun), writing():
+    with writing(dry_run=dry_run):
         path: tuple[str | int, ...] = ()
         try:
             if change_settings(None, {k: v for k, v in document.items() if k not in IDENTITY}):
@@ -85,8 +80,6 @@ def apply_site(document: Entry, *, dry_run: bool = False) -> Report:
                 for key, problem in error.fields.items()
             ]
             raise BadSiteFile(*problems) from None
-        if dry_run:
-            raise _DryRun
     return report
 
 
