@@ -8,6 +8,7 @@ from bookables.models.bookings import Booking
 from bookables.models.columns import Id, Moment, text_enum
 from bookables.models.people import User
 from bookables.models.records import Notice
+from bookables.sealing import unseal
 
 
 class Topic(StrEnum):
@@ -30,13 +31,23 @@ class DeliveryState(StrEnum):
 
 
 class Webhook(Base):
+    """Its address and its secret read as None once the site's secret key has changed."""
+
     __tablename__ = "webhooks"
 
     id: Mapped[Id]
     name: Mapped[str] = mapped_column(String(80))
     # Chat services put a secret in the path, so only the host is ever shown.
-    url: Mapped[str] = mapped_column(String(2000))
-    secret: Mapped[str] = mapped_column(String(80))
+    sealed_url: Mapped[str] = mapped_column("url", String(2000))
+    sealed_secret: Mapped[str] = mapped_column("secret", String(80))
+
+    @property
+    def url(self) -> str | None:
+        return unseal(self.sealed_url)
+
+    @property
+    def secret(self) -> str | None:
+        return unseal(self.sealed_secret)
 
 
 class Delivery(Base):

@@ -15,4 +15,4 @@ class Integration(Base):
     enabled: Mapped[bool]
     settings: Mapped[dict[str, Any]] = mapped_column(JSON)
     # Apart from the settings, which are shown and logged.
-    secret: Mapped[str] = mapped_column(Text)
+    sealed_secret: Mapped[str] = mapped_column("secret", Text)

@@ -129,7 +129,7 @@ def _find(server: Ldap, username: str) -> tuple[str, Vouched] | None:
     wanted = [server.id_attribute, server.username_attribute, "memberOf"]
     wanted += filter(None, (server.name_attribute, server.email_attribute))
     test = f"(&({server.username_attribute}={escape_filter_chars(username)}){server.people_filter})"
-    with _connection(server, server.bind_dn, server.secret) as connection:
+    with _connection(server, server.bind_dn, server.readable_secret()) as connection:
         if not connection.bind():
             wrong = connection.result["result"] == _INVALID_CREDENTIALS
             cause = "its name or password is wrong" if wrong else connection.result["description"]

@@ -11,7 +11,7 @@ from sqlalchemy.exc import DBAPIError
 from bookables import broker
 from bookables.db import db, stop_reading
 from bookables.models.hardware import Node
-from bookables.services import hardware, health, hosts
+from bookables.services import hardware, health, hosts, stored_secrets
 from bookables.settings import Settings, packaged
 from hypervisor import helper_build
 from hypervisor.connect import open_host
@@ -39,7 +39,7 @@ def missing_site(settings: Settings) -> Finding | None:
 def examine() -> Iterator[tuple[str, list[Finding]]]:
     """The findings of the site, then of each node."""
     database = _database()
-    yield "Site", [database, _redis(), *([] if database.fix else _processes())]
+    yield "Site", [database, _redis(), *([] if database.fix else [*_processes(), *_secrets()])]
     if database.fix:
         return
     nodes = [(hosts.config_of(node), _obstacles(node)) for node in hardware.all_nodes()]
@@ -78,6 +78,12 @@ def _processes() -> Iterator[Finding]:
             yield Finding(part, "Not running.", f"Run `bookables serve`, or `bookables {command}`.")
         else:
             yield Finding(part, "Running.")
+
+
+def _secrets() -> Iterator[Finding]:
+    fix = "Put back the former secret key, or enter it again under Settings."
+    for name in stored_secrets.lost():
+        yield Finding("secrets", f"The site's secret key does not open {name}.", fix)
 
 
 def _host(config: HostConfig) -> list[Finding]:

@@ -9,9 +9,10 @@ from urllib.parse import urlsplit
 
 from bookables.core.text import number_problem, text_problem
 from bookables.db import db, writing
-from bookables.errors import reject
+from bookables.errors import Unreachable, reject
 from bookables.models.integrations import Integration
 from bookables.models.people import User
+from bookables.sealing import seal, unseal
 from bookables.services import access, people, records
 
 Problems = dict[str, str | None]
@@ -23,12 +24,15 @@ _ATTRIBUTE = re.compile(r"[A-Za-z][A-Za-z0-9-]*")
 class Server:
     kind: ClassVar[str]
     title: ClassVar[str]
+    secret_name: ClassVar[str] = "password"
     required: ClassVar[tuple[str, ...]]
     # What decides where the secret is sent, and how well it is protected on the way.
     route: ClassVar[tuple[str, ...]]
 
     enabled: bool = False
     secret: str = field(default="", repr=False)
+    # One is stored, but under a secret key that the site no longer has.
+    secret_lost: bool = False
     # PEM, for a server whose authority the system does not trust.
     ca_certificate: str = ""
 
@@ -39,6 +43,14 @@ class Server:
     @property
     def uses_secret(self) -> bool:
         return True
+
+    def readable_secret(self) -> str:
+        if self.secret_lost:
+            raise Unreachable(
+                f"The {self.title} {self.secret_name} cannot be read, since the site's secret key "
+                "has changed. An admin must enter it again."
+            )
+        return self.secret
 
     def problems(self) -> Problems:
         raise NotImplementedError
@@ -127,6 +139,7 @@ class Ldap(Server):
 class Oidc(Server):
     kind = "oidc"
     title = "OpenID Connect"
+    secret_name = "client secret"
     required = ("issuer", "client_id", "label", "username_claim")
     route = ("issuer", "ca_certificate")
 
@@ -154,8 +167,10 @@ KINDS: dict[str, type[Server]] = {kind.kind: kind for kind in (Mail, Ldap, Oidc)
 
 
 def load(kind: type[Kind]) -> Kind:
-    row = db.session.get(Integration, kind.kind)
-    return kind(enabled=row.enabled, secret=row.secret, **row.settings) if row else kind()
+    if (row := db.session.get(Integration, kind.kind)) is None:
+        return kind()
+    secret = unseal(row.sealed_secret)
+    return kind(row.enabled, secret or "", secret_lost=secret is None, **row.settings)
 
 
 def read(actor: User, kind: type[Kind]) -> Kind:
@@ -171,20 +186,21 @@ def change(actor: User | None, kind: type[Kind], values: dict[str, Any]) -> Kind
         new = replace(old, **values)
         if not new.uses_secret:
             new = replace(new, secret="")
+        renewed = "secret" in values or not new.uses_secret
+        new = replace(new, secret_lost=old.secret_lost and not renewed)
         problems = _problems(new)
         # Or whoever holds an admin's session could have the stored secret sent to them.
         rerouted = any(getattr(old, name) != getattr(new, name) for name in kind.route)
-        if rerouted and new.secret and "secret" not in values:
+        if new.secret_lost and (new.enabled or rerouted):
+            problems["secret"] = "The site's secret key has changed, so enter this again."
+        elif rerouted and new.secret and not renewed:
             problems["secret"] = "The connection has changed, so enter this again."
         reject(problems)
-        before, settings = asdict(old), asdict(new)
-        changes = {k: [before[k], v] for k, v in settings.items() if before[k] != v}
+        before, after = asdict(old), asdict(new)
+        changes = {k: [before[k], v] for k, v in after.items() if before[k] != v}
         for hidden in changes.keys() & {"secret", "ca_certificate"}:
             changes[hidden] = ["(hidden)", "(changed)"]
-        enabled, secret = settings.pop("enabled"), settings.pop("secret")
-        db.session.merge(
-            Integration(kind=kind.kind, enabled=enabled, secret=secret, settings=settings)
-        )
+        _store(new)
         if changes:
             records.log(actor, f"Changed the {kind.title} settings", changes=changes)
         return new
@@ -202,6 +218,16 @@ def url_problem(url: str, *schemes: str) -> str | None:
     if not usable:
         return f"Give an address such as {schemes[0]}://server.example.edu."
     return "Leave the name and password out of the address." if "@" in parts.netloc else None
+
+
+def _store(server: Server) -> None:
+    apart = ("enabled", "secret", "secret_lost")
+    settings = {name: value for name, value in asdict(server).items() if name not in apart}
+    row = Integration(kind=server.kind, enabled=server.enabled, settings=settings)
+    # A lost secret is left as it is, since its key may come back.
+    if not server.secret_lost:
+        row.sealed_secret = seal(server.secret)
+    db.session.merge(row)
 
 
 def _problems(server: Server) -> Problems:

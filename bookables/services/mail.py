@@ -107,6 +107,7 @@ class Rejected(Exception):
 @contextmanager
 def connected(server: Mail) -> Iterator[smtplib.SMTP]:
     stop_reading()
+    password = server.readable_secret()
     # Naming ourselves spares a look-up of this machine's own name, which can hang.
     address = server.host, server.port, server.sender.split("@")[1].encode("idna").decode()
     try:
@@ -121,7 +122,7 @@ def connected(server: Mail) -> Iterator[smtplib.SMTP]:
             if server.security == "starttls":
                 smtp.starttls(context=server.tls_context())
             if server.username:
-                smtp.login(server.username, server.secret)
+                smtp.login(server.username, password)
             yield smtp
             with suppress(OSError):
                 smtp.quit()

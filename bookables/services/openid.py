@@ -86,7 +86,7 @@ def _client(provider: Oidc, *, explain: bool = False) -> Iterator[Any]:
                 FlaskIntegration("campus"),
                 "campus",
                 client_id=provider.client_id,
-                client_secret=provider.secret or None,
+                client_secret=provider.readable_secret() or None,
                 server_metadata_url=(
                     f"{provider.issuer.rstrip('/')}/.well-known/openid-configuration"
                 ),

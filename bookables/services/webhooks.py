@@ -15,11 +15,13 @@ from bookables.db import db, writing
 from bookables.errors import NotFound, Unreachable, reject
 from bookables.models.deliveries import Delivery, Webhook
 from bookables.models.people import User
+from bookables.sealing import seal
 from bookables.services import access, integrations, outbox, records
 from bookables.services.site import get_site
 
 PATIENCE_SECONDS = 10
 _PREFIX = "whsec_"
+_LOST = "The site's secret key has changed. Remove this webhook, and enter it again."
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ def listing(actor: User) -> Select[Webhook]:
 
 
 def host_of(webhook: Webhook) -> str:
-    return urlsplit(webhook.url).netloc
+    return urlsplit(url).netloc if (url := webhook.url) else _LOST
 
 
 def create(actor: User, name: str, url: str) -> Webhook:
@@ -46,7 +48,8 @@ def create(actor: User, name: str, url: str) -> Webhook:
         problem = text_problem(url, 2000) or integrations.url_problem(url, "https", "http")
         reject({"name": text_problem(name, 80), "url": problem})
         secret = _PREFIX + base64.b64encode(secrets.token_bytes(32)).decode()
-        db.session.add(webhook := Webhook(name=name, url=url, secret=secret))
+        webhook = Webhook(name=name, sealed_url=seal(url), sealed_secret=seal(secret))
+        db.session.add(webhook)
         records.log(actor, f"Added the webhook “{name}” to {host_of(webhook)}")
         return webhook
 
@@ -65,6 +68,9 @@ def queue_test(actor: User, webhook_id: int) -> Delivery:
 
 
 def call_for(webhook: Webhook, delivery: Delivery) -> Call:
+    url, secret = webhook.url, webhook.secret
+    if not (url and secret):
+        raise Unreachable(_LOST)
     body = {
         "type": f"alert.{delivery.kind}",
         "timestamp": delivery.created_at.isoformat(timespec="seconds"),
@@ -73,7 +79,7 @@ def call_for(webhook: Webhook, delivery: Delivery) -> Call:
         "data": {"text": delivery.text, "booking_id": delivery.booking_id},
     }
     name = f"msg_{get_site().key}_{delivery.id}"
-    return Call(webhook.url, webhook.secret, name, json.dumps(body).encode())
+    return Call(url, secret, name, json.dumps(body).encode())
 
 
 def post(call: Call) -> int:

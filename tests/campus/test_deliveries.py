@@ -165,6 +165,24 @@ def test_a_test_message_shows_what_is_wrong(site, mailbox, wrong, words):
     assert mailbox.messages == []
 
 
+def test_after_a_change_of_key_nothing_is_sent_until_the_password_is_entered_again(
+    site, mailbox, monkeypatch
+):
+    set_up(site, mailbox.settings)
+    with receiving_webhooks() as receiver:
+        site.api("root", "POST", "/webhooks", name="chat", url=receiver.url)
+        monkeypatch.setenv("BOOKABLES_SECRET_KEY", "another")
+        alert(site)
+        deliver(site)
+    errors = [one["error"] for one in site.api("root", "GET", "/deliveries")[1]["items"]]
+    assert ["enter it again" in error for error in errors] == [True, True]
+    assert mailbox.messages == receiver.calls == []
+
+    site.api("root", "PATCH", "/settings/mail", secret=mailbox.settings["secret"])
+    deliver(site, after=60)
+    assert subjects(mailbox) == [("root", "A fault needs attention")]
+
+
 def test_a_webhook_is_signed_retried_and_in_the_end_given_up(site):
     site.apply({"users": [{"username": "root", "role": "admin"}]})
     with receiving_webhooks() as receiver:

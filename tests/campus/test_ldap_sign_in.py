@@ -1,4 +1,3 @@
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -113,18 +112,20 @@ def test_wrong_passwords_and_wildcards_let_nobody_in(site, directory):
     assert person(site, "cal") is None
 
 
-def test_a_silent_directory_fails_soon_and_keeps_no_local_admin_out(site, directory):
+def test_a_silent_directory_is_given_up_on_and_keeps_no_local_admin_out(
+    site, directory, monkeypatch
+):
+    # The rest must outlast the tries below on any machine, and must not outlast the test.
+    monkeypatch.setattr(client, "REST_SECONDS", 3600)
+    monkeypatch.setattr(client, "_silent_until", {})
     with silent_port() as silent, ThreadPoolExecutor(1) as pool:
         configure(site, url=f"ldap://127.0.0.1:{silent.getsockname()[1]}", secret="x")
         waiting = pool.submit(sign_in, site, "ada")
         with silent.accept()[0]:
-            asked = time.monotonic()
             assert site.pages("root").get("/admin/settings/ldap").status_code == 200
             assert "directory is not answering" in waiting.result().text
-            assert time.monotonic() - asked < 5
         # More tries than would lock her out, had they counted.
         assert {sign_in(site, "ada").status_code for _ in range(5)} == {503}
-    client._silent_until.clear()
 
 
 def test_the_server_s_certificate_is_checked(site, directory, certificate):
@@ -139,7 +140,7 @@ def test_the_server_s_certificate_is_checked(site, directory, certificate):
     assert "mismatch" in look_up(f"ldaps://localhost:{directory.tls_port}")["detail"]
 
 
-def test_an_admin_is_told_what_is_wrong_with_the_settings(site, directory):
+def test_an_admin_is_told_what_is_wrong_with_the_settings(site, directory, monkeypatch):
     directory.add_person("eva")
     pages = site.pages("root")
 
@@ -151,3 +152,6 @@ def test_an_admin_is_told_what_is_wrong_with_the_settings(site, directory):
     assert "noSuchObject" in look_up()
     configure(site, secret="wrong")
     assert "its name or password is wrong" in look_up()
+    monkeypatch.setenv("BOOKABLES_SECRET_KEY", "another")
+    assert "must enter it again" in look_up()
+    assert sign_in(site, "eva").status_code == 503

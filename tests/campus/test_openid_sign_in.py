@@ -83,10 +83,13 @@ def test_an_answer_that_is_not_right_for_this_browser_signs_nobody_in(site, prov
     assert (pages.get(back).request.path, pages.get(back).status_code) == ("/", 403)
 
 
-def test_a_provider_that_cannot_be_used_keeps_no_local_admin_out(site, provider):
+def test_a_provider_that_cannot_be_used_keeps_no_local_admin_out(site, provider, monkeypatch):
     assert site.api("root", "POST", "/settings/oidc/check")[0] == 204
     site.api("root", "PATCH", "/settings/oidc", secret="wrong")
     assert sign_in(site, provider, sub="6").status_code == 503
     site.api("root", "PATCH", "/settings/oidc", ca_certificate="", secret=CLIENT_SECRET)
     assert "did not answer as it should" in site.visitor().get("/sso").text
     assert "verify failed" in site.pages("root").post("/admin/settings/oidc/check").text
+
+    monkeypatch.setenv("BOOKABLES_SECRET_KEY", "another")
+    assert "An admin must enter it again" in site.visitor().get("/sso").text

@@ -1,4 +1,9 @@
+import sqlite3
+from contextlib import closing
+
 import pytest
+
+from bookables.services import backups, doctor
 
 SECRET = "never-to-be-seen"
 SETTINGS = {
@@ -32,6 +37,62 @@ def test_secrets_are_kept_and_never_shown_nor_sent_to_another_server(site):
     seen += [pages.get("/admin/events?format=csv").text, str(site.api("root", "GET", "/events"))]
     assert "Changed the LDAP settings" in seen[-1]
     assert SECRET not in "".join(seen)
+
+
+def store_secrets(site):
+    """Returns what must not be readable in the database."""
+    for kind, values in SETTINGS.items():
+        assert site.api("root", "PATCH", f"/settings/{kind}", **values, secret=SECRET)[0] == 200
+    url = "https://chat.campus.test/a-secret-path"
+    return SECRET, url, site.api("root", "POST", "/webhooks", name="chat", url=url)[1]["secret"]
+
+
+def secrets_kept(site):
+    return [site.api("root", "GET", f"/settings/{kind}")[1]["has_secret"] for kind in SETTINGS]
+
+
+def test_the_database_holds_no_secret_in_the_clear(site):
+    hidden = store_secrets(site)
+    with closing(sqlite3.connect(site.settings.database_file)) as database:
+        dump = "".join(database.iterdump())
+    assert "smtp.campus.test" in dump
+    assert [secret for secret in hidden if secret in dump] == []
+
+
+def test_a_restore_brings_back_the_key_that_opens_the_secrets(site, tmp_path):
+    store_secrets(site)
+    with site.app.app_context():
+        backups.back_up(tmp_path / "backup.zip")
+    (site.settings.home / "secret-key").write_text("another")
+    assert secrets_kept(site) == [False] * 3
+
+    with site.app.app_context():
+        backups.restore(tmp_path / "backup.zip", replace=True)
+    assert secrets_kept(site) == [True] * 3
+    assert site.api("root", "GET", "/webhooks")[1]["items"][0]["host"] == "chat.campus.test"
+
+
+def test_after_a_change_of_key_each_secret_is_asked_for_again(site, monkeypatch):
+    store_secrets(site)
+    ldap = {"enabled": True, "url": "ldaps://127.0.0.1", "people_base": "dc=test", "secret": SECRET}
+    assert site.api("root", "PATCH", "/settings/ldap", **ldap)[0] == 200
+    monkeypatch.setenv("BOOKABLES_SECRET_KEY", "another")
+
+    with site.app.app_context():
+        found = [f.text for f in dict(doctor.examine())["Site"] if f.subject == "secrets"]
+    assert [text.partition(" open ")[2] for text in found] == [
+        "the LDAP password.",
+        "the webhook “chat”.",
+    ]
+    assert "enter it again" in site.pages("root").get("/admin/settings/webhooks").text
+    for kind, change in [("ldap", {"name_attribute": "sn"}), ("mail", {"port": 25})]:
+        refusal = site.api("root", "PATCH", f"/settings/{kind}", **change)[1]
+        assert "key has changed, so enter this again" in refusal["fields"]["secret"]
+    assert site.api("root", "PATCH", "/settings/ldap", enabled=False)[0] == 200
+    assert site.api("root", "PATCH", "/settings/mail", secret="new")[1]["secret_lost"] is False
+
+    monkeypatch.delenv("BOOKABLES_SECRET_KEY")
+    assert secrets_kept(site) == [False, True, True]
 
 
 def test_each_bad_value_is_named(site):
