@@ -1,5 +1,6 @@
 """Weekly patterns, in wall-clock time."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta, tzinfo
 from itertools import islice
@@ -8,7 +9,7 @@ from dateutil.rrule import WEEKLY, rrule
 
 from bookables.core.spans import Span
 from bookables.core.text import number_problem
-from bookables.core.wallclock import EARLIEST, LATEST, Occurrence, to_utc
+from bookables.core.wallclock import Occurrence, day_problem, to_local, to_utc
 
 WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 MOST_DATES = 200
@@ -70,6 +71,15 @@ class Pattern:
         return {}
 
 
-def day_problem(day: date) -> str | None:
-    within = EARLIEST.year <= day.year < LATEST.year
-    return None if within else f"Choose a year from {EARLIEST.year} to {LATEST.year - 1}."
+def each_week(first: Span, last_day: date, zone: tzinfo) -> Iterator[Span]:
+    """Those that start by `last_day`. In a repeated hour, a later one covers both readings.
+
+    Raises `ImpossibleTime`.
+    """
+    start, end = to_local(first.start, zone), to_local(first.end, zone)
+    for week, local in enumerate(rrule(WEEKLY, start, until=datetime.combine(last_day, time.max))):
+        if week == 0:
+            yield first
+        else:
+            until = to_utc(local + (end - start), zone, Occurrence.SECOND)
+            yield Span(to_utc(local, zone, Occurrence.FIRST), until)

@@ -1,7 +1,7 @@
 """Between people's clocks and UTC."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import UTC, date, datetime, timedelta, tzinfo
 from enum import StrEnum
 
 from bookables.core.spans import Span
@@ -24,9 +24,14 @@ class AmbiguousTime(ValueError):
     pass
 
 
+def day_problem(day: date) -> str | None:
+    within = EARLIEST.year <= day.year < LATEST.year
+    return None if within else f"Choose a year from {EARLIEST.year} to {LATEST.year - 1}."
+
+
 def check_range(moment: datetime) -> None:
-    if not EARLIEST.year <= moment.year < LATEST.year:
-        raise ImpossibleTime(f"Choose a year from {EARLIEST.year} to {LATEST.year - 1}.")
+    if problem := day_problem(moment):
+        raise ImpossibleTime(problem)
 
 
 def to_utc(local: datetime, zone: tzinfo, occurrence: Occurrence | None = None) -> datetime:

@@ -22,7 +22,7 @@ from bookables.services import (
     records,
 )
 from bookables.services.effects import Effect, Outcome
-from bookables.services.resources import get_card, get_node, sessions_on, where
+from bookables.services.resources import end_sessions, get_card, get_node, sessions_on, where
 from hypervisor.exporter import url_problem
 
 LONGEST_ALIAS = 32
@@ -87,7 +87,7 @@ def set_faulty(actor: User, card_id: int, faulty: bool, *, dry_run: bool = False
             return []
         card.obstacle = card_state.obstacle(card)
         cause = f"Its GPU, {card.label}, has a fault."
-        ended = _end_sessions(actor, card, f"{cause} Unused time is returned.", EndReason.GPU_FAULT)
+        ended = end_sessions(actor, card, f"{cause} Unused time is returned.", EndReason.GPU_FAULT)
         return ended + effects.heal([card.id], cause)
 
 
@@ -143,15 +143,7 @@ def _change(
     differs = (mode, pool) != (card.former_mode, card.former_pool)
     card.queued_at = clock.now() if differs and occupied else None
     if differs and now:
-        running = _end_sessions(actor, card, cause, EndReason.CARD_CHANGED)
+        running = end_sessions(actor, card, cause, EndReason.CARD_CHANGED)
     else:
         running = effects.effects(sessions_on([card.id]) if differs else (), Outcome.FINISHES)
     return running + effects.heal([card.id], cause)
-
-
-def _end_sessions(actor: User, card: Card, cause: str, why: EndReason) -> list[Effect]:
-    running = sessions_on([card.id])
-    ended = effects.effects(running, Outcome.ENDED)
-    for booking in running:
-        life.end(actor, booking, cause, why)
-    return ended

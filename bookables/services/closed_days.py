@@ -6,7 +6,7 @@ from datetime import date, timedelta
 from sqlalchemy import Select, select
 
 from bookables.core.text import text_problem
-from bookables.core.wallclock import EARLIEST, LATEST
+from bookables.core.wallclock import day_problem
 from bookables.db import db, fetch_all, writing
 from bookables.errors import NotFound, reject
 from bookables.models.closed_days import ClosedDay
@@ -34,10 +34,8 @@ def close(actor: User, name: str, first: date, last: date | None = None) -> dict
     """Returns the days that were not closed before."""
     access.require_admin(actor)
     last = last or first
-    problems = {"name": text_problem(name, 120)}
-    if not EARLIEST.date() <= first < LATEST.date():
-        problems["first"] = f"Choose a year from {EARLIEST.year} to {LATEST.year - 1}."
-    elif last < first:
+    problems = {"name": text_problem(name, 120), "first": day_problem(first)}
+    if last < first:
         problems["last"] = "The last day cannot be before the first."
     elif (last - first).days >= LONGEST_CLOSURE:
         problems["last"] = f"Close at most {LONGEST_CLOSURE} days at once."

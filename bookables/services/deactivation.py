@@ -1,13 +1,12 @@
 """People are deactivated and never deleted, so that history keeps their names."""
 
-from sqlalchemy import delete, select
+from sqlalchemy import select
 
 from bookables.core.lifecycle import HOLDING, BookingState
-from bookables.db import db, fetch_all, writing
+from bookables.db import fetch_all, writing
 from bookables.errors import Conflict
 from bookables.models.bookings import Booking
-from bookables.models.feeds import Feed
-from bookables.models.people import ApiToken, SignIn, User
+from bookables.models.people import User
 from bookables.services import life, people, records
 from bookables.services.classes import managing
 from bookables.services.effects import Effect, Outcome, effects
@@ -30,8 +29,7 @@ def set_active(actor: User, user_id: int, active: bool, *, dry_run: bool = False
             records.log(actor, f"{verb} the user {user.username}", about=user)
         if active:
             return []
-        for table in (SignIn, ApiToken, Feed):
-            db.session.execute(delete(table).filter_by(user_id=user.id))
+        people.revoke_access(user)
         held = select(Booking).where(Booking.owner_id == user.id, Booking.state.in_(HOLDING))
         found = managing.lose_teacher(actor, user)
         for booking in fetch_all(held.order_by(Booking.starts_at)):

@@ -56,8 +56,6 @@ def create(actor: User | None, kind: FleetKind, change: FleetChange) -> Fleet:
         access.require_admin(actor)
         if kind is FleetKind.LOCAL and (other := _local_fleet()):
             raise Invalid({"kind": f"The fleet {other.name} already has this machine."})
-        if change.name == DEFAULT_FLEET and kind is not FleetKind.NODE:
-            raise Invalid({"name": "That name is kept for the nodes that name no fleet."})
         allowed = [p for p in Purpose if not (kind.is_cluster and p is Purpose.DESKTOPS)]
         fleet = Fleet(name="", kind=kind, capabilities=allowed, config="")
         _assign(fleet, change)
@@ -82,8 +80,6 @@ def apply_change(
     actor: User | None, fleet: Fleet, wanted: FleetChange
 ) -> tuple[bool, list[Effect]]:
     """Call inside `writing`. Also says whether anything changed."""
-    if wanted.name == DEFAULT_FLEET and fleet.kind is not FleetKind.NODE:
-        raise Invalid({"name": "That name is kept for the nodes that name no fleet."})
     if changes := _assign(fleet, wanted):
         records.log(actor, f"Changed the fleet {fleet.name}", changes=changes)
     if "config" in changes:
@@ -134,7 +130,9 @@ def _assign(fleet: Fleet, wanted: FleetChange) -> records.Changes:
     config = fleet.config if wanted.config is None else wanted.config
     chosen = fleet.capabilities if wanted.capabilities is None else wanted.capabilities
     problems = {"name": text_problem(name, 80), "config": _config_problem(fleet.kind, config)}
-    if not problems["name"] and find_fleet(name) not in (None, fleet):
+    if name == DEFAULT_FLEET and fleet.kind is not FleetKind.NODE:
+        problems["name"] = "That name is kept for the nodes that name no fleet."
+    elif not problems["name"] and find_fleet(name) not in (None, fleet):
         problems["name"] = "Another fleet has this name."
     if fleet.kind.is_cluster and Purpose.DESKTOPS in chosen:
         problems["capabilities"] = "Desktops are not placed on Kubernetes or Slurm fleets."

@@ -8,6 +8,7 @@ from sqlalchemy.orm import joinedload, selectinload
 
 from bookables.core.sharing import EVERYONE
 from bookables.db import db
+from bookables.models.fleets import Fleet
 from bookables.models.hardware import Card, CardProfile, Node, Resource
 from bookables.models.people import User
 from bookables.models.shares import ShareList
@@ -33,6 +34,11 @@ def all_nodes() -> Sequence[Node]:
 
 def find_node(name: str) -> Node | None:
     return db.session.scalar(select(Node).filter_by(name=name))
+
+
+def fleet_named(name: str) -> Fleet:
+    """A new one, for nodes and open to all, unless it exists."""
+    return db.session.scalar(select(Fleet).filter_by(name=name)) or Fleet(name=name)
 
 
 def find_resource(profile: str) -> Resource | None:

@@ -12,8 +12,7 @@ from bookables.core.sharing import Role
 from bookables.core.text import is_plain, text_problem
 from bookables.db import db, fetch_all, writing
 from bookables.errors import Conflict, Forbidden, NotFound, reject
-from bookables.models.feeds import Feed
-from bookables.models.people import ApiToken, Category, Group, GroupMapping, Identity, SignIn, User
+from bookables.models.people import Category, Group, GroupMapping, Identity, SignIn, User
 from bookables.services import access, integrations, people, records
 
 LDAP = "ldap"
@@ -140,8 +139,7 @@ def _account_for(vouched: Vouched) -> User:
     if user and exact and user.awaits_identity and not (user.identity or user.is_admin):
         user.awaits_identity, user.password_hash = False, None
         # Whoever had its password until now may be someone else.
-        for table in (SignIn, ApiToken, Feed):
-            db.session.execute(delete(table).filter_by(user_id=user.id))
+        people.revoke_access(user)
         records.log(None, f"Linked {user.username} to their campus sign-in", about=user)
         return user
     names = itertools.chain([wanted], (f"{wanted[:70]}.{n}" for n in itertools.count(2)))

@@ -1,6 +1,5 @@
 """Settings for the campus's servers. Each has one secret, which can be set and never read back."""
 
-import ipaddress
 import re
 import ssl
 from dataclasses import asdict, dataclass, field, fields, replace
@@ -14,6 +13,7 @@ from bookables.models.integrations import Integration
 from bookables.models.people import User
 from bookables.sealing import seal, unseal
 from bookables.services import access, people, records
+from hypervisor.addresses import is_loopback
 
 Problems = dict[str, str | None]
 MAIL_SECURITY = ("starttls", "tls", "none")
@@ -89,7 +89,7 @@ class Mail(Server):
             found["host"] = "Give only a name or an address, such as smtp.example.edu."
         if self.security not in MAIL_SECURITY:
             found["security"] = f"Choose one of: {', '.join(MAIL_SECURITY)}."
-        elif self.security == "none" and self.username and not _is_loopback(self.host):
+        elif self.security == "none" and self.username and not is_loopback(self.host):
             found["security"] = "A password needs TLS, unless the server is on this machine."
         if self.sender and not people.is_address(self.sender):
             found["sender"] = "That is not an e-mail address."
@@ -154,7 +154,7 @@ class Oidc(Server):
         problem = url_problem(self.issuer, "https", "http")
         if not problem and self.issuer:
             parts = urlsplit(self.issuer)
-            if parts.scheme == "http" and not _is_loopback(parts.hostname or ""):
+            if parts.scheme == "http" and not is_loopback(parts.hostname or ""):
                 problem = "Use https, unless the provider is on this machine."
             elif "/.well-known/" in parts.path:
                 problem = "Leave out /.well-known/ and what follows it."
@@ -244,10 +244,3 @@ def _problems(server: Server) -> Problems:
         if "PRIVATE KEY" in server.ca_certificate:
             found["ca_certificate"] = "Paste only the certificate, without its private key."
     return server.problems() | {name: problem for name, problem in found.items() if problem}
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

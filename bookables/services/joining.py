@@ -1,6 +1,5 @@
 """Join tokens, and the credentials for which hosts trade them."""
 
-import hashlib
 import secrets
 from dataclasses import dataclass
 from datetime import datetime
@@ -17,6 +16,7 @@ from bookables.models.fleets import Agent, FleetKind, JoinToken
 from bookables.models.hardware import Node, SimulatedCard
 from bookables.models.people import User
 from bookables.services import agenda, fleets, records, resources
+from bookables.services.accounts import digest
 from bookables.services.hardware import find_node
 from hypervisor.reports import Report
 
@@ -53,18 +53,18 @@ def mint(actor: User, fleet_id: int, minutes: int = TOKEN_MINUTES) -> Minted:
         forgotten = JoinToken.expires_at < clock.now() - LONGEST_TOKEN_MINUTES * MINUTE
         db.session.execute(delete(JoinToken).where(forgotten))
         db.session.add(
-            JoinToken(fleet=fleet, digest=_digest(minted.token), expires_at=minted.expires_at)
+            JoinToken(fleet=fleet, digest=digest(minted.token), expires_at=minted.expires_at)
         )
         records.log(actor, f"Made a join token for the fleet {fleet.name}")
         return minted
 
 
 def find_token(secret: str) -> JoinToken | None:
-    return db.session.scalar(select(JoinToken).filter_by(digest=_digest(secret)))
+    return db.session.scalar(select(JoinToken).filter_by(digest=digest(secret)))
 
 
 def agent_of(credential: str) -> Agent | None:
-    return db.session.scalar(select(Agent).filter_by(digest=_digest(credential)))
+    return db.session.scalar(select(Agent).filter_by(digest=digest(credential)))
 
 
 def report_from(sent: dict[str, Any]) -> Report:
@@ -94,7 +94,7 @@ def join(secret: str, name: str, fleet: str, address: str, report: Report, sourc
         agent = Agent(
             fleet=token.fleet,
             name=name,
-            digest=_digest(credential),
+            digest=digest(credential),
             proposed_uri=address,
             joined_from=source[:64],
             registered_at=now,
@@ -165,7 +165,3 @@ def _simulated_cards(agent: Agent) -> list[SimulatedCard]:
         for card in Report.from_json(agent.report).gpus or ()
         if card.simulated and card.model and card.model in resources.SIMULATED_MODELS
     ]
-
-
-def _digest(secret: str) -> str:
-    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

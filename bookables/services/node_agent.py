@@ -1,15 +1,14 @@
 """What `bookables node` does on a host. It opens no database."""
 
-import ipaddress
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from bookables.errors import SetupError
 from bookables.settings import Settings
 from hypervisor import agent
+from hypervisor.addresses import is_loopback
 from hypervisor.catalog import CARD_MODELS
 
 
@@ -26,7 +25,7 @@ def check_site(url: str, *, allow_http: bool) -> str:
     plain = url.isascii() and url.isprintable() and not set(" @?#") & set(url)
     if not (host and plain) or parts.scheme not in ("http", "https"):
         raise SetupError("Give the site's address, such as https://bookables.example.org.")
-    if parts.scheme == "http" and not (allow_http or _is_loopback(host)):
+    if parts.scheme == "http" and not (allow_http or is_loopback(host)):
         raise SetupError("Over http, anyone on the way can read the credential. See --allow-http.")
     return url.rstrip("/")
 
@@ -71,9 +70,3 @@ def run(
     except agent.SiteError:
         return False
     return True
-
-
-def _is_loopback(host: str) -> bool:
-    with suppress(ValueError):
-        return ipaddress.ip_address(host).is_loopback
-    return host == "localhost"

@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from sqlalchemy import Select, func, select
+from sqlalchemy import Select, delete, func, select
 from sqlalchemy.orm import joinedload, selectinload
 
 from bookables.core.sharing import Role
 from bookables.core.text import is_plain, text_problem
 from bookables.db import db, writing
 from bookables.errors import Forbidden, Invalid, NotFound, reject
-from bookables.models.people import Category, Group, User
+from bookables.models.feeds import Feed
+from bookables.models.people import ApiToken, Category, Group, SignIn, User
 from bookables.models.shares import ShareEntry
 from bookables.services import access, records, site
 
@@ -148,6 +149,12 @@ def create_user(actor: User, draft: UserDraft) -> User:
             raise Invalid({"username": "Someone has this username."})
         save_user(actor, draft)
         return get_user(draft.username)
+
+
+def revoke_access(user: User) -> None:
+    """Call inside `writing`. Ends the person's sign-ins, tokens and feeds."""
+    for table in (SignIn, ApiToken, Feed):
+        db.session.execute(delete(table).filter_by(user_id=user.id))
 
 
 def set_timezone(user: User, name: str | None) -> None:

@@ -3,14 +3,16 @@
 import secrets
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from datetime import date, timedelta, tzinfo
+from datetime import date, tzinfo
+from itertools import islice
 
 from sqlalchemy import select
 
 from bookables import clock
+from bookables.core.recurrence import each_week
 from bookables.core.spans import Span
 from bookables.core.text import text_problem
-from bookables.core.wallclock import ImpossibleTime, Occurrence, say_span, to_local, to_utc
+from bookables.core.wallclock import ImpossibleTime, say_span
 from bookables.db import db, fetch_all, writing
 from bookables.errors import Invalid, NotFound, reject
 from bookables.models.hardware import Card
@@ -137,22 +139,14 @@ def _check(draft: PlanDraft, cards: Collection[Card]) -> None:
 def _weekly(first: Span, until: date | None, zone: tzinfo) -> list[Span]:
     if until is None:
         return [first]
-    start, end = to_local(first.start, zone), to_local(first.end, zone)
-    weeks = (until - start.date()).days // 7 + 1
-    if not 1 <= weeks <= MOST_WEEKS:
-        problem = f"Choose a day from the first one to {MOST_WEEKS - 1} weeks later."
-        raise Invalid({"weekly_until": problem})
-    shifts = [timedelta(weeks=week) for week in range(1, weeks)]
     try:
-        # In a repeated hour, the plan covers both readings.
-        return [first] + [
-            Span(
-                to_utc(start + s, zone, Occurrence.FIRST), to_utc(end + s, zone, Occurrence.SECOND)
-            )
-            for s in shifts
-        ]
+        spans = list(islice(each_week(first, until, zone), MOST_WEEKS + 1))
     except ImpossibleTime as error:
         raise Invalid({"weekly_until": str(error)}) from None
+    if not 1 <= len(spans) <= MOST_WEEKS:
+        problem = f"Choose a day from the first one to {MOST_WEEKS - 1} weeks later."
+        raise Invalid({"weekly_until": problem})
+    return spans
 
 
 def _require_free(

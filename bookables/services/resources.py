@@ -5,17 +5,15 @@ from collections.abc import Collection, Sequence
 
 from sqlalchemy import select
 
-from bookables import clock
 from bookables.core.lifecycle import BookingState, EndReason
 from bookables.core.text import number_problem, text_problem
 from bookables.db import Row, db, fetch_all, writing
 from bookables.errors import Invalid, NotFound, reject
 from bookables.models.bookings import Booking, Seat
-from bookables.models.fleets import Fleet
 from bookables.models.hardware import Card, CardProfile, Node, Resource, SimulatedCard
 from bookables.models.people import User
 from bookables.models.tasks import Task, TaskKind
-from bookables.services import access, agenda, effects, hardware, life, records, shares
+from bookables.services import access, agenda, effects, hardware, life, records, shares, storage
 from bookables.services.effects import Effect, Outcome
 from bookables.services.shares import ShareNames
 from hypervisor.catalog import CARD_MODELS
@@ -65,14 +63,9 @@ def add_node(actor: User, name: str, uri: str, simulated: Sequence[str] = ()) ->
         elif uri == "simulated" and not simulated:
             problems["simulated"] = "A simulated node needs simulated cards."
         reject(problems)
-        fleet = db.session.scalar(select(Fleet).filter_by(name=hardware.DEFAULT_FLEET))
+        fleet = hardware.fleet_named(hardware.DEFAULT_FLEET)
         cards = [SimulatedCard(model=model, profiles=[]) for model in simulated]
-        node = Node(
-            name=name,
-            uri=uri,
-            fleet=fleet or Fleet(name=hardware.DEFAULT_FLEET),
-            simulated_cards=cards,
-        )
+        node = Node(name=name, uri=uri, fleet=fleet, simulated_cards=cards)
         db.session.add(node)
         db.session.flush()
         agenda.inspect_soon(node)
@@ -144,10 +137,8 @@ def set_removed(actor: User, card_id: int, removed: bool, *, dry_run: bool = Fal
         if not removed:
             effects.serve_the_waiting()
             return []
-        cause, running = "An admin has removed its card.", sessions_on([card.id])
-        ended = effects.effects(running, Outcome.ENDED)
-        for booking in running:
-            life.end(actor, booking, cause, EndReason.CARD_CHANGED)
+        cause = "An admin has removed its card."
+        ended = end_sessions(actor, card, cause, EndReason.CARD_CHANGED)
         _follow_up(card, TaskKind.REMOVE_CARD)
         return ended + effects.heal([card.id], cause)
 
@@ -158,16 +149,20 @@ def sessions_on(card_ids: Collection[int]) -> Sequence[Booking]:
     return fetch_all(select(Booking).where(running, Booking.id.in_(seated)))
 
 
+def end_sessions(actor: User, card: Card, cause: str, why: EndReason) -> list[Effect]:
+    running = sessions_on([card.id])
+    ended = effects.effects(running, Outcome.ENDED)
+    for booking in running:
+        life.end(actor, booking, cause, why)
+    return ended
+
+
 def where(card: Card) -> str:
     return f"{card.label} on {card.node.name}"
 
 
 def _follow_up(card: Card, kind: TaskKind, profile: str | None = None) -> None:
-    now = clock.now()
-    db.session.add(
-        Task(kind=kind, card=card, node=card.node, profile=profile, due_at=now, run_at=now)
-    )
-    agenda.wake_after_commit()
+    storage.put_due(Task(kind=kind, card=card, node=card.node, profile=profile))
 
 
 def _found(row: Row | None, what: str) -> Row:

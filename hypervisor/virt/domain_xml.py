@@ -1,9 +1,9 @@
 """Reads a domain's XML, and edits the only part that is ours: devices with our alias."""
 
-import ipaddress
 from collections.abc import Mapping, Sequence
 from xml.etree.ElementTree import Element
 
+from hypervisor.addresses import is_loopback
 from hypervisor.errors import HostError
 from hypervisor.virt.xmltree import add, attribute
 
@@ -70,7 +70,7 @@ def display_exposed(domain: Element) -> bool:
     for listen in domain.findall("devices/graphics/listen"):
         address = listen.get("address")
         # With no address, libvirt's default of loopback applies.
-        if listen.get("type") == "network" or (address and not _is_loopback(address)):
+        if listen.get("type") == "network" or (address and not is_loopback(address)):
             return True
     return False
 
@@ -102,10 +102,3 @@ def _add_port(devices: Element, alias: str) -> int:
 
 def _alias(device: Element) -> str:
     return attribute(device, "alias", "name")
-
-
-def _is_loopback(address: str) -> bool:
-    try:
-        return ipaddress.ip_address(address).is_loopback
-    except ValueError:
-        return address == "localhost"

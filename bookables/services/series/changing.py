@@ -8,9 +8,9 @@ from enum import StrEnum
 from bookables import clock
 from bookables.core.admission import Start
 from bookables.core.lifecycle import BookingState
-from bookables.core.recurrence import Hours, day_problem
+from bookables.core.recurrence import Hours
 from bookables.core.text import text_problem
-from bookables.core.wallclock import say_span
+from bookables.core.wallclock import day_problem, say_span
 from bookables.db import db, writing
 from bookables.errors import Conflict, reject
 from bookables.models.courses import Meeting, Series

@@ -11,7 +11,7 @@ from bookables.core.lifecycle import HOLDING
 from bookables.db import db, stop_reading
 from bookables.errors import Invalid
 from bookables.models.bookings import Booking, Seat
-from bookables.models.fleets import Fleet, FleetKind
+from bookables.models.fleets import FleetKind
 from bookables.models.hardware import Card, CardChoice, Node, SimulatedCard
 from bookables.services import (
     agenda,
@@ -23,7 +23,7 @@ from bookables.services import (
     inventory,
     records,
 )
-from bookables.services.hardware import DEFAULT_FLEET, find_node
+from bookables.services.hardware import DEFAULT_FLEET, find_node, fleet_named
 from bookables.services.sitefile.reading import Entry
 from hypervisor.errors import HostError
 from hypervisor.model import LOCAL_URI, Inventory
@@ -62,7 +62,9 @@ def apply_node(entry: Entry, reading: Reading) -> bool:
     values = _values(entry, node)
     changed = node is None
     if node is None:
-        node = Node(name=entry["name"], fleet=_fleet(entry.get("fleet", DEFAULT_FLEET)), **values)
+        node = Node(
+            name=entry["name"], fleet=fleet_named(entry.get("fleet", DEFAULT_FLEET)), **values
+        )
         db.session.add(node)
         db.session.flush()
         records.log(None, f"Added the node {node.name}")
@@ -72,7 +74,7 @@ def apply_node(entry: Entry, reading: Reading) -> bool:
         changes = records.assign(node, values)
         if "fleet" in entry and entry["fleet"] != node.fleet.name:
             changes["fleet"] = [node.fleet.name, entry["fleet"]]
-            node.fleet = _fleet(entry["fleet"])
+            node.fleet = fleet_named(entry["fleet"])
             if node.agent:
                 node.agent.fleet = node.fleet
             healing.heal([card.id for card in node.cards], "Its machine has changed fleets.")
@@ -148,10 +150,6 @@ def _choose_modes(node: Node, choices: list[CardChoice]) -> bool:
 
 def _union(first: list[str], second: list[str]) -> list[str]:
     return list(dict.fromkeys([*first, *second]))
-
-
-def _fleet(name: str) -> Fleet:
-    return db.session.scalar(select(Fleet).filter_by(name=name)) or Fleet(name=name)
 
 
 def _require_fitting_fleet(node: Node) -> None:
