@@ -2,7 +2,8 @@
 
 from sqlalchemy import select
 
-from bookables.core.lifecycle import HOLDING, BookingState
+from bookables import clock
+from bookables.core.lifecycle import HOLDING, QUEUED, BookingState
 from bookables.db import fetch_all, writing
 from bookables.errors import Conflict
 from bookables.models.bookings import Booking
@@ -30,10 +31,11 @@ def set_active(actor: User, user_id: int, active: bool, *, dry_run: bool = False
         if active:
             return []
         people.revoke_access(user)
-        held = select(Booking).where(Booking.owner_id == user.id, Booking.state.in_(HOLDING))
+        queued = Booking.state.in_(QUEUED) & (Booking.ends_at > clock.now())
+        own = select(Booking).filter_by(owner_id=user.id).where(Booking.state.in_(HOLDING) | queued)
         found = managing.lose_teacher(actor, user)
-        for booking in fetch_all(held.order_by(Booking.starts_at)):
-            if booking.is_open:
+        for booking in fetch_all(own.order_by(Booking.starts_at)):
+            if booking.is_open or booking.state in QUEUED:
                 running = booking.state is BookingState.ACTIVE
                 found += effects([booking], Outcome.ENDED if running else Outcome.CANCELLED)
                 life.end(actor, booking, "Your account was deactivated.")

@@ -130,6 +130,17 @@ def test_a_weekly_plan_keeps_its_wall_clock_time(site):
     assert len(plans(site)) == 1
 
 
+@pytest.mark.parametrize(
+    ("until", "problem"),
+    [("2027-03-20", "from the first"), ("9999-12-31", "weeks later"), ("2027-03-28", "not exist")],
+)
+def test_weeks_that_cannot_be_planned_are_refused(site, until, problem):
+    site.apply(campus())
+    start = "2027-03-21 02:30" if problem == "not exist" else "2027-03-21 04:00"
+    refusal = plan(site, None, start, "2027-03-21 05:00", weekly_until=until)[1]
+    assert (problem in refusal["fields"]["weekly_until"], plans(site)) == (True, [])
+
+
 def test_a_plan_does_not_cut_into_a_running_session(site):
     site.apply(campus())
     site.book(1, "09:00", "11:00")
@@ -167,6 +178,16 @@ def test_deactivating_ends_access_and_bookings_and_keeps_history(site):
     assert (site.state(running), site.devices()) == ("finished", [])
     assert site.api("root", "PATCH", "/users/1", active=False)[0] == 409
     assert site.api("root", "PATCH", "/users/1", role="user")[0] == 422
+
+
+def test_a_deactivated_person_leaves_the_waiting_list_for_good(site):
+    site.apply(campus())
+    held, waiting = site.book(2, "10:00", "11:00"), site.book(1, "10:00", "11:00", wait=True)
+
+    assert outcomes(admin(site, "PATCH", "/users/2", active=False)) == {waiting: "cancelled"}
+    admin(site, "PATCH", "/users/2", active=True)
+    site.api("u2", "DELETE", f"/bookings/{held}")
+    assert site.state(waiting) == "cancelled"
 
 
 def test_a_manager_cannot_hand_out_more_than_their_category_has(site):
