@@ -111,6 +111,14 @@ def test_a_bad_file_names_the_entry_and_key_and_changes_nothing(site, apply, goo
     assert site.rows(select(User.id)) == site.rows(select(Node.id)) == []
 
 
+def test_an_entry_that_the_site_s_state_forbids_is_named_too(site):
+    site.apply(campus())
+    site.api("root", "POST", "/templates", name="Empty")
+    desktop = {"name": "d4", "owner": "u1", "profile": "A40-48Q", "template": "Empty"}
+    with pytest.raises(BadSiteFile, match=r"entry 1 \('d4'\): The template Empty has no image"):
+        site.apply({"desktops": [desktop]})
+
+
 def test_what_a_later_file_leaves_out_is_kept(site):
     site.apply(campus(cards=2))
     site.apply(campus(cards=1, people=1, rules=[rule(priority=2)]))

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from bookables.core.text import number_problem
 from bookables.db import writing
-from bookables.errors import Invalid, reject
+from bookables.errors import Conflict, Invalid, reject
 from bookables.models.desktops import Desktop
 from bookables.models.fleets import Purpose
 from bookables.models.shares import ShareList
@@ -80,6 +80,8 @@ def apply_site(document: Entry, *, dry_run: bool = False) -> Report:
                 for key, problem in error.fields.items()
             ]
             raise BadSiteFile(*problems) from None
+        except Conflict as error:
+            raise BadSiteFile(f"{place(document, path)}: {error}") from None
     return report
 
 
