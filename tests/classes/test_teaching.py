@@ -141,6 +141,28 @@ def test_the_check_alerts_teachers_and_admins_once_for_each_problem(site):
     assert "node-1 is not answering" in alert
 
 
+def test_the_check_names_a_card_that_is_out_of_service_until_it_is_back(site):
+    site.apply(school())
+    book_class(site, first_day="2027-03-09")
+    site.jump("2027-03-08 09:00")
+    foreign = site.controls().add_foreign_device(site.cards()[0].uid, "A40-4Q")
+    domain = site.controls().hold_device("theirs", foreign)
+    for moment in ("07:00", "07:01", "07:05"):
+        site.jump(f"2027-03-09 {moment}")
+
+    cause = "NVIDIA A40 #0 on node-1 is out of service. Blocked by A40-4Q"
+    for username in ("t1", "root"):
+        (alert,) = site.notices(username, "failure")
+        assert f"3 seats may not start. cad-s01, cad-s02, cad-s03: {cause}" in alert
+    assert [cause in seat["problem"] for seat in seats(site).values()] == [True] * 3
+
+    site.controls().undefine(domain)
+    with site.host() as host:
+        host.remove_device(foreign)
+    site.jump("2027-03-09 07:10")
+    assert [seat["problem"] for seat in seats(site).values()] == [None] * 3
+
+
 def test_a_teacher_who_leaves_hands_over_or_releases_after_a_preview(site):
     site.apply(school())
     book_class(site, co_teachers=["t2"])

@@ -138,6 +138,8 @@ class Nvml:
     def __init__(self, cards):
         self.cards = cards
         self.is_open = False
+        # For each vGPU in turn: its domain's UUID, and the MiB of VRAM that it uses.
+        self.guests = []
 
     def nvmlInit(self):
         self.is_open = True
@@ -158,6 +160,22 @@ class Nvml:
 
     def nvmlVgpuInstanceGetLicenseInfo(self, _vgpu):
         return SimpleNamespace(isLicensed=0)
+
+    def nvmlVgpuInstanceGetVmID(self, vgpu):
+        return self._guest(vgpu)[0], 1
+
+    def nvmlVgpuInstanceGetFbUsage(self, vgpu):
+        return self._guest(vgpu)[1] << 20
+
+    def nvmlDeviceGetVgpuUtilization(self, _card, _since):
+        load = SimpleNamespace(uiVal=20)
+        numbers = range(len(self.guests))
+        return [SimpleNamespace(timeStamp=1, vgpuInstance=n, smUtil=load) for n in numbers]
+
+    def _guest(self, vgpu):
+        if vgpu >= len(self.guests):
+            raise self.NVMLError("Not Supported")
+        return self.guests[vgpu]
 
     def __getattr__(self, name):
         import pynvml
