@@ -2,6 +2,7 @@ from contextlib import closing
 
 import pytest
 
+from bookables.services import directory, openid
 from tests.support.campus_servers import Certificate, Mailbox
 
 
@@ -15,6 +16,13 @@ def mailbox(certificate):
     with closing(Mailbox(certificate)) as server:
         server.start()
         yield server
+
+
+@pytest.fixture(autouse=True)
+def patience(monkeypatch):
+    """A busy machine must not be taken for a silent server."""
+    for client in (directory, openid):
+        monkeypatch.setattr(client, "PATIENCE_SECONDS", 60)
 
 
 @pytest.fixture(autouse=True)

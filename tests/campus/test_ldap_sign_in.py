@@ -115,6 +115,7 @@ def test_wrong_passwords_and_wildcards_let_nobody_in(site, directory):
 def test_a_silent_directory_is_given_up_on_and_keeps_no_local_admin_out(
     site, directory, monkeypatch
 ):
+    monkeypatch.setattr(client, "PATIENCE_SECONDS", 2)
     # The rest must outlast the tries below on any machine, and must not outlast the test.
     monkeypatch.setattr(client, "REST_SECONDS", 3600)
     monkeypatch.setattr(client, "_silent_until", {})

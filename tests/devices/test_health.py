@@ -15,8 +15,14 @@ from tests.support.exporter import metrics, running_exporter
 from tests.support.sites import at, campus, rule
 
 
+def wait_for_the_exporter(monkeypatch, seconds):
+    reading = partial(dcgm.read_exporter, seconds=seconds)
+    monkeypatch.setattr("bookables.services.steps.measuring.read_exporter", reading)
+
+
 @pytest.fixture
-def exporter():
+def exporter(monkeypatch):
+    wait_for_the_exporter(monkeypatch, 60)
     with running_exporter() as server:
         yield server
 
@@ -108,14 +114,14 @@ def test_load_on_an_empty_card_is_a_strangers(site, exporter):
     ids=["garbage", "binary", "other", "status", "silence", "oversized"],
 )
 def test_a_bad_reply_is_a_gap_and_cancels_nothing(site, exporter, monkeypatch, reply, message):
-    quick = partial(dcgm.read_exporter, seconds=0.3 if reply is None else 30)
-    monkeypatch.setattr("bookables.services.steps.measuring.read_exporter", quick)
     report = watched(site, exporter, cards=1)
     site.api("u1", "POST", "/desktops/d1/start", minutes=60)
     site.work()
     report(GPU_UTIL=40)
 
     exporter.reply = reply
+    if reply is None:
+        wait_for_the_exporter(monkeypatch, 0.3)
     site.jump("08:05")
 
     assert message in site.api("root", "GET", "/nodes")[1]["items"][0]["telemetry_error"]
