@@ -9,7 +9,7 @@ from apiflask import HTTPError
 from flask import Flask, Response, render_template, request
 from flask_wtf.csrf import CSRFError
 from sqlalchemy.exc import OperationalError
-from werkzeug.exceptions import HTTPException
+from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 from werkzeug.http import HTTP_STATUS_CODES
 
 from bookables import errors
@@ -54,6 +54,13 @@ def install(app: Flask) -> None:
     app.register_error_handler(HTTPError, _api_framework_error)
     app.register_error_handler(HTTPException, _http_error)
     app.register_error_handler(OperationalError, _database_error)
+    app.log_exception = _log_crash  # type: ignore[method-assign]
+
+
+def _log_crash(exc_info: Any) -> None:
+    """Flask's own line has the whole path, and a calendar feed's is its secret."""
+    path = request.url_rule if "secret" in (request.view_args or ()) else request.path
+    log.error("%s %s failed", request.method, path, exc_info=exc_info)
 
 
 def _own_error(error: errors.BookablesError) -> Response:
@@ -94,7 +101,10 @@ def _http_error(error: HTTPException) -> Response:
         return _respond(400, "This form has expired. Go back, reload the page and try again.")
     if status == 400 and is_api():
         return _respond(422, "The request's body is not valid JSON.")
-    response = _respond(status, _PLAIN_WORDS.get(status) or error.description or "")
+    words = _PLAIN_WORDS.get(status) or error.description or ""
+    if words == RequestEntityTooLarge.description:
+        words = f"The request is larger than {request.max_content_length:,} bytes."
+    response = _respond(status, words)
     response.headers.extend((k, v) for k, v in error.get_headers() if k in ("Allow", "Retry-After"))
     return response
 

@@ -19,6 +19,8 @@ def test_the_openapi_document_is_valid_and_lists_exactly_the_api(site):
     assert len(document["paths"]) == len(routes)
     assert all(path.startswith("/api/v1/") for path in document["paths"])
     assert document["paths"]["/api/v1/bookings"]["post"]["security"]
+    # APIFlask numbers a schema whose name is taken.
+    assert [name for name in document["components"]["schemas"] if name[-1].isdigit()] == []
 
 
 @pytest.mark.parametrize("header", [None, "Bearer", "Bearer wrong", "Basic dTE6eA=="])

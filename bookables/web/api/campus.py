@@ -82,7 +82,8 @@ class Expectation(Schema):
 def _add_settings_routes(kind: type[integrations.Server]) -> None:
     makers: dict[Any, Any] = {bool: Flag, int: number, str: fields.String}
     keys = {field.name: makers[field.type]() for field in dataclass_fields(kind)}
-    keys |= {"secret": fields.String(load_only=True), "has_secret": Flag(dump_only=True)}
+    keys["secret"] = fields.String(load_only=True)
+    keys |= {name: Flag(dump_only=True) for name in ("has_secret", "secret_lost")}
     schema: Any = type(f"{kind.__name__}Settings", (Schema,), keys)
     path = f"/settings/{kind.kind}"
 

@@ -25,6 +25,7 @@ from bookables.web.throttle import count_request
 Row = TypeVar("Row")
 Json = dict[str, Any]
 
+LARGEST_PAGE = 500
 _RFC_3339 = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[ +-]\d\d:\d\d)", re.ASCII)
 
 PROBLEM = {
@@ -109,7 +110,7 @@ def text(longest: int, *, may_be_empty: bool = False, **options: Any) -> fields.
         if problem := text_problem(value, longest, required=not may_be_empty):
             raise ValidationError(problem)
 
-    return fields.String(validate=check, **options)
+    return fields.String(validate=check, metadata={"maxLength": longest}, **options)
 
 
 def id_argument(**options: Any) -> fields.Integer:
@@ -118,7 +119,10 @@ def id_argument(**options: Any) -> fields.Integer:
 
 class Paging(Schema):
     after = id_argument(load_default=0)
-    limit = fields.Integer(load_default=100, validate=validate.Range(1, 500))
+    limit = fields.Integer(
+        load_default=100,
+        validate=validate.Range(1, LARGEST_PAGE, error="Choose from {min} to {max}."),
+    )
 
 
 def number(**options: Any) -> fields.Integer:

@@ -30,6 +30,9 @@ blueprint = subject("series")
 
 
 class ClockTime(fields.Time):
+    def __init__(self, *, required: bool = False) -> None:
+        super().__init__(required=required, metadata={"pattern": "^([01][0-9]|2[0-3]):[0-5][0-9]$"})
+
     def _deserialize(self, value: Any, attr: str | None, data: Any, **kwargs: Any) -> time:
         moment = super()._deserialize(value, attr, data, **kwargs)
         if moment.tzinfo or moment.second or moment.microsecond:
