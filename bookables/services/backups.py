@@ -96,10 +96,10 @@ def _replace_rows(source: Connection, target: Connection) -> None:
         rows = source.execute(query.execution_options(yield_per=ROWS_AT_ONCE)).mappings()
         for part in rows.partitions():
             target.execute(table.insert(), [dict(row) for row in part])
-        _continue_ids(target, table)
+        continue_ids(target, table)
 
 
-def _continue_ids(target: Connection, table: Table) -> None:
+def continue_ids(target: Connection, table: Table) -> None:
     if target.dialect.name == "postgresql" and (key := table.autoincrement_column) is not None:
         sequence = func.pg_get_serial_sequence(table.name, key.name)
         following = select(func.coalesce(func.max(key), 0) + 1).scalar_subquery()

@@ -33,6 +33,7 @@ def start_nginx(live, folder):
         EXAMPLE.read_text()
         .replace("listen 443", f"listen 127.0.0.1:{port}")
         .replace(":8000", f":{live.port}")
+        .replace("/var/log/nginx", str(folder))
         .replace("/etc/ssl/bookables.crt", str(certificate))
         .replace("/etc/ssl/private/bookables.key", str(key))
     )
@@ -69,11 +70,14 @@ def test_tls_cookies_addresses_consoles_and_the_request_limit(live, tmp_path):
         form = {"username": "u1", "password": password, "csrf_token": token[1]}
         return browser.post(f"{url}/login", form)
 
+    browser.get(f"{url}/feeds/a-secret.ics")
     sign_in("wrong")
     assert live.rows(select(SignInAttempt.address)) == ["127.0.0.1"]
     assert sign_in(PASSWORD).url == f"{url}/"
     (cookie,) = browser.cookies
     assert cookie.secure
+    logged = (tmp_path / "access.log").read_text()
+    assert "/login" in logged and "a-secret" not in logged
 
     with closing(
         http.client.HTTPConnection("127.0.0.1", live.port, source_address=("127.0.0.2", 0))

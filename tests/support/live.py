@@ -86,10 +86,10 @@ class LiveSite(Site):
         self.start("redis", program, *options, "--unixsocket", str(self.settings.redis_socket))
         eventually(self._redis_answers)
 
-    def start_jobs(self):
+    def start_jobs(self, workers=2):
         self.start("scheduler", *BOOKABLES, "scheduler")
-        self.start("worker 1", *BOOKABLES, "worker")
-        self.start("worker 2", *BOOKABLES, "worker")
+        for number in range(1, workers + 1):
+            self.start(f"worker {number}", *BOOKABLES, "worker")
 
     def stop_jobs(self):
         self.stop("scheduler", "worker 1", "worker 2")
