@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import serious_findings, signed_in
+from tests.support.browser import press, serious_findings, signed_in
 from tests.support.live import BOOKABLES
 from tests.support.sites import campus, eventually
 
@@ -24,25 +24,21 @@ def test_a_host_joins_goes_stale_comes_back_and_is_revoked(live, chromium, tmp_p
         return live.api("root", "GET", "/fleets/2")[1]["status"]
 
     with signed_in(chromium, live, "root") as page:
-
-        def press(name, role="button"):
-            page.get_by_role(role, name=name, exact=True).first.click()
-
         page.goto("/utilization")
         expect(page.locator(".chart canvas")).to_be_visible()
         expect(page.locator(".u-legend")).to_contain_text("A40 (simulated) available")
-        press("Next 30 days", "link")
-        press("By profile", "link")
+        press(page, "Next 30 days", "link")
+        press(page, "By profile", "link")
         expect(page.get_by_role("row", name="A40-48Q")).to_contain_text("2.0")
         assert "range=ahead" in page.url and serious_findings(page) == []
 
         page.goto("/fleets")
-        press("New fleet", "link")
+        press(page, "New fleet", "link")
         page.get_by_label("Name", exact=True).fill("lab")
         page.get_by_label("Serving").uncheck()
-        press("Create fleet")
+        press(page, "Create fleet")
         expect(page.get_by_text("Desktops, Training, Hosting environments")).to_be_visible()
-        press("Make a join token")
+        press(page, "Make a join token")
         token = page.locator("#secret").inner_text()
         join = [*BOOKABLES, "node", "join", live.url, "--fleet=lab", "--name=gpu-1"]
         join += ["--libvirt=simulated", "--simulate=NVIDIA L40S", "--address=simulated"]
@@ -58,7 +54,7 @@ def test_a_host_joins_goes_stale_comes_back_and_is_revoked(live, chromium, tmp_p
         agent.send_signal(signal.SIGSTOP)
         try:
             eventually(lambda: status() == "stale")
-            press("Back to the fleet", "link")
+            press(page, "Back to the fleet", "link")
             expect(page.get_by_role("row", name="gpu-1")).to_contain_text("Stale")
             live.stop("web")
         finally:
@@ -69,17 +65,17 @@ def test_a_host_joins_goes_stale_comes_back_and_is_revoked(live, chromium, tmp_p
 
         page.reload()
         assert serious_findings(page) == []
-        press("Confirm address")
+        press(page, "Confirm address")
         expect(page.get_by_role("row", name="gpu-1")).to_contain_text("1 × NVIDIA L40S")
-        press("Revoke")
+        press(page, "Revoke")
         page.get_by_role("dialog").get_by_role("button", name="Revoke").click()
         assert agent.wait(60) == 77 and "revoked" in agent.stderr.read()
 
         page.goto("/admin/capacity?tab=fleets/1")
-        press("Drain")
+        press(page, "Drain")
         expect(page.get_by_role("listitem").filter(has_text="d1")).to_contain_text("1 booking")
-        press("Drain node")
-        press("Utilization", "link")
+        press(page, "Drain node")
+        press(page, "Utilization", "link")
         unschedulable = page.get_by_role("list", name="Unschedulable")
         expect(unschedulable.get_by_text("Its node is drained.")).to_have_count(2)
         expect(unschedulable).to_contain_text("Its cards are unknown.")

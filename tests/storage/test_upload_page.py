@@ -6,7 +6,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import serious_findings, signed_in
+from tests.support.browser import press, serious_findings, signed_in
 from tests.support.guests import bootable_image, qemu_img
 from tests.support.live import http
 from tests.support.sites import PASSWORD, campus
@@ -19,10 +19,6 @@ GREEN = """() => {
   const [red, green, blue] = canvas.getContext("2d").getImageData(50, 50, 1, 1).data;
   return green > 150 && red < 30 && blue < 30;
 }"""
-
-
-def press(page, name, role="button"):
-    page.get_by_role(role, name=name, exact=True).first.click()
 
 
 def test_upload_template_and_first_boot(live, chromium, tmp_path):
