@@ -21,13 +21,22 @@ EMPTY_SECONDS = 120
 STRANGERS_PERCENT = 10
 
 
-def judge(node: Node, readings: Mapping[Card, CardHealth]) -> None:
+def held_by_us(node: Node) -> set[int]:
+    """The ids of its cards that carry a device of ours."""
+    there = (GpuDevice.state != DeviceState.REMOVED) | GpuDevice.quarantine.is_not(None)
+    query = select(GpuDevice.card_id).join(Card).where(Card.node_id == node.id, there)
+    return set(db.session.scalars(query))
+
+
+def judge(node: Node, readings: Mapping[Card, CardHealth], held_before: set[int]) -> None:
+    """`held_before` is from before the readings, since a device can go while they are taken."""
+    held = held_before | held_by_us(node)
     site = get_site()
     fatal = xid_list(site.fatal_xids) - xid_list(site.application_xids)
     was_cordoned, sickened, changed = node.cordon is not None, [], False
     for card, reading in readings.items():
         _follow_xids(card, reading, fatal)
-        before, card.ailment = card.ailment, _ailment(card, reading)
+        before, card.ailment = card.ailment, _ailment(card, reading, held=card.id in held)
         changed = changed or before != card.ailment
         if card.ailment not in (before, None, STRANGER):
             sickened.append(card)
@@ -48,7 +57,7 @@ def _follow_xids(card: Card, reading: CardHealth, fatal: set[int]) -> None:
     card.seen_xids = sorted(showing)
 
 
-def _ailment(card: Card, reading: CardHealth) -> str | None:
+def _ailment(card: Card, reading: CardHealth, *, held: bool) -> str | None:
     if reading.repair_failed:
         return f"{MEMORY_ERRORS} that it failed to repair."
     if reading.repair_pending:
@@ -58,17 +67,14 @@ def _ailment(card: Card, reading: CardHealth) -> str | None:
     told = (reading.repair_failed, reading.repair_pending, reading.uncorrected_errors)
     if (card.ailment or "").startswith(MEMORY_ERRORS) and all(value is None for value in told):
         return card.ailment
-    return STRANGER if _is_busy_without_us(card, reading) else None
+    return STRANGER if not held and _is_busy_without_us(card, reading) else None
 
 
 def _is_busy_without_us(card: Card, reading: CardHealth) -> bool:
     in_use = reading.processes or (reading.utilisation_percent or 0) >= STRANGERS_PERCENT
-    if not in_use or card.foreign_devices or obstacles.quarantined_on(card):
+    if not in_use or card.foreign_devices:
         return False
-    ours = select(GpuDevice.id).where(
-        GpuDevice.card_id == card.id, GpuDevice.state != DeviceState.REMOVED
-    )
     lately = select(func.max(CardSample.allocated)).where(
         CardSample.card_id == card.id, CardSample.at > clock.now().timestamp() - EMPTY_SECONDS
     )
-    return not (db.session.scalar(ours.limit(1)) or db.session.scalar(lately))
+    return not db.session.scalar(lately)

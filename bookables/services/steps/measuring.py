@@ -26,6 +26,7 @@ def keep_going(node: Node) -> None:
 def measure(step: Step) -> Verdict:
     node = step.task.node
     assert node is not None
+    held = card_health.held_by_us(node)
     try:
         readings, problem = _read(step, node), None
     except HostError as error:
@@ -47,7 +48,7 @@ def measure(step: Step) -> Verdict:
             problem = "The readings are of other cards than this node's."
         node.telemetry_error = problem or next((r.problem for r in readings if r.problem), None)
         sampling.record(given, matched)
-        card_health.judge(node, matched)
+        card_health.judge(node, matched, held)
     return Wait(clock.now() + sampling.INTERVAL, node.telemetry_error)
 
 
