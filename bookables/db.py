@@ -3,15 +3,17 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, TypeVarTuple
 
 from flask_sqlalchemy import SQLAlchemy
 from sqlalchemy import Connection, Engine, MetaData, Select, event, text
+from sqlalchemy import Row as PlainRow
 from sqlalchemy.orm import DeclarativeBase
 
 from hypervisor.locking import file_lock
 
 Row = TypeVar("Row")
+Columns = TypeVarTuple("Columns")
 
 WRITE_LOCK_KEY = 0x626F6F6B
 SQLITE_BEGIN_WRITING = "BEGIN IMMEDIATE"
@@ -85,13 +87,21 @@ def writing(*, dry_run: bool = False) -> Iterator[None]:
                 yield
                 if dry_run:
                     return
+                for finish, keys in info.get("before_commit", {}).items():
+                    finish(keys)
                 db.session.commit()
             finally:
                 db.session.rollback()
     finally:
         del info["after_commit"]
+        info.pop("before_commit", None)
     for callback in callbacks:
         callback()
+
+
+def before_commit(finish: Callable[[set[int]], None], key: int) -> None:
+    """Runs `finish` once, on all the keys given for it, as the `writing` block ends."""
+    db.session.info.setdefault("before_commit", {}).setdefault(finish, set()).add(key)
 
 
 def after_commit(callback: Callable[[], None]) -> None:
@@ -99,8 +109,23 @@ def after_commit(callback: Callable[[], None]) -> None:
     db.session.info["after_commit"][callback] = None
 
 
-def fetch_all(query: Select[Row]) -> Sequence[Row]:
-    return db.session.scalars(query).all()
+def fetch_all(query: Select[Row], **values: object) -> Sequence[Row]:
+    """Building a query costs more than running it, so a hot path keeps its own in a constant,
+    and gives `values` for its `bindparam`s.
+    """
+    return db.session.scalars(query, values).all()
+
+
+def fetch_one(query: Select[Row], **values: object) -> Row | None:
+    return db.session.scalars(query, values).unique().one_or_none()
+
+
+def fetch_rows(query: Select[*Columns], **values: object) -> Sequence[PlainRow[*Columns]]:
+    """For a query of columns. It is several times quicker, since it goes past the ORM."""
+    session = db.session()
+    if session.autoflush:
+        session.flush()
+    return session.connection().execute(query, values).all()
 
 
 def is_writing() -> bool:

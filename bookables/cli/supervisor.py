@@ -1,6 +1,5 @@
 """Runs the parts of a site as child processes, and restarts any that dies."""
 
-import ctypes
 import fcntl
 import http.client
 import os
@@ -17,11 +16,11 @@ import click
 
 from bookables.cli.opening import say
 from bookables.errors import SetupError
+from bookables.jobs.forks import end_with_parent
 from bookables.settings import Settings
 
 RESTART_SECONDS = 2
 STOP_SECONDS = 6
-_PR_SET_PDEATHSIG = 1
 
 
 @dataclass
@@ -42,7 +41,7 @@ class Child:
             pass_fds=self.keeps,
             # Ctrl+C reaches only us, and we stop the parts in order.
             process_group=0,
-            preexec_fn=_end_with_parent,
+            preexec_fn=end_with_parent,
         )
 
     def revive(self, settings: Settings) -> None:
@@ -102,11 +101,6 @@ def supervise(
     finally:
         _stop(parts)
         _stop(servers)
-
-
-def _end_with_parent() -> None:
-    """Even a SIGKILL of the supervisor then leaves no part running."""
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
 
 
 def _await_redis(settings: Settings, redis: Child) -> None:

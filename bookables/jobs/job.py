@@ -1,8 +1,7 @@
 """The one RQ job: run the tasks of a claim on one node."""
 
 import time
-from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import closing
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 
 from flask import Flask, current_app
 
@@ -11,41 +10,98 @@ from bookables.db import stop_reading
 from bookables.services import dispatch
 from bookables.services.site import get_site
 from bookables.services.steps import runner
+from bookables.services.steps.context import Call
+from bookables.services.steps.runner import Lane
 
-LANES_AT_ONCE = 32
+CALLS_AT_ONCE = 32
+# Bounds how long one transaction keeps the write lock.
+LANES_A_TRANSACTION = 48
 # For this long a job takes on further steps of its node. Then other nodes get the worker.
 TAKING_SECONDS = 5
 # While a slow step holds the worker anyway, the node's other steps need not wait for it.
 STUCK_TAKING_SECONDS = 120
 LOOK_SECONDS = 0.25
+# An answer waits this long for others, with which it can share a transaction.
+GATHERING_SECONDS = 0.05
 RENEW_SECONDS = dispatch.LEASE.total_seconds() / 4
+LONGEST_CALL_SECONDS = 900
+
+
+class Stuck(Exception):
+    """A call has not come back. Only the end of its process ends it."""
 
 
 def run_claim(claim: str) -> None:
-    app: Flask = current_app._get_current_object()  # type: ignore[attr-defined]
     node_id, lanes = dispatch.begin(claim)
-    if not lanes:
-        return
-
-    def run_lane(lane: dispatch.Lane) -> None:
-        with app.app_context():
-            for task_id in lane:
-                runner.run_task(task_id, claim, node_id, link)
-
-    began = renewed = time.monotonic()
-    with closing(runner.link_to(node_id)) as link, ThreadPoolExecutor(LANES_AT_ONCE) as pool:
-        running = {pool.submit(run_lane, lane) for lane in lanes}
-        while running:
-            done, running = wait(running, LOOK_SECONDS)
-            for lane in done:
-                lane.result()
-            if running and time.monotonic() - renewed >= RENEW_SECONDS:
-                dispatch.renew(claim)
-                renewed = time.monotonic()
-            if time.monotonic() - began < (STUCK_TAKING_SECONDS if running else TAKING_SECONDS):
-                running |= {
-                    pool.submit(run_lane, new) for new in dispatch.claim_more(claim, node_id)
-                }
-            stop_reading()
-    broker.wake_scheduler(get_site().key)
+    if lanes:
+        _Job(claim, node_id).run(lanes)
+        broker.wake_scheduler(get_site().key)
     stop_reading()
+
+
+class _Job:
+    def __init__(self, claim: str, node_id: int | None) -> None:
+        self._app: Flask = current_app._get_current_object()  # type: ignore[attr-defined]
+        self._claim, self._node_id = claim, node_id
+        self._link = runner.link_to(node_id)
+        self._pool = ThreadPoolExecutor(CALLS_AT_ONCE)
+        self._ready: list[Lane] = []
+        self._waiting: dict[Future[object], Lane] = {}
+        self._began = self._renewed = self._looked = self._answered = time.monotonic()
+
+    def run(self, lanes: list[dispatch.Lane]) -> None:
+        self._take_on(lanes)
+        try:
+            while self._ready or self._waiting:
+                self._advance()
+                self._gather()
+                self._keep_claiming()
+        finally:
+            self._close()
+
+    def _take_on(self, lanes: list[dispatch.Lane]) -> None:
+        self._ready += (Lane(task_ids, self._claim, self._node_id) for task_ids in lanes)
+
+    def _advance(self) -> None:
+        lanes, self._ready = self._ready[:LANES_A_TRANSACTION], self._ready[LANES_A_TRANSACTION:]
+        runner.advance(lanes)
+        for lane in lanes:
+            if lane.call:
+                self._waiting[self._pool.submit(self._make, lane.call)] = lane
+            elif lane.task_ids:
+                self._ready.append(lane)
+
+    def _make(self, call: Call) -> object:
+        with self._app.app_context():
+            return call(self._link)
+
+    def _gather(self) -> None:
+        if not self._ready and wait(self._waiting, LOOK_SECONDS, FIRST_COMPLETED).done:
+            wait(self._waiting, GATHERING_SECONDS)
+        for answer in [answer for answer in self._waiting if answer.done()]:
+            self._ready.append(lane := self._waiting.pop(answer))
+            lane.answer = answer
+        if self._ready or not self._waiting:
+            self._answered = time.monotonic()
+        elif time.monotonic() - self._answered > LONGEST_CALL_SECONDS:
+            raise Stuck
+
+    def _keep_claiming(self) -> None:
+        now, busy = time.monotonic(), bool(self._ready or self._waiting)
+        if busy and now - self._renewed >= RENEW_SECONDS:
+            dispatch.renew(self._claim)
+            self._renewed = now
+        taking = now - self._began < (STUCK_TAKING_SECONDS if busy else TAKING_SECONDS)
+        if taking and (not busy or now - self._looked >= LOOK_SECONDS):
+            self._take_on(dispatch.claim_more(self._claim, self._node_id))
+            self._looked = now
+        stop_reading()
+
+    def _close(self) -> None:
+        """Calls that have not begun are dropped, since the claim on them may lapse."""
+        self._pool.shutdown(wait=False, cancel_futures=True)
+        under_way = [answer for answer in self._waiting if not answer.cancelled()]
+        if wait(under_way, self._answered + LONGEST_CALL_SECONDS - time.monotonic()).not_done:
+            raise Stuck
+        self._pool.shutdown()
+        self._link.close()

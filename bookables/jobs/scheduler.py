@@ -24,7 +24,6 @@ log = logging.getLogger(__name__)
 POLL_SECONDS = 1.0
 WAITING_SECONDS = 15
 TRIM_SECONDS = 300
-JOB_TIMEOUT_SECONDS = 900
 
 
 def job_queue(site_key: str, timeout: float | None) -> Queue:
@@ -41,13 +40,11 @@ def run_scheduler() -> None:
     # On its own thread, so that a solve never delays a start.
     threading.Thread(target=_attend_the_waiting, args=(app, stopping), daemon=True).start()
     threading.Thread(target=_keep_trimming, args=(app, stopping), daemon=True).start()
-    last_beat: float | None = None
+    pulse = health.Pulse(health.Part.SCHEDULER)
     trouble, surveyor = "", Surveyor(queue)
     while not stopping.is_set():
         try:
-            if last_beat is None or time.monotonic() - last_beat >= health.BEAT_SECONDS:
-                health.beat(health.Part.SCHEDULER, first=last_beat is None)
-                last_beat = time.monotonic()
+            if pulse.keep_up():
                 checks.attend()
             dispatch.mark_missed()
             claims.release_no_shows()
@@ -93,7 +90,8 @@ def _hand_out(queue: Queue) -> None:
         queue.enqueue(
             run_claim,
             claim,
-            job_timeout=JOB_TIMEOUT_SECONDS,
+            # The job keeps its own time, since an alarm could strike in mid-transaction.
+            job_timeout=-1,
             ttl=int(dispatch.LEASE.total_seconds()),
             result_ttl=0,
             failure_ttl=3600,

@@ -1,20 +1,29 @@
-"""An RQ worker. It forks for each job, so a stuck libvirt call dies with its job."""
+"""An RQ worker, and the process that looks after it.
+
+RQ's own way, a fork for each job, would compile every query again in each. So one child runs job
+after job, and is replaced when a call is left hanging, which only the end of its process can stop.
+"""
 
 import gc
 import logging
+import os
 import signal
+import threading
 import time
 from contextlib import closing
 from typing import Any
 
 from redis import RedisError
-from rq import Queue, Worker
+from rq import Queue, SimpleWorker
 from rq.exceptions import StopRequested
+from rq.job import Job
 from rq.worker import WorkerStatus
 from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy.orm import configure_mappers
 
-from bookables.db import close_connections
-from bookables.jobs.courier import Courier
+from bookables.db import db
+from bookables.jobs.courier import run_courier
+from bookables.jobs.forks import Fork
 from bookables.jobs.scheduler import job_queue
 from bookables.services import health, hosts
 from bookables.services.site import get_site
@@ -22,13 +31,14 @@ from bookables.services.site import get_site
 log = logging.getLogger(__name__)
 
 RETRY_SECONDS = 2.0
-# RQ waits for a job 15 s less than this, and beats in between.
-WORKER_TTL_SECONDS = 15 + health.BEAT_SECONDS
+# RQ waits for a job 15 s less than this.
+WORKER_TTL_SECONDS = 45
+# How long a job's threads get to end after it.
+THREAD_SECONDS = 1.0
+LOOK_SECONDS = 1.0
 
 
-class SiteWorker(Worker):
-    courier: Courier
-    last_beat: float | None = None
+class SiteWorker(SimpleWorker):
     max_connection_wait_time = RETRY_SECONDS
 
     @property
@@ -43,38 +53,42 @@ class SiteWorker(Worker):
         if self.asked_to_stop and self.get_state() != WorkerStatus.BUSY:
             raise StopRequested
         super().heartbeat(*args, **kwargs)
-        due = self.last_beat is None or time.monotonic() - self.last_beat >= health.BEAT_SECONDS - 1
-        if due and not self.is_horse:
-            try:
-                health.beat(health.Part.WORKERS, first=self.last_beat is None)
-            except SQLAlchemyError as error:
-                log.warning("Cannot reach the database: %s", error)
-            self.last_beat = time.monotonic()
-            close_connections()
-            self.courier.keep_running()
+
+    def execute_job(self, job: Job, queue: Queue) -> None:
+        try:
+            super().execute_job(job, queue)
+        finally:
+            db.session.remove()
+            _end_if_a_call_hangs()
 
 
 def run_worker() -> None:
     hosts.load_drivers()
+    configure_mappers()
     queue = job_queue(get_site().key, timeout=None)
-    close_connections()
-    # Or each job would copy the whole heap, as the collector walks it.
+    # The collector then leaves these pages alone, so the children go on sharing them.
     gc.freeze()
-    with closing(Courier()) as courier:
-        courier.keep_running()
-        _work(queue, courier)
+    stopping = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: stopping.set())
+    pulse = health.Pulse(health.Part.WORKERS)
+    with closing(Fork(run_courier)) as courier, closing(Fork(lambda: _work(queue))) as jobs:
+        while not stopping.is_set():
+            courier.keep_running()
+            jobs.keep_running()
+            try:
+                pulse.keep_up()
+            except SQLAlchemyError as error:
+                log.warning("Cannot reach the database: %s", error)
+                db.session.remove()
+            stopping.wait(LOOK_SECONDS)
 
 
-def _work(queue: Queue, courier: Courier) -> None:
+def _work(queue: Queue) -> None:
     while True:
         worker = SiteWorker(
-            [queue],
-            connection=queue.connection,
-            serializer="json",
-            worker_ttl=WORKER_TTL_SECONDS,
-            job_monitoring_interval=health.BEAT_SECONDS,
+            [queue], connection=queue.connection, serializer="json", worker_ttl=WORKER_TTL_SECONDS
         )
-        worker.courier = courier
         try:
             worker.work(logging_level="WARNING")
         except RedisError as error:
@@ -82,5 +96,15 @@ def _work(queue: Queue, courier: Courier) -> None:
         if worker.asked_to_stop:
             return
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
         time.sleep(RETRY_SECONDS)
+
+
+def _end_if_a_call_hangs() -> None:
+    """Or it could go on long after its task was given to another job."""
+    for thread in threading.enumerate():
+        if thread is not threading.current_thread():
+            thread.join(THREAD_SECONDS)
+            if thread.is_alive():
+                log.warning("Starting afresh, to be rid of a call that hangs")
+                os._exit(1)

@@ -1,3 +1,5 @@
+from typing import TYPE_CHECKING
+
 from sqlalchemy import CheckConstraint, ForeignKey, Index, Text
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
@@ -12,6 +14,9 @@ from bookables.models.devices import DeviceState, GpuDevice
 from bookables.models.hardware import Card, Node, Resource
 from bookables.models.people import User
 from bookables.models.rules import Rule
+
+if TYPE_CHECKING:
+    from bookables.models.tasks import Task
 
 
 class Seat(Base):
@@ -36,8 +41,6 @@ class Booking(Base):
     __table_args__ = (
         CheckConstraint("starts_at < ends_at", name="span"),
         Index(None, "state", "ends_at", "starts_at"),
-        # Availability is counted from this one alone, in its order.
-        Index(None, "state", "resource_id", "starts_at", "ends_at"),
         # Lets availability add up a week's seats with no sorting.
         Index(None, "state", "resource_id", "starts_at", "ends_at"),
         Index(None, "desktop_id", "ends_at"),
@@ -81,6 +84,7 @@ class Booking(Base):
     rule: Mapped[Rule] = relationship()
     seats: Mapped[list[Seat]] = relationship(cascade="all, delete-orphan", order_by=Seat.card_id)
     devices: Mapped[list[GpuDevice]] = relationship(back_populates="booking", order_by=GpuDevice.id)
+    tasks: Mapped[list["Task"]] = relationship(back_populates="booking", order_by="Task.id")
     session: Mapped["GpuSession | None"] = relationship(back_populates="booking")
 
     @property
@@ -99,6 +103,10 @@ class Booking(Base):
     def node(self) -> Node:
         """A waiting booking has no seats yet."""
         return self.seats[0].card.node if self.seats else self.desktop.node
+
+    @property
+    def node_id(self) -> int:
+        return self.seats[0].card.node_id if self.seats else self.desktop.node_id
 
     @property
     def live_devices(self) -> list[GpuDevice]:

@@ -38,8 +38,8 @@ class Webhook(Base):
     id: Mapped[Id]
     name: Mapped[str] = mapped_column(String(80))
     # Chat services put a secret in the path, so only the host is ever shown.
-    sealed_url: Mapped[str] = mapped_column("url", String(2000))
-    sealed_secret: Mapped[str] = mapped_column("secret", String(80))
+    sealed_url: Mapped[str] = mapped_column("url", Text)
+    sealed_secret: Mapped[str] = mapped_column("secret", Text)
 
     @property
     def url(self) -> str | None:

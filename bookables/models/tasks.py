@@ -87,24 +87,11 @@ class Task(Base):
     # Counts changes made from outside, so that a job's older verdict does not bury one.
     revision: Mapped[int] = mapped_column(default=0)
 
-    booking: Mapped[Booking | None] = relationship()
+    booking: Mapped[Booking | None] = relationship(back_populates="tasks")
     desktop: Mapped[Desktop | None] = relationship()
     card: Mapped[Card | None] = relationship()
     node: Mapped[Node | None] = relationship()
     copy: Mapped[ImageCopy | None] = relationship()
-
-    @property
-    def lane(self) -> str:
-        """Tasks in one lane run one at a time."""
-        if self.copy_id is not None:
-            return f"image {self.copy_id}"
-        if self.card_id is not None:
-            return f"card {self.card_id}"
-        if self.node_id is None:
-            return f"notices {self.booking_id}"
-        if self.desktop_id is not None:
-            return f"desktop {self.desktop_id}"
-        return f"{self.kind} {self.node_id}"
 
 
 class Heartbeat(Base):

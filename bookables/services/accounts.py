@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from datetime import timedelta
 from functools import cache
 
-from sqlalchemy import Select, delete, select
+from sqlalchemy import Select, bindparam, delete, select
 from werkzeug.security import check_password_hash, generate_password_hash
 
 from bookables import clock
 from bookables.core.text import is_plain, text_problem
-from bookables.db import db, stop_reading, writing
+from bookables.db import db, fetch_one, stop_reading, writing
 from bookables.errors import Conflict, Invalid, NotFound, TooManyAttempts, Unreachable, reject
 from bookables.models.people import ApiToken, SignIn, SignInAttempt, User
 from bookables.services import access, identities, integrations, people, records
@@ -23,6 +23,7 @@ ATTEMPTS_PER_NAME_AND_ADDRESS = 5
 ATTEMPTS_PER_NAME = 50
 ATTEMPTS_PER_ADDRESS = 200
 PASSWORD_LENGTHS = range(10, 257)
+_BY_TOKEN = select(User).join(ApiToken).where(ApiToken.digest == bindparam("digest"), User.active)
 
 
 def new_password() -> str:
@@ -154,8 +155,7 @@ def revoke_token(user: User, token_id: int) -> None:
 
 
 def user_of_token(token: str) -> User | None:
-    query = select(User).join(ApiToken).where(ApiToken.digest == digest(token), User.active)
-    return db.session.scalar(query)
+    return fetch_one(_BY_TOKEN, digest=digest(token))
 
 
 def _count_attempt(username: str, address: str) -> None:

@@ -1,15 +1,15 @@
 """Keeps the task rows in step with what is booked. Call everything here inside `writing`."""
 
 from collections.abc import Callable, Iterable, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cache, partial
 from itertools import zip_longest
 
-from sqlalchemy import ColumnElement, select, update
+from sqlalchemy import ColumnElement, Update, bindparam, select, update
 
 from bookables import broker, clock
 from bookables.core.lifecycle import HOLDING, Timeline, timeline
-from bookables.db import after_commit, db
+from bookables.db import after_commit, before_commit, db
 from bookables.models.bookings import Booking
 from bookables.models.desktops import Desktop
 from bookables.models.devices import DeviceState, GpuDevice
@@ -18,7 +18,16 @@ from bookables.models.tasks import Task, TaskKind, TaskState
 from bookables.services.site import get_site
 
 OPENING = (TaskKind.PREPARE, TaskKind.ATTACH, TaskKind.START)
+# The scheduler finds later work by itself, since it looks every second.
+SOON = timedelta(seconds=2)
 POWER = (TaskKind.POWER_ON, TaskKind.POWER_OFF, TaskKind.FORCE_OFF)
+_NUDGE = (
+    update(Task)
+    .where(Task.state == TaskState.PENDING, Task.due_at <= bindparam("now"), Task.error.is_(None))
+    .values(run_at=bindparam("now"))
+)
+_NUDGE_DESKTOPS = _NUDGE.where(Task.desktop_id.in_(bindparam("ids")))
+_NUDGE_CARDS = _NUDGE.where(Task.card_id.in_(bindparam("ids")), Task.kind == TaskKind.PREPARE)
 
 
 def times_of(booking: Booking) -> Timeline:
@@ -31,9 +40,16 @@ def pending(*conditions: ColumnElement[bool]) -> Sequence[Task]:
 
 
 def steps_left(booking: Booking, *kinds: TaskKind) -> list[Task]:
-    # Filtered here, so that the database cannot choose the index on state.
-    tasks = db.session.scalars(select(Task).filter_by(booking_id=booking.id).order_by(Task.id))
-    return [t for t in tasks if t.state is TaskState.PENDING and (not kinds or t.kind in kinds)]
+    left = (task for task in booking.tasks if task.state is TaskState.PENDING)
+    return [task for task in left if not kinds or task.kind in kinds]
+
+
+def step_of(booking: Booking, kind: TaskKind) -> Task:
+    """A new task, which `steps_left` lists at once."""
+    times = dict.fromkeys(("due_at", "run_at"), booking.starts_at)
+    task = Task(kind=kind, state=TaskState.PENDING, desktop_id=booking.desktop_id, **times)
+    booking.tasks.append(task)
+    return task
 
 
 def plan_opening(booking: Booking, *, start: bool = True) -> None:
@@ -100,17 +116,30 @@ def sweep_soon(card: Card) -> None:
 
 def nudge(*conditions: ColumnElement[bool]) -> None:
     """Has steps that wait on something look again now. Those that back off keep their delay."""
-    now = clock.now()
-    waiting = (Task.state == TaskState.PENDING) & (Task.due_at <= now) & Task.error.is_(None)
-    db.session.execute(
-        update(Task).where(waiting, *conditions).values(run_at=now),
-        execution_options={"synchronize_session": False},
-    )
-    wake_after_commit()
+    _send_nudge(_NUDGE.where(*conditions))
 
 
 def nudge_desktop(desktop_id: int) -> None:
-    nudge(Task.desktop_id == desktop_id)
+    before_commit(_nudge_desktops, desktop_id)
+
+
+def nudge_card(card_id: int) -> None:
+    """For the bookings that wait for a seat on it."""
+    before_commit(_nudge_cards, card_id)
+
+
+def _nudge_desktops(ids: set[int]) -> None:
+    _send_nudge(_NUDGE_DESKTOPS, ids=list(ids))
+
+
+def _nudge_cards(ids: set[int]) -> None:
+    _send_nudge(_NUDGE_CARDS, ids=list(ids))
+
+
+def _send_nudge(statement: Update, **values: object) -> None:
+    db.session.flush()
+    if db.session.connection().execute(statement, {"now": clock.now(), **values}).rowcount:
+        wake_after_commit()
 
 
 def wake_after_commit() -> None:
@@ -130,8 +159,8 @@ def _plan(
         if moment is None:
             skip([task], "The booking changed.")
         else:
-            task = task or Task(kind=kind, booking_id=booking.id, desktop_id=booking.desktop_id)
-            task.node_id = None if kind is TaskKind.WARN else booking.node.id
+            task = task or step_of(booking, kind)
+            task.node_id = None if kind is TaskKind.WARN else booking.node_id
             _set_due(task, moment)
 
 
@@ -141,13 +170,8 @@ def _plan_cards(
     tasks = {task.card_id: task for task in left if task.kind is kind}
     skip((task for card, task in tasks.items() if card not in due_by_card), "Not needed.")
     for card_id, moment in due_by_card.items():
-        task = tasks.get(card_id) or Task(
-            kind=kind,
-            booking_id=booking.id,
-            desktop_id=booking.desktop_id,
-            card_id=card_id,
-            node_id=db.session.get_one(Card, card_id).node_id,
-        )
+        task = tasks.get(card_id) or step_of(booking, kind)
+        task.card_id, task.node_id = card_id, db.session.get_one(Card, card_id).node_id
         _set_due(task, moment)
 
 
@@ -156,4 +180,5 @@ def _set_due(task: Task, moment: datetime) -> None:
     task.note = None
     task.revision = (task.revision or 0) + 1
     db.session.add(task)
-    wake_after_commit()
+    if moment <= clock.now() + SOON:
+        wake_after_commit()

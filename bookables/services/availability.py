@@ -22,7 +22,9 @@ from bookables.models.bookings import Booking, Seat
 from bookables.models.desktops import Desktop
 from bookables.models.hardware import Card, Node, Resource
 from bookables.models.people import User
-from bookables.services import access, capacity
+from bookables.services import access, capacity, holds
+from bookables.services.card_offers import load_cards
+from bookables.services.reach import Reach
 from bookables.services.site import get_site
 
 LONGEST_RANGE = timedelta(days=366)
@@ -60,11 +62,11 @@ def seats_of_profile(actor: User, profile: str, window: Span) -> list[Load]:
     nodes = fetch_all(select(Node))
     gap = get_site().changeover_minutes * MINUTE
     wide = window.widened(gap)
-    cards, _ = capacity.load_cards(nodes, wide)
-    reach = capacity.Reach(cards)
+    cards, _ = load_cards(nodes, wide)
+    reach = Reach(cards)
     demand = Demand(profile, reach.usable_cards(actor.id, None, profile))
     now = clock.now()
-    begun = capacity.load_holds(Booking.state == BookingState.ACTIVE, reach)
+    begun = holds.running(reach).holds
     booked = (
         (Booking.state == BookingState.CONFIRMED)
         & (Booking.ends_at > max(wide.start, now))
@@ -91,7 +93,7 @@ def seats_of_profile(actor: User, profile: str, window: Span) -> list[Load]:
     return capped(steps, resource.seat_cap, in_use, window)
 
 
-def _changes(condition: ColumnElement[bool], holds: Sequence[Hold]) -> Changes:
+def _changes(condition: ColumnElement[bool], begun: Sequence[Hold]) -> Changes:
     """The database does the adding, since a large site's week has many thousands of seats."""
     names = dict(db.session.execute(select(Resource.id, Resource.profile)).all())
     # As text, so that each distinct time is parsed once.
@@ -108,7 +110,7 @@ def _changes(condition: ColumnElement[bool], holds: Sequence[Hold]) -> Changes:
     changes: dict[str, dict[datetime, int]] = defaultdict(lambda: defaultdict(int))
     for resource_id, by_moment in by_text.items():
         changes[names[resource_id]].update((moment(text), n) for text, n in by_moment.items())
-    for hold in holds:
+    for hold in begun:
         changes[hold.profile][hold.span.start] += len(hold.spots)
         changes[hold.profile][hold.span.end] -= len(hold.spots)
     return changes

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
-from typing import TypeVar
+from functools import partial
 
-from sqlalchemy import Select, select
+from sqlalchemy import Select, bindparam, inspect, select
 from sqlalchemy.orm import joinedload
 
 from bookables import clock
@@ -14,11 +14,13 @@ from bookables.core.priorities import RuleTerms
 from bookables.core.spans import MINUTE, Span
 from bookables.core.text import number_problem, text_problem
 from bookables.core.wallclock import say_span
-from bookables.db import db, is_writing, writing
+from bookables.db import db, fetch_one, is_writing, writing
 from bookables.errors import Conflict, Invalid, NotFound, Refused, reject
 from bookables.models.bookings import Booking
 from bookables.models.desktops import Desktop, Power
+from bookables.models.hardware import Resource
 from bookables.models.people import User
+from bookables.models.rules import Rule
 from bookables.services import (
     access,
     advice,
@@ -35,9 +37,17 @@ from bookables.services.requests import Choice, Request
 from bookables.services.seating import Usher
 from bookables.services.site import zone_of
 
-Result = TypeVar("Result")
-
 LONGEST_START_NOW = 10_000_000
+_TO_BOOK = desktops.BY_ID.options(
+    joinedload(Desktop.owner).joinedload(User.groups),
+    joinedload(Desktop.resource).joinedload(Resource.share_list),
+)
+_IN_FULL = (
+    select(Booking)
+    .filter_by(id=bindparam("id"))
+    .options(*map(joinedload, (Booking.desktop, Booking.owner, Booking.resource, Booking.seats)))
+    .options(joinedload(Booking.rule).lazyload(Rule.share_list))
+)
 
 
 def visible(actor: User) -> Select[Booking]:
@@ -62,7 +72,7 @@ def within(actor: User, owner_id: int, window: Span) -> Sequence[Booking]:
 
 
 def bookable(actor: User, desktop_id: int) -> Desktop:
-    desktop = desktops.get_desktop(actor, desktop_id)
+    desktop = desktops.if_visible(actor, fetch_one(_TO_BOOK, id=desktop_id))
     if desktop.power is Power.MISSING:
         raise Conflict(f"The virtual machine of {desktop.name} no longer exists on its host.")
     return desktop
@@ -78,14 +88,14 @@ def book(
         return Request([bookable(actor, desktop_id)], span, Start.CHOSEN)
 
     try:
-        return _take(actor, ask, lambda usher: _create_one(actor, ask(), usher), displace)
+        return _take(actor, span, ask, partial(_create_one, actor), displace)
     except Refused as refused:
         if not (wait and refused.refusal.code in waiting.WORTH_WAITING):
             raise
     with writing():
-        (desktop,) = ask().desktops
+        (desktop,) = (request := ask()).desktops
         waiting.check_not_queued(desktop, span)
-        booking = _new(actor, desktop, capacity.rule_of(desktop), span, BookingState.WAITING)
+        booking = _new(actor, request, desktop, capacity.rule_of(desktop), BookingState.WAITING)
         records.log(actor, f"Joined the waiting list for {life.describe(booking)}", booking)
         waiting.serve(span)
         return booking
@@ -101,13 +111,13 @@ def start_now(
 ) -> Booking:
     reject({"minutes": number_problem(minutes, 1, LONGEST_START_NOW)})
     now = clock.now().replace(microsecond=0)
+    span = Span(now, now + minutes * MINUTE)
 
     def ask() -> Request:
-        span = Span(now, now + minutes * MINUTE)
         return Request([bookable(actor, desktop_id)], span, Start.NOW, choice=choice)
 
-    def work(usher: Usher) -> Booking:
-        booking = _create_one(actor, ask(), usher)
+    def work(request: Request, usher: Usher) -> Booking:
+        booking = _create_one(actor, request, usher)
         if not (restart or booking.desktop.power.is_off):
             raise Conflict(
                 "This desktop is running without a GPU, and must be restarted to get one. "
@@ -116,7 +126,7 @@ def start_now(
         booking.restart_allowed = restart
         return booking
 
-    return _take(actor, ask, work, displace=False)
+    return _take(actor, span, ask, work, displace=False)
 
 
 def change(
@@ -138,7 +148,7 @@ def change(
         how = Start.KEPT if span.start == booking.starts_at else Start.CHOSEN
         return Request([booking.desktop], span, how, booking)
 
-    return _take(actor, ask, lambda usher: _respan(actor, ask(), usher), displace)
+    return _take(actor, ask().span, ask, partial(_respan, actor), displace)
 
 
 def extend(actor: User, booking_id: int, minutes: int) -> Booking:
@@ -173,20 +183,23 @@ def allow_restart(actor: User, booking_id: int) -> None:
 
 
 def _take(
-    actor: User, ask: Callable[[], Request], work: Callable[[Usher], Result], displace: bool
-) -> Result:
+    actor: User,
+    span: Span,
+    ask: Callable[[], Request],
+    work: Callable[[Request, Usher], Booking],
+    displace: bool,
+) -> Booking:
     """Serves the displaced and the waiting, and then does the work. A refusal gets advice."""
-    span = ask().span
 
-    def in_turn(usher: Usher) -> Result:
+    def in_turn(usher: Usher) -> Booking:
         waiting.serve(span)
-        return work(usher)
+        return work(ask(), usher)
 
     if is_writing():
         return Usher(displace=displace).run(in_turn)
     waiting.serve_thoroughly(span)
     try:
-        return Usher(displace=displace).run(in_turn)
+        return _read_again(Usher(displace=displace).run(in_turn))
     except Refused as refused:
         if refused.refusal.code in (Code.NO_RULE, Code.CAPACITY_UNKNOWN):
             raise
@@ -194,21 +207,33 @@ def _take(
         raise advice.advised(refused.refusal, ask(), zone_of(actor)) from None
 
 
+def _read_again(booking: Booking) -> Booking:
+    """The commit expired it, and its answer would read it back in seven queries."""
+    (key,) = inspect(booking).identity or ()
+    return fetch_one(_IN_FULL, id=key) or booking
+
+
 def _new(
-    actor: User, desktop: Desktop, rule: RuleTerms, span: Span, state: BookingState
+    actor: User, request: Request, desktop: Desktop, rule: RuleTerms, state: BookingState
 ) -> Booking:
     booking = Booking(
         desktop=desktop,
         owner_id=desktop.owner_id,
         made_by_id=actor.id,
-        resource_id=desktop.resource_id,
+        resource=request.resource,
+        organiser=request.organiser,
+        started_now=request.start is Start.NOW,
         rule_id=rule.id,
         priority=rule.priority,
         memory_mib=desktop.memory_mib,
-        starts_at=span.start,
-        ends_at=span.end,
+        starts_at=request.span.start,
+        ends_at=request.span.end,
         state=state,
         created_at=clock.now(),
+        # Or each would be looked for in the database.
+        seats=[],
+        devices=[],
+        tasks=[],
     )
     db.session.add(booking)
     db.session.flush()
@@ -220,9 +245,7 @@ def create(actor: User, request: Request, usher: Usher) -> list[Booking]:
     rule, placements = usher.admit(request)
     made = []
     for desktop, spots in zip(request.desktops, placements, strict=True):
-        made.append(booking := _new(actor, desktop, rule, request.span, BookingState.CONFIRMED))
-        booking.started_now = request.start is Start.NOW
-        booking.organiser, booking.resource = request.organiser, request.resource
+        made.append(booking := _new(actor, request, desktop, rule, BookingState.CONFIRMED))
         life.confirm(booking, spots)
         records.log(actor, f"Booked {life.describe(booking)}", booking)
     return made

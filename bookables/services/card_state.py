@@ -10,13 +10,15 @@ from bookables.core.devices import type_of
 from bookables.core.lifecycle import HOLDING, BookingState
 from bookables.core.sharing import best_share
 from bookables.core.spans import MINUTE
-from bookables.db import db
+from bookables.db import db, fetch_rows
 from bookables.models.bookings import Booking, GpuSession, Seat
 from bookables.models.card_pools import CardPool
 from bookables.models.hardware import Card
 from bookables.models.people import User
 
 NOT_FOR_VMS = "It shares its machine's memory, and cannot be given to a VM."
+_QUEUED = select(Card.id).where(Card.queued_at.is_not(None))
+_POOLED = select(Card.id, Card.pool_id).where(Card.pool_id.is_not(None))
 
 
 def obstacle(card: Card) -> str | None:
@@ -31,7 +33,7 @@ def obstacle(card: Card) -> str | None:
 
 def draining() -> dict[int, datetime]:
     """Each card with a queued change, and when the last session from before it ends."""
-    if db.session.scalar(select(Card.id).where(Card.queued_at.is_not(None)).limit(1)) is None:
+    if not fetch_rows(_QUEUED):
         return {}
     query = (
         select(Card.id, func.max(Booking.ends_at))
@@ -50,9 +52,9 @@ class PoolGate:
     """Which pooled cards are closed to whom. Costs one query on a site without pools."""
 
     def __init__(self) -> None:
-        self._cards: dict[CardPool, set[int]] = {}
-        for card_id, pool in db.session.execute(select(Card.id, CardPool).join(Card.pool)):
-            self._cards.setdefault(pool, set()).add(card_id)
+        self._cards: dict[int, set[int]] = {}
+        for card_id, pool_id in fetch_rows(_POOLED):
+            self._cards.setdefault(pool_id, set()).add(card_id)
         self._closed: dict[int, frozenset[int]] = {}
 
     def open_to(self, owner_id: int, card_ids: frozenset[int]) -> frozenset[int]:
@@ -67,7 +69,8 @@ class PoolGate:
 
     def _learn(self, user_ids: Select[int] | list[int]) -> None:
         now = clock.now()
-        shares = [(pool.share_list.shares, cards) for pool, cards in self._cards.items()]
+        pools = db.session.scalars(select(CardPool).where(CardPool.id.in_(self._cards)))
+        shares = [(pool.share_list.shares, self._cards[pool.id]) for pool in pools]
         query = select(User).where(User.id.in_(user_ids)).options(selectinload(User.groups))
         for user in db.session.scalars(query):
             person = user.person

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from uuid import uuid4
 
-from sqlalchemy import Select, func, select
+from sqlalchemy import Select, bindparam, func, select
 
 from bookables import clock
 from bookables.core.lifecycle import HOLDING, QUEUED, BookingState
 from bookables.core.text import is_plain, number_problem, text_problem
-from bookables.db import db, writing
+from bookables.db import db, fetch_all, fetch_one, writing
 from bookables.errors import Conflict, Forbidden, Invalid, NotFound, reject
 from bookables.models.bookings import Booking
 from bookables.models.desktops import Desktop, Power
@@ -32,6 +32,13 @@ from bookables.services import (
 from bookables.services.fleet_gates import Gates
 
 GPU_COUNT = (1, 16)
+BY_ID = select(Desktop).filter_by(id=bindparam("id"), deleted_at=None)
+_SESSIONS = (
+    select(Booking)
+    .filter_by(desktop_id=bindparam("id"), state=BookingState.ACTIVE)
+    .order_by(Booking.starts_at)
+)
+_BY_NAME = select(Desktop).filter_by(name=bindparam("name"), deleted_at=None)
 
 
 @dataclass(frozen=True)
@@ -56,19 +63,24 @@ def visible(actor: User) -> Select[Desktop]:
 
 
 def get_desktop(actor: User, desktop_id: int) -> Desktop:
-    if desktop := db.session.scalar(visible(actor).where(Desktop.id == desktop_id)):
-        return desktop
-    raise NotFound("There is no such desktop.")
+    return if_visible(actor, fetch_one(BY_ID, id=desktop_id))
 
 
 def get_named(actor: User, name: str) -> Desktop:
-    if is_plain(name) and (desktop := db.session.scalar(visible(actor).filter_by(name=name))):
+    return if_visible(actor, find_named(name) if is_plain(name) else None)
+
+
+def if_visible(actor: User, desktop: Desktop | None) -> Desktop:
+    if desktop and (
+        desktop.owner_id == actor.id
+        or db.session.scalar(visible(actor).where(Desktop.id == desktop.id))
+    ):
         return desktop
     raise NotFound("There is no such desktop.")
 
 
 def find_named(name: str) -> Desktop | None:
-    return db.session.scalar(select(Desktop).filter_by(name=name, deleted_at=None))
+    return fetch_one(_BY_NAME, name=name)
 
 
 def templates_for(user: User) -> list[Template]:
@@ -81,7 +93,13 @@ def open_bookings(desktop: Desktop) -> Sequence[Booking]:
 
 
 def session_of(desktop: Desktop) -> Booking | None:
-    return next((b for b in open_bookings(desktop) if b.state is BookingState.ACTIVE), None)
+    return next(iter(sessions_of(desktop)), None)
+
+
+def sessions_of(desktop: Desktop) -> list[Booking]:
+    """One at most, except while one hands over to the next."""
+    found = fetch_all(_SESSIONS, id=desktop.id)
+    return [booking for booking in found if booking.state is BookingState.ACTIVE]
 
 
 def create(actor: User | None, draft: DesktopDraft) -> Desktop:

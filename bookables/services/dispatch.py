@@ -4,12 +4,13 @@ import secrets
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
-from sqlalchemy import func, select, update
+from sqlalchemy import bindparam, func, select, update
 
 from bookables import clock
 from bookables.core.lifecycle import BookingState
-from bookables.db import db, stop_reading, writing
+from bookables.db import db, fetch_all, fetch_rows, stop_reading, writing
 from bookables.models.bookings import Booking
 from bookables.models.hardware import Node
 from bookables.models.tasks import Task, TaskKind, TaskState
@@ -23,13 +24,51 @@ _ORDER = {kind: rank for rank, kind in enumerate(TaskKind)}
 Lane = list[int]
 
 
+class _Entry(NamedTuple):
+    """What dispatching reads of a task."""
+
+    id: int
+    kind: TaskKind
+    due_at: datetime
+    claim: str | None
+    node_id: int | None
+    booking_id: int | None
+    desktop_id: int | None
+    card_id: int | None
+    copy_id: int | None
+
+    @property
+    def lane(self) -> tuple[str, int | None]:
+        if self.copy_id is not None:
+            return "image", self.copy_id
+        if self.card_id is not None:
+            return "card", self.card_id
+        if self.node_id is None:
+            return "notices", self.booking_id
+        if self.desktop_id is not None:
+            return "desktop", self.desktop_id
+        return self.kind, self.node_id
+
+
+_NOW = bindparam("now", type_=Task.run_at.type)
+_PENDING = Task.state == TaskState.PENDING
+_ENTRIES = select(*(getattr(Task, name) for name in _Entry._fields))
+_CLAIMED = _ENTRIES.where(Task.claim > "", Task.claimed_until > _NOW)
+_DUE = _ENTRIES.where(_PENDING, Task.run_at <= _NOW).order_by(Task.run_at)
+_NEXT_DUE = select(func.min(Task.run_at)).where(_PENDING, Task.run_at > _NOW)
+_SILENT = select(Node.id).where(Node.error.is_not(None))
+_TAKE = update(Task).where(Task.id.in_(bindparam("ids")))
+_RENEW = update(Task).where(Task.claim == bindparam("held"))
+_OVER = select(Booking).where(Booking.state == BookingState.CONFIRMED, Booking.ends_at <= _NOW)
+
+
 def claim_due() -> list[str]:
     """Claims what can run now, and returns one claim for each job to start."""
-    if not _startable():
+    if not _Queue().startable():
         return []
     with writing():
         claims = []
-        for tasks in _startable().values():
+        for tasks in _Queue().startable().values():
             claims.append(claim := secrets.token_hex(16))
             _take(tasks, claim)
         return claims
@@ -37,10 +76,10 @@ def claim_due() -> list[str]:
 
 def claim_more(claim: str, node_id: int | None) -> list[Lane]:
     """Lets a job go on to the steps that its own have made possible."""
-    if node_id not in _free(_claimed()):
+    if node_id not in _Queue().free:
         return []
     with writing():
-        tasks = _free(_claimed()).get(node_id, [])
+        tasks = _Queue().free.get(node_id, [])
         _take(tasks, claim)
         return _lanes(tasks)
 
@@ -55,77 +94,67 @@ def begin(claim: str) -> tuple[int | None, list[Lane]]:
 
 def renew(claim: str) -> None:
     with writing():
-        renewal = update(Task).filter_by(claim=claim).values(claimed_until=clock.real_now() + LEASE)
-        db.session.execute(renewal)
+        values = {"held": claim, "claimed_until": clock.real_now() + LEASE}
+        db.session.connection().execute(_RENEW, values)
 
 
 def next_due() -> datetime | None:
-    later = (Task.state == TaskState.PENDING) & (Task.run_at > clock.now())
-    return db.session.scalar(select(func.min(Task.run_at)).where(later))
+    moment: datetime | None = fetch_rows(_NEXT_DUE, now=clock.now())[0][0]
+    return moment
 
 
 def mark_missed() -> None:
     """Needs no worker and no host, so it happens whatever is down."""
-    over = select(Booking).where(
-        Booking.state == BookingState.CONFIRMED, Booking.ends_at <= clock.now()
-    )
-    if db.session.scalar(over.limit(1)):
+    if fetch_all(_OVER, now=clock.now()):
         with writing():
-            for booking in db.session.scalars(over).all():
+            for booking in fetch_all(_OVER, now=clock.now()):
                 life.miss(booking)
     stop_reading()
 
 
-def _claimed() -> Sequence[Task]:
-    held = (Task.claim > "") & (Task.claimed_until > clock.real_now())
-    return db.session.scalars(select(Task).where(held)).all()
+class _Queue:
+    """The tasks that are due, as read just now."""
+
+    def __init__(self) -> None:
+        due = [_Entry(*row) for row in fetch_rows(_DUE, now=clock.now())]
+        self._claimed = _claimed() if due else []
+        self._silent = {row.id for row in fetch_rows(_SILENT)} if due else set()
+        # By node, in lanes that no job has. A silent node is only inspected.
+        self.free: dict[int | None, list[_Entry]] = defaultdict(list)
+        busy = {task.lane for task in self._claimed}
+        node_of_lane: dict[object, int | None] = {}
+        for task in due:
+            barred = task.node_id in self._silent and task.kind is not TaskKind.INSPECT
+            if barred or task.lane in busy:
+                continue
+            # A desktop's steps can name two nodes that share its disk.
+            if node_of_lane.setdefault(task.lane, task.node_id) == task.node_id:
+                self.free[task.node_id].append(task)
+
+    def startable(self) -> dict[int | None, list[_Entry]]:
+        jobs = defaultdict(set)
+        for task in self._claimed:
+            jobs[task.node_id].add(task.claim)
+        # However many hosts are dead, together they tie up one worker.
+        probing = any(jobs[node_id] for node_id in self._silent)
+        startable = {}
+        for node_id, tasks in self.free.items():
+            if len(jobs[node_id]) < JOBS_PER_NODE and not (probing and node_id in self._silent):
+                startable[node_id] = tasks
+                probing = probing or node_id in self._silent
+        return startable
 
 
-def _silent_nodes() -> set[int | None]:
-    return set(db.session.scalars(select(Node.id).where(Node.error.is_not(None))))
+def _claimed() -> list[_Entry]:
+    return [_Entry(*row) for row in fetch_rows(_CLAIMED, now=clock.real_now())]
 
 
-def _free(claimed: Sequence[Task]) -> dict[int | None, list[Task]]:
-    """Due tasks by node, in lanes that no job has. A silent node is only inspected."""
-    due = select(Task).where(Task.state == TaskState.PENDING, Task.run_at <= clock.now())
-    tasks = db.session.scalars(due.order_by(Task.run_at)).all()
-    busy = {task.lane for task in claimed}
-    silent = _silent_nodes() if tasks else set()
-    node_of_lane: dict[str, int | None] = {}
-    free = defaultdict(list)
-    for task in tasks:
-        if task.lane in busy or (task.node_id in silent and task.kind is not TaskKind.INSPECT):
-            continue
-        # A desktop's steps can name two nodes that share its disk.
-        if node_of_lane.setdefault(task.lane, task.node_id) == task.node_id:
-            free[task.node_id].append(task)
-    return free
+def _take(tasks: Sequence[_Entry], claim: str) -> None:
+    values = {"claim": claim, "claimed_until": clock.real_now() + LEASE}
+    db.session.connection().execute(_TAKE, {"ids": [task.id for task in tasks], **values})
 
 
-def _startable() -> dict[int | None, list[Task]]:
-    claimed = _claimed()
-    free = _free(claimed)
-    silent = _silent_nodes() if free else set()
-    jobs = defaultdict(set)
-    for task in claimed:
-        jobs[task.node_id].add(task.claim)
-    # However many hosts are dead, together they tie up one worker.
-    probing = any(jobs[node_id] for node_id in silent)
-    startable = {}
-    for node_id, tasks in free.items():
-        if len(jobs[node_id]) < JOBS_PER_NODE and not (probing and node_id in silent):
-            startable[node_id] = tasks
-            probing = probing or node_id in silent
-    return startable
-
-
-def _take(tasks: Iterable[Task], claim: str) -> None:
-    until = clock.real_now() + LEASE
-    for task in tasks:
-        task.claim, task.claimed_until = claim, until
-
-
-def _lanes(tasks: Iterable[Task]) -> list[Lane]:
+def _lanes(tasks: Iterable[_Entry]) -> list[Lane]:
     lanes = defaultdict(list)
     for task in sorted(tasks, key=lambda task: (_ORDER[task.kind], task.due_at, task.id)):
         lanes[task.lane].append(task.id)

@@ -8,19 +8,20 @@ from sqlalchemy import ColumnElement, false, or_, select, true
 from bookables import clock
 from bookables.core.ledger import CardOffer
 from bookables.core.sharing import ShareKind
-from bookables.db import db
+from bookables.db import db, fetch_rows
 from bookables.models.fleets import Fleet, Purpose
 from bookables.models.hardware import Node
 from bookables.models.people import User, memberships
 from bookables.models.shares import ShareList
+
+_NODES = select(Node.id, Node.drained, Fleet.capabilities, Fleet.share_list_id).join(Fleet)
 
 
 class Gates:
     """A snapshot, cheap enough to ask once for each booking of a ledger."""
 
     def __init__(self, cards: Sequence[CardOffer] = ()) -> None:
-        query = select(Node.id, Node.drained, Fleet.capabilities, Fleet.share_list_id).join(Fleet)
-        self._nodes = db.session.execute(query).all()
+        self._nodes = fetch_rows(_NODES)
         self._node_of = {card.id: card.node_id for card in cards}
         self._restricted = any(row.share_list_id for row in self._nodes)
         self._audience = cache(_audience)

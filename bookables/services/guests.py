@@ -13,7 +13,7 @@ from bookables.models.desktops import Desktop
 from bookables.models.people import User
 from bookables.models.tasks import Task, TaskKind
 from bookables.models.templates import System, Template
-from bookables.services import desktops, footprints, records, storage, templates
+from bookables.services import agenda, desktops, footprints, records, storage, templates
 from hypervisor.model import GUEST_VNC_PORTS, LINUX_HOOK, WINDOWS_HOOK
 
 
@@ -102,8 +102,9 @@ def tell_soon(booking: Booking, text: str) -> None:
     """Call inside `writing`."""
     desktop = booking.desktop
     if desktop.has_agent and not desktop.power.is_off:
-        ids = {"booking_id": booking.id, "desktop_id": desktop.id, "node_id": desktop.node_id}
-        storage.put_due(Task(kind=TaskKind.TELL_GUEST, note=text, **ids))
+        task = agenda.step_of(booking, TaskKind.TELL_GUEST)
+        task.note, task.node_id = text, desktop.node_id
+        storage.put_due(task)
 
 
 def _update_soon(desktop: Desktop) -> None:

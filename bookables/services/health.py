@@ -1,15 +1,16 @@
 """Which parts of the site are working."""
 
+import time
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from bookables import broker, clock
 from bookables.core.spans import Span
 from bookables.core.wallclock import say_span
-from bookables.db import db, writing
+from bookables.db import db, fetch_rows, stop_reading, writing
 from bookables.models.hardware import Node
 from bookables.models.tasks import Heartbeat
 from bookables.services import records
@@ -18,6 +19,9 @@ from bookables.services.site import get_site
 BEAT_SECONDS = 5
 SILENCE = timedelta(seconds=20)
 OUTAGE = timedelta(seconds=60)
+_BEATEN = select(Heartbeat.part).where(
+    Heartbeat.part == bindparam("part"), Heartbeat.real_at > bindparam("since")
+)
 
 
 class Part(StrEnum):
@@ -31,6 +35,26 @@ class Problem:
     text: str
     # For admins.
     detail: str = ""
+
+
+class Pulse:
+    """One process's share in its part's heartbeat."""
+
+    def __init__(self, part: Part) -> None:
+        self._part = part
+        self._looked: float | None = None
+
+    def keep_up(self) -> bool:
+        """Call often. True once in each period."""
+        first, now = self._looked is None, time.monotonic()
+        if self._looked is not None and now - self._looked < BEAT_SECONDS:
+            return False
+        since = clock.real_now() - timedelta(seconds=BEAT_SECONDS)
+        if first or not fetch_rows(_BEATEN, part=self._part, since=since):
+            beat(self._part, first=first)
+        stop_reading()
+        self._looked = now
+        return True
 
 
 def beat(part: Part, *, first: bool = False) -> None:

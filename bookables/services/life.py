@@ -42,9 +42,9 @@ def describe(booking: Booking) -> str:
 def seat_on(booking: Booking, spots: Spots) -> None:
     if spots != booking.spots:
         booking.seats = [
-            Seat(card=db.session.get_one(Card, spot.card_id), slot=spot.slot) for spot in spots
+            Seat(card=db.session.get_one(Card, card_id), card_id=card_id, slot=slot)
+            for card_id, slot in spots
         ]
-    db.session.flush()
 
 
 def confirm(booking: Booking, spots: Spots) -> None:

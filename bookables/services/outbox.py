@@ -7,7 +7,7 @@ from sqlalchemy import exists, or_, select
 from bookables import clock
 from bookables.core.lifecycle import BookingState
 from bookables.core.spans import MINUTE
-from bookables.db import db, fetch_all, writing
+from bookables.db import db, fetch_all, fetch_rows, writing
 from bookables.models.bookings import Booking
 from bookables.models.deliveries import Delivery, Topic, Webhook
 from bookables.models.integrations import Integration
@@ -37,6 +37,7 @@ _KINDS = {
 _TOPICS = {kind: topic for topic, kinds in _KINDS.items() for kind in kinds}
 # Mail would come too late.
 _NEVER_MAILED = ("ending", "idle")
+_MAIL_ON = select(Integration.kind).filter_by(kind="mail", enabled=True)
 
 
 def topic_of(kind: str) -> Topic:
@@ -115,6 +116,6 @@ def _mail_is_on() -> bool:
     session = db.session()
     known: tuple[object, bool] | None = session.info.get("mail")
     if known is None or known[0] is not session.get_transaction():
-        enabled = bool(session.scalar(select(Integration.enabled).filter_by(kind="mail")))
+        enabled = bool(fetch_rows(_MAIL_ON))
         known = session.info["mail"] = session.get_transaction(), enabled
     return known[1]

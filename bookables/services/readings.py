@@ -1,9 +1,10 @@
 """Inventory status: what the latest polls and heartbeats amount to."""
 
 from collections.abc import Collection
-from datetime import datetime, timedelta
+from datetime import timedelta
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
+from sqlalchemy.orm import selectinload
 
 from bookables import clock
 from bookables.core.inventory import (
@@ -14,7 +15,7 @@ from bookables.core.inventory import (
     extent_of,
     status_of,
 )
-from bookables.db import db
+from bookables.db import fetch_all, fetch_rows
 from bookables.models.fleets import Agent
 from bookables.models.hardware import Card, CardProfile, Node
 from hypervisor.model import Inventory
@@ -22,6 +23,12 @@ from hypervisor.reports import Report, report_of
 
 # The longest that workers leave between two inspections of a node.
 POLL_INTERVAL = timedelta(seconds=20)
+_UNREAD = (
+    select(Card.node_id)
+    .join(CardProfile)
+    .where(Card.unreadable.is_not(None), ~Card.removed)
+    .where(CardProfile.profile == bindparam("profile"), CardProfile.enabled)
+)
 
 
 def note_poll(node: Node, inventory: Inventory) -> None:
@@ -58,21 +65,20 @@ def status_of_node(node: Node) -> Status:
 
 def silent(nodes: Collection[Node]) -> set[int]:
     """Those that workers cannot reach, or that have not been read lately: no start now there."""
-    now = clock.real_now()
-    return {node.id for node in nodes if node.error or _is_overdue(node, now)}
-
-
-def _is_overdue(node: Node, now: datetime) -> bool:
-    # The first test spares most requests the loading of cards and agents.
-    if node.polled_at is None or now - node.polled_at <= FRESH_INTERVALS * POLL_INTERVAL:
-        return False
-    return status_of(readings_of(node), now) in (Status.STALE, Status.UNKNOWN)
+    now, silent = clock.real_now(), {node.id for node in nodes if node.error}
+    since = now - FRESH_INTERVALS * POLL_INTERVAL
+    # Only these need their cards and agents loaded.
+    if late := [node.id for node in nodes if node.polled_at and node.polled_at < since]:
+        related = (selectinload(Node.cards), selectinload(Node.agent))
+        for node in fetch_all(select(Node).where(Node.id.in_(late)).options(*related)):
+            if status_of(readings_of(node), now) in (Status.STALE, Status.UNKNOWN):
+                silent.add(node.id)
+    return silent
 
 
 def might_offer(nodes: Collection[Node], profile: str) -> bool:
     """Whether hardware whose state is unknown could turn out to have seats of the profile."""
     if any(node.read_at is None or (node.cards_error and not node.cards) for node in nodes):
         return True
-    unread = select(Card.id).join(CardProfile).filter_by(profile=profile, enabled=True)
-    unread = unread.where(Card.unreadable.is_not(None), ~Card.removed)
-    return bool(db.session.scalar(unread.where(Card.node_id.in_([n.id for n in nodes])).limit(1)))
+    unread = {node_id for (node_id,) in fetch_rows(_UNREAD, profile=profile)}
+    return any(node.id in unread for node in nodes)

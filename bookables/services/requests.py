@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from bookables.core.admission import Situation, Start
 from bookables.core.lifecycle import HOLDING, BookingState
 from bookables.core.spans import Span
-from bookables.db import db
+from bookables.db import fetch_all
 from bookables.models.bookings import Booking
 from bookables.models.desktops import Desktop
 from bookables.models.hardware import Resource
@@ -18,6 +18,14 @@ from bookables.models.people import User
 from bookables.services import capacity
 
 Item = TypeVar("Item")
+
+_BESIDE = (
+    select(Booking)
+    .where(Booking.desktop_id.in_(bindparam("desktop_ids")), Booking.ends_at >= bindparam("start"))
+    .where((Booking.ends_at == bindparam("start")) | (Booking.starts_at == bindparam("end")))
+    .where(Booking.state.in_(HOLDING))
+    .order_by(Booking.id.desc())
+)
 
 
 @dataclass(frozen=True)
@@ -61,13 +69,9 @@ class Request:
             demand = replace(situation.demands[0], preferred=spots, seats=len(spots), stays=True)
             return replace(situation, demands=(demand,))
         # A desktop keeps running across back-to-back bookings only on the same seats.
-        beside = select(Booking).where(
-            Booking.desktop_id.in_([desktop.id for desktop in self.desktops]),
-            Booking.ends_at >= self.span.start,
-            Booking.state.in_(HOLDING),
-            (Booking.ends_at == self.span.start) | (Booking.starts_at == self.span.end),
-        )
-        kin = [*filter(None, [changing]), *db.session.scalars(beside.order_by(-Booking.id))]
+        beside = {"start": self.span.start, "end": self.span.end}
+        kin = [changing] if changing else []
+        kin += fetch_all(_BESIDE, desktop_ids=[d.id for d in self.desktops], **beside)
         kin.sort(key=lambda booking: booking.ends_at == self.span.start)
         preferred = {booking.desktop_id: booking.spots for booking in kin}
         demands = tuple(

@@ -7,6 +7,7 @@ from datetime import UTC, datetime, time, timedelta
 from itertools import pairwise
 
 from sqlalchemy import select
+from sqlalchemy.orm import joinedload
 
 from bookables import clock
 from bookables.core.lifecycle import HOLDING
@@ -25,6 +26,12 @@ from bookables.services.shares import ShareNames
 from bookables.services.site import get_site
 
 YEAR_MINUTES = 366 * 24 * 60
+_LIVE = (
+    select(Rule)
+    .filter_by(deleted_at=None)
+    .options(joinedload(Rule.share_list))
+    .order_by(Rule.family, Rule.priority.desc(), Rule.id)
+)
 RANGES = {
     "priority": (0, 1_000_000),
     "forbid_time": (0, 2 * YEAR_MINUTES),
@@ -64,8 +71,7 @@ class RuleDraft:
 
 
 def all_rules() -> Sequence[Rule]:
-    query = select(Rule).filter_by(deleted_at=None)
-    return db.session.scalars(query.order_by(Rule.family, Rule.priority.desc(), Rule.id)).all()
+    return db.session.scalars(_LIVE).unique().all()
 
 
 def find_rule(name: str) -> Rule | None:

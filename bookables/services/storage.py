@@ -5,11 +5,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import select
-from sqlalchemy.orm import selectinload
+from sqlalchemy.orm import defer, selectinload
 
 from bookables import clock
 from bookables.core.text import text_problem
-from bookables.db import db, fetch_all, writing
+from bookables.db import db, fetch_all, fetch_rows, writing
 from bookables.errors import Conflict, Invalid, NotFound, reject
 from bookables.models.desktops import Desktop
 from bookables.models.hardware import Node
@@ -18,6 +18,14 @@ from bookables.models.storage import PoolMember, StoragePool
 from bookables.models.tasks import Task, TaskKind, TaskState
 from bookables.models.templates import ImageCopy, ImageState
 from bookables.services import access, agenda, hardware, records
+
+_BULKY = (Node.simulated_cards, Node.wanted_profiles, Node.card_choices, Node.first_report)
+_NODES = select(Node).options(*map(defer, _BULKY)).order_by(Node.id)
+_SHARING = (
+    select(PoolMember.pool_id, PoolMember.node_id)
+    .join(StoragePool)
+    .where(StoragePool.shared, PoolMember.error.is_(None))
+)
 
 
 @dataclass(frozen=True)
@@ -50,11 +58,10 @@ class DiskReach:
     """The nodes that can run a desktop. Nodes with one URI are one libvirt."""
 
     def __init__(self) -> None:
-        self._uri_of = dict(db.session.execute(select(Node.id, Node.uri)).all())
+        self._nodes = fetch_all(_NODES)
+        self._uri_of = {node.id: node.uri for node in self._nodes}
         self._sharing: dict[int | None, set[str]] = defaultdict(set)
-        members = select(PoolMember.pool_id, PoolMember.node_id).join(StoragePool)
-        usable = members.where(StoragePool.shared, PoolMember.error.is_(None))
-        for pool_id, node_id in db.session.execute(usable):
+        for pool_id, node_id in fetch_rows(_SHARING):
             self._sharing[pool_id].add(self._uri_of[node_id])
         self._known: dict[tuple[int | None, int | None], frozenset[int]] = {}
 
@@ -67,11 +74,13 @@ class DiskReach:
             self._known[node_id, pool_id] = found
         return self._known[node_id, pool_id]
 
+    def nodes(self, desktops: Sequence[Desktop]) -> Sequence[Node]:
+        ids = frozenset[int]().union(*{self.node_ids(d.node_id, d.pool_id) for d in desktops})
+        return [node for node in self._nodes if node.id in ids]
+
 
 def nodes_reaching(*desktops: Desktop) -> Sequence[Node]:
-    reach = DiskReach()
-    ids = {key for desktop in desktops for key in reach.node_ids(desktop.node_id, desktop.pool_id)}
-    return fetch_all(select(Node).where(Node.id.in_(ids)))
+    return DiskReach().nodes(desktops)
 
 
 def places_on(node: Node) -> list[Place]:

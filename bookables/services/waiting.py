@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 
-from sqlalchemy import Select, func, select
+from sqlalchemy import Select, bindparam, func, select
 from sqlalchemy.orm import joinedload
 
 from bookables import clock
@@ -13,7 +13,7 @@ from bookables.core.ledger import ALWAYS
 from bookables.core.lifecycle import QUEUED, BookingState
 from bookables.core.placement import might_fit
 from bookables.core.spans import MINUTE, Span
-from bookables.db import db, fetch_all, stop_reading, writing
+from bookables.db import db, fetch_all, fetch_rows, stop_reading, writing
 from bookables.errors import Conflict, Refused
 from bookables.models.bookings import Booking
 from bookables.models.desktops import Desktop, Power
@@ -28,6 +28,12 @@ WORTH_WAITING = (Code.NO_CAPACITY, Code.WOULD_DISPLACE, Code.MAX_ITEMS, Code.CAP
 _MOST_REMEMBERED = 10_000
 # Changes further away can help too, so a failure is tried again after this long.
 _RETRY = 2 * MINUTE
+_ANY_QUEUED = (
+    select(Booking.id)
+    .where(Booking.state.in_(QUEUED))
+    .where(Booking.ends_at > bindparam("start"), Booking.starts_at < bindparam("end"))
+    .limit(1)
+)
 
 # A booking in the surroundings in which the planner has already failed it.
 _Attempt = tuple[str, int, int]
@@ -100,7 +106,10 @@ def _in_turn(query: Select[Booking]) -> list[Booking]:
 def _hopeful(span: Span) -> Iterator[tuple[Booking, _Attempt]]:
     """Those queued near the span that pass the count, in their turn."""
     site, now = get_site(), clock.now()
-    line = _in_turn(_queued(span.widened(site.changeover_minutes * MINUTE)))
+    near = span.widened(site.changeover_minutes * MINUTE)
+    if not fetch_rows(_ANY_QUEUED, start=max(near.start, now), end=near.end):
+        return
+    line = _in_turn(_queued(near))
     # Whoever is served must not pass someone ahead of them who overlaps only them.
     while line and not span.covers(hull := _hull(line)):
         span = Span(min(span.start, hull.start), max(span.end, hull.end))

@@ -9,15 +9,17 @@ from sqlalchemy.orm import joinedload
 
 from bookables import clock
 from bookables.core.lifecycle import HOLDING, BookingState
-from bookables.db import db, writing
+from bookables.db import db
 from bookables.models.bookings import Booking
 from bookables.models.devices import DeviceState, GpuDevice
 from bookables.models.hardware import Card
-from bookables.models.tasks import Task, TaskKind
+from bookables.models.tasks import TaskKind
 from bookables.services import agenda, capacity, hosts, life, obstacles
-from bookables.services.steps.context import Done, Skip, Step, Verdict, Wait, wait
+from bookables.services.steps.context import Step, Work, on_host
+from bookables.services.steps.verdicts import Done, Skip, Verdict, Wait, wait
 from hypervisor import seating
 from hypervisor.errors import CardFull, HostError, HostUnreachable, OutcomeUnknown
+from hypervisor.interface import Host
 from hypervisor.model import Device, Mode
 
 WAITING_FOR_SEAT = "Waiting for the previous session to release the GPU."
@@ -27,71 +29,64 @@ RELEASE_TRIES = 5
 _LIVE = [state for state in DeviceState if state is not DeviceState.REMOVED]
 
 
-def prepare(step: Step) -> Verdict:
-    with writing():
-        booking, card = step.booking, step.task.card
-        if card is None or not booking.is_open or card.id not in booking.card_ids:
-            return Skip("Not needed.")
-        if clock.now() >= agenda.times_of(booking).shutdown:
-            return Skip("Too late to start.")
-        if booking.state is BookingState.CONFIRMED and life.predecessor(booking):
-            return wait(5, "Takes over the GPU of the booking before it.")
-        if obstacle := _reserve(booking, card):
-            return obstacle
-        rows = [d for d in booking.kept_devices if d.card_id == card.id]
-        to_create = [(d, hosts.device_of(d)) for d in rows if d.state is DeviceState.CREATING]
-        step.begin()
+def prepare(step: Step) -> Work[Verdict]:
+    booking, card = step.booking, step.task.card
+    if card is None or not booking.is_open or card.id not in booking.card_ids:
+        return Skip("Not needed.")
+    if clock.now() >= agenda.times_of(booking).shutdown:
+        return Skip("Too late to start.")
+    if booking.state is BookingState.CONFIRMED and life.predecessor(booking):
+        return wait(5, "Takes over the GPU of the booking before it.")
+    if obstacle := _reserve(booking, card):
+        return obstacle
+    rows = [d for d in booking.kept_devices if d.card_id == card.id]
+    to_create = [(d, hosts.device_of(d)) for d in rows if d.state is DeviceState.CREATING]
+    step.begin()
     for row, device in to_create:
         try:
-            step.host.create_device(device)
+            yield from on_host(Host.create_device, device)
         except CardFull:
             if _is_blocked(card, booking):
                 return wait(5, WAITING_FOR_CARD)
             raise
-        with writing():
-            if row.state is DeviceState.CREATING:
-                row.state = DeviceState.READY
-    with writing():
-        agenda.nudge(Task.booking_id == booking.id, Task.kind == TaskKind.ATTACH)
+        if row.state is DeviceState.CREATING:
+            row.state = DeviceState.READY
+    agenda.nudge_desktop(booking.desktop_id)
     return Done()
 
 
-def release(step: Step) -> Verdict:
+def release(step: Step) -> Work[Verdict]:
     booking, card_id = step.booking, step.task.card_id
     rows = [d for d in booking.devices if d.card_id == card_id and d.state is DeviceState.RELEASING]
     for row, device in [(row, hosts.device_of(row)) for row in rows]:
         step.begin()
         try:
-            step.host.remove_device(device)
+            yield from on_host(Host.remove_device, device)
         except HostError as error:
             unanswered = isinstance(error, HostUnreachable | OutcomeUnknown)
             if unanswered or step.task.failures + 1 < RELEASE_TRIES:
                 raise
-            with writing():
-                obstacles.quarantine(row, str(error))
-        with writing():
-            row.state = DeviceState.REMOVED
-            agenda.nudge(Task.card_id == card_id, Task.kind == TaskKind.PREPARE)
-    with writing():
-        detaching = agenda.steps_left(booking, TaskKind.DETACH)
-        in_use = booking.is_open or any(d.card_id == card_id for d in booking.kept_devices)
-        if booking.state in HOLDING and card_id in booking.card_ids and (in_use or detaching):
-            later = max(agenda.times_of(booking).force_off, wait(5).until)
-            step.task.due_at = max(step.task.due_at, agenda.times_of(booking).force_off)
-            return Wait(later)
-        if booking.state is BookingState.ACTIVE and booking.end_reason and not booking.live_devices:
-            life.settle(booking)
+            obstacles.quarantine(row, str(error))
+        row.state = DeviceState.REMOVED
+        agenda.nudge_card(row.card_id)
+    detaching = agenda.steps_left(booking, TaskKind.DETACH)
+    in_use = booking.is_open or any(d.card_id == card_id for d in booking.kept_devices)
+    if booking.state in HOLDING and card_id in booking.card_ids and (in_use or detaching):
+        later = max(agenda.times_of(booking).force_off, wait(5).until)
+        step.task.due_at = max(step.task.due_at, agenda.times_of(booking).force_off)
+        return Wait(later)
+    if booking.state is BookingState.ACTIVE and booking.end_reason and not booking.live_devices:
+        life.settle(booking)
     return Done()
 
 
 def _is_blocked(card: Card, booking: Booking) -> bool:
     """The host found no room where we did."""
-    with writing():
-        if card.foreign_devices:
-            obstacles.block(card, booking)
-        elif not card.obstacle:
-            agenda.inspect_soon(card.node)
-        return card.obstacle is not None
+    if card.foreign_devices:
+        obstacles.block(card, booking)
+    elif not card.obstacle:
+        agenda.inspect_soon(card.node)
+    return card.obstacle is not None
 
 
 def _reserve(booking: Booking, card: Card) -> Wait | None:

@@ -3,18 +3,19 @@
 from bookables import clock
 from bookables.core.lifecycle import BookingState, EndReason, force_moment
 from bookables.core.wallclock import say_clock
-from bookables.db import writing
 from bookables.models.bookings import Booking
 from bookables.models.tasks import Task, TaskKind
 from bookables.services import agenda, guests, life, records
 from bookables.services.site import zone_of
-from bookables.services.steps.context import Done, Skip, Step, Verdict, Wait, wait
+from bookables.services.steps.context import Step, Work, on_host
 from bookables.services.steps.opening import cancel_if_barred
+from bookables.services.steps.verdicts import Done, Skip, Verdict, Wait, wait
+from hypervisor.interface import Host
 from hypervisor.model import DomainInfo
 
 
 def warn(step: Step) -> Verdict:
-    """Runs inside the transaction that marks it done, so it is sent once."""
+    """It is marked done in the same transaction, so it is sent once."""
     booking, now = step.booking, clock.now()
     shutdown = agenda.times_of(booking).shutdown
     if not booking.is_open or now >= shutdown:
@@ -34,43 +35,40 @@ def warn(step: Step) -> Verdict:
     return Done()
 
 
-def stop(step: Step) -> Verdict:
-    with writing():
-        booking = step.booking
-        if early_verdict := _before_stopping(booking):
-            return early_verdict
-        booking.end_reason = booking.end_reason or EndReason.TIME_UP
-        agenda.skip(agenda.steps_left(booking, *agenda.OPENING), "The booking is ending.")
-    info = step.look()
+def stop(step: Step) -> Work[Verdict]:
+    booking = step.booking
+    if early_verdict := _before_stopping(booking):
+        return early_verdict
+    booking.end_reason = booking.end_reason or EndReason.TIME_UP
+    agenda.skip(agenda.steps_left(booking, *agenda.OPENING), "The booking is ending.")
+    info = yield from step.look()
     if _holds_gpu(booking, info):
-        info = step.ask_to_shut_down()
+        info = yield from step.ask_to_shut_down()
     if _holds_gpu(booking, info):
         wanted = _seat_is_wanted(booking)
         deadline = force_moment(agenda.times_of(booking), step.begin(), seat_wanted=wanted)
         discarded = booking.desktop.deleted_at and booking.desktop.template_id
         if clock.now() < deadline and not discarded:
             return Wait(min(deadline, wait(1).until), "Shutting down.")
-        if _holds_gpu(booking, _force_off(step)):
+        if _holds_gpu(booking, (yield from _force_off(step))):
             return wait(1, "Waiting for the host to confirm that the desktop is off.")
-    with writing():
-        agenda.bring_forward(booking, TaskKind.DETACH)
+    agenda.bring_forward(booking, TaskKind.DETACH)
     return Done()
 
 
-def detach(step: Step) -> Verdict:
+def detach(step: Step) -> Work[Verdict]:
     booking = step.booking
     if booking.end_reason is None or agenda.steps_left(booking, TaskKind.STOP):
         return wait(2)
-    info = step.look()
+    info = yield from step.look()
     if _holds_gpu(booking, info):
         # Started again by hand since it was stopped.
-        info = _force_off(step)
+        info = yield from _force_off(step)
     if _names_gpu(booking, info):
         step.begin()
-        step.host.detach(step.domain)
-    with writing():
-        agenda.retire(booking, booking.live_devices)
-        agenda.nudge_desktop(booking.desktop_id)
+        yield from on_host(Host.detach, step.domain)
+    agenda.retire(booking, booking.live_devices)
+    agenda.nudge_desktop(booking.desktop_id)
     return Done()
 
 
@@ -108,11 +106,10 @@ def _seat_is_wanted(booking: Booking) -> bool:
     return bool(agenda.pending(due, same_seat | same_desktop))
 
 
-def _force_off(step: Step) -> DomainInfo:
-    info = step.force_off()
-    with writing():
-        session = step.booking.session
-        if session and not session.forced_off:
-            session.forced_off = True
-            records.log(None, "The guest did not shut down, and was forced off", step.booking)
+def _force_off(step: Step) -> Work[DomainInfo]:
+    info = yield from step.force_off()
+    session = step.booking.session
+    if session and not session.forced_off:
+        session.forced_off = True
+        records.log(None, "The guest did not shut down, and was forced off", step.booking)
     return info

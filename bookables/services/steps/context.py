@@ -1,86 +1,53 @@
-"""What a step works with, and what it can answer."""
+"""What a step works with."""
 
-import threading
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from bookables import clock
 from bookables.core.lifecycle import timeline
-from bookables.db import stop_reading, writing
+from bookables.db import db, stop_reading
 from bookables.models.bookings import Booking
 from bookables.models.desktops import Desktop, Power
 from bookables.models.tasks import Task
 from bookables.services import inventory
 from bookables.services.site import get_site
-from hypervisor.connect import open_host
-from hypervisor.errors import HostError
+from bookables.services.steps.link import HostLink
+from bookables.services.steps.verdicts import Verdict
 from hypervisor.interface import Host
-from hypervisor.model import DomainInfo, HostConfig
+from hypervisor.model import DomainInfo
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+# It runs on another thread, so it must not touch the step's rows.
+Call = Callable[[HostLink], object]
+Work = Generator[Call, Any, Result]
 
 # A guest that was still booting misses the first request.
 ASK_AGAIN = timedelta(seconds=5)
 
 
-@dataclass(frozen=True)
-class Done:
-    note: str | None = None
+def unlocked(call: Callable[[HostLink], Result]) -> Work[Result]:
+    answer: Result = yield call
+    return answer
 
 
-@dataclass(frozen=True)
-class Skip:
-    note: str
-
-
-@dataclass(frozen=True)
-class Fail:
-    """Trying again would not help."""
-
-    error: str
-
-
-@dataclass(frozen=True)
-class Wait:
-    until: datetime
-    note: str | None = None
-
-
-Verdict = Done | Skip | Fail | Wait
-
-
-def wait(seconds: float, note: str | None = None) -> Wait:
-    return Wait(clock.now() + timedelta(seconds=seconds), note)
-
-
-class HostLink:
-    """A job's one connection, opened when a step first needs it."""
-
-    def __init__(self, config: HostConfig | None) -> None:
-        self._config = config
-        self._lock = threading.Lock()
-        self._opened: Host | HostError | None = None
-
-    def get(self) -> Host:
-        assert self._config is not None, "this task names no node"
-        with self._lock:
-            if self._opened is None:
-                try:
-                    self._opened = open_host(self._config)
-                except HostError as error:
-                    self._opened = error
-        if isinstance(self._opened, HostError):
-            raise self._opened
-        return self._opened
-
-    def close(self) -> None:
-        if self._opened is not None and not isinstance(self._opened, HostError):
-            self._opened.close()
+def on_host(
+    method: Callable[Concatenate[Host, Arguments], Result],
+    *arguments: Arguments.args,
+    **options: Arguments.kwargs,
+) -> Work[Result]:
+    """`yield from on_host(Host.start, uuid)` is `host.start(uuid)`, outside the lock."""
+    return unlocked(lambda link: getattr(link.get(), method.__name__)(*arguments, **options))
 
 
 class Step:
-    def __init__(self, task: Task, link: HostLink) -> None:
+    def __init__(self, task: Task) -> None:
         self.task = task
-        self._link = link
-        self._uuid = task.desktop.uuid if task.desktop else ""
+        self.domain = task.desktop.uuid if task.desktop else ""
 
     @property
     def booking(self) -> Booking:
@@ -92,51 +59,42 @@ class Step:
         assert self.task.desktop is not None
         return self.task.desktop
 
-    @property
-    def domain(self) -> str:
-        return self._uuid
+    def look(self, after: Callable[[Host, str], object] | None = None) -> Work[DomainInfo]:
+        """Reads the desktop's domain, `after` doing that to it, and records its power."""
+        domain = self.domain
 
-    @property
-    def host(self) -> Host:
-        """Ends the transaction. Read a call's arguments from the database before this."""
-        stop_reading()
-        return self._link.get()
+        def read(link: HostLink) -> tuple[datetime, DomainInfo]:
+            if after:
+                getattr(link.get(), after.__name__)(domain)
+            return clock.real_now(), link.get().domain(domain)
 
-    def look(self) -> DomainInfo:
-        """Reads the desktop's domain, and records its power."""
-        asked_at = clock.real_now()
-        info = self.host.domain(self.domain)
-        with writing():
-            desktop = self.desktop
-            if desktop.power is not Power.UNMADE:
-                inventory.record_power(desktop, info, asked_at)
-                desktop.power_read_at = max(desktop.power_read_at or asked_at, asked_at)
+        asked_at, info = yield from unlocked(read)
+        if (desktop := self.desktop).power is not Power.UNMADE:
+            inventory.record_power(desktop, info, asked_at)
+            desktop.power_read_at = max(desktop.power_read_at or asked_at, asked_at)
         return info
 
     def begin(self) -> datetime:
         """When this task first acted on the host."""
         if self.task.began_at is None:
-            with writing():
-                self.task.began_at = clock.now()
-        assert self.task.began_at is not None
+            self.task.began_at = clock.now()
         return self.task.began_at
 
-    def ask_to_shut_down(self) -> DomainInfo:
+    def ask_to_shut_down(self) -> Work[DomainInfo]:
         self.begin()
-        if self.task.asked_at is None and self._hook_is_running():
-            return self.look()
-        if self.task.asked_at is None or clock.now() - self.task.asked_at >= ASK_AGAIN:
-            self.host.request_shutdown(self.domain)
-            with writing():
-                self.task.asked_at = clock.now()
-        return self.look()
+        if self.task.asked_at is None and (yield from self._hook_is_running()):
+            return (yield from self.look())
+        if self.task.asked_at and clock.now() - self.task.asked_at < ASK_AGAIN:
+            return (yield from self.look())
+        info = yield from self.look(after=Host.request_shutdown)
+        self.task.asked_at = clock.now()
+        return info
 
-    def force_off(self) -> DomainInfo:
+    def force_off(self) -> Work[DomainInfo]:
         self.begin()
-        self.host.force_off(self.domain)
-        return self.look()
+        return self.look(after=Host.force_off)
 
-    def _hook_is_running(self) -> bool:
+    def _hook_is_running(self) -> Work[bool]:
         """The guest's hook gets half of the grace period, and its shutdown the rest."""
         allowed, pid = timedelta(seconds=get_site().grace_seconds), self.task.hook_pid
         if self.task.booking:
@@ -145,7 +103,30 @@ class Step:
         left = (self.begin() + allowed / 2 - clock.now()).total_seconds()
         if left <= 0:
             return False
-        if pid is None and (pid := self.host.start_hook(self.domain, round(left))):
-            with writing():
-                self.task.hook_pid = pid
-        return pid is not None and self.host.hook_is_running(self.domain, pid)
+        if pid is None:
+            self.task.hook_pid = pid = yield from on_host(Host.start_hook, self.domain, round(left))
+        return pid is not None and (yield from on_host(Host.hook_is_running, self.domain, pid))
+
+
+@dataclass(frozen=True)
+class LongStep:
+    """A step that is one long call, with transactions of its own."""
+
+    task: Task
+    link: HostLink
+
+    @property
+    def host(self) -> Host:
+        """Ends the transaction. Read a call's arguments from the database before this."""
+        stop_reading()
+        return self.link.get()
+
+
+def long_step(work: Callable[[LongStep], Verdict]) -> Callable[[Step], Work[Verdict]]:
+    @wraps(work)
+    def run(step: Step) -> Work[Verdict]:
+        step.begin()
+        task_id = step.task.id
+        return unlocked(lambda link: work(LongStep(db.session.get_one(Task, task_id), link)))
+
+    return run

@@ -20,7 +20,8 @@ from bookables.models.tasks import Task, TaskKind
 from bookables.models.templates import ImageCopy, ImageState
 from bookables.services import agenda, copies, hosts, records
 from bookables.services.site import get_site
-from bookables.services.steps.context import Done, Fail, Skip, Step, Verdict, wait
+from bookables.services.steps.context import LongStep, long_step
+from bookables.services.steps.verdicts import Done, Fail, Skip, Verdict, wait
 from bookables.services.storage import Place
 from hypervisor.connect import open_host
 from hypervisor.errors import (
@@ -47,36 +48,40 @@ class _SourceIsSilent(Exception):
     pass
 
 
-def copy_image(step: Step) -> Verdict:
+@long_step
+def copy_image(step: LongStep) -> Verdict:
     return _prepare(step, _describe if _copy_of(step).adopted else _transfer)
 
 
-def save_image(step: Step) -> Verdict:
-    def capture(step: Step, copy: ImageCopy) -> Verdict:
-        spec, image = hosts.spec_of(step.desktop), hosts.image_of(copy)
+@long_step
+def save_image(step: LongStep) -> Verdict:
+    def capture(step: LongStep, copy: ImageCopy) -> Verdict:
+        assert step.task.desktop is not None
+        spec, image = hosts.spec_of(step.task.desktop), hosts.image_of(copy)
         step.host.images.capture(spec, image)
         return _describe(step, copy)
 
     return _prepare(step, capture)
 
 
-def delete_image(step: Step) -> Verdict:
+@long_step
+def delete_image(step: LongStep) -> Verdict:
     copy = _copy_of(step)
     if agenda.pending(Task.copy_id == copy.id, Task.kind != TaskKind.DELETE_IMAGE):
         return wait(2, "Waiting for the copy to stop.")
     image = hosts.image_of(copy)
-    step.begin()
     step.host.images.delete(image)
     return Done()
 
 
-def read_pools(step: Step) -> Verdict:
+@long_step
+def read_pools(step: LongStep) -> Verdict:
     members = fetch_all(select(PoolMember).filter_by(node_id=step.task.node_id))
     unsure = [member for member in members if not _read_pool(step, member)]
     return wait(5 if unsure else POOL_SECONDS) if members else Done()
 
 
-def _read_pool(step: Step, member: PoolMember) -> bool:
+def _read_pool(step: LongStep, member: PoolMember) -> bool:
     """A shared pool's first node leaves a mark there, which the others must see."""
     pool, first = member.pool, member.pool.members[0]
     name, shared, leads, witness = pool.name, pool.shared, first is member, first.node.name
@@ -109,16 +114,15 @@ def _read_pool(step: Step, member: PoolMember) -> bool:
     return True
 
 
-def _copy_of(step: Step) -> ImageCopy:
+def _copy_of(step: LongStep) -> ImageCopy:
     assert step.task.copy is not None
     return step.task.copy
 
 
-def _prepare(step: Step, work: Callable[[Step, ImageCopy], Verdict]) -> Verdict:
+def _prepare(step: LongStep, work: Callable[[LongStep, ImageCopy], Verdict]) -> Verdict:
     copy = _copy_of(step)
     if copy.state is not ImageState.PREPARING:
         return Skip("The version was deleted.")
-    step.begin()
     try:
         verdict = work(step, copy)
     except _SourceIsSilent:
@@ -145,7 +149,7 @@ def _finish(copy: ImageCopy) -> None:
     staged.unlink(missing_ok=True)
 
 
-def _give_up(step: Step, copy: ImageCopy, error: HostError) -> Verdict:
+def _give_up(step: LongStep, copy: ImageCopy, error: HostError) -> Verdict:
     image, staged = hosts.image_of(copy), copies.staged_file(copy.version)
     if not copy.adopted:
         step.host.images.delete(image)
@@ -172,7 +176,7 @@ def _wake_desktops(copy: ImageCopy) -> None:
     agenda.nudge(Task.desktop_id.in_(waiting) | Task.copy_id.in_(others))
 
 
-def _describe(step: Step, copy: ImageCopy) -> Verdict:
+def _describe(step: LongStep, copy: ImageCopy) -> Verdict:
     image = hosts.image_of(copy)
     size = step.host.images.size(image)
     if size is None:
@@ -184,7 +188,7 @@ def _describe(step: Step, copy: ImageCopy) -> Verdict:
     return Done()
 
 
-def _transfer(step: Step, copy: ImageCopy) -> Verdict:
+def _transfer(step: LongStep, copy: ImageCopy) -> Verdict:
     image, size, done = hosts.image_of(copy), copy.version.size or 0, copy.copied
     staged, is_qcow = copies.staged_file(copy.version), copy.version.format == "qcow2"
     retrying = step.task.failures > 0

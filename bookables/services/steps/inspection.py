@@ -6,7 +6,7 @@ from sqlalchemy import Select, select
 
 from bookables import clock
 from bookables.core.lifecycle import PREPARATION_LEAD, BookingState
-from bookables.db import db, writing
+from bookables.db import db
 from bookables.models.desktops import Desktop, Power
 from bookables.models.devices import DeviceState, GpuDevice
 from bookables.models.hardware import Card, Node
@@ -14,8 +14,10 @@ from bookables.models.tasks import Task, TaskKind
 from bookables.services import agenda, inventory, life, records
 from bookables.services.site import get_site
 from bookables.services.steps import measuring, sweeping
-from bookables.services.steps.context import Step, Verdict, wait
+from bookables.services.steps.context import Step, Work, on_host
+from bookables.services.steps.verdicts import Verdict, wait
 from hypervisor.errors import HostError
+from hypervisor.interface import Host
 from hypervisor.model import Mode
 
 SILENT_SECONDS = 5
@@ -23,35 +25,33 @@ BUSY_SECONDS = 5
 IDLE_SECONDS = 20
 
 
-def inspect(step: Step) -> Verdict:
+def inspect(step: Step) -> Work[Verdict]:
     node = step.task.node
     assert node is not None
     # Only a device that existed before the host was asked can be missing from its answer.
     expected = {device.uuid for device in db.session.scalars(_made_on(node))}
     asked_at = clock.real_now()
     try:
-        report = step.host.inventory()
+        report = yield from on_host(Host.inventory)
     except HostError as error:
-        with writing():
-            inventory.record_silence(node, str(error))
-            _rescue_bookings(node)
+        inventory.record_silence(node, str(error))
+        _rescue_bookings(node)
         return wait(SILENT_SECONDS)
-    with writing():
-        listed = {device.id for card in report.cards for device in card.devices}
-        unread = {card.uid for card in report.cards if card.problem}
-        for device in () if report.problem else db.session.scalars(_made_on(node)).all():
-            lost = device.uuid in expected - listed and device.card.uid not in unread
-            if lost and device.booking.is_open:
-                _make_again(device)
-        inventory.record_inventory(node, report, asked_at)
-        littered = {card.uid for card in report.cards if sweeping.orphans(card)}
-        for card in node.cards:
-            if card.uid in littered:
-                agenda.sweep_soon(card)
-        _begin_changeovers(node)
-        measuring.keep_going(node)
-        running = select(Desktop.id).filter_by(node=node, power=Power.RUNNING, deleted_at=None)
-        return wait(BUSY_SECONDS if db.session.scalar(running.limit(1)) else IDLE_SECONDS)
+    listed = {device.id for card in report.cards for device in card.devices}
+    unread = {card.uid for card in report.cards if card.problem}
+    for device in () if report.problem else db.session.scalars(_made_on(node)).all():
+        lost = device.uuid in expected - listed and device.card.uid not in unread
+        if lost and device.booking.is_open:
+            _make_again(device)
+    inventory.record_inventory(node, report, asked_at)
+    littered = {card.uid for card in report.cards if sweeping.orphans(card)}
+    for card in node.cards:
+        if card.uid in littered:
+            agenda.sweep_soon(card)
+    _begin_changeovers(node)
+    measuring.keep_going(node)
+    running = select(Desktop.id).filter_by(node=node, power=Power.RUNNING, deleted_at=None)
+    return wait(BUSY_SECONDS if db.session.scalar(running.limit(1)) else IDLE_SECONDS)
 
 
 def _made_on(node: Node) -> Select[GpuDevice]:

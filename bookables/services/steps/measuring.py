@@ -3,60 +3,59 @@
 from collections.abc import Sequence
 
 from bookables import clock
-from bookables.db import db, stop_reading, writing
+from bookables.db import db
 from bookables.models.hardware import Node
 from bookables.models.tasks import Task, TaskKind
 from bookables.services import agenda, card_health, sampling
 from bookables.services.allocation import Allocation, allocations
 from bookables.services.site import get_site
-from bookables.services.steps.context import Step, Verdict, Wait
+from bookables.services.steps.context import Step, Work, on_host, unlocked
+from bookables.services.steps.verdicts import Verdict, Wait
 from hypervisor.errors import HostError
 from hypervisor.exporter import read_exporter
 from hypervisor.helper.wire import CardHealth, GuestHealth
+from hypervisor.interface import Host
 from hypervisor.simulated.load import simulated_percent
 
 
 def keep_going(node: Node) -> None:
-    """Call inside `writing`."""
     if node.cards and not agenda.pending(Task.node_id == node.id, Task.kind == TaskKind.MEASURE):
         now = clock.now()
         db.session.add(Task(kind=TaskKind.MEASURE, node_id=node.id, due_at=now, run_at=now))
 
 
-def measure(step: Step) -> Verdict:
+def measure(step: Step) -> Work[Verdict]:
     node = step.task.node
     assert node is not None
     held = card_health.held_by_us(node)
     try:
-        readings, problem = _read(step, node), None
+        readings, problem = (yield from _read(node)), None
     except HostError as error:
         readings, problem = (), str(error)
-    with writing():
-        given = [a for a in allocations([node.id]) if a.card.present and not a.card.removed]
-        if get_site().is_demo and not node.exporter:
-            readings = [*readings, *(_made_up(a) for a in given if a.card.simulated)]
-        by_uid = {reading.uid: reading for reading in readings}
-        # A card whose UUID is not known can be told only by its slot.
-        by_slot = {reading.address: reading for reading in readings}
-        matched = {
-            card: reading
-            for card in (allocation.card for allocation in given)
-            if (reading := by_uid.get(card.uid))
-            or (not card.uid.startswith("GPU-") and (reading := by_slot.get(card.address)))
-        }
-        if readings and not matched:
-            problem = "The readings are of other cards than this node's."
-        node.telemetry_error = problem or next((r.problem for r in readings if r.problem), None)
-        sampling.record(given, matched)
-        card_health.judge(node, matched, held)
+    given = [a for a in allocations([node.id]) if a.card.present and not a.card.removed]
+    if get_site().is_demo and not node.exporter:
+        readings = [*readings, *(_made_up(a) for a in given if a.card.simulated)]
+    by_uid = {reading.uid: reading for reading in readings}
+    # A card whose UUID is not known can be told only by its slot.
+    by_slot = {reading.address: reading for reading in readings}
+    matched = {
+        card: reading
+        for card in (allocation.card for allocation in given)
+        if (reading := by_uid.get(card.uid))
+        or (not card.uid.startswith("GPU-") and (reading := by_slot.get(card.address)))
+    }
+    if readings and not matched:
+        problem = "The readings are of other cards than this node's."
+    node.telemetry_error = problem or next((r.problem for r in readings if r.problem), None)
+    sampling.record(given, matched)
+    card_health.judge(node, matched, held)
     return Wait(clock.now() + sampling.INTERVAL, node.telemetry_error)
 
 
-def _read(step: Step, node: Node) -> Sequence[CardHealth]:
+def _read(node: Node) -> Work[Sequence[CardHealth]]:
     if url := node.exporter:
-        stop_reading()
-        return read_exporter(url)
-    return step.host.health() if node.has_helper else ()
+        return (yield from unlocked(lambda _: read_exporter(url)))
+    return (yield from on_host(Host.health)) if node.has_helper else ()
 
 
 def _made_up(allocation: Allocation) -> CardHealth:

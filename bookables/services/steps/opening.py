@@ -2,7 +2,7 @@
 
 from bookables import clock
 from bookables.core.lifecycle import BookingState, grace
-from bookables.db import writing
+from bookables.db import db
 from bookables.models.bookings import Booking
 from bookables.models.desktops import Power
 from bookables.models.devices import DeviceState
@@ -10,38 +10,38 @@ from bookables.models.tasks import TaskKind
 from bookables.services import access, agenda, copies, desktops, hosts, life, moves, records
 from bookables.services.series import head_start
 from bookables.services.site import get_site
-from bookables.services.steps.context import Done, Skip, Step, Verdict, Wait, wait
+from bookables.services.steps.context import Step, Work, on_host
+from bookables.services.steps.verdicts import Done, Skip, Verdict, Wait, wait
 from hypervisor.errors import DomainMissing
+from hypervisor.interface import Host
 from hypervisor.model import DomainState
 
 NEEDS_RESTART = "The desktop is running without its GPU. It must be restarted to get it."
 
 
-def attach(step: Step) -> Verdict:
-    with writing():
-        if obstacle := _before_attaching(step.booking):
-            return obstacle
-        wanted = {device.uuid for device in step.booking.kept_devices}
-    info = step.look()
+def attach(step: Step) -> Work[Verdict]:
+    if obstacle := _before_attaching(step.booking):
+        return obstacle
+    wanted = {device.uuid for device in step.booking.kept_devices}
+    info = yield from step.look()
     if info.state is DomainState.MISSING:
         raise DomainMissing("The desktop's virtual machine no longer exists on its host.")
     runs_without_gpu = not info.state.is_off and set(info.device_ids) != wanted
-    if runs_without_gpu and (waiting := power_down_first(step, step.booking)):
+    if runs_without_gpu and (waiting := (yield from power_down_first(step, step.booking))):
         return waiting
-    with writing():
-        booking = step.booking
-        if obstacle := _before_attaching(booking):
-            return obstacle
-        # Recorded first, so that after a crash the device is known to be in the definition.
-        life.activate(booking)
-        devices = [hosts.device_of(device) for device in booking.kept_devices]
-        step.begin()
-        agenda.nudge_desktop(booking.desktop_id)
-    step.host.attach(step.domain, devices)
+    booking = step.booking
+    if obstacle := _before_attaching(booking):
+        return obstacle
+    # Recorded first, so that after a crash the device is known to be in the definition.
+    life.activate(booking)
+    devices = [hosts.device_of(device) for device in booking.kept_devices]
+    step.begin()
+    agenda.nudge_desktop(booking.desktop_id)
+    yield from on_host(Host.attach, step.domain, devices)
     return Done()
 
 
-def start(step: Step) -> Verdict:
+def start(step: Step) -> Work[Verdict]:
     booking = step.booking
     if not booking.is_open or clock.now() >= agenda.times_of(booking).shutdown:
         return Skip("The booking is ending.")
@@ -51,23 +51,24 @@ def start(step: Step) -> Verdict:
         return Skip("Its owner turned automatic start off.")
     if (turn := head_start.turn_of(booking)) > clock.now():
         return Wait(turn, "Waiting for its turn to boot.")
-    return power_up(step)
+    return (yield from power_up(step))
 
 
-def power_up(step: Step) -> Verdict:
-    if copies.is_being_saved(step.desktop):
+def power_up(step: Step) -> Work[Verdict]:
+    with db.session.no_autoflush:
+        being_saved = copies.is_being_saved(step.desktop)
+    if being_saved:
         return wait(2, "Waiting for its disk to be saved as a template.")
     if step.task.node and step.task.node.uri != step.desktop.node.uri:
         return Skip("The desktop is on another node.")
     step.begin()
-    step.host.start(step.domain)
-    if step.look().state is DomainState.STARTING:
+    if (yield from step.look(after=Host.start)).state is DomainState.STARTING:
         return wait(1, "The desktop is starting.")
     return Done()
 
 
 def cancel_if_barred(booking: Booking) -> bool:
-    """Access is checked again at the start. Call inside `writing`."""
+    """Access is checked again at the start."""
     person = booking.organiser or booking.owner
     barred = not (
         booking.owner.active and access.is_shared_with(booking.resource.share_list, person)
@@ -78,7 +79,6 @@ def cancel_if_barred(booking: Booking) -> bool:
 
 
 def _before_attaching(booking: Booking) -> Verdict | None:
-    """Call inside `writing`."""
     if not booking.is_open:
         return Skip("The booking is over.")
     if clock.now() < booking.starts_at:
@@ -90,7 +90,9 @@ def _before_attaching(booking: Booking) -> Verdict | None:
         return Skip("Its owner lost access.")
     if desktop.power is Power.UNMADE and desktop.node.error is None:
         return wait(2, "Waiting for the desktop to be created.")
-    earlier = [b for b in desktops.open_bookings(desktop) if b.state is BookingState.ACTIVE]
+    # Only this lane gives the desktop a session, so the other lanes' changes need no flush.
+    with db.session.no_autoflush:
+        earlier = desktops.sessions_of(desktop)
     ending = any(b is not booking and agenda.steps_left(b, TaskKind.DETACH) for b in earlier)
     if ending and desktop.node.error is None:
         return wait(2, "Waiting for this desktop's previous session to end.")
@@ -104,15 +106,14 @@ def _before_attaching(booking: Booking) -> Verdict | None:
     return None
 
 
-def power_down_first(step: Step, booking: Booking) -> Verdict | None:
+def power_down_first(step: Step, booking: Booking) -> Work[Verdict | None]:
     if not booking.restart_allowed:
-        with writing():
-            if not records.was_told(booking, "restart"):
-                text = f"Your booking of {life.describe(booking)}, has begun. {NEEDS_RESTART}"
-                records.notify(booking.owner_id, "restart", text, booking)
+        if not records.was_told(booking, "restart"):
+            text = f"Your booking of {life.describe(booking)}, has begun. {NEEDS_RESTART}"
+            records.notify(booking.owner_id, "restart", text, booking)
         return wait(3, NEEDS_RESTART)
-    info = step.ask_to_shut_down()
+    info = yield from step.ask_to_shut_down()
     allowed = grace(booking.span, get_site().grace_seconds)
     if not info.state.is_off and clock.now() >= step.begin() + allowed:
-        info = step.force_off()
+        info = yield from step.force_off()
     return None if info.state.is_off else wait(1, "Restarting the desktop to attach its GPU.")

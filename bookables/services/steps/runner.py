@@ -1,67 +1,48 @@
-"""Runs one task, and records how it went."""
+"""Takes many lanes to their next calls in one transaction, which is far cheaper than one each."""
 
 import logging
-from collections.abc import Callable
-from contextlib import nullcontext
-from datetime import datetime
+from collections.abc import Generator, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
+from sqlalchemy.orm import joinedload, selectinload
 
 from bookables import clock
-from bookables.core.lifecycle import retry_delay
-from bookables.db import db, stop_reading, writing
-from bookables.models.hardware import Node
-from bookables.models.tasks import Task, TaskKind, TaskState
-from bookables.services import agenda, hosts, inventory, life, records
-from bookables.services.steps import (
-    cards,
-    checking,
-    closing,
-    imaging,
-    inspection,
-    moving,
-    opening,
-    sweeping,
-    upkeep,
-    wishes,
-)
-from bookables.services.steps.context import Done, Fail, HostLink, Skip, Step, Verdict, Wait, wait
-from bookables.services.steps.measuring import measure
-from hypervisor.errors import DomainMissing, HostError, HostUnreachable, OutcomeUnknown
+from bookables.db import db, fetch_all, stop_reading, writing
+from bookables.models.bookings import Booking, Seat
+from bookables.models.desktops import Desktop
+from bookables.models.devices import GpuDevice
+from bookables.models.hardware import Card, Node, Resource
+from bookables.models.people import User
+from bookables.models.tasks import Task, TaskState
+from bookables.services import hosts
+from bookables.services.steps import outcomes
+from bookables.services.steps.catalog import STEPS
+from bookables.services.steps.context import Call, Step, Work
+from bookables.services.steps.link import HostLink
+from bookables.services.steps.verdicts import Verdict
+from hypervisor.errors import HostError
 
 log = logging.getLogger(__name__)
 
-# After this many failures people are told, and a booking that has not started tries another card.
-PATIENCE = 3
-
-STEPS: dict[TaskKind, Callable[[Step], Verdict]] = {
-    TaskKind.CHECK_SEAT: checking.check_seat,
-    TaskKind.PREPARE: cards.prepare,
-    TaskKind.ATTACH: opening.attach,
-    TaskKind.START: opening.start,
-    TaskKind.WARN: closing.warn,
-    TaskKind.STOP: closing.stop,
-    TaskKind.DETACH: closing.detach,
-    TaskKind.RELEASE: cards.release,
-    TaskKind.SWEEP: sweeping.sweep,
-    TaskKind.CREATE_DESKTOP: wishes.create_desktop,
-    TaskKind.RESIZE_DESKTOP: wishes.resize_desktop,
-    TaskKind.DELETE_DESKTOP: wishes.delete_desktop,
-    TaskKind.LEAVE_NODE: moving.leave_node,
-    TaskKind.COPY_IMAGE: imaging.copy_image,
-    TaskKind.SAVE_IMAGE: imaging.save_image,
-    TaskKind.DELETE_IMAGE: imaging.delete_image,
-    TaskKind.READ_POOLS: imaging.read_pools,
-    TaskKind.TELL_GUEST: wishes.tell_guest,
-    TaskKind.POWER_ON: wishes.power_on,
-    TaskKind.POWER_OFF: wishes.power_off,
-    TaskKind.FORCE_OFF: wishes.force_off,
-    TaskKind.ENABLE_PROFILE: upkeep.enable_profile,
-    TaskKind.DELETE_PROFILE: upkeep.drain,
-    TaskKind.REMOVE_CARD: upkeep.drain,
-    TaskKind.MEASURE: measure,
-    TaskKind.INSPECT: inspection.inspect,
-}
+_TASKS = select(Task).where(Task.id.in_(bindparam("ids")))
+# All that a booking's steps read. A query in the midst of them would flush each lane by itself.
+_BOOKINGS = (
+    select(Booking)
+    .where(Booking.id.in_(bindparam("ids")))
+    .options(
+        joinedload(Booking.desktop).selectinload(Desktop.node),
+        joinedload(Booking.session),
+        selectinload(Booking.owner).selectinload(User.groups),
+        selectinload(Booking.resource).joinedload(Resource.share_list),
+        selectinload(Booking.seats).selectinload(Seat.card).selectinload(Card.node),
+        selectinload(Booking.devices).selectinload(GpuDevice.card),
+        selectinload(Booking.tasks),
+    )
+)
+# For fewer, reading only what is touched is quicker.
+_WORTH_LOADING = 3
 
 
 def link_to(node_id: int | None) -> HostLink:
@@ -70,103 +51,83 @@ def link_to(node_id: int | None) -> HostLink:
     return HostLink(config)
 
 
-def run_task(task_id: int, claim: str, node_id: int | None, link: HostLink) -> None:
-    stop_reading()
-    task = db.session.get_one(Task, task_id)
-    if task.claim != claim:
-        return
-    revision, run_at = task.revision, task.run_at
-    outcome: Verdict | Exception | None = None
-    try:
-        # A step that needs no host is one transaction with its record.
-        with writing() if node_id is None else nullcontext():
-            if (
-                task.state is TaskState.PENDING
-                and task.node_id == node_id
-                and run_at <= clock.now()
-            ):
-                outcome = STEPS[task.kind](Step(task, link))
-            _finish(task, claim, revision, run_at, outcome)
-    except Exception as error:
-        if not isinstance(error, HostError):
-            log.exception("Task %s failed", task_id)
-        _finish(task, claim, revision, run_at, error)
+class Lane:
+    """Claimed tasks that run one after another."""
 
+    def __init__(self, task_ids: Sequence[int], claim: str, node_id: int | None) -> None:
+        self.task_ids, self._claim, self._node_id = list(task_ids), claim, node_id
+        # What its step waits for, and in time what came of that.
+        self.call: Call | None = None
+        self.answer: Future[object] | None = None
+        # Set by an internal error in its transaction, so that one lane's fault fails no other.
+        self.alone = False
+        self._work: Work[None] | None = None
+        self._error: Exception | None = None
 
-def _finish(
-    task: Task, claim: str, revision: int, run_at: datetime, outcome: Verdict | Exception | None
-) -> None:
-    with writing():
-        if task.claim != claim:
-            return
+    def advance(self) -> None:
+        """To its next call, or its end. Call inside `writing`."""
+        answer, self.answer, self.call = self.answer, None, None
+        fault = answer.exception() if answer else None
+        if isinstance(fault, Exception) and not isinstance(fault, HostError):
+            answer, self._work, self._error = None, None, fault
+        while self.task_ids:
+            task = db.session.get(Task, self.task_ids[0])
+            if task and task.claim == self._claim:
+                self._work = work = self._work or self._run(task)
+                with suppress(StopIteration):
+                    if answer and fault:
+                        self.call = work.throw(fault)
+                    else:
+                        self.call = work.send(answer.result() if answer else None)
+                    return
+            answer = self._work = self._error = None
+            del self.task_ids[0]
+            if self.alone:
+                return
+
+    def start_over(self, task_ids: list[int], error: Exception, *, blamed: bool) -> None:
+        """After a rollback, as after a crash. If `blamed`, its first task is recorded as failed."""
+        if blamed and self._error:
+            raise error
+        self.task_ids, self.alone, self._error = task_ids, True, error if blamed else None
+        self.call = self.answer = self._work = None
+
+    def _run(self, task: Task) -> Work[None]:
+        revision, run_at = task.revision, task.run_at
+        due = task.state is TaskState.PENDING and run_at <= clock.now()
+        outcome: Verdict | Exception | None = self._error
+        if outcome:
+            log.error("%s failed", outcomes.name_of(task), exc_info=self._error)
+        elif due and task.node_id == self._node_id:
+            try:
+                work = STEPS[task.kind](Step(task))
+                outcome = (yield from work) if isinstance(work, Generator) else work
+            except HostError as error:
+                outcome = error
         task.claim = task.claimed_until = None
-        if isinstance(outcome, HostUnreachable) and task.node:
-            inventory.record_silence(task.node, str(outcome))
-            agenda.inspect_soon(task.node)
-        elif isinstance(outcome, Done) and task.state is TaskState.SKIPPED:
-            _close(task, TaskState.DONE, outcome.note)
-        elif outcome is not None and task.revision == revision:
-            nudged_to = task.run_at
-            _apply(task, outcome)
-            if isinstance(outcome, Wait) and nudged_to != run_at:
-                task.run_at = min(task.run_at, nudged_to)
+        if outcome:
+            outcomes.record(task, revision, run_at, outcome)
 
 
-def _apply(task: Task, outcome: Verdict | Exception) -> None:
-    match outcome:
-        case Done(note):
-            _close(task, TaskState.DONE, note)
-        case Skip(note):
-            _close(task, TaskState.SKIPPED, note)
-        case Fail(error):
-            _give_up(task, error)
-        case Wait(until, note):
-            task.run_at, task.note, task.error = until, note, None
-        case OutcomeUnknown():
-            # The call may still take effect, so everything stays held and we look again.
-            _apply(task, wait(2, "Waiting for the host to confirm."))
-        case _:
-            _back_off(task, outcome)
+def advance(lanes: Sequence[Lane]) -> None:
+    """Raises only if a failure cannot be recorded, as while the database is down."""
+    together = [lane for lane in lanes if not lane.alone]
+    for group in filter(None, [together, *([lane] for lane in lanes if lane.alone)]):
+        before = [(lane, list(lane.task_ids)) for lane in group]
+        try:
+            with writing():
+                # The session holds rows only weakly.
+                _held = _load(group)
+                for lane in group:
+                    lane.advance()
+        except Exception as error:
+            for lane, task_ids in before:
+                lane.start_over(task_ids, error, blamed=lane.alone)
 
 
-def _name(task: Task) -> str:
-    return f"Task {task.id} ({task.kind}, booking {task.booking_id or 'none'})"
-
-
-def _close(task: Task, state: TaskState, note: str | None) -> None:
-    log.info("%s is %s", _name(task), state)
-    task.state, task.note, task.error, task.finished_at = state, note, None, clock.now()
-
-
-def _give_up(task: Task, error: str) -> None:
-    log.warning("%s is given up: %s", _name(task), error)
-    task.state, task.error, task.finished_at = TaskState.FAILED, error, clock.now()
-    if task.desktop:
-        task.desktop.error = error
-
-
-def _back_off(task: Task, error: Exception) -> None:
-    cause = str(error) if isinstance(error, HostError) else "An internal error. See the log."
-    log.warning("%s failed: %s", _name(task), cause)
-    task.failures += 1
-    task.error, task.run_at = cause, clock.now() + retry_delay(task.failures)
-    if task.node and task.kind in (TaskKind.START, TaskKind.POWER_ON):
-        # The host may have lost the device.
-        agenda.inspect_soon(task.node)
-    if task.failures == PATIENCE:
-        where = f" for {task.desktop.name}" if task.desktop else ""
-        text = f"The step “{task.kind.replace('_', ' ')}”{where} keeps failing. {cause}"
-        records.notify_admins("failure", text, task.booking)
-    if task.failures % PATIENCE:
-        return
-    if task.kind in agenda.POWER:
-        _give_up(task, cause)
-    elif task.kind in agenda.OPENING and task.booking and task.booking.is_open:
-        life.tell_of_delay(task.booking, cause)
-        if task.booking.desktop.power.is_off and not isinstance(error, DomainMissing):
-            life.relocate(task.booking, avoiding=_tried_cards(task))
-
-
-def _tried_cards(task: Task) -> set[int]:
-    tried = select(Task.card_id).filter_by(booking_id=task.booking_id, kind=TaskKind.PREPARE)
-    return set(filter(None, db.session.scalars(tried)))
+def _load(lanes: Sequence[Lane]) -> list[object]:
+    tasks = fetch_all(_TASKS, ids=[key for lane in lanes for key in lane.task_ids[:2]])
+    ids = list({task.booking_id for task in tasks if task.booking_id})
+    if len(ids) < _WORTH_LOADING:
+        return [*tasks]
+    return [*tasks, *db.session.scalars(_BOOKINGS, {"ids": ids}).unique()]

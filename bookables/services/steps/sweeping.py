@@ -2,12 +2,13 @@
 
 from sqlalchemy import select
 
-from bookables.db import db, writing
+from bookables.db import db
 from bookables.models.devices import DeviceState, GpuDevice
-from bookables.models.tasks import Task, TaskKind
 from bookables.services import agenda, hosts, obstacles, records
-from bookables.services.steps.context import Done, Step, Verdict, wait
+from bookables.services.steps.context import Step, Work, on_host
+from bookables.services.steps.verdicts import Done, Verdict, wait
 from hypervisor.errors import HostError, HostUnreachable, OutcomeUnknown
+from hypervisor.interface import Host
 from hypervisor.model import CardInfo, Device
 
 RETRY_SECONDS = 60
@@ -28,10 +29,10 @@ def orphans(info: CardInfo) -> list[Device]:
     return [device for device in info.devices if is_orphan(device)]
 
 
-def sweep(step: Step) -> Verdict:
+def sweep(step: Step) -> Work[Verdict]:
     card = step.task.card
     assert card is not None
-    report = step.host.inventory()
+    report = yield from on_host(Host.inventory)
     found = [device for info in report.cards if info.uid == card.uid for device in orphans(info)]
     found += map(hosts.device_of, obstacles.quarantined_on(card))
     refused = None
@@ -39,16 +40,15 @@ def sweep(step: Step) -> Verdict:
         step.begin()
         cause = None
         try:
-            step.host.remove_device(device)
+            yield from on_host(Host.remove_device, device)
         except (HostUnreachable, OutcomeUnknown):
             raise
         except HostError as error:
             cause = refused = str(error)
-        with writing():
-            if row := db.session.scalar(select(GpuDevice).filter_by(uuid=device.id)):
-                row.quarantine = cause
-            if cause is None:
-                records.log(None, f"Removed a leftover {device.profile} from {card.label}")
-                agenda.nudge(Task.card_id == card.id, Task.kind == TaskKind.PREPARE)
-            obstacles.review([card])
+        if row := db.session.scalar(select(GpuDevice).filter_by(uuid=device.id)):
+            row.quarantine = cause
+        if cause is None:
+            records.log(None, f"Removed a leftover {device.profile} from {card.label}")
+            agenda.nudge_card(card.id)
+        obstacles.review([card])
     return wait(RETRY_SECONDS, refused) if refused else Done()

@@ -3,24 +3,25 @@
 from sqlalchemy import func, select
 
 from bookables import clock
-from bookables.db import db, writing
+from bookables.db import db
 from bookables.models.devices import DeviceState, GpuDevice
 from bookables.services import inventory
-from bookables.services.steps.context import Done, Fail, Step, Verdict, wait
+from bookables.services.steps.context import Step, Work, on_host
+from bookables.services.steps.verdicts import Done, Fail, Verdict, wait
+from hypervisor.interface import Host
 
 
-def enable_profile(step: Step) -> Verdict:
+def enable_profile(step: Step) -> Work[Verdict]:
     """Confirms with the host that the card offers it. Devices are made as bookings start."""
     step.begin()
     asked_at = clock.real_now()
-    report = step.host.inventory()
-    with writing():
-        card, profile = step.task.card, step.task.profile
-        assert card is not None
-        inventory.record_inventory(card.node, report, asked_at)
-        seats = next((row.seats for row in card.profiles if row.profile == profile), None)
-        if not (card.present and seats):
-            return Fail(f"{card.node.name} reports no {profile} seat on {card.label} just now.")
+    report = yield from on_host(Host.inventory)
+    card, profile = step.task.card, step.task.profile
+    assert card is not None
+    inventory.record_inventory(card.node, report, asked_at)
+    seats = next((row.seats for row in card.profiles if row.profile == profile), None)
+    if not (card.present and seats):
+        return Fail(f"{card.node.name} reports no {profile} seat on {card.label} just now.")
     return Done(f"{seats} seats.")
 
 

@@ -3,21 +3,22 @@
 from datetime import timedelta
 
 from bookables import clock
-from bookables.db import writing
 from bookables.models.desktops import Power
 from bookables.models.tasks import Task, TaskKind
 from bookables.models.templates import ImageState
 from bookables.services import agenda, copies, desktops, hosts
 from bookables.services.site import get_site
-from bookables.services.steps.context import Done, Fail, Skip, Step, Verdict, wait
+from bookables.services.steps.context import Step, Work, on_host
 from bookables.services.steps.opening import power_up
+from bookables.services.steps.verdicts import Done, Fail, Skip, Verdict, wait
 from bookables.services.storage import Place
 from hypervisor.errors import HostError
+from hypervisor.interface import Host
 
 STALE = timedelta(minutes=2)
 
 
-def create_desktop(step: Step) -> Verdict:
+def create_desktop(step: Step) -> Work[Verdict]:
     """Also after a reset, and on the node to which a desktop has moved."""
     desktop = step.desktop
     if desktop.deleted_at:
@@ -28,57 +29,54 @@ def create_desktop(step: Step) -> Verdict:
     version_id = desktop.version_id
     if desktop.wipe:
         spec = hosts.spec_of(desktop)
-        step.force_off()
-        step.host.delete_desktop(spec, keep_data=True)
-        with writing():
-            desktop.wipe = desktop.has_disk = False
+        yield from step.force_off()
+        yield from on_host(Host.delete_desktop, spec, keep_data=True)
+        desktop.wipe = desktop.has_disk = False
     if waiting := _wait_for_image(step):
         return waiting
     spec = hosts.spec_of(desktop)
-    step.host.create_desktop(spec)
-    with writing():
-        if desktop.version_id != version_id:
-            desktop.wipe = True
-        # A reset may have come meanwhile, with a task of its own.
-        if not desktop.wipe and desktop.node is step.task.node:
-            desktop.power, desktop.power_read_at = Power.STOPPED, clock.real_now()
-            desktop.has_disk, desktop.error = True, None
-        agenda.nudge_desktop(desktop.id)
+    yield from on_host(Host.create_desktop, spec)
+    if desktop.version_id != version_id:
+        desktop.wipe = True
+    # A reset may have come meanwhile, with a task of its own.
+    if not desktop.wipe and desktop.node is step.task.node:
+        desktop.power, desktop.power_read_at = Power.STOPPED, clock.real_now()
+        desktop.has_disk, desktop.error = True, None
+    agenda.nudge_desktop(desktop.id)
     return Done()
 
 
 def _wait_for_image(step: Step) -> Verdict | None:
     if step.desktop.version is None:
         return None
-    with writing():
-        desktop = step.desktop
-        version, place = desktop.version, Place.of(desktop)
-        assert version is not None
-        if version.state is ImageState.FAILED:
-            return Fail(f"Its template is not usable. {version.error}")
-        if version.state is not ImageState.READY:
-            return wait(2, "Waiting for its template to be ready.")
-        copy = copies.copy_at(version, place)
-        # A failed copy is reported, and made again after the back-off.
-        if copy and copy.state is ImageState.FAILED and step.task.error is None:
-            raise HostError(f"Its template could not be copied. {copy.error}")
-        copy = copies.ensure(version, place)
-        if copy.state is not ImageState.READY:
-            return wait(2, f"Copying its template to {desktop.node.name}: {copy.percent}%.")
+    desktop = step.desktop
+    version, place = desktop.version, Place.of(desktop)
+    assert version is not None
+    if version.state is ImageState.FAILED:
+        return Fail(f"Its template is not usable. {version.error}")
+    if version.state is not ImageState.READY:
+        return wait(2, "Waiting for its template to be ready.")
+    copy = copies.copy_at(version, place)
+    # A failed copy is reported, and made again after the back-off.
+    if copy and copy.state is ImageState.FAILED and step.task.error is None:
+        raise HostError(f"Its template could not be copied. {copy.error}")
+    copy = copies.ensure(version, place)
+    if copy.state is not ImageState.READY:
+        return wait(2, f"Copying its template to {desktop.node.name}: {copy.percent}%.")
     return None
 
 
-def resize_desktop(step: Step) -> Verdict:
+def resize_desktop(step: Step) -> Work[Verdict]:
     if step.desktop.deleted_at or step.desktop.power is Power.MISSING:
         return Skip("The desktop no longer exists.")
     if step.desktop.power is Power.UNMADE:
         return wait(2, "Waiting for the desktop to be created.")
     spec = hosts.spec_of(step.desktop)
-    step.host.resize_desktop(spec)
+    yield from on_host(Host.resize_desktop, spec)
     return Done()
 
 
-def delete_desktop(step: Step) -> Verdict:
+def delete_desktop(step: Step) -> Work[Verdict]:
     desktop = step.desktop
     if desktops.session_of(desktop):
         return wait(2, "Waiting for its session to end.")
@@ -86,18 +84,15 @@ def delete_desktop(step: Step) -> Verdict:
         return Done("The adopted domain stays on its host.")
     if copies.is_being_saved(desktop):
         return wait(2, "Waiting for its disk to be saved as a template.")
-    with writing():
-        creation = agenda.pending(
-            Task.desktop_id == desktop.id, Task.kind == TaskKind.CREATE_DESKTOP
-        )
-        agenda.skip(creation, "The desktop was deleted.")
-        spec = hosts.spec_of(desktop)
-    step.force_off()
-    step.host.delete_desktop(spec)
+    creation = agenda.pending(Task.desktop_id == desktop.id, Task.kind == TaskKind.CREATE_DESKTOP)
+    agenda.skip(creation, "The desktop was deleted.")
+    spec = hosts.spec_of(desktop)
+    yield from step.force_off()
+    yield from on_host(Host.delete_desktop, spec)
     return Done()
 
 
-def power_on(step: Step) -> Verdict:
+def power_on(step: Step) -> Work[Verdict]:
     desktop = step.desktop
     session = desktops.session_of(desktop)
     if desktop.power is Power.UNMADE:
@@ -106,26 +101,27 @@ def power_on(step: Step) -> Verdict:
         return Skip("The booking is over.")
     if session and agenda.steps_left(session, TaskKind.ATTACH):
         return wait(1)
-    if session is None and step.look().state.is_off:
-        step.host.detach(step.domain)
-    return power_up(step)
+    if session is None and (yield from step.look()).state.is_off:
+        yield from on_host(Host.detach, step.domain)
+    return (yield from power_up(step))
 
 
-def power_off(step: Step) -> Verdict:
-    if step.ask_to_shut_down().state.is_off:
+def power_off(step: Step) -> Work[Verdict]:
+    if (yield from step.ask_to_shut_down()).state.is_off:
         return Done()
     if clock.now() > step.begin() + timedelta(seconds=get_site().grace_seconds):
         return Fail("The guest did not shut down. Try again, or use Force off.")
     return wait(1, "Shutting down.")
 
 
-def force_off(step: Step) -> Verdict:
-    return Done() if step.force_off().state.is_off else wait(1)
+def force_off(step: Step) -> Work[Verdict]:
+    return Done() if (yield from step.force_off()).state.is_off else wait(1)
 
 
-def tell_guest(step: Step) -> Verdict:
+def tell_guest(step: Step) -> Work[Verdict]:
     text = step.task.note
     if not (text and step.booking.is_open) or clock.now() > step.task.due_at + STALE:
         return Skip("Too late to be of use.")
     step.begin()
-    return Done(text) if step.host.tell_guest(step.domain, text) else Skip("No agent answered.")
+    told = yield from on_host(Host.tell_guest, step.domain, text)
+    return Done(text) if told else Skip("No agent answered.")

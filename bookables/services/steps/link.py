@@ -1,0 +1,33 @@
+"""A job's way to its node."""
+
+import threading
+
+from hypervisor.connect import open_host
+from hypervisor.errors import HostError
+from hypervisor.interface import Host
+from hypervisor.model import HostConfig
+
+
+class HostLink:
+    """A job's one connection, opened when a step first needs it."""
+
+    def __init__(self, config: HostConfig | None) -> None:
+        self._config = config
+        self._lock = threading.Lock()
+        self._opened: Host | HostError | None = None
+
+    def get(self) -> Host:
+        assert self._config is not None, "this task names no node"
+        with self._lock:
+            if self._opened is None:
+                try:
+                    self._opened = open_host(self._config)
+                except HostError as error:
+                    self._opened = error
+        if isinstance(self._opened, HostError):
+            raise self._opened
+        return self._opened
+
+    def close(self) -> None:
+        if self._opened is not None and not isinstance(self._opened, HostError):
+            self._opened.close()
