@@ -52,7 +52,7 @@ class PoolGate:
     """Which pooled cards are closed to whom. Costs one query on a site without pools."""
 
     def __init__(self) -> None:
-        self._cards: dict[int, set[int]] = {}
+        self._cards: dict[int | None, set[int]] = {}
         for card_id, pool_id in fetch_rows(_POOLED):
             self._cards.setdefault(pool_id, set()).add(card_id)
         self._closed: dict[int, frozenset[int]] = {}
