@@ -1,5 +1,8 @@
 """A site with something of every kind in it, and copies of a site's rows."""
 
+import sqlite3
+from functools import partial
+
 from sqlalchemy import select
 
 from bookables.db import Base, db, writing
@@ -65,7 +68,18 @@ def all_rows(site):
         }
 
 
-def put_back(site, rows):
+def snapshot(site):
+    """Returns a function that puts the database back as it is now."""
+    if site.settings.outside_database_url:
+        return partial(_put_back, site, all_rows(site))
+    # Copying pages is far quicker than inserting rows.
+    live, saved = sqlite3.connect(site.settings.database_file), sqlite3.connect(":memory:")
+    live.execute("PRAGMA synchronous = OFF")
+    live.backup(saved)
+    return partial(saved.backup, live)
+
+
+def _put_back(site, rows):
     with site.app.app_context(), writing():
         for table in reversed(Base.metadata.sorted_tables):
             db.session.execute(table.delete())

@@ -111,3 +111,11 @@ def test_next_pages_through_a_list(site):
         path = body["next"] and body["next"].partition("/api/v1")[2]
 
     assert seen == [made[:2], made[2:4], made[4:]]
+
+
+def test_an_upload_from_a_negative_offset_is_422(site):
+    template = site.api("root", "POST", "/templates", name="CAD")[1]["id"]
+    assert site.api("root", "POST", f"/templates/{template}/versions", size=4096)[0] == 202
+    status, body = site.api("root", "PUT", f"/templates/{template}/versions/1/image?offset=-1")
+
+    assert (status, list(body["fields"])) == (422, ["offset"])

@@ -2,7 +2,7 @@ from typing import Any
 
 from apiflask import Schema
 from flask import request
-from marshmallow import fields
+from marshmallow import fields, validate
 
 from bookables.errors import Invalid
 from bookables.models import templates as rows
@@ -87,7 +87,7 @@ class SavedTemplate(Schema):
 
 
 class Offset(Schema):
-    offset = fields.Integer(load_default=0)
+    offset = fields.Integer(load_default=0, validate=validate.Range(0, images.LARGEST_UPLOAD))
 
 
 class CopyRequest(Schema):
