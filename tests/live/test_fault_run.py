@@ -1,132 +1,147 @@
 """While bookings start and end, the real processes are killed and the hosts misbehave.
 
-The default is short. For the long run: FAULT_ROUNDS=50 ./test tests/live/test_fault_run.py -s
+For the long run: FAULT_ROUNDS=11 FAULT_SEED=1 ./test tests/live/test_fault_run.py -s
 """
 
 import os
-import signal
-import subprocess
 import time
 from collections import Counter
-from contextlib import closing
+from contextlib import ExitStack, closing
 from datetime import timedelta
+from itertools import cycle, islice, product
+from pathlib import Path
 from random import Random
+from tempfile import TemporaryDirectory
 
 import pytest
-from sqlalchemy import select
 
-from bookables.core.spans import Span
-from bookables.models.bookings import Booking
-from bookables.models.desktops import Desktop
-from bookables.services import bookings, desktops, people
-from tests.support.live import BOOKABLES, LiveSite
-from tests.support.sites import at, campus, eventually
+from hypervisor import local, tiny_guest
+from tests.support.daemons import SecondDaemon
+from tests.support.faults.strikes import Strikes
+from tests.support.faults.traps import HOST_CALLS, SIDES, STEPS, Trap
+from tests.support.faults.world import GRACE, World, span_of
+from tests.support.live import LiveSite
 
-ROUNDS = int(os.environ.get("FAULT_ROUNDS", 2))
-# Every seat is booked in every round, by two sets of people in turn.
-SEATS = 20
-HOUR = timedelta(hours=1)
-PARTS = {"scheduler 1": "scheduler", "scheduler 2": "scheduler"}
-PARTS |= {"worker 1": "worker", "worker 2": "worker"}
+ROUNDS = int(os.environ.get("FAULT_ROUNDS", 0))
+SEED = int(os.environ.get("FAULT_SEED", 1))
+# The rounds that it takes to deal the whole deck.
+FULL_ROUNDS = 11
+PATIENCE_SECONDS = int(os.environ.get("FAULT_PATIENCE", 420))
+KILLS = ("kill_worker", "kill_job", "kill_schedulers")
+MISHAPS = ("empty_redis", "restart_redis", "restart_postgresql", "reboot_host", "cut_off_host")
+SHORT_HAND = [
+    Trap("kill_worker", "after", "prepare"),
+    Trap("empty_redis", "before", "attach"),
+    Trap("hang_libvirtd", "before", "attach", on_libvirt=True),
+    Trap("kill_schedulers", "after", "start"),
+    Trap("reboot_host", "before", "warn"),
+    Trap("restart_redis", "after", "warn"),
+    Trap("restart_postgresql", "after", "detach"),
+    Trap("restart_libvirtd", "before", "release", on_libvirt=True),
+]
 
 
-class Faults:
-    def __init__(self, site, postgres):
-        self.site, self.postgres, self.struck = site, postgres, 0
-        self.random, self.deck = Random(int(os.environ.get("FAULT_SEED", 1))), []
-        for name in PARTS:
-            self.start(name)
+def deal(dice):
+    """Each fault on each side of each step, shuffled into one hand a round."""
+    deck = [Trap(*each) for each in product(KILLS + 2 * MISHAPS + MISHAPS[:2], SIDES, STEPS)]
+    on_libvirt = product(("restart_libvirtd", "hang_libvirtd"), SIDES, HOST_CALLS)
+    deck += [Trap(*each, on_libvirt=True) for each in on_libvirt]
+    dice.shuffle(deck)
+    return list(islice(cycle(deck[n::FULL_ROUNDS] for n in range(FULL_ROUNDS)), ROUNDS))
 
-    def start(self, name):
-        self.site.processes[name] = subprocess.Popen(
-            [*BOOKABLES, PARTS[name]], env=self.site.environment, process_group=0
-        )
 
-    def strike(self):
-        if not self.deck:
-            self.deck = [self.kill_worker, self.kill_worker, self.kill_scheduler, self.empty_redis]
-            self.deck += [self.restart_redis, self.postgres.restart, self.cut_off_host, self.reboot]
-            self.random.shuffle(self.deck)
-        # So that it lands at any step of the work.
-        time.sleep(self.random.uniform(0.1, 1.2))
-        self.deck.pop()()
-        self.struck += 1
+class Run:
+    def __init__(self, world, strikes):
+        self.world, self.strikes, self.waits = world, strikes, []
 
-    def kill(self, name):
-        os.killpg(self.site.processes[name].pid, signal.SIGKILL)
-        self.site.processes[name].wait()
-        self.start(name)
+    def until(self, name, converged):
+        """A hung host stays hung until the other nodes have done their part without it."""
+        strikes, spent = self.strikes, Counter()
+        struck = len(strikes.landed)
+        began = looked = calm_since = strikes.calm_since = time.monotonic()
+        while True:
+            if strikes.attend() and time.monotonic() - looked > 0.5:
+                self.world.check_cards()
+                if strikes.hung_since and converged(with_real=False):
+                    strikes.end_hang()
+                waiting = self.world.waiting_for()
+                if not (strikes.hung_since or waiting) and converged():
+                    break
+                if calm_since != strikes.calm_since:
+                    calm_since, spent = strikes.calm_since, Counter()
+                assert time.monotonic() - began < PATIENCE_SECONDS, (name, waiting, strikes.landed)
+                for what in waiting or ["an inspection"]:
+                    spent[what] += time.monotonic() - max(looked, calm_since)
+                looked = time.monotonic()
+            time.sleep(0.03)
+        self.waits.append(wait := time.monotonic() - strikes.calm_since)
+        faults = strikes.landed[struck:]
+        print(f"{name}: {len(faults)} faults in {time.monotonic() - began:.0f} s.", end=" ")
+        print(f"Converged {wait:.1f} s after {faults[-1] if faults else 'it began'}.")
+        for what, seconds in spent.most_common(4) if wait > 15 else ():
+            print(f"    {seconds:.0f} s for {what}")
 
-    def kill_worker(self):
-        self.kill(f"worker {self.random.choice((1, 2))}")
-
-    def kill_scheduler(self):
-        self.kill(f"scheduler {self.random.choice((1, 2))}")
-
-    def empty_redis(self):
-        self.site.redis.flushall()
-
-    def restart_redis(self):
-        self.site.processes["redis"].kill()
-        self.site.processes["redis"].wait()
-        self.site.start_redis()
-
-    def cut_off_host(self):
-        self.site.controls().set_unreachable(True)
+    def change_over(self, number):
+        """The round before this one ends, and this one starts."""
+        world, start = self.world, span_of(number).start
+        world.site.set_clock(start - GRACE)
         time.sleep(1)
-        self.site.controls().set_unreachable(False)
+        world.site.set_clock(start)
+        self.until(f"Hour {number}", lambda **which: world.has_converged(number, **which))
 
-    def reboot(self):
-        self.site.controls().reboot()
+    def warn(self, number):
+        world = self.world
+
+        def warned(**which):
+            everyone = world.warnings(number).total() == world.per_round
+            return everyone and world.has_converged(number, **which)
+
+        world.site.set_clock(span_of(number).end - timedelta(minutes=15))
+        self.until(f"Warning {number}", warned)
+        assert world.warnings(number) == {1: world.per_round}
 
 
-def book_round(site, number, span):
-    with site.app.app_context():
-        for n in range(number % 2 * SEATS + 1, (number % 2 + 1) * SEATS + 1):
-            bookings.book(people.get_user(f"u{n}"), desktops.find_named(f"d{n}").id, span)
+@pytest.fixture
+def run(postgres, tmp_path):
+    local.ensure_daemon()
+    tiny_guest.ensure_built()
+    with ExitStack() as stack:
+        # QEMU's account cannot enter pytest's own folders.
+        folder = Path(stack.enter_context(TemporaryDirectory("", "bookables-test-", "/var/tmp")))
+        folder.chmod(0o755)
+        log = stack.enter_context((tmp_path / "processes.log").open("a"))
+        print(f"\nThe processes log to {log.name}")
+        daemon = stack.enter_context(closing(SecondDaemon(folder / "libvirt", log)))
+        site = stack.enter_context(closing(LiveSite(folder, postgres.new_database())))
+        world = World(site, daemon.uri, *((6, 2) if ROUNDS else (1, 1)))
+        strikes = Strikes(site, postgres, daemon, Random(SEED), 2 if ROUNDS else 1, log)
+        yield Run(world, stack.enter_context(closing(strikes)))
 
 
-@pytest.mark.long
-def test_no_booking_is_lost_no_seat_is_given_twice_and_no_device_leaks(tmp_path, postgres):
-    with closing(LiveSite(tmp_path, postgres.new_database())) as site:
-        site.apply(campus(profile="A40-12Q", cards=SEATS // 4, people=2 * SEATS))
-        site.start_redis()
-        faults, waits = Faults(site, postgres), []
+def test_no_booking_is_lost_no_seat_is_given_twice_and_no_device_leaks(run):
+    world, landed = run.world, run.strikes.landed
+    hands = deal(Random(SEED)) or [SHORT_HAND]
+    for number in range(len(hands)):
+        world.book(number)
+    run.until("Making the desktops", lambda: world.is_built())
+    run.waits.clear()
 
-        def on_the_host():
-            with site.host() as host:
-                inventory = host.inventory()
-            running = {d.uuid: d.device_ids for d in inventory.domains if d.state == "running"}
-            held = [device for ids in running.values() for device in ids]
-            assert len(held) == len(set(held))
-            return running, {device.id for card in inventory.cards for device in card.devices}
+    for number, hand in enumerate(hands):
+        for trap in hand:
+            run.strikes.traps.arm(trap)
+        run.change_over(number)
+        run.warn(number)
+    run.change_over(len(hands))
 
-        def settled():
-            active = select(Desktop.uuid).join(Booking).where(Booking.state == "active")
-            open_now = (
-                select(Booking.id).filter_by(state="confirmed").where(Booking.starts_at < site.now)
-            )
-            wanted, (running, devices) = set(site.rows(active)), on_the_host()
-            held = {device for ids in running.values() for device in ids}
-            return not site.rows(open_now) and (wanted, devices) == (set(running), held) and wanted
-
-        def strike_at(moment, converged):
-            site.set_clock(moment)
-            faults.strike()
-            faults.strike()
-            began = time.monotonic()
-            eventually(converged, 180)
-            waits.append(time.monotonic() - began)
-
-        def all_finished():
-            unfinished = select(Booking.id).where(Booking.state != "finished")
-            return not site.rows(unfinished) and on_the_host() == ({}, set())
-
-        for number in range(ROUNDS):
-            span = Span(at("10:00") + number * HOUR, at("11:00") + number * HOUR)
-            book_round(site, number, span)
-            strike_at(span.start, lambda: len(settled() or ()) == SEATS)
-            strike_at(span.end - timedelta(minutes=2), all_finished)
-
-        assert Counter(site.rows(select(Booking.state))) == {"finished": ROUNDS * SEATS}
-        print(f"{ROUNDS * SEATS} bookings, {faults.struck} faults, longest wait {max(waits):.1f} s")
+    booked = len(hands) * world.per_round
+    print(f"{booked} bookings, {len(landed)} faults, longest convergence {max(run.waits):.1f} s")
+    print(dict(Counter(trap.fault for trap in landed)), "Ended by themselves:", run.strikes.exits)
+    for fault in KILLS:
+        print(fault, dict(Counter(trap.step for trap in landed if trap.fault == fault)))
+    assert world.states() == {"finished": booked}
+    world.check_plan()
+    if ROUNDS >= FULL_ROUNDS:
+        assert booked >= 1000 and len(landed) >= 200
+        assert {(trap.fault, trap.step) for trap in landed} >= set(product(KILLS, STEPS))
+    elif not ROUNDS:
+        assert set(landed) == set(SHORT_HAND)

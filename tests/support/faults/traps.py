@@ -1,0 +1,113 @@
+"""Holds a worker at a chosen step of a booking's life, so that a fault lands exactly there.
+
+Run as a program, this is `bookables` with a look at the traps around each step's deed. A trap is
+a file in the folder FAULT_TRAPS. The job that reaches it renames it, and waits until it is gone.
+"""
+
+import os
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import wraps
+from itertools import count
+from pathlib import Path
+
+# What each step asks of its host. A warning is only a notice, written under the lock.
+HOST_CALLS = {
+    "prepare": "create_device",
+    "attach": "attach",
+    "start": "start",
+    "stop": "request_shutdown",
+    "detach": "detach",
+    "release": "remove_device",
+}
+STEPS = ("prepare", "attach", "start", "warn", "stop", "detach", "release")
+SIDES = ("before", "after")
+LONGEST_HOLD_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Trap:
+    fault: str
+    side: str
+    step: str
+    # Only a call to the real libvirt springs it.
+    on_libvirt: bool = False
+
+    def __str__(self):
+        return f"{self.fault} {self.side} {self.step}"
+
+
+@dataclass(frozen=True)
+class Catch:
+    trap: Trap
+    worker: str
+    job_pid: int
+    file: Path
+
+    def let_go(self):
+        self.file.unlink()
+
+
+class Traps:
+    def __init__(self, folder):
+        self.folder, self._numbers, self._armed = folder, count(), {}
+        folder.mkdir()
+
+    def arm(self, trap):
+        self._armed[number := str(next(self._numbers))] = trap
+        where = "libvirt" if trap.on_libvirt else "any"
+        (self.folder / f"{trap.side}.{trap.step}.{where}.{number}").touch()
+
+    def catches(self):
+        found = ((file, *file.name.split(".")[1:]) for file in self.folder.glob("caught.*"))
+        return [Catch(self._armed[n], worker, int(pid), file) for file, n, worker, pid in found]
+
+    def clear(self):
+        # Twice, since a job can rename one meanwhile.
+        for _ in range(2):
+            for file in list(self.folder.iterdir()):
+                file.unlink(missing_ok=True)
+
+
+def _pass(side, step, places):
+    folder, me = Path(os.environ["FAULT_TRAPS"]), f"{os.environ['FAULT_PART']}.{os.getpid()}"
+    for armed in (file for place in places for file in folder.glob(f"{side}.{step}.{place}.*")):
+        # Another job may be first.
+        with suppress(FileNotFoundError):
+            caught = armed.rename(folder / f"caught{armed.suffix}.{me}")
+            deadline = time.monotonic() + LONGEST_HOLD_SECONDS
+            while caught.exists() and time.monotonic() < deadline:
+                time.sleep(0.02)
+            return
+
+
+def _trapped(deed, step, *places):
+    @wraps(deed)
+    def call(*arguments, **options):
+        _pass("before", step, places)
+        result = deed(*arguments, **options)
+        _pass("after", step, places)
+        return result
+
+    return call
+
+
+def _main():
+    from bookables.cli import main
+    from bookables.services import records
+    from hypervisor.simulated.host import SimulatedHost
+    from hypervisor.virt.host import LibvirtHost
+
+    for step, name in HOST_CALLS.items():
+        setattr(SimulatedHost, name, _trapped(getattr(SimulatedHost, name), step, "any"))
+        setattr(LibvirtHost, name, _trapped(getattr(LibvirtHost, name), step, "libvirt", "any"))
+    notify, warn = records.notify, _trapped(records.notify, "warn", "any")
+    records.notify = lambda user, kind, *rest, **options: (warn if kind == "ending" else notify)(
+        user, kind, *rest, **options
+    )
+    main()
+
+
+if __name__ == "__main__":
+    _main()
