@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from bookables.core.ledger import CardOffer, Demand, Hold, Ledger, Shape
 from bookables.core.planner import layouts
@@ -23,26 +24,49 @@ class _Sort:
     taken: int = 0
 
 
-def free_seats(ledger: Ledger, demand: Demand, window: Span) -> list[Load]:
-    """Steps that cover the window. A node short of memory for the demand offers nothing."""
+class Bundle(NamedTuple):
+    """Bookings that are alike in all that a count looks at, and that have not begun."""
+
+    profile: str
+    span: Span
+    node_id: int
+    # Whether their cards are the ledger's.
+    on_offer: bool
+    seats: int
+    memory_mib: int
+
+
+def free_seats(
+    ledger: Ledger, demand: Demand, window: Span, more: Iterable[Bundle] = ()
+) -> list[Load]:
+    """Steps that cover the window. A node short of memory for the demand offers nothing.
+
+    `more` is held besides the ledger's holds.
+    """
     card_ids = {card.id for card in ledger.cards}
-    holds = [hold for hold in ledger.holds if hold.spots[0].card_id in card_ids]
     changes: dict[str, dict[datetime, int]] = defaultdict(lambda: defaultdict(int))
-    guests = defaultdict(list)
-    for hold in holds:
-        changes[hold.profile][hold.span.start] += len(hold.spots)
-        changes[hold.profile][hold.span.end] -= len(hold.spots)
-    for hold in ledger.holds:
-        guests[hold.node_id].append((hold.span, hold.memory_mib))
+    guests, in_use = defaultdict(list), []
+    singles = (
+        Bundle(
+            h.profile, h.span, h.node_id, h.spots[0].card_id in card_ids, len(h.spots), h.memory_mib
+        )
+        for h in ledger.holds
+    )
+    for profile, span, node_id, on_offer, seats, memory_mib in (*singles, *more):
+        guests[node_id].append((span, memory_mib))
+        if on_offer:
+            changes[profile][span.start] += seats
+            changes[profile][span.end] -= seats
+        if profile == demand.profile:
+            in_use.append((span, seats))
     short = {
         node_id: [s for s, used in levels(guests[node_id], window) if used > room]
         for node_id, budget in ledger.memory.items()
         if sum(mib for _, mib in guests[node_id]) > (room := budget - demand.memory_mib)
     }
-    begun = [hold for hold in holds if hold.fixed]
+    begun = [hold for hold in ledger.holds if hold.fixed and hold.spots[0].card_id in card_ids]
     steps = by_count(ledger.cards, changes, begun, demand, window, ledger.changeover, short)
     if (cap := ledger.caps.get(demand.profile)) is not None:
-        in_use = [(h.span, len(h.spots)) for h in ledger.holds if h.profile == demand.profile]
         steps = capped(steps, cap, in_use, window)
     by_node: Counter[int] = Counter()
     for card in (card for card in ledger.cards if card.id in demand.card_ids):

@@ -7,16 +7,17 @@ from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from functools import cache
 
-from sqlalchemy import ColumnElement, String, cast, func, select
+from sqlalchemy import ColumnElement, bindparam, func, select
 
 from bookables import clock
-from bookables.core.availability import Changes, by_count, capped, free_seats
+from bookables.core.admission import Situation
+from bookables.core.availability import Bundle, Changes, by_count, capped, free_seats
 from bookables.core.ledger import Demand, Hold
 from bookables.core.lifecycle import BookingState
 from bookables.core.spans import MINUTE, Load, Span, levels
 from bookables.core.text import is_plain
 from bookables.core.wallclock import LATEST
-from bookables.db import db, fetch_all
+from bookables.db import db, fetch_all, fetch_rows
 from bookables.errors import Invalid
 from bookables.models.bookings import Booking, Seat
 from bookables.models.desktops import Desktop
@@ -28,6 +29,18 @@ from bookables.services.reach import Reach
 from bookables.services.site import get_site
 
 LONGEST_RANGE = timedelta(days=366)
+_TRAITS = (Card.node_id, Card.usable, Booking.memory_mib, Booking.priority, Booking.rule_id)
+_ALIKE = (
+    select(Resource.profile, *holds.SPAN_AS_TEXT, *_TRAITS)
+    .add_columns(func.count(), func.count(Booking.id.distinct()))
+    .select_from(Booking)
+    .join(Resource)
+    .join(Seat)
+    .join(Card)
+    .where(Booking.state == BookingState.CONFIRMED, Booking.ends_at > bindparam("start"))
+    .where(Booking.starts_at >= bindparam("since"), Booking.starts_at < bindparam("end"))
+    .group_by(Booking.starts_at, Booking.ends_at, Resource.profile, *_TRAITS)
+)
 
 
 class Shade(StrEnum):
@@ -96,9 +109,9 @@ def seats_of_profile(actor: User, profile: str, window: Span) -> list[Load]:
 def _changes(condition: ColumnElement[bool], begun: Sequence[Hold]) -> Changes:
     """The database does the adding, since a large site's week has many thousands of seats."""
     names = dict(db.session.execute(select(Resource.id, Resource.profile)).all())
-    # As text, so that each distinct time is parsed once.
-    times = (cast(Booking.starts_at, String), cast(Booking.ends_at, String))
-    query = select(Booking.resource_id, *times, func.count()).join(Seat).where(condition)
+    query = (
+        select(Booking.resource_id, *holds.SPAN_AS_TEXT, func.count()).join(Seat).where(condition)
+    )
     query = query.group_by(Booking.resource_id, Booking.starts_at, Booking.ends_at)
     by_text: dict[int, dict[str, int]] = defaultdict(lambda: defaultdict(int))
     with db.session.connection().execute(query) as result:
@@ -116,11 +129,33 @@ def _changes(condition: ColumnElement[bool], begun: Sequence[Hold]) -> Changes:
     return changes
 
 
+class _Later:
+    """The bookings that start from `since` on, added up by the database."""
+
+    def __init__(self, situation: Situation, since: datetime, window: Span) -> None:
+        self.all: list[Bundle] = []
+        # Those that the person cannot displace, and the desktops under the person's rule.
+        self.staying: list[Bundle] = []
+        self.items: list[Load] = []
+        nodes = {card.node_id for card in situation.ledger.cards}
+        protected_until = situation.now + situation.protected
+        for row in fetch_rows(_ALIKE, since=since, start=window.start, end=window.end):
+            profile, start, end, node, usable, mib, priority, rule_id, seats, desktops = row
+            span = holds.span_from(start, end)
+            bundle = Bundle(profile, span, node, usable and node in nodes, seats, mib * desktops)
+            self.all.append(bundle)
+            if priority >= situation.priority or span.start <= protected_until:
+                self.staying.append(bundle)
+            if rule_id == situation.rule.id:
+                self.items.append((span, desktops))
+
+
 def shading(desktop: Desktop, window: Span) -> list[Stretch]:
     """Stretches that cover the window. Raises `Refused` if the owner cannot book at all."""
     check_window(window)
-    situation = capacity.load_situation([desktop], window)
-    now, rule = situation.now, situation.rule
+    present = Span(now := clock.now(), now + MINUTE)
+    situation = capacity.load_situation([desktop], window, held_in=present)
+    rule, gap = situation.rule, situation.ledger.changeover
     opens = max(now, rule.earliest_start(now))
     stretches = [
         Stretch(span.clipped(window), shade)
@@ -134,12 +169,13 @@ def shading(desktop: Desktop, window: Span) -> list[Stretch]:
         return stretches
     rest = Span(max(opens, window.start), window.end)
     ledger, (demand,), victims = situation.ledger, situation.demands, situation.victims
-    full = taken = [span for span, free in free_seats(ledger, demand, rest) if not free]
-    if full and victims:
+    later = _Later(situation, present.end + gap, rest.widened(gap))
+    full = taken = [span for span, free in free_seats(ledger, demand, rest, later.all) if not free]
+    if full and (victims or len(later.staying) < len(later.all)):
         staying = [hold for hold in ledger.holds if hold.booking_id not in victims]
-        steps = free_seats(replace(ledger, holds=staying), demand, rest)
+        steps = free_seats(replace(ledger, holds=staying), demand, rest, later.staying)
         taken = [span for span, free in steps if not free]
-    items = levels(((span, 1) for span in situation.rule_spans), rest)
+    items = levels([*((span, 1) for span in situation.rule_spans), *later.items], rest)
     # Each cause has its own bit, so that their sum tells which apply.
     closed = [(span, 1) for span in full] + [(span, 2) for span in taken]
     closed += [(span, 4) for span, used in items if used >= rule.max_items]

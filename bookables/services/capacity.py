@@ -34,11 +34,11 @@ def nodes_reaching(*desktops: Desktop) -> Sequence[Node]:
 
 def load_ledger(nodes: Collection[Node], window: Span, without: Booking | None = None) -> Ledger:
     """The window is widened by the changeover gap."""
-    return _load(nodes, window, without, DiskReach())[0]
+    return _load(nodes, window, without, DiskReach(), window)[0]
 
 
 def _load(
-    nodes: Collection[Node], window: Span, without: Booking | None, disks: DiskReach
+    nodes: Collection[Node], window: Span, without: Booking | None, disks: DiskReach, held_in: Span
 ) -> tuple[Ledger, Reach, Holdings]:
     site = get_site()
     gap = site.changeover_minutes * MINUTE
@@ -52,7 +52,7 @@ def _load(
     silent = {node.id for node in nodes if node.error}
     avoided = frozenset(card.id for card in cards if card.node_id in silent)
     reach = Reach(cards, disks)
-    held = holds.during(window, reach, without, avoided)
+    held = holds.during(held_in.widened(gap), reach, without, avoided)
     caps = {row.profile: row.seat_cap for row in fetch_rows(_CAPS)}
     return Ledger(cards, held.holds, memory, caps, gap, window), reach, held
 
@@ -99,14 +99,19 @@ def load_situation(
     changing: Booking | None = None,
     organiser: User | None = None,
     resource: Resource | None = None,
+    *,
+    held_in: Span | None = None,
 ) -> Situation:
-    """For one desktop, or for an organiser's class of desktops of one resource."""
+    """For one desktop, or for an organiser's class of desktops of one resource.
+
+    With `held_in`, only that span's bookings are read, and the caller must add up the others.
+    """
     person = organiser or desktops[0].owner
     resource = resource or desktops[0].resource
     rule = rule_of(desktops[0], organiser, resource)
     now, disks = clock.now(), DiskReach()
     nodes = disks.nodes(desktops)
-    ledger, reach, held = _load(nodes, window, changing, disks)
+    ledger, reach, held = _load(nodes, window, changing, disks, held_in or window)
     open_nodes = reach.gates.open_nodes(nodes, desktops[0].owner_id, desktops[0].purpose)
     return Situation(
         now=now,

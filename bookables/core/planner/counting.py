@@ -33,6 +33,11 @@ class Count:
     def allows(self) -> bool:
         return self.board.within_caps(self.seats) and all(map(self.allows_at, self.steps))
 
+    def allows_during(self, seat: Seat) -> bool:
+        """Enough, if the count allowed it before this seat was added."""
+        steps = range(max(seat.first, self.steps.start), min(seat.last, self.steps.stop))
+        return self.board.within_caps(self.seats) and all(map(self.allows_at, steps))
+
     def allows_at(self, step: int) -> bool:
         supply = self._by_step[step - self.steps.start]
         needed = 0.0

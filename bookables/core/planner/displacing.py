@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import chain, islice
 
 from bookables.core.planner.board import Board
 from bookables.core.planner.cards import Seat
@@ -56,14 +56,15 @@ class _Level:
         board.undo(self.mark)
         if not possible:
             return False
-        self._try_each_alone(count)
-        if not self._is_one_seat():
+        if self.hasty:
+            return self._take_the_first(count)
+        for victim in self._each_alone(count):
+            self._weigh([victim])
+            if self._is_one_seat():
+                break
+        else:
             for guess in self._guesses(count):
-                if not self.hasty:
-                    self._weigh(guess)
-                elif self._apply(guess):
-                    return True
-                board.undo(self.mark)
+                self._weigh(guess)
         for everyone in (self.near, self.victims):
             if self.best is None:
                 self._weigh(everyone)
@@ -73,22 +74,31 @@ class _Level:
             return True
         return self.best is not None and self._apply(self.best)
 
+    def _take_the_first(self, count: Count) -> bool:
+        alone = ([victim] for victim in self._each_alone(count))
+        for guess in chain(alone, self._guesses(count), (self.near, self.victims)):
+            if self._apply(guess):
+                return True
+            self.board.undo(self.mark)
+        return False
+
     def _is_one_seat(self) -> bool:
         return self.best is not None and self.least[0] <= 1
 
-    def _try_each_alone(self, count: Count) -> None:
+    def _each_alone(self, count: Count) -> Iterator[Desktop]:
         tries = 0
         for victim in self.near:
-            self._drop([victim])
-            hopeful = count.allows() and count.has_memory()
+            for each in victim:
+                self.board.count(each, counted=False)
+            if hopeful := count.allows():
+                self._drop([victim])
+                hopeful = count.has_memory()
             if hopeful and tries >= GUESSES:
                 hopeful = seat(self.board, self.desktops, moving=False)
             self.board.undo(self.mark)
             if hopeful:
                 tries += 1
-                self._weigh([victim])
-                if self._is_one_seat():
-                    return
+                yield victim
 
     def _guesses(self, count: Count) -> Iterator[list[Desktop]]:
         def share(victim: Seat) -> float:
@@ -121,7 +131,7 @@ class _Level:
             mark = len(board.journal)
             for each in victim:
                 board.count(each, counted=True)
-            if not count.allows():
+            if not count.allows_during(victim[0]):
                 board.undo(mark)
                 lost.append(victim)
         board.undo(self.mark)
@@ -134,7 +144,7 @@ class _Level:
 
     def _apply(self, guess: list[Desktop]) -> bool:
         self._drop(guess)
-        if not seat(self.board, self.desktops):
+        if not seat(self.board, self.desktops, hasty=self.hasty):
             return False
         self._let_back_in()
         return True

@@ -90,10 +90,13 @@ class Chain:
         """What must leave for the seat to fit there. None if one of those cannot."""
         if slot not in (card.offer.shape(seat.profile).starts or (None,)):
             return None
-        if card.offer.shapes:
+        if card.gaps or slot is not None:
             pushed = [other for other in near if card.clash(seat, slot, other)]
         else:
-            pushed = [other for other in near if other.profile != seat.profile]
+            mask, profile = seat.mask, seat.profile
+            pushed = [
+                o for o in near if o.mask & mask and (o.profile != profile or o.slot is not None)
+            ]
         if any(other.fixed or other.key == seat.key for other in pushed):
             return None
         levels = card.levels.get((seat.profile, slot is not None), ())

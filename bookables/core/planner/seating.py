@@ -16,7 +16,12 @@ LONG_CHAIN = 200
 
 
 def seat(
-    board: Board, desktops: Sequence[Desktop], solve: Solver | None = None, *, moving: bool = True
+    board: Board,
+    desktops: Sequence[Desktop],
+    solve: Solver | None = None,
+    *,
+    moving: bool = True,
+    hasty: bool = False,
 ) -> bool:
     """All of the desktops, which share a span, or none. Failure leaves the board as it was."""
     mark, seats = len(board.journal), [seat for desktop in desktops for seat in desktop]
@@ -24,7 +29,7 @@ def seat(
         return False
     if not all(board.place(desktop) for desktop in desktops):
         board.undo(mark)
-        if not (moving and _rearrange(board, desktops, solve)):
+        if not (moving and _rearrange(board, desktops, solve, hasty)):
             board.undo(mark)
             return False
         send_home(board, mark)
@@ -33,7 +38,9 @@ def seat(
     return True
 
 
-def _rearrange(board: Board, desktops: Sequence[Desktop], solve: Solver | None) -> bool:
+def _rearrange(
+    board: Board, desktops: Sequence[Desktop], solve: Solver | None, hasty: bool
+) -> bool:
     count = Count(board, [seat for desktop in desktops for seat in desktop])
     if not (count.allows() and count.has_memory()):
         return False
@@ -46,6 +53,8 @@ def _rearrange(board: Board, desktops: Sequence[Desktop], solve: Solver | None) 
         board.undo(mark)
         return False
 
+    if hasty:
+        return chain(waiting, SHORT_CHAIN) or chain(replan(board, waiting), SHORT_CHAIN)
     return (
         chain(waiting, SHORT_CHAIN)
         or chain(replan(board, waiting), LONG_CHAIN)
