@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
@@ -16,7 +16,7 @@ BEGIN;
 CREATE TABLE devices (id TEXT PRIMARY KEY, card_uid TEXT, profile TEXT, slot INTEGER, node TEXT);
 CREATE INDEX devices_by_card ON devices (card_uid);
 CREATE TABLE domains (uuid TEXT PRIMARY KEY, name TEXT UNIQUE, record TEXT);
-CREATE TABLE starts (uuid TEXT);
+CREATE TABLE starts (uuid TEXT, at REAL);
 CREATE TABLE faults (kind TEXT, target TEXT, amount REAL, PRIMARY KEY (kind, target));
 PRAGMA user_version = 1;
 COMMIT;
@@ -62,8 +62,8 @@ class Domain:
 class State:
     """The store's contents, while its lock is held."""
 
-    def __init__(self, db: sqlite3.Connection) -> None:
-        self._db = db
+    def __init__(self, db: sqlite3.Connection, now: Callable[[], float]) -> None:
+        self._db, self._now = db, now
 
     def device(self, device_id: str) -> Device | None:
         query = "SELECT id, card_uid, profile, slot FROM devices WHERE id = ?"
@@ -132,7 +132,7 @@ class State:
                 raise HostError(f"Device {device_id} is in use by domain {holder}.")
         domain.node, domain.ready_at = node, ready_at
         self.save(domain)
-        self._db.execute("INSERT INTO starts VALUES (?)", (domain.uuid,))
+        self._db.execute("INSERT INTO starts VALUES (?, ?)", (domain.uuid, self._now()))
 
     def power_off(self, domain: Domain) -> None:
         domain.node = domain.ready_at = None
@@ -141,6 +141,10 @@ class State:
     def start_count(self, uuid: str) -> int:
         query = "SELECT count(*) FROM starts WHERE uuid = ?"
         return int(self._db.execute(query, (uuid,)).fetchone()[0])
+
+    def starts_since(self, moment: float) -> list[float]:
+        query = "SELECT at FROM starts WHERE at >= ?"
+        return [row[0] for row in self._db.execute(query, (moment,))]
 
     def fault(self, kind: Fault, target: str) -> float:
         """The fault's count or duration; 0 when it is not set."""
@@ -161,7 +165,7 @@ class State:
 
 class Store:
     def __init__(self, config: HostConfig) -> None:
-        self._node = config.name
+        self._node, self._now = config.name, config.now
         self._path = config.state_dir / "simulated" / "state.sqlite3"
 
     @contextmanager
@@ -176,7 +180,7 @@ class Store:
             if not db.execute("PRAGMA user_version").fetchone()[0]:
                 db.executescript(_SCHEMA)
             try:
-                yield State(db)
+                yield State(db, lambda: self._now().timestamp())
             finally:
                 db.commit()
 

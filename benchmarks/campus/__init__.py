@@ -1,0 +1,1 @@
+"""A whole site under load, through the real `bookables serve`."""
