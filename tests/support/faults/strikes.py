@@ -70,13 +70,12 @@ class Strikes:
             self.hung_since, self.calm_since = None, time.monotonic()
 
     def kill_job(self, catch):
+        """Only the worker's child, as when memory runs out."""
         # An earlier fault may have ended it.
         with suppress(ProcessLookupError):
             os.kill(catch.job_pid, signal.SIGKILL)
 
     def kill_worker(self, catch):
-        # RQ gives a job a process group of its own.
-        self.kill_job(catch)
         self._kill(catch.worker)
         self._start(catch.worker)
 
