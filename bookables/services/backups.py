@@ -22,6 +22,7 @@ from bookables.errors import Conflict, SetupError
 from bookables.models.hardware import Node
 from bookables.models.people import User
 from bookables.schema import upgrade_database
+from bookables.services import stored_secrets
 from bookables.settings import Settings, current_settings
 
 DATABASE, KEY = "bookables.sqlite", "secret-key"
@@ -69,6 +70,9 @@ def restore(source: Path, *, replace: bool = False) -> None:
             if in_use and not replace:
                 raise Conflict("This site has data. To overwrite it, add --replace.")
             _replace_rows(saved, db.session.connection())
+            if os.environ.get("BOOKABLES_SECRET_KEY"):
+                # It overrides the key that the backup brings.
+                stored_secrets.reseal(key.decode())
         (home / KEY).touch(0o600)
         (home / KEY).write_bytes(key)
         (home / KEY).replace(settings.home / KEY)

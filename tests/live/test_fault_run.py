@@ -28,7 +28,9 @@ SEED = int(os.environ.get("FAULT_SEED", 1))
 FULL_ROUNDS = 11
 PATIENCE_SECONDS = int(os.environ.get("FAULT_PATIENCE", 420))
 KILLS = ("kill_worker", "kill_job", "kill_schedulers")
-MISHAPS = ("empty_redis", "restart_redis", "restart_postgresql", "reboot_host", "cut_off_host")
+# How often each lands at each point. Like a kill, a restart of the database costs a whole lease.
+MISHAPS = {"empty_redis": 3, "restart_redis": 3, "reboot_host": 2, "cut_off_host": 2}
+MISHAPS |= {"restart_postgresql": 1}
 SHORT_HAND = [
     Trap("kill_worker", "after", "prepare"),
     Trap("empty_redis", "before", "attach"),
@@ -43,7 +45,8 @@ SHORT_HAND = [
 
 def deal(dice):
     """Each fault on each side of each step, shuffled into one hand a round."""
-    deck = [Trap(*each) for each in product(KILLS + 2 * MISHAPS + MISHAPS[:2], SIDES, STEPS)]
+    faults = [*KILLS, *Counter(MISHAPS).elements()]
+    deck = [Trap(*each) for each in product(faults, SIDES, STEPS)]
     on_libvirt = product(("restart_libvirtd", "hang_libvirtd"), SIDES, HOST_CALLS)
     deck += [Trap(*each, on_libvirt=True) for each in on_libvirt]
     dice.shuffle(deck)
