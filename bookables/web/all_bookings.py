@@ -13,17 +13,14 @@ from bookables.models.hardware import Resource
 from bookables.models.people import Category, User
 from bookables.models.rules import Rule
 from bookables.services import access, desktops, people
+from bookables.web.guards import staff_only
 from bookables.web.inbox import booking_url
 from bookables.web.people.views import category_filter
 from bookables.web.security import actor
 from bookables.web.tables import Column, Filter, Table, choices
 
 blueprint = Blueprint("all_bookings", __name__, url_prefix="/admin")
-
-
-@blueprint.before_request
-def staff_only() -> None:
-    access.require_staff(actor())
+blueprint.before_request(staff_only)
 
 
 @blueprint.get("/bookings")

@@ -32,6 +32,15 @@ def icon(name: str) -> Markup:
     return Markup(re.sub(r'class="[^"]*"', 'class="icon" aria-hidden="true"', source, count=1))
 
 
+def count_of(number: int, word: str, plural: str | None = None) -> str:
+    return f"{number:,} {word if number == 1 else plural or word + 's'}"
+
+
+def wall_clock(moment: datetime) -> str:
+    """As a datetime-local field and the calendars take it."""
+    return wallclock.to_local(moment, zone()).isoformat(timespec="minutes")
+
+
 def say_memory(mib: int | None) -> str:
     if mib is None:
         return "unknown"
@@ -56,6 +65,7 @@ def install(app: Flask) -> None:
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     app.jinja_env.globals.update(
         actor=actor,
+        count_of=count_of,
         first_steps=first_steps.progress,
         icon=icon,
         now=clock.now,
@@ -75,6 +85,6 @@ def install(app: Flask) -> None:
         ),
         span=say_span,
         time_left=say_time_left,
-        wall_clock=lambda moment: wallclock.to_local(moment, zone()).isoformat(timespec="minutes"),
+        wall_clock=wall_clock,
         words=say_words,
     )

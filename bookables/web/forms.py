@@ -70,15 +70,17 @@ def optional_number(label: str, description: str) -> NumberField:
     return NumberField(label, [Optional()], description=description)
 
 
+def say_problem(error: Conflict | Invalid | Refused) -> str:
+    return " ".join(error.fields.values()) if isinstance(error, Invalid) else str(error)
+
+
 @contextmanager
 def flashing_errors() -> Iterator[None]:
     """For buttons, which have no field to put a message beside."""
     try:
         yield
     except (Conflict, Invalid, Refused) as error:
-        flash(
-            " ".join(error.fields.values()) if isinstance(error, Invalid) else str(error), "danger"
-        )
+        flash(say_problem(error), "danger")
 
 
 def local_path(target: str | None) -> str | None:

@@ -2,12 +2,14 @@ from flask import Blueprint, flash, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
 from wtforms import BooleanField, SelectChoice, SelectMultipleField
 
-from bookables.services import access, footprints, hardware, moves, storage
+from bookables.services import footprints, hardware, moves, storage
 from bookables.web.forms import REQUIRED, Form, TextField, flashing_errors, optional_number
+from bookables.web.guards import admins_only
 from bookables.web.security import actor
 from bookables.web.tables import Column, Table
 
 blueprint = Blueprint("storage", __name__, url_prefix="/admin/storage")
+blueprint.before_request(admins_only)
 
 
 class PoolForm(Form):
@@ -24,11 +26,6 @@ class LimitsForm(Form):
     max_desktops = optional_number("Desktops", f"Empty allows {footprints.MOST_DESKTOPS}.")
     max_memory_gib = optional_number("Memory", "Of all their desktops. Empty for no limit.")
     max_disk_gib = optional_number("Disk", "System and data disks. Empty for no limit.")
-
-
-@blueprint.before_request
-def admins_only() -> None:
-    access.require_admin(actor())
 
 
 @blueprint.get("")

@@ -13,7 +13,7 @@ from sqlalchemy import Select, func, or_
 
 from bookables.core.wallclock import Occurrence, to_utc
 from bookables.db import db
-from bookables.web.formatting import zone
+from bookables.web.formatting import say_words, zone
 
 PAGE_SIZE = 25
 _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")  # noqa: RUF001
@@ -153,7 +153,7 @@ def spreadsheet_cell(value: Any) -> str:
 
 
 def choices(values: Iterable[str]) -> dict[str, str]:
-    return {value: value.replace("_", " ").capitalize() for value in values}
+    return {value: say_words(value) for value in values}
 
 
 def _as_text(value: Any) -> str:

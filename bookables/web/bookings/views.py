@@ -8,7 +8,7 @@ from bookables import clock
 from bookables.core.ledger import ALWAYS
 from bookables.core.lifecycle import BookingState
 from bookables.core.spans import MINUTE, Span
-from bookables.core.wallclock import EARLIEST, LATEST, to_local
+from bookables.core.wallclock import EARLIEST, LATEST
 from bookables.db import fetch_all
 from bookables.errors import Invalid, Refused
 from bookables.services import (
@@ -27,7 +27,7 @@ from bookables.services import (
 from bookables.web.bookings import calendar
 from bookables.web.bookings.forms import SpanForm
 from bookables.web.desktops.views import own_desktops
-from bookables.web.formatting import say_span, zone
+from bookables.web.formatting import say_span, wall_clock, zone
 from bookables.web.forms import flashing_errors, go_back
 from bookables.web.security import actor
 
@@ -53,7 +53,7 @@ def book(desktop_id: int) -> ResponseReturnValue:
             waits = booking.state is BookingState.WAITING
             done = f"{desktop.name} is on the waiting list" if waits else f"Booked {desktop.name}"
             flash(f"{done} for {say_span(booking.span)}.", "success")
-            day = to_local(booking.starts_at, zone()).isoformat(timespec="minutes")
+            day = wall_clock(booking.starts_at)
             return redirect(url_for(".book", desktop_id=desktop_id, at=day), 303)
     rule, no_rule = None, None
     try:
@@ -70,7 +70,6 @@ def book(desktop_id: int) -> ResponseReturnValue:
         no_rule=no_rule,
         opens=rule.earliest_start(now) if rule else now,
         simulated=any(o.simulated for o in hardware.offers() if o.resource is desktop.resource),
-        offset=now.astimezone(zone()).isoformat()[-6:],
     )
     return page, form.status
 

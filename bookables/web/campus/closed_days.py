@@ -3,20 +3,18 @@ from flask.typing import ResponseReturnValue
 
 from bookables import clock
 from bookables.models.closed_days import ClosedDay
-from bookables.services import access, closed_days, holiday_files, uploads
+from bookables.services import closed_days, holiday_files, uploads
 from bookables.services.site import get_site
 from bookables.web.campus.forms import ClosureForm, HolidayFileForm
+from bookables.web.formatting import count_of
+from bookables.web.guards import admins_only
 from bookables.web.security import actor
 from bookables.web.tables import Column, Filter, Table
 
 blueprint = Blueprint("closed_days", __name__, url_prefix="/admin/settings/closed-days")
+blueprint.before_request(admins_only)
 
 PURPOSE = "closed days"
-
-
-@blueprint.before_request
-def admins_only() -> None:
-    access.require_admin(actor())
 
 
 @blueprint.route("", methods=["GET", "POST"])
@@ -77,6 +75,6 @@ def delete(closed_day_id: int) -> ResponseReturnValue:
 
 
 def _closed(count: int) -> ResponseReturnValue:
-    done = f"Closed {count:,} day{'s' * (count != 1)}. What is already booked stays booked."
+    done = f"Closed {count_of(count, 'day')}. What is already booked stays booked."
     flash(done if count else "Those days were closed already.", "success")
     return redirect(url_for(".index"), 303)

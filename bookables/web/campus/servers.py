@@ -9,20 +9,17 @@ from flask.typing import ResponseReturnValue
 from bookables.core.sharing import Role
 from bookables.db import fetch_all, stop_reading
 from bookables.errors import Unreachable
-from bookables.services import access, identities, integrations, mail
+from bookables.services import identities, integrations, mail
 from bookables.web.campus import forms
 from bookables.web.forms import flashing_errors
+from bookables.web.guards import admins_only
 from bookables.web.security import actor
 from bookables.web.tables import Column, Table
 
 blueprint = Blueprint("servers", __name__, url_prefix="/admin/settings")
+blueprint.before_request(admins_only)
 
 _FORMS = {"mail": forms.MailForm, "ldap": forms.LdapForm, "oidc": forms.OidcForm}
-
-
-@blueprint.before_request
-def admins_only() -> None:
-    access.require_admin(actor())
 
 
 @blueprint.route("/<any(mail, ldap, oidc):server>", methods=["GET", "POST"])

@@ -6,18 +6,15 @@ from flask.typing import ResponseReturnValue
 from bookables.db import fetch_all
 from bookables.models.deliveries import Delivery, DeliveryState, Webhook
 from bookables.models.people import User
-from bookables.services import access, deliveries, webhooks
+from bookables.services import deliveries, webhooks
 from bookables.web.campus.forms import WebhookForm
 from bookables.web.forms import flashing_errors, go_back
+from bookables.web.guards import admins_only
 from bookables.web.security import actor
 from bookables.web.tables import Column, Filter, Table, choices
 
 blueprint = Blueprint("webhooks", __name__, url_prefix="/admin/settings")
-
-
-@blueprint.before_request
-def admins_only() -> None:
-    access.require_admin(actor())
+blueprint.before_request(admins_only)
 
 
 @blueprint.route("/webhooks", methods=["GET", "POST"])

@@ -6,21 +6,18 @@ from flask.typing import ResponseReturnValue
 
 from bookables.errors import Invalid
 from bookables.models.fleets import Fleet, FleetKind, Purpose
-from bookables.services import access, clusters, fleets, joining
+from bookables.services import clusters, fleets, joining
 from bookables.services.shares import ShareNames
 from bookables.web.capacity import fleets_tab, usage_tab
 from bookables.web.capacity.fleets_tab import address_of
 from bookables.web.capacity.forms import KINDS, FleetForm, NewFleetForm
 from bookables.web.forms import flashing_errors
+from bookables.web.guards import admins_only
 from bookables.web.reviewing import review, reviewed_action
 from bookables.web.security import actor
 
 blueprint = Blueprint("capacity", __name__)
-
-
-@blueprint.before_request
-def admins_only() -> None:
-    access.require_admin(actor())
+blueprint.before_request(admins_only)
 
 
 @blueprint.get("/utilization")

@@ -7,10 +7,9 @@ from bookables.errors import NotFound, Refused
 from bookables.services import presence
 from bookables.services.classes import checks, live
 from bookables.services.series import finding
-from bookables.web.formatting import say_span
+from bookables.web.formatting import count_of, say_span
 from bookables.web.forms import flashing_errors
 from bookables.web.security import actor
-from bookables.web.series.previewing import count_of
 
 blueprint = Blueprint("live_class", __name__, url_prefix="/dates/<id:meeting_id>")
 

@@ -13,16 +13,17 @@ from bookables.services.classes import booking, finding, managing, roster
 from bookables.services.series import finding as series_finding
 from bookables.services.series.finding import Entry
 from bookables.web.classes.forms import NamesForm, NewClassForm
+from bookables.web.formatting import count_of
 from bookables.web.forms import flashing_errors, go_back
 from bookables.web.reviewing import review
 from bookables.web.security import actor
 from bookables.web.series.forms import PatternForm, PreviewedForm
-from bookables.web.series.previewing import count_of, dates_table, previewed
+from bookables.web.series.previewing import dates_table, previewed
 from bookables.web.series.views import page_of
 from bookables.web.tables import Column, Table
 
 blueprint = Blueprint("classes", __name__, url_prefix="/classes")
-for _function in (finding.has_classes, presence.watchers, claims.may_check_in, count_of):
+for _function in (finding.has_classes, presence.watchers, claims.may_check_in):
     blueprint.add_app_template_global(_function)
 blueprint.add_app_template_global(claims.deadline, "claim_deadline")
 

@@ -1,14 +1,18 @@
+from collections import defaultdict
+
 from flask import Blueprint, flash, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
 
-from bookables.services import access, card_pools, shares
+from bookables.services import card_pools, hardware, shares
 from bookables.web.forms import REQUIRED, Form, TextField, flashing_errors
+from bookables.web.guards import admins_only
 from bookables.web.reviewing import review
 from bookables.web.security import actor
 from bookables.web.share_picker import ShareField
 from bookables.web.tables import Column, Table
 
 blueprint = Blueprint("pools", __name__, url_prefix="/admin/pools")
+blueprint.before_request(admins_only)
 
 
 class PoolForm(Form):
@@ -16,19 +20,17 @@ class PoolForm(Form):
     share = ShareField("Shared with")
 
 
-@blueprint.before_request
-def admins_only() -> None:
-    access.require_admin(actor())
-
-
 @blueprint.get("")
 def index() -> ResponseReturnValue:
     pools = card_pools.all_pools(actor())
-    cards = {pool: [card.label for card in card_pools.cards_of(pool)] for pool in pools}
+    cards = defaultdict(list)
+    for node in hardware.all_nodes():
+        for card in node.cards:
+            cards[card.pool_id].append(card.label)
     shared = {pool: shares.names_of(pool.share_list.shares).words for pool in pools}
     columns = [
         Column("name", "Name", lambda p: p.name, link=lambda p: url_for(".edit", pool_id=p.id)),
-        Column("cards", "Cards", cards.get, style="list"),
+        Column("cards", "Cards", lambda pool: cards[pool.id], style="list"),
         Column("share", "Shared with", lambda pool: shared[pool] or ["Nobody"], style="list"),
     ]
     return Table("pools", pools, columns, "name").respond("devices/pools.html")

@@ -2,7 +2,6 @@ from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from bookables.services import (
-    access,
     card_care,
     card_modes,
     card_pools,
@@ -15,20 +14,17 @@ from bookables.services.effects import Effect
 from bookables.web.devices.monitoring import chart, chosen_window
 from bookables.web.devices.table import device_table
 from bookables.web.forms import Form, TextField, flashing_errors, go_back, local_path
+from bookables.web.guards import admins_only
 from bookables.web.reviewing import reviewed_action
 from bookables.web.security import actor
 
 blueprint = Blueprint("devices", __name__, url_prefix="/admin/devices")
+blueprint.before_request(admins_only)
 blueprint.add_app_template_global(card_modes.supported, "supported_modes")
 
 
 class AliasForm(Form):
     alias = TextField("Alias", description="Up to 32 characters. Empty restores the usual name.")
-
-
-@blueprint.before_request
-def admins_only() -> None:
-    access.require_admin(actor())
 
 
 def _back(card_id: int) -> str:

@@ -10,7 +10,7 @@ from bookables.errors import Conflict, Invalid
 from bookables.models.templates import System, Template, TemplateVersion
 from bookables.services import access, copies, hardware, images, shares, storage, templates
 from bookables.services.storage import Place
-from bookables.web.forms import flashing_errors
+from bookables.web.forms import flashing_errors, say_problem
 from bookables.web.images.forms import FIRMWARES, SYSTEMS, AdoptImageForm, SaveForm, TemplateForm
 from bookables.web.security import actor
 from bookables.web.tables import Column, Table
@@ -118,8 +118,7 @@ def _progress(work: Callable[[], TemplateVersion]) -> ResponseReturnValue:
     try:
         version = work()
     except (Conflict, Invalid) as error:
-        text = " ".join(error.fields.values()) if isinstance(error, Invalid) else str(error)
-        return {"error": text}, 422
+        return {"error": say_problem(error)}, 422
     address = url_for(".receive", template_id=version.template_id, number=version.number)
     return {"address": address, "received": images.received(version)}
 

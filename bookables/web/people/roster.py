@@ -4,19 +4,16 @@ from typing import Any
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from bookables.services import access, roster, uploads
+from bookables.services import roster, uploads
+from bookables.web.guards import staff_only
 from bookables.web.people.forms import RosterForm
 from bookables.web.security import actor
 from bookables.web.tables import Column, Filter, Table, choices
 
 blueprint = Blueprint("roster", __name__, url_prefix="/admin/people/import")
+blueprint.before_request(staff_only)
 
 PURPOSE = "roster"
-
-
-@blueprint.before_request
-def staff_only() -> None:
-    access.require_staff(actor())
 
 
 @blueprint.route("", methods=["GET", "POST"])

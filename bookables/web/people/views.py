@@ -7,19 +7,16 @@ from bookables.db import fetch_all
 from bookables.models.people import Category, Group, User
 from bookables.services import access, accounts, circles, deactivation, identities, people, standing
 from bookables.web.forms import flashing_errors
+from bookables.web.guards import staff_only
 from bookables.web.people.forms import NameForm, UserForm
 from bookables.web.reviewing import reviewed_action
 from bookables.web.security import actor
 from bookables.web.tables import Column, Filter, Table, choices
 
 blueprint = Blueprint("people", __name__, url_prefix="/admin")
+blueprint.before_request(staff_only)
 
 CIRCLES = "/<any(categories, groups):kind>"
-
-
-@blueprint.before_request
-def staff_only() -> None:
-    access.require_staff(actor())
 
 
 def _categories() -> list[str]:

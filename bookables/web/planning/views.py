@@ -10,22 +10,19 @@ from bookables import clock
 from bookables.core.spans import Span
 from bookables.core.wallclock import LATEST, to_local
 from bookables.errors import Invalid
-from bookables.services import access, plans, resources, timeline
+from bookables.services import plans, resources, timeline
 from bookables.services.timeline import Kind, Stint
-from bookables.web.formatting import zone
+from bookables.web.formatting import wall_clock, zone
+from bookables.web.guards import admins_only
 from bookables.web.planning.forms import MAINTENANCE, PlanForm
 from bookables.web.reviewing import review, reviewed_action
 from bookables.web.security import actor
 from bookables.web.tables import Column, Filter, Table, choices, read_time
 
 blueprint = Blueprint("planning", __name__, url_prefix="/admin/planning")
+blueprint.before_request(admins_only)
 
 LISTED_AHEAD = timedelta(days=28)
-
-
-@blueprint.before_request
-def admins_only() -> None:
-    access.require_admin(actor())
 
 
 def _plan_url(stint: Stint) -> str | None:
@@ -58,18 +55,14 @@ def events() -> ResponseReturnValue:
         {
             "id": f"{stint.kind}-{number}",
             "resourceId": stint.card.id,
-            "start": to_local(stint.span.start, zone()).isoformat(timespec="minutes"),
-            "end": to_local(stint.span.end, zone()).isoformat(timespec="minutes"),
+            "start": wall_clock(stint.span.start),
+            "end": wall_clock(stint.span.end),
             "title": f"{stint.booked}/{stint.offered} {stint.profile}"
             if stint.profile
             else "Blocked",
             "classNames": [f"plan-{stint.kind}"],
             "editable": stint.plan_id is not None,
-            "extendedProps": {
-                "url": _plan_url(stint),
-                "kind": stint.kind,
-                "profile": stint.profile,
-            },
+            "extendedProps": {"url": _plan_url(stint), "kind": stint.kind},
         }
         for number, stint in enumerate(timeline.stints(actor(), Span(**times)))
     ]
@@ -130,7 +123,7 @@ def edit(plan_id: int | None = None) -> ResponseReturnValue:
                 return page
             count = len(save().plan_ids)
             flash("Saved the plan." if count == 1 else f"Saved {count} plans.", "success")
-            at = to_local(draft.span.start, zone()).isoformat(timespec="minutes")
+            at = wall_clock(draft.span.start)
             return redirect(url_for(".index", at=at), 303)
     later = len(plans.companions(plan)) if plan else 0
     return render_template("planning/edit.html", form=form, plan=plan, later=later), form.status

@@ -3,19 +3,16 @@ from flask.typing import ResponseReturnValue
 from wtforms import SelectChoice
 
 from bookables.models.hardware import Node
-from bookables.services import access, card_care, hardware, resources, shares, standing
+from bookables.services import card_care, hardware, resources, shares, standing
 from bookables.web.devices.table import device_table
+from bookables.web.guards import admins_only
 from bookables.web.resources.forms import ExporterForm, NodeForm, ResourceForm
 from bookables.web.reviewing import review, reviewed_action
 from bookables.web.security import actor
 from bookables.web.tables import Column, Table
 
 blueprint = Blueprint("resources", __name__, url_prefix="/admin")
-
-
-@blueprint.before_request
-def admins_only() -> None:
-    access.require_admin(actor())
+blueprint.before_request(admins_only)
 
 
 @blueprint.get("/resources")

@@ -12,12 +12,9 @@ from bookables.services import closed_days
 from bookables.services.series.booking import Outcome
 from bookables.services.series.dates import Consent
 from bookables.services.series.finding import Entry
+from bookables.web.formatting import count_of
 from bookables.web.series.forms import PreviewedForm
 from bookables.web.tables import Column, Table
-
-
-def count_of(number: int, word: str) -> str:
-    return f"{number} {word}{'s' * (number != 1)}"
 
 
 def previewed(

@@ -7,10 +7,11 @@ from bookables.models.courses import Series
 from bookables.services import desktops
 from bookables.services.series import booking, changing, finding
 from bookables.services.series.changing import Scope
+from bookables.web.formatting import count_of
 from bookables.web.forms import flashing_errors
 from bookables.web.security import actor
 from bookables.web.series.forms import SCOPES, MoveForm, PatternForm
-from bookables.web.series.previewing import count_of, dates_table, previewed
+from bookables.web.series.previewing import dates_table, previewed
 
 blueprint = Blueprint("series", __name__)
 
