@@ -1,16 +1,25 @@
-"""A day of made-up readings, so that a new demo has something to plot."""
+"""Made-up readings and counts of cards, so that a new demo has something to plot."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from datetime import datetime
 
 from sqlalchemy import insert, select
 
 from bookables import clock
 from bookables.db import db, fetch_all, writing
+from bookables.models.fleets import CapacitySample
 from bookables.models.hardware import Card
 from bookables.models.samples import CardSample
+from bookables.services.site import get_site
+from bookables.services.utilization import QUARTER
 from hypervisor.simulated.load import simulated_percent
 
 SECONDS = 24 * 3600
 STEP = 60
 SESSION_SECONDS = 7200
+COUNTED_SECONDS = 7 * 24 * 3600
+BUSY_HOURS = range(8, 20)
 
 
 def make_up_history() -> None:
@@ -22,6 +31,19 @@ def make_up_history() -> None:
         rows = [_row(card, at) for card in cards for at in range(now - SECONDS, now, STEP)]
         if rows:
             db.session.execute(insert(CardSample), rows)
+            if db.session.scalar(select(CapacitySample.quarter).limit(1)) is None:
+                db.session.execute(insert(CapacitySample), list(_counts(cards, now)))
+
+
+def _counts(cards: Sequence[Card], now: int) -> Iterator[dict[str, object]]:
+    zone = get_site().zone
+    for quarter in range((now - COUNTED_SECONDS) // QUARTER, now // QUARTER):
+        at = quarter * QUARTER
+        by_day = datetime.fromtimestamp(at, zone).hour in BUSY_HOURS
+        held = Counter(card.model for card in cards if by_day and _row(card, at)["allocated"] > 25)
+        for model, available in Counter(card.model for card in cards).items():
+            counted = {"counts": 1, "held": held[model], "available": available}
+            yield {"quarter": quarter, "model": model, **counted}
 
 
 def _row(card: Card, at: int) -> dict[str, float]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import Select, select
+from sqlalchemy import Select, func, select
 
 from bookables.db import db
 from bookables.models.desktops import Desktop
@@ -12,14 +12,15 @@ from bookables.models.people import User
 
 @dataclass(frozen=True)
 class Progress:
-    node: bool
+    # The first that was added.
+    node_id: int | None
     profile: bool
     people: bool
     desktop: bool
 
     @property
     def complete(self) -> bool:
-        return self.node and self.profile and self.people and self.desktop
+        return self.node_id is not None and self.profile and self.people and self.desktop
 
 
 def progress() -> Progress:
@@ -27,7 +28,7 @@ def progress() -> Progress:
         return db.session.scalar(query.limit(1)) is not None
 
     return Progress(
-        node=exists(select(Node.id)),
+        node_id=db.session.scalar(select(func.min(Node.id))),
         profile=exists(select(CardProfile.id).filter_by(enabled=True)),
         people=exists(select(User.id).offset(1)),
         desktop=exists(select(Desktop.id)),

@@ -35,7 +35,7 @@ class MailForm(Form):
     restoration = BooleanField("A displaced or waiting booking gets a seat")
     failure = BooleanField("A desktop is late or cannot start")
     fault = BooleanField("A card, a host or a part of the site has a fault")
-    other = BooleanField("Anything else in my inbox")
+    other = BooleanField("Anything else reaches my inbox")
     reminder_minutes = SelectField(
         "Remind me",
         coerce=int,
@@ -44,7 +44,11 @@ class MailForm(Form):
 
 
 class TokenForm(Form):
-    label = TextField("What is the new token for?", [REQUIRED])
+    label = TextField(
+        "What is the new token for?",
+        [REQUIRED],
+        description="Scripts send it to the API as “Authorization: Bearer TOKEN”.",
+    )
 
 
 @blueprint.get("/limits")

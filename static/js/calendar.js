@@ -1,11 +1,14 @@
 // A desktop's calendar.
-import { HOURS, fetchEvents, say, wallClock } from "./calendars.js";
+import { confirmed } from "./asking.js";
+import { fetchEvents, say, sharedOptions, wallClock } from "./calendars.js";
 
 const element = document.getElementById("calendar");
 const form = document.getElementById("booking-form");
-const { events, offset, at, opens, maxTime } = element.dataset;
-const focus = /^2\d{3}-\d\d-\d\dT\d\d:\d\d/.test(at) ? at : opens;
+const { events, now, at, opens, maxTime } = element.dataset;
+const IS_TIME = /^2\d{3}-\d\d-\d\dT\d\d:\d\d/;
+const focus = IS_TIME.test(at) ? at : opens;
 const DRAFT = "draft";
+const USUAL_MINUTES = Math.min(60, maxTime);
 
 function later(reading, minutes) {
   return new Date(Date.parse(`${reading}Z`) + minutes * 60000).toISOString().slice(0, 16);
@@ -33,15 +36,6 @@ function choose(start, end) {
   document.getElementById("book").focus();
 }
 
-function confirmed(question, answer) {
-  const dialog = document.getElementById("confirm");
-  document.getElementById("confirm-text").textContent = question;
-  document.getElementById("confirm-yes").textContent = answer;
-  dialog.returnValue = "";
-  dialog.showModal();
-  return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue === "yes")));
-}
-
 async function dragged({ event, revert }, choice = "") {
   const [start, end] = [wallClock(event.start), wallClock(event.end)];
   if (event.id === DRAFT) return choose(start, end);
@@ -60,42 +54,41 @@ async function dragged({ event, revert }, choice = "") {
 }
 
 function content({ event, timeText }) {
-  const line = (className, textContent) => Object.assign(document.createElement("div"), { className, textContent });
+  const line = (className, textContent) => Object.assign(document.createElement("div"), { className, textContent, title: textContent });
   if (event.display === "background") return { domNodes: [line("shade-label", event.title)] };
   const times = event.display === "auto" ? event.extendedProps.times : timeText;
   return { domNodes: [line("ec-event-time", times), line("ec-event-title", event.title)] };
 }
 
 const calendar = EventCalendar.create(element, {
+  ...sharedOptions(element),
   view: innerWidth < 700 ? "timeGridDay" : "timeGridWeek",
   headerToolbar: { start: "today prev,next", center: "title", end: "timeGridDay,timeGridWeek" },
   buttonText: (text) => ({ ...text, today: "Today", timeGridDay: "Day", timeGridWeek: "Week" }),
-  locale: "en-GB",
-  timeZone: offset,
   date: focus.slice(0, 10),
-  firstDay: 1,
+  // Weeks begin today, since no day before it can be booked.
+  firstDay: new Date(now.slice(0, 10)).getUTCDay(),
   height: "max(28rem, 100vh - 15rem)",
   allDaySlot: false,
-  nowIndicator: true,
-  scrollTime: `${String(Math.max(0, Math.min(8, focus.slice(11, 13) - 1), focus.slice(11, 13) - 8)).padStart(2, "0")}:00`,
+  scrollTime: `${String(Math.max(0, Math.min(8, focus.slice(11, 13) - 1), focus.slice(11, 13) - 6)).padStart(2, "0")}:00`,
   slotHeight: 22,
   snapDuration: "00:15",
   slotEventOverlap: false,
-  slotLabelFormat: HOURS,
-  eventTimeFormat: HOURS,
   dayHeaderFormat: { weekday: "short", day: "numeric" },
-  selectable: true,
   selectLongPressDelay: 300,
-  lazyFetching: false,
   eventSources: [{ events: async (range) => [...(await fetchEvents(events, range)), ...draft()] }],
-  loading: (busy) => element.setAttribute("aria-busy", busy),
   select: ({ startStr, endStr }) => choose(startStr.slice(0, 16), endStr.slice(0, 16)),
-  dateClick: ({ dateStr }) => choose(dateStr.slice(0, 16), later(dateStr.slice(0, 16), Math.min(60, maxTime))),
-  eventClick: ({ event }) => event.extendedProps.url && location.assign(event.extendedProps.url),
+  dateClick: ({ dateStr }) => choose(dateStr.slice(0, 16), later(dateStr.slice(0, 16), USUAL_MINUTES)),
   eventDrop: (drop) => dragged(drop),
   eventResize: (resize) => dragged(resize),
   eventContent: content,
 });
 
-form.addEventListener("change", drawDraft);
+// An end follows its start, so that one time is enough to type.
+form.addEventListener("change", (event) => {
+  const { start, end } = form.elements;
+  const typed = (Date.parse(`${end.value}Z`) - Date.parse(`${start.value}Z`)) / 60000;
+  if (event.target === start && IS_TIME.test(start.value) && !(typed > 0 && typed <= maxTime)) end.value = later(start.value, USUAL_MINUTES);
+  drawDraft();
+});
 setInterval(() => document.hidden || element.querySelector(".ec-dragging, .ec-selecting") || calendar.refetchEvents(), 60000);

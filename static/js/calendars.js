@@ -1,6 +1,20 @@
 // What the calendars share. All their times are wall-clock readings; the server knows the zone.
 
-export const HOURS = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
+const HOURS = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
+
+export function sharedOptions(element) {
+  return {
+    locale: "en-GB",
+    timeZone: element.dataset.offset,
+    nowIndicator: true,
+    slotLabelFormat: HOURS,
+    eventTimeFormat: HOURS,
+    selectable: true,
+    lazyFetching: false,
+    loading: (busy) => element.setAttribute("aria-busy", busy),
+    eventClick: ({ event }) => event.extendedProps.url && location.assign(event.extendedProps.url),
+  };
+}
 
 // The library hands out Dates in the browser's zone, so read their fields and not their instant.
 export function wallClock(date) {

@@ -1,9 +1,10 @@
 // Draws each element with data-chart, whose value is JSON:
-//   {zone, unit, max, now, times: [POSIX seconds], series: [{label, values, colour, dashed, filled, stepped}]}
+//   {zone, unit, max, now, times: [POSIX seconds], series: [{label, values, dashed, filled, stepped}]}
 // A null value is a gap. Only zone, times, and each series' label and values are needed.
 import uPlot from "../vendor/uplot/uPlot.esm.js";
 
-const COLOURS = ["#2f80d9", "#2f9e44", "#e8590c", "#9c5bd1", "#0c9fb0", "#d6336c", "#868e96"];
+const COLOURS = ["#868e96", "#2f80d9"];
+const WHOLE_STEPS = [1, 10, 100, 1000].flatMap((unit) => [unit, 2 * unit, 5 * unit]);
 
 function draw(element) {
   const { zone, unit = "", max, now, times, series } = JSON.parse(element.dataset.chart);
@@ -13,8 +14,8 @@ function draw(element) {
   const [clock, day] = [say({ timeStyle: "short" }), say({ day: "numeric", month: "short" })];
   const tick = (at, step) => (step >= 86400 || clock.format(at) === "00:00" ? day : clock).format(at);
   const size = () => ({ width: element.clientWidth, height: Number(element.dataset.height ?? 240) });
-  const line = ({ label, colour, dashed, filled, stepped }, index) => {
-    const stroke = COLOURS[(colour ?? index) % COLOURS.length];
+  const line = ({ label, dashed, filled, stepped }, index) => {
+    const stroke = COLOURS[index % COLOURS.length];
     return {
       label,
       stroke,
@@ -23,7 +24,7 @@ function draw(element) {
       fill: filled ? `${stroke}33` : undefined,
       paths: stepped ? uPlot.paths.stepped({ align: 1 }) : undefined,
       points: { show: false },
-      value: (_, value) => (value == null ? "–" : `${+value.toFixed(1)}${unit}`),
+      value: (_, value) => (value == null ? "" : `${+value.toFixed(1)}${unit}`),
     };
   };
   const markNow = (plot) => {
@@ -42,13 +43,13 @@ function draw(element) {
       ...size(),
       hooks: { draw: now ? [markNow] : [] },
       tzDate: (seconds) => uPlot.tzDate(new Date(seconds * 1000), zone),
-      scales: { y: { range: (_, __, most) => [0, max ?? Math.max(1, most * 1.05)] } },
+      scales: { y: { range: (_, __, most) => [0, max ?? Math.max(1, most) * 1.1] } },
       axes: [
-        { ...axis, space: 70, values: (_, ticks, __, ___, step) => ticks.map((at) => tick(at * 1000, step)) },
-        { ...axis, values: (_, ticks) => ticks.map((value) => `${value}${unit}`) },
+        { ...axis, size: 30, space: 70, values: (_, ticks, __, ___, step) => ticks.map((at) => tick(at * 1000, step)) },
+        { ...axis, incrs: WHOLE_STEPS, size: 45, space: 24, values: (_, ticks) => ticks.map((value) => `${value}${unit}`) },
       ],
       series: [
-        { label: "Time", value: (_, at) => (at == null ? "–" : `${day.format(at * 1000)}, ${clock.format(at * 1000)}`) },
+        { label: "Time", value: (_, at) => (at == null ? "" : `${day.format(at * 1000)}, ${clock.format(at * 1000)}`) },
         ...series.map(line),
       ],
     },

@@ -1,5 +1,5 @@
 // The cards' timeline. Dragging only fills in a form: nothing changes until that is saved.
-import { HOURS, fetchEvents, wallClock } from "./calendars.js";
+import { fetchEvents, sharedOptions, wallClock } from "./calendars.js";
 
 const element = document.getElementById("calendar");
 const cards = [...document.querySelectorAll("[data-card]")];
@@ -20,6 +20,7 @@ function content({ event, timeText }) {
 
 if (element) {
   EventCalendar.create(element, {
+    ...sharedOptions(element),
     view: "resourceTimelineDay",
     headerToolbar: { start: "today prev,next", center: "title", end: "resourceTimelineDay,resourceTimelineWeek" },
     buttonText: (text) => ({ ...text, today: "Today", resourceTimelineDay: "Day", resourceTimelineWeek: "Week" }),
@@ -27,22 +28,13 @@ if (element) {
       resourceTimelineDay: { slotDuration: "01:00", slotWidth: 64, scrollTime: `${Math.max(0, element.dataset.at.slice(11, 13) - 2)}:00` },
       resourceTimelineWeek: { slotDuration: "03:00", slotWidth: 64, scrollTime: "00:00" },
     },
-    locale: "en-GB",
-    timeZone: element.dataset.offset,
     date: element.dataset.at.slice(0, 10),
     firstDay: 1,
-    nowIndicator: true,
     snapDuration: "00:30",
-    slotLabelFormat: HOURS,
-    eventTimeFormat: HOURS,
     dayHeaderFormat: { weekday: "short", day: "numeric", month: "short" },
     resources: cards.map((card) => ({ id: card.dataset.card, title: { domNodes: [...card.children] } })),
-    selectable: true,
-    lazyFetching: false,
     eventSources: [{ events: (range) => fetchEvents(element.dataset.events, range) }],
-    loading: (busy) => element.setAttribute("aria-busy", busy),
     select: ({ resource, startStr, endStr }) => open(element.dataset.new, resource.id, startStr.slice(0, 16), endStr.slice(0, 16)),
-    eventClick: ({ event }) => event.extendedProps.url && location.assign(event.extendedProps.url),
     eventDrop: dragged,
     eventResize: dragged,
     eventContent: content,

@@ -1,4 +1,4 @@
-// The preview of a series: counts the ticked dates, and shows that a slow request is under way.
+// The preview of a series: counts the ticked dates.
 
 const form = document.querySelector("[data-series]");
 const confirm = form?.querySelector("[data-verb]");
@@ -10,21 +10,7 @@ function countDates() {
   confirm.disabled = count === 0;
 }
 
-let restore = null;
 form?.addEventListener("change", countDates);
-form?.addEventListener("submit", (event) => {
-  if (restore) return event.preventDefault();
-  const button = event.submitter;
-  if (!button?.dataset.busy) return;
-  const label = [...button.childNodes];
-  restore = () => button.replaceChildren(...label);
-  const spinner = Object.assign(document.createElement("span"), { className: "spinner-border spinner-border-sm me-2" });
-  button.replaceChildren(spinner, button.dataset.busy);
-});
-// The Back button can bring the page back as it was left.
-addEventListener("pageshow", () => {
-  restore?.();
-  restore = null;
-  countDates();
-});
+// The Back button can bring other ticks back.
+addEventListener("pageshow", countDates);
 if (form?.querySelector("[name=take]") && !form.querySelector(".alert-danger")) document.getElementById("preview-title").focus();

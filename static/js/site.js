@@ -1,17 +1,39 @@
 // Behaviour that any page can ask for with a data- attribute.
+import { confirmed } from "./asking.js";
 
-const confirmation = document.getElementById("confirm");
+// A form that is on its way shows it, and is not sent twice. data-busy: its button's words meanwhile.
+let sending = null;
+
+function showSending(form, button) {
+  const label = [...button.childNodes];
+  sending = { form, button, label };
+  button.dataset.sending = "";
+  if (button.dataset.busy) button.textContent = button.dataset.busy;
+}
+
+function stopSending() {
+  sending?.button.replaceChildren(...sending.label);
+  sending?.button.removeAttribute("data-sending");
+  sending = null;
+}
+
+// The Back button can bring the page back as it was left, and Stop leaves it where it is.
+addEventListener("pageshow", (event) => event.persisted && stopSending());
+window.navigation?.addEventListener("navigateerror", stopSending);
 
 // data-confirm: ask before posting.
-document.addEventListener("submit", (event) => {
+document.addEventListener("submit", async (event) => {
   const form = event.target;
-  if (!form.dataset.confirm) return;
-  event.preventDefault();
-  document.getElementById("confirm-text").textContent = form.dataset.confirm;
-  document.getElementById("confirm-yes").textContent = form.querySelector("button").textContent;
-  confirmation.returnValue = "";
-  confirmation.onclose = () => confirmation.returnValue === "yes" && form.submit();
-  confirmation.showModal();
+  if (event.defaultPrevented || form.getAttribute("method") === "dialog") return;
+  if (sending?.form === form) return event.preventDefault();
+  const button = event.submitter ?? form.querySelector("button");
+  if (form.dataset.confirm) {
+    event.preventDefault();
+    if (!(await confirmed(form.dataset.confirm, button.textContent))) return;
+    form.submit();
+  }
+  stopSending();
+  showSending(form, button);
 });
 
 // data-live: refresh, but never from under someone's hands, and only if something changed.
@@ -32,7 +54,7 @@ document.addEventListener("htmx:beforeSwap", (event) => {
   if ([403, 404].includes(event.detail.xhr.status)) return location.reload();
   const page = new DOMParser().parseFromString(event.detail.serverResponse, "text/html");
   const fresh = page.getElementById(region.id)?.outerHTML.replace(/name="csrf_token" value="[^"]*"/g, "");
-  const inUse = pointerIsDown || confirmation?.open || region.querySelector(".dropdown-menu.show") || listIsOpen(region);
+  const inUse = pointerIsDown || document.getElementById("confirm")?.open || region.querySelector(".dropdown-menu.show, [data-sending]") || listIsOpen(region);
   if (!fresh || inUse || lastSeen.get(region.id) === fresh) event.detail.shouldSwap = false;
   else lastSeen.set(region.id, fresh);
 });
@@ -69,6 +91,21 @@ document.addEventListener("keydown", (event) => {
   event.target.closest("[data-share-picker]").querySelector("[data-share]")?.click();
 });
 
+// data-copy: copy the text of the element with that id.
+document.addEventListener("click", async (event) => {
+  const button = event.target.closest("[data-copy]");
+  if (!button) return;
+  const source = document.getElementById(button.dataset.copy);
+  try {
+    await navigator.clipboard.writeText(source.textContent);
+    button.textContent = "Copied";
+  } catch {
+    // A site on plain HTTP gets no clipboard.
+    getSelection().selectAllChildren(source);
+    button.textContent = "Press Ctrl+C";
+  }
+});
+
 // data-start and data-end: try an offered time.
 document.addEventListener("click", (event) => {
   const offer = event.target.closest("[data-start][data-end]");
@@ -82,10 +119,12 @@ document.addEventListener("click", (event) => {
 // readers, and its grid cannot be scrolled by keyboard.
 const grid = document.getElementById("calendar");
 if (grid) {
-  new MutationObserver(() => {
+  const correct = () => {
     grid.querySelector(".ec-main")?.setAttribute("tabindex", "0");
     for (const part of grid.querySelectorAll("[role]:not([role=button]), [aria-colindex], [aria-colspan]")) {
       for (const name of ["role", "aria-colindex", "aria-colspan"]) part.removeAttribute(name);
     }
-  }).observe(grid, { childList: true, subtree: true });
+  };
+  correct();
+  new MutationObserver(correct).observe(grid, { childList: true, subtree: true });
 }

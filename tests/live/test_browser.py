@@ -22,6 +22,13 @@ OPEN_SOCKET = """path => new Promise(done => {
   };
   socket.onclose = () => done(false);
 })"""
+PRESS_TWICE = """button => {
+  const sent = [];
+  addEventListener("submit", event => sent.push(!event.defaultPrevented));
+  button.click();
+  button.click();
+  return [sent, button.matches("[data-sending]")];
+}"""
 
 
 def test_from_a_rule_to_a_console_to_a_released_device(live, chromium):
@@ -143,3 +150,17 @@ def test_dragging_moves_a_booking_and_a_refusal_offers_another_time(served, chro
 
     body = served.api("u1", "GET", f"/bookings/{booking}")[1]
     assert (body["start"], body["state"]) == (at("2027-03-02 12:00").isoformat(), "cancelled")
+
+
+def test_an_end_follows_its_start_and_a_form_is_sent_once(served, chromium):
+    served.set_clock("2027-03-05 08:00")
+    with signed_in(chromium, served, "u1") as page:
+        page.goto("/desktops/1/calendar")
+        expect(page.locator(".ec-col-head").first).to_have_text("Fri 5")
+        page.get_by_label("Start", exact=True).fill("2027-03-05T23:30")
+        expect(page.get_by_label("End", exact=True)).to_have_value("2027-03-06T00:30")
+
+        with page.expect_navigation():
+            sent, showed_progress = page.locator("#book").evaluate(PRESS_TWICE)
+        assert (sent, showed_progress) == ([True, False], True)
+        expect(page.get_by_text("Booked d1 for Fri 5 Mar, 23:30")).to_be_visible()

@@ -63,6 +63,15 @@ def test_a_bad_booking_is_explained_beside_its_field(site, start, end, field, me
     assert f'value="{end}"' in response.text
 
 
+def test_a_refusal_gives_each_other_time_once_as_a_button(site):
+    site.apply({"rules": [rule(forbid_time=120)]})
+
+    response = book(site, "2027-03-01T09:00", "2027-03-01T10:00")
+
+    assert "the earliest start is Mon 1 Mar, 10:00" in error_beside(response, "start")
+    assert re.findall(r"(Use )?Mon 1 Mar, 10:00–11:00", response.text) == ["Use "]
+
+
 def test_a_time_that_happens_twice_is_asked_about(site):
     assert 'name="start_occurrence"' in book(site, "2027-10-31T02:30", "2027-10-31T04:00").text
 

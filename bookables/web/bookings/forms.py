@@ -55,7 +55,7 @@ class SpanForm(Form):
 
     def blame(self, name: str | None, problem: str) -> None:
         """Other times are shown as buttons, so their sentences are left out."""
-        if self.refusal and name is None and self.refusal.times:
+        if self.refusal and self.refusal.times:
             problem = self.refusal.refusal.detail
         super().blame(name, problem)
 

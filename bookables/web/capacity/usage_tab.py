@@ -40,7 +40,7 @@ def respond() -> ResponseReturnValue:
     chart = utilization.chart(actor(), window, cards)
     page = render_template(
         "capacity/utilization.html",
-        chart=_drawing(chart),
+        drawings={series.model: _drawing(chart.times, series) for series in chart.series},
         step_minutes=chart.step_seconds // 60,
         cards={use: [each for each in cards if each.use is use] for use in Use},
         unread=card_use.unread_nodes(),
@@ -75,16 +75,13 @@ def _range() -> tuple[str | None, Span, dict[str, str]]:
     return name, preset, problems
 
 
-def _drawing(chart: utilization.Chart) -> dict[str, Any]:
-    lines = []
-    for colour, series in enumerate(chart.series):
-        name = series.model.removeprefix("NVIDIA ") + " (simulated)" * series.simulated
-        look = {"colour": colour, "stepped": True}
-        lines.append(look | {"label": f"{name} held", "values": series.held, "filled": True})
-        lines.append(
-            look | {"label": f"{name} available", "values": series.available, "dashed": True}
-        )
-    return {"times": chart.times, "series": lines, "now": int(clock.now().timestamp())}
+def _drawing(times: list[int], series: utilization.Series) -> dict[str, Any]:
+    name = series.model.removeprefix("NVIDIA ") + " (simulated)" * series.simulated
+    lines = [
+        {"label": f"{name} available", "values": series.available, "stepped": True, "dashed": True},
+        {"label": "Held", "values": series.held, "stepped": True, "filled": True},
+    ]
+    return {"times": times, "series": lines, "now": int(clock.now().timestamp())}
 
 
 def _hours_table(window: Span, by: hours.By) -> Table:
