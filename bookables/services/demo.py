@@ -34,8 +34,11 @@ DAYS_BOOKED = 7
 CLASS_HOURS = Hours(time(13), time(14, 30), head_start=10)
 # How many of a profile's desktops book on a given day, and the hours at which they like to.
 HABITS = {
-    "A40-4Q": (0.6, (10, 10, 10, 12, 15, 15, 17)),
+    "A40-4Q": (0.6, (10, 10, 10, 12, 15, 15, 17, 19, 21)),
     "A40-12Q": (0.7, (9, 11, 11, 14, 16)),
+    "T4-4Q": (0.9, (9, 16, 20)),
+    "A10-12Q": (0.9, (11, 18, 21)),
+    "A100-3-20C": (0.9, (10, 17, 19)),
     "L40S-48Q": (0.9, (8, 12, 16, 20)),
 }
 

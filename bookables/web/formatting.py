@@ -12,6 +12,7 @@ from markupsafe import Markup
 from bookables import clock
 from bookables.core import wallclock
 from bookables.core.spans import MINUTE, Span
+from bookables.models.hardware import Resource
 from bookables.services import first_steps, health, records
 from bookables.services.site import get_site, zone_of
 from bookables.settings import packaged
@@ -47,6 +48,12 @@ def say_memory(mib: int | None) -> str:
     return f"{mib} MiB" if mib < 1024 else f"{round(mib / 1024, 1):g} GiB"
 
 
+def say_resource(resource: Resource) -> str:
+    """Until an admin names it, its name is its profile."""
+    named = resource.name != resource.profile
+    return f"{resource.name} ({resource.profile})" if named else resource.name
+
+
 def say_words(value: object) -> str:
     words = str(value).replace("_", " ").capitalize()
     return re.sub(r"(?i)\b(gpu|mig|vm)(?=s?\b)", lambda found: found[0].upper(), words)
@@ -80,6 +87,7 @@ def install(app: Flask) -> None:
         minutes=wallclock.say_minutes,
         moment=lambda moment: wallclock.say_moment(moment, zone()),
         offset=lambda moment: moment.astimezone(zone()).isoformat()[-6:],
+        resource=say_resource,
         second=lambda moment: (
             f"{(local := moment.astimezone(zone())):%a} {local.day} {local:%b, %X}"
         ),

@@ -19,7 +19,7 @@ function draw(element) {
     return {
       label,
       stroke,
-      width: 2,
+      width: 1.5,
       dash: dashed ? [6, 4] : undefined,
       fill: filled ? `${stroke}33` : undefined,
       paths: stepped ? uPlot.paths.stepped({ align: 1 }) : undefined,

@@ -1,4 +1,4 @@
-from wtforms import RadioField, SelectField
+from wtforms import SelectField
 
 from bookables.services.classes.managing import CourseDraft
 from bookables.web.forms import REQUIRED, Form, TextField
@@ -19,7 +19,7 @@ class NamesForm(Form):
 class NewClassForm(NamesForm, PatternForm):
     group = SelectField("Group", [REQUIRED], description="Each member gets a desktop.")
     template = SelectField("Template", [REQUIRED])
-    profile = RadioField("GPU", [REQUIRED])
+    profile = SelectField("GPU", [REQUIRED])
 
     def draft(self) -> CourseDraft:
         chosen = (self.group.data, self.template.data, self.profile.data)

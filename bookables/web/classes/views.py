@@ -13,7 +13,7 @@ from bookables.services.classes import booking, finding, managing, roster
 from bookables.services.series import finding as series_finding
 from bookables.services.series.finding import Entry
 from bookables.web.classes.forms import NamesForm, NewClassForm
-from bookables.web.formatting import count_of
+from bookables.web.formatting import count_of, say_resource
 from bookables.web.forms import flashing_errors, go_back
 from bookables.web.reviewing import review
 from bookables.web.security import actor
@@ -53,20 +53,18 @@ def index() -> ResponseReturnValue:
 @blueprint.route("/new", methods=["GET", "POST"])
 def create() -> ResponseReturnValue:
     groups = managing.groups(actor())
-    offers = {offer.resource.profile: offer for offer in hardware.offers_for(actor())}
-    form = NewClassForm(profile=next(iter(offers), None), head_start=HEAD_START)
+    form = NewClassForm(head_start=HEAD_START)
     form.group.choices = [
         SelectChoice(name, f"{name} ({count_of(size, 'member')})") for name, size in groups
     ]
     form.template.choices = [SelectChoice(each.name) for each in desktops.templates_for(actor())]
-    form.profile.choices = [SelectChoice(profile) for profile in offers]
+    form.profile.choices = [_gpu_choice(offer) for offer in hardware.offers_for(actor())]
     return previewed(
         form,
         lambda consent: booking.create(actor(), form.draft(), form.pattern(), consent),
         "Booked",
         lambda outcome: page_of(outcome.series),
         "classes/new.html",
-        offers=offers,
     )
 
 
@@ -170,6 +168,11 @@ def delete(course_id: int) -> ResponseReturnValue:
             managing.end_term(actor(), course_id)
             flash("The term has ended, and its desktops are being deleted.", "success")
     return redirect(url_for(".show", course_id=course_id), 303)
+
+
+def _gpu_choice(offer: hardware.Offer) -> SelectChoice:
+    facts = [say_resource(offer.resource), count_of(offer.seats, "seat")]
+    return SelectChoice(offer.resource.profile, ", ".join(facts + ["simulated"] * offer.simulated))
 
 
 def _context(course: Course) -> dict[str, Any]:
