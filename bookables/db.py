@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar, TypeVarTuple
 
@@ -126,6 +127,21 @@ def fetch_rows(query: Select[*Columns], **values: object) -> Sequence[PlainRow[*
     if session.autoflush:
         session.flush()
     return session.connection().execute(query, values).all()
+
+
+def once_a_transaction(read: Callable[[], Row]) -> Callable[[], Row]:
+    """For what many rows ask, and no transaction that asks it changes."""
+
+    @wraps(read)
+    def remembering() -> Row:
+        session = db.session()
+        known: tuple[object, Row] | None = session.info.get(read)
+        if known is None or known[0] is not session.get_transaction():
+            answer = read()
+            known = session.info[read] = session.get_transaction(), answer
+        return known[1]
+
+    return remembering
 
 
 def is_writing() -> bool:

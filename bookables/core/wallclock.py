@@ -56,9 +56,12 @@ def clock_changes(window: Span, zone: tzinfo) -> Iterator[tuple[datetime, timede
     def offset(moment: datetime) -> timedelta:
         return moment.astimezone(zone).utcoffset() or timedelta()
 
-    step = timedelta(minutes=15)
+    step, day = timedelta(minutes=15), timedelta(days=1)
     moment = window.start.replace(minute=0, second=0, microsecond=0)
     while moment < window.end:
+        if offset(moment) == offset(moment + day):
+            moment += day
+            continue
         moment += step
         if shift := offset(moment) - offset(moment - step):
             yield moment, shift

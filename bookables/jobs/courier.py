@@ -14,7 +14,7 @@ from bookables.services import deliveries, outbox
 
 log = logging.getLogger(__name__)
 
-POLL_SECONDS = 1.0
+POLL_SECONDS = 2.0
 REMINDING_SECONDS = 15
 TIDYING_SECONDS = 3600
 

@@ -43,7 +43,7 @@ class Booking(Base):
         Index(None, "state", "ends_at", "starts_at"),
         # Lets availability add up a week's seats with no sorting.
         Index(None, "state", "resource_id", "starts_at", "ends_at"),
-        Index(None, "desktop_id", "ends_at"),
+        Index(None, "desktop_id", "state", "ends_at"),
         Index(None, "owner_id", "ends_at"),
     )
 

@@ -26,7 +26,7 @@ class GpuDevice(Base):
     """A device that we made on a card. We remove no other."""
 
     __tablename__ = "gpu_devices"
-    __table_args__ = (Index(None, "card_id", "state"),)
+    __table_args__ = (Index(None, "card_id", "state"), Index(None, "card_id", "quarantine"))
 
     id: Mapped[Id]
     uuid: Mapped[str] = mapped_column(String(36), unique=True)
@@ -41,3 +41,8 @@ class GpuDevice(Base):
 
     card: Mapped[Card] = relationship()
     booking: Mapped["Booking"] = relationship(back_populates="devices")
+
+
+# Both can use an index, where their negations would read every device that a card has ever had.
+LIVE = [state for state in DeviceState if state is not DeviceState.REMOVED]
+QUARANTINED = GpuDevice.quarantine >= ""

@@ -54,12 +54,18 @@ class Task(Base):
     """One step that is due at some time. These rows are the schedule; Redis only carries them."""
 
     __tablename__ = "tasks"
-    __table_args__ = (Index(None, "state", "run_at"), Index(None, "desktop_id", "state"))
+    __table_args__ = (
+        Index(None, "state", "run_at"),
+        Index(None, "state", "due_at"),
+        Index(None, "state", "kind", "node_id", "due_at"),
+        Index(None, "desktop_id", "state", "kind"),
+        Index(None, "booking_id", "state", "kind"),
+    )
 
     id: Mapped[Id]
     kind: Mapped[TaskKind] = mapped_column(text_enum(TaskKind))
     state: Mapped[TaskState] = mapped_column(text_enum(TaskState), default=TaskState.PENDING)
-    booking_id: Mapped[int | None] = mapped_column(ForeignKey("bookings.id"), index=True)
+    booking_id: Mapped[int | None] = mapped_column(ForeignKey("bookings.id"))
     desktop_id: Mapped[int | None] = mapped_column(ForeignKey("desktops.id"))
     card_id: Mapped[int | None] = mapped_column(ForeignKey("cards.id"))
     copy_id: Mapped[int | None] = mapped_column(ForeignKey("image_copies.id"))

@@ -23,6 +23,11 @@ ATTEMPTS_PER_NAME_AND_ADDRESS = 5
 ATTEMPTS_PER_NAME = 50
 ATTEMPTS_PER_ADDRESS = 200
 PASSWORD_LENGTHS = range(10, 257)
+_BY_SESSION = (
+    select(User)
+    .join(SignIn)
+    .where(SignIn.digest == bindparam("digest"), SignIn.expires_at > bindparam("now"), User.active)
+)
 _BY_TOKEN = select(User).join(ApiToken).where(ApiToken.digest == bindparam("digest"), User.active)
 
 
@@ -123,8 +128,7 @@ def sign_out(secret: str) -> None:
 
 
 def user_of_session(secret: str) -> User | None:
-    live = (SignIn.digest == digest(secret)) & (SignIn.expires_at > clock.real_now())
-    return db.session.scalar(select(User).join(SignIn).where(live, User.active))
+    return fetch_one(_BY_SESSION, digest=digest(secret), now=clock.real_now())
 
 
 def create_tokens(actor: User | None, usernames: Sequence[str], label: str = "") -> list[str]:

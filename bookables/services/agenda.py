@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from functools import cache, partial
 from itertools import zip_longest
 
-from sqlalchemy import ColumnElement, Update, bindparam, select, update
+from sqlalchemy import ColumnElement, Update, bindparam, case, insert, select, update
 
 from bookables import broker, clock
 from bookables.core.lifecycle import HOLDING, Timeline, timeline
@@ -20,7 +20,16 @@ from bookables.services.site import get_site
 OPENING = (TaskKind.PREPARE, TaskKind.ATTACH, TaskKind.START)
 # The scheduler finds later work by itself, since it looks every second.
 SOON = timedelta(seconds=2)
+FIRST_LOOK = timedelta(seconds=5)
 POWER = (TaskKind.POWER_ON, TaskKind.POWER_OFF, TaskKind.FORCE_OFF)
+_INSERT = insert(Task)
+_SOON = bindparam("soon", type_=Task.run_at.type)
+_WATCH = (
+    update(Task)
+    .where(Task.state == TaskState.PENDING, Task.kind.in_((TaskKind.INSPECT, TaskKind.MEASURE)))
+    .where(Task.node_id.in_(bindparam("ids")))
+    .values(run_at=case((Task.run_at > _SOON, _SOON), else_=Task.run_at))
+)
 _NUDGE = (
     update(Task)
     .where(Task.state == TaskState.PENDING, Task.due_at <= bindparam("now"), Task.error.is_(None))
@@ -36,7 +45,8 @@ def times_of(booking: Booking) -> Timeline:
 
 def pending(*conditions: ColumnElement[bool]) -> Sequence[Task]:
     query = select(Task).where(Task.state == TaskState.PENDING, *conditions)
-    return db.session.scalars(query.order_by(Task.due_at, Task.id)).all()
+    # Sorted here, or SQLite would take the index on time over a much narrower one.
+    return sorted(db.session.scalars(query), key=lambda task: (task.due_at, task.id))
 
 
 def steps_left(booking: Booking, *kinds: TaskKind) -> list[Task]:
@@ -52,6 +62,29 @@ def step_of(booking: Booking, kind: TaskKind) -> Task:
     return task
 
 
+def plan_new(booking: Booking) -> None:
+    """What `plan_opening` and `plan_closing` would do, in one statement: a term has thousands."""
+    now, times = clock.now(), times_of(booking)
+    cards = dict.fromkeys(booking.card_ids)
+    steps = [
+        *((TaskKind.PREPARE, card_id, times.prepare) for card_id in cards),
+        (TaskKind.ATTACH, None, booking.starts_at),
+        (TaskKind.START, None, booking.starts_at),
+        *((TaskKind.WARN, None, moment) for moment in _warnings(times, now)),
+        (TaskKind.STOP, None, times.shutdown),
+        (TaskKind.DETACH, None, times.force_off),
+        *((TaskKind.RELEASE, card_id, times.force_off) for card_id in cards),
+    ]
+    same = {"booking_id": booking.id, "desktop_id": booking.desktop_id}
+    rows = [
+        {"kind": kind, "card_id": card_id, "node_id": _node_for(booking, kind), **same}
+        | dict.fromkeys(("due_at", "run_at"), max(moment, now))
+        for kind, card_id, moment in steps
+    ]
+    db.session.connection().execute(_INSERT, rows)
+    _wake_for(min(moment for _, _, moment in steps))
+
+
 def plan_opening(booking: Booking, *, start: bool = True) -> None:
     """Prepare, attach and, unless `start` is false, power on."""
     now, times, left = clock.now(), times_of(booking), steps_left(booking)
@@ -65,11 +98,18 @@ def plan_opening(booking: Booking, *, start: bool = True) -> None:
 
 def plan_closing(booking: Booking) -> None:
     now, times, left = clock.now(), times_of(booking), steps_left(booking)
-    warnings = [moment for moment in times.warnings if moment >= now] or [now]
-    _plan(booking, left, TaskKind.WARN, warnings if booking.is_open else [])
+    _plan(booking, left, TaskKind.WARN, _warnings(times, now) if booking.is_open else [])
     _plan(booking, left, TaskKind.STOP, [max(times.shutdown, now) if booking.is_open else now])
     _plan(booking, left, TaskKind.DETACH, [max(times.force_off, now)])
     _plan_release(booking, left)
+
+
+def _warnings(times: Timeline, now: datetime) -> list[datetime]:
+    return [moment for moment in times.warnings if moment >= now] or [now]
+
+
+def _node_for(booking: Booking, kind: TaskKind) -> int | None:
+    return None if kind is TaskKind.WARN else booking.node_id
 
 
 def _plan_release(booking: Booking, left: Sequence[Task]) -> None:
@@ -128,6 +168,16 @@ def nudge_card(card_id: int) -> None:
     before_commit(_nudge_cards, card_id)
 
 
+def watch_node(node_id: int) -> None:
+    """An idle node is seldom looked at, so one that comes into use gets an earlier look."""
+    before_commit(_watch_nodes, node_id)
+
+
+def _watch_nodes(ids: set[int]) -> None:
+    db.session.flush()
+    db.session.connection().execute(_WATCH, {"ids": list(ids), "soon": clock.now() + FIRST_LOOK})
+
+
 def _nudge_desktops(ids: set[int]) -> None:
     _send_nudge(_NUDGE_DESKTOPS, ids=list(ids))
 
@@ -160,7 +210,7 @@ def _plan(
             skip([task], "The booking changed.")
         else:
             task = task or step_of(booking, kind)
-            task.node_id = None if kind is TaskKind.WARN else booking.node_id
+            task.node_id = _node_for(booking, kind)
             _set_due(task, moment)
 
 
@@ -180,5 +230,9 @@ def _set_due(task: Task, moment: datetime) -> None:
     task.note = None
     task.revision = (task.revision or 0) + 1
     db.session.add(task)
+    _wake_for(moment)
+
+
+def _wake_for(moment: datetime) -> None:
     if moment <= clock.now() + SOON:
         wake_after_commit()

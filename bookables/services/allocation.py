@@ -5,18 +5,32 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 from sqlalchemy.orm import joinedload, selectinload
 
 from bookables.core.devices import ResourceType, type_of
 from bookables.core.lifecycle import BookingState
 from bookables.db import db, fetch_all
 from bookables.models.bookings import Booking, Seat
-from bookables.models.hardware import Card, CardProfile, Node
+from bookables.models.hardware import Card, CardProfile, Node, Resource
 from bookables.services import card_modes, card_state
 
 # A MIG card has seven compute slices in eight slots.
 _SLICES = 7
+_ACTIVE = Booking.state == BookingState.ACTIVE
+_PARTS = (Booking.desktop, Booking.owner, Booking.resource, Booking.session, Booking.rule)
+_SEATED = (
+    select(Seat.card_id, Booking)
+    .join(Booking)
+    # The sum keeps the database from going through every seat that the cards have ever had.
+    .where(_ACTIVE, (Seat.card_id + 0).in_(bindparam("ids")))
+    .options(*map(joinedload, _PARTS), selectinload(Booking.devices))
+    .order_by(Booking.id)
+)
+_CARRIED = select(CardProfile).where(
+    CardProfile.card_id.in_(bindparam("ids")),
+    CardProfile.profile.in_(select(Resource.profile).join(Booking).where(_ACTIVE)),
+)
 
 
 class Health(StrEnum):
@@ -96,25 +110,31 @@ class Allocation:
         return next((health for applies, health in cases if applies), Health.HEALTHY)
 
 
-def allocations(node_ids: Sequence[int] | None = None) -> list[Allocation]:
+def allocations(
+    node_ids: Sequence[int] | None = None, *, profiles: bool = True
+) -> list[Allocation]:
+    """`profiles` loads all of each card's, which are many."""
     nodes = joinedload(Card.node).joinedload(Node.fleet)
-    related = (nodes, selectinload(Card.profiles), *map(joinedload, (Card.pool, Card.former_pool)))
-    query = select(Card).options(*related).order_by(Card.node_id, Card.position)
-    cards = fetch_all(query if node_ids is None else query.where(Card.node_id.in_(node_ids)))
+    query = select(Card).options(nodes, *map(joinedload, (Card.pool, Card.former_pool)))
+    query = query.options(selectinload(Card.profiles)) if profiles else query
+    query = query if node_ids is None else query.where(Card.node_id.in_(node_ids))
+    return allocations_on(fetch_all(query.order_by(Card.node_id, Card.position)))
+
+
+def allocations_on(cards: Sequence[Card]) -> list[Allocation]:
     queued = card_state.draining()
     found = {card.id: Allocation(card, queued=card.id in queued) for card in cards}
-    parts = (Booking.desktop, Booking.owner, Booking.resource, Booking.session, Booking.rule)
-    seated = select(Seat.card_id, Booking).join(Booking).options(*map(joinedload, parts))
-    seated = seated.where(Booking.state == BookingState.ACTIVE, Seat.card_id.in_(found))
     seats: dict[tuple[int, Booking], int] = defaultdict(int)
-    for card_id, booking in db.session.execute(seated.order_by(Booking.id)):
+    for card_id, booking in db.session.execute(_SEATED, {"ids": list(found)}):
         seats[card_id, booking] += 1
+    in_use = list({card_id for card_id, _ in seats})
+    rows = fetch_all(_CARRIED, ids=in_use) if in_use else ()
+    carried = {(row.card_id, row.profile): row for row in rows}
     for (card_id, booking), count in seats.items():
         allocation, tenant = found[card_id], Tenancy(booking)
-        for row in allocation.card.profiles:
-            if row.profile == booking.resource.profile:
-                tenant.vram_mib = count * (row.vram_mib or 0)
-                tenant.percent = count * _compute_percent(allocation.card, row)
+        if row := carried.get((card_id, booking.resource.profile)):
+            tenant.vram_mib = count * (row.vram_mib or 0)
+            tenant.percent = count * _compute_percent(allocation.card, row)
         allocation.tenants.append(tenant)
     return list(found.values())
 

@@ -9,6 +9,7 @@ from sqlalchemy.orm import joinedload
 
 from bookables import clock
 from bookables.core.admission import Code, Start
+from bookables.core.ledger import Spots
 from bookables.core.lifecycle import HOLDING, QUEUED, BookingState, EndReason
 from bookables.core.priorities import RuleTerms
 from bookables.core.spans import MINUTE, Span
@@ -95,7 +96,7 @@ def book(
     with writing():
         (desktop,) = (request := ask()).desktops
         waiting.check_not_queued(desktop, span)
-        booking = _new(actor, request, desktop, capacity.rule_of(desktop), BookingState.WAITING)
+        booking = _new(actor, request, desktop, capacity.rule_of(desktop), ())
         records.log(actor, f"Joined the waiting list for {life.describe(booking)}", booking)
         waiting.serve(span)
         return booking
@@ -213,9 +214,8 @@ def _read_again(booking: Booking) -> Booking:
     return fetch_one(_IN_FULL, id=key) or booking
 
 
-def _new(
-    actor: User, request: Request, desktop: Desktop, rule: RuleTerms, state: BookingState
-) -> Booking:
+def _new(actor: User, request: Request, desktop: Desktop, rule: RuleTerms, spots: Spots) -> Booking:
+    """With no seats, it is on the waiting list."""
     booking = Booking(
         desktop=desktop,
         owner_id=desktop.owner_id,
@@ -228,12 +228,9 @@ def _new(
         memory_mib=desktop.memory_mib,
         starts_at=request.span.start,
         ends_at=request.span.end,
-        state=state,
+        state=BookingState.CONFIRMED if spots else BookingState.WAITING,
         created_at=clock.now(),
-        # Or each would be looked for in the database.
-        seats=[],
-        devices=[],
-        tasks=[],
+        seats=life.seats_at(spots),
     )
     db.session.add(booking)
     db.session.flush()
@@ -245,8 +242,8 @@ def create(actor: User, request: Request, usher: Usher) -> list[Booking]:
     rule, placements = usher.admit(request)
     made = []
     for desktop, spots in zip(request.desktops, placements, strict=True):
-        made.append(booking := _new(actor, request, desktop, rule, BookingState.CONFIRMED))
-        life.confirm(booking, spots)
+        made.append(booking := _new(actor, request, desktop, rule, spots))
+        agenda.plan_new(booking)
         records.log(actor, f"Booked {life.describe(booking)}", booking)
     return made
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
-from sqlalchemy import func, select
+from sqlalchemy import bindparam, func, select
 
 from bookables import clock
 from bookables.core.devices import xid_list
-from bookables.db import db
-from bookables.models.devices import DeviceState, GpuDevice
+from bookables.db import db, fetch_rows
+from bookables.models.devices import LIVE, QUARANTINED, GpuDevice
 from bookables.models.hardware import Card, Node
 from bookables.models.samples import CardSample
 from bookables.services import healing, obstacles, records
@@ -19,13 +19,16 @@ STRANGER = "A process that is not ours is using it."
 # An exporter's figures lag, so load counts as a stranger's only on a card that was empty this long.
 EMPTY_SECONDS = 120
 STRANGERS_PERCENT = 10
+_ON_IT = select(GpuDevice.id).where(GpuDevice.card_id == Card.id)
+_HELD = select(Card.id).where(
+    Card.node_id == bindparam("id"),
+    _ON_IT.where(GpuDevice.state.in_(LIVE)).exists() | _ON_IT.where(QUARANTINED).exists(),
+)
 
 
 def held_by_us(node: Node) -> set[int]:
     """The ids of its cards that carry a device of ours."""
-    there = (GpuDevice.state != DeviceState.REMOVED) | GpuDevice.quarantine.is_not(None)
-    query = select(GpuDevice.card_id).join(Card).where(Card.node_id == node.id, there)
-    return set(db.session.scalars(query))
+    return {row.id for row in fetch_rows(_HELD, id=node.id)}
 
 
 def judge(node: Node, readings: Mapping[Card, CardHealth], held_before: set[int]) -> None:

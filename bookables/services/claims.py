@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 from sqlalchemy.orm import contains_eager, joinedload
 
 from bookables import clock
 from bookables.core.lifecycle import HOLDING, BookingState, EndReason
 from bookables.core.spans import MINUTE
-from bookables.db import db, fetch_all, stop_reading, writing
+from bookables.db import db, fetch_all, fetch_rows, stop_reading, writing
 from bookables.errors import Conflict
 from bookables.models.bookings import Booking
 from bookables.models.people import User
@@ -18,6 +18,15 @@ from bookables.services import agenda, bookings, life, records, waiting
 
 # How long before its start a seat can be claimed.
 EARLY = 15 * MINUTE
+_NOW = bindparam("now", type_=Booking.ends_at.type)
+_UNCLAIMED = (
+    select(Booking)
+    .join(Rule)
+    .where(Rule.no_show_minutes.is_not(None), Booking.claimed_at.is_(None))
+    .where(Booking.state.in_(HOLDING), Booking.ends_at > _NOW, Booking.starts_at <= _NOW)
+    .options(contains_eager(Booking.rule), *map(joinedload, (Booking.session, Booking.meeting)))
+)
+_ANY_RELEASING = select(Rule.id).where(Rule.no_show_minutes.is_not(None))
 
 
 def claim(actor: User, desktop_id: int) -> None:
@@ -90,21 +99,11 @@ def release_no_shows() -> None:
 
 def _overdue() -> Sequence[Booking]:
     now = clock.now()
-    query = (
-        select(Booking)
-        .join(Rule)
-        .where(
-            Rule.no_show_minutes.is_not(None),
-            Booking.state.in_(HOLDING),
-            Booking.ends_at > now,
-            Booking.starts_at <= now,
-            Booking.claimed_at.is_(None),
-        )
-    )
-    related = (contains_eager(Booking.rule), *map(joinedload, (Booking.session, Booking.meeting)))
+    if not fetch_rows(_ANY_RELEASING):
+        return []
     return [
         booking
-        for booking in fetch_all(query.options(*related))
+        for booking in fetch_all(_UNCLAIMED, now=now)
         if (moment := deadline(booking)) and moment <= now and _could_be_used(booking)
     ]
 

@@ -7,7 +7,7 @@ from sqlalchemy import select
 
 from bookables import clock
 from bookables.core.inventory import Extent
-from bookables.db import db, fetch_all, stop_reading, writing
+from bookables.db import db, fetch_all, fetch_rows, stop_reading, writing
 from bookables.models.fleets import ClusterNode, Fleet, FleetKind
 from bookables.services import records
 from bookables.settings import current_settings
@@ -17,7 +17,7 @@ from hypervisor.errors import HostError, HostUnreachable
 POLL_INTERVAL = timedelta(seconds=60)
 # After this a lost job no longer holds up the next.
 LEASE = timedelta(seconds=LIMIT_SECONDS * 2)
-_KINDS = [kind for kind in FleetKind if kind.is_cluster]
+_CLUSTERS = select(Fleet.id).where(Fleet.kind.in_([kind for kind in FleetKind if kind.is_cluster]))
 
 
 def config_folder() -> Path:
@@ -49,7 +49,7 @@ def poll(fleet_id: int) -> None:
 
 
 def _next_due(now: datetime) -> Fleet | None:
-    fleets = fetch_all(select(Fleet).where(Fleet.kind.in_(_KINDS)))
+    fleets = [db.session.get_one(Fleet, key) for (key,) in fetch_rows(_CLUSTERS)]
     if any(fleet.polling_until and fleet.polling_until > now for fleet in fleets):
         return None
     due = [fleet for fleet in fleets if fleet.poll_due_at is None or fleet.poll_due_at <= now]

@@ -2,20 +2,24 @@
 
 from pathlib import Path
 
-from sqlalchemy import func, select
+from sqlalchemy import bindparam, func, select
 
-from bookables.db import after_commit, db
+from bookables.db import after_commit, db, fetch_rows
 from bookables.errors import Conflict
 from bookables.models.desktops import Desktop
 from bookables.models.hardware import Node
-from bookables.models.tasks import Task, TaskKind
+from bookables.models.tasks import Task, TaskKind, TaskState
 from bookables.models.templates import ImageCopy, ImageState, Template, TemplateVersion
-from bookables.services import agenda, storage
+from bookables.services import storage
 from bookables.services.site import get_site
 from bookables.services.storage import Place
 from bookables.settings import current_settings
 
 PRESENT = (ImageState.UPLOADING, ImageState.PREPARING, ImageState.READY)
+
+_SAVING = select(Task.id).filter_by(
+    desktop_id=bindparam("id"), state=TaskState.PENDING, kind=TaskKind.SAVE_IMAGE
+)
 
 
 def staged_file(version: TemplateVersion) -> Path:
@@ -73,7 +77,7 @@ def begin(copy: ImageCopy, desktop: Desktop | None = None) -> None:
 
 
 def is_being_saved(desktop: Desktop) -> bool:
-    return bool(agenda.pending(Task.desktop_id == desktop.id, Task.kind == TaskKind.SAVE_IMAGE))
+    return bool(fetch_rows(_SAVING, id=desktop.id))
 
 
 def desktops_on(version: TemplateVersion) -> int:

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from datetime import timedelta
 from email.message import EmailMessage
 
-from sqlalchemy import Select, delete, select, update
+from sqlalchemy import Select, bindparam, delete, select, update
 from sqlalchemy.orm import joinedload
 
 from bookables import clock
-from bookables.db import db, fetch_all, stop_reading, writing
+from bookables.db import db, fetch_all, fetch_rows, stop_reading, writing
 from bookables.errors import Conflict, NotFound, Unreachable
 from bookables.models.deliveries import Delivery, DeliveryState
 from bookables.models.people import User
@@ -26,6 +26,12 @@ LARGEST_BATCH = 1000
 RETRY_MINUTES = (0.5, 2, 5, 15, 30, 60, 120, 240, 480, 480)
 KEPT_FOR = timedelta(days=30)
 _PENDING = Delivery.state == DeliveryState.PENDING
+_DUE = (
+    select(Delivery.webhook_id, Delivery.id)
+    .where(_PENDING, Delivery.run_at <= bindparam("now"))
+    .order_by(Delivery.user_id, Delivery.id)
+)
+_HELD = select(Delivery.webhook_id).where(Delivery.claimed_until > bindparam("now"))
 
 
 @dataclass(frozen=True)
@@ -80,12 +86,10 @@ def forget_old() -> None:
 
 
 def _due() -> list[Batch]:
-    held = select(Delivery.webhook_id).where(Delivery.claimed_until > clock.real_now())
-    due = select(Delivery.webhook_id, Delivery.id).where(_PENDING, Delivery.run_at <= clock.now())
     by_server = defaultdict(list)
-    for webhook_id, delivery_id in db.session.execute(due.order_by(Delivery.user_id, Delivery.id)):
+    for webhook_id, delivery_id in fetch_rows(_DUE, now=clock.now()):
         by_server[webhook_id].append(delivery_id)
-    busy = set(db.session.scalars(held)) if by_server else set()
+    busy = set(fetch_all(_HELD, now=clock.real_now())) if by_server else set()
     return [Batch(key, ids[:LARGEST_BATCH]) for key, ids in by_server.items() if key not in busy]
 
 

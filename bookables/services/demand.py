@@ -28,7 +28,7 @@ def record(request: Request, refusal: Refusal) -> None:
         span = request.span
         for desktop in request.desktops:
             asked = {"desktop_id": desktop.id, "starts_at": span.start, "ends_at": span.end}
-            asked["profile"] = desktop.resource.profile
+            asked["profile"] = request.resource.profile
             if not db.session.scalar(select(RefusedRequest.id).filter_by(**asked).limit(1)):
                 row = RefusedRequest(**asked, seats=desktop.gpu_count, created_at=clock.now())
                 db.session.add(row)

@@ -33,11 +33,7 @@ from bookables.services.fleet_gates import Gates
 
 GPU_COUNT = (1, 16)
 BY_ID = select(Desktop).filter_by(id=bindparam("id"), deleted_at=None)
-_SESSIONS = (
-    select(Booking)
-    .filter_by(desktop_id=bindparam("id"), state=BookingState.ACTIVE)
-    .order_by(Booking.starts_at)
-)
+_SESSIONS = select(Booking).filter_by(desktop_id=bindparam("id"), state=BookingState.ACTIVE)
 _BY_NAME = select(Desktop).filter_by(name=bindparam("name"), deleted_at=None)
 
 
@@ -99,7 +95,7 @@ def session_of(desktop: Desktop) -> Booking | None:
 def sessions_of(desktop: Desktop) -> list[Booking]:
     """One at most, except while one hands over to the next."""
     found = fetch_all(_SESSIONS, id=desktop.id)
-    return [booking for booking in found if booking.state is BookingState.ACTIVE]
+    return sorted((b for b in found if b.state is BookingState.ACTIVE), key=lambda b: b.starts_at)
 
 
 def create(actor: User | None, draft: DesktopDraft) -> Desktop:

@@ -10,7 +10,7 @@ from sqlalchemy import bindparam, func, select, update
 
 from bookables import clock
 from bookables.core.lifecycle import BookingState
-from bookables.db import db, fetch_all, fetch_rows, stop_reading, writing
+from bookables.db import db, fetch_rows, stop_reading, writing
 from bookables.models.bookings import Booking
 from bookables.models.hardware import Node
 from bookables.models.tasks import Task, TaskKind, TaskState
@@ -59,7 +59,7 @@ _NEXT_DUE = select(func.min(Task.run_at)).where(_PENDING, Task.run_at > _NOW)
 _SILENT = select(Node.id).where(Node.error.is_not(None))
 _TAKE = update(Task).where(Task.id.in_(bindparam("ids")))
 _RENEW = update(Task).where(Task.claim == bindparam("held"))
-_OVER = select(Booking).where(Booking.state == BookingState.CONFIRMED, Booking.ends_at <= _NOW)
+_OVER = select(Booking.id).where(Booking.state == BookingState.CONFIRMED, Booking.ends_at <= _NOW)
 
 
 def claim_due() -> list[str]:
@@ -105,10 +105,10 @@ def next_due() -> datetime | None:
 
 def mark_missed() -> None:
     """Needs no worker and no host, so it happens whatever is down."""
-    if fetch_all(_OVER, now=clock.now()):
+    if fetch_rows(_OVER, now=clock.now()):
         with writing():
-            for booking in fetch_all(_OVER, now=clock.now()):
-                life.miss(booking)
+            for (key,) in fetch_rows(_OVER, now=clock.now()):
+                life.miss(db.session.get_one(Booking, key))
     stop_reading()
 
 

@@ -27,8 +27,10 @@ class Offer:
     simulated: bool
 
 
-def all_nodes() -> Sequence[Node]:
-    cards = selectinload(Node.cards).selectinload(Card.profiles)
+def all_nodes(*, profiles: bool = True) -> Sequence[Node]:
+    cards = selectinload(Node.cards)
+    if profiles:
+        cards = cards.selectinload(Card.profiles)
     return db.session.scalars(select(Node).options(cards).order_by(Node.name)).all()
 
 

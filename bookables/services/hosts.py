@@ -1,6 +1,6 @@
 """From the site's rows to the hypervisor package's values."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 
@@ -22,7 +22,6 @@ from bookables.settings import current_settings
 from hypervisor import local, tiny_guest
 from hypervisor.connect import open_host
 from hypervisor.errors import HostError
-from hypervisor.helper.wire import CardHealth
 from hypervisor.helper_link import NO_HELPER
 from hypervisor.model import (
     IMAGE_POOL,
@@ -126,14 +125,6 @@ def probe(config: HostConfig) -> Inventory | HostError:
             return host.inventory()
     except HostError as error:
         return error
-
-
-def read_health(node: Node) -> Sequence[CardHealth]:
-    """Waits on the host, so it is for workers and commands. Raises `HostError`."""
-    config = config_of(node)
-    stop_reading()
-    with closing(open_host(config)) as host:
-        return host.health()
 
 
 def prepare_this_machine(say: Callable[[str], None], *, always: bool = False) -> None:

@@ -134,7 +134,8 @@ def receive(
         if version.state is not ImageState.UPLOADING:
             raise Conflict("This upload is over.")
         stop_reading()
-        if not 0 <= offset <= (have := path.stat().st_size):
+        have = path.stat().st_size
+        if not 0 <= offset <= have:
             raise Conflict(f"The server has {have} bytes of this upload. Go on from there.")
         end = _append(file, offset, size, body)
         file.seek(0)

@@ -1,11 +1,12 @@
 """Records what a host reported. Call everything here inside `writing`."""
 
+from collections import defaultdict
 from datetime import datetime, timedelta
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from bookables import clock
-from bookables.db import db
+from bookables.db import db, fetch_all, fetch_rows
 from bookables.errors import Invalid
 from bookables.models.desktops import Desktop, Power
 from bookables.models.devices import GpuDevice
@@ -13,10 +14,20 @@ from bookables.models.hardware import Card, CardProfile, ForeignDomain, Node
 from bookables.models.tasks import Task
 from bookables.services import agenda, card_modes, hardware, healing, obstacles, readings, records
 from bookables.services.hosts import DOMAIN_PREFIX
-from hypervisor.model import CardInfo, DomainInfo, DomainState, Inventory
+from hypervisor.model import CardInfo, DomainInfo, DomainState, Inventory, ProfileOffer
 
 # A host that has just booted may list a card only once its driver has loaded.
 GIVEN_UP_AFTER = timedelta(minutes=15)
+_DESKTOPS = select(Desktop).filter_by(node_id=bindparam("id"), deleted_at=None)
+_FOREIGN = select(ForeignDomain).filter_by(node_id=bindparam("id"))
+_OURS = select(GpuDevice.uuid).where(GpuDevice.uuid.in_(bindparam("uuids")))
+_OFFERS = (
+    select(CardProfile.card_id, CardProfile.profile, CardProfile.mode, CardProfile.seats)
+    .add_columns(CardProfile.vram_mib, CardProfile.size, CardProfile.per_desktop)
+    .add_columns(CardProfile.starts)
+    .join(Card)
+    .where(Card.node_id == bindparam("id"))
+)
 
 
 def record_inventory(node: Node, inventory: Inventory, asked_at: datetime) -> None:
@@ -30,7 +41,7 @@ def record_inventory(node: Node, inventory: Inventory, asked_at: datetime) -> No
     if not inventory.busy:
         _record_reading(node, inventory)
     domains = {domain.uuid: domain for domain in inventory.domains}
-    for desktop in db.session.scalars(select(Desktop).filter_by(node=node, deleted_at=None)):
+    for desktop in fetch_all(_DESKTOPS, id=node.id):
         if desktop.power is not Power.UNMADE:
             missing = DomainInfo(desktop.uuid, "", DomainState.MISSING)
             record_power(desktop, domains.get(desktop.uuid, missing), asked_at)
@@ -72,7 +83,10 @@ def _record_reading(node: Node, inventory: Inventory) -> None:
 def _record_cards(node: Node, inventory: Inventory) -> None:
     known = {card.uid: card for card in node.cards}
     listed = [device.id for info in inventory.cards for device in info.devices]
-    ours = set(db.session.scalars(select(GpuDevice.uuid).where(GpuDevice.uuid.in_(listed))))
+    ours = {row.uuid for row in fetch_rows(_OURS, uuids=listed)}
+    recorded = defaultdict(set)
+    for card_id, *offer, starts in fetch_rows(_OFFERS, id=node.id):
+        recorded[card_id].add((*offer, tuple(starts)))
     running = (domain for domain in inventory.domains if not domain.state.is_off)
     holders = {device_id: domain.name for domain in running for device_id in domain.device_ids}
     for info in inventory.cards:
@@ -90,9 +104,16 @@ def _record_cards(node: Node, inventory: Inventory) -> None:
             card.foreign_devices = sorted(device.profile for device in foreign)
             card.foreign_holders = sorted(set(filter(None, names)))
             card.current_mode = info.mode
-            _record_profiles(card, info)
+            # Reading each profile's row is most of an inspection's cost.
+            if not (info.profiles and recorded[card.id] == set(map(_as_row, info.profiles))):
+                _record_profiles(card, info)
     for card in known.values():
         _record_absence(card)
+
+
+def _as_row(offer: ProfileOffer) -> tuple[object, ...]:
+    sizes = (offer.seats, offer.vram_mib, offer.size, offer.per_desktop)
+    return offer.name, offer.mode.value, *sizes, tuple(offer.starts)
 
 
 def _record_absence(card: Card) -> None:
@@ -139,7 +160,7 @@ def _record_profiles(card: Card, info: CardInfo) -> None:
 
 
 def _record_foreign_domains(node: Node, domains: tuple[DomainInfo, ...]) -> None:
-    rows = {r.uuid: r for r in db.session.scalars(select(ForeignDomain).filter_by(node_id=node.id))}
+    rows = {row.uuid: row for row in fetch_all(_FOREIGN, id=node.id)}
     for info in domains:
         if not info.name.startswith(DOMAIN_PREFIX):
             row = rows.pop(info.uuid, None) or ForeignDomain(node_id=node.id, uuid=info.uuid)

@@ -39,16 +39,20 @@ def describe(booking: Booking) -> str:
     return f"{booking.desktop.name}, {say_span(booking.span, zone_of(booking.owner))}"
 
 
+def seats_at(spots: Spots) -> list[Seat]:
+    return [
+        Seat(card=db.session.get_one(Card, card_id), card_id=card_id, slot=slot)
+        for card_id, slot in spots
+    ]
+
+
 def seat_on(booking: Booking, spots: Spots) -> None:
     if spots != booking.spots:
-        booking.seats = [
-            Seat(card=db.session.get_one(Card, card_id), card_id=card_id, slot=slot)
-            for card_id, slot in spots
-        ]
+        booking.seats = seats_at(spots)
 
 
 def confirm(booking: Booking, spots: Spots) -> None:
-    """Gives seats to a booking that is new, waiting or displaced."""
+    """Gives seats to a booking that is waiting or displaced."""
     if booking.state is not BookingState.CONFIRMED:
         _enter(booking, BookingState.CONFIRMED)
     seat_on(booking, spots)

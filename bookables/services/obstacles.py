@@ -6,19 +6,24 @@ An obstacle cancels nothing. Bookings move if they can, and otherwise wait for i
 from collections.abc import Collection, Sequence
 from datetime import timedelta
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from bookables import clock
 from bookables.core.lifecycle import BookingState
-from bookables.db import db
+from bookables.db import db, fetch_rows
 from bookables.models.bookings import Booking, Seat
-from bookables.models.devices import DeviceState, GpuDevice
+from bookables.models.devices import QUARANTINED, DeviceState, GpuDevice
 from bookables.models.hardware import Card
 from bookables.services import agenda, card_state, life, records
 
 # Most obstacles clear soon, so later bookings stay until their time comes near.
 AT_FIRST = timedelta(hours=24)
 MEANWHILE = timedelta(minutes=10)
+_HELD = (
+    select(GpuDevice.id)
+    .where(GpuDevice.card_id == bindparam("id"), QUARANTINED)
+    .order_by(GpuDevice.id)
+)
 
 
 def review(cards: Collection[Card]) -> None:
@@ -52,8 +57,7 @@ def quarantine(device: GpuDevice, cause: str) -> None:
 
 
 def quarantined_on(card: Card) -> Sequence[GpuDevice]:
-    held = (GpuDevice.card_id == card.id) & GpuDevice.quarantine.is_not(None)
-    return db.session.scalars(select(GpuDevice).where(held).order_by(GpuDevice.id)).all()
+    return [db.session.get_one(GpuDevice, key) for (key,) in fetch_rows(_HELD, id=card.id)]
 
 
 def _obstacle(card: Card) -> str | None:

@@ -7,7 +7,7 @@ from sqlalchemy import exists, or_, select
 from bookables import clock
 from bookables.core.lifecycle import BookingState
 from bookables.core.spans import MINUTE
-from bookables.db import db, fetch_all, fetch_rows, writing
+from bookables.db import db, fetch_all, fetch_rows, once_a_transaction, writing
 from bookables.models.bookings import Booking
 from bookables.models.deliveries import Delivery, Topic, Webhook
 from bookables.models.integrations import Integration
@@ -111,11 +111,6 @@ def _mail(user_id: int, kind: str, **values: object) -> None:
             add(kind, after=SETTLING, user_id=user_id, **values)
 
 
+@once_a_transaction
 def _mail_is_on() -> bool:
-    """Asked once a transaction, since a term of classes is hundreds of bookings."""
-    session = db.session()
-    known: tuple[object, bool] | None = session.info.get("mail")
-    if known is None or known[0] is not session.get_transaction():
-        enabled = bool(fetch_rows(_MAIL_ON))
-        known = session.info["mail"] = session.get_transaction(), enabled
-    return known[1]
+    return bool(fetch_rows(_MAIL_ON))

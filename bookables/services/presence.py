@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Collection
 from datetime import timedelta
 
-from sqlalchemy import delete, select
+from sqlalchemy import ColumnElement, bindparam, delete, select
 from sqlalchemy.orm import joinedload
 
 from bookables import clock
 from bookables.core.lifecycle import BookingState
-from bookables.db import db, fetch_all, writing
+from bookables.db import db, fetch_all, fetch_rows, once_a_transaction, writing
 from bookables.models.bookings import Booking
 from bookables.models.desktops import Desktop
 from bookables.models.people import User
@@ -19,12 +19,17 @@ from bookables.services.classes import finding
 
 RENEW_SECONDS = 20
 LAPSE = timedelta(seconds=3 * RENEW_SECONDS)
+_IN_CLASS = (
+    select(Booking.id)
+    .filter_by(desktop_id=bindparam("id"), state=BookingState.ACTIVE)
+    .where(Booking.course_id.is_not(None))
+)
 
 
 def in_class_of(actor: User, desktop_id: int) -> Desktop | None:
     """The desktop, while it holds a seat of a class that the actor runs. Homework is private."""
-    query = select(Booking).filter_by(desktop_id=desktop_id, state=BookingState.ACTIVE)
-    for booking in fetch_all(query.where(Booking.course_id.is_not(None))):
+    for (key,) in fetch_rows(_IN_CLASS, id=desktop_id):
+        booking = db.session.get_one(Booking, key)
         if booking.course and finding.runs(actor, booking.course):
             return booking.desktop
     return None
@@ -53,17 +58,23 @@ def leave(key: str) -> None:
 
 
 def visitors(desktop_ids: Collection[int]) -> dict[int, list[User]]:
-    query = select(ConsoleVisit).where(
-        ConsoleVisit.desktop_id.in_(desktop_ids), ConsoleVisit.seen_at > clock.real_now() - LAPSE
-    )
+    return _by_desktop(ConsoleVisit.desktop_id.in_(desktop_ids))
+
+
+def watchers(desktop: Desktop) -> list[User]:
+    return [] if desktop.power.is_off else _onlookers()[desktop.id]
+
+
+@once_a_transaction
+def _onlookers() -> dict[int, list[User]]:
+    owner = select(Desktop.owner_id).where(Desktop.id == ConsoleVisit.desktop_id)
+    return _by_desktop(ConsoleVisit.user_id != owner.scalar_subquery())
+
+
+def _by_desktop(condition: ColumnElement[bool]) -> dict[int, list[User]]:
+    query = select(ConsoleVisit).where(condition, ConsoleVisit.seen_at > clock.real_now() - LAPSE)
     found: dict[int, list[User]] = defaultdict(list)
     for visit in fetch_all(query.options(joinedload(ConsoleVisit.user)).order_by("user_id")):
         if visit.user not in found[visit.desktop_id]:
             found[visit.desktop_id].append(visit.user)
     return found
-
-
-def watchers(desktop: Desktop) -> list[User]:
-    if desktop.power.is_off:
-        return []
-    return [user for user in visitors([desktop.id])[desktop.id] if user.id != desktop.owner_id]

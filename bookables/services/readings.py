@@ -22,7 +22,7 @@ from hypervisor.model import Inventory
 from hypervisor.reports import Report, report_of
 
 # The longest that workers leave between two inspections of a node.
-POLL_INTERVAL = timedelta(seconds=20)
+POLL_INTERVAL = timedelta(seconds=60)
 _UNREAD = (
     select(Card.node_id)
     .join(CardProfile)

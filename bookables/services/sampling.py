@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from statistics import mean
 
-from sqlalchemy import delete, func, insert, select
+from sqlalchemy import bindparam, delete, func, insert, select
 
 from bookables import clock
 from bookables.core.lifecycle import EndReason
 from bookables.core.spans import MINUTE
 from bookables.core.wallclock import say_clock
-from bookables.db import db
+from bookables.db import db, fetch_rows
 from bookables.models.bookings import Booking
 from bookables.models.hardware import Card
 from bookables.models.samples import CardSample, SessionSample
@@ -28,6 +28,10 @@ IDLE_PERCENT = 5
 IDLE_WARNING = 5 * MINUTE
 # Each round deletes at most this much of the oldest readings, to keep the lock briefly.
 TRIMMED_SECONDS = 600
+_TAKEN = select(CardSample.at).where(
+    CardSample.card_id.in_(bindparam("ids")), CardSample.at == bindparam("at")
+)
+_OLDEST = {table: select(func.min(table.at)) for table in (CardSample, SessionSample)}
 
 Use = tuple[float | None, int | None]
 
@@ -35,8 +39,7 @@ Use = tuple[float | None, int | None]
 def record(allocations: Sequence[Allocation], readings: Mapping[Card, CardHealth]) -> None:
     at = int(clock.now().timestamp())
     card_ids = [allocation.card.id for allocation in allocations]
-    again = select(CardSample.at).where(CardSample.card_id.in_(card_ids), CardSample.at == at)
-    if not allocations or db.session.scalar(again.limit(1)):
+    if not allocations or fetch_rows(_TAKEN, ids=card_ids, at=at):
         return
     uses: dict[Booking, list[Use]] = defaultdict(list)
     rows = []
@@ -55,7 +58,7 @@ def record(allocations: Sequence[Allocation], readings: Mapping[Card, CardHealth
         )
         for tenant in allocation.tenants:
             uses[tenant.booking].append(_use_of(tenant, allocation, reading))
-    db.session.execute(insert(CardSample), rows)
+    db.session.connection().execute(insert(CardSample), rows)
     for booking, on_each_card in uses.items():
         _follow(booking, on_each_card, at)
     _trim(at)
@@ -124,8 +127,8 @@ def _enforce_idle_timeout(booking: Booking) -> None:
 
 def _trim(at: int) -> None:
     cutoff = at - get_site().sample_days * 86400
-    for table in (CardSample, SessionSample):
-        oldest = db.session.scalar(select(func.min(table.at)))
+    for table, query in _OLDEST.items():
+        ((oldest,),) = fetch_rows(query)
         if oldest is not None and oldest < cutoff:
             old = delete(table).where(table.at < min(cutoff, oldest + TRIMMED_SECONDS))
             db.session.execute(old, execution_options={"synchronize_session": False})

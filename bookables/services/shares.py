@@ -74,8 +74,11 @@ def resolve(names: ShareNames) -> list[Share]:
     ]
 
 
-def names_of(shares: Collection[Share]) -> ShareNames:
-    name_of = namer(shares)
+def names_of(
+    shares: Collection[Share], name_of: Callable[[Share], str] | None = None
+) -> ShareNames:
+    """A list of share lists gives one `namer` for them all."""
+    name_of = name_of or namer(shares)
     named = {kind: sorted(name_of(s) for s in shares if s.kind is kind) for kind in ShareKind}
     return ShareNames(
         everyone=bool(named[ShareKind.EVERYONE]),

@@ -28,6 +28,7 @@ WORTH_WAITING = (Code.NO_CAPACITY, Code.WOULD_DISPLACE, Code.MAX_ITEMS, Code.CAP
 _MOST_REMEMBERED = 10_000
 # Changes further away can help too, so a failure is tried again after this long.
 _RETRY = 2 * MINUTE
+_LATEST_EVENT = select(func.max(Event.id))
 _ANY_QUEUED = (
     select(Booking.id)
     .where(Booking.state.in_(QUEUED))
@@ -74,7 +75,7 @@ def attend() -> None:
 
 
 def latest_change() -> int | None:
-    return db.session.scalar(select(func.max(Event.id)))
+    return fetch_rows(_LATEST_EVENT)[0][0]
 
 
 def check_not_queued(desktop: Desktop, span: Span) -> None:

@@ -823,7 +823,9 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_bookings")),
     )
     op.create_index(op.f("ix_bookings_course_id"), "bookings", ["course_id"])
-    op.create_index(op.f("ix_bookings_desktop_id_ends_at"), "bookings", ["desktop_id", "ends_at"])
+    op.create_index(
+        op.f("ix_bookings_desktop_id_state_ends_at"), "bookings", ["desktop_id", "state", "ends_at"]
+    )
     op.create_index(op.f("ix_bookings_meeting_id"), "bookings", ["meeting_id"])
     op.create_index(op.f("ix_bookings_owner_id_ends_at"), "bookings", ["owner_id", "ends_at"])
     op.create_index(op.f("ix_bookings_starts_at"), "bookings", ["starts_at"])
@@ -870,6 +872,9 @@ def upgrade() -> None:
         sa.UniqueConstraint("uuid", name=op.f("uq_gpu_devices_uuid")),
     )
     op.create_index(op.f("ix_gpu_devices_booking_id"), "gpu_devices", ["booking_id"])
+    op.create_index(
+        op.f("ix_gpu_devices_card_id_quarantine"), "gpu_devices", ["card_id", "quarantine"]
+    )
     op.create_index(op.f("ix_gpu_devices_card_id_state"), "gpu_devices", ["card_id", "state"])
     op.create_table(
         "gpu_sessions",
@@ -962,10 +967,18 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["node_id"], ["nodes.id"], name=op.f("fk_tasks_node_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_tasks")),
     )
-    op.create_index(op.f("ix_tasks_booking_id"), "tasks", ["booking_id"])
+    op.create_index(
+        op.f("ix_tasks_booking_id_state_kind"), "tasks", ["booking_id", "state", "kind"]
+    )
     op.create_index(op.f("ix_tasks_claim"), "tasks", ["claim"])
-    op.create_index(op.f("ix_tasks_desktop_id_state"), "tasks", ["desktop_id", "state"])
+    op.create_index(
+        op.f("ix_tasks_desktop_id_state_kind"), "tasks", ["desktop_id", "state", "kind"]
+    )
     op.create_index(op.f("ix_tasks_due_at"), "tasks", ["due_at"])
+    op.create_index(op.f("ix_tasks_state_due_at"), "tasks", ["state", "due_at"])
+    op.create_index(
+        op.f("ix_tasks_state_kind_node_id_due_at"), "tasks", ["state", "kind", "node_id", "due_at"]
+    )
     op.create_index(op.f("ix_tasks_state_run_at"), "tasks", ["state", "run_at"])
     op.create_table(
         "deliveries",

@@ -4,17 +4,21 @@ from dataclasses import replace
 from uuid import uuid4
 
 import pytest
-from sqlalchemy import select
+from sqlalchemy import select, update
 
+from bookables.db import db, writing
 from bookables.models.bookings import Seat
+from bookables.models.devices import DeviceState, GpuDevice
 from bookables.models.hardware import Card as CardRow
 from bookables.models.hardware import CardProfile
+from bookables.models.tasks import Task
 from bookables.services import desktops, hardware, people
 from bookables.services.sitefile.reading import BadSiteFile
 from hypervisor.gpu import hostdevs
 from hypervisor.model import Device, DomainState
+from hypervisor.virt.host import LibvirtHost
 from hypervisor.virt.xmltree import serialize
-from tests.support.sites import campus
+from tests.support.sites import at, campus
 from tests.support.standin.cards import A100, L40S, T4, Card
 from tests.support.standin.host import StandInHost
 
@@ -203,6 +207,29 @@ def test_a_device_that_will_not_let_go_is_quarantined_until_it_does(site, open_s
     site.jump("10:02")
     assert (card.vgpus, obstacles(site)) == ({}, [None])
     assert not any("reset" in command or " -r" in command for command in rig.machine.commands)
+
+
+def test_our_own_device_that_goes_during_a_reading_is_not_taken_for_a_stranger(
+    site, open_site, monkeypatch
+):
+    open_site([Card(SMALL_L40S)], ["L40S-4Q"], ["L40S-4Q"])
+    site.book(1, "09:00", "10:00")
+    site.jump("08:59")
+    read = LibvirtHost.health
+
+    def read_then_remove(host):
+        readings = [replace(reading, utilisation_percent=50) for reading in read(host)]
+        with writing():
+            db.session.execute(update(GpuDevice).values(state=DeviceState.REMOVED))
+        return readings
+
+    monkeypatch.setattr(LibvirtHost, "health", read_then_remove)
+    with site.app.app_context(), writing():
+        db.session.execute(update(Task).values(run_at=at("12:00")))
+        db.session.execute(update(Task).filter_by(kind="measure").values(run_at=site.now))
+    site.work()
+
+    assert (site.rows(select(GpuDevice.state)), obstacles(site)) == (["removed"], [None])
 
 
 def test_the_sweep_takes_only_our_own_old_orphans(site, open_site):

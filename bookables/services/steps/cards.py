@@ -11,7 +11,7 @@ from bookables import clock
 from bookables.core.lifecycle import HOLDING, BookingState
 from bookables.db import db
 from bookables.models.bookings import Booking
-from bookables.models.devices import DeviceState, GpuDevice
+from bookables.models.devices import LIVE, DeviceState, GpuDevice
 from bookables.models.hardware import Card
 from bookables.models.tasks import TaskKind
 from bookables.services import agenda, capacity, hosts, life, obstacles
@@ -26,7 +26,6 @@ WAITING_FOR_SEAT = "Waiting for the previous session to release the GPU."
 WAITING_FOR_CARD = "Waiting for its card, which something else is holding."
 # With the back-off between them these take half a minute, far longer than QEMU takes to let go.
 RELEASE_TRIES = 5
-_LIVE = [state for state in DeviceState if state is not DeviceState.REMOVED]
 
 
 def prepare(step: Step) -> Work[Verdict]:
@@ -129,7 +128,7 @@ def _is_idle(device: GpuDevice) -> bool:
 
 
 def _devices_on(card: Card) -> Sequence[GpuDevice]:
-    query = select(GpuDevice).where(GpuDevice.card_id == card.id, GpuDevice.state.in_(_LIVE))
+    query = select(GpuDevice).where(GpuDevice.card_id == card.id, GpuDevice.state.in_(LIVE))
     return db.session.scalars(query.options(joinedload(GpuDevice.booking))).all()
 
 

@@ -2,34 +2,46 @@
 
 from datetime import timedelta
 
-from sqlalchemy import Select, select
+from sqlalchemy import bindparam, select
 
 from bookables import clock
 from bookables.core.lifecycle import PREPARATION_LEAD, BookingState
-from bookables.db import db
-from bookables.models.desktops import Desktop, Power
+from bookables.db import fetch_all, fetch_rows
 from bookables.models.devices import DeviceState, GpuDevice
 from bookables.models.hardware import Card, Node
-from bookables.models.tasks import Task, TaskKind
-from bookables.services import agenda, inventory, life, records
+from bookables.models.tasks import Task, TaskKind, TaskState
+from bookables.services import agenda, inventory, life, readings, records
 from bookables.services.site import get_site
-from bookables.services.steps import measuring, sweeping
+from bookables.services.steps import measuring, rounds, sweeping
 from bookables.services.steps.context import Step, Work, on_host
-from bookables.services.steps.verdicts import Verdict, wait
+from bookables.services.steps.verdicts import Verdict, Wait, wait
 from hypervisor.errors import HostError
 from hypervisor.interface import Host
 from hypervisor.model import Mode
 
 SILENT_SECONDS = 5
-BUSY_SECONDS = 5
-IDLE_SECONDS = 20
+IN_USE = timedelta(seconds=5)
+_MADE = (
+    select(GpuDevice)
+    .join(Card)
+    .where(Card.node_id == bindparam("id"))
+    .where(GpuDevice.state.in_((DeviceState.READY, DeviceState.ATTACHED)))
+)
+_MADE_IDS = _MADE.with_only_columns(GpuDevice.uuid)
+_PREPARING = select(Task).where(
+    Task.state == TaskState.PENDING,
+    Task.kind == TaskKind.PREPARE,
+    Task.node_id == bindparam("id"),
+    Task.due_at > bindparam("now"),
+    Task.due_at <= bindparam("soon"),
+)
 
 
 def inspect(step: Step) -> Work[Verdict]:
     node = step.task.node
     assert node is not None
     # Only a device that existed before the host was asked can be missing from its answer.
-    expected = {device.uuid for device in db.session.scalars(_made_on(node))}
+    expected = {row.uuid for row in fetch_rows(_MADE_IDS, id=node.id)}
     asked_at = clock.real_now()
     try:
         report = yield from on_host(Host.inventory)
@@ -39,24 +51,19 @@ def inspect(step: Step) -> Work[Verdict]:
         return wait(SILENT_SECONDS)
     listed = {device.id for card in report.cards for device in card.devices}
     unread = {card.uid for card in report.cards if card.problem}
-    for device in () if report.problem else db.session.scalars(_made_on(node)).all():
-        lost = device.uuid in expected - listed and device.card.uid not in unread
+    missing = set() if report.problem else expected - listed
+    for device in fetch_all(_MADE, id=node.id) if missing else ():
+        lost = device.uuid in missing and device.card.uid not in unread
         if lost and device.booking.is_open:
             _make_again(device)
     inventory.record_inventory(node, report, asked_at)
-    littered = {card.uid for card in report.cards if sweeping.orphans(card)}
+    littered = {card.uid for card in report.cards if card.devices and sweeping.orphans(card)}
     for card in node.cards:
         if card.uid in littered:
             agenda.sweep_soon(card)
     _begin_changeovers(node)
     measuring.keep_going(node)
-    running = select(Desktop.id).filter_by(node=node, power=Power.RUNNING, deleted_at=None)
-    return wait(BUSY_SECONDS if db.session.scalar(running.limit(1)) else IDLE_SECONDS)
-
-
-def _made_on(node: Node) -> Select[GpuDevice]:
-    made = GpuDevice.state.in_((DeviceState.READY, DeviceState.ATTACHED))
-    return select(GpuDevice).join(Card).where(Card.node_id == node.id, made)
+    return Wait(rounds.next_round(node, IN_USE))
 
 
 def _make_again(device: GpuDevice) -> None:
@@ -72,16 +79,16 @@ def _make_again(device: GpuDevice) -> None:
 
 def _begin_changeovers(node: Node) -> None:
     """A change into or out of MIG or passthrough is slow, so it begins with the gap kept for it."""
-    now = clock.now()
-    soon = now + timedelta(minutes=get_site().changeover_minutes) - PREPARATION_LEAD
-    preparing = (Task.node_id == node.id) & (Task.kind == TaskKind.PREPARE)
-    for task in agenda.pending(preparing, Task.due_at > now, Task.due_at <= soon):
+    now, gap = clock.now(), timedelta(minutes=get_site().changeover_minutes)
+    soon = now + gap - PREPARATION_LEAD + readings.POLL_INTERVAL
+    for task in fetch_all(_PREPARING, id=node.id, now=now, soon=soon):
         if task.card and task.booking and task.card.current_mode:
             profile = task.booking.resource.profile
             modes = {row.mode for row in task.card.profiles if row.profile == profile}
             modes.add(task.card.current_mode)
             if len(modes) > 1 and modes & {Mode.MIG, Mode.EXCLUSIVE}:
-                task.due_at = task.run_at = now
+                begin = max(now, task.booking.starts_at - gap)
+                task.due_at = task.run_at = min(task.due_at, begin)
                 agenda.wake_after_commit()
 
 

@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 
+from sqlalchemy import bindparam, select
+
 from bookables import clock
-from bookables.db import db
+from bookables.db import db, fetch_rows
 from bookables.models.hardware import Node
-from bookables.models.tasks import Task, TaskKind
-from bookables.services import agenda, card_health, sampling
-from bookables.services.allocation import Allocation, allocations
+from bookables.models.tasks import Task, TaskKind, TaskState
+from bookables.services import card_health, sampling
+from bookables.services.allocation import Allocation, allocations_on
 from bookables.services.site import get_site
+from bookables.services.steps import rounds
 from bookables.services.steps.context import Step, Work, on_host, unlocked
 from bookables.services.steps.verdicts import Verdict, Wait
 from hypervisor.errors import HostError
@@ -17,9 +20,13 @@ from hypervisor.helper.wire import CardHealth, GuestHealth
 from hypervisor.interface import Host
 from hypervisor.simulated.load import simulated_percent
 
+_MEASURING = select(Task.id).filter_by(
+    state=TaskState.PENDING, kind=TaskKind.MEASURE, node_id=bindparam("id")
+)
+
 
 def keep_going(node: Node) -> None:
-    if node.cards and not agenda.pending(Task.node_id == node.id, Task.kind == TaskKind.MEASURE):
+    if node.cards and not fetch_rows(_MEASURING, id=node.id):
         now = clock.now()
         db.session.add(Task(kind=TaskKind.MEASURE, node_id=node.id, due_at=now, run_at=now))
 
@@ -32,7 +39,7 @@ def measure(step: Step) -> Work[Verdict]:
         readings, problem = (yield from _read(node)), None
     except HostError as error:
         readings, problem = (), str(error)
-    given = [a for a in allocations([node.id]) if a.card.present and not a.card.removed]
+    given = [a for a in allocations_on(node.cards) if a.card.present and not a.card.removed]
     if get_site().is_demo and not node.exporter:
         readings = [*readings, *(_made_up(a) for a in given if a.card.simulated)]
     by_uid = {reading.uid: reading for reading in readings}
@@ -49,7 +56,7 @@ def measure(step: Step) -> Work[Verdict]:
     node.telemetry_error = problem or next((r.problem for r in readings if r.problem), None)
     sampling.record(given, matched)
     card_health.judge(node, matched, held)
-    return Wait(clock.now() + sampling.INTERVAL, node.telemetry_error)
+    return Wait(rounds.next_round(node, sampling.INTERVAL), node.telemetry_error)
 
 
 def _read(node: Node) -> Work[Sequence[CardHealth]]:

@@ -34,6 +34,7 @@ def attach(step: Step) -> Work[Verdict]:
         return obstacle
     # Recorded first, so that after a crash the device is known to be in the definition.
     life.activate(booking)
+    agenda.watch_node(booking.node_id)
     devices = [hosts.device_of(device) for device in booking.kept_devices]
     step.begin()
     agenda.nudge_desktop(booking.desktop_id)
@@ -62,6 +63,7 @@ def power_up(step: Step) -> Work[Verdict]:
     if step.task.node and step.task.node.uri != step.desktop.node.uri:
         return Skip("The desktop is on another node.")
     step.begin()
+    agenda.watch_node(step.desktop.node_id)
     if (yield from step.look(after=Host.start)).state is DomainState.STARTING:
         return wait(1, "The desktop is starting.")
     return Done()

@@ -19,7 +19,7 @@ SPARED_SECONDS = 300
 def orphans(info: CardInfo) -> list[Device]:
     listed = GpuDevice.uuid.in_([device.id for device in info.devices])
     rows = db.session.execute(select(GpuDevice.uuid, GpuDevice.state).where(listed))
-    states = dict(rows.all()) if info.devices else {}
+    states = dict(rows.all())
 
     def is_orphan(device: Device) -> bool:
         if device.id in states:

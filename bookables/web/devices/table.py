@@ -31,7 +31,7 @@ class Device:
 
 
 def devices_of(nodes: Sequence[Node]) -> list[Device]:
-    cards = allocations([node.id for node in nodes])
+    cards = allocations([node.id for node in nodes], profiles=False)
     found = [Device(given.card.node, given.type, given.card.model, given) for given in cards]
     for node in (node for node in nodes if node.read_at):
         kind = type_of(node.processor or "")
