@@ -38,7 +38,8 @@ def watched(site, exporter, **options):
     def report(rounds=1, **values):
         exporter.reply = metrics(uid, **values)
         for _ in range(rounds):
-            site.advance(31)
+            # An idle node is read half as often.
+            site.advance(31 if site.devices() else 61)
             site.work()
 
     return report

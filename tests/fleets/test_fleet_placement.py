@@ -105,7 +105,7 @@ def test_a_future_booking_moves_off_a_drained_node(site):
 
 
 def test_a_stale_node_takes_future_bookings_but_no_start_now(site):
-    set_all(site, Node, polled_at=clock.real_now() - timedelta(seconds=61))
+    set_all(site, Node, polled_at=clock.real_now() - timedelta(seconds=181))
     assert site.api("root", "GET", "/fleets")[1]["items"][0]["status"] == "stale"
     site.book(1, "10:00", "11:00")
     assert start_now(site, 2)[1]["code"] == "capacity_unknown"

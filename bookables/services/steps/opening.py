@@ -12,7 +12,7 @@ from bookables.services.series import head_start
 from bookables.services.site import get_site
 from bookables.services.steps.context import Step, Work, on_host
 from bookables.services.steps.verdicts import Done, Skip, Verdict, Wait, wait
-from hypervisor.errors import DomainMissing
+from hypervisor.errors import DomainMissing, HostError
 from hypervisor.interface import Host
 from hypervisor.model import DomainState
 
@@ -64,8 +64,12 @@ def power_up(step: Step) -> Work[Verdict]:
         return Skip("The desktop is on another node.")
     step.begin()
     agenda.watch_node(step.desktop.node_id)
-    if (yield from step.look(after=Host.start)).state is DomainState.STARTING:
+    state = (yield from step.look(after=Host.start)).state
+    if state is DomainState.STARTING:
         return wait(1, "The desktop is starting.")
+    if state.is_off:
+        # As when its host reboots just then. Left off, it would pass for its owner's choice.
+        raise HostError("The desktop stopped as soon as it was started.")
     return Done()
 
 
