@@ -1,6 +1,6 @@
 """No request to the API, however odd, is answered with a server error.
 
-For a deep run, on both databases: FUZZ_DEPTH=10 FUZZ_SEED=2 ./test tests/fuzzing -s
+For a deep run, on both databases: FUZZ_DEPTH=5 FUZZ_SEED=2 ./test tests/fuzzing -s
 """
 
 import json

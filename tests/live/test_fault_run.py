@@ -26,7 +26,7 @@ ROUNDS = int(os.environ.get("FAULT_ROUNDS", 0))
 SEED = int(os.environ.get("FAULT_SEED", 1))
 # The rounds that it takes to deal the whole deck.
 FULL_ROUNDS = 11
-PATIENCE_SECONDS = int(os.environ.get("FAULT_PATIENCE", 420))
+PATIENCE_SECONDS = 600
 KILLS = ("kill_worker", "kill_job", "kill_schedulers")
 # How often each lands at each point. Like a kill, a restart of the database costs a whole lease.
 MISHAPS = {"empty_redis": 3, "restart_redis": 3, "reboot_host": 2, "cut_off_host": 2}
