@@ -1,11 +1,13 @@
 """The form field for a share list. It searches, so it works with any number of people."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from flask import Blueprint, render_template, request
 from wtforms import Field
 
 from bookables.core.sharing import Role, ShareKind
+from bookables.models.shares import ShareList
 from bookables.services import shares
 from bookables.services.shares import ShareNames
 from bookables.web.security import actor
@@ -44,6 +46,15 @@ class ShareField(Field):
         )
         if problem:
             raise ValueError(problem)
+
+
+def shared_with(lists: Mapping[int, ShareList]) -> dict[int, list[str]]:
+    """For the rows of a table, in as many queries as one of them takes."""
+    name_of = shares.namer([share for each in lists.values() for share in each.shares])
+    return {
+        key: shares.names_of(each.shares, name_of).words or ["Nobody"]
+        for key, each in lists.items()
+    }
 
 
 @blueprint.get("/shares/search")

@@ -8,7 +8,7 @@ from bookables.web.forms import REQUIRED, Form, TextField, flashing_errors
 from bookables.web.guards import admins_only
 from bookables.web.reviewing import review
 from bookables.web.security import actor
-from bookables.web.share_picker import ShareField
+from bookables.web.share_picker import ShareField, shared_with
 from bookables.web.tables import Column, Table
 
 blueprint = Blueprint("pools", __name__, url_prefix="/admin/pools")
@@ -27,11 +27,11 @@ def index() -> ResponseReturnValue:
     for node in hardware.all_nodes():
         for card in node.cards:
             cards[card.pool_id].append(card.label)
-    shared = {pool: shares.names_of(pool.share_list.shares).words for pool in pools}
+    shared = shared_with({pool.id: pool.share_list for pool in pools})
     columns = [
         Column("name", "Name", lambda p: p.name, link=lambda p: url_for(".edit", pool_id=p.id)),
         Column("cards", "Cards", lambda pool: cards[pool.id], style="list"),
-        Column("share", "Shared with", lambda pool: shared[pool] or ["Nobody"], style="list"),
+        Column("share", "Shared with", lambda pool: shared[pool.id], style="list"),
     ]
     return Table("pools", pools, columns, "name").respond("devices/pools.html")
 

@@ -13,6 +13,7 @@ from bookables.services.storage import Place
 from bookables.web.forms import flashing_errors, say_problem
 from bookables.web.images.forms import FIRMWARES, SYSTEMS, AdoptImageForm, SaveForm, TemplateForm
 from bookables.web.security import actor
+from bookables.web.share_picker import shared_with
 from bookables.web.tables import Column, Table
 
 blueprint = Blueprint("templates", __name__)
@@ -45,11 +46,7 @@ def _page_of(template_id: int) -> ResponseReturnValue:
 def index() -> ResponseReturnValue:
     templates.require_author(actor())
     found, counts = templates.visible(actor()), templates.desktop_counts()
-    own = {
-        t.id: shares.names_of(t.share_list.shares).words
-        for t in found
-        if templates.may_manage(actor(), t)
-    }
+    own = shared_with({t.id: t.share_list for t in found if templates.may_manage(actor(), t)})
 
     def link(template: Template) -> str | None:
         return url_for(".show", template_id=template.id) if template.id in own else None
@@ -62,9 +59,7 @@ def index() -> ResponseReturnValue:
         Column("vcpus", "vCPUs", lambda t: t.vcpus),
         Column("memory", "Memory", lambda t: t.memory_mib, style="memory"),
         Column("desktops", "Desktops", lambda t: counts.get(t.id, 0)),
-        Column(
-            "share", "Shared with", lambda t: own.get(t.id, ["You"]) or ["Nobody"], style="list"
-        ),
+        Column("share", "Shared with", lambda t: own.get(t.id, ["You"]), style="list"),
     ]
     return Table("templates", found, columns, "name").respond("images/index.html")
 

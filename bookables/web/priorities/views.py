@@ -10,6 +10,7 @@ from bookables.services import access, rules, shares, standing
 from bookables.web.priorities.forms import RuleForm
 from bookables.web.reviewing import review
 from bookables.web.security import actor
+from bookables.web.share_picker import shared_with
 from bookables.web.tables import Column, Filter, Table
 
 blueprint = Blueprint("priorities", __name__, url_prefix="/admin/priorities")
@@ -38,11 +39,9 @@ def _numbers(terms_of: Any) -> list[Column]:
 @blueprint.get("")
 def index() -> ResponseReturnValue:
     access.require_admin(actor())
-    use = rules.items_in_use()
-    lines = [
-        Line(rule, shares.names_of(rule.share_list.shares).words, use[rule.id][0], use[rule.id][1:])
-        for rule in rules.all_rules()
-    ]
+    found, use = rules.all_rules(), rules.items_in_use()
+    shared = shared_with({rule.id: rule.share_list for rule in found})
+    lines = [Line(rule, shared[rule.id], use[rule.id][0], use[rule.id][1:]) for rule in found]
     columns = [
         Column(
             "name",
@@ -54,7 +53,7 @@ def index() -> ResponseReturnValue:
         *_numbers(lambda line: line.rule),
         Column("now", "In use", lambda r: r.in_use),
         Column("week", "Week's peak", lambda r: max(r.week)),
-        Column("share", "Shared with", lambda r: r.shared_with or ["Nobody"], style="list"),
+        Column("share", "Shared with", lambda r: r.shared_with, style="list"),
     ]
     return Table("rules", lines, columns, "-priority").respond("priorities/index.html")
 

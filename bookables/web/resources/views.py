@@ -9,6 +9,7 @@ from bookables.web.guards import admins_only
 from bookables.web.resources.forms import ExporterForm, NodeForm, ResourceForm
 from bookables.web.reviewing import review, reviewed_action
 from bookables.web.security import actor
+from bookables.web.share_picker import shared_with
 from bookables.web.tables import Column, Table
 
 blueprint = Blueprint("resources", __name__, url_prefix="/admin")
@@ -18,7 +19,7 @@ blueprint.before_request(admins_only)
 @blueprint.get("/resources")
 def index() -> ResponseReturnValue:
     offers = hardware.offers()
-    shared = {o.resource.id: shares.names_of(o.resource.share_list.shares).words for o in offers}
+    shared = shared_with({offer.resource.id: offer.resource.share_list for offer in offers})
     columns = [
         Column(
             "name",
@@ -33,7 +34,7 @@ def index() -> ResponseReturnValue:
         Column("seats", "Seats", lambda offer: offer.seats),
         Column("cap", "Cap", lambda offer: offer.resource.seat_cap),
         Column("family", "Rule", lambda offer: offer.resource.family),
-        Column("share", "Shared with", lambda o: shared[o.resource.id] or ["Nobody"], style="list"),
+        Column("share", "Shared with", lambda offer: shared[offer.resource.id], style="list"),
     ]
     return Table("resources", offers, columns, "vram").respond("resources/index.html")
 
