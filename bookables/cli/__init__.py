@@ -5,6 +5,7 @@ import importlib
 import logging
 import os
 import sys
+from collections.abc import Sequence
 
 import click
 from sqlalchemy.exc import DBAPIError
@@ -56,12 +57,12 @@ def bookables() -> None:
     """
 
 
-def main() -> None:
+def main(arguments: Sequence[str] | None = None) -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     if os.environ.get("BOOKABLES_LOG_LEVEL", "").lower() == "info":
         logging.getLogger("bookables").setLevel(logging.INFO)
     try:
-        bookables(prog_name="bookables")
+        bookables(arguments, prog_name="bookables")
     except DBAPIError as error:
         sys.exit(f"Error: Cannot use the database: {error.orig}")
     except (BookablesError, OSError) as error:

@@ -1,14 +1,17 @@
 """The commands that keep running."""
 
+import importlib
 import os
 import shutil
 import socket
-import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import click
+from sqlalchemy.orm import configure_mappers
 
+from bookables.cli import main
 from bookables.cli.opening import open_site, say
 from bookables.cli.supervisor import Child, hold_home, supervise
 from bookables.errors import SetupError
@@ -84,12 +87,13 @@ def scheduler() -> None:
 
 
 @click.command()
-def worker() -> None:
+@click.option("--processes", type=click.IntRange(1, 64), default=1, show_default=True)
+def worker(processes: int) -> None:
     """Run jobs against the hosts."""
     from bookables.jobs.worker import run_worker
 
     with open_site():
-        run_worker()
+        run_worker(processes)
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -102,15 +106,24 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 def _run_everything(settings: Settings, listener: socket.socket, workers: int, hint: str) -> None:
-    # -P keeps the working folder off the import path.
-    own = [sys.executable, "-P", "-m", "bookables"]
-    descriptor = listener.fileno()
+    # Loaded before the parts are forked, so that they share it.
+    importlib.import_module("bookables.jobs.worker")
+    hosts.load_drivers()
+    configure_mappers()
+
+    def command(*arguments: str) -> None:
+        listener.close()
+        main(arguments)
+
     children = [
-        Child("web", [*own, "web", "--socket-fd", str(descriptor)], keeps=(descriptor,)),
-        Child("scheduler", [*own, "scheduler"]),
-        *(Child(f"worker {number + 1}", [*own, "worker"]) for number in range(workers)),
+        Child("web", lambda: main(["web", f"--socket-fd={listener.detach()}"])),
+        Child("scheduler", partial(command, "scheduler")),
+        Child("worker", partial(command, "worker", f"--processes={workers}")),
     ]
-    redis = None if settings.outside_redis_url else Child("Redis", _redis_command(settings))
+    redis = None
+    if not settings.outside_redis_url:
+        words = _redis_command(settings)
+        redis = Child("Redis", partial(os.execv, words[0], words))
     host, port = listener.getsockname()[:2]
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

@@ -5,18 +5,18 @@ import http.client
 import os
 import signal
 import socket
-import subprocess
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from multiprocessing.process import BaseProcess
 
 import click
 
 from bookables.cli.opening import say
 from bookables.errors import SetupError
-from bookables.jobs.forks import end_with_parent
+from bookables.jobs.forks import fork
 from bookables.settings import Settings
 
 RESTART_SECONDS = 2
@@ -26,37 +26,34 @@ STOP_SECONDS = 6
 @dataclass
 class Child:
     name: str
-    command: list[str]
-    # File descriptors that it inherits.
-    keeps: tuple[int, ...] = ()
-    process: subprocess.Popen[bytes] | None = None
+    work: Callable[[], object]
+    process: BaseProcess | None = None
     started_at: float = 0
 
     def start(self, settings: Settings) -> None:
-        self.started_at = time.monotonic()
-        self.process = subprocess.Popen(
-            self.command,
-            env=os.environ | {"BOOKABLES_HOME": str(settings.home)},
-            stdin=subprocess.DEVNULL,
-            pass_fds=self.keeps,
+        def run() -> None:
+            os.environ["BOOKABLES_HOME"] = str(settings.home)
             # Ctrl+C reaches only us, and we stop the parts in order.
-            process_group=0,
-            preexec_fn=end_with_parent,
-        )
+            os.setpgid(0, 0)
+            self.work()
+
+        self.started_at = time.monotonic()
+        self.process = fork(self.name, run, orphaned=signal.SIGTERM)
 
     def revive(self, settings: Settings) -> None:
         assert self.process is not None
-        if self.process.poll() is not None and time.monotonic() - self.started_at > RESTART_SECONDS:
-            say(f"Restarting {self.name}, which ended with status {self.process.returncode}.")
+        if not self.process.is_alive() and time.monotonic() - self.started_at > RESTART_SECONDS:
+            say(f"Restarting {self.name}, which ended with status {self.process.exitcode}.")
             self.kill()
             self.start(settings)
 
     def kill(self) -> None:
         """With whatever it forked."""
-        if self.process is not None:
+        if self.process and self.process.pid:
             with suppress(ProcessLookupError):
                 os.killpg(self.process.pid, signal.SIGKILL)
-            self.process.wait()
+            self.process.kill()
+            self.process.join()
 
 
 @contextmanager
@@ -70,6 +67,7 @@ def hold_home(settings: Settings) -> Iterator[None]:
                 f"A site is already running from {settings.home}. "
                 "For a second one, set BOOKABLES_HOME to another folder."
             ) from None
+        os.register_at_fork(after_in_child=lock.close)
         yield
 
 
@@ -104,7 +102,7 @@ def supervise(
 
 
 def _await_redis(settings: Settings, redis: Child) -> None:
-    while redis.process and redis.process.poll() is None:
+    while redis.process and redis.process.is_alive():
         with socket.socket(socket.AF_UNIX) as probe:
             if probe.connect_ex(str(settings.redis_socket)) == 0:
                 return
@@ -125,7 +123,6 @@ def _stop(children: Sequence[Child]) -> None:
         process.terminate()
     deadline = time.monotonic() + STOP_SECONDS
     for process in running:
-        with suppress(subprocess.TimeoutExpired):
-            process.wait(max(0, deadline - time.monotonic()))
+        process.join(max(0, deadline - time.monotonic()))
     for child in children:
         child.kill()

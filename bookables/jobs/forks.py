@@ -1,42 +1,28 @@
-"""Child processes that end with their parent."""
+"""Child processes that share their parent's memory, and end with it."""
 
 import ctypes
+import gc
 import multiprocessing
 import signal
 from collections.abc import Callable
 from multiprocessing.process import BaseProcess
 
-from bookables.db import close_connections
-
-_PR_SET_PDEATHSIG = 1
+_PR_SET_PDEATHSIG, _PR_SET_NAME = 1, 15
 
 
-def end_with_parent(by: signal.Signals = signal.SIGTERM) -> None:
-    """Even a SIGKILL of the parent then leaves nothing running."""
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, by)
+def fork(name: str, work: Callable[[], object], orphaned: signal.Signals) -> BaseProcess:
+    """Hold no database connection. The child gets `orphaned` even if its parent is killed."""
 
-
-class Fork:
-    def __init__(self, work: Callable[[], None]) -> None:
-        self._work = work
-        self._process: BaseProcess | None = None
-
-    def keep_running(self) -> BaseProcess:
-        """Starts it, or replaces one that has ended."""
-        if self._process is None or not self._process.is_alive():
-            close_connections()
-            self._process = multiprocessing.get_context("fork").Process(target=self._run)
-            self._process.start()
-        return self._process
-
-    def close(self) -> None:
-        """Asks it to stop, and waits until it has."""
-        if self._process is not None:
-            self._process.terminate()
-            self._process.join()
-
-    def _run(self) -> None:
-        end_with_parent(signal.SIGKILL)
+    def run() -> None:
+        libc = ctypes.CDLL(None)
+        libc.prctl(_PR_SET_PDEATHSIG, orphaned)
+        libc.prctl(_PR_SET_NAME, name.encode())
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.signal(signal.SIGINT, signal.SIG_IGN)
-        self._work()
+        work()
+
+    # The collector then leaves these pages alone, so they stay shared.
+    gc.freeze()
+    process = multiprocessing.get_context("fork").Process(target=run, name=name)
+    process.start()
+    return process

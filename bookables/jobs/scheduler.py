@@ -46,10 +46,10 @@ def run_scheduler() -> None:
         try:
             if pulse.keep_up():
                 checks.attend()
+                claims.release_no_shows()
+                surveyor.attend()
             dispatch.mark_missed()
-            claims.release_no_shows()
             _hand_out(queue)
-            surveyor.attend()
             _sleep(site_key, stopping)
             trouble = ""
         except (RedisError, SQLAlchemyError) as error:
@@ -62,18 +62,19 @@ def run_scheduler() -> None:
 def _attend_the_waiting(app: Flask, stopping: threading.Event) -> None:
     """Looks again after each logged change, and now and then for those that are not logged."""
     seen, looked_at = None, time.monotonic()
-    while not stopping.wait(POLL_SECONDS):
-        try:
-            with app.app_context():
+    with app.app_context():
+        while not stopping.wait(POLL_SECONDS):
+            try:
                 latest = waiting.latest_change()
                 if latest != seen or time.monotonic() - looked_at >= WAITING_SECONDS:
                     seen, looked_at = latest, time.monotonic()
                     waiting.attend()
-        except SQLAlchemyError:
-            # The main loop reports that.
-            seen = None
-        except Exception:
-            log.exception("Cannot serve the waiting list")
+                stop_reading()
+            except Exception as error:
+                # The main loop reports a database that is down.
+                if not isinstance(error, SQLAlchemyError):
+                    log.exception("Cannot serve the waiting list")
+                db.session.remove()
 
 
 def _keep_trimming(app: Flask, stopping: threading.Event) -> None:
@@ -85,7 +86,8 @@ def _keep_trimming(app: Flask, stopping: threading.Event) -> None:
 
 def _hand_out(queue: Queue) -> None:
     # Claiming while Redis is down would only delay the tasks by a lease.
-    queue.connection.ping()
+    if not (dispatch.has_work() and queue.connection.ping()):
+        return
     for claim in dispatch.claim_due():
         queue.enqueue(
             run_claim,

@@ -1,16 +1,15 @@
-"""An RQ worker, and the process that looks after it.
+"""RQ workers, and the process that looks after them.
 
-RQ's own way, a fork for each job, would compile every query again in each. So one child runs job
+RQ's own way, a fork for each job, would compile every query again in each. So a child runs job
 after job, and is replaced when a call is left hanging, which only the end of its process can stop.
 """
 
-import gc
 import logging
 import os
 import signal
 import threading
 import time
-from contextlib import closing
+from multiprocessing.process import BaseProcess
 from typing import Any
 
 from redis import RedisError
@@ -21,9 +20,9 @@ from rq.worker import WorkerStatus
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import configure_mappers
 
-from bookables.db import db
+from bookables.db import close_connections, db
 from bookables.jobs.courier import run_courier
-from bookables.jobs.forks import Fork
+from bookables.jobs.forks import fork
 from bookables.jobs.scheduler import job_queue
 from bookables.services import health, hosts
 from bookables.services.site import get_site
@@ -62,26 +61,35 @@ class SiteWorker(SimpleWorker):
             _end_if_a_call_hangs()
 
 
-def run_worker() -> None:
+def run_worker(processes: int) -> None:
     hosts.load_drivers()
     configure_mappers()
     queue = job_queue(get_site().key, timeout=None)
-    # The collector then leaves these pages alone, so the children go on sharing them.
-    gc.freeze()
     stopping = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stopping.set())
+    wanted = {"courier": run_courier} | {
+        f"jobs {n + 1}": lambda: _work(queue) for n in range(processes)
+    }
+    children: dict[str, BaseProcess] = {}
     pulse = health.Pulse(health.Part.WORKERS)
-    with closing(Fork(run_courier)) as courier, closing(Fork(lambda: _work(queue))) as jobs:
+    try:
         while not stopping.is_set():
-            courier.keep_running()
-            jobs.keep_running()
+            for name, work in wanted.items():
+                if name not in children or not children[name].is_alive():
+                    close_connections()
+                    children[name] = fork(name, work, orphaned=signal.SIGKILL)
             try:
                 pulse.keep_up()
             except SQLAlchemyError as error:
                 log.warning("Cannot reach the database: %s", error)
                 db.session.remove()
             stopping.wait(LOOK_SECONDS)
+    finally:
+        for child in children.values():
+            child.terminate()
+        for child in children.values():
+            child.join()
 
 
 def _work(queue: Queue) -> None:

@@ -10,7 +10,7 @@ from sqlalchemy import bindparam, func, select, update
 
 from bookables import clock
 from bookables.core.lifecycle import BookingState
-from bookables.db import db, fetch_rows, stop_reading, writing
+from bookables.db import db, fetch_rows, writing
 from bookables.models.bookings import Booking
 from bookables.models.hardware import Node
 from bookables.models.tasks import Task, TaskKind, TaskState
@@ -62,10 +62,13 @@ _RENEW = update(Task).where(Task.claim == bindparam("held"))
 _OVER = select(Booking.id).where(Booking.state == BookingState.CONFIRMED, Booking.ends_at <= _NOW)
 
 
+def has_work() -> bool:
+    """Takes no lock."""
+    return bool(_Queue().startable())
+
+
 def claim_due() -> list[str]:
     """Claims what can run now, and returns one claim for each job to start."""
-    if not _Queue().startable():
-        return []
     with writing():
         claims = []
         for tasks in _Queue().startable().values():
@@ -109,7 +112,6 @@ def mark_missed() -> None:
         with writing():
             for (key,) in fetch_rows(_OVER, now=clock.now()):
                 life.miss(db.session.get_one(Booking, key))
-    stop_reading()
 
 
 class _Queue:

@@ -24,11 +24,11 @@ class SimulatedHost:
     def inventory(self) -> Inventory:
         now = self._now()
         with self._store.as_host() as state:
-            domains = state.domains()
+            domains = state.infos(now)
         return Inventory(
             memory_mib=self._config.simulated_memory_mib or DEFAULT_MEMORY_MIB,
             cards=tuple(self._cards.cards()),
-            domains=tuple(domain.info(now) for domain in domains),
+            domains=domains,
         )
 
     def health(self) -> Sequence[CardHealth]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
+from functools import lru_cache
 
 from hypervisor.errors import DomainMissing, HostError, HostUnreachable
 from hypervisor.locking import file_lock
@@ -59,6 +60,13 @@ class Domain:
         )
 
 
+@lru_cache(maxsize=10_000)
+def _lasting_info(record: str) -> DomainInfo | None:
+    """None if it changes with time. Every node lists every domain, so parsing them adds up."""
+    domain = Domain(**json.loads(record))
+    return domain.info(0) if domain.ready_at is None else None
+
+
 class State:
     """The store's contents, while its lock is held."""
 
@@ -92,6 +100,12 @@ class State:
 
     def domains(self) -> list[Domain]:
         return self._domains("TRUE")
+
+    def infos(self, now: float) -> tuple[DomainInfo, ...]:
+        rows = self._db.execute("SELECT record FROM domains ORDER BY name")
+        return tuple(
+            _lasting_info(text) or Domain(**json.loads(text)).info(now) for (text,) in rows
+        )
 
     def domain(self, uuid: str) -> Domain | None:
         return next(iter(self._domains("uuid = ?", uuid)), None)
