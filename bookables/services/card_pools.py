@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from sqlalchemy import select, update
+from sqlalchemy.orm import selectinload
 
 from bookables.core.text import text_problem
 from bookables.db import db, fetch_all, writing
@@ -18,7 +19,9 @@ from bookables.services.shares import ShareNames
 
 def all_pools(actor: User) -> Sequence[CardPool]:
     access.require_admin(actor)
-    return fetch_all(select(CardPool).order_by(CardPool.name))
+    return fetch_all(
+        select(CardPool).options(selectinload(CardPool.share_list)).order_by(CardPool.name)
+    )
 
 
 def get_pool(actor: User, pool_id: int) -> CardPool:

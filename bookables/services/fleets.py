@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import select
 
-from bookables.core.sharing import EVERYONE
+from bookables.core.sharing import EVERYONE, Share
 from bookables.core.text import text_problem
 from bookables.db import db, fetch_all, writing
 from bookables.errors import Conflict, Invalid, NotFound, reject
@@ -48,7 +48,11 @@ def find_fleet(name: str) -> Fleet | None:
 
 
 def visibility_of(fleet: Fleet) -> ShareNames:
-    return shares.names_of(fleet.share_list.shares if fleet.share_list else [EVERYONE])
+    return shares.names_of(shares_of(fleet))
+
+
+def shares_of(fleet: Fleet) -> tuple[Share, ...]:
+    return fleet.share_list.shares if fleet.share_list else (EVERYONE,)
 
 
 def create(actor: User | None, kind: FleetKind, change: FleetChange) -> Fleet:

@@ -14,7 +14,7 @@ from bookables.db import fetch_all
 from bookables.models.fleets import Agent, ClusterNode, Fleet
 from bookables.models.hardware import Node
 from bookables.models.people import User
-from bookables.services import access, clusters, fleets, readings
+from bookables.services import access, clusters, fleets, readings, shares
 from bookables.services.shares import ShareNames
 from hypervisor.reports import Gpus, Report
 
@@ -81,30 +81,38 @@ class FleetView:
 
 def all_fleets(actor: User) -> list[FleetView]:
     access.require_admin(actor)
-    return [_view(fleet) for fleet in fetch_all(select(Fleet).order_by(Fleet.id))]
+    return _views(
+        fetch_all(select(Fleet).options(selectinload(Fleet.share_list)).order_by(Fleet.id))
+    )
 
 
 def view_of(actor: User, fleet_id: int) -> FleetView:
-    return _view(fleets.get_fleet(actor, fleet_id))
+    return _views([fleets.get_fleet(actor, fleet_id)])[0]
 
 
-def _view(fleet: Fleet) -> FleetView:
-    now = clock.real_now()
-    if fleet.kind.is_cluster:
-        rows = fetch_all(select(ClusterNode).filter_by(fleet_id=fleet.id).order_by(ClusterNode.id))
-        machines = [_of_cluster(fleet, row, now) for row in rows]
-        status = _cluster_status(fleet, machines, now)
-    else:
-        nodes = select(Node).filter_by(fleet_id=fleet.id).order_by(Node.id)
-        nodes = nodes.options(selectinload(Node.cards), selectinload(Node.agent))
-        waiting = select(Agent).filter_by(fleet_id=fleet.id, node_id=None).order_by(Agent.id)
-        machines = [_of_node(node, now) for node in fetch_all(nodes)]
-        machines += [_of_agent(agent, now) for agent in fetch_all(waiting)]
-        status = overall([machine.status for machine in machines])
-    return FleetView(fleet, fleets.visibility_of(fleet), status, machines)
+def _views(found: Sequence[Fleet]) -> list[FleetView]:
+    now, by_id = clock.real_now(), {fleet.id: fleet for fleet in found}
+    machines: dict[int, list[Machine]] = {key: [] for key in by_id}
+    listed = select(ClusterNode).where(ClusterNode.fleet_id.in_(by_id))
+    for row in fetch_all(listed.order_by(ClusterNode.id)):
+        machines[row.fleet_id].append(_of_cluster(by_id[row.fleet_id], row, now))
+    nodes = select(Node).where(Node.fleet_id.in_(by_id)).order_by(Node.id)
+    for node in fetch_all(nodes.options(selectinload(Node.cards), selectinload(Node.agent))):
+        machines[node.fleet_id].append(_of_node(node, now))
+    waiting = select(Agent).where(Agent.fleet_id.in_(by_id), Agent.node_id.is_(None))
+    for agent in fetch_all(waiting.order_by(Agent.id)):
+        machines[agent.fleet_id].append(_of_agent(agent, now))
+    name_of = shares.namer([share for fleet in found for share in fleets.shares_of(fleet)])
+    shared = {fleet.id: shares.names_of(fleets.shares_of(fleet), name_of) for fleet in found}
+    return [
+        FleetView(fleet, shared[key], _status(fleet, machines[key], now), machines[key])
+        for key, fleet in by_id.items()
+    ]
 
 
-def _cluster_status(fleet: Fleet, machines: Sequence[Machine], now: datetime) -> Status:
+def _status(fleet: Fleet, machines: Sequence[Machine], now: datetime) -> Status:
+    if not fleet.kind.is_cluster:
+        return overall([machine.status for machine in machines])
     if fleet.read_at is None or fleet.extent is None:
         return Status.UNKNOWN
     own = status_of([Reading(fleet.read_at, clusters.POLL_INTERVAL, Extent(fleet.extent))], now)

@@ -12,11 +12,12 @@ LISTS = (
     *("bookings", "desktops", "scheduler", "scheduler?tab=past", "people", "categories", "groups"),
     *("events", "priorities", "priorities/computed", "resources", "hypervisors", "devices"),
     *("planning", "planning/list", "planning/cards", "capacity", "capacity?tab=fleets"),
+    *("pools", "dashboard", "monitoring", "storage/limits"),
 )
 
 
 def grow(site, numbers):
-    """Each number is a node, a rule, a person in circles of their own, and two desktops."""
+    """Each number is a fleet, a pool, a rule, a person in their own circles, and two desktops."""
     for n in numbers:
         cards = [{"model": "NVIDIA A40", "profiles": ["A40-48Q"], "count": 2}]
         person = {"username": f"u{n}", "category": f"c{n}", "groups": [f"g{n}"]}
@@ -24,7 +25,14 @@ def grow(site, numbers):
         owners = {f"d{n}": f"u{n}", f"more{n}": "u1"}
         site.apply(
             {
-                "nodes": [{"name": f"n{n}", "uri": "simulated", "simulated_cards": cards}],
+                "nodes": [
+                    {
+                        "name": f"n{n}",
+                        "uri": "simulated",
+                        "fleet": f"f{n}",
+                        "simulated_cards": cards,
+                    }
+                ],
                 "users": [person],
                 "rules": [own],
                 "desktops": [
@@ -33,6 +41,7 @@ def grow(site, numbers):
                 ],
             }
         )
+        assert site.api("root", "POST", "/pools", name=f"p{n}", share=own["share"])[0] == 201
         site.book(n, "08:00", "09:00")
         site.book(n, "10:00", "11:00")
         site.book(1, f"{10 + n}:00", f"{10 + n}:30")
