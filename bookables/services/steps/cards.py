@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import timedelta
 from uuid import uuid4
 
 from sqlalchemy import select
@@ -26,6 +27,8 @@ WAITING_FOR_SEAT = "Waiting for the previous session to release the GPU."
 WAITING_FOR_CARD = "Waiting for its card, which something else is holding."
 # With the back-off between them these take half a minute, far longer than QEMU takes to let go.
 RELEASE_TRIES = 5
+# A guest whose seat is wanted is forced off well within this.
+USUAL_CLOSING = timedelta(seconds=20)
 
 
 def prepare(step: Step) -> Work[Verdict]:
@@ -107,7 +110,8 @@ def _reserve(booking: Booking, card: Card) -> Wait | None:
         idle = [d for d in others if _is_idle(d) and d.booking.starts_at > booking.starts_at]
         idle.sort(key=lambda device: device.booking.starts_at)
         if not _has_room(card, profile, slots, [d for d in others if d not in idle]):
-            if clock.now() >= booking.starts_at and booking.state is BookingState.CONFIRMED:
+            late = clock.now() >= booking.starts_at and booking.state is BookingState.CONFIRMED
+            if late and not any(_is_leaving(device.booking) for device in others):
                 life.relocate(booking, avoiding=_full_cards(booking))
             return wait(2, WAITING_FOR_SEAT)
         while not _has_room(card, profile, slots, others):
@@ -120,6 +124,21 @@ def _reserve(booking: Booking, card: Card) -> Wait | None:
         booking.devices.append(device)
     db.session.flush()
     return wait(1, WAITING_FOR_SEAT) if blocked else None
+
+
+def _is_leaving(booking: Booking) -> bool:
+    """Whether it is over and closing as it should.
+
+    After an outage every seat changes hands at once, and a search for another card by each
+    newcomer would keep the write lock from the very steps that they wait for.
+    """
+    now = clock.now()
+    if booking.ends_at > now:
+        return False
+    steps = agenda.steps_left(booking)
+    return bool(steps) and not any(
+        task.error or (task.began_at and now - task.began_at > USUAL_CLOSING) for task in steps
+    )
 
 
 def _is_idle(device: GpuDevice) -> bool:
