@@ -1,8 +1,13 @@
 """An admin's choice of how a card is shared. The host follows when the card is next empty."""
 
-from bookables.db import writing
+from collections import defaultdict
+from collections.abc import Iterable
+
+from sqlalchemy import Text, cast, select
+
+from bookables.db import fetch_rows, once_a_transaction, writing
 from bookables.errors import Invalid
-from bookables.models.hardware import Card, CardChoice
+from bookables.models.hardware import Card, CardChoice, CardProfile
 from bookables.models.people import User
 from bookables.services import access, healing, records
 from hypervisor.helper.wire import SCHEDULERS
@@ -15,8 +20,30 @@ POLICIES = (AUTOMATIC, *SCHEDULERS)
 
 
 def supported(card: Card) -> list[str]:
-    modes = {row.mode for row in card.profiles}
-    if any(row.mode == Mode.TIME_SLICING and row.starts for row in card.profiles):
+    return _modes_of((row.mode, bool(row.starts)) for row in card.profiles)
+
+
+def supported_in_list(card: Card) -> list[str]:
+    """For a page of many cards, which need not load their profiles."""
+    return _modes_of(_kinds_by_card()[card.id])
+
+
+@once_a_transaction
+def _kinds_by_card() -> dict[int, list[tuple[str, bool]]]:
+    placed = cast(CardProfile.starts, Text) != "[]"
+    kinds = defaultdict(list)
+    for card_id, mode, mixes in fetch_rows(
+        select(CardProfile.card_id, CardProfile.mode, placed).distinct()
+    ):
+        kinds[card_id].append((mode, mixes))
+    return kinds
+
+
+def _modes_of(kinds: Iterable[tuple[str, bool]]) -> list[str]:
+    """From each profile's mode, and whether it has placements."""
+    found = set(kinds)
+    modes = {mode for mode, _ in found}
+    if (Mode.TIME_SLICING, True) in found:
         modes.add(Mode.MEMORY_SLICING)
     return [mode.value for mode in Mode if mode in modes]
 

@@ -19,6 +19,8 @@ from bookables.services.site import get_site
 BEAT_SECONDS = 5
 SILENCE = timedelta(seconds=20)
 OUTAGE = timedelta(seconds=60)
+_BEATS = select(Heartbeat.part, Heartbeat.at, Heartbeat.real_at)
+_SILENT = select(Node.name, Node.error).where(Node.error.is_not(None)).order_by(Node.name)
 _BEATEN = select(Heartbeat.part).where(
     Heartbeat.part == bindparam("part"), Heartbeat.real_at > bindparam("since")
 )
@@ -74,7 +76,7 @@ def beat(part: Part, *, first: bool = False) -> None:
 
 def last_beats() -> dict[Part, tuple[bool, datetime | None]]:
     """Whether each part is alive, and when it was last heard of."""
-    beats = {row.part: row for row in db.session.scalars(select(Heartbeat))}
+    beats = {row.part: row for row in fetch_rows(_BEATS)}
     fresh = clock.real_now() - SILENCE
     return {
         part: (last.real_at > fresh, last.at) if (last := beats.get(part)) else (False, None)
@@ -92,7 +94,6 @@ def problems() -> list[Problem]:
     if Part.SCHEDULER not in alive:
         text = "The scheduler is not running."
         found.append(Problem("scheduler", text, "Run `bookables scheduler`."))
-    silent = select(Node.name, Node.error).where(Node.error.is_not(None)).order_by(Node.name)
-    for name, error in db.session.execute(silent):
+    for name, error in fetch_rows(_SILENT):
         found.append(Problem("libvirt", f"libvirt on {name} is not answering.", error or ""))
     return found

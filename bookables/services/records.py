@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import Select, func, select, update
+from sqlalchemy import Select, bindparam, func, select, update
 from sqlalchemy.orm import joinedload
 
 from bookables import clock
 from bookables.core.sharing import Role
-from bookables.db import db, writing
+from bookables.db import db, fetch_rows, writing
 from bookables.models.bookings import Booking
 from bookables.models.people import User
 from bookables.models.records import Event, Notice
@@ -16,6 +16,8 @@ from bookables.models.tasks import Task, TaskKind, TaskState
 from bookables.services import access, outbox
 
 Changes = dict[str, list[Any]]
+
+_UNREAD = select(func.count(Notice.id)).filter_by(user_id=bindparam("id"), read_at=None)
 
 
 def assign(row: object, values: Mapping[str, object]) -> Changes:
@@ -89,8 +91,7 @@ def inbox(user: User) -> Select[Notice]:
 
 
 def unread_count(user: User) -> int:
-    query = select(func.count(Notice.id)).filter_by(user_id=user.id, read_at=None)
-    return db.session.scalar(query) or 0
+    return fetch_rows(_UNREAD, id=user.id)[0][0]
 
 
 def mark_read(user: User, up_to_id: int) -> None:

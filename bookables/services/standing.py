@@ -8,8 +8,8 @@ from sqlalchemy import select
 
 from bookables import clock
 from bookables.core.priorities import DEFAULT_FAMILY, Match, RuleTerms, differences, ranked_rules
-from bookables.core.sharing import Person, Role, ShareKind
-from bookables.db import db, writing
+from bookables.core.sharing import Person, ShareKind
+from bookables.db import db, fetch_rows, writing
 from bookables.models.hardware import Resource
 from bookables.models.people import Category, User, memberships
 from bookables.services import access, allowances, hardware, rules, shares
@@ -123,7 +123,7 @@ def _terms() -> list[RuleTerms]:
 
 def _members(actor: User) -> list[Member]:
     groups = defaultdict(set)
-    for user_id, group_id in db.session.execute(select(memberships)):
+    for user_id, group_id in fetch_rows(select(memberships)):
         groups[user_id].add(group_id)
     query = (
         select(User.id, User.role, User.category_id, User.username, User.name, Category.name)
@@ -132,8 +132,8 @@ def _members(actor: User) -> list[Member]:
         .order_by(User.username)
     )
     return [
-        Member(Person(key, Role(role), category_id, frozenset(groups[key])), *names)
-        for key, role, category_id, *names in db.session.execute(query)
+        Member(Person(key, role, category_id, frozenset(groups.get(key, ()))), *names)
+        for key, role, category_id, *names in fetch_rows(query)
     ]
 
 

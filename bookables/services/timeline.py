@@ -7,7 +7,7 @@ from enum import StrEnum
 from itertools import groupby
 
 from sqlalchemy import select
-from sqlalchemy.orm import joinedload, selectinload
+from sqlalchemy.orm import contains_eager, selectinload
 
 from bookables.core.lifecycle import HOLDING, BookingState
 from bookables.core.spans import Load, Span, levels, peak
@@ -41,10 +41,11 @@ class Stint:
         return next((p.seats or 0 for p in self.card.profiles if p.profile == self.profile), 0)
 
 
-def cards_in_service(actor: User) -> Sequence[Card]:
+def cards_in_service(actor: User, *, profiles: bool = True) -> Sequence[Card]:
     access.require_admin(actor)
     query = select(Card).join(Node).where(~Card.removed).order_by(Node.name, Card.position)
-    return fetch_all(query.options(joinedload(Card.node), selectinload(Card.profiles)))
+    query = query.options(selectinload(Card.profiles)) if profiles else query
+    return fetch_all(query.options(contains_eager(Card.node)))
 
 
 def stints(actor: User, window: Span) -> list[Stint]:

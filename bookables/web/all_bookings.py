@@ -26,7 +26,7 @@ blueprint.before_request(staff_only)
 @blueprint.get("/bookings")
 def index() -> ResponseReturnValue:
     joined = (Booking.desktop, Booking.resource, Booking.rule)
-    query = select(Booking).where(access.within_reach(actor(), Booking.owner_id))
+    query = unjoined = select(Booking).where(access.within_reach(actor(), Booking.owner_id))
     for relation in joined:
         query = query.join(relation).options(contains_eager(relation))
     owners = contains_eager(Booking.owner).contains_eager(User.category)
@@ -60,7 +60,7 @@ def index() -> ResponseReturnValue:
     search = [User.username, User.name, Desktop.name, Resource.name, Rule.name]
     # From a moment on, what comes first matters most.
     order = "start" if request.args.get("from") else "-start"
-    table = Table("bookings", query, columns, order, search, filters, Booking.id)
+    table = Table("bookings", query, columns, order, search, filters, Booking.id, unjoined=unjoined)
     return table.respond("all_bookings/index.html")
 
 

@@ -31,7 +31,8 @@ def _changes(event: Event) -> list[str]:
 @blueprint.get("")
 def index() -> ResponseReturnValue:
     access.require_staff(actor())
-    query = records.events(actor()).outerjoin(Event.actor)
+    events = records.events(actor())
+    query = events.outerjoin(Event.actor)
     columns = [
         Column("when", "When", lambda event: event.at, Event.at, "second"),
         Column("who", "Who", lambda e: e.actor.username if e.actor else "The site", User.username),
@@ -51,5 +52,5 @@ def index() -> ResponseReturnValue:
         Filter("person", "By or about", concerning),
     ]
     search = [Event.text, User.username, cast(Event.changes, String)]
-    table = Table("events", query, columns, "-when", search, filters, Event.id)
+    table = Table("events", query, columns, "-when", search, filters, Event.id, unjoined=events)
     return table.respond("event_log.html")

@@ -1,6 +1,6 @@
 from flask import Blueprint, flash, request, url_for
 from flask.typing import ResponseReturnValue
-from sqlalchemy import func
+from sqlalchemy import func, select, true
 
 from bookables import broker, clock
 from bookables.models.desktops import Desktop
@@ -13,6 +13,8 @@ from bookables.web.tables import Column, Filter, Table, choices
 
 blueprint = Blueprint("scheduler", __name__, url_prefix="/admin/scheduler")
 
+OVER = [state for state in TaskState if state is not TaskState.PENDING]
+
 
 def _subject(task: Task) -> str:
     card = task.card.label if task.card else None
@@ -22,20 +24,23 @@ def _subject(task: Task) -> str:
 
 @blueprint.get("")
 def index() -> ResponseReturnValue:
-    query, tab = tasks.visible(actor()), request.args.get("tab")
-    pending = Task.state == TaskState.PENDING
-    if tab == "past":
-        query = query.where(~pending, Task.due_at <= clock.now())
-    elif tab == "trouble":
-        query = query.where(Task.error.is_not(None), Task.state != TaskState.SKIPPED)
-    elif tab != "all":
-        tab, query = "coming", query.where(pending)
+    tabs = {
+        "coming": Task.state == TaskState.PENDING,
+        "past": (Task.state != TaskState.PENDING) & (Task.due_at <= clock.now()),
+        "trouble": Task.error.is_not(None) & (Task.state != TaskState.SKIPPED),
+        "all": true(),
+    }
+    tab = asked if (asked := request.args.get("tab")) in tabs else "coming"
+    query = tasks.visible(actor()).where(tabs[tab])
+    # Naming the states is quicker to count, and slower to sort.
+    tabs["past"] = Task.state.in_(OVER) & (Task.due_at <= clock.now())
+    unjoined = select(Task).where(tabs[tab]) if actor().is_admin else None
 
     def due(task: Task) -> object:
         return task.run_at if task.kind in tasks.RECURRING else task.due_at
 
     columns = [
-        Column("due", "Due", due, Task.due_at, "second"),
+        Column("due", "Due", due, Task.run_at if tab == "coming" else Task.due_at, "second"),
         Column("kind", "Task", lambda task: tasks.label_of(task.kind), Task.kind),
         Column("subject", "For", _subject, Desktop.name, link=lambda t: booking_url(t.booking_id)),
         Column("state", "State", lambda task: task.state, Task.state, "state"),
@@ -57,7 +62,9 @@ def index() -> ResponseReturnValue:
     ]
     search = [Desktop.name, Task.profile, Task.error, Task.note]
     order = "due" if tab == "coming" else "-due"
-    return Table("tasks", query, columns, order, search, filters, Task.id).respond(
+    return Table(
+        "tasks", query, columns, order, search, filters, Task.id, unjoined=unjoined
+    ).respond(
         "scheduler.html",
         tab=tab,
         beats=health.last_beats(),

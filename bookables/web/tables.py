@@ -56,6 +56,8 @@ class Table:
     tiebreak: Any = None
     # Arguments of the URL that belong to the page, and outlast a search or a sort.
     keeps: Sequence[str] = ()
+    # The source without its joins: far quicker to count, while nothing narrows it.
+    unjoined: Select[Any] | None = None
     problems: dict[str, str] = field(default_factory=dict, init=False)
 
     @property
@@ -85,7 +87,7 @@ class Table:
         if request.args.get("format") == "csv" and not self.problems:
             disposition = {"Content-Disposition": f'attachment; filename="{self.name}.csv"'}
             return Response(stream_with_context(self._csv(found)), 200, disposition, "text/csv")
-        total = _count(found)
+        total = _count(found if self.is_narrowed or self.unjoined is None else self.unjoined)
         pages = max(1, -(-total // PAGE_SIZE))
         number = min(max(1, request.args.get("page", 1, int)), pages)
         first = (number - 1) * PAGE_SIZE

@@ -20,7 +20,7 @@ from bookables.web.security import actor
 
 blueprint = Blueprint("devices", __name__, url_prefix="/admin/devices")
 blueprint.before_request(admins_only)
-blueprint.add_app_template_global(card_modes.supported, "supported_modes")
+blueprint.add_app_template_global(card_modes.supported_in_list, "supported_modes")
 
 
 class AliasForm(Form):
@@ -33,7 +33,7 @@ def _back(card_id: int) -> str:
 
 @blueprint.get("")
 def index() -> ResponseReturnValue:
-    nodes = hardware.all_nodes()
+    nodes = hardware.all_nodes(profiles=False)
     return device_table(nodes).respond("devices/index.html", nodes=nodes)
 
 

@@ -42,7 +42,7 @@ def _times(*names: str) -> dict[str, Any]:
 def index() -> str:
     at = _times("at").get("at") or clock.now()
     return render_template(
-        "planning/timeline.html", cards=timeline.cards_in_service(actor()), at=at
+        "planning/timeline.html", cards=timeline.cards_in_service(actor(), profiles=False), at=at
     )
 
 
