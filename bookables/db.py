@@ -1,7 +1,8 @@
 """The database session, and the lock under which everything is written."""
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar, TypeVarTuple
@@ -19,6 +20,7 @@ Columns = TypeVarTuple("Columns")
 WRITE_LOCK_KEY = 0x626F6F6B
 SQLITE_BEGIN_WRITING = "BEGIN IMMEDIATE"
 LOCK_WAIT_SECONDS = 30
+_queueing = threading.Lock()
 
 
 class Base(DeclarativeBase):
@@ -61,10 +63,18 @@ def take_write_lock(connection: Connection) -> None:
         connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": WRITE_LOCK_KEY})
 
 
-def take_turn() -> AbstractContextManager[None]:
-    """SQLite's own wait sleeps and tries again, which wastes time and can starve a process."""
-    url = db.engine.url
-    return file_lock(Path(f"{url.database}-turn")) if db.engine.name == "sqlite" else nullcontext()
+@contextmanager
+def take_turn() -> Iterator[None]:
+    """SQLite's own wait sleeps and tries again, which wastes time and can starve a process.
+
+    Only one thread of a process queues, so processes take turns, and each does the rest of its
+    work while another writes.
+    """
+    if db.engine.name != "sqlite":
+        yield
+        return
+    with _queueing, file_lock(Path(f"{db.engine.url.database}-turn")):
+        yield
 
 
 @contextmanager
@@ -130,7 +140,7 @@ def fetch_rows(query: Select[*Columns], **values: object) -> Sequence[PlainRow[*
 
 
 def once_a_transaction(read: Callable[[], Row]) -> Callable[[], Row]:
-    """For what many rows ask, and no transaction that asks it changes."""
+    """For what is asked again and again. A plain value must not change in the transaction."""
 
     @wraps(read)
     def remembering() -> Row:

@@ -1,6 +1,7 @@
 """Holds consoles open on real QEMU guests, each asking for screen updates as a viewer does."""
 
 import struct
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
@@ -22,6 +23,8 @@ from bookables.services.sitefile.reading import check_site
 # QEMU serves at most 32 viewers.
 GUESTS, VIEWERS_EACH = 4, 25
 PROFILE = "A40-12Q"
+# Without KVM, a guest that boots takes a whole core.
+BOOT_SECONDS = 45
 _TIGHT = 7
 
 
@@ -41,6 +44,7 @@ def open_consoles(site: Served) -> Iterator[None]:
         for desktop in fetch_all(real):
             bookings.start_now(desktop.owner, desktop.id, 60)
         until(GUESTS, real.where(Desktop.power == Power.RUNNING).join(Booking))
+        time.sleep(BOOT_SECONDS)
         viewers = []
         for desktop in fetch_all(real):
             address, cookie = f"127.0.0.1:{site.port}", site.cookie_of(desktop.owner.username)

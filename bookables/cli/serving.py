@@ -107,7 +107,8 @@ def _listen(host: str, port: int) -> socket.socket:
 
 def _run_everything(settings: Settings, listener: socket.socket, workers: int, hint: str) -> None:
     # Loaded before the parts are forked, so that they share it.
-    importlib.import_module("bookables.jobs.worker")
+    for module in ("bookables.jobs.worker", "bookables.web.server"):
+        importlib.import_module(module)
     hosts.load_drivers()
     configure_mappers()
 
@@ -138,7 +139,7 @@ def _redis_command(settings: Settings) -> list[str]:
     return [
         *(program, "--port", "0", "--unixsocket", str(settings.redis_socket)),
         *("--unixsocketperm", "700", "--save", "", "--dir", str(settings.home)),
-        *("--loglevel", "warning", "--logfile", "redis.log"),
+        *("--hz", "4", "--loglevel", "warning", "--logfile", "redis.log"),
     ]
 
 

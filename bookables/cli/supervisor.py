@@ -91,7 +91,7 @@ def supervise(
         for part in parts:
             part.start(settings)
         greeted = False
-        while not stopping.wait(0.5 if greeted else 0.1):
+        while not stopping.wait(1 if greeted else 0.1):
             for child in (*servers, *parts):
                 child.revive(settings)
             if not greeted and (greeted := _serves(address)):

@@ -48,6 +48,15 @@ class CardOffer:
     # Bookable only inside its pins.
     planned_only: bool = False
     shapes: Mapping[str, Shape] = field(default_factory=dict)
+    # Worked out once, since an offer is laid on many boards: its kinds, and its shapes that mix.
+    kinds: frozenset[str] = field(init=False, compare=False, repr=False)
+    mixing: tuple[Shape, ...] = field(init=False, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        kinds = frozenset(self.shape(name).kind for name in (*self.seats, *self.shapes))
+        mixing = {shape for name in self.seats if (shape := self.shape(name)).starts}
+        object.__setattr__(self, "kinds", kinds)
+        object.__setattr__(self, "mixing", tuple(sorted(mixing)))
 
     def shape(self, profile: str) -> Shape:
         return self.shapes.get(profile, EQUAL_SIZE)

@@ -22,6 +22,7 @@ from bookables.services.site import get_site
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 1.0
+REDIS_TICK_SECONDS = 0.3
 WAITING_SECONDS = 15
 TRIM_SECONDS = 300
 
@@ -104,8 +105,8 @@ def _sleep(site_key: str, stopping: threading.Event) -> None:
     due = dispatch.next_due()
     stop_reading()
     seconds = POLL_SECONDS if due is None else (due - clock.now()).total_seconds()
-    if seconds < 0.2:
-        # Redis ends a wait only on its own tick, up to 0.1 s late.
+    if seconds < REDIS_TICK_SECONDS + 0.05:
+        # Redis ends a wait only on its own tick.
         stopping.wait(seconds)
     else:
-        broker.wait_for_wake(site_key, min(POLL_SECONDS, seconds - 0.15))
+        broker.wait_for_wake(site_key, min(POLL_SECONDS, seconds - REDIS_TICK_SECONDS))

@@ -41,6 +41,8 @@ _PROFILES = (
     .add_columns(CardProfile.mode, CardProfile.size, cast(CardProfile.starts, Text))
     .join(Card)
     .where(_WANTED, CardProfile.enabled | CardProfile.profile.in_(_RUNNING))
+    # Adds nothing, but spares reading the many profiles that were never enabled.
+    .where(CardProfile.profile.in_(select(Resource.profile)))
     .order_by(CardProfile.card_id, CardProfile.profile)
 )
 _PLANS = (

@@ -34,10 +34,11 @@ _SEATS = (
     .join(Card)
 )
 _RUNNING = _SEATS.where(_ACTIVE)
+# In each branch, where the index can test it without reading the rows of all later bookings.
+_BEFORE_END = Booking.starts_at < bindparam("end")
+_CONFIRMED = (Booking.state == BookingState.CONFIRMED) & (Booking.ends_at > bindparam("start"))
 _HELD = _SEATS.where(
-    ((Booking.state == BookingState.CONFIRMED) & (Booking.ends_at > bindparam("start"))) | _ACTIVE,
-    Booking.starts_at < bindparam("end"),
-    Booking.id != bindparam("without"),
+    (_CONFIRMED & _BEFORE_END) | (_ACTIVE & _BEFORE_END), Booking.id != bindparam("without")
 )
 
 

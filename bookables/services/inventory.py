@@ -58,8 +58,9 @@ def record_power(desktop: Desktop, info: DomainInfo, asked_at: datetime) -> None
     if desktop.power_read_at and desktop.power_read_at > asked_at:
         return
     power = Power(info.state.value)
-    desktop.display_exposed = info.display_exposed
-    desktop.address, desktop.has_agent = info.address, info.has_agent
+    seen = {"address": info.address, "has_agent": info.has_agent}
+    # Setting even an unchanged value would have the row looked over at the flush.
+    records.assign(desktop, seen | {"display_exposed": info.display_exposed})
     if desktop.template_id is None and info.memory_mib:
         desktop.memory_mib, desktop.vcpus = info.memory_mib, info.vcpus
     if power is not desktop.power:
@@ -94,19 +95,21 @@ def _record_cards(node: Node, inventory: Inventory) -> None:
         if card is None:
             card = Card(position=len(node.cards))
             node.cards.append(card)
-        card.uid, card.address, card.simulated = info.uid, info.address, info.simulated
-        card.present, card.missing_since, card.unreadable = True, None, info.problem
+        seen: dict[str, object] = {"uid": info.uid, "address": info.address, "present": True}
+        seen |= {"simulated": info.simulated, "missing_since": None, "unreadable": info.problem}
         if card.id is None or not info.problem:
-            card.model, card.vram_mib, card.mechanism = info.model, info.vram_mib, info.mechanism
+            seen |= {"model": info.model, "vram_mib": info.vram_mib, "mechanism": info.mechanism}
         if not info.problem:
             foreign = [device for device in info.devices if device.id not in ours]
             names = (info.holders.get(device.id) or holders.get(device.id) for device in foreign)
-            card.foreign_devices = sorted(device.profile for device in foreign)
-            card.foreign_holders = sorted(set(filter(None, names)))
-            card.current_mode = info.mode
-            # Reading each profile's row is most of an inspection's cost.
-            if not (info.profiles and recorded[card.id] == set(map(_as_row, info.profiles))):
-                _record_profiles(card, info)
+            seen["foreign_devices"] = sorted(device.profile for device in foreign)
+            seen["foreign_holders"] = sorted(set(filter(None, names)))
+            seen["current_mode"] = info.mode
+        records.assign(card, seen)
+        # Reading each profile's row would be most of an inspection's cost.
+        same = info.profiles and recorded[card.id] == set(map(_as_row, info.profiles))
+        if not (info.problem or same):
+            _record_profiles(card, info)
     for card in known.values():
         _record_absence(card)
 

@@ -30,7 +30,8 @@ def review(cards: Collection[Card]) -> None:
     """Sets each card's obstacle, tells the admins of a new one, and moves bookings off it."""
     fresh = []
     for card in cards:
-        before, card.obstacle = card.obstacle, _obstacle(card)
+        before = card.obstacle
+        records.assign(card, {"obstacle": _obstacle(card)})
         if card.obstacle and not before:
             records.notify_admins("card_trouble", f"{_name(card)}: {card.obstacle}")
             fresh.append(card)

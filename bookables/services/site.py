@@ -3,16 +3,18 @@
 from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
-from bookables.db import db
+from sqlalchemy import select
+
+from bookables.db import fetch_all, once_a_transaction
 from bookables.models.people import User
 from bookables.models.site import Site
 
+_SITE = select(Site)
 
+
+@once_a_transaction
 def get_site() -> Site:
-    # The session keeps only weak references, so without this each call would be a query.
-    site: Site = db.session.get_one(Site, 1)
-    db.session.info["site"] = site
-    return site
+    return fetch_all(_SITE)[0]
 
 
 def zone_of(user: User) -> ZoneInfo:

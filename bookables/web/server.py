@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from contextvars import Context
 from typing import Any, ClassVar
 
+import uvicorn
 from a2wsgi import WSGIMiddleware
 from flask import Flask
 from gunicorn.app.base import BaseApplication
@@ -17,6 +18,14 @@ from bookables.web import create_app
 from bookables.web.console_socket import Message, Receive, Send, serve_console
 
 THREADS = 8
+TICK_SECONDS = 0.5
+
+
+class _RestfulServer(uvicorn.Server):
+    async def main_loop(self) -> None:
+        """Uvicorn's own wakes ten times a second, which is a fifth of an idle site's work."""
+        while not await self.on_tick(0):
+            await asyncio.sleep(TICK_SECONDS)
 
 
 class Worker(UvicornWorker):  # type: ignore[misc]
@@ -27,6 +36,10 @@ class Worker(UvicornWorker):  # type: ignore[misc]
         "ws_per_message_deflate": False,
         "ws_max_size": 1024 * 1024,
     }
+
+    async def _serve(self) -> None:
+        self.config.app = self.wsgi
+        await _RestfulServer(self.config).serve(self.sockets)
 
 
 class Site:

@@ -19,7 +19,7 @@ class Board:
     def __init__(self, ledger: Ledger, spans: Iterable[Span] = ()) -> None:
         self.ledger = ledger
         gap = ledger.changeover
-        kinds = {card.shape(p).kind for card in ledger.cards for p in (*card.seats, *card.shapes)}
+        kinds = {kind for card in ledger.cards for kind in card.kinds}
         self._gap = gap if len(kinds) > 1 else gap * 0
         every = {*spans, *(hold.span for hold in ledger.holds)}
         if self._gap:
@@ -53,15 +53,14 @@ class Board:
         for hold in holds:
             for seat, spot in zip(self.seats_of(hold), hold.spots, strict=True):
                 if card := self.cards.get(spot.card_id):
-                    self.move(seat, card, spot.slot)
-                    self.count(seat, counted=True)
+                    _set(seat, card, spot.slot)
+                    self._count(seat, counted=True)
                     if seat.fixed:
                         self.fixed.append(seat)
                 else:
                     _add(self.elsewhere[seat.profile], seat, 1)
                     if node := self.nodes.get(hold.node_id):
                         node.charge(seat, 1)
-        self.journal.clear()
         return self
 
     def mask(self, span: Span) -> int:

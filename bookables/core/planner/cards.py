@@ -92,8 +92,8 @@ class _Memo(dict[str, int]):
 class Card:
     def __init__(self, offer: CardOffer, node: Node, pins: dict[str | None, int], *, gaps: bool):
         self.id, self.offer, self.node, self.pins = offer.id, offer, node, pins
-        self.shapes = layouts.mixing(offer)
-        self.gaps = gaps and len({offer.shape(p).kind for p in (*offer.seats, *offer.shapes)}) > 1
+        self.shapes = offer.mixing
+        self.gaps = gaps and len(offer.kinds) > 1
         self.seats: dict[Seat, None] = {}
         self.busy = 0
         # By profile, and by whether the seats have slots.

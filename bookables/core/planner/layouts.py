@@ -2,17 +2,13 @@
 
 from functools import lru_cache
 
-from bookables.core.ledger import CardOffer, Shape
+from bookables.core.ledger import Shape
 
 Shapes = tuple[Shape, ...]
 
 
 def covered(start: int, size: int) -> int:
     return ((1 << size) - 1) << start
-
-
-def mixing(card: CardOffer) -> Shapes:
-    return tuple(sorted({shape for name in card.seats if (shape := card.shape(name)).starts}))
 
 
 @lru_cache(maxsize=1 << 14)
