@@ -6,6 +6,9 @@ from pathlib import Path
 
 from bookables.settings import Settings, current_settings
 
+# It does not stand still, since a step tells that it was nudged by its time having changed.
+CREEP = 200
+
 
 def now() -> datetime:
     return now_under(current_settings())
@@ -14,7 +17,13 @@ def now() -> datetime:
 def now_under(chosen: Settings) -> datetime:
     if chosen.clock_file is None:
         return real_now()
-    return real_now() + timedelta(seconds=_offset(chosen.clock_file))
+    # Seconds to add, and optionally the real moment since which the clock only creeps.
+    seconds, _, since = _read(chosen.clock_file).strip().partition(" ")
+    moment = real_now()
+    if since:
+        start = datetime.fromisoformat(since)
+        moment = start + (moment - start) / CREEP
+    return moment + timedelta(seconds=float(seconds))
 
 
 def real_now() -> datetime:
@@ -22,10 +31,10 @@ def real_now() -> datetime:
     return datetime.now(UTC)
 
 
-def _offset(path: Path) -> float:
+def _read(path: Path) -> str:
     # Four times as quick as `read_text`, which matters to the benchmarks.
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        return float(os.read(descriptor, 64))
+        return os.read(descriptor, 128).decode()
     finally:
         os.close(descriptor)

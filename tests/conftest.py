@@ -2,7 +2,7 @@ import gc
 from contextlib import closing
 
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
 from tests.support.browser import running_chromium
 from tests.support.inline import BlankSites, InlineSite
@@ -11,7 +11,13 @@ from tests.support.postgres import running_postgres
 
 # As the commands do.
 gc.set_threshold(20_000, 20, 50)
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
 settings.load_profile("seeded")
 
 

@@ -49,6 +49,7 @@ def run_desktops(site, moment, *numbers):
 
 @pytest.mark.long
 def test_bookings_change_profile_and_pass_a_card_through(site, lab, remote):
+    site.let_clock_run()
     profiles = ["mdpy-vga", "mdpy-xga", WHOLE]
     domains = [define_bare(lab) for _ in profiles]
     node = {"name": "node-1", "uri": remote.uri, "helper": remote.helper, "profiles": profiles}

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.browser import PATIENCE_MS
 from tests.support.live import stop
 
 ROOT = Path(__file__).parents[2]
@@ -51,6 +52,7 @@ def test_the_installed_demo_reaches_a_console_in_one_click(source, repository, t
         while "Ctrl+C" not in greeting and (line := process.stdout.readline()):
             greeting += line
         with chromium.new_context() as context:
+            context.set_default_timeout(PATIENCE_MS)
             page = context.new_page()
             page.goto(re.search(r"http://\S+", greeting)[0])
             page.get_by_label("Username").fill("student")

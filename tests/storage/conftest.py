@@ -63,6 +63,7 @@ def new_pool(open_folder):
 @pytest.fixture
 def real(new_pool, site):
     """An in-process site whose domains are removed afterwards."""
+    site.let_clock_run()
     yield site
     with site.app.app_context():
         hosts.remove_domains()

@@ -39,6 +39,9 @@ class Pages:
 
 
 class InlineSite(Site):
+    # Or a slow machine would reach a retry or a deadline that the test has not asked for yet.
+    clock_runs = False
+
     def api(self, username, method, path, /, **body):
         headers = {"Authorization": f"Bearer {self.token(username)}"}
         client = self.app.test_client()

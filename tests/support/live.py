@@ -14,11 +14,15 @@ from bookables.services import hosts
 from tests.support.sites import Site, eventually
 
 BOOKABLES = [sys.executable, "-m", "bookables"]
+_RESERVED = []
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """It stays bound, so the kernel gives it to nobody else. A server can still listen on it."""
+    _RESERVED.append(holder := socket.socket())
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    return holder.getsockname()[1]
 
 
 def http():

@@ -86,6 +86,9 @@ def eventually(check, seconds=60):
 class Site:
     """A site's home and database. Subclasses decide what serves it and runs its tasks."""
 
+    # If not, next to no time passes between one `set_clock` and the next.
+    clock_runs = True
+
     def __init__(self, folder, database_url=None, redis_url=None, app=None):
         self.settings = Settings(folder / "home", database_url, redis_url, folder / "clock")
         self.set_clock("08:00")
@@ -100,8 +103,15 @@ class Site:
     def set_clock(self, moment):
         moment = at(moment) if isinstance(moment, str) else moment
         draft = self.settings.clock_file.with_suffix(".new")
-        draft.write_text(str((moment - datetime.now(UTC)).total_seconds()))
+        real = datetime.now(UTC)
+        offset = (moment - real).total_seconds()
+        draft.write_text(str(offset) if self.clock_runs else f"{offset} {real.isoformat()}")
         draft.replace(self.settings.clock_file)
+
+    def let_clock_run(self):
+        """For real guests, which take real time."""
+        self.clock_runs = True
+        self.advance(0)
 
     def advance(self, seconds):
         self.set_clock(self.now + timedelta(seconds=seconds))
