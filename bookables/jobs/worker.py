@@ -35,6 +35,8 @@ WORKER_TTL_SECONDS = 45
 # How long a job's threads get to end after it.
 THREAD_SECONDS = 1.0
 LOOK_SECONDS = 1.0
+# A job that is cut short is taken up by another.
+STOP_SECONDS = 10
 
 
 class SiteWorker(SimpleWorker):
@@ -88,8 +90,10 @@ def run_worker(processes: int) -> None:
     finally:
         for child in children.values():
             child.terminate()
+        deadline = time.monotonic() + STOP_SECONDS
         for child in children.values():
-            child.join()
+            child.join(max(0, deadline - time.monotonic()))
+            child.kill()
 
 
 def _work(queue: Queue) -> None:

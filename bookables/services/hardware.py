@@ -7,7 +7,7 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import joinedload, selectinload
 
 from bookables.core.sharing import EVERYONE
-from bookables.db import db
+from bookables.db import db, fetch_rows
 from bookables.models.fleets import Fleet
 from bookables.models.hardware import Card, CardProfile, Node, Resource
 from bookables.models.people import User
@@ -25,6 +25,16 @@ class Offer:
     cards: int
     seats: int
     simulated: bool
+
+
+_RESOURCES = select(Resource).options(joinedload(Resource.share_list))
+_ENABLED = (
+    select(CardProfile.profile, func.min(Card.model), func.min(CardProfile.vram_mib), func.count())
+    .add_columns(func.sum(CardProfile.seats), func.count().filter(Card.simulated))
+    .join(Card)
+    .where(CardProfile.enabled, Card.present, ~Card.removed)
+    .group_by(CardProfile.profile)
+)
 
 
 def all_nodes(*, profiles: bool = True) -> Sequence[Node]:
@@ -75,26 +85,11 @@ def enable(offers: Collection[CardProfile]) -> None:
 
 def offers() -> list[Offer]:
     """Each resource that is enabled on some card, smallest first."""
-    query = (
-        select(CardProfile, Resource)
-        .join(Resource, Resource.profile == CardProfile.profile)
-        .join(Card)
-        .where(CardProfile.enabled, Card.present, ~Card.removed)
-        .options(joinedload(CardProfile.card), selectinload(Resource.share_list))
-    )
-    by_resource: dict[Resource, list[CardProfile]] = {}
-    for enabled, resource in db.session.execute(query):
-        by_resource.setdefault(resource, []).append(enabled)
+    rows = fetch_rows(_ENABLED)
+    resources = {each.profile: each for each in db.session.scalars(_RESOURCES).unique()}
     found = [
-        Offer(
-            resource=resource,
-            model=rows[0].card.model,
-            vram_mib=rows[0].vram_mib,
-            cards=len(rows),
-            seats=sum(row.seats or 0 for row in rows),
-            simulated=any(row.card.simulated for row in rows),
-        )
-        for resource, rows in by_resource.items()
+        Offer(resources[profile], model, vram_mib, cards, seats or 0, simulated > 0)
+        for profile, model, vram_mib, cards, seats, simulated in rows
     ]
     return sorted(found, key=lambda offer: (offer.vram_mib or 0, offer.resource.profile))
 

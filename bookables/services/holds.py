@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
-from sqlalchemy import String, bindparam, cast, select
+from sqlalchemy import String, bindparam, cast, func, select
 
 from bookables import clock
 from bookables.core.ledger import Hold, Spot, in_order
@@ -34,11 +34,22 @@ _SEATS = (
     .join(Card)
 )
 _RUNNING = _SEATS.where(_ACTIVE)
-# In each branch, where the index can test it without reading the rows of all later bookings.
-_BEFORE_END = Booking.starts_at < bindparam("end")
+# A search is bounded by only one end of the span. This hides the end from SQLite, which then skips
+# all later bookings in place of all earlier ones.
+CONFIRMED_BY_START = (
+    (Booking.state == BookingState.CONFIRMED)
+    & Booking.resource_id.in_(select(Resource.id).correlate(None))
+    & (func.coalesce(Booking.ends_at, Booking.starts_at) > bindparam("start"))
+)
 _CONFIRMED = (Booking.state == BookingState.CONFIRMED) & (Booking.ends_at > bindparam("start"))
-_HELD = _SEATS.where(
-    (_CONFIRMED & _BEFORE_END) | (_ACTIVE & _BEFORE_END), Booking.id != bindparam("without")
+_NEAR = timedelta(days=14)
+# It is in each branch, where the index can test it.
+_BEFORE_END = Booking.starts_at < bindparam("end")
+_HELD_SOON, _HELD_LATER = (
+    _SEATS.where(
+        (confirmed & _BEFORE_END) | (_ACTIVE & _BEFORE_END), Booking.id != bindparam("without")
+    )
+    for confirmed in (CONFIRMED_BY_START, _CONFIRMED)
 )
 
 
@@ -83,7 +94,8 @@ def during(
 ) -> Holdings:
     """None of them may be moved to an `avoided` card."""
     start = max(window.start, now := clock.now())
-    rows = fetch_rows(_HELD, start=start, end=window.end, without=without.id if without else 0)
+    query = _HELD_SOON if window.end - now < _NEAR else _HELD_LATER
+    rows = fetch_rows(query, start=start, end=window.end, without=without.id if without else 0)
     return Holdings(rows, now, reach, avoided)
 
 

@@ -182,6 +182,20 @@ def test_a_silent_host_keeps_bookings_and_takes_no_start_now(site):
     assert (site.state(booking), site.domain(1).state) == ("active", DomainState.RUNNING)
 
 
+def test_a_late_handover_that_goes_well_keeps_its_card(site):
+    site.apply(campus(cards=2))
+    site.book(1, "10:00", "11:00")
+    second = site.book(2, "11:00", "12:00")
+    site.jump("10:00")
+    before = site.api("root", "GET", f"/bookings/{second}")[1]["card_ids"]
+
+    site.jump("11:00")
+    site.run_until("11:00:05")
+
+    after = site.api("root", "GET", f"/bookings/{second}")[1]["card_ids"]
+    assert (site.domain(2).state, after) == (DomainState.RUNNING, before)
+
+
 def test_the_claim_of_a_dead_job_lapses_and_a_late_job_does_nothing(site):
     site.apply(campus())
     site.work()

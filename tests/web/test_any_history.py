@@ -5,7 +5,7 @@ from contextlib import closing
 from datetime import timedelta
 from itertools import count
 
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -175,12 +175,16 @@ def test_any_history_keeps_the_promises(tmp_path):
         return History(InlineSite(shutil.copytree(first, tmp_path / str(next(numbers)))), seen)
 
     budget = settings(max_examples=6, stateful_step_count=25, suppress_health_check=HealthCheck)
-    run_state_machine_as_test(fresh, settings=budget)
-
-    assert seen >= {
+    wanted = {
         ("confirmed", "active", False),
         ("confirmed", "confirmed", True),
         ("confirmed", "displaced", False),
         ("displaced", "confirmed", False),
         ("waiting", "confirmed", False),
     }
+    # What a seed draws changes with the source, so go on until every turn has been taken.
+    for number in range(8):
+        run_state_machine_as_test(seed(number)(fresh), settings=budget)
+        if seen >= wanted:
+            break
+    assert seen >= wanted
