@@ -37,7 +37,7 @@ _ALIKE = (
     .join(Resource)
     .join(Seat)
     .join(Card)
-    .where(holds.CONFIRMED_BY_START)
+    .where(Booking.state == BookingState.CONFIRMED, Booking.ends_at > bindparam("start"))
     .where(Booking.starts_at >= bindparam("since"), Booking.starts_at < bindparam("end"))
     .group_by(Booking.starts_at, Booking.ends_at, Resource.profile, *_TRAITS)
 )

@@ -36,7 +36,7 @@ _SEATS = (
 _RUNNING = _SEATS.where(_ACTIVE)
 # A search is bounded by only one end of the span. This hides the end from SQLite, which then skips
 # all later bookings in place of all earlier ones.
-CONFIRMED_BY_START = (
+_CONFIRMED_BY_START = (
     (Booking.state == BookingState.CONFIRMED)
     & Booking.resource_id.in_(select(Resource.id).correlate(None))
     & (func.coalesce(Booking.ends_at, Booking.starts_at) > bindparam("start"))
@@ -49,7 +49,7 @@ _HELD_SOON, _HELD_LATER = (
     _SEATS.where(
         (confirmed & _BEFORE_END) | (_ACTIVE & _BEFORE_END), Booking.id != bindparam("without")
     )
-    for confirmed in (CONFIRMED_BY_START, _CONFIRMED)
+    for confirmed in (_CONFIRMED_BY_START, _CONFIRMED)
 )
 
 
