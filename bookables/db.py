@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar, TypeVarTuple
 
 from flask_sqlalchemy import SQLAlchemy
-from sqlalchemy import Connection, Engine, MetaData, Select, event, text
+from sqlalchemy import ColumnElement, Connection, Engine, MetaData, Select, event, text
 from sqlalchemy import Row as PlainRow
 from sqlalchemy.orm import DeclarativeBase
 
@@ -49,11 +49,23 @@ def configure_engine(engine: Engine) -> None:
         connection.execute(f"PRAGMA busy_timeout = {LOCK_WAIT_SECONDS * 1000}")
         connection.execute("PRAGMA journal_mode = WAL")
         connection.execute("PRAGMA foreign_keys = ON")
+        # SQLite's own knows only ASCII, and would tell ÓPTICA from óptica.
+        connection.create_function("lower", 1, _lower, deterministic=True)
 
     @event.listens_for(engine, "begin")
     def on_begin(connection: Connection) -> None:
         locking = connection.get_execution_options().get("write_lock")
         connection.exec_driver_sql(SQLITE_BEGIN_WRITING if locking else "BEGIN")
+
+
+def _lower(value: object) -> object:
+    return value.lower() if isinstance(value, str) else value
+
+
+def mentions(column: ColumnElement[str], word: str) -> ColumnElement[bool]:
+    """In any letter case. For ASCII, SQLite needs no `lower`, which is slow on a long table."""
+    plain = word.isascii() and db.engine.name == "sqlite"
+    return (column.contains if plain else column.icontains)(word, autoescape=True)
 
 
 def take_write_lock(connection: Connection) -> None:

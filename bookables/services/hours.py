@@ -19,7 +19,7 @@ from bookables.models.desktops import Desktop
 from bookables.models.hardware import Resource
 from bookables.models.people import Category, Group, User, memberships
 from bookables.models.refusals import RefusedRequest
-from bookables.services import access, utilization
+from bookables.services import access, availability
 
 NO_GROUP = "(No group)"
 _BOOKED = (BookingState.CONFIRMED, BookingState.ACTIVE, BookingState.FINISHED, BookingState.MISSED)
@@ -47,7 +47,7 @@ class Hours:
 def report(actor: User, window: Span, by: By) -> list[Hours]:
     """People count under their present category, and under each of their groups."""
     access.require_admin(actor)
-    utilization.check_range(window)
+    availability.check_window(window)
     names, rows = _names(by), dict[str, Hours]()
 
     def rows_of(owner_id: int, profile: str) -> Iterator[Hours]:

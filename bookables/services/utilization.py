@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from functools import cache
 
 from sqlalchemy import String, cast, func, select
@@ -12,16 +12,14 @@ from bookables import clock
 from bookables.core.lifecycle import HOLDING
 from bookables.core.spans import MINUTE, Span
 from bookables.db import db, fetch_all, writing
-from bookables.errors import Invalid
 from bookables.models.bookings import Booking, Seat
 from bookables.models.fleets import CapacitySample
 from bookables.models.people import User
 from bookables.models.plans import Plan
-from bookables.services import access, card_use
+from bookables.services import access, availability, card_use
 from bookables.services.card_use import CardUse, Use
 
 QUARTER = 900
-LONGEST_RANGE = timedelta(days=366)
 MOST_POINTS = 750
 # In quarters of an hour.
 _STEPS = (1, 2, 4, 8, 12, 24, 48)
@@ -44,13 +42,6 @@ class Chart:
     times: list[int]
     step_seconds: int
     series: list[Series]
-
-
-def check_range(window: Span) -> None:
-    if window.end <= window.start:
-        raise Invalid({"to": "The end must be after the start."})
-    if window.length > LONGEST_RANGE:
-        raise Invalid({"to": f"Ask for at most {LONGEST_RANGE.days} days at a time."})
 
 
 def count_cards() -> None:
@@ -76,7 +67,7 @@ def count_cards() -> None:
 def chart(actor: User, window: Span, cards: list[CardUse] | None = None) -> Chart:
     """Each value is the mean over its step."""
     access.require_admin(actor)
-    check_range(window)
+    availability.check_window(window)
     cards = card_use.of_every_card() if cards is None else cards
     quarters = window.length.total_seconds() / QUARTER
     size = next(size for size in _STEPS if quarters / size <= MOST_POINTS)

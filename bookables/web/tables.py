@@ -12,7 +12,7 @@ from flask.typing import ResponseReturnValue
 from sqlalchemy import Select, func, or_
 
 from bookables.core.wallclock import Occurrence, to_utc
-from bookables.db import db
+from bookables.db import db, mentions
 from bookables.web.formatting import say_words, zone
 
 PAGE_SIZE = 25
@@ -101,7 +101,7 @@ class Table:
         column = next(c for c in self.columns if c.key == self.sort.removeprefix("-"))
         descending = self.sort.startswith("-")
         if isinstance(self.source, Select):
-            tests += [or_(*(c.icontains(w, autoescape=True) for c in self.search)) for w in words]
+            tests += [or_(*(mentions(c, w) for c in self.search)) for w in words]
             keys = [key.desc() if descending else key for key in (column.order, self.tiebreak)]
             return self.source.where(*tests).order_by(None).order_by(*keys)
         if words:

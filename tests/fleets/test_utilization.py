@@ -78,4 +78,4 @@ def test_hours_by_category_group_and_profile(site):
     rows = pages.get("/admin/capacity?by=group&format=csv").text.splitlines()
     assert rows[1].startswith("'=cad,2.0,1.0,") and rows[3] == "(No group),1.0,0.0,0,,0,0"
     backwards = pages.get("/admin/capacity?from=2027-03-02T10:00&to=2027-03-01T10:00")
-    assert backwards.status_code == 422 and "must be after the start" in backwards.text
+    assert backwards.status_code == 422 and "must be after its start" in backwards.text

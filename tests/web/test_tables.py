@@ -89,3 +89,14 @@ def test_bookings_filter_by_time_person_category_resource_and_state(site):
 def test_text_that_starts_like_a_formula_is_quoted_and_numbers_are_not(database_url):
     cells = [spreadsheet_cell(value) for value in ("=1", "+1", "-1", "@a", " =1", -1, "a=1")]
     assert cells == ["'=1", "'+1", "'-1", "'@a", "' =1", "-1", "a=1"]
+
+
+def test_letter_case_is_ignored_beyond_ascii(site):
+    people = [{"username": "u1", "name": "Ángela Ruiz", "groups": ["ÓPTICA"]}]
+    site.apply(campus())
+    site.apply({"users": [*people, {"username": "u2", "groups": ["óptica"]}]})
+    admin = site.pages("root")
+
+    assert len(exported(admin, "/admin/groups")) == 2
+    for word in ("ángela", "RUIZ"):
+        assert [row[0] for row in exported(admin, f"/admin/people?q={word}")[1:]] == ["u1"]

@@ -9,7 +9,7 @@ from flask.typing import ResponseReturnValue
 from bookables import clock
 from bookables.core.spans import Span
 from bookables.errors import Invalid
-from bookables.services import card_use, hours, utilization
+from bookables.services import availability, card_use, hours, utilization
 from bookables.services.card_use import Use
 from bookables.web.security import actor
 from bookables.web.tables import Column, Table, read_time
@@ -68,7 +68,7 @@ def _range() -> tuple[str | None, Span, dict[str, str]]:
             problems[key] = str(error)
     if not problems:
         try:
-            utilization.check_range(Span(*ends))
+            availability.check_window(Span(*ends))
             return None, Span(*ends), {}
         except Invalid as invalid:
             problems = invalid.fields
