@@ -1,5 +1,6 @@
 """Measures a site of the usual size, and then one of ten times that size."""
 
+import os
 import sys
 import tempfile
 from collections.abc import Collection, Iterator
@@ -49,6 +50,8 @@ def _site_of(size: Size) -> Iterator[Served]:
         settings = Settings(Path(folder, "home"), clock_file=offset)
         with open_site(settings):
             fill(size)
+            # Or the disk would still be writing all that during the first measures.
+            os.sync()
             filled = clock.real_now()
             with serving(settings) as site:
                 until(0, select(Desktop.id).where(Desktop.power != Power.STOPPED))

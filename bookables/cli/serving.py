@@ -107,8 +107,10 @@ def _listen(host: str, port: int) -> socket.socket:
 
 def _run_everything(settings: Settings, listener: socket.socket, workers: int, hint: str) -> None:
     # Loaded before the parts are forked, so that they share it.
-    for module in ("bookables.jobs.worker", "bookables.web.server"):
-        importlib.import_module(module)
+    from bookables.web import PAGES
+
+    for module in ("jobs.worker", "web.server", *(f"web.{page}" for page in PAGES)):
+        importlib.import_module(f"bookables.{module}")
     hosts.load_drivers()
     configure_mappers()
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from multiprocessing.process import BaseProcess
 
 _PR_SET_PDEATHSIG, _PR_SET_NAME = 1, 15
+_M_ARENA_MAX = -8
 
 
 def fork(name: str, work: Callable[[], object], orphaned: signal.Signals) -> BaseProcess:
@@ -17,6 +18,9 @@ def fork(name: str, work: Callable[[], object], orphaned: signal.Signals) -> Bas
         libc = ctypes.CDLL(None)
         libc.prctl(_PR_SET_PDEATHSIG, orphaned)
         libc.prctl(_PR_SET_NAME, name.encode())
+        if hasattr(libc, "mallopt"):
+            # glibc would give each thread a heap of its own, and keep them all after a burst.
+            libc.mallopt(_M_ARENA_MAX, 1)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         work()

@@ -37,11 +37,12 @@ _ENABLED = (
 )
 
 
-def all_nodes(*, profiles: bool = True) -> Sequence[Node]:
-    cards = selectinload(Node.cards)
-    if profiles:
-        cards = cards.selectinload(Card.profiles)
-    return db.session.scalars(select(Node).options(cards).order_by(Node.name)).all()
+def all_nodes(*, cards: bool = True) -> Sequence[Node]:
+    """`cards` loads those too, with their profiles."""
+    query = select(Node).order_by(Node.name)
+    if cards:
+        query = query.options(selectinload(Node.cards).selectinload(Card.profiles))
+    return db.session.scalars(query).all()
 
 
 def find_node(name: str) -> Node | None:

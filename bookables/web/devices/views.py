@@ -33,7 +33,7 @@ def _back(card_id: int) -> str:
 
 @blueprint.get("")
 def index() -> ResponseReturnValue:
-    nodes = hardware.all_nodes(profiles=False)
+    nodes = hardware.all_nodes(cards=False)
     return device_table(nodes).respond("devices/index.html", nodes=nodes)
 
 
