@@ -72,8 +72,10 @@ def _attend_the_waiting(app: Flask, stopping: threading.Event) -> None:
                     waiting.attend()
                 stop_reading()
             except Exception as error:
-                # The main loop reports a database that is down.
-                if not isinstance(error, SQLAlchemyError):
+                if isinstance(error, SQLAlchemyError):
+                    # The main loop reports that.
+                    seen = None
+                else:
                     log.exception("Cannot serve the waiting list")
                 db.session.remove()
 
