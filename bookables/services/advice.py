@@ -18,6 +18,7 @@ from bookables.models.bookings import Booking
 from bookables.models.hardware import Resource
 from bookables.models.records import Notice
 from bookables.services import access, capacity, earliest, rules
+from bookables.services.reach import Reach
 from bookables.services.requests import Request
 from bookables.services.site import zone_of
 
@@ -81,7 +82,7 @@ def _other_profiles(request: Request) -> list[str]:
     ledger, person = situation.ledger, request.organiser or request.desktops[0].owner
     offered = {name for card in ledger.cards for name in card.seats}
     offered.discard(situation.demands[0].profile)
-    reach, span, found = capacity.Reach(ledger.cards), ahead(situation, request.span), []
+    reach, span, found = Reach(ledger.cards), ahead(situation, request.span), []
     resources = fetch_all(select(Resource).where(Resource.profile.in_(offered)))
     singles = [(reach.demand_of(request.desktops[0], each.profile), span) for each in resources]
     for resource in compress(resources, might_fit(ledger.narrowed(span), singles)):

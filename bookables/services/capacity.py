@@ -18,18 +18,14 @@ from bookables.models.desktops import Desktop
 from bookables.models.hardware import Node, Resource
 from bookables.models.people import User
 from bookables.models.plans import Plan
-from bookables.services import access, allowances, holds, readings, rules, storage
+from bookables.services import access, allowances, holds, readings, rules
 from bookables.services.card_offers import load_cards
 from bookables.services.holds import Holdings
-from bookables.services.reach import Reach as Reach
+from bookables.services.reach import Reach
 from bookables.services.site import get_site, zone_of
 from bookables.services.storage import DiskReach
 
 _CAPS = select(Resource.profile, Resource.seat_cap).where(Resource.seat_cap.is_not(None))
-
-
-def nodes_reaching(*desktops: Desktop) -> Sequence[Node]:
-    return storage.nodes_reaching(*desktops)
 
 
 def load_ledger(nodes: Collection[Node], window: Span, without: Booking | None = None) -> Ledger:

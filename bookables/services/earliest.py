@@ -19,7 +19,7 @@ from bookables.errors import Refused, reject
 from bookables.models.desktops import Desktop, Power
 from bookables.models.fleets import Purpose
 from bookables.models.people import User
-from bookables.services import capacity, hardware, templates
+from bookables.services import capacity, hardware, storage, templates
 from bookables.services.hardware import Offer
 from bookables.services.requests import Request
 
@@ -66,9 +66,7 @@ def search(actor: User, minutes: int, min_vram_gib: int = 0) -> list[Slot]:
 def local_storage_note(request: Request) -> str:
     """Says so if seats are free, and only a desktop's disk keeps it from them."""
     local = [d for d in request.desktops if not (d.pool and d.pool.shared)]
-    if not local or len(capacity.nodes_reaching(local[0])) == len(
-        capacity.nodes_reaching(Desktop())
-    ):
+    if not local or len(storage.nodes_reaching(local[0])) == len(storage.nodes_reaching(Desktop())):
         return ""
     free = [_anywhere(d) if d in local else d for d in request.desktops]
     window = request.span.widened(NEIGHBOURHOOD)

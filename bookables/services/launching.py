@@ -16,8 +16,9 @@ from bookables.models.bookings import Booking
 from bookables.models.desktops import Desktop
 from bookables.models.hardware import CardProfile
 from bookables.models.people import User
-from bookables.services import access, bookings, capacity, desktops, hardware
+from bookables.services import access, bookings, capacity, desktops, hardware, storage
 from bookables.services.allocation import Allocation, allocations
+from bookables.services.reach import Reach
 from bookables.services.requests import Choice
 from bookables.services.site import get_site
 
@@ -59,7 +60,7 @@ class Dialog:
 
 def dialog(actor: User, desktop_id: int, minutes: int) -> Dialog:
     desktop = desktops.get_desktop(actor, desktop_id)
-    nodes = capacity.nodes_reaching(desktop)
+    nodes = storage.nodes_reaching(desktop)
     now = clock.now()
     span = Span(now, now + minutes * MINUTE)
     ledger = capacity.load_ledger(nodes, span.widened(NEIGHBOURHOOD))
@@ -142,7 +143,7 @@ class _Judge:
         cards: list[Allocation],
     ) -> None:
         self.desktop, self.least, self.ledger, self.span = desktop, least, ledger, span
-        self.reach = capacity.Reach(ledger.cards)
+        self.reach = Reach(ledger.cards)
         self.open = {
             offer.resource.profile
             for offer in hardware.offers()

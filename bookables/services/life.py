@@ -27,7 +27,7 @@ from bookables.models.devices import DeviceState
 from bookables.models.hardware import Card
 from bookables.models.people import User
 from bookables.models.tasks import Task, TaskKind
-from bookables.services import advice, agenda, capacity, records
+from bookables.services import advice, agenda, capacity, records, storage
 from bookables.services.site import get_site, zone_of
 
 SECOND = timedelta(seconds=1)
@@ -241,7 +241,7 @@ def relocate(booking: Booking, avoiding: Collection[int]) -> bool:
     span = Span(max(now, booking.starts_at), booking.ends_at)
     if span.end <= span.start:
         return False
-    nodes = capacity.nodes_reaching(booking.desktop)
+    nodes = storage.nodes_reaching(booking.desktop)
     ledger = capacity.load_ledger(nodes, span.widened(NEIGHBOURHOOD), without=booking)
     demand = capacity.demand_of(booking.desktop, booking.resource.profile, ledger)
     usable = demand.card_ids - set(avoiding) - capacity.silent_cards(nodes, ledger)

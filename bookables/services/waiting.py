@@ -20,6 +20,7 @@ from bookables.models.desktops import Desktop, Power
 from bookables.models.hardware import Node
 from bookables.models.records import Event
 from bookables.services import agenda, capacity, life, records
+from bookables.services.reach import Reach
 from bookables.services.requests import Request
 from bookables.services.seating import Usher
 from bookables.services.site import get_site
@@ -118,7 +119,7 @@ def _hopeful(span: Span) -> Iterator[tuple[Booking, _Attempt]]:
     attempts, period = {}, (now - ALWAYS.start) // _RETRY
     for cluster in _clusters(line):
         ledger = capacity.load_ledger(fetch_all(select(Node)), _hull(cluster))
-        reach = capacity.Reach(ledger.cards)
+        reach = Reach(ledger.cards)
         requests = [
             (reach.demand_of(b.desktop, b.resource.profile), Span(max(now, b.starts_at), b.ends_at))
             for b in cluster

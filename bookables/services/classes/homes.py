@@ -14,6 +14,7 @@ from bookables.models.people import User
 from bookables.models.templates import Template
 from bookables.services import capacity, copies, hardware
 from bookables.services.fleet_gates import Gates
+from bookables.services.reach import Reach
 
 DATES_LOOKED_AT = 20
 
@@ -61,7 +62,7 @@ def _rooms(nodes: Sequence[Node], owner: User, demand: Demand, spans: Sequence[S
     for span, empty in [*((span, False) for span in spans), *((span, True) for span in spans[:1])]:
         ledger = capacity.load_ledger(nodes, span)
         ledger = replace(ledger, holds=[]) if empty else ledger
-        cards = capacity.Reach(ledger.cards).usable_cards(owner.id, nodes[0].id, demand.profile)
+        cards = Reach(ledger.cards).usable_cards(owner.id, nodes[0].id, demand.profile)
         steps = free_seats(ledger, replace(demand, card_ids=cards), span)
         room = min(free for _, free in steps)
         if all(node.id in ledger.memory for node in nodes):

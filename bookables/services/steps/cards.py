@@ -15,7 +15,7 @@ from bookables.models.bookings import Booking
 from bookables.models.devices import LIVE, DeviceState, GpuDevice
 from bookables.models.hardware import Card
 from bookables.models.tasks import TaskKind
-from bookables.services import agenda, capacity, hosts, life, obstacles
+from bookables.services import agenda, hosts, life, obstacles, storage
 from bookables.services.steps.context import Step, Work, on_host
 from bookables.services.steps.verdicts import Done, Skip, Verdict, Wait, wait
 from hypervisor import seating
@@ -170,7 +170,7 @@ def _has_room(
 def _full_cards(booking: Booking) -> set[int]:
     """The cards on which a seat of the booking could not be made just now."""
     profile, full = booking.resource.profile, set(booking.card_ids)
-    for node in capacity.nodes_reaching(booking.desktop):
+    for node in storage.nodes_reaching(booking.desktop):
         for card in node.cards:
             row = next((row for row in card.profiles if row.profile == profile), None)
             mixes = row and card.chosen_mode == Mode.MEMORY_SLICING

@@ -4,7 +4,7 @@ from sqlalchemy import func, select
 
 from bookables import clock
 from bookables.db import db
-from bookables.models.devices import DeviceState, GpuDevice
+from bookables.models.devices import LIVE, GpuDevice
 from bookables.services import inventory
 from bookables.services.steps.context import Step, Work, on_host
 from bookables.services.steps.verdicts import Done, Fail, Verdict, wait
@@ -36,6 +36,6 @@ def drain(step: Step) -> Verdict:
     query = select(func.count(GpuDevice.id)).filter_by(card_id=task.card_id)
     if task.profile:
         query = query.filter_by(profile=task.profile)
-    if left := db.session.scalar(query.where(GpuDevice.state != DeviceState.REMOVED)):
+    if left := db.session.scalar(query.where(GpuDevice.state.in_(LIVE))):
         return wait(5, f"Waiting for its devices to be released: {left} left.")
     return Done()
