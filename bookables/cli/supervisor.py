@@ -5,7 +5,6 @@ import http.client
 import os
 import signal
 import socket
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -17,6 +16,7 @@ import click
 from bookables.cli.opening import say
 from bookables.errors import SetupError
 from bookables.jobs.forks import fork
+from bookables.jobs.stopping import stop_on
 from bookables.settings import Settings
 
 RESTART_SECONDS = 2
@@ -79,10 +79,8 @@ def supervise(
     greeting: str,
 ) -> None:
     """Prints the greeting once the site answers, and returns after SIGTERM or Ctrl+C."""
-    stopping = threading.Event()
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:
-            signal.signal(number, lambda *_: stopping.set())
+    hang_up = () if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN else (signal.SIGHUP,)
+    stopping = stop_on(signal.SIGTERM, signal.SIGINT, *hang_up)
     servers = [redis] if redis else []
     try:
         if redis:

@@ -15,6 +15,7 @@ from bookables import broker, clock
 from bookables.db import db, stop_reading
 from bookables.jobs.fleets import Surveyor
 from bookables.jobs.job import run_claim
+from bookables.jobs.stopping import stop_on
 from bookables.services import claims, dispatch, health, retention, waiting
 from bookables.services.classes import checks
 from bookables.services.site import get_site
@@ -32,9 +33,7 @@ def job_queue(site_key: str, timeout: float | None) -> Queue:
 
 
 def run_scheduler() -> None:
-    stopping = threading.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stopping.set())
+    stopping = stop_on(signal.SIGTERM, signal.SIGINT)
     site_key = get_site().key
     queue = job_queue(site_key, timeout=5)
     app: Flask = current_app._get_current_object()  # type: ignore[attr-defined]

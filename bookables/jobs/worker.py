@@ -24,6 +24,7 @@ from bookables.db import close_connections, db
 from bookables.jobs.courier import run_courier
 from bookables.jobs.forks import fork
 from bookables.jobs.scheduler import job_queue
+from bookables.jobs.stopping import stop_on
 from bookables.services import health, hosts
 from bookables.services.site import get_site
 
@@ -67,9 +68,7 @@ def run_worker(processes: int) -> None:
     hosts.load_drivers()
     configure_mappers()
     queue = job_queue(get_site().key, timeout=None)
-    stopping = threading.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stopping.set())
+    stopping = stop_on(signal.SIGTERM, signal.SIGINT)
     wanted = {"courier": run_courier} | {
         f"jobs {n + 1}": lambda: _work(queue) for n in range(processes)
     }
