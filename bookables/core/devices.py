@@ -1,10 +1,9 @@
 """Kinds of accelerator, lists of Xids, and a node's memory at a launch."""
 
 import re
-from dataclasses import dataclass
 from enum import StrEnum
 
-from bookables.core.ledger import USABLE_MEMORY_SHARE
+from bookables.core.ledger import NodeMemory as NodeMemory
 
 _XIDS = re.compile(r"([0-9]{1,4})(?:-([0-9]{1,4}))?")
 
@@ -46,14 +45,3 @@ def xid_list_problem(text: str) -> str | None:
     if len(text) <= 500 and all(part and xid_list(part[0]) for part in parts):
         return None
     return "Give codes and ranges, such as: 48, 79, 144-150"
-
-
-@dataclass(frozen=True, slots=True)
-class NodeMemory:
-    total_mib: int
-    used_mib: int
-    required_mib: int
-
-    @property
-    def short_mib(self) -> float:
-        return max(0, self.required_mib - (self.total_mib * USABLE_MEMORY_SHARE - self.used_mib))

@@ -12,9 +12,51 @@ USABLE_MEMORY_SHARE = 0.9
 ALWAYS = Span(EARLIEST, LATEST)
 
 
+# A node's memory is checked in two ways, which differ on purpose.
+#
+# `guest_memory_budget` decides whether a booking is accepted. It must hold at any future time,
+# whichever cards are then in use. So it always sets aside the VRAM of the node's largest
+# time-sliced card, and the planner counts every booked guest against it.
+#
+# `memory_at_launch` refuses nothing. It gives the figures with which the launch dialog explains
+# why one card cannot take a desktop right now. So it counts only the guests that are running, and
+# only the VRAM of that one card.
+
+
 def guest_memory_budget(total_mib: int, host_reserve_mib: int, largest_vram_mib: int) -> int:
-    """Guest memory is pinned, so a node can promise only this much of it."""
+    """Returns how much memory a node can promise to guests, whose memory is pinned."""
     return max(0, int(total_mib * USABLE_MEMORY_SHARE) - host_reserve_mib - largest_vram_mib)
+
+
+@dataclass(frozen=True, slots=True)
+class NodeMemory:
+    """A node's memory, as the launch dialog shows it for one desktop on one card."""
+
+    total_mib: int
+    used_mib: int
+    required_mib: int
+
+    @property
+    def short_mib(self) -> float:
+        """How much memory the node lacks, or 0 if it has enough."""
+        return max(0, self.required_mib - (self.total_mib * USABLE_MEMORY_SHARE - self.used_mib))
+
+
+def memory_at_launch(
+    *,
+    total_mib: int,
+    host_reserve_mib: int,
+    running_guests_mib: int,
+    desktop_mib: int,
+    card_vram_mib: int | None,
+    time_sliced: bool,
+) -> NodeMemory:
+    """Returns what a node has, uses and would need if a desktop started now on one card.
+
+    A time-sliced card's VRAM is also set aside in the node's memory, so it counts as required.
+    """
+    vram_mib = (card_vram_mib or 0) if time_sliced else 0
+    return NodeMemory(total_mib, running_guests_mib + host_reserve_mib, desktop_mib + vram_mib)
 
 
 @dataclass(frozen=True, slots=True)
