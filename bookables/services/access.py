@@ -1,13 +1,17 @@
 """Who may see and change what. An actor of None is a command run on the server itself."""
 
-from sqlalchemy import ColumnElement, select, true
+from sqlalchemy import ColumnElement, Select, bindparam, select, true
 from sqlalchemy.orm import InstrumentedAttribute
 
 from bookables import clock
 from bookables.core.sharing import Role, best_share
-from bookables.errors import Forbidden
+from bookables.db import db, fetch_one
+from bookables.errors import Forbidden, NotFound
+from bookables.models.desktops import Desktop
 from bookables.models.people import User
 from bookables.models.shares import ShareList
+
+DESKTOP_BY_ID = select(Desktop).filter_by(id=bindparam("id"), deleted_at=None)
 
 
 def require_admin(actor: User | None) -> None:
@@ -33,3 +37,21 @@ def within_reach(actor: User, owner_id: InstrumentedAttribute[int | None]) -> Co
 
 def is_shared_with(share_list: ShareList, user: User) -> bool:
     return best_share(share_list.shares, user.person, clock.now()) is not None
+
+
+def visible_desktops(actor: User) -> Select[Desktop]:
+    reach = within_reach(actor, Desktop.owner_id)
+    return select(Desktop).where(reach, Desktop.deleted_at.is_(None))
+
+
+def get_desktop(actor: User, desktop_id: int) -> Desktop:
+    return require_visible(actor, fetch_one(DESKTOP_BY_ID, id=desktop_id))
+
+
+def require_visible(actor: User, desktop: Desktop | None) -> Desktop:
+    if desktop and (
+        desktop.owner_id == actor.id
+        or db.session.scalar(visible_desktops(actor).where(Desktop.id == desktop.id))
+    ):
+        return desktop
+    raise NotFound("There is no such desktop.")

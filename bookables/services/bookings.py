@@ -28,7 +28,6 @@ from bookables.services import (
     agenda,
     capacity,
     demand,
-    desktops,
     life,
     outbox,
     records,
@@ -39,7 +38,7 @@ from bookables.services.seating import Usher
 from bookables.services.site import zone_of
 
 LONGEST_START_NOW = 10_000_000
-_TO_BOOK = desktops.BY_ID.options(
+_TO_BOOK = access.DESKTOP_BY_ID.options(
     joinedload(Desktop.owner).joinedload(User.groups),
     joinedload(Desktop.resource).joinedload(Resource.share_list),
 )
@@ -73,7 +72,7 @@ def within(actor: User, owner_id: int, window: Span) -> Sequence[Booking]:
 
 
 def bookable(actor: User, desktop_id: int) -> Desktop:
-    desktop = desktops.if_visible(actor, fetch_one(_TO_BOOK, id=desktop_id))
+    desktop = access.require_visible(actor, fetch_one(_TO_BOOK, id=desktop_id))
     if desktop.power is Power.MISSING:
         raise Conflict(f"The virtual machine of {desktop.name} no longer exists on its host.")
     return desktop

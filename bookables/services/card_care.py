@@ -22,7 +22,8 @@ from bookables.services import (
     records,
 )
 from bookables.services.effects import Effect, Outcome
-from bookables.services.resources import end_sessions, get_card, get_node, sessions_on, where
+from bookables.services.hardware import get_card, get_node
+from bookables.services.resources import end_sessions, sessions_on, where
 from hypervisor.exporter import url_problem
 
 LONGEST_ALIAS = 32

@@ -7,7 +7,7 @@ from bookables.db import stop_reading
 from bookables.errors import Conflict, Forbidden
 from bookables.models.desktops import Desktop
 from bookables.models.people import User
-from bookables.services import desktops, hosts, presence
+from bookables.services import access, hosts, presence
 from hypervisor.connect import open_host
 from hypervisor.errors import HostError
 
@@ -17,7 +17,7 @@ def may_open(actor: User, desktop: Desktop) -> bool:
 
 
 def get_desktop(actor: User, desktop_id: int) -> Desktop:
-    desktop = desktops.get_desktop(actor, desktop_id)
+    desktop = access.get_desktop(actor, desktop_id)
     if not may_open(actor, desktop):
         raise Forbidden("Only its owner and admins can open a desktop's console.")
     return desktop

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from uuid import uuid4
 
-from sqlalchemy import Select, bindparam, func, select
+from sqlalchemy import bindparam, func, select
 
 from bookables import clock
 from bookables.core.lifecycle import HOLDING, QUEUED, BookingState
 from bookables.core.text import is_plain, number_problem, text_problem
 from bookables.db import db, fetch_all, fetch_one, writing
-from bookables.errors import Conflict, Forbidden, Invalid, NotFound, reject
+from bookables.errors import Conflict, Forbidden, Invalid, reject
 from bookables.models.bookings import Booking
 from bookables.models.desktops import Desktop, Power
 from bookables.models.fleets import Purpose
@@ -32,7 +32,6 @@ from bookables.services import (
 from bookables.services.fleet_gates import Gates
 
 GPU_COUNT = (1, 16)
-BY_ID = select(Desktop).filter_by(id=bindparam("id"), deleted_at=None)
 _SESSIONS = select(Booking).filter_by(desktop_id=bindparam("id"), state=BookingState.ACTIVE)
 _BY_NAME = select(Desktop).filter_by(name=bindparam("name"), deleted_at=None)
 
@@ -53,26 +52,8 @@ class DesktopDraft:
     data_gib: int = 0
 
 
-def visible(actor: User) -> Select[Desktop]:
-    reach = access.within_reach(actor, Desktop.owner_id)
-    return select(Desktop).where(reach, Desktop.deleted_at.is_(None))
-
-
-def get_desktop(actor: User, desktop_id: int) -> Desktop:
-    return if_visible(actor, fetch_one(BY_ID, id=desktop_id))
-
-
 def get_named(actor: User, name: str) -> Desktop:
-    return if_visible(actor, find_named(name) if is_plain(name) else None)
-
-
-def if_visible(actor: User, desktop: Desktop | None) -> Desktop:
-    if desktop and (
-        desktop.owner_id == actor.id
-        or db.session.scalar(visible(actor).where(Desktop.id == desktop.id))
-    ):
-        return desktop
-    raise NotFound("There is no such desktop.")
+    return access.require_visible(actor, find_named(name) if is_plain(name) else None)
 
 
 def find_named(name: str) -> Desktop | None:
@@ -177,7 +158,7 @@ def adopt(actor: User, uuid: str, name: str, owner: User, resource: Resource) ->
 
 def set_options(actor: User, desktop_id: int, *, auto_start: bool, cpu_fallback: bool) -> None:
     with writing():
-        desktop = get_desktop(actor, desktop_id)
+        desktop = access.get_desktop(actor, desktop_id)
         if cpu_fallback != desktop.cpu_fallback:
             # Such a desktop uses memory that nobody booked.
             access.require_admin(actor)
@@ -225,7 +206,7 @@ def reconfigure(
 
 def power_on(actor: User, desktop_id: int) -> None:
     with writing():
-        desktop = get_desktop(actor, desktop_id)
+        desktop = access.get_desktop(actor, desktop_id)
         session = session_of(desktop)
         if session and not session.is_open:
             raise Conflict("This desktop's booking is ending.")
@@ -238,7 +219,7 @@ def power_on(actor: User, desktop_id: int) -> None:
 def power_off(actor: User, desktop_id: int, *, force: bool = False) -> None:
     """A booked seat stays the owner's."""
     with writing():
-        desktop = get_desktop(actor, desktop_id)
+        desktop = access.get_desktop(actor, desktop_id)
         if session := session_of(desktop):
             agenda.skip(agenda.steps_left(session, TaskKind.START), "The owner turned it off.")
         agenda.wish(desktop, TaskKind.FORCE_OFF if force else TaskKind.POWER_OFF)
@@ -248,7 +229,7 @@ def power_off(actor: User, desktop_id: int, *, force: bool = False) -> None:
 def delete(actor: User, desktop_id: int) -> None:
     """Ends its bookings. An adopted domain is let go, and stays on its host."""
     with writing():
-        discard(actor, get_desktop(actor, desktop_id))
+        discard(actor, access.get_desktop(actor, desktop_id))
 
 
 def discard(actor: User, desktop: Desktop) -> None:

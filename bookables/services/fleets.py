@@ -17,9 +17,8 @@ from bookables.models.people import User
 from bookables.models.shares import ShareList
 from bookables.services import access, agenda, effects, records, resources, shares
 from bookables.services.effects import Effect, Outcome
-from bookables.services.hardware import DEFAULT_FLEET, find_node
+from bookables.services.hardware import DEFAULT_FLEET, find_node, is_this_machine
 from bookables.services.shares import ShareNames
-from bookables.services.sitefile.nodes import is_this_machine
 from hypervisor.model import LOCAL_URI
 
 # A kubeconfig can name a program to run, so pages can only choose among an operator's files.

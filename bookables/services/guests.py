@@ -13,7 +13,7 @@ from bookables.models.desktops import Desktop
 from bookables.models.people import User
 from bookables.models.tasks import Task, TaskKind
 from bookables.models.templates import System, Template
-from bookables.services import agenda, desktops, footprints, records, storage, templates
+from bookables.services import access, agenda, footprints, records, storage, templates
 from hypervisor.model import GUEST_VNC_PORTS, LINUX_HOOK, WINDOWS_HOOK
 
 
@@ -74,7 +74,7 @@ def set_keys(actor: User, text: str) -> list[str]:
 
 def add_data_disk(actor: User, desktop_id: int, gib: int) -> None:
     with writing():
-        desktop = desktops.get_desktop(actor, desktop_id)
+        desktop = access.get_desktop(actor, desktop_id)
         reject({"data_gib": number_problem(gib, *templates.DISK_GIB)})
         if desktop.template is None:
             raise Conflict("An adopted domain gets its disks in libvirt.")
@@ -90,7 +90,7 @@ def add_data_disk(actor: User, desktop_id: int, gib: int) -> None:
 def set_console(actor: User, desktop_id: int, port: int | None) -> None:
     """With a port, the console shows the guest's own VNC server there."""
     with writing():
-        desktop = desktops.get_desktop(actor, desktop_id)
+        desktop = access.get_desktop(actor, desktop_id)
         if port is not None and port not in GUEST_VNC_PORTS:
             first, last = GUEST_VNC_PORTS[0], GUEST_VNC_PORTS[-1]
             raise Invalid({"guest_vnc_port": f"Choose a port from {first} to {last}."})

@@ -7,12 +7,14 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import joinedload, selectinload
 
 from bookables.core.sharing import EVERYONE
-from bookables.db import db, fetch_rows
+from bookables.db import Row, db, fetch_rows
+from bookables.errors import NotFound
 from bookables.models.fleets import Fleet
 from bookables.models.hardware import Card, CardProfile, Node, Resource
 from bookables.models.people import User
 from bookables.models.shares import ShareList
 from bookables.services import access
+from hypervisor.model import LOCAL_URI
 
 DEFAULT_FLEET = "default"
 
@@ -125,3 +127,28 @@ def seats_by_node(resource: Resource) -> dict[Node, int]:
         if resource.profile in named or not named:
             seats[node] = 0
     return seats
+
+
+def get_resource(actor: User, resource_id: int) -> Resource:
+    access.require_admin(actor)
+    return _found(db.session.get(Resource, resource_id), "resource")
+
+
+def get_node(actor: User, node_id: int) -> Node:
+    access.require_admin(actor)
+    return _found(db.session.get(Node, node_id), "node")
+
+
+def get_card(actor: User, card_id: int) -> Card:
+    access.require_admin(actor)
+    return _found(db.session.get(Card, card_id), "card")
+
+
+def _found(row: Row | None, what: str) -> Row:
+    if row is None:
+        raise NotFound(f"There is no such {what}.")
+    return row
+
+
+def is_this_machine(uri: str) -> bool:
+    return uri == LOCAL_URI or uri.startswith("qemu:///")

@@ -1,30 +1,24 @@
-"""A template's versions: uploaded, adopted from a pool, or saved from a desktop."""
+"""A template's versions: uploaded, or adopted from a pool."""
 
 import fcntl
 import shutil
-from collections.abc import Mapping
-from typing import IO, Any
+from typing import IO
 
 from bookables import clock
 from bookables.core.text import number_problem, text_problem
 from bookables.db import db, stop_reading, writing
-from bookables.errors import Conflict, Forbidden, Invalid, NotFound, reject
-from bookables.models.desktops import Desktop, Power
+from bookables.errors import Conflict, Invalid, NotFound, reject
 from bookables.models.hardware import Node
 from bookables.models.people import User
-from bookables.models.tasks import Task, TaskKind
 from bookables.models.templates import ImageState, Origin, System, Template, TemplateVersion
 from bookables.services import (
     access,
-    agenda,
     copies,
-    desktops,
     hardware,
     records,
     storage,
     templates,
 )
-from bookables.services.shares import ShareNames
 from bookables.services.storage import Place
 from bookables.settings import current_settings
 from hypervisor.errors import BadImage
@@ -74,7 +68,7 @@ def add_adopted(
     reject({"volume": storage.name_problem(volume)})
     if volume.startswith("bookables-"):
         raise Invalid({"volume": "That belongs to a desktop or a template, and may change."})
-    version = _new_version(actor, template, Origin.POOL, volume, note)
+    version = new_version(actor, template, Origin.POOL, volume, note)
     copy = copies.add(version, place, ImageState.PREPARING)
     copy.volume, copy.adopted = volume, True
     copies.begin(copy)
@@ -101,7 +95,7 @@ def begin_upload(
                 "Copy the file into a storage pool and adopt it instead."
             )
         place = find_place(node, pool)
-        version = _new_version(actor, template, Origin.UPLOAD, name, note)
+        version = new_version(actor, template, Origin.UPLOAD, name, note)
         version.state, version.size = ImageState.UPLOADING, size
         copies.add(version, place, ImageState.UPLOADING)
         return version
@@ -160,47 +154,6 @@ def receive(
     return version
 
 
-def save_as_template(
-    actor: User, desktop_id: int, values: Mapping[str, Any], share: ShareNames, note: str = ""
-) -> TemplateVersion:
-    """A new template, which sets what the desktop has."""
-    with writing():
-        desktop = get_savable(actor, desktop_id)
-        source = desktop.template
-        assert source is not None
-        like = {key: getattr(source, key) for key in ("system", "network", "min_vram_gib")}
-        like |= {key: getattr(desktop, key) for key in ("firmware", "vcpus", "memory_mib")}
-        template = templates.add(actor, {**like, "profiles": source.profiles, **values}, share)
-        return _save(actor, desktop, template, note)
-
-
-def save_as_version(
-    actor: User, desktop_id: int, template_id: int, note: str = ""
-) -> TemplateVersion:
-    with writing():
-        desktop = get_savable(actor, desktop_id)
-        template = templates.get_managed(actor, template_id)
-        if not takes_disk_of(template, desktop):
-            raise Invalid({"template": "That template has another system or firmware."})
-        return _save(actor, desktop, template, note)
-
-
-def get_savable(actor: User, desktop_id: int) -> Desktop:
-    desktop = desktops.get_desktop(actor, desktop_id)
-    templates.require_author(actor)
-    if not (actor.is_admin or desktop.owner_id == actor.id):
-        raise Forbidden("Only its owner or an admin can save a desktop's disk.")
-    if desktop.template is None:
-        raise Conflict("This is an adopted domain. Adopt its disk from its pool instead.")
-    return desktop
-
-
-def takes_disk_of(template: Template, desktop: Desktop) -> bool:
-    system = desktop.template.system if desktop.template else None
-    alike = (template.system, template.firmware) == (system, desktop.firmware)
-    return alike and not template.built_in
-
-
 def nodes_lacking(version: TemplateVersion) -> list[Node]:
     """Of those that run desktops."""
     nodes = [node for node in hardware.all_nodes() if node.cards]
@@ -235,18 +188,7 @@ def delete_version(actor: User, template_id: int, number: int) -> None:
         records.log(actor, f"Deleted version {number} of {version.template.name}")
 
 
-def _save(actor: User, desktop: Desktop, template: Template, note: str) -> TemplateVersion:
-    starting = Task.kind.in_((TaskKind.START, TaskKind.POWER_ON)) & (Task.due_at <= clock.now())
-    if desktop.power is not Power.STOPPED or agenda.pending(
-        Task.desktop_id == desktop.id, starting
-    ):
-        raise Conflict("Shut the desktop down first, so that its disk is at rest.")
-    version = _new_version(actor, template, Origin.DESKTOP, desktop.name, note)
-    copies.begin(copies.add(version, Place.of(desktop), ImageState.PREPARING), desktop)
-    return version
-
-
-def _new_version(
+def new_version(
     actor: User | None, template: Template, origin: Origin, source: str, note: str
 ) -> TemplateVersion:
     reject({"note": text_problem(note, 200, required=False)})

@@ -12,7 +12,15 @@ from bookables.models.desktops import Desktop, Power
 from bookables.models.devices import GpuDevice
 from bookables.models.hardware import Card, CardProfile, ForeignDomain, Node
 from bookables.models.tasks import Task
-from bookables.services import agenda, card_modes, hardware, healing, obstacles, readings, records
+from bookables.services import (
+    agenda,
+    card_mode_choice,
+    hardware,
+    healing,
+    obstacles,
+    readings,
+    records,
+)
 from bookables.services.hosts import DOMAIN_PREFIX
 from hypervisor.model import CardInfo, DomainInfo, DomainState, Inventory, ProfileOffer
 
@@ -154,7 +162,7 @@ def _record_profiles(card: Card, info: CardInfo) -> None:
     if first and new:
         db.session.flush()
         try:
-            card_modes.follow_site_file(card)
+            card_mode_choice.follow_site_file(card)
         except Invalid as error:
             records.log(None, f"The site file does not fit {card.label}: {error}")
     # Without a helper the count is worked out from what is free, which can lag.

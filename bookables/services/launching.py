@@ -16,7 +16,7 @@ from bookables.models.bookings import Booking
 from bookables.models.desktops import Desktop
 from bookables.models.hardware import CardProfile
 from bookables.models.people import User
-from bookables.services import access, bookings, capacity, desktops, hardware, storage
+from bookables.services import access, bookings, capacity, hardware, storage
 from bookables.services.allocation import Allocation, allocations
 from bookables.services.reach import Reach
 from bookables.services.requests import Choice
@@ -59,7 +59,7 @@ class Dialog:
 
 
 def dialog(actor: User, desktop_id: int, minutes: int) -> Dialog:
-    desktop = desktops.get_desktop(actor, desktop_id)
+    desktop = access.get_desktop(actor, desktop_id)
     nodes = storage.nodes_reaching(desktop)
     now = clock.now()
     span = Span(now, now + minutes * MINUTE)

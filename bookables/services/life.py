@@ -30,6 +30,8 @@ from bookables.models.tasks import Task, TaskKind
 from bookables.services import advice, agenda, capacity, records, storage
 from bookables.services.site import get_site, zone_of
 
+NEEDS_RESTART = "The desktop is running without its GPU. It must be restarted to get it."
+
 SECOND = timedelta(seconds=1)
 _MOVED_WITH = (Booking.seats, Booking.devices)
 

@@ -19,7 +19,7 @@ from bookables.models.hardware import Node
 from bookables.models.people import User
 from bookables.models.storage import StoragePool
 from bookables.models.tasks import Task, TaskKind
-from bookables.services import access, agenda, desktops, life, records, resources, storage
+from bookables.services import access, agenda, desktops, hardware, life, records, storage
 
 _ON_ITS_NODE = (TaskKind.CREATE_DESKTOP, TaskKind.RESIZE_DESKTOP)
 
@@ -81,7 +81,7 @@ def blocking_nodes(actor: User) -> list[tuple[Node, Sequence[Desktop]]]:
 def confirm_off(actor: User, node_id: int) -> int:
     """Lets the node's desktops start elsewhere, and returns how many there are."""
     with writing():
-        node = resources.get_node(actor, node_id)
+        node = hardware.get_node(actor, node_id)
         twins = fetch_all(select(Node).filter_by(uri=node.uri))
         if any(twin.error is None for twin in twins):
             raise Conflict(f"{node.name} answers, so it is not off.")

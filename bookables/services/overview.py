@@ -20,7 +20,7 @@ from bookables.models.devices import DeviceState, GpuDevice
 from bookables.models.people import User
 from bookables.models.tasks import Task, TaskKind, TaskState
 from bookables.services import agenda, life, rules
-from bookables.services.steps.opening import NEEDS_RESTART
+from bookables.services.life import NEEDS_RESTART
 
 
 class State(StrEnum):

@@ -18,7 +18,7 @@ from bookables.errors import Invalid, NotFound, reject
 from bookables.models.hardware import Card
 from bookables.models.people import User
 from bookables.models.plans import Plan
-from bookables.services import access, effects, records, resources
+from bookables.services import access, effects, hardware, records, resources
 from bookables.services.effects import Effect
 from bookables.services.site import zone_of
 
@@ -52,7 +52,7 @@ def get_plan(actor: User, plan_id: int) -> Plan:
 
 def create(actor: User, draft: PlanDraft, *, dry_run: bool = False) -> Planned:
     with writing(dry_run=dry_run):
-        cards = [resources.get_card(actor, card_id) for card_id in dict.fromkeys(draft.card_ids)]
+        cards = [hardware.get_card(actor, card_id) for card_id in dict.fromkeys(draft.card_ids)]
         zone, batch = zone_of(actor), secrets.token_hex(16)
         _check(draft, cards)
         spans = _weekly(draft.span, draft.weekly_until, zone)
@@ -73,7 +73,7 @@ def change(actor: User, plan_id: int, draft: PlanDraft, *, dry_run: bool = False
         plan, zone = get_plan(actor, plan_id), zone_of(actor)
         if len(draft.card_ids) != 1:
             raise Invalid({"cards": "A plan is on one card."})
-        card, old_card_id = resources.get_card(actor, draft.card_ids[0]), plan.card_id
+        card, old_card_id = hardware.get_card(actor, draft.card_ids[0]), plan.card_id
         _check(draft, [card])
         _require_free(card, draft.span, draft.profile, zone, plan)
         before = _describe(plan, zone)
@@ -106,7 +106,7 @@ def set_planned_only(
     actor: User, card_id: int, planned_only: bool, *, dry_run: bool = False
 ) -> list[Effect]:
     with writing(dry_run=dry_run):
-        card = resources.get_card(actor, card_id)
+        card = hardware.get_card(actor, card_id)
         if changes := records.assign(card, {"planned_only": planned_only}):
             records.log(actor, f"Changed {resources.where(card)}", changes=changes)
         return effects.heal([card_id], CAUSE)

@@ -5,7 +5,7 @@ from bookables.errors import Conflict
 from bookables.models.desktops import Desktop, Power
 from bookables.models.people import User
 from bookables.models.tasks import Task, TaskKind
-from bookables.services import agenda, copies, desktops, footprints, records
+from bookables.services import access, agenda, copies, desktops, footprints, records
 
 
 def reset(actor: User | None, desktop_id: int) -> Desktop:
@@ -18,7 +18,7 @@ def reset(actor: User | None, desktop_id: int) -> Desktop:
         if actor is None:
             desktop = db.session.get_one(Desktop, desktop_id)
         else:
-            desktop = desktops.get_desktop(actor, desktop_id)
+            desktop = access.get_desktop(actor, desktop_id)
         template = desktop.template
         if template is None or desktop.deleted_at:
             raise Conflict(f"{desktop.name} has no template to go back to.")

@@ -7,10 +7,10 @@ from sqlalchemy import select
 
 from bookables.core.lifecycle import BookingState, EndReason
 from bookables.core.text import number_problem, text_problem
-from bookables.db import Row, db, fetch_all, writing
-from bookables.errors import Invalid, NotFound, reject
+from bookables.db import db, fetch_all, writing
+from bookables.errors import Invalid, reject
 from bookables.models.bookings import Booking, Seat
-from bookables.models.hardware import Card, CardProfile, Node, Resource, SimulatedCard
+from bookables.models.hardware import Card, CardProfile, Node, SimulatedCard
 from bookables.models.people import User
 from bookables.models.tasks import Task, TaskKind
 from bookables.services import access, agenda, effects, hardware, life, records, shares, storage
@@ -24,21 +24,6 @@ _PLAIN_URI = re.compile(
     r"local|simulated|qemu(\+(ssh|tls|tcp))?://((\w[\w.-]*@)?\w[\w.-]*(:\d+)?)?/(system|session)",
     re.ASCII,
 )
-
-
-def get_resource(actor: User, resource_id: int) -> Resource:
-    access.require_admin(actor)
-    return _found(db.session.get(Resource, resource_id), "resource")
-
-
-def get_node(actor: User, node_id: int) -> Node:
-    access.require_admin(actor)
-    return _found(db.session.get(Node, node_id), "node")
-
-
-def get_card(actor: User, card_id: int) -> Card:
-    access.require_admin(actor)
-    return _found(db.session.get(Card, card_id), "card")
 
 
 def uri_problem(uri: str) -> str | None:
@@ -83,7 +68,7 @@ def change_resource(
 ) -> list[Effect]:
     """`values` may hold name, description, family and seat_cap."""
     with writing(dry_run=dry_run):
-        resource = get_resource(actor, resource_id)
+        resource = hardware.get_resource(actor, resource_id)
         changes = records.assign(resource, values)
         reject(
             {
@@ -108,7 +93,7 @@ def set_profiles(
 ) -> list[Effect]:
     """Enables exactly these. A session on one that is disabled runs to its end."""
     with writing(dry_run=dry_run):
-        card = get_card(actor, card_id)
+        card = hardware.get_card(actor, card_id)
         if unknown := set(profiles) - {row.profile for row in card.profiles}:
             raise Invalid({"profiles": f"{card.label} does not offer {min(unknown)}."})
         before = [row.profile for row in card.profiles if row.enabled]
@@ -130,7 +115,7 @@ def set_profiles(
 def set_removed(actor: User, card_id: int, removed: bool, *, dry_run: bool = False) -> list[Effect]:
     """Takes a card out of service, which ends its sessions, or puts it back."""
     with writing(dry_run=dry_run):
-        card = get_card(actor, card_id)
+        card = hardware.get_card(actor, card_id)
         if not records.assign(card, {"removed": removed}):
             return []
         records.log(actor, f"{'Removed' if removed else 'Put back'} {where(card)}")
@@ -163,9 +148,3 @@ def where(card: Card) -> str:
 
 def _follow_up(card: Card, kind: TaskKind, profile: str | None = None) -> None:
     storage.put_due(Task(kind=kind, card=card, node=card.node, profile=profile))
-
-
-def _found(row: Row | None, what: str) -> Row:
-    if row is None:
-        raise NotFound(f"There is no such {what}.")
-    return row

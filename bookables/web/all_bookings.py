@@ -12,7 +12,7 @@ from bookables.models.desktops import Desktop
 from bookables.models.hardware import Resource
 from bookables.models.people import Category, User
 from bookables.models.rules import Rule
-from bookables.services import access, desktops, people
+from bookables.services import access, people
 from bookables.web.guards import staff_only
 from bookables.web.inbox import booking_url
 from bookables.web.people.views import category_filter
@@ -66,7 +66,7 @@ def index() -> ResponseReturnValue:
 
 @blueprint.get("/desktops")
 def choose_desktop() -> ResponseReturnValue:
-    query = desktops.visible(actor()).join(Desktop.owner).join(Desktop.resource)
+    query = access.visible_desktops(actor()).join(Desktop.owner).join(Desktop.resource)
     query = query.options(contains_eager(Desktop.owner), contains_eager(Desktop.resource))
     columns = [
         Column(

@@ -16,27 +16,23 @@ from bookables.models.hardware import Card, CardChoice, Node, SimulatedCard
 from bookables.services import (
     agenda,
     card_care,
-    card_modes,
+    card_mode_choice,
     hardware,
     healing,
     hosts,
     inventory,
     records,
 )
-from bookables.services.hardware import DEFAULT_FLEET, find_node, fleet_named
+from bookables.services.hardware import DEFAULT_FLEET, find_node, fleet_named, is_this_machine
 from bookables.services.sitefile.reading import Entry
 from hypervisor.errors import HostError
-from hypervisor.model import LOCAL_URI, Inventory
+from hypervisor.model import Inventory
 
 
 @dataclass(frozen=True)
 class Reading:
     asked_at: datetime
     answer: Inventory | HostError
-
-
-def is_this_machine(uri: str) -> bool:
-    return uri == LOCAL_URI or uri.startswith("qemu:///")
 
 
 def read_host(entry: Entry) -> Reading:
@@ -136,13 +132,13 @@ def _values(entry: Entry, node: Node | None) -> Entry:
 def _choose_modes(node: Node, choices: list[CardChoice]) -> bool:
     changed = False
     for choice in choices:
-        named = [card for card in node.cards if card_modes.is_named_by(card, choice)]
+        named = [card for card in node.cards if card_mode_choice.is_named_by(card, choice)]
         if not named:
             cards = "; ".join(f"{c.model} at {c.address} ({c.uid})" for c in node.cards) or "none"
             raise Invalid({"cards": f"This node has no card {choice['card']!r}. It has: {cards}."})
         for card in named:
             try:
-                changed = card_modes.follow_site_file(card) or changed
+                changed = card_mode_choice.follow_site_file(card) or changed
             except Invalid as error:
                 raise Invalid({"cards": " ".join(error.fields.values())}) from None
     return changed

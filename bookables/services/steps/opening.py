@@ -16,8 +16,6 @@ from hypervisor.errors import DomainMissing, HostError
 from hypervisor.interface import Host
 from hypervisor.model import DomainState
 
-NEEDS_RESTART = "The desktop is running without its GPU. It must be restarted to get it."
-
 
 def attach(step: Step) -> Work[Verdict]:
     if obstacle := _before_attaching(step.booking):
@@ -115,9 +113,9 @@ def _before_attaching(booking: Booking) -> Verdict | None:
 def power_down_first(step: Step, booking: Booking) -> Work[Verdict | None]:
     if not booking.restart_allowed:
         if not records.was_told(booking, "restart"):
-            text = f"Your booking of {life.describe(booking)}, has begun. {NEEDS_RESTART}"
+            text = f"Your booking of {life.describe(booking)}, has begun. {life.NEEDS_RESTART}"
             records.notify(booking.owner_id, "restart", text, booking)
-        return wait(3, NEEDS_RESTART)
+        return wait(3, life.NEEDS_RESTART)
     info = yield from step.ask_to_shut_down()
     allowed = grace(booking.span, get_site().grace_seconds)
     if not info.state.is_off and clock.now() >= step.begin() + allowed:

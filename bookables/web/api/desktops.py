@@ -4,7 +4,7 @@ from marshmallow import fields
 from bookables.errors import Invalid
 from bookables.models.desktops import Desktop as DesktopRow
 from bookables.models.fleets import Purpose
-from bookables.services import bookings, desktops, hardware, overview
+from bookables.services import access, bookings, desktops, hardware, overview
 from bookables.web.api.bookings import Booking
 from bookables.web.api.common import Flag, Json, Paging, list_of, page, subject, text
 from bookables.web.security import actor
@@ -66,7 +66,7 @@ class StopRequest(Schema):
 @blueprint.output(list_of(Desktop))
 def list_desktops(query_data: Json) -> Json:
     """List desktops"""
-    query = desktops.visible(actor())
+    query = access.visible_desktops(actor())
     return page(query, DesktopRow.id, query_data, overview.statuses, lambda s: s.desktop.id)
 
 

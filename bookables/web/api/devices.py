@@ -14,6 +14,7 @@ from bookables.services import (
     card_care,
     card_pools,
     desktops,
+    hardware,
     launching,
     monitoring,
     plans,
@@ -135,7 +136,7 @@ class Launch(Schema):
 
 
 def _described(card_id: int) -> Allocation:
-    card = resources.get_card(actor(), card_id)
+    card = hardware.get_card(actor(), card_id)
     return next(given for given in allocations([card.node_id]) if given.card is card)
 
 
@@ -169,7 +170,7 @@ def change_card(card_id: int, json_data: Json, query_data: Json) -> Json:
     """Set a card's alias, profiles, mode, pool or planning, or remove it"""
     effects, now = [], json_data["now"]
     with writing(**query_data):
-        resources.get_card(actor(), card_id)
+        hardware.get_card(actor(), card_id)
         if "alias" in json_data:
             card_care.set_alias(actor(), card_id, json_data["alias"])
         if "profiles" in json_data:
@@ -214,7 +215,7 @@ def restore_card(card_id: int) -> Allocation:
 @blueprint.output(Node)
 def set_node_exporter(node_id: int, json_data: Json) -> NodeRow:
     """Say where a node's DCGM exporter is"""
-    node = resources.get_node(actor(), node_id)
+    node = hardware.get_node(actor(), node_id)
     card_care.set_exporter(actor(), node, json_data["exporter"])
     return node
 
@@ -224,7 +225,7 @@ def set_node_exporter(node_id: int, json_data: Json) -> NodeRow:
 def acknowledge_node(node_id: int) -> NodeRow:
     """Acknowledge a fatal Xid, and lift the cordon"""
     card_care.lift_cordon(actor(), node_id)
-    return resources.get_node(actor(), node_id)
+    return hardware.get_node(actor(), node_id)
 
 
 @blueprint.get("/pools")

@@ -6,7 +6,7 @@ from marshmallow import fields, validate
 
 from bookables.errors import Invalid
 from bookables.models import templates as rows
-from bookables.services import desktops, images, shares, templates
+from bookables.services import desktops, images, shares, template_saving, templates
 from bookables.services.shares import ShareNames
 from bookables.web.api.common import Json, Share, list_of, number, subject, text, whole_list
 from bookables.web.security import actor
@@ -160,7 +160,7 @@ def add_version(template_id: int, json_data: Json) -> rows.TemplateVersion:
             return images.adopt(actor(), template_id, node, pool, json_data["volume"], note)
         case ["desktop"]:
             desktop = desktops.get_named(actor(), json_data["desktop"])
-            return images.save_as_version(actor(), desktop.id, template_id, note)
+            return template_saving.save_as_version(actor(), desktop.id, template_id, note)
     raise Invalid({"size": "Give one of: size; pool and volume; desktop."})
 
 
@@ -198,4 +198,6 @@ def delete_version(template_id: int, number: int) -> str:
 def save_as_template(name: str, json_data: Json) -> rows.TemplateVersion:
     """Turn a stopped desktop into a new template"""
     share = json_data.pop("share")
-    return images.save_as_template(actor(), desktops.get_named(actor(), name).id, json_data, share)
+    return template_saving.save_as_template(
+        actor(), desktops.get_named(actor(), name).id, json_data, share
+    )

@@ -12,6 +12,7 @@ from bookables.core.wallclock import EARLIEST, LATEST
 from bookables.db import fetch_all
 from bookables.errors import Invalid, Refused
 from bookables.services import (
+    access,
     advice,
     agenda,
     availability,
@@ -19,7 +20,6 @@ from bookables.services import (
     capacity,
     claims,
     demand,
-    desktops,
     hardware,
     records,
     waiting,
@@ -43,7 +43,7 @@ def first_calendar() -> ResponseReturnValue:
 
 @blueprint.route("/desktops/<id:desktop_id>/calendar", methods=["GET", "POST"])
 def book(desktop_id: int) -> ResponseReturnValue:
-    desktop = desktops.get_desktop(actor(), desktop_id)
+    desktop = access.get_desktop(actor(), desktop_id)
     form = SpanForm()
     if form.validate_on_submit():
         with form.showing_errors():
@@ -76,7 +76,7 @@ def book(desktop_id: int) -> ResponseReturnValue:
 
 @blueprint.get("/desktops/<id:desktop_id>/calendar/events")
 def events(desktop_id: int) -> ResponseReturnValue:
-    desktop = desktops.get_desktop(actor(), desktop_id)
+    desktop = access.get_desktop(actor(), desktop_id)
     window = calendar.days(_day("start"), _day("end"), zone())
     availability.check_window(window)
     found = []

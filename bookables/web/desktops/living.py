@@ -12,10 +12,10 @@ from bookables.core.spans import MINUTE, Span, ceil_minute
 from bookables.errors import Invalid
 from bookables.models.desktops import Desktop
 from bookables.services import (
+    access,
     bookings,
     capacity,
     claims,
-    desktops,
     earliest,
     footprints,
     guests,
@@ -65,7 +65,7 @@ def rdp_response(desktop: Desktop) -> Response:
 
 @blueprint.get("/desktops/<id:desktop_id>/desktop.rdp")
 def rdp(desktop_id: int) -> Response:
-    return rdp_response(desktops.get_desktop(actor(), desktop_id))
+    return rdp_response(access.get_desktop(actor(), desktop_id))
 
 
 @blueprint.post("/desktops/<id:desktop_id>/reset")
@@ -77,7 +77,7 @@ def reset(desktop_id: int) -> ResponseReturnValue:
 
 @blueprint.route("/desktops/<id:desktop_id>/data-disk", methods=["GET", "POST"])
 def data_disk(desktop_id: int) -> ResponseReturnValue:
-    desktop, form = desktops.get_desktop(actor(), desktop_id), DataDiskForm()
+    desktop, form = access.get_desktop(actor(), desktop_id), DataDiskForm()
     if form.validate_on_submit():
         with form.showing_errors():
             guests.add_data_disk(actor(), desktop_id, form.data_gib.data or 0)
@@ -119,7 +119,7 @@ def find_slot() -> ResponseReturnValue:
 
 @blueprint.post("/desktops/<id:desktop_id>/earliest")
 def take_slot(desktop_id: int) -> ResponseReturnValue:
-    desktop = desktops.get_desktop(actor(), desktop_id)
+    desktop = access.get_desktop(actor(), desktop_id)
     seconds, minutes = (request.form.get(key, 0, int) for key in ("start", "minutes"))
     with flashing_errors():
         if not (0 < seconds < 2**33 and 0 < minutes <= earliest.LONGEST_MINUTES):

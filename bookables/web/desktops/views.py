@@ -5,7 +5,7 @@ from wtforms import SelectChoice
 
 from bookables.errors import Refused
 from bookables.models.desktops import Desktop
-from bookables.services import bookings, consoles, desktops, guests, hardware, overview
+from bookables.services import access, bookings, consoles, desktops, guests, hardware, overview
 from bookables.web.desktops.forms import AdoptForm, NewDesktopForm, OptionsForm
 from bookables.web.forms import flashing_errors, go_back, local_path
 from bookables.web.security import actor
@@ -21,7 +21,7 @@ def start_now_lengths(max_time: int) -> list[int]:
 
 
 def own_desktops() -> Select[Desktop]:
-    return desktops.visible(actor()).filter_by(owner_id=actor().id).order_by(Desktop.name)
+    return access.visible_desktops(actor()).filter_by(owner_id=actor().id).order_by(Desktop.name)
 
 
 @blueprint.get("/")
@@ -81,7 +81,7 @@ def adopt() -> ResponseReturnValue:
 
 @blueprint.route("/desktops/<id:desktop_id>", methods=["GET", "POST"])
 def show(desktop_id: int) -> ResponseReturnValue:
-    desktop = desktops.get_desktop(actor(), desktop_id)
+    desktop = access.get_desktop(actor(), desktop_id)
     form = OptionsForm(obj=desktop)
     if form.validate_on_submit():
         cpu_fallback = form.cpu_fallback.data if actor().is_admin else desktop.cpu_fallback
@@ -132,7 +132,7 @@ def power(desktop_id: int, wish: str) -> ResponseReturnValue:
 
 @blueprint.post("/desktops/<id:desktop_id>/delete")
 def delete(desktop_id: int) -> ResponseReturnValue:
-    name = desktops.get_desktop(actor(), desktop_id).name
+    name = access.get_desktop(actor(), desktop_id).name
     desktops.delete(actor(), desktop_id)
     flash(f"Deleted {name}.", "success")
     return redirect(url_for(".mine"), 303)

@@ -4,7 +4,7 @@ from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from bookables.errors import Invalid, Refused
-from bookables.services import bookings, capacity, consoles, desktops, launching
+from bookables.services import access, bookings, capacity, consoles, launching
 from bookables.web.forms import Form
 from bookables.web.security import actor
 
@@ -15,7 +15,7 @@ USUAL_MINUTES = 60
 
 @blueprint.route("/desktops/<id:desktop_id>/launch", methods=["GET", "POST"])
 def show(desktop_id: int) -> ResponseReturnValue:
-    desktop, form = desktops.get_desktop(actor(), desktop_id), Form()
+    desktop, form = access.get_desktop(actor(), desktop_id), Form()
     try:
         longest = capacity.rule_of(desktop).max_time
     except Refused as refused:

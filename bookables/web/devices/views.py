@@ -1,14 +1,7 @@
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from bookables.services import (
-    card_care,
-    card_modes,
-    card_pools,
-    hardware,
-    monitoring,
-    resources,
-)
+from bookables.services import card_care, card_modes, card_pools, hardware, monitoring
 from bookables.services.allocation import allocations
 from bookables.services.effects import Effect
 from bookables.web.devices.monitoring import chart, chosen_window
@@ -39,7 +32,7 @@ def index() -> ResponseReturnValue:
 
 @blueprint.route("/<id:card_id>", methods=["GET", "POST"])
 def show(card_id: int) -> ResponseReturnValue:
-    card = resources.get_card(actor(), card_id)
+    card = hardware.get_card(actor(), card_id)
     form = AliasForm(obj=card)
     if form.validate_on_submit():
         with form.showing_errors():
@@ -62,7 +55,7 @@ def show(card_id: int) -> ResponseReturnValue:
 @blueprint.post("/<id:card_id>/change")
 def change(card_id: int) -> ResponseReturnValue:
     """Of the mode, or of the pool."""
-    card, now = resources.get_card(actor(), card_id), "now" in request.form
+    card, now = hardware.get_card(actor(), card_id), "now" in request.form
     mode, pool_id = request.form.get("mode"), request.form.get("pool", type=int)
 
     def make(dry_run: bool) -> list[Effect]:
@@ -81,7 +74,7 @@ def change(card_id: int) -> ResponseReturnValue:
 
 @blueprint.post("/<id:card_id>/cancel")
 def cancel(card_id: int) -> ResponseReturnValue:
-    label = resources.get_card(actor(), card_id).label
+    label = hardware.get_card(actor(), card_id).label
     return reviewed_action(
         lambda dry_run: card_care.cancel_change(actor(), card_id, dry_run=dry_run),
         f"Cancel the change of {label}?",
@@ -93,7 +86,7 @@ def cancel(card_id: int) -> ResponseReturnValue:
 
 @blueprint.post("/<id:card_id>/<any(fault, restore):wish>")
 def set_faulty(card_id: int, wish: str) -> ResponseReturnValue:
-    label, faulty = resources.get_card(actor(), card_id).label, wish == "fault"
+    label, faulty = hardware.get_card(actor(), card_id).label, wish == "fault"
     return reviewed_action(
         lambda dry_run: card_care.set_faulty(actor(), card_id, faulty, dry_run=dry_run),
         f"Mark {label} faulty?",

@@ -8,7 +8,16 @@ from wtforms import SelectChoice
 
 from bookables.errors import Conflict, Invalid
 from bookables.models.templates import System, Template, TemplateVersion
-from bookables.services import access, copies, hardware, images, shares, storage, templates
+from bookables.services import (
+    access,
+    copies,
+    hardware,
+    images,
+    shares,
+    storage,
+    template_saving,
+    templates,
+)
 from bookables.services.storage import Place
 from bookables.web.forms import flashing_errors, say_problem
 from bookables.web.images.forms import FIRMWARES, SYSTEMS, AdoptImageForm, SaveForm, TemplateForm
@@ -179,20 +188,25 @@ def delete(template_id: int) -> ResponseReturnValue:
 
 @blueprint.route("/desktops/<id:desktop_id>/template", methods=["GET", "POST"])
 def save_desktop(desktop_id: int) -> ResponseReturnValue:
-    desktop = images.get_savable(actor(), desktop_id)
+    desktop = template_saving.get_savable(actor(), desktop_id)
     form = SaveForm(template=NEW)
     form.template.choices = [SelectChoice(str(NEW), "A new template")] + [
         SelectChoice(str(template.id), f"The next version of {template.name}")
         for template in templates.visible(actor())
-        if templates.may_manage(actor(), template) and images.takes_disk_of(template, desktop)
+        if templates.may_manage(actor(), template)
+        and template_saving.takes_disk_of(template, desktop)
     ]
     if form.validate_on_submit():
         with form.showing_errors():
             note = form.note.data or ""
             if form.template.data == NEW:
                 values = {key: form[key].data or "" for key in ("name", "description")}
-                saved = images.save_as_template(actor(), desktop_id, values, form.share.data, note)
+                saved = template_saving.save_as_template(
+                    actor(), desktop_id, values, form.share.data, note
+                )
             else:
-                saved = images.save_as_version(actor(), desktop_id, form.template.data, note)
+                saved = template_saving.save_as_version(
+                    actor(), desktop_id, form.template.data, note
+                )
             return _page_of(saved.template_id)
     return render_template("images/save.html", form=form, desktop=desktop), form.status

@@ -41,7 +41,7 @@ def index() -> ResponseReturnValue:
 
 @blueprint.route("/resources/<id:resource_id>", methods=["GET", "POST"])
 def edit(resource_id: int) -> ResponseReturnValue:
-    resource = resources.get_resource(actor(), resource_id)
+    resource = hardware.get_resource(actor(), resource_id)
     form = ResourceForm(obj=resource, share=shares.names_of(resource.share_list.shares))
     form.family.choices = [SelectChoice(family) for family in standing.families()]
     if form.wants_saving():
@@ -91,7 +91,7 @@ def add_node() -> ResponseReturnValue:
 
 @blueprint.route("/hypervisors/<id:node_id>", methods=["GET", "POST"])
 def node(node_id: int) -> ResponseReturnValue:
-    found = resources.get_node(actor(), node_id)
+    found = hardware.get_node(actor(), node_id)
     form = ExporterForm(obj=found)
     if form.validate_on_submit():
         with form.showing_errors():
@@ -104,7 +104,7 @@ def node(node_id: int) -> ResponseReturnValue:
 
 @blueprint.post("/cards/<id:card_id>/profiles")
 def set_profiles(card_id: int) -> ResponseReturnValue:
-    card, chosen = resources.get_card(actor(), card_id), request.form.getlist("profile")
+    card, chosen = hardware.get_card(actor(), card_id), request.form.getlist("profile")
     return reviewed_action(
         lambda dry_run: resources.set_profiles(actor(), card_id, chosen, dry_run=dry_run),
         f"Change the profiles of {resources.where(card)}?",
@@ -116,7 +116,7 @@ def set_profiles(card_id: int) -> ResponseReturnValue:
 
 @blueprint.post("/cards/<id:card_id>/<any(remove, keep):wish>")
 def set_removed(card_id: int, wish: str) -> ResponseReturnValue:
-    card, removed = resources.get_card(actor(), card_id), wish == "remove"
+    card, removed = hardware.get_card(actor(), card_id), wish == "remove"
     return reviewed_action(
         lambda dry_run: resources.set_removed(actor(), card_id, removed, dry_run=dry_run),
         f"Remove {resources.where(card)}?",

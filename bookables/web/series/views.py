@@ -4,7 +4,7 @@ from flask.typing import ResponseReturnValue
 from bookables.core.wallclock import to_local
 from bookables.errors import Invalid
 from bookables.models.courses import Series
-from bookables.services import desktops
+from bookables.services import access
 from bookables.services.series import booking, changing, finding
 from bookables.services.series.changing import Scope
 from bookables.web.formatting import count_of
@@ -25,7 +25,7 @@ def page_of(series: Series | None) -> str:
 
 @blueprint.route("/desktops/<id:desktop_id>/series", methods=["GET", "POST"])
 def create(desktop_id: int) -> ResponseReturnValue:
-    desktop, form = desktops.get_desktop(actor(), desktop_id), PatternForm()
+    desktop, form = access.get_desktop(actor(), desktop_id), PatternForm()
     return previewed(
         form,
         lambda consent: booking.for_desktop(actor(), desktop_id, form.pattern(), consent),
