@@ -11,7 +11,7 @@ import click
 
 from benchmarks import replays, stored
 from benchmarks.workloads import MIXES, generate
-from bookables.services.replay import Asked, read_requests
+from bookables.services.capacity.replay import Asked, read_requests
 
 METHOD = """\
 Each week is replayed in a fresh process, on NVIDIA A40 cards. A refusal is unexplained if the

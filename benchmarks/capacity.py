@@ -23,10 +23,11 @@ from bookables.models.bookings import Booking, GpuSession, Seat
 from bookables.models.desktops import Desktop
 from bookables.models.fleets import CapacitySample
 from bookables.models.hardware import Card
-from bookables.services import accounts, capacity, people
-from bookables.services.sitefile.applying import apply_site
-from bookables.services.sitefile.reading import check_site
-from bookables.services.utilization import QUARTER
+from bookables.services.admin.sitefile.apply import apply_site
+from bookables.services.admin.sitefile.schema import check_site
+from bookables.services.capacity import snapshot
+from bookables.services.monitoring.utilization import QUARTER
+from bookables.services.people import credentials, users
 from bookables.settings import Settings
 from bookables.web import create_app
 
@@ -71,7 +72,7 @@ def _history(now: datetime) -> dict[type, list[dict[str, Any]]]:
     random, rows = Random(0), defaultdict[type, list[dict[str, Any]]](list)
     cards, desktops = fetch_all(select(Card)), fetch_all(select(Desktop))
     by_model = {m: [d for d in desktops if d.resource.profile == p] for m, (p, _) in MODELS.items()}
-    fixed = {"rule_id": capacity.rule_of(desktops[0]).id, "priority": 1, "memory_mib": 256}
+    fixed = {"rule_id": snapshot.rule_of(desktops[0]).id, "priority": 1, "memory_mib": 256}
     start = (now - timedelta(days=DAYS_PAST)).replace(hour=0, minute=0, second=0, microsecond=0)
     while (start := start + LESSON) < now + timedelta(days=DAYS_AHEAD):
         busy = (0.8 if start.weekday() < 5 else 0.2) * (8 <= start.hour < 20)
@@ -119,8 +120,8 @@ def main() -> None:
         app = create_app(Settings(Path(folder)))
         with app.app_context():
             print(f"80 cards, {make_site():,} bookings")
-            password = accounts.new_password()
-            accounts.set_password(None, people.get_user("root"), generate_password_hash(password))
+            password = credentials.new_password()
+            credentials.set_password(None, users.get_user("root"), generate_password_hash(password))
         client = app.test_client()
         (token,) = re.findall(r'name="csrf_token"[^>]* value="([^"]+)"', client.get("/login").text)
         client.post("/login", data={"username": "root", "password": password, "csrf_token": token})

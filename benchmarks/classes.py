@@ -21,13 +21,14 @@ from bookables.cli.opening import open_site
 from bookables.core.recurrence import WEEKDAYS, Hours, Pattern
 from bookables.core.spans import Span
 from bookables.db import stop_reading
-from bookables.services import desktops, people
-from bookables.services.classes import booking
-from bookables.services.classes.managing import CourseDraft
-from bookables.services.replay import Asked, read_requests
+from bookables.services.admin.sitefile.apply import apply_site
+from bookables.services.admin.sitefile.schema import check_site
+from bookables.services.capacity.replay import Asked, read_requests
+from bookables.services.classes import new_class
+from bookables.services.classes.class_changes import CourseDraft
+from bookables.services.desktops import desktops
+from bookables.services.people import users
 from bookables.services.series.dates import Consent
-from bookables.services.sitefile.applying import apply_site
-from bookables.services.sitefile.reading import check_site
 from bookables.settings import Settings
 
 CARDS, WEEKS, SEATS = 8, 15, 30
@@ -51,9 +52,9 @@ def _fill(week: Sequence[Asked]) -> int:
 def _measure(terms: Sequence[Pattern], name: str, priority: int) -> bool:
     rule = {"name": "teaching", "priority": priority, "share": {"roles": ["teacher"]}}
     apply_site(check_site({"rules": [rule]}))
-    teacher = people.get_user("teacher")
+    teacher = users.get_user("teacher")
     draft = CourseDraft("Class", "class", desktops.templates_for(teacher)[0].name, "A40-4Q")
-    create, walls, cpus, fits = partial(booking.create, teacher, draft), [], [], Counter[str]()
+    create, walls, cpus, fits = partial(new_class.create, teacher, draft), [], [], Counter[str]()
     for term in terms:
         stop_reading()
         wall, cpu = time.perf_counter(), time.process_time()

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from benchmarks.workloads import MODEL, ByCount
-from bookables.services.replay import Asked, Replay, read_cards
+from bookables.services.capacity.replay import Asked, Replay, read_cards
 
 
 @dataclass(frozen=True)

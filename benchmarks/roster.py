@@ -12,7 +12,7 @@ import openpyxl
 
 from bookables.cli.opening import open_site
 from bookables.errors import BadFile
-from bookables.services.roster import LAYOUT, Options, import_roster
+from bookables.services.people.roster_import import LAYOUT, Options, import_roster
 from bookables.settings import Settings
 
 

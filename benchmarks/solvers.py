@@ -8,7 +8,7 @@ from ortools.linear_solver import pywraplp  # type: ignore[import-untyped]
 
 from benchmarks.workloads import MIXES, MODEL, generate
 from bookables.core.planner.programs import Program, cp_sat
-from bookables.services.replay import Replay, read_cards
+from bookables.services.capacity.replay import Replay, read_cards
 
 HIGHS_SECONDS = 1
 

@@ -23,12 +23,13 @@ from bookables.errors import Refused
 from bookables.models.bookings import Booking, Seat
 from bookables.models.desktops import Desktop
 from bookables.models.hardware import Card
-from bookables.services import availability, bookings, capacity
-from bookables.services.replay import Asked
-from bookables.services.requests import Request
-from bookables.services.seating import Usher
-from bookables.services.sitefile.applying import apply_site
-from bookables.services.sitefile.reading import check_site
+from bookables.services.admin.sitefile.apply import apply_site
+from bookables.services.admin.sitefile.schema import check_site
+from bookables.services.bookings import bookings
+from bookables.services.bookings.seat_reservation import Usher
+from bookables.services.capacity import availability, snapshot
+from bookables.services.capacity.replay import Asked
+from bookables.services.capacity.seat_request import Request
 from bookables.settings import Settings
 
 CARDS_A_NODE = 8
@@ -143,7 +144,7 @@ def store(
     """Each seat becomes a booking of a desktop of its own."""
     with writing():
         card_ids = fetch_all(select(Card.id).order_by(Card.id))
-        rule_id, now = capacity.rule_of(desktops["A40-4Q"]).id, clock.now()
+        rule_id, now = snapshot.rule_of(desktops["A40-4Q"]).id, clock.now()
         rows: dict[type, list[dict[str, object]]] = {Desktop: [], Booking: [], Seat: []}
         taken = (
             (request, card)

@@ -8,7 +8,7 @@ from math import ceil
 from random import Random
 
 from bookables.core.spans import MINUTE, Span
-from bookables.services.replay import Asked
+from bookables.services.capacity.replay import Asked
 
 MODEL = "NVIDIA A40"
 SEATS = {"A40-4Q": 12, "A40-8Q": 6, "A40-12Q": 4, "A40-24Q": 2, "A40-48Q": 1}

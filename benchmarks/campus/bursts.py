@@ -18,7 +18,9 @@ from bookables.models.bookings import Booking, Seat
 from bookables.models.desktops import Desktop, Power
 from bookables.models.hardware import Node
 from bookables.models.tasks import Task, TaskKind
-from bookables.services import accounts, bookings, hosts
+from bookables.services.bookings import bookings
+from bookables.services.people import credentials
+from bookables.services.storage import host_specs
 from hypervisor.simulated.store import Store
 
 PEOPLE, AT_A_TIME = 200, 50
@@ -26,7 +28,7 @@ PEOPLE, AT_A_TIME = 200, 50
 
 def rush(site: Served, span: Span) -> float:
     """Seconds until all are answered."""
-    tokens = accounts.create_tokens(None, [f"u{n}" for n in range(PEOPLE)])
+    tokens = credentials.create_tokens(None, [f"u{n}" for n in range(PEOPLE)])
 
     def book(number: int) -> int:
         headers = {"Authorization": f"Bearer {tokens[number]}", "Content-Type": "application/json"}
@@ -56,7 +58,7 @@ def start_together(site: Served, span: Span, count: int) -> tuple[float, float]:
     site.set_clock(span.start - timedelta(seconds=4))
     until(count, select(Desktop.id).filter_by(power=Power.RUNNING))
     running = (clock.now() - span.start).total_seconds()
-    with Store(hosts.config_of(db.session.get_one(Node, 1))).open() as state:
+    with Store(host_specs.config_of(db.session.get_one(Node, 1))).open() as state:
         calls = state.starts_since(span.start.timestamp())
     assert len(calls) == count
     site.set_clock(span.end - 2 * MINUTE)

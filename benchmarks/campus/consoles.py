@@ -16,9 +16,10 @@ from benchmarks.campus.serving import Served, until
 from bookables.db import fetch_all
 from bookables.models.bookings import Booking
 from bookables.models.desktops import Desktop, Power
-from bookables.services import bookings, hosts
-from bookables.services.sitefile.applying import apply_site
-from bookables.services.sitefile.reading import check_site
+from bookables.services.admin.sitefile.apply import apply_site
+from bookables.services.admin.sitefile.schema import check_site
+from bookables.services.bookings import bookings
+from bookables.services.storage import host_specs
 
 # QEMU serves at most 32 viewers.
 GUESTS, VIEWERS_EACH = 4, 25
@@ -30,7 +31,7 @@ _TIGHT = 7
 
 @contextmanager
 def open_consoles(site: Served) -> Iterator[None]:
-    hosts.prepare_this_machine(click.echo, always=True)
+    host_specs.prepare_this_machine(click.echo, always=True)
     cards = [{"model": "NVIDIA A40", "profiles": [PROFILE]}]
     node = {"name": "real", "uri": "local", "simulated_cards": cards, "helper": "none"}
     wanted = [
@@ -38,7 +39,7 @@ def open_consoles(site: Served) -> Iterator[None]:
         for n in range(GUESTS)
     ]
     with ThreadPoolExecutor(GUESTS * VIEWERS_EACH) as pool, ExitStack() as stack:
-        stack.callback(hosts.remove_domains)
+        stack.callback(host_specs.remove_domains)
         apply_site(check_site({"nodes": [node], "desktops": wanted}))
         real = select(Desktop).where(Desktop.name.startswith("real"))
         for desktop in fetch_all(real):

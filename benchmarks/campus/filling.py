@@ -20,9 +20,10 @@ from bookables.models.hardware import Node
 from bookables.models.people import User
 from bookables.models.records import Event
 from bookables.models.tasks import Task, TaskKind, TaskState
-from bookables.services import hosts, retention
-from bookables.services.sitefile.applying import apply_site
-from bookables.services.sitefile.reading import check_site
+from bookables.services.admin.sitefile.apply import apply_site
+from bookables.services.admin.sitefile.schema import check_site
+from bookables.services.scheduler import retention
+from bookables.services.storage import host_specs
 from hypervisor.connect import open_host
 
 HOUR, DAY = 60 * MINUTE, timedelta(days=1)
@@ -137,7 +138,7 @@ def _add_history() -> None:
 
 
 def _define_domains() -> None:
-    specs = [hosts.spec_of(desktop) for desktop in fetch_all(select(Desktop).offset(1))]
-    with closing(open_host(hosts.config_of(db.session.get_one(Node, 1)))) as host:
+    specs = [host_specs.spec_of(desktop) for desktop in fetch_all(select(Desktop).offset(1))]
+    with closing(open_host(host_specs.config_of(db.session.get_one(Node, 1)))) as host:
         for spec in specs:
             host.create_desktop(spec)

@@ -15,7 +15,7 @@ from sqlalchemy import Select, func, select
 
 from bookables import clock
 from bookables.db import db, stop_reading
-from bookables.services import accounts, people
+from bookables.services.people import credentials, users
 from bookables.settings import Settings
 
 
@@ -35,8 +35,10 @@ class Served:
 
     def cookie_of(self, username: str) -> dict[str, str]:
         if username not in self._cookies:
-            word = accounts.new_password()
-            accounts.set_password(None, people.get_user(username), accounts.hash_password(word))
+            word = credentials.new_password()
+            credentials.set_password(
+                None, users.get_user(username), credentials.hash_password(word)
+            )
             _, page, cookie = self.ask("/login", {})
             token = re.findall(r'name="csrf_token"[^>]* value="([^"]+)"', page)[0]
             form = {"Cookie": cookie, "Content-Type": "application/x-www-form-urlencoded"}

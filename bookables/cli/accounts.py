@@ -7,7 +7,7 @@ from bookables.cli.opening import open_site
 from bookables.core.sharing import Role
 from bookables.db import writing
 from bookables.errors import Conflict
-from bookables.services import accounts, people
+from bookables.services.people import credentials, users
 
 ask_option = click.option(
     "--ask", is_flag=True, help="Type the password, or pipe it in, instead of having one made."
@@ -26,9 +26,9 @@ def create_admin(username: str, ask: bool) -> None:
     """Create an admin, and print a new password."""
 
     def create() -> None:
-        if people.find_user(username):
+        if users.find_user(username):
             raise Conflict(f"{username} exists. To set a password, use `bookables password`.")
-        people.save_user(None, people.UserDraft(username, role=Role.ADMIN))
+        users.save_user(None, users.UserDraft(username, role=Role.ADMIN))
 
     _give_password(username, ask, create)
 
@@ -51,15 +51,15 @@ def token() -> None:
 def create_tokens(usernames: tuple[str, ...]) -> None:
     """Print one new API token a line, in the order given."""
     with open_site():
-        click.echo("\n".join(accounts.create_tokens(None, usernames)))
+        click.echo("\n".join(credentials.create_tokens(None, usernames)))
 
 
 def _give_password(username: str, ask: bool, first: Callable[[], None]) -> None:
-    chosen = _read_password() if ask else accounts.new_password()
-    password_hash = accounts.hash_password(chosen)
+    chosen = _read_password() if ask else credentials.new_password()
+    password_hash = credentials.hash_password(chosen)
     with open_site(), writing():
         first()
-        accounts.set_password(None, people.get_user(username), password_hash)
+        credentials.set_password(None, users.get_user(username), password_hash)
     if not ask:
         click.echo(chosen)
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from bookables.cli.opening import open_site
-from bookables.services import backups
+from bookables.services.admin import backups
 
 
 @click.command()

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from bookables.application import create_headless_app
-from bookables.services import doctor as checks
+from bookables.services.admin import doctor as checks
 from bookables.settings import Settings
 
 

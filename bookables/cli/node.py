@@ -6,8 +6,8 @@ import threading
 import click
 
 from bookables.cli.opening import say
-from bookables.services import node_agent
-from bookables.services.joining import HEARTBEAT_SECONDS, LONGEST_HEARTBEAT_SECONDS
+from bookables.services.resources import node_agent
+from bookables.services.resources.join_tokens import HEARTBEAT_SECONDS, LONGEST_HEARTBEAT_SECONDS
 from bookables.settings import Settings
 
 # EX_NOPERM, after which a service manager should not start the agent again.

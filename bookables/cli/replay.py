@@ -5,7 +5,7 @@ from typing import BinaryIO
 import click
 from tqdm import tqdm
 
-from bookables.services.replay import Replay, read_cards, read_requests
+from bookables.services.capacity.replay import Replay, read_cards, read_requests
 
 
 @click.command()

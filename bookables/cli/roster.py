@@ -3,7 +3,8 @@ from typing import BinaryIO
 import click
 
 from bookables.cli.opening import open_site, say
-from bookables.services import roster, uploads
+from bookables.services.base import uploads
+from bookables.services.people import roster_import
 
 
 @click.group()
@@ -25,16 +26,16 @@ def import_users(
     The columns are username, name, email, role, category and groups. Only the first is required.
     Rows with errors are left out, and make the exit status 1.
     """
-    data, options = uploads.read(file), roster.Options(encoding, replace_groups, campus)
+    data, options = uploads.read(file), roster_import.Options(encoding, replace_groups, campus)
     with open_site():
-        report = roster.import_roster(None, data, options, dry_run=dry_run)
+        report = roster_import.import_roster(None, data, options, dry_run=dry_run)
     for line in report.lines:
         detail = f" ({line.detail})" if line.detail else ""
         click.echo(f"Line {line.line}: {line.username or '?'}: {line.outcome}{detail}")
     for note in report.notes:
         say(f"Note: {note}")
     say(report.summary + (" Dry run: nothing was saved." if dry_run else ""))
-    if errors := [line for line in report.lines if line.outcome is roster.Outcome.ERROR]:
+    if errors := [line for line in report.lines if line.outcome is roster_import.Outcome.ERROR]:
         listed = "".join(f"\nLine {line.line}: {line.problem}" for line in errors[:20])
         more = f"\nand {len(errors) - 20:,} more" if errors[20:] else ""
         raise click.ClickException(f"These rows are left out:{listed}{more}")

@@ -15,9 +15,10 @@ from bookables.cli import main
 from bookables.cli.opening import open_site, say
 from bookables.cli.supervisor import Child, hold_home, supervise
 from bookables.errors import SetupError
-from bookables.services import hosts, people
-from bookables.services.demo import set_up_demo
-from bookables.services.site import get_site
+from bookables.services.admin.demo import set_up_demo
+from bookables.services.base.site import get_site
+from bookables.services.people import users
+from bookables.services.storage import host_specs
 from bookables.settings import Settings
 
 WEB_PROCESSES = max(2, min(4, os.cpu_count() or 1))
@@ -42,7 +43,7 @@ def demo(host: str, port: int, remove: bool) -> None:
             return
         listener = _listen(host, port)
         with open_site(settings):
-            hosts.prepare_this_machine(say, always=True)
+            host_specs.prepare_this_machine(say, always=True)
             logins = set_up_demo()
         lines = ["", "Sign in as:", *(f"  {name:<8} {word}" for name, word in logins.items()), ""]
         _run_everything(settings, listener, WORKERS, "\n".join(lines))
@@ -58,10 +59,10 @@ def serve(host: str, port: int, workers: int) -> None:
         listener = _listen(host, port)
         with open_site(settings):
             try:
-                hosts.prepare_this_machine(say)
+                host_specs.prepare_this_machine(say)
             except SetupError as error:
                 say(f"Warning: {error}")
-            hint = "" if people.has_admin() else "Create an admin: bookables admin create NAME"
+            hint = "" if users.has_admin() else "Create an admin: bookables admin create NAME"
         _run_everything(settings, listener, workers, hint)
 
 
@@ -111,7 +112,7 @@ def _run_everything(settings: Settings, listener: socket.socket, workers: int, h
 
     for module in ("jobs.worker", "web.server", *(f"web.{page}" for page in PAGES)):
         importlib.import_module(f"bookables.{module}")
-    hosts.load_drivers()
+    host_specs.load_drivers()
     configure_mappers()
 
     def command(*arguments: str) -> None:
@@ -149,7 +150,7 @@ def _remove_demo(settings: Settings) -> None:
     with open_site(settings):
         if not get_site().is_demo:
             raise SetupError(f"{settings.home} holds no demo, so nothing was removed.")
-        hosts.remove_domains()
+        host_specs.remove_domains()
     shutil.rmtree(settings.home / "hosts", ignore_errors=True)
     for name in ("bookables.sqlite*", "demo-logins.json", "secret-key", "redis.*"):
         for path in settings.home.glob(name):

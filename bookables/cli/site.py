@@ -3,8 +3,8 @@ from pathlib import Path
 import click
 
 from bookables.cli.opening import open_site, say
-from bookables.services.sitefile.applying import apply_site
-from bookables.services.sitefile.reading import read_site_file
+from bookables.services.admin.sitefile.apply import apply_site
+from bookables.services.admin.sitefile.schema import read_site_file
 
 
 @click.command()

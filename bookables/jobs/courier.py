@@ -10,7 +10,8 @@ import time
 
 from flask import Flask, current_app
 
-from bookables.services import deliveries, outbox
+from bookables.services.base import outbox
+from bookables.services.notifications import deliveries
 
 log = logging.getLogger(__name__)
 

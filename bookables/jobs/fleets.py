@@ -3,7 +3,8 @@
 from rq import Queue
 
 from bookables import clock
-from bookables.services import clusters, utilization
+from bookables.services.monitoring import utilization
+from bookables.services.resources import clusters
 
 
 class Surveyor:

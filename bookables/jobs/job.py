@@ -7,11 +7,11 @@ from flask import Flask, current_app
 
 from bookables import broker
 from bookables.db import stop_reading
-from bookables.services import dispatch
-from bookables.services.site import get_site
-from bookables.services.steps import runner
-from bookables.services.steps.context import Call
-from bookables.services.steps.runner import Lane
+from bookables.services.base.site import get_site
+from bookables.services.scheduler import dispatch
+from bookables.services.scheduler.steps import runner
+from bookables.services.scheduler.steps.context import Call
+from bookables.services.scheduler.steps.runner import Lane
 
 CALLS_AT_ONCE = 32
 # Bounds how long one transaction keeps the write lock.

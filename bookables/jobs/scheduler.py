@@ -16,9 +16,11 @@ from bookables.db import db, stop_reading
 from bookables.jobs.fleets import Surveyor
 from bookables.jobs.job import run_claim
 from bookables.jobs.stopping import stop_on
-from bookables.services import claims, dispatch, health, retention, waiting
-from bookables.services.classes import checks
-from bookables.services.site import get_site
+from bookables.services.base.site import get_site
+from bookables.services.bookings import check_ins, waiting_list
+from bookables.services.classes import readiness
+from bookables.services.monitoring import site_health
+from bookables.services.scheduler import dispatch, retention
 
 log = logging.getLogger(__name__)
 
@@ -40,13 +42,13 @@ def run_scheduler() -> None:
     # On its own thread, so that a solve never delays a start.
     threading.Thread(target=_attend_the_waiting, args=(app, stopping), daemon=True).start()
     threading.Thread(target=_keep_trimming, args=(app, stopping), daemon=True).start()
-    pulse = health.Pulse(health.Part.SCHEDULER)
+    pulse = site_health.Pulse(site_health.Part.SCHEDULER)
     trouble, surveyor = "", Surveyor(queue)
     while not stopping.is_set():
         try:
             if pulse.keep_up():
-                checks.attend()
-                claims.release_no_shows()
+                readiness.attend()
+                check_ins.release_no_shows()
                 surveyor.attend()
             dispatch.mark_missed()
             _hand_out(queue)
@@ -65,10 +67,10 @@ def _attend_the_waiting(app: Flask, stopping: threading.Event) -> None:
     with app.app_context():
         while not stopping.wait(POLL_SECONDS):
             try:
-                latest = waiting.latest_change()
+                latest = waiting_list.latest_change()
                 if latest != seen or time.monotonic() - looked_at >= WAITING_SECONDS:
                     seen, looked_at = latest, time.monotonic()
-                    waiting.attend()
+                    waiting_list.attend()
                 stop_reading()
             except Exception as error:
                 if isinstance(error, SQLAlchemyError):

@@ -25,8 +25,9 @@ from bookables.jobs.courier import run_courier
 from bookables.jobs.forks import fork
 from bookables.jobs.scheduler import job_queue
 from bookables.jobs.stopping import stop_on
-from bookables.services import health, hosts
-from bookables.services.site import get_site
+from bookables.services.base.site import get_site
+from bookables.services.monitoring import site_health
+from bookables.services.storage import host_specs
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +66,7 @@ class SiteWorker(SimpleWorker):
 
 
 def run_worker(processes: int) -> None:
-    hosts.load_drivers()
+    host_specs.load_drivers()
     configure_mappers()
     queue = job_queue(get_site().key, timeout=None)
     stopping = stop_on(signal.SIGTERM, signal.SIGINT)
@@ -73,7 +74,7 @@ def run_worker(processes: int) -> None:
         f"jobs {n + 1}": lambda: _work(queue) for n in range(processes)
     }
     children: dict[str, BaseProcess] = {}
-    pulse = health.Pulse(health.Part.WORKERS)
+    pulse = site_health.Pulse(site_health.Part.WORKERS)
     try:
         while not stopping.is_set():
             for name, work in wanted.items():

@@ -10,7 +10,10 @@ from bookables.core.wallclock import say_minutes
 from bookables.errors import TooManyAttempts
 from bookables.models.deliveries import Topic
 from bookables.models.people import ApiToken
-from bookables.services import accounts, integrations, mail, outbox, people, site, standing
+from bookables.services.base import outbox, site
+from bookables.services.notifications import mail
+from bookables.services.people import campus_servers, credentials, users
+from bookables.services.priorities import effective_rules
 from bookables.web.forms import REQUIRED, Form, TextField
 from bookables.web.security import Visitor, actor
 from bookables.web.tables import Column, Table
@@ -53,7 +56,7 @@ class TokenForm(Form):
 
 @blueprint.get("/limits")
 def limits() -> str:
-    return render_template("account/limits.html", limits=standing.limits_of(actor()))
+    return render_template("account/limits.html", limits=effective_rules.limits_of(actor()))
 
 
 @blueprint.route("", methods=["GET", "POST"])
@@ -62,7 +65,7 @@ def edit() -> ResponseReturnValue:
     default = SelectChoice("", f"The site's: {site.get_site().timezone}")
     form.timezone.choices = [default, *map(SelectChoice, sorted(site.zone_names()))]
     if form.validate_on_submit():
-        people.set_timezone(actor(), form.timezone.data or None)
+        users.set_timezone(actor(), form.timezone.data or None)
         flash("Saved your time zone.", "success")
         return redirect(request.path, 303)
     return render_template("account/edit.html", form=form), form.status
@@ -75,11 +78,11 @@ def password() -> ResponseReturnValue:
         with form.showing_errors():
             try:
                 current, new = form.current.data or "", form.password.data or ""
-                accounts.change_password(user, current, new, request.remote_addr or "")
+                credentials.change_password(user, current, new, request.remote_addr or "")
             except TooManyAttempts as error:
                 form.blame("current", str(error))
             else:
-                login_user(Visitor(user, accounts.open_session(user)))
+                login_user(Visitor(user, credentials.open_session(user)))
                 flash("Changed your password, and signed you out elsewhere.", "success")
                 return redirect(request.path, 303)
     return render_template("account/password.html", form=form), form.status
@@ -96,7 +99,7 @@ def mail_choices() -> ResponseReturnValue:
         mail.set_preferences(user, topics, form.reminder_minutes.data)
         flash("Saved your choices.", "success")
         return redirect(request.path, 303)
-    is_on = integrations.load(integrations.Mail).enabled
+    is_on = campus_servers.load(campus_servers.Mail).enabled
     return render_template("account/mail.html", form=form, is_on=is_on), form.status
 
 
@@ -105,19 +108,19 @@ def tokens() -> ResponseReturnValue:
     form, made = TokenForm(), None
     if form.validate_on_submit():
         with form.showing_errors():
-            (made,) = accounts.create_tokens(actor(), [actor().username], form.label.data or "")
+            (made,) = credentials.create_tokens(actor(), [actor().username], form.label.data or "")
             form = TokenForm(formdata=None)
     columns = [
         Column("label", "For", lambda t: t.label or "Made on the command line", ApiToken.label),
         Column("created", "Created", lambda token: token.created_at, ApiToken.created_at, "moment"),
     ]
-    query = accounts.tokens_of(actor())
+    query = credentials.tokens_of(actor())
     table = Table("tokens", query, columns, "-created", [ApiToken.label], tiebreak=ApiToken.id)
     return table.respond("account/tokens.html", form.status, form=form, made=made)
 
 
 @blueprint.post("/tokens/<id:token_id>/revoke")
 def revoke(token_id: int) -> ResponseReturnValue:
-    accounts.revoke_token(actor(), token_id)
+    credentials.revoke_token(actor(), token_id)
     flash("Revoked the token.", "success")
     return redirect(url_for(".tokens"), 303)

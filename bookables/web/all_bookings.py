@@ -12,7 +12,8 @@ from bookables.models.desktops import Desktop
 from bookables.models.hardware import Resource
 from bookables.models.people import Category, User
 from bookables.models.rules import Rule
-from bookables.services import access, people
+from bookables.services.base import permissions
+from bookables.services.people import users
 from bookables.web.guards import staff_only
 from bookables.web.inbox import booking_url
 from bookables.web.people.views import category_filter
@@ -26,7 +27,7 @@ blueprint.before_request(staff_only)
 @blueprint.get("/bookings")
 def index() -> ResponseReturnValue:
     joined = (Booking.desktop, Booking.resource, Booking.rule)
-    query = unjoined = select(Booking).where(access.within_reach(actor(), Booking.owner_id))
+    query = unjoined = select(Booking).where(permissions.within_reach(actor(), Booking.owner_id))
     for relation in joined:
         query = query.join(relation).options(contains_eager(relation))
     owners = contains_eager(Booking.owner).contains_eager(User.category)
@@ -52,7 +53,7 @@ def index() -> ResponseReturnValue:
     filters = [
         Filter("from", "From", lambda at: Booking.ends_at > at, is_time=True),
         Filter("to", "To", lambda at: Booking.starts_at < at, is_time=True),
-        Filter("person", "Username", lambda name: User.username == people.normal_username(name)),
+        Filter("person", "Username", lambda name: User.username == users.normal_username(name)),
         *category_filter(),
         Filter("resource", "Resource", lambda profile: Resource.profile == profile, named),
         Filter("state", "State", lambda state: Booking.state == state, choices(BookingState)),
@@ -66,7 +67,7 @@ def index() -> ResponseReturnValue:
 
 @blueprint.get("/desktops")
 def choose_desktop() -> ResponseReturnValue:
-    query = access.visible_desktops(actor()).join(Desktop.owner).join(Desktop.resource)
+    query = permissions.visible_desktops(actor()).join(Desktop.owner).join(Desktop.resource)
     query = query.options(contains_eager(Desktop.owner), contains_eager(Desktop.resource))
     columns = [
         Column(

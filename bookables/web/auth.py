@@ -5,7 +5,7 @@ from wtforms import PasswordField
 
 from bookables.db import stop_reading
 from bookables.errors import BookablesError, Forbidden, TooManyAttempts, Unreachable
-from bookables.services import accounts, identities, integrations, people
+from bookables.services.people import campus_accounts, campus_servers, credentials, users
 from bookables.web.failures import status_of
 from bookables.web.forms import REQUIRED, Form, TextField, local_path
 from bookables.web.security import Visitor
@@ -26,7 +26,7 @@ def sign_in() -> ResponseReturnValue:
     if form.validate_on_submit():
         username, address = form.username.data or "", request.remote_addr or ""
         try:
-            if secret := accounts.sign_in(username, form.password.data or "", address):
+            if secret := credentials.sign_in(username, form.password.data or "", address):
                 return _enter(secret, request.args.get("next"))
             form.blame("password", "The username or the password is wrong.")
         except (TooManyAttempts, Unreachable, Forbidden) as error:
@@ -38,7 +38,7 @@ def sign_in() -> ResponseReturnValue:
 @blueprint.get("/sso")
 def go_to_provider() -> ResponseReturnValue:
     """A link, since the content policy lets no form lead to another site."""
-    from bookables.services import openid
+    from bookables.services.people import openid
 
     try:
         address, pending = openid.begin(_provider(), url_for(".come_back", _external=True))
@@ -50,25 +50,25 @@ def go_to_provider() -> ResponseReturnValue:
 
 @blueprint.get("/sso/callback")
 def come_back() -> ResponseReturnValue:
-    from bookables.services import openid
+    from bookables.services.people import openid
 
     pending = session.pop("openid", {})
     try:
-        user = identities.admit(openid.finish(_provider(), pending, request.args))
+        user = campus_accounts.admit(openid.finish(_provider(), pending, request.args))
     except (Unreachable, Forbidden) as error:
         return _refuse(error)
-    return _enter(accounts.open_session(user), pending["next"])
+    return _enter(credentials.open_session(user), pending["next"])
 
 
 @blueprint.post("/logout")
 def sign_out() -> ResponseReturnValue:
-    accounts.sign_out(current_user.secret)
+    credentials.sign_out(current_user.secret)
     session.clear()
     return redirect(url_for("auth.sign_in"), 303)
 
 
-def _provider() -> integrations.Oidc:
-    provider = integrations.load(integrations.Oidc)
+def _provider() -> campus_servers.Oidc:
+    provider = campus_servers.load(campus_servers.Oidc)
     stop_reading()
     if not provider.enabled:
         raise Forbidden("This site does not use a campus sign-in service.")
@@ -77,7 +77,7 @@ def _provider() -> integrations.Oidc:
 
 def _enter(secret: str, target: str | None) -> ResponseReturnValue:
     session.clear()
-    if user := accounts.user_of_session(secret):
+    if user := credentials.user_of_session(secret):
         login_user(Visitor(user, secret))
     return _onward(target)
 
@@ -93,6 +93,6 @@ def _refuse(error: BookablesError) -> ResponseReturnValue:
 
 
 def _page(form: SignInForm) -> str:
-    provider = integrations.load(integrations.Oidc)
+    provider = campus_servers.load(campus_servers.Oidc)
     label = provider.label if provider.enabled else None
-    return render_template("sign_in.html", form=form, has_admin=people.has_admin(), provider=label)
+    return render_template("sign_in.html", form=form, has_admin=users.has_admin(), provider=label)

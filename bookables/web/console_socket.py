@@ -15,7 +15,7 @@ from flask_login import current_user
 
 from bookables.errors import BookablesError, Forbidden
 from bookables.models.people import User
-from bookables.services import consoles, presence
+from bookables.services.desktops import console_viewers, consoles
 
 Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
@@ -54,13 +54,13 @@ async def serve_console(app: Flask, scope: Message, receive: Receive, send: Send
     async def be_seen() -> int:
         with suppress(BookablesError):
             while True:
-                await asyncio.to_thread(as_visitor, partial(presence.stay, visit))
-                await asyncio.sleep(presence.RENEW_SECONDS)
+                await asyncio.to_thread(as_visitor, partial(console_viewers.stay, visit))
+                await asyncio.sleep(console_viewers.RENEW_SECONDS)
         return POLICY_VIOLATION
 
     def leave() -> None:
         with app.app_context():
-            presence.leave(visit)
+            console_viewers.leave(visit)
 
     visit = secrets.token_hex(16)
     try:

@@ -6,7 +6,8 @@ from sqlalchemy import String, cast
 
 from bookables.models.people import User
 from bookables.models.records import Event
-from bookables.services import access, people, records
+from bookables.services.base import events, permissions
+from bookables.services.people import users
 from bookables.web.inbox import booking_url
 from bookables.web.security import actor
 from bookables.web.tables import Column, Filter, Table
@@ -30,9 +31,9 @@ def _changes(event: Event) -> list[str]:
 
 @blueprint.get("")
 def index() -> ResponseReturnValue:
-    access.require_staff(actor())
-    events = records.events(actor())
-    query = events.outerjoin(Event.actor)
+    permissions.require_staff(actor())
+    visible = events.events(actor())
+    query = visible.outerjoin(Event.actor)
     columns = [
         Column("when", "When", lambda event: event.at, Event.at, "second"),
         Column("who", "Who", lambda e: e.actor.username if e.actor else "The site", User.username),
@@ -43,7 +44,7 @@ def index() -> ResponseReturnValue:
     ]
 
     def concerning(username: str) -> Any:
-        user = people.find_user(username)
+        user = users.find_user(username)
         return (Event.actor_id == user.id) | (Event.subject_id == user.id) if user else Event.id < 0
 
     filters = [
@@ -52,5 +53,5 @@ def index() -> ResponseReturnValue:
         Filter("person", "By or about", concerning),
     ]
     search = [Event.text, User.username, cast(Event.changes, String)]
-    table = Table("events", query, columns, "-when", search, filters, Event.id, unjoined=events)
+    table = Table("events", query, columns, "-when", search, filters, Event.id, unjoined=visible)
     return table.respond("event_log.html")

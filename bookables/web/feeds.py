@@ -5,7 +5,7 @@ from flask.typing import ResponseReturnValue
 
 from bookables.core.text import LARGEST_INTEGER
 from bookables.db import fetch_all
-from bookables.services import feeds
+from bookables.services.series import calendar_feeds
 from bookables.web.security import actor
 from bookables.web.tables import Column, Table
 
@@ -18,7 +18,7 @@ def address_of(secret: str) -> str:
 
 @blueprint.get("/feeds/<secret>.ics")
 def read(secret: str) -> ResponseReturnValue:
-    response = Response(feeds.publish(secret, request.url_root), mimetype="text/calendar")
+    response = Response(calendar_feeds.publish(secret, request.url_root), mimetype="text/calendar")
     response.add_etag()
     return response.make_conditional(request)
 
@@ -28,17 +28,19 @@ def index() -> ResponseReturnValue:
     made = None
     if request.method == "POST":
         course_id = request.form.get("course_id", type=int)
-        made = address_of(feeds.create(actor(), course_id and min(abs(course_id), LARGEST_INTEGER)))
+        made = address_of(
+            calendar_feeds.create(actor(), course_id and min(abs(course_id), LARGEST_INTEGER))
+        )
     columns = [
         Column("name", "Feed", lambda feed: feed.name),
         Column("created", "Address made", lambda feed: feed.created_at, style="moment"),
     ]
-    table = Table("feeds", fetch_all(feeds.feeds_of(actor())), columns, "name")
+    table = Table("feeds", fetch_all(calendar_feeds.feeds_of(actor())), columns, "name")
     return table.respond("account/feeds.html", made=made)
 
 
 @blueprint.post("/account/feeds/<id:feed_id>/revoke")
 def revoke(feed_id: int) -> ResponseReturnValue:
-    feeds.revoke(actor(), feed_id)
+    calendar_feeds.revoke(actor(), feed_id)
     flash("Revoked the address.", "success")
     return redirect(url_for(".index"), 303)

@@ -13,8 +13,10 @@ from bookables import clock
 from bookables.core import wallclock
 from bookables.core.spans import MINUTE, Span
 from bookables.models.hardware import Resource
-from bookables.services import first_steps, health, records
-from bookables.services.site import get_site, zone_of
+from bookables.services.admin import setup_progress
+from bookables.services.base import events
+from bookables.services.base.site import get_site, zone_of
+from bookables.services.monitoring import site_health
 from bookables.settings import packaged
 from bookables.web.security import actor
 
@@ -73,12 +75,12 @@ def install(app: Flask) -> None:
     app.jinja_env.globals.update(
         actor=actor,
         count_of=count_of,
-        first_steps=first_steps.progress,
+        first_steps=setup_progress.progress,
         icon=icon,
         now=clock.now,
-        problems=health.problems,
+        problems=site_health.problems,
         site=get_site,
-        unread_count=records.unread_count,
+        unread_count=events.unread_count,
         zone=zone,
     )
     app.jinja_env.filters.update(

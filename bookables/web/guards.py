@@ -1,12 +1,12 @@
 """For `before_request`, on blueprints all of whose pages are closed to most people."""
 
-from bookables.services import access
+from bookables.services.base import permissions
 from bookables.web.security import actor
 
 
 def admins_only() -> None:
-    access.require_admin(actor())
+    permissions.require_admin(actor())
 
 
 def staff_only() -> None:
-    access.require_staff(actor())
+    permissions.require_staff(actor())

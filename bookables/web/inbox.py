@@ -4,7 +4,7 @@ from sqlalchemy import func
 
 from bookables.db import db
 from bookables.models.records import Notice
-from bookables.services import records
+from bookables.services.base import events
 from bookables.web.security import actor
 from bookables.web.tables import Column, Table
 
@@ -17,7 +17,7 @@ def booking_url(booking_id: int | None) -> str | None:
 
 @blueprint.get("")
 def show() -> ResponseReturnValue:
-    notices = records.inbox(actor())
+    notices = events.inbox(actor())
     columns = [
         Column("when", "When", lambda n: n.created_at, Notice.created_at, "moment"),
         Column(
@@ -36,5 +36,5 @@ def show() -> ResponseReturnValue:
 
 @blueprint.post("/read/<id:up_to_id>")
 def mark_read(up_to_id: int) -> ResponseReturnValue:
-    records.mark_read(actor(), up_to_id)
+    events.mark_read(actor(), up_to_id)
     return redirect(url_for(".show"), 303)

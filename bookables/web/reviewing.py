@@ -7,7 +7,7 @@ from typing import Any
 from flask import flash, redirect, render_template, request
 from flask.typing import ResponseReturnValue
 
-from bookables.services.effects import Effect
+from bookables.services.bookings.impact import Effect
 from bookables.web.forms import flashing_errors
 
 

@@ -5,7 +5,8 @@ from sqlalchemy import func, select, true
 from bookables import broker, clock
 from bookables.models.desktops import Desktop
 from bookables.models.tasks import Task, TaskKind, TaskState
-from bookables.services import health, tasks
+from bookables.services.monitoring import site_health
+from bookables.services.scheduler import task_admin
 from bookables.web.forms import flashing_errors, go_back
 from bookables.web.inbox import booking_url
 from bookables.web.security import actor
@@ -31,21 +32,21 @@ def index() -> ResponseReturnValue:
         "all": true(),
     }
     tab = asked if (asked := request.args.get("tab")) in tabs else "coming"
-    query = tasks.visible(actor()).where(tabs[tab])
+    query = task_admin.visible(actor()).where(tabs[tab])
     # Naming the states is quicker to count, and slower to sort.
     tabs["past"] = Task.state.in_(OVER) & (Task.due_at <= clock.now())
     unjoined = select(Task).where(tabs[tab]) if actor().is_admin else None
 
     def due(task: Task) -> object:
-        return task.run_at if task.kind in tasks.RECURRING else task.due_at
+        return task.run_at if task.kind in task_admin.RECURRING else task.due_at
 
     columns = [
         Column("due", "Due", due, Task.run_at if tab == "coming" else Task.due_at, "second"),
-        Column("kind", "Task", lambda task: tasks.label_of(task.kind), Task.kind),
+        Column("kind", "Task", lambda task: task_admin.label_of(task.kind), Task.kind),
         Column("subject", "For", _subject, Desktop.name, link=lambda t: booking_url(t.booking_id)),
         Column("state", "State", lambda task: task.state, Task.state, "state"),
-        Column("attempts", "Attempts", tasks.attempts, Task.failures),
-        Column("delay", "Delay (s)", tasks.delay_seconds, tasks.delay_in_sql()),
+        Column("attempts", "Attempts", task_admin.attempts, Task.failures),
+        Column("delay", "Delay (s)", task_admin.delay_seconds, task_admin.delay_in_sql()),
         Column(
             "note",
             "Error or note",
@@ -53,7 +54,7 @@ def index() -> ResponseReturnValue:
             func.coalesce(Task.error, Task.note),
         ),
     ]
-    kinds = {kind.value: tasks.label_of(kind) for kind in TaskKind}
+    kinds = {kind.value: task_admin.label_of(kind) for kind in TaskKind}
     filters = [
         Filter("from", "From", lambda at: Task.due_at >= at, is_time=True),
         Filter("to", "To", lambda at: Task.due_at < at, is_time=True),
@@ -67,15 +68,15 @@ def index() -> ResponseReturnValue:
     ).respond(
         "scheduler.html",
         tab=tab,
-        beats=health.last_beats(),
+        beats=site_health.last_beats(),
         redis_answers=broker.answers(),
-        safe_action=tasks.safe_action,
+        safe_action=task_admin.safe_action,
     )
 
 
 @blueprint.post("/<id:task_id>/run")
 def run(task_id: int) -> ResponseReturnValue:
     with flashing_errors():
-        task = tasks.run_again(actor(), task_id)
-        flash(f"“{tasks.label_of(task.kind)}” runs next.", "success")
+        task = task_admin.run_again(actor(), task_id)
+        flash(f"“{task_admin.label_of(task.kind)}” runs next.", "success")
     return go_back(url_for(".index"))

@@ -13,7 +13,8 @@ from werkzeug.routing import BaseConverter
 
 from bookables.core.text import LARGEST_INTEGER, is_plain
 from bookables.models.people import User
-from bookables.services import accounts, uploads
+from bookables.services.base import uploads
+from bookables.services.people import credentials
 from bookables.settings import Settings
 from bookables.web.throttle import count_request
 
@@ -103,7 +104,7 @@ def install(app: Flask, settings: Settings) -> None:
 
 
 def _load_visitor(secret: str) -> Visitor | None:
-    user = accounts.user_of_session(secret)
+    user = credentials.user_of_session(secret)
     return Visitor(user, secret) if user else None
 
 

@@ -8,8 +8,8 @@ from wtforms import Field
 
 from bookables.core.sharing import Role, ShareKind
 from bookables.models.shares import ShareList
-from bookables.services import shares
-from bookables.services.shares import ShareNames
+from bookables.services.people import share_lists
+from bookables.services.people.share_lists import ShareNames
 from bookables.web.security import actor
 from bookables.web.tables import read_time
 
@@ -50,9 +50,9 @@ class ShareField(Field):
 
 def shared_with(lists: Mapping[int, ShareList]) -> dict[int, list[str]]:
     """For the rows of a table, in as many queries as one of them takes."""
-    name_of = shares.namer([share for each in lists.values() for share in each.shares])
+    name_of = share_lists.namer([share for each in lists.values() for share in each.shares])
     return {
-        key: shares.names_of(each.shares, name_of).words or ["Nobody"]
+        key: share_lists.names_of(each.shares, name_of).words or ["Nobody"]
         for key, each in lists.items()
     }
 
@@ -60,5 +60,5 @@ def shared_with(lists: Mapping[int, ShareList]) -> dict[int, list[str]]:
 @blueprint.get("/shares/search")
 def search() -> str:
     text = request.args.get("share_search", "").strip()
-    found = shares.search(actor(), text)
+    found = share_lists.search(actor(), text)
     return render_template("parts/share_matches.html", matches=found, text=text)

@@ -2,8 +2,8 @@ from flask import Blueprint, flash, redirect, render_template, request
 from flask.typing import ResponseReturnValue
 from wtforms import BooleanField, SelectChoice, SelectField
 
-from bookables.services import access, site
-from bookables.services.site_settings import change_settings
+from bookables.services.admin.site_settings import change_settings
+from bookables.services.base import permissions, site
 from bookables.web.forms import REQUIRED, Form, NumberField, TextField
 from bookables.web.security import actor
 
@@ -45,7 +45,7 @@ class SettingsForm(Form):
 
 @blueprint.route("", methods=["GET", "POST"])
 def edit() -> ResponseReturnValue:
-    access.require_admin(actor())
+    permissions.require_admin(actor())
     form = SettingsForm(obj=site.get_site())
     form.timezone.choices = [SelectChoice(name) for name in sorted(site.zone_names())]
     if form.validate_on_submit():

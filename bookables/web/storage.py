@@ -2,7 +2,9 @@ from flask import Blueprint, flash, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
 from wtforms import BooleanField, SelectChoice, SelectMultipleField
 
-from bookables.services import footprints, hardware, moves, storage
+from bookables.services.desktops import desktop_limits, node_moves
+from bookables.services.hardware import catalog
+from bookables.services.storage import storage_pools
 from bookables.web.forms import REQUIRED, Form, TextField, flashing_errors, optional_number
 from bookables.web.guards import admins_only
 from bookables.web.security import actor
@@ -23,14 +25,14 @@ class PoolForm(Form):
 
 
 class LimitsForm(Form):
-    max_desktops = optional_number("Desktops", f"Empty allows {footprints.MOST_DESKTOPS}.")
+    max_desktops = optional_number("Desktops", f"Empty allows {desktop_limits.MOST_DESKTOPS}.")
     max_memory_gib = optional_number("Memory", "Of all their desktops. Empty for no limit.")
     max_disk_gib = optional_number("Disk", "System and data disks. Empty for no limit.")
 
 
 @blueprint.get("")
 def index() -> ResponseReturnValue:
-    members = [member for pool in storage.all_pools(actor()) for member in pool.members]
+    members = [member for pool in storage_pools.all_pools(actor()) for member in pool.members]
     columns = [
         Column(
             "name",
@@ -45,20 +47,24 @@ def index() -> ResponseReturnValue:
         Column("available", "Free", lambda m: m.available, style="size"),
     ]
     table = Table("storage-pools", members, columns, "name")
-    return table.respond("storage/index.html", blocking=moves.blocking_nodes(actor()))
+    return table.respond("storage/index.html", blocking=node_moves.blocking_nodes(actor()))
 
 
 @blueprint.route("/new", methods=["GET", "POST"])
 @blueprint.route("/<id:pool_id>", methods=["GET", "POST"])
 def edit(pool_id: int | None = None) -> ResponseReturnValue:
-    pool = None if pool_id is None else storage.get_pool(actor(), pool_id)
+    pool = None if pool_id is None else storage_pools.get_pool(actor(), pool_id)
     form = PoolForm(obj=pool, nodes=[member.node.name for member in pool.members] if pool else [])
-    form.nodes.choices = [SelectChoice(node.name) for node in hardware.all_nodes()]
+    form.nodes.choices = [SelectChoice(node.name) for node in catalog.all_nodes()]
     if pool:
         del form["name"]
     if form.validate_on_submit():
         with form.showing_errors():
-            name, save = (pool.name, storage.save) if pool else (form["name"].data, storage.declare)
+            name, save = (
+                (pool.name, storage_pools.save)
+                if pool
+                else (form["name"].data, storage_pools.declare)
+            )
             save(actor(), name, form.nodes.data or [], shared=form.shared.data)
             flash(f"Saved {name}.", "success")
             return redirect(url_for(".index"), 303)
@@ -67,7 +73,7 @@ def edit(pool_id: int | None = None) -> ResponseReturnValue:
 
 @blueprint.post("/<id:pool_id>/refresh")
 def refresh(pool_id: int) -> ResponseReturnValue:
-    storage.refresh(actor(), pool_id)
+    storage_pools.refresh(actor(), pool_id)
     flash("Reading the pool again.", "success")
     return redirect(url_for(".index"), 303)
 
@@ -75,7 +81,7 @@ def refresh(pool_id: int) -> ResponseReturnValue:
 @blueprint.post("/<id:pool_id>/delete")
 def delete(pool_id: int) -> ResponseReturnValue:
     with flashing_errors():
-        storage.forget(actor(), pool_id)
+        storage_pools.forget(actor(), pool_id)
         flash("The site no longer uses that pool.", "success")
     return redirect(url_for(".index"), 303)
 
@@ -83,7 +89,7 @@ def delete(pool_id: int) -> ResponseReturnValue:
 @blueprint.post("/nodes/<id:node_id>/off")
 def confirm_off(node_id: int) -> ResponseReturnValue:
     with flashing_errors():
-        moves.confirm_off(actor(), node_id)
+        node_moves.confirm_off(actor(), node_id)
         flash("Its desktops may now start on other nodes.", "success")
     return redirect(url_for(".index"), 303)
 
@@ -97,22 +103,22 @@ def limits() -> ResponseReturnValue:
             lambda c: c.name,
             link=lambda c: url_for(".edit_limits", category_id=c.id),
         ),
-        Column("desktops", "Desktops", footprints.most_desktops),
+        Column("desktops", "Desktops", desktop_limits.most_desktops),
         Column("memory", "Memory (GiB)", lambda c: c.max_memory_gib),
         Column("disk", "Disk (GiB)", lambda c: c.max_disk_gib),
     ]
-    table = Table("desktop-limits", footprints.categories(actor()), columns, "name")
+    table = Table("desktop-limits", desktop_limits.categories(actor()), columns, "name")
     return table.respond("storage/limits.html")
 
 
 @blueprint.route("/limits/<id:category_id>", methods=["GET", "POST"])
 def edit_limits(category_id: int) -> ResponseReturnValue:
-    category = footprints.get_category(actor(), category_id)
+    category = desktop_limits.get_category(actor(), category_id)
     form = LimitsForm(obj=category)
     if form.validate_on_submit():
         with form.showing_errors():
-            footprints.set_limits(
-                actor(), category_id, {k: form[k].data for k in footprints.LIMITS}
+            desktop_limits.set_limits(
+                actor(), category_id, {k: form[k].data for k in desktop_limits.LIMITS}
             )
             flash(f"Saved the limits of {category.name}.", "success")
             return redirect(url_for(".limits"), 303)

@@ -8,7 +8,7 @@ from werkzeug.exceptions import TooManyRequests
 
 from bookables import broker
 from bookables.models.people import User
-from bookables.services.site import get_site
+from bookables.services.base.site import get_site
 from bookables.settings import current_settings
 
 

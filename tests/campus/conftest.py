@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from bookables.services import directory, openid
+from bookables.services.people import ldap, openid
 from tests.support.campus_servers import Certificate, Mailbox
 
 
@@ -21,7 +21,7 @@ def mailbox(certificate):
 @pytest.fixture(autouse=True)
 def patience(monkeypatch):
     """A busy machine must not be taken for a silent server."""
-    for client in (directory, openid):
+    for client in (ldap, openid):
         monkeypatch.setattr(client, "PATIENCE_SECONDS", 60)
 
 

@@ -3,7 +3,7 @@ from datetime import date
 
 import pytest
 
-from bookables.services import closed_days
+from bookables.services.series import closed_days
 
 PAGE = "/admin/settings/closed-days"
 

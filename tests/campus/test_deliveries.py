@@ -13,7 +13,8 @@ from sqlalchemy import select
 
 from bookables.db import writing
 from bookables.models.deliveries import Delivery
-from bookables.services import deliveries, outbox, records
+from bookables.services.base import events, outbox
+from bookables.services.notifications import deliveries
 from tests.support.campus_servers import receiving_webhooks, silent_port
 from tests.support.live import BOOKABLES
 from tests.support.sites import campus, eventually, rule
@@ -42,7 +43,7 @@ def deliver(site, after=5):
 
 def alert(site, text="A40 #1 on <node-1> is gone."):
     with site.app.app_context(), writing():
-        records.notify_admins("card_lost", text)
+        events.notify_admins("card_lost", text)
 
 
 def subjects(mailbox):

@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 
-from bookables.services import backups, doctor
+from bookables.services.admin import backups, doctor
 
 SECRET = "never-to-be-seen"
 SETTINGS = {

@@ -6,9 +6,9 @@ import openpyxl
 import pytest
 
 from bookables.errors import BadFile
-from bookables.services import uploads
-from bookables.services.roster import LAYOUT
-from bookables.services.tabular.reading import read_table
+from bookables.services.base import uploads
+from bookables.services.base.tables.reading import read_table
+from bookables.services.people.roster_import import LAYOUT
 
 CLEAN = 'username,name\nu1,"Núñez, José"\nu2,Zoë Müller\n'
 ROWS = [{"username": "u1", "name": "Núñez, José"}, {"username": "u2", "name": "Zoë Müller"}]

@@ -4,7 +4,8 @@ from sqlalchemy import select
 
 from bookables.core.lifecycle import BookingState
 from bookables.models.bookings import Booking
-from bookables.services import people, presence
+from bookables.services.desktops import console_viewers
+from bookables.services.people import users
 from tests.support.sites import at, rule
 from tests.support.teaching import (
     book_class,
@@ -108,7 +109,7 @@ def test_a_teacher_may_watch_during_the_class_and_not_during_homework(site):
 
     def may_watch(username):
         with site.app.app_context():
-            return presence.in_class_of(people.get_user(username), desktop_id) is not None
+            return console_viewers.in_class_of(users.get_user(username), desktop_id) is not None
 
     site.jump("2027-03-02 09:00")
     assert [may_watch(name) for name in ("t1", "t2", "s02")] == [True, False, False]
@@ -170,7 +171,7 @@ def test_a_teacher_who_leaves_hands_over_or_releases_after_a_preview(site):
     site.jump("2027-03-02 11:00")
     pages = site.pages("root")
     with site.app.app_context():
-        first, second = (f"/admin/people/{people.get_user(n).id}/deactivate" for n in ("t1", "t2"))
+        first, second = (f"/admin/people/{users.get_user(n).id}/deactivate" for n in ("t1", "t2"))
 
     assert "6 bookings</span> will stand" in pages.post(first).text
     assert site.api("t2", "GET", "/classes/1")[1]["teacher"] == "t1"

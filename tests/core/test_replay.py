@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.workloads import MIXES, SEATS, ByCount, generate
 from bookables.errors import BadFile
-from bookables.services.replay import BadReplay, Replay, read_cards, read_requests
+from bookables.services.capacity.replay import BadReplay, Replay, read_cards, read_requests
 from tests.support.seat_checker import Gpu, Use, faults
 
 HEADER = "id,profile,seats,start,end\n"

@@ -17,7 +17,7 @@ from tests.support.sites import at, campus, rule
 
 def wait_for_the_exporter(monkeypatch, seconds):
     reading = partial(dcgm.read_exporter, seconds=seconds)
-    monkeypatch.setattr("bookables.services.steps.measuring.read_exporter", reading)
+    monkeypatch.setattr("bookables.services.scheduler.steps.measuring.read_exporter", reading)
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from bookables.cli import COMMANDS
-from bookables.services.site_settings import RANGES
+from bookables.services.admin.site_settings import RANGES
 from tests.support.sites import campus
 
 ROOT = Path(__file__).parents[2]

@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from bookables.services import clusters
+from bookables.services.resources import clusters
 from tests.support.clusters import kubeconfig
 from tests.support.sites import campus
 

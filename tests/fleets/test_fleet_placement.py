@@ -6,7 +6,7 @@ from sqlalchemy import update
 from bookables import clock
 from bookables.db import db, writing
 from bookables.models.hardware import Card, Node
-from bookables.services.sitefile.reading import BadSiteFile
+from bookables.services.admin.sitefile.schema import BadSiteFile
 from tests.support.sites import at, campus
 
 CARD = [{"model": "NVIDIA A40", "profiles": ["A40-48Q"]}]

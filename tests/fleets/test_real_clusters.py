@@ -10,7 +10,7 @@ from sqlalchemy import select
 
 from bookables.db import db, writing
 from bookables.models.fleets import CapacitySample, ClusterNode, Fleet
-from bookables.services import clusters
+from bookables.services.resources import clusters
 from hypervisor.clusters import kubernetes, slurm
 from hypervisor.clusters.kubernetes_nodes import HAMI
 from hypervisor.errors import HostError, HostUnreachable

@@ -3,7 +3,7 @@ from sqlalchemy import update
 
 from bookables.db import db, writing
 from bookables.models.bookings import GpuSession
-from bookables.services import utilization
+from bookables.services.monitoring import utilization
 from tests.support.sites import at, campus
 
 

@@ -9,7 +9,10 @@ from sqlalchemy import select
 
 from bookables.db import writing
 from bookables.models.tasks import Task, TaskKind
-from bookables.services import agenda, consoles, desktops, hardware, people
+from bookables.services.base import task_schedule
+from bookables.services.desktops import consoles, desktops
+from bookables.services.hardware import catalog
+from bookables.services.people import users
 from hypervisor.connect import open_host
 from hypervisor.errors import HostError, HostUnreachable
 from hypervisor.helper_link import link_for
@@ -56,11 +59,13 @@ def test_bookings_change_profile_and_pass_a_card_through(site, lab, remote):
     site.apply(campus(nodes=[node], desktops=[], host_reserve_mib=256))
     with site.app.app_context():
         for n, (uuid, profile) in enumerate(zip(domains, profiles, strict=True), 1):
-            root, owner = people.get_user("root"), people.get_user(f"u{n}")
-            desktops.adopt(root, uuid, f"d{n}", owner, hardware.find_resource(profile))
+            root, owner = users.get_user("root"), users.get_user(f"u{n}")
+            desktops.adopt(root, uuid, f"d{n}", owner, catalog.find_resource(profile))
         # Each call of the helper takes seconds under emulation, and these would never let up.
         with writing():
-            agenda.skip(agenda.pending(Task.kind == TaskKind.INSPECT), "Not in this test.")
+            task_schedule.skip(
+                task_schedule.pending(Task.kind == TaskKind.INSPECT), "Not in this test."
+            )
     first, second = site.book(1, "10:00", "11:00"), site.book(2, "11:00", "12:00")
     whole = site.book(3, "10:00", "11:00")
     assert drivers(lab) == ["virtio-pci"]
@@ -74,7 +79,7 @@ def test_bookings_change_profile_and_pass_a_card_through(site, lab, remote):
     assert '"display":"on","ramfb":true' in commands
     desktop_id = site.row_id("d1")
     with site.app.app_context():
-        stream = consoles.open_stream(people.get_user("u1"), desktop_id)
+        stream = consoles.open_stream(users.get_user("u1"), desktop_id)
     stream.settimeout(60)
     with stream, stream.makefile("rb") as screen:
         assert screen.read(12) == b"RFB 003.008\n"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from bookables.services import accounts
+from bookables.services.people import credentials
 from tests.support.live import BOOKABLES
 from tests.support.sites import campus, eventually
 
@@ -36,8 +36,8 @@ def test_the_first_admin_and_tokens(live):
     tokens = run(live, "token", "create", "u2", "first", "u1").stdout.splitlines()
 
     with live.app.app_context():
-        assert accounts.user_of_session(accounts.sign_in("first", password, "")).is_admin
-        assert [accounts.user_of_token(t).username for t in tokens] == ["u2", "first", "u1"]
+        assert credentials.user_of_session(credentials.sign_in("first", password, "")).is_admin
+        assert [credentials.user_of_token(t).username for t in tokens] == ["u2", "first", "u1"]
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ from contextlib import closing
 import pytest
 
 from bookables.errors import Conflict, SetupError
-from bookables.services import backups
+from bookables.services.admin import backups
 from tests.support.filled import all_rows, fill
 from tests.support.inline import InlineSite
 from tests.support.sites import campus

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from bookables.core.recurrence import MOST_DATES, WEEKDAYS
-from bookables.services.availability import LONGEST_RANGE
-from bookables.services.uploads import LARGEST_FILE
+from bookables.services.base.uploads import LARGEST_FILE
+from bookables.services.capacity.availability import LONGEST_RANGE
 from bookables.web.api.common import LARGEST_PAGE
 from bookables.web.security import LARGEST_BODY
 from tests.fuzzing.routes import routes_of

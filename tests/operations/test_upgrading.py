@@ -14,7 +14,7 @@ from bookables import schema
 from bookables.db import Base, db, writing
 from bookables.errors import SetupError
 from bookables.models.desktops import Desktop
-from bookables.services.backups import continue_ids
+from bookables.services.admin.backups import continue_ids
 from bookables.settings import packaged
 from tests.support.filled import all_rows, fill
 

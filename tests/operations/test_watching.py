@@ -5,7 +5,7 @@ from sqlalchemy import select
 
 from bookables.models.records import Event, Notice
 from bookables.models.tasks import Task
-from bookables.services import retention
+from bookables.services.scheduler import retention
 from tests.support.sites import campus
 
 

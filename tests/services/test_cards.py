@@ -12,8 +12,10 @@ from bookables.models.devices import DeviceState, GpuDevice
 from bookables.models.hardware import Card as CardRow
 from bookables.models.hardware import CardProfile
 from bookables.models.tasks import Task
-from bookables.services import desktops, hardware, people
-from bookables.services.sitefile.reading import BadSiteFile
+from bookables.services.admin.sitefile.schema import BadSiteFile
+from bookables.services.desktops import desktops
+from bookables.services.hardware import catalog
+from bookables.services.people import users
 from hypervisor.gpu import hostdevs
 from hypervisor.model import Device, DomainState
 from hypervisor.virt.host import LibvirtHost
@@ -43,8 +45,8 @@ def open_site(site):
         site.apply(campus(people=len(domains), nodes=nodes, desktops=[], host_reserve_mib=0))
         with site.app.app_context():
             for n, (uuid, profile) in enumerate(zip(domains, desktop_profiles, strict=True), 1):
-                root, owner = people.get_user("root"), people.get_user(f"u{n}")
-                desktops.adopt(root, uuid, f"d{n}", owner, hardware.find_resource(profile))
+                root, owner = users.get_user("root"), users.get_user(f"u{n}")
+                desktops.adopt(root, uuid, f"d{n}", owner, catalog.find_resource(profile))
         return rig, domains
 
     yield make

@@ -11,7 +11,7 @@ from bookables.jobs.job import run_claim
 from bookables.models.bookings import GpuSession
 from bookables.models.records import Event
 from bookables.models.tasks import Task, TaskKind, TaskState
-from bookables.services import dispatch
+from bookables.services.scheduler import dispatch
 from hypervisor.model import DomainState
 from tests.support.sites import campus
 

@@ -10,30 +10,31 @@ from bookables.models.bookings import Booking
 from bookables.models.hardware import Node
 from bookables.models.records import Event
 from bookables.models.tasks import Task, TaskKind
-from bookables.services import agenda, life
+from bookables.services.base import task_schedule
+from bookables.services.bookings import transitions
 from hypervisor.simulated.host import SimulatedHost
 from tests.support.sites import campus
 
 
 def fail_in_the_step(monkeypatch, _uuid):
-    activate = life.activate
+    activate = transitions.activate
 
     def faulty(booking):
         activate(booking)
         assert booking.desktop.name != "d2"
 
-    monkeypatch.setattr(life, "activate", faulty)
+    monkeypatch.setattr(transitions, "activate", faulty)
 
 
 def fail_at_the_commit(monkeypatch, _uuid):
-    activate = life.activate
+    activate = transitions.activate
 
     def faulty(booking):
         activate(booking)
         if booking.desktop.name == "d2":
             db.session.add(Event(text=None))
 
-    monkeypatch.setattr(life, "activate", faulty)
+    monkeypatch.setattr(transitions, "activate", faulty)
 
 
 def fail_in_the_call(monkeypatch, uuid):
@@ -77,8 +78,8 @@ def test_a_new_bookings_steps_are_those_that_planning_it_again_gives(site, span)
 
     before = steps()
     with site.app.app_context(), writing():
-        agenda.plan_opening(booking := db.session.get_one(Booking, booking_id))
-        agenda.plan_closing(booking)
+        task_schedule.plan_opening(booking := db.session.get_one(Booking, booking_id))
+        task_schedule.plan_closing(booking)
     assert steps() == before
     assert [kind for kind, *_ in before].count(TaskKind.PREPARE) == 2
 

@@ -7,7 +7,9 @@ from bookables.db import db, writing
 from bookables.models.bookings import GpuSession
 from bookables.models.desktops import Desktop
 from bookables.models.records import Notice
-from bookables.services import claims, people, presence
+from bookables.services.bookings import check_ins
+from bookables.services.desktops import console_viewers
+from bookables.services.people import users
 from tests.support.sites import campus, rule
 from tests.support.teaching import LIMITS, book_class, school, states
 
@@ -29,8 +31,8 @@ def test_an_unclaimed_seat_passes_on_and_each_person_gets_one_message(site):
 
     site.set_clock("16:15")
     with site.app.app_context():
-        claims.release_no_shows()
-        claims.release_no_shows()
+        check_ins.release_no_shows()
+        check_ins.release_no_shows()
     site.work()
     assert (site.state(absent), site.state(waiting)) == ("finished", "active")
     assert site.desktop(2)["state"] == "running"
@@ -52,8 +54,8 @@ def test_each_way_of_turning_up_claims_a_seat_and_a_failed_start_keeps_it(site):
     site.jump("16:00")
     assert site.api("u1", "POST", "/bookings/1/check-in")[0] == 200
     with site.app.app_context(), writing():
-        presence.stay("own", people.get_user("u2"), 2)
-        presence.stay("another's", people.get_user("root"), 6)
+        console_viewers.stay("own", users.get_user("u2"), 2)
+        console_viewers.stay("another's", users.get_user("root"), 6)
         db.session.execute(update(GpuSession).filter_by(booking_id=3).values(last_busy_at=site.now))
         db.session.execute(update(Desktop).filter_by(name="d5").values(address="192.0.2.5"))
     bearer = {"Authorization": f"Bearer {site.token('u5')}"}

@@ -14,8 +14,9 @@ from bookables.models.bookings import Booking, Seat
 from bookables.models.desktops import Desktop
 from bookables.models.hardware import Card
 from bookables.models.plans import Plan
-from bookables.services import bookings, healing, people, seating
-from bookables.services.requests import Request
+from bookables.services.bookings import bookings, reseating, seat_reservation
+from bookables.services.capacity.seat_request import Request
+from bookables.services.people import users
 from tests.support.sites import at, campus, rule
 
 TOMORROW = ("2027-03-02 10:00", "2027-03-02 11:00")
@@ -41,16 +42,16 @@ def cards_of(site, booking):
 def block(site, card_id, start, end):
     with site.app.app_context(), writing():
         db.session.add(Plan(card_id=card_id, starts_at=at(start), ends_at=at(end), batch="b"))
-        return healing.heal([card_id], "The card is in maintenance.")
+        return reseating.heal([card_id], "The card is in maintenance.")
 
 
 def book_class(site, numbers, start, end, **options):
     with site.app.app_context():
-        teacher = people.get_user("u3")
+        teacher = users.get_user("u3")
         members = select(Desktop).where(Desktop.name.in_([f"d{number}" for number in numbers]))
         span = Span(at(start), at(end))
         request = Request(fetch_all(members), span, Start.CHOSEN, organiser=teacher)
-        made = seating.Usher(**options).run(partial(bookings.create, teacher, request))
+        made = seat_reservation.Usher(**options).run(partial(bookings.create, teacher, request))
         return [booking.id for booking in made]
 
 
@@ -175,7 +176,7 @@ def test_a_plan_is_made_outside_the_lock_and_not_used_once_stale(site, monkeypat
     site.book(1, "10:00", "11:00")
     first, _ = site.book(2, "11:00", "12:00"), site.book(3, "11:00", "13:00")
     site.api("u2", "DELETE", f"/bookings/{first}")
-    plan, locked = seating.plan, []
+    plan, locked = seat_reservation.plan, []
 
     def plan_and_be_overtaken(*arguments, **options):
         found = plan(*arguments, **options)
@@ -184,7 +185,7 @@ def test_a_plan_is_made_outside_the_lock_and_not_used_once_stale(site, monkeypat
             site.book(2, "10:00", "11:00")
         return found
 
-    monkeypatch.setattr(seating, "plan", plan_and_be_overtaken)
+    monkeypatch.setattr(seat_reservation, "plan", plan_and_be_overtaken)
 
     assert site.refusal(4, "10:00", "13:00")["code"] == "no_capacity"
     assert locked == [False, False]
@@ -199,7 +200,7 @@ def test_sizes_mix_only_where_an_admin_chose_that(site):
 
     with site.app.app_context(), writing():
         db.session.execute(update(Card).values(chosen_mode="memory_slicing"))
-        assert len(healing.heal([1], "Its mode changed.").moved) == 1
+        assert len(reseating.heal([1], "Its mode changed.").moved) == 1
     site.book(2, "10:00", "11:00")
     site.book(3, "10:00", "11:00")
 

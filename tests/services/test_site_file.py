@@ -4,8 +4,8 @@ from sqlalchemy import select
 from bookables.models.hardware import Card, Node
 from bookables.models.people import User
 from bookables.models.records import Event
-from bookables.services.sitefile.applying import apply_site
-from bookables.services.sitefile.reading import BadSiteFile, read_site_file
+from bookables.services.admin.sitefile.apply import apply_site
+from bookables.services.admin.sitefile.schema import BadSiteFile, read_site_file
 from tests.support.sites import campus, rule
 
 GOOD = """

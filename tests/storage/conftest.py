@@ -7,7 +7,7 @@ from uuid import uuid4
 import libvirt
 import pytest
 
-from bookables.services import hosts
+from bookables.services.storage import host_specs
 from hypervisor import local
 from hypervisor.virt.connection import resolve_uri
 from tests.support.daemons import SecondDaemon
@@ -66,4 +66,4 @@ def real(new_pool, site):
     site.let_clock_run()
     yield site
     with site.app.app_context():
-        hosts.remove_domains()
+        host_specs.remove_domains()

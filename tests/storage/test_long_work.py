@@ -8,7 +8,8 @@ import pytest
 from pycdlib import PyCdlib
 
 from bookables.core.guests import account_name, host_name, read_keys
-from bookables.services import desktops, hosts
+from bookables.services.desktops import desktops
+from bookables.services.storage import host_specs
 from hypervisor import cloud_init
 from hypervisor.simulated.host import SimulatedHost
 from tests.support.sites import at, campus, rule
@@ -63,7 +64,7 @@ def test_a_linux_guest_is_seeded_with_its_name_user_and_keys(site):
     key = f'{KEY} "a": [b] #c'
     assert site.api("u1", "PUT", "/me/ssh-keys", keys=[key])[0] == 200
     with site.app.app_context():
-        spec = hosts.spec_of(desktops.find_named("Núria's PC: #1"))
+        spec = host_specs.spec_of(desktops.find_named("Núria's PC: #1"))
 
     disk = PyCdlib()
     disk.open_fp(io.BytesIO(cloud_init.seed(spec.uuid, spec.login, data_disk=False)))

@@ -12,8 +12,9 @@ import pytest
 
 from bookables.db import writing
 from bookables.models.templates import ImageState
-from bookables.services import desktops, hosts, templates
-from bookables.services.steps import imaging
+from bookables.services.desktops import desktops
+from bookables.services.scheduler.steps import image_copying
+from bookables.services.storage import host_specs, templates
 from hypervisor.errors import HostError
 from hypervisor.helper_link import HelperLink
 from hypervisor.model import BaseImage, DesktopSpec
@@ -160,7 +161,7 @@ def test_a_shared_desktop_moves_between_daemons_and_never_runs_twice(
 
     # Even someone who goes round the site cannot start it twice.
     with site.app.app_context():
-        spec = hosts.spec_of(desktops.find_named("d1"))
+        spec = host_specs.spec_of(desktops.find_named("d1"))
     with site.host("node-2") as other:
         other.create_desktop(spec)
         with pytest.raises(HostError, match="lock"):
@@ -229,8 +230,8 @@ def test_firmware_tpm_and_mac_go_with_a_desktop(network, real, daemon, first, se
 def test_a_template_is_copied_to_local_pools_and_a_full_one_is_left_clean(
     real, daemon, first, second, new_pool, monkeypatch
 ):
-    monkeypatch.setattr(imaging, "BLOCK_BYTES", 2**22)
-    monkeypatch.setattr(imaging, "TURN_SECONDS", 0)
+    monkeypatch.setattr(image_copying, "BLOCK_BYTES", 2**22)
+    monkeypatch.setattr(image_copying, "TURN_SECONDS", 0)
     site, (pool, folder) = real, new_pool(first)
     new_pool(second, name=pool, folder=daemon.small)
     small = Path(f"/proc/{daemon.process.pid}/root{daemon.small}")

@@ -6,7 +6,7 @@ import html
 import pytest
 
 from bookables.db import writing
-from bookables.services import resets
+from bookables.services.desktops import resets
 from tests.support.guests import BOOT_SECTOR, bootable_image, qemu_img, until
 from tests.support.sites import campus
 

@@ -22,7 +22,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from bookables.services.directory import ldap3
+from bookables.services.people.ldap import ldap3
 from tests.support.live import free_port, stop
 from tests.support.postgres import unavailable
 from tests.support.sites import eventually

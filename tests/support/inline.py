@@ -8,10 +8,11 @@ from datetime import timedelta
 
 from bookables.db import writing
 from bookables.jobs.job import run_claim
-from bookables.services import dispatch, waiting
-from bookables.services.claims import release_no_shows
-from bookables.services.classes import checks
-from bookables.services.site import get_site
+from bookables.services.base.site import get_site
+from bookables.services.bookings import waiting_list
+from bookables.services.bookings.check_ins import release_no_shows
+from bookables.services.classes import readiness
+from bookables.services.scheduler import dispatch
 from tests.support.sites import PASSWORD, Site, at
 
 
@@ -63,8 +64,8 @@ class InlineSite(Site):
             with self.app.app_context():
                 dispatch.mark_missed()
                 release_no_shows()
-                checks.attend()
-                waiting.attend()
+                readiness.attend()
+                waiting_list.attend()
                 claims = dispatch.claim_due()
                 for claim in claims:
                     run_claim(claim)

@@ -10,7 +10,7 @@ from contextlib import suppress
 import requests
 from redis import Redis, RedisError
 
-from bookables.services import hosts
+from bookables.services.storage import host_specs
 from tests.support.sites import Site, eventually
 
 BOOKABLES = [sys.executable, "-m", "bookables"]
@@ -64,7 +64,7 @@ class LiveSite(Site):
     def close(self):
         self.stop(*reversed(self.processes))
         with self.app.app_context():
-            hosts.remove_domains()
+            host_specs.remove_domains()
         super().close()
 
     def start(self, name, *command):

@@ -9,9 +9,9 @@ from contextlib import nullcontext
 
 from bookables import db
 from bookables.cli import main
-from bookables.services import seating
+from bookables.services.bookings import seat_reservation
 
-judge = seating.without_planning
+judge = seat_reservation.without_planning
 
 
 def judge_slowly(*arguments):
@@ -21,7 +21,7 @@ def judge_slowly(*arguments):
 
 
 if __name__ == "__main__":
-    seating.without_planning = judge_slowly
+    seat_reservation.without_planning = judge_slowly
     if sys.argv[1] == "--unlocked":
         del sys.argv[1]
         db.take_write_lock = lambda connection: None

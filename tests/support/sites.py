@@ -14,9 +14,10 @@ from bookables.db import close_connections, db
 from bookables.models.desktops import Desktop
 from bookables.models.hardware import Node
 from bookables.models.records import Notice
-from bookables.services import accounts, hosts, people
-from bookables.services.sitefile.applying import apply_site
-from bookables.services.sitefile.reading import check_site
+from bookables.services.admin.sitefile.apply import apply_site
+from bookables.services.admin.sitefile.schema import check_site
+from bookables.services.people import credentials, users
+from bookables.services.storage import host_specs
 from bookables.settings import Settings
 from bookables.web import create_app
 from hypervisor.connect import open_host
@@ -126,12 +127,12 @@ class Site:
 
     def give_password(self, username):
         with self.app.app_context():
-            accounts.set_password(None, people.get_user(username), _PASSWORD_HASH)
+            credentials.set_password(None, users.get_user(username), _PASSWORD_HASH)
 
     def token(self, username):
         if username not in self._tokens:
             with self.app.app_context():
-                (self._tokens[username],) = accounts.create_tokens(None, [username])
+                (self._tokens[username],) = credentials.create_tokens(None, [username])
         return self._tokens[username]
 
     def api(self, username, method, path, /, **body):
@@ -172,13 +173,13 @@ class Site:
 
     def notices(self, username, kind):
         with self.app.app_context():
-            user_id = people.get_user(username).id
+            user_id = users.get_user(username).id
         query = select(Notice.text).filter_by(user_id=user_id, kind=kind).order_by(Notice.id)
         return self.rows(query)
 
     def host_config(self, name="node-1"):
         with self.app.app_context():
-            return hosts.config_of(db.session.scalar(select(Node).filter_by(name=name)))
+            return host_specs.config_of(db.session.scalar(select(Node).filter_by(name=name)))
 
     def controls(self, name="node-1"):
         return Controls(self.host_config(name))

@@ -2,7 +2,7 @@ import pytest
 from sqlalchemy import select
 
 from bookables.models.people import ApiToken, SignIn, User
-from bookables.services import accounts
+from bookables.services.people import credentials
 from tests.support.sites import PASSWORD, campus
 
 
@@ -70,9 +70,9 @@ def test_pages_carry_a_strict_content_policy(site):
 def test_no_secret_is_stored_as_it_is(site):
     token = site.token("u1")
     with site.app.app_context():
-        user = accounts.user_of_token(token)
-        accounts.set_password(None, user, accounts.hash_password(PASSWORD))
-        session = accounts.sign_in("u1", PASSWORD, "127.0.0.1")
+        user = credentials.user_of_token(token)
+        credentials.set_password(None, user, credentials.hash_password(PASSWORD))
+        session = credentials.sign_in("u1", PASSWORD, "127.0.0.1")
 
     columns = (User.password_hash, ApiToken.digest, SignIn.digest)
     stored = str([site.rows(select(column)) for column in columns])

@@ -1,1 +1,1 @@
-"""Classes: their people, their desktops, and the day itself."""
+"""A class's members, desktops and dates."""

@@ -17,11 +17,13 @@ from bookables.models.courses import Course, Meeting
 from bookables.models.desktops import Desktop
 from bookables.models.people import User
 from bookables.models.tasks import TaskKind
-from bookables.services import agenda, claims, life, overview, presence, records, waiting
-from bookables.services.classes import checks, roster
-from bookables.services.requests import Request
-from bookables.services.seating import Usher
-from bookables.services.series import finding
+from bookables.services.base import events, task_schedule
+from bookables.services.bookings import check_ins, transitions, waiting_list
+from bookables.services.bookings.seat_reservation import Usher
+from bookables.services.capacity.seat_request import Request
+from bookables.services.classes import members, readiness
+from bookables.services.desktops import console_viewers, desktop_status
+from bookables.services.series import series_lookup
 
 LONGEST_EXTENSION = 24 * 60
 
@@ -40,7 +42,7 @@ class Attendance:
 
 
 def get_meeting(actor: User, meeting_id: int) -> tuple[Meeting, Course]:
-    meeting = finding.get_meeting(actor, meeting_id)
+    meeting = series_lookup.get_meeting(actor, meeting_id)
     if meeting.series.course is None:
         raise NotFound("That date is not a class's.")
     return meeting, meeting.series.course
@@ -48,17 +50,17 @@ def get_meeting(actor: User, meeting_id: int) -> tuple[Meeting, Course]:
 
 def attendance(actor: User, meeting_id: int) -> list[Attendance]:
     meeting, course = get_meeting(actor, meeting_id)
-    latest = {b.owner_id: b for b in finding.bookings_of(meeting, finding.ANY)}
+    latest = {b.owner_id: b for b in series_lookup.bookings_of(meeting, series_lookup.ANY)}
     ids = [booking.desktop_id for booking in latest.values()]
     chosen = select(Desktop).where(Desktop.id.in_(ids))
-    statuses = {s.desktop.id: s for s in overview.statuses(chosen, until=meeting.ends_at)}
-    visitors = presence.visitors(ids)
+    statuses = {s.desktop.id: s for s in desktop_status.statuses(chosen, until=meeting.ends_at)}
+    visitors = console_viewers.visitors(ids)
     found = [
         _attendance(b, statuses[b.desktop_id], b.owner in visitors[b.desktop_id])
         for b in latest.values()
     ]
-    if finding.entry_of(meeting).is_ahead:
-        lacking = (p for p in roster.places(course) if p.is_member and p.person.id not in latest)
+    if series_lookup.entry_of(meeting).is_ahead:
+        lacking = (p for p in members.places(course) if p.is_member and p.person.id not in latest)
         found += [Attendance(place.person, place.desktop, None, "no_seat") for place in lacking]
     return sorted(found, key=lambda seat: seat.person.display_name.casefold())
 
@@ -67,17 +69,21 @@ def power_all(actor: User, meeting_id: int, *, on: bool) -> int:
     """Returns how many desktops were asked. The seats stay the class's."""
     with writing():
         meeting, _ = get_meeting(actor, meeting_id)
-        running = [b for b in finding.bookings_of(meeting, (BookingState.ACTIVE,)) if b.is_open]
+        running = [
+            b for b in series_lookup.bookings_of(meeting, (BookingState.ACTIVE,)) if b.is_open
+        ]
         if not running:
             raise Conflict("No desktop of this class has its GPU just now.")
         asked = 0
         for booking in running:
             if not on:
-                agenda.skip(agenda.steps_left(booking, TaskKind.START), "The teacher stopped it.")
+                task_schedule.skip(
+                    task_schedule.steps_left(booking, TaskKind.START), "The teacher stopped it."
+                )
             if booking.desktop.power.is_off == on:
-                agenda.wish(booking.desktop, TaskKind.POWER_ON if on else TaskKind.POWER_OFF)
+                task_schedule.wish(booking.desktop, TaskKind.POWER_ON if on else TaskKind.POWER_OFF)
                 verb = "Powered on" if on else "Shut down"
-                records.log(actor, f"{verb} {booking.desktop.name}", booking)
+                events.log(actor, f"{verb} {booking.desktop.name}", booking)
                 asked += 1
         return asked
 
@@ -88,12 +94,12 @@ def extend_all(actor: User, meeting_id: int, minutes: int, *, displace: bool = F
 
     def work(usher: Usher) -> Meeting:
         meeting, course = get_meeting(actor, meeting_id)
-        old, live = meeting.booked_span, finding.bookings_of(meeting)
+        old, live = meeting.booked_span, series_lookup.bookings_of(meeting)
         span = Span(old.start, old.end + minutes * MINUTE)
         held = [booking for booking in live if booking.is_open]
-        if not held or clock.now() >= agenda.times_of(held[0]).shutdown:
+        if not held or clock.now() >= task_schedule.times_of(held[0]).shutdown:
             raise Conflict("This class is over or already ending, so it cannot be extended.")
-        waiting.serve(Span(old.end, span.end))
+        waiting_list.serve(Span(old.end, span.end))
         held = [booking for booking in live if booking.is_open]
         desktops = [booking.desktop for booking in held]
         request = Request(desktops, span, Start.KEPT, organiser=course.teacher, together=held)
@@ -103,9 +109,9 @@ def extend_all(actor: User, meeting_id: int, minutes: int, *, displace: bool = F
         for booking, spots in zip(held, placements, strict=True):
             booking.ends_at, booking.rule_id = span.end, rule.id
             if spots != booking.spots:
-                life.move(booking, spots)
-            agenda.plan_closing(booking)
-            records.log(actor, f"Extended the booking of {booking.desktop.name}", booking, changes)
+                transitions.move(booking, spots)
+            task_schedule.plan_closing(booking)
+            events.log(actor, f"Extended the booking of {booking.desktop.name}", booking, changes)
         for booking in live:
             if booking.state in QUEUED:
                 booking.ends_at = span.end
@@ -114,9 +120,11 @@ def extend_all(actor: User, meeting_id: int, minutes: int, *, displace: bool = F
     return Usher(displace=displace).run(work)
 
 
-def _attendance(booking: Booking, status: overview.Status, at_console: bool) -> Attendance:
+def _attendance(booking: Booking, status: desktop_status.Status, at_console: bool) -> Attendance:
     seat = Attendance(booking.owner, booking.desktop, booking, booking.state)
-    seat = replace(seat, problem=checks.problem_of(booking), claimed=claims.is_claimed(booking))
+    seat = replace(
+        seat, problem=readiness.problem_of(booking), claimed=check_ins.is_claimed(booking)
+    )
     if booking.end_reason is EndReason.NO_SHOW:
         return replace(seat, state="no_show")
     if booking.state is BookingState.MISSED:

@@ -1,1 +1,1 @@
-"""Weekly series of bookings, for a class or for one desktop."""
+"""Weekly series of bookings, closed days and calendar feeds."""

@@ -15,9 +15,10 @@ from bookables.core.wallclock import AmbiguousTime, ImpossibleTime, say_span
 from bookables.db import fetch_all, stop_reading
 from bookables.errors import Conflict, Invalid, Refused
 from bookables.models.bookings import Booking
-from bookables.services import demand, seating, waiting
-from bookables.services.requests import Request, leaving_out
-from bookables.services.seating import Usher
+from bookables.services.bookings import seat_reservation, waiting_list
+from bookables.services.bookings.seat_reservation import Usher
+from bookables.services.capacity import request_history
+from bookables.services.capacity.seat_request import Request, leaving_out
 
 # About a minute's work, which is as long as anyone waits for a page.
 MOST_SEATS = 6000
@@ -125,13 +126,13 @@ def _take(one: Date, ask: Ask, work: Work, consent: Consent) -> Date:
     allowed = consent.allowance(one) or 0
 
     def in_turn(usher: Usher) -> int:
-        waiting.serve(one.booked_span)
+        waiting_list.serve(one.booked_span)
         work(one, usher)
         if usher.displaced > allowed:
             raise Conflict(f"It would now displace {usher.displaced} bookings.")
         return usher.displaced
 
-    waiting.serve_thoroughly(one.booked_span)
+    waiting_list.serve_thoroughly(one.booked_span)
     try:
         displaced = Usher(displace=allowed > 0).run(in_turn)
         outlook = Outlook(Fit.DISPLACES if displaced else Fit.FITS, displaces=displaced)
@@ -139,7 +140,7 @@ def _take(one: Date, ask: Ask, work: Work, consent: Consent) -> Date:
     except Conflict as conflict:
         return replace(one, outlook=Outlook(Fit.REFUSED, str(conflict)))
     except Refused as refused:
-        demand.record(ask(one), refused.refusal)
+        request_history.record(ask(one), refused.refusal)
         outlook = _judge(ask(one))
         if outlook.fit is Fit.FITS:
             outlook = Outlook(Fit.REFUSED, refused.refusal.detail)
@@ -148,12 +149,14 @@ def _take(one: Date, ask: Ask, work: Work, consent: Consent) -> Date:
 
 def _judge(request: Request, lifted: Sequence[Booking] = (), taken: Sequence[Load] = ()) -> Outlook:
     def widen() -> Situation:
-        return leaving_out(seating.surroundings(request), lifted)
+        return leaving_out(seat_reservation.surroundings(request), lifted)
 
     try:
         situation = leaving_out(request.situation(request.span.widened(MINUTE)), lifted)
         situation = replace(situation, own_use=(*situation.own_use, *taken))
-        outlook = foresee(situation, request.span, request.start, widen, seating.solve_alone)
+        outlook = foresee(
+            situation, request.span, request.start, widen, seat_reservation.solve_alone
+        )
     except Refused as refused:
         return Outlook(Fit.REFUSED, refused.refusal.detail)
     if outlook.fit is Fit.REFUSED and (clash := _clash(request, situation)):

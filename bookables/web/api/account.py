@@ -6,7 +6,9 @@ from bookables.db import fetch_all
 from bookables.models.people import ApiToken
 from bookables.models.people import User as UserRow
 from bookables.models.records import Notice as NoticeRow
-from bookables.services import accounts, people, records, standing
+from bookables.services.base import events
+from bookables.services.people import credentials, users
+from bookables.services.priorities import effective_rules
 from bookables.web.api.common import (
     Json,
     Paging,
@@ -68,7 +70,7 @@ def get_account() -> UserRow:
 @blueprint.output(User)
 def change_account(json_data: Json) -> UserRow:
     """Set your time zone. Null follows the site's."""
-    people.set_timezone(actor(), json_data["timezone"])
+    users.set_timezone(actor(), json_data["timezone"])
     return actor()
 
 
@@ -78,7 +80,7 @@ def change_account(json_data: Json) -> UserRow:
 def change_password(json_data: Json) -> str:
     """Change your password"""
     address = request.remote_addr or ""
-    accounts.change_password(actor(), json_data["current"], json_data["password"], address)
+    credentials.change_password(actor(), json_data["current"], json_data["password"], address)
     return ""
 
 
@@ -86,7 +88,7 @@ def change_password(json_data: Json) -> str:
 @blueprint.output(list_of(Limits))
 def get_limits() -> Json:
     """Your limits, and what you have left"""
-    return whole_list(standing.limits_of(actor()))
+    return whole_list(effective_rules.limits_of(actor()))
 
 
 @blueprint.get("/me/tokens")
@@ -94,7 +96,7 @@ def get_limits() -> Json:
 @blueprint.output(list_of(Token))
 def list_tokens(query_data: Json) -> Json:
     """List your API tokens"""
-    return page(accounts.tokens_of(actor()), ApiToken.id, query_data, fetch_all)
+    return page(credentials.tokens_of(actor()), ApiToken.id, query_data, fetch_all)
 
 
 @blueprint.post("/me/tokens")
@@ -102,14 +104,14 @@ def list_tokens(query_data: Json) -> Json:
 @blueprint.output(Secret, 201)
 def create_token(json_data: Json) -> Json:
     """Create an API token. It is shown only this once."""
-    return {"token": accounts.create_tokens(actor(), [actor().username], json_data["label"])[0]}
+    return {"token": credentials.create_tokens(actor(), [actor().username], json_data["label"])[0]}
 
 
 @blueprint.delete("/me/tokens/<id:token_id>")
 @blueprint.output({}, 204)
 def revoke_token(token_id: int) -> str:
     """Revoke one of your API tokens"""
-    accounts.revoke_token(actor(), token_id)
+    credentials.revoke_token(actor(), token_id)
     return ""
 
 
@@ -118,7 +120,7 @@ def revoke_token(token_id: int) -> str:
 @blueprint.output(list_of(Notice))
 def list_notices(query_data: Json) -> Json:
     """Read your inbox"""
-    return page(records.inbox(actor()), NoticeRow.id, query_data, fetch_all)
+    return page(events.inbox(actor()), NoticeRow.id, query_data, fetch_all)
 
 
 @blueprint.post("/notices/read")
@@ -126,5 +128,5 @@ def list_notices(query_data: Json) -> Json:
 @blueprint.output({}, 204)
 def mark_notices_read(json_data: Json) -> str:
     """Mark your notices as read, up to one"""
-    records.mark_read(actor(), json_data["up_to_id"])
+    events.mark_read(actor(), json_data["up_to_id"])
     return ""

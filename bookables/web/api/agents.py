@@ -4,7 +4,7 @@ from apiflask import APIBlueprint, Schema
 from flask import abort, request
 from marshmallow import fields, validate
 
-from bookables.services import joining
+from bookables.services.resources import join_tokens
 from bookables.web.api.common import Flag, Json, text
 
 LARGEST_BODY = 64 * 1024
@@ -56,7 +56,9 @@ class Credential(Schema):
 
 class Heartbeat(Schema):
     interval = fields.Integer(
-        strict=True, required=True, validate=validate.Range(1, joining.LONGEST_HEARTBEAT_SECONDS)
+        strict=True,
+        required=True,
+        validate=validate.Range(1, join_tokens.LONGEST_HEARTBEAT_SECONDS),
     )
     report = fields.Nested(HostReport, required=True)
 
@@ -69,7 +71,7 @@ def _secret() -> str:
 @blueprint.before_request
 def admit() -> None:
     """Before the body is read, and before the write lock is taken."""
-    find = joining.find_token if request.endpoint == "api_agents.join" else joining.agent_of
+    find = join_tokens.find_token if request.endpoint == "api_agents.join" else join_tokens.agent_of
     if find(_secret()) is None:
         abort(401)
     request.max_content_length = LARGEST_BODY
@@ -78,10 +80,10 @@ def admit() -> None:
 @blueprint.post("/agents")
 @blueprint.input(Joining)
 @blueprint.output(Credential, 201)
-def join(json_data: Json) -> joining.Granted:
+def join(json_data: Json) -> join_tokens.Granted:
     """Join a fleet. The bearer token is a join token."""
-    json_data["report"] = joining.report_from(json_data["report"])
-    return joining.join(_secret(), source=request.remote_addr or "", **json_data)
+    json_data["report"] = join_tokens.report_from(json_data["report"])
+    return join_tokens.join(_secret(), source=request.remote_addr or "", **json_data)
 
 
 @blueprint.post("/agents/<id:agent_id>/heartbeat")
@@ -89,6 +91,6 @@ def join(json_data: Json) -> joining.Granted:
 @blueprint.output({}, 204)
 def heartbeat(agent_id: int, json_data: Json) -> str:
     """Report a host's inventory and health. The bearer token is its credential."""
-    report = joining.report_from(json_data["report"])
-    joining.record_heartbeat(_secret(), agent_id, json_data["interval"], report)
+    report = join_tokens.report_from(json_data["report"])
+    join_tokens.record_heartbeat(_secret(), agent_id, json_data["interval"], report)
     return ""

@@ -8,7 +8,10 @@ from bookables.core.spans import Span
 from bookables.db import fetch_all
 from bookables.models.bookings import Booking as BookingRow
 from bookables.models.people import User
-from bookables.services import availability, bookings, claims, desktops, people
+from bookables.services.bookings import bookings, check_ins
+from bookables.services.capacity import availability
+from bookables.services.desktops import desktops
+from bookables.services.people import users
 from bookables.web.api.common import (
     Flag,
     Json,
@@ -106,7 +109,7 @@ def list_bookings(query_data: Json) -> Json:
     """List bookings, oldest first"""
     conditions = {
         "desktop": lambda name: BookingRow.desktop_id == desktops.get_named(actor(), name).id,
-        "owner": lambda name: BookingRow.owner.has(username=people.normal_username(name)),
+        "owner": lambda name: BookingRow.owner.has(username=users.normal_username(name)),
         "category": lambda name: BookingRow.owner.has(User.category.has(name=name)),
         "profile": lambda name: BookingRow.resource.has(profile=name),
         "state": BookingRow.state.__eq__,
@@ -155,7 +158,7 @@ def allow_restart(booking_id: int) -> BookingRow:
 @blueprint.output(Booking)
 def check_in(booking_id: int) -> BookingRow:
     """Claim the seat, so that it is not released as a no-show"""
-    return claims.check_in(actor(), booking_id)
+    return check_ins.check_in(actor(), booking_id)
 
 
 @blueprint.get("/availability")

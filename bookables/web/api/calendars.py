@@ -8,7 +8,9 @@ from bookables.db import fetch_all
 from bookables.models.closed_days import ClosedDay as ClosedDayRow
 from bookables.models.deliveries import Topic
 from bookables.models.feeds import Feed as FeedRow
-from bookables.services import access, closed_days, feeds, holiday_files, mail, uploads
+from bookables.services.base import permissions, uploads
+from bookables.services.notifications import mail
+from bookables.services.series import calendar_feeds, closed_days, closed_days_import
 from bookables.web.api.common import (
     DryRun,
     Json,
@@ -80,8 +82,8 @@ def close_days(json_data: Json) -> Json:
 @blueprint.output(Closed)
 def import_closed_days(query_data: Json) -> Json:
     """Close the days of an .ics file, sent as the body"""
-    access.require_admin(actor())
-    holidays = holiday_files.read_holidays(uploads.read(request.stream))
+    permissions.require_admin(actor())
+    holidays = closed_days_import.read_holidays(uploads.read(request.stream))
     new = closed_days.close_all(actor(), holidays.days, **query_data)
     return {"new": new, "notes": holidays.notes}
 
@@ -99,28 +101,28 @@ def reopen_day(closed_day_id: int) -> str:
 @blueprint.output(list_of(Feed))
 def list_feeds(query_data: Json) -> Json:
     """List your calendar feeds"""
-    return page(feeds.feeds_of(actor()), FeedRow.id, query_data, fetch_all)
+    return page(calendar_feeds.feeds_of(actor()), FeedRow.id, query_data, fetch_all)
 
 
 @blueprint.post("/me/feeds")
 @blueprint.output(FeedAddress, 201)
 def create_feed() -> Json:
     """Make an address for your bookings, in place of any earlier one. It is shown only once."""
-    return {"url": address_of(feeds.create(actor()))}
+    return {"url": address_of(calendar_feeds.create(actor()))}
 
 
 @blueprint.post("/classes/<id:course_id>/feed")
 @blueprint.output(FeedAddress, 201)
 def create_class_feed(course_id: int) -> Json:
     """Make your own address for a class's dates, in place of any earlier one"""
-    return {"url": address_of(feeds.create(actor(), course_id))}
+    return {"url": address_of(calendar_feeds.create(actor(), course_id))}
 
 
 @blueprint.delete("/me/feeds/<id:feed_id>")
 @blueprint.output({}, 204)
 def revoke_feed(feed_id: int) -> str:
     """Revoke a feed's address"""
-    feeds.revoke(actor(), feed_id)
+    calendar_feeds.revoke(actor(), feed_id)
     return ""
 
 

@@ -11,7 +11,9 @@ from bookables.db import fetch_all, stop_reading
 from bookables.errors import NotFound
 from bookables.models import deliveries as rows
 from bookables.models.people import GroupMapping
-from bookables.services import access, deliveries, identities, integrations, mail, webhooks
+from bookables.services.base import permissions
+from bookables.services.notifications import deliveries, mail, webhooks
+from bookables.services.people import campus_accounts, campus_servers
 from bookables.web.api.common import (
     Flag,
     Json,
@@ -26,7 +28,7 @@ from bookables.web.api.common import (
 )
 from bookables.web.security import actor
 
-blueprint = subject("campus", access.require_admin)
+blueprint = subject("campus", permissions.require_admin)
 
 
 class Mapping(Schema):
@@ -79,7 +81,7 @@ class Expectation(Schema):
     expected = Flag(required=True)
 
 
-def _add_settings_routes(kind: type[integrations.Server]) -> None:
+def _add_settings_routes(kind: type[campus_servers.Server]) -> None:
     makers: dict[Any, Any] = {bool: Flag, int: number, str: fields.String}
     keys = {field.name: makers[field.type]() for field in dataclass_fields(kind)}
     keys["secret"] = fields.String(load_only=True)
@@ -90,18 +92,18 @@ def _add_settings_routes(kind: type[integrations.Server]) -> None:
     @blueprint.get(path, endpoint=f"get_{kind.kind}")
     @blueprint.output(schema)
     @blueprint.doc(summary=f"Read the {kind.title} settings")
-    def read() -> integrations.Server:
-        return integrations.read(actor(), kind)
+    def read() -> campus_servers.Server:
+        return campus_servers.read(actor(), kind)
 
     @blueprint.patch(path, endpoint=f"change_{kind.kind}")
     @blueprint.input(schema)
     @blueprint.output(schema)
     @blueprint.doc(summary=f"Change the {kind.title} settings")
-    def change(json_data: Json) -> integrations.Server:
-        return integrations.change(actor(), kind, json_data)
+    def change(json_data: Json) -> campus_servers.Server:
+        return campus_servers.change(actor(), kind, json_data)
 
 
-for _kind in integrations.KINDS.values():
+for _kind in campus_servers.KINDS.values():
     _add_settings_routes(_kind)
 
 
@@ -115,13 +117,13 @@ def check_mail() -> rows.Delivery:
 @blueprint.post("/settings/ldap/check")
 @blueprint.input(LookUp)
 @blueprint.output(DirectoryEntry)
-def check_ldap(json_data: Json) -> identities.Vouched:
+def check_ldap(json_data: Json) -> campus_accounts.Vouched:
     """Look a person up in the directory"""
-    from bookables.services import directory
+    from bookables.services.people import ldap
 
-    saved = integrations.load(integrations.Ldap)
+    saved = campus_servers.load(campus_servers.Ldap)
     stop_reading()
-    if found := directory.look_up(saved, json_data["username"]):
+    if found := ldap.look_up(saved, json_data["username"]):
         return found
     raise NotFound("The directory answers, but not with exactly one person.")
 
@@ -130,9 +132,9 @@ def check_ldap(json_data: Json) -> identities.Vouched:
 @blueprint.output({}, 204)
 def check_oidc() -> str:
     """Fetch the OpenID provider's description and keys"""
-    from bookables.services import openid
+    from bookables.services.people import openid
 
-    saved = integrations.load(integrations.Oidc)
+    saved = campus_servers.load(campus_servers.Oidc)
     stop_reading()
     openid.check(saved)
     return ""
@@ -143,7 +145,7 @@ def check_oidc() -> str:
 @blueprint.output({}, 204)
 def expect_identity(user_id: int, json_data: Json) -> str:
     """Give an account to the next campus sign-in under its username. False also unlinks it."""
-    identities.expect(actor(), user_id, json_data["expected"])
+    campus_accounts.expect(actor(), user_id, json_data["expected"])
     return ""
 
 
@@ -152,7 +154,7 @@ def expect_identity(user_id: int, json_data: Json) -> str:
 @blueprint.output(list_of(Mapping))
 def list_mappings(query_data: Json) -> Json:
     """List the mappings of directory groups"""
-    found = page(identities.mappings(actor()), GroupMapping.id, query_data, fetch_all)
+    found = page(campus_accounts.mappings(actor()), GroupMapping.id, query_data, fetch_all)
     return found | {"items": [_shown(mapping) for mapping in found["items"]]}
 
 
@@ -161,14 +163,14 @@ def list_mappings(query_data: Json) -> Json:
 @blueprint.output(Mapping, 201)
 def add_mapping(json_data: Json) -> Json:
     """Map a directory group to a role, a category or a group"""
-    return _shown(identities.add_mapping(actor(), **json_data))
+    return _shown(campus_accounts.add_mapping(actor(), **json_data))
 
 
 @blueprint.delete("/group-mappings/<id:mapping_id>")
 @blueprint.output({}, 204)
 def remove_mapping(mapping_id: int) -> str:
     """Remove a mapping"""
-    identities.remove_mapping(actor(), mapping_id)
+    campus_accounts.remove_mapping(actor(), mapping_id)
     return ""
 
 

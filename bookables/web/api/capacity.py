@@ -2,11 +2,12 @@ from apiflask import Schema
 from marshmallow import fields
 
 from bookables.core.spans import Span
-from bookables.services import access, card_use, hours, utilization
+from bookables.services.base import permissions
+from bookables.services.monitoring import card_status, seat_hours, utilization
 from bookables.web.api.common import Json, Time, list_of, subject, whole_list
 from bookables.web.security import actor
 
-blueprint = subject("capacity", access.require_admin)
+blueprint = subject("capacity", permissions.require_admin)
 
 
 class Range(Schema):
@@ -15,7 +16,7 @@ class Range(Schema):
 
 
 class HoursQuery(Range):
-    by = fields.Enum(hours.By, by_value=True, load_default=hours.By.CATEGORY)
+    by = fields.Enum(seat_hours.By, by_value=True, load_default=seat_hours.By.CATEGORY)
 
 
 class ModelSeries(Schema):
@@ -35,7 +36,7 @@ class CardUse(Schema):
     id = fields.Integer(attribute="card.id")
     node = fields.String(attribute="card.node.name")
     model = fields.String(attribute="card.model")
-    use = fields.Enum(card_use.Use, by_value=True)
+    use = fields.Enum(card_status.Use, by_value=True)
     reason = fields.String(allow_none=True)
 
 
@@ -61,7 +62,7 @@ def get_utilization(query_data: Json) -> utilization.Chart:
 @blueprint.output(list_of(CardUse))
 def list_card_use() -> Json:
     """List each card as held, idle or unschedulable"""
-    return whole_list(card_use.of_every_card())
+    return whole_list(card_status.of_every_card())
 
 
 @blueprint.get("/capacity/hours")
@@ -70,4 +71,4 @@ def list_card_use() -> Json:
 def list_hours(query_data: Json) -> Json:
     """List seat-hours booked, attached, busy and refused"""
     by = query_data.pop("by")
-    return whole_list(hours.report(actor(), Span(**query_data), by))
+    return whole_list(seat_hours.report(actor(), Span(**query_data), by))

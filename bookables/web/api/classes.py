@@ -3,9 +3,10 @@ from marshmallow import fields, validate
 
 from bookables.db import fetch_all
 from bookables.models.courses import Course, Series
-from bookables.services.classes import booking, checks, finding, live, managing, roster
-from bookables.services.series import finding as series_finding
-from bookables.services.series.booking import Outcome
+from bookables.services.classes import class_changes, live, members, new_class, readiness
+from bookables.services.people import teaching
+from bookables.services.series import series_lookup
+from bookables.services.series.new_series import Outcome
 from bookables.web.api.common import (
     DryRun,
     Effects,
@@ -96,9 +97,9 @@ class Extension(Schema):
 def create_class(json_data: Json, query_data: Json) -> tuple[Outcome, int]:
     """Make a class with its desktops, and book the dates that fit. Times are in your zone."""
     keys = ("name", "group", "template", "profile", "co_teachers", "teacher")
-    draft = managing.CourseDraft(**{key: json_data[key] for key in keys if key in json_data})
+    draft = class_changes.CourseDraft(**{key: json_data[key] for key in keys if key in json_data})
     consent = consent_of(json_data, query_data)
-    return created(booking.create(actor(), draft, pattern_of(json_data), consent))
+    return created(new_class.create(actor(), draft, pattern_of(json_data), consent))
 
 
 @blueprint.get("/classes")
@@ -106,14 +107,14 @@ def create_class(json_data: Json, query_data: Json) -> tuple[Outcome, int]:
 @blueprint.output(list_of(Class))
 def list_classes(query_data: Json) -> Json:
     """List the classes that you teach or attend"""
-    return page(finding.visible(actor()), Course.id, query_data, fetch_all)
+    return page(teaching.visible(actor()), Course.id, query_data, fetch_all)
 
 
 @blueprint.get("/classes/<id:course_id>")
 @blueprint.output(Class)
 def get_class(course_id: int) -> Course:
     """Read a class"""
-    return finding.get_course(actor(), course_id)
+    return teaching.get_course(actor(), course_id)
 
 
 @blueprint.patch("/classes/<id:course_id>")
@@ -121,7 +122,7 @@ def get_class(course_id: int) -> Course:
 @blueprint.output(Class)
 def change_class(course_id: int, json_data: Json) -> Course:
     """Rename a class, hand it over, or set its co-teachers"""
-    return managing.change(actor(), course_id, **json_data)
+    return class_changes.change(actor(), course_id, **json_data)
 
 
 @blueprint.delete("/classes/<id:course_id>")
@@ -129,15 +130,15 @@ def change_class(course_id: int, json_data: Json) -> Course:
 @blueprint.output(Effects)
 def end_term(course_id: int, query_data: Json) -> Json:
     """End the term: cancel what is booked, and delete the desktops"""
-    return {"effects": managing.end_term(actor(), course_id, **query_data)}
+    return {"effects": class_changes.end_term(actor(), course_id, **query_data)}
 
 
 @blueprint.get("/classes/<id:course_id>/dates")
 @blueprint.output(list_of(SeriesDate))
 def get_dates(course_id: int) -> Json:
     """List a class's dates, with those left out"""
-    course = finding.get_course(actor(), course_id)
-    return whole_list(series_finding.entries(Series.course_id == course.id))
+    course = teaching.get_course(actor(), course_id)
+    return whole_list(series_lookup.entries(Series.course_id == course.id))
 
 
 @blueprint.post("/classes/<id:course_id>/series")
@@ -147,14 +148,14 @@ def get_dates(course_id: int) -> Json:
 def add_dates(course_id: int, json_data: Json, query_data: Json) -> tuple[Outcome, int]:
     """Book more dates"""
     consent = consent_of(json_data, query_data)
-    return created(booking.add_dates(actor(), course_id, pattern_of(json_data), consent))
+    return created(new_class.add_dates(actor(), course_id, pattern_of(json_data), consent))
 
 
 @blueprint.get("/classes/<id:course_id>/people")
 @blueprint.output(list_of(ClassPerson))
 def get_people(course_id: int) -> Json:
     """List the members, and those who left the group but still have a desktop"""
-    return whole_list(roster.places(finding.get_run(actor(), course_id, changing=False)))
+    return whole_list(members.places(teaching.get_run(actor(), course_id, changing=False)))
 
 
 @blueprint.post("/classes/<id:course_id>/seats")
@@ -163,7 +164,7 @@ def get_people(course_id: int) -> Json:
 @blueprint.output(SeriesOutcome)
 def add_seats(course_id: int, json_data: Json, query_data: Json) -> Outcome:
     """Give each member a desktop, and a seat on each date still to come"""
-    return booking.add_seats(actor(), course_id, consent_of(json_data, query_data))
+    return new_class.add_seats(actor(), course_id, consent_of(json_data, query_data))
 
 
 @blueprint.post("/classes/<id:course_id>/reset")
@@ -171,7 +172,7 @@ def add_seats(course_id: int, json_data: Json, query_data: Json) -> Outcome:
 @blueprint.output({}, 202)
 def reset_desktops(course_id: int, query_data: Json) -> Json:
     """Put all of a class's desktops, or one, back as the template makes them"""
-    managing.reset(actor(), course_id, query_data.get("desktop_id"))
+    class_changes.reset(actor(), course_id, query_data.get("desktop_id"))
     return {}
 
 
@@ -179,7 +180,7 @@ def reset_desktops(course_id: int, query_data: Json) -> Json:
 @blueprint.output({}, 204)
 def delete_class_desktop(course_id: int, desktop_id: int) -> str:
     """Delete one desktop of a class, and release its seats"""
-    managing.remove_desktop(actor(), course_id, desktop_id)
+    class_changes.remove_desktop(actor(), course_id, desktop_id)
     return ""
 
 
@@ -195,7 +196,7 @@ def get_seats(meeting_id: int) -> Json:
 def act_on_all(meeting_id: int, wish: str) -> Json:
     """Start or shut down all desktops of a running class, or check those of a coming one"""
     if wish == "check":
-        checks.check_now(actor(), meeting_id)
+        readiness.check_now(actor(), meeting_id)
     else:
         live.power_all(actor(), meeting_id, on=wish == "start")
     return {}
@@ -204,6 +205,6 @@ def act_on_all(meeting_id: int, wish: str) -> Json:
 @blueprint.post("/dates/<id:meeting_id>/extend")
 @blueprint.input(Extension)
 @blueprint.output(SeriesDate)
-def extend_all(meeting_id: int, json_data: Json) -> series_finding.Entry:
+def extend_all(meeting_id: int, json_data: Json) -> series_lookup.Entry:
     """Extend every seat, or none"""
-    return series_finding.entry_of(live.extend_all(actor(), meeting_id, **json_data))
+    return series_lookup.entry_of(live.extend_all(actor(), meeting_id, **json_data))

@@ -17,9 +17,10 @@ from bookables.core.sharing import Role
 from bookables.core.text import LARGEST_INTEGER, text_problem
 from bookables.core.wallclock import ImpossibleTime, check_range
 from bookables.models.people import User
-from bookables.services import access, accounts
-from bookables.services.effects import Outcome
-from bookables.services.shares import ShareNames
+from bookables.services.base import permissions
+from bookables.services.bookings.impact import Outcome
+from bookables.services.people import credentials
+from bookables.services.people.share_lists import ShareNames
 from bookables.web.throttle import count_request
 
 Row = TypeVar("Row")
@@ -49,7 +50,7 @@ tokens = HTTPTokenAuth()
 
 @tokens.verify_token  # type: ignore[untyped-decorator]
 def _verify(token: str) -> User | None:
-    g.token_user = user = accounts.user_of_token(token) if token else None
+    g.token_user = user = credentials.user_of_token(token) if token else None
     return user
 
 
@@ -76,7 +77,7 @@ def admins_only(route: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(route)
     def guarded(**arguments: Any) -> Any:
-        access.require_admin(g.token_user)
+        permissions.require_admin(g.token_user)
         return route(**arguments)
 
     return guarded

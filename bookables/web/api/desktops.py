@@ -4,7 +4,10 @@ from marshmallow import fields
 from bookables.errors import Invalid
 from bookables.models.desktops import Desktop as DesktopRow
 from bookables.models.fleets import Purpose
-from bookables.services import access, bookings, desktops, hardware, overview
+from bookables.services.base import permissions
+from bookables.services.bookings import bookings
+from bookables.services.desktops import desktop_status, desktops
+from bookables.services.hardware import catalog
 from bookables.web.api.bookings import Booking
 from bookables.web.api.common import Flag, Json, Paging, list_of, page, subject, text
 from bookables.web.security import actor
@@ -23,7 +26,7 @@ class Gpu(Schema):
 class Desktop(Schema):
     name = fields.String(attribute="desktop.name")
     owner = fields.String(attribute="desktop.owner.username")
-    state = fields.Enum(overview.State, by_value=True)
+    state = fields.Enum(desktop_status.State, by_value=True)
     gpus = fields.List(fields.Nested(Gpu))
     profile = fields.String(attribute="desktop.resource.profile")
     gpu_count = fields.Integer(attribute="desktop.gpu_count")
@@ -66,20 +69,20 @@ class StopRequest(Schema):
 @blueprint.output(list_of(Desktop))
 def list_desktops(query_data: Json) -> Json:
     """List desktops"""
-    query = access.visible_desktops(actor())
-    return page(query, DesktopRow.id, query_data, overview.statuses, lambda s: s.desktop.id)
+    query = permissions.visible_desktops(actor())
+    return page(query, DesktopRow.id, query_data, desktop_status.statuses, lambda s: s.desktop.id)
 
 
 @blueprint.post("/desktops")
 @blueprint.input(NewDesktop)
 @blueprint.output(Desktop, 201)
-def create_desktop(json_data: Json) -> overview.Status:
+def create_desktop(json_data: Json) -> desktop_status.Status:
     """Create a desktop from a template"""
     named = json_data.get("template")
     template = next((t for t in desktops.templates_for(actor()) if named in (None, t.name)), None)
     if template is None:
         raise Invalid({"template": "No template of that name is open to you."})
-    resource = hardware.find_resource(json_data["profile"])
+    resource = catalog.find_resource(json_data["profile"])
     if resource is None:
         raise Invalid({"profile": "No profile of that name is open to you."})
     name, count = json_data["name"], json_data["gpu_count"]
@@ -92,14 +95,14 @@ def create_desktop(json_data: Json) -> overview.Status:
         data_gib=json_data["data_gib"],
         purpose=json_data["purpose"],
     )
-    return overview.status_of(desktops.create(actor(), draft))
+    return desktop_status.status_of(desktops.create(actor(), draft))
 
 
 @blueprint.get("/desktops/<name>")
 @blueprint.output(Desktop)
-def get_desktop(name: str) -> overview.Status:
+def get_desktop(name: str) -> desktop_status.Status:
     """Read a desktop"""
-    return overview.status_of(desktops.get_named(actor(), name))
+    return desktop_status.status_of(desktops.get_named(actor(), name))
 
 
 @blueprint.delete("/desktops/<name>")
@@ -113,7 +116,7 @@ def delete_desktop(name: str) -> str:
 @blueprint.post("/desktops/<name>/start")
 @blueprint.input(StartRequest)
 @blueprint.output(Desktop, 202)
-def start_desktop(name: str, json_data: Json) -> overview.Status:
+def start_desktop(name: str, json_data: Json) -> desktop_status.Status:
     """Start now
 
     With `minutes`, books a GPU from now on. Without, powers the desktop on within its booking.
@@ -125,14 +128,14 @@ def start_desktop(name: str, json_data: Json) -> overview.Status:
         desktops.power_on(actor(), desktop.id)
     else:
         raise Invalid({"minutes": "This desktop has no booking now, so say for how long."})
-    return overview.status_of(desktop)
+    return desktop_status.status_of(desktop)
 
 
 @blueprint.post("/desktops/<name>/stop")
 @blueprint.input(StopRequest)
 @blueprint.output(Desktop, 202)
-def stop_desktop(name: str, json_data: Json) -> overview.Status:
+def stop_desktop(name: str, json_data: Json) -> desktop_status.Status:
     """Shut a desktop down. Its booked seat stays its own."""
     desktop = desktops.get_named(actor(), name)
     desktops.power_off(actor(), desktop.id, force=json_data["force"])
-    return overview.status_of(desktop)
+    return desktop_status.status_of(desktop)

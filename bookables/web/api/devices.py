@@ -8,20 +8,15 @@ from bookables.db import writing
 from bookables.errors import NotFound
 from bookables.models.bookings import Booking as BookingRow
 from bookables.models.hardware import Node as NodeRow
-from bookables.services import (
-    availability,
-    bookings,
-    card_care,
-    card_pools,
-    desktops,
-    hardware,
-    launching,
-    monitoring,
-    plans,
-    resources,
-    shares,
-)
-from bookables.services.allocation import Allocation, Health, allocations
+from bookables.services.bookings import bookings
+from bookables.services.capacity import availability
+from bookables.services.desktops import card_choice, desktops
+from bookables.services.hardware import catalog
+from bookables.services.hardware.allocation import Allocation, Health, allocations
+from bookables.services.monitoring import gpu_usage
+from bookables.services.people import share_lists
+from bookables.services.planning import plans
+from bookables.services.resources import card_admin, card_pools, resources
 from bookables.web.api.bookings import Booking
 from bookables.web.api.common import (
     DryRun,
@@ -123,7 +118,7 @@ class LaunchQuery(Schema):
 class LaunchOption(Schema):
     card_id = fields.Integer()
     card = fields.String()
-    case = fields.Enum(launching.Case, by_value=True)
+    case = fields.Enum(card_choice.Case, by_value=True)
     detail = fields.String()
     free_mib = fields.Integer(allow_none=True)
     profiles = fields.List(fields.String())
@@ -136,14 +131,14 @@ class Launch(Schema):
 
 
 def _described(card_id: int) -> Allocation:
-    card = hardware.get_card(actor(), card_id)
+    card = catalog.get_card(actor(), card_id)
     return next(given for given in allocations([card.node_id]) if given.card is card)
 
 
 def _pool(pool_id: int) -> Json:
     pool = card_pools.get_pool(actor(), pool_id)
     cards = [card.id for card in card_pools.cards_of(pool)]
-    share = shares.names_of(pool.share_list.shares)
+    share = share_lists.names_of(pool.share_list.shares)
     return {"id": pool.id, "name": pool.name, "share": share, "card_ids": cards}
 
 
@@ -170,15 +165,15 @@ def change_card(card_id: int, json_data: Json, query_data: Json) -> Json:
     """Set a card's alias, profiles, mode, pool or planning, or remove it"""
     effects, now = [], json_data["now"]
     with writing(**query_data):
-        hardware.get_card(actor(), card_id)
+        catalog.get_card(actor(), card_id)
         if "alias" in json_data:
-            card_care.set_alias(actor(), card_id, json_data["alias"])
+            card_admin.set_alias(actor(), card_id, json_data["alias"])
         if "profiles" in json_data:
             effects += resources.set_profiles(actor(), card_id, json_data["profiles"])
         if "mode" in json_data:
-            effects += card_care.change_mode(actor(), card_id, json_data["mode"], now=now)
+            effects += card_admin.change_mode(actor(), card_id, json_data["mode"], now=now)
         if "pool_id" in json_data:
-            effects += card_care.change_pool(actor(), card_id, json_data["pool_id"], now=now)
+            effects += card_admin.change_pool(actor(), card_id, json_data["pool_id"], now=now)
         if "planned_only" in json_data:
             effects += plans.set_planned_only(actor(), card_id, json_data["planned_only"])
         if "removed" in json_data:
@@ -191,14 +186,14 @@ def change_card(card_id: int, json_data: Json, query_data: Json) -> Json:
 @blueprint.output(Effects)
 def cancel_card_change(card_id: int, query_data: Json) -> Json:
     """Cancel a queued change of mode or pool"""
-    return {"effects": card_care.cancel_change(actor(), card_id, **query_data)}
+    return {"effects": card_admin.cancel_change(actor(), card_id, **query_data)}
 
 
 @blueprint.post("/cards/<id:card_id>/fault")
 @blueprint.output(Card)
 def fault_card(card_id: int) -> Allocation:
     """Mark a card faulty: end its sessions, and move its bookings"""
-    card_care.set_faulty(actor(), card_id, True)
+    card_admin.set_faulty(actor(), card_id, True)
     return _described(card_id)
 
 
@@ -206,7 +201,7 @@ def fault_card(card_id: int) -> Allocation:
 @blueprint.output(Card)
 def restore_card(card_id: int) -> Allocation:
     """Put a faulty card back"""
-    card_care.set_faulty(actor(), card_id, False)
+    card_admin.set_faulty(actor(), card_id, False)
     return _described(card_id)
 
 
@@ -215,8 +210,8 @@ def restore_card(card_id: int) -> Allocation:
 @blueprint.output(Node)
 def set_node_exporter(node_id: int, json_data: Json) -> NodeRow:
     """Say where a node's DCGM exporter is"""
-    node = hardware.get_node(actor(), node_id)
-    card_care.set_exporter(actor(), node, json_data["exporter"])
+    node = catalog.get_node(actor(), node_id)
+    card_admin.set_exporter(actor(), node, json_data["exporter"])
     return node
 
 
@@ -224,8 +219,8 @@ def set_node_exporter(node_id: int, json_data: Json) -> NodeRow:
 @blueprint.output(Node)
 def acknowledge_node(node_id: int) -> NodeRow:
     """Acknowledge a fatal Xid, and lift the cordon"""
-    card_care.lift_cordon(actor(), node_id)
-    return hardware.get_node(actor(), node_id)
+    card_admin.lift_cordon(actor(), node_id)
+    return catalog.get_node(actor(), node_id)
 
 
 @blueprint.get("/pools")
@@ -266,28 +261,28 @@ def delete_pool(pool_id: int) -> str:
 @admins_only
 @blueprint.input(UseQuery, location="query")
 @blueprint.output(Use)
-def get_card_use(query_data: Json) -> monitoring.Series:
+def get_card_use(query_data: Json) -> gpu_usage.Series:
     """Allocated beside used, in percent, for one card or the mean of all. Null is a gap."""
     window = Span(query_data["start"], query_data["end"])
     availability.check_window(window)
-    return monitoring.of_cards(window, query_data.get("card_id"))
+    return gpu_usage.of_cards(window, query_data.get("card_id"))
 
 
 @blueprint.get("/bookings/<id:booking_id>/use")
 @blueprint.output(Use)
-def get_session_use(booking_id: int) -> monitoring.Series:
+def get_session_use(booking_id: int) -> gpu_usage.Series:
     """A session's use, in percent of its own share"""
     booking = bookings.get_booking(actor(), booking_id)
     if booking.session is None:
         raise NotFound("That booking has had no session.")
-    return monitoring.of_session(booking)
+    return gpu_usage.of_session(booking)
 
 
 @blueprint.post("/bookings/<id:booking_id>/remove")
 @blueprint.output(Booking, 202)
 def remove_desktop(booking_id: int) -> BookingRow:
     """Remove a desktop from its cards"""
-    card_care.remove_desktop(actor(), booking_id)
+    card_admin.remove_desktop(actor(), booking_id)
     return bookings.get_booking(actor(), booking_id)
 
 
@@ -296,14 +291,16 @@ def remove_desktop(booking_id: int) -> BookingRow:
 @blueprint.output(list_of(LaunchOption))
 def list_launch_options(name: str, query_data: Json) -> Json:
     """Which cards could take a desktop now, and why the others cannot"""
-    offered = launching.dialog(actor(), desktops.get_named(actor(), name).id, query_data["minutes"])
+    offered = card_choice.dialog(
+        actor(), desktops.get_named(actor(), name).id, query_data["minutes"]
+    )
     return whole_list(
         [
             {
                 "card_id": option.allocation.card.id,
                 "card": option.allocation.card.label,
                 "case": option.case,
-                "detail": launching.explain(option, offered),
+                "detail": card_choice.explain(option, offered),
                 "free_mib": option.free_mib,
                 "profiles": [row.profile for row in option.profiles],
             }
@@ -317,4 +314,4 @@ def list_launch_options(name: str, query_data: Json) -> Json:
 @blueprint.output(Booking, 202)
 def launch_desktop(name: str, json_data: Json) -> BookingRow:
     """Start now on a chosen card"""
-    return launching.launch(actor(), desktops.get_named(actor(), name).id, **json_data)
+    return card_choice.launch(actor(), desktops.get_named(actor(), name).id, **json_data)

@@ -3,7 +3,8 @@ from marshmallow import fields
 
 from bookables.core.inventory import Status
 from bookables.models.fleets import FleetKind, Purpose
-from bookables.services import access, fleets, joining, machines
+from bookables.services.base import permissions
+from bookables.services.resources import fleet_status, fleets, join_tokens
 from bookables.web.api.common import (
     DryRun,
     Effects,
@@ -18,7 +19,7 @@ from bookables.web.api.common import (
 )
 from bookables.web.security import actor
 
-blueprint = subject("fleets", access.require_admin)
+blueprint = subject("fleets", permissions.require_admin)
 
 
 class GpuGroup(Schema):
@@ -88,7 +89,7 @@ class NewFleet(FleetChange):
 
 
 class TokenWish(Schema):
-    minutes = number(load_default=joining.TOKEN_MINUTES)
+    minutes = number(load_default=join_tokens.TOKEN_MINUTES)
 
 
 class JoinToken(Schema):
@@ -108,25 +109,25 @@ class Confirmation(NamedNode):
 @blueprint.output(list_of(Fleet))
 def list_fleets() -> Json:
     """List fleets, with their machines"""
-    return whole_list(machines.all_fleets(actor()))
+    return whole_list(fleet_status.all_fleets(actor()))
 
 
 @blueprint.post("/fleets")
 @blueprint.input(NewFleet)
 @blueprint.output(Fleet, 201)
-def create_fleet(json_data: Json) -> machines.FleetView:
+def create_fleet(json_data: Json) -> fleet_status.FleetView:
     """Create a fleet"""
     kind = json_data.pop("kind")
-    return machines.view_of(
+    return fleet_status.view_of(
         actor(), fleets.create(actor(), kind, fleets.FleetChange(**json_data)).id
     )
 
 
 @blueprint.get("/fleets/<id:fleet_id>")
 @blueprint.output(Fleet)
-def get_fleet(fleet_id: int) -> machines.FleetView:
+def get_fleet(fleet_id: int) -> fleet_status.FleetView:
     """Read a fleet"""
-    return machines.view_of(actor(), fleet_id)
+    return fleet_status.view_of(actor(), fleet_id)
 
 
 @blueprint.patch("/fleets/<id:fleet_id>")
@@ -150,9 +151,9 @@ def delete_fleet(fleet_id: int) -> str:
 @blueprint.post("/fleets/<id:fleet_id>/tokens")
 @blueprint.input(TokenWish)
 @blueprint.output(JoinToken, 201)
-def mint_join_token(fleet_id: int, json_data: Json) -> joining.Minted:
+def mint_join_token(fleet_id: int, json_data: Json) -> join_tokens.Minted:
     """Make a join token, which is shown only this once"""
-    return joining.mint(actor(), fleet_id, json_data["minutes"])
+    return join_tokens.mint(actor(), fleet_id, json_data["minutes"])
 
 
 @blueprint.post("/fleets/<id:fleet_id>/confirm")
@@ -160,7 +161,7 @@ def mint_join_token(fleet_id: int, json_data: Json) -> joining.Minted:
 @blueprint.output({}, 204)
 def confirm_address(fleet_id: int, json_data: Json) -> str:
     """Confirm the address at which workers reach a host that has joined"""
-    joining.confirm(actor(), fleet_id, json_data["node"], json_data["address"])
+    join_tokens.confirm(actor(), fleet_id, json_data["node"], json_data["address"])
     return ""
 
 
@@ -169,7 +170,7 @@ def confirm_address(fleet_id: int, json_data: Json) -> str:
 @blueprint.output({}, 204)
 def revoke_credential(fleet_id: int, json_data: Json) -> str:
     """Revoke a host's credential"""
-    joining.revoke(actor(), fleet_id, json_data["node"])
+    join_tokens.revoke(actor(), fleet_id, json_data["node"])
     return ""
 
 

@@ -2,7 +2,14 @@ from apiflask import Schema
 from flask import Response
 from marshmallow import fields
 
-from bookables.services import desktops, earliest, footprints, guests, overview, resets
+from bookables.services.capacity import earliest_slot
+from bookables.services.desktops import (
+    desktop_limits,
+    desktop_status,
+    desktops,
+    guest_access,
+    resets,
+)
 from bookables.web.api.common import Json, Time, list_of, number, subject, whole_list
 from bookables.web.api.desktops import Desktop
 from bookables.web.desktops.living import rdp_response
@@ -57,36 +64,36 @@ class Slot(Schema):
 
 @blueprint.post("/desktops/<name>/reset")
 @blueprint.output(Desktop, 202)
-def reset_desktop(name: str) -> overview.Status:
+def reset_desktop(name: str) -> desktop_status.Status:
     """Erase a desktop's system disk, and make it again from its template. Its data disk stays."""
-    return overview.status_of(resets.reset(actor(), desktops.get_named(actor(), name).id))
+    return desktop_status.status_of(resets.reset(actor(), desktops.get_named(actor(), name).id))
 
 
 @blueprint.post("/desktops/<name>/data-disk")
 @blueprint.input(DataDisk)
 @blueprint.output(Desktop, 202)
-def add_data_disk(name: str, json_data: Json) -> overview.Status:
+def add_data_disk(name: str, json_data: Json) -> desktop_status.Status:
     """Give a desktop a data disk, from its next start"""
     desktop = desktops.get_named(actor(), name)
-    guests.add_data_disk(actor(), desktop.id, json_data["gib"])
-    return overview.status_of(desktop)
+    guest_access.add_data_disk(actor(), desktop.id, json_data["gib"])
+    return desktop_status.status_of(desktop)
 
 
 @blueprint.put("/desktops/<name>/console")
 @blueprint.input(ConsoleChoice)
 @blueprint.output(Desktop)
-def choose_console(name: str, json_data: Json) -> overview.Status:
+def choose_console(name: str, json_data: Json) -> desktop_status.Status:
     """Show the guest's own VNC server in the console, or with null the emulated display"""
     desktop = desktops.get_named(actor(), name)
-    guests.set_console(actor(), desktop.id, json_data["guest_vnc_port"])
-    return overview.status_of(desktop)
+    guest_access.set_console(actor(), desktop.id, json_data["guest_vnc_port"])
+    return desktop_status.status_of(desktop)
 
 
 @blueprint.get("/desktops/<name>/connection")
 @blueprint.output(Connection)
-def get_connection(name: str) -> guests.Doors:
+def get_connection(name: str) -> guest_access.Doors:
     """How to connect to a desktop. Only its owner gets the password."""
-    return guests.doors_of(actor(), desktops.get_named(actor(), name))
+    return guest_access.doors_of(actor(), desktops.get_named(actor(), name))
 
 
 @blueprint.get("/desktops/<name>/desktop.rdp")
@@ -107,7 +114,7 @@ def get_ssh_keys() -> Json:
 @blueprint.output(SshKeys)
 def set_ssh_keys(json_data: Json) -> Json:
     """Replace your SSH public keys"""
-    return {"keys": guests.set_keys(actor(), "\n".join(json_data["keys"]))}
+    return {"keys": guest_access.set_keys(actor(), "\n".join(json_data["keys"]))}
 
 
 @blueprint.get("/me/desktop-limits")
@@ -115,9 +122,9 @@ def set_ssh_keys(json_data: Json) -> Json:
 def get_footprint() -> Json:
     """What your desktops take, and your category's limits"""
     category = actor().category
-    limits = {key: getattr(category, key) for key in footprints.LIMITS}
-    most = {"max_desktops": footprints.most_desktops(category)}
-    return vars(footprints.footprint_of(actor())) | limits | most
+    limits = {key: getattr(category, key) for key in desktop_limits.LIMITS}
+    most = {"max_desktops": desktop_limits.most_desktops(category)}
+    return vars(desktop_limits.footprint_of(actor())) | limits | most
 
 
 @blueprint.get("/earliest")
@@ -125,4 +132,4 @@ def get_footprint() -> Json:
 @blueprint.output(list_of(Slot))
 def find_earliest(query_data: Json) -> Json:
     """The earliest free slot on each profile that is open to you, soonest first"""
-    return whole_list(earliest.search(actor(), **query_data))
+    return whole_list(earliest_slot.search(actor(), **query_data))

@@ -8,8 +8,10 @@ from bookables.models.records import Event as EventRow
 from bookables.models.site import Site
 from bookables.models.tasks import Task as TaskRow
 from bookables.models.tasks import TaskKind, TaskState
-from bookables.services import access, health, records, site, tasks
-from bookables.services.site_settings import change_settings
+from bookables.services.admin.site_settings import change_settings
+from bookables.services.base import events, permissions, site
+from bookables.services.monitoring import site_health
+from bookables.services.scheduler import task_admin
 from bookables.web.api.common import (
     Flag,
     Json,
@@ -26,7 +28,7 @@ from bookables.web.api.common import (
 )
 from bookables.web.security import actor
 
-blueprint = subject("operations", access.require_staff)
+blueprint = subject("operations", permissions.require_staff)
 
 
 class Task(Schema):
@@ -37,9 +39,9 @@ class Task(Schema):
     desktop = fields.String(attribute="desktop.name")
     card_id = fields.Integer(allow_none=True)
     due = Time(attribute="due_at")
-    attempts = fields.Function(tasks.attempts, metadata={"type": "integer"})
-    delay_seconds = fields.Function(tasks.delay_seconds, metadata={"type": ["number", "null"]})
-    action = fields.Function(tasks.safe_action, metadata={"type": ["string", "null"]})
+    attempts = fields.Function(task_admin.attempts, metadata={"type": "integer"})
+    delay_seconds = fields.Function(task_admin.delay_seconds, metadata={"type": ["number", "null"]})
+    action = fields.Function(task_admin.safe_action, metadata={"type": ["string", "null"]})
     error = fields.String(allow_none=True)
     note = fields.String(allow_none=True)
 
@@ -92,7 +94,7 @@ def list_tasks(query_data: Json) -> Json:
         "until": TaskRow.due_at.__lt__,
         "q": lambda words: TaskRow.error.icontains(words, autoescape=True),
     }
-    query = narrowed(tasks.visible(actor()), query_data, conditions)
+    query = narrowed(task_admin.visible(actor()), query_data, conditions)
     return page(query, TaskRow.id, query_data, fetch_all)
 
 
@@ -100,7 +102,7 @@ def list_tasks(query_data: Json) -> Json:
 @blueprint.output(Task, 202)
 def run_task(task_id: int) -> TaskRow:
     """Retry a task, or run a waiting one now, where its `action` says that is safe"""
-    return tasks.run_again(actor(), task_id)
+    return task_admin.run_again(actor(), task_id)
 
 
 @blueprint.get("/events")
@@ -114,7 +116,7 @@ def list_events(query_data: Json) -> Json:
         "until": EventRow.at.__lt__,
         "q": lambda words: EventRow.text.icontains(words, autoescape=True),
     }
-    query = narrowed(records.events(actor()), query_data, conditions)
+    query = narrowed(events.events(actor()), query_data, conditions)
     return page(query, EventRow.id, query_data, fetch_all)
 
 
@@ -122,14 +124,14 @@ def list_events(query_data: Json) -> Json:
 @blueprint.output(list_of(Outage))
 def list_outages() -> Json:
     """What is down just now: Redis, the scheduler, the workers or a host"""
-    return whole_list(health.problems())
+    return whole_list(site_health.problems())
 
 
 @blueprint.get("/settings")
 @blueprint.output(Settings)
 def get_settings() -> Site:
     """Read the site's settings"""
-    access.require_admin(actor())
+    permissions.require_admin(actor())
     return site.get_site()
 
 

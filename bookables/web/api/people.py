@@ -5,7 +5,10 @@ from bookables.core.sharing import Role
 from bookables.db import db, fetch_all, writing
 from bookables.models.people import Category, Group
 from bookables.models.people import User as UserRow
-from bookables.services import access, accounts, circles, deactivation, people, standing
+from bookables.services.admin import user_deactivation
+from bookables.services.base import permissions
+from bookables.services.people import categories_and_groups, credentials, users
+from bookables.services.priorities import effective_rules
 from bookables.web.api.common import (
     DryRun,
     Effects,
@@ -23,7 +26,7 @@ from bookables.web.api.common import (
 from bookables.web.api.priorities import Verdict
 from bookables.web.security import actor
 
-blueprint = subject("people", access.require_staff)
+blueprint = subject("people", permissions.require_staff)
 
 
 class Details(Schema):
@@ -104,7 +107,7 @@ def list_users(query_data: Json) -> Json:
         "category": lambda name: UserRow.category.has(Category.name == name),
         "group": lambda name: UserRow.groups.any(Group.name == name),
     }
-    query = narrowed(people.visible(actor()), query_data, conditions)
+    query = narrowed(users.visible(actor()), query_data, conditions)
     return page(query, UserRow.id, query_data, fetch_all)
 
 
@@ -113,14 +116,14 @@ def list_users(query_data: Json) -> Json:
 @blueprint.output(User, 201)
 def create_user(json_data: Json) -> UserRow:
     """Add a person"""
-    return people.create_user(actor(), people.UserDraft(**json_data))
+    return users.create_user(actor(), users.UserDraft(**json_data))
 
 
 @blueprint.get("/users/<id:user_id>")
 @blueprint.output(User)
 def get_user(user_id: int) -> UserRow:
     """Read a person"""
-    return people.get_visible(actor(), user_id)
+    return users.get_visible(actor(), user_id)
 
 
 @blueprint.patch("/users/<id:user_id>")
@@ -131,10 +134,12 @@ def change_user(user_id: int, json_data: Json, query_data: Json) -> Json:
     """Change or deactivate a person"""
     active = json_data.pop("active", None)
     with writing(**query_data):
-        username = people.get_visible(actor(), user_id).username
-        people.save_user(actor(), people.UserDraft(username, **json_data))
+        username = users.get_visible(actor(), user_id).username
+        users.save_user(actor(), users.UserDraft(username, **json_data))
         return {
-            "effects": [] if active is None else deactivation.set_active(actor(), user_id, active)
+            "effects": []
+            if active is None
+            else user_deactivation.set_active(actor(), user_id, active)
         }
 
 
@@ -142,48 +147,48 @@ def change_user(user_id: int, json_data: Json, query_data: Json) -> Json:
 @blueprint.output(Password)
 def reset_password(user_id: int) -> Json:
     """Give a person a new password"""
-    return {"password": accounts.reset_password(actor(), people.get_visible(actor(), user_id))}
+    return {"password": credentials.reset_password(actor(), users.get_visible(actor(), user_id))}
 
 
 @blueprint.get("/users/<id:user_id>/limits")
 @blueprint.output(list_of(Limits))
 def get_user_limits(user_id: int) -> Json:
     """The rules that apply to a person, why, and what they have left"""
-    return whole_list(standing.limits_of(people.get_visible(actor(), user_id)))
+    return whole_list(effective_rules.limits_of(users.get_visible(actor(), user_id)))
 
 
 def _circle_routes(kind: str) -> None:
-    rows = circles.KINDS[kind]
+    rows = categories_and_groups.KINDS[kind]
 
     @blueprint.get(f"/{kind}", endpoint=f"list_{kind}")
     @blueprint.input(Paging, location="query")
     @blueprint.output(list_of(Circle))
     @blueprint.doc(summary=f"List {kind}")
     def list_circles(query_data: Json) -> Json:
-        query = circles.listing(actor(), rows)
+        query = categories_and_groups.listing(actor(), rows)
         return page(query, rows.id, query_data, lambda part: db.session.execute(part).all())
 
     @blueprint.post(f"/{kind}", endpoint=f"add_to_{kind}")
     @blueprint.input(Circle)
     @blueprint.output(Circle, 201)
     @blueprint.doc(summary=f"Add to the {kind}")
-    def create_circle(json_data: Json) -> circles.Circle:
-        return circles.save_circle(actor(), rows, None, json_data["name"])
+    def create_circle(json_data: Json) -> categories_and_groups.Circle:
+        return categories_and_groups.save_circle(actor(), rows, None, json_data["name"])
 
     @blueprint.patch(f"/{kind}/<id:circle_id>", endpoint=f"rename_in_{kind}")
     @blueprint.input(Circle)
     @blueprint.output(Circle)
     @blueprint.doc(summary=f"Rename one of the {kind}")
-    def rename_circle(circle_id: int, json_data: Json) -> circles.Circle:
-        return circles.save_circle(actor(), rows, circle_id, json_data["name"])
+    def rename_circle(circle_id: int, json_data: Json) -> categories_and_groups.Circle:
+        return categories_and_groups.save_circle(actor(), rows, circle_id, json_data["name"])
 
     @blueprint.delete(f"/{kind}/<id:circle_id>", endpoint=f"delete_from_{kind}")
     @blueprint.output({}, 204)
     @blueprint.doc(summary=f"Delete one of the {kind}")
     def delete_circle(circle_id: int) -> str:
-        circles.delete_circle(actor(), rows, circle_id)
+        categories_and_groups.delete_circle(actor(), rows, circle_id)
         return ""
 
 
-for _kind in circles.KINDS:
+for _kind in categories_and_groups.KINDS:
     _circle_routes(_kind)

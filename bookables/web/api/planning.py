@@ -2,7 +2,8 @@ from apiflask import Schema
 from marshmallow import fields
 
 from bookables.core.spans import Span
-from bookables.services import access, plans, timeline
+from bookables.services.base import permissions
+from bookables.services.planning import plans, timeline
 from bookables.web.api.common import (
     DryRun,
     Effects,
@@ -16,7 +17,7 @@ from bookables.web.api.common import (
 )
 from bookables.web.security import actor
 
-blueprint = subject("planning", access.require_admin)
+blueprint = subject("planning", permissions.require_admin)
 
 
 class Window(Schema):

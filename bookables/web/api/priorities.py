@@ -5,7 +5,9 @@ from marshmallow import fields
 
 from bookables.core.priorities import DEFAULT_FAMILY
 from bookables.models.rules import Rule as RuleRow
-from bookables.services import access, rules, shares, standing
+from bookables.services.base import permissions
+from bookables.services.people import share_lists
+from bookables.services.priorities import effective_rules, rules
 from bookables.web.api.common import (
     DryRun,
     Flag,
@@ -21,7 +23,7 @@ from bookables.web.api.common import (
 )
 from bookables.web.security import actor
 
-blueprint = subject("priorities", access.require_staff)
+blueprint = subject("priorities", permissions.require_staff)
 
 
 class RuleChange(Schema):
@@ -95,14 +97,14 @@ class ComputedQuery(Paging):
 
 def _described(rule: RuleRow, use: dict[int, list[int]]) -> Json:
     now, *by_day = use[rule.id]
-    extra = {"id": rule.id, "share": shares.names_of(rule.share_list.shares)}
+    extra = {"id": rule.id, "share": share_lists.names_of(rule.share_list.shares)}
     return asdict(rules.RuleDraft.of(rule)) | extra | {"items_now": now, "items_by_day": by_day}
 
 
 def _save(rule_id: int | None, base: rules.RuleDraft, values: Json, dry_run: bool) -> Json:
     share = values.pop("share", None)
     draft = replace(base, **values)
-    shifts = standing.preview(actor(), rule_id, draft, share)
+    shifts = effective_rules.preview(actor(), rule_id, draft, share)
     if dry_run:
         return {"rule": None, "shifts": shifts}
     rule, _ = rules.save_rule(actor(), rule_id, draft, share)
@@ -115,7 +117,7 @@ def _save(rule_id: int | None, base: rules.RuleDraft, values: Json, dry_run: boo
 @blueprint.output(list_of(Rule))
 def list_rules() -> Json:
     """List priority rules, with their items in use"""
-    access.require_admin(actor())
+    permissions.require_admin(actor())
     use = rules.items_in_use()
     return whole_list([_described(rule, use) for rule in rules.all_rules()])
 
@@ -152,7 +154,7 @@ def change_rule(rule_id: int, json_data: Json, query_data: Json) -> Json:
 @blueprint.output(SavedRule)
 def delete_rule(rule_id: int, query_data: Json) -> Json:
     """Delete a rule, and see who gains and loses"""
-    shifts = standing.preview(actor(), rule_id, None, None)
+    shifts = effective_rules.preview(actor(), rule_id, None, None)
     if not query_data["dry_run"]:
         rules.delete_rule(actor(), rule_id)
     return {"rule": None, "shifts": shifts}
@@ -164,7 +166,7 @@ def delete_rule(rule_id: int, query_data: Json) -> Json:
 def list_priorities(query_data: Json) -> Json:
     """The rule that really applies to each person, for one Rule"""
     family, after, limit = (query_data[key] for key in ("family", "after", "limit"))
-    rows = [row for row in standing.computed(actor(), family) if row[0].person.id > after]
+    rows = [row for row in effective_rules.computed(actor(), family) if row[0].person.id > after]
     rows.sort(key=lambda row: row[0].person.id)
     items = [{"username": m.username, "verdict": verdict} for m, verdict in rows[:limit]]
     return {

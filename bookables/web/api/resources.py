@@ -2,7 +2,10 @@ from apiflask import Schema
 from marshmallow import fields
 
 from bookables.models.hardware import Node as NodeRow
-from bookables.services import access, hardware, resources, shares
+from bookables.services.base import permissions
+from bookables.services.hardware import catalog
+from bookables.services.people import share_lists
+from bookables.services.resources import resources
 from bookables.web.api.common import (
     DryRun,
     Effects,
@@ -17,7 +20,7 @@ from bookables.web.api.common import (
 )
 from bookables.web.security import actor
 
-blueprint = subject("resources", access.require_admin)
+blueprint = subject("resources", permissions.require_admin)
 
 
 class ResourceChange(Schema):
@@ -65,8 +68,8 @@ def list_resources() -> Json:
         [
             vars(offer)
             | {name: getattr(offer.resource, name) for name in own}
-            | {"share": shares.names_of(offer.resource.share_list.shares)}
-            for offer in hardware.offers()
+            | {"share": share_lists.names_of(offer.resource.share_list.shares)}
+            for offer in catalog.offers()
         ]
     )
 
@@ -87,7 +90,7 @@ def change_resource(resource_id: int, json_data: Json, query_data: Json) -> Json
 @blueprint.output(list_of(Node))
 def list_nodes() -> Json:
     """List hypervisors"""
-    return whole_list(hardware.all_nodes())
+    return whole_list(catalog.all_nodes())
 
 
 @blueprint.post("/nodes")

@@ -2,11 +2,12 @@ from apiflask import Schema
 from flask import request
 from marshmallow import fields
 
-from bookables.services import access, roster, uploads
+from bookables.services.base import permissions, uploads
+from bookables.services.people import roster_import
 from bookables.web.api.common import DryRun, Json, subject, text
 from bookables.web.security import actor
 
-blueprint = subject("roster", access.require_staff)
+blueprint = subject("roster", permissions.require_staff)
 
 
 class RosterOptions(DryRun):
@@ -18,7 +19,7 @@ class RosterOptions(DryRun):
 class RosterLine(Schema):
     line = fields.Integer()
     username = fields.String()
-    outcome = fields.Enum(roster.Outcome, by_value=True)
+    outcome = fields.Enum(roster_import.Outcome, by_value=True)
     detail = fields.String()
 
 
@@ -31,7 +32,9 @@ class RosterReport(Schema):
 @blueprint.post("/users/import")
 @blueprint.input(RosterOptions, location="query")
 @blueprint.output(RosterReport)
-def import_roster(query_data: Json) -> roster.Report:
+def import_roster(query_data: Json) -> roster_import.Report:
     """Add and update people from a CSV or xlsx file, sent as the body"""
     dry_run, data = query_data.pop("dry_run"), uploads.read(request.stream)
-    return roster.import_roster(actor(), data, roster.Options(**query_data), dry_run=dry_run)
+    return roster_import.import_roster(
+        actor(), data, roster_import.Options(**query_data), dry_run=dry_run
+    )

@@ -8,11 +8,11 @@ from bookables.core.outlook import Fit
 from bookables.core.recurrence import MOST_DATES, WEEKDAYS, Hours, Pattern
 from bookables.core.wallclock import Occurrence, to_local
 from bookables.models.courses import Meeting, Series
-from bookables.services import desktops
-from bookables.services.series import booking, changing, finding
-from bookables.services.series.booking import Outcome
-from bookables.services.series.changing import Scope
+from bookables.services.desktops import desktops
+from bookables.services.series import new_series, series_changes, series_lookup
 from bookables.services.series.dates import Consent
+from bookables.services.series.new_series import Outcome
+from bookables.services.series.series_changes import Scope
 from bookables.web.api.common import (
     DryRun,
     Flag,
@@ -123,14 +123,16 @@ def _hours(given: Json) -> Hours:
 def create_series(name: str, json_data: Json, query_data: Json) -> tuple[Outcome, int]:
     """Book a desktop weekly, on the dates that fit. Times are in your zone."""
     desktop, consent = desktops.get_named(actor(), name), consent_of(json_data, query_data)
-    return created(booking.for_desktop(actor(), desktop.id, pattern_of(json_data), consent))
+    return created(new_series.for_desktop(actor(), desktop.id, pattern_of(json_data), consent))
 
 
 @blueprint.get("/series/<id:series_id>/dates")
 @blueprint.output(list_of(SeriesDate))
 def list_dates(series_id: int) -> Json:
     """List a series' dates, with those left out"""
-    return whole_list(finding.entries(Series.id == finding.get_series(actor(), series_id).id))
+    return whole_list(
+        series_lookup.entries(Series.id == series_lookup.get_series(actor(), series_id).id)
+    )
 
 
 @blueprint.patch("/dates/<id:meeting_id>")
@@ -139,9 +141,11 @@ def list_dates(series_id: int) -> Json:
 @blueprint.output(SeriesOutcome)
 def move_dates(meeting_id: int, json_data: Json, query_data: Json) -> Outcome:
     """Move one date, that and the following, or all"""
-    given = _as_it_stands(finding.get_meeting(actor(), meeting_id)) | json_data
+    given = _as_it_stands(series_lookup.get_meeting(actor(), meeting_id)) | json_data
     consent = consent_of(json_data, query_data)
-    return changing.move(actor(), meeting_id, given["scope"], given["day"], _hours(given), consent)
+    return series_changes.move(
+        actor(), meeting_id, given["scope"], given["day"], _hours(given), consent
+    )
 
 
 @blueprint.delete("/dates/<id:meeting_id>")
@@ -149,7 +153,7 @@ def move_dates(meeting_id: int, json_data: Json, query_data: Json) -> Outcome:
 @blueprint.output({}, 204)
 def cancel_dates(meeting_id: int, query_data: Json) -> str:
     """Cancel one date, that and the following, or all"""
-    changing.cancel(actor(), meeting_id, query_data["scope"], query_data["reason"])
+    series_changes.cancel(actor(), meeting_id, query_data["scope"], query_data["reason"])
     return ""
 
 

@@ -3,11 +3,13 @@ from marshmallow import fields
 
 from bookables.models.people import Category
 from bookables.models.storage import StoragePool
-from bookables.services import access, footprints, moves, storage
+from bookables.services.base import permissions
+from bookables.services.desktops import desktop_limits, node_moves
+from bookables.services.storage import storage_pools
 from bookables.web.api.common import Flag, Json, Time, list_of, number, subject, text, whole_list
 from bookables.web.security import actor
 
-blueprint = subject("storage", access.require_admin)
+blueprint = subject("storage", permissions.require_admin)
 
 
 class PoolOnNode(Schema):
@@ -54,7 +56,7 @@ class Released(Schema):
 @blueprint.output(list_of(DeclaredPool))
 def list_storage_pools() -> Json:
     """List the declared storage pools"""
-    return whole_list(storage.all_pools(actor()))
+    return whole_list(storage_pools.all_pools(actor()))
 
 
 @blueprint.post("/storage-pools")
@@ -62,7 +64,7 @@ def list_storage_pools() -> Json:
 @blueprint.output(DeclaredPool, 201)
 def declare_storage_pool(json_data: Json) -> StoragePool:
     """Declare a libvirt pool as local to each of some nodes, or shared by them"""
-    return storage.declare(actor(), **json_data)
+    return storage_pools.declare(actor(), **json_data)
 
 
 @blueprint.patch("/storage-pools/<id:pool_id>")
@@ -70,10 +72,10 @@ def declare_storage_pool(json_data: Json) -> StoragePool:
 @blueprint.output(DeclaredPool)
 def change_storage_pool(pool_id: int, json_data: Json) -> StoragePool:
     """Change a declaration, and have the pool read again"""
-    pool = storage.get_pool(actor(), pool_id)
+    pool = storage_pools.get_pool(actor(), pool_id)
     present: Json = {"shared": pool.shared, "nodes": [member.node.name for member in pool.members]}
-    storage.save(actor(), pool.name, **present | json_data)
-    storage.refresh(actor(), pool_id)
+    storage_pools.save(actor(), pool.name, **present | json_data)
+    storage_pools.refresh(actor(), pool_id)
     return pool
 
 
@@ -81,7 +83,7 @@ def change_storage_pool(pool_id: int, json_data: Json) -> StoragePool:
 @blueprint.output({}, 204)
 def delete_storage_pool(pool_id: int) -> str:
     """Stop using a pool that holds none of the site's disks"""
-    storage.forget(actor(), pool_id)
+    storage_pools.forget(actor(), pool_id)
     return ""
 
 
@@ -89,14 +91,14 @@ def delete_storage_pool(pool_id: int) -> str:
 @blueprint.output(Released)
 def confirm_node_off(node_id: int) -> Json:
     """Confirm that an unreachable node is off, so that its desktops may start elsewhere"""
-    return {"desktops": moves.confirm_off(actor(), node_id)}
+    return {"desktops": node_moves.confirm_off(actor(), node_id)}
 
 
 @blueprint.get("/desktop-limits")
 @blueprint.output(list_of(DesktopLimits))
 def list_desktop_limits() -> Json:
     """List each category's limits on a person's desktops"""
-    return whole_list(footprints.categories(actor()))
+    return whole_list(desktop_limits.categories(actor()))
 
 
 @blueprint.patch("/desktop-limits/<id:category_id>")
@@ -104,5 +106,5 @@ def list_desktop_limits() -> Json:
 @blueprint.output(DesktopLimits)
 def change_desktop_limits(category_id: int, json_data: Json) -> Category:
     """Change a category's limits. Null lifts one."""
-    footprints.set_limits(actor(), category_id, json_data)
-    return footprints.get_category(actor(), category_id)
+    desktop_limits.set_limits(actor(), category_id, json_data)
+    return desktop_limits.get_category(actor(), category_id)

@@ -6,8 +6,10 @@ from marshmallow import fields, validate
 
 from bookables.errors import Invalid
 from bookables.models import templates as rows
-from bookables.services import desktops, images, shares, template_saving, templates
-from bookables.services.shares import ShareNames
+from bookables.services.desktops import desktops, template_saving
+from bookables.services.people import share_lists
+from bookables.services.people.share_lists import ShareNames
+from bookables.services.storage import images, templates
 from bookables.web.api.common import Json, Share, list_of, number, subject, text, whole_list
 from bookables.web.security import actor
 
@@ -100,7 +102,7 @@ def described(template: rows.Template) -> Json:
     if templates.may_manage(actor(), template):
         about |= {
             "versions": template.versions,
-            "share": shares.names_of(template.share_list.shares),
+            "share": share_lists.names_of(template.share_list.shares),
         }
     return about
 

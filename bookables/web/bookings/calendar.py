@@ -11,7 +11,7 @@ from bookables.core.lifecycle import QUEUED, BookingState
 from bookables.core.spans import Span
 from bookables.core.wallclock import clock_changes, say_clock, to_local
 from bookables.models.bookings import Booking
-from bookables.services.availability import Shade, Stretch
+from bookables.services.capacity.availability import Shade, Stretch
 
 Event = dict[str, Any]
 

@@ -7,7 +7,7 @@ from bookables.core.admission import Code
 from bookables.core.spans import Span, floor_minute
 from bookables.core.wallclock import AmbiguousTime, ImpossibleTime, Occurrence, to_local, to_utc
 from bookables.errors import Invalid, Refused
-from bookables.services.waiting import WORTH_WAITING
+from bookables.services.bookings.waiting_list import WORTH_WAITING
 from bookables.web.formatting import zone
 from bookables.web.forms import REQUIRED, Form
 

@@ -11,19 +11,10 @@ from bookables.core.spans import MINUTE, Span
 from bookables.core.wallclock import EARLIEST, LATEST
 from bookables.db import fetch_all
 from bookables.errors import Invalid, Refused
-from bookables.services import (
-    access,
-    advice,
-    agenda,
-    availability,
-    bookings,
-    capacity,
-    claims,
-    demand,
-    hardware,
-    records,
-    waiting,
-)
+from bookables.services.base import events, permissions, task_schedule
+from bookables.services.bookings import bookings, check_ins, waiting_list
+from bookables.services.capacity import alternatives, availability, request_history, snapshot
+from bookables.services.hardware import catalog
 from bookables.web.bookings import calendar
 from bookables.web.bookings.forms import SpanForm
 from bookables.web.desktops.views import own_desktops
@@ -43,7 +34,7 @@ def first_calendar() -> ResponseReturnValue:
 
 @blueprint.route("/desktops/<id:desktop_id>/calendar", methods=["GET", "POST"])
 def book(desktop_id: int) -> ResponseReturnValue:
-    desktop = access.get_desktop(actor(), desktop_id)
+    desktop = permissions.get_desktop(actor(), desktop_id)
     form = SpanForm()
     if form.validate_on_submit():
         with form.showing_errors():
@@ -57,7 +48,7 @@ def book(desktop_id: int) -> ResponseReturnValue:
             return redirect(url_for(".book", desktop_id=desktop_id, at=day), 303)
     rule, no_rule = None, None
     try:
-        rule = capacity.rule_of(desktop)
+        rule = snapshot.rule_of(desktop)
     except Refused as refused:
         no_rule = str(refused)
     now = clock.now()
@@ -69,14 +60,14 @@ def book(desktop_id: int) -> ResponseReturnValue:
         rule=rule,
         no_rule=no_rule,
         opens=rule.earliest_start(now) if rule else now,
-        simulated=any(o.simulated for o in hardware.offers() if o.resource is desktop.resource),
+        simulated=any(o.simulated for o in catalog.offers() if o.resource is desktop.resource),
     )
     return page, form.status
 
 
-@blueprint.get("/desktops/<id:desktop_id>/calendar/events")
-def events(desktop_id: int) -> ResponseReturnValue:
-    desktop = access.get_desktop(actor(), desktop_id)
+@blueprint.get("/desktops/<id:desktop_id>/calendar/events", endpoint="events")
+def calendar_events(desktop_id: int) -> ResponseReturnValue:
+    desktop = permissions.get_desktop(actor(), desktop_id)
     window = calendar.days(_day("start"), _day("end"), zone())
     availability.check_window(window)
     found = []
@@ -101,12 +92,14 @@ def show(booking_id: int) -> ResponseReturnValue:
         "bookings/show.html",
         booking=booking,
         form=form,
-        times=agenda.times_of(booking),
-        history=records.history(booking),
-        pinned=capacity.pinned_cards(booking),
-        place=(place := waiting.place_in_line(booking)),
+        times=task_schedule.times_of(booking),
+        history=events.history(booking),
+        pinned=snapshot.pinned_cards(booking),
+        place=(place := waiting_list.place_in_line(booking)),
         # The part of the page that refreshes itself does not hold these.
-        offers=advice.instead_of(booking) if place and "HX-Request" not in request.headers else [],
+        offers=alternatives.instead_of(booking)
+        if place and "HX-Request" not in request.headers
+        else [],
     )
     return page, form.status
 
@@ -152,7 +145,7 @@ def restart(booking_id: int) -> ResponseReturnValue:
 @blueprint.post("/bookings/<id:booking_id>/check-in")
 def check_in(booking_id: int) -> ResponseReturnValue:
     with flashing_errors():
-        claims.check_in(actor(), booking_id)
+        check_ins.check_in(actor(), booking_id)
         flash("You are checked in, and the seat is yours.", "success")
     return go_back(url_for(".show", booking_id=booking_id))
 
@@ -161,7 +154,7 @@ def check_in(booking_id: int) -> ResponseReturnValue:
 def export_demand() -> Response:
     first = _day("from") if "from" in request.args else ALWAYS.start.date()
     after = _day("to") if "to" in request.args else ALWAYS.end.date()
-    text = demand.export(actor(), calendar.days(first, after, zone()))
+    text = request_history.export(actor(), calendar.days(first, after, zone()))
     saved_as = {"Content-Disposition": "attachment; filename=demand.csv"}
     return Response(text, headers=saved_as, mimetype="text/csv")
 

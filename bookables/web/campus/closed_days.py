@@ -3,8 +3,9 @@ from flask.typing import ResponseReturnValue
 
 from bookables import clock
 from bookables.models.closed_days import ClosedDay
-from bookables.services import closed_days, holiday_files, uploads
-from bookables.services.site import get_site
+from bookables.services.base import uploads
+from bookables.services.base.site import get_site
+from bookables.services.series import closed_days, closed_days_import
 from bookables.web.campus.forms import ClosureForm, HolidayFileForm
 from bookables.web.formatting import count_of
 from bookables.web.guards import admins_only
@@ -42,7 +43,7 @@ def upload() -> ResponseReturnValue:
     form = HolidayFileForm()
     if form.validate_on_submit():
         with form.showing_errors():
-            holiday_files.read_holidays(data := uploads.read(form.file.data))
+            closed_days_import.read_holidays(data := uploads.read(form.file.data))
             kept = uploads.keep(actor(), PURPOSE, form.file.data.filename, data, {})
             return redirect(url_for(".preview", upload_id=kept), 303)
     return render_template("campus/holiday_file.html", form=form), form.status
@@ -51,7 +52,7 @@ def upload() -> ResponseReturnValue:
 @blueprint.route("/import/<id:upload_id>", methods=["GET", "POST"])
 def preview(upload_id: int) -> ResponseReturnValue:
     kept = uploads.get(actor(), PURPOSE, upload_id)
-    holidays, saving = holiday_files.read_holidays(kept.data), request.method == "POST"
+    holidays, saving = closed_days_import.read_holidays(kept.data), request.method == "POST"
     new = closed_days.close_all(actor(), holidays.days, dry_run=not saving)
     if saving:
         uploads.discard(upload_id)

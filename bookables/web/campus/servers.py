@@ -9,7 +9,8 @@ from flask.typing import ResponseReturnValue
 from bookables.core.sharing import Role
 from bookables.db import fetch_all, stop_reading
 from bookables.errors import Unreachable
-from bookables.services import identities, integrations, mail
+from bookables.services.notifications import mail
+from bookables.services.people import campus_accounts, campus_servers
 from bookables.web.campus import forms
 from bookables.web.forms import flashing_errors
 from bookables.web.guards import admins_only
@@ -27,7 +28,7 @@ def edit(server: str) -> ResponseReturnValue:
     form = _form(server)
     if form.validate_on_submit():
         with form.showing_errors():
-            saved = integrations.change(actor(), integrations.KINDS[server], form.values())
+            saved = campus_servers.change(actor(), campus_servers.KINDS[server], form.values())
             flash(f"Saved the {saved.title} settings.", "success")
             return redirect(request.path, 303)
     return _page(server, form, forms.LookUpForm(formdata=None)), form.status
@@ -44,15 +45,15 @@ def check_mail() -> ResponseReturnValue:
 
 @blueprint.post("/ldap/check")
 def check_ldap() -> ResponseReturnValue:
-    from bookables.services import directory
+    from bookables.services.people import ldap
 
-    asking, saved = forms.LookUpForm(), integrations.load(integrations.Ldap)
+    asking, saved = forms.LookUpForm(), campus_servers.load(campus_servers.Ldap)
     found, matched = None, []
     if asking.validate_on_submit():
         stop_reading()
         try:
-            if found := directory.look_up(saved, asking.person.data or ""):
-                matched = identities.matching(found.groups)
+            if found := ldap.look_up(saved, asking.person.data or ""):
+                matched = campus_accounts.matching(found.groups)
             else:
                 asking.blame("person", "The directory answers, but not with exactly one person.")
         except Unreachable as error:
@@ -63,9 +64,9 @@ def check_ldap() -> ResponseReturnValue:
 
 @blueprint.post("/oidc/check")
 def check_oidc() -> ResponseReturnValue:
-    from bookables.services import openid
+    from bookables.services.people import openid
 
-    saved = integrations.load(integrations.Oidc)
+    saved = campus_servers.load(campus_servers.Oidc)
     stop_reading()
     try:
         openid.check(saved)
@@ -82,7 +83,7 @@ def mappings() -> ResponseReturnValue:
         with form.showing_errors():
             role = Role(form.role.data) if form.role.data else None
             names = form.category.data or "", form.group.data or ""
-            identities.add_mapping(actor(), form.directory_group.data or "", role, *names)
+            campus_accounts.add_mapping(actor(), form.directory_group.data or "", role, *names)
             flash("Added the mapping. It applies at each person's next sign-in.", "success")
             return redirect(request.path, 303)
     columns = [
@@ -92,25 +93,25 @@ def mappings() -> ResponseReturnValue:
         Column("category", "Category", lambda m: m.category and m.category.name),
         Column("group", "Group", lambda m: m.group and m.group.name),
     ]
-    table = Table("mappings", fetch_all(identities.mappings(actor())), columns, "order")
+    table = Table("mappings", fetch_all(campus_accounts.mappings(actor())), columns, "order")
     return table.respond("campus/mappings.html", form.status, form=form)
 
 
 @blueprint.post("/mappings/<id:mapping_id>/delete")
 def delete_mapping(mapping_id: int) -> ResponseReturnValue:
-    identities.remove_mapping(actor(), mapping_id)
+    campus_accounts.remove_mapping(actor(), mapping_id)
     flash("Removed the mapping. People lose what it gave at their next sign-in.", "success")
     return redirect(url_for(".mappings"), 303)
 
 
 def _form(server: str, **options: Any) -> forms.ServerForm:
-    stored = asdict(integrations.load(integrations.KINDS[server])) | {"secret": ""}
+    stored = asdict(campus_servers.load(campus_servers.KINDS[server])) | {"secret": ""}
     if stored.get("site_url") == "":
         stored["site_url"] = request.url_root.rstrip("/")
     return _FORMS[server](data=stored, **options)
 
 
 def _page(server: str, form: forms.ServerForm, asking: forms.LookUpForm, **context: Any) -> str:
-    saved = integrations.load(integrations.KINDS[server])
+    saved = campus_servers.load(campus_servers.KINDS[server])
     context |= {"form": form, "asking": asking, "saved": saved, "server": server}
     return render_template(f"campus/{server}.html", **context)

@@ -6,7 +6,7 @@ from flask.typing import ResponseReturnValue
 from bookables.db import fetch_all
 from bookables.models.deliveries import Delivery, DeliveryState, Webhook
 from bookables.models.people import User
-from bookables.services import deliveries, webhooks
+from bookables.services.notifications import deliveries, webhooks
 from bookables.web.campus.forms import WebhookForm
 from bookables.web.forms import flashing_errors, go_back
 from bookables.web.guards import admins_only

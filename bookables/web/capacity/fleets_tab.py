@@ -5,7 +5,7 @@ from flask.typing import ResponseReturnValue
 
 from bookables.core.inventory import Status
 from bookables.models.fleets import Purpose
-from bookables.services import machines
+from bookables.services.resources import fleet_status
 from bookables.web.capacity.forms import KINDS
 from bookables.web.security import actor
 from bookables.web.tables import Column, Filter, Table, choices
@@ -15,7 +15,7 @@ def address_of(fleet_id: int) -> str:
     return url_for("capacity.show", tab=f"fleets/{fleet_id}")
 
 
-def _capabilities(view: machines.FleetView) -> list[str]:
+def _capabilities(view: fleet_status.FleetView) -> list[str]:
     return [Purpose(purpose).label for purpose in view.fleet.capabilities] or ["None"]
 
 
@@ -29,17 +29,19 @@ def all_fleets() -> ResponseReturnValue:
         Column("capability", "Capability", _capabilities, style="list"),
         Column("visibility", "Visibility", lambda v: v.share.words or ["Nobody"], style="list"),
     ]
-    table = Table("fleets", machines.all_fleets(actor()), columns, "name")
+    table = Table("fleets", fleet_status.all_fleets(actor()), columns, "name")
     return table.respond("capacity/fleets.html", kinds=KINDS)
 
 
 def one_fleet(fleet_id: int) -> ResponseReturnValue:
-    view = machines.view_of(actor(), fleet_id)
+    view = fleet_status.view_of(actor(), fleet_id)
     columns = [
         Column("name", "Machine", lambda machine: machine.name),
         Column("status", "Inventory", lambda machine: machine.status, style="state"),
         Column("cards", "Cards", lambda machine: machine.cards),
-        Column("gpus", "GPUs", lambda machine: machines.say_gpus(machine.report), style="lines"),
+        Column(
+            "gpus", "GPUs", lambda machine: fleet_status.say_gpus(machine.report), style="lines"
+        ),
         Column("memory", "Memory", lambda machine: machine.report.memory_mib, style="memory"),
         Column("read", "Last read", lambda machine: machine.read_at, style="second"),
         Column("registered", "Registered", lambda machine: machine.registered_at, style="moment"),
@@ -51,6 +53,6 @@ def one_fleet(fleet_id: int) -> ResponseReturnValue:
         fleet=view.fleet,
         kinds=KINDS,
         capabilities=_capabilities(view),
-        say_gpus=machines.say_gpus,
-        say_health=machines.say_health,
+        say_gpus=fleet_status.say_gpus,
+        say_health=fleet_status.say_health,
     )

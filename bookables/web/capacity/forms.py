@@ -1,7 +1,7 @@
 from wtforms import RadioField, SelectChoice, SelectMultipleField
 
 from bookables.models.fleets import FleetKind, Purpose
-from bookables.services.fleets import FleetChange
+from bookables.services.resources.fleets import FleetChange
 from bookables.web.forms import REQUIRED, Form, TextField
 from bookables.web.share_picker import ShareField
 

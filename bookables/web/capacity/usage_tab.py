@@ -9,8 +9,9 @@ from flask.typing import ResponseReturnValue
 from bookables import clock
 from bookables.core.spans import Span
 from bookables.errors import Invalid
-from bookables.services import availability, card_use, hours, utilization
-from bookables.services.card_use import Use
+from bookables.services.capacity import availability
+from bookables.services.monitoring import card_status, seat_hours, utilization
+from bookables.services.monitoring.card_status import Use
 from bookables.web.security import actor
 from bookables.web.tables import Column, Table, read_time
 
@@ -27,23 +28,23 @@ KEPT = ("range", "from", "to", "by")
 
 def respond() -> ResponseReturnValue:
     chosen, window, problems = _range()
-    by = next((by for by in hours.By if by == request.args.get("by")), hours.By.CATEGORY)
+    by = next((by for by in seat_hours.By if by == request.args.get("by")), seat_hours.By.CATEGORY)
     kept = {key: value for key in KEPT if (value := request.args.get(key))}
-    context: dict[str, Any] = {"window": window, "by": by, "groupings": hours.By, "kept": kept}
+    context: dict[str, Any] = {"window": window, "by": by, "groupings": seat_hours.By, "kept": kept}
     as_csv = request.args.get("format") == "csv"
     if problems and as_csv:
         raise Invalid(problems)
     # The table follows the chart in a request of its own, since a long range takes a while.
     if as_csv or "HX-Request" in request.headers:
         return _hours_table(window, by).respond("capacity/hours.html", **context)
-    cards = card_use.of_every_card()
+    cards = card_status.of_every_card()
     chart = utilization.chart(actor(), window, cards)
     page = render_template(
         "capacity/utilization.html",
         drawings={series.model: _drawing(chart.times, series) for series in chart.series},
         step_minutes=chart.step_seconds // 60,
         cards={use: [each for each in cards if each.use is use] for use in Use},
-        unread=card_use.unread_nodes(),
+        unread=card_status.unread_nodes(),
         ranges=RANGES,
         chosen=chosen,
         mistakes=problems,
@@ -84,7 +85,7 @@ def _drawing(times: list[int], series: utilization.Series) -> dict[str, Any]:
     return {"times": times, "series": lines, "now": int(clock.now().timestamp())}
 
 
-def _hours_table(window: Span, by: hours.By) -> Table:
+def _hours_table(window: Span, by: seat_hours.By) -> Table:
     columns = [
         Column("name", by.capitalize(), lambda row: row.name),
         Column("booked", "Hours booked", lambda row: row.booked),
@@ -94,5 +95,5 @@ def _hours_table(window: Span, by: hours.By) -> Table:
         Column("refused", "Hours refused", lambda row: row.refused),
         Column("refusals", "Refusals", lambda row: row.refusals),
     ]
-    rows = hours.report(actor(), window, by)
+    rows = seat_hours.report(actor(), window, by)
     return Table(f"hours-by-{by}", rows, columns, "-booked", keeps=KEPT)

@@ -6,8 +6,8 @@ from flask.typing import ResponseReturnValue
 
 from bookables.errors import Invalid
 from bookables.models.fleets import Fleet, FleetKind, Purpose
-from bookables.services import clusters, fleets, joining
-from bookables.services.shares import ShareNames
+from bookables.services.people.share_lists import ShareNames
+from bookables.services.resources import clusters, fleets, join_tokens
 from bookables.web.capacity import fleets_tab, usage_tab
 from bookables.web.capacity.fleets_tab import address_of
 from bookables.web.capacity.forms import KINDS, FleetForm, NewFleetForm
@@ -88,7 +88,7 @@ def delete(fleet_id: int) -> ResponseReturnValue:
 @blueprint.post("/admin/capacity/fleets/<id:fleet_id>/token")
 def mint(fleet_id: int) -> ResponseReturnValue:
     with flashing_errors():
-        minted, fleet = joining.mint(actor(), fleet_id), fleets.get_fleet(actor(), fleet_id)
+        minted, fleet = join_tokens.mint(actor(), fleet_id), fleets.get_fleet(actor(), fleet_id)
         words = ["bookables", "node", "join", request.url_root.rstrip("/"), "--fleet", fleet.name]
         context = {"minted": minted, "fleet": fleet, "command": shlex.join(words)}
         return render_template("capacity/token.html", **context)
@@ -100,7 +100,7 @@ def confirm(fleet_id: int) -> ResponseReturnValue:
     name, address = request.form.get("node", ""), request.form.get("address", "").strip()
     with flashing_errors():
         try:
-            joining.confirm(actor(), fleet_id, name, address)
+            join_tokens.confirm(actor(), fleet_id, name, address)
         except Invalid as invalid:
             if problem := invalid.fields.get("address"):
                 fleet = fleets.get_fleet(actor(), fleet_id)
@@ -114,7 +114,7 @@ def confirm(fleet_id: int) -> ResponseReturnValue:
 @blueprint.post("/admin/capacity/fleets/<id:fleet_id>/revoke")
 def revoke(fleet_id: int) -> ResponseReturnValue:
     with flashing_errors():
-        joining.revoke(actor(), fleet_id, name := request.form.get("node", ""))
+        join_tokens.revoke(actor(), fleet_id, name := request.form.get("node", ""))
         flash(f"Revoked the credential of {name}.", "success")
     return redirect(address_of(fleet_id), 303)
 

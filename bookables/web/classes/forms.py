@@ -1,6 +1,6 @@
 from wtforms import SelectField
 
-from bookables.services.classes.managing import CourseDraft
+from bookables.services.classes.class_changes import CourseDraft
 from bookables.web.forms import REQUIRED, Form, TextField
 from bookables.web.series.forms import PatternForm
 

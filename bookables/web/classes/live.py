@@ -4,9 +4,9 @@ from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from bookables.errors import NotFound, Refused
-from bookables.services import presence
-from bookables.services.classes import checks, live
-from bookables.services.series import finding
+from bookables.services.classes import live, readiness
+from bookables.services.desktops import console_viewers
+from bookables.services.series import series_lookup
 from bookables.web.formatting import count_of, say_span
 from bookables.web.forms import flashing_errors
 from bookables.web.security import actor
@@ -21,18 +21,20 @@ def show(meeting_id: int) -> str:
         "classes/live.html",
         meeting=meeting,
         course=course,
-        entry=finding.entry_of(meeting),
+        entry=series_lookup.entry_of(meeting),
         seats=live.attendance(actor(), meeting_id),
-        checking=checks.is_checking(meeting),
+        checking=readiness.is_checking(meeting),
     )
 
 
 @blueprint.get("/screens/<id:desktop_id>")
 def watch(meeting_id: int, desktop_id: int) -> ResponseReturnValue:
     meeting, _ = live.get_meeting(actor(), meeting_id)
-    if all(b.desktop_id != desktop_id for b in finding.bookings_of(meeting, finding.ANY)):
+    if all(
+        b.desktop_id != desktop_id for b in series_lookup.bookings_of(meeting, series_lookup.ANY)
+    ):
         raise NotFound("The class has no such desktop.")
-    desktop = presence.in_class_of(actor(), desktop_id)
+    desktop = console_viewers.in_class_of(actor(), desktop_id)
     return render_template("classes/watch.html", meeting=meeting, desktop=desktop)
 
 
@@ -62,5 +64,5 @@ def extend(meeting_id: int) -> ResponseReturnValue:
 @blueprint.post("/check")
 def check(meeting_id: int) -> ResponseReturnValue:
     with flashing_errors():
-        checks.check_now(actor(), meeting_id)
+        readiness.check_now(actor(), meeting_id)
     return redirect(url_for(".show", meeting_id=meeting_id), 303)

@@ -8,10 +8,13 @@ from wtforms import SelectChoice
 from bookables import clock
 from bookables.db import db
 from bookables.models.courses import Course, Meeting, Series
-from bookables.services import claims, desktops, hardware, presence
-from bookables.services.classes import booking, finding, managing, roster
-from bookables.services.series import finding as series_finding
-from bookables.services.series.finding import Entry
+from bookables.services.bookings import check_ins
+from bookables.services.classes import class_changes, members, new_class
+from bookables.services.desktops import console_viewers, desktops
+from bookables.services.hardware import catalog
+from bookables.services.people import teaching
+from bookables.services.series import series_lookup
+from bookables.services.series.series_lookup import Entry
 from bookables.web.classes.forms import NamesForm, NewClassForm
 from bookables.web.formatting import count_of, say_resource
 from bookables.web.forms import flashing_errors, go_back
@@ -23,9 +26,9 @@ from bookables.web.series.views import page_of
 from bookables.web.tables import Column, Table
 
 blueprint = Blueprint("classes", __name__, url_prefix="/classes")
-for _function in (finding.has_classes, presence.watchers, claims.may_check_in):
+for _function in (teaching.has_classes, console_viewers.watchers, check_ins.may_check_in):
     blueprint.add_app_template_global(_function)
-blueprint.add_app_template_global(claims.deadline, "claim_deadline")
+blueprint.add_app_template_global(check_ins.deadline, "claim_deadline")
 
 HEAD_START = 10
 
@@ -45,23 +48,23 @@ def index() -> ResponseReturnValue:
         Column("next", "Next date", lambda c: starts.get(c.id), style="moment"),
         Column("state", "Term", lambda c: "ended" if c.ended_at else "active", style="state"),
     ]
-    courses = db.session.scalars(finding.visible(actor()).order_by(Course.name)).all()
+    courses = db.session.scalars(teaching.visible(actor()).order_by(Course.name)).all()
     table = Table("classes", list(courses), columns, "state")
-    return table.respond("classes/index.html", may_teach=finding.may_teach(actor()))
+    return table.respond("classes/index.html", may_teach=teaching.may_teach(actor()))
 
 
 @blueprint.route("/new", methods=["GET", "POST"])
 def create() -> ResponseReturnValue:
-    groups = managing.groups(actor())
+    groups = class_changes.groups(actor())
     form = NewClassForm(head_start=HEAD_START)
     form.group.choices = [
         SelectChoice(name, f"{name} ({count_of(size, 'member')})") for name, size in groups
     ]
     form.template.choices = [SelectChoice(each.name) for each in desktops.templates_for(actor())]
-    form.profile.choices = [_gpu_choice(offer) for offer in hardware.offers_for(actor())]
+    form.profile.choices = [_gpu_choice(offer) for offer in catalog.offers_for(actor())]
     return previewed(
         form,
-        lambda consent: booking.create(actor(), form.draft(), form.pattern(), consent),
+        lambda consent: new_class.create(actor(), form.draft(), form.pattern(), consent),
         "Booked",
         lambda outcome: page_of(outcome.series),
         "classes/new.html",
@@ -70,7 +73,7 @@ def create() -> ResponseReturnValue:
 
 @blueprint.get("/<id:course_id>")
 def show(course_id: int) -> ResponseReturnValue:
-    context = _context(finding.get_course(actor(), course_id))
+    context = _context(teaching.get_course(actor(), course_id))
 
     def link(entry: Entry) -> str | None:
         shown = context["runs"] and entry.states
@@ -81,7 +84,7 @@ def show(course_id: int) -> ResponseReturnValue:
 
 @blueprint.get("/<id:course_id>/people")
 def people(course_id: int) -> ResponseReturnValue:
-    context = _context(finding.get_run(actor(), course_id, changing=False))
+    context = _context(teaching.get_run(actor(), course_id, changing=False))
     columns = [
         Column("name", "Name", lambda place: place.person.display_name),
         Column("username", "Username", lambda place: place.person.username),
@@ -95,25 +98,25 @@ def people(course_id: int) -> ResponseReturnValue:
 
 @blueprint.route("/<id:course_id>/settings", methods=["GET", "POST"])
 def edit(course_id: int) -> ResponseReturnValue:
-    course = finding.get_run(actor(), course_id)
+    course = teaching.get_run(actor(), course_id)
     others = ", ".join(user.username for user in course.co_teachers)
     form = NamesForm(name=course.name, teacher=course.teacher.username, co_teachers=others)
     if form.validate_on_submit():
         with form.showing_errors():
             teacher, named = form.teacher.data or None, form.co_teacher_names()
-            managing.change(actor(), course_id, form.name.data, teacher, named)
+            class_changes.change(actor(), course_id, form.name.data, teacher, named)
             flash("Saved.", "success")
-            still_runs = finding.runs(actor(), course)
+            still_runs = teaching.runs(actor(), course)
             return redirect(request.path if still_runs else url_for(".index"), 303)
     return render_template("classes/edit.html", form=form, **_context(course)), form.status
 
 
 @blueprint.route("/<id:course_id>/dates", methods=["GET", "POST"])
 def add_dates(course_id: int) -> ResponseReturnValue:
-    course, form = finding.get_run(actor(), course_id), PatternForm(head_start=HEAD_START)
+    course, form = teaching.get_run(actor(), course_id), PatternForm(head_start=HEAD_START)
     return previewed(
         form,
-        lambda consent: booking.add_dates(actor(), course_id, form.pattern(), consent),
+        lambda consent: new_class.add_dates(actor(), course_id, form.pattern(), consent),
         "Booked",
         lambda outcome: page_of(outcome.series),
         "series/new.html",
@@ -124,16 +127,16 @@ def add_dates(course_id: int) -> ResponseReturnValue:
 
 @blueprint.route("/<id:course_id>/seats", methods=["GET", "POST"])
 def add_seats(course_id: int) -> ResponseReturnValue:
-    course, back = finding.get_run(actor(), course_id), url_for(".show", course_id=course_id)
+    course, back = teaching.get_run(actor(), course_id), url_for(".show", course_id=course_id)
     return previewed(
         PreviewedForm(),
-        lambda consent: booking.add_seats(actor(), course_id, consent),
+        lambda consent: new_class.add_seats(actor(), course_id, consent),
         "Added seats on",
         lambda _: back,
         "classes/seats.html",
         at_once=request.method == "GET",
         course=course,
-        newcomers=[place.person for place in roster.places(course) if place.desktop is None],
+        newcomers=[place.person for place in members.places(course) if place.desktop is None],
         back=back,
     )
 
@@ -142,7 +145,7 @@ def add_seats(course_id: int) -> ResponseReturnValue:
 @blueprint.post("/<id:course_id>/desktops/<id:desktop_id>/reset")
 def reset(course_id: int, desktop_id: int | None = None) -> ResponseReturnValue:
     with flashing_errors():
-        count = managing.reset(actor(), course_id, desktop_id)
+        count = class_changes.reset(actor(), course_id, desktop_id)
         flash(f"Resetting {count_of(count, 'desktop')}. Seats are kept.", "success")
     return go_back(url_for(".people", course_id=course_id))
 
@@ -150,40 +153,40 @@ def reset(course_id: int, desktop_id: int | None = None) -> ResponseReturnValue:
 @blueprint.post("/<id:course_id>/desktops/<id:desktop_id>/delete")
 def delete_desktop(course_id: int, desktop_id: int) -> ResponseReturnValue:
     with flashing_errors():
-        managing.remove_desktop(actor(), course_id, desktop_id)
+        class_changes.remove_desktop(actor(), course_id, desktop_id)
         flash("Deleted the desktop, and released its seats.", "success")
     return redirect(url_for(".people", course_id=course_id), 303)
 
 
 @blueprint.post("/<id:course_id>/delete")
 def delete(course_id: int) -> ResponseReturnValue:
-    course = finding.get_run(actor(), course_id, changing=False)
+    course = teaching.get_run(actor(), course_id, changing=False)
     with flashing_errors():
         if "editing" not in request.form:
-            count = len(db.session.scalars(finding.desktops_of(course)).all())
+            count = len(db.session.scalars(teaching.desktops_of(course)).all())
             question = f"End the term of {course.name}, and delete {count_of(count, 'desktop')}?"
-            effects = managing.end_term(actor(), course_id, dry_run=True)
+            effects = class_changes.end_term(actor(), course_id, dry_run=True)
             if page := review(question, "End the term", effects=effects, always=True):
                 return page
-            managing.end_term(actor(), course_id)
+            class_changes.end_term(actor(), course_id)
             flash("The term has ended, and its desktops are being deleted.", "success")
     return redirect(url_for(".show", course_id=course_id), 303)
 
 
-def _gpu_choice(offer: hardware.Offer) -> SelectChoice:
+def _gpu_choice(offer: catalog.Offer) -> SelectChoice:
     facts = [say_resource(offer.resource), count_of(offer.seats, "seat")]
     return SelectChoice(offer.resource.profile, ", ".join(facts + ["simulated"] * offer.simulated))
 
 
 def _context(course: Course) -> dict[str, Any]:
-    entries = series_finding.entries(Series.course_id == course.id)
-    places = [] if course.ended_at else roster.places(course)
+    entries = series_lookup.entries(Series.course_id == course.id)
+    places = [] if course.ended_at else members.places(course)
     return {
         "course": course,
-        "runs": finding.runs(actor(), course),
+        "runs": teaching.runs(actor(), course),
         "entries": entries,
         "upcoming": next((entry for entry in entries if entry.is_ahead), None),
         "places": places,
         "own": next((place.desktop for place in places if place.person is actor()), None),
-        "shortage": roster.shortage(places, entries),
+        "shortage": members.shortage(places, entries),
     }

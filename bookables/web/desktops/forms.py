@@ -4,7 +4,7 @@ from wtforms.validators import Optional
 from bookables.errors import Invalid
 from bookables.models.fleets import Purpose
 from bookables.models.people import User
-from bookables.services import people
+from bookables.services.people import users
 from bookables.web.forms import REQUIRED, Form, NumberField, TextField, optional_number
 
 
@@ -35,7 +35,7 @@ class AdoptForm(Form):
     profile = RadioField("GPU")
 
     def chosen_owner(self) -> User:
-        if user := people.find_user(self.owner.data or ""):
+        if user := users.find_user(self.owner.data or ""):
             return user
         raise Invalid({"owner": "There is no user with that username."})
 

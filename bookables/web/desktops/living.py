@@ -11,25 +11,19 @@ from bookables.core.guests import fingerprint, host_name
 from bookables.core.spans import MINUTE, Span, ceil_minute
 from bookables.errors import Invalid
 from bookables.models.desktops import Desktop
-from bookables.services import (
-    access,
-    bookings,
-    capacity,
-    claims,
-    earliest,
-    footprints,
-    guests,
-    resets,
-    templates,
-)
+from bookables.services.base import permissions
+from bookables.services.bookings import bookings, check_ins
+from bookables.services.capacity import earliest_slot, snapshot
+from bookables.services.desktops import desktop_limits, guest_access, resets
+from bookables.services.storage import templates
 from bookables.web.formatting import say_span
 from bookables.web.forms import Form, NumberField, flashing_errors, go_back, optional_number
 from bookables.web.security import actor
 
 blueprint = Blueprint("living", __name__)
-blueprint.add_app_template_global(guests.doors_of, "doors_of")
-blueprint.add_app_template_global(footprints.footprint_of, "footprint_of")
-blueprint.add_app_template_global(footprints.most_desktops, "most_desktops")
+blueprint.add_app_template_global(guest_access.doors_of, "doors_of")
+blueprint.add_app_template_global(desktop_limits.footprint_of, "footprint_of")
+blueprint.add_app_template_global(desktop_limits.most_desktops, "most_desktops")
 blueprint.add_app_template_global(templates.may_author, "may_author")
 
 UNITS = {"hours": 60, "minutes": 1, "days": 24 * 60}
@@ -58,14 +52,14 @@ class DataDiskForm(Form):
 
 def rdp_response(desktop: Desktop) -> Response:
     headers = {"Content-Disposition": f'attachment; filename="{host_name(desktop.name)}.rdp"'}
-    text = guests.doors_of(actor(), desktop).rdp()
-    claims.claim(actor(), desktop.id)
+    text = guest_access.doors_of(actor(), desktop).rdp()
+    check_ins.claim(actor(), desktop.id)
     return Response(text, 200, headers, "application/x-rdp")
 
 
 @blueprint.get("/desktops/<id:desktop_id>/desktop.rdp")
 def rdp(desktop_id: int) -> Response:
-    return rdp_response(access.get_desktop(actor(), desktop_id))
+    return rdp_response(permissions.get_desktop(actor(), desktop_id))
 
 
 @blueprint.post("/desktops/<id:desktop_id>/reset")
@@ -77,10 +71,10 @@ def reset(desktop_id: int) -> ResponseReturnValue:
 
 @blueprint.route("/desktops/<id:desktop_id>/data-disk", methods=["GET", "POST"])
 def data_disk(desktop_id: int) -> ResponseReturnValue:
-    desktop, form = access.get_desktop(actor(), desktop_id), DataDiskForm()
+    desktop, form = permissions.get_desktop(actor(), desktop_id), DataDiskForm()
     if form.validate_on_submit():
         with form.showing_errors():
-            guests.add_data_disk(actor(), desktop_id, form.data_gib.data or 0)
+            guest_access.add_data_disk(actor(), desktop_id, form.data_gib.data or 0)
             flash("The data disk is there from the desktop's next start.", "success")
             return redirect(url_for("desktops.show", desktop_id=desktop_id), 303)
     return render_template("desktops/data_disk.html", desktop=desktop, form=form), form.status
@@ -92,7 +86,7 @@ def keys() -> ResponseReturnValue:
     form = KeysForm(keys="\n".join(saved))
     if form.validate_on_submit():
         with form.showing_errors():
-            guests.set_keys(actor(), form["keys"].data or "")
+            guest_access.set_keys(actor(), form["keys"].data or "")
             flash("Saved your keys.", "success")
             return redirect(request.path, 303)
     listed = [(fingerprint(key), " ".join(key.split()[2:])) for key in saved]
@@ -105,7 +99,7 @@ def find_slot() -> ResponseReturnValue:
     if form.validate():
         minutes = (form.length.data or 0) * UNITS[form.unit.data]
         try:
-            slots = earliest.search(actor(), minutes, form.min_vram_gib.data or 0)
+            slots = earliest_slot.search(actor(), minutes, form.min_vram_gib.data or 0)
         except Invalid as invalid:
             for name, problem in invalid.fields.items():
                 long = name == "minutes"
@@ -119,13 +113,13 @@ def find_slot() -> ResponseReturnValue:
 
 @blueprint.post("/desktops/<id:desktop_id>/earliest")
 def take_slot(desktop_id: int) -> ResponseReturnValue:
-    desktop = access.get_desktop(actor(), desktop_id)
+    desktop = permissions.get_desktop(actor(), desktop_id)
     seconds, minutes = (request.form.get(key, 0, int) for key in ("start", "minutes"))
     with flashing_errors():
-        if not (0 < seconds < 2**33 and 0 < minutes <= earliest.LONGEST_MINUTES):
+        if not (0 < seconds < 2**33 and 0 < minutes <= earliest_slot.LONGEST_MINUTES):
             raise Invalid({"start": "Choose one of the slots."})
         # The first start allowed moves on while someone reads the page.
-        opens = capacity.rule_of(desktop).earliest_start(clock.now())
+        opens = snapshot.rule_of(desktop).earliest_start(clock.now())
         start = max(datetime.fromtimestamp(seconds, UTC), opens, ceil_minute(clock.now()))
         booking = bookings.book(actor(), desktop_id, Span(start, start + minutes * MINUTE))
         flash(f"Booked {desktop.name} for {say_span(booking.span)}.", "success")

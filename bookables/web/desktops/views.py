@@ -5,7 +5,10 @@ from wtforms import SelectChoice
 
 from bookables.errors import Refused
 from bookables.models.desktops import Desktop
-from bookables.services import access, bookings, consoles, desktops, guests, hardware, overview
+from bookables.services.base import permissions
+from bookables.services.bookings import bookings
+from bookables.services.desktops import consoles, desktop_status, desktops, guest_access
+from bookables.services.hardware import catalog
 from bookables.web.desktops.forms import AdoptForm, NewDesktopForm, OptionsForm
 from bookables.web.forms import flashing_errors, go_back, local_path
 from bookables.web.security import actor
@@ -21,20 +24,22 @@ def start_now_lengths(max_time: int) -> list[int]:
 
 
 def own_desktops() -> Select[Desktop]:
-    return access.visible_desktops(actor()).filter_by(owner_id=actor().id).order_by(Desktop.name)
+    return (
+        permissions.visible_desktops(actor()).filter_by(owner_id=actor().id).order_by(Desktop.name)
+    )
 
 
 @blueprint.get("/")
 def mine() -> str:
-    offers = {offer.resource.id: offer for offer in hardware.offers()}
-    statuses = overview.statuses(own_desktops())
+    offers = {offer.resource.id: offer for offer in catalog.offers()}
+    statuses = desktop_status.statuses(own_desktops())
     return render_template("desktops/mine.html", statuses=statuses, offers=offers)
 
 
 @blueprint.route("/desktops/new", methods=["GET", "POST"])
 def create() -> ResponseReturnValue:
     templates = {template.id: template for template in desktops.templates_for(actor())}
-    offers = {offer.resource.profile: offer for offer in hardware.offers_for(actor())}
+    offers = {offer.resource.profile: offer for offer in catalog.offers_for(actor())}
     form = NewDesktopForm(
         template=request.args.get("template", next(iter(templates), None), int),
         profile=request.args.get("profile", next(iter(offers), None)),
@@ -66,7 +71,7 @@ def create() -> ResponseReturnValue:
 @blueprint.route("/desktops/adopt", methods=["GET", "POST"])
 def adopt() -> ResponseReturnValue:
     domains = desktops.adoptable(actor())
-    offers = {offer.resource.profile: offer for offer in hardware.offers()}
+    offers = {offer.resource.profile: offer for offer in catalog.offers()}
     form = AdoptForm(owner=actor().username, profile=next(iter(offers), None))
     form.domain.choices = [SelectChoice(d.uuid, f"{d.name} on {d.node.name}") for d in domains]
     form.profile.choices = [SelectChoice(profile) for profile in offers]
@@ -81,20 +86,20 @@ def adopt() -> ResponseReturnValue:
 
 @blueprint.route("/desktops/<id:desktop_id>", methods=["GET", "POST"])
 def show(desktop_id: int) -> ResponseReturnValue:
-    desktop = access.get_desktop(actor(), desktop_id)
+    desktop = permissions.get_desktop(actor(), desktop_id)
     form = OptionsForm(obj=desktop)
     if form.validate_on_submit():
         cpu_fallback = form.cpu_fallback.data if actor().is_admin else desktop.cpu_fallback
         auto_start = form.auto_start.data
         with form.showing_errors():
-            guests.set_console(actor(), desktop_id, form.guest_vnc_port.data)
+            guest_access.set_console(actor(), desktop_id, form.guest_vnc_port.data)
             desktops.set_options(
                 actor(), desktop_id, auto_start=auto_start, cpu_fallback=cpu_fallback
             )
             flash("Saved.", "success")
             return redirect(request.path, 303)
-    offers = {offer.resource.id: offer for offer in hardware.offers()}
-    status = overview.status_of(desktop)
+    offers = {offer.resource.id: offer for offer in catalog.offers()}
+    status = desktop_status.status_of(desktop)
     return render_template(
         "desktops/show.html", status=status, offers=offers, form=form
     ), form.status
@@ -102,7 +107,7 @@ def show(desktop_id: int) -> ResponseReturnValue:
 
 @blueprint.get("/desktops/<id:desktop_id>/console")
 def console(desktop_id: int) -> str:
-    status = overview.status_of(consoles.get_desktop(actor(), desktop_id))
+    status = desktop_status.status_of(consoles.get_desktop(actor(), desktop_id))
     return render_template("desktops/console.html", status=status)
 
 
@@ -132,7 +137,7 @@ def power(desktop_id: int, wish: str) -> ResponseReturnValue:
 
 @blueprint.post("/desktops/<id:desktop_id>/delete")
 def delete(desktop_id: int) -> ResponseReturnValue:
-    name = access.get_desktop(actor(), desktop_id).name
+    name = permissions.get_desktop(actor(), desktop_id).name
     desktops.delete(actor(), desktop_id)
     flash(f"Deleted {name}.", "success")
     return redirect(url_for(".mine"), 303)

@@ -4,7 +4,10 @@ from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from bookables.errors import Invalid, Refused
-from bookables.services import access, bookings, capacity, consoles, launching
+from bookables.services.base import permissions
+from bookables.services.bookings import bookings
+from bookables.services.capacity import snapshot
+from bookables.services.desktops import card_choice, consoles
 from bookables.web.forms import Form
 from bookables.web.security import actor
 
@@ -15,9 +18,9 @@ USUAL_MINUTES = 60
 
 @blueprint.route("/desktops/<id:desktop_id>/launch", methods=["GET", "POST"])
 def show(desktop_id: int) -> ResponseReturnValue:
-    desktop, form = access.get_desktop(actor(), desktop_id), Form()
+    desktop, form = permissions.get_desktop(actor(), desktop_id), Form()
     try:
-        longest = capacity.rule_of(desktop).max_time
+        longest = snapshot.rule_of(desktop).max_time
     except Refused as refused:
         flash(str(refused), "danger")
         return redirect(url_for("desktops.show", desktop_id=desktop_id), 303)
@@ -28,14 +31,14 @@ def show(desktop_id: int) -> ResponseReturnValue:
             if card_id is None:
                 booking = bookings.start_now(actor(), desktop_id, minutes)
             else:
-                booking = launching.launch(actor(), desktop_id, minutes, card_id, _quota(card_id))
+                booking = card_choice.launch(actor(), desktop_id, minutes, card_id, _quota(card_id))
             flash(
                 f"Starting with {booking.resource.profile} on {booking.seats[0].card.label}.",
                 "success",
             )
             page = "console" if consoles.may_open(actor(), desktop) else "show"
             return redirect(url_for(f"desktops.{page}", desktop_id=desktop_id), 303)
-    offered = launching.dialog(actor(), desktop_id, minutes)
+    offered = card_choice.dialog(actor(), desktop_id, minutes)
     page = render_template(
         "devices/launch.html",
         form=form,
@@ -43,8 +46,8 @@ def show(desktop_id: int) -> ResponseReturnValue:
         minutes=minutes,
         longest=longest,
         card_id=card_id,
-        explain=launching.explain,
-        known=launching.known_to(actor(), offered),
+        explain=card_choice.explain,
+        known=card_choice.known_to(actor(), offered),
     )
     return page, form.status
 

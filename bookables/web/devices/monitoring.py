@@ -7,8 +7,12 @@ from flask.typing import ResponseReturnValue
 from bookables import clock
 from bookables.core.spans import Span
 from bookables.errors import NotFound
-from bookables.services import access, bookings, card_care, hardware, monitoring
-from bookables.services.allocation import allocations
+from bookables.services.base import permissions
+from bookables.services.bookings import bookings
+from bookables.services.hardware import catalog
+from bookables.services.hardware.allocation import allocations
+from bookables.services.monitoring import gpu_usage
+from bookables.services.resources import card_admin
 from bookables.web.forms import flashing_errors, go_back
 from bookables.web.security import actor
 
@@ -29,7 +33,7 @@ def chosen_window() -> Span:
     return Span(now - timedelta(hours=RANGES[chosen_range()][1]), now)
 
 
-def chart(series: monitoring.Series) -> dict[str, Any] | None:
+def chart(series: gpu_usage.Series) -> dict[str, Any] | None:
     if series.is_empty:
         return None
     lines = [
@@ -41,24 +45,24 @@ def chart(series: monitoring.Series) -> dict[str, Any] | None:
 
 @blueprint.get("/admin/dashboard")
 def dashboard() -> str:
-    access.require_admin(actor())
+    permissions.require_admin(actor())
     cards = [given for given in allocations() if not given.card.removed]
-    context = {"cards": cards, "latest": monitoring.latest(), "nodes": hardware.all_nodes()}
+    context = {"cards": cards, "latest": gpu_usage.latest(), "nodes": catalog.all_nodes()}
     return render_template("devices/dashboard.html", **context)
 
 
 @blueprint.get("/admin/monitoring")
 def index() -> str:
-    access.require_admin(actor())
+    permissions.require_admin(actor())
     cards = [given for given in allocations() if given.card.present and not given.card.removed]
     chosen = next((c for c in cards if c.card.id == request.args.get("card", type=int)), None)
     return render_template(
         "devices/monitoring.html",
         cards=cards,
         chosen=chosen,
-        latest=monitoring.latest(),
-        plot=chart(monitoring.of_cards(chosen_window(), chosen.card.id if chosen else None)),
-        waste=monitoring.waste([chosen] if chosen else cards),
+        latest=gpu_usage.latest(),
+        plot=chart(gpu_usage.of_cards(chosen_window(), chosen.card.id if chosen else None)),
+        waste=gpu_usage.waste([chosen] if chosen else cards),
     )
 
 
@@ -67,7 +71,7 @@ def session(booking_id: int) -> str:
     booking = bookings.get_booking(actor(), booking_id)
     if booking.session is None:
         raise NotFound("That booking has had no session.")
-    series = monitoring.of_session(booking)
+    series = gpu_usage.of_session(booking)
     measured = any(value is not None for value in series.used)
     return render_template("devices/session.html", booking=booking, plot=measured and chart(series))
 
@@ -75,6 +79,6 @@ def session(booking_id: int) -> str:
 @blueprint.post("/sessions/<id:booking_id>/remove")
 def remove(booking_id: int) -> ResponseReturnValue:
     with flashing_errors():
-        card_care.remove_desktop(actor(), booking_id)
+        card_admin.remove_desktop(actor(), booking_id)
         flash("The desktop is shutting down. Its GPUs are free once the host confirms.", "success")
     return go_back(url_for(".session", booking_id=booking_id))

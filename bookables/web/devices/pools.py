@@ -3,7 +3,9 @@ from collections import defaultdict
 from flask import Blueprint, flash, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
 
-from bookables.services import card_pools, hardware, shares
+from bookables.services.hardware import catalog
+from bookables.services.people import share_lists
+from bookables.services.resources import card_pools
 from bookables.web.forms import REQUIRED, Form, TextField, flashing_errors
 from bookables.web.guards import admins_only
 from bookables.web.reviewing import review
@@ -24,7 +26,7 @@ class PoolForm(Form):
 def index() -> ResponseReturnValue:
     pools = card_pools.all_pools(actor())
     cards = defaultdict(list)
-    for node in hardware.all_nodes():
+    for node in catalog.all_nodes():
         for card in node.cards:
             cards[card.pool_id].append(card.label)
     shared = shared_with({pool.id: pool.share_list for pool in pools})
@@ -40,7 +42,7 @@ def index() -> ResponseReturnValue:
 @blueprint.route("/<id:pool_id>", methods=["GET", "POST"])
 def edit(pool_id: int | None = None) -> ResponseReturnValue:
     pool = None if pool_id is None else card_pools.get_pool(actor(), pool_id)
-    form = PoolForm(obj=pool, share=shares.names_of(pool.share_list.shares) if pool else None)
+    form = PoolForm(obj=pool, share=share_lists.names_of(pool.share_list.shares) if pool else None)
     if form.wants_saving():
         with form.showing_errors():
             change = (actor(), pool_id, form.name.data or "", form.share.data)

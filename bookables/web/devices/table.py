@@ -7,7 +7,7 @@ from flask import url_for
 
 from bookables.core.devices import ResourceType, type_of
 from bookables.models.hardware import Node
-from bookables.services.allocation import Allocation, Health, allocations
+from bookables.services.hardware.allocation import Allocation, Health, allocations
 from bookables.web.formatting import say_memory, say_words
 from bookables.web.tables import Column, Filter, Table, choices
 

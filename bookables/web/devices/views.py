@@ -1,9 +1,11 @@
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from bookables.services import card_care, card_modes, card_pools, hardware, monitoring
-from bookables.services.allocation import allocations
-from bookables.services.effects import Effect
+from bookables.services.bookings.impact import Effect
+from bookables.services.hardware import card_modes, catalog
+from bookables.services.hardware.allocation import allocations
+from bookables.services.monitoring import gpu_usage
+from bookables.services.resources import card_admin, card_pools
 from bookables.web.devices.monitoring import chart, chosen_window
 from bookables.web.devices.table import device_table
 from bookables.web.forms import Form, TextField, flashing_errors, go_back, local_path
@@ -26,17 +28,17 @@ def _back(card_id: int) -> str:
 
 @blueprint.get("")
 def index() -> ResponseReturnValue:
-    nodes = hardware.all_nodes(cards=False)
+    nodes = catalog.all_nodes(cards=False)
     return device_table(nodes).respond("devices/index.html", nodes=nodes)
 
 
 @blueprint.route("/<id:card_id>", methods=["GET", "POST"])
 def show(card_id: int) -> ResponseReturnValue:
-    card = hardware.get_card(actor(), card_id)
+    card = catalog.get_card(actor(), card_id)
     form = AliasForm(obj=card)
     if form.validate_on_submit():
         with form.showing_errors():
-            card_care.set_alias(actor(), card_id, form.alias.data)
+            card_admin.set_alias(actor(), card_id, form.alias.data)
             flash(f"It is now called {card.label}.", "success")
             return redirect(request.path, 303)
     (given,) = (each for each in allocations([card.node_id]) if each.card is card)
@@ -45,9 +47,9 @@ def show(card_id: int) -> ResponseReturnValue:
         given=given,
         form=form,
         pools=card_pools.all_pools(actor()),
-        latest=monitoring.latest().get(card_id),
-        plot=chart(monitoring.of_cards(chosen_window(), card_id)),
-        waste=monitoring.waste([given]),
+        latest=gpu_usage.latest().get(card_id),
+        plot=chart(gpu_usage.of_cards(chosen_window(), card_id)),
+        waste=gpu_usage.waste([given]),
     )
     return page, form.status
 
@@ -55,13 +57,13 @@ def show(card_id: int) -> ResponseReturnValue:
 @blueprint.post("/<id:card_id>/change")
 def change(card_id: int) -> ResponseReturnValue:
     """Of the mode, or of the pool."""
-    card, now = hardware.get_card(actor(), card_id), "now" in request.form
+    card, now = catalog.get_card(actor(), card_id), "now" in request.form
     mode, pool_id = request.form.get("mode"), request.form.get("pool", type=int)
 
     def make(dry_run: bool) -> list[Effect]:
         if mode is not None:
-            return card_care.change_mode(actor(), card_id, mode, now=now, dry_run=dry_run)
-        return card_care.change_pool(actor(), card_id, pool_id, now=now, dry_run=dry_run)
+            return card_admin.change_mode(actor(), card_id, mode, now=now, dry_run=dry_run)
+        return card_admin.change_pool(actor(), card_id, pool_id, now=now, dry_run=dry_run)
 
     return reviewed_action(
         make,
@@ -74,9 +76,9 @@ def change(card_id: int) -> ResponseReturnValue:
 
 @blueprint.post("/<id:card_id>/cancel")
 def cancel(card_id: int) -> ResponseReturnValue:
-    label = hardware.get_card(actor(), card_id).label
+    label = catalog.get_card(actor(), card_id).label
     return reviewed_action(
-        lambda dry_run: card_care.cancel_change(actor(), card_id, dry_run=dry_run),
+        lambda dry_run: card_admin.cancel_change(actor(), card_id, dry_run=dry_run),
         f"Cancel the change of {label}?",
         "Cancel the change",
         f"{label} stays as it is.",
@@ -86,9 +88,9 @@ def cancel(card_id: int) -> ResponseReturnValue:
 
 @blueprint.post("/<id:card_id>/<any(fault, restore):wish>")
 def set_faulty(card_id: int, wish: str) -> ResponseReturnValue:
-    label, faulty = hardware.get_card(actor(), card_id).label, wish == "fault"
+    label, faulty = catalog.get_card(actor(), card_id).label, wish == "fault"
     return reviewed_action(
-        lambda dry_run: card_care.set_faulty(actor(), card_id, faulty, dry_run=dry_run),
+        lambda dry_run: card_admin.set_faulty(actor(), card_id, faulty, dry_run=dry_run),
         f"Mark {label} faulty?",
         "Mark faulty",
         f"{label} is {'marked faulty' if faulty else 'restored'}.",
@@ -99,6 +101,6 @@ def set_faulty(card_id: int, wish: str) -> ResponseReturnValue:
 @blueprint.post("/nodes/<id:node_id>/acknowledge")
 def lift_cordon(node_id: int) -> ResponseReturnValue:
     with flashing_errors():
-        card_care.lift_cordon(actor(), node_id)
+        card_admin.lift_cordon(actor(), node_id)
         flash("The cordon is lifted. The same Xid will not raise it again.", "success")
     return go_back(url_for(".index"))

@@ -3,7 +3,7 @@ from typing import Any
 from wtforms import SelectChoice, SelectField, SelectMultipleField
 
 from bookables.models.templates import Firmware, System
-from bookables.services import templates
+from bookables.services.storage import templates
 from bookables.web.forms import REQUIRED, Form, NumberField, TextField, optional_number
 from bookables.web.share_picker import ShareField
 

@@ -8,17 +8,12 @@ from wtforms import SelectChoice
 
 from bookables.errors import Conflict, Invalid
 from bookables.models.templates import System, Template, TemplateVersion
-from bookables.services import (
-    access,
-    copies,
-    hardware,
-    images,
-    shares,
-    storage,
-    template_saving,
-    templates,
-)
-from bookables.services.storage import Place
+from bookables.services.base import permissions
+from bookables.services.desktops import template_saving
+from bookables.services.hardware import catalog
+from bookables.services.people import share_lists
+from bookables.services.storage import image_copies, images, storage_pools, templates
+from bookables.services.storage.storage_pools import Place
 from bookables.web.forms import flashing_errors, say_problem
 from bookables.web.images.forms import FIRMWARES, SYSTEMS, AdoptImageForm, SaveForm, TemplateForm
 from bookables.web.security import actor
@@ -77,14 +72,14 @@ def index() -> ResponseReturnValue:
 @blueprint.route("/templates/<id:template_id>/edit", methods=["GET", "POST"])
 def edit(template_id: int | None = None) -> ResponseReturnValue:
     if template_id is None:
-        access.require_admin(actor())
+        permissions.require_admin(actor())
         template, form = None, TemplateForm(**templates.DEFAULTS, network="default")
     else:
         template = templates.get_managed(actor(), template_id)
-        form = TemplateForm(obj=template, share=shares.names_of(template.share_list.shares))
+        form = TemplateForm(obj=template, share=share_lists.names_of(template.share_list.shares))
     tiny = template is not None and template.system is System.TINY
     form.system.choices = [SelectChoice(*s) for s in SYSTEMS.items() if s[0] is not System.TINY]
-    profiles = [offer.resource.profile for offer in hardware.offers()]
+    profiles = [offer.resource.profile for offer in catalog.offers()]
     profiles += template.profiles if template else []
     form.profiles.choices = [SelectChoice(profile) for profile in dict.fromkeys(profiles)]
     for key in templates.MACHINE if not actor().is_admin else ("system", "firmware") * tiny:
@@ -106,14 +101,14 @@ def show(template_id: int) -> str:
     return render_template(
         "images/show.html",
         template=template,
-        share=shares.names_of(template.share_list.shares).words,
+        share=share_lists.names_of(template.share_list.shares).words,
         places=images.all_places() if actor().is_admin else [],
         words=SYSTEMS | FIRMWARES,
         place_of=Place.of,
         received=images.received,
-        desktops_on=copies.desktops_on,
+        desktops_on=image_copies.desktops_on,
         lacking=images.nodes_lacking,
-        can_retry=lambda version: copies.staged_file(version).exists(),
+        can_retry=lambda version: image_copies.staged_file(version).exists(),
     )
 
 
@@ -143,7 +138,7 @@ def receive(template_id: int, number: int) -> ResponseReturnValue:
 
 @blueprint.route("/templates/<id:template_id>/adopt", methods=["GET", "POST"])
 def adopt(template_id: int) -> ResponseReturnValue:
-    pools, template = storage.all_pools(actor()), templates.get_managed(actor(), template_id)
+    pools, template = storage_pools.all_pools(actor()), templates.get_managed(actor(), template_id)
     form = AdoptImageForm()
     form.volume.choices = [
         SelectChoice(

@@ -2,8 +2,8 @@ from flask_wtf.file import FileField, FileRequired
 from wtforms import BooleanField, SelectChoice, SelectField, TextAreaField
 
 from bookables.core.sharing import Role
-from bookables.services.people import UserDraft
-from bookables.services.roster import Options
+from bookables.services.people.roster_import import Options
+from bookables.services.people.users import UserDraft
 from bookables.web.forms import REQUIRED, Form, TextField
 
 ENCODINGS = {

@@ -4,7 +4,8 @@ from typing import Any
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from bookables.services import roster, uploads
+from bookables.services.base import uploads
+from bookables.services.people import roster_import
 from bookables.web.guards import staff_only
 from bookables.web.people.forms import RosterForm
 from bookables.web.security import actor
@@ -22,7 +23,7 @@ def upload() -> ResponseReturnValue:
     if form.validate_on_submit():
         with form.showing_errors():
             data, options = uploads.read(form.file.data), form.options()
-            roster.import_roster(actor(), data, options, dry_run=True)
+            roster_import.import_roster(actor(), data, options, dry_run=True)
             kept = uploads.keep(actor(), PURPOSE, form.file.data.filename, data, asdict(options))
             return redirect(url_for(".preview", upload_id=kept), 303)
     return render_template("people/roster.html", form=form), form.status
@@ -32,7 +33,9 @@ def upload() -> ResponseReturnValue:
 def preview(upload_id: int) -> ResponseReturnValue:
     kept, saving = uploads.get(actor(), PURPOSE, upload_id), request.method == "POST"
     options: dict[str, Any] = kept.options
-    report = roster.import_roster(actor(), kept.data, roster.Options(**options), dry_run=not saving)
+    report = roster_import.import_roster(
+        actor(), kept.data, roster_import.Options(**options), dry_run=not saving
+    )
     if saving:
         uploads.discard(upload_id)
         flash(f"Imported the roster: {report.summary}", "success")
@@ -43,7 +46,7 @@ def preview(upload_id: int) -> ResponseReturnValue:
         Column("outcome", "Outcome", lambda line: line.outcome, style="state"),
         Column("detail", "Details", lambda line: line.detail),
     ]
-    outcomes = choices(roster.Outcome)
+    outcomes = choices(roster_import.Outcome)
     filters = [Filter("outcome", "Outcome", lambda v: lambda line: line.outcome == v, outcomes)]
     table = Table("roster", report.lines, columns, "line", filters=filters)
     return table.respond("people/roster_preview.html", upload=kept, report=report)

@@ -5,7 +5,10 @@ from sqlalchemy import select
 from bookables.core.sharing import Role
 from bookables.db import fetch_all
 from bookables.models.people import Category, Group, User
-from bookables.services import access, accounts, circles, deactivation, identities, people, standing
+from bookables.services.admin import user_deactivation
+from bookables.services.base import permissions
+from bookables.services.people import campus_accounts, categories_and_groups, credentials, users
+from bookables.services.priorities import effective_rules
 from bookables.web.forms import flashing_errors
 from bookables.web.guards import staff_only
 from bookables.web.people.forms import NameForm, UserForm
@@ -63,7 +66,7 @@ def index() -> ResponseReturnValue:
         Filter("state", "State", lambda state: User.active == (state == "active"), states),
     ]
     query, search = (
-        people.visible(actor()).join(User.category),
+        users.visible(actor()).join(User.category),
         [User.username, User.name, User.email],
     )
     table = Table("people", query, columns, "username", search, filters, User.id)
@@ -75,20 +78,20 @@ def create() -> ResponseReturnValue:
     form = UserForm(category=actor().category.name)
     if form.validate_on_submit():
         with form.showing_errors():
-            user = people.create_user(actor(), form.draft(form.username.data or ""))
+            user = users.create_user(actor(), form.draft(form.username.data or ""))
             return _show_password(user)
     return render_template("people/edit.html", form=form, categories=_categories()), form.status
 
 
 @blueprint.route("/people/<id:user_id>", methods=["GET", "POST"])
 def edit(user_id: int) -> ResponseReturnValue:
-    user = people.get_visible(actor(), user_id)
+    user = users.get_visible(actor(), user_id)
     values = {name: getattr(user, name) for name in ("username", "name", "email", "role")}
     groups = "\n".join(group.name for group in user.groups)
     form = UserForm(data=values, category=user.category.name, groups=groups)
     if form.validate_on_submit():
         with form.showing_errors():
-            people.save_user(actor(), form.draft(user.username))
+            users.save_user(actor(), form.draft(user.username))
             flash(f"Saved {user.username}.", "success")
             return redirect(url_for(".edit", user_id=user_id), 303)
     page = render_template(
@@ -96,23 +99,23 @@ def edit(user_id: int) -> ResponseReturnValue:
         form=form,
         user=user,
         categories=_categories(),
-        may_manage=people.may_manage(actor(), user),
-        has_campus=identities.is_offered(),
-        limits=standing.limits_of(user),
+        may_manage=users.may_manage(actor(), user),
+        has_campus=campus_accounts.is_offered(),
+        limits=effective_rules.limits_of(user),
     )
     return page, form.status
 
 
 @blueprint.post("/people/<id:user_id>/password")
 def reset_password(user_id: int) -> str:
-    return _show_password(people.get_visible(actor(), user_id))
+    return _show_password(users.get_visible(actor(), user_id))
 
 
 @blueprint.post("/people/<id:user_id>/<any(activate, deactivate):wish>")
 def set_active(user_id: int, wish: str) -> ResponseReturnValue:
-    user, active = people.get_visible(actor(), user_id), wish == "activate"
+    user, active = users.get_visible(actor(), user_id), wish == "activate"
     return reviewed_action(
-        lambda dry_run: deactivation.set_active(actor(), user_id, active, dry_run=dry_run),
+        lambda dry_run: user_deactivation.set_active(actor(), user_id, active, dry_run=dry_run),
         f"Deactivate {user.username}?",
         "Deactivate",
         f"{user.username} is {'active' if active else 'deactivated'}.",
@@ -123,14 +126,14 @@ def set_active(user_id: int, wish: str) -> ResponseReturnValue:
 @blueprint.post("/people/<id:user_id>/campus")
 def expect_identity(user_id: int) -> ResponseReturnValue:
     with flashing_errors():
-        identities.expect(actor(), user_id, "expected" in request.form)
+        campus_accounts.expect(actor(), user_id, "expected" in request.form)
         flash("Saved.", "success")
     return redirect(url_for(".edit", user_id=user_id), 303)
 
 
 @blueprint.get(CIRCLES)
 def list_circles(kind: str) -> ResponseReturnValue:
-    rows = circles.KINDS[kind]
+    rows = categories_and_groups.KINDS[kind]
     members = "category" if rows is Category else "group"
     columns = [
         Column(
@@ -144,11 +147,11 @@ def list_circles(kind: str) -> ResponseReturnValue:
             "members",
             "People",
             lambda row: row.members,
-            circles.size_of(rows),
+            categories_and_groups.size_of(rows),
             link=lambda row: url_for(".index", **{members: row.name}),
         ),
     ]
-    query = circles.listing(actor(), rows)
+    query = categories_and_groups.listing(actor(), rows)
     table = Table(kind, query, columns, "name", [rows.name], tiebreak=rows.id)
     return table.respond("people/circles.html", kind=kind, word=members)
 
@@ -156,13 +159,17 @@ def list_circles(kind: str) -> ResponseReturnValue:
 @blueprint.route(f"{CIRCLES}/new", methods=["GET", "POST"])
 @blueprint.route(f"{CIRCLES}/<id:circle_id>", methods=["GET", "POST"])
 def edit_circle(kind: str, circle_id: int | None = None) -> ResponseReturnValue:
-    access.require_admin(actor())
-    rows = circles.KINDS[kind]
-    circle = None if circle_id is None else circles.get_circle(actor(), rows, circle_id)
+    permissions.require_admin(actor())
+    rows = categories_and_groups.KINDS[kind]
+    circle = (
+        None if circle_id is None else categories_and_groups.get_circle(actor(), rows, circle_id)
+    )
     form = NameForm(obj=circle)
     if form.validate_on_submit():
         with form.showing_errors():
-            saved = circles.save_circle(actor(), rows, circle_id, form.name.data or "")
+            saved = categories_and_groups.save_circle(
+                actor(), rows, circle_id, form.name.data or ""
+            )
             flash(f"Saved “{saved.name}”.", "success")
             return redirect(url_for(".list_circles", kind=kind), 303)
     context = {"form": form, "kind": kind, "circle": circle, "word": rows.__name__.lower()}
@@ -172,11 +179,11 @@ def edit_circle(kind: str, circle_id: int | None = None) -> ResponseReturnValue:
 @blueprint.post(f"{CIRCLES}/<id:circle_id>/delete")
 def delete_circle(kind: str, circle_id: int) -> ResponseReturnValue:
     with flashing_errors():
-        circles.delete_circle(actor(), circles.KINDS[kind], circle_id)
+        categories_and_groups.delete_circle(actor(), categories_and_groups.KINDS[kind], circle_id)
         flash("Deleted.", "success")
     return redirect(url_for(".list_circles", kind=kind), 303)
 
 
 def _show_password(user: User) -> str:
-    password = accounts.reset_password(actor(), user)
+    password = credentials.reset_password(actor(), user)
     return render_template("people/password.html", user=user, password=password)

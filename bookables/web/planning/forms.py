@@ -5,7 +5,7 @@ from wtforms.validators import Optional
 
 from bookables.core.spans import Span
 from bookables.models.hardware import Card
-from bookables.services.plans import PlanDraft
+from bookables.services.planning.plans import PlanDraft
 from bookables.web.bookings.forms import SpanForm
 from bookables.web.forms import TextField
 

@@ -10,8 +10,10 @@ from bookables import clock
 from bookables.core.spans import Span
 from bookables.core.wallclock import LATEST, to_local
 from bookables.errors import Invalid
-from bookables.services import hardware, plans, resources, timeline
-from bookables.services.timeline import Kind, Stint
+from bookables.services.hardware import catalog
+from bookables.services.planning import plans, timeline
+from bookables.services.planning.timeline import Kind, Stint
+from bookables.services.resources import resources
 from bookables.web.formatting import wall_clock, zone
 from bookables.web.guards import admins_only
 from bookables.web.planning.forms import MAINTENANCE, PlanForm
@@ -160,7 +162,7 @@ def cards() -> ResponseReturnValue:
 
 @blueprint.post("/cards/<id:card_id>/<any(automatic, planned):wish>")
 def set_planning(card_id: int, wish: str) -> ResponseReturnValue:
-    card, planned_only = hardware.get_card(actor(), card_id), wish == "planned"
+    card, planned_only = catalog.get_card(actor(), card_id), wish == "planned"
     words = "planned only" if planned_only else "automatic"
     return reviewed_action(
         lambda dry_run: plans.set_planned_only(actor(), card_id, planned_only, dry_run=dry_run),

@@ -2,7 +2,7 @@ from dataclasses import fields
 
 from wtforms import BooleanField
 
-from bookables.services.rules import RuleDraft
+from bookables.services.priorities.rules import RuleDraft
 from bookables.web.forms import REQUIRED, Form, NumberField, TextField, optional_number
 from bookables.web.share_picker import ShareField
 

@@ -6,7 +6,9 @@ from flask.typing import ResponseReturnValue
 
 from bookables.core.priorities import DEFAULT_FAMILY
 from bookables.models.rules import Rule
-from bookables.services import access, rules, shares, standing
+from bookables.services.base import permissions
+from bookables.services.people import share_lists
+from bookables.services.priorities import effective_rules, rules
 from bookables.web.priorities.forms import RuleForm
 from bookables.web.reviewing import review
 from bookables.web.security import actor
@@ -38,7 +40,7 @@ def _numbers(terms_of: Any) -> list[Column]:
 
 @blueprint.get("")
 def index() -> ResponseReturnValue:
-    access.require_admin(actor())
+    permissions.require_admin(actor())
     found, use = rules.all_rules(), rules.items_in_use()
     shared = shared_with({rule.id: rule.share_list for rule in found})
     lines = [Line(rule, shared[rule.id], use[rule.id][0], use[rule.id][1:]) for rule in found]
@@ -60,13 +62,13 @@ def index() -> ResponseReturnValue:
 
 @blueprint.get("/computed")
 def computed() -> ResponseReturnValue:
-    families = standing.families()
+    families = effective_rules.families()
     family = (
         request.args.get("rule", "") if request.args.get("rule") in families else DEFAULT_FAMILY
     )
-    rows = standing.computed(actor(), family)
+    rows = effective_rules.computed(actor(), family)
 
-    def rule_name(row: tuple[standing.Member, standing.Verdict]) -> str:
+    def rule_name(row: tuple[effective_rules.Member, effective_rules.Verdict]) -> str:
         return row[1].rule.name if row[1].rule else "None: cannot book"
 
     columns = [
@@ -91,15 +93,15 @@ def computed() -> ResponseReturnValue:
 @blueprint.route("/new", methods=["GET", "POST"])
 @blueprint.route("/<id:rule_id>", methods=["GET", "POST"])
 def edit(rule_id: int | None = None) -> ResponseReturnValue:
-    access.require_admin(actor())
+    permissions.require_admin(actor())
     rule = None if rule_id is None else rules.get_rule(actor(), rule_id)
     form = RuleForm(
         data=asdict(rules.RuleDraft.of(rule) if rule else rules.RuleDraft("")),
-        share=shares.names_of(rule.share_list.shares) if rule else None,
+        share=share_lists.names_of(rule.share_list.shares) if rule else None,
     )
     if form.wants_saving():
         with form.showing_errors():
-            shifts = standing.preview(actor(), rule_id, form.draft(), form.share.data)
+            shifts = effective_rules.preview(actor(), rule_id, form.draft(), form.share.data)
             if page := review(f"Save the rule “{form.name.data}”?", "Save rule", shifts=shifts):
                 return page
             saved, _ = rules.save_rule(actor(), rule_id, form.draft(), form.share.data)
@@ -122,7 +124,7 @@ def delete(rule_id: int) -> ResponseReturnValue:
     name = rules.get_rule(actor(), rule_id).name
     if "editing" in request.form:
         return redirect(url_for(".edit", rule_id=rule_id), 303)
-    shifts = standing.preview(actor(), rule_id, None, None)
+    shifts = effective_rules.preview(actor(), rule_id, None, None)
     if page := review(f"Delete the rule “{name}”?", "Delete rule", shifts=shifts, always=True):
         return page
     rules.delete_rule(actor(), rule_id)

@@ -1,7 +1,7 @@
 from wtforms import SelectChoice, SelectField
 from wtforms.validators import NumberRange
 
-from bookables.services.resources import SIMULATED_MODELS
+from bookables.services.resources.resources import SIMULATED_MODELS
 from bookables.web.forms import REQUIRED, Form, NumberField, TextField, optional_number
 from bookables.web.share_picker import ShareField
 

@@ -3,7 +3,10 @@ from flask.typing import ResponseReturnValue
 from wtforms import SelectChoice
 
 from bookables.models.hardware import Node
-from bookables.services import card_care, hardware, resources, shares, standing
+from bookables.services.hardware import catalog
+from bookables.services.people import share_lists
+from bookables.services.priorities import effective_rules
+from bookables.services.resources import card_admin, resources
 from bookables.web.devices.table import device_table
 from bookables.web.guards import admins_only
 from bookables.web.resources.forms import ExporterForm, NodeForm, ResourceForm
@@ -18,7 +21,7 @@ blueprint.before_request(admins_only)
 
 @blueprint.get("/resources")
 def index() -> ResponseReturnValue:
-    offers = hardware.offers()
+    offers = catalog.offers()
     shared = shared_with({offer.resource.id: offer.resource.share_list for offer in offers})
     columns = [
         Column(
@@ -41,9 +44,9 @@ def index() -> ResponseReturnValue:
 
 @blueprint.route("/resources/<id:resource_id>", methods=["GET", "POST"])
 def edit(resource_id: int) -> ResponseReturnValue:
-    resource = hardware.get_resource(actor(), resource_id)
-    form = ResourceForm(obj=resource, share=shares.names_of(resource.share_list.shares))
-    form.family.choices = [SelectChoice(family) for family in standing.families()]
+    resource = catalog.get_resource(actor(), resource_id)
+    form = ResourceForm(obj=resource, share=share_lists.names_of(resource.share_list.shares))
+    form.family.choices = [SelectChoice(family) for family in effective_rules.families()]
     if form.wants_saving():
         with form.showing_errors():
             values = {key: form[key].data for key in ("name", "description", "family", "seat_cap")}
@@ -74,7 +77,7 @@ def nodes() -> ResponseReturnValue:
         Column("cards", "Cards", lambda node: len(node.cards) if node.read_at else None),
         Column("profiles", "Enabled profiles", enabled, style="list"),
     ]
-    table = Table("hypervisors", hardware.all_nodes(), columns, "name")
+    table = Table("hypervisors", catalog.all_nodes(), columns, "name")
     return table.respond("resources/nodes.html")
 
 
@@ -91,11 +94,11 @@ def add_node() -> ResponseReturnValue:
 
 @blueprint.route("/hypervisors/<id:node_id>", methods=["GET", "POST"])
 def node(node_id: int) -> ResponseReturnValue:
-    found = hardware.get_node(actor(), node_id)
+    found = catalog.get_node(actor(), node_id)
     form = ExporterForm(obj=found)
     if form.validate_on_submit():
         with form.showing_errors():
-            card_care.set_exporter(actor(), found, form.exporter.data)
+            card_admin.set_exporter(actor(), found, form.exporter.data)
             flash("Saved. Its next reading comes within half a minute.", "success")
             return redirect(request.path, 303)
     context = {"node": found, "state": node_state(found), "form": form}
@@ -104,7 +107,7 @@ def node(node_id: int) -> ResponseReturnValue:
 
 @blueprint.post("/cards/<id:card_id>/profiles")
 def set_profiles(card_id: int) -> ResponseReturnValue:
-    card, chosen = hardware.get_card(actor(), card_id), request.form.getlist("profile")
+    card, chosen = catalog.get_card(actor(), card_id), request.form.getlist("profile")
     return reviewed_action(
         lambda dry_run: resources.set_profiles(actor(), card_id, chosen, dry_run=dry_run),
         f"Change the profiles of {resources.where(card)}?",
@@ -116,7 +119,7 @@ def set_profiles(card_id: int) -> ResponseReturnValue:
 
 @blueprint.post("/cards/<id:card_id>/<any(remove, keep):wish>")
 def set_removed(card_id: int, wish: str) -> ResponseReturnValue:
-    card, removed = hardware.get_card(actor(), card_id), wish == "remove"
+    card, removed = catalog.get_card(actor(), card_id), wish == "remove"
     return reviewed_action(
         lambda dry_run: resources.set_removed(actor(), card_id, removed, dry_run=dry_run),
         f"Remove {resources.where(card)}?",

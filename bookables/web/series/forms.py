@@ -10,8 +10,8 @@ from wtforms.validators import Optional
 from bookables import clock
 from bookables.core.recurrence import WEEKDAYS, Hours, Pattern
 from bookables.core.wallclock import Occurrence
-from bookables.services.series.changing import Scope
 from bookables.services.series.dates import Consent
+from bookables.services.series.series_changes import Scope
 from bookables.web.bookings.forms import OCCURRENCES
 from bookables.web.formatting import zone
 from bookables.web.forms import REQUIRED, Form, NumberField

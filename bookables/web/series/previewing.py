@@ -8,10 +8,10 @@ from flask.typing import ResponseReturnValue
 
 from bookables.core.outlook import Fit
 from bookables.errors import Conflict
-from bookables.services import closed_days
-from bookables.services.series.booking import Outcome
+from bookables.services.series import closed_days
 from bookables.services.series.dates import Consent
-from bookables.services.series.finding import Entry
+from bookables.services.series.new_series import Outcome
+from bookables.services.series.series_lookup import Entry
 from bookables.web.formatting import count_of
 from bookables.web.series.forms import PreviewedForm
 from bookables.web.tables import Column, Table

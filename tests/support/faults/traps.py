@@ -95,15 +95,15 @@ def _trapped(deed, step, *places):
 
 def _main():
     from bookables.cli import main
-    from bookables.services import records
+    from bookables.services.base import events
     from hypervisor.simulated.host import SimulatedHost
     from hypervisor.virt.host import LibvirtHost
 
     for step, name in HOST_CALLS.items():
         setattr(SimulatedHost, name, _trapped(getattr(SimulatedHost, name), step, "any"))
         setattr(LibvirtHost, name, _trapped(getattr(LibvirtHost, name), step, "libvirt", "any"))
-    notify, warn = records.notify, _trapped(records.notify, "warn", "any")
-    records.notify = lambda user, kind, *rest, **options: (warn if kind == "ending" else notify)(
+    notify, warn = events.notify, _trapped(events.notify, "warn", "any")
+    events.notify = lambda user, kind, *rest, **options: (warn if kind == "ending" else notify)(
         user, kind, *rest, **options
     )
     main()

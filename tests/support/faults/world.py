@@ -13,7 +13,9 @@ from bookables.models.devices import GpuDevice
 from bookables.models.hardware import Card
 from bookables.models.records import Notice
 from bookables.models.tasks import Task
-from bookables.services import bookings, desktops, people
+from bookables.services.bookings import bookings
+from bookables.services.desktops import desktops
+from bookables.services.people import users
 from hypervisor.errors import HostError
 from tests.support import seat_checker
 from tests.support.sites import at, campus
@@ -55,7 +57,7 @@ class World:
         with self.site.app.app_context():
             for n in range(first, first + self.per_round):
                 desktop_id = desktops.find_named(f"d{n}").id
-                booking = bookings.book(people.get_user(f"u{n}"), desktop_id, span_of(number))
+                booking = bookings.book(users.get_user(f"u{n}"), desktop_id, span_of(number))
                 assert booking.state == "confirmed"
 
     def is_built(self):

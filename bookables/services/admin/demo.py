@@ -1,0 +1,128 @@
+"""A sample campus."""
+
+import json
+import random
+from contextlib import suppress
+from datetime import datetime, time, timedelta
+from pathlib import Path
+
+from sqlalchemy import select
+
+from bookables import clock
+from bookables.core.recurrence import Hours, Pattern
+from bookables.core.spans import Span
+from bookables.core.wallclock import AmbiguousTime, ImpossibleTime, to_utc
+from bookables.db import db, writing
+from bookables.errors import BookablesError, SetupError
+from bookables.models.bookings import Booking
+from bookables.models.courses import Course, Meeting
+from bookables.models.desktops import Desktop
+from bookables.models.hardware import Node
+from bookables.models.people import User
+from bookables.models.templates import Template
+from bookables.services.admin.demo_history import make_up_history
+from bookables.services.admin.sitefile.apply import apply_site
+from bookables.services.admin.sitefile.schema import read_site_file
+from bookables.services.base import site
+from bookables.services.bookings import bookings
+from bookables.services.classes import new_class
+from bookables.services.classes.class_changes import CourseDraft
+from bookables.services.people import credentials, users
+from bookables.services.series.dates import Consent
+from bookables.settings import current_settings
+
+LOGINS = ("admin", "manager", "teacher", "student")
+DAYS_BOOKED = 7
+CLASS_HOURS = Hours(time(13), time(14, 30), head_start=10)
+# How many of a profile's desktops book on a given day, and the hours at which they like to.
+HABITS = {
+    "A40-4Q": (0.6, (10, 10, 10, 12, 15, 15, 17, 19, 21)),
+    "A40-12Q": (0.7, (9, 11, 11, 14, 16)),
+    "T4-4Q": (0.9, (9, 16, 20)),
+    "A10-12Q": (0.9, (11, 18, 21)),
+    "A100-3-20C": (0.9, (10, 17, 19)),
+    "L40S-48Q": (0.9, (8, 12, 16, 20)),
+}
+
+
+def set_up_demo() -> dict[str, str]:
+    """Returns each login's password. Run again, it keeps what is there and books the week anew."""
+    if not site.get_site().is_demo:
+        if db.session.scalar(select(User.id).limit(1)) or db.session.scalar(select(Node.id)):
+            raise SetupError(
+                f"{current_settings().home} holds a real site, and the demo would add to it. "
+                "Use `bookables serve`, or set BOOKABLES_HOME to another folder."
+            )
+        with writing():
+            site.get_site().is_demo = True
+    if users.find_user(LOGINS[0]) is None:
+        apply_site(
+            read_site_file(Path(__file__).with_name("demo.toml")) | {"timezone": _own_zone()}
+        )
+    _book_a_class()
+    _book_the_week()
+    make_up_history()
+    return _passwords()
+
+
+def _own_zone() -> str:
+    name = str(Path("/etc/localtime").resolve()).partition("zoneinfo/")[2]
+    return name if name in site.zone_names() and "UTC" not in name else "Europe/Madrid"
+
+
+def _passwords() -> dict[str, str]:
+    """Kept in the home, where only its owner can read them, to be printed at each start."""
+    path = current_settings().home / "demo-logins.json"
+    if not path.exists():
+        made = {username: credentials.new_password() for username in LOGINS}
+        for username, password in made.items():
+            credentials.set_password(
+                None, users.get_user(username), credentials.hash_password(password)
+            )
+        path.touch(0o600)
+        path.write_text(json.dumps(made))
+    passwords: dict[str, str] = json.loads(path.read_text())
+    return passwords
+
+
+def _book_a_class() -> None:
+    """From tomorrow. A demo whose term has run out gets another."""
+    now, teacher = clock.now(), users.get_user("teacher")
+    first = now.astimezone(site.get_site().zone).date() + timedelta(days=1)
+    term = Pattern(frozenset({1, 3}), first, first + timedelta(weeks=3, days=-1), CLASS_HOURS)
+    course = db.session.scalar(select(Course).order_by(Course.id).limit(1))
+    with suppress(BookablesError):
+        if course is None:
+            template = db.session.scalars(select(Template.name).filter_by(built_in=True)).one()
+            draft = CourseDraft("CAD 101", "CAD 101", template, "A40-4Q")
+            new_class.create(teacher, draft, term, Consent())
+        elif not db.session.scalar(select(Meeting.id).where(Meeting.ends_at > now).limit(1)):
+            new_class.add_dates(teacher, course.id, term, Consent())
+
+
+def _book_the_week() -> None:
+    zone, now = site.get_site().zone, clock.now()
+    singly = select(Booking.starts_at).filter_by(meeting_id=None)
+    latest = db.session.scalar(singly.order_by(Booking.starts_at.desc()))
+    today = now.astimezone(zone).date()
+    sample = (
+        select(Desktop)
+        .filter_by(deleted_at=None, course_id=None)
+        .where(Desktop.template_id.is_not(None))
+    )
+    with writing():
+        desktops = db.session.scalars(sample.order_by(Desktop.id)).all()
+        for day in (today + timedelta(days=ahead) for ahead in range(DAYS_BOOKED + 1)):
+            if latest and day <= latest.astimezone(zone).date():
+                continue
+            dice = random.Random(day.toordinal())
+            for desktop in desktops:
+                share, hours = HABITS.get(desktop.resource.profile, (0.0, (9,)))
+                # Today stays free on the logins' own desktops, so that Start now works there.
+                if day == today and desktop.owner.username in LOGINS:
+                    continue
+                if dice.random() < (share / 2 if day.weekday() >= 5 else share):
+                    length = timedelta(hours=4 if "48Q" in desktop.resource.profile else 2)
+                    with suppress(BookablesError, ImpossibleTime, AmbiguousTime):
+                        start = to_utc(datetime.combine(day, time(dice.choice(hours))), zone)
+                        bookings.book(desktop.owner, desktop.id, Span(start, start + length))

@@ -1,0 +1,106 @@
+"""Checks each part of a site, and says how to fix what is wrong. It changes nothing."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlalchemy.exc import DBAPIError
+
+from bookables import broker
+from bookables.db import db, stop_reading
+from bookables.models.hardware import Node
+from bookables.services.admin import stored_secrets
+from bookables.services.hardware import catalog
+from bookables.services.monitoring import site_health
+from bookables.services.storage import host_specs
+from bookables.settings import Settings, packaged
+from hypervisor import helper_build
+from hypervisor.connect import open_host
+from hypervisor.errors import HostError
+from hypervisor.helper.wire import INSTALLED_AT as HELPER_PATH
+from hypervisor.helper.wire import Finding
+from hypervisor.model import HostConfig
+
+__all__ = ["HELPER_PATH", "Finding", "examine", "helper_program", "missing_site"]
+
+_CREATE = "Check BOOKABLES_HOME and BOOKABLES_DATABASE_URL, or run `bookables apply SITE.toml`."
+
+
+def helper_program() -> bytes:
+    return helper_build.build()
+
+
+def missing_site(settings: Settings) -> Finding | None:
+    """Ask first, since opening an embedded database would create it."""
+    if settings.outside_database_url or settings.database_file.exists():
+        return None
+    return Finding("database", f"There is none in {settings.home}.", _CREATE)
+
+
+def examine() -> Iterator[tuple[str, list[Finding]]]:
+    """The findings of the site, then of each node."""
+    database = _database()
+    yield "Site", [database, _redis(), *([] if database.fix else [*_processes(), *_secrets()])]
+    if database.fix:
+        return
+    nodes = [(host_specs.config_of(node), _obstacles(node)) for node in catalog.all_nodes()]
+    stop_reading()
+    with ThreadPoolExecutor(8) as pool:
+        answers = pool.map(_host, [config for config, _ in nodes])
+        for (config, recorded), findings in zip(nodes, answers, strict=True):
+            yield f"Node {config.name}", findings + recorded
+
+
+def _database() -> Finding:
+    try:
+        revision = MigrationContext.configure(db.session.connection()).get_current_revision()
+    except DBAPIError as error:
+        fix = "Start its server, and check BOOKABLES_DATABASE_URL."
+        return Finding("database", str(error.orig).strip(), fix)
+    if revision is None:
+        return Finding("database", "It is empty.", _CREATE)
+    if revision != ScriptDirectory(str(packaged("migrations"))).get_current_head():
+        fix = "Run the newest Bookables that has used it. `bookables serve` upgrades it."
+        return Finding("database", "It belongs to another release.", fix)
+    return Finding("database", f"It answers ({db.engine.dialect.name}), and is up to date.")
+
+
+def _redis() -> Finding:
+    if broker.answers():
+        return Finding("Redis", "It answers.")
+    fix = "Run `bookables serve`, or start the server that BOOKABLES_REDIS_URL names."
+    return Finding("Redis", "It does not answer.", fix)
+
+
+def _processes() -> Iterator[Finding]:
+    down = {problem.part for problem in site_health.problems()}
+    for part, command in (("scheduler", "scheduler"), ("workers", "worker")):
+        if part in down or (part == "workers" and "redis" in down):
+            yield Finding(part, "Not running.", f"Run `bookables serve`, or `bookables {command}`.")
+        else:
+            yield Finding(part, "Running.")
+
+
+def _secrets() -> Iterator[Finding]:
+    fix = "Put back the former secret key, or enter it again under Settings."
+    for name in stored_secrets.lost():
+        yield Finding("secrets", f"The site's secret key does not open {name}.", fix)
+
+
+def _host(config: HostConfig) -> list[Finding]:
+    try:
+        with closing(open_host(config)) as host:
+            return list(host.check())
+    except HostError as error:
+        fix = (
+            "Start libvirt on the host, and check that this account can open the node's URI "
+            "with `virsh -c` and no prompt."
+        )
+        return [Finding("libvirt", str(error), fix)]
+
+
+def _obstacles(node: Node) -> list[Finding]:
+    fix = "See “A card is out of service” in docs/troubleshooting.md."
+    return [Finding(c.label, c.obstacle, fix) for c in node.cards if c.obstacle and not c.removed]

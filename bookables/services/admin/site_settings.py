@@ -1,0 +1,44 @@
+"""Changing the site's settings."""
+
+from sqlalchemy import select
+
+from bookables.core.devices import xid_list_problem
+from bookables.core.lifecycle import HOLDING
+from bookables.core.text import number_problem
+from bookables.db import fetch_all, writing
+from bookables.errors import reject
+from bookables.models.bookings import Booking
+from bookables.models.people import User
+from bookables.services.base import events, permissions, task_schedule
+from bookables.services.base.site import get_site, zone_problem
+
+RANGES = {
+    "grace_seconds": (1, 3600),
+    "protected_minutes": (0, 525_600),
+    "changeover_minutes": (0, 1440),
+    "sample_days": (1, 90),
+    "host_reserve_mib": (0, 1_048_576),
+}
+
+
+def change_settings(actor: User | None, values: dict[str, object]) -> bool:
+    """Returns whether anything changed."""
+    problems = {
+        name: number_problem(value, *RANGES[name])
+        for name, value in values.items()
+        if name in RANGES and isinstance(value, int)
+    }
+    if "timezone" in values:
+        problems["timezone"] = zone_problem(str(values["timezone"]))
+    for name in values.keys() & {"fatal_xids", "application_xids"}:
+        problems[name] = xid_list_problem(str(values[name]))
+    reject(problems)
+    with writing():
+        permissions.require_admin(actor)
+        if changes := events.assign(get_site(), values):
+            events.log(actor, "Changed the site's settings", changes=changes)
+        if "grace_seconds" in changes:
+            for booking in fetch_all(select(Booking).where(Booking.state.in_(HOLDING))):
+                if booking.is_open:
+                    task_schedule.plan_closing(booking)
+    return bool(changes)

@@ -1,0 +1,171 @@
+"""The [[nodes]] entries."""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import select
+
+from bookables import clock
+from bookables.core.lifecycle import HOLDING
+from bookables.db import db, stop_reading
+from bookables.errors import Invalid
+from bookables.models.bookings import Booking, Seat
+from bookables.models.fleets import FleetKind
+from bookables.models.hardware import Card, CardChoice, Node, SimulatedCard
+from bookables.services.admin.sitefile.schema import Entry
+from bookables.services.base import events, task_schedule
+from bookables.services.bookings import reseating
+from bookables.services.hardware import catalog
+from bookables.services.hardware.catalog import (
+    DEFAULT_FLEET,
+    find_node,
+    fleet_named,
+    is_this_machine,
+)
+from bookables.services.resources import card_admin, card_mode_choice, inventory
+from bookables.services.storage import host_specs
+from hypervisor.errors import HostError
+from hypervisor.model import Inventory
+
+
+@dataclass(frozen=True)
+class Reading:
+    asked_at: datetime
+    answer: Inventory | HostError
+
+
+def read_host(entry: Entry) -> Reading:
+    """Before the write lock is taken, since a host may be slow."""
+    node = find_node(entry["name"])
+    has_helper = node is not None and node.has_helper and node.uri == entry["uri"]
+    config = host_specs.config_of(
+        Node(name=entry["name"], has_helper=has_helper, **_values(entry, node))
+    )
+    stop_reading()
+    return Reading(clock.real_now(), host_specs.probe(config))
+
+
+def unread_cards(name: str, reading: Reading) -> list[str]:
+    if isinstance(reading.answer, HostError):
+        return []
+    problems = [reading.answer.problem, *(card.problem for card in reading.answer.cards)]
+    return [f"Node {name} has a card whose state is unknown. {p}" for p in problems if p]
+
+
+def apply_node(entry: Entry, reading: Reading) -> bool:
+    node = find_node(entry["name"])
+    values = _values(entry, node)
+    changed = node is None
+    if node is None:
+        node = Node(
+            name=entry["name"], fleet=fleet_named(entry.get("fleet", DEFAULT_FLEET)), **values
+        )
+        db.session.add(node)
+        db.session.flush()
+        events.log(None, f"Added the node {node.name}")
+    else:
+        if node.uri != entry["uri"]:
+            _require_no_session(node)
+        changes = events.assign(node, values)
+        if "fleet" in entry and entry["fleet"] != node.fleet.name:
+            changes["fleet"] = [node.fleet.name, entry["fleet"]]
+            node.fleet = fleet_named(entry["fleet"])
+            if node.agent:
+                node.agent.fleet = node.fleet
+            reseating.heal([card.id for card in node.cards], "Its machine has changed fleets.")
+        if changed := bool(changes):
+            events.log(None, f"Changed the node {node.name}", changes=changes)
+    _require_fitting_fleet(node)
+    if isinstance(reading.answer, HostError):
+        inventory.record_silence(node, str(reading.answer))
+    else:
+        inventory.record_inventory(node, reading.answer, reading.asked_at)
+        if not unread_cards(node.name, reading):
+            _require_offered(node, entry.get("profiles", []))
+            changed = _choose_modes(node, entry.get("cards", [])) or changed
+    for card in node.cards:
+        wanted = catalog.wanted_on(card)
+        disabled = [row for row in card.profiles if row.profile in wanted and not row.enabled]
+        catalog.enable(disabled)
+        changed = changed or bool(disabled)
+    for profile in [
+        *node.wanted_profiles,
+        *(p for c in node.simulated_cards for p in c["profiles"]),
+    ]:
+        catalog.resource_of(profile)
+    if "exporter" in entry:
+        changed = card_admin.set_exporter(None, node, entry["exporter"]) or changed
+    task_schedule.inspect_soon(node)
+    return changed
+
+
+def _values(entry: Entry, node: Node | None) -> Entry:
+    """What the node has, with what the entry adds. Nothing is taken away."""
+    cards = [SimulatedCard(**card) for card in node.simulated_cards] if node else []
+    seen: Counter[str] = Counter()
+    for group in entry.get("simulated_cards", []):
+        model = group["model"]
+        for _ in range(group.get("count", 1)):
+            twins = [card for card in cards if card["model"] == model]
+            if seen[model] == len(twins):
+                twins.append(SimulatedCard(model=model, profiles=[]))
+                cards.append(twins[-1])
+            card = twins[seen[model]]
+            card["profiles"] = _union(card["profiles"], group.get("profiles", []))
+            seen[model] += 1
+    choices: dict[str, Entry] = {}
+    for choice in [*(node.card_choices if node else []), *entry.get("cards", [])]:
+        choices[choice["card"]] = {**choices.get(choice["card"], {}), **choice}
+    memory_mib = node.simulated_memory_mib if node else None
+    return {
+        "uri": entry["uri"],
+        "simulated_cards": cards,
+        "simulated_memory_mib": entry["memory_gib"] * 1024 if "memory_gib" in entry else memory_mib,
+        "wanted_profiles": _union(node.wanted_profiles if node else [], entry.get("profiles", [])),
+        "card_choices": list(choices.values()),
+        "helper": entry.get("helper", node.helper if node else None),
+        "gpu_display": entry.get("gpu_display", node.gpu_display if node else True),
+    }
+
+
+def _choose_modes(node: Node, choices: list[CardChoice]) -> bool:
+    changed = False
+    for choice in choices:
+        named = [card for card in node.cards if card_mode_choice.is_named_by(card, choice)]
+        if not named:
+            cards = "; ".join(f"{c.model} at {c.address} ({c.uid})" for c in node.cards) or "none"
+            raise Invalid({"cards": f"This node has no card {choice['card']!r}. It has: {cards}."})
+        for card in named:
+            try:
+                changed = card_mode_choice.follow_site_file(card) or changed
+            except Invalid as error:
+                raise Invalid({"cards": " ".join(error.fields.values())}) from None
+    return changed
+
+
+def _union(first: list[str], second: list[str]) -> list[str]:
+    return list(dict.fromkeys([*first, *second]))
+
+
+def _require_fitting_fleet(node: Node) -> None:
+    if node.fleet.kind.is_cluster:
+        raise Invalid({"fleet": "That fleet is a cluster, whose nodes are only read."})
+    if node.fleet.kind is FleetKind.LOCAL and not is_this_machine(node.uri):
+        raise Invalid({"fleet": "That fleet is local, so it has only the site's own machine."})
+
+
+def _require_offered(node: Node, profiles: list[str]) -> None:
+    offered = sorted({row.profile for card in node.cards for row in card.profiles})
+    for profile in profiles:
+        if profile not in offered:
+            choices = f"It offers: {', '.join(offered)}." if offered else "It reports no vGPU card."
+            raise Invalid({"profiles": f"No card of this node offers {profile!r}. {choices}"})
+
+
+def _require_no_session(node: Node) -> None:
+    """While it still answers, its devices and running desktops would be left behind."""
+    held = select(Booking.id).join(Seat).join(Card).where(Card.node_id == node.id)
+    begun = held.where(Booking.state.in_(HOLDING), Booking.starts_at <= clock.now())
+    if node.error is None and db.session.scalar(begun.limit(1)):
+        raise Invalid({"uri": "This node has sessions running. Change its URI once they end."})

@@ -1,0 +1,329 @@
+"""From the file's bytes to checked entries. Every problem names its entry and key."""
+
+import codecs
+import difflib
+import re
+import tomllib
+import unicodedata
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from marshmallow import Schema, ValidationError, fields, validate
+
+from bookables.core.sharing import Role
+from bookables.core.text import text_problem
+from bookables.errors import BookablesError
+from bookables.models.fleets import FleetKind, Purpose
+from bookables.services.hardware.card_modes import MODES, POLICIES
+from hypervisor.catalog import CARD_MODELS
+from hypervisor.helper_link import helper_problem, ssh_problem
+from hypervisor.model import LOCAL_URI, SIMULATED_URI
+
+LARGEST_FILE = 20 * 1024 * 1024
+# The key by which each kind of entry is matched.
+IDENTITY = {
+    "fleets": "name",
+    "nodes": "name",
+    "users": "username",
+    "rules": "name",
+    "resources": "profile",
+    "categories": "name",
+    "pools": "name",
+    "templates": "name",
+    "desktops": "name",
+}
+
+Entry = dict[str, Any]
+
+
+class BadSiteFile(BookablesError):
+    def __init__(self, *problems: str) -> None:
+        super().__init__("\n".join([*problems, "Nothing was changed."]))
+
+
+def _messages(kind: str) -> dict[str, Any]:
+    return {"required": "This key is required.", "invalid": f"This must be {kind}."}
+
+
+def _text(longest: int, *, required: bool = False, may_be_empty: bool = False) -> fields.String:
+    def check(text: str) -> None:
+        if problem := text_problem(text, longest, required=not may_be_empty):
+            raise ValidationError(problem)
+
+    messages = _messages("text in quotes")
+    return fields.String(required=required, validate=check, error_messages=messages)
+
+
+def _number(least: int = 0, most: int = 10**9) -> fields.Integer:
+    within = validate.Range(least, most, error="Choose a number from {min:,} to {max:,}.")
+    return fields.Integer(strict=True, validate=within, error_messages=_messages("a whole number"))
+
+
+class _Flag(fields.Field[bool]):
+    def _deserialize(self, value: Any, attr: str | None, data: Any, **kwargs: Any) -> bool:
+        if not isinstance(value, bool):
+            raise ValidationError("This must be true or false, without quotes.")
+        return value
+
+
+def _list(inner: fields.Field[Any]) -> fields.List[Any]:
+    return fields.List(inner, error_messages=_messages("a list in square brackets"))
+
+
+def _table(keys: dict[str, fields.Field[Any]]) -> type[Schema]:
+    schema = Schema.from_dict(keys)
+    schema.error_messages = {"unknown": f"?{','.join(keys)}", "type": "This must be a table."}
+    return schema
+
+
+def _tables(keys: dict[str, fields.Field[Any]]) -> fields.List[Any]:
+    messages = _messages("a list of tables, as [[double brackets]] make")
+    return fields.List(fields.Nested(_table(keys)), error_messages=messages)
+
+
+def _lower(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _one_of(choices: tuple[str, ...]) -> fields.String:
+    known = validate.OneOf(choices, error="Choose one of: {choices}.")
+    return fields.String(
+        validate=known, pre_load=_lower, error_messages=_messages("text in quotes")
+    )
+
+
+def _role() -> fields.Field[Any]:
+    unknown: dict[str, Any] = {"unknown": "Choose one of: {choices}."}
+    return fields.Enum(Role, by_value=True, error_messages=unknown, pre_load=_lower)
+
+
+def _share() -> fields.Nested:
+    names = {key: _list(_text(80)) for key in ("categories", "groups", "users")}
+    return fields.Nested(_table({"everyone": _Flag(), "roles": _list(_role()), **names}))
+
+
+_SITE = _table(
+    {
+        "timezone": _text(64),
+        "allow_short_notice": _Flag(),
+        "grace_seconds": _number(),
+        "protected_minutes": _number(),
+        "changeover_minutes": _number(),
+        "fatal_xids": _text(500, may_be_empty=True),
+        "application_xids": _text(500, may_be_empty=True),
+        "sample_days": _number(),
+        "host_reserve_mib": _number(),
+        "fleets": _tables(
+            {
+                "name": _text(80, required=True),
+                "kind": _one_of(tuple(FleetKind)),
+                "capabilities": _list(_one_of(tuple(Purpose))),
+                "share": _share(),
+                "config": _text(120, may_be_empty=True),
+            }
+        ),
+        "nodes": _tables(
+            {
+                "name": _text(80, required=True),
+                "uri": _text(500, required=True),
+                "fleet": _text(80),
+                "exporter": _text(500, may_be_empty=True),
+                "memory_gib": _number(1, 1_000_000),
+                "profiles": _list(_text(120)),
+                "helper": _text(500),
+                "gpu_display": _Flag(),
+                "cards": _tables(
+                    {
+                        "card": _text(255, required=True),
+                        "mode": _one_of(MODES),
+                        "scheduler": _one_of(POLICIES),
+                    }
+                ),
+                "simulated_cards": _tables(
+                    {
+                        "model": _text(255, required=True),
+                        "count": _number(1, 1000),
+                        "profiles": _list(_text(120)),
+                    }
+                ),
+            }
+        ),
+        "users": _tables(
+            {
+                "username": _text(80, required=True),
+                "name": _text(120, may_be_empty=True),
+                "email": _text(254, may_be_empty=True),
+                "role": _role(),
+                "category": _text(80),
+                "groups": _list(_text(80)),
+            }
+        ),
+        "rules": _tables(
+            {
+                "name": _text(80, required=True),
+                "description": _text(500, may_be_empty=True),
+                "rule": _text(80),
+                **{key: _number() for key in ("priority", "forbid_time", "max_time", "max_items")},
+                "start_now": _Flag(),
+                "cooldown": _number(),
+                "no_show_minutes": _number(),
+                **{key: _number() for key in ("idle_minutes", "max_upcoming", "max_gpus")},
+                **{key: _number() for key in ("weekly_hours", "days_ahead")},
+                "share": _share(),
+            }
+        ),
+        "resources": _tables(
+            {
+                "profile": _text(120, required=True),
+                "name": _text(120),
+                "description": _text(500, may_be_empty=True),
+                "rule": _text(80),
+                "share": _share(),
+            }
+        ),
+        "categories": _tables(
+            {
+                "name": _text(80, required=True),
+                **{key: _number() for key in ("max_desktops", "max_memory_gib", "max_disk_gib")},
+            }
+        ),
+        "pools": _tables(
+            {"name": _text(255, required=True), "nodes": _list(_text(80)), "shared": _Flag()}
+        ),
+        "templates": _tables(
+            {
+                "name": _text(80, required=True),
+                "description": _text(500, may_be_empty=True),
+                "node": _text(80),
+                **{key: _text(255) for key in ("pool", "volume", "network")},
+                "system": _one_of(("linux", "windows", "other")),
+                "firmware": _one_of(("bios", "uefi")),
+                **{key: _number() for key in ("disk_gib", "min_vram_gib")},
+                "profiles": _list(_text(120)),
+                "memory_mib": _number(),
+                "vcpus": _number(),
+                "share": _share(),
+            }
+        ),
+        "desktops": _tables(
+            {
+                "name": _text(64, required=True),
+                "owner": _text(80, required=True),
+                "profile": _text(120, required=True),
+                "template": _text(80),
+                "node": _text(80),
+                "memory_mib": _number(),
+                "vcpus": _number(),
+                "gpu_count": _number(),
+                "data_gib": _number(),
+                "purpose": _one_of(tuple(Purpose)),
+                "auto_start": _Flag(),
+                "cpu_fallback": _Flag(),
+            }
+        ),
+    }
+)
+
+
+def read_site_file(path: Path) -> Entry:
+    try:
+        with path.open("rb") as file:
+            data = file.read(LARGEST_FILE + 1)
+    except OSError as error:
+        raise BadSiteFile(f"Cannot read {path}: {error.strerror}.") from error
+    if len(data) > LARGEST_FILE:
+        raise BadSiteFile(f"{path} is larger than {LARGEST_FILE >> 20} MiB.")
+    try:
+        return check_site(tomllib.loads(_decode(data)))
+    except (ValueError, RecursionError) as error:
+        raise BadSiteFile(f"{path} is not valid TOML: {error}.") from error
+
+
+def check_site(document: Entry) -> Entry:
+    try:
+        site: Entry = _SITE().load(document)
+    except ValidationError as error:
+        raise BadSiteFile(*_flatten(document, error.messages, ())) from None
+    if problems := [*_repeats(site), *_node_problems(site)]:
+        raise BadSiteFile(*problems)
+    return site
+
+
+def place(document: Mapping[str, Any], path: tuple[str | int, ...]) -> str:
+    """Such as: [[users]] entry 2 ("ada"), key "role"."""
+    entry = ""
+    if len(path) > 1 and isinstance(kind := path[0], str) and isinstance(index := path[1], int):
+        found = document[kind][index]
+        name = found.get(IDENTITY[kind]) if isinstance(found, dict) else None
+        entry = f"[[{kind}]] entry {index + 1}" + (f" ({name!r})" if name else "")
+        path = path[2:]
+    key = "".join(f"[{p + 1}]" if isinstance(p, int) else f".{p}" for p in path if p != "_schema")
+    return ", ".join(filter(None, [entry, key and f"key {key.removeprefix('.')!r}"]))
+
+
+def _decode(data: bytes) -> str:
+    """Windows editors add byte-order marks, and some save UTF-16."""
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise BadSiteFile(f"Line {line} is not UTF-8. Save the file as UTF-8.") from None
+    if not text.strip():
+        raise BadSiteFile("The file is empty.")
+    # Pasted text brings no-break spaces, and a Mac loose accents: two groups would look alike.
+    return re.sub(r"\r+\n?", "\n", unicodedata.normalize("NFC", text).replace("\xa0", " "))
+
+
+def _flatten(document: Entry, messages: Any, path: tuple[str | int, ...]) -> Iterator[str]:
+    if isinstance(messages, dict):
+        for key, inner in messages.items():
+            yield from _flatten(document, inner, (*path, key))
+        return
+    for message in messages:
+        if message.startswith("?"):
+            known = message[1:].split(",")
+            close = difflib.get_close_matches(str(path[-1]).lower(), known, 1)
+            hint = f"Did you mean {close[0]!r}?" if close else f"Known: {', '.join(known)}."
+            message = f"There is no such key. {hint}"
+        yield f"{place(document, path)}: {message}"
+
+
+def _repeats(site: Entry) -> Iterator[str]:
+    for kind, key in IDENTITY.items():
+        first: dict[str, int] = {}
+        for index, entry in enumerate(site.get(kind, [])):
+            name = entry[key].strip().lower() if kind == "users" else entry[key]
+            if first.setdefault(name, index) != index:
+                yield f"{place(site, (kind, index, key))}: Entry {first[name] + 1} has it too."
+
+
+def _node_problems(site: Entry) -> Iterator[str]:
+    for index, node in enumerate(site.get("nodes", [])):
+        found: list[tuple[tuple[str | int, ...], str]] = []
+        if node["uri"] not in (LOCAL_URI, SIMULATED_URI) and not re.match(r"[\w+]+:/", node["uri"]):
+            found.append((("uri",), 'Use "local", "simulated" or a libvirt URI.'))
+        elif problem := ssh_problem(node["uri"]):
+            found.append((("uri",), problem))
+        if "helper" in node and (problem := helper_problem(node["helper"])):
+            found.append((("helper",), problem))
+        for position, cards in enumerate(node.get("simulated_cards", [])):
+            at = ("simulated_cards", position)
+            if cards["model"] not in CARD_MODELS:
+                found.append(((*at, "model"), f"Choose one of: {', '.join(CARD_MODELS)}."))
+                continue
+            offered = [offer.name for offer in CARD_MODELS[cards["model"]].profiles]
+            found += [
+                ((*at, "profiles"), f"No {profile!r} here. Choose from: {', '.join(offered)}.")
+                for profile in cards.get("profiles", [])
+                if profile not in offered
+            ]
+        if (
+            "memory_gib" in node
+            and not node.get("simulated_cards")
+            and node["uri"] != SIMULATED_URI
+        ):
+            found.append((("memory_gib",), "Only a node with simulated cards takes this."))
+        for path, problem in found:
+            yield f"{place(site, ('nodes', index, *path))}: {problem}"

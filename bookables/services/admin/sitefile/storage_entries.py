@@ -1,0 +1,61 @@
+"""The site file's pools, templates and limits for categories."""
+
+from bookables.errors import Invalid, reject
+from bookables.models.people import Category
+from bookables.models.templates import Firmware, System, Template
+from bookables.services.admin.sitefile.schema import Entry
+from bookables.services.desktops import desktop_limits
+from bookables.services.people import users
+from bookables.services.people.share_lists import ShareNames
+from bookables.services.storage import images, storage_pools, templates
+from bookables.services.storage.storage_pools import Place
+
+_IMAGE = ("node", "pool", "volume")
+
+
+def apply_category(entry: Entry) -> bool:
+    limits = {key: entry[key] for key in desktop_limits.LIMITS if key in entry}
+    return desktop_limits.set_limits(None, users.named(Category, entry["name"]).id, limits)
+
+
+def apply_pool(entry: Entry) -> bool:
+    pool = storage_pools.find_pool(entry["name"])
+    # A file deletes nothing, so it only adds nodes.
+    nodes = [*(m.node.name for m in (pool.members if pool else ())), *entry.get("nodes", ())]
+    shared = entry.get("shared", bool(pool and pool.shared))
+    return storage_pools.save(None, entry["name"], nodes, shared=shared)[1]
+
+
+def find_template(name: str | None) -> Template | None:
+    return templates.find_named(name) if name else templates.built_in()
+
+
+def apply_template(entry: Entry) -> bool:
+    """Another volume makes a new version."""
+    values = {key: entry[key] for key in templates.SETTINGS if key in entry}
+    values |= {
+        k: kind(entry[k]) for k, kind in (("system", System), ("firmware", Firmware)) if k in entry
+    }
+    share = ShareNames(**entry["share"]) if "share" in entry else None
+    template, names_image = templates.find_named(entry["name"]), entry.keys() & set(_IMAGE)
+    if template and template.built_in and names_image:
+        raise Invalid({"name": "This is the built-in template. Choose another name."})
+    if template is None or names_image:
+        reject({key: "This key is required." for key in _IMAGE if key not in entry})
+    if template is None:
+        template, changed = templates.add(None, values, share or ShareNames(everyone=True)), True
+    else:
+        changed = templates.update(None, template, values, share)
+    if not names_image:
+        return changed
+    node = storage_pools.find_node(entry["node"])
+    place = Place(node, storage_pools.include(entry["pool"], node))
+    known = any(
+        copy.adopted and copy.volume == entry["volume"] and place.same_as(Place.of(copy))
+        for version in template.versions
+        for copy in version.copies
+        if not version.error
+    )
+    if not known:
+        images.add_adopted(None, template, place, entry["volume"])
+    return changed or not known

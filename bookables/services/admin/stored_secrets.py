@@ -1,0 +1,31 @@
+"""All the secrets that the database holds sealed."""
+
+from collections.abc import Iterator
+
+from sqlalchemy import select
+
+from bookables.db import db, fetch_all
+from bookables.models.deliveries import Webhook
+from bookables.models.integrations import Integration
+from bookables.sealing import seal, unseal
+from bookables.services.people import campus_servers
+
+_COLUMNS = (Integration.sealed_secret, Webhook.sealed_url, Webhook.sealed_secret)
+
+
+def lost() -> Iterator[str]:
+    """The names of those in use that the site's secret key does not open."""
+    for server in map(campus_servers.load, campus_servers.KINDS.values()):
+        if server.enabled and server.secret_lost:
+            yield f"the {server.title} {server.secret_name}"
+    for webhook in fetch_all(select(Webhook).order_by(Webhook.id)):
+        if webhook.secret is None:
+            yield f"the webhook “{webhook.name}”"
+
+
+def reseal(former_key: str) -> None:
+    """Call inside `writing`. What was sealed under `former_key` comes under the site's own."""
+    for column in _COLUMNS:
+        for row in db.session.scalars(select(column.class_)):
+            if text := unseal(getattr(row, column.key), former_key):
+                setattr(row, column.key, seal(text))

@@ -1,0 +1,44 @@
+"""People are deactivated and never deleted, so that history keeps their names."""
+
+from sqlalchemy import select
+
+from bookables import clock
+from bookables.core.lifecycle import HOLDING, QUEUED, BookingState
+from bookables.db import fetch_all, writing
+from bookables.errors import Conflict
+from bookables.models.bookings import Booking
+from bookables.models.people import User
+from bookables.services.base import events
+from bookables.services.bookings import transitions
+from bookables.services.bookings.impact import Effect, Outcome, effects
+from bookables.services.classes import class_changes
+from bookables.services.people import users
+
+
+def set_active(actor: User, user_id: int, active: bool, *, dry_run: bool = False) -> list[Effect]:
+    """Deactivating ends the person's sign-ins, tokens and bookings. Their desktops are kept.
+
+    A class that they teach passes to a co-teacher, or else its dates are released.
+    """
+    with writing(dry_run=dry_run):
+        user = users.get_visible(actor, user_id)
+        users.require_managing(actor, user)
+        if user is actor and not active:
+            raise Conflict("You cannot deactivate yourself. Ask another admin.")
+        if not active and users.is_last_admin(user):
+            raise Conflict(users.LAST_ADMIN)
+        if events.assign(user, {"active": active}):
+            verb = "Reactivated" if active else "Deactivated"
+            events.log(actor, f"{verb} the user {user.username}", about=user)
+        if active:
+            return []
+        users.revoke_access(user)
+        queued = Booking.state.in_(QUEUED) & (Booking.ends_at > clock.now())
+        own = select(Booking).filter_by(owner_id=user.id).where(Booking.state.in_(HOLDING) | queued)
+        found = class_changes.lose_teacher(actor, user)
+        for booking in fetch_all(own.order_by(Booking.starts_at)):
+            if booking.is_open or booking.state in QUEUED:
+                running = booking.state is BookingState.ACTIVE
+                found += effects([booking], Outcome.ENDED if running else Outcome.CANCELLED)
+                transitions.end(actor, booking, "Your account was deactivated.")
+        return found

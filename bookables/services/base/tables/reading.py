@@ -1,0 +1,156 @@
+"""Finds a table's header, and gives its rows by column."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+
+from bookables.errors import BadFile
+from bookables.services.base.tables import workbook
+from bookables.services.base.tables.decoding import decode
+from bookables.services.base.tables.workbook import Cells
+
+SEPARATORS = ",;\t|"
+HEADER_WITHIN = 100
+_INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u202a\u202c\u2060\ufeff\xad"))
+_ERROR_VALUE = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!|SPILL!)")
+
+
+@dataclass(frozen=True)
+class Layout:
+    required: Sequence[str]
+    optional: Sequence[str] = ()
+    # Other headings, in lower case and letters only, and the column that each means.
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    most_rows: int = 50_000
+
+    def column_of(self, heading: str) -> str | None:
+        word = re.sub(r"[\W_]", "", heading).casefold()
+        return word if word in (*self.required, *self.optional) else self.aliases.get(word)
+
+    def score(self, cells: Sequence[str]) -> int:
+        """How many of the columns a row names, or 0 if it lacks a required one."""
+        named = {self.column_of(cell) for cell in cells} - {None}
+        return len(named) if named >= set(self.required) else 0
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    line: int
+    # For each of the layout's columns that the file has.
+    values: dict[str, str]
+    # Why the values cannot be trusted.
+    problem: str | None = None
+
+
+@dataclass(frozen=True)
+class Sheet:
+    rows: list[Row]
+    # What was guessed or left out.
+    notes: list[str]
+
+
+def tidy(text: str) -> str:
+    """Without invisible signs, with single spaces, and with accents composed."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text.translate(_INVISIBLE))
+    lines = (" ".join(line.split()) for line in text.split("\n"))
+    return "\n".join(filter(None, lines))
+
+
+def read_table(data: bytes, layout: Layout, encoding: str | None = None) -> Sheet:
+    if workbook.is_workbook(data):
+        (header, body), note = _from_workbook(data, layout), None
+    else:
+        text, note = decode(data, encoding)
+        header, body = _from_text(text, layout)
+    header_line, headings = header[0], [tidy(cell) for cell in header[1]]
+    columns = [layout.column_of(heading) for heading in headings]
+    for column in filter(None, columns):
+        if columns.count(column) > 1:
+            raise BadFile(f"The header names the column {column} twice.", line=header_line)
+    notes = [note] if note else []
+    if unknown := [f"“{h[:40]}”" for h, c in zip(headings, columns, strict=True) if h and not c]:
+        notes.append(f"Columns that are not used: {', '.join(unknown[:10])}.")
+    filled = ((line, cells) for line, cells in body if "".join(cells).strip())
+    found = list(islice(filled, layout.most_rows + 1))
+    if len(found) > layout.most_rows:
+        raise BadFile(f"The file has more than {layout.most_rows:,} rows. Split it.")
+    width = max(index for index, heading in enumerate(headings) if heading) + 1
+    rows = (_row(line, [tidy(cell) for cell in cells], columns[:width]) for line, cells in found)
+    return Sheet([row for row in rows if not _repeats_header(row, layout)], notes)
+
+
+def _row(line: int, cells: list[str], columns: Sequence[str | None]) -> Row:
+    padded = cells + [""] * (len(columns) - len(cells))
+    values = {column: cell for column, cell in zip(columns, padded, strict=False) if column}
+    problem = None
+    if extra := next(filter(None, cells[len(columns) :]), None):
+        problem = (
+            f"“{extra[:40]}” is beyond the header's last column. "
+            "Put a value that holds the separator in double quotes."
+        )
+    elif broken := next(filter(_ERROR_VALUE.fullmatch, values.values()), None):
+        problem = f"A cell holds the spreadsheet error {broken}."
+    return Row(line, values, problem)
+
+
+def _repeats_header(row: Row, layout: Layout) -> bool:
+    """As in files that were joined. With one column, it might as well be a value."""
+    return len(row.values) > 1 and all(layout.column_of(v) == c for c, v in row.values.items())
+
+
+def _no_header(layout: Layout) -> BadFile:
+    wanted = f"column{'s' if len(layout.required) > 1 else ''} {', '.join(layout.required)}"
+    return BadFile(
+        f"The file needs a header with the {wanted}, in its first {HEADER_WITHIN} lines."
+    )
+
+
+def _from_workbook(data: bytes, layout: Layout) -> tuple[tuple[int, list[str]], Cells]:
+    tables = {}
+    for name, cells in workbook.sheets(data, layout.most_rows).items():
+        for row in islice(cells, HEADER_WITHIN):
+            if layout.score(row[1]):
+                tables[name] = row, cells
+                break
+    if len(tables) > 1:
+        names = " and ".join(f"“{name}”" for name in list(tables)[:2])
+        raise BadFile(f"The sheets {names} both hold such a table. Hide or delete all but one.")
+    if not tables:
+        raise _no_header(layout)
+    return next(iter(tables.values()))
+
+
+def _from_text(text: str, layout: Layout) -> tuple[tuple[int, list[str]], Cells]:
+    lines = io.StringIO(text)
+    for number, line in enumerate(islice(lines, HEADER_WITHIN), 1):
+        splits = {mark: _split(line[:10_000], mark) for mark in SEPARATORS}
+        mark = max(splits, key=lambda mark: (layout.score(splits[mark]), len(splits[mark])))
+        if layout.score(splits[mark]):
+            return (number, splits[mark]), _records(lines, mark, number)
+    raise _no_header(layout) if text.strip() else BadFile("The file is empty.")
+
+
+def _split(line: str, mark: str) -> list[str]:
+    return next(csv.reader([line], delimiter=mark, skipinitialspace=True), [])
+
+
+def _records(lines: Iterator[str], mark: str, lines_above: int) -> Cells:
+    """Each with the line on which it begins."""
+    # Strict, so that an open quote cannot swallow the rows below it. That also refuses
+    # spaces after a closing quote, so they go first.
+    spaces = re.compile(rf'"[ \xa0]+(?={re.escape(mark)}|$)')
+    trimmed = (spaces.sub('"', line) if '"' in line else line for line in lines)
+    reader = csv.reader(trimmed, delimiter=mark, skipinitialspace=True, strict=True)
+    line = lines_above + 1
+    try:
+        for cells in reader:
+            yield line, cells
+            line = lines_above + reader.line_num + 1
+    except csv.Error:
+        problem = "A double quote is not closed where its value ends, or a value is far too long."
+        raise BadFile(problem, line=line) from None

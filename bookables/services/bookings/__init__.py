@@ -1,0 +1,1 @@
+"""Taking, changing and giving up seats."""

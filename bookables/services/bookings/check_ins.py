@@ -1,0 +1,120 @@
+"""Seats are claimed by turning up. A rule can give an unclaimed one to the next in line."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from sqlalchemy import bindparam, select
+from sqlalchemy.orm import contains_eager, joinedload
+
+from bookables import clock
+from bookables.core.lifecycle import HOLDING, BookingState, EndReason
+from bookables.core.spans import MINUTE
+from bookables.db import db, fetch_all, fetch_rows, stop_reading, writing
+from bookables.errors import Conflict
+from bookables.models.bookings import Booking
+from bookables.models.people import User
+from bookables.models.rules import Rule
+from bookables.services.base import events, task_schedule
+from bookables.services.bookings import bookings, transitions, waiting_list
+
+# How long before its start a seat can be claimed.
+EARLY = 15 * MINUTE
+_NOW = bindparam("now", type_=Booking.ends_at.type)
+_UNCLAIMED = (
+    select(Booking)
+    .join(Rule)
+    .where(Rule.no_show_minutes.is_not(None), Booking.claimed_at.is_(None))
+    .where(Booking.state.in_(HOLDING), Booking.ends_at > _NOW, Booking.starts_at <= _NOW)
+    .options(contains_eager(Booking.rule), *map(joinedload, (Booking.session, Booking.meeting)))
+)
+_ANY_RELEASING = select(Rule.id).where(Rule.no_show_minutes.is_not(None))
+
+
+def claim(actor: User, desktop_id: int) -> None:
+    """For when someone uses a desktop. Only its owner's use counts."""
+    query = select(Booking).where(
+        Booking.desktop_id == desktop_id,
+        Booking.owner_id == actor.id,
+        Booking.ends_at > clock.now(),
+        Booking.starts_at <= clock.now() + EARLY,
+        Booking.state.in_(HOLDING),
+        Booking.claimed_at.is_(None),
+    )
+    if db.session.scalar(query.limit(1)):
+        with writing():
+            for booking in fetch_all(query):
+                booking.claimed_at = clock.now()
+
+
+def check_in(actor: User, booking_id: int) -> Booking:
+    with writing():
+        booking = bookings.get_booking(actor, booking_id)
+        if not booking.is_open:
+            raise Conflict("This booking holds no seat to check in to.")
+        if clock.now() < booking.starts_at - EARLY:
+            raise Conflict(f"Check-in opens {EARLY // MINUTE} minutes before the start.")
+        if booking.claimed_at is None:
+            booking.claimed_at = clock.now()
+            events.log(actor, "Checked in", booking)
+        return booking
+
+
+def is_claimed(booking: Booking) -> bool:
+    busy_at = booking.session.last_busy_at if booking.session else None
+    used = busy_at is not None and busy_at >= _bell(booking)
+    return bool(booking.claimed_at or booking.started_now or used)
+
+
+def deadline(booking: Booking) -> datetime | None:
+    """When it is released unless claimed. The allowance runs only once the seat could be used."""
+    minutes = booking.rule.no_show_minutes
+    if minutes is None or not booking.is_open or is_claimed(booking):
+        return None
+    ready = booking.session.started_at if booking.session else booking.created_at
+    # Attaching takes a moment, which must not shift a deadline that people were told.
+    since = ready if ready > _bell(booking) + MINUTE else _bell(booking)
+    moment = since + minutes * MINUTE
+    return moment if moment < task_schedule.times_of(booking).shutdown else None
+
+
+def may_check_in(booking: Booking) -> bool:
+    return deadline(booking) is not None and clock.now() >= booking.starts_at - EARLY
+
+
+def release_no_shows() -> None:
+    """The scheduler's pass. Running it twice does nothing more."""
+    if _overdue():
+        with writing():
+            for booking in _overdue():
+                freed = booking.span
+                allowed = booking.rule.no_show_minutes
+                transitions.end(
+                    None,
+                    booking,
+                    f"It was not claimed within {allowed} minutes.",
+                    EndReason.NO_SHOW,
+                )
+                waiting_list.serve(freed)
+    stop_reading()
+
+
+def _overdue() -> Sequence[Booking]:
+    now = clock.now()
+    if not fetch_rows(_ANY_RELEASING):
+        return []
+    return [
+        booking
+        for booking in fetch_all(_UNCLAIMED, now=now)
+        if (moment := deadline(booking)) and moment <= now and _could_be_used(booking)
+    ]
+
+
+def _could_be_used(booking: Booking) -> bool:
+    """Nobody loses a seat because the site failed to start it."""
+    if booking.state is BookingState.CONFIRMED:
+        return events.was_told(booking, "restart")
+    return not (booking.node.error or task_schedule.steps_left(booking, *task_schedule.OPENING))
+
+
+def _bell(booking: Booking) -> datetime:
+    return booking.meeting.starts_at if booking.meeting else booking.starts_at

@@ -1,0 +1,290 @@
+"""Moves a booking from state to state. Call everything here inside `writing`."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from datetime import timedelta
+from functools import partial
+
+from sqlalchemy import select
+from sqlalchemy.orm import selectinload
+
+from bookables import clock
+from bookables.core.ledger import Spots
+from bookables.core.lifecycle import (
+    HOLDING,
+    PREPARATION_LEAD,
+    TRANSITIONS,
+    BookingState,
+    EndReason,
+    grace,
+)
+from bookables.core.placement import NEIGHBOURHOOD, Arrangement, arrange
+from bookables.core.spans import Span
+from bookables.core.wallclock import say_span
+from bookables.db import after_commit, db
+from bookables.models.bookings import Booking, GpuSession, Seat
+from bookables.models.devices import DeviceState
+from bookables.models.hardware import Card
+from bookables.models.people import User
+from bookables.models.tasks import Task, TaskKind
+from bookables.services.base import events, task_schedule
+from bookables.services.base.site import get_site, zone_of
+from bookables.services.capacity import alternatives, snapshot
+from bookables.services.storage import storage_pools
+
+NEEDS_RESTART = "The desktop is running without its GPU. It must be restarted to get it."
+
+SECOND = timedelta(seconds=1)
+_MOVED_WITH = (Booking.seats, Booking.devices)
+
+
+def describe(booking: Booking) -> str:
+    """In its owner's zone."""
+    return f"{booking.desktop.name}, {say_span(booking.span, zone_of(booking.owner))}"
+
+
+def seats_at(spots: Spots) -> list[Seat]:
+    return [
+        Seat(card=db.session.get_one(Card, card_id), card_id=card_id, slot=slot)
+        for card_id, slot in spots
+    ]
+
+
+def seat_on(booking: Booking, spots: Spots) -> None:
+    if spots != booking.spots:
+        booking.seats = seats_at(spots)
+
+
+def confirm(booking: Booking, spots: Spots) -> None:
+    """Gives seats to a booking that is waiting or displaced."""
+    if booking.state is not BookingState.CONFIRMED:
+        _enter(booking, BookingState.CONFIRMED)
+    seat_on(booking, spots)
+    task_schedule.plan_opening(booking)
+    task_schedule.plan_closing(booking)
+
+
+def move(booking: Booking, spots: Spots) -> None:
+    seat_on(booking, spots)
+    task_schedule.retire(booking, booking.kept_devices)
+    task_schedule.plan_opening(booking)
+    task_schedule.plan_closing(booking)
+    events.log(None, f"Moved to {booking.seats[0].card.label} on {booking.node.name}", booking)
+
+
+def make_way(arrangement: Arrangement, cause: str) -> tuple[list[Booking], list[Booking]]:
+    """Moves and displaces the other bookings, and returns both lists. `cause` is a sentence."""
+    moved, displaced = _bookings(arrangement.moves), _bookings(arrangement.displaced)
+    distant = [booking for booking in moved if _is_distant(booking, arrangement.moves[booking.id])]
+    _move_distant(distant, arrangement.moves)
+    for booking in (booking for booking in moved if booking not in distant):
+        move(booking, arrangement.moves[booking.id])
+    for booking in displaced:
+        give_up(None, booking, BookingState.DISPLACED, f"Displaced. {cause}")
+        text = (
+            f"Your booking of {describe(booking)}, has lost its seat. {cause} "
+            "It comes back by itself if a seat frees up."
+        )
+        events.notify(booking.owner_id, "displaced", text, booking)
+        after_commit(partial(alternatives.add_to_notice, booking.id))
+    _tell_teachers(displaced, cause)
+    return moved, displaced
+
+
+def _tell_teachers(displaced: Collection[Booking], cause: str) -> None:
+    """Once a class, however many of its seats and dates are hit."""
+    for course in {booking.course for booking in displaced if booking.course}:
+        lost = sorted(booking.span for booking in displaced if booking.course is course)
+        seats = "1 seat, on" if len(lost) == 1 else f"{len(lost)} seats, the first on"
+        for teacher in (user for user in course.teachers if user.active):
+            text = f"{course.name} has lost {seats} {say_span(lost[0], zone_of(teacher))}. {cause}"
+            events.notify(teacher.id, "displaced", text)
+
+
+def _is_distant(booking: Booking, spots: Spots) -> bool:
+    """Whether none of its steps can be under way yet."""
+    untouched = not booking.devices and len(booking.seats) == len(spots) == 1
+    return untouched and booking.starts_at > clock.now() + 2 * PREPARATION_LEAD
+
+
+def _move_distant(bookings: Sequence[Booking], moves: Mapping[int, Spots]) -> None:
+    """Points their steps at the new cards in one go, since a plan can move a hundred."""
+    if not bookings:
+        return
+    steps = task_schedule.pending(Task.booking_id.in_([booking.id for booking in bookings]))
+    card_ids = {moves[booking.id][0].card_id for booking in bookings}
+    query = select(Card).where(Card.id.in_(card_ids)).options(selectinload(Card.node))
+    cards = {card.id: card for card in db.session.scalars(query)}
+    for booking in bookings:
+        (seat,), (spot,) = booking.seats, moves[booking.id]
+        seat.card, seat.slot = (card := cards[spot.card_id]), spot.slot
+        events.log(None, f"Moved to {card.label} on {card.node.name}", booking)
+    for step in steps:
+        assert step.booking_id is not None
+        card = cards[moves[step.booking_id][0].card_id]
+        step.card_id = step.card_id and card.id
+        step.node_id = step.node_id and card.node_id
+        step.revision += 1
+    db.session.flush()
+
+
+def _bookings(ids: Collection[int]) -> list[Booking]:
+    if not ids:
+        return []
+    query = select(Booking).where(Booking.id.in_(ids)).order_by(Booking.id)
+    return list(db.session.scalars(query.options(*map(selectinload, _MOVED_WITH))))
+
+
+def activate(booking: Booking) -> None:
+    for device in booking.kept_devices:
+        device.state = DeviceState.ATTACHED
+    booking.desktop.node = booking.node
+    booking.desktop.error = None
+    if booking.state is BookingState.CONFIRMED:
+        _enter(booking, BookingState.ACTIVE)
+        booking.session = GpuSession(started_at=clock.now())
+        events.log(None, "The session began", booking)
+
+
+def give_up(actor: User | None, booking: Booking, state: BookingState, text: str) -> None:
+    """Ends a booking that never became a session."""
+    _enter(booking, state)
+    steps = [
+        task for task in task_schedule.steps_left(booking) if task.kind is not TaskKind.RELEASE
+    ]
+    task_schedule.skip(steps, f"The booking is {state}.")
+    task_schedule.retire(booking, booking.live_devices)
+    task_schedule.nudge_desktop(booking.desktop_id)
+    events.log(actor, text, booking)
+
+
+def miss(booking: Booking) -> None:
+    steps = task_schedule.steps_left(booking, *task_schedule.OPENING)
+    causes = [booking.node.error, *(t.error for t in steps), *(t.note for t in steps)]
+    cause = next(filter(None, causes), "The scheduler or the workers were not running.")
+    give_up(None, booking, BookingState.MISSED, f"Missed. {cause}")
+    text = f"Your booking of {describe(booking)}, could not start. {cause}"
+    events.notify(booking.owner_id, "missed", text, booking)
+
+
+def end(
+    actor: User | None, booking: Booking, reason: str = "", why: EndReason = EndReason.ENDED_EARLY
+) -> None:
+    """Cancels an open booking, or ends its session early. Its owner is told of another's act."""
+    verb = "ended" if booking.state is BookingState.ACTIVE else "cancelled"
+    because = f" Reason: {reason}" if reason else ""
+    if actor is None or actor.id != booking.owner_id:
+        who = actor.display_name if actor else "The site"
+        text = f"{who} {verb} your booking of {describe(booking)}.{because}"
+        events.notify(booking.owner_id, verb, text, booking)
+    if booking.state is BookingState.ACTIVE:
+        _end_early(booking, why)
+        events.log(actor, f"Ended the booking early.{because}", booking)
+    else:
+        give_up(actor, booking, BookingState.CANCELLED, f"Cancelled the booking.{because}")
+
+
+def _end_early(booking: Booking, why: EndReason) -> None:
+    now = clock.now()
+    booking.end_reason = why
+    booking.ends_at = min(booking.ends_at, now + grace(booking.span, get_site().grace_seconds))
+    task_schedule.skip(
+        task_schedule.steps_left(booking, *task_schedule.OPENING), "The booking was ended early."
+    )
+    task_schedule.plan_closing(booking)
+    task_schedule.nudge_desktop(booking.desktop_id)
+
+
+def settle(booking: Booking) -> None:
+    """Closes the session, once the booking holds no device."""
+    now, session = clock.now(), booking.session
+    assert session is not None
+    _enter(booking, BookingState.FINISHED)
+    session.ended_at, session.end_reason = now, booking.end_reason
+    session.gpu_seconds = round((now - session.started_at) / SECOND) * len(booking.seats)
+    if booking.end_reason and booking.end_reason.is_early:
+        booking.ends_at = min(booking.ends_at, max(now, booking.starts_at + SECOND))
+    task_schedule.skip(task_schedule.steps_left(booking), "Not needed.")
+    task_schedule.nudge_desktop(booking.desktop_id)
+    events.log(None, "The session ended", booking)
+
+
+def neighbours(desktop_id: int, span: Span) -> list[Booking]:
+    """The desktop's bookings that end as the span starts, or start as it ends."""
+    query = select(Booking).where(
+        Booking.desktop_id == desktop_id,
+        Booking.ends_at >= span.start,
+        Booking.state.in_(HOLDING),
+        (Booking.ends_at == span.start) | (Booking.starts_at == span.end),
+    )
+    return list(db.session.scalars(query.order_by(Booking.starts_at)))
+
+
+def successor(booking: Booking) -> Booking | None:
+    """The booking for which this one's desktop keeps running."""
+    later = neighbours(booking.desktop_id, booking.span)
+    return next((other for other in later if continues(booking, other)), None)
+
+
+def predecessor(booking: Booking) -> Booking | None:
+    earlier = neighbours(booking.desktop_id, booking.span)
+    return next((other for other in earlier if continues(other, booking)), None)
+
+
+def hand_over(booking: Booking, following: Booking) -> None:
+    task_schedule.retire(following, following.kept_devices)
+    for device in booking.kept_devices:
+        device.booking = following
+    booking.end_reason = EndReason.CONTINUED
+    task_schedule.skip(
+        task_schedule.steps_left(booking, *task_schedule.OPENING, TaskKind.DETACH), "Not needed."
+    )
+    activate(following)
+    task_schedule.plan_opening(following)
+    if not booking.live_devices:
+        settle(booking)
+
+
+def relocate(booking: Booking, avoiding: Collection[int]) -> bool:
+    """Moves a booking whose desktop is off to other cards, if room can be made there."""
+    now = clock.now()
+    span = Span(max(now, booking.starts_at), booking.ends_at)
+    if span.end <= span.start:
+        return False
+    nodes = storage_pools.nodes_reaching(booking.desktop)
+    ledger = snapshot.load_ledger(nodes, span.widened(NEIGHBOURHOOD), without=booking)
+    demand = snapshot.demand_of(booking.desktop, booking.resource.profile, ledger)
+    usable = demand.card_ids - set(avoiding) - snapshot.silent_cards(nodes, ledger)
+    # Others are not sent to the cards that this one flees.
+    holds = [
+        hold._replace(usable=hold.usable - (set(avoiding) - set(hold.card_ids)))
+        for hold in ledger.holds
+    ]
+    demand = replace(demand, card_ids=usable, seats=len(booking.seats))
+    arrangement = arrange(replace(ledger, holds=holds), [demand], span)
+    if arrangement is None:
+        return False
+    make_way(arrangement, "")
+    move(booking, arrangement.placements[0])
+    return True
+
+
+def tell_of_delay(booking: Booking, cause: str) -> None:
+    if not events.was_told(booking, "delayed"):
+        text = f"Your booking of {describe(booking)}, has trouble starting. We keep trying. {cause}"
+        events.notify(booking.owner_id, "delayed", text, booking)
+
+
+def continues(first: Booking, second: Booking) -> bool:
+    return (
+        first.is_open
+        and second.state is BookingState.CONFIRMED
+        and second.ends_at > clock.now()
+        and first.ends_at == second.starts_at
+        and (first.resource_id, first.spots) == (second.resource_id, second.spots)
+    )
+
+
+def _enter(booking: Booking, state: BookingState) -> None:
+    assert state in TRANSITIONS[booking.state], f"{booking.state} cannot become {state}"
+    booking.state = state

@@ -1,0 +1,1 @@
+"""What is free, and what would fit instead of a refused request."""

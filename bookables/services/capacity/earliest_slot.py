@@ -1,0 +1,142 @@
+"""The earliest slot for a length of work, across profiles. It takes no lock."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from sqlalchemy import select
+
+from bookables import clock
+from bookables.core.admission import Situation, Start, broken_limit
+from bookables.core.availability import free_seats
+from bookables.core.placement import NEIGHBOURHOOD
+from bookables.core.quotas import week_of
+from bookables.core.spans import MINUTE, Span, ceil_minute
+from bookables.core.suggestions import fits
+from bookables.core.text import number_problem
+from bookables.core.wallclock import LATEST, say_minutes
+from bookables.db import fetch_all
+from bookables.errors import Refused, reject
+from bookables.models.desktops import Desktop, Power
+from bookables.models.fleets import Purpose
+from bookables.models.people import User
+from bookables.services.capacity import snapshot
+from bookables.services.capacity.seat_request import Request
+from bookables.services.hardware import catalog
+from bookables.services.hardware.catalog import Offer
+from bookables.services.storage import storage_pools, templates
+
+# Most searches end in the first, which is much cheaper to read.
+HORIZONS = (timedelta(days=2), timedelta(days=14), timedelta(days=90))
+LONGEST_MINUTES = 90 * 24 * 60
+
+
+@dataclass(frozen=True)
+class Slot:
+    offer: Offer
+    # None if the person has no desktop with this profile: the slot is for a new one.
+    desktop: Desktop | None
+    span: Span | None = None
+    # Whether it is had with Start now.
+    now: bool = False
+    why_not: str | None = None
+
+    @property
+    def rank(self) -> tuple[datetime, bool, int]:
+        start = self.span.start if self.span else LATEST
+        return start, self.desktop is None, self.offer.vram_mib or 0
+
+
+def search(actor: User, minutes: int, min_vram_gib: int = 0) -> list[Slot]:
+    """One for each profile, soonest first. None of them displaces anyone."""
+    reject(
+        {
+            "minutes": number_problem(minutes, 1, LONGEST_MINUTES),
+            "min_vram_gib": number_problem(min_vram_gib, 0, 1024),
+        }
+    )
+    query = select(Desktop).filter_by(owner_id=actor.id, deleted_at=None)
+    owned = fetch_all(query.where(Desktop.power != Power.MISSING).order_by(Desktop.id))
+    now, slots = clock.now(), []
+    for offer in catalog.offers_for(actor):
+        if templates.has_vram(offer.vram_mib, min_vram_gib):
+            mine: list[Desktop | None] = [d for d in owned if d.resource is offer.resource]
+            found = (_earliest(actor, offer, each, minutes, now) for each in mine or [None])
+            slots.append(min(found, key=lambda slot: slot.rank))
+    return sorted(slots, key=lambda slot: slot.rank)
+
+
+def local_storage_note(request: Request) -> str:
+    """Says so if seats are free, and only a desktop's disk keeps it from them."""
+    local = [d for d in request.desktops if not (d.pool and d.pool.shared)]
+    if not local or len(storage_pools.nodes_reaching(local[0])) == len(
+        storage_pools.nodes_reaching(Desktop())
+    ):
+        return ""
+    free = [_anywhere(d) if d in local else d for d in request.desktops]
+    window = request.span.widened(NEIGHBOURHOOD)
+    situation = snapshot.load_situation(free, window, request.changing, request.organiser)
+    if not fits(situation.ledger, situation.demands, request.span):
+        return ""
+    homes = " and ".join(sorted({desktop.node.name for desktop in local}))
+    disks = "This desktop's disk is" if len(request.desktops) == 1 else "These desktops' disks are"
+    return f"Other nodes have room, but {disks.lower()} on the local storage of {homes}. "
+
+
+def _anywhere(like: Desktop) -> Desktop:
+    """Never saved. It stands for a desktop whose disk could be on any node."""
+    kept = ("id", "owner", "owner_id", "resource", "purpose", "gpu_count", "memory_mib")
+    return Desktop(**{key: getattr(like, key) for key in kept})
+
+
+def _earliest(
+    actor: User, offer: Offer, desktop: Desktop | None, minutes: int, now: datetime
+) -> Slot:
+    asker = desktop or Desktop(
+        id=0,
+        owner=actor,
+        owner_id=actor.id,
+        resource=offer.resource,
+        purpose=Purpose.DESKTOPS,
+        gpu_count=1,
+        memory_mib=min((t.memory_mib for t in templates.usable(actor)), default=0),
+    )
+    try:
+        rule, length = snapshot.rule_of(asker), minutes * MINUTE
+    except Refused as refused:
+        return Slot(offer, desktop, why_not=str(refused))
+    if minutes > rule.max_time:
+        return Slot(offer, desktop, why_not=f"Your max time here is {say_minutes(rule.max_time)}.")
+    opens = max(rule.earliest_start(now), ceil_minute(now))
+    for horizon in HORIZONS:
+        window = Span(now, opens + horizon + length)
+        situation = snapshot.load_situation([asker], window.widened(NEIGHBOURHOOD))
+        full = [
+            s for s, free in free_seats(situation.ledger, situation.demands[0], window) if not free
+        ]
+        if _works(situation, full, span := Span(now, now + length), Start.NOW):
+            return Slot(offer, desktop, span, now=True)
+        for start in _openings(situation, full, Span(opens, opens + horizon)):
+            if _works(situation, full, span := Span(start, start + length), Start.CHOSEN):
+                return Slot(offer, desktop, span)
+    refusal = broken_limit(situation, Span(opens, opens + length), Start.CHOSEN)
+    why = (
+        refusal.detail if refusal else f"Nothing that long is free within {HORIZONS[-1].days} days."
+    )
+    return Slot(offer, desktop, why_not=why)
+
+
+def _openings(situation: Situation, full: list[Span], within: Span) -> list[datetime]:
+    """The earliest start is the first allowed, or a moment at which something ends."""
+    ledger, days = situation.ledger, range(within.length.days + 1)
+    weeks = {week_of(within.start + timedelta(days=day), situation.site_zone) for day in days}
+    own = (span for span, _ in situation.own_use)
+    ends = {s.end for s in (*full, *situation.desktop_spans, *situation.rule_spans, *own, *weeks)}
+    ends |= {hold.span.end for hold in ledger.holds}
+    ends |= {pin.span.end for card in ledger.cards for pin in card.pins}
+    return sorted({within.start, *(ceil_minute(end) for end in ends if within.holds(end))})
+
+
+def _works(situation: Situation, full: list[Span], span: Span, start: Start) -> bool:
+    if any(span.overlaps(other) for other in full) or broken_limit(situation, span, start):
+        return False
+    return fits(situation.ledger, situation.demands, span)

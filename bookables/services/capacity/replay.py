@@ -1,0 +1,125 @@
+"""Feeds a file of requests to the planner, on cards that need not exist. It touches no site."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from bookables.core.ledger import CardOffer, Demand, Ledger
+from bookables.core.planner.board import Board
+from bookables.core.planner.programs import Solver, cp_sat
+from bookables.core.planner.repacking import Desktop
+from bookables.core.planner.seating import seat
+from bookables.core.spans import Span
+from bookables.errors import BookablesError
+from bookables.services.base.tables.reading import Layout, read_table
+from hypervisor.catalog import CARD_MODELS
+
+COLUMNS = ("id", "profile", "seats", "start", "end")
+LAYOUT = Layout(COLUMNS, most_rows=1_000_000)
+MOST_CARDS = 10_000
+_KNOWN = {p.name.casefold(): p.name for model in CARD_MODELS.values() for p in model.profiles}
+
+
+class BadReplay(BookablesError):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Asked:
+    """Seats for so many desktops with one GPU each: all of them, or none."""
+
+    id: str
+    profile: str
+    seats: int
+    span: Span
+
+
+class Replay:
+    def __init__(
+        self, cards: Sequence[Mapping[str, int]], requests: Sequence[Asked], solve: Solver = cp_sat
+    ) -> None:
+        """`cards` has each card's seats by profile."""
+        offers = [CardOffer(index, 0, seats) for index, seats in enumerate(cards)]
+        self.board = Board(Ledger(offers, []), [request.span for request in requests])
+        self._solve, self._card_ids = solve, frozenset(range(len(cards)))
+        self._room = sum(map(Counter, cards), Counter[str]())
+        self._decided: list[Sequence[Desktop]] = []
+
+    def decide(self, request: Asked) -> bool:
+        board, demand = self.board, Demand(request.profile, self._card_ids)
+        wanted = request.seats if request.seats <= self._room[request.profile] else 0
+        keys = range(len(board.desktops), len(board.desktops) + wanted)
+        desktops = [board.seats_for(key, demand, request.span) for key in keys]
+        accepted = bool(desktops) and seat(board, desktops, self._solve)
+        board.journal.clear()
+        self._decided.append(desktops if accepted else ())
+        return accepted
+
+    def placements(self) -> list[Counter[int]]:
+        """Each request's seats by card, as they are now. A refused one has none."""
+        return [Counter(d[0].spot.card_id for d in desktops) for desktops in self._decided]
+
+
+def read_cards(texts: Sequence[str]) -> list[dict[str, int]]:
+    """From texts such as `NVIDIA A40=8`, or several of those with commas between."""
+    models = {name.casefold(): model for name, model in CARD_MODELS.items()}
+    cards: list[dict[str, int]] = []
+    for part in (part for text in texts for part in text.split(",")):
+        name, _, count = (piece.strip() for piece in part.rpartition("="))
+        if not (name and re.fullmatch(r"[0-9]{1,5}", count) and 0 < int(count) <= MOST_CARDS):
+            raise BadReplay(
+                f"--cards takes a model and a count from 1 to {MOST_CARDS:,}, "
+                f'such as "NVIDIA A40=8", and not "{part}".'
+            )
+        if (model := models.get(name.casefold())) is None:
+            raise BadReplay(f"“{name}” is not a known card. Choose from {', '.join(CARD_MODELS)}.")
+        cards += [{offer.name: offer.seats or 0 for offer in model.profiles}] * int(count)
+    return cards
+
+
+def read_requests(data: bytes) -> list[Asked]:
+    requests, lines = [], dict[str, int]()
+    for row in read_table(data, LAYOUT).rows:
+        if row.problem:
+            raise BadReplay(f"Line {row.line}: {row.problem}")
+        try:
+            request = _request(row.values)
+            if lines.setdefault(request.id, row.line) != row.line:
+                raise ValueError(f"the id “{request.id}” is on line {lines[request.id]} too")
+        except ValueError as error:
+            raise BadReplay(f"Line {row.line}: {error}.") from None
+        requests.append(request)
+    return requests
+
+
+def _request(values: Mapping[str, str]) -> Asked:
+    if missing := [name for name in COLUMNS if not values[name]]:
+        raise ValueError(f"{missing[0]} is empty")
+    if (profile := _KNOWN.get(values["profile"].casefold())) is None:
+        raise ValueError(f"no known card has the profile “{values['profile']}”")
+    seats = _whole_number(values["seats"])
+    span = Span(_moment(values["start"]), _moment(values["end"]))
+    if span.end <= span.start:
+        raise ValueError("the end must be after the start")
+    return Asked(values["id"], profile, seats, span)
+
+
+def _whole_number(text: str) -> int:
+    # Three digits after a point could be thousands, so they are not guessed at.
+    if re.fullmatch(r"\+?\d{1,9}([.,]\d\d?|(\.\d+)?[eE]\+?0?\d)?", text):
+        number = float(text.replace(",", "."))
+        if number >= 1 and number.is_integer():
+            return int(number)
+    raise ValueError(f"seats must be a whole number from 1, and not “{text}”")
+
+
+def _moment(text: str) -> datetime:
+    try:
+        moment = datetime.fromisoformat(text.upper().replace(" UTC", "Z"))
+        if moment.tzinfo is not None:
+            return moment.astimezone(UTC)
+    except (ValueError, OverflowError):
+        pass
+    raise ValueError(f"“{text}” is not a time with an offset, such as 2030-01-07T08:00Z")

@@ -1,0 +1,71 @@
+"""What people asked for, whether they got it or not, in the form that `replay` reads."""
+
+import csv
+import io
+from collections import defaultdict
+from datetime import datetime
+
+from sqlalchemy import func, select
+
+from bookables import clock
+from bookables.core.admission import Code, Refusal
+from bookables.core.lifecycle import BookingState
+from bookables.core.spans import Span
+from bookables.db import db, fetch_all, writing
+from bookables.models.bookings import Booking, Seat
+from bookables.models.hardware import Resource
+from bookables.models.people import User
+from bookables.models.refusals import RefusedRequest
+from bookables.services.base import permissions
+from bookables.services.capacity.seat_request import Request
+
+
+def record(request: Request, refusal: Refusal) -> None:
+    """Keeps a refusal that more cards could have prevented. Asking again adds nothing."""
+    if refusal.code not in (Code.NO_CAPACITY, Code.WOULD_DISPLACE):
+        return
+    with writing():
+        span = request.span
+        for desktop in request.desktops:
+            asked = {"desktop_id": desktop.id, "starts_at": span.start, "ends_at": span.end}
+            asked["profile"] = request.resource.profile
+            if not db.session.scalar(select(RefusedRequest.id).filter_by(**asked).limit(1)):
+                row = RefusedRequest(**asked, seats=desktop.gpu_count, created_at=clock.now())
+                db.session.add(row)
+
+
+def export(actor: User, window: Span) -> str:
+    """Bookings and refusals that start in the window, in the order asked.
+
+    A desktop wants one thing at a time, so a refusal is left out where it overlaps that desktop's
+    booking, or its earlier refusal.
+    """
+    permissions.require_admin(actor)
+    booked = (
+        select(Booking.created_at, Booking.id, Booking.desktop_id, Resource.profile)
+        .add_columns(func.count(Seat.id), Booking.starts_at, Booking.ends_at)
+        .join(Resource)
+        .join(Seat)
+        .where(Booking.starts_at >= window.start, Booking.starts_at < window.end)
+        .where(Booking.state != BookingState.CANCELLED)
+        .group_by(Booking.id, Resource.profile)
+    )
+    rows: list[tuple[datetime, int, str, str, int, Span]] = []
+    wanted = defaultdict(list)
+    for at, key, desktop_id, profile, seats, start, end in db.session.execute(booked):
+        rows.append((at, key, "booked", profile, seats, Span(start, end)))
+        wanted[desktop_id].append(Span(start, end))
+    refused = select(RefusedRequest).where(
+        RefusedRequest.starts_at >= window.start, RefusedRequest.starts_at < window.end
+    )
+    for row in fetch_all(refused.order_by(RefusedRequest.id)):
+        span = Span(row.starts_at, row.ends_at)
+        if not any(span.overlaps(other) for other in wanted[row.desktop_id]):
+            rows.append((row.created_at, row.id, "refused", row.profile, row.seats, span))
+            wanted[row.desktop_id].append(span)
+    writer = csv.writer(text := io.StringIO(), lineterminator="\n")
+    writer.writerow(["id", "profile", "seats", "start", "end"])
+    for _, key, outcome, profile, seats, span in sorted(rows):
+        times = (span.start.isoformat(), span.end.isoformat())
+        writer.writerow([f"{outcome}-{key}", profile, seats, *times])
+    return text.getvalue()

@@ -1,0 +1,107 @@
+"""A request for seats, and the situation in which it is decided."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from sqlalchemy import bindparam, select
+
+from bookables.core.admission import Situation, Start
+from bookables.core.lifecycle import HOLDING, BookingState
+from bookables.core.spans import Span
+from bookables.db import fetch_all
+from bookables.models.bookings import Booking
+from bookables.models.desktops import Desktop
+from bookables.models.hardware import Resource
+from bookables.models.people import User
+from bookables.services.capacity import snapshot
+
+Item = TypeVar("Item")
+
+_BESIDE = (
+    select(Booking)
+    .where(Booking.desktop_id.in_(bindparam("desktop_ids")), Booking.ends_at >= bindparam("start"))
+    .where((Booking.ends_at == bindparam("start")) | (Booking.starts_at == bindparam("end")))
+    .where(Booking.state.in_(HOLDING))
+    .order_by(Booking.id.desc())
+)
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What a person picked at a launch, in place of automatic placement."""
+
+    card_ids: frozenset[int]
+    resource: Resource
+
+
+@dataclass(frozen=True)
+class Request:
+    desktops: Sequence[Desktop]
+    span: Span
+    start: Start
+    # The booking that is to get the seats, if it exists already.
+    changing: Booking | None = None
+    # For a class: the person under whose rule it comes.
+    organiser: User | None = None
+    choice: Choice | None = None
+    # In place of `changing`, for a date of a series: each desktop's booking.
+    together: Sequence[Booking] = ()
+
+    @property
+    def resource(self) -> Resource:
+        return (self.choice or self.changing or (self.together or self.desktops)[0]).resource
+
+    def situation(self, window: Span) -> Situation:
+        changing = self.changing
+        situation = snapshot.load_situation(
+            self.desktops, window, changing, self.organiser, self.resource
+        )
+        if self.together:
+            return self._reseating(leaving_out(situation, self.together))
+        if self.choice:
+            (demand,) = situation.demands
+            demand = replace(demand, card_ids=demand.card_ids & self.choice.card_ids)
+            return replace(situation, demands=(demand,))
+        if changing and changing.state is BookingState.ACTIVE:
+            spots = changing.spots
+            demand = replace(situation.demands[0], preferred=spots, seats=len(spots), stays=True)
+            return replace(situation, demands=(demand,))
+        # A desktop keeps running across back-to-back bookings only on the same seats.
+        beside = {"start": self.span.start, "end": self.span.end}
+        kin = [changing] if changing else []
+        kin += fetch_all(_BESIDE, desktop_ids=[d.id for d in self.desktops], **beside)
+        kin.sort(key=lambda booking: booking.ends_at == self.span.start)
+        preferred = {booking.desktop_id: booking.spots for booking in kin}
+        demands = tuple(
+            replace(demand, preferred=preferred.get(desktop.id, ()))
+            for desktop, demand in zip(self.desktops, situation.demands, strict=True)
+        )
+        return replace(situation, demands=demands)
+
+    def _reseating(self, situation: Situation) -> Situation:
+        demands = tuple(
+            replace(demand, preferred=booking.spots, stays=booking.state is BookingState.ACTIVE)
+            for demand, booking in zip(situation.demands, self.together, strict=True)
+        )
+        return replace(situation, demands=demands, priority=min(b.priority for b in self.together))
+
+
+def leaving_out(situation: Situation, bookings: Sequence[Booking]) -> Situation:
+    """As if these bookings, of the request's own desktops, held nothing."""
+    if not (held := [booking for booking in bookings if booking.state in HOLDING]):
+        return situation
+    ids, ledger = {booking.id for booking in held}, situation.ledger
+    same_rule = [booking.span for booking in held if booking.rule_id == situation.rule.id]
+    return replace(
+        situation,
+        ledger=replace(ledger, holds=[h for h in ledger.holds if h.booking_id not in ids]),
+        desktop_spans=_less(situation.desktop_spans, [booking.span for booking in held]),
+        rule_spans=_less(situation.rule_spans, same_rule),
+        own_use=_less(situation.own_use, [(b.span, len(b.seats)) for b in held]),
+    )
+
+
+def _less(items: Sequence[Item], taken: Sequence[Item]) -> tuple[Item, ...]:
+    return tuple((Counter(items) - Counter(taken)).elements())

@@ -1,0 +1,141 @@
+"""Reads the cards, and what is booked on them, into the core's ledger."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime
+
+from sqlalchemy import func, select
+
+from bookables import clock
+from bookables.core.admission import Code, Refusal, Situation
+from bookables.core.ledger import Demand, Ledger, guest_memory_budget
+from bookables.core.lifecycle import BookingState
+from bookables.core.priorities import RuleTerms
+from bookables.core.spans import MINUTE, Span
+from bookables.db import db, fetch_rows
+from bookables.errors import Refused
+from bookables.models.bookings import Booking
+from bookables.models.desktops import Desktop
+from bookables.models.hardware import Node, Resource
+from bookables.models.people import User
+from bookables.models.plans import Plan
+from bookables.services.base import permissions
+from bookables.services.base.site import get_site, zone_of
+from bookables.services.capacity import held_seats
+from bookables.services.capacity.held_seats import Holdings
+from bookables.services.capacity.usable_cards import Reach
+from bookables.services.hardware import freshness
+from bookables.services.hardware.card_offers import load_cards
+from bookables.services.priorities import quota_usage, rules
+from bookables.services.storage.storage_pools import DiskReach
+
+_CAPS = select(Resource.profile, Resource.seat_cap).where(Resource.seat_cap.is_not(None))
+
+
+def load_ledger(nodes: Collection[Node], window: Span, without: Booking | None = None) -> Ledger:
+    """The window is widened by the changeover gap."""
+    return _load(nodes, window, without, DiskReach(), window)[0]
+
+
+def _load(
+    nodes: Collection[Node], window: Span, without: Booking | None, disks: DiskReach, held_in: Span
+) -> tuple[Ledger, Reach, Holdings]:
+    site = get_site()
+    gap = site.changeover_minutes * MINUTE
+    window = window.widened(gap)
+    cards, vram = load_cards(nodes, window)
+    memory = {
+        node.id: guest_memory_budget(node.memory_mib, site.host_reserve_mib, vram.get(node.id, 0))
+        for node in nodes
+        if node.memory_mib is not None
+    }
+    silent = {node.id for node in nodes if node.error}
+    avoided = frozenset(card.id for card in cards if card.node_id in silent)
+    reach = Reach(cards, disks)
+    held = held_seats.during(held_in.widened(gap), reach, without, avoided)
+    caps = {row.profile: row.seat_cap for row in fetch_rows(_CAPS)}
+    return Ledger(cards, held.holds, memory, caps, gap, window), reach, held
+
+
+def demand_of(desktop: Desktop, profile: str, ledger: Ledger) -> Demand:
+    return Reach(ledger.cards).demand_of(desktop, profile)
+
+
+def pinned_cards(booking: Booking) -> set[int]:
+    """Those of its cards that an admin has pinned to its profile, for any of its time."""
+    query = select(Plan.card_id).where(
+        Plan.card_id.in_(booking.card_ids),
+        Plan.profile == booking.resource.profile,
+        Plan.starts_at < booking.ends_at,
+        Plan.ends_at > booking.starts_at,
+    )
+    return set(db.session.scalars(query))
+
+
+def silent_cards(nodes: Collection[Node], ledger: Ledger) -> frozenset[int]:
+    silent = freshness.silent(nodes)
+    return frozenset(card.id for card in ledger.cards if card.node_id in silent)
+
+
+def rule_of(
+    desktop: Desktop, organiser: User | None = None, resource: Resource | None = None
+) -> RuleTerms:
+    """A class comes under its organiser's rule."""
+    owner, resource = organiser or desktop.owner, resource or desktop.resource
+    if not owner.active:
+        raise Refused(Refusal(Code.NO_RULE, f"The account of {owner.username} is deactivated."))
+    if not permissions.is_shared_with(resource.share_list, owner):
+        detail = f"{resource.name} is not shared with you. Ask an admin for access."
+        raise Refused(Refusal(Code.NO_RULE, detail))
+    if rule := rules.rule_for(owner, resource):
+        return rule
+    detail = "No priority rule applies to you, so you cannot book. Ask an admin for one."
+    raise Refused(Refusal(Code.NO_RULE, detail))
+
+
+def load_situation(
+    desktops: Sequence[Desktop],
+    window: Span,
+    changing: Booking | None = None,
+    organiser: User | None = None,
+    resource: Resource | None = None,
+    *,
+    held_in: Span | None = None,
+) -> Situation:
+    """For one desktop, or for an organiser's class of desktops of one resource.
+
+    With `held_in`, only that span's bookings are read, and the caller must add up the others.
+    """
+    person = organiser or desktops[0].owner
+    resource = resource or desktops[0].resource
+    rule = rule_of(desktops[0], organiser, resource)
+    now, disks = clock.now(), DiskReach()
+    nodes = disks.nodes(desktops)
+    ledger, reach, held = _load(nodes, window, changing, disks, held_in or window)
+    open_nodes = reach.gates.open_nodes(nodes, desktops[0].owner_id, desktops[0].purpose)
+    return Situation(
+        now=now,
+        rule=rule,
+        ledger=ledger,
+        demands=tuple(reach.demand_of(desktop, resource.profile) for desktop in desktops),
+        desktop_spans=tuple(span for desktop in desktops for span in held.of_desktop[desktop.id]),
+        rule_spans=tuple(held.of_rule[rule.id]),
+        own_use=quota_usage.use_of(person.id, rule, window, without=changing),
+        site_zone=get_site().zone,
+        last_start_now=_last_start_now(person, rule) if rule.cooldown else None,
+        silent_card_ids=silent_cards(nodes, ledger),
+        unread_nodes=freshness.might_offer(open_nodes, resource.profile),
+        zone=zone_of(person),
+        priority=changing.priority if changing else rule.priority,
+        protected=get_site().protected_minutes * MINUTE,
+        for_class=organiser is not None,
+    )
+
+
+def _last_start_now(person: User, rule: RuleTerms) -> datetime | None:
+    query = select(func.max(Booking.starts_at)).where(
+        Booking.owner_id == person.id,
+        Booking.ends_at > clock.now() - rule.cooldown * MINUTE,
+        Booking.started_now,
+        Booking.state != BookingState.MISSED,
+    )
+    return db.session.scalar(query)

@@ -1,0 +1,233 @@
+"""A class's name and teachers, its desktops' upkeep, and the end of its term."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import func, select
+
+from bookables import clock
+from bookables.core.lifecycle import BookingState
+from bookables.core.recurrence import Pattern
+from bookables.core.text import is_plain, text_problem
+from bookables.db import db, fetch_all, writing
+from bookables.errors import NotFound, reject
+from bookables.models.bookings import Booking
+from bookables.models.courses import Course, Meeting, Series
+from bookables.models.desktops import Desktop
+from bookables.models.people import Group, User
+from bookables.services.base import events
+from bookables.services.bookings import transitions, waiting_list
+from bookables.services.bookings.impact import Effect, Outcome, effects
+from bookables.services.desktops import desktops, resets
+from bookables.services.hardware import catalog
+from bookables.services.people import teaching, users
+from bookables.services.priorities import rules
+from bookables.services.series import series_changes, series_lookup
+from bookables.services.storage import templates
+
+
+@dataclass(frozen=True)
+class CourseDraft:
+    name: str
+    group: str
+    template: str
+    profile: str
+    co_teachers: Sequence[str] = ()
+    # None is the actor. Only an admin names another.
+    teacher: str | None = None
+
+
+def groups(actor: User) -> list[tuple[str, int]]:
+    """Each group's name, and how many desktops it would need."""
+    teaching.require_teacher(actor)
+    query = select(Group.name, func.count(User.id)).select_from(User).join(User.groups)
+    query = query.where(User.active, User.id != actor.id).group_by(Group.name)
+    return [(name, size) for name, size in db.session.execute(query.order_by(Group.name))]
+
+
+def reject_new(actor: User, draft: CourseDraft, pattern: Pattern) -> None:
+    problems = pattern.problems() | _problems(None, draft.name, draft.teacher, draft.co_teachers)
+    if not (is_plain(draft.group) and users.find_named(Group, draft.group)):
+        problems["group"] = "There is no group of that name."
+    if draft.teacher and not actor.is_admin and users.find_user(draft.teacher) is not actor:
+        problems["teacher"] = "Only an admin can make a class for another teacher."
+    teacher = users.find_user(draft.teacher or "") or actor
+    if all(template.name != draft.template for template in desktops.templates_for(teacher)):
+        problems["template"] = "Choose a template that is shared with the teacher."
+    if all(offer.resource.profile != draft.profile for offer in catalog.offers_for(teacher)):
+        problems["profile"] = "Choose a GPU that is shared with the teacher."
+    reject(problems)
+    course = drafted(actor, draft)
+    reject({"profile": templates.gpu_problem(course.template, course.resource)})
+
+
+def drafted(actor: User, draft: CourseDraft) -> Course:
+    """Of a draft that `reject_new` let pass. It is not saved."""
+    teacher = users.get_user(draft.teacher) if draft.teacher else actor
+    offers = (offer.resource for offer in catalog.offers_for(teacher))
+    return Course(
+        name=draft.name.strip(),
+        teacher=teacher,
+        co_teachers=_others(draft.co_teachers, teacher),
+        group=users.find_named(Group, draft.group),
+        template=next(t for t in desktops.templates_for(teacher) if t.name == draft.template),
+        resource=next(resource for resource in offers if resource.profile == draft.profile),
+        created_at=clock.now(),
+    )
+
+
+def change(
+    actor: User,
+    course_id: int,
+    name: str | None = None,
+    teacher: str | None = None,
+    co_teachers: Sequence[str] | None = None,
+) -> Course:
+    """None keeps a value."""
+    with writing():
+        course = teaching.get_run(actor, course_id)
+        before, name = list(course.teachers), course.name if name is None else name
+        heir = course.teacher if teacher is None else users.find_user(teacher)
+        handing = teacher if heir is not course.teacher else None
+        problems = _problems(course, name, handing, co_teachers or ())
+        if handing is not None and not (actor.is_admin or actor is course.teacher):
+            problems["teacher"] = "Only its teacher or an admin can hand a class over."
+        reject(problems)
+        assert heir is not None
+        changes = events.assign(course, {"name": name.strip()})
+        if heir is not course.teacher:
+            _hand_over(course, heir)
+        if co_teachers is not None:
+            course.co_teachers = _others(co_teachers, heir)
+        old, new = ([user.username for user in users] for users in (before, course.teachers))
+        changes |= {"teachers": [old, new]} if old != new else {}
+        if changes:
+            events.log(actor, f"Changed the class {course.name}", changes=changes, about=heir)
+        for user in set(course.teachers) - {*before, actor}:
+            events.notify(user.id, "class", f"You now teach {course.name}.")
+        return course
+
+
+def get_desktop(actor: User, course_id: int, desktop_id: int) -> Desktop:
+    query = teaching.desktops_of(teaching.get_run(actor, course_id))
+    if desktop := db.session.scalar(query.where(Desktop.id == desktop_id)):
+        return desktop
+    raise NotFound("The class has no such desktop.")
+
+
+def reset(actor: User, course_id: int, desktop_id: int | None = None) -> int:
+    """Puts one desktop, or all, back as the template makes it. They keep their seats."""
+    with writing():
+        course = teaching.get_run(actor, course_id)
+        one = None if desktop_id is None else [get_desktop(actor, course_id, desktop_id)]
+        chosen = one or fetch_all(teaching.desktops_of(course))
+        for desktop in chosen:
+            resets.reset(None, desktop.id)
+            text = f"{actor.display_name} reset {desktop.name} to its template."
+            events.notify(desktop.owner_id, "reset", text)
+        which = chosen[0].name if one else f"the desktops of {course.name}"
+        events.log(actor, f"Asked for a reset of {which}", about=course.teacher)
+        return len(chosen)
+
+
+def remove_desktop(actor: User, course_id: int, desktop_id: int) -> None:
+    with writing():
+        _remove(actor, get_desktop(actor, course_id, desktop_id))
+
+
+def end_term(actor: User, course_id: int, *, dry_run: bool = False) -> list[Effect]:
+    """Cancels what is still booked, homework too, and deletes the desktops. History stays."""
+    with writing(dry_run=dry_run):
+        course = teaching.get_run(actor, course_id)
+        owned = fetch_all(teaching.desktops_of(course))
+        found = _ending([b for desktop in owned for b in desktops.open_bookings(desktop)])
+        if not dry_run:
+            series_changes.release(actor, _ahead(course), "The term has ended.")
+            for desktop in owned:
+                _remove(actor, desktop)
+            course.ended_at = clock.now()
+            events.log(actor, f"Ended the term of {course.name}", about=course.teacher)
+        return found
+
+
+def lose_teacher(actor: User, teacher: User) -> list[Effect]:
+    """Call inside `writing`. Each class passes to a co-teacher, or else its dates are released."""
+    found = []
+    taught = select(Course).where(teaching.taught_by(teacher), Course.ended_at.is_(None))
+    for course in fetch_all(taught.order_by(Course.id)):
+        course.co_teachers = [user for user in course.co_teachers if user is not teacher]
+        if course.teacher is not teacher:
+            continue
+        able = (user for user in course.co_teachers if teaching.may_teach(user))
+        if heir := next((user for user in able if rules.rule_for(user, course.resource)), None):
+            found += effects(_hand_over(course, heir), Outcome.HANDED_OVER)
+            events.log(actor, f"Handed {course.name} over to {heir.username}", about=heir)
+            text = f"{teacher.display_name} has left, so {course.name} is now your class."
+            events.notify(heir.id, "class", text)
+        else:
+            ahead = _ahead(course)
+            found += _ending([b for each in ahead for b in series_lookup.bookings_of(each)])
+            series_changes.release(actor, ahead, "Its teacher has left.")
+    return found
+
+
+def _hand_over(course: Course, heir: User) -> Sequence[Booking]:
+    """The seats keep the rule and the priority that admitted them."""
+    course.teacher = heir
+    course.co_teachers = [user for user in course.co_teachers if user is not heir]
+    live = select(Booking).where(
+        Booking.course_id == course.id,
+        Booking.state.in_(series_lookup.LIVE),
+        Booking.ends_at > clock.now(),
+    )
+    for booking in (found := fetch_all(live)):
+        booking.organiser = heir
+    return found
+
+
+def _ahead(course: Course) -> list[Meeting]:
+    found = series_lookup.entries(Series.course_id == course.id)
+    return [entry.meeting for entry in found if entry.is_ahead]
+
+
+def _ending(bookings: Sequence[Booking]) -> list[Effect]:
+    running = [booking for booking in bookings if booking.state is BookingState.ACTIVE]
+    later = [booking for booking in bookings if booking.state is not BookingState.ACTIVE]
+    return effects(running, Outcome.ENDED) + effects(later, Outcome.CANCELLED)
+
+
+def _remove(actor: User, desktop: Desktop) -> None:
+    """Its owner gets one message, and not one for each date."""
+    held = desktops.open_bookings(desktop)
+    for booking in held:
+        if booking.state is BookingState.CONFIRMED:
+            transitions.give_up(actor, booking, BookingState.CANCELLED, "The desktop was deleted.")
+    desktops.discard(actor, desktop)
+    for booking in held:
+        waiting_list.serve(booking.span)
+    text = f"{actor.display_name} deleted your class desktop {desktop.name}, with its bookings."
+    events.notify(desktop.owner_id, "class", text)
+
+
+def _others(usernames: Sequence[str], teacher: User) -> list[User]:
+    return [user for user in dict.fromkeys(map(users.get_user, usernames)) if user is not teacher]
+
+
+def _problems(
+    course: Course | None, name: str, teacher: str | None, co_teachers: Sequence[str]
+) -> dict[str, str | None]:
+    problem = text_problem(name, 120)
+    if not problem:
+        same = select(Course).where(func.lower(Course.name) == func.lower(name.strip()))
+        if db.session.scalar(same.filter_by(ended_at=None).limit(1)) not in (None, course):
+            problem = "Another class has this name."
+    return {
+        "name": problem,
+        "teacher": None if teacher is None else _teacher_problem(teacher),
+        "co_teachers": next(filter(None, map(_teacher_problem, co_teachers)), None),
+    }
+
+
+def _teacher_problem(username: str) -> str | None:
+    user = users.find_user(username)
+    return None if user and teaching.may_teach(user) else f"No teacher is named “{username[:80]}”."

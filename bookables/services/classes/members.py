@@ -1,0 +1,116 @@
+"""A class's people and their desktops."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import count
+
+from sqlalchemy import func, select
+
+from bookables.core.spans import Span
+from bookables.db import fetch_all
+from bookables.models.bookings import Booking
+from bookables.models.courses import Course
+from bookables.models.desktops import Desktop, Power
+from bookables.models.people import User
+from bookables.services.classes import disk_placement
+from bookables.services.desktops import desktops
+from bookables.services.people import teaching
+from bookables.services.series.series_lookup import LIVE, Entry
+from bookables.services.storage import image_copies
+
+
+@dataclass(frozen=True)
+class Place:
+    person: User
+    # None for someone who joined the group after the desktops were made.
+    desktop: Desktop | None
+    is_member: bool
+
+    @property
+    def state(self) -> str | None:
+        if self.desktop is None:
+            return None
+        return "creating" if self.desktop.power is Power.UNMADE else self.desktop.power
+
+    @property
+    def note(self) -> str | None:
+        if self.desktop is None:
+            return "Has no desktop yet."
+        return self.desktop.error if self.is_member else "No longer a member."
+
+
+def places(course: Course) -> list[Place]:
+    members = teaching.members(course.group, course.teachers)
+    owned = {desktop.owner: desktop for desktop in fetch_all(teaching.desktops_of(course))}
+    everyone = sorted({*members, *owned}, key=lambda user: user.username)
+    return [Place(user, owned.get(user), user in members) for user in everyone]
+
+
+def shortage(places: Sequence[Place], entries: Sequence[Entry]) -> tuple[int, int] | None:
+    """People and seats, if some member lacks a desktop, or a seat on a date still to come."""
+    members = [place for place in places if place.is_member]
+    ahead = [entry.meeting.id for entry in entries if entry.is_ahead]
+    owned = [place.desktop.id for place in members if place.desktop]
+    held = select(func.count()).where(
+        Booking.meeting_id.in_(ahead), Booking.desktop_id.in_(owned), Booking.state.in_(LIVE)
+    )
+    seats = min(fetch_all(held.group_by(Booking.meeting_id)), default=len(owned))
+    return (len(members), seats) if seats < len(members) else None
+
+
+def seated(course: Course) -> list[Desktop]:
+    """The desktops that new dates are booked for."""
+    return [place.desktop for place in places(course) if place.desktop and place.is_member]
+
+
+def imagine(course: Course, spans: Sequence[Span]) -> list[Desktop]:
+    """The desktops that `equip` would make. They are in no session, and are never saved."""
+    version, imagined = image_copies.version_for(course.template), []
+    place_on = cache(lambda node: image_copies.place_for(version, node))
+    for draft in _drafts(course, spans):
+        place = place_on(draft.node)
+        imagined.append(
+            Desktop(
+                name=draft.name,
+                owner=draft.owner,
+                owner_id=draft.owner.id,
+                node=place.node,
+                node_id=place.node.id,
+                pool_id=place.pool.id if place.pool else None,
+                resource=draft.resource,
+                gpu_count=draft.gpu_count,
+                purpose=draft.purpose,
+                memory_mib=draft.template.memory_mib,
+            )
+        )
+    return imagined
+
+
+def equip(course: Course, spans: Sequence[Span]) -> None:
+    """Call inside `writing`. Gives a desktop to each member who has none."""
+    for draft in _drafts(course, spans):
+        free = (name for name in _names(draft.name) if not desktops.find_named(name))
+        named = replace(draft, name=next(free))
+        desktops.create(None, named).course_id = course.id
+
+
+def _drafts(course: Course, spans: Sequence[Span]) -> list[desktops.DesktopDraft]:
+    if course.id is None:
+        lacking = teaching.members(course.group, course.teachers)
+    else:
+        lacking = [place.person for place in places(course) if place.desktop is None]
+    nodes = disk_placement.choose(lacking, course.template, course.resource, spans)
+    stem = re.sub(r"\W+", "-", course.name.lower())[:24].strip("-") or "class"
+    return [
+        desktops.DesktopDraft(
+            f"{stem}-{user.username}"[:58], user, course.resource, course.template, node=node
+        )
+        for user, node in zip(lacking, nodes, strict=True)
+    ]
+
+
+def _names(first: str) -> Iterator[str]:
+    yield first
+    yield from (f"{first}-{number}" for number in count(2))

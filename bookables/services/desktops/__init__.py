@@ -1,0 +1,1 @@
+"""Creating, powering, resetting and connecting to desktops."""

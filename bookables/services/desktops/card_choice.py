@@ -1,0 +1,197 @@
+"""The launch dialog: which cards could take a stopped desktop now, and why the others cannot."""
+
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from sqlalchemy import select
+
+from bookables import clock
+from bookables.core.devices import NodeMemory, ResourceType
+from bookables.core.ledger import Ledger
+from bookables.core.placement import NEIGHBOURHOOD, arrange
+from bookables.core.spans import MINUTE, Span
+from bookables.db import fetch_all
+from bookables.errors import Invalid
+from bookables.models.bookings import Booking
+from bookables.models.desktops import Desktop
+from bookables.models.hardware import CardProfile
+from bookables.models.people import User
+from bookables.services.base import permissions
+from bookables.services.base.site import get_site
+from bookables.services.bookings import bookings
+from bookables.services.capacity import snapshot
+from bookables.services.capacity.seat_request import Choice
+from bookables.services.capacity.usable_cards import Reach
+from bookables.services.hardware import catalog
+from bookables.services.hardware.allocation import Allocation, allocations
+from bookables.services.storage import storage_pools
+
+
+class Case(StrEnum):
+    FITS = "fits"
+    TOO_LITTLE_FREE = "too_little_free"
+    TOO_SMALL = "too_small"
+    NODE_MEMORY = "node_memory"
+    # Out of service, closed to the owner, or with no profile for it.
+    NOT_OFFERED = "not_offered"
+
+
+@dataclass(frozen=True)
+class Option:
+    allocation: Allocation
+    case: Case
+    # Those that would fit now, smallest first. Only memory slicing offers more than one.
+    profiles: tuple[CardProfile, ...] = ()
+    memory: NodeMemory | None = None
+
+    @property
+    def free_mib(self) -> int | None:
+        total = self.allocation.card.vram_mib
+        return None if total is None else max(0, total - self.allocation.vram_mib)
+
+    @property
+    def has_quota(self) -> bool:
+        return self.allocation.card.chosen_mode == "memory_slicing"
+
+
+@dataclass(frozen=True)
+class Dialog:
+    desktop: Desktop
+    type: ResourceType | None
+    least_vram_mib: int | None
+    options: list[Option]
+
+
+def dialog(actor: User, desktop_id: int, minutes: int) -> Dialog:
+    desktop = permissions.get_desktop(actor, desktop_id)
+    nodes = storage_pools.nodes_reaching(desktop)
+    now = clock.now()
+    span = Span(now, now + minutes * MINUTE)
+    ledger = snapshot.load_ledger(nodes, span.widened(NEIGHBOURHOOD))
+    cards = allocations([node.id for node in nodes])
+    own = [(a, p) for a in cards for p in a.card.profiles if p.profile == desktop.resource.profile]
+    kind, least = (own[0][0].type, own[0][1].vram_mib) if own else (None, None)
+    judge = _Judge(desktop, least, ledger, span, cards)
+    shown = [a for a in cards if a.card.present and not a.card.removed and kind in (None, a.type)]
+    return Dialog(desktop, kind, least, [judge.option(allocation) for allocation in shown])
+
+
+def launch(
+    actor: User, desktop_id: int, minutes: int, card_id: int, quota_mib: int | None = None
+) -> Booking:
+    """Starts now on the chosen card, under the same rules as any booking."""
+    offered = dialog(actor, desktop_id, minutes)
+    option = next((o for o in offered.options if o.allocation.card.id == card_id), None)
+    if option is None:
+        raise Invalid({"card_id": "This desktop cannot use that card."})
+    if option.case is not Case.FITS:
+        raise Invalid({"card_id": explain(option, offered)})
+    if quota_mib is not None and not option.has_quota:
+        raise Invalid({"quota_mib": "Only a card in memory slicing takes a quota."})
+    least, most = offered.least_vram_mib or 0, option.profiles[-1].vram_mib or 0
+    if quota_mib is not None and not least <= quota_mib <= most:
+        raise Invalid({"quota_mib": f"Choose from {least / 1024:g} to {most / 1024:g} GiB."})
+    row = next(row for row in option.profiles if (row.vram_mib or 0) >= (quota_mib or 0))
+    resource = catalog.find_resource(row.profile)
+    assert resource is not None
+    choice = Choice(_cards_for(offered.desktop, option.allocation), resource)
+    return bookings.start_now(actor, desktop_id, minutes, choice=choice)
+
+
+def known_to(actor: User, offered: Dialog) -> set[int]:
+    """The sessions that the actor may see by name, and remove."""
+    ids = [tenant.booking.id for option in offered.options for tenant in option.allocation.tenants]
+    reach = permissions.within_reach(actor, Booking.owner_id)
+    return set(fetch_all(select(Booking.id).where(Booking.id.in_(ids), reach)))
+
+
+def explain(option: Option, offered: Dialog) -> str:
+    def gib(mib: float | None) -> str:
+        return f"{round((mib or 0) / 1024, 2):g} GiB"
+
+    card, memory = option.allocation.card, option.memory
+    if option.case is Case.TOO_SMALL:
+        return (
+            f"Its whole VRAM, {gib(card.vram_mib)}, is less than the "
+            f"{gib(offered.least_vram_mib)} needed. Removing desktops will not help."
+        )
+    if option.case is Case.NODE_MEMORY and memory:
+        return (
+            f"Its node lacks memory: {gib(memory.total_mib)} in total, of which 90% can be given "
+            f"out, {gib(memory.used_mib)} used and {gib(memory.required_mib)} required. "
+            f"That is {gib(memory.short_mib)} short."
+        )
+    if option.case is Case.TOO_LITTLE_FREE:
+        if option.allocation.tenants and not option.allocation.queued:
+            return "Too little is free now. Removing a desktop from it may make room."
+        return "Too little is free now: it is booked or set aside for part of that time."
+    if option.case is Case.NOT_OFFERED:
+        out = not card.usable or card.node.error
+        return "It is out of service." if out else "It offers you no profile for this desktop."
+    return ""
+
+
+def _cards_for(desktop: Desktop, allocation: Allocation) -> frozenset[int]:
+    """Several GPUs may need several cards, all of one node."""
+    cards = allocation.card.node.cards if desktop.gpu_count > 1 else [allocation.card]
+    return frozenset(card.id for card in cards)
+
+
+class _Judge:
+    def __init__(
+        self,
+        desktop: Desktop,
+        least: int | None,
+        ledger: Ledger,
+        span: Span,
+        cards: list[Allocation],
+    ) -> None:
+        self.desktop, self.least, self.ledger, self.span = desktop, least, ledger, span
+        self.reach = Reach(ledger.cards)
+        self.open = {
+            offer.resource.profile
+            for offer in catalog.offers()
+            if permissions.is_shared_with(offer.resource.share_list, desktop.owner)
+        }
+        self.running = {(a.card.node_id, t.booking) for a in cards for t in a.tenants}
+
+    def option(self, allocation: Allocation) -> Option:
+        card = allocation.card
+        if card.vram_mib and self.least and card.vram_mib < self.least:
+            return Option(allocation, Case.TOO_SMALL)
+        candidates = self._candidates(allocation)
+        if not candidates or card.node.error:
+            return Option(allocation, Case.NOT_OFFERED)
+        if fitting := tuple(row for row in candidates if self._fits(allocation, row)):
+            return Option(allocation, Case.FITS, fitting)
+        memory = self._memory(allocation, candidates[0])
+        if memory and memory.short_mib:
+            return Option(allocation, Case.NODE_MEMORY, memory=memory)
+        return Option(allocation, Case.TOO_LITTLE_FREE)
+
+    def _candidates(self, allocation: Allocation) -> list[CardProfile]:
+        card, own = allocation.card, self.desktop.resource.profile
+        rows = [
+            row
+            for row in card.profiles
+            if row.profile in self.open
+            and (row.profile == own or (self.least and (row.vram_mib or 0) >= self.least))
+            and card.id in self.reach.demand_of(self.desktop, row.profile).card_ids
+        ]
+        rows.sort(key=lambda row: (row.vram_mib or 0, row.profile != own))
+        return rows if card.chosen_mode == "memory_slicing" else rows[:1]
+
+    def _fits(self, allocation: Allocation, row: CardProfile) -> bool:
+        demand = self.reach.demand_of(self.desktop, row.profile)
+        chosen = demand.card_ids & _cards_for(self.desktop, allocation)
+        return arrange(self.ledger, [replace(demand, card_ids=chosen)], self.span) is not None
+
+    def _memory(self, allocation: Allocation, row: CardProfile) -> NodeMemory | None:
+        card = allocation.card
+        if card.node.memory_mib is None:
+            return None
+        guests = sum(b.memory_mib for node_id, b in self.running if node_id == card.node_id)
+        # A time-sliced card's VRAM is also set aside in the node's memory.
+        backing = card.vram_mib or 0 if row.mode == "time_slicing" else 0
+        used = guests + get_site().host_reserve_mib
+        return NodeMemory(card.node.memory_mib, used, self.desktop.memory_mib + backing)

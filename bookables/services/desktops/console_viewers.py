@@ -1,0 +1,81 @@
+"""Who has a desktop's console open."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from datetime import timedelta
+
+from sqlalchemy import ColumnElement, bindparam, delete, select
+from sqlalchemy.orm import joinedload
+
+from bookables import clock
+from bookables.core.lifecycle import BookingState
+from bookables.db import db, fetch_all, fetch_rows, once_a_transaction, writing
+from bookables.models.bookings import Booking
+from bookables.models.desktops import Desktop
+from bookables.models.people import User
+from bookables.models.visits import ConsoleVisit
+from bookables.services.base import events
+from bookables.services.bookings import check_ins
+from bookables.services.people import teaching
+
+RENEW_SECONDS = 20
+LAPSE = timedelta(seconds=3 * RENEW_SECONDS)
+_IN_CLASS = (
+    select(Booking.id)
+    .filter_by(desktop_id=bindparam("id"), state=BookingState.ACTIVE)
+    .where(Booking.course_id.is_not(None))
+)
+
+
+def in_class_of(actor: User, desktop_id: int) -> Desktop | None:
+    """The desktop, while it holds a seat of a class that the actor runs. Homework is private."""
+    for (key,) in fetch_rows(_IN_CLASS, id=desktop_id):
+        booking = db.session.get_one(Booking, key)
+        if booking.course and teaching.runs(actor, booking.course):
+            return booking.desktop
+    return None
+
+
+def stay(key: str, actor: User, desktop_id: int) -> None:
+    """Call as a console opens, and every `RENEW_SECONDS` after."""
+    with writing():
+        now = clock.real_now()
+        if visit := db.session.get(ConsoleVisit, key):
+            visit.seen_at = now
+        else:
+            db.session.execute(delete(ConsoleVisit).where(ConsoleVisit.seen_at < now - LAPSE))
+            db.session.add(
+                ConsoleVisit(key=key, desktop_id=desktop_id, user_id=actor.id, seen_at=now)
+            )
+            desktop = db.session.get_one(Desktop, desktop_id)
+            if desktop.owner_id != actor.id:
+                events.log(actor, f"Opened the console of {desktop.name}", about=desktop.owner)
+        check_ins.claim(actor, desktop_id)
+
+
+def leave(key: str) -> None:
+    with writing():
+        db.session.execute(delete(ConsoleVisit).filter_by(key=key))
+
+
+def visitors(desktop_ids: Collection[int]) -> dict[int, list[User]]:
+    return _by_desktop(ConsoleVisit.desktop_id.in_(desktop_ids))
+
+
+def watchers(desktop: Desktop) -> list[User]:
+    return [] if desktop.power.is_off else _onlookers()[desktop.id]
+
+
+@once_a_transaction
+def _onlookers() -> dict[int, list[User]]:
+    owner = select(Desktop.owner_id).where(Desktop.id == ConsoleVisit.desktop_id)
+    return _by_desktop(ConsoleVisit.user_id != owner.scalar_subquery())
+
+
+def _by_desktop(condition: ColumnElement[bool]) -> dict[int, list[User]]:
+    query = select(ConsoleVisit).where(condition, ConsoleVisit.seen_at > clock.real_now() - LAPSE)
+    found: dict[int, list[User]] = defaultdict(list)
+    for visit in fetch_all(query.options(joinedload(ConsoleVisit.user)).order_by("user_id")):
+        if visit.user not in found[visit.desktop_id]:
+            found[visit.desktop_id].append(visit.user)
+    return found

@@ -1,0 +1,76 @@
+"""Limits, set for each category, on the desktops that a person makes for themselves."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import select
+from sqlalchemy.orm import joinedload
+
+from bookables.core.text import number_problem
+from bookables.db import db, fetch_all, writing
+from bookables.errors import Conflict, NotFound, reject
+from bookables.models.desktops import Desktop
+from bookables.models.people import Category, User
+from bookables.services.base import events, permissions
+
+LIMITS = ("max_desktops", "max_memory_gib", "max_disk_gib")
+# Each has a disk, so there is a limit even where no admin has set one.
+MOST_DESKTOPS = 25
+
+
+@dataclass(frozen=True)
+class Footprint:
+    desktops: int
+    memory_mib: int
+    disk_gib: int
+
+
+def footprint_of(user: User) -> Footprint:
+    owned = select(Desktop).filter_by(owner_id=user.id, deleted_at=None, course_id=None)
+    found = fetch_all(owned.options(joinedload(Desktop.version)))
+    memory, disk = sum(d.memory_mib for d in found), sum(d.total_disk_gib for d in found)
+    return Footprint(len(found), memory, disk)
+
+
+def most_desktops(category: Category) -> int:
+    return MOST_DESKTOPS if category.max_desktops is None else category.max_desktops
+
+
+def check(
+    user: User, *, desktops: int = 0, memory_mib: int = 0, disk_gib: int = 0, counted: bool = False
+) -> None:
+    """Raises `Conflict` if this much more is too much. `counted`: the rows show it already."""
+    used, category = footprint_of(user), user.category
+    for more, now, limit, what in (
+        (desktops, used.desktops, most_desktops(category), "desktops"),
+        (memory_mib / 1024, used.memory_mib / 1024, category.max_memory_gib, "GiB of memory"),
+        (disk_gib, used.disk_gib, category.max_disk_gib, "GiB of disk"),
+    ):
+        before = now - more if counted else now
+        if more > 0 and limit is not None and before + more > limit:
+            raise Conflict(
+                f"The limit for {category.name} is {limit} {what} a person. You have {before:g}, "
+                f"and this needs {more:g} more. Delete a desktop, or ask an admin."
+            )
+
+
+def categories(actor: User) -> Sequence[Category]:
+    permissions.require_admin(actor)
+    return fetch_all(select(Category).order_by(Category.name))
+
+
+def get_category(actor: User | None, category_id: int) -> Category:
+    permissions.require_admin(actor)
+    if category := db.session.get(Category, category_id):
+        return category
+    raise NotFound("There is no such category.")
+
+
+def set_limits(actor: User | None, category_id: int, values: Mapping[str, int | None]) -> bool:
+    """Takes nothing from anyone who is already over."""
+    with writing():
+        category = get_category(actor, category_id)
+        reject({k: number_problem(n, 0, 1_000_000) for k, n in values.items() if n is not None})
+        if changes := events.assign(category, values):
+            events.log(actor, f"Changed the desktop limits of {category.name}", changes=changes)
+        return bool(changes)

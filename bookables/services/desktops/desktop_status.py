@@ -1,0 +1,174 @@
+"""What is happening to desktops, as their owners see it. The queries do not grow with rows."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+
+from sqlalchemy import Select, select
+from sqlalchemy.orm import joinedload, selectinload
+
+from bookables import clock
+from bookables.core.lifecycle import HOLDING, BookingState
+from bookables.core.priorities import RuleTerms, applicable_rule
+from bookables.core.wallclock import LATEST
+from bookables.db import db
+from bookables.models.bookings import Booking, Seat
+from bookables.models.desktops import Desktop, Power
+from bookables.models.devices import DeviceState, GpuDevice
+from bookables.models.people import User
+from bookables.models.tasks import Task, TaskKind, TaskState
+from bookables.services.base import task_schedule
+from bookables.services.bookings import transitions
+from bookables.services.bookings.transitions import NEEDS_RESTART
+from bookables.services.priorities import rules
+
+
+class State(StrEnum):
+    CREATING = "creating"
+    STOPPED = "stopped"
+    STARTING = "starting"
+    RUNNING = "running"
+    PAUSED = "paused"
+    STOPPING = "stopping"
+    MISSING = "missing"
+
+
+@dataclass
+class Status:
+    desktop: Desktop
+    # The rule that a new booking would come under.
+    rule: RuleTerms | None
+    bookings: list[Booking] = field(default_factory=list)
+    # Steps that are due and not done.
+    steps: list[Task] = field(default_factory=list)
+
+    @property
+    def current(self) -> Booking | None:
+        now = clock.now()
+        return next((b for b in self.bookings if b.starts_at <= now), None)
+
+    @property
+    def upcoming(self) -> list[Booking]:
+        now = clock.now()
+        return [booking for booking in self.bookings if booking.starts_at > now]
+
+    @property
+    def gpus(self) -> list[GpuDevice]:
+        """Attached now. One that is being released stays here until the host confirms."""
+        held = (DeviceState.ATTACHED, DeviceState.RELEASING)
+        active = (booking for booking in self.bookings if booking.state is BookingState.ACTIVE)
+        return [device for booking in active for device in booking.devices if device.state in held]
+
+    @property
+    def state(self) -> State:
+        power, current = self.desktop.power, self.current
+        if power is Power.UNMADE:
+            return State.CREATING
+        starts_itself = current and (self.desktop.auto_start or current.started_now)
+        if power is Power.STOPPED and (
+            self._doing(TaskKind.POWER_ON) or (starts_itself and self._doing(TaskKind.START))
+        ):
+            return State.STARTING
+        ending = current and current.end_reason and self._doing(TaskKind.STOP)
+        if not power.is_off and (ending or self._doing(TaskKind.POWER_OFF, TaskKind.FORCE_OFF)):
+            return State.STOPPING
+        return State(power.value)
+
+    @property
+    def needs_restart(self) -> bool:
+        current = self.current
+        waiting = any(step.note == NEEDS_RESTART for step in self.steps)
+        return bool(waiting and current and not current.restart_allowed)
+
+    @property
+    def trouble(self) -> str | None:
+        if self.steps and self.desktop.node.error:
+            return f"Its machine, {self.desktop.node.name}, is not answering. We keep trying."
+        failing = next((step.error for step in self.steps if step.error), None)
+        return f"{failing} We keep trying." if failing else self.desktop.error
+
+    @property
+    def progress(self) -> str | None:
+        if self.current is None and self.state is not State.CREATING:
+            return None
+        return next((step.note for step in self.steps if step.note), None)
+
+    @property
+    def last_booking(self) -> Booking | None:
+        """Of the back-to-back bookings through which the desktop keeps running."""
+        last = self.current
+        for booking in self.upcoming:
+            if last and transitions.continues(last, booking):
+                last = booking
+        return last
+
+    @property
+    def shutdown_at(self) -> datetime | None:
+        last = self.last_booking
+        return task_schedule.times_of(last).shutdown if last and last.is_open else None
+
+    @property
+    def is_warned(self) -> bool:
+        last = self.last_booking
+        attached = bool(self.gpus and last and last.is_open)
+        return (
+            attached
+            and last is not None
+            and clock.now() >= task_schedule.times_of(last).warnings[0]
+        )
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether its rule's idle timeout is about to end the session."""
+        current = self.current
+        return bool(
+            current and current.is_open and current.session and current.session.idle_warned_at
+        )
+
+    def _doing(self, *kinds: TaskKind) -> bool:
+        return any(step.kind in kinds for step in self.steps)
+
+
+def statuses(query: Select[Desktop], until: datetime = LATEST) -> list[Status]:
+    """Bookings that start after `until` are left out."""
+    owner = joinedload(Desktop.owner).selectinload(User.groups)
+    related = (owner, joinedload(Desktop.node), joinedload(Desktop.resource))
+    desktops = db.session.scalars(
+        query.options(*related, *map(joinedload, (Desktop.template, Desktop.version)))
+    ).all()
+    ids, now = [desktop.id for desktop in desktops], clock.now()
+    terms = [rule.terms for rule in rules.all_rules()]
+    bookings, steps = defaultdict(list), defaultdict(list)
+    for booking in _open_bookings(ids, until):
+        bookings[booking.desktop_id].append(booking)
+    due = select(Task).where(
+        Task.desktop_id.in_(ids), Task.state == TaskState.PENDING, Task.due_at <= now
+    )
+    for task in db.session.scalars(due.order_by(Task.id)):
+        steps[task.desktop_id].append(task)
+    return [
+        Status(
+            desktop=desktop,
+            rule=applicable_rule(terms, desktop.resource.family, desktop.owner.person, now),
+            bookings=bookings[desktop.id],
+            steps=steps[desktop.id],
+        )
+        for desktop in desktops
+    ]
+
+
+def status_of(desktop: Desktop) -> Status:
+    return statuses(select(Desktop).filter_by(id=desktop.id))[0]
+
+
+def _open_bookings(desktop_ids: list[int], until: datetime) -> Sequence[Booking]:
+    query = select(Booking).where(Booking.desktop_id.in_(desktop_ids), Booking.state.in_(HOLDING))
+    query = query.where(Booking.starts_at <= until)
+    related = (
+        selectinload(Booking.devices).joinedload(GpuDevice.card),
+        joinedload(Booking.session),
+        selectinload(Booking.seats).joinedload(Seat.card),
+    )
+    return db.session.scalars(query.options(*related).order_by(Booking.starts_at)).all()

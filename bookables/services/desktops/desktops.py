@@ -1,0 +1,314 @@
+"""Desktops: creating, adopting, powering and deleting. Each records a wish for the workers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from uuid import uuid4
+
+from sqlalchemy import bindparam, func, select
+
+from bookables import clock
+from bookables.core.lifecycle import HOLDING, QUEUED, BookingState
+from bookables.core.text import is_plain, number_problem, text_problem
+from bookables.db import db, fetch_all, fetch_one, writing
+from bookables.errors import Conflict, Forbidden, Invalid, reject
+from bookables.models.bookings import Booking
+from bookables.models.desktops import Desktop, Power
+from bookables.models.fleets import Purpose
+from bookables.models.hardware import ForeignDomain, Node, Resource
+from bookables.models.people import User
+from bookables.models.tasks import TaskKind
+from bookables.models.templates import Template, TemplateVersion
+from bookables.services.base import events, permissions, task_schedule
+from bookables.services.bookings import transitions
+from bookables.services.desktops import desktop_limits
+from bookables.services.hardware import catalog
+from bookables.services.hardware.fleet_access import Gates
+from bookables.services.storage import image_copies, storage_pools, templates
+
+GPU_COUNT = (1, 16)
+_SESSIONS = select(Booking).filter_by(desktop_id=bindparam("id"), state=BookingState.ACTIVE)
+_BY_NAME = select(Desktop).filter_by(name=bindparam("name"), deleted_at=None)
+
+
+@dataclass(frozen=True)
+class DesktopDraft:
+    name: str
+    owner: User
+    resource: Resource
+    template: Template
+    # None takes the template's.
+    memory_mib: int | None = None
+    vcpus: int | None = None
+    node: Node | None = None
+    gpu_count: int = 1
+    purpose: Purpose = Purpose.DESKTOPS
+    # The size of a second disk, which resets leave alone.
+    data_gib: int = 0
+
+
+def get_named(actor: User, name: str) -> Desktop:
+    return permissions.require_visible(actor, find_named(name) if is_plain(name) else None)
+
+
+def find_named(name: str) -> Desktop | None:
+    return fetch_one(_BY_NAME, name=name)
+
+
+def templates_for(user: User) -> list[Template]:
+    return templates.usable(user)
+
+
+def open_bookings(desktop: Desktop) -> Sequence[Booking]:
+    query = select(Booking).where(Booking.desktop_id == desktop.id, Booking.state.in_(HOLDING))
+    return db.session.scalars(query.order_by(Booking.starts_at)).all()
+
+
+def session_of(desktop: Desktop) -> Booking | None:
+    return next(iter(sessions_of(desktop)), None)
+
+
+def sessions_of(desktop: Desktop) -> list[Booking]:
+    """One at most, except while one hands over to the next."""
+    found = fetch_all(_SESSIONS, id=desktop.id)
+    return sorted((b for b in found if b.state is BookingState.ACTIVE), key=lambda b: b.starts_at)
+
+
+def create(actor: User | None, draft: DesktopDraft) -> Desktop:
+    with writing():
+        memory_mib = draft.template.memory_mib if draft.memory_mib is None else draft.memory_mib
+        vcpus = draft.template.vcpus if draft.vcpus is None else draft.vcpus
+        reject(
+            {
+                "name": _name_problem(draft.name),
+                "memory_mib": number_problem(memory_mib, *templates.MEMORY_MIB),
+                "vcpus": number_problem(vcpus, *templates.VCPUS),
+                "gpu_count": number_problem(draft.gpu_count, *GPU_COUNT),
+                "data_gib": number_problem(draft.data_gib, 0, templates.DISK_GIB[1]),
+            }
+        )
+        if actor is not None and not actor.is_admin:
+            _check_self_service(actor, draft)
+        reject({"profile": templates.gpu_problem(draft.template, draft.resource)})
+        version = image_copies.version_for(draft.template)
+        place = image_copies.place_for(version, _home_for(draft, version))
+        desktop = Desktop(
+            name=draft.name,
+            owner=draft.owner,
+            template=draft.template,
+            node=place.node,
+            pool=place.pool,
+            data_gib=draft.data_gib,
+            resource=draft.resource,
+            gpu_count=draft.gpu_count,
+            purpose=draft.purpose,
+            memory_mib=memory_mib,
+            vcpus=vcpus,
+            uuid=str(uuid4()),
+            created_at=clock.now(),
+        )
+        desktop.take_from(draft.template, version)
+        if actor is not None and not actor.is_admin:
+            disk_gib = desktop.total_disk_gib
+            desktop_limits.check(actor, desktops=1, memory_mib=memory_mib, disk_gib=disk_gib)
+        db.session.add(desktop)
+        db.session.flush()
+        task_schedule.wish(desktop, TaskKind.CREATE_DESKTOP)
+        events.log(actor, f"Created the desktop {desktop.name} for {draft.owner.username}")
+        return desktop
+
+
+def adoptable(actor: User) -> list[ForeignDomain]:
+    permissions.require_admin(actor)
+    taken = select(Desktop.uuid).filter_by(deleted_at=None)
+    query = select(ForeignDomain).where(ForeignDomain.uuid.not_in(taken))
+    # Nodes that share a libvirt each report the same domain.
+    found = db.session.scalars(query.order_by(ForeignDomain.name))
+    return list({domain.uuid: domain for domain in found}.values())
+
+
+def adopt(actor: User, uuid: str, name: str, owner: User, resource: Resource) -> Desktop:
+    with writing():
+        domain = next((domain for domain in adoptable(actor) if domain.uuid == uuid), None)
+        if domain is None:
+            raise Invalid({"domain": "No host reports that domain as free to adopt."})
+        reject({"name": _name_problem(name)})
+        _require_offered([domain.node], resource)
+        desktop = Desktop(
+            name=name,
+            owner=owner,
+            node=domain.node,
+            resource=resource,
+            memory_mib=domain.memory_mib,
+            vcpus=domain.vcpus,
+            uuid=uuid,
+            power=Power.RUNNING if domain.running else Power.STOPPED,
+            created_at=clock.now(),
+        )
+        db.session.add(desktop)
+        task_schedule.inspect_soon(domain.node)
+        events.log(actor, f"Adopted the domain {domain.name} as {name}, for {owner.username}")
+        return desktop
+
+
+def set_options(actor: User, desktop_id: int, *, auto_start: bool, cpu_fallback: bool) -> None:
+    with writing():
+        desktop = permissions.get_desktop(actor, desktop_id)
+        if cpu_fallback != desktop.cpu_fallback:
+            # Such a desktop uses memory that nobody booked.
+            permissions.require_admin(actor)
+        values = {"auto_start": auto_start, "cpu_fallback": cpu_fallback}
+        if changes := events.assign(desktop, values):
+            events.log(actor, f"Changed the desktop {desktop.name}", changes=changes)
+
+
+def reconfigure(
+    actor: User | None, desktop: Desktop, owner: User, resource: Resource, values: dict[str, object]
+) -> bool:
+    """Call inside `writing`. Returns whether anything changed."""
+    permissions.require_admin(actor)
+    changes = events.assign(desktop, values)
+    if owner is not desktop.owner:
+        changes["owner"] = [desktop.owner.username, owner.username]
+    if resource is not desktop.resource:
+        _require_offered(storage_pools.nodes_reaching(desktop), resource)
+        if desktop.template:
+            reject({"profile": templates.gpu_problem(desktop.template, resource)})
+        changes["profile"] = [desktop.resource.profile, resource.profile]
+    if changes.keys() & {"profile", "gpu_count"}:
+        reject({"gpu_count": number_problem(desktop.gpu_count, *GPU_COUNT)})
+        near = storage_pools.nodes_reaching(desktop)
+        reaching = [node for node in catalog.seats_by_node(resource) if node in near]
+        _able_to_give(desktop.gpu_count, resource, reaching)
+    booked = [
+        key for key in ("owner", "profile", "memory_mib", "gpu_count", "purpose") if key in changes
+    ]
+    if booked and open_bookings(desktop):
+        raise Invalid({booked[0]: "This desktop has bookings that rest on it. End them first."})
+    if changes.keys() & {"owner", "profile"}:
+        queued = select(Booking).where(Booking.state.in_(QUEUED), Booking.ends_at > clock.now())
+        for booking in db.session.scalars(queued.filter_by(desktop_id=desktop.id)).all():
+            transitions.end(actor, booking, "The desktop has a new owner or profile.")
+    if resized := [key for key in ("memory_mib", "vcpus") if key in changes]:
+        if desktop.template is None:
+            raise Invalid({resized[0]: "An adopted domain is resized in libvirt."})
+        task_schedule.wish(desktop, TaskKind.RESIZE_DESKTOP)
+    desktop.owner, desktop.resource = owner, resource
+    if changes:
+        events.log(actor, f"Changed the desktop {desktop.name}", changes=changes)
+    return bool(changes)
+
+
+def power_on(actor: User, desktop_id: int) -> None:
+    with writing():
+        desktop = permissions.get_desktop(actor, desktop_id)
+        session = session_of(desktop)
+        if session and not session.is_open:
+            raise Conflict("This desktop's booking is ending.")
+        if session is None and not desktop.cpu_fallback:
+            raise Conflict("This desktop has no GPU just now. Use Start now, or book a time.")
+        task_schedule.wish(desktop, TaskKind.POWER_ON)
+        events.log(actor, f"Powered on {desktop.name}", session)
+
+
+def power_off(actor: User, desktop_id: int, *, force: bool = False) -> None:
+    """A booked seat stays the owner's."""
+    with writing():
+        desktop = permissions.get_desktop(actor, desktop_id)
+        if session := session_of(desktop):
+            task_schedule.skip(
+                task_schedule.steps_left(session, TaskKind.START), "The owner turned it off."
+            )
+        task_schedule.wish(desktop, TaskKind.FORCE_OFF if force else TaskKind.POWER_OFF)
+        events.log(actor, f"{'Forced off' if force else 'Shut down'} {desktop.name}", session)
+
+
+def delete(actor: User, desktop_id: int) -> None:
+    """Ends its bookings. An adopted domain is let go, and stays on its host."""
+    with writing():
+        discard(actor, permissions.get_desktop(actor, desktop_id))
+
+
+def discard(actor: User, desktop: Desktop) -> None:
+    """For an actor whose right to it has been checked."""
+    with writing():
+        for booking in open_bookings(desktop):
+            if booking.is_open:
+                transitions.end(actor, booking, "The desktop was deleted.")
+        desktop.deleted_at = clock.now()
+        task_schedule.wish(desktop, TaskKind.DELETE_DESKTOP)
+        events.log(actor, f"Deleted the desktop {desktop.name}")
+
+
+def _name_problem(name: str) -> str | None:
+    if problem := text_problem(name, 64):
+        return problem
+    # The name is a segment of the API's addresses.
+    if "/" in name or not name.strip(".") or name != name.strip():
+        return "A name needs more than dots, no slash, and no space at either end."
+    return "Another desktop has this name." if find_named(name) else None
+
+
+def _require_offered(nodes: Sequence[Node], resource: Resource) -> None:
+    if {node.uri for node in nodes}.isdisjoint(n.uri for n in catalog.seats_by_node(resource)):
+        names = " or ".join(node.name for node in nodes)
+        raise Invalid({"profile": f"No card on {names} offers {resource.profile}."})
+
+
+def _check_self_service(actor: User, draft: DesktopDraft) -> None:
+    if draft.owner.id != actor.id or draft.memory_mib or draft.vcpus:
+        raise Forbidden("Only an admin can choose a desktop's owner or size.")
+    if draft.template not in templates_for(actor):
+        raise Invalid({"template": "That template is not shared with you."})
+    if not permissions.is_shared_with(draft.resource.share_list, actor):
+        raise Invalid({"profile": "That GPU is not shared with you."})
+
+
+def _able_to_give(count: int, resource: Resource, nodes: list[Node]) -> list[Node]:
+    """Those of the nodes that could give one desktop this many GPUs. Raises if none could."""
+    if count == 1:
+        return nodes
+    profile, seats = resource.profile, catalog.seats_by_node(resource)
+    rows = [
+        r for node in nodes for card in node.cards for r in card.profiles if r.profile == profile
+    ]
+    most = min((row.per_desktop for row in rows if row.per_desktop), default=count)
+    if count > most:
+        raise Invalid({"gpu_count": f"The driver allows a desktop only {most} of {profile}."})
+    able = [node for node in nodes if node.read_at is None or seats[node] >= count]
+    if not able:
+        most = max((seats[node] for node in nodes), default=0)
+        problem = (
+            f"A desktop's GPUs must be on one machine, and none has more than {most} of {profile}."
+        )
+        raise Invalid({"gpu_count": problem})
+    return able
+
+
+def _home_for(draft: DesktopDraft, version: TemplateVersion | None) -> Node:
+    """Of the nodes that have the image, if any does, the one with fewest desktops for its seats."""
+    seats = catalog.seats_by_node(draft.resource)
+    nodes = [node for node in seats if draft.node in (None, node)]
+    if not nodes:
+        profile = draft.resource.profile
+        raise Invalid({"profile": f"No machine that can hold this desktop offers {profile}."})
+    if not (nodes := Gates().open_nodes(nodes, draft.owner.id, draft.purpose)):
+        problem = (
+            f"Every machine with {draft.resource.profile} is drained, or in a fleet that is not "
+            f"open to {draft.owner.username} for {draft.purpose.label.lower()}."
+        )
+        raise Invalid({"purpose": problem})
+    nodes = _able_to_give(draft.gpu_count, draft.resource, nodes)
+    counted = select(Desktop.node_id, func.count()).filter_by(
+        resource_id=draft.resource.id, deleted_at=None
+    )
+    desktops = dict(db.session.execute(counted.group_by(Desktop.node_id)).all())
+
+    def crowding(node: Node) -> tuple[bool, bool, bool, float]:
+        unusable = node.error is not None
+        lacks = version is not None and not image_copies.has_copy(
+            version, image_copies.place_for(version, node)
+        )
+        share = (desktops.get(node.id, 0) + 1) / (seats[node] or 1)
+        return not seats[node], unusable, lacks, share
+
+    return min(nodes, key=crowding)

@@ -1,0 +1,114 @@
+"""Living in a desktop: SSH keys, the data disk, and the ways to connect."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import select
+
+from bookables.core.guests import account_name, read_keys
+from bookables.core.text import number_problem
+from bookables.db import fetch_all, writing
+from bookables.errors import Conflict, Invalid, reject
+from bookables.models.bookings import Booking
+from bookables.models.desktops import Desktop
+from bookables.models.people import User
+from bookables.models.tasks import Task, TaskKind
+from bookables.models.templates import System, Template
+from bookables.services.base import events, permissions, task_schedule
+from bookables.services.desktops import desktop_limits
+from bookables.services.storage import storage_pools, templates
+from hypervisor.model import GUEST_VNC_PORTS, LINUX_HOOK, WINDOWS_HOOK
+
+
+@dataclass(frozen=True)
+class Doors:
+    """How to get into a desktop."""
+
+    address: str | None
+    user: str
+    # Only for its owner, and only where cloud-init sets it.
+    password: str | None
+    hook: str
+
+    @property
+    def ssh(self) -> str | None:
+        return f"ssh {self.user}@{self.address}" if self.address else None
+
+    def rdp(self) -> str:
+        if self.address is None:
+            raise Conflict("The desktop has no address just now.")
+        host = f"[{self.address}]" if ":" in self.address else self.address
+        lines = (
+            f"full address:s:{host}:3389",
+            f"username:s:{self.user}",
+            "prompt for credentials:i:1",
+            "screen mode id:i:2",
+            "dynamic resolution:i:1",
+            "redirectclipboard:i:1",
+        )
+        return "".join(f"{line}\r\n" for line in lines)
+
+
+def doors_of(actor: User, desktop: Desktop) -> Doors:
+    system = desktop.template.system if desktop.template else None
+    own = actor.id == desktop.owner_id and system is System.LINUX
+    return Doors(
+        address=None if desktop.power.is_off else desktop.address,
+        user=account_name(desktop.owner.username),
+        password=desktop.guest_password if own else None,
+        hook=WINDOWS_HOOK if system is System.WINDOWS else LINUX_HOOK,
+    )
+
+
+def set_keys(actor: User, text: str) -> list[str]:
+    try:
+        keys = read_keys(text)
+    except ValueError as error:
+        raise Invalid({"keys": str(error)}) from None
+    with writing():
+        if keys != (actor.ssh_keys or []):
+            actor.ssh_keys = keys
+            owned = select(Desktop).filter_by(owner_id=actor.id, deleted_at=None).join(Template)
+            for desktop in fetch_all(owned.where(Template.system == System.LINUX)):
+                _update_soon(desktop)
+            events.log(actor, "Changed their SSH keys", about=actor)
+    return keys
+
+
+def add_data_disk(actor: User, desktop_id: int, gib: int) -> None:
+    with writing():
+        desktop = permissions.get_desktop(actor, desktop_id)
+        reject({"data_gib": number_problem(gib, *templates.DISK_GIB)})
+        if desktop.template is None:
+            raise Conflict("An adopted domain gets its disks in libvirt.")
+        if desktop.data_gib:
+            raise Conflict("This desktop has a data disk already.")
+        if not actor.is_admin:
+            desktop_limits.check(desktop.owner, disk_gib=gib)
+        desktop.data_gib = gib
+        _update_soon(desktop)
+        events.log(actor, f"Gave {desktop.name} a data disk of {gib} GiB", about=desktop.owner)
+
+
+def set_console(actor: User, desktop_id: int, port: int | None) -> None:
+    """With a port, the console shows the guest's own VNC server there."""
+    with writing():
+        desktop = permissions.get_desktop(actor, desktop_id)
+        if port is not None and port not in GUEST_VNC_PORTS:
+            first, last = GUEST_VNC_PORTS[0], GUEST_VNC_PORTS[-1]
+            raise Invalid({"guest_vnc_port": f"Choose a port from {first} to {last}."})
+        if changes := events.assign(desktop, {"guest_vnc_port": port}):
+            events.log(actor, f"Changed the desktop {desktop.name}", changes=changes)
+
+
+def tell_soon(booking: Booking, text: str) -> None:
+    """Call inside `writing`."""
+    desktop = booking.desktop
+    if desktop.has_agent and not desktop.power.is_off:
+        task = task_schedule.step_of(booking, TaskKind.TELL_GUEST)
+        task.note, task.node_id = text, desktop.node_id
+        storage_pools.put_due(task)
+
+
+def _update_soon(desktop: Desktop) -> None:
+    ids = {"desktop_id": desktop.id, "node_id": desktop.node_id}
+    storage_pools.put_due(Task(kind=TaskKind.RESIZE_DESKTOP, **ids))

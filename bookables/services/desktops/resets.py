@@ -1,0 +1,48 @@
+"""Puts a desktop back as its template made it."""
+
+from bookables.db import db, writing
+from bookables.errors import Conflict
+from bookables.models.desktops import Desktop, Power
+from bookables.models.people import User
+from bookables.models.tasks import Task, TaskKind
+from bookables.services.base import events, permissions, task_schedule
+from bookables.services.desktops import desktop_limits, desktops
+from bookables.services.storage import image_copies
+
+
+def reset(actor: User | None, desktop_id: int) -> Desktop:
+    """Erases the system disk, and makes it again from the template's newest version.
+
+    The data disk and the bookings stay. A desktop in a session keeps its seat, and starts again if
+    it was on. An actor of None has been checked by the caller.
+    """
+    with writing():
+        if actor is None:
+            desktop = db.session.get_one(Desktop, desktop_id)
+        else:
+            desktop = permissions.get_desktop(actor, desktop_id)
+        template = desktop.template
+        if template is None or desktop.deleted_at:
+            raise Conflict(f"{desktop.name} has no template to go back to.")
+        if image_copies.is_being_saved(desktop):
+            raise Conflict(f"{desktop.name} is being saved as a template. Try again after that.")
+        powering = task_schedule.pending(
+            Task.desktop_id == desktop.id, Task.kind == TaskKind.POWER_ON
+        )
+        was_on, before = powering or not desktop.power.is_off, desktop.total_disk_gib
+        desktop.take_from(template, image_copies.version_for(template))
+        if actor and not actor.is_admin and desktop.course_id is None:
+            desktop_limits.check(
+                desktop.owner, disk_gib=desktop.total_disk_gib - before, counted=True
+            )
+        desktop.wipe, desktop.power = True, Power.UNMADE
+        task_schedule.wish(desktop, TaskKind.CREATE_DESKTOP)
+        if (session := desktops.session_of(desktop)) and session.is_open:
+            task_schedule.plan_opening(session, start=False)
+            if was_on and not task_schedule.steps_left(session, TaskKind.START):
+                task_schedule.wish(desktop, TaskKind.POWER_ON)
+        text = f"{desktop.name} to its template, {template.name}"
+        events.log(actor, f"Reset {text}", session, about=desktop.owner)
+        if actor and actor.id != desktop.owner_id:
+            events.notify(desktop.owner_id, "reset", f"{actor.display_name} reset {text}.")
+        return desktop

@@ -1,0 +1,68 @@
+"""Saving a desktop's disk as a new template, or as a new version of one."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from bookables import clock
+from bookables.db import writing
+from bookables.errors import Conflict, Forbidden, Invalid
+from bookables.models.desktops import Desktop, Power
+from bookables.models.people import User
+from bookables.models.tasks import Task, TaskKind
+from bookables.models.templates import ImageState, Origin, Template, TemplateVersion
+from bookables.services.base import permissions, task_schedule
+from bookables.services.people.share_lists import ShareNames
+from bookables.services.storage import image_copies, images, templates
+from bookables.services.storage.storage_pools import Place
+
+
+def save_as_template(
+    actor: User, desktop_id: int, values: Mapping[str, Any], share: ShareNames, note: str = ""
+) -> TemplateVersion:
+    """A new template, which sets what the desktop has."""
+    with writing():
+        desktop = get_savable(actor, desktop_id)
+        source = desktop.template
+        assert source is not None
+        like = {key: getattr(source, key) for key in ("system", "network", "min_vram_gib")}
+        like |= {key: getattr(desktop, key) for key in ("firmware", "vcpus", "memory_mib")}
+        template = templates.add(actor, {**like, "profiles": source.profiles, **values}, share)
+        return _save(actor, desktop, template, note)
+
+
+def save_as_version(
+    actor: User, desktop_id: int, template_id: int, note: str = ""
+) -> TemplateVersion:
+    with writing():
+        desktop = get_savable(actor, desktop_id)
+        template = templates.get_managed(actor, template_id)
+        if not takes_disk_of(template, desktop):
+            raise Invalid({"template": "That template has another system or firmware."})
+        return _save(actor, desktop, template, note)
+
+
+def get_savable(actor: User, desktop_id: int) -> Desktop:
+    desktop = permissions.get_desktop(actor, desktop_id)
+    templates.require_author(actor)
+    if not (actor.is_admin or desktop.owner_id == actor.id):
+        raise Forbidden("Only its owner or an admin can save a desktop's disk.")
+    if desktop.template is None:
+        raise Conflict("This is an adopted domain. Adopt its disk from its pool instead.")
+    return desktop
+
+
+def takes_disk_of(template: Template, desktop: Desktop) -> bool:
+    system = desktop.template.system if desktop.template else None
+    alike = (template.system, template.firmware) == (system, desktop.firmware)
+    return alike and not template.built_in
+
+
+def _save(actor: User, desktop: Desktop, template: Template, note: str) -> TemplateVersion:
+    starting = Task.kind.in_((TaskKind.START, TaskKind.POWER_ON)) & (Task.due_at <= clock.now())
+    if desktop.power is not Power.STOPPED or task_schedule.pending(
+        Task.desktop_id == desktop.id, starting
+    ):
+        raise Conflict("Shut the desktop down first, so that its disk is at rest.")
+    version = images.new_version(actor, template, Origin.DESKTOP, desktop.name, note)
+    image_copies.begin(image_copies.add(version, Place.of(desktop), ImageState.PREPARING), desktop)
+    return version

@@ -1,0 +1,1 @@
+"""Reading nodes, cards and profiles. Nothing here changes a booking."""

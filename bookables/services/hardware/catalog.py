@@ -1,0 +1,154 @@
+"""Nodes, their cards, and the resources that those offer."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import joinedload, selectinload
+
+from bookables.core.sharing import EVERYONE
+from bookables.db import Row, db, fetch_rows
+from bookables.errors import NotFound
+from bookables.models.fleets import Fleet
+from bookables.models.hardware import Card, CardProfile, Node, Resource
+from bookables.models.people import User
+from bookables.models.shares import ShareList
+from bookables.services.base import permissions
+from hypervisor.model import LOCAL_URI
+
+DEFAULT_FLEET = "default"
+
+
+@dataclass(frozen=True)
+class Offer:
+    resource: Resource
+    model: str
+    vram_mib: int | None
+    cards: int
+    seats: int
+    simulated: bool
+
+
+_RESOURCES = select(Resource).options(joinedload(Resource.share_list))
+_ENABLED = (
+    select(CardProfile.profile, func.min(Card.model), func.min(CardProfile.vram_mib), func.count())
+    .add_columns(func.sum(CardProfile.seats), func.count().filter(Card.simulated))
+    .join(Card)
+    .where(CardProfile.enabled, Card.present, ~Card.removed)
+    .group_by(CardProfile.profile)
+)
+
+
+def all_nodes(*, cards: bool = True) -> Sequence[Node]:
+    """`cards` loads those too, with their profiles."""
+    query = select(Node).order_by(Node.name)
+    if cards:
+        query = query.options(selectinload(Node.cards).selectinload(Card.profiles))
+    return db.session.scalars(query).all()
+
+
+def find_node(name: str) -> Node | None:
+    return db.session.scalar(select(Node).filter_by(name=name))
+
+
+def fleet_named(name: str) -> Fleet:
+    """A new one, for nodes and open to all, unless it exists."""
+    return db.session.scalar(select(Fleet).filter_by(name=name)) or Fleet(name=name)
+
+
+def find_resource(profile: str) -> Resource | None:
+    return db.session.scalar(select(Resource).filter_by(profile=profile))
+
+
+def resource_of(profile: str) -> Resource:
+    """A new one is shared with everyone."""
+    if found := find_resource(profile):
+        return found
+    resource = Resource(profile=profile, name=profile, share_list=ShareList.of([EVERYONE]))
+    db.session.add(resource)
+    db.session.flush()
+    return resource
+
+
+def wanted_on(card: Card) -> set[str]:
+    """The profiles that the site file asks for on this card."""
+    node = card.node
+    twins = [c for c in node.cards if c.simulated and c.model == card.model]
+    entries = [entry for entry in node.simulated_cards if entry["model"] == card.model]
+    own = next((e["profiles"] for c, e in zip(twins, entries, strict=False) if c is card), [])
+    return {*node.wanted_profiles, *own}
+
+
+def enable(offers: Collection[CardProfile]) -> None:
+    for offer in offers:
+        offer.enabled = True
+    for profile in sorted({offer.profile for offer in offers}):
+        resource_of(profile)
+
+
+def offers() -> list[Offer]:
+    """Each resource that is enabled on some card, smallest first."""
+    rows = fetch_rows(_ENABLED)
+    resources = {each.profile: each for each in db.session.scalars(_RESOURCES).unique()}
+    found = [
+        Offer(resources[profile], model, vram_mib, cards, seats or 0, simulated > 0)
+        for profile, model, vram_mib, cards, seats, simulated in rows
+    ]
+    return sorted(found, key=lambda offer: (offer.vram_mib or 0, offer.resource.profile))
+
+
+def offers_for(user: User) -> list[Offer]:
+    return [
+        offer
+        for offer in offers()
+        if user.is_admin or permissions.is_shared_with(offer.resource.share_list, user)
+    ]
+
+
+def seats_by_node(resource: Resource) -> dict[Node, int]:
+    """The nodes that offer the resource. One that is meant to, but was never read, has 0."""
+    query = (
+        select(Node, func.coalesce(func.sum(CardProfile.seats), 0))
+        .select_from(Node)
+        .join(Card)
+        .join(CardProfile)
+        .where(
+            CardProfile.profile == resource.profile,
+            CardProfile.enabled,
+            Card.present,
+            ~Card.removed,
+        )
+        .group_by(Node.id)
+        .order_by(Node.id)
+    )
+    seats = {node: count or 0 for node, count in db.session.execute(query)}
+    for node in db.session.scalars(select(Node).filter_by(read_at=None)):
+        named = {*node.wanted_profiles, *(p for c in node.simulated_cards for p in c["profiles"])}
+        if resource.profile in named or not named:
+            seats[node] = 0
+    return seats
+
+
+def get_resource(actor: User, resource_id: int) -> Resource:
+    permissions.require_admin(actor)
+    return _found(db.session.get(Resource, resource_id), "resource")
+
+
+def get_node(actor: User, node_id: int) -> Node:
+    permissions.require_admin(actor)
+    return _found(db.session.get(Node, node_id), "node")
+
+
+def get_card(actor: User, card_id: int) -> Card:
+    permissions.require_admin(actor)
+    return _found(db.session.get(Card, card_id), "card")
+
+
+def _found(row: Row | None, what: str) -> Row:
+    if row is None:
+        raise NotFound(f"There is no such {what}.")
+    return row
+
+
+def is_this_machine(uri: str) -> bool:
+    return uri == LOCAL_URI or uri.startswith("qemu:///")

@@ -1,0 +1,1 @@
+"""Measured use, reports and the site's health."""

@@ -1,0 +1,142 @@
+"""Allocated beside used, over time, and where the two are far apart."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+
+from sqlalchemy import func, select
+
+from bookables import clock
+from bookables.core.spans import Span
+from bookables.db import db
+from bookables.models.bookings import Booking
+from bookables.models.samples import CardSample, SessionSample
+from bookables.services.hardware.allocation import Allocation
+from bookables.services.monitoring import sampling
+
+POINTS = 240
+# What a verdict on waste rests on.
+LATELY = timedelta(minutes=30)
+LEAST_READINGS = 3
+HIGH_PERCENT = 50
+# Use below this fraction of what is allocated counts as low.
+LOW = 0.25
+
+Values = list[float | None]
+
+
+@dataclass(frozen=True)
+class Series:
+    """Percentages. None is a gap."""
+
+    times: list[int]
+    allocated: Values
+    used: Values
+
+    @property
+    def is_empty(self) -> bool:
+        return all(value is None for value in self.allocated)
+
+
+@dataclass(frozen=True)
+class Oversized:
+    booking: Booking
+    peak_mib: int
+    given_mib: int
+    smaller_profile: str
+
+
+@dataclass(frozen=True)
+class Waste:
+    # Over the cards whose use was measured.
+    allocated: float | None
+    used: float | None
+    idle: list[Booking]
+    oversized: list[Oversized]
+
+    @property
+    def is_high(self) -> bool:
+        if self.allocated is None or self.used is None:
+            return False
+        return self.allocated >= HIGH_PERCENT and self.used < self.allocated * LOW
+
+
+def of_cards(window: Span, card_id: int | None = None) -> Series:
+    """For one card, or the mean of all."""
+    step, times = _buckets(window)
+    bucket = (CardSample.at // step).label("bucket")
+    query = select(bucket, func.avg(CardSample.allocated), func.avg(CardSample.used)).where(
+        CardSample.at >= times[0], CardSample.at <= window.end.timestamp()
+    )
+    if card_id is not None:
+        query = query.where(CardSample.card_id == card_id)
+    rows = {key * step: values for key, *values in db.session.execute(query.group_by(bucket))}
+    allocated, used = ([_rounded(rows.get(at, (None, None))[n]) for at in times] for n in (0, 1))
+    return Series(times, allocated, used)
+
+
+def of_session(booking: Booking) -> Series:
+    """As percentages of its own share."""
+    assert booking.session is not None
+    window = Span(booking.session.started_at, booking.session.ended_at or clock.now())
+    step, times = _buckets(window)
+    bucket = (SessionSample.at // step).label("bucket")
+    query = select(bucket, func.avg(SessionSample.used)).filter_by(booking_id=booking.id)
+    rows = {key * step: used for key, used in db.session.execute(query.group_by(bucket))}
+    return Series(times, [100.0] * len(times), [_rounded(rows.get(at)) for at in times])
+
+
+def latest() -> dict[int, CardSample]:
+    """By card, for those with a reading that is still fresh."""
+    fresh = CardSample.at >= (clock.now() - sampling.LONGEST_GAP).timestamp()
+    query = select(CardSample).where(fresh, CardSample.at <= clock.now().timestamp())
+    return {row.card_id: row for row in db.session.scalars(query.order_by(CardSample.at))}
+
+
+def waste(allocations: Sequence[Allocation]) -> Waste:
+    since = int((clock.now() - LATELY).timestamp())
+    means = select(func.avg(CardSample.allocated), func.avg(CardSample.used)).where(
+        CardSample.at >= since,
+        CardSample.used.is_not(None),
+        CardSample.card_id.in_([allocation.card.id for allocation in allocations]),
+    )
+    allocated, used = db.session.execute(means).one()
+    peaks = (
+        select(SessionSample.booking_id, func.max(SessionSample.used))
+        .add_columns(func.max(SessionSample.vram_used_mib))
+        .where(SessionSample.at >= since)
+        .group_by(SessionSample.booking_id)
+        .having(func.count() >= LEAST_READINGS)
+    )
+    peak_of = {key: rest for key, *rest in db.session.execute(peaks)}
+    idle, oversized = {}, {}
+    for allocation in allocations:
+        for tenant in allocation.tenants:
+            booking = tenant.booking
+            percent, mib = peak_of.get(booking.id, (None, None))
+            if percent is not None and percent < sampling.IDLE_PERCENT:
+                idle[booking.id] = booking
+            if mib and len(booking.seats) == 1 and mib < tenant.vram_mib * LOW:
+                # Twice the peak leaves it room.
+                fitting = [
+                    (row.vram_mib, row.profile)
+                    for row in allocation.card.profiles
+                    if row.vram_mib and 2 * mib <= row.vram_mib < tenant.vram_mib
+                    if row.profile[-1] == booking.resource.profile[-1]
+                ]
+                if fitting:
+                    oversized[booking.id] = Oversized(
+                        booking, mib, tenant.vram_mib, min(fitting)[1]
+                    )
+    return Waste(_rounded(allocated), _rounded(used), [*idle.values()], [*oversized.values()])
+
+
+def _buckets(window: Span) -> tuple[int, list[int]]:
+    # Two intervals at least, so that a late reading leaves no false gap.
+    step = int(max(window.length / POINTS, 2 * sampling.INTERVAL).total_seconds())
+    first, last = int(window.start.timestamp()), int(window.end.timestamp())
+    return step, list(range(first // step * step, max(first, last) + 1, step))
+
+
+def _rounded(value: float | None) -> float | None:
+    return None if value is None else round(float(value), 1)

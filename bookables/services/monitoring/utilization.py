@@ -1,0 +1,189 @@
+"""Cards held against cards available: counted as time passes, and worked out for the future."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cache
+
+from sqlalchemy import String, cast, func, select
+
+from bookables import clock
+from bookables.core.lifecycle import HOLDING
+from bookables.core.spans import MINUTE, Span
+from bookables.db import db, fetch_all, writing
+from bookables.models.bookings import Booking, Seat
+from bookables.models.fleets import CapacitySample
+from bookables.models.people import User
+from bookables.models.plans import Plan
+from bookables.services.base import permissions
+from bookables.services.capacity import availability
+from bookables.services.monitoring import card_status
+from bookables.services.monitoring.card_status import CardUse, Use
+
+QUARTER = 900
+MOST_POINTS = 750
+# In quarters of an hour.
+_STEPS = (1, 2, 4, 8, 12, 24, 48)
+
+# A value for each step. None is not known.
+Values = list[float | None]
+
+
+@dataclass(frozen=True)
+class Series:
+    model: str
+    held: Values
+    available: Values
+    simulated: bool
+
+
+@dataclass(frozen=True)
+class Chart:
+    # The start of each step, in POSIX seconds.
+    times: list[int]
+    step_seconds: int
+    series: list[Series]
+
+
+def count_cards() -> None:
+    """The scheduler calls this each minute. A model none of whose cards is known gets no count."""
+    by_model = defaultdict(list)
+    for each in card_status.of_every_card():
+        if each.known:
+            by_model[each.card.model].append(each.use)
+    if not by_model:
+        return
+    quarter = int(clock.now().timestamp()) // QUARTER
+    with writing():
+        for model, uses in by_model.items():
+            row = db.session.get(CapacitySample, (quarter, model)) or CapacitySample(
+                quarter=quarter, model=model, counts=0, held=0, available=0
+            )
+            row.counts += 1
+            row.held += uses.count(Use.HELD)
+            row.available += len(uses) - uses.count(Use.UNSCHEDULABLE)
+            db.session.add(row)
+
+
+def chart(actor: User, window: Span, cards: list[CardUse] | None = None) -> Chart:
+    """Each value is the mean over its step."""
+    permissions.require_admin(actor)
+    availability.check_window(window)
+    cards = card_status.of_every_card() if cards is None else cards
+    quarters = window.length.total_seconds() / QUARTER
+    size = next(size for size in _STEPS if quarters / size <= MOST_POINTS)
+    step = size * QUARTER
+    first = int(window.start.timestamp()) // step
+    times = list(range(first * step, int(window.end.timestamp()), step))
+    simulated = {each.card.model for each in cards if each.card.simulated}
+    series: dict[str, Series] = {}
+
+    def series_of(model: str) -> Series:
+        if model not in series:
+            gaps: Values = [None] * len(times)
+            series[model] = Series(model, gaps, list(gaps), model in simulated)
+        return series[model]
+
+    for model, values in _booked(cards, times, step).items():
+        for index, held, available in values:
+            series_of(model).held[index], series_of(model).available[index] = held, available
+    sample = CapacitySample
+    index_of = ((sample.quarter - first * size) // size).label("step")
+    counted = (
+        select(sample.model, index_of, func.sum(sample.counts))
+        .add_columns(func.sum(sample.held), func.sum(sample.available))
+        .where(sample.quarter >= first * size, sample.quarter < (first + len(times)) * size)
+        .group_by(sample.model, "step")
+    )
+    for model, index, counts, held, available in db.session.connection().execute(counted):
+        one = series_of(model)
+        one.held[index], one.available[index] = (
+            round(held / counts, 2),
+            round(available / counts, 2),
+        )
+    for each in cards:
+        if not each.card.removed:
+            series_of(each.card.model)
+    return Chart(times, step, [series[model] for model in sorted(series)])
+
+
+def _booked(
+    cards: list[CardUse], times: list[int], step: int
+) -> dict[str, list[tuple[int, float, float]]]:
+    """By model: each step from now on, with the cards held and available in it."""
+    if not times:
+        return {}
+    origin, end = max(int(clock.now().timestamp()) // 60 * 60, times[0]), times[-1] + step
+    if origin >= end:
+        return {}
+    ahead = Span(datetime.fromtimestamp(origin, UTC), datetime.fromtimestamp(end, UTC))
+    length = ahead.length // MINUTE
+    steps = [
+        (index, max(0, at - origin) // 60, (at + step - origin) // 60)
+        for index, at in enumerate(times)
+        if at + step > origin
+    ]
+    holds, pins, blocks = _spans_by_card(ahead)
+    sums: dict[str, list[list[int]]] = {}
+    for each in cards:
+        card = each.card
+        if card.unreadable:
+            continue
+        totals = sums.setdefault(card.model, [[0] * len(steps), [0] * len(steps)])
+        if each.lasting:
+            continue
+        # A byte for each minute.
+        held, available = bytearray(length), bytearray([not card.planned_only]) * length
+        _fill(available, pins[card.id], 1)
+        _fill(held, holds[card.id], 1)
+        _fill(available, blocks[card.id], 0)
+        _fill(held, blocks[card.id], 0)
+        for total, minutes in zip(totals, (held, available), strict=True):
+            total[:] = [
+                before + minutes.count(1, start, stop)
+                for before, (_, start, stop) in zip(total, steps, strict=True)
+            ]
+    return {
+        model: [
+            (index, round(held / (stop - start), 2), round(available / (stop - start), 2))
+            for (index, start, stop), held, available in zip(steps, *totals, strict=True)
+        ]
+        for model, totals in sums.items()
+    }
+
+
+_ByCard = dict[int, list[tuple[int, int]]]
+
+
+def _spans_by_card(ahead: Span) -> tuple[_ByCard, _ByCard, _ByCard]:
+    """Bookings, pinned plans and blocks, in minutes from the span's start."""
+
+    def minute(moment: datetime) -> int:
+        return (min(max(moment, ahead.start), ahead.end) - ahead.start) // MINUTE
+
+    # As text, so that each distinct time is parsed once.
+    parsed = cache(lambda text: minute(datetime.fromisoformat(text).replace(tzinfo=UTC)))
+    booked = (
+        select(Seat.card_id, cast(Booking.starts_at, String), cast(Booking.ends_at, String))
+        .select_from(Booking)
+        .join(Seat)
+        .where(Booking.state.in_(HOLDING), Booking.ends_at > ahead.start)
+        .where(Booking.starts_at < ahead.end)
+        .distinct()
+    )
+    holds, pins, blocks = (defaultdict[int, list[tuple[int, int]]](list) for _ in range(3))
+    for card_id, start, end in db.session.connection().execute(booked).all():
+        holds[card_id].append((parsed(start), parsed(end)))
+    for plan in fetch_all(
+        select(Plan).where(Plan.ends_at > ahead.start, Plan.starts_at < ahead.end)
+    ):
+        kind = pins if plan.profile else blocks
+        kind[plan.card_id].append((minute(plan.starts_at), minute(plan.ends_at)))
+    return holds, pins, blocks
+
+
+def _fill(minutes: bytearray, spans: Iterable[tuple[int, int]], value: int) -> None:
+    byte = bytes([value])
+    for start, stop in spans:
+        minutes[start:stop] = byte * (stop - start)

@@ -1,0 +1,155 @@
+"""Writes mail and hands it to the SMTP server. Also each person's choice of what to get."""
+
+import smtplib
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from email.message import EmailMessage
+from email.utils import format_datetime, formataddr
+
+from bookables import clock
+from bookables.core.lifecycle import HOLDING, BookingState
+from bookables.core.wallclock import say_span
+from bookables.db import stop_reading, writing
+from bookables.errors import Conflict, Unreachable, reject
+from bookables.models.deliveries import Delivery, Topic
+from bookables.models.people import User
+from bookables.services.base import events, outbox
+from bookables.services.base.site import get_site, zone_of
+from bookables.services.people import campus_servers
+from bookables.services.people.campus_servers import Mail
+
+PATIENCE_SECONDS = 10
+# For one item, and for several.
+_SUBJECTS = {
+    Topic.CONFIRMATION: ("Your booking has changed", "{} changes to your bookings"),
+    Topic.REMINDER: ("Your booking starts soon", "{} bookings start soon"),
+    Topic.DISPLACEMENT: ("Your booking has lost its seat", "{} bookings have lost their seats"),
+    Topic.RESTORATION: ("Your booking has a seat", "{} bookings have seats"),
+    Topic.FAILURE: ("A booking is in trouble", "{} problems with bookings"),
+    Topic.FAULT: ("A fault needs attention", "{} faults need attention"),
+    Topic.OTHER: ("A notice from Bookables", "{} notices from Bookables"),
+}
+_CONFIRMATIONS = ("Your booking is confirmed", "{} bookings are confirmed")
+
+
+def set_preferences(user: User, topics: Collection[str], reminder_minutes: int) -> None:
+    """`topics` are those on which they want mail."""
+    if reminder_minutes not in outbox.REMINDER_MINUTES:
+        choices = ", ".join(map(str, outbox.REMINDER_MINUTES))
+        reject({"reminder_minutes": f"Choose one of: {choices}."})
+    muted = [topic.value for topic in Topic if topic not in topics]
+    with writing():
+        if changes := events.assign(user, {"muted": muted, "reminder_minutes": reminder_minutes}):
+            events.log(user, "Changed what they get mail about", changes=changes, about=user)
+
+
+def topics_of(user: User) -> list[Topic]:
+    return [topic for topic in Topic if topic not in user.muted]
+
+
+def queue_test(actor: User) -> Delivery:
+    with writing():
+        if not campus_servers.read(actor, Mail).enabled:
+            raise Conflict("Turn e-mail on first.")
+        if not actor.email:
+            raise Conflict("Your account has no e-mail address. Add one under People.")
+        return outbox.add(outbox.TEST, user=actor, text="This is a test. Mail from the site works.")
+
+
+def why_not(delivery: Delivery) -> str | None:
+    """Why a mail that has waited should no longer go out."""
+    booking = delivery.booking
+    if delivery.user is None or not outbox.wants(delivery.user, delivery.kind):
+        return "The person no longer gets such mail."
+    if delivery.kind == outbox.CONFIRMED and booking and booking.state not in HOLDING:
+        return "The booking no longer stands."
+    if delivery.kind == outbox.REMINDER and not (
+        booking
+        and booking.state is BookingState.CONFIRMED
+        and clock.now() < booking.starts_at == delivery.starts_at
+    ):
+        return "The booking has begun, moved or been cancelled."
+    return None
+
+
+def compose(server: Mail, user: User, deliveries: Sequence[Delivery]) -> EmailMessage:
+    """One message for several items of one topic, such as the dates of a series."""
+    first, site_url = deliveries[0], server.site_url.rstrip("/")
+    confirming = all(delivery.kind in (outbox.CONFIRMED, "booked") for delivery in deliveries)
+    one, several = _CONFIRMATIONS if confirming else _SUBJECTS[outbox.topic_of(first.kind)]
+    message = EmailMessage()
+    message["Subject"] = several.format(len(deliveries)) if deliveries[1:] else one
+    message["From"] = formataddr(("Bookables", server.sender))
+    message["To"] = user.email
+    message["Date"] = format_datetime(first.created_at)
+    # The same at each try, so that a mailbox can drop a copy.
+    message["Message-ID"] = f"<{get_site().key}.{first.id}@{server.sender.split('@')[1]}>"
+    message["Auto-Submitted"] = "auto-generated"
+    paragraphs = [f"Hello {user.display_name},"]
+    for delivery in deliveries:
+        booking = delivery.booking
+        may_open = booking and (booking.owner_id == user.id or user.is_admin)
+        path = f"/bookings/{delivery.booking_id}" if may_open else "/inbox"
+        paragraphs.append(f"{_text(user, delivery)}\n{site_url}{path}")
+    paragraphs.append(f"-- \nChoose what you get mail about: {site_url}/account/mail")
+    message.set_content("\n\n".join(paragraphs), cte="quoted-printable")
+    return message
+
+
+class Rejected(Exception):
+    """The server works, but will not take this message."""
+
+    def __init__(self, code: int, reason: bytes | str) -> None:
+        words = reason.decode(errors="replace") if isinstance(reason, bytes) else reason
+        super().__init__(f"The server answered {code}: {words}")
+        self.for_good = code >= 500
+
+
+@contextmanager
+def connected(server: Mail) -> Iterator[smtplib.SMTP]:
+    stop_reading()
+    password = server.readable_secret()
+    # Naming ourselves spares a look-up of this machine's own name, which can hang.
+    address = server.host, server.port, server.sender.split("@")[1].encode("idna").decode()
+    try:
+        if server.security == "tls":
+            secure = server.tls_context()
+            smtp: smtplib.SMTP = smtplib.SMTP_SSL(
+                *address, timeout=PATIENCE_SECONDS, context=secure
+            )
+        else:
+            smtp = smtplib.SMTP(*address, timeout=PATIENCE_SECONDS)
+        with closing(smtp):
+            if server.security == "starttls":
+                smtp.starttls(context=server.tls_context())
+            if server.username:
+                smtp.login(server.username, password)
+            yield smtp
+            with suppress(OSError):
+                smtp.quit()
+    except smtplib.SMTPAuthenticationError:
+        raise Unreachable("The mail server refuses the username or the password.") from None
+    except (OSError, UnicodeError) as error:
+        raise Unreachable(f"Cannot use the mail server: {error}") from None
+
+
+def send(smtp: smtplib.SMTP, message: EmailMessage) -> None:
+    try:
+        smtp.send_message(message)
+    except smtplib.SMTPRecipientsRefused as error:
+        raise Rejected(*next(iter(error.recipients.values()))) from None
+    except smtplib.SMTPDataError as error:
+        raise Rejected(error.smtp_code, error.smtp_error) from None
+    except smtplib.SMTPNotSupportedError:
+        raise Rejected(553, "it takes only ASCII addresses") from None
+
+
+def _text(user: User, delivery: Delivery) -> str:
+    booking, zone = delivery.booking, zone_of(user)
+    if booking and delivery.kind in (outbox.CONFIRMED, outbox.REMINDER):
+        opening = "Confirmed" if delivery.kind == outbox.CONFIRMED else "Starting soon"
+        what, span = f"{booking.desktop.name} with {booking.resource.name}", booking.span
+        if booking.course and booking.meeting:
+            what, span = f"{booking.course.name}, on {booking.desktop.name}", booking.meeting.span
+        return f"{opening}: {what}, {say_span(span, zone)} ({zone})."
+    return delivery.notice.text if delivery.notice else delivery.text

@@ -1,0 +1,122 @@
+"""Posts admins' alerts to other systems, signed as Standard Webhooks are."""
+
+import base64
+import hmac
+import json
+import secrets
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+from sqlalchemy import Select, select
+
+from bookables import clock
+from bookables.core.text import text_problem
+from bookables.db import db, writing
+from bookables.errors import NotFound, Unreachable, reject
+from bookables.models.deliveries import Delivery, Webhook
+from bookables.models.people import User
+from bookables.sealing import seal
+from bookables.services.base import events, outbox, permissions
+from bookables.services.base.site import get_site
+from bookables.services.people import campus_servers
+
+PATIENCE_SECONDS = 10
+_PREFIX = "whsec_"
+_LOST = "The site's secret key has changed. Remove this webhook, and enter it again."
+
+
+@dataclass(frozen=True)
+class Call:
+    url: str = field(repr=False)
+    secret: str = field(repr=False)
+    # The same at each try, so that the receiver can drop a copy.
+    id: str
+    body: bytes
+
+
+def listing(actor: User) -> Select[Webhook]:
+    permissions.require_admin(actor)
+    return select(Webhook)
+
+
+def host_of(webhook: Webhook) -> str:
+    return urlsplit(url).netloc if (url := webhook.url) else _LOST
+
+
+def create(actor: User, name: str, url: str) -> Webhook:
+    with writing():
+        permissions.require_admin(actor)
+        problem = text_problem(url, 2000) or campus_servers.url_problem(url, "https", "http")
+        reject({"name": text_problem(name, 80), "url": problem})
+        secret = _PREFIX + base64.b64encode(secrets.token_bytes(32)).decode()
+        webhook = Webhook(name=name, sealed_url=seal(url), sealed_secret=seal(secret))
+        db.session.add(webhook)
+        events.log(actor, f"Added the webhook “{name}” to {host_of(webhook)}")
+        return webhook
+
+
+def remove(actor: User, webhook_id: int) -> None:
+    with writing():
+        webhook = _get(actor, webhook_id)
+        events.log(actor, f"Removed the webhook “{webhook.name}”")
+        db.session.delete(webhook)
+
+
+def queue_test(actor: User, webhook_id: int) -> Delivery:
+    with writing():
+        text = f"A test from {actor.display_name}."
+        return outbox.add(outbox.TEST, webhook=_get(actor, webhook_id), text=text)
+
+
+def call_for(webhook: Webhook, delivery: Delivery) -> Call:
+    url, secret = webhook.url, webhook.secret
+    if not (url and secret):
+        raise Unreachable(_LOST)
+    body = {
+        "type": f"alert.{delivery.kind}",
+        "timestamp": delivery.created_at.isoformat(timespec="seconds"),
+        # Chat services show this key, and give these signs a meaning.
+        "text": delivery.text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;"),
+        "data": {"text": delivery.text, "booking_id": delivery.booking_id},
+    }
+    name = f"msg_{get_site().key}_{delivery.id}"
+    return Call(url, secret, name, json.dumps(body).encode())
+
+
+def post(call: Call) -> int:
+    """The answer's status. Its body is not read, and a redirect is not followed."""
+    import requests
+
+    moment = str(int(clock.real_now().timestamp()))
+    key = base64.b64decode(call.secret.removeprefix(_PREFIX))
+    signature = hmac.digest(key, f"{call.id}.{moment}.".encode() + call.body, "sha256")
+    headers = {
+        "Content-Type": "application/json",
+        "User-Agent": "Bookables",
+        "Webhook-Id": call.id,
+        "Webhook-Timestamp": moment,
+        "Webhook-Signature": f"v1,{base64.b64encode(signature).decode()}",
+    }
+    # The library's messages hold the whole address, so we use our own.
+    try:
+        with requests.post(
+            call.url,
+            call.body,
+            headers=headers,
+            timeout=PATIENCE_SECONDS,
+            allow_redirects=False,
+            stream=True,
+        ) as answer:
+            return answer.status_code
+    except requests.Timeout:
+        raise Unreachable(f"No answer came within {PATIENCE_SECONDS} seconds.") from None
+    except requests.exceptions.SSLError:
+        raise Unreachable("TLS failed. Is the server's certificate trusted here?") from None
+    except (OSError, ValueError):
+        raise Unreachable("Cannot connect to the server.") from None
+
+
+def _get(actor: User, webhook_id: int) -> Webhook:
+    if webhook := db.session.scalar(listing(actor).filter_by(id=webhook_id)):
+        return webhook
+    raise NotFound("There is no such webhook.")

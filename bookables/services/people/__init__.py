@@ -1,0 +1,1 @@
+"""Users, categories, groups, share lists, sign-in and rosters."""

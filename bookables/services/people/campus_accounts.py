@@ -1,0 +1,200 @@
+"""People whom the directory or the OpenID provider vouches for, and what their groups give them."""
+
+import itertools
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import Select, delete, select
+from sqlalchemy.orm import joinedload
+
+from bookables.core.sharing import Role
+from bookables.core.text import is_plain, text_problem
+from bookables.db import db, fetch_all, writing
+from bookables.errors import Conflict, Forbidden, NotFound, reject
+from bookables.models.people import Category, Group, GroupMapping, Identity, SignIn, User
+from bookables.services.base import events, permissions
+from bookables.services.people import campus_servers, users
+
+LDAP = "ldap"
+_BY_POWER = (Role.ADMIN, Role.MANAGER, Role.TEACHER, Role.USER)
+
+
+@dataclass(frozen=True)
+class Vouched:
+    issuer: str
+    # Never changes, and is never given to someone else.
+    subject: str
+    username: str
+    name: str = ""
+    email: str = ""
+    groups: Sequence[str] = ()
+
+
+def is_offered() -> bool:
+    return any(
+        campus_servers.load(kind).enabled for kind in (campus_servers.Ldap, campus_servers.Oidc)
+    )
+
+
+def admit(vouched: Vouched) -> User:
+    """The person's account, made or brought up to date."""
+    if text_problem(vouched.subject, 255):
+        raise Forbidden("The campus gave no usable id for you. Ask an admin.")
+    with writing():
+        key = {"issuer": vouched.issuer, "subject": vouched.subject}
+        identity = db.session.scalar(select(Identity).filter_by(**key))
+        if identity is None:
+            identity = _account_for(vouched).identity = Identity(**key, granted={})
+            db.session.flush()
+        user = identity.user
+        if not user.active:
+            raise Forbidden("Your account here is deactivated. Ask an admin.")
+        changes = events.assign(user, _details(user, vouched)) | _grant(identity, vouched.groups)
+        if changes:
+            text = f"Updated the user {user.username} from their campus sign-in"
+            events.log(None, text, changes=changes, about=user)
+        return user
+
+
+def expect(actor: User, user_id: int, expected: bool) -> None:
+    """Lets the next campus sign-in under the person's username take their account, or not."""
+    with writing():
+        permissions.require_admin(actor)
+        user = users.get_visible(actor, user_id)
+        if expected and (user.is_admin or user.identity):
+            raise Conflict("That is only for a local account that is not an admin's.")
+        if not expected and user.identity:
+            if user is actor:
+                raise Conflict("You would be locked out. Ask another admin.")
+            user.identity = None
+            db.session.execute(delete(SignIn).filter_by(user_id=user.id))
+            events.log(actor, f"Unlinked {user.username} from their campus sign-in", about=user)
+        if changes := events.assign(user, {"awaits_identity": expected}):
+            events.log(actor, f"Changed the user {user.username}", changes=changes, about=user)
+
+
+def mappings(actor: User) -> Select[GroupMapping]:
+    permissions.require_admin(actor)
+    related = map(joinedload, (GroupMapping.category, GroupMapping.group))
+    return select(GroupMapping).options(*related)
+
+
+def add_mapping(
+    actor: User, directory_group: str, role: Role | None = None, category: str = "", group: str = ""
+) -> GroupMapping:
+    with writing():
+        permissions.require_admin(actor)
+        problems = {
+            "directory_group": text_problem(directory_group, 500),
+            "role": None if role or category or group else "Give a role, a category or a group.",
+            "category": category and text_problem(category, 80),
+            "group": group and text_problem(group, 80),
+        }
+        reject(problems)
+        mapping = GroupMapping(directory_group=directory_group.strip(), role=role)
+        mapping.category = users.named(Category, category) if category else None
+        mapping.group = users.named(Group, group) if group else None
+        db.session.add(mapping)
+        given = {"role": role, "category": category, "group": group}
+        changes = {key: [None, value] for key, value in given.items() if value}
+        events.log(actor, f"Mapped the directory group “{directory_group}”", changes=changes)
+        return mapping
+
+
+def remove_mapping(actor: User, mapping_id: int) -> None:
+    with writing():
+        mapping = db.session.scalar(mappings(actor).where(GroupMapping.id == mapping_id))
+        if mapping is None:
+            raise NotFound("There is no such mapping.")
+        events.log(actor, f"Removed a mapping of the directory group “{mapping.directory_group}”")
+        db.session.delete(mapping)
+
+
+def matching(groups: Iterable[str]) -> list[GroupMapping]:
+    """Oldest first. A group's distinguished name also answers to its first value."""
+    names = set()
+    for group in groups:
+        names.add(_comparable(group))
+        if first := re.match(r"[A-Za-z]+\s*=((?:\\.|[^,\\])+),", group):
+            names.add(_comparable(first[1]))
+    known = fetch_all(select(GroupMapping).order_by(GroupMapping.id))
+    return [mapping for mapping in known if _comparable(mapping.directory_group) in names]
+
+
+def _comparable(name: str) -> str:
+    unescaped = re.sub(r"\\([2-7][0-9A-Fa-f])|\\([^\w])", _unescape, name)
+    return re.sub(r" ?([,=]) ?", r"\1", " ".join(unescaped.split())).casefold()
+
+
+def _unescape(found: re.Match[str]) -> str:
+    letter = found[2] or chr(int(found[1], 16))
+    # An escaped comma must stay unlike the one between a name's parts, or a group could be
+    # named so as to pass for another.
+    return f"\\{letter}" if letter == "," else letter
+
+
+def _account_for(vouched: Vouched) -> User:
+    wanted = _username(vouched)
+    user = users.find_user(wanted)
+    # A name that had to be cut or cleaned could be someone else's.
+    exact = wanted == users.normal_username(vouched.username)
+    if user and exact and user.awaits_identity and not (user.identity or user.is_admin):
+        user.awaits_identity, user.password_hash = False, None
+        # Whoever had its password until now may be someone else.
+        users.revoke_access(user)
+        events.log(None, f"Linked {user.username} to their campus sign-in", about=user)
+        return user
+    names = itertools.chain([wanted], (f"{wanted[:70]}.{n}" for n in itertools.count(2)))
+    free = next(name for name in names if users.find_user(name) is None)
+    user = User(username=free, category=users.named(Category, users.DEFAULT_CATEGORY))
+    db.session.add(user)
+    db.session.flush()
+    events.log(None, f"Created the user {free} at their first campus sign-in", about=user)
+    if free != wanted:
+        text = f"{wanted} signed in through the campus. Another account has that name, so "
+        events.notify_admins("namesake", f"{text}theirs is {free}.")
+    return user
+
+
+def _username(vouched: Vouched) -> str:
+    cleaned = re.sub(r"[^\w.@+-]+", "-", users.normal_username(vouched.username))
+    return cleaned.lstrip(".@+-")[:80] or "person"
+
+
+def _details(user: User, vouched: Vouched) -> dict[str, str]:
+    """What the campus leaves out, or gives in a form that we cannot use, stays as it is."""
+    details = {}
+    if (name := " ".join(vouched.name.split())[:120]) and is_plain(name):
+        details["name"] = name
+    if users.is_address(vouched.email) and len(vouched.email) <= 254:
+        details["email"] = vouched.email
+    if users.find_user(username := _username(vouched)) is None:
+        details["username"] = username
+    return details
+
+
+def _grant(identity: Identity, directory_groups: Sequence[str]) -> events.Changes:
+    """Gives what the mappings give, and takes back what they gave before. Nothing else changes."""
+    user, before, matched = identity.user, identity.granted, matching(directory_groups)
+    role = min((m.role for m in matched if m.role), key=_BY_POWER.index, default=None)
+    category = next((m.category for m in matched if m.category), None)
+    groups = {m.group for m in matched if m.group}
+    identity.granted = {
+        "role": role,
+        "category": category.id if category else None,
+        "groups": sorted(group.id for group in groups),
+    }
+    if role is None and user.role == before.get("role"):
+        role = Role.USER
+    if category is None and user.category_id == before.get("category"):
+        category = users.named(Category, users.DEFAULT_CATEGORY)
+    groups |= {group for group in user.groups if group.id not in before.get("groups", [])}
+    changes = events.assign(user, {"role": role or user.role})
+    if category and category is not user.category:
+        changes["category"] = [user.category.name, category.name]
+        user.category = category
+    if groups != set(user.groups):
+        changes["groups"] = [sorted(g.name for g in some) for some in (user.groups, groups)]
+        user.groups = list(groups)
+    return changes

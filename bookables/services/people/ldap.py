@@ -1,0 +1,172 @@
+"""Asks an LDAP directory who someone is. No call takes longer than `PATIENCE_SECONDS`."""
+
+import logging
+import ssl
+import threading
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+from bookables.errors import Conflict, Unreachable
+from bookables.services.people.campus_accounts import LDAP, Vouched
+from bookables.services.people.campus_servers import Ldap
+
+with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+    import ldap3
+    from ldap3.core.exceptions import LDAPException
+    from ldap3.utils.conv import escape_filter_chars
+
+log = logging.getLogger(__name__)
+Result = TypeVar("Result")
+
+PATIENCE_SECONDS = 3
+# After a silence, sign-ins fail at once for this long, so that they cannot use up the web threads.
+REST_SECONDS = 10
+_SUCCESS, _INVALID_CREDENTIALS = 0, 49
+_silent_until: dict[str, float] = {}
+
+
+def authenticate(server: Ldap, username: str, password: str) -> Vouched | None:
+    """None if the name or the password is wrong."""
+    # With an empty password, a bind is anonymous and succeeds.
+    if not (username and password):
+        return None
+
+    def ask() -> Vouched | None:
+        if (found := _find(server, username)) is None:
+            return None
+        with _connection(server, found[0], password) as connection:
+            return found[1] if connection.bind() else None
+
+    try:
+        if time.monotonic() < _silent_until.get(server.url, 0):
+            raise Unreachable("It was silent a moment ago.")
+        return _in_time(server, ask)
+    except Unreachable as error:
+        log.warning("Cannot use the directory: %s", error)
+        raise Unreachable(
+            "The campus directory is not answering. Try again shortly. Local accounts still work."
+        ) from None
+
+
+def look_up(server: Ldap, username: str) -> Vouched | None:
+    """For an admin who checks the settings. A failure names its cause."""
+    if not server.url:
+        raise Conflict("Save the directory's address first.")
+    found = _in_time(server, lambda: _find(server, username))
+    return found[1] if found else None
+
+
+def _in_time(server: Ldap, ask: Callable[[], Result]) -> Result:
+    """Socket timeouts alone would add up, and do not cover looking up the name."""
+    answer = Future[Result]()
+
+    def run() -> None:
+        try:
+            answer.set_result(ask())
+        except (LDAPException, OSError) as error:
+            answer.set_exception(Unreachable(f"The connection failed: {error}"))
+        except Exception as error:
+            answer.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    try:
+        return answer.result(PATIENCE_SECONDS)
+    except TimeoutError:
+        _silent_until[server.url] = time.monotonic() + REST_SECONDS
+        raise Unreachable(f"No answer came within {PATIENCE_SECONDS} seconds.") from None
+
+
+class _Tls(ldap3.Tls):  # type: ignore[misc]
+    """Leaves the check of the host's name to OpenSSL. ldap3's own uses a removed function."""
+
+    def __init__(self, context: ssl.SSLContext) -> None:
+        super().__init__()
+        self.context = context
+
+    def wrap_socket(self, connection: Any, do_handshake: bool = False) -> None:
+        host = connection.server.host
+        connection.socket = self.context.wrap_socket(connection.socket, server_hostname=host)
+
+
+@contextmanager
+def _connection(server: Ldap, name: str, password: str) -> Iterator[Any]:
+    address = urlsplit(server.url)
+    secure = address.scheme == "ldaps"
+    host = ldap3.Server(
+        address.hostname,
+        address.port or (636 if secure else 389),
+        use_ssl=secure,
+        tls=_Tls(server.tls_context()) if secure or server.start_tls else None,
+        get_info=ldap3.NONE,
+        connect_timeout=PATIENCE_SECONDS + 1,
+    )
+    connection = ldap3.Connection(
+        host,
+        name or None,
+        # As bytes, or ldap3 would normalise it and refuse some signs.
+        password.encode() or None,
+        auto_referrals=False,
+        read_only=True,
+        receive_timeout=PATIENCE_SECONDS + 1,
+    )
+    try:
+        connection.open(read_server_info=False)
+        if server.start_tls and not secure and not connection.start_tls(read_server_info=False):
+            raise Unreachable("The server does not offer StartTLS.")
+        yield connection
+    finally:
+        with suppress(LDAPException, OSError):
+            connection.unbind()
+
+
+def _find(server: Ldap, username: str) -> tuple[str, Vouched] | None:
+    """The person's distinguished name, and what the directory says of them."""
+    wanted = [server.id_attribute, server.username_attribute, "memberOf"]
+    wanted += filter(None, (server.name_attribute, server.email_attribute))
+    test = f"(&({server.username_attribute}={escape_filter_chars(username)}){server.people_filter})"
+    with _connection(server, server.bind_dn, server.readable_secret()) as connection:
+        if not connection.bind():
+            wrong = connection.result["result"] == _INVALID_CREDENTIALS
+            cause = "its name or password is wrong" if wrong else connection.result["description"]
+            raise Unreachable(f"The search account is refused: {cause}.")
+        entries = _search(connection, server.people_base, test, wanted)
+        if len(entries) != 1:
+            return None
+        name, values = entries[0]["dn"], entries[0]["raw_attributes"]
+
+        def first(attribute: str) -> str:
+            return _text(next(iter(values.get(attribute) or ()), b""))
+
+        groups = [_text(group) for group in values.get("memberOf") or ()]
+        if server.groups_base:
+            own, uid = map(escape_filter_chars, (name, first(server.username_attribute)))
+            test = f"(|(member={own})(uniqueMember={own})(memberUid={uid}))"
+            found = _search(connection, server.groups_base, test, [ldap3.NO_ATTRIBUTES])
+            groups += [group["dn"] for group in found]
+    if not first(server.id_attribute):
+        raise Unreachable(f"The entry has no {server.id_attribute}. Check the id attribute.")
+    details = (server.id_attribute, server.username_attribute)
+    subject, username = map(first, details)
+    full_name, email = first(server.name_attribute), first(server.email_attribute)
+    return name, Vouched(LDAP, subject, username, full_name, email, sorted(set(groups)))
+
+
+def _search(connection: Any, base: str, test: str, attributes: list[str]) -> list[Any]:
+    connection.search(base, test, attributes=attributes)
+    # Taking a failed search for "no groups" would strip people of their roles.
+    if connection.result["result"] != _SUCCESS:
+        raise Unreachable(f"The search under {base} failed: {connection.result['description']}.")
+    return [entry for entry in connection.response if entry["type"] == "searchResEntry"]
+
+
+def _text(value: bytes) -> str:
+    """Active Directory's objectGUID is binary."""
+    with suppress(UnicodeDecodeError):
+        if not any(byte < 32 for byte in value):
+            return value.decode()
+    return value.hex()

@@ -1,0 +1,117 @@
+"""OpenID Connect's code flow, with PKCE and a nonce. Authlib checks the tokens."""
+
+import logging
+import secrets
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from authlib.common.errors import AuthlibBaseError
+from authlib.integrations.flask_client import FlaskIntegration, FlaskOAuth2App
+from authlib.integrations.requests_client import OAuth2Session
+from joserfc.errors import JoseError
+
+from bookables.errors import Conflict, Forbidden, Unreachable
+from bookables.services.people.campus_accounts import Vouched
+from bookables.services.people.campus_servers import Oidc
+
+log = logging.getLogger(__name__)
+
+PATIENCE_SECONDS = 3
+
+
+class _Session(OAuth2Session):  # type: ignore[misc]
+    def merge_environment_settings(self, *args: Any) -> Any:
+        """Or REQUESTS_CA_BUNDLE would override the authority that an admin gave."""
+        settings = super().merge_environment_settings(*args)
+        return settings | {"verify": self.verify} if isinstance(self.verify, str) else settings
+
+
+class _Client(FlaskOAuth2App):  # type: ignore[misc]
+    client_cls = _Session
+
+
+def begin(provider: Oidc, callback: str) -> tuple[str, dict[str, str]]:
+    """Where to send the browser, and what its session must keep until it comes back."""
+    with _client(provider) as client:
+        pending: dict[str, str] = client.create_authorization_url(callback)
+    return pending.pop("url"), pending | {"callback": callback}
+
+
+def finish(provider: Oidc, pending: Mapping[str, str], answer: Mapping[str, str]) -> Vouched:
+    state = answer.get("state", "").encode()
+    if not pending or not secrets.compare_digest(pending["state"].encode(), state):
+        raise Forbidden("That sign-in was not begun in this browser, or is used up. Try again.")
+    if not answer.get("code"):
+        log.warning("The OpenID provider refused a sign-in: %r", answer.get("error"))
+        raise Forbidden("The campus did not sign you in.")
+    with _client(provider) as client:
+        token = client.fetch_access_token(
+            pending["callback"], code=answer["code"], code_verifier=pending["code_verifier"]
+        )
+        proven = client.parse_id_token(token, pending["nonce"])
+        if proven is None:
+            raise Unreachable("The campus's sign-in service sent no ID token.")
+        claims = dict(proven)
+        # Many providers keep the ID token small, and give the rest only on request.
+        wanted = {provider.username_claim, provider.groups_claim.split(".")[0], "name", "email"}
+        if wanted - {""} - claims.keys() and "userinfo_endpoint" in client.server_metadata:
+            claims = dict(client.userinfo(token={**token, "userinfo": proven})) | claims
+    return _vouched(provider, claims)
+
+
+def check(provider: Oidc) -> None:
+    """For an admin who checks the settings. A failure names its cause."""
+    if not provider.issuer:
+        raise Conflict("Save the provider's issuer first.")
+    with _client(provider, explain=True) as client:
+        client.fetch_jwk_set()
+
+
+@contextmanager
+def _client(provider: Oidc, *, explain: bool = False) -> Iterator[Any]:
+    options: dict[str, Any] = {
+        "scope": provider.scopes,
+        "code_challenge_method": "S256",
+        "default_timeout": PATIENCE_SECONDS,
+    }
+    # requests takes a certificate only as a file.
+    with tempfile.NamedTemporaryFile("w", suffix=".pem") as authority:
+        if provider.ca_certificate:
+            print(provider.ca_certificate, file=authority, flush=True)
+            options["verify"] = authority.name
+        try:
+            yield _Client(
+                FlaskIntegration("campus"),
+                "campus",
+                client_id=provider.client_id,
+                client_secret=provider.readable_secret() or None,
+                server_metadata_url=(
+                    f"{provider.issuer.rstrip('/')}/.well-known/openid-configuration"
+                ),
+                client_kwargs=options,
+            )
+        except (AuthlibBaseError, JoseError, OSError, ValueError, RuntimeError) as error:
+            log.warning("Cannot use the OpenID provider: %s", error)
+            plain = "The campus's sign-in service did not answer as it should. Try again shortly."
+            raise Unreachable(str(error) if explain else plain) from None
+
+
+def _vouched(provider: Oidc, claims: dict[str, Any]) -> Vouched:
+    def text(name: str) -> str:
+        return value if isinstance(value := _claim(claims, name), str) else ""
+
+    email = "" if claims.get("email_verified") in (False, "false") else text("email")
+    groups = _claim(claims, provider.groups_claim)
+    names = [group for group in (groups if isinstance(groups, list) else [groups]) if group]
+    username = text(provider.username_claim) or email or text("sub")
+    return Vouched(text("iss"), text("sub"), username, text("name"), email, list(map(str, names)))
+
+
+def _claim(claims: dict[str, Any], name: str) -> Any:
+    """A dotted name, such as realm_access.roles, looks inside a claim."""
+    if name in claims:
+        return claims[name]
+    outer, _, inner = name.partition(".")
+    return _claim(claims[outer], inner) if isinstance(claims.get(outer), dict) else None

@@ -1,0 +1,267 @@
+"""Adds and updates people from a table. A bad row is reported, and the others go in."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from sqlalchemy import insert, select
+from sqlalchemy.orm import joinedload, selectinload
+
+from bookables import clock
+from bookables.core.sharing import Role
+from bookables.db import db, fetch_all, stop_reading, writing
+from bookables.errors import Forbidden, Invalid
+from bookables.models.people import Category, Group, User, memberships
+from bookables.models.records import Event
+from bookables.services.base import events, permissions
+from bookables.services.base.tables.reading import Layout, Row, read_table, tidy
+from bookables.services.people import users
+from bookables.services.people.users import UserDraft
+
+LAYOUT = Layout(
+    required=["username"],
+    optional=["name", "email", "role", "category", "groups"],
+    aliases={"fullname": "name", "emailaddress": "email", "mail": "email", "group": "groups"},
+)
+# The apostrophe that an export puts before text that a spreadsheet would run.
+_GUARD = re.compile(r"^'(?=\s*[=+\-@＝＋－＠])")  # noqa: RUF001
+_GROUP = re.compile(r'\s*"((?:[^"]|"")+)"\s*(?:[,;|\n]|$)|([^,;|\n]+)')
+_ROUNDED = re.compile(r"\d[.,]\d+E\+\d+", re.IGNORECASE)
+
+
+class Outcome(StrEnum):
+    NEW = "new"
+    CHANGED = "changed"
+    UNCHANGED = "unchanged"
+    ERROR = "error"
+
+
+@dataclass(frozen=True)
+class Options:
+    encoding: str | None = None
+    # Otherwise people only join groups, so that one class's list undoes no other's.
+    replace_groups: bool = False
+    # Lets the first campus sign-in under each username take that account.
+    campus: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    line: int
+    username: str
+    outcome: Outcome
+    problem: str = ""
+    # Old and new value by field.
+    changes: events.Changes = field(default_factory=dict)
+
+    @property
+    def detail(self) -> str:
+        if self.outcome is Outcome.NEW:
+            return "; ".join(f"{key} {_say(new)}" for key, (_, new) in self.changes.items())
+        steps = (f"{key} {_say(old)} → {_say(new)}" for key, (old, new) in self.changes.items())
+        return self.problem or "; ".join(steps)
+
+
+@dataclass(frozen=True)
+class Report:
+    lines: list[Line]
+    notes: list[str]
+
+    @property
+    def counts(self) -> dict[str, int]:
+        counted = Counter(line.outcome for line in self.lines)
+        return {outcome.value: counted[outcome] for outcome in Outcome}
+
+    @property
+    def summary(self) -> str:
+        new, changed, same, errors = self.counts.values()
+        return f"{new:,} new, {changed:,} changed, {same:,} unchanged, {errors:,} with errors."
+
+
+def import_roster(
+    actor: User | None, data: bytes, options: Options, *, dry_run: bool = False
+) -> Report:
+    if actor is not None:
+        permissions.require_staff(actor)
+    if options.campus:
+        permissions.require_admin(actor)
+    stop_reading()
+    sheet = read_table(data, LAYOUT, options.encoding)
+    if dry_run:
+        return Report(_Import(actor, options).plan(sheet.rows), sheet.notes)
+    with writing():
+        work = _Import(actor, options)
+        report = Report(work.plan(sheet.rows), sheet.notes)
+        work.save(report.lines)
+    return report
+
+
+class _Import:
+    """Reads everyone once and writes in bulk, since all else waits while it holds the lock."""
+
+    def __init__(self, actor: User | None, options: Options) -> None:
+        self.actor, self.options = actor, options
+        self.manager = actor if actor is not None and not actor.is_admin else None
+        related = joinedload(User.category), joinedload(User.identity), selectinload(User.groups)
+        self.users = {user.username: user for user in fetch_all(select(User).options(*related))}
+        self.categories = {category.name: category for category in fetch_all(select(Category))}
+        self.groups = {group.name: group for group in fetch_all(select(Group))}
+        # The first spelling of a name stands for all that differ only in case.
+        self.category_names = {_key(name): name for name in self.categories}
+        self.group_names = {_key(name): name for name in self.groups}
+        self.local_admins = {name for name, user in self.users.items() if user.is_local_admin}
+        self.first_lines: dict[str, int] = {}
+
+    def plan(self, rows: Sequence[Row]) -> list[Line]:
+        lines = []
+        for row in rows:
+            username = users.normal_username(row.values["username"])
+            try:
+                changes = self._changes(username, row)
+            except (Invalid, Forbidden) as error:
+                shown = "".join(filter(str.isprintable, username[:80]))
+                lines.append(Line(row.line, shown, Outcome.ERROR, row.problem or str(error)))
+                continue
+            known = Outcome.CHANGED if changes else Outcome.UNCHANGED
+            outcome = known if username in self.users else Outcome.NEW
+            lines.append(Line(row.line, username, outcome, changes=changes))
+        return lines
+
+    def save(self, lines: Sequence[Line]) -> None:
+        new = [line for line in lines if line.outcome is Outcome.NEW]
+        changed = [line for line in lines if line.outcome is Outcome.CHANGED]
+        columns = [self._columns(line) for line in (*new, *changed)]
+        joined = [self._groups(line) for line in (*new, *changed)]
+        ids = {line.username: self.users[line.username].id for line in changed}
+        if new:
+            blank = {"name": "", "email": "", "role": Role.USER, "awaits_identity": False}
+            rows = [
+                blank | {"username": n.username} | c for n, c in zip(new, columns, strict=False)
+            ]
+            db.session.execute(insert(User), rows)
+            ids = {name: key for name, key in db.session.execute(select(User.username, User.id))}  # noqa: C416
+        pairs = [
+            {"user_id": ids[line.username], "group_id": group.id}
+            for line, groups in zip(new, joined, strict=False)
+            for group in groups
+        ]
+        for line, values, groups in zip(
+            changed, columns[len(new) :], joined[len(new) :], strict=True
+        ):
+            events.assign(user := self.users[line.username], values)
+            if "groups" in line.changes:
+                user.groups = groups
+        common = {"at": clock.now(), "actor_id": self.actor.id if self.actor else None}
+        event_rows = [
+            common
+            | {"subject_id": ids[line.username], "changes": line.changes}
+            | {"text": f"{verb} the user {line.username} from a roster"}
+            for verb, some in (("Created", new), ("Changed", changed))
+            for line in some
+        ]
+        if pairs:
+            db.session.execute(insert(memberships), pairs)
+        if event_rows:
+            db.session.execute(insert(Event), event_rows)
+
+    def _columns(self, line: Line) -> dict[str, Any]:
+        values = {key: new for key, (_, new) in line.changes.items() if key != "groups"}
+        if values.pop("sign-in", None):
+            values["awaits_identity"] = True
+        if name := values.pop("category", None):
+            if name not in self.categories:
+                self.categories[name] = users.named(Category, name)
+            values["category_id"] = self.categories[name].id
+        return values
+
+    def _groups(self, line: Line) -> list[Group]:
+        names = line.changes.get("groups", [[], []])[1]
+        self.groups |= {n: users.named(Group, n) for n in names if n not in self.groups}
+        return [self.groups[name] for name in names]
+
+    def _changes(self, username: str, row: Row) -> events.Changes:
+        if row.problem:
+            raise Invalid({"row": row.problem})
+        if not username:
+            raise Invalid({"username": "This cannot be empty."})
+        if _ROUNDED.fullmatch(username):
+            raise Invalid({"username": "A spreadsheet has rounded this number. Format it as text."})
+        user = self.users.get(username)
+        draft = self._draft(username, user, row)
+        if (first := self.first_lines.setdefault(username, row.line)) != row.line:
+            raise Invalid({"username": f"“{username}” is on line {first} too."})
+        if self.manager and user and user is not self.manager:
+            outside = user.category_id != self.manager.category_id or user.is_admin
+            if outside:
+                raise Forbidden("Only an admin can change that person.")
+        changes = self._difference(user, draft)
+        if self.manager and (changes or user is None):
+            changes = self._difference(user, users.as_manager(self.manager, user, draft))
+        if user and "role" in changes:
+            if user is self.actor:
+                raise Invalid({"role": users.OWN_ROLE})
+            if self.local_admins == {username}:
+                raise Invalid({"role": users.LAST_ADMIN})
+            self.local_admins.discard(username)
+        return changes
+
+    def _draft(self, username: str, user: User | None, row: Row) -> UserDraft:
+        given = {key: _GUARD.sub("", value) for key, value in row.values.items() if value}
+        # An export does not tell a guard from a name's own apostrophe, nor keep odd spaces.
+        for key in ("name", "email"):
+            if user and tidy(getattr(user, key)) in (given.get(key), row.values.get(key)):
+                given.pop(key, None)
+        if given.get("role", "user").lower() not in list(Role):
+            raise Invalid({"role": f"“{given['role'][:40]}” is not one of {', '.join(Role)}."})
+        groups = None
+        if "groups" in row.values:
+            names = self._split_groups(given.get("groups", ""))
+            groups = {_spelt(name, self.groups, self.group_names) for name in names}
+            if user and not self.options.replace_groups:
+                groups |= {group.name for group in user.groups}
+        category = given.get("category", "").replace("\n", " ")
+        draft = UserDraft(
+            username,
+            given.get("name", "").replace("\n", " ") or None,
+            given.get("email", "").removeprefix("mailto:") or None,
+            Role(given["role"].lower()) if "role" in given else None,
+            _spelt(category, self.categories, self.category_names) if category else None,
+            None if groups is None else sorted(groups),
+        )
+        users.check_draft(username, draft)
+        return draft
+
+    def _split_groups(self, cell: str) -> list[str]:
+        if _key(cell) in self.group_names:
+            return [cell]
+        names = (q.replace('""', '"') or bare.strip() for q, bare in _GROUP.findall(cell))
+        return [name for name in names if name]
+
+    def _difference(self, user: User | None, draft: UserDraft) -> events.Changes:
+        old: dict[str, Any] = {"groups": []}
+        new = {key: getattr(draft, key) for key in ("name", "email", "role", "category", "groups")}
+        if user is None:
+            default = _spelt(users.DEFAULT_CATEGORY, self.categories, self.category_names)
+            new["category"] = draft.category or default
+        else:
+            old = {key: getattr(user, key) for key in ("name", "email", "role")}
+            old |= {"category": user.category.name, "groups": sorted(g.name for g in user.groups)}
+        taken = user and (user.password_hash or user.identity or user.awaits_identity)
+        if self.options.campus and not taken and (draft.role or old.get("role")) is not Role.ADMIN:
+            new["sign-in"] = "campus"
+        return {k: [old.get(k), v] for k, v in new.items() if v is not None and v != old.get(k)}
+
+
+def _key(name: str) -> str:
+    return tidy(name).casefold()
+
+
+def _spelt(name: str, exact: dict[str, Any], spellings: dict[str, str]) -> str:
+    return name if name in exact else spellings.setdefault(_key(name), name)
+
+
+def _say(value: Any) -> str:
+    return (", ".join(value) if isinstance(value, list) else str(value or "")) or "none"

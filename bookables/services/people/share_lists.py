@@ -1,0 +1,136 @@
+"""Share lists, by the names that people use."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from sqlalchemy import func, select
+
+from bookables.core.sharing import Role, Share, ShareKind
+from bookables.core.text import text_problem
+from bookables.core.wallclock import say_moment
+from bookables.db import db
+from bookables.errors import Invalid, reject
+from bookables.models.people import Category, Group, User
+from bookables.models.shares import ShareList
+from bookables.services.base import permissions
+from bookables.services.base.site import get_site
+from bookables.services.people import users
+
+_TABLES = {
+    ShareKind.CATEGORY: (Category.id, Category.name),
+    ShareKind.GROUP: (Group.id, Group.name),
+    ShareKind.USER: (User.id, User.username),
+}
+
+
+@dataclass(frozen=True)
+class ShareNames:
+    everyone: bool = False
+    roles: Sequence[Role] = ()
+    categories: Sequence[str] = ()
+    groups: Sequence[str] = ()
+    users: Sequence[str] = ()
+    # When a share ends, by its key.
+    expires: Mapping[str, datetime] = field(default_factory=dict)
+
+    @property
+    def entries(self) -> list[tuple[ShareKind, str]]:
+        named: dict[ShareKind, Sequence[str]] = {
+            ShareKind.EVERYONE: [""] if self.everyone else [],
+            ShareKind.ROLE: self.roles,
+            ShareKind.CATEGORY: self.categories,
+            ShareKind.GROUP: self.groups,
+            ShareKind.USER: self.users,
+        }
+        return [(kind, name) for kind, names in named.items() for name in names]
+
+    @property
+    def words(self) -> list[str]:
+        found = []
+        for kind, name in self.entries:
+            end = self.expires.get(key_of(kind, name))
+            until = f" until {say_moment(end, get_site().zone)}" if end else ""
+            found.append(say_share(kind, name) + until)
+        return found
+
+
+def key_of(kind: ShareKind, name: str) -> str:
+    return f"{kind}:{name}"
+
+
+def say_share(kind: ShareKind, name: str) -> str:
+    if kind is ShareKind.ROLE:
+        return f"{name.capitalize()}s"
+    return f"{kind.capitalize()} {name}".strip()
+
+
+def resolve(names: ShareNames) -> list[Share]:
+    """Call inside `writing`: categories and groups are created as they are named."""
+    if stray := names.expires.keys() - {key_of(*entry) for entry in names.entries}:
+        raise Invalid({"share": f"“{min(stray)}” has an end, but is not in the list."})
+    return [
+        Share(kind, _target(kind, name), names.expires.get(key_of(kind, name)))
+        for kind, name in names.entries
+    ]
+
+
+def names_of(
+    shares: Collection[Share], name_of: Callable[[Share], str] | None = None
+) -> ShareNames:
+    """A list of share lists gives one `namer` for them all."""
+    name_of = name_of or namer(shares)
+    named = {kind: sorted(name_of(s) for s in shares if s.kind is kind) for kind in ShareKind}
+    return ShareNames(
+        everyone=bool(named[ShareKind.EVERYONE]),
+        roles=[role for role in Role if role in named[ShareKind.ROLE]],
+        categories=named[ShareKind.CATEGORY],
+        groups=named[ShareKind.GROUP],
+        users=named[ShareKind.USER],
+        expires={key_of(s.kind, name_of(s)): s.expires_at for s in shares if s.expires_at},
+    )
+
+
+def namer(shares: Collection[Share]) -> Callable[[Share], str]:
+    """Looks up the names of all these shares' targets at once."""
+    names: dict[tuple[ShareKind, object], str] = {}
+    for kind, (key, name) in _TABLES.items():
+        if targets := {share.target for share in shares if share.kind is kind}:
+            rows = db.session.execute(select(key, name).where(key.in_(targets)))
+            names |= {(kind, target): found for target, found in rows}
+    return lambda share: names.get((share.kind, share.target), str(share.target or ""))
+
+
+def _target(kind: ShareKind, name: str) -> Role | int | None:
+    if kind in (ShareKind.EVERYONE, ShareKind.ROLE):
+        return Role(name) if name else None
+    reject({"share": text_problem(name, 80)})
+    if kind is ShareKind.CATEGORY:
+        return users.named(Category, name).id
+    if kind is ShareKind.GROUP:
+        return users.named(Group, name).id
+    if user := users.find_user(name):
+        return user.id
+    raise Invalid({"share": f"There is no user named “{name}”."})
+
+
+def replace(share_list: ShareList, names: ShareNames) -> dict[str, list[object]]:
+    """Returns the change, if there is one, for the event log."""
+    before = names_of(share_list.shares).words
+    share_list.replace(resolve(names))
+    after = names_of(share_list.shares).words
+    return {} if before == after else {"share": [before, after]}
+
+
+def search(actor: User, text: str, each: int = 6) -> list[tuple[ShareKind, str, str]]:
+    """The kind, name and detail of the first few categories, groups and users that match."""
+    permissions.require_admin(actor)
+    found = []
+    for kind, table in ((ShareKind.CATEGORY, Category), (ShareKind.GROUP, Group)):
+        query = select(table.name).where(table.name.icontains(text, autoescape=True))
+        found += [(kind, n, "") for n in db.session.scalars(query.order_by(table.name).limit(each))]
+    users = select(User.username, User.name).where(
+        User.username.icontains(text, autoescape=True) | User.name.icontains(text, autoescape=True)
+    )
+    closest = users.order_by(func.length(User.username), User.username).limit(each)
+    return found + [(ShareKind.USER, *row) for row in db.session.execute(closest)]

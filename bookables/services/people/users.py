@@ -1,0 +1,199 @@
+"""Users."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from sqlalchemy import Select, delete, func, select
+from sqlalchemy.orm import joinedload, selectinload
+
+from bookables.core.sharing import Role
+from bookables.core.text import is_plain, text_problem
+from bookables.db import db, writing
+from bookables.errors import Forbidden, Invalid, NotFound, reject
+from bookables.models.feeds import Feed
+from bookables.models.people import ApiToken, Category, Group, SignIn, User
+from bookables.models.shares import ShareEntry
+from bookables.services.base import events, permissions, site
+
+DEFAULT_CATEGORY = "default"
+MANAGED_ROLES = (Role.TEACHER, Role.USER)
+OWN_ROLE = "You cannot change your own role. Ask another admin."
+LAST_ADMIN = "This is the last admin with a local password, and the site needs one."
+USERNAME = re.compile(r"\w[\w.@+-]{0,79}")
+
+Named = TypeVar("Named", Category, Group)
+
+
+@dataclass(frozen=True)
+class UserDraft:
+    """None leaves a value as it is."""
+
+    username: str
+    name: str | None = None
+    email: str | None = None
+    role: Role | None = None
+    category: str | None = None
+    groups: Sequence[str] | None = None
+
+
+def normal_username(username: str) -> str:
+    return username.strip().lower()
+
+
+def is_address(text: str) -> bool:
+    """One bare address: no name beside it, and nothing that would make it a list."""
+    return is_plain(text) and bool(re.fullmatch(r'[^@\s,;:<>()"\\]+@[^@\s,;:<>()"\\]+', text))
+
+
+def find_user(username: str) -> User | None:
+    if not is_plain(username):
+        return None
+    return db.session.scalar(select(User).filter_by(username=normal_username(username)))
+
+
+def get_user(username: str) -> User:
+    if user := find_user(username):
+        return user
+    raise NotFound(f"There is no user named “{username}”.")
+
+
+def has_admin() -> bool:
+    query = select(User.id).where(User.role == Role.ADMIN, User.password_hash.is_not(None))
+    return db.session.scalar(query.limit(1)) is not None
+
+
+def is_last_admin(user: User) -> bool:
+    if not user.is_local_admin:
+        return False
+    others = db.session.scalars(select(User).where(User.role == Role.ADMIN, User.id != user.id))
+    return not any(other.is_local_admin for other in others)
+
+
+def find_named(kind: type[Named], name: str) -> Named | None:
+    query = select(kind).where(func.lower(kind.name) == func.lower(name.strip()))
+    return db.session.scalar(query.limit(1))
+
+
+def named(kind: type[Named], name: str) -> Named:
+    """The category or group of that name, created if need be."""
+    if found := find_named(kind, name):
+        return found
+    created = kind(name=name.strip())
+    db.session.add(created)
+    db.session.flush()
+    return created
+
+
+def save_user(actor: User | None, draft: UserDraft) -> bool:
+    """Creates or updates the user of that name. Returns whether anything changed."""
+    username = normal_username(draft.username)
+    with writing():
+        check_draft(username, draft)
+        user = find_user(username)
+        if actor is not None and not actor.is_admin:
+            draft = as_manager(actor, user, draft)
+        if actor is not None and user is actor and draft.role not in (None, actor.role):
+            raise Invalid({"role": OWN_ROLE})
+        if user is not None and draft.role not in (None, Role.ADMIN) and is_last_admin(user):
+            raise Invalid({"role": LAST_ADMIN})
+        is_new = user is None
+        if user is None:
+            category = named(Category, draft.category or DEFAULT_CATEGORY)
+            user = User(username=username, category=category)
+            db.session.add(user)
+            db.session.flush()
+        given = {"name": draft.name, "email": draft.email, "role": draft.role}
+        changes = events.assign(user, {k: v for k, v in given.items() if v is not None})
+        if draft.category and (category := named(Category, draft.category)) is not user.category:
+            changes["category"] = [user.category.name, category.name]
+            user.category = category
+        if draft.groups is not None:
+            groups = sorted({named(Group, name) for name in draft.groups}, key=lambda g: g.name)
+            if set(groups) != set(user.groups):
+                changes["groups"] = [[g.name for g in user.groups], [g.name for g in groups]]
+                user.groups = groups
+        if is_new or changes:
+            verb = "Created" if is_new else "Changed"
+            events.log(actor, f"{verb} the user {username}", changes=changes, about=user)
+        return is_new or bool(changes)
+
+
+def visible(actor: User) -> Select[User]:
+    permissions.require_staff(actor)
+    related = (joinedload(User.category), joinedload(User.identity), selectinload(User.groups))
+    return select(User).where(permissions.within_reach(actor, User.id)).options(*related)
+
+
+def get_visible(actor: User, user_id: int) -> User:
+    if user := db.session.scalar(visible(actor).filter_by(id=user_id)):
+        return user
+    raise NotFound("There is no such person.")
+
+
+def may_manage(actor: User, user: User) -> bool:
+    in_category = actor.role is Role.MANAGER and user.category_id == actor.category_id
+    return actor.is_admin or (in_category and user.role in MANAGED_ROLES)
+
+
+def require_managing(actor: User, user: User) -> None:
+    if not may_manage(actor, user):
+        raise Forbidden("Only an admin can change that person.")
+
+
+def create_user(actor: User, draft: UserDraft) -> User:
+    with writing():
+        permissions.require_staff(actor)
+        if find_user(draft.username):
+            raise Invalid({"username": "Someone has this username."})
+        save_user(actor, draft)
+        return get_user(draft.username)
+
+
+def revoke_access(user: User) -> None:
+    """Call inside `writing`. Ends the person's sign-ins, tokens and feeds."""
+    for table in (SignIn, ApiToken, Feed):
+        db.session.execute(delete(table).filter_by(user_id=user.id))
+
+
+def set_timezone(user: User, name: str | None) -> None:
+    """None follows the site's."""
+    reject({"timezone": name and site.zone_problem(name)})
+    with writing():
+        if changes := events.assign(user, {"timezone": name}):
+            events.log(user, "Changed their time zone", changes=changes, about=user)
+
+
+def as_manager(actor: User, user: User | None, draft: UserDraft) -> UserDraft:
+    """A manager keeps to their category, and cannot hand out what admins gave to others."""
+    permissions.require_staff(actor)
+    if user is not None:
+        require_managing(actor, user)
+    if draft.role not in (None, *MANAGED_ROLES):
+        raise Invalid({"role": "A manager can make only users and teachers."})
+    if draft.category and find_named(Category, draft.category) is not actor.category:
+        raise Invalid({"category": "A manager can place people only in their own category."})
+    if draft.groups is not None:
+        wanted = {group for name in draft.groups if (group := find_named(Group, name))}
+        for group in wanted ^ set(user.groups if user else ()):
+            members = select(User.category_id).where(User.groups.contains(group)).distinct()
+            categories = set(db.session.scalars(members))
+            shared = db.session.scalar(select(ShareEntry.id).filter_by(group_id=group.id).limit(1))
+            if categories - {actor.category_id} or (shared and not categories):
+                raise Invalid({"groups": f"Only an admin can change who is in “{group.name}”."})
+    return replace(draft, category=actor.category.name)
+
+
+def check_draft(username: str, draft: UserDraft) -> None:
+    problems = {
+        "name": text_problem(draft.name or "", 120, required=False),
+        "email": text_problem(draft.email or "", 254, required=False),
+        "category": None if draft.category is None else text_problem(draft.category, 80),
+        "groups": next(filter(None, (text_problem(g, 80) for g in draft.groups or ())), None),
+    }
+    if not USERNAME.fullmatch(username):
+        problems["username"] = "Use 1 to 80 letters, digits and the signs . _ @ + -"
+    if draft.email and not is_address(draft.email):
+        problems["email"] = "That is not an e-mail address."
+    reject(problems)

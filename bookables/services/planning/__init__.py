@@ -1,0 +1,1 @@
+"""Pinned plans, maintenance and the timeline."""

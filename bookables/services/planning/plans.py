@@ -1,0 +1,170 @@
+"""Pinning a profile to a card, and blocking cards for maintenance."""
+
+import secrets
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import date, tzinfo
+from itertools import islice
+
+from sqlalchemy import select
+
+from bookables import clock
+from bookables.core.recurrence import each_week
+from bookables.core.spans import Span
+from bookables.core.text import text_problem
+from bookables.core.wallclock import ImpossibleTime, say_span
+from bookables.db import db, fetch_all, writing
+from bookables.errors import Invalid, NotFound, reject
+from bookables.models.hardware import Card
+from bookables.models.people import User
+from bookables.models.plans import Plan
+from bookables.services.base import events, permissions
+from bookables.services.base.site import zone_of
+from bookables.services.bookings import impact
+from bookables.services.bookings.impact import Effect
+from bookables.services.hardware import catalog
+from bookables.services.resources import resources
+
+MOST_WEEKS = 106
+CAUSE = "An admin has changed the plan of its card."
+
+
+@dataclass(frozen=True)
+class PlanDraft:
+    card_ids: Sequence[int]
+    # None blocks the cards.
+    profile: str | None
+    span: Span
+    note: str = ""
+    # Repeats each week, by the actor's wall clock, up to this day.
+    weekly_until: date | None = None
+
+
+@dataclass(frozen=True)
+class Planned:
+    plan_ids: list[int]
+    effects: list[Effect]
+
+
+def get_plan(actor: User, plan_id: int) -> Plan:
+    permissions.require_admin(actor)
+    if plan := db.session.get(Plan, plan_id):
+        return plan
+    raise NotFound("There is no such plan.")
+
+
+def create(actor: User, draft: PlanDraft, *, dry_run: bool = False) -> Planned:
+    with writing(dry_run=dry_run):
+        cards = [catalog.get_card(actor, card_id) for card_id in dict.fromkeys(draft.card_ids)]
+        zone, batch = zone_of(actor), secrets.token_hex(16)
+        _check(draft, cards)
+        spans = _weekly(draft.span, draft.weekly_until, zone)
+        made = []
+        for card in cards:
+            for span in spans:
+                _require_free(card, span, draft.profile, zone)
+                made.append(Plan(card=card, batch=batch, **_columns(draft, span)))
+                db.session.add(made[-1])
+            repeats = f", and {len(spans) - 1} more weeks" if spans[1:] else ""
+            events.log(actor, f"Planned {_describe(made[-len(spans)], zone)}{repeats}")
+        found = impact.heal(draft.card_ids, CAUSE)
+        return Planned([plan.id for plan in made], found)
+
+
+def change(actor: User, plan_id: int, draft: PlanDraft, *, dry_run: bool = False) -> Planned:
+    with writing(dry_run=dry_run):
+        plan, zone = get_plan(actor, plan_id), zone_of(actor)
+        if len(draft.card_ids) != 1:
+            raise Invalid({"cards": "A plan is on one card."})
+        card, old_card_id = catalog.get_card(actor, draft.card_ids[0]), plan.card_id
+        _check(draft, [card])
+        _require_free(card, draft.span, draft.profile, zone, plan)
+        before = _describe(plan, zone)
+        events.assign(plan, {"card": card} | _columns(draft, draft.span))
+        events.log(actor, "Changed a plan", changes={"plan": [before, _describe(plan, zone)]})
+        return Planned([plan_id], impact.heal({old_card_id, card.id}, CAUSE))
+
+
+def delete(
+    actor: User, plan_id: int, *, following: bool = False, dry_run: bool = False
+) -> list[Effect]:
+    """With `following`, also those that were made with it and start no earlier."""
+    with writing(dry_run=dry_run):
+        plan = get_plan(actor, plan_id)
+        doomed = [plan, *(companions(plan) if following else ())]
+        more = f", and {len(doomed) - 1} more" if doomed[1:] else ""
+        events.log(actor, f"Deleted the plan of {_describe(plan, zone_of(actor))}{more}")
+        card_ids = {row.card_id for row in doomed}
+        for row in doomed:
+            db.session.delete(row)
+        return impact.heal(card_ids, CAUSE)
+
+
+def companions(plan: Plan) -> Sequence[Plan]:
+    later = select(Plan).where(Plan.batch == plan.batch, Plan.starts_at >= plan.starts_at)
+    return fetch_all(later.where(Plan.id != plan.id))
+
+
+def set_planned_only(
+    actor: User, card_id: int, planned_only: bool, *, dry_run: bool = False
+) -> list[Effect]:
+    with writing(dry_run=dry_run):
+        card = catalog.get_card(actor, card_id)
+        if changes := events.assign(card, {"planned_only": planned_only}):
+            events.log(actor, f"Changed {resources.where(card)}", changes=changes)
+        return impact.heal([card_id], CAUSE)
+
+
+def _columns(draft: PlanDraft, span: Span) -> dict[str, object]:
+    times = {"starts_at": span.start, "ends_at": span.end}
+    return {"profile": draft.profile, "note": draft.note, **times}
+
+
+def _describe(plan: Plan, zone: tzinfo) -> str:
+    what = plan.profile or "maintenance"
+    return f"{what} for {resources.where(plan.card)}, {say_span(plan.span, zone)}"
+
+
+def _check(draft: PlanDraft, cards: Collection[Card]) -> None:
+    problems = {"note": text_problem(draft.note, 200, required=False)}
+    if not cards:
+        problems["cards"] = "Choose a card."
+    if draft.span.end <= max(draft.span.start, clock.now()):
+        problems["end"] = "The end must be after the start, and in the future."
+    for card in cards:
+        if draft.profile and not any(
+            p.enabled and p.profile == draft.profile for p in card.profiles
+        ):
+            problems["profile"] = f"{draft.profile} is not enabled on {resources.where(card)}."
+    reject(problems)
+
+
+def _weekly(first: Span, until: date | None, zone: tzinfo) -> list[Span]:
+    if until is None:
+        return [first]
+    try:
+        spans = list(islice(each_week(first, until, zone), MOST_WEEKS + 1))
+    except ImpossibleTime as error:
+        raise Invalid({"weekly_until": str(error)}) from None
+    if not 1 <= len(spans) <= MOST_WEEKS:
+        problem = f"Choose a day from the first one to {MOST_WEEKS - 1} weeks later."
+        raise Invalid({"weekly_until": problem})
+    return spans
+
+
+def _require_free(
+    card: Card, span: Span, profile: str | None, zone: tzinfo, changing: Plan | None = None
+) -> None:
+    overlapping = select(Plan).where(
+        Plan.card_id == card.id, Plan.ends_at > span.start, Plan.starts_at < span.end
+    )
+    if other := next((plan for plan in fetch_all(overlapping) if plan is not changing), None):
+        raise Invalid({"start": f"This overlaps another plan: {_describe(other, zone)}."})
+    for booking in resources.sessions_on([card.id]):
+        if booking.span.overlaps(span) and booking.resource.profile != profile:
+            raise Invalid(
+                {
+                    "start": f"{booking.desktop.name} is running on {resources.where(card)}, "
+                    f"{say_span(booking.span, zone)}. Start later, or end that booking first."
+                }
+            )

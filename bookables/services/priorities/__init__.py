@@ -1,0 +1,1 @@
+"""Priority rules, quotas, and which rule applies to whom."""

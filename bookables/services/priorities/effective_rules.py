@@ -1,0 +1,169 @@
+"""Which rule really applies to each person, why, and what a change would do to that."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import select
+
+from bookables import clock
+from bookables.core.priorities import DEFAULT_FAMILY, Match, RuleTerms, differences, ranked_rules
+from bookables.core.sharing import Person, ShareKind
+from bookables.db import db, fetch_rows, writing
+from bookables.models.hardware import Resource
+from bookables.models.people import Category, User, memberships
+from bookables.services.base import permissions
+from bookables.services.hardware import catalog
+from bookables.services.people import share_lists
+from bookables.services.people.share_lists import ShareNames
+from bookables.services.priorities import quota_usage, rules
+from bookables.services.priorities.rules import RuleDraft
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    person: Person
+    username: str
+    name: str
+    category: str
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    rule: RuleTerms | None = None
+    # The share that matched, in words.
+    share: str = ""
+    # Each rule that lost, with the reason.
+    lost: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What one person may do with the resources of one family."""
+
+    family: str
+    verdict: Verdict
+    open_resources: list[Resource]
+    closed_resources: list[Resource]
+    allowances: list[quota_usage.Allowance]
+
+
+@dataclass
+class Shift:
+    """People whom a change affects in the same way."""
+
+    family: str
+    before: str | None
+    after: str | None
+    gains: list[str]
+    losses: list[str]
+    usernames: list[str]
+
+
+def families() -> list[str]:
+    named = {*db.session.scalars(select(Resource.family)), *(r.family for r in rules.all_rules())}
+    return [DEFAULT_FAMILY, *sorted(named - {DEFAULT_FAMILY})]
+
+
+def computed(actor: User, family: str) -> list[tuple[Member, Verdict]]:
+    permissions.require_staff(actor)
+    terms, members = _terms(), _members(actor)
+    return list(zip(members, _verdicts(terms, family, [m.person for m in members]), strict=True))
+
+
+def limits_of(user: User) -> list[Limits]:
+    terms, by_family = _terms(), defaultdict(list)
+    for offer in catalog.offers():
+        by_family[offer.resource.family].append(offer.resource)
+    found = []
+    for family, resources in (by_family or {DEFAULT_FAMILY: []}).items():
+        (verdict,) = _verdicts(terms, family, [user.person])
+        opened = [r for r in resources if permissions.is_shared_with(r.share_list, user)]
+        closed = [resource for resource in resources if resource not in opened]
+        left = quota_usage.allowances(user.id, verdict.rule) if verdict.rule else []
+        found.append(Limits(family, verdict, opened, closed, left))
+    return found
+
+
+def preview(
+    actor: User, rule_id: int | None, draft: RuleDraft | None, share: ShareNames | None
+) -> list[Shift]:
+    """Who gains and who loses if the rule is saved, or with no draft, deleted."""
+    with writing(dry_run=True):
+        before = _terms()
+        if draft is not None:
+            rules.save_rule(actor, rule_id, draft, share)
+        elif rule_id is not None:
+            rules.delete_rule(actor, rule_id)
+        after = _terms()
+    touched = {rule.family for rule in set(before) ^ set(after)}
+    if DEFAULT_FAMILY in touched:
+        # Families that resources name fall back on it.
+        touched.update(db.session.scalars(select(Resource.family)))
+    members = _members(actor)
+    return [shift for name in sorted(touched) for shift in _shifts(name, before, after, members)]
+
+
+def _shifts(
+    family: str, before: list[RuleTerms], after: list[RuleTerms], members: list[Member]
+) -> Iterator[Shift]:
+    persons = [member.person for member in members]
+    alike: dict[tuple[int | None, ...], Shift] = {}
+    pairs = zip(_verdicts(before, family, persons), _verdicts(after, family, persons), strict=True)
+    for member, (was, will_be) in zip(members, pairs, strict=True):
+        old, new = was.rule, will_be.rule
+        key = (old.id if old else None, new.id if new else None)
+        if key not in alike:
+            names = (old.name if old else None, new.name if new else None)
+            alike[key] = Shift(family, *names, *differences(old, new), usernames=[])
+        alike[key].usernames.append(member.username)
+    return (shift for shift in alike.values() if shift.gains or shift.losses)
+
+
+def _terms() -> list[RuleTerms]:
+    return [rule.terms for rule in rules.all_rules()]
+
+
+def _members(actor: User) -> list[Member]:
+    groups = defaultdict(set)
+    for user_id, group_id in fetch_rows(select(memberships)):
+        groups[user_id].add(group_id)
+    query = (
+        select(User.id, User.role, User.category_id, User.username, User.name, Category.name)
+        .join(Category)
+        .where(User.active, permissions.within_reach(actor, User.id))
+        .order_by(User.username)
+    )
+    return [
+        Member(Person(key, role, category_id, frozenset(groups.get(key, ()))), *names)
+        for key, role, category_id, *names in fetch_rows(query)
+    ]
+
+
+def _verdicts(terms: list[RuleTerms], family: str, persons: Sequence[Person]) -> list[Verdict]:
+    """Most people are alike to the rules, so each kind of person is worked out once."""
+    now, all_shares = clock.now(), [share for rule in terms for share in rule.shares]
+    name_of = share_lists.namer(all_shares)
+    singled_out = {share.target for share in all_shares if share.kind is ShareKind.USER}
+    groups = {share.target for share in all_shares if share.kind is ShareKind.GROUP}
+    known: dict[object, Verdict] = {}
+    found = []
+    for person in persons:
+        own = person.id if person.id in singled_out else None
+        key = (own, person.role, person.category_id, person.group_ids & groups)
+        if key not in known:
+            known[key] = Verdict()
+            if ranked := ranked_rules(terms, family, person, now):
+                winner = ranked[0]
+                share = share_lists.say_share(winner.share.kind, name_of(winner.share))
+                lost = tuple(_why_lost(loser, winner) for loser in ranked[1:])
+                known[key] = Verdict(winner.rule, share, lost)
+        found.append(known[key])
+    return found
+
+
+def _why_lost(loser: Match, winner: Match) -> str:
+    if loser.rule.priority < winner.rule.priority:
+        return f"{loser.rule.name} (priority {loser.rule.priority})"
+    wider = loser.share.specificity < winner.share.specificity
+    return f"{loser.rule.name} (same priority, {'wider share' if wider else 'newer rule'})"

@@ -1,0 +1,169 @@
+"""Priority rules."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, fields
+from datetime import UTC, datetime, time, timedelta
+from itertools import pairwise
+
+from sqlalchemy import select
+from sqlalchemy.orm import joinedload
+
+from bookables import clock
+from bookables.core.lifecycle import HOLDING
+from bookables.core.priorities import DEFAULT_FAMILY, RuleTerms, applicable_rule, notice_problem
+from bookables.core.spans import Span, peak
+from bookables.core.text import number_problem, text_problem
+from bookables.db import db, writing
+from bookables.errors import NotFound, reject
+from bookables.models.bookings import Booking
+from bookables.models.hardware import Resource
+from bookables.models.people import User
+from bookables.models.rules import Rule
+from bookables.models.shares import ShareList
+from bookables.services.base import events, permissions
+from bookables.services.base.site import get_site
+from bookables.services.people import share_lists
+from bookables.services.people.share_lists import ShareNames
+
+YEAR_MINUTES = 366 * 24 * 60
+_LIVE = (
+    select(Rule)
+    .filter_by(deleted_at=None)
+    .options(joinedload(Rule.share_list))
+    .order_by(Rule.family, Rule.priority.desc(), Rule.id)
+)
+RANGES = {
+    "priority": (0, 1_000_000),
+    "forbid_time": (0, 2 * YEAR_MINUTES),
+    "max_time": (1, YEAR_MINUTES),
+    "max_items": (0, 1_000_000),
+    "cooldown": (0, YEAR_MINUTES),
+    "idle_minutes": (5, YEAR_MINUTES),
+    "no_show_minutes": (1, 24 * 60),
+    "max_upcoming": (1, 1_000_000),
+    "max_gpus": (1, 1_000_000),
+    "weekly_hours": (1, 1_000_000),
+    "days_ahead": (1, 3660),
+}
+
+
+@dataclass(frozen=True)
+class RuleDraft:
+    name: str
+    description: str = ""
+    family: str = DEFAULT_FAMILY
+    priority: int = 100
+    forbid_time: int = 180
+    max_time: int = 120
+    max_items: int = 1000
+    start_now: bool = False
+    cooldown: int = 0
+    idle_minutes: int | None = None
+    no_show_minutes: int | None = None
+    max_upcoming: int | None = None
+    max_gpus: int | None = None
+    weekly_hours: int | None = None
+    days_ahead: int | None = None
+
+    @classmethod
+    def of(cls, rule: Rule) -> "RuleDraft":
+        return cls(**{field.name: getattr(rule, field.name) for field in fields(cls)})
+
+
+def all_rules() -> Sequence[Rule]:
+    return db.session.scalars(_LIVE).unique().all()
+
+
+def find_rule(name: str) -> Rule | None:
+    return db.session.scalar(select(Rule).filter_by(name=name, deleted_at=None))
+
+
+def get_rule(actor: User | None, rule_id: int) -> Rule:
+    permissions.require_admin(actor)
+    rule = db.session.get(Rule, rule_id)
+    if rule is None or rule.deleted_at:
+        raise NotFound("There is no such rule.")
+    return rule
+
+
+def rule_for(user: User, resource: Resource) -> RuleTerms | None:
+    terms = [rule.terms for rule in all_rules()]
+    return applicable_rule(terms, resource.family, user.person, clock.now())
+
+
+def save_rule(
+    actor: User | None, rule_id: int | None, draft: RuleDraft, share: ShareNames | None
+) -> tuple[Rule, bool]:
+    """Returns the rule and whether it changed. A `share` of None keeps the list."""
+    with writing():
+        permissions.require_admin(actor)
+        _check(rule_id, draft)
+        if rule_id is None:
+            rule, changes = Rule(**asdict(draft), share_list=ShareList()), {}
+            db.session.add(rule)
+        else:
+            rule = get_rule(actor, rule_id)
+            changes = events.assign(rule, asdict(draft))
+        if share is not None:
+            changes |= share_lists.replace(rule.share_list, share)
+        changed = rule_id is None or bool(changes)
+        if changed:
+            verb = "Created" if rule_id is None else "Changed"
+            events.log(actor, f"{verb} the rule “{rule.name}”", changes=changes)
+        db.session.flush()
+        return rule, changed
+
+
+def delete_rule(actor: User, rule_id: int) -> None:
+    """Its bookings stand, and keep its name."""
+    with writing():
+        rule = get_rule(actor, rule_id)
+        rule.deleted_at = clock.now()
+        events.log(actor, f"Deleted the rule “{rule.name}”")
+
+
+def items_in_use(days: int = 7) -> dict[int, list[int]]:
+    """For each rule, its items in use now, and then the most on each day from today."""
+    now, zone = clock.now(), get_site().zone
+    today = datetime.combine(now.astimezone(zone).date(), time(), zone)
+    edges = [now, *((today + timedelta(days=n + 1)).astimezone(UTC) for n in range(days))]
+    windows = [Span(now, now + timedelta.resolution), *(Span(*pair) for pair in pairwise(edges))]
+    query = select(Booking.rule_id, Booking.starts_at, Booking.ends_at).where(
+        Booking.state.in_(HOLDING), Booking.ends_at > now, Booking.starts_at < edges[-1]
+    )
+    loads = defaultdict(list)
+    for rule_id, start, end in db.session.execute(query):
+        loads[rule_id].append((Span(start, end), 1))
+    return {rule.id: [peak(loads[rule.id], window) for window in windows] for rule in all_rules()}
+
+
+def bookings_over_limit(rule: Rule) -> list[tuple[Booking, str]]:
+    """Editing a rule cancels nothing, so some of its bookings may now exceed it."""
+    query = select(Booking).where(Booking.rule_id == rule.id, Booking.state.in_(HOLDING))
+    bookings = db.session.scalars(query.order_by(Booking.starts_at)).all()
+    loads = [(booking.span, 1) for booking in bookings]
+    can_be_full = len(bookings) > rule.max_items
+    over = []
+    for booking in bookings:
+        if booking.span.minutes > rule.max_time:
+            over.append((booking, "Longer than max time"))
+        elif can_be_full and peak(loads, booking.span) > rule.max_items:
+            over.append((booking, "More desktops than max items"))
+    return over
+
+
+def _check(rule_id: int | None, draft: RuleDraft) -> None:
+    numbers = {name: value for name in RANGES if (value := getattr(draft, name)) is not None}
+    problems = {name: number_problem(value, *RANGES[name]) for name, value in numbers.items()}
+    problems["name"] = text_problem(draft.name, 80)
+    problems["description"] = text_problem(draft.description, 500, required=False)
+    problems["family"] = text_problem(draft.family, 80)
+    if not problems["name"] and (other := find_rule(draft.name)) and other.id != rule_id:
+        problems["name"] = "Another rule has this name."
+    problems["forbid_time"] = problems["forbid_time"] or notice_problem(
+        draft.forbid_time, draft.max_time, allow_short_notice=get_site().allow_short_notice
+    )
+    if draft.days_ahead and draft.days_ahead * 24 * 60 <= draft.forbid_time:
+        problems["days_ahead"] = "This must reach beyond the forbid time."
+    reject(problems)

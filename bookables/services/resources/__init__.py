@@ -1,0 +1,1 @@
+"""Changes to nodes, cards and fleets, with their effect on bookings."""

@@ -1,0 +1,144 @@
+"""What an admin does to one card: name it, change its mode or pool, mark it faulty, clear it."""
+
+from sqlalchemy import select
+
+from bookables import clock
+from bookables.core.lifecycle import BookingState, EndReason
+from bookables.core.text import text_problem
+from bookables.db import db, fetch_all, writing
+from bookables.errors import Conflict, Invalid, reject
+from bookables.models.bookings import Booking, Seat
+from bookables.models.card_pools import CardPool
+from bookables.models.hardware import Card, Node
+from bookables.models.people import User
+from bookables.services.base import events, permissions
+from bookables.services.bookings import bookings, impact, transitions
+from bookables.services.bookings.impact import Effect, Outcome
+from bookables.services.hardware import card_modes, card_state
+from bookables.services.hardware.catalog import get_card, get_node
+from bookables.services.resources import out_of_service
+from bookables.services.resources.resources import end_sessions, sessions_on, where
+from hypervisor.exporter import url_problem
+
+LONGEST_ALIAS = 32
+
+
+def set_alias(actor: User, card_id: int, alias: str | None) -> None:
+    """An empty alias brings back the generated name."""
+    alias = (alias or "").strip() or None
+    reject({"alias": alias and text_problem(alias, LONGEST_ALIAS)})
+    with writing():
+        card = get_card(actor, card_id)
+        fleet = select(Card).join(Node).where(Node.fleet_id == card.node.fleet_id)
+        taken = {other.label.casefold() for other in fetch_all(fleet) if other is not card}
+        if alias and alias.casefold() in taken:
+            raise Invalid({"alias": "Another card in this fleet has that name."})
+        before = where(card)
+        if changes := events.assign(card, {"alias": alias}):
+            events.log(actor, f"Renamed {before}", changes=changes)
+
+
+def change_mode(
+    actor: User, card_id: int, mode: str, *, now: bool = False, dry_run: bool = False
+) -> list[Effect]:
+    """Queued until the card is empty, unless `now` ends its sessions."""
+    with writing(dry_run=dry_run):
+        card = get_card(actor, card_id)
+        card_modes.require_supported(card, mode)
+        chosen = None if mode == card_modes.AUTOMATIC else mode
+        if chosen == "memory_slicing" and card.scheduler == "fixed_share":
+            raise Invalid({"mode": "Its fixed-share scheduler does not work with memory slicing."})
+        return _change(actor, card, chosen, card.pool, now=now)
+
+
+def change_pool(
+    actor: User, card_id: int, pool_id: int | None, *, now: bool = False, dry_run: bool = False
+) -> list[Effect]:
+    with writing(dry_run=dry_run):
+        card = get_card(actor, card_id)
+        pool = None if pool_id is None else db.session.get(CardPool, pool_id)
+        if pool_id is not None and pool is None:
+            raise Invalid({"pool": "There is no such pool."})
+        return _change(actor, card, card.chosen_mode, pool, now=now)
+
+
+def cancel_change(actor: User, card_id: int, *, dry_run: bool = False) -> list[Effect]:
+    with writing(dry_run=dry_run):
+        card = get_card(actor, card_id)
+        if card.id not in card_state.draining():
+            raise Conflict(f"{card.label} has no change queued. It may have taken effect.")
+        return _change(actor, card, card.former_mode, card.former_pool, now=False)
+
+
+def set_faulty(actor: User, card_id: int, faulty: bool, *, dry_run: bool = False) -> list[Effect]:
+    with writing(dry_run=dry_run):
+        card = get_card(actor, card_id)
+        if not events.assign(card, {"faulty": faulty}):
+            return []
+        events.log(actor, f"{'Marked faulty:' if faulty else 'Restored'} {where(card)}")
+        if not faulty:
+            out_of_service.review([card])
+            impact.serve_the_waiting()
+            return []
+        card.obstacle = card_state.obstacle(card)
+        cause = f"Its GPU, {card.label}, has a fault."
+        ended = end_sessions(actor, card, f"{cause} Unused time is returned.", EndReason.GPU_FAULT)
+        return ended + impact.heal([card.id], cause)
+
+
+def remove_desktop(actor: User, booking_id: int) -> None:
+    """Stops the desktop, and releases all of its GPUs."""
+    with writing():
+        booking = bookings.get_booking(actor, booking_id)
+        if booking.state is not BookingState.ACTIVE:
+            raise Conflict(f"{booking.desktop.name} is not on a card under that booking.")
+        if booking.is_open:
+            cards = ", ".join(dict.fromkeys(seat.card.label for seat in booking.seats))
+            transitions.end(actor, booking, f"It was removed from {cards}.", EndReason.REMOVED)
+
+
+def lift_cordon(actor: User, node_id: int) -> None:
+    """Acknowledges the Xids that its cards show."""
+    with writing():
+        node = get_node(actor, node_id)
+        if events.assign(node, {"cordon": None}):
+            events.log(actor, f"Acknowledged the Xid on {node.name}, and lifted its cordon")
+            out_of_service.review(node.cards)
+            impact.serve_the_waiting()
+
+
+def set_exporter(actor: User | None, node: Node, url: str | None) -> bool:
+    """Returns whether it changed."""
+    url = (url or "").strip() or None
+    reject({"exporter": url and (text_problem(url, 500) or url_problem(url))})
+    with writing():
+        permissions.require_admin(actor)
+        if changes := events.assign(node, {"exporter": url}):
+            node.telemetry_error = None
+            events.log(actor, f"Changed the node {node.name}", changes=changes)
+        return bool(changes)
+
+
+def _change(
+    actor: User, card: Card, mode: str | None, pool: CardPool | None, *, now: bool
+) -> list[Effect]:
+    if card.id not in card_state.draining():
+        card.former_mode, card.former_pool = card.chosen_mode, card.pool
+    changes: events.Changes = {}
+    if mode != card.chosen_mode:
+        changes["mode"] = [value or card_modes.AUTOMATIC for value in (card.chosen_mode, mode)]
+    if pool is not card.pool:
+        changes["pool"] = [value and value.name for value in (card.pool, pool)]
+    card.chosen_mode, card.pool = mode, pool
+    if changes:
+        events.log(actor, f"Changed {where(card)}", changes=changes)
+    cause = "An admin has changed how its card is shared."
+    on_it = select(Booking.id).join(Seat).where(Seat.card_id == card.id)
+    occupied = db.session.scalar(on_it.where(Booking.state == BookingState.ACTIVE).limit(1))
+    differs = (mode, pool) != (card.former_mode, card.former_pool)
+    card.queued_at = clock.now() if differs and occupied else None
+    if differs and now:
+        running = end_sessions(actor, card, cause, EndReason.CARD_CHANGED)
+    else:
+        running = impact.effects(sessions_on([card.id]) if differs else (), Outcome.FINISHES)
+    return running + impact.heal([card.id], cause)

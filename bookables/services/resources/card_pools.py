@@ -1,0 +1,69 @@
+"""Pools: named sets of cards with a share list."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import select, update
+from sqlalchemy.orm import selectinload
+
+from bookables.core.text import text_problem
+from bookables.db import db, fetch_all, writing
+from bookables.errors import Conflict, Invalid, NotFound, reject
+from bookables.models.card_pools import CardPool
+from bookables.models.hardware import Card
+from bookables.models.people import User
+from bookables.models.shares import ShareList
+from bookables.services.base import events, permissions
+from bookables.services.bookings import impact
+from bookables.services.bookings.impact import Effect
+from bookables.services.people import share_lists
+from bookables.services.people.share_lists import ShareNames
+
+
+def all_pools(actor: User) -> Sequence[CardPool]:
+    permissions.require_admin(actor)
+    return fetch_all(
+        select(CardPool).options(selectinload(CardPool.share_list)).order_by(CardPool.name)
+    )
+
+
+def get_pool(actor: User, pool_id: int) -> CardPool:
+    permissions.require_admin(actor)
+    if pool := db.session.get(CardPool, pool_id):
+        return pool
+    raise NotFound("There is no such pool.")
+
+
+def cards_of(pool: CardPool) -> Sequence[Card]:
+    return fetch_all(select(Card).filter_by(pool_id=pool.id).order_by(Card.id))
+
+
+def save_pool(
+    actor: User, pool_id: int | None, name: str, share: ShareNames | None, *, dry_run: bool = False
+) -> tuple[int, list[Effect]]:
+    """Returns its id, and what a narrower share list does to bookings."""
+    with writing(dry_run=dry_run):
+        others = [pool for pool in all_pools(actor) if pool.id != pool_id]
+        pool = CardPool(share_list=ShareList()) if pool_id is None else get_pool(actor, pool_id)
+        reject({"name": text_problem(name, 80)})
+        if any(other.name.casefold() == name.casefold() for other in others):
+            raise Invalid({"name": "Another pool has this name."})
+        changes = events.assign(pool, {"name": name})
+        db.session.add(pool)
+        if share is not None:
+            changes |= share_lists.replace(pool.share_list, share)
+        if changes:
+            verb = "Created" if pool_id is None else "Changed"
+            events.log(actor, f"{verb} the pool “{name}”", changes=changes)
+        db.session.flush()
+        card_ids = [card.id for card in cards_of(pool)]
+        return pool.id, impact.heal(card_ids, "Its card's pool is no longer shared with you.")
+
+
+def delete_pool(actor: User, pool_id: int) -> None:
+    with writing():
+        pool = get_pool(actor, pool_id)
+        if cards_of(pool):
+            raise Conflict("Move its cards out of the pool first.")
+        db.session.execute(update(Card).filter_by(former_pool=pool).values(former_pool_id=None))
+        events.log(actor, f"Deleted the pool “{pool.name}”")
+        db.session.delete(pool)

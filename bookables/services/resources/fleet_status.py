@@ -1,0 +1,218 @@
+"""Each fleet with its machines, in one shape whatever its kind."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import select
+from sqlalchemy.orm import selectinload
+
+from bookables import clock
+from bookables.core.inventory import Extent, Reading, Status, overall, status_of
+from bookables.db import fetch_all
+from bookables.models.fleets import Agent, ClusterNode, Fleet
+from bookables.models.hardware import Node
+from bookables.models.people import User
+from bookables.services.base import permissions
+from bookables.services.hardware import freshness
+from bookables.services.people import share_lists
+from bookables.services.people.share_lists import ShareNames
+from bookables.services.resources import clusters, fleets
+from hypervisor.reports import Gpus, Report
+
+
+@dataclass(frozen=True)
+class Machine:
+    name: str
+    status: Status
+    report: Report
+    read_at: datetime | None
+    registered_at: datetime | None
+    first_report: Report | None
+    problem: str | None = None
+    node: Node | None = None
+    agent: Agent | None = None
+
+    @property
+    def has_credential(self) -> bool:
+        return self.agent is not None
+
+    @property
+    def awaits_confirmation(self) -> bool:
+        return self.agent is not None and self.node is None
+
+    @property
+    def cards(self) -> int | None:
+        return None if self.status is Status.UNKNOWN else self.report.cards
+
+
+@dataclass(frozen=True)
+class FleetView:
+    fleet: Fleet
+    share: ShareNames
+    status: Status
+    machines: Sequence[Machine]
+
+    @property
+    def node_count(self) -> int | None:
+        """A cluster that has not been listed in full is not an empty one."""
+        listed = not self.fleet.kind.is_cluster or self.fleet.extent == Extent.ALL
+        return len(self._counted) if listed else None
+
+    @property
+    def cards(self) -> int | None:
+        complete = self.node_count is not None and all(m.cards is not None for m in self._counted)
+        return self.cards_known if complete else None
+
+    @property
+    def cards_known(self) -> int:
+        """The least that it has."""
+        read = (machine for machine in self._counted if machine.status is not Status.UNKNOWN)
+        return sum(group.cards or 0 for machine in read for group in machine.report.gpus or ())
+
+    @property
+    def statuses(self) -> dict[str, int]:
+        counts = Counter(machine.status for machine in self.machines)
+        return {status: counts[status] for status in Status if counts[status]}
+
+    @property
+    def _counted(self) -> list[Machine]:
+        """A node that is joining again counts once."""
+        return list({machine.name: machine for machine in reversed(self.machines)}.values())
+
+
+def all_fleets(actor: User) -> list[FleetView]:
+    permissions.require_admin(actor)
+    return _views(
+        fetch_all(select(Fleet).options(selectinload(Fleet.share_list)).order_by(Fleet.id))
+    )
+
+
+def view_of(actor: User, fleet_id: int) -> FleetView:
+    return _views([fleets.get_fleet(actor, fleet_id)])[0]
+
+
+def _views(found: Sequence[Fleet]) -> list[FleetView]:
+    now, by_id = clock.real_now(), {fleet.id: fleet for fleet in found}
+    machines: dict[int, list[Machine]] = {key: [] for key in by_id}
+    listed = select(ClusterNode).where(ClusterNode.fleet_id.in_(by_id))
+    for row in fetch_all(listed.order_by(ClusterNode.id)):
+        machines[row.fleet_id].append(_of_cluster(by_id[row.fleet_id], row, now))
+    nodes = select(Node).where(Node.fleet_id.in_(by_id)).order_by(Node.id)
+    for node in fetch_all(nodes.options(selectinload(Node.cards), selectinload(Node.agent))):
+        machines[node.fleet_id].append(_of_node(node, now))
+    waiting = select(Agent).where(Agent.fleet_id.in_(by_id), Agent.node_id.is_(None))
+    for agent in fetch_all(waiting.order_by(Agent.id)):
+        machines[agent.fleet_id].append(_of_agent(agent, now))
+    name_of = share_lists.namer([share for fleet in found for share in fleets.shares_of(fleet)])
+    shared = {fleet.id: share_lists.names_of(fleets.shares_of(fleet), name_of) for fleet in found}
+    return [
+        FleetView(fleet, shared[key], _status(fleet, machines[key], now), machines[key])
+        for key, fleet in by_id.items()
+    ]
+
+
+def _status(fleet: Fleet, machines: Sequence[Machine], now: datetime) -> Status:
+    if not fleet.kind.is_cluster:
+        return overall([machine.status for machine in machines])
+    if fleet.read_at is None or fleet.extent is None:
+        return Status.UNKNOWN
+    own = status_of([Reading(fleet.read_at, clusters.POLL_INTERVAL, Extent(fleet.extent))], now)
+    if own is Status.FRESH and any(machine.status is not Status.FRESH for machine in machines):
+        return Status.PARTIAL
+    return own
+
+
+def _of_cluster(fleet: Fleet, row: ClusterNode, now: datetime) -> Machine:
+    report = Report.from_json(row.report)
+    extent = Extent.NONE if fleet.extent == Extent.NONE else freshness.extent_of_report(report)
+    status = status_of([Reading(row.read_at, clusters.POLL_INTERVAL, extent)], now)
+    problem = report.problem or _card_problem(report)
+    if report.silent:
+        problem = "The cluster has lost touch with it."
+        status = status if status is Status.UNKNOWN else Status.STALE
+    first = Report.from_json(row.first_report)
+    return Machine(row.name, status, report, row.read_at, row.registered_at, first, problem)
+
+
+def _of_agent(agent: Agent, now: datetime) -> Machine:
+    report = Report.from_json(agent.report)
+    return Machine(
+        agent.name,
+        status_of([freshness.heartbeat_of(agent)], now),
+        report,
+        agent.read_at,
+        agent.registered_at,
+        Report.from_json(agent.first_report),
+        report.problem or _card_problem(report),
+        agent=agent,
+    )
+
+
+def _of_node(node: Node, now: datetime) -> Machine:
+    found, agent = freshness.readings_of(node), node.agent
+    report = _as_polled(node)
+    # A heartbeat says more than a poll, so it is shown while it is any good.
+    if agent and (
+        report.gpus is None or status_of([freshness.heartbeat_of(agent)], now) is Status.FRESH
+    ):
+        report = Report.from_json(agent.report)
+    unreached = f"Workers cannot reach it. {node.error}" if node.error else None
+    return Machine(
+        node.name,
+        status_of(found, now),
+        report,
+        max((reading.at for reading in found), default=None),
+        node.registered_at,
+        Report.from_json(node.first_report) if node.first_report else None,
+        unreached or node.cards_error or report.problem or _card_problem(report),
+        node,
+        agent,
+    )
+
+
+def _as_polled(node: Node) -> Report:
+    if node.read_at is None or node.cards_error:
+        return Report(memory_mib=node.memory_mib)
+    cards = [
+        Gpus(card.model, 1, card.vram_mib, simulated=card.simulated, problem=card.unreadable)
+        for card in node.cards
+        if card.present
+    ]
+    return Report(cards, memory_mib=node.memory_mib)
+
+
+def _card_problem(report: Report) -> str | None:
+    troubled = (group for group in report.gpus or () if group.problem)
+    return next((f"{group.model or 'A card'}: {group.problem}" for group in troubled), None)
+
+
+def say_gpus(report: Report | None) -> list[str]:
+    """A line for each model."""
+    if report is None or report.gpus is None:
+        return []
+    alike: dict[str | None, list[Gpus]] = {}
+    for group in report.gpus:
+        alike.setdefault(group.model, []).append(group)
+    lines = []
+    for model, groups in alike.items():
+        cards = Report(groups).cards
+        name = model or "unnamed model"
+        text = f"{cards} × {name}" if cards else f"{model or 'Cards'}, number not reported"
+        slices = sum((Counter(group.slices) for group in groups), Counter[str]())
+        cut = ", ".join(f"{count} × {kind}" for kind, count in slices.items())
+        lines.append(f"{text} ({cut})" if cut else text)
+    return lines or ["No GPUs"]
+
+
+def say_health(report: Report) -> list[str]:
+    def known(name: str) -> list[int]:
+        return [value for g in report.gpus or () if (value := getattr(g, name)) is not None]
+
+    load, heat, errors = map(known, ("utilisation_percent", "celsius", "uncorrected_errors"))
+    return [
+        *([f"{sum(load) / len(load):.0f}% load"] if load else []),
+        *([f"up to {max(heat)} °C"] if heat else []),
+        *([f"uncorrected memory errors: {sum(errors)}"] if any(errors) else []),
+    ]

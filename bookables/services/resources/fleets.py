@@ -1,0 +1,188 @@
+"""An admin's changes to fleets, and draining their nodes."""
+
+import re
+import socket
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import select
+
+from bookables.core.sharing import EVERYONE, Share
+from bookables.core.text import text_problem
+from bookables.db import db, fetch_all, writing
+from bookables.errors import Conflict, Invalid, NotFound, reject
+from bookables.models.fleets import Agent, Fleet, FleetKind, Purpose
+from bookables.models.hardware import Card, Node
+from bookables.models.people import User
+from bookables.models.shares import ShareList
+from bookables.services.base import events, permissions, task_schedule
+from bookables.services.bookings import impact
+from bookables.services.bookings.impact import Effect, Outcome
+from bookables.services.hardware.catalog import DEFAULT_FLEET, find_node, is_this_machine
+from bookables.services.people import share_lists
+from bookables.services.people.share_lists import ShareNames
+from bookables.services.resources import resources
+from hypervisor.model import LOCAL_URI
+
+# A kubeconfig can name a program to run, so pages can only choose among an operator's files.
+_FILE_NAME = re.compile(r"\w[\w.-]{0,119}", re.ASCII)
+
+
+@dataclass(frozen=True)
+class FleetChange:
+    """None keeps a value."""
+
+    name: str | None = None
+    capabilities: Sequence[Purpose] | None = None
+    share: ShareNames | None = None
+    config: str | None = None
+
+
+def get_fleet(actor: User | None, fleet_id: int) -> Fleet:
+    permissions.require_admin(actor)
+    if fleet := db.session.get(Fleet, fleet_id):
+        return fleet
+    raise NotFound("There is no such fleet.")
+
+
+def find_fleet(name: str) -> Fleet | None:
+    return db.session.scalar(select(Fleet).filter_by(name=name))
+
+
+def visibility_of(fleet: Fleet) -> ShareNames:
+    return share_lists.names_of(shares_of(fleet))
+
+
+def shares_of(fleet: Fleet) -> tuple[Share, ...]:
+    return fleet.share_list.shares if fleet.share_list else (EVERYONE,)
+
+
+def create(actor: User | None, kind: FleetKind, change: FleetChange) -> Fleet:
+    with writing():
+        permissions.require_admin(actor)
+        if kind is FleetKind.LOCAL and (other := _local_fleet()):
+            raise Invalid({"kind": f"The fleet {other.name} already has this machine."})
+        allowed = [p for p in Purpose if not (kind.is_cluster and p is Purpose.DESKTOPS)]
+        fleet = Fleet(name="", kind=kind, capabilities=allowed, config="")
+        _assign(fleet, change)
+        db.session.add(fleet)
+        db.session.flush()
+        events.log(actor, f"Created the {kind} fleet {fleet.name}")
+        # A site file names its nodes itself.
+        if kind is FleetKind.LOCAL and actor is not None:
+            _take_this_machine(actor, fleet)
+        task_schedule.wake_after_commit()
+        return fleet
+
+
+def change(
+    actor: User | None, fleet_id: int, wanted: FleetChange, *, dry_run: bool = False
+) -> list[Effect]:
+    with writing(dry_run=dry_run):
+        return apply_change(actor, get_fleet(actor, fleet_id), wanted)[1]
+
+
+def apply_change(
+    actor: User | None, fleet: Fleet, wanted: FleetChange
+) -> tuple[bool, list[Effect]]:
+    """Call inside `writing`. Also says whether anything changed."""
+    if changes := _assign(fleet, wanted):
+        events.log(actor, f"Changed the fleet {fleet.name}", changes=changes)
+    if "config" in changes:
+        fleet.poll_due_at = None
+    if not changes.keys() & {"share", "capabilities"}:
+        return bool(changes), []
+    return True, _heal(fleet)
+
+
+def delete(actor: User, fleet_id: int) -> None:
+    with writing():
+        fleet = get_fleet(actor, fleet_id)
+        members = (select(kind.id).filter_by(fleet_id=fleet.id).limit(1) for kind in (Node, Agent))
+        if any(db.session.scalar(query) for query in members):
+            raise Conflict("This fleet has nodes. Move them to another in the site file first.")
+        events.log(actor, f"Deleted the fleet {fleet.name}")
+        if fleet.share_list:
+            db.session.delete(fleet.share_list)
+        db.session.delete(fleet)
+
+
+def set_drained(
+    actor: User, fleet_id: int, name: str, drained: bool, *, dry_run: bool = False
+) -> list[Effect]:
+    """Undoing it gives the bookings that lost their seats to the waiting list's next pass."""
+    with writing(dry_run=dry_run):
+        fleet = get_fleet(actor, fleet_id)
+        if fleet.kind.is_cluster:
+            raise Conflict(
+                f"{fleet.name} is a {fleet.kind} fleet, which Bookables only reads. "
+                "Drain its nodes with the cluster's own tools."
+            )
+        node = None if text_problem(name, 80) else find_node(name)
+        if node is None or node.fleet_id != fleet.id:
+            raise Invalid({"node": f"{fleet.name} has no node of that name."})
+        if not events.assign(node, {"drained": drained}):
+            return []
+        events.log(actor, f"{'Drained' if drained else 'Stopped draining'} the node {name}")
+        if not drained:
+            return []
+        card_ids = [card.id for card in node.cards]
+        healed = impact.heal(card_ids, "An admin has drained its machine.")
+        return healed + impact.effects(resources.sessions_on(card_ids), Outcome.FINISHES)
+
+
+def _assign(fleet: Fleet, wanted: FleetChange) -> events.Changes:
+    name = fleet.name if wanted.name is None else wanted.name
+    config = fleet.config if wanted.config is None else wanted.config
+    chosen = fleet.capabilities if wanted.capabilities is None else wanted.capabilities
+    problems = {"name": text_problem(name, 80), "config": _config_problem(fleet.kind, config)}
+    if name == DEFAULT_FLEET and fleet.kind is not FleetKind.NODE:
+        problems["name"] = "That name is kept for the nodes that name no fleet."
+    elif not problems["name"] and find_fleet(name) not in (None, fleet):
+        problems["name"] = "Another fleet has this name."
+    if fleet.kind.is_cluster and Purpose.DESKTOPS in chosen:
+        problems["capabilities"] = "Desktops are not placed on Kubernetes or Slurm fleets."
+    reject(problems)
+    capabilities = [purpose.value for purpose in Purpose if purpose in chosen]
+    changes = events.assign(fleet, {"name": name, "config": config, "capabilities": capabilities})
+    if wanted.share is not None and (fleet.share_list or wanted.share != ShareNames(everyone=True)):
+        fleet.share_list = fleet.share_list or ShareList.of([EVERYONE])
+        changes |= share_lists.replace(fleet.share_list, wanted.share)
+    return changes
+
+
+def _config_problem(kind: FleetKind, config: str) -> str | None:
+    if not kind.is_cluster:
+        return "Only Kubernetes and Slurm fleets have one." if config else None
+    if not config:
+        return "Name the cluster's kubeconfig." if kind is FleetKind.KUBERAY else None
+    if not _FILE_NAME.fullmatch(config):
+        return "Give just the name of a file in the clusters folder, such as lab.yaml."
+    return None
+
+
+def _heal(fleet: Fleet) -> list[Effect]:
+    cards = select(Card.id).join(Node).where(Node.fleet_id == fleet.id)
+    return impact.heal(fetch_all(cards), "Its machine's fleet is no longer open to it.")
+
+
+def _local_fleet() -> Fleet | None:
+    return db.session.scalar(select(Fleet).filter_by(kind=FleetKind.LOCAL))
+
+
+def _take_this_machine(actor: User, fleet: Fleet) -> None:
+    nodes = [node for node in fetch_all(select(Node)) if is_this_machine(node.uri)]
+    if elsewhere := next((n for n in nodes if n.fleet.name != DEFAULT_FLEET), None):
+        problem = f"This machine is already in {elsewhere.fleet.name}, as {elsewhere.name}."
+        raise Invalid({"kind": problem})
+    if not nodes:
+        nodes = [Node(name=socket.gethostname()[:80], uri=LOCAL_URI)]
+        if find_node(nodes[0].name):
+            raise Invalid({"kind": f"Another node has this machine's name, {nodes[0].name}."})
+    for node in nodes:
+        node.fleet = fleet
+        db.session.add(node)
+        db.session.flush()
+        task_schedule.inspect_soon(node)
+        events.log(actor, f"Put the node {node.name} in {fleet.name}")
+    _heal(fleet)

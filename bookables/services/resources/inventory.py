@@ -1,0 +1,177 @@
+"""Records what a host reported. Call everything here inside `writing`."""
+
+from collections import defaultdict
+from datetime import datetime, timedelta
+
+from sqlalchemy import bindparam, select
+
+from bookables import clock
+from bookables.db import db, fetch_all, fetch_rows
+from bookables.errors import Invalid
+from bookables.models.desktops import Desktop, Power
+from bookables.models.devices import GpuDevice
+from bookables.models.hardware import Card, CardProfile, ForeignDomain, Node
+from bookables.models.tasks import Task
+from bookables.services.base import events, task_schedule
+from bookables.services.bookings import reseating
+from bookables.services.hardware import catalog, freshness
+from bookables.services.resources import card_mode_choice, out_of_service
+from bookables.services.storage.host_specs import DOMAIN_PREFIX
+from hypervisor.model import CardInfo, DomainInfo, DomainState, Inventory, ProfileOffer
+
+# A host that has just booted may list a card only once its driver has loaded.
+GIVEN_UP_AFTER = timedelta(minutes=15)
+_DESKTOPS = select(Desktop).filter_by(node_id=bindparam("id"), deleted_at=None)
+_FOREIGN = select(ForeignDomain).filter_by(node_id=bindparam("id"))
+_OURS = select(GpuDevice.uuid).where(GpuDevice.uuid.in_(bindparam("uuids")))
+_OFFERS = (
+    select(CardProfile.card_id, CardProfile.profile, CardProfile.mode, CardProfile.seats)
+    .add_columns(CardProfile.vram_mib, CardProfile.size, CardProfile.per_desktop)
+    .add_columns(CardProfile.starts)
+    .join(Card)
+    .where(Card.node_id == bindparam("id"))
+)
+
+
+def record_inventory(node: Node, inventory: Inventory, asked_at: datetime) -> None:
+    """`asked_at` is the real time before the host was asked."""
+    if node.error:
+        events.log(None, f"{node.name} answers again")
+        task_schedule.nudge(Task.node_id == node.id)
+    node.error, node.read_at, node.memory_mib = None, clock.now(), inventory.memory_mib
+    node.processor = inventory.processor
+    freshness.note_poll(node, inventory)
+    if not inventory.busy:
+        _record_reading(node, inventory)
+    domains = {domain.uuid: domain for domain in inventory.domains}
+    for desktop in fetch_all(_DESKTOPS, id=node.id):
+        if desktop.power is not Power.UNMADE:
+            missing = DomainInfo(desktop.uuid, "", DomainState.MISSING)
+            record_power(desktop, domains.get(desktop.uuid, missing), asked_at)
+    _record_foreign_domains(node, inventory.domains)
+
+
+def record_silence(node: Node, cause: str) -> None:
+    if node.error is None:
+        events.notify_admins("host_down", f"{node.name} is not answering. {cause}")
+    node.error = cause
+
+
+def record_power(desktop: Desktop, info: DomainInfo, asked_at: datetime) -> None:
+    if desktop.power_read_at and desktop.power_read_at > asked_at:
+        return
+    power = Power(info.state.value)
+    seen = {"address": info.address, "has_agent": info.has_agent}
+    # Setting even an unchanged value would have the row looked over at the flush.
+    events.assign(desktop, seen | {"display_exposed": info.display_exposed})
+    if desktop.template_id is None and info.memory_mib:
+        desktop.memory_mib, desktop.vcpus = info.memory_mib, info.vcpus
+    if power is not desktop.power:
+        desktop.power, desktop.power_read_at = power, asked_at
+
+
+def _record_reading(node: Node, inventory: Inventory) -> None:
+    if inventory.problem and not (node.cards_error or node.cards):
+        text = f"The cards of {node.name} cannot be read. {inventory.problem}"
+        events.notify_admins("card_trouble", text)
+    node.cards_error = inventory.problem
+    if inventory.problem:
+        for card in node.cards:
+            card.unreadable = inventory.problem if card.present else None
+    else:
+        node.has_helper = inventory.has_helper
+        _record_cards(node, inventory)
+    out_of_service.review([card for card in node.cards if not card.removed])
+
+
+def _record_cards(node: Node, inventory: Inventory) -> None:
+    known = {card.uid: card for card in node.cards}
+    listed = [device.id for info in inventory.cards for device in info.devices]
+    ours = {row.uuid for row in fetch_rows(_OURS, uuids=listed)}
+    recorded = defaultdict(set)
+    for card_id, *offer, starts in fetch_rows(_OFFERS, id=node.id):
+        recorded[card_id].add((*offer, tuple(starts)))
+    running = (domain for domain in inventory.domains if not domain.state.is_off)
+    holders = {device_id: domain.name for domain in running for device_id in domain.device_ids}
+    for info in inventory.cards:
+        card = known.pop(info.uid, None) or known.pop(info.slot_uid or "", None)
+        if card is None:
+            card = Card(position=len(node.cards))
+            node.cards.append(card)
+        seen: dict[str, object] = {"uid": info.uid, "address": info.address, "present": True}
+        seen |= {"simulated": info.simulated, "missing_since": None, "unreadable": info.problem}
+        if card.id is None or not info.problem:
+            seen |= {"model": info.model, "vram_mib": info.vram_mib, "mechanism": info.mechanism}
+        if not info.problem:
+            foreign = [device for device in info.devices if device.id not in ours]
+            names = (info.holders.get(device.id) or holders.get(device.id) for device in foreign)
+            seen["foreign_devices"] = sorted(device.profile for device in foreign)
+            seen["foreign_holders"] = sorted(set(filter(None, names)))
+            seen["current_mode"] = info.mode
+        events.assign(card, seen)
+        # Reading each profile's row would be most of an inspection's cost.
+        same = info.profiles and recorded[card.id] == set(map(_as_row, info.profiles))
+        if not (info.problem or same):
+            _record_profiles(card, info)
+    for card in known.values():
+        _record_absence(card)
+
+
+def _as_row(offer: ProfileOffer) -> tuple[object, ...]:
+    sizes = (offer.seats, offer.vram_mib, offer.size, offer.per_desktop)
+    return offer.name, offer.mode.value, *sizes, tuple(offer.starts)
+
+
+def _record_absence(card: Card) -> None:
+    now, text = clock.now(), f"{card.node.name} no longer reports {card.label}."
+    if card.present:
+        events.notify_admins("card_lost", text)
+        card.present, card.missing_since, card.unreadable = False, now, None
+    elif card.missing_since and now - card.missing_since >= GIVEN_UP_AFTER:
+        card.missing_since = None
+        reseating.heal([card.id], "Its card has left its machine.")
+
+
+def _record_profiles(card: Card, info: CardInfo) -> None:
+    rows = {row.profile: row for row in card.profiles}
+    first, new, shrunk = not rows, [], False
+    for offer in info.profiles:
+        row = rows.pop(offer.name, None)
+        if row is None:
+            row = CardProfile(profile=offer.name)
+            card.profiles.append(row)
+            new.append(row)
+        row.vram_mib, row.mode = offer.vram_mib, offer.mode
+        row.size, row.starts = offer.size, list(offer.starts)
+        row.per_desktop = offer.per_desktop
+        if offer.seats is not None:
+            shrunk = shrunk or offer.seats < (row.seats or 0)
+            row.seats = offer.seats
+    # A busy card may list only the profile that it carries.
+    if not info.devices:
+        for row in rows.values():
+            row.seats = None
+    if new:
+        wanted = catalog.wanted_on(card)
+        catalog.enable([row for row in new if row.profile in wanted])
+    if first and new:
+        db.session.flush()
+        try:
+            card_mode_choice.follow_site_file(card)
+        except Invalid as error:
+            events.log(None, f"The site file does not fit {card.label}: {error}")
+    # Without a helper the count is worked out from what is free, which can lag.
+    if shrunk and card.node.has_helper:
+        reseating.heal([card.id], "Its card has fewer seats than it had.")
+
+
+def _record_foreign_domains(node: Node, domains: tuple[DomainInfo, ...]) -> None:
+    rows = {row.uuid: row for row in fetch_all(_FOREIGN, id=node.id)}
+    for info in domains:
+        if not info.name.startswith(DOMAIN_PREFIX):
+            row = rows.pop(info.uuid, None) or ForeignDomain(node_id=node.id, uuid=info.uuid)
+            row.name, row.memory_mib, row.vcpus = info.name, info.memory_mib, info.vcpus
+            row.running = not info.state.is_off
+            db.session.add(row)
+    for row in rows.values():
+        db.session.delete(row)

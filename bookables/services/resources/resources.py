@@ -1,0 +1,154 @@
+"""An admin's changes to what is offered: nodes, cards, profiles and resources."""
+
+import re
+from collections.abc import Collection, Sequence
+
+from sqlalchemy import select
+
+from bookables.core.lifecycle import BookingState, EndReason
+from bookables.core.text import number_problem, text_problem
+from bookables.db import db, fetch_all, writing
+from bookables.errors import Invalid, reject
+from bookables.models.bookings import Booking, Seat
+from bookables.models.hardware import Card, CardProfile, Node, SimulatedCard
+from bookables.models.people import User
+from bookables.models.tasks import Task, TaskKind
+from bookables.services.base import events, permissions, task_schedule
+from bookables.services.bookings import impact, transitions
+from bookables.services.bookings.impact import Effect, Outcome
+from bookables.services.hardware import catalog
+from bookables.services.people import share_lists
+from bookables.services.people.share_lists import ShareNames
+from bookables.services.storage import storage_pools
+from hypervisor.catalog import CARD_MODELS
+
+SIMULATED_MODELS = tuple(CARD_MODELS)
+# A URI's parameters can name a program to run, so those are only for the site file.
+_PLAIN_URI = re.compile(
+    r"local|simulated|qemu(\+(ssh|tls|tcp))?://((\w[\w.-]*@)?\w[\w.-]*(:\d+)?)?/(system|session)",
+    re.ASCII,
+)
+
+
+def uri_problem(uri: str) -> str | None:
+    if len(uri) <= 500 and _PLAIN_URI.fullmatch(uri):
+        return None
+    return (
+        "Use local, simulated, or a URI such as qemu+ssh://user@host/system. "
+        "One with parameters can be set in a site file."
+    )
+
+
+def add_node(actor: User, name: str, uri: str, simulated: Sequence[str] = ()) -> Node:
+    """A worker then reads its cards. `simulated` has a model's name for each simulated card."""
+    with writing():
+        permissions.require_admin(actor)
+        problems = {"name": text_problem(name, 80)}
+        if not problems["name"] and catalog.find_node(name):
+            problems["name"] = "Another node has this name."
+        problems["uri"] = uri_problem(uri)
+        if set(simulated) - set(SIMULATED_MODELS) or len(simulated) > 64:
+            problems["simulated"] = f"Choose up to 64 of: {', '.join(SIMULATED_MODELS)}."
+        elif uri == "simulated" and not simulated:
+            problems["simulated"] = "A simulated node needs simulated cards."
+        reject(problems)
+        fleet = catalog.fleet_named(catalog.DEFAULT_FLEET)
+        cards = [SimulatedCard(model=model, profiles=[]) for model in simulated]
+        node = Node(name=name, uri=uri, fleet=fleet, simulated_cards=cards)
+        db.session.add(node)
+        db.session.flush()
+        task_schedule.inspect_soon(node)
+        events.log(actor, f"Added the node {name}")
+        return node
+
+
+def change_resource(
+    actor: User,
+    resource_id: int,
+    values: dict[str, object],
+    share: ShareNames | None,
+    *,
+    dry_run: bool = False,
+) -> list[Effect]:
+    """`values` may hold name, description, family and seat_cap."""
+    with writing(dry_run=dry_run):
+        resource = catalog.get_resource(actor, resource_id)
+        changes = events.assign(resource, values)
+        reject(
+            {
+                "name": text_problem(resource.name, 120),
+                "description": text_problem(resource.description, 500, required=False),
+                "family": text_problem(resource.family, 80),
+                "seat_cap": number_problem(resource.seat_cap or 0, 0, 1_000_000),
+            }
+        )
+        if share is not None:
+            changes |= share_lists.replace(resource.share_list, share)
+        if changes:
+            events.log(actor, f"Changed the resource {resource.profile}", changes=changes)
+        if "seat_cap" not in changes:
+            return []
+        carrying = select(CardProfile.card_id).filter_by(profile=resource.profile, enabled=True)
+        return impact.heal(fetch_all(carrying), f"An admin has limited the {resource.name} seats.")
+
+
+def set_profiles(
+    actor: User, card_id: int, profiles: Collection[str], *, dry_run: bool = False
+) -> list[Effect]:
+    """Enables exactly these. A session on one that is disabled runs to its end."""
+    with writing(dry_run=dry_run):
+        card = catalog.get_card(actor, card_id)
+        if unknown := set(profiles) - {row.profile for row in card.profiles}:
+            raise Invalid({"profiles": f"{card.label} does not offer {min(unknown)}."})
+        before = [row.profile for row in card.profiles if row.enabled]
+        for row in card.profiles:
+            if row.enabled != (row.profile in profiles):
+                kind = TaskKind.DELETE_PROFILE if row.enabled else TaskKind.ENABLE_PROFILE
+                _follow_up(card, kind, row.profile)
+                row.enabled = False
+        catalog.enable([row for row in card.profiles if row.profile in profiles])
+        after = [row.profile for row in card.profiles if row.enabled]
+        if before != after:
+            text = f"Changed the profiles of {where(card)}"
+            events.log(actor, text, changes={"profiles": [before, after]})
+        running = [b for b in sessions_on([card.id]) if b.resource.profile not in profiles]
+        healed = impact.heal([card.id], "An admin has disabled its GPU profile.")
+        return healed + impact.effects(running, Outcome.FINISHES)
+
+
+def set_removed(actor: User, card_id: int, removed: bool, *, dry_run: bool = False) -> list[Effect]:
+    """Takes a card out of service, which ends its sessions, or puts it back."""
+    with writing(dry_run=dry_run):
+        card = catalog.get_card(actor, card_id)
+        if not events.assign(card, {"removed": removed}):
+            return []
+        events.log(actor, f"{'Removed' if removed else 'Put back'} {where(card)}")
+        if not removed:
+            impact.serve_the_waiting()
+            return []
+        cause = "An admin has removed its card."
+        ended = end_sessions(actor, card, cause, EndReason.CARD_CHANGED)
+        _follow_up(card, TaskKind.REMOVE_CARD)
+        return ended + impact.heal([card.id], cause)
+
+
+def sessions_on(card_ids: Collection[int]) -> Sequence[Booking]:
+    seated = select(Seat.booking_id).where(Seat.card_id.in_(card_ids))
+    running = (Booking.state == BookingState.ACTIVE) & Booking.end_reason.is_(None)
+    return fetch_all(select(Booking).where(running, Booking.id.in_(seated)))
+
+
+def end_sessions(actor: User, card: Card, cause: str, why: EndReason) -> list[Effect]:
+    running = sessions_on([card.id])
+    ended = impact.effects(running, Outcome.ENDED)
+    for booking in running:
+        transitions.end(actor, booking, cause, why)
+    return ended
+
+
+def where(card: Card) -> str:
+    return f"{card.label} on {card.node.name}"
+
+
+def _follow_up(card: Card, kind: TaskKind, profile: str | None = None) -> None:
+    storage_pools.put_due(Task(kind=kind, card=card, node=card.node, profile=profile))

@@ -1,0 +1,1 @@
+"""Handing out due tasks, and the steps that workers run for them."""

@@ -1,0 +1,41 @@
+"""Follows an admin's change to a card through on its host."""
+
+from sqlalchemy import func, select
+
+from bookables import clock
+from bookables.db import db
+from bookables.models.devices import LIVE, GpuDevice
+from bookables.services.resources import inventory
+from bookables.services.scheduler.steps.context import Step, Work, on_host
+from bookables.services.scheduler.steps.results import Done, Fail, Verdict, wait
+from hypervisor.interface import Host
+
+
+def enable_profile(step: Step) -> Work[Verdict]:
+    """Confirms with the host that the card offers it. Devices are made as bookings start."""
+    step.begin()
+    asked_at = clock.real_now()
+    report = yield from on_host(Host.inventory)
+    card, profile = step.task.card, step.task.profile
+    assert card is not None
+    inventory.record_inventory(card.node, report, asked_at)
+    seats = next((row.seats for row in card.profiles if row.profile == profile), None)
+    if not (card.present and seats):
+        return Fail(f"{card.node.name} reports no {profile} seat on {card.label} just now.")
+    return Done(f"{seats} seats.")
+
+
+def drain(step: Step) -> Verdict:
+    """Done once the card has no device left of the task's profile, or of any if it names none."""
+    task = step.task
+    assert task.card is not None
+    enabled = any(row.enabled for row in task.card.profiles if row.profile == task.profile)
+    if enabled if task.profile else not task.card.removed:
+        return Done("Undone by an admin.")
+    step.begin()
+    query = select(func.count(GpuDevice.id)).filter_by(card_id=task.card_id)
+    if task.profile:
+        query = query.filter_by(profile=task.profile)
+    if left := db.session.scalar(query.where(GpuDevice.state.in_(LIVE))):
+        return wait(5, f"Waiting for its devices to be released: {left} left.")
+    return Done()

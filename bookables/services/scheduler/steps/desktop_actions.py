@@ -1,0 +1,131 @@
+"""What owners ask of their desktops."""
+
+from datetime import timedelta
+
+from bookables import clock
+from bookables.models.desktops import Power
+from bookables.models.tasks import Task, TaskKind
+from bookables.models.templates import ImageState
+from bookables.services.base import task_schedule
+from bookables.services.base.site import get_site
+from bookables.services.desktops import desktops
+from bookables.services.scheduler.steps.booking_start import power_up
+from bookables.services.scheduler.steps.context import Step, Work, on_host
+from bookables.services.scheduler.steps.results import Done, Fail, Skip, Verdict, wait
+from bookables.services.storage import host_specs, image_copies
+from bookables.services.storage.storage_pools import Place
+from hypervisor.errors import HostError
+from hypervisor.interface import Host
+
+STALE = timedelta(minutes=2)
+
+
+def create_desktop(step: Step) -> Work[Verdict]:
+    """Also after a reset, and on the node to which a desktop has moved."""
+    desktop = step.desktop
+    if desktop.deleted_at:
+        return Skip("The desktop was deleted.")
+    if desktop.power is not Power.UNMADE:
+        return Skip("The desktop is made already.")
+    step.begin()
+    version_id = desktop.version_id
+    if desktop.wipe:
+        spec = host_specs.spec_of(desktop)
+        yield from step.force_off()
+        yield from on_host(Host.delete_desktop, spec, keep_data=True)
+        desktop.wipe = desktop.has_disk = False
+    if waiting := _wait_for_image(step):
+        return waiting
+    spec = host_specs.spec_of(desktop)
+    yield from on_host(Host.create_desktop, spec)
+    if desktop.version_id != version_id:
+        desktop.wipe = True
+    # A reset may have come meanwhile, with a task of its own.
+    if not desktop.wipe and desktop.node is step.task.node:
+        desktop.power, desktop.power_read_at = Power.STOPPED, clock.real_now()
+        desktop.has_disk, desktop.error = True, None
+    task_schedule.nudge_desktop(desktop.id)
+    return Done()
+
+
+def _wait_for_image(step: Step) -> Verdict | None:
+    if step.desktop.version is None:
+        return None
+    desktop = step.desktop
+    version, place = desktop.version, Place.of(desktop)
+    assert version is not None
+    if version.state is ImageState.FAILED:
+        return Fail(f"Its template is not usable. {version.error}")
+    if version.state is not ImageState.READY:
+        return wait(2, "Waiting for its template to be ready.")
+    copy = image_copies.copy_at(version, place)
+    # A failed copy is reported, and made again after the back-off.
+    if copy and copy.state is ImageState.FAILED and step.task.error is None:
+        raise HostError(f"Its template could not be copied. {copy.error}")
+    copy = image_copies.ensure(version, place)
+    if copy.state is not ImageState.READY:
+        return wait(2, f"Copying its template to {desktop.node.name}: {copy.percent}%.")
+    return None
+
+
+def resize_desktop(step: Step) -> Work[Verdict]:
+    if step.desktop.deleted_at or step.desktop.power is Power.MISSING:
+        return Skip("The desktop no longer exists.")
+    if step.desktop.power is Power.UNMADE:
+        return wait(2, "Waiting for the desktop to be created.")
+    spec = host_specs.spec_of(step.desktop)
+    yield from on_host(Host.resize_desktop, spec)
+    return Done()
+
+
+def delete_desktop(step: Step) -> Work[Verdict]:
+    desktop = step.desktop
+    if desktops.session_of(desktop):
+        return wait(2, "Waiting for its session to end.")
+    if desktop.template is None:
+        return Done("The adopted domain stays on its host.")
+    if image_copies.is_being_saved(desktop):
+        return wait(2, "Waiting for its disk to be saved as a template.")
+    creation = task_schedule.pending(
+        Task.desktop_id == desktop.id, Task.kind == TaskKind.CREATE_DESKTOP
+    )
+    task_schedule.skip(creation, "The desktop was deleted.")
+    spec = host_specs.spec_of(desktop)
+    yield from step.force_off()
+    yield from on_host(Host.delete_desktop, spec)
+    return Done()
+
+
+def power_on(step: Step) -> Work[Verdict]:
+    desktop = step.desktop
+    session = desktops.session_of(desktop)
+    if desktop.power is Power.UNMADE:
+        return wait(2, "Waiting for the desktop to be created.")
+    if not (session.is_open if session else desktop.cpu_fallback):
+        return Skip("The booking is over.")
+    if session and task_schedule.steps_left(session, TaskKind.ATTACH):
+        return wait(1)
+    if session is None and (yield from step.look()).state.is_off:
+        yield from on_host(Host.detach, step.domain)
+    return (yield from power_up(step))
+
+
+def power_off(step: Step) -> Work[Verdict]:
+    if (yield from step.ask_to_shut_down()).state.is_off:
+        return Done()
+    if clock.now() > step.begin() + timedelta(seconds=get_site().grace_seconds):
+        return Fail("The guest did not shut down. Try again, or use Force off.")
+    return wait(1, "Shutting down.")
+
+
+def force_off(step: Step) -> Work[Verdict]:
+    return Done() if (yield from step.force_off()).state.is_off else wait(1)
+
+
+def tell_guest(step: Step) -> Work[Verdict]:
+    text = step.task.note
+    if not (text and step.booking.is_open) or clock.now() > step.task.due_at + STALE:
+        return Skip("Too late to be of use.")
+    step.begin()
+    told = yield from on_host(Host.tell_guest, step.domain, text)
+    return Done(text) if told else Skip("No agent answered.")

@@ -1,0 +1,110 @@
+"""Compares what should be with what a host reports."""
+
+from datetime import timedelta
+
+from sqlalchemy import bindparam, select
+
+from bookables import clock
+from bookables.core.lifecycle import PREPARATION_LEAD, BookingState
+from bookables.db import fetch_all, fetch_rows
+from bookables.models.devices import DeviceState, GpuDevice
+from bookables.models.hardware import Card, Node
+from bookables.models.tasks import Task, TaskKind, TaskState
+from bookables.services.base import events, task_schedule
+from bookables.services.base.site import get_site
+from bookables.services.bookings import transitions
+from bookables.services.hardware import freshness
+from bookables.services.resources import inventory
+from bookables.services.scheduler.steps import measuring, orphan_devices, poll_times
+from bookables.services.scheduler.steps.context import Step, Work, on_host
+from bookables.services.scheduler.steps.results import Verdict, Wait, wait
+from hypervisor.errors import HostError
+from hypervisor.interface import Host
+from hypervisor.model import Mode
+
+SILENT_SECONDS = 5
+IN_USE = timedelta(seconds=5)
+_MADE = (
+    select(GpuDevice)
+    .join(Card)
+    .where(Card.node_id == bindparam("id"))
+    .where(GpuDevice.state.in_((DeviceState.READY, DeviceState.ATTACHED)))
+)
+_MADE_IDS = _MADE.with_only_columns(GpuDevice.uuid)
+_PREPARING = select(Task).where(
+    Task.state == TaskState.PENDING,
+    Task.kind == TaskKind.PREPARE,
+    Task.node_id == bindparam("id"),
+    Task.due_at > bindparam("now"),
+    Task.due_at <= bindparam("soon"),
+)
+
+
+def inspect(step: Step) -> Work[Verdict]:
+    node = step.task.node
+    assert node is not None
+    # Only a device that existed before the host was asked can be missing from its answer.
+    expected = {row.uuid for row in fetch_rows(_MADE_IDS, id=node.id)}
+    asked_at = clock.real_now()
+    try:
+        report = yield from on_host(Host.inventory)
+    except HostError as error:
+        inventory.record_silence(node, str(error))
+        _rescue_bookings(node)
+        return wait(SILENT_SECONDS)
+    listed = {device.id for card in report.cards for device in card.devices}
+    unread = {card.uid for card in report.cards if card.problem}
+    missing = set() if report.problem else expected - listed
+    for device in fetch_all(_MADE, id=node.id) if missing else ():
+        lost = device.uuid in missing and device.card.uid not in unread
+        if lost and device.booking.is_open:
+            _make_again(device)
+    inventory.record_inventory(node, report, asked_at)
+    littered = {card.uid for card in report.cards if card.devices and orphan_devices.orphans(card)}
+    for card in node.cards:
+        if card.uid in littered:
+            task_schedule.sweep_soon(card)
+    _begin_changeovers(node)
+    measuring.keep_going(node)
+    return Wait(poll_times.next_round(node, IN_USE))
+
+
+def _make_again(device: GpuDevice) -> None:
+    """As after a reboot. A desktop that its owner had turned off stays off.
+
+    The new device gets a new id, since it may be on another virtual function than the domain names.
+    """
+    booking = device.booking
+    task_schedule.retire(booking, [device])
+    task_schedule.plan_opening(booking, start=not booking.desktop.power.is_off)
+    events.log(None, f"{device.card.label} lost the vGPU, which is being made again", booking)
+
+
+def _begin_changeovers(node: Node) -> None:
+    """A change into or out of MIG or passthrough is slow, so it begins with the gap kept for it."""
+    now, gap = clock.now(), timedelta(minutes=get_site().changeover_minutes)
+    soon = now + gap - PREPARATION_LEAD + freshness.POLL_INTERVAL
+    for task in fetch_all(_PREPARING, id=node.id, now=now, soon=soon):
+        if task.card and task.booking and task.card.current_mode:
+            profile = task.booking.resource.profile
+            modes = {row.mode for row in task.card.profiles if row.profile == profile}
+            modes.add(task.card.current_mode)
+            if len(modes) > 1 and modes & {Mode.MIG, Mode.EXCLUSIVE}:
+                begin = max(now, task.booking.starts_at - gap)
+                task.due_at = task.run_at = min(task.due_at, begin)
+                task_schedule.wake_after_commit()
+
+
+def _rescue_bookings(node: Node) -> None:
+    stuck = task_schedule.pending(
+        Task.node_id == node.id,
+        Task.kind.in_((TaskKind.PREPARE, TaskKind.ATTACH)),
+        Task.due_at <= clock.now(),
+    )
+    for booking in dict.fromkeys(task.booking for task in stuck):
+        if (
+            booking
+            and booking.state is BookingState.CONFIRMED
+            and not transitions.relocate(booking, ())
+        ):
+            transitions.tell_of_delay(booking, f"Its machine, {node.name}, is not answering.")

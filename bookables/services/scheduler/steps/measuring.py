@@ -1,0 +1,84 @@
+"""Reads a node's load and health, from its exporter or else from its helper."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import bindparam, select
+
+from bookables import clock
+from bookables.db import db, fetch_rows
+from bookables.models.hardware import Node
+from bookables.models.tasks import Task, TaskKind, TaskState
+from bookables.services.base.site import get_site
+from bookables.services.hardware.allocation import Allocation, allocations_on
+from bookables.services.monitoring import sampling
+from bookables.services.resources import card_health
+from bookables.services.scheduler.steps import poll_times
+from bookables.services.scheduler.steps.context import Step, Work, on_host, unlocked
+from bookables.services.scheduler.steps.results import Verdict, Wait
+from hypervisor.errors import HostError
+from hypervisor.exporter import read_exporter
+from hypervisor.helper.wire import CardHealth, GuestHealth
+from hypervisor.interface import Host
+from hypervisor.simulated.load import simulated_percent
+
+_MEASURING = select(Task.id).filter_by(
+    state=TaskState.PENDING, kind=TaskKind.MEASURE, node_id=bindparam("id")
+)
+
+
+def keep_going(node: Node) -> None:
+    if node.cards and not fetch_rows(_MEASURING, id=node.id):
+        now = clock.now()
+        db.session.add(Task(kind=TaskKind.MEASURE, node_id=node.id, due_at=now, run_at=now))
+
+
+def measure(step: Step) -> Work[Verdict]:
+    node = step.task.node
+    assert node is not None
+    held = card_health.held_by_us(node)
+    try:
+        readings, problem = (yield from _read(node)), None
+    except HostError as error:
+        readings, problem = (), str(error)
+    given = [a for a in allocations_on(node.cards) if a.card.present and not a.card.removed]
+    if get_site().is_demo and not node.exporter:
+        readings = [*readings, *(_made_up(a) for a in given if a.card.simulated)]
+    by_uid = {reading.uid: reading for reading in readings}
+    # A card whose UUID is not known can be told only by its slot.
+    by_slot = {reading.address: reading for reading in readings}
+    matched = {
+        card: reading
+        for card in (allocation.card for allocation in given)
+        if (reading := by_uid.get(card.uid))
+        or (not card.uid.startswith("GPU-") and (reading := by_slot.get(card.address)))
+    }
+    if readings and not matched:
+        problem = "The readings are of other cards than this node's."
+    node.telemetry_error = problem or next((r.problem for r in readings if r.problem), None)
+    sampling.record(given, matched)
+    card_health.judge(node, matched, held)
+    return Wait(poll_times.next_round(node, sampling.INTERVAL), node.telemetry_error)
+
+
+def _read(node: Node) -> Work[Sequence[CardHealth]]:
+    if url := node.exporter:
+        return (yield from unlocked(lambda _: read_exporter(url)))
+    return (yield from on_host(Host.health)) if node.has_helper else ()
+
+
+def _made_up(allocation: Allocation) -> CardHealth:
+    """Only for the demo's simulated cards, which have no load of their own."""
+    guests, now = [], clock.now().timestamp()
+    for tenant in allocation.tenants:
+        desktop = tenant.booking.desktop
+        share = 0 if desktop.power.is_off else simulated_percent(desktop.name, now) / 100
+        memory = round(tenant.vram_mib * (0.1 + share / 2))
+        guests.append(GuestHealth(desktop.uuid, round(share * tenant.percent), memory, *[None] * 3))
+    load = sum(guest.utilisation_percent or 0 for guest in guests)
+    return CardHealth(
+        allocation.card.uid,
+        allocation.card.address,
+        utilisation_percent=load,
+        memory_used_mib=sum(guest.memory_used_mib or 0 for guest in guests),
+        guests=guests,
+    )

@@ -1,0 +1,56 @@
+"""Removes our own devices that no booking has any more. It runs in the card's lane."""
+
+from sqlalchemy import select
+
+from bookables.db import db
+from bookables.models.devices import DeviceState, GpuDevice
+from bookables.services.base import events, task_schedule
+from bookables.services.resources import out_of_service
+from bookables.services.scheduler.steps.context import Step, Work, on_host
+from bookables.services.scheduler.steps.results import Done, Verdict, wait
+from bookables.services.storage import host_specs
+from hypervisor.errors import HostError, HostUnreachable, OutcomeUnknown
+from hypervisor.interface import Host
+from hypervisor.model import CardInfo, Device
+
+RETRY_SECONDS = 60
+# A device that the database does not know of, as after a restore, is spared while it is young.
+SPARED_SECONDS = 300
+
+
+def orphans(info: CardInfo) -> list[Device]:
+    listed = GpuDevice.uuid.in_([device.id for device in info.devices])
+    rows = db.session.execute(select(GpuDevice.uuid, GpuDevice.state).where(listed))
+    states = dict(rows.all())
+
+    def is_orphan(device: Device) -> bool:
+        if device.id in states:
+            return states[device.id] is DeviceState.REMOVED
+        return info.ages.get(device.id, 0) > SPARED_SECONDS and device.id not in info.holders
+
+    return [device for device in info.devices if is_orphan(device)]
+
+
+def sweep(step: Step) -> Work[Verdict]:
+    card = step.task.card
+    assert card is not None
+    report = yield from on_host(Host.inventory)
+    found = [device for info in report.cards if info.uid == card.uid for device in orphans(info)]
+    found += map(host_specs.device_of, out_of_service.quarantined_on(card))
+    refused = None
+    for device in {device.id: device for device in found}.values():
+        step.begin()
+        cause = None
+        try:
+            yield from on_host(Host.remove_device, device)
+        except (HostUnreachable, OutcomeUnknown):
+            raise
+        except HostError as error:
+            cause = refused = str(error)
+        if row := db.session.scalar(select(GpuDevice).filter_by(uuid=device.id)):
+            row.quarantine = cause
+        if cause is None:
+            events.log(None, f"Removed a leftover {device.profile} from {card.label}")
+            task_schedule.nudge_card(card.id)
+        out_of_service.review([card])
+    return wait(RETRY_SECONDS, refused) if refused else Done()

@@ -1,0 +1,33 @@
+"""When a node is next inspected or measured. An idle one is, seldom, in one job for both."""
+
+from datetime import UTC, datetime, timedelta
+
+from sqlalchemy import bindparam, select
+
+from bookables import clock
+from bookables.core.lifecycle import BookingState
+from bookables.db import fetch_rows
+from bookables.models.bookings import Booking, Seat
+from bookables.models.desktops import Desktop, Power
+from bookables.models.hardware import Card, Node
+from bookables.services.hardware.freshness import POLL_INTERVAL
+
+_RUNNING = select(Desktop.id).filter_by(
+    node_id=bindparam("id"), power=Power.RUNNING, deleted_at=None
+)
+_SEATED = (
+    select(Booking.id)
+    .join(Seat)
+    .join(Card)
+    .where(Booking.state == BookingState.ACTIVE, Card.node_id == bindparam("id"))
+)
+_IN_USE = select(_RUNNING.exists() | _SEATED.exists())
+
+
+def next_round(node: Node, when_in_use: timedelta) -> datetime:
+    now = clock.now()
+    if fetch_rows(_IN_USE, id=node.id)[0][0] or any(card.obstacle for card in node.cards):
+        return now + when_in_use
+    # Each node has its own second, so that they do not all come at once.
+    period, second = int(POLL_INTERVAL.total_seconds()), int(now.timestamp())
+    return datetime.fromtimestamp(second + period - (second - 7 * node.id) % period, UTC)

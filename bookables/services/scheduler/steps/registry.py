@@ -1,0 +1,49 @@
+"""The step for each kind of task."""
+
+from collections.abc import Callable
+
+from bookables.models.tasks import TaskKind
+from bookables.services.scheduler.steps import (
+    booking_end,
+    booking_start,
+    card_changes,
+    class_check,
+    desktop_actions,
+    devices,
+    image_copying,
+    inspection,
+    node_release,
+    orphan_devices,
+)
+from bookables.services.scheduler.steps.context import Step, Work
+from bookables.services.scheduler.steps.measuring import measure
+from bookables.services.scheduler.steps.results import Verdict
+
+STEPS: dict[TaskKind, Callable[[Step], Verdict | Work[Verdict]]] = {
+    TaskKind.CHECK_SEAT: class_check.check_seat,
+    TaskKind.PREPARE: devices.prepare,
+    TaskKind.ATTACH: booking_start.attach,
+    TaskKind.START: booking_start.start,
+    TaskKind.WARN: booking_end.warn,
+    TaskKind.STOP: booking_end.stop,
+    TaskKind.DETACH: booking_end.detach,
+    TaskKind.RELEASE: devices.release,
+    TaskKind.SWEEP: orphan_devices.sweep,
+    TaskKind.CREATE_DESKTOP: desktop_actions.create_desktop,
+    TaskKind.RESIZE_DESKTOP: desktop_actions.resize_desktop,
+    TaskKind.DELETE_DESKTOP: desktop_actions.delete_desktop,
+    TaskKind.LEAVE_NODE: node_release.leave_node,
+    TaskKind.COPY_IMAGE: image_copying.copy_image,
+    TaskKind.SAVE_IMAGE: image_copying.save_image,
+    TaskKind.DELETE_IMAGE: image_copying.delete_image,
+    TaskKind.READ_POOLS: image_copying.read_pools,
+    TaskKind.TELL_GUEST: desktop_actions.tell_guest,
+    TaskKind.POWER_ON: desktop_actions.power_on,
+    TaskKind.POWER_OFF: desktop_actions.power_off,
+    TaskKind.FORCE_OFF: desktop_actions.force_off,
+    TaskKind.ENABLE_PROFILE: card_changes.enable_profile,
+    TaskKind.DELETE_PROFILE: card_changes.drain,
+    TaskKind.REMOVE_CARD: card_changes.drain,
+    TaskKind.MEASURE: measure,
+    TaskKind.INSPECT: inspection.inspect,
+}

@@ -1,0 +1,95 @@
+"""Records how a task went, and what follows from failing."""
+
+import logging
+from datetime import datetime
+
+from sqlalchemy import select
+
+from bookables import clock
+from bookables.core.lifecycle import retry_delay
+from bookables.db import db
+from bookables.models.tasks import Task, TaskKind, TaskState
+from bookables.services.base import events, task_schedule
+from bookables.services.bookings import transitions
+from bookables.services.resources import inventory
+from bookables.services.scheduler.steps.results import Done, Fail, Skip, Verdict, Wait, wait
+from hypervisor.errors import DomainMissing, HostError, HostUnreachable, OutcomeUnknown
+
+log = logging.getLogger(__name__)
+
+# After this many failures people are told, and a booking that has not started tries another card.
+PATIENCE = 3
+
+
+def record(task: Task, revision: int, run_at: datetime, outcome: Verdict | Exception) -> None:
+    """`revision` and `run_at` are the task's from when its step began."""
+    if isinstance(outcome, HostUnreachable) and task.node:
+        inventory.record_silence(task.node, str(outcome))
+        task_schedule.inspect_soon(task.node)
+    elif isinstance(outcome, Done) and task.state is TaskState.SKIPPED:
+        _close(task, TaskState.DONE, outcome.note)
+    elif task.revision == revision:
+        nudged_to = task.run_at
+        _apply(task, outcome)
+        if isinstance(outcome, Wait) and nudged_to != run_at:
+            task.run_at = min(task.run_at, nudged_to)
+
+
+def _apply(task: Task, outcome: Verdict | Exception) -> None:
+    match outcome:
+        case Done(note):
+            _close(task, TaskState.DONE, note)
+        case Skip(note):
+            _close(task, TaskState.SKIPPED, note)
+        case Fail(error):
+            _give_up(task, error)
+        case Wait(until, note):
+            task.run_at, task.note, task.error = until, note, None
+        case OutcomeUnknown():
+            # The call may still take effect, so everything stays held and we look again.
+            _apply(task, wait(2, "Waiting for the host to confirm."))
+        case _:
+            _back_off(task, outcome)
+
+
+def name_of(task: Task) -> str:
+    return f"Task {task.id} ({task.kind}, booking {task.booking_id or 'none'})"
+
+
+def _close(task: Task, state: TaskState, note: str | None) -> None:
+    log.info("%s is %s", name_of(task), state)
+    task.state, task.note, task.error, task.finished_at = state, note, None, clock.now()
+
+
+def _give_up(task: Task, error: str) -> None:
+    log.warning("%s is given up: %s", name_of(task), error)
+    task.state, task.error, task.finished_at = TaskState.FAILED, error, clock.now()
+    if task.desktop:
+        task.desktop.error = error
+
+
+def _back_off(task: Task, error: Exception) -> None:
+    cause = str(error) if isinstance(error, HostError) else "An internal error. See the log."
+    log.warning("%s failed: %s", name_of(task), cause)
+    task.failures += 1
+    task.error, task.run_at = cause, clock.now() + retry_delay(task.failures)
+    if task.node and task.kind in (TaskKind.START, TaskKind.POWER_ON):
+        # The host may have lost the device.
+        task_schedule.inspect_soon(task.node)
+    if task.failures == PATIENCE:
+        where = f" for {task.desktop.name}" if task.desktop else ""
+        text = f"The step “{task.kind.replace('_', ' ')}”{where} keeps failing. {cause}"
+        events.notify_admins("failure", text, task.booking)
+    if task.failures % PATIENCE:
+        return
+    if task.kind in task_schedule.POWER:
+        _give_up(task, cause)
+    elif task.kind in task_schedule.OPENING and task.booking and task.booking.is_open:
+        transitions.tell_of_delay(task.booking, cause)
+        if task.booking.desktop.power.is_off and not isinstance(error, DomainMissing):
+            transitions.relocate(task.booking, avoiding=_tried_cards(task))
+
+
+def _tried_cards(task: Task) -> set[int]:
+    tried = select(Task.card_id).filter_by(booking_id=task.booking_id, kind=TaskKind.PREPARE)
+    return set(filter(None, db.session.scalars(tried)))

@@ -1,0 +1,65 @@
+"""The days on which the site holds no classes."""
+
+from collections.abc import Mapping
+from datetime import date, timedelta
+
+from sqlalchemy import Select, select
+
+from bookables.core.text import text_problem
+from bookables.core.wallclock import day_problem
+from bookables.db import db, fetch_all, writing
+from bookables.errors import NotFound, reject
+from bookables.models.closed_days import ClosedDay
+from bookables.models.people import User
+from bookables.services.base import events, permissions
+
+LONGEST_CLOSURE = 366
+
+
+def between(first: date, last: date) -> dict[date, str]:
+    """The name of each closed day, with both ends included."""
+    query = select(ClosedDay).where(ClosedDay.day.between(first, last)).order_by(ClosedDay.day)
+    return {closed.day: closed.name for closed in fetch_all(query)}
+
+
+def listing() -> Select[ClosedDay]:
+    return select(ClosedDay)
+
+
+def days_from(first: date, last: date) -> list[date]:
+    return [first + timedelta(days=n) for n in range((last - first).days + 1)]
+
+
+def close(actor: User, name: str, first: date, last: date | None = None) -> dict[date, str]:
+    """Returns the days that were not closed before."""
+    permissions.require_admin(actor)
+    last = last or first
+    problems = {"name": text_problem(name, 120), "first": day_problem(first)}
+    if last < first:
+        problems["last"] = "The last day cannot be before the first."
+    elif (last - first).days >= LONGEST_CLOSURE:
+        problems["last"] = f"Close at most {LONGEST_CLOSURE} days at once."
+    reject(problems)
+    return close_all(actor, dict.fromkeys(days_from(first, last), name.strip()))
+
+
+def close_all(actor: User, days: Mapping[date, str], *, dry_run: bool = False) -> dict[date, str]:
+    """Returns the days that were not closed before. The others keep their names."""
+    with writing(dry_run=dry_run):
+        permissions.require_admin(actor)
+        known = set(fetch_all(select(ClosedDay.day)))
+        new = {day: name for day, name in sorted(days.items()) if day not in known}
+        db.session.add_all(ClosedDay(day=day, name=name) for day, name in new.items())
+        if new:
+            which = f"{len(new)} days from {min(new)} to {max(new)}" if len(new) > 1 else min(new)
+            events.log(actor, f"Closed the site on {which}")
+        return new
+
+
+def reopen(actor: User, closed_day_id: int) -> None:
+    with writing():
+        permissions.require_admin(actor)
+        if (closed := db.session.get(ClosedDay, closed_day_id)) is None:
+            raise NotFound("There is no such closed day.")
+        events.log(actor, f"Opened the site on {closed.day}, which was “{closed.name}”")
+        db.session.delete(closed)

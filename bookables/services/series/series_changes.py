@@ -1,0 +1,143 @@
+"""Moves and cancels one date, that and the following, or all."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import date
+from enum import StrEnum
+
+from bookables import clock
+from bookables.core.admission import Start
+from bookables.core.lifecycle import BookingState
+from bookables.core.recurrence import Hours
+from bookables.core.text import text_problem
+from bookables.core.wallclock import day_problem, say_span
+from bookables.db import db, writing
+from bookables.errors import Conflict, reject
+from bookables.models.courses import Meeting, Series
+from bookables.models.people import User
+from bookables.services.base import events, task_schedule
+from bookables.services.bookings import transitions, waiting_list
+from bookables.services.bookings.seat_reservation import Usher
+from bookables.services.capacity.seat_request import Request
+from bookables.services.series import closed_days, dates, series_lookup
+from bookables.services.series.dates import Consent, Date
+from bookables.services.series.new_series import Outcome, say_dates
+
+
+class Scope(StrEnum):
+    ONE = "one"
+    FOLLOWING = "following"
+    ALL = "all"
+
+
+def in_scope(meeting: Meeting, scope: Scope) -> list[series_lookup.Entry]:
+    """Never a date that is over, cancelled or left out."""
+    within = {
+        Scope.ONE: Meeting.id == meeting.id,
+        Scope.FOLLOWING: Meeting.starts_at >= meeting.starts_at,
+        Scope.ALL: Series.id == meeting.series_id,
+    }
+    found = series_lookup.entries(Series.id == meeting.series_id, within[scope])
+    return [entry for entry in found if entry.is_ahead]
+
+
+def move(
+    actor: User, meeting_id: int, scope: Scope, day: date, hours: Hours, consent: Consent | None
+) -> Outcome:
+    """The other dates shift by as many days as this one. One that does not fit stays as it is.
+
+    With no consent, a preview.
+    """
+    meeting = series_lookup.get_meeting(actor, meeting_id)
+    reject(hours.problems() | {"day": day_problem(day)})
+    series, shift, now = meeting.series, day - meeting.day, clock.now()
+    moving = [e.meeting for e in in_scope(meeting, scope) if e.meeting.booked_span.start > now]
+    if not moving:
+        raise Conflict("Only dates that are booked and have not begun can be moved.")
+    closed = closed_days.between(moving[0].day + shift, moving[-1].day + shift)
+    wished = [
+        replace(Date.at(each.day + shift, hours, series.zone, closed), meeting_id=each.id)
+        for each in moving
+    ]
+    # A date may take the place of its neighbour, which must then have moved first.
+    if shift.days > 0:
+        wished.reverse()
+    owners: set[int] = set()
+
+    def ask(one: Date) -> Request:
+        return _request(series_lookup.get_meeting(actor, one.meeting_id or 0), one)
+
+    def work(one: Date, usher: Usher) -> None:
+        owners.update(_move(actor, ask(one), one, usher))
+
+    found = dates.preview(wished, ask)
+    if consent is not None:
+        dates.require_some(found, consent)
+        found = dates.carry_out(found, ask, work, consent)
+    outcome = Outcome(sorted(found, key=lambda one: one.day), series)
+    if outcome.done:
+        with writing():
+            text = f"{actor.display_name} moved {series.name} to {say_dates(outcome.done, series)}."
+            series_lookup.tell(actor, series, "changed", text, owners)
+    return outcome
+
+
+def cancel(actor: User, meeting_id: int, scope: Scope, reason: str = "") -> int:
+    """Returns how many dates were cancelled. One that is running ends early."""
+    reject({"reason": text_problem(reason, 500, required=False)})
+    with writing():
+        meeting = series_lookup.get_meeting(actor, meeting_id)
+        meetings = [entry.meeting for entry in in_scope(meeting, scope)]
+        release(actor, meetings, reason)
+        return len(meetings)
+
+
+def release(actor: User, meetings: Sequence[Meeting], reason: str) -> None:
+    """Call inside `writing`, with dates of one class or one series, in order."""
+    if not meetings:
+        return
+    because = f" Reason: {reason}" if reason else ""
+    owners = set()
+    for meeting in meetings:
+        for booking in series_lookup.bookings_of(meeting):
+            if booking.state is not BookingState.ACTIVE:
+                owners.add(booking.owner_id)
+                transitions.give_up(actor, booking, BookingState.CANCELLED, f"Cancelled.{because}")
+            elif booking.is_open:
+                transitions.end(actor, booking, reason)
+        if meeting.starts_at > clock.now():
+            meeting.left_out = f"Cancelled by {actor.display_name}.{because}"
+    for meeting in meetings:
+        waiting_list.serve(meeting.booked_span)
+    series = meetings[0].series
+    which = say_dates([Date(each.day, each.span) for each in meetings], series)
+    text = f"{actor.display_name} cancelled {series.name} for {which}.{because}"
+    series_lookup.tell(actor, series, "cancelled", text, owners)
+
+
+def _request(meeting: Meeting, one: Date) -> Request:
+    held = series_lookup.bookings_of(meeting)
+    if not held or meeting.booked_span.start <= clock.now():
+        raise Conflict("This date has begun, or has been cancelled.")
+    course, span = meeting.series.course, one.booked_span
+    start = Start.KEPT if span.start == meeting.booked_span.start else Start.CHOSEN
+    organiser = course.teacher if course else None
+    return Request([b.desktop for b in held], span, start, organiser=organiser, together=held)
+
+
+def _move(actor: User, request: Request, one: Date, usher: Usher) -> set[int]:
+    meeting = db.session.get_one(Meeting, one.meeting_id)
+    old, span, zone = meeting.booked_span, request.span, meeting.series.zone
+    rule, placements = usher.admit(request)
+    assert one.span is not None
+    meeting.starts_at, meeting.ends_at = one.span.start, one.span.end
+    meeting.head_start, meeting.checked_at, meeting.alerted = one.head_start, None, []
+    changes = {"time": [say_span(old, zone), say_span(span, zone)]}
+    for booking, spots in zip(request.together, placements, strict=True):
+        booking.starts_at, booking.ends_at, booking.rule_id = span.start, span.end, rule.id
+        booking.claimed_at = None
+        task_schedule.retire(booking, booking.kept_devices)
+        transitions.confirm(booking, spots)
+        events.log(actor, f"Moved the booking of {booking.desktop.name}", booking, changes)
+    waiting_list.serve(old)
+    return {booking.owner_id for booking in request.together}

@@ -1,0 +1,105 @@
+"""Series and their dates, as people see them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import ColumnElement, func, select
+from sqlalchemy.orm import contains_eager, joinedload, selectinload
+
+from bookables import clock
+from bookables.core.lifecycle import HOLDING, QUEUED, BookingState
+from bookables.db import db, fetch_all
+from bookables.errors import NotFound
+from bookables.models.bookings import Booking
+from bookables.models.courses import Meeting, Series
+from bookables.models.desktops import Desktop
+from bookables.models.people import User
+from bookables.services.base import events, permissions
+from bookables.services.people import teaching
+
+LIVE = (*HOLDING, *QUEUED)
+ANY = tuple(BookingState)
+
+
+@dataclass(frozen=True)
+class Entry:
+    meeting: Meeting
+    # How many of its bookings are in each state.
+    states: Counter[BookingState]
+
+    @property
+    def seats(self) -> int:
+        return sum(self.states[state] for state in (*HOLDING, BookingState.FINISHED))
+
+    @property
+    def displaced(self) -> int:
+        return self.states[BookingState.DISPLACED]
+
+    @property
+    def is_ahead(self) -> bool:
+        """Whether it is still to take place, or is taking place."""
+        return self.state in ("confirmed", "active", "displaced")
+
+    @property
+    def state(self) -> str:
+        meeting, states, now = self.meeting, self.states, clock.now()
+        if not states:
+            return "skipped"
+        if meeting.left_out or set(states) == {BookingState.CANCELLED}:
+            return "cancelled"
+        if meeting.ends_at <= now or not any(states[state] for state in LIVE):
+            return "finished" if self.seats else "missed"
+        if not self.seats:
+            return "displaced"
+        return "active" if meeting.booked_span.start <= now else "confirmed"
+
+
+def entries(*conditions: ColumnElement[bool]) -> list[Entry]:
+    chosen = select(Meeting).join(Series).where(*conditions)
+    counting = select(Booking.meeting_id, Booking.state, func.count()).where(
+        Booking.meeting_id.in_(chosen.with_only_columns(Meeting.id))
+    )
+    states: dict[int | None, Counter[BookingState]] = defaultdict(Counter)
+    for key, state, count in db.session.execute(
+        counting.group_by(Booking.meeting_id, Booking.state)
+    ):
+        states[key][state] = count
+    query = chosen.options(contains_eager(Meeting.series)).order_by(Meeting.starts_at, Meeting.id)
+    return [Entry(meeting, states[meeting.id]) for meeting in fetch_all(query)]
+
+
+def entry_of(meeting: Meeting) -> Entry:
+    return entries(Meeting.id == meeting.id)[0]
+
+
+def bookings_of(meeting: Meeting, states: Sequence[BookingState] = LIVE) -> Sequence[Booking]:
+    query = select(Booking).where(Booking.meeting_id == meeting.id, Booking.state.in_(states))
+    related = (joinedload(Booking.desktop), selectinload(Booking.seats))
+    return fetch_all(query.options(*related).order_by(Booking.id))
+
+
+def get_series(actor: User, series_id: int) -> Series:
+    """For someone who may change it."""
+    series = db.session.get(Series, series_id)
+    if series and series.course_id:
+        teaching.get_run(actor, series.course_id, changing=False)
+        return series
+    reached = select(Desktop.id).where(permissions.within_reach(actor, Desktop.owner_id))
+    if series and db.session.scalar(reached.filter_by(id=series.desktop_id)):
+        return series
+    raise NotFound("There is no such series.")
+
+
+def get_meeting(actor: User, meeting_id: int) -> Meeting:
+    if meeting := db.session.get(Meeting, meeting_id):
+        get_series(actor, meeting.series_id)
+        return meeting
+    raise NotFound("There is no such date.")
+
+
+def tell(actor: User | None, series: Series, kind: str, text: str, owners: set[int]) -> None:
+    """One message a person, however many dates it concerns."""
+    teachers = {user.id for user in series.course.teachers if user.active} if series.course else ()
+    for user_id in sorted({*owners, *teachers} - {actor.id if actor else 0}):
+        events.notify(user_id, kind, text)

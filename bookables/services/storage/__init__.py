@@ -1,0 +1,1 @@
+"""Storage pools, templates and their disk images."""

@@ -1,0 +1,155 @@
+"""From the site's rows to the hypervisor package's values."""
+
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+
+from sqlalchemy import select
+
+from bookables import clock
+from bookables.core.guests import account_name, host_name
+from bookables.db import db, stop_reading
+from bookables.errors import SetupError
+from bookables.models.desktops import Desktop
+from bookables.models.devices import GpuDevice
+from bookables.models.hardware import Card, Node
+from bookables.models.storage import StoragePool
+from bookables.models.templates import Firmware, ImageCopy, System, Template
+from bookables.services.base.site import get_site
+from bookables.services.storage import image_copies
+from bookables.services.storage.storage_pools import Place
+from bookables.settings import current_settings
+from hypervisor import local, tiny_guest
+from hypervisor.connect import open_host
+from hypervisor.errors import HostError
+from hypervisor.helper_link import NO_HELPER
+from hypervisor.model import (
+    IMAGE_POOL,
+    LOCAL_URI,
+    TINY_POOL,
+    BaseImage,
+    CardInfo,
+    DesktopSpec,
+    Device,
+    HostConfig,
+    Inventory,
+    Login,
+    Mode,
+    ProfileOffer,
+)
+
+DOMAIN_PREFIX = "bookables-"
+DEFAULT_SIMULATED_MEMORY_MIB = 512 * 1024
+
+
+def config_of(node: Node) -> HostConfig:
+    settings = current_settings()
+    return HostConfig(
+        name=node.name,
+        uri=node.uri,
+        # By key, since libvirt may still have the pool of an earlier site in the same folder.
+        state_dir=settings.home / "hosts" / get_site().key,
+        site_id=get_site().key,
+        now=partial(clock.now_under, settings),
+        simulated_cards=tuple(card["model"] for card in node.simulated_cards),
+        simulated_memory_mib=node.simulated_memory_mib or DEFAULT_SIMULATED_MEMORY_MIB,
+        helper=node.helper,
+        needs_helper=node.helper != NO_HELPER and bool(node.helper or node.has_helper),
+        gpu_display=node.gpu_display,
+    )
+
+
+def spec_of(desktop: Desktop) -> DesktopSpec:
+    template = desktop.template
+    assert template is not None, "an adopted domain is not ours to make"
+    version, owner, pool = desktop.version, desktop.owner, _pool_name(desktop.pool, template)
+    copy = image_copies.copy_at(version, Place.of(desktop)) if version else None
+    names = (host_name(desktop.name), account_name(owner.username), desktop.guest_password)
+    linux = template.system is System.LINUX
+    return DesktopSpec(
+        uuid=desktop.uuid,
+        domain_name=f"{DOMAIN_PREFIX}{get_site().key}-{desktop.id}",
+        title=desktop.name,
+        memory_mib=desktop.memory_mib,
+        vcpus=desktop.vcpus,
+        image=image_of(copy) if copy else None,
+        network=template.network,
+        image_format=version.format if version else None,
+        tiny_image=template.system is System.TINY,
+        pool=pool,
+        uefi=desktop.firmware is Firmware.UEFI,
+        windows=template.system is System.WINDOWS,
+        disk_gib=desktop.disk_gib,
+        data_gib=desktop.data_gib,
+        login=Login(*names, tuple(owner.ssh_keys or ())) if linux else None,
+        has_disk=desktop.has_disk,
+    )
+
+
+def image_of(copy: ImageCopy) -> BaseImage:
+    return BaseImage(_pool_name(copy.pool, copy.version.template), copy.volume)
+
+
+def _pool_name(pool: StoragePool | None, template: Template) -> str:
+    return pool.name if pool else TINY_POOL if template.system is System.TINY else IMAGE_POOL
+
+
+def device_of(device: GpuDevice) -> Device:
+    return Device(device.uuid, device.card.uid, device.profile, device.slot, device.card.scheduler)
+
+
+def card_of(card: Card) -> CardInfo:
+    """As it was last reported, without its devices."""
+    offers = tuple(
+        ProfileOffer(p.profile, p.seats, p.vram_mib, Mode(p.mode), p.size, tuple(p.starts))
+        for p in card.profiles
+    )
+    return CardInfo(
+        card.uid,
+        card.address,
+        card.model,
+        card.vram_mib,
+        card.mechanism,
+        card.simulated,
+        offers,
+        (),
+    )
+
+
+def probe(config: HostConfig) -> Inventory | HostError:
+    """Reads a host at once, for commands. Web requests leave that to the workers."""
+    try:
+        if config.uri == LOCAL_URI:
+            local.ensure_daemon()
+        with closing(open_host(config)) as host:
+            return host.inventory()
+    except HostError as error:
+        return error
+
+
+def prepare_this_machine(say: Callable[[str], None], *, always: bool = False) -> None:
+    """Starts libvirt and builds the tiny guest, if a node is this machine."""
+    needed = always or db.session.scalar(select(Node.id).filter_by(uri=LOCAL_URI).limit(1))
+    stop_reading()
+    if needed:
+        try:
+            local.ensure_daemon()
+            tiny_guest.ensure_built(say)
+        except HostError as error:
+            raise SetupError(str(error)) from error
+
+
+def remove_domains() -> None:
+    """Stops and removes every domain and disk that this site created."""
+    configs = {node.uri: config_of(node) for node in db.session.scalars(select(Node))}
+    stop_reading()
+    for config in configs.values():
+        try:
+            local.remove_site(config)
+        except HostError as error:
+            raise SetupError(f"Could not clear {config.name}: {error}") from error
+
+
+def load_drivers() -> None:
+    """Imports libvirt's bindings, so that a forking worker does it once and not in each job."""
+    import hypervisor.virt.host  # noqa: F401

@@ -1,0 +1,220 @@
+"""A template's versions: uploaded, or adopted from a pool."""
+
+import fcntl
+import shutil
+from typing import IO
+
+from bookables import clock
+from bookables.core.text import number_problem, text_problem
+from bookables.db import db, stop_reading, writing
+from bookables.errors import Conflict, Invalid, NotFound, reject
+from bookables.models.hardware import Node
+from bookables.models.people import User
+from bookables.models.templates import ImageState, Origin, System, Template, TemplateVersion
+from bookables.services.base import events, permissions
+from bookables.services.hardware import catalog
+from bookables.services.storage import image_copies, storage_pools, templates
+from bookables.services.storage.storage_pools import Place
+from bookables.settings import current_settings
+from hypervisor.errors import BadImage
+from hypervisor.images import HEADER_BYTES, examine
+
+LARGEST_UPLOAD = 2**42
+# The database is on the same disk as the uploads.
+_KEPT_FREE = 2**29
+
+
+def get_version(actor: User, template_id: int, number: int) -> TemplateVersion:
+    versions = templates.get_managed(actor, template_id).versions
+    if version := next((v for v in versions if v.number == number), None):
+        return version
+    raise NotFound("There is no such version.")
+
+
+def all_places() -> list[Place]:
+    """Declared pools first."""
+    found: list[Place] = []
+    for node in catalog.all_nodes():
+        found += [p for p in storage_pools.places_on(node) if not any(map(p.same_as, found))]
+    return sorted(found, key=lambda place: (place.pool is None, not place.is_shared))
+
+
+def find_place(node: str | None, pool: str | None) -> Place:
+    places = storage_pools.places_on(storage_pools.find_node(node)) if node else all_places()
+    for place in places:
+        if pool is None or pool == (place.pool.name if place.pool else ""):
+            return place
+    raise Invalid({"pool": "No such pool is declared there." if places else "Add a node first."})
+
+
+def adopt(
+    actor: User, template_id: int, node: str | None, pool: str, volume: str, note: str = ""
+) -> TemplateVersion:
+    permissions.require_admin(actor)
+    with writing():
+        template = templates.get_managed(actor, template_id)
+        return add_adopted(actor, template, find_place(node, pool), volume, note)
+
+
+def add_adopted(
+    actor: User | None, template: Template, place: Place, volume: str, note: str = ""
+) -> TemplateVersion:
+    """Call inside `writing`."""
+    reject({"volume": storage_pools.name_problem(volume)})
+    if volume.startswith("bookables-"):
+        raise Invalid({"volume": "That belongs to a desktop or a template, and may change."})
+    version = new_version(actor, template, Origin.POOL, volume, note)
+    copy = image_copies.add(version, place, ImageState.PREPARING)
+    copy.volume, copy.adopted = volume, True
+    image_copies.begin(copy)
+    return version
+
+
+def begin_upload(
+    actor: User,
+    template_id: int,
+    name: str,
+    size: int,
+    node: str | None = None,
+    pool: str | None = None,
+    note: str = "",
+) -> TemplateVersion:
+    permissions.require_admin(actor)
+    with writing():
+        template = templates.get_managed(actor, template_id)
+        reject({"file_name": text_problem(name, 255)})
+        reject({"size": number_problem(size, 1, LARGEST_UPLOAD) if size else "The file is empty."})
+        if size > (room := shutil.disk_usage(current_settings().home).free - _KEPT_FREE):
+            raise Conflict(
+                f"The server has room for an upload of {max(room, 0) >> 20:,} MiB. "
+                "Copy the file into a storage pool and adopt it instead."
+            )
+        place = find_place(node, pool)
+        version = new_version(actor, template, Origin.UPLOAD, name, note)
+        version.state, version.size = ImageState.UPLOADING, size
+        image_copies.add(version, place, ImageState.UPLOADING)
+        return version
+
+
+def received(version: TemplateVersion) -> int:
+    if version.state is not ImageState.UPLOADING:
+        return version.size or 0
+    path = image_copies.staged_file(version)
+    return path.stat().st_size if path.exists() else 0
+
+
+def receive(
+    actor: User, template_id: int, number: int, offset: int, body: IO[bytes]
+) -> TemplateVersion:
+    """Takes the next part of an upload, or a part again. The last has the image put in its pool."""
+    permissions.require_admin(actor)
+    version = get_version(actor, template_id, number)
+    if version.state is not ImageState.UPLOADING:
+        # The answer to the last part was lost, and it came again.
+        if version.origin is Origin.UPLOAD and offset > 0:
+            return version
+        raise Conflict("This upload is over.")
+    path, size = image_copies.staged_file(version), version.size or 0
+    stop_reading()
+    path.parent.mkdir(exist_ok=True)
+    path.touch()
+    with path.open("r+b") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        if version.state is not ImageState.UPLOADING:
+            raise Conflict("This upload is over.")
+        stop_reading()
+        have = path.stat().st_size
+        if not 0 <= offset <= have:
+            raise Conflict(f"The server has {have} bytes of this upload. Go on from there.")
+        end = _append(file, offset, size, body)
+        file.seek(0)
+        try:
+            # Early, so that a wrong file is refused before the rest of it is sent.
+            whole_header = end >= min(size, HEADER_BYTES)
+            facts = examine(file.read(HEADER_BYTES), size, must_boot=True) if whole_header else None
+        except BadImage as error:
+            with writing():
+                events.log(actor, f"Refused the upload {version.source}. {error}")
+                # It never was a version, so its number is free again.
+                for row in (*version.copies, version):
+                    db.session.delete(row)
+                path.unlink(missing_ok=True)
+            raise Invalid({"file": str(error)}) from None
+        if facts and end == size:
+            with writing():
+                if version.state is ImageState.UPLOADING:
+                    version.state, version.format = ImageState.PREPARING, facts.format
+                    version.capacity = facts.capacity
+                    image_copies.begin(version.copies[0])
+    return version
+
+
+def nodes_lacking(version: TemplateVersion) -> list[Node]:
+    """Of those that run desktops."""
+    nodes = [node for node in catalog.all_nodes() if node.cards]
+    return [
+        n for n in nodes if not image_copies.has_copy(version, image_copies.place_for(version, n))
+    ]
+
+
+def distribute(actor: User, template_id: int, number: int, nodes: list[str] | None = None) -> int:
+    """Copies a version to these nodes, or to all that lack it. Returns how many copies begin."""
+    with writing():
+        version = get_version(actor, template_id, number)
+        if version.state is ImageState.FAILED and image_copies.staged_file(version).exists():
+            version.state, version.error = ImageState.PREPARING, None
+            image_copies.begin(version.copies[0])
+            return 1
+        if version.state is not ImageState.READY:
+            raise Conflict("This version is not ready.")
+        begun = 0
+        chosen = [storage_pools.find_node(name, "nodes") for name in nodes or ()]
+        for node in chosen or nodes_lacking(version):
+            place = image_copies.place_for(version, node)
+            begun += not image_copies.has_copy(version, place)
+            image_copies.ensure(version, place)
+        if begun:
+            events.log(actor, f"Began copying version {number} of {version.template.name}")
+        return begun
+
+
+def delete_version(actor: User, template_id: int, number: int) -> None:
+    with writing():
+        version = get_version(actor, template_id, number)
+        image_copies.discard(version)
+        events.log(actor, f"Deleted version {number} of {version.template.name}")
+
+
+def new_version(
+    actor: User | None, template: Template, origin: Origin, source: str, note: str
+) -> TemplateVersion:
+    reject({"note": text_problem(note, 200, required=False)})
+    if template.built_in or (template.system is System.TINY and origin is not Origin.DESKTOP):
+        raise Conflict("The tiny guest takes no image. Make a new template for it.")
+    version = TemplateVersion(
+        number=1 + max((earlier.number for earlier in template.history), default=0),
+        note=note,
+        origin=origin,
+        source=source,
+        state=ImageState.PREPARING,
+        made_by=actor,
+        created_at=clock.now(),
+    )
+    template.history.insert(0, version)
+    db.session.flush()
+    events.log(actor, f"Added version {version.number} of {template.name}, from {source}")
+    return version
+
+
+def _append(file: IO[bytes], offset: int, size: int, body: IO[bytes]) -> int:
+    try:
+        file.truncate(file.seek(offset))
+        while data := body.read(2**20):
+            if file.tell() + len(data) > size:
+                file.truncate(offset)
+                raise Invalid({"file": f"That is more than the {size:,} bytes announced."})
+            file.write(data)
+        file.flush()
+    except OSError as error:
+        raise Conflict(f"The server cannot store the upload: {error.strerror}.") from error
+    return file.tell()

@@ -1,0 +1,227 @@
+"""Storage pools, and which nodes reach a disk."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import select
+from sqlalchemy.orm import defer, selectinload
+
+from bookables import clock
+from bookables.core.text import text_problem
+from bookables.db import db, fetch_all, fetch_rows, writing
+from bookables.errors import Conflict, Invalid, NotFound, reject
+from bookables.models.desktops import Desktop
+from bookables.models.hardware import Node
+from bookables.models.people import User
+from bookables.models.storage import PoolMember, StoragePool
+from bookables.models.tasks import Task, TaskKind, TaskState
+from bookables.models.templates import ImageCopy, ImageState
+from bookables.services.base import events, permissions, task_schedule
+from bookables.services.hardware import catalog
+
+_BULKY = (Node.simulated_cards, Node.wanted_profiles, Node.card_choices, Node.first_report)
+_NODES = select(Node).options(*map(defer, _BULKY)).order_by(Node.id)
+_SHARING = (
+    select(PoolMember.pool_id, PoolMember.node_id)
+    .join(StoragePool)
+    .where(StoragePool.shared, PoolMember.error.is_(None))
+)
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where volumes lie. With no pool, it is the one that the site makes on the node."""
+
+    node: Node
+    pool: StoragePool | None
+
+    @classmethod
+    def of(cls, thing: Desktop | ImageCopy) -> "Place":
+        return cls(thing.node, thing.pool)
+
+    @property
+    def is_shared(self) -> bool:
+        return self.pool is not None and self.pool.shared
+
+    @property
+    def label(self) -> str:
+        if self.pool is None:
+            return f"{self.node.name} (local)"
+        where = "(shared)" if self.pool.shared else f"on {self.node.name} (local)"
+        return f"{self.pool.name} {where}"
+
+    def same_as(self, other: "Place") -> bool:
+        return self.pool is other.pool and (self.is_shared or self.node.uri == other.node.uri)
+
+
+class DiskReach:
+    """The nodes that can run a desktop. Nodes with one URI are one libvirt."""
+
+    def __init__(self) -> None:
+        self._nodes = fetch_all(_NODES)
+        self._uri_of = {node.id: node.uri for node in self._nodes}
+        self._sharing: dict[int | None, set[str]] = defaultdict(set)
+        for pool_id, node_id in fetch_rows(_SHARING):
+            self._sharing[pool_id].add(self._uri_of[node_id])
+        self._known: dict[tuple[int | None, int | None], frozenset[int]] = {}
+
+    def node_ids(self, node_id: int | None, pool_id: int | None) -> frozenset[int]:
+        """A disk that is on no node yet could be put on any."""
+        if (node_id, pool_id) not in self._known:
+            own = [self._uri_of[node_id]] if node_id else self._uri_of.values()
+            uris = {*own, *self._sharing[pool_id]}
+            found = frozenset(key for key, uri in self._uri_of.items() if uri in uris)
+            self._known[node_id, pool_id] = found
+        return self._known[node_id, pool_id]
+
+    def nodes(self, desktops: Sequence[Desktop]) -> Sequence[Node]:
+        ids = frozenset[int]().union(*{self.node_ids(d.node_id, d.pool_id) for d in desktops})
+        return [node for node in self._nodes if node.id in ids]
+
+
+def nodes_reaching(*desktops: Desktop) -> Sequence[Node]:
+    return DiskReach().nodes(desktops)
+
+
+def places_on(node: Node) -> list[Place]:
+    """Best first: shared pools, local ones, and the site's own."""
+    usable = (Node.uri == node.uri) & PoolMember.error.is_(None)
+    query = select(StoragePool).join(PoolMember).join(Node).where(usable)
+    pools = dict.fromkeys(fetch_all(query.order_by(StoragePool.shared.desc(), StoragePool.id)))
+    return [Place(node, pool) for pool in (*pools, None)]
+
+
+def all_pools(actor: User) -> Sequence[StoragePool]:
+    permissions.require_admin(actor)
+    members = selectinload(StoragePool.members).joinedload(PoolMember.node)
+    return fetch_all(select(StoragePool).options(members).order_by(StoragePool.name))
+
+
+def get_pool(actor: User, pool_id: int) -> StoragePool:
+    permissions.require_admin(actor)
+    if pool := db.session.get(StoragePool, pool_id):
+        return pool
+    raise NotFound("There is no such storage pool.")
+
+
+def find_pool(name: str) -> StoragePool | None:
+    return db.session.scalar(select(StoragePool).filter_by(name=name))
+
+
+def find_node(name: str, field: str = "node") -> Node:
+    if node := catalog.find_node(name):
+        return node
+    raise Invalid({field: f"There is no node named “{name}”."})
+
+
+def declare(actor: User, name: str, nodes: Collection[str], *, shared: bool) -> StoragePool:
+    permissions.require_admin(actor)
+    with writing():
+        reject({"name": name_problem(name)})
+        if find_pool(name):
+            raise Invalid({"name": "This pool is declared already. Add nodes to it instead."})
+        return save(actor, name, nodes, shared=shared)[0]
+
+
+def save(
+    actor: User | None, name: str, nodes: Collection[str], *, shared: bool
+) -> tuple[StoragePool, bool]:
+    """Creates or changes the declaration, and says whether anything changed."""
+    permissions.require_admin(actor)
+    with writing():
+        reject({"name": name_problem(name), "nodes": None if nodes else "Choose a node."})
+        wanted = [find_node(node, "nodes") for node in dict.fromkeys(nodes)]
+        pool = find_pool(name) or StoragePool(name=name, shared=shared)
+        before = [member.node for member in pool.members]
+        if (set(before), pool.shared) == (set(wanted), shared):
+            return pool, False
+        if pool.id is not None:
+            _check_narrowing(pool, wanted, shared=shared)
+        changes = events.assign(pool, {"shared": shared})
+        kept = [member for member in pool.members if member.node in wanted]
+        pool.members = kept + [PoolMember(node=node) for node in wanted if node not in before]
+        for member in pool.members:
+            member.read_at = member.error = None
+        db.session.add(pool)
+        db.session.flush()
+        read_soon(pool)
+        changes["nodes"] = [[node.name for node in nodes] for nodes in (before, wanted)]
+        events.log(actor, f"Declared the storage pool {name}", changes=changes)
+        return pool, True
+
+
+def include(name: str, node: Node) -> StoragePool:
+    """The pool, declared as local to the node unless it was declared there."""
+    pool = find_pool(name)
+    if pool and any(member.node.uri == node.uri for member in pool.members):
+        return pool
+    if pool and pool.shared:
+        raise Invalid({"pool": f"{node.name} is not one of the nodes that share {name}."})
+    reject({"pool": name_problem(name)})
+    others = [member.node.name for member in pool.members] if pool else []
+    return save(None, name, [*others, node.name], shared=False)[0]
+
+
+def forget(actor: User, pool_id: int) -> None:
+    """The pool stays in libvirt."""
+    with writing():
+        pool = get_pool(actor, pool_id)
+        if _users(pool):
+            raise Conflict("Desktops or templates have their disks in this pool.")
+        db.session.delete(pool)
+        events.log(actor, f"Removed the storage pool {pool.name}")
+
+
+def refresh(actor: User, pool_id: int) -> None:
+    with writing():
+        read_soon(get_pool(actor, pool_id))
+
+
+def read_soon(pool: StoragePool) -> None:
+    for member in pool.members:
+        found = task_schedule.pending(
+            Task.node_id == member.node_id, Task.kind == TaskKind.READ_POOLS
+        )
+        task = found[0] if found else Task(kind=TaskKind.READ_POOLS, node_id=member.node_id)
+        task.failures, task.error = 0, None
+        put_due(task)
+
+
+def put_due(task: Task) -> None:
+    task.due_at = task.run_at = clock.now()
+    task.revision = (task.revision or 0) + 1
+    db.session.add(task)
+    task_schedule.wake_after_commit()
+
+
+def with_disks() -> Sequence[int]:
+    """For use in a condition on `Desktop.id`: deleted desktops whose disks are still there."""
+    erasing = (Task.kind == TaskKind.DELETE_DESKTOP) & (Task.state == TaskState.PENDING)
+    return [key for key in fetch_all(select(Task.desktop_id).where(erasing)) if key]
+
+
+def name_problem(name: str) -> str | None:
+    plain = "/" not in name and name not in (".", "..")
+    return text_problem(name, 255) or (None if plain else "This is a name, not a path.")
+
+
+def _users(pool: StoragePool) -> list[Desktop | ImageCopy]:
+    alive = Desktop.deleted_at.is_(None) | Desktop.id.in_(with_disks())
+    erasing = select(Task.copy_id).filter_by(kind=TaskKind.DELETE_IMAGE, state=TaskState.PENDING)
+    gone = (ImageState.DELETED, ImageState.FAILED)
+    there = ImageCopy.state.not_in(gone) | ImageCopy.id.in_(erasing)
+    return [
+        *fetch_all(select(Desktop).where(Desktop.pool_id == pool.id, alive)),
+        *fetch_all(select(ImageCopy).where(ImageCopy.pool_id == pool.id, there)),
+    ]
+
+
+def _check_narrowing(pool: StoragePool, wanted: list[Node], *, shared: bool) -> None:
+    users, uris = _users(pool), {node.uri for node in wanted}
+    if pool.shared and not shared and users:
+        raise Invalid({"shared": "Bookings rest on this pool being shared while it holds disks."})
+    if shared and not pool.shared and len({user.node.uri for user in users}) > 1:
+        raise Invalid({"shared": "Several nodes keep disks of their own in pools of this name."})
+    if left := next((user.node for user in users if user.node.uri not in uris), None):
+        raise Invalid({"nodes": f"{left.name} has desktops or templates in this pool."})

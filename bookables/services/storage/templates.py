@@ -1,0 +1,212 @@
+"""Templates: who may use and change them, and what they set. `images` has their versions."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import selectinload
+
+from bookables import clock
+from bookables.core.sharing import Role, ShareKind
+from bookables.core.text import number_problem, text_problem
+from bookables.db import db, fetch_all, writing
+from bookables.errors import Conflict, Forbidden, Invalid, NotFound, reject
+from bookables.models.courses import Course
+from bookables.models.desktops import Desktop
+from bookables.models.hardware import CardProfile, Resource
+from bookables.models.people import User
+from bookables.models.shares import ShareList
+from bookables.models.templates import Firmware, ImageState, System, Template
+from bookables.services.base import events, permissions
+from bookables.services.hardware import catalog
+from bookables.services.people import share_lists
+from bookables.services.people.share_lists import ShareNames
+from bookables.services.storage import image_copies, storage_pools
+
+MEMORY_MIB = (128, 4 * 1024 * 1024)
+VCPUS = (1, 256)
+DISK_GIB = (1, 16 * 1024)
+_RANGES = {
+    "memory_mib": MEMORY_MIB,
+    "vcpus": VCPUS,
+    "disk_gib": DISK_GIB,
+    "min_vram_gib": (1, 1024),
+}
+# These decide what a desktop takes from a node, so only admins set them.
+MACHINE = ("system", "firmware", "vcpus", "memory_mib", "disk_gib", "network")
+SETTINGS = ("name", "description", "min_vram_gib", "profiles", *MACHINE)
+DEFAULTS = {"memory_mib": 4096, "vcpus": 2, "system": System.LINUX, "firmware": Firmware.BIOS}
+
+
+def may_author(actor: User) -> bool:
+    return actor.role in (Role.ADMIN, Role.TEACHER)
+
+
+def require_author(actor: User) -> None:
+    if not may_author(actor):
+        raise Forbidden("Only an admin or a teacher can do that.")
+
+
+def may_manage(actor: User, template: Template) -> bool:
+    return actor.is_admin or (may_author(actor) and template.owner_id == actor.id)
+
+
+def visible(actor: User) -> list[Template]:
+    query = select(Template).filter_by(deleted_at=None).order_by(Template.id)
+    found = fetch_all(query.options(*map(selectinload, (Template.history, Template.share_list))))
+    return [
+        template
+        for template in found
+        if may_manage(actor, template)
+        or (
+            template.state == ImageState.READY
+            and permissions.is_shared_with(template.share_list, actor)
+        )
+    ]
+
+
+def usable(actor: User) -> list[Template]:
+    return [template for template in visible(actor) if template.state == ImageState.READY]
+
+
+def get_template(actor: User, template_id: int) -> Template:
+    if template := next((t for t in visible(actor) if t.id == template_id), None):
+        return template
+    raise NotFound("There is no such template.")
+
+
+def get_managed(actor: User, template_id: int) -> Template:
+    require_author(actor)
+    template = get_template(actor, template_id)
+    if not may_manage(actor, template):
+        raise Forbidden("Only an admin, or the teacher who made it, can change this template.")
+    return template
+
+
+def find_named(name: str) -> Template | None:
+    return db.session.scalar(select(Template).filter_by(name=name, deleted_at=None))
+
+
+def built_in() -> Template:
+    return db.session.scalars(select(Template).filter_by(built_in=True)).one()
+
+
+def desktop_counts() -> dict[int | None, int]:
+    counted = select(Desktop.template_id, func.count()).filter_by(deleted_at=None)
+    return dict(db.session.execute(counted.group_by(Desktop.template_id)).all())
+
+
+def create(actor: User | None, values: Mapping[str, Any], share: ShareNames) -> Template:
+    """One with no image yet."""
+    permissions.require_admin(actor)
+    with writing():
+        if values.get("system") is System.TINY:
+            raise Invalid({"system": "Only a template made from the tiny guest can be one."})
+        return add(actor, values, share)
+
+
+def add(actor: User | None, values: Mapping[str, Any], share: ShareNames) -> Template:
+    """Call inside `writing`, for an actor who may set these values."""
+    _check(None, {"name": "", **values})
+    template = Template(share_list=ShareList.of([]), **DEFAULTS | dict(values))
+    if actor and not actor.is_admin:
+        template.owner = actor
+    _check_share(actor, template, share)
+    share_lists.replace(template.share_list, share)
+    db.session.add(template)
+    db.session.flush()
+    events.log(actor, f"Created the template {template.name}")
+    return template
+
+
+def change(
+    actor: User, template_id: int, values: Mapping[str, Any], share: ShareNames | None
+) -> Template:
+    with writing():
+        template = get_managed(actor, template_id)
+        update(actor, template, values, share)
+        return template
+
+
+def update(
+    actor: User | None, template: Template, values: Mapping[str, Any], share: ShareNames | None
+) -> bool:
+    """Call inside `writing`. Existing desktops keep what they were made with."""
+    changed = {key: value for key, value in values.items() if getattr(template, key) != value}
+    if changed.keys() & set(MACHINE):
+        permissions.require_admin(actor)
+    _check(template, changed)
+    tiny = template.system is System.TINY
+    if "system" in changed and (tiny or changed["system"] is System.TINY):
+        raise Invalid({"system": "The tiny guest and other systems boot in different ways."})
+    if tiny and "firmware" in changed:
+        raise Invalid({"firmware": "The tiny guest boots without firmware."})
+    changes = events.assign(template, changed)
+    if share is not None:
+        _check_share(actor, template, share)
+        changes |= share_lists.replace(template.share_list, share)
+    if changes:
+        events.log(actor, f"Changed the template {template.name}", changes=changes)
+    return bool(changes)
+
+
+def delete(actor: User, template_id: int) -> None:
+    with writing():
+        template = get_managed(actor, template_id)
+        if template.built_in:
+            raise Conflict("The built-in template stays. To hide it, share it with nobody.")
+        if course := db.session.scalar(select(Course).filter_by(template=template, ended_at=None)):
+            raise Conflict(f"The class {course.name} uses this template.")
+        for version in template.versions:
+            image_copies.discard(version)
+        template.deleted_at = clock.now()
+        events.log(actor, f"Deleted the template {template.name}")
+
+
+def circles_of(teacher: User) -> list[tuple[ShareKind, str]]:
+    """Those with whom a teacher may share."""
+    groups = [(ShareKind.GROUP, group.name) for group in teacher.groups]
+    return [(ShareKind.CATEGORY, teacher.category.name), *groups]
+
+
+def gpu_problem(template: Template, resource: Resource) -> str | None:
+    if template.profiles and resource.profile not in template.profiles:
+        return f"{template.name} runs only with {', '.join(template.profiles)}."
+    if template.min_vram_gib:
+        least = select(func.min(CardProfile.vram_mib)).filter_by(profile=resource.profile)
+        if not has_vram(db.session.scalar(least), template.min_vram_gib):
+            return f"{template.name} needs a GPU with at least {template.min_vram_gib} GiB."
+    return None
+
+
+def has_vram(vram_mib: int | None, gib: int) -> bool:
+    """A card sold as 48 GB reports 46,068 MiB once ECC has had its part."""
+    return (vram_mib or 0) >= gib * 1024 * 0.93
+
+
+def _check(template: Template | None, values: Mapping[str, Any]) -> None:
+    problems = {
+        key: number_problem(values[key], *limits)
+        for key, limits in _RANGES.items()
+        if values.get(key) is not None
+    }
+    if "name" in values:
+        problems["name"] = text_problem(values["name"], 80)
+        if not problems["name"] and find_named(values["name"]) not in (None, template):
+            problems["name"] = "Another template has this name."
+    if "description" in values:
+        problems["description"] = text_problem(values["description"], 500, required=False)
+    if values.get("network") is not None:
+        problems["network"] = storage_pools.name_problem(values["network"])
+    for profile in values.get("profiles", ()):
+        if text_problem(profile, 120) or not catalog.find_resource(profile):
+            problems["profiles"] = f"No card offers “{profile}”."
+    reject(problems)
+
+
+def _check_share(actor: User | None, template: Template, share: ShareNames) -> None:
+    if actor and not actor.is_admin:
+        present = share_lists.names_of(template.share_list.shares)
+        if set(share.entries) - {*circles_of(actor), *present.entries}:
+            problem = "A teacher shares with their own category and groups. Ask an admin for more."
+            raise Invalid({"share": problem})
