@@ -26,7 +26,7 @@ from bookables.models.hardware import Card
 from bookables.services.admin.sitefile.apply import apply_site
 from bookables.services.admin.sitefile.schema import check_site
 from bookables.services.bookings import bookings
-from bookables.services.bookings.seat_reservation import Usher
+from bookables.services.bookings.seat_reservation import SeatReserver
 from bookables.services.capacity import availability, snapshot
 from bookables.services.capacity.replay import Asked
 from bookables.services.capacity.seat_request import Request
@@ -108,13 +108,13 @@ def _timed(call: Callable[[], object], times: int) -> tuple[float, float]:
 
 
 def _would_accept(desktop: Desktop, slot: Span) -> bool:
-    def admit(usher: Usher) -> None:
+    def admit(usher: SeatReserver) -> None:
         usher.admit(Request([desktop], slot, Start.CHOSEN))
         raise _TakenBack
 
     with suppress(Refused):
         try:
-            Usher().run(admit)
+            SeatReserver().run(admit)
         except _TakenBack:
             return True
     return False

@@ -170,6 +170,12 @@ def is_writing() -> bool:
     return "after_commit" in db.session.info
 
 
+def require_writing() -> None:
+    """Guards a function that changes rows and leaves the transaction to its caller."""
+    if not is_writing():
+        raise RuntimeError("This must be called inside a `writing` block.")
+
+
 def stop_reading() -> None:
     """Ends the read transaction, before a slow call."""
     assert not is_writing(), "slow calls do not belong under the write lock"

@@ -35,7 +35,7 @@ def import_users(
     for note in report.notes:
         say(f"Note: {note}")
     say(report.summary + (" Dry run: nothing was saved." if dry_run else ""))
-    if errors := [line for line in report.lines if line.outcome is roster_import.Outcome.ERROR]:
+    if errors := [line for line in report.lines if line.outcome is roster_import.RowResult.ERROR]:
         listed = "".join(f"\nLine {line.line}: {line.problem}" for line in errors[:20])
         more = f"\nand {len(errors) - 20:,} more" if errors[20:] else ""
         raise click.ClickException(f"These rows are left out:{listed}{more}")

@@ -12,7 +12,7 @@ class Surveyor:
         self._queue = queue
         self._counted_in: int | None = None
 
-    def attend(self) -> None:
+    def poll_fleets_and_count_cards(self) -> None:
         if (minute := int(clock.now().timestamp()) // 60) != self._counted_in:
             self._counted_in = minute
             utilization.count_cards()

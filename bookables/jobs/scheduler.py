@@ -47,9 +47,9 @@ def run_scheduler() -> None:
     while not stopping.is_set():
         try:
             if pulse.keep_up():
-                readiness.attend()
+                readiness.run_due_checks()
                 check_ins.release_no_shows()
-                surveyor.attend()
+                surveyor.poll_fleets_and_count_cards()
             dispatch.mark_missed()
             _hand_out(queue)
             _sleep(site_key, stopping)
@@ -70,7 +70,7 @@ def _attend_the_waiting(app: Flask, stopping: threading.Event) -> None:
                 latest = waiting_list.latest_change()
                 if latest != seen or time.monotonic() - looked_at >= WAITING_SECONDS:
                     seen, looked_at = latest, time.monotonic()
-                    waiting_list.attend()
+                    waiting_list.serve_waiting_list()
                 stop_reading()
             except Exception as error:
                 if isinstance(error, SQLAlchemyError):

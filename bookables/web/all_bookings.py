@@ -27,7 +27,7 @@ blueprint.before_request(staff_only)
 @blueprint.get("/bookings")
 def index() -> ResponseReturnValue:
     joined = (Booking.desktop, Booking.resource, Booking.rule)
-    query = unjoined = select(Booking).where(permissions.within_reach(actor(), Booking.owner_id))
+    query = unjoined = select(Booking).where(permissions.visible_to(actor(), Booking.owner_id))
     for relation in joined:
         query = query.join(relation).options(contains_eager(relation))
     owners = contains_eager(Booking.owner).contains_eager(User.category)

@@ -51,7 +51,9 @@ def book_class(site, numbers, start, end, **options):
         members = select(Desktop).where(Desktop.name.in_([f"d{number}" for number in numbers]))
         span = Span(at(start), at(end))
         request = Request(fetch_all(members), span, Start.CHOSEN, organiser=teacher)
-        made = seat_reservation.Usher(**options).run(partial(bookings.create, teacher, request))
+        made = seat_reservation.SeatReserver(**options).run(
+            partial(bookings.create, teacher, request)
+        )
         return [booking.id for booking in made]
 
 

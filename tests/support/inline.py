@@ -64,8 +64,8 @@ class InlineSite(Site):
             with self.app.app_context():
                 dispatch.mark_missed()
                 release_no_shows()
-                readiness.attend()
-                waiting_list.attend()
+                readiness.run_due_checks()
+                waiting_list.serve_waiting_list()
                 claims = dispatch.claim_due()
                 for claim in claims:
                     run_claim(claim)

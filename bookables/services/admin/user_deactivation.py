@@ -10,7 +10,7 @@ from bookables.models.bookings import Booking
 from bookables.models.people import User
 from bookables.services.base import events
 from bookables.services.bookings import transitions
-from bookables.services.bookings.impact import Effect, Outcome, effects
+from bookables.services.bookings.impact import Effect, ImpactKind, effects
 from bookables.services.classes import class_changes
 from bookables.services.people import users
 
@@ -39,6 +39,6 @@ def set_active(actor: User, user_id: int, active: bool, *, dry_run: bool = False
         for booking in fetch_all(own.order_by(Booking.starts_at)):
             if booking.is_open or booking.state in QUEUED:
                 running = booking.state is BookingState.ACTIVE
-                found += effects([booking], Outcome.ENDED if running else Outcome.CANCELLED)
+                found += effects([booking], ImpactKind.ENDED if running else ImpactKind.CANCELLED)
                 transitions.end(actor, booking, "Your account was deactivated.")
         return found

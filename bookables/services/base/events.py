@@ -82,8 +82,8 @@ def events(actor: User) -> Select[Event]:
     query = select(Event).options(joinedload(Event.actor))
     if actor.is_admin:
         return query
-    concerning = permissions.within_reach(actor, Event.subject_id)
-    return query.where(concerning | permissions.within_reach(actor, Event.actor_id))
+    concerning = permissions.visible_to(actor, Event.subject_id)
+    return query.where(concerning | permissions.visible_to(actor, Event.actor_id))
 
 
 def inbox(user: User) -> Select[Notice]:

@@ -24,7 +24,7 @@ def require_staff(actor: User) -> None:
         raise Forbidden("Only an admin or a manager can do that.")
 
 
-def within_reach(actor: User, owner_id: InstrumentedAttribute[int | None]) -> ColumnElement[bool]:
+def visible_to(actor: User, owner_id: InstrumentedAttribute[int | None]) -> ColumnElement[bool]:
     """Rows that are the actor's own, their category's for a manager, or anyone's for an admin."""
     if actor.is_admin:
         return true()
@@ -40,7 +40,7 @@ def is_shared_with(share_list: ShareList, user: User) -> bool:
 
 
 def visible_desktops(actor: User) -> Select[Desktop]:
-    reach = within_reach(actor, Desktop.owner_id)
+    reach = visible_to(actor, Desktop.owner_id)
     return select(Desktop).where(reach, Desktop.deleted_at.is_(None))
 
 

@@ -137,7 +137,7 @@ def skip(tasks: Iterable[Task], why: str) -> None:
         task.revision += 1
 
 
-def wish(desktop: Desktop, kind: TaskKind) -> None:
+def request_desktop_action(desktop: Desktop, kind: TaskKind) -> None:
     """Records what the owner asked of the desktop. The latest wish about power wins."""
     skip(pending(Task.desktop_id == desktop.id, Task.kind.in_(POWER)), "Replaced by a later wish.")
     desktop.error = None
@@ -154,7 +154,7 @@ def sweep_soon(card: Card) -> None:
         _set_due(Task(kind=TaskKind.SWEEP, card_id=card.id, node_id=card.node_id), clock.now())
 
 
-def nudge(*conditions: ColumnElement[bool]) -> None:
+def recheck_now(*conditions: ColumnElement[bool]) -> None:
     """Has steps that wait on something look again now. Those that back off keep their delay."""
     _send_nudge(_NUDGE.where(*conditions))
 

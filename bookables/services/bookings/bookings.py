@@ -25,7 +25,7 @@ from bookables.models.rules import Rule
 from bookables.services.base import events, outbox, permissions, task_schedule
 from bookables.services.base.site import zone_of
 from bookables.services.bookings import transitions, waiting_list
-from bookables.services.bookings.seat_reservation import Usher
+from bookables.services.bookings.seat_reservation import SeatReserver
 from bookables.services.capacity import alternatives, request_history, snapshot
 from bookables.services.capacity.seat_request import Choice, Request
 
@@ -43,7 +43,7 @@ _IN_FULL = (
 
 
 def visible(actor: User) -> Select[Booking]:
-    query = select(Booking).where(permissions.within_reach(actor, Booking.owner_id))
+    query = select(Booking).where(permissions.visible_to(actor, Booking.owner_id))
     return query.options(*map(joinedload, (Booking.desktop, Booking.resource, Booking.owner)))
 
 
@@ -108,7 +108,7 @@ def start_now(
     def ask() -> Request:
         return Request([bookable(actor, desktop_id)], span, Start.NOW, choice=choice)
 
-    def work(request: Request, usher: Usher) -> Booking:
+    def work(request: Request, usher: SeatReserver) -> Booking:
         booking = _create_one(actor, request, usher)
         if not (restart or booking.desktop.power.is_off):
             raise Conflict(
@@ -178,20 +178,20 @@ def _take(
     actor: User,
     span: Span,
     ask: Callable[[], Request],
-    work: Callable[[Request, Usher], Booking],
+    work: Callable[[Request, SeatReserver], Booking],
     displace: bool,
 ) -> Booking:
     """Serves the displaced and the waiting, and then does the work. A refusal gets advice."""
 
-    def in_turn(usher: Usher) -> Booking:
+    def in_turn(usher: SeatReserver) -> Booking:
         waiting_list.serve(span)
         return work(ask(), usher)
 
     if is_writing():
-        return Usher(displace=displace).run(in_turn)
+        return SeatReserver(displace=displace).run(in_turn)
     waiting_list.serve_thoroughly(span)
     try:
-        return _read_again(Usher(displace=displace).run(in_turn))
+        return _read_again(SeatReserver(displace=displace).run(in_turn))
     except Refused as refused:
         if refused.refusal.code in (Code.NO_RULE, Code.CAPACITY_UNKNOWN):
             raise
@@ -228,7 +228,7 @@ def _new(actor: User, request: Request, desktop: Desktop, rule: RuleTerms, spots
     return booking
 
 
-def create(actor: User, request: Request, usher: Usher) -> list[Booking]:
+def create(actor: User, request: Request, usher: SeatReserver) -> list[Booking]:
     """Call inside the usher's `run`. It tells nobody, since a series sends one message in all."""
     rule, placements = usher.admit(request)
     made = []
@@ -239,7 +239,7 @@ def create(actor: User, request: Request, usher: Usher) -> list[Booking]:
     return made
 
 
-def _create_one(actor: User, request: Request, usher: Usher) -> Booking:
+def _create_one(actor: User, request: Request, usher: SeatReserver) -> Booking:
     (booking,) = create(actor, request, usher)
     if actor.id == booking.owner_id:
         outbox.confirm(booking)
@@ -249,7 +249,7 @@ def _create_one(actor: User, request: Request, usher: Usher) -> Booking:
     return booking
 
 
-def _respan(actor: User, request: Request, usher: Usher) -> Booking:
+def _respan(actor: User, request: Request, usher: SeatReserver) -> Booking:
     booking, span = request.changing, request.span
     assert booking is not None
     _require_open(booking)

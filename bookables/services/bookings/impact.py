@@ -10,7 +10,7 @@ from bookables.models.bookings import Booking
 from bookables.services.bookings import reseating, waiting_list
 
 
-class Outcome(StrEnum):
+class ImpactKind(StrEnum):
     ENDED = "ended"
     CANCELLED = "cancelled"
     DISPLACED = "displaced"
@@ -27,10 +27,10 @@ class Effect:
     desktop: str
     owner: str
     span: Span
-    outcome: Outcome
+    outcome: ImpactKind
 
 
-def effects(bookings: Iterable[Booking], outcome: Outcome) -> list[Effect]:
+def effects(bookings: Iterable[Booking], outcome: ImpactKind) -> list[Effect]:
     ordered = sorted(bookings, key=lambda booking: (booking.starts_at, booking.id))
     return [Effect(b.id, b.desktop.name, b.owner.username, b.span, outcome) for b in ordered]
 
@@ -44,4 +44,4 @@ def heal(card_ids: Collection[int], cause: str) -> list[Effect]:
     """Also gives away any seats that the change has freed."""
     healed = reseating.heal(card_ids, cause)
     serve_the_waiting()
-    return effects(healed.displaced, Outcome.DISPLACED) + effects(healed.moved, Outcome.MOVED)
+    return effects(healed.displaced, ImpactKind.DISPLACED) + effects(healed.moved, ImpactKind.MOVED)

@@ -31,7 +31,7 @@ class _NeedsPlan(Exception):
         self.request, self.situation = request, situation
 
 
-class Usher:
+class SeatReserver:
     """Sees one request through. Outside `run`, it plans under the lock and uses no solver."""
 
     def __init__(self, *, displace: bool = False, queued: bool = False) -> None:
@@ -43,7 +43,7 @@ class Usher:
         # How many bookings `admit` last displaced.
         self.displaced = 0
 
-    def run(self, work: Callable[["Usher"], Result]) -> Result:
+    def run(self, work: Callable[["SeatReserver"], Result]) -> Result:
         """Runs `work` in a transaction, again after each plan. It must call `admit` once."""
         for _ in range(0 if is_writing() else PLANS):
             self._may_leave = True

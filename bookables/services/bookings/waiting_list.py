@@ -22,10 +22,10 @@ from bookables.models.records import Event
 from bookables.services.base import events, task_schedule
 from bookables.services.base.site import get_site
 from bookables.services.bookings import transitions
-from bookables.services.bookings.seat_reservation import Usher
+from bookables.services.bookings.seat_reservation import SeatReserver
 from bookables.services.capacity import snapshot
 from bookables.services.capacity.seat_request import Request
-from bookables.services.capacity.usable_cards import Reach
+from bookables.services.capacity.usable_cards import UsableCards
 
 WORTH_WAITING = (Code.NO_CAPACITY, Code.WOULD_DISPLACE, Code.MAX_ITEMS, Code.CAPACITY_UNKNOWN)
 _MOST_REMEMBERED = 10_000
@@ -46,16 +46,16 @@ _failed: set[_Attempt] = set()
 
 def serve(span: Span) -> None:
     """Call inside `writing`. Serves those queued near the span, as far as needs no solver."""
-    for booking, _ in _hopeful(span):
+    for booking, _ in _candidates(span):
         with suppress(Refused):
-            _promote(booking, Usher(queued=True))
+            _promote(booking, SeatReserver(queued=True))
 
 
 def serve_thoroughly(span: Span) -> None:
     """The same with the solver, each booking in a transaction of its own."""
-    for booking, attempt in _hopeful(span):
+    for booking, attempt in _candidates(span):
         try:
-            Usher(queued=True).run(partial(_promote, booking))
+            SeatReserver(queued=True).run(partial(_promote, booking))
         except Refused as refused:
             if len(_failed) >= _MOST_REMEMBERED:
                 _failed.clear()
@@ -63,7 +63,7 @@ def serve_thoroughly(span: Span) -> None:
                 _failed.add(attempt)
 
 
-def attend() -> None:
+def serve_waiting_list() -> None:
     """The scheduler's pass, which finds capacity however it was freed."""
     now = clock.now()
     waited = (Booking.state == BookingState.WAITING) & (Booking.ends_at <= now)
@@ -107,7 +107,7 @@ def _in_turn(query: Select[Booking]) -> list[Booking]:
     return sorted(found, key=lambda b: (QUEUED.index(b.state), -b.priority, b.id))
 
 
-def _hopeful(span: Span) -> Iterator[tuple[Booking, _Attempt]]:
+def _candidates(span: Span) -> Iterator[tuple[Booking, _Attempt]]:
     """Those queued near the span that pass the count, in their turn."""
     site, now = get_site(), clock.now()
     near = span.widened(site.changeover_minutes * MINUTE)
@@ -121,7 +121,7 @@ def _hopeful(span: Span) -> Iterator[tuple[Booking, _Attempt]]:
     attempts, period = {}, (now - ALWAYS.start) // _RETRY
     for cluster in _clusters(line):
         ledger = snapshot.load_ledger(fetch_all(select(Node)), _hull(cluster))
-        reach = Reach(ledger.cards)
+        reach = UsableCards(ledger.cards)
         requests = [
             (reach.demand_of(b.desktop, b.resource.profile), Span(max(now, b.starts_at), b.ends_at))
             for b in cluster
@@ -152,7 +152,7 @@ def _hull(bookings: Sequence[Booking]) -> Span:
     return Span(min(b.starts_at for b in bookings), max(b.ends_at for b in bookings))
 
 
-def _promote(booking: Booking, usher: Usher) -> None:
+def _promote(booking: Booking, usher: SeatReserver) -> None:
     desktop = booking.desktop
     gone = desktop.deleted_at or desktop.power is Power.MISSING or not desktop.owner.active
     too_late = clock.now() >= task_schedule.times_of(booking).shutdown

@@ -21,7 +21,7 @@ from bookables.services.base import permissions
 from bookables.services.base.site import zone_of
 from bookables.services.capacity import earliest_slot, snapshot
 from bookables.services.capacity.seat_request import Request
-from bookables.services.capacity.usable_cards import Reach
+from bookables.services.capacity.usable_cards import UsableCards
 from bookables.services.priorities import rules
 
 # Most refusals have times close by, which are much cheaper to find.
@@ -84,7 +84,7 @@ def _other_profiles(request: Request) -> list[str]:
     ledger, person = situation.ledger, request.organiser or request.desktops[0].owner
     offered = {name for card in ledger.cards for name in card.seats}
     offered.discard(situation.demands[0].profile)
-    reach, span, found = Reach(ledger.cards), ahead(situation, request.span), []
+    reach, span, found = UsableCards(ledger.cards), ahead(situation, request.span), []
     resources = fetch_all(select(Resource).where(Resource.profile.in_(offered)))
     singles = [(reach.demand_of(request.desktops[0], each.profile), span) for each in resources]
     for resource in compress(resources, might_fit(ledger.narrowed(span), singles)):

@@ -26,7 +26,7 @@ from bookables.models.people import User
 from bookables.services.base import permissions
 from bookables.services.base.site import get_site
 from bookables.services.capacity import held_seats, snapshot
-from bookables.services.capacity.usable_cards import Reach
+from bookables.services.capacity.usable_cards import UsableCards
 from bookables.services.hardware.card_offers import load_cards
 
 LONGEST_RANGE = timedelta(days=366)
@@ -79,7 +79,7 @@ def seats_of_profile(actor: User, profile: str, window: Span) -> list[Load]:
     gap = get_site().changeover_minutes * MINUTE
     wide = window.widened(gap)
     cards, _ = load_cards(nodes, wide)
-    reach = Reach(cards)
+    reach = UsableCards(cards)
     demand = Demand(profile, reach.usable_cards(actor.id, None, profile))
     now = clock.now()
     begun = held_seats.running(reach).holds

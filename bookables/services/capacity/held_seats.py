@@ -17,7 +17,7 @@ from bookables.db import fetch_rows
 from bookables.models.bookings import Booking, Seat
 from bookables.models.desktops import Desktop
 from bookables.models.hardware import Card, Resource
-from bookables.services.capacity.usable_cards import Reach
+from bookables.services.capacity.usable_cards import UsableCards
 
 # Times come as text, so that each distinct span is parsed once.
 SPAN_AS_TEXT = (cast(Booking.starts_at, String), cast(Booking.ends_at, String))
@@ -57,7 +57,11 @@ class Holdings:
     """The holds, oldest first, and the spans of each desktop's and each rule's bookings."""
 
     def __init__(
-        self, rows: Sequence[Sequence[Any]], now: datetime, reach: Reach, avoided: frozenset[int]
+        self,
+        rows: Sequence[Sequence[Any]],
+        now: datetime,
+        reach: UsableCards,
+        avoided: frozenset[int],
     ) -> None:
         holds, keys_of = dict[int, Hold](), defaultdict(list)
         self.of_desktop: dict[int, list[Span]] = defaultdict(list)
@@ -90,7 +94,7 @@ class Holdings:
 
 
 def during(
-    window: Span, reach: Reach, without: Booking | None, avoided: frozenset[int]
+    window: Span, reach: UsableCards, without: Booking | None, avoided: frozenset[int]
 ) -> Holdings:
     """None of them may be moved to an `avoided` card."""
     start = max(window.start, now := clock.now())
@@ -99,7 +103,7 @@ def during(
     return Holdings(rows, now, reach, avoided)
 
 
-def running(reach: Reach) -> Holdings:
+def running(reach: UsableCards) -> Holdings:
     return Holdings(fetch_rows(_RUNNING), clock.now(), reach, frozenset())
 
 

@@ -22,23 +22,23 @@ from bookables.services.base import permissions
 from bookables.services.base.site import get_site, zone_of
 from bookables.services.capacity import held_seats
 from bookables.services.capacity.held_seats import Holdings
-from bookables.services.capacity.usable_cards import Reach
+from bookables.services.capacity.usable_cards import UsableCards
 from bookables.services.hardware import freshness
 from bookables.services.hardware.card_offers import load_cards
 from bookables.services.priorities import quota_usage, rules
-from bookables.services.storage.storage_pools import DiskReach
+from bookables.services.storage.storage_pools import DiskAccess
 
 _CAPS = select(Resource.profile, Resource.seat_cap).where(Resource.seat_cap.is_not(None))
 
 
 def load_ledger(nodes: Collection[Node], window: Span, without: Booking | None = None) -> Ledger:
     """The window is widened by the changeover gap."""
-    return _load(nodes, window, without, DiskReach(), window)[0]
+    return _load(nodes, window, without, DiskAccess(), window)[0]
 
 
 def _load(
-    nodes: Collection[Node], window: Span, without: Booking | None, disks: DiskReach, held_in: Span
-) -> tuple[Ledger, Reach, Holdings]:
+    nodes: Collection[Node], window: Span, without: Booking | None, disks: DiskAccess, held_in: Span
+) -> tuple[Ledger, UsableCards, Holdings]:
     site = get_site()
     gap = site.changeover_minutes * MINUTE
     window = window.widened(gap)
@@ -50,14 +50,14 @@ def _load(
     }
     silent = {node.id for node in nodes if node.error}
     avoided = frozenset(card.id for card in cards if card.node_id in silent)
-    reach = Reach(cards, disks)
+    reach = UsableCards(cards, disks)
     held = held_seats.during(held_in.widened(gap), reach, without, avoided)
     caps = {row.profile: row.seat_cap for row in fetch_rows(_CAPS)}
     return Ledger(cards, held.holds, memory, caps, gap, window), reach, held
 
 
 def demand_of(desktop: Desktop, profile: str, ledger: Ledger) -> Demand:
-    return Reach(ledger.cards).demand_of(desktop, profile)
+    return UsableCards(ledger.cards).demand_of(desktop, profile)
 
 
 def pinned_cards(booking: Booking) -> set[int]:
@@ -108,7 +108,7 @@ def load_situation(
     person = organiser or desktops[0].owner
     resource = resource or desktops[0].resource
     rule = rule_of(desktops[0], organiser, resource)
-    now, disks = clock.now(), DiskReach()
+    now, disks = clock.now(), DiskAccess()
     nodes = disks.nodes(desktops)
     ledger, reach, held = _load(nodes, window, changing, disks, held_in or window)
     open_nodes = reach.gates.open_nodes(nodes, desktops[0].owner_id, desktops[0].purpose)

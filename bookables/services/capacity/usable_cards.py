@@ -6,16 +6,16 @@ from functools import cache
 from bookables.core.ledger import CardOffer, Demand
 from bookables.models.desktops import Desktop
 from bookables.models.fleets import Purpose
-from bookables.services.hardware.card_state import PoolGate
-from bookables.services.hardware.fleet_access import Gates
-from bookables.services.storage.storage_pools import DiskReach
+from bookables.services.hardware.card_state import PoolAccess
+from bookables.services.hardware.fleet_access import FleetAccess
+from bookables.services.storage.storage_pools import DiskAccess
 
 
-class Reach:
-    def __init__(self, cards: Sequence[CardOffer], disks: DiskReach | None = None) -> None:
-        self.gates = Gates(cards)
-        self._pools = PoolGate()
-        self._disks = disks or DiskReach()
+class UsableCards:
+    def __init__(self, cards: Sequence[CardOffer], disks: DiskAccess | None = None) -> None:
+        self.gates = FleetAccess(cards)
+        self._pools = PoolAccess()
+        self._disks = disks or DiskAccess()
         self._offering = cache(
             lambda node_ids, profile: frozenset(
                 card.id for card in cards if profile in card.seats and card.node_id in node_ids

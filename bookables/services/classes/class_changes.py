@@ -17,7 +17,7 @@ from bookables.models.desktops import Desktop
 from bookables.models.people import Group, User
 from bookables.services.base import events
 from bookables.services.bookings import transitions, waiting_list
-from bookables.services.bookings.impact import Effect, Outcome, effects
+from bookables.services.bookings.impact import Effect, ImpactKind, effects
 from bookables.services.desktops import desktops, resets
 from bookables.services.hardware import catalog
 from bookables.services.people import teaching, users
@@ -85,7 +85,7 @@ def change(
 ) -> Course:
     """None keeps a value."""
     with writing():
-        course = teaching.get_run(actor, course_id)
+        course = teaching.get_taught_course(actor, course_id)
         before, name = list(course.teachers), course.name if name is None else name
         heir = course.teacher if teacher is None else users.find_user(teacher)
         handing = teacher if heir is not course.teacher else None
@@ -109,7 +109,7 @@ def change(
 
 
 def get_desktop(actor: User, course_id: int, desktop_id: int) -> Desktop:
-    query = teaching.desktops_of(teaching.get_run(actor, course_id))
+    query = teaching.desktops_of(teaching.get_taught_course(actor, course_id))
     if desktop := db.session.scalar(query.where(Desktop.id == desktop_id)):
         return desktop
     raise NotFound("The class has no such desktop.")
@@ -118,7 +118,7 @@ def get_desktop(actor: User, course_id: int, desktop_id: int) -> Desktop:
 def reset(actor: User, course_id: int, desktop_id: int | None = None) -> int:
     """Puts one desktop, or all, back as the template makes it. They keep their seats."""
     with writing():
-        course = teaching.get_run(actor, course_id)
+        course = teaching.get_taught_course(actor, course_id)
         one = None if desktop_id is None else [get_desktop(actor, course_id, desktop_id)]
         chosen = one or fetch_all(teaching.desktops_of(course))
         for desktop in chosen:
@@ -138,7 +138,7 @@ def remove_desktop(actor: User, course_id: int, desktop_id: int) -> None:
 def end_term(actor: User, course_id: int, *, dry_run: bool = False) -> list[Effect]:
     """Cancels what is still booked, homework too, and deletes the desktops. History stays."""
     with writing(dry_run=dry_run):
-        course = teaching.get_run(actor, course_id)
+        course = teaching.get_taught_course(actor, course_id)
         owned = fetch_all(teaching.desktops_of(course))
         found = _ending([b for desktop in owned for b in desktops.open_bookings(desktop)])
         if not dry_run:
@@ -160,7 +160,7 @@ def lose_teacher(actor: User, teacher: User) -> list[Effect]:
             continue
         able = (user for user in course.co_teachers if teaching.may_teach(user))
         if heir := next((user for user in able if rules.rule_for(user, course.resource)), None):
-            found += effects(_hand_over(course, heir), Outcome.HANDED_OVER)
+            found += effects(_hand_over(course, heir), ImpactKind.HANDED_OVER)
             events.log(actor, f"Handed {course.name} over to {heir.username}", about=heir)
             text = f"{teacher.display_name} has left, so {course.name} is now your class."
             events.notify(heir.id, "class", text)
@@ -193,7 +193,7 @@ def _ahead(course: Course) -> list[Meeting]:
 def _ending(bookings: Sequence[Booking]) -> list[Effect]:
     running = [booking for booking in bookings if booking.state is BookingState.ACTIVE]
     later = [booking for booking in bookings if booking.state is not BookingState.ACTIVE]
-    return effects(running, Outcome.ENDED) + effects(later, Outcome.CANCELLED)
+    return effects(running, ImpactKind.ENDED) + effects(later, ImpactKind.CANCELLED)
 
 
 def _remove(actor: User, desktop: Desktop) -> None:

@@ -13,9 +13,9 @@ from bookables.models.hardware import Node, Resource
 from bookables.models.people import User
 from bookables.models.templates import Template
 from bookables.services.capacity import snapshot
-from bookables.services.capacity.usable_cards import Reach
+from bookables.services.capacity.usable_cards import UsableCards
 from bookables.services.hardware import catalog
-from bookables.services.hardware.fleet_access import Gates
+from bookables.services.hardware.fleet_access import FleetAccess
 from bookables.services.storage import image_copies
 
 DATES_LOOKED_AT = 20
@@ -28,7 +28,7 @@ def choose(
     if not owners:
         return []
     seats = catalog.seats_by_node(resource)
-    gates, usable = Gates(), list(seats)
+    gates, usable = FleetAccess(), list(seats)
     for owner in owners:
         if not (usable := gates.open_nodes(usable, owner.id, Purpose.DESKTOPS)):
             problem = f"No machine with {resource.profile} is open to {owner.username} just now."
@@ -66,7 +66,7 @@ def _rooms(nodes: Sequence[Node], owner: User, demand: Demand, spans: Sequence[S
     for span, empty in [*((span, False) for span in spans), *((span, True) for span in spans[:1])]:
         ledger = snapshot.load_ledger(nodes, span)
         ledger = replace(ledger, holds=[]) if empty else ledger
-        cards = Reach(ledger.cards).usable_cards(owner.id, nodes[0].id, demand.profile)
+        cards = UsableCards(ledger.cards).usable_cards(owner.id, nodes[0].id, demand.profile)
         steps = free_seats(ledger, replace(demand, card_ids=cards), span)
         room = min(free for _, free in steps)
         if all(node.id in ledger.memory for node in nodes):

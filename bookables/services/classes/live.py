@@ -19,7 +19,7 @@ from bookables.models.people import User
 from bookables.models.tasks import TaskKind
 from bookables.services.base import events, task_schedule
 from bookables.services.bookings import check_ins, transitions, waiting_list
-from bookables.services.bookings.seat_reservation import Usher
+from bookables.services.bookings.seat_reservation import SeatReserver
 from bookables.services.capacity.seat_request import Request
 from bookables.services.classes import members, readiness
 from bookables.services.desktops import console_viewers, desktop_status
@@ -81,7 +81,9 @@ def power_all(actor: User, meeting_id: int, *, on: bool) -> int:
                     task_schedule.steps_left(booking, TaskKind.START), "The teacher stopped it."
                 )
             if booking.desktop.power.is_off == on:
-                task_schedule.wish(booking.desktop, TaskKind.POWER_ON if on else TaskKind.POWER_OFF)
+                task_schedule.request_desktop_action(
+                    booking.desktop, TaskKind.POWER_ON if on else TaskKind.POWER_OFF
+                )
                 verb = "Powered on" if on else "Shut down"
                 events.log(actor, f"{verb} {booking.desktop.name}", booking)
                 asked += 1
@@ -92,7 +94,7 @@ def extend_all(actor: User, meeting_id: int, minutes: int, *, displace: bool = F
     """All of the seats, or none."""
     reject({"minutes": number_problem(minutes, 1, LONGEST_EXTENSION)})
 
-    def work(usher: Usher) -> Meeting:
+    def work(usher: SeatReserver) -> Meeting:
         meeting, course = get_meeting(actor, meeting_id)
         old, live = meeting.booked_span, series_lookup.bookings_of(meeting)
         span = Span(old.start, old.end + minutes * MINUTE)
@@ -117,7 +119,7 @@ def extend_all(actor: User, meeting_id: int, minutes: int, *, displace: bool = F
                 booking.ends_at = span.end
         return meeting
 
-    return Usher(displace=displace).run(work)
+    return SeatReserver(displace=displace).run(work)
 
 
 def _attendance(booking: Booking, status: desktop_status.Status, at_console: bool) -> Attendance:

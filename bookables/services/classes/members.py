@@ -22,7 +22,7 @@ from bookables.services.storage import image_copies
 
 
 @dataclass(frozen=True)
-class Place:
+class ClassMember:
     person: User
     # None for someone who joined the group after the desktops were made.
     desktop: Desktop | None
@@ -41,14 +41,14 @@ class Place:
         return self.desktop.error if self.is_member else "No longer a member."
 
 
-def places(course: Course) -> list[Place]:
+def places(course: Course) -> list[ClassMember]:
     members = teaching.members(course.group, course.teachers)
     owned = {desktop.owner: desktop for desktop in fetch_all(teaching.desktops_of(course))}
     everyone = sorted({*members, *owned}, key=lambda user: user.username)
-    return [Place(user, owned.get(user), user in members) for user in everyone]
+    return [ClassMember(user, owned.get(user), user in members) for user in everyone]
 
 
-def shortage(places: Sequence[Place], entries: Sequence[Entry]) -> tuple[int, int] | None:
+def shortage(places: Sequence[ClassMember], entries: Sequence[Entry]) -> tuple[int, int] | None:
     """People and seats, if some member lacks a desktop, or a seat on a date still to come."""
     members = [place for place in places if place.is_member]
     ahead = [entry.meeting.id for entry in entries if entry.is_ahead]

@@ -13,23 +13,25 @@ from bookables.models.desktops import Desktop
 from bookables.models.people import User
 from bookables.services.base import events
 from bookables.services.base.site import get_site, zone_of
-from bookables.services.bookings.seat_reservation import Usher
+from bookables.services.bookings.seat_reservation import SeatReserver
 from bookables.services.capacity.seat_request import Request
 from bookables.services.classes import class_changes, members
 from bookables.services.classes.class_changes import CourseDraft
 from bookables.services.people import teaching
 from bookables.services.series import dates, new_series, series_lookup
-from bookables.services.series.dates import Consent, Date
-from bookables.services.series.new_series import Outcome
+from bookables.services.series.dates import Consent, PlannedDate
+from bookables.services.series.new_series import SeriesResult
 
 
-def create(actor: User, draft: CourseDraft, pattern: Pattern, consent: Consent | None) -> Outcome:
+def create(
+    actor: User, draft: CourseDraft, pattern: Pattern, consent: Consent | None
+) -> SeriesResult:
     teaching.require_teacher(actor)
     class_changes.reject_new(actor, draft, pattern)
     wished = new_series.dates_of(pattern, zone_of(actor))
     foreseen = _foresee(class_changes.drafted(actor, draft), wished)
     if consent is None:
-        return Outcome(foreseen)
+        return SeriesResult(foreseen)
     made: list[int] = []
 
     def begin() -> Series:
@@ -44,23 +46,25 @@ def create(actor: User, draft: CourseDraft, pattern: Pattern, consent: Consent |
     return new_series.book(actor, foreseen, lambda d: _ask(actor, made[0], d), consent, begin)
 
 
-def add_dates(actor: User, course_id: int, pattern: Pattern, consent: Consent | None) -> Outcome:
-    course = teaching.get_run(actor, course_id)
+def add_dates(
+    actor: User, course_id: int, pattern: Pattern, consent: Consent | None
+) -> SeriesResult:
+    course = teaching.get_taught_course(actor, course_id)
     wished = new_series.dates_of(pattern, zone_of(actor))
     foreseen = _foresee(course, wished)
     if consent is None:
-        return Outcome(foreseen)
+        return SeriesResult(foreseen)
 
     def begin() -> Series:
-        members.equip(teaching.get_run(actor, course_id), dates.spans_of(wished))
+        members.equip(teaching.get_taught_course(actor, course_id), dates.spans_of(wished))
         return Series(course_id=course_id)
 
     return new_series.book(actor, foreseen, lambda d: _ask(actor, course_id, d), consent, begin)
 
 
-def add_seats(actor: User, course_id: int, consent: Consent | None) -> Outcome:
+def add_seats(actor: User, course_id: int, consent: Consent | None) -> SeriesResult:
     """Gives each member a desktop, and a seat on each date still to come. Needs no notice."""
-    course, now = teaching.get_run(actor, course_id), clock.now()
+    course, now = teaching.get_taught_course(actor, course_id), clock.now()
     ahead = [
         entry.meeting
         for entry in series_lookup.entries(Series.course_id == course_id, Meeting.ends_at > now)
@@ -74,36 +78,36 @@ def add_seats(actor: User, course_id: int, consent: Consent | None) -> Outcome:
         if now < timeline(meeting.booked_span, get_site().grace_seconds).shutdown
     }
     wished = [
-        Date(meeting.day, meeting.span, meeting.head_start, meeting_id=meeting.id)
+        PlannedDate(meeting.day, meeting.span, meeting.head_start, meeting_id=meeting.id)
         for meeting in ahead
         if lacking.get(meeting.id)
     ]
 
-    def request(one: Date, desktops: Sequence[Desktop]) -> Request:
+    def request(one: PlannedDate, desktops: Sequence[Desktop]) -> Request:
         return Request(desktops, one.booked_span, Start.KEPT, organiser=course.teacher)
 
     foreseen = dates.preview(wished, lambda one: request(one, lacking[one.meeting_id or 0]))
     if consent is None:
-        return Outcome(foreseen)
+        return SeriesResult(foreseen)
     if foreseen:
         dates.require_some(foreseen, consent)
     with writing():
-        members.equip(teaching.get_run(actor, course_id), spans)
+        members.equip(teaching.get_taught_course(actor, course_id), spans)
     owners: set[int] = set()
 
-    def ask(one: Date) -> Request:
+    def ask(one: PlannedDate) -> Request:
         meeting = db.session.get_one(Meeting, one.meeting_id)
-        desktops = _unseated(meeting, members.seated(teaching.get_run(actor, course_id)))
+        desktops = _unseated(meeting, members.seated(teaching.get_taught_course(actor, course_id)))
         if meeting.left_out or meeting.booked_span != one.booked_span or not desktops:
             raise Conflict("Someone else has just changed this date.")
         return request(one, desktops)
 
-    def work(one: Date, usher: Usher) -> None:
+    def work(one: PlannedDate, usher: SeatReserver) -> None:
         meeting = db.session.get_one(Meeting, one.meeting_id)
         owners.update(new_series.take_seats(actor, ask(one), usher, lambda: meeting))
         meeting.checked_at = None
 
-    outcome = Outcome(dates.carry_out(foreseen, ask, work, consent))
+    outcome = SeriesResult(dates.carry_out(foreseen, ask, work, consent))
     with writing():
         for owner_id in sorted(owners):
             text = f"You have a seat in {course.name}. Its dates are under Classes."
@@ -117,7 +121,7 @@ def _unseated(meeting: Meeting, desktops: Sequence[Desktop]) -> list[Desktop]:
     return [desktop for desktop in desktops if desktop.id not in held]
 
 
-def _foresee(course: Course, wished: Sequence[Date]) -> list[Date]:
+def _foresee(course: Course, wished: Sequence[PlannedDate]) -> list[PlannedDate]:
     desktops = members.imagine(course, dates.spans_of(wished))
     if course.id is not None:
         desktops += members.seated(course)
@@ -130,8 +134,8 @@ def _foresee(course: Course, wished: Sequence[Date]) -> list[Date]:
     )
 
 
-def _ask(actor: User, course_id: int, one: Date) -> Request:
-    course = teaching.get_run(actor, course_id)
+def _ask(actor: User, course_id: int, one: PlannedDate) -> Request:
+    course = teaching.get_taught_course(actor, course_id)
     if not (desktops := members.seated(course)):
         raise Conflict("The class no longer has any members.")
     return Request(desktops, one.booked_span, Start.CHOSEN, organiser=course.teacher)

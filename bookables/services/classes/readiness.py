@@ -28,7 +28,7 @@ PATIENCE = 2 * MINUTE
 _NOT_BEGUN = (BookingState.CONFIRMED, BookingState.DISPLACED)
 
 
-def attend() -> None:
+def run_due_checks() -> None:
     """The scheduler's pass. It asks the hosts at each lead, and reads the rest every time."""
     now = clock.now()
     horizon = now + LEADS[0] + LONGEST_HEAD_START * MINUTE

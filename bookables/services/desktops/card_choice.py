@@ -21,7 +21,7 @@ from bookables.services.base.site import get_site
 from bookables.services.bookings import bookings
 from bookables.services.capacity import snapshot
 from bookables.services.capacity.seat_request import Choice
-from bookables.services.capacity.usable_cards import Reach
+from bookables.services.capacity.usable_cards import UsableCards
 from bookables.services.hardware import catalog
 from bookables.services.hardware.allocation import Allocation, allocations
 from bookables.services.storage import storage_pools
@@ -101,7 +101,7 @@ def launch(
 def known_to(actor: User, offered: Dialog) -> set[int]:
     """The sessions that the actor may see by name, and remove."""
     ids = [tenant.booking.id for option in offered.options for tenant in option.allocation.tenants]
-    reach = permissions.within_reach(actor, Booking.owner_id)
+    reach = permissions.visible_to(actor, Booking.owner_id)
     return set(fetch_all(select(Booking.id).where(Booking.id.in_(ids), reach)))
 
 
@@ -147,7 +147,7 @@ class _Judge:
         cards: list[Allocation],
     ) -> None:
         self.desktop, self.least, self.ledger, self.span = desktop, least, ledger, span
-        self.reach = Reach(ledger.cards)
+        self.reach = UsableCards(ledger.cards)
         self.open = {
             offer.resource.profile
             for offer in catalog.offers()

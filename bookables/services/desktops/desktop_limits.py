@@ -19,17 +19,17 @@ MOST_DESKTOPS = 25
 
 
 @dataclass(frozen=True)
-class Footprint:
+class DesktopUsage:
     desktops: int
     memory_mib: int
     disk_gib: int
 
 
-def footprint_of(user: User) -> Footprint:
+def usage_of(user: User) -> DesktopUsage:
     owned = select(Desktop).filter_by(owner_id=user.id, deleted_at=None, course_id=None)
     found = fetch_all(owned.options(joinedload(Desktop.version)))
     memory, disk = sum(d.memory_mib for d in found), sum(d.total_disk_gib for d in found)
-    return Footprint(len(found), memory, disk)
+    return DesktopUsage(len(found), memory, disk)
 
 
 def most_desktops(category: Category) -> int:
@@ -40,7 +40,7 @@ def check(
     user: User, *, desktops: int = 0, memory_mib: int = 0, disk_gib: int = 0, counted: bool = False
 ) -> None:
     """Raises `Conflict` if this much more is too much. `counted`: the rows show it already."""
-    used, category = footprint_of(user), user.category
+    used, category = usage_of(user), user.category
     for more, now, limit, what in (
         (desktops, used.desktops, most_desktops(category), "desktops"),
         (memory_mib / 1024, used.memory_mib / 1024, category.max_memory_gib, "GiB of memory"),

@@ -22,7 +22,7 @@ from bookables.services.base import events, permissions, task_schedule
 from bookables.services.bookings import transitions
 from bookables.services.desktops import desktop_limits
 from bookables.services.hardware import catalog
-from bookables.services.hardware.fleet_access import Gates
+from bookables.services.hardware.fleet_access import FleetAccess
 from bookables.services.storage import image_copies, storage_pools, templates
 
 GPU_COUNT = (1, 16)
@@ -112,7 +112,7 @@ def create(actor: User | None, draft: DesktopDraft) -> Desktop:
             desktop_limits.check(actor, desktops=1, memory_mib=memory_mib, disk_gib=disk_gib)
         db.session.add(desktop)
         db.session.flush()
-        task_schedule.wish(desktop, TaskKind.CREATE_DESKTOP)
+        task_schedule.request_desktop_action(desktop, TaskKind.CREATE_DESKTOP)
         events.log(actor, f"Created the desktop {desktop.name} for {draft.owner.username}")
         return desktop
 
@@ -191,7 +191,7 @@ def reconfigure(
     if resized := [key for key in ("memory_mib", "vcpus") if key in changes]:
         if desktop.template is None:
             raise Invalid({resized[0]: "An adopted domain is resized in libvirt."})
-        task_schedule.wish(desktop, TaskKind.RESIZE_DESKTOP)
+        task_schedule.request_desktop_action(desktop, TaskKind.RESIZE_DESKTOP)
     desktop.owner, desktop.resource = owner, resource
     if changes:
         events.log(actor, f"Changed the desktop {desktop.name}", changes=changes)
@@ -206,7 +206,7 @@ def power_on(actor: User, desktop_id: int) -> None:
             raise Conflict("This desktop's booking is ending.")
         if session is None and not desktop.cpu_fallback:
             raise Conflict("This desktop has no GPU just now. Use Start now, or book a time.")
-        task_schedule.wish(desktop, TaskKind.POWER_ON)
+        task_schedule.request_desktop_action(desktop, TaskKind.POWER_ON)
         events.log(actor, f"Powered on {desktop.name}", session)
 
 
@@ -218,7 +218,9 @@ def power_off(actor: User, desktop_id: int, *, force: bool = False) -> None:
             task_schedule.skip(
                 task_schedule.steps_left(session, TaskKind.START), "The owner turned it off."
             )
-        task_schedule.wish(desktop, TaskKind.FORCE_OFF if force else TaskKind.POWER_OFF)
+        task_schedule.request_desktop_action(
+            desktop, TaskKind.FORCE_OFF if force else TaskKind.POWER_OFF
+        )
         events.log(actor, f"{'Forced off' if force else 'Shut down'} {desktop.name}", session)
 
 
@@ -235,7 +237,7 @@ def discard(actor: User, desktop: Desktop) -> None:
             if booking.is_open:
                 transitions.end(actor, booking, "The desktop was deleted.")
         desktop.deleted_at = clock.now()
-        task_schedule.wish(desktop, TaskKind.DELETE_DESKTOP)
+        task_schedule.request_desktop_action(desktop, TaskKind.DELETE_DESKTOP)
         events.log(actor, f"Deleted the desktop {desktop.name}")
 
 
@@ -291,7 +293,7 @@ def _home_for(draft: DesktopDraft, version: TemplateVersion | None) -> Node:
     if not nodes:
         profile = draft.resource.profile
         raise Invalid({"profile": f"No machine that can hold this desktop offers {profile}."})
-    if not (nodes := Gates().open_nodes(nodes, draft.owner.id, draft.purpose)):
+    if not (nodes := FleetAccess().open_nodes(nodes, draft.owner.id, draft.purpose)):
         problem = (
             f"Every machine with {draft.resource.profile} is drained, or in a fleet that is not "
             f"open to {draft.owner.username} for {draft.purpose.label.lower()}."

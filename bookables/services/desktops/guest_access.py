@@ -20,7 +20,7 @@ from hypervisor.model import GUEST_VNC_PORTS, LINUX_HOOK, WINDOWS_HOOK
 
 
 @dataclass(frozen=True)
-class Doors:
+class ConnectionInfo:
     """How to get into a desktop."""
 
     address: str | None
@@ -48,10 +48,10 @@ class Doors:
         return "".join(f"{line}\r\n" for line in lines)
 
 
-def doors_of(actor: User, desktop: Desktop) -> Doors:
+def connection_info(actor: User, desktop: Desktop) -> ConnectionInfo:
     system = desktop.template.system if desktop.template else None
     own = actor.id == desktop.owner_id and system is System.LINUX
-    return Doors(
+    return ConnectionInfo(
         address=None if desktop.power.is_off else desktop.address,
         user=account_name(desktop.owner.username),
         password=desktop.guest_password if own else None,

@@ -65,7 +65,7 @@ def rehome(desktop: Desktop, node: Node) -> None:
         events.log(None, text, about=desktop.owner)
     desktop.node, desktop.node_id = node, node.id
     desktop.power, desktop.released = Power.UNMADE, False
-    task_schedule.wish(desktop, TaskKind.CREATE_DESKTOP)
+    task_schedule.request_desktop_action(desktop, TaskKind.CREATE_DESKTOP)
 
 
 def held_by(node: Node) -> Sequence[Desktop]:

@@ -36,11 +36,11 @@ def reset(actor: User | None, desktop_id: int) -> Desktop:
                 desktop.owner, disk_gib=desktop.total_disk_gib - before, counted=True
             )
         desktop.wipe, desktop.power = True, Power.UNMADE
-        task_schedule.wish(desktop, TaskKind.CREATE_DESKTOP)
+        task_schedule.request_desktop_action(desktop, TaskKind.CREATE_DESKTOP)
         if (session := desktops.session_of(desktop)) and session.is_open:
             task_schedule.plan_opening(session, start=False)
             if was_on and not task_schedule.steps_left(session, TaskKind.START):
-                task_schedule.wish(desktop, TaskKind.POWER_ON)
+                task_schedule.request_desktop_action(desktop, TaskKind.POWER_ON)
         text = f"{desktop.name} to its template, {template.name}"
         events.log(actor, f"Reset {text}", session, about=desktop.owner)
         if actor and actor.id != desktop.owner_id:

@@ -13,7 +13,7 @@ from bookables.models.templates import ImageState, Origin, Template, TemplateVer
 from bookables.services.base import permissions, task_schedule
 from bookables.services.people.share_lists import ShareNames
 from bookables.services.storage import image_copies, images, templates
-from bookables.services.storage.storage_pools import Place
+from bookables.services.storage.storage_pools import DiskLocation
 
 
 def save_as_template(
@@ -64,5 +64,7 @@ def _save(actor: User, desktop: Desktop, template: Template, note: str) -> Templ
     ):
         raise Conflict("Shut the desktop down first, so that its disk is at rest.")
     version = images.new_version(actor, template, Origin.DESKTOP, desktop.name, note)
-    image_copies.begin(image_copies.add(version, Place.of(desktop), ImageState.PREPARING), desktop)
+    image_copies.begin(
+        image_copies.add(version, DiskLocation.of(desktop), ImageState.PREPARING), desktop
+    )
     return version

@@ -48,7 +48,7 @@ def draining() -> dict[int, datetime]:
     return {key: end if end > now else now + MINUTE for key, end in db.session.execute(query)}
 
 
-class PoolGate:
+class PoolAccess:
     """Which pooled cards are closed to whom. Costs one query on a site without pools."""
 
     def __init__(self) -> None:

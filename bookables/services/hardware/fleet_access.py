@@ -17,7 +17,7 @@ from bookables.models.shares import ShareList
 _NODES = select(Node.id, Node.drained, Fleet.capabilities, Fleet.share_list_id).join(Fleet)
 
 
-class Gates:
+class FleetAccess:
     """A snapshot, cheap enough to ask once for each booking of a ledger."""
 
     def __init__(self, cards: Sequence[CardOffer] = ()) -> None:

@@ -26,7 +26,7 @@ Values = list[float | None]
 
 
 @dataclass(frozen=True)
-class Series:
+class UsageSeries:
     """Percentages. None is a gap."""
 
     times: list[int]
@@ -61,7 +61,7 @@ class Waste:
         return self.allocated >= HIGH_PERCENT and self.used < self.allocated * LOW
 
 
-def of_cards(window: Span, card_id: int | None = None) -> Series:
+def of_cards(window: Span, card_id: int | None = None) -> UsageSeries:
     """For one card, or the mean of all."""
     step, times = _buckets(window)
     bucket = (CardSample.at // step).label("bucket")
@@ -72,10 +72,10 @@ def of_cards(window: Span, card_id: int | None = None) -> Series:
         query = query.where(CardSample.card_id == card_id)
     rows = {key * step: values for key, *values in db.session.execute(query.group_by(bucket))}
     allocated, used = ([_rounded(rows.get(at, (None, None))[n]) for at in times] for n in (0, 1))
-    return Series(times, allocated, used)
+    return UsageSeries(times, allocated, used)
 
 
-def of_session(booking: Booking) -> Series:
+def of_session(booking: Booking) -> UsageSeries:
     """As percentages of its own share."""
     assert booking.session is not None
     window = Span(booking.session.started_at, booking.session.ended_at or clock.now())
@@ -83,7 +83,7 @@ def of_session(booking: Booking) -> Series:
     bucket = (SessionSample.at // step).label("bucket")
     query = select(bucket, func.avg(SessionSample.used)).filter_by(booking_id=booking.id)
     rows = {key * step: used for key, used in db.session.execute(query.group_by(bucket))}
-    return Series(times, [100.0] * len(times), [_rounded(rows.get(at)) for at in times])
+    return UsageSeries(times, [100.0] * len(times), [_rounded(rows.get(at)) for at in times])
 
 
 def latest() -> dict[int, CardSample]:

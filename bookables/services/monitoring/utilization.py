@@ -31,7 +31,7 @@ Values = list[float | None]
 
 
 @dataclass(frozen=True)
-class Series:
+class ModelSeries:
     model: str
     held: Values
     available: Values
@@ -43,7 +43,7 @@ class Chart:
     # The start of each step, in POSIX seconds.
     times: list[int]
     step_seconds: int
-    series: list[Series]
+    series: list[ModelSeries]
 
 
 def count_cards() -> None:
@@ -77,12 +77,12 @@ def chart(actor: User, window: Span, cards: list[CardUse] | None = None) -> Char
     first = int(window.start.timestamp()) // step
     times = list(range(first * step, int(window.end.timestamp()), step))
     simulated = {each.card.model for each in cards if each.card.simulated}
-    series: dict[str, Series] = {}
+    series: dict[str, ModelSeries] = {}
 
-    def series_of(model: str) -> Series:
+    def series_of(model: str) -> ModelSeries:
         if model not in series:
             gaps: Values = [None] * len(times)
-            series[model] = Series(model, gaps, list(gaps), model in simulated)
+            series[model] = ModelSeries(model, gaps, list(gaps), model in simulated)
         return series[model]
 
     for model, values in _booked(cards, times, step).items():

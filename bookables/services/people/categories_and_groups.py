@@ -11,29 +11,31 @@ from bookables.models.people import Category, Group, User, memberships
 from bookables.services.base import events, permissions
 from bookables.services.people import users
 
-Circle = Category | Group
-KINDS: dict[str, type[Circle]] = {"categories": Category, "groups": Group}
+CategoryOrGroup = Category | Group
+KINDS: dict[str, type[CategoryOrGroup]] = {"categories": Category, "groups": Group}
 
 
-def size_of(kind: type[Circle]) -> ScalarSelect[int]:
+def size_of(kind: type[CategoryOrGroup]) -> ScalarSelect[int]:
     owner = User.category_id if kind is Category else memberships.c.group_id
     return select(func.count()).where(owner == kind.id).correlate(kind).scalar_subquery()
 
 
-def listing(actor: User, kind: type[Circle]) -> Select[Any]:
+def listing(actor: User, kind: type[CategoryOrGroup]) -> Select[Any]:
     permissions.require_admin(actor)
     return select(kind.id).add_columns(kind.name, size_of(kind).label("members"))
 
 
-def get_circle(actor: User, kind: type[Circle], circle_id: int) -> Circle:
+def get_circle(actor: User, kind: type[CategoryOrGroup], circle_id: int) -> CategoryOrGroup:
     permissions.require_admin(actor)
     found = db.session.get(kind, circle_id)
-    if not isinstance(found, Circle):
+    if not isinstance(found, CategoryOrGroup):
         raise NotFound(f"There is no such {_word(kind)}.")
     return found
 
 
-def save_circle(actor: User, kind: type[Circle], circle_id: int | None, name: str) -> Circle:
+def save_circle(
+    actor: User, kind: type[CategoryOrGroup], circle_id: int | None, name: str
+) -> CategoryOrGroup:
     with writing():
         permissions.require_admin(actor)
         circle = kind() if circle_id is None else get_circle(actor, kind, circle_id)
@@ -48,7 +50,7 @@ def save_circle(actor: User, kind: type[Circle], circle_id: int | None, name: st
         return circle
 
 
-def delete_circle(actor: User, kind: type[Circle], circle_id: int) -> None:
+def delete_circle(actor: User, kind: type[CategoryOrGroup], circle_id: int) -> None:
     """What was shared with it is no longer shared."""
     with writing():
         circle = get_circle(actor, kind, circle_id)
@@ -58,5 +60,5 @@ def delete_circle(actor: User, kind: type[Circle], circle_id: int) -> None:
         db.session.delete(circle)
 
 
-def _word(kind: type[Circle]) -> str:
+def _word(kind: type[CategoryOrGroup]) -> str:
     return kind.__name__.lower()

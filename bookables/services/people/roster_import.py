@@ -32,7 +32,7 @@ _GROUP = re.compile(r'\s*"((?:[^"]|"")+)"\s*(?:[,;|\n]|$)|([^,;|\n]+)')
 _ROUNDED = re.compile(r"\d[.,]\d+E\+\d+", re.IGNORECASE)
 
 
-class Outcome(StrEnum):
+class RowResult(StrEnum):
     NEW = "new"
     CHANGED = "changed"
     UNCHANGED = "unchanged"
@@ -52,14 +52,14 @@ class Options:
 class Line:
     line: int
     username: str
-    outcome: Outcome
+    outcome: RowResult
     problem: str = ""
     # Old and new value by field.
     changes: events.Changes = field(default_factory=dict)
 
     @property
     def detail(self) -> str:
-        if self.outcome is Outcome.NEW:
+        if self.outcome is RowResult.NEW:
             return "; ".join(f"{key} {_say(new)}" for key, (_, new) in self.changes.items())
         steps = (f"{key} {_say(old)} → {_say(new)}" for key, (old, new) in self.changes.items())
         return self.problem or "; ".join(steps)
@@ -73,7 +73,7 @@ class Report:
     @property
     def counts(self) -> dict[str, int]:
         counted = Counter(line.outcome for line in self.lines)
-        return {outcome.value: counted[outcome] for outcome in Outcome}
+        return {outcome.value: counted[outcome] for outcome in RowResult}
 
     @property
     def summary(self) -> str:
@@ -123,16 +123,16 @@ class _Import:
                 changes = self._changes(username, row)
             except (Invalid, Forbidden) as error:
                 shown = "".join(filter(str.isprintable, username[:80]))
-                lines.append(Line(row.line, shown, Outcome.ERROR, row.problem or str(error)))
+                lines.append(Line(row.line, shown, RowResult.ERROR, row.problem or str(error)))
                 continue
-            known = Outcome.CHANGED if changes else Outcome.UNCHANGED
-            outcome = known if username in self.users else Outcome.NEW
+            known = RowResult.CHANGED if changes else RowResult.UNCHANGED
+            outcome = known if username in self.users else RowResult.NEW
             lines.append(Line(row.line, username, outcome, changes=changes))
         return lines
 
     def save(self, lines: Sequence[Line]) -> None:
-        new = [line for line in lines if line.outcome is Outcome.NEW]
-        changed = [line for line in lines if line.outcome is Outcome.CHANGED]
+        new = [line for line in lines if line.outcome is RowResult.NEW]
+        changed = [line for line in lines if line.outcome is RowResult.CHANGED]
         columns = [self._columns(line) for line in (*new, *changed)]
         joined = [self._groups(line) for line in (*new, *changed)]
         ids = {line.username: self.users[line.username].id for line in changed}

@@ -46,7 +46,7 @@ def get_course(actor: User, course_id: int) -> Course:
     raise NotFound("There is no such class.")
 
 
-def get_run(actor: User, course_id: int, *, changing: bool = True) -> Course:
+def get_taught_course(actor: User, course_id: int, *, changing: bool = True) -> Course:
     course = get_course(actor, course_id)
     if not runs(actor, course):
         raise Forbidden("Only the class's teachers and admins can do that.")

@@ -123,7 +123,7 @@ def save_user(actor: User | None, draft: UserDraft) -> bool:
 def visible(actor: User) -> Select[User]:
     permissions.require_staff(actor)
     related = (joinedload(User.category), joinedload(User.identity), selectinload(User.groups))
-    return select(User).where(permissions.within_reach(actor, User.id)).options(*related)
+    return select(User).where(permissions.visible_to(actor, User.id)).options(*related)
 
 
 def get_visible(actor: User, user_id: int) -> User:

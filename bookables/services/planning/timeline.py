@@ -27,7 +27,7 @@ class Kind(StrEnum):
 
 
 @dataclass(frozen=True)
-class Stint:
+class TimelineBar:
     card: Card
     kind: Kind
     profile: str | None
@@ -49,7 +49,7 @@ def cards_in_service(actor: User, *, profiles: bool = True) -> Sequence[Card]:
     return fetch_all(query.options(contains_eager(Card.node)))
 
 
-def stints(actor: User, window: Span) -> list[Stint]:
+def stints(actor: User, window: Span) -> list[TimelineBar]:
     cards = {card.id: card for card in cards_in_service(actor)}
     availability.check_window(window)
     plans = fetch_all(select(Plan).where(Plan.ends_at > window.start, Plan.starts_at < window.end))
@@ -62,12 +62,14 @@ def stints(actor: User, window: Span) -> list[Stint]:
         if card := cards.get(plan.card_id):
             kind = Kind.PINNED if plan.profile else Kind.MAINTENANCE
             booked = peak(loads.get((card.id, plan.profile or ""), []), plan.span)
-            found.append(Stint(card, kind, plan.profile, plan.span, booked, plan.id, plan.note))
+            found.append(
+                TimelineBar(card, kind, plan.profile, plan.span, booked, plan.id, plan.note)
+            )
             pinned[card.id, plan.profile].append(plan.span)
     for (card_id, profile), seats in loads.items():
         if card := cards.get(card_id):
             runs = _unpinned_runs(seats, pinned[card_id, profile], window)
-            found += [Stint(card, Kind.AUTOMATIC, profile, span, most) for span, most in runs]
+            found += [TimelineBar(card, Kind.AUTOMATIC, profile, span, most) for span, most in runs]
     return sorted(found, key=lambda stint: (stint.span.start, stint.card.id))
 
 

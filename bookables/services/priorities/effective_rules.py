@@ -29,7 +29,7 @@ class Member:
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class RuleMatch:
     rule: RuleTerms | None = None
     # The share that matched, in words.
     share: str = ""
@@ -42,7 +42,7 @@ class Limits:
     """What one person may do with the resources of one family."""
 
     family: str
-    verdict: Verdict
+    verdict: RuleMatch
     open_resources: list[Resource]
     closed_resources: list[Resource]
     allowances: list[quota_usage.Allowance]
@@ -65,7 +65,7 @@ def families() -> list[str]:
     return [DEFAULT_FAMILY, *sorted(named - {DEFAULT_FAMILY})]
 
 
-def computed(actor: User, family: str) -> list[tuple[Member, Verdict]]:
+def computed(actor: User, family: str) -> list[tuple[Member, RuleMatch]]:
     permissions.require_staff(actor)
     terms, members = _terms(), _members(actor)
     return list(zip(members, _verdicts(terms, family, [m.person for m in members]), strict=True))
@@ -131,7 +131,7 @@ def _members(actor: User) -> list[Member]:
     query = (
         select(User.id, User.role, User.category_id, User.username, User.name, Category.name)
         .join(Category)
-        .where(User.active, permissions.within_reach(actor, User.id))
+        .where(User.active, permissions.visible_to(actor, User.id))
         .order_by(User.username)
     )
     return [
@@ -140,24 +140,24 @@ def _members(actor: User) -> list[Member]:
     ]
 
 
-def _verdicts(terms: list[RuleTerms], family: str, persons: Sequence[Person]) -> list[Verdict]:
+def _verdicts(terms: list[RuleTerms], family: str, persons: Sequence[Person]) -> list[RuleMatch]:
     """Most people are alike to the rules, so each kind of person is worked out once."""
     now, all_shares = clock.now(), [share for rule in terms for share in rule.shares]
     name_of = share_lists.namer(all_shares)
     singled_out = {share.target for share in all_shares if share.kind is ShareKind.USER}
     groups = {share.target for share in all_shares if share.kind is ShareKind.GROUP}
-    known: dict[object, Verdict] = {}
+    known: dict[object, RuleMatch] = {}
     found = []
     for person in persons:
         own = person.id if person.id in singled_out else None
         key = (own, person.role, person.category_id, person.group_ids & groups)
         if key not in known:
-            known[key] = Verdict()
+            known[key] = RuleMatch()
             if ranked := ranked_rules(terms, family, person, now):
                 winner = ranked[0]
                 share = share_lists.say_share(winner.share.kind, name_of(winner.share))
                 lost = tuple(_why_lost(loser, winner) for loser in ranked[1:])
-                known[key] = Verdict(winner.rule, share, lost)
+                known[key] = RuleMatch(winner.rule, share, lost)
         found.append(known[key])
     return found
 

@@ -13,7 +13,7 @@ from bookables.models.hardware import Card, Node
 from bookables.models.people import User
 from bookables.services.base import events, permissions
 from bookables.services.bookings import bookings, impact, transitions
-from bookables.services.bookings.impact import Effect, Outcome
+from bookables.services.bookings.impact import Effect, ImpactKind
 from bookables.services.hardware import card_modes, card_state
 from bookables.services.hardware.catalog import get_card, get_node
 from bookables.services.resources import out_of_service
@@ -140,5 +140,5 @@ def _change(
     if differs and now:
         running = end_sessions(actor, card, cause, EndReason.CARD_CHANGED)
     else:
-        running = impact.effects(sessions_on([card.id]) if differs else (), Outcome.FINISHES)
+        running = impact.effects(sessions_on([card.id]) if differs else (), ImpactKind.FINISHES)
     return running + impact.heal([card.id], cause)

@@ -17,7 +17,7 @@ from bookables.models.people import User
 from bookables.models.shares import ShareList
 from bookables.services.base import events, permissions, task_schedule
 from bookables.services.bookings import impact
-from bookables.services.bookings.impact import Effect, Outcome
+from bookables.services.bookings.impact import Effect, ImpactKind
 from bookables.services.hardware.catalog import DEFAULT_FLEET, find_node, is_this_machine
 from bookables.services.people import share_lists
 from bookables.services.people.share_lists import ShareNames
@@ -128,7 +128,7 @@ def set_drained(
             return []
         card_ids = [card.id for card in node.cards]
         healed = impact.heal(card_ids, "An admin has drained its machine.")
-        return healed + impact.effects(resources.sessions_on(card_ids), Outcome.FINISHES)
+        return healed + impact.effects(resources.sessions_on(card_ids), ImpactKind.FINISHES)
 
 
 def _assign(fleet: Fleet, wanted: FleetChange) -> events.Changes:

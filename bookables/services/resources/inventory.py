@@ -37,7 +37,7 @@ def record_inventory(node: Node, inventory: Inventory, asked_at: datetime) -> No
     """`asked_at` is the real time before the host was asked."""
     if node.error:
         events.log(None, f"{node.name} answers again")
-        task_schedule.nudge(Task.node_id == node.id)
+        task_schedule.recheck_now(Task.node_id == node.id)
     node.error, node.read_at, node.memory_mib = None, clock.now(), inventory.memory_mib
     node.processor = inventory.processor
     freshness.note_poll(node, inventory)

@@ -15,7 +15,7 @@ from bookables.models.people import User
 from bookables.models.tasks import Task, TaskKind
 from bookables.services.base import events, permissions, task_schedule
 from bookables.services.bookings import impact, transitions
-from bookables.services.bookings.impact import Effect, Outcome
+from bookables.services.bookings.impact import Effect, ImpactKind
 from bookables.services.hardware import catalog
 from bookables.services.people import share_lists
 from bookables.services.people.share_lists import ShareNames
@@ -113,7 +113,7 @@ def set_profiles(
             events.log(actor, text, changes={"profiles": [before, after]})
         running = [b for b in sessions_on([card.id]) if b.resource.profile not in profiles]
         healed = impact.heal([card.id], "An admin has disabled its GPU profile.")
-        return healed + impact.effects(running, Outcome.FINISHES)
+        return healed + impact.effects(running, ImpactKind.FINISHES)
 
 
 def set_removed(actor: User, card_id: int, removed: bool, *, dry_run: bool = False) -> list[Effect]:
@@ -140,7 +140,7 @@ def sessions_on(card_ids: Collection[int]) -> Sequence[Booking]:
 
 def end_sessions(actor: User, card: Card, cause: str, why: EndReason) -> list[Effect]:
     running = sessions_on([card.id])
-    ended = impact.effects(running, Outcome.ENDED)
+    ended = impact.effects(running, ImpactKind.ENDED)
     for booking in running:
         transitions.end(actor, booking, cause, why)
     return ended

@@ -36,7 +36,7 @@ def visible(actor: User) -> Select[Task]:
     permissions.require_staff(actor)
     related = (contains_eager(Task.desktop), joinedload(Task.card), joinedload(Task.node))
     query = select(Task).outerjoin(Task.desktop).options(*related)
-    return query.where(permissions.within_reach(actor, Desktop.owner_id))
+    return query.where(permissions.visible_to(actor, Desktop.owner_id))
 
 
 def attempts(task: Task) -> int:

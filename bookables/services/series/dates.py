@@ -16,7 +16,7 @@ from bookables.db import fetch_all, stop_reading
 from bookables.errors import Conflict, Invalid, Refused
 from bookables.models.bookings import Booking
 from bookables.services.bookings import seat_reservation, waiting_list
-from bookables.services.bookings.seat_reservation import Usher
+from bookables.services.bookings.seat_reservation import SeatReserver
 from bookables.services.capacity import request_history
 from bookables.services.capacity.seat_request import Request, leaving_out
 
@@ -26,7 +26,7 @@ UNJUDGED = Outlook(Fit.FITS)
 
 
 @dataclass(frozen=True)
-class Date:
+class PlannedDate:
     day: date
     # From the bell. None if the clocks skip or repeat its time.
     span: Span | None
@@ -36,7 +36,7 @@ class Date:
     done: bool = False
 
     @classmethod
-    def at(cls, day: date, hours: Hours, zone: tzinfo, closed: Mapping[date, str]) -> "Date":
+    def at(cls, day: date, hours: Hours, zone: tzinfo, closed: Mapping[date, str]) -> "PlannedDate":
         span, outlook = None, UNJUDGED
         try:
             span = hours.on(day, zone)
@@ -67,18 +67,18 @@ class Consent:
     displace: bool = False
     skip: Collection[date] = ()
 
-    def allowance(self, one: Date) -> float | None:
+    def allowance(self, one: PlannedDate) -> float | None:
         if self.chosen is not None:
             return self.chosen.get(one.key)
         return None if one.day in self.skip else float("inf") if self.displace else 0
 
-    def takes(self, one: Date) -> bool:
+    def takes(self, one: PlannedDate) -> bool:
         allowed = self.allowance(one)
         return one.outlook.is_possible and allowed is not None and one.outlook.displaces <= allowed
 
 
-Ask = Callable[[Date], Request]
-Work = Callable[[Date, Usher], None]
+Ask = Callable[[PlannedDate], Request]
+Work = Callable[[PlannedDate, SeatReserver], None]
 
 
 def check_size(dates: int, desktops: int) -> None:
@@ -87,13 +87,13 @@ def check_size(dates: int, desktops: int) -> None:
         raise Invalid({"last_day": problem})
 
 
-def spans_of(dates: Sequence[Date]) -> list[Span]:
+def spans_of(dates: Sequence[PlannedDate]) -> list[Span]:
     return [one.booked_span for one in dates if one.outlook.is_possible]
 
 
-def preview(dates: Sequence[Date], ask: Ask) -> list[Date]:
+def preview(dates: Sequence[PlannedDate], ask: Ask) -> list[PlannedDate]:
     """Takes no lock. Each date is judged as if those before it had been taken."""
-    judged: list[Date] = []
+    judged: list[PlannedDate] = []
     lifted: list[Booking] = []
     taken: list[Load] = []
     for one in dates:
@@ -110,22 +110,24 @@ def preview(dates: Sequence[Date], ask: Ask) -> list[Date]:
     return judged
 
 
-def carry_out(dates: Sequence[Date], ask: Ask, work: Work, consent: Consent) -> list[Date]:
+def carry_out(
+    dates: Sequence[PlannedDate], ask: Ask, work: Work, consent: Consent
+) -> list[PlannedDate]:
     """Takes previewed dates, each in its own transaction, so that others can book in between."""
     return [_take(one, ask, work, consent) if consent.takes(one) else one for one in dates]
 
 
-def require_some(dates: Sequence[Date], consent: Consent) -> None:
+def require_some(dates: Sequence[PlannedDate], consent: Consent) -> None:
     if not any(map(consent.takes, dates)):
         causes = (one.outlook.detail for one in dates if consent.allowance(one) is not None)
         cause = next(filter(None, causes), "Choose at least one date.")
         raise Conflict(f"Nothing was saved. {cause}")
 
 
-def _take(one: Date, ask: Ask, work: Work, consent: Consent) -> Date:
+def _take(one: PlannedDate, ask: Ask, work: Work, consent: Consent) -> PlannedDate:
     allowed = consent.allowance(one) or 0
 
-    def in_turn(usher: Usher) -> int:
+    def in_turn(usher: SeatReserver) -> int:
         waiting_list.serve(one.booked_span)
         work(one, usher)
         if usher.displaced > allowed:
@@ -134,7 +136,7 @@ def _take(one: Date, ask: Ask, work: Work, consent: Consent) -> Date:
 
     waiting_list.serve_thoroughly(one.booked_span)
     try:
-        displaced = Usher(displace=allowed > 0).run(in_turn)
+        displaced = SeatReserver(displace=allowed > 0).run(in_turn)
         outlook = Outlook(Fit.DISPLACES if displaced else Fit.FITS, displaces=displaced)
         return replace(one, outlook=outlook, done=True)
     except Conflict as conflict:

@@ -17,11 +17,11 @@ from bookables.models.courses import Meeting, Series
 from bookables.models.people import User
 from bookables.services.base import events, task_schedule
 from bookables.services.bookings import transitions, waiting_list
-from bookables.services.bookings.seat_reservation import Usher
+from bookables.services.bookings.seat_reservation import SeatReserver
 from bookables.services.capacity.seat_request import Request
 from bookables.services.series import closed_days, dates, series_lookup
-from bookables.services.series.dates import Consent, Date
-from bookables.services.series.new_series import Outcome, say_dates
+from bookables.services.series.dates import Consent, PlannedDate
+from bookables.services.series.new_series import SeriesResult, say_dates
 
 
 class Scope(StrEnum):
@@ -43,7 +43,7 @@ def in_scope(meeting: Meeting, scope: Scope) -> list[series_lookup.Entry]:
 
 def move(
     actor: User, meeting_id: int, scope: Scope, day: date, hours: Hours, consent: Consent | None
-) -> Outcome:
+) -> SeriesResult:
     """The other dates shift by as many days as this one. One that does not fit stays as it is.
 
     With no consent, a preview.
@@ -56,7 +56,7 @@ def move(
         raise Conflict("Only dates that are booked and have not begun can be moved.")
     closed = closed_days.between(moving[0].day + shift, moving[-1].day + shift)
     wished = [
-        replace(Date.at(each.day + shift, hours, series.zone, closed), meeting_id=each.id)
+        replace(PlannedDate.at(each.day + shift, hours, series.zone, closed), meeting_id=each.id)
         for each in moving
     ]
     # A date may take the place of its neighbour, which must then have moved first.
@@ -64,17 +64,17 @@ def move(
         wished.reverse()
     owners: set[int] = set()
 
-    def ask(one: Date) -> Request:
+    def ask(one: PlannedDate) -> Request:
         return _request(series_lookup.get_meeting(actor, one.meeting_id or 0), one)
 
-    def work(one: Date, usher: Usher) -> None:
+    def work(one: PlannedDate, usher: SeatReserver) -> None:
         owners.update(_move(actor, ask(one), one, usher))
 
     found = dates.preview(wished, ask)
     if consent is not None:
         dates.require_some(found, consent)
         found = dates.carry_out(found, ask, work, consent)
-    outcome = Outcome(sorted(found, key=lambda one: one.day), series)
+    outcome = SeriesResult(sorted(found, key=lambda one: one.day), series)
     if outcome.done:
         with writing():
             text = f"{actor.display_name} moved {series.name} to {say_dates(outcome.done, series)}."
@@ -110,12 +110,12 @@ def release(actor: User, meetings: Sequence[Meeting], reason: str) -> None:
     for meeting in meetings:
         waiting_list.serve(meeting.booked_span)
     series = meetings[0].series
-    which = say_dates([Date(each.day, each.span) for each in meetings], series)
+    which = say_dates([PlannedDate(each.day, each.span) for each in meetings], series)
     text = f"{actor.display_name} cancelled {series.name} for {which}.{because}"
     series_lookup.tell(actor, series, "cancelled", text, owners)
 
 
-def _request(meeting: Meeting, one: Date) -> Request:
+def _request(meeting: Meeting, one: PlannedDate) -> Request:
     held = series_lookup.bookings_of(meeting)
     if not held or meeting.booked_span.start <= clock.now():
         raise Conflict("This date has begun, or has been cancelled.")
@@ -125,7 +125,7 @@ def _request(meeting: Meeting, one: Date) -> Request:
     return Request([b.desktop for b in held], span, start, organiser=organiser, together=held)
 
 
-def _move(actor: User, request: Request, one: Date, usher: Usher) -> set[int]:
+def _move(actor: User, request: Request, one: PlannedDate, usher: SeatReserver) -> set[int]:
     meeting = db.session.get_one(Meeting, one.meeting_id)
     old, span, zone = meeting.booked_span, request.span, meeting.series.zone
     rule, placements = usher.admit(request)

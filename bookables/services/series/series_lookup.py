@@ -83,9 +83,9 @@ def get_series(actor: User, series_id: int) -> Series:
     """For someone who may change it."""
     series = db.session.get(Series, series_id)
     if series and series.course_id:
-        teaching.get_run(actor, series.course_id, changing=False)
+        teaching.get_taught_course(actor, series.course_id, changing=False)
         return series
-    reached = select(Desktop.id).where(permissions.within_reach(actor, Desktop.owner_id))
+    reached = select(Desktop.id).where(permissions.visible_to(actor, Desktop.owner_id))
     if series and db.session.scalar(reached.filter_by(id=series.desktop_id)):
         return series
     raise NotFound("There is no such series.")

@@ -17,7 +17,7 @@ from bookables.models.storage import StoragePool
 from bookables.models.templates import Firmware, ImageCopy, System, Template
 from bookables.services.base.site import get_site
 from bookables.services.storage import image_copies
-from bookables.services.storage.storage_pools import Place
+from bookables.services.storage.storage_pools import DiskLocation
 from bookables.settings import current_settings
 from hypervisor import local, tiny_guest
 from hypervisor.connect import open_host
@@ -63,7 +63,7 @@ def spec_of(desktop: Desktop) -> DesktopSpec:
     template = desktop.template
     assert template is not None, "an adopted domain is not ours to make"
     version, owner, pool = desktop.version, desktop.owner, _pool_name(desktop.pool, template)
-    copy = image_copies.copy_at(version, Place.of(desktop)) if version else None
+    copy = image_copies.copy_at(version, DiskLocation.of(desktop)) if version else None
     names = (host_name(desktop.name), account_name(owner.username), desktop.guest_password)
     linux = template.system is System.LINUX
     return DesktopSpec(

@@ -12,7 +12,7 @@ from bookables.models.tasks import Task, TaskKind, TaskState
 from bookables.models.templates import ImageCopy, ImageState, Template, TemplateVersion
 from bookables.services.base.site import get_site
 from bookables.services.storage import storage_pools
-from bookables.services.storage.storage_pools import Place
+from bookables.services.storage.storage_pools import DiskLocation
 from bookables.settings import current_settings
 
 PRESENT = (ImageState.UPLOADING, ImageState.PREPARING, ImageState.READY)
@@ -36,23 +36,23 @@ def version_for(template: Template) -> TemplateVersion | None:
     return version
 
 
-def copy_at(version: TemplateVersion, place: Place) -> ImageCopy | None:
-    there = [copy for copy in version.copies if Place.of(copy).same_as(place)]
+def copy_at(version: TemplateVersion, place: DiskLocation) -> ImageCopy | None:
+    there = [copy for copy in version.copies if DiskLocation.of(copy).same_as(place)]
     return min(there, key=lambda copy: copy.state not in PRESENT, default=None)
 
 
-def has_copy(version: TemplateVersion | None, place: Place) -> bool:
+def has_copy(version: TemplateVersion | None, place: DiskLocation) -> bool:
     copy = copy_at(version, place) if version else None
     return version is None or (copy is not None and copy.state in PRESENT)
 
 
-def place_for(version: TemplateVersion | None, node: Node) -> Place:
+def place_for(version: TemplateVersion | None, node: Node) -> DiskLocation:
     """Where a desktop's disk goes on this node: beside its image, if the node has that."""
     places = storage_pools.places_on(node)
     return next((place for place in places if has_copy(version, place)), places[0])
 
 
-def ensure(version: TemplateVersion, place: Place) -> ImageCopy:
+def ensure(version: TemplateVersion, place: DiskLocation) -> ImageCopy:
     """Has the version copied there, unless it is there or on its way."""
     copy = copy_at(version, place) or add(version, place, ImageState.FAILED)
     if copy.state not in PRESENT:
@@ -61,7 +61,7 @@ def ensure(version: TemplateVersion, place: Place) -> ImageCopy:
     return copy
 
 
-def add(version: TemplateVersion, place: Place, state: ImageState) -> ImageCopy:
+def add(version: TemplateVersion, place: DiskLocation, state: ImageState) -> ImageCopy:
     name = f"bookables-{get_site().key}-template-{version.template_id}-v{version.number}.img"
     copy = ImageCopy(node=place.node, pool=place.pool, volume=name, state=state)
     version.copies.append(copy)

@@ -14,7 +14,7 @@ from bookables.models.templates import ImageState, Origin, System, Template, Tem
 from bookables.services.base import events, permissions
 from bookables.services.hardware import catalog
 from bookables.services.storage import image_copies, storage_pools, templates
-from bookables.services.storage.storage_pools import Place
+from bookables.services.storage.storage_pools import DiskLocation
 from bookables.settings import current_settings
 from hypervisor.errors import BadImage
 from hypervisor.images import HEADER_BYTES, examine
@@ -31,15 +31,15 @@ def get_version(actor: User, template_id: int, number: int) -> TemplateVersion:
     raise NotFound("There is no such version.")
 
 
-def all_places() -> list[Place]:
+def all_places() -> list[DiskLocation]:
     """Declared pools first."""
-    found: list[Place] = []
+    found: list[DiskLocation] = []
     for node in catalog.all_nodes():
         found += [p for p in storage_pools.places_on(node) if not any(map(p.same_as, found))]
     return sorted(found, key=lambda place: (place.pool is None, not place.is_shared))
 
 
-def find_place(node: str | None, pool: str | None) -> Place:
+def find_place(node: str | None, pool: str | None) -> DiskLocation:
     places = storage_pools.places_on(storage_pools.find_node(node)) if node else all_places()
     for place in places:
         if pool is None or pool == (place.pool.name if place.pool else ""):
@@ -57,7 +57,7 @@ def adopt(
 
 
 def add_adopted(
-    actor: User | None, template: Template, place: Place, volume: str, note: str = ""
+    actor: User | None, template: Template, place: DiskLocation, volume: str, note: str = ""
 ) -> TemplateVersion:
     """Call inside `writing`."""
     reject({"volume": storage_pools.name_problem(volume)})

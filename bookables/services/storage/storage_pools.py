@@ -30,14 +30,14 @@ _SHARING = (
 
 
 @dataclass(frozen=True)
-class Place:
+class DiskLocation:
     """Where volumes lie. With no pool, it is the one that the site makes on the node."""
 
     node: Node
     pool: StoragePool | None
 
     @classmethod
-    def of(cls, thing: Desktop | ImageCopy) -> "Place":
+    def of(cls, thing: Desktop | ImageCopy) -> "DiskLocation":
         return cls(thing.node, thing.pool)
 
     @property
@@ -51,11 +51,11 @@ class Place:
         where = "(shared)" if self.pool.shared else f"on {self.node.name} (local)"
         return f"{self.pool.name} {where}"
 
-    def same_as(self, other: "Place") -> bool:
+    def same_as(self, other: "DiskLocation") -> bool:
         return self.pool is other.pool and (self.is_shared or self.node.uri == other.node.uri)
 
 
-class DiskReach:
+class DiskAccess:
     """The nodes that can run a desktop. Nodes with one URI are one libvirt."""
 
     def __init__(self) -> None:
@@ -81,15 +81,15 @@ class DiskReach:
 
 
 def nodes_reaching(*desktops: Desktop) -> Sequence[Node]:
-    return DiskReach().nodes(desktops)
+    return DiskAccess().nodes(desktops)
 
 
-def places_on(node: Node) -> list[Place]:
+def places_on(node: Node) -> list[DiskLocation]:
     """Best first: shared pools, local ones, and the site's own."""
     usable = (Node.uri == node.uri) & PoolMember.error.is_(None)
     query = select(StoragePool).join(PoolMember).join(Node).where(usable)
     pools = dict.fromkeys(fetch_all(query.order_by(StoragePool.shared.desc(), StoragePool.id)))
-    return [Place(node, pool) for pool in (*pools, None)]
+    return [DiskLocation(node, pool) for pool in (*pools, None)]
 
 
 def all_pools(actor: User) -> Sequence[StoragePool]:

@@ -163,7 +163,7 @@ def delete(actor: User, template_id: int) -> None:
         events.log(actor, f"Deleted the template {template.name}")
 
 
-def circles_of(teacher: User) -> list[tuple[ShareKind, str]]:
+def share_choices_of(teacher: User) -> list[tuple[ShareKind, str]]:
     """Those with whom a teacher may share."""
     groups = [(ShareKind.GROUP, group.name) for group in teacher.groups]
     return [(ShareKind.CATEGORY, teacher.category.name), *groups]
@@ -207,6 +207,6 @@ def _check(template: Template | None, values: Mapping[str, Any]) -> None:
 def _check_share(actor: User | None, template: Template, share: ShareNames) -> None:
     if actor and not actor.is_admin:
         present = share_lists.names_of(template.share_list.shares)
-        if set(share.entries) - {*circles_of(actor), *present.entries}:
+        if set(share.entries) - {*share_choices_of(actor), *present.entries}:
             problem = "A teacher shares with their own category and groups. Ask an admin for more."
             raise Invalid({"share": problem})

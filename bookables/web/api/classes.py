@@ -6,7 +6,7 @@ from bookables.models.courses import Course, Series
 from bookables.services.classes import class_changes, live, members, new_class, readiness
 from bookables.services.people import teaching
 from bookables.services.series import series_lookup
-from bookables.services.series.new_series import Outcome
+from bookables.services.series.new_series import SeriesResult
 from bookables.web.api.common import (
     DryRun,
     Effects,
@@ -94,7 +94,7 @@ class Extension(Schema):
 @blueprint.input(NewClass)
 @blueprint.input(DryRun, location="query")
 @blueprint.output(SeriesOutcome, 201)
-def create_class(json_data: Json, query_data: Json) -> tuple[Outcome, int]:
+def create_class(json_data: Json, query_data: Json) -> tuple[SeriesResult, int]:
     """Make a class with its desktops, and book the dates that fit. Times are in your zone."""
     keys = ("name", "group", "template", "profile", "co_teachers", "teacher")
     draft = class_changes.CourseDraft(**{key: json_data[key] for key in keys if key in json_data})
@@ -145,7 +145,7 @@ def get_dates(course_id: int) -> Json:
 @blueprint.input(NewSeries)
 @blueprint.input(DryRun, location="query")
 @blueprint.output(SeriesOutcome, 201)
-def add_dates(course_id: int, json_data: Json, query_data: Json) -> tuple[Outcome, int]:
+def add_dates(course_id: int, json_data: Json, query_data: Json) -> tuple[SeriesResult, int]:
     """Book more dates"""
     consent = consent_of(json_data, query_data)
     return created(new_class.add_dates(actor(), course_id, pattern_of(json_data), consent))
@@ -155,14 +155,16 @@ def add_dates(course_id: int, json_data: Json, query_data: Json) -> tuple[Outcom
 @blueprint.output(list_of(ClassPerson))
 def get_people(course_id: int) -> Json:
     """List the members, and those who left the group but still have a desktop"""
-    return whole_list(members.places(teaching.get_run(actor(), course_id, changing=False)))
+    return whole_list(
+        members.places(teaching.get_taught_course(actor(), course_id, changing=False))
+    )
 
 
 @blueprint.post("/classes/<id:course_id>/seats")
 @blueprint.input(Choice)
 @blueprint.input(DryRun, location="query")
 @blueprint.output(SeriesOutcome)
-def add_seats(course_id: int, json_data: Json, query_data: Json) -> Outcome:
+def add_seats(course_id: int, json_data: Json, query_data: Json) -> SeriesResult:
     """Give each member a desktop, and a seat on each date still to come"""
     return new_class.add_seats(actor(), course_id, consent_of(json_data, query_data))
 

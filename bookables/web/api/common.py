@@ -18,7 +18,7 @@ from bookables.core.text import LARGEST_INTEGER, text_problem
 from bookables.core.wallclock import ImpossibleTime, check_range
 from bookables.models.people import User
 from bookables.services.base import permissions
-from bookables.services.bookings.impact import Outcome
+from bookables.services.bookings.impact import ImpactKind
 from bookables.services.people import credentials
 from bookables.services.people.share_lists import ShareNames
 from bookables.web.throttle import count_request
@@ -165,7 +165,7 @@ class Effect(Schema):
     owner = fields.String()
     start = Time(attribute="span.start")
     end = Time(attribute="span.end")
-    outcome = fields.Enum(Outcome, by_value=True)
+    outcome = fields.Enum(ImpactKind, by_value=True)
 
 
 class Effects(Schema):

@@ -261,7 +261,7 @@ def delete_pool(pool_id: int) -> str:
 @admins_only
 @blueprint.input(UseQuery, location="query")
 @blueprint.output(Use)
-def get_card_use(query_data: Json) -> gpu_usage.Series:
+def get_card_use(query_data: Json) -> gpu_usage.UsageSeries:
     """Allocated beside used, in percent, for one card or the mean of all. Null is a gap."""
     window = Span(query_data["start"], query_data["end"])
     availability.check_window(window)
@@ -270,7 +270,7 @@ def get_card_use(query_data: Json) -> gpu_usage.Series:
 
 @blueprint.get("/bookings/<id:booking_id>/use")
 @blueprint.output(Use)
-def get_session_use(booking_id: int) -> gpu_usage.Series:
+def get_session_use(booking_id: int) -> gpu_usage.UsageSeries:
     """A session's use, in percent of its own share"""
     booking = bookings.get_booking(actor(), booking_id)
     if booking.session is None:

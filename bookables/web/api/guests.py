@@ -91,9 +91,9 @@ def choose_console(name: str, json_data: Json) -> desktop_status.Status:
 
 @blueprint.get("/desktops/<name>/connection")
 @blueprint.output(Connection)
-def get_connection(name: str) -> guest_access.Doors:
+def get_connection(name: str) -> guest_access.ConnectionInfo:
     """How to connect to a desktop. Only its owner gets the password."""
-    return guest_access.doors_of(actor(), desktops.get_named(actor(), name))
+    return guest_access.connection_info(actor(), desktops.get_named(actor(), name))
 
 
 @blueprint.get("/desktops/<name>/desktop.rdp")
@@ -124,7 +124,7 @@ def get_footprint() -> Json:
     category = actor().category
     limits = {key: getattr(category, key) for key in desktop_limits.LIMITS}
     most = {"max_desktops": desktop_limits.most_desktops(category)}
-    return vars(desktop_limits.footprint_of(actor())) | limits | most
+    return vars(desktop_limits.usage_of(actor())) | limits | most
 
 
 @blueprint.get("/earliest")

@@ -172,14 +172,14 @@ def _circle_routes(kind: str) -> None:
     @blueprint.input(Circle)
     @blueprint.output(Circle, 201)
     @blueprint.doc(summary=f"Add to the {kind}")
-    def create_circle(json_data: Json) -> categories_and_groups.Circle:
+    def create_circle(json_data: Json) -> categories_and_groups.CategoryOrGroup:
         return categories_and_groups.save_circle(actor(), rows, None, json_data["name"])
 
     @blueprint.patch(f"/{kind}/<id:circle_id>", endpoint=f"rename_in_{kind}")
     @blueprint.input(Circle)
     @blueprint.output(Circle)
     @blueprint.doc(summary=f"Rename one of the {kind}")
-    def rename_circle(circle_id: int, json_data: Json) -> categories_and_groups.Circle:
+    def rename_circle(circle_id: int, json_data: Json) -> categories_and_groups.CategoryOrGroup:
         return categories_and_groups.save_circle(actor(), rows, circle_id, json_data["name"])
 
     @blueprint.delete(f"/{kind}/<id:circle_id>", endpoint=f"delete_from_{kind}")

@@ -19,7 +19,7 @@ class RosterOptions(DryRun):
 class RosterLine(Schema):
     line = fields.Integer()
     username = fields.String()
-    outcome = fields.Enum(roster_import.Outcome, by_value=True)
+    outcome = fields.Enum(roster_import.RowResult, by_value=True)
     detail = fields.String()
 
 

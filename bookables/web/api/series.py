@@ -11,7 +11,7 @@ from bookables.models.courses import Meeting, Series
 from bookables.services.desktops import desktops
 from bookables.services.series import new_series, series_changes, series_lookup
 from bookables.services.series.dates import Consent
-from bookables.services.series.new_series import Outcome
+from bookables.services.series.new_series import SeriesResult
 from bookables.services.series.series_changes import Scope
 from bookables.web.api.common import (
     DryRun,
@@ -108,7 +108,7 @@ def pattern_of(given: Json) -> Pattern:
     return Pattern(weekdays, given["first_day"], given["last_day"], _hours(given))
 
 
-def created(outcome: Outcome) -> tuple[Outcome, int]:
+def created(outcome: SeriesResult) -> tuple[SeriesResult, int]:
     return outcome, 201 if outcome.series else 200
 
 
@@ -120,7 +120,7 @@ def _hours(given: Json) -> Hours:
 @blueprint.input(NewSeries)
 @blueprint.input(DryRun, location="query")
 @blueprint.output(SeriesOutcome, 201)
-def create_series(name: str, json_data: Json, query_data: Json) -> tuple[Outcome, int]:
+def create_series(name: str, json_data: Json, query_data: Json) -> tuple[SeriesResult, int]:
     """Book a desktop weekly, on the dates that fit. Times are in your zone."""
     desktop, consent = desktops.get_named(actor(), name), consent_of(json_data, query_data)
     return created(new_series.for_desktop(actor(), desktop.id, pattern_of(json_data), consent))
@@ -139,7 +139,7 @@ def list_dates(series_id: int) -> Json:
 @blueprint.input(DateChange)
 @blueprint.input(DryRun, location="query")
 @blueprint.output(SeriesOutcome)
-def move_dates(meeting_id: int, json_data: Json, query_data: Json) -> Outcome:
+def move_dates(meeting_id: int, json_data: Json, query_data: Json) -> SeriesResult:
     """Move one date, that and the following, or all"""
     given = _as_it_stands(series_lookup.get_meeting(actor(), meeting_id)) | json_data
     consent = consent_of(json_data, query_data)

@@ -76,7 +76,7 @@ def _range() -> tuple[str | None, Span, dict[str, str]]:
     return name, preset, problems
 
 
-def _drawing(times: list[int], series: utilization.Series) -> dict[str, Any]:
+def _drawing(times: list[int], series: utilization.ModelSeries) -> dict[str, Any]:
     name = series.model.removeprefix("NVIDIA ") + " (simulated)" * series.simulated
     lines = [
         {"label": f"{name} available", "values": series.available, "stepped": True, "dashed": True},

@@ -84,7 +84,7 @@ def show(course_id: int) -> ResponseReturnValue:
 
 @blueprint.get("/<id:course_id>/people")
 def people(course_id: int) -> ResponseReturnValue:
-    context = _context(teaching.get_run(actor(), course_id, changing=False))
+    context = _context(teaching.get_taught_course(actor(), course_id, changing=False))
     columns = [
         Column("name", "Name", lambda place: place.person.display_name),
         Column("username", "Username", lambda place: place.person.username),
@@ -98,7 +98,7 @@ def people(course_id: int) -> ResponseReturnValue:
 
 @blueprint.route("/<id:course_id>/settings", methods=["GET", "POST"])
 def edit(course_id: int) -> ResponseReturnValue:
-    course = teaching.get_run(actor(), course_id)
+    course = teaching.get_taught_course(actor(), course_id)
     others = ", ".join(user.username for user in course.co_teachers)
     form = NamesForm(name=course.name, teacher=course.teacher.username, co_teachers=others)
     if form.validate_on_submit():
@@ -113,7 +113,10 @@ def edit(course_id: int) -> ResponseReturnValue:
 
 @blueprint.route("/<id:course_id>/dates", methods=["GET", "POST"])
 def add_dates(course_id: int) -> ResponseReturnValue:
-    course, form = teaching.get_run(actor(), course_id), PatternForm(head_start=HEAD_START)
+    course, form = (
+        teaching.get_taught_course(actor(), course_id),
+        PatternForm(head_start=HEAD_START),
+    )
     return previewed(
         form,
         lambda consent: new_class.add_dates(actor(), course_id, form.pattern(), consent),
@@ -127,7 +130,10 @@ def add_dates(course_id: int) -> ResponseReturnValue:
 
 @blueprint.route("/<id:course_id>/seats", methods=["GET", "POST"])
 def add_seats(course_id: int) -> ResponseReturnValue:
-    course, back = teaching.get_run(actor(), course_id), url_for(".show", course_id=course_id)
+    course, back = (
+        teaching.get_taught_course(actor(), course_id),
+        url_for(".show", course_id=course_id),
+    )
     return previewed(
         PreviewedForm(),
         lambda consent: new_class.add_seats(actor(), course_id, consent),
@@ -160,7 +166,7 @@ def delete_desktop(course_id: int, desktop_id: int) -> ResponseReturnValue:
 
 @blueprint.post("/<id:course_id>/delete")
 def delete(course_id: int) -> ResponseReturnValue:
-    course = teaching.get_run(actor(), course_id, changing=False)
+    course = teaching.get_taught_course(actor(), course_id, changing=False)
     with flashing_errors():
         if "editing" not in request.form:
             count = len(db.session.scalars(teaching.desktops_of(course)).all())

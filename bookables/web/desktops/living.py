@@ -21,8 +21,8 @@ from bookables.web.forms import Form, NumberField, flashing_errors, go_back, opt
 from bookables.web.security import actor
 
 blueprint = Blueprint("living", __name__)
-blueprint.add_app_template_global(guest_access.doors_of, "doors_of")
-blueprint.add_app_template_global(desktop_limits.footprint_of, "footprint_of")
+blueprint.add_app_template_global(guest_access.connection_info, "connection_info")
+blueprint.add_app_template_global(desktop_limits.usage_of, "desktop_usage_of")
 blueprint.add_app_template_global(desktop_limits.most_desktops, "most_desktops")
 blueprint.add_app_template_global(templates.may_author, "may_author")
 
@@ -52,7 +52,7 @@ class DataDiskForm(Form):
 
 def rdp_response(desktop: Desktop) -> Response:
     headers = {"Content-Disposition": f'attachment; filename="{host_name(desktop.name)}.rdp"'}
-    text = guest_access.doors_of(actor(), desktop).rdp()
+    text = guest_access.connection_info(actor(), desktop).rdp()
     check_ins.claim(actor(), desktop.id)
     return Response(text, 200, headers, "application/x-rdp")
 

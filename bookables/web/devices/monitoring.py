@@ -33,7 +33,7 @@ def chosen_window() -> Span:
     return Span(now - timedelta(hours=RANGES[chosen_range()][1]), now)
 
 
-def chart(series: gpu_usage.Series) -> dict[str, Any] | None:
+def chart(series: gpu_usage.UsageSeries) -> dict[str, Any] | None:
     if series.is_empty:
         return None
     lines = [

@@ -13,7 +13,7 @@ from bookables.services.desktops import template_saving
 from bookables.services.hardware import catalog
 from bookables.services.people import share_lists
 from bookables.services.storage import image_copies, images, storage_pools, templates
-from bookables.services.storage.storage_pools import Place
+from bookables.services.storage.storage_pools import DiskLocation
 from bookables.web.forms import flashing_errors, say_problem
 from bookables.web.images.forms import FIRMWARES, SYSTEMS, AdoptImageForm, SaveForm, TemplateForm
 from bookables.web.security import actor
@@ -21,7 +21,7 @@ from bookables.web.share_picker import shared_with
 from bookables.web.tables import Column, Table
 
 blueprint = Blueprint("templates", __name__)
-blueprint.add_app_template_global(templates.circles_of, "circles_of")
+blueprint.add_app_template_global(templates.share_choices_of, "share_choices_of")
 
 LARGEST_PART = 64 * 2**20
 NEW = 0
@@ -104,7 +104,7 @@ def show(template_id: int) -> str:
         share=share_lists.names_of(template.share_list.shares).words,
         places=images.all_places() if actor().is_admin else [],
         words=SYSTEMS | FIRMWARES,
-        place_of=Place.of,
+        place_of=DiskLocation.of,
         received=images.received,
         desktops_on=image_copies.desktops_on,
         lacking=images.nodes_lacking,
@@ -143,7 +143,7 @@ def adopt(template_id: int) -> ResponseReturnValue:
     form.volume.choices = [
         SelectChoice(
             json.dumps([member.node.name, pool.name, volume]),
-            f"{volume}, in {Place(member.node, pool).label}",
+            f"{volume}, in {DiskLocation(member.node, pool).label}",
         )
         for pool in pools
         for member in [m for m in pool.members if not m.error][: 1 if pool.shared else None]

@@ -46,7 +46,7 @@ def preview(upload_id: int) -> ResponseReturnValue:
         Column("outcome", "Outcome", lambda line: line.outcome, style="state"),
         Column("detail", "Details", lambda line: line.detail),
     ]
-    outcomes = choices(roster_import.Outcome)
+    outcomes = choices(roster_import.RowResult)
     filters = [Filter("outcome", "Outcome", lambda v: lambda line: line.outcome == v, outcomes)]
     table = Table("roster", report.lines, columns, "line", filters=filters)
     return table.respond("people/roster_preview.html", upload=kept, report=report)

@@ -12,7 +12,7 @@ from bookables.core.wallclock import LATEST, to_local
 from bookables.errors import Invalid
 from bookables.services.hardware import catalog
 from bookables.services.planning import plans, timeline
-from bookables.services.planning.timeline import Kind, Stint
+from bookables.services.planning.timeline import Kind, TimelineBar
 from bookables.services.resources import resources
 from bookables.web.formatting import wall_clock, zone
 from bookables.web.guards import admins_only
@@ -27,7 +27,7 @@ blueprint.before_request(admins_only)
 LISTED_AHEAD = timedelta(days=28)
 
 
-def _plan_url(stint: Stint) -> str | None:
+def _plan_url(stint: TimelineBar) -> str | None:
     return url_for(".edit", plan_id=stint.plan_id) if stint.plan_id else None
 
 

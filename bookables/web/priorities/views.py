@@ -68,7 +68,7 @@ def computed() -> ResponseReturnValue:
     )
     rows = effective_rules.computed(actor(), family)
 
-    def rule_name(row: tuple[effective_rules.Member, effective_rules.Verdict]) -> str:
+    def rule_name(row: tuple[effective_rules.Member, effective_rules.RuleMatch]) -> str:
         return row[1].rule.name if row[1].rule else "None: cannot book"
 
     columns = [

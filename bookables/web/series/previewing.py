@@ -10,7 +10,7 @@ from bookables.core.outlook import Fit
 from bookables.errors import Conflict
 from bookables.services.series import closed_days
 from bookables.services.series.dates import Consent
-from bookables.services.series.new_series import Outcome
+from bookables.services.series.new_series import SeriesResult
 from bookables.services.series.series_lookup import Entry
 from bookables.web.formatting import count_of
 from bookables.web.series.forms import PreviewedForm
@@ -19,9 +19,9 @@ from bookables.web.tables import Column, Table
 
 def previewed(
     form: PreviewedForm,
-    act: Callable[[Consent | None], Outcome],
+    act: Callable[[Consent | None], SeriesResult],
     verb: str,
-    go_to: Callable[[Outcome], str],
+    go_to: Callable[[SeriesResult], str],
     template: str,
     **context: Any,
 ) -> ResponseReturnValue:
@@ -44,7 +44,7 @@ def previewed(
 
 
 def _report(
-    outcome: Outcome, consent: Consent, verb: str, go_to: Callable[[Outcome], str]
+    outcome: SeriesResult, consent: Consent, verb: str, go_to: Callable[[SeriesResult], str]
 ) -> ResponseReturnValue:
     if outcome.done:
         flash(f"{verb} {count_of(len(outcome.done), 'date')}.", "success")

@@ -8,7 +8,7 @@ from bookables.services.desktops import desktop_limits
 from bookables.services.people import users
 from bookables.services.people.share_lists import ShareNames
 from bookables.services.storage import images, storage_pools, templates
-from bookables.services.storage.storage_pools import Place
+from bookables.services.storage.storage_pools import DiskLocation
 
 _IMAGE = ("node", "pool", "volume")
 
@@ -49,9 +49,9 @@ def apply_template(entry: Entry) -> bool:
     if not names_image:
         return changed
     node = storage_pools.find_node(entry["node"])
-    place = Place(node, storage_pools.include(entry["pool"], node))
+    place = DiskLocation(node, storage_pools.include(entry["pool"], node))
     known = any(
-        copy.adopted and copy.volume == entry["volume"] and place.same_as(Place.of(copy))
+        copy.adopted and copy.volume == entry["volume"] and place.same_as(DiskLocation.of(copy))
         for version in template.versions
         for copy in version.copies
         if not version.error

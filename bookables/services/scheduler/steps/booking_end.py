@@ -11,12 +11,12 @@ from bookables.services.bookings import transitions
 from bookables.services.desktops import guest_access
 from bookables.services.scheduler.steps.booking_start import cancel_if_barred
 from bookables.services.scheduler.steps.context import Step, Work, on_host
-from bookables.services.scheduler.steps.results import Done, Skip, Verdict, Wait, wait
+from bookables.services.scheduler.steps.results import Done, Skip, StepResult, Wait, wait
 from hypervisor.interface import Host
 from hypervisor.model import DomainInfo
 
 
-def warn(step: Step) -> Verdict:
+def warn(step: Step) -> StepResult:
     """It is marked done in the same transaction, so it is sent once."""
     booking, now = step.booking, clock.now()
     shutdown = task_schedule.times_of(booking).shutdown
@@ -37,7 +37,7 @@ def warn(step: Step) -> Verdict:
     return Done()
 
 
-def stop(step: Step) -> Work[Verdict]:
+def stop(step: Step) -> Work[StepResult]:
     booking = step.booking
     if early_verdict := _before_stopping(booking):
         return early_verdict
@@ -60,7 +60,7 @@ def stop(step: Step) -> Work[Verdict]:
     return Done()
 
 
-def detach(step: Step) -> Work[Verdict]:
+def detach(step: Step) -> Work[StepResult]:
     booking = step.booking
     if booking.end_reason is None or task_schedule.steps_left(booking, TaskKind.STOP):
         return wait(2)
@@ -76,7 +76,7 @@ def detach(step: Step) -> Work[Verdict]:
     return Done()
 
 
-def _before_stopping(booking: Booking) -> Verdict | None:
+def _before_stopping(booking: Booking) -> StepResult | None:
     now, times = clock.now(), task_schedule.times_of(booking)
     if booking.is_open and now < times.shutdown:
         return Wait(times.shutdown)

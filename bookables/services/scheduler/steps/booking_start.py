@@ -12,7 +12,7 @@ from bookables.services.base.site import get_site
 from bookables.services.bookings import transitions
 from bookables.services.desktops import desktops, node_moves
 from bookables.services.scheduler.steps.context import Step, Work, on_host
-from bookables.services.scheduler.steps.results import Done, Skip, Verdict, Wait, wait
+from bookables.services.scheduler.steps.results import Done, Skip, StepResult, Wait, wait
 from bookables.services.series import boot_order
 from bookables.services.storage import host_specs, image_copies
 from hypervisor.errors import DomainMissing, HostError
@@ -20,7 +20,7 @@ from hypervisor.interface import Host
 from hypervisor.model import DomainState
 
 
-def attach(step: Step) -> Work[Verdict]:
+def attach(step: Step) -> Work[StepResult]:
     if obstacle := _before_attaching(step.booking):
         return obstacle
     wanted = {device.uuid for device in step.booking.kept_devices}
@@ -43,7 +43,7 @@ def attach(step: Step) -> Work[Verdict]:
     return Done()
 
 
-def start(step: Step) -> Work[Verdict]:
+def start(step: Step) -> Work[StepResult]:
     booking = step.booking
     if not booking.is_open or clock.now() >= task_schedule.times_of(booking).shutdown:
         return Skip("The booking is ending.")
@@ -56,7 +56,7 @@ def start(step: Step) -> Work[Verdict]:
     return (yield from power_up(step))
 
 
-def power_up(step: Step) -> Work[Verdict]:
+def power_up(step: Step) -> Work[StepResult]:
     with db.session.no_autoflush:
         being_saved = image_copies.is_being_saved(step.desktop)
     if being_saved:
@@ -85,7 +85,7 @@ def cancel_if_barred(booking: Booking) -> bool:
     return barred
 
 
-def _before_attaching(booking: Booking) -> Verdict | None:
+def _before_attaching(booking: Booking) -> StepResult | None:
     if not booking.is_open:
         return Skip("The booking is over.")
     if clock.now() < booking.starts_at:
@@ -113,10 +113,13 @@ def _before_attaching(booking: Booking) -> Verdict | None:
     return None
 
 
-def power_down_first(step: Step, booking: Booking) -> Work[Verdict | None]:
+def power_down_first(step: Step, booking: Booking) -> Work[StepResult | None]:
     if not booking.restart_allowed:
         if not events.was_told(booking, "restart"):
-            text = f"Your booking of {transitions.describe(booking)}, has begun. {transitions.NEEDS_RESTART}"
+            text = (
+                f"Your booking of {transitions.describe(booking)}, has begun. "
+                f"{transitions.NEEDS_RESTART}"
+            )
             events.notify(booking.owner_id, "restart", text, booking)
         return wait(3, transitions.NEEDS_RESTART)
     info = yield from step.ask_to_shut_down()

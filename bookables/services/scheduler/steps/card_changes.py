@@ -7,11 +7,11 @@ from bookables.db import db
 from bookables.models.devices import LIVE, GpuDevice
 from bookables.services.resources import inventory
 from bookables.services.scheduler.steps.context import Step, Work, on_host
-from bookables.services.scheduler.steps.results import Done, Fail, Verdict, wait
+from bookables.services.scheduler.steps.results import Done, Fail, StepResult, wait
 from hypervisor.interface import Host
 
 
-def enable_profile(step: Step) -> Work[Verdict]:
+def enable_profile(step: Step) -> Work[StepResult]:
     """Confirms with the host that the card offers it. Devices are made as bookings start."""
     step.begin()
     asked_at = clock.real_now()
@@ -25,7 +25,7 @@ def enable_profile(step: Step) -> Work[Verdict]:
     return Done(f"{seats} seats.")
 
 
-def drain(step: Step) -> Verdict:
+def drain(step: Step) -> StepResult:
     """Done once the card has no device left of the task's profile, or of any if it names none."""
     task = step.task
     assert task.card is not None

@@ -5,13 +5,13 @@ from bookables.models.desktops import Power
 from bookables.models.tasks import Task, TaskKind
 from bookables.services.base import task_schedule
 from bookables.services.scheduler.steps.context import Step, Work, on_host
-from bookables.services.scheduler.steps.results import Done, Skip, Verdict, wait
+from bookables.services.scheduler.steps.results import Done, Skip, StepResult, wait
 from hypervisor.errors import HostError, HostUnreachable
 from hypervisor.interface import Host
 from hypervisor.model import DomainState
 
 
-def check_seat(step: Step) -> Work[Verdict]:
+def check_seat(step: Step) -> Work[StepResult]:
     if step.booking.state is not BookingState.CONFIRMED:
         return Skip(f"The booking is {step.booking.state}.")
     if step.desktop.power is Power.UNMADE:

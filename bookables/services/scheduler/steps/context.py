@@ -15,7 +15,7 @@ from bookables.models.tasks import Task
 from bookables.services.base.site import get_site
 from bookables.services.resources import inventory
 from bookables.services.scheduler.steps.connection import HostLink
-from bookables.services.scheduler.steps.results import Verdict
+from bookables.services.scheduler.steps.results import StepResult
 from hypervisor.interface import Host
 from hypervisor.model import DomainInfo
 
@@ -122,9 +122,9 @@ class LongStep:
         return self.link.get()
 
 
-def long_step(work: Callable[[LongStep], Verdict]) -> Callable[[Step], Work[Verdict]]:
+def long_step(work: Callable[[LongStep], StepResult]) -> Callable[[Step], Work[StepResult]]:
     @wraps(work)
-    def run(step: Step) -> Work[Verdict]:
+    def run(step: Step) -> Work[StepResult]:
         step.begin()
         task_id = step.task.id
         return unlocked(lambda link: work(LongStep(db.session.get_one(Task, task_id), link)))

@@ -11,16 +11,16 @@ from bookables.services.base.site import get_site
 from bookables.services.desktops import desktops
 from bookables.services.scheduler.steps.booking_start import power_up
 from bookables.services.scheduler.steps.context import Step, Work, on_host
-from bookables.services.scheduler.steps.results import Done, Fail, Skip, Verdict, wait
+from bookables.services.scheduler.steps.results import Done, Fail, Skip, StepResult, wait
 from bookables.services.storage import host_specs, image_copies
-from bookables.services.storage.storage_pools import Place
+from bookables.services.storage.storage_pools import DiskLocation
 from hypervisor.errors import HostError
 from hypervisor.interface import Host
 
 STALE = timedelta(minutes=2)
 
 
-def create_desktop(step: Step) -> Work[Verdict]:
+def create_desktop(step: Step) -> Work[StepResult]:
     """Also after a reset, and on the node to which a desktop has moved."""
     desktop = step.desktop
     if desktop.deleted_at:
@@ -48,11 +48,11 @@ def create_desktop(step: Step) -> Work[Verdict]:
     return Done()
 
 
-def _wait_for_image(step: Step) -> Verdict | None:
+def _wait_for_image(step: Step) -> StepResult | None:
     if step.desktop.version is None:
         return None
     desktop = step.desktop
-    version, place = desktop.version, Place.of(desktop)
+    version, place = desktop.version, DiskLocation.of(desktop)
     assert version is not None
     if version.state is ImageState.FAILED:
         return Fail(f"Its template is not usable. {version.error}")
@@ -68,7 +68,7 @@ def _wait_for_image(step: Step) -> Verdict | None:
     return None
 
 
-def resize_desktop(step: Step) -> Work[Verdict]:
+def resize_desktop(step: Step) -> Work[StepResult]:
     if step.desktop.deleted_at or step.desktop.power is Power.MISSING:
         return Skip("The desktop no longer exists.")
     if step.desktop.power is Power.UNMADE:
@@ -78,7 +78,7 @@ def resize_desktop(step: Step) -> Work[Verdict]:
     return Done()
 
 
-def delete_desktop(step: Step) -> Work[Verdict]:
+def delete_desktop(step: Step) -> Work[StepResult]:
     desktop = step.desktop
     if desktops.session_of(desktop):
         return wait(2, "Waiting for its session to end.")
@@ -96,7 +96,7 @@ def delete_desktop(step: Step) -> Work[Verdict]:
     return Done()
 
 
-def power_on(step: Step) -> Work[Verdict]:
+def power_on(step: Step) -> Work[StepResult]:
     desktop = step.desktop
     session = desktops.session_of(desktop)
     if desktop.power is Power.UNMADE:
@@ -110,7 +110,7 @@ def power_on(step: Step) -> Work[Verdict]:
     return (yield from power_up(step))
 
 
-def power_off(step: Step) -> Work[Verdict]:
+def power_off(step: Step) -> Work[StepResult]:
     if (yield from step.ask_to_shut_down()).state.is_off:
         return Done()
     if clock.now() > step.begin() + timedelta(seconds=get_site().grace_seconds):
@@ -118,11 +118,11 @@ def power_off(step: Step) -> Work[Verdict]:
     return wait(1, "Shutting down.")
 
 
-def force_off(step: Step) -> Work[Verdict]:
+def force_off(step: Step) -> Work[StepResult]:
     return Done() if (yield from step.force_off()).state.is_off else wait(1)
 
 
-def tell_guest(step: Step) -> Work[Verdict]:
+def tell_guest(step: Step) -> Work[StepResult]:
     text = step.task.note
     if not (text and step.booking.is_open) or clock.now() > step.task.due_at + STALE:
         return Skip("Too late to be of use.")

@@ -19,7 +19,7 @@ from bookables.services.base import task_schedule
 from bookables.services.bookings import transitions
 from bookables.services.resources import out_of_service
 from bookables.services.scheduler.steps.context import Step, Work, on_host
-from bookables.services.scheduler.steps.results import Done, Skip, Verdict, Wait, wait
+from bookables.services.scheduler.steps.results import Done, Skip, StepResult, Wait, wait
 from bookables.services.storage import host_specs, storage_pools
 from hypervisor import seating
 from hypervisor.errors import CardFull, HostError, HostUnreachable, OutcomeUnknown
@@ -34,7 +34,7 @@ RELEASE_TRIES = 5
 USUAL_CLOSING = timedelta(seconds=20)
 
 
-def prepare(step: Step) -> Work[Verdict]:
+def prepare(step: Step) -> Work[StepResult]:
     booking, card = step.booking, step.task.card
     if card is None or not booking.is_open or card.id not in booking.card_ids:
         return Skip("Not needed.")
@@ -60,7 +60,7 @@ def prepare(step: Step) -> Work[Verdict]:
     return Done()
 
 
-def release(step: Step) -> Work[Verdict]:
+def release(step: Step) -> Work[StepResult]:
     booking, card_id = step.booking, step.task.card_id
     rows = [d for d in booking.devices if d.card_id == card_id and d.state is DeviceState.RELEASING]
     for row, device in [(row, host_specs.device_of(row)) for row in rows]:

@@ -21,9 +21,9 @@ from bookables.models.templates import ImageCopy, ImageState
 from bookables.services.base import events, task_schedule
 from bookables.services.base.site import get_site
 from bookables.services.scheduler.steps.context import LongStep, long_step
-from bookables.services.scheduler.steps.results import Done, Fail, Skip, Verdict, wait
+from bookables.services.scheduler.steps.results import Done, Fail, Skip, StepResult, wait
 from bookables.services.storage import host_specs, image_copies
-from bookables.services.storage.storage_pools import Place
+from bookables.services.storage.storage_pools import DiskLocation
 from hypervisor.connect import open_host
 from hypervisor.errors import (
     BadImage,
@@ -50,13 +50,13 @@ class _SourceIsSilent(Exception):
 
 
 @long_step
-def copy_image(step: LongStep) -> Verdict:
+def copy_image(step: LongStep) -> StepResult:
     return _prepare(step, _describe if _copy_of(step).adopted else _transfer)
 
 
 @long_step
-def save_image(step: LongStep) -> Verdict:
-    def capture(step: LongStep, copy: ImageCopy) -> Verdict:
+def save_image(step: LongStep) -> StepResult:
+    def capture(step: LongStep, copy: ImageCopy) -> StepResult:
         assert step.task.desktop is not None
         spec, image = host_specs.spec_of(step.task.desktop), host_specs.image_of(copy)
         step.host.images.capture(spec, image)
@@ -66,7 +66,7 @@ def save_image(step: LongStep) -> Verdict:
 
 
 @long_step
-def delete_image(step: LongStep) -> Verdict:
+def delete_image(step: LongStep) -> StepResult:
     copy = _copy_of(step)
     if task_schedule.pending(Task.copy_id == copy.id, Task.kind != TaskKind.DELETE_IMAGE):
         return wait(2, "Waiting for the copy to stop.")
@@ -76,7 +76,7 @@ def delete_image(step: LongStep) -> Verdict:
 
 
 @long_step
-def read_pools(step: LongStep) -> Verdict:
+def read_pools(step: LongStep) -> StepResult:
     members = fetch_all(select(PoolMember).filter_by(node_id=step.task.node_id))
     unsure = [member for member in members if not _read_pool(step, member)]
     return wait(5 if unsure else POOL_SECONDS) if members else Done()
@@ -107,7 +107,7 @@ def _read_pool(step: LongStep, member: PoolMember) -> bool:
             events.notify_admins("storage", text)
         if leads and shared and not (problem or member.read_at):
             others = Task.node_id.in_([other.node_id for other in pool.members[1:]])
-            task_schedule.nudge(Task.kind == TaskKind.READ_POOLS, others)
+            task_schedule.recheck_now(Task.kind == TaskKind.READ_POOLS, others)
         member.read_at, member.error = clock.now(), problem
         if info:
             member.capacity, member.available = info.capacity, info.available
@@ -120,7 +120,7 @@ def _copy_of(step: LongStep) -> ImageCopy:
     return step.task.copy
 
 
-def _prepare(step: LongStep, work: Callable[[LongStep, ImageCopy], Verdict]) -> Verdict:
+def _prepare(step: LongStep, work: Callable[[LongStep, ImageCopy], StepResult]) -> StepResult:
     copy = _copy_of(step)
     if copy.state is not ImageState.PREPARING:
         return Skip("The version was deleted.")
@@ -150,7 +150,7 @@ def _finish(copy: ImageCopy) -> None:
     staged.unlink(missing_ok=True)
 
 
-def _give_up(step: LongStep, copy: ImageCopy, error: HostError) -> Verdict:
+def _give_up(step: LongStep, copy: ImageCopy, error: HostError) -> StepResult:
     image, staged = host_specs.image_of(copy), image_copies.staged_file(copy.version)
     if not copy.adopted:
         step.host.images.delete(image)
@@ -174,10 +174,10 @@ def _give_up(step: LongStep, copy: ImageCopy, error: HostError) -> Verdict:
 def _wake_desktops(copy: ImageCopy) -> None:
     waiting = select(Desktop.id).filter_by(version_id=copy.version_id)
     others = select(ImageCopy.id).filter_by(version_id=copy.version_id)
-    task_schedule.nudge(Task.desktop_id.in_(waiting) | Task.copy_id.in_(others))
+    task_schedule.recheck_now(Task.desktop_id.in_(waiting) | Task.copy_id.in_(others))
 
 
-def _describe(step: LongStep, copy: ImageCopy) -> Verdict:
+def _describe(step: LongStep, copy: ImageCopy) -> StepResult:
     image = host_specs.image_of(copy)
     size = step.host.images.size(image)
     if size is None:
@@ -189,7 +189,7 @@ def _describe(step: LongStep, copy: ImageCopy) -> Verdict:
     return Done()
 
 
-def _transfer(step: LongStep, copy: ImageCopy) -> Verdict:
+def _transfer(step: LongStep, copy: ImageCopy) -> StepResult:
     image, size, done = host_specs.image_of(copy), copy.version.size or 0, copy.copied
     staged, is_qcow = image_copies.staged_file(copy.version), copy.version.format == "qcow2"
     retrying = step.task.failures > 0
@@ -269,7 +269,7 @@ def _blaming_the_source() -> Iterator[None]:
 
 
 def _nodes_with(copy: ImageCopy) -> list[Node]:
-    sharing = copy.pool.members if copy.pool and Place.of(copy).is_shared else []
+    sharing = copy.pool.members if copy.pool and DiskLocation.of(copy).is_shared else []
     return [copy.node, *(member.node for member in sharing if member.error is None)]
 
 

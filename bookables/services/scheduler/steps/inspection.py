@@ -17,7 +17,7 @@ from bookables.services.hardware import freshness
 from bookables.services.resources import inventory
 from bookables.services.scheduler.steps import measuring, orphan_devices, poll_times
 from bookables.services.scheduler.steps.context import Step, Work, on_host
-from bookables.services.scheduler.steps.results import Verdict, Wait, wait
+from bookables.services.scheduler.steps.results import StepResult, Wait, wait
 from hypervisor.errors import HostError
 from hypervisor.interface import Host
 from hypervisor.model import Mode
@@ -40,7 +40,7 @@ _PREPARING = select(Task).where(
 )
 
 
-def inspect(step: Step) -> Work[Verdict]:
+def inspect(step: Step) -> Work[StepResult]:
     node = step.task.node
     assert node is not None
     # Only a device that existed before the host was asked can be missing from its answer.

@@ -14,7 +14,7 @@ from bookables.services.monitoring import sampling
 from bookables.services.resources import card_health
 from bookables.services.scheduler.steps import poll_times
 from bookables.services.scheduler.steps.context import Step, Work, on_host, unlocked
-from bookables.services.scheduler.steps.results import Verdict, Wait
+from bookables.services.scheduler.steps.results import StepResult, Wait
 from hypervisor.errors import HostError
 from hypervisor.exporter import read_exporter
 from hypervisor.helper.wire import CardHealth, GuestHealth
@@ -32,7 +32,7 @@ def keep_going(node: Node) -> None:
         db.session.add(Task(kind=TaskKind.MEASURE, node_id=node.id, due_at=now, run_at=now))
 
 
-def measure(step: Step) -> Work[Verdict]:
+def measure(step: Step) -> Work[StepResult]:
     node = step.task.node
     assert node is not None
     held = card_health.held_by_us(node)

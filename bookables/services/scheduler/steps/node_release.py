@@ -4,12 +4,12 @@ from bookables.models.desktops import Power
 from bookables.services.desktops import node_moves
 from bookables.services.scheduler.steps.booking_start import power_down_first
 from bookables.services.scheduler.steps.context import Step, Work, on_host
-from bookables.services.scheduler.steps.results import Done, Skip, Verdict, wait
+from bookables.services.scheduler.steps.results import Done, Skip, StepResult, wait
 from bookables.services.storage import image_copies
 from hypervisor.interface import Host
 
 
-def leave_node(step: Step) -> Work[Verdict]:
+def leave_node(step: Step) -> Work[StepResult]:
     desktop, node = step.desktop, step.task.node
     assert node is not None
     if desktop.node.uri != node.uri:

@@ -7,7 +7,7 @@ from bookables.models.devices import DeviceState, GpuDevice
 from bookables.services.base import events, task_schedule
 from bookables.services.resources import out_of_service
 from bookables.services.scheduler.steps.context import Step, Work, on_host
-from bookables.services.scheduler.steps.results import Done, Verdict, wait
+from bookables.services.scheduler.steps.results import Done, StepResult, wait
 from bookables.services.storage import host_specs
 from hypervisor.errors import HostError, HostUnreachable, OutcomeUnknown
 from hypervisor.interface import Host
@@ -31,7 +31,7 @@ def orphans(info: CardInfo) -> list[Device]:
     return [device for device in info.devices if is_orphan(device)]
 
 
-def sweep(step: Step) -> Work[Verdict]:
+def sweep(step: Step) -> Work[StepResult]:
     card = step.task.card
     assert card is not None
     report = yield from on_host(Host.inventory)

@@ -17,9 +17,9 @@ from bookables.services.scheduler.steps import (
 )
 from bookables.services.scheduler.steps.context import Step, Work
 from bookables.services.scheduler.steps.measuring import measure
-from bookables.services.scheduler.steps.results import Verdict
+from bookables.services.scheduler.steps.results import StepResult
 
-STEPS: dict[TaskKind, Callable[[Step], Verdict | Work[Verdict]]] = {
+STEPS: dict[TaskKind, Callable[[Step], StepResult | Work[StepResult]]] = {
     TaskKind.CHECK_SEAT: class_check.check_seat,
     TaskKind.PREPARE: devices.prepare,
     TaskKind.ATTACH: booking_start.attach,

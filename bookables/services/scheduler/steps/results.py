@@ -29,7 +29,7 @@ class Wait:
     note: str | None = None
 
 
-Verdict = Done | Skip | Fail | Wait
+StepResult = Done | Skip | Fail | Wait
 
 
 def wait(seconds: float, note: str | None = None) -> Wait:

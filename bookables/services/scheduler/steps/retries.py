@@ -12,7 +12,7 @@ from bookables.models.tasks import Task, TaskKind, TaskState
 from bookables.services.base import events, task_schedule
 from bookables.services.bookings import transitions
 from bookables.services.resources import inventory
-from bookables.services.scheduler.steps.results import Done, Fail, Skip, Verdict, Wait, wait
+from bookables.services.scheduler.steps.results import Done, Fail, Skip, StepResult, Wait, wait
 from hypervisor.errors import DomainMissing, HostError, HostUnreachable, OutcomeUnknown
 
 log = logging.getLogger(__name__)
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 PATIENCE = 3
 
 
-def record(task: Task, revision: int, run_at: datetime, outcome: Verdict | Exception) -> None:
+def record(task: Task, revision: int, run_at: datetime, outcome: StepResult | Exception) -> None:
     """`revision` and `run_at` are the task's from when its step began."""
     if isinstance(outcome, HostUnreachable) and task.node:
         inventory.record_silence(task.node, str(outcome))
@@ -35,7 +35,7 @@ def record(task: Task, revision: int, run_at: datetime, outcome: Verdict | Excep
             task.run_at = min(task.run_at, nudged_to)
 
 
-def _apply(task: Task, outcome: Verdict | Exception) -> None:
+def _apply(task: Task, outcome: StepResult | Exception) -> None:
     match outcome:
         case Done(note):
             _close(task, TaskState.DONE, note)

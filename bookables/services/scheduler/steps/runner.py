@@ -20,7 +20,7 @@ from bookables.services.scheduler.steps import retries
 from bookables.services.scheduler.steps.connection import HostLink
 from bookables.services.scheduler.steps.context import Call, Step, Work
 from bookables.services.scheduler.steps.registry import STEPS
-from bookables.services.scheduler.steps.results import Verdict
+from bookables.services.scheduler.steps.results import StepResult
 from bookables.services.storage import host_specs
 from hypervisor.errors import HostError
 
@@ -95,7 +95,7 @@ class Lane:
     def _run(self, task: Task) -> Work[None]:
         revision, run_at = task.revision, task.run_at
         due = task.state is TaskState.PENDING and run_at <= clock.now()
-        outcome: Verdict | Exception | None = self._error
+        outcome: StepResult | Exception | None = self._error
         if outcome:
             log.error("%s failed", retries.name_of(task), exc_info=self._error)
         elif due and task.node_id == self._node_id:
