@@ -1,10 +1,14 @@
+"""The fixtures that tests of several subjects share, and the choice of their database."""
+
 import gc
 from contextlib import closing
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from bookables.services.people import ldap, openid
 from tests.support.browser import running_chromium
+from tests.support.campus_servers import Certificate, Mailbox
 from tests.support.inline import BlankSites, InlineSite
 from tests.support.live import LiveSite
 from tests.support.postgres import running_postgres
@@ -27,18 +31,34 @@ def postgres():
         yield server
 
 
-@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)])
-def each_database(request):
-    """The URL of an empty database of each kind. None is the embedded SQLite."""
-    if request.param == "sqlite":
+def pytest_generate_tests(metafunc):
+    """Runs a test that is marked `both_databases` on SQLite and on PostgreSQL."""
+    both = metafunc.definition.get_closest_marker("both_databases")
+    if both is None or "database_url" not in metafunc.fixturenames:
+        return
+    kinds = ["sqlite"]
+    if not metafunc.definition.get_closest_marker("sqlite_only"):
+        marks = [pytest.mark.slow, *([pytest.mark.long] if both.kwargs.get("long") else [])]
+        kinds.append(pytest.param("postgresql", marks=marks))
+    metafunc.parametrize("database_url", kinds, indirect=True)
+
+
+def _empty_database(request):
+    if getattr(request, "param", "sqlite") == "sqlite":
         return None
     return request.getfixturevalue("postgres").new_database()
 
 
 @pytest.fixture
-def database_url():
-    """A folder or file of tests overrides this with `each_database` to run on both."""
-    return
+def database_url(request):
+    """The database of `site` and `live`. None, the default, stands for the embedded SQLite."""
+    return _empty_database(request)
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)])
+def each_database(request):
+    """The URL of an empty database of each kind, for a test that opens a site of its own."""
+    return _empty_database(request)
 
 
 @pytest.fixture(scope="session")
@@ -64,3 +84,28 @@ def live(tmp_path, database_url):
 def chromium():
     with running_chromium() as browser:
         yield browser
+
+
+@pytest.fixture(scope="session")
+def certificate(tmp_path_factory):
+    return Certificate.make(tmp_path_factory.mktemp("certificate"))
+
+
+@pytest.fixture
+def mailbox(certificate):
+    with closing(Mailbox(certificate)) as server:
+        server.start()
+        yield server
+
+
+@pytest.fixture
+def long_sign_in_timeouts(monkeypatch):
+    """Keeps a busy computer from being mistaken for a sign-in server that does not answer."""
+    for client in (ldap, openid):
+        monkeypatch.setattr(client, "PATIENCE_SECONDS", 60)
+
+
+@pytest.fixture
+def no_proxy(monkeypatch):
+    """Sends requests for the test's own servers directly, whatever proxy the environment sets."""
+    monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")

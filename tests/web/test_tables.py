@@ -8,17 +8,14 @@ import pytest
 from bookables.web.tables import spreadsheet_cell
 from tests.support.sites import campus, rule
 
+pytestmark = pytest.mark.both_databases
+
 TABLES = [
     *(f"/admin/{page}" for page in ("priorities", "priorities/computed", "resources")),
     *(f"/admin/{page}" for page in ("hypervisors", "planning/list", "planning/cards", "bookings")),
     *(f"/admin/{page}" for page in ("desktops", "scheduler", "events", "people", "categories")),
     *("/admin/groups", "/account/tokens", "/inbox"),
 ]
-
-
-@pytest.fixture
-def database_url(each_database):
-    return each_database
 
 
 def exported(pages, path):
@@ -85,8 +82,7 @@ def test_bookings_filter_by_time_person_category_resource_and_state(site):
     assert "does not exist" in pages.get("/admin/bookings?from=2027-03-28T02:30").text
 
 
-@pytest.mark.parametrize("database_url", [None])
-def test_text_that_starts_like_a_formula_is_quoted_and_numbers_are_not(database_url):
+def test_text_that_starts_like_a_formula_is_quoted_and_numbers_are_not():
     cells = [spreadsheet_cell(value) for value in ("=1", "+1", "-1", "@a", " =1", -1, "a=1")]
     assert cells == ["'=1", "'+1", "'-1", "'@a", "' =1", "-1", "a=1"]
 

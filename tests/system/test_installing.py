@@ -1,0 +1,67 @@
+"""Each way of installing runs the demo from another folder."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.browser import PATIENCE_MS
+from tests.support.live import stop
+
+pytestmark = pytest.mark.slow
+
+ROOT = Path(__file__).parents[2]
+UV = [sys.executable, "-m", "uv", "--quiet"]
+
+
+@pytest.fixture
+def repository(tmp_path):
+    """The working tree as a fresh repository, with nothing that git ignores."""
+    target = tmp_path / "repository"
+    listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+    for name in subprocess.check_output(listing, cwd=ROOT, text=True).split("\0"):
+        if (ROOT / name).is_file():
+            (target / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, target / name)
+    author = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for command in (["init", "-q"], ["add", "."], [*author, "commit", "-qm", "test"]):
+        subprocess.run(["git", "-c", "core.hooksPath=/dev/null", *command], cwd=target, check=True)
+    return target
+
+
+@pytest.mark.parametrize("source", [pytest.param("wheel", marks=pytest.mark.long), "git"])
+def test_the_installed_demo_reaches_a_console_in_one_click(source, repository, tmp_path, chromium):
+    requirement = f"git+{repository.as_uri()}"
+    if source == "wheel":
+        subprocess.run([*UV, "build", "--wheel", "-o", tmp_path, repository], check=True)
+        (requirement,) = tmp_path.glob("*.whl")
+    venv = tmp_path / "venv"
+    subprocess.run([*UV, "venv", "--python", sys.executable, venv], check=True)
+    pins = ["--constraints", ROOT / "requirements.lock"]
+    subprocess.run([*UV, "pip", "install", "--python", venv, *pins, requirement], check=True)
+    shutil.rmtree(repository)
+    demo = [venv / "bin/bookables", "demo"]
+    options = {"cwd": tmp_path, "env": os.environ | {"BOOKABLES_HOME": str(tmp_path / "home")}}
+
+    process = subprocess.Popen([*demo, "--port=0"], stdout=subprocess.PIPE, text=True, **options)
+    try:
+        greeting = ""
+        while "Ctrl+C" not in greeting and (line := process.stdout.readline()):
+            greeting += line
+        with chromium.new_context() as context:
+            context.set_default_timeout(PATIENCE_MS)
+            page = context.new_page()
+            page.goto(re.search(r"http://\S+", greeting)[0])
+            page.get_by_label("Username").fill("student")
+            page.get_by_label("Password").fill(re.search(r"student +(\S+)", greeting)[1])
+            page.get_by_role("button", name="Sign in").click()
+            page.get_by_role("button", name="Start now").first.click()
+            expect(page.locator("#console")).to_have_attribute("data-link", "connected")
+    finally:
+        stop(process)
+        subprocess.run([*demo, "--remove"], check=True, **options)
