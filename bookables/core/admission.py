@@ -1,4 +1,9 @@
-"""Whether a request may be booked: every limit, in the order in which refusals are given."""
+"""Decides whether a request may be booked, and words the refusal if it may not.
+
+The caller gathers everything that matters into a `Situation`. The limits of the person's rule and
+quota are checked first, in a fixed order, and the first that is broken gives the refusal. Only then
+is `placement` asked for seats.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -9,12 +14,14 @@ from bookables.core.ledger import Demand, Ledger
 from bookables.core.placement import Arrangement, arrange, on_free_seats, still_works
 from bookables.core.planner.programs import Solver
 from bookables.core.priorities import RuleTerms
-from bookables.core.quotas import Quota, excesses
+from bookables.core.quotas import Quota, violations
 from bookables.core.spans import MINUTE, Load, Span, ceil_minute, peak
 from bookables.core.wallclock import say_moment, say_span
 
 
 class Code(StrEnum):
+    """Why a request was refused. The API returns these values."""
+
     NO_RULE = "no_rule"
     FORBID_TIME = "forbid_time"
     MAX_TIME = "max_time"
@@ -27,43 +34,54 @@ class Code(StrEnum):
 
 
 class Start(StrEnum):
-    """How a request came by its start."""
+    """How a request got its start time, which decides the limits that apply to it."""
 
+    # The person set or changed the start, so the forbid time applies.
     CHOSEN = "chosen"
+    # The person used Start now.
     NOW = "now"
+    # The start was accepted earlier, as when a booking is extended or leaves the waiting list.
     KEPT = "kept"
 
 
 @dataclass(frozen=True, slots=True)
 class Refusal:
+    """Why a request was refused, as a code and as a sentence for the person."""
+
     code: Code
     detail: str
-    # How many bookings would be displaced.
+    # For `WOULD_DISPLACE`, the number of bookings that would be displaced.
     displaces: int = 0
 
 
 @dataclass(frozen=True, slots=True)
 class Situation:
-    """All that a decision rests on. A booking that is being changed is left out of it."""
+    """Everything that a decision depends on. If a booking is being changed, it is left out."""
 
     now: datetime
     rule: RuleTerms
     ledger: Ledger
-    # One a desktop. They get their seats all together, or not at all.
+    # There is one demand for each desktop. Either all of them get their seats, or none does.
     demands: tuple[Demand, ...]
+    # The spans for which these desktops are already booked.
     desktop_spans: tuple[Span, ...] = ()
+    # The span of each booking under the same rule, for its max items.
     rule_spans: tuple[Span, ...] = ()
-    # The owner's bookings, past ones too, with their GPUs. Loaded only if the rule has a quota.
+    # The span and number of GPUs of each of the owner's bookings, past ones included. They are
+    # loaded only if the rule has a quota.
     own_use: tuple[Load, ...] = ()
-    # Weeks are the site's, so that changing one's zone gains no hours.
+    # Weekly hours are counted in the site's zone, so that nobody gains hours by changing theirs.
     site_zone: tzinfo = UTC
+    # When the person last used Start now, for the rule's cool-down.
     last_start_now: datetime | None = None
-    # Cards on nodes that do not answer just now. They take no start now.
+    # The cards of unreachable nodes. They can be booked for later, but not with Start now.
     silent_card_ids: frozenset[int] = frozenset()
     # Whether a node that could serve the desktop has never been read.
     unread_nodes: bool = False
+    # The zone in which a refusal states times.
     zone: tzinfo = UTC
-    # The request displaces only bookings below this priority, which start later than this.
+    # The request may displace only bookings that have a lower priority than this, and that start
+    # more than `protected` from now.
     priority: int = 0
     protected: timedelta = timedelta()
     # A class counts toward nobody's personal limits.
@@ -71,6 +89,7 @@ class Situation:
 
     @property
     def victims(self) -> frozenset[int]:
+        """The ids of the bookings that the request is allowed to displace."""
         after = self.now + self.protected
         return frozenset(
             hold.booking_id
@@ -80,14 +99,22 @@ class Situation:
 
 
 def broken_limit(situation: Situation, span: Span, start: Start) -> Refusal | None:
+    """Returns the refusal for the first limit that the request breaks. Seats are not checked."""
     return next(_broken_limits(situation, span, start), None)
 
 
 def without_planning(
     situation: Situation, span: Span, start: Start, proposal: Arrangement | None = None
 ) -> Arrangement | None:
-    """Quick enough for the write lock: free seats, or else a proposal that still works."""
-    ledger, demands, span = situation.ledger, _answering(situation, start), ahead(situation, span)
+    """Returns free seats or, failing that, the `proposal` if it is still valid.
+
+    This does no search, so it is quick enough to run under the write lock.
+    """
+    ledger, demands, span = (
+        situation.ledger,
+        _reachable_demands(situation, start),
+        ahead(situation, span),
+    )
     if found := on_free_seats(ledger, demands, span):
         return found
     if proposal and still_works(ledger, demands, span, proposal, situation.victims):
@@ -98,12 +125,15 @@ def without_planning(
 def plan(
     situation: Situation, span: Span, start: Start, solve: Solver | None, *, displacing: bool
 ) -> Arrangement | Refusal:
-    """`displacing` is the requester's consent. Start now displaces nobody."""
+    """Searches for seats, moving other bookings if necessary. It does not check the limits.
+
+    `displacing` says that the requester has agreed to displace others. Start now never displaces.
+    """
     span = ahead(situation, span)
     victims = frozenset() if start is Start.NOW else situation.victims
-    found = arrange(situation.ledger, _answering(situation, start), span, solve, victims)
+    found = arrange(situation.ledger, _reachable_demands(situation, start), span, solve, victims)
     if found is None:
-        return why_not(situation, span, start)
+        return explain_no_room(situation, span, start)
     if found.displaced and not displacing:
         count = len(found.displaced)
         bookings = "1 booking" if count == 1 else f"{count} bookings"
@@ -122,7 +152,8 @@ def _broken_limits(situation: Situation, span: Span, start: Start) -> Iterator[R
             f"{past}{named} has a forbid time of {rule.forbid_time} minutes, "
             f"so the earliest start is {say_moment(earliest, zone)}.",
         )
-    # Seconds on the clock are ignored, but not so far that the shutdown could already be due.
+    # The forbid time ignores seconds, so a start can lie slightly in the past. It is refused once
+    # the last quarter of the span has begun, since the shutdown could then be due.
     if start is Start.CHOSEN and situation.now >= span.end - span.length / 4:
         yield Refusal(Code.FORBID_TIME, "That start is in the past.")
     if start is Start.NOW and not rule.start_now:
@@ -150,8 +181,10 @@ def _broken_limits(situation: Situation, span: Span, start: Start) -> Iterator[R
             )
     asked = (span, situation.demands[0].seats)
     quota = Quota(days_ahead=rule.quota.days_ahead) if situation.for_class else rule.quota
-    for excess in excesses(quota, situation.own_use, asked, situation.now, situation.site_zone):
-        yield Refusal(Code.QUOTA, f"{named} {excess}")
+    for violation in violations(
+        quota, situation.own_use, asked, situation.now, situation.site_zone
+    ):
+        yield Refusal(Code.QUOTA, f"{named} {violation}")
     items = peak(((other, 1) for other in situation.rule_spans), ahead(situation, span))
     if items + len(situation.demands) > rule.max_items:
         yield Refusal(
@@ -162,22 +195,28 @@ def _broken_limits(situation: Situation, span: Span, start: Start) -> Iterator[R
 
 
 def ahead(situation: Situation, span: Span) -> Span:
-    """What has passed of a running booking needs no room."""
+    """Returns the part of the span that still needs seats. For a running booking, it starts now."""
     return Span(situation.now, span.end) if span.holds(situation.now) else span
 
 
-def _answering(situation: Situation, start: Start) -> Sequence[Demand]:
+def _reachable_demands(situation: Situation, start: Start) -> Sequence[Demand]:
+    """Returns the demands, without the cards of unreachable nodes if the request is Start now."""
     if start is not Start.NOW:
         return situation.demands
-    silent = situation.silent_card_ids
-    return [replace(demand, card_ids=demand.card_ids - silent) for demand in situation.demands]
+    unreachable = situation.silent_card_ids
+    return [replace(demand, card_ids=demand.card_ids - unreachable) for demand in situation.demands]
 
 
-def why_not(situation: Situation, span: Span, start: Start) -> Refusal:
+def explain_no_room(situation: Situation, span: Span, start: Start) -> Refusal:
+    """Explains why no seats were found.
+
+    It lifts the seat cap, the nodes' memory and the changeover gap one at a time, and names the
+    first without which the request would fit.
+    """
     ledger, demands = situation.ledger, situation.demands
     demand = next((demand for demand in demands if not demand.card_ids), demands[0])
-    silenced = start is Start.NOW and situation.silent_card_ids
-    if situation.unread_nodes or (silenced and arrange(ledger, demands, span)):
+    skipped_unreachable = start is Start.NOW and situation.silent_card_ids
+    if situation.unread_nodes or (skipped_unreachable and arrange(ledger, demands, span)):
         return Refusal(
             Code.CAPACITY_UNKNOWN,
             "Capacity cannot be confirmed yet: a machine that could serve this desktop is not "

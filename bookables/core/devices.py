@@ -1,4 +1,4 @@
-"""Kinds of accelerator, lists of Xids, and a node's memory at a launch."""
+"""Tells the kind of a GPU from its name, and parses lists of Xids (NVIDIA's error codes)."""
 
 import re
 from enum import StrEnum
@@ -9,6 +9,8 @@ _XIDS = re.compile(r"([0-9]{1,4})(?:-([0-9]{1,4}))?")
 
 
 class ResourceType(StrEnum):
+    """The family of hardware to which a card or a processor belongs."""
+
     NVIDIA = "NVIDIA"
     GB10 = "NVIDIA GB10"
     APPLE = "Apple M-series"
@@ -18,11 +20,11 @@ class ResourceType(StrEnum):
 
     @property
     def is_built_in(self) -> bool:
-        """Such a GPU shares its machine's memory, and cannot be given to a VM."""
+        """Whether the GPU shares its node's memory, and so cannot be given to a desktop."""
         return self in (ResourceType.GB10, ResourceType.APPLE, ResourceType.STRIX_HALO)
 
 
-_MARKS = {
+_NAME_PATTERNS = {
     ResourceType.GB10: r"\bGB10\b|10de:2e12",
     ResourceType.APPLE: r"^Apple\b",
     ResourceType.STRIX_HALO: r"Strix Halo|Ryzen AI Max|Radeon 80[456]0S|1002:1586",
@@ -31,16 +33,20 @@ _MARKS = {
 
 
 def type_of(model: str) -> ResourceType:
-    """From the name of a card or of a processor."""
-    found = (kind for kind, mark in _MARKS.items() if re.search(mark, model, re.IGNORECASE))
+    """Returns the type that the model name of a card or a processor indicates."""
+    found = (
+        kind for kind, pattern in _NAME_PATTERNS.items() if re.search(pattern, model, re.IGNORECASE)
+    )
     return next(found, ResourceType.OTHER)
 
 
 def xid_list(text: str) -> set[int]:
+    """Returns the codes in a text such as "48, 79, 144-150"."""
     return {n for low, high in _XIDS.findall(text) for n in range(int(low), int(high or low) + 1)}
 
 
 def xid_list_problem(text: str) -> str | None:
+    """Returns what is wrong with a list of Xids that someone typed, or None if it is valid."""
     parts = [_XIDS.fullmatch(part) for part in text.replace(",", " ").split()]
     if len(text) <= 500 and all(part and xid_list(part[0]) for part in parts):
         return None

@@ -1,22 +1,27 @@
-"""How far what we know of a machine, or of a fleet, can be trusted."""
+"""Says how current and how complete the site's knowledge of a node or a fleet is."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
 
+# A reading counts as recent until this many of its source's intervals have passed.
 FRESH_INTERVALS = 3
 
 
 class Status(StrEnum):
+    # A recent reading is complete.
     FRESH = "fresh"
+    # There is a recent reading, but parts of it are missing.
     PARTIAL = "partial"
+    # The last reading had data, but is no longer recent.
     STALE = "stale"
+    # There is no reading, or the last one had no data.
     UNKNOWN = "unknown"
 
 
 class Extent(StrEnum):
-    """How much of a machine answered."""
+    """How much of what was asked for a reading contains."""
 
     ALL = "all"
     SOME = "some"
@@ -25,19 +30,21 @@ class Extent(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Reading:
-    """A heartbeat, or a poll that was answered."""
+    """A heartbeat from a node's agent, or a poll that was answered."""
 
     at: datetime
+    # How often its source normally reports.
     interval: timedelta
     extent: Extent
 
 
 def extent_of(answered: Collection[bool]) -> Extent:
+    """Returns the extent of a reading, given whether each of its parts was answered."""
     return Extent.ALL if all(answered) else Extent.SOME if any(answered) else Extent.NONE
 
 
 def status_of(readings: Collection[Reading], now: datetime) -> Status:
-    """`readings` has the latest from each source."""
+    """Returns a node's status, given the latest reading from each of its sources."""
     recent = {r.extent for r in readings if now - r.at <= FRESH_INTERVALS * r.interval}
     if Extent.ALL in recent:
         return Status.FRESH
@@ -48,7 +55,7 @@ def status_of(readings: Collection[Reading], now: datetime) -> Status:
 
 
 def overall(statuses: Collection[Status]) -> Status:
-    """A fleet's status, from its machines'."""
+    """Returns a fleet's status, given those of its nodes."""
     found = set(statuses)
     if found == {Status.FRESH}:
         return Status.FRESH

@@ -1,4 +1,9 @@
-"""A snapshot of the cards, and of the seats held on them."""
+"""The ledger: a snapshot of some cards and of the bookings on them, as plain values.
+
+The services load a ledger from the database, and the planner decides from it alone. A `CardOffer`
+says what one card can carry, a `Hold` is the seats that one booking has, and a `Demand` is what one
+desktop asks for. The rules for a node's memory are here too.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -61,18 +66,21 @@ def memory_at_launch(
 
 @dataclass(frozen=True, slots=True)
 class Pin:
+    """A span for which an admin has pinned a card to one profile."""
+
     span: Span
-    # None blocks the card.
+    # None means that the card is blocked for maintenance.
     profile: str | None
 
 
 class Shape(NamedTuple):
-    """How a profile's seats lie on a card."""
+    """How the seats of one profile lie on a card."""
 
-    # Going from one kind to another takes the changeover gap.
+    # A card needs the changeover gap to go from a profile of one kind to a profile of another.
     kind: str = "vgpu"
-    # A seat covers `size` slots from one of `starts`, beside other profiles of its kind.
-    # With no starts, the card carries this profile alone.
+    # Where sizes mix, a seat covers `size` slots, begins at one of `starts`, and can share the card
+    # with other profiles of its kind. If `starts` is empty, the card carries only this profile at a
+    # time.
     size: int = 1
     starts: tuple[int, ...] = ()
 
@@ -82,45 +90,52 @@ EQUAL_SIZE = Shape()
 
 @dataclass(frozen=True, slots=True)
 class CardOffer:
+    """What one card can carry, and when."""
+
     id: int
     node_id: int
-    # Seats by enabled profile.
+    # The number of seats of each enabled profile.
     seats: Mapping[str, int]
     pins: tuple[Pin, ...] = ()
-    # Bookable only inside its pins.
+    # Whether the card can be booked only inside its pins.
     planned_only: bool = False
+    # The shape of each profile. A profile that is not listed has `EQUAL_SIZE`.
     shapes: Mapping[str, Shape] = field(default_factory=dict)
-    # Worked out once, since an offer is laid on many boards: its kinds, and its shapes that mix.
+    # These two are derived from the fields above. They are computed once, because one offer is used
+    # on many boards.
     kinds: frozenset[str] = field(init=False, compare=False, repr=False)
-    mixing: tuple[Shape, ...] = field(init=False, compare=False, repr=False)
+    mixing_shapes: tuple[Shape, ...] = field(init=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         kinds = frozenset(self.shape(name).kind for name in (*self.seats, *self.shapes))
-        mixing = {shape for name in self.seats if (shape := self.shape(name)).starts}
+        mixing_shapes = {shape for name in self.seats if (shape := self.shape(name)).starts}
         object.__setattr__(self, "kinds", kinds)
-        object.__setattr__(self, "mixing", tuple(sorted(mixing)))
+        object.__setattr__(self, "mixing_shapes", tuple(sorted(mixing_shapes)))
 
     def shape(self, profile: str) -> Shape:
         return self.shapes.get(profile, EQUAL_SIZE)
 
 
 class Spot(NamedTuple):
-    """Where one seat is."""
+    """Where one seat is: its card and, where sizes mix, the first slot that it covers."""
 
     card_id: int
     slot: int | None = None
 
 
+# Where all the seats of one desktop are.
 Spots = tuple[Spot, ...]
 
 
 def in_order(spots: Sequence[Spot]) -> Spots:
+    """Sorts spots by card and slot, so that two sets of spots can be compared."""
     return tuple(sorted(spots, key=lambda spot: (spot.card_id, spot.slot or 0)))
 
 
 class Hold(NamedTuple):
-    """One booking's seats, all on one node. Ids grow with age."""
+    """The seats that one booking holds, which are all on one node."""
 
+    # A newer booking has a higher id.
     booking_id: int
     profile: str
     span: Span
@@ -128,11 +143,13 @@ class Hold(NamedTuple):
     spots: Spots
     memory_mib: int = 0
     priority: int = 0
-    # The cards that its desktop can use.
+    # The ids of the cards that its desktop can use, and so to which it may be moved.
     usable: frozenset[int] = frozenset()
-    # Whether it must stay where it is: it has begun, or it takes over from one that has.
+    # Whether it must stay where it is, because it has begun or directly follows a booking of its
+    # desktop that has.
     fixed: bool = False
-    # Back to back with another of its desktop, which would have to restart if one moved alone.
+    # Whether its desktop has another booking directly before or after, on the same seats. The
+    # desktop would have to restart if only one of the two moved.
     tied: bool = False
 
     @property
@@ -142,18 +159,24 @@ class Hold(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Ledger:
+    """Some of the site's cards, with the bookings and limits that matter to them in one window."""
+
     cards: Sequence[CardOffer]
-    # All of the site's that overlap the window, on other cards too, since caps count those.
+    # Every hold that overlaps the window. Those on other cards are included, because they count
+    # toward the seat caps.
     holds: Sequence[Hold]
-    # Each node's budget for guests, and the most seats of each profile in use at once.
-    # What they omit has no limit.
+    # The memory that guests may have, in MiB by node id. A node that is not listed has no limit.
     memory: Mapping[int, int] = field(default_factory=dict)
+    # The most seats in use at once, by profile. A profile that is not listed has no limit.
     caps: Mapping[str, int] = field(default_factory=dict)
+    # The gap that a card needs between two profiles of different kinds.
     changeover: timedelta = timedelta()
-    # Nothing is known outside it, so a hold that reaches beyond it cannot be moved.
+    # The ledger knows nothing outside this window, so a hold that extends beyond it cannot be
+    # moved.
     window: Span = ALWAYS
 
     def narrowed(self, window: Span) -> "Ledger":
+        """Returns the part of the ledger that lies in a smaller window."""
         holds = [hold for hold in self.holds if hold.span.overlaps(window)]
         known = window.clipped(self.window)
         return Ledger(self.cards, holds, self.memory, self.caps, self.changeover, known)
@@ -161,14 +184,15 @@ class Ledger:
 
 @dataclass(frozen=True, slots=True)
 class Demand:
-    """What one desktop needs."""
+    """The seats and the memory that one desktop needs."""
 
     profile: str
     # The cards that the desktop can use.
     card_ids: frozenset[int]
     seats: int = 1
     memory_mib: int = 0
-    # Tried first: the seats that the booking, or the one just before it, already has.
+    # These seats are tried first. They are those that the booking already has, or those of the
+    # desktop's booking just before it.
     preferred: Spots = ()
     # Whether only the preferred seats will do, as for a running session.
     stays: bool = False

@@ -1,4 +1,4 @@
-"""What would become of a request: it fits, it displaces, or it is short by some seats."""
+"""Predicts what would become of a request, for the preview of a series. It books nothing."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -14,30 +14,37 @@ from bookables.core.admission import (
     Start,
     ahead,
     broken_limit,
-    why_not,
+    explain_no_room,
 )
 from bookables.core.ledger import ALWAYS, Demand, Ledger
 from bookables.core.placement import arrange, is_hopeless, on_free_seats
 from bookables.core.planner.board import Board
-from bookables.core.planner.counting import Count
+from bookables.core.planner.counting import CountCheck
 from bookables.core.planner.programs import Solver
 from bookables.core.spans import Span, peak
 
 
 class Fit(StrEnum):
+    """What would become of one date of a series."""
+
     FITS = "fits"
     DISPLACES = "displaces"
+    # There are too few seats, or the rule's max items leaves too few.
     SHORT = "short"
+    # The date is a closed day.
     CLOSED = "closed"
-    # Its time happens twice that day.
+    # Its time occurs twice that day, because the clocks go back.
     AMBIGUOUS = "ambiguous"
     REFUSED = "refused"
 
 
 @dataclass(frozen=True, slots=True)
 class Outlook:
+    """The prediction for one date, with a sentence that explains it."""
+
     fit: Fit
     detail: str = ""
+    # How many bookings would be displaced, and how many desktops would get no seat.
     displaces: int = 0
     short_by: int = 0
 
@@ -49,7 +56,12 @@ class Outlook:
 def foresee(
     near: Situation, span: Span, start: Start, widen: Callable[[], Situation], solve: Solver
 ) -> Outlook:
-    """A preview has many dates, so `widen` and the solver are used only where they can matter."""
+    """Predicts whether the request fits, would displace others, or is short of seats.
+
+    `near` needs to cover only the span itself, and `widen` loads the situation with the bookings
+    around it. A preview has many dates, so `widen` and the solver are called only if the cheaper
+    checks leave the answer open.
+    """
     asked, rest = len(near.demands), ahead(near, span)
     if refusal := broken_limit(near, span, start):
         if refusal.code is not Code.MAX_ITEMS:
@@ -62,13 +74,13 @@ def foresee(
         return Outlook(Fit.FITS)
     seated = _most_by_count(ledger, near.demands, rest, near.victims)
     if seated < asked:
-        return _short(why_not(near, span, start), asked, seated)
+        return _short_of_seats(explain_no_room(near, span, start), asked, seated)
     wide = widen()
-    found = arrange(wide.ledger, wide.demands, rest, None, wide.victims, hasty=True)
+    found = arrange(wide.ledger, wide.demands, rest, None, wide.victims, quick=True)
     if found is None or (found.displaced and not is_hopeless(ledger, near.demands, rest)):
         found = arrange(wide.ledger, wide.demands, rest, solve, wide.victims)
     if found is None:
-        return _short(why_not(wide, span, start), asked, _most_seated(wide, rest))
+        return _short_of_seats(explain_no_room(wide, span, start), asked, _most_seated(wide, rest))
     if count := len(found.displaced):
         bookings = "1 booking" if count == 1 else f"up to {count} bookings"
         detail = f"There is room only by displacing {bookings} of lower priority."
@@ -76,7 +88,7 @@ def foresee(
     return Outlook(Fit.FITS)
 
 
-def _short(refusal: Refusal, asked: int, seated: int) -> Outlook:
+def _short_of_seats(refusal: Refusal, asked: int, seated: int) -> Outlook:
     if refusal.code is not Code.NO_CAPACITY:
         return Outlook(Fit.REFUSED, refusal.detail)
     room = f"There is room for at most {seated} of {asked} desktops."
@@ -86,28 +98,33 @@ def _short(refusal: Refusal, asked: int, seated: int) -> Outlook:
 def _most_by_count(
     ledger: Ledger, demands: Sequence[Demand], span: Span, victims: Collection[int]
 ) -> int:
-    """No arrangement seats more."""
+    """Returns how many of the desktops pass the planner's count. No arrangement seats more."""
     staying = [hold for hold in ledger.holds if hold.booking_id not in victims]
     board = Board(replace(ledger, holds=staying, window=ALWAYS), [span]).load(staying)
     seats = [board.seats_for(-n, demand, span) for n, demand in enumerate(demands, 1)]
 
     def allows(chosen: Sequence[int]) -> bool:
-        count = Count(board, [seat for index in chosen for seat in seats[index]])
+        count = CountCheck(board, [seat for index in chosen for seat in seats[index]])
         return count.allows() and count.has_memory()
 
-    return _most(demands, allows)
+    return _most_that_fit(demands, allows)
 
 
 def _most_seated(situation: Situation, span: Span) -> int:
+    """Returns how many of the desktops a search can seat, given that not all of them fit."""
+
     def fit(chosen: Sequence[int]) -> bool:
         demands = [situation.demands[index] for index in chosen]
         return bool(arrange(situation.ledger, demands, span, None, situation.victims))
 
-    return min(_most(situation.demands, fit), len(situation.demands) - 1)
+    return min(_most_that_fit(situation.demands, fit), len(situation.demands) - 1)
 
 
-def _most(demands: Sequence[Demand], fit: Callable[[Sequence[int]], bool]) -> int:
-    """By halving, among each set of desktops that reach the same cards."""
+def _most_that_fit(demands: Sequence[Demand], fit: Callable[[Sequence[int]], bool]) -> int:
+    """Returns how many of the demands fit together. `fit` tests a choice of them, by index.
+
+    It does a binary search within each set of desktops that can use the same cards.
+    """
     alike = defaultdict(list)
     for index, demand in enumerate(demands):
         alike[demand.card_ids].append(index)

@@ -1,4 +1,9 @@
-"""Finds seats for a request, moving or displacing bookings that have not begun."""
+"""Finds seats for a request, moving or displacing bookings that have not begun.
+
+This is the planner's entry point. Each function takes a `Ledger`, lays it out on a board, and runs
+the searches in `planner`. None of them changes anything: the result is an `Arrangement`, which the
+caller may carry out. *Victims* are the ids of the bookings that a request is allowed to displace.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -6,29 +11,32 @@ from datetime import timedelta
 
 from bookables.core.ledger import ALWAYS, Demand, Ledger, Spots, in_order
 from bookables.core.planner.board import Board
-from bookables.core.planner.counting import Count
+from bookables.core.planner.cards import SeatGroup
+from bookables.core.planner.counting import CountCheck
 from bookables.core.planner.displacing import displace
 from bookables.core.planner.programs import Solver
-from bookables.core.planner.repacking import Desktop
 from bookables.core.planner.seating import seat
 from bookables.core.spans import Span
 
-# How far on each side of a request bookings are looked at, and so may be moved.
+# Bookings up to this long before and after a request are loaded, and so can be moved for it.
 NEIGHBOURHOOD = timedelta(hours=24)
 
 
 @dataclass(frozen=True, slots=True)
 class Arrangement:
-    # The seats of each demand, in the order asked.
+    """Where a request's seats go, and what must happen to other bookings to make room."""
+
+    # The seats for each demand, in the order of the demands.
     placements: tuple[Spots, ...] = ()
-    # What must happen to other bookings, by id.
+    # The new seats of each booking that moves, by its id, and the ids of those that are displaced.
     moves: Mapping[int, Spots] = field(default_factory=dict)
     displaced: tuple[int, ...] = ()
 
 
 def on_free_seats(ledger: Ledger, demands: Sequence[Demand], span: Span) -> Arrangement | None:
-    board, desktops = _laid_out(ledger, demands, span)
-    return _outcome(board, desktops) if seat(board, desktops, moving=False) else None
+    """Seats all the demands without moving any booking, or returns None."""
+    board, desktops = _set_up_board(ledger, demands, span)
+    return _arrangement_from(board, desktops) if seat(board, desktops, moving=False) else None
 
 
 def arrange(
@@ -38,33 +46,39 @@ def arrange(
     solve: Solver | None = None,
     victims: Collection[int] = (),
     *,
-    hasty: bool = False,
+    quick: bool = False,
 ) -> Arrangement | None:
-    """Seats all the demands, or none. `victims` may be displaced, if nothing else works.
+    """Seats all the demands, or returns None. Victims are displaced only if nothing else works.
 
-    A `hasty` search takes the first way to displace that works, and not the mildest.
+    A `quick` search takes the first displacement that works, instead of the mildest.
     """
-    board, desktops = _laid_out(ledger, demands, span)
+    board, desktops = _set_up_board(ledger, demands, span)
     priorities = {h.booking_id: h.priority for h in ledger.holds if h.booking_id in victims}
-    found = seat(board, desktops, solve) or displace(board, desktops, priorities, solve, hasty)
-    return _outcome(board, desktops) if found else None
+    found = seat(board, desktops, solve) or displace(board, desktops, priorities, solve, quick)
+    return _arrangement_from(board, desktops) if found else None
 
 
 def might_fit(ledger: Ledger, requests: Sequence[tuple[Demand, Span]]) -> list[bool]:
-    """Whether each request, taken alone, passes the count. False is final."""
+    """Returns for each request, taken alone, whether it passes the planner's quick count.
+
+    False means that no arrangement can seat it. True means only that a search is worth trying.
+    """
     board = Board(replace(ledger, window=ALWAYS), [span for _, span in requests])
     board.load(ledger.holds)
-    counts = (Count(board, board.seats_for(-1, demand, span)) for demand, span in requests)
+    counts = (CountCheck(board, board.seats_for(-1, demand, span)) for demand, span in requests)
     return [count.allows() and count.has_memory() for count in counts]
 
 
 def is_hopeless(
     ledger: Ledger, demands: Sequence[Demand], span: Span, victims: Collection[int] = ()
 ) -> bool:
-    """Whether the count rules it out, even without the victims. That needs only the span."""
+    """Whether the planner's quick count rules the request out, even with all victims gone.
+
+    The ledger needs to cover only the span itself, so this can be asked before more is loaded.
+    """
     staying = [h for h in ledger.holds if h.span.overlaps(span) and h.booking_id not in victims]
-    board, desktops = _laid_out(replace(ledger, holds=staying, window=ALWAYS), demands, span)
-    count = Count(board, [each for desktop in desktops for each in desktop])
+    board, desktops = _set_up_board(replace(ledger, holds=staying, window=ALWAYS), demands, span)
+    count = CountCheck(board, [each for desktop in desktops for each in desktop])
     return not (count.allows() and count.has_memory())
 
 
@@ -75,8 +89,8 @@ def still_works(
     arrangement: Arrangement,
     victims: Collection[int] = (),
 ) -> bool:
-    """Checks an arrangement that was made from an older ledger, seat by seat."""
-    board, desktops = _laid_out(ledger, demands, span)
+    """Whether an arrangement that was made from an older ledger is still valid in this one."""
+    board, desktops = _set_up_board(ledger, demands, span)
     if any(key not in victims for key in arrangement.displaced):
         return False
     if any(key not in board.desktops or board.desktops[key][0].fixed for key in arrangement.moves):
@@ -93,12 +107,15 @@ def still_works(
 
 
 def repair(ledger: Ledger, suspects: Collection[int]) -> Arrangement:
-    """Reseats those of the suspects that no longer fit where they are. The highest priority
-    goes first, and may take the seat of a lower one. It uses no solver.
+    """Finds other seats for those of the `suspects` that no longer fit where they are.
+
+    `suspects` are the ids of the bookings that a change to the cards may have affected. The highest
+    priority goes first, and may take the seat of a lower one. Those left without a seat are
+    returned as displaced. The solver is not used.
     """
     board = Board(ledger).load(hold for hold in ledger.holds if hold.booking_id not in suspects)
     ranked = sorted(ledger.holds, key=lambda hold: (-hold.priority, hold.booking_id))
-    homeless = []
+    unseated = []
     for hold in (hold for hold in ranked if hold.booking_id in suspects):
         seats = board.seats_of(hold)
         if board.within_caps(seats) and board.place_at(seats, hold.spots):
@@ -106,10 +123,10 @@ def repair(ledger: Ledger, suspects: Collection[int]) -> Arrangement:
                 board.count(each, counted=True)
             board.fixed += [each for each in seats if each.fixed]
         else:
-            homeless.append(hold)
+            unseated.append(hold)
             for each in seats:
                 each.fixed = False
-    for hold in homeless:
+    for hold in unseated:
         seats = board.desktops[hold.booking_id]
         if not seat(board, [seats]):
             lower = {
@@ -118,22 +135,26 @@ def repair(ledger: Ledger, suspects: Collection[int]) -> Arrangement:
                 if other.priority < hold.priority and not other.fixed
             }
             displace(board, [seats], lower, None)
-    # What one gave up may have made room for another.
+    # A booking that was displaced may have left room for another, so try once more.
     for hold in ranked:
         seats = board.desktops[hold.booking_id]
         if not seats[0].card and not seats[0].fixed:
             seat(board, [seats])
-    return _outcome(board, [], suspects)
+    return _arrangement_from(board, [], suspects)
 
 
-def _laid_out(ledger: Ledger, demands: Sequence[Demand], span: Span) -> tuple[Board, list[Desktop]]:
+def _set_up_board(
+    ledger: Ledger, demands: Sequence[Demand], span: Span
+) -> tuple[Board, list[SeatGroup]]:
+    """Returns a board with the ledger's holds on it, and the demands' seats, not yet placed."""
     board = Board(ledger, [span]).load(ledger.holds)
     return board, [board.seats_for(-n, demand, span) for n, demand in enumerate(demands, 1)]
 
 
-def _outcome(
-    board: Board, desktops: Sequence[Desktop], suspects: Collection[int] = ()
+def _arrangement_from(
+    board: Board, desktops: Sequence[SeatGroup], suspects: Collection[int] = ()
 ) -> Arrangement:
+    """Compares the board with its ledger, and returns the differences as an arrangement."""
     touched = {entry[0].key for entry in board.journal}.union(suspects)
     moves, displaced = {}, []
     for hold in (hold for hold in board.ledger.holds if hold.booking_id in touched):
@@ -145,5 +166,5 @@ def _outcome(
     return Arrangement(tuple(map(_spots, desktops)), moves, tuple(sorted(displaced)))
 
 
-def _spots(desktop: Desktop) -> Spots:
+def _spots(desktop: SeatGroup) -> Spots:
     return in_order([each.spot for each in desktop])

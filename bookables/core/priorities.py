@@ -9,12 +9,12 @@ from bookables.core.sharing import Person, Share, best_share
 from bookables.core.spans import MINUTE, floor_minute
 
 DEFAULT_FAMILY = "default"
-LEAST_FORBID_TIME = 30
+MIN_FORBID_TIME = 30
 
 
 @dataclass(frozen=True, slots=True)
 class RuleTerms:
-    """A rule as the checks see it. Ids grow with age. Times are minutes."""
+    """A priority rule as plain values. Times are in minutes, and a newer rule has a higher id."""
 
     id: int
     name: str
@@ -29,11 +29,14 @@ class RuleTerms:
     shares: tuple[Share, ...] = ()
 
     def earliest_start(self, now: datetime) -> datetime:
+        """Returns the first start that the forbid time allows. Seconds on the clock are ignored."""
         return floor_minute(now) + self.forbid_time * MINUTE
 
 
 @dataclass(frozen=True, slots=True)
 class Match:
+    """A rule that is shared with a person, and the share through which it applies to them."""
+
     rule: RuleTerms
     share: Share
 
@@ -41,15 +44,19 @@ class Match:
 def ranked_rules(
     rules: Iterable[RuleTerms], family: str, person: Person, now: datetime
 ) -> list[Match]:
-    """The rules that compete for a person, the winner first."""
+    """Returns the family's rules that are shared with the person, with the one that applies first.
+
+    If the family has none, the default family's are used. The highest priority wins, then the more
+    specific share, then the older rule.
+    """
     matches = [
         Match(rule, share)
         for rule in rules
         if rule.family in (family, DEFAULT_FAMILY)
         and (share := best_share(rule.shares, person, now))
     ]
-    rivals = [match for match in matches if match.rule.family == family] or matches
-    return sorted(rivals, key=lambda m: (-m.rule.priority, -m.share.specificity, m.rule.id))
+    candidates = [match for match in matches if match.rule.family == family] or matches
+    return sorted(candidates, key=lambda m: (-m.rule.priority, -m.share.specificity, m.rule.id))
 
 
 def applicable_rule(
@@ -60,11 +67,11 @@ def applicable_rule(
 
 
 def notice_problem(forbid_time: int, max_time: int, *, allow_short_notice: bool) -> str | None:
-    """Why a rule with this forbid time may not be saved."""
+    """Returns why a rule with this forbid time may not be saved, or None if it may."""
     if allow_short_notice:
         return None
-    if forbid_time < LEAST_FORBID_TIME:
-        return f"Forbid time must be at least {LEAST_FORBID_TIME} minutes."
+    if forbid_time < MIN_FORBID_TIME:
+        return f"Forbid time must be at least {MIN_FORBID_TIME} minutes."
     if forbid_time <= max_time:
         return (
             f"Forbid time must be longer than max time ({max_time} minutes). With less notice "
@@ -75,10 +82,10 @@ def notice_problem(forbid_time: int, max_time: int, *, allow_short_notice: bool)
 
 
 def differences(old: RuleTerms | None, new: RuleTerms | None) -> tuple[list[str], list[str]]:
-    """What a person gains, and what they lose, when `new` applies to them in place of `old`."""
+    """Returns what a person gains and loses when `new` applies to them instead of `old`."""
     if old is None or new is None:
         return ["can book"] * (new is not None), ["can no longer book"] * (old is not None)
-    # Each limit, with 1 if more of it is better.
+    # The sign is 1 if a higher value is better for the person, and -1 if a lower one is.
     limits = [
         ("priority", 1, old.priority, new.priority),
         ("forbid time", -1, old.forbid_time, new.forbid_time),

@@ -1,4 +1,4 @@
-"""A rule's optional limits on each person."""
+"""Quotas are the optional limits that a rule sets on each person separately."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ WEEK = timedelta(days=7)
 
 @dataclass(frozen=True, slots=True)
 class Quota:
-    """None is no limit."""
+    """A rule's limits on each person. None means no limit."""
 
     max_upcoming: int | None = None
     max_gpus: int | None = None
@@ -24,24 +24,30 @@ NO_QUOTA = Quota()
 
 
 def week_of(moment: datetime, zone: tzinfo) -> Span:
-    """From Monday's midnight to the next, by the wall clock."""
+    """Returns the week that contains the moment, from Monday 00:00 to Monday 00:00 in the zone."""
     day = moment.astimezone(zone).date()
     monday = datetime.combine(day - timedelta(days=day.weekday()), time(), zone)
     return Span(monday.astimezone(UTC), (monday + WEEK).astimezone(UTC))
 
 
 def gpu_minutes(use: Sequence[Load], window: Span) -> float:
+    """Returns the minutes booked inside the window, counted once for each GPU."""
     return sum(span.clipped(window).minutes * gpus for span, gpus in use if span.overlaps(window))
 
 
 def upcoming(use: Sequence[Load], now: datetime) -> int:
+    """Returns how many of the bookings have not started yet."""
     return sum(span.start > now for span, _ in use)
 
 
-def excesses(
+def violations(
     quota: Quota, use: Sequence[Load], asked: Load, now: datetime, zone: tzinfo
 ) -> Iterator[str]:
-    """How `asked` would break the quota. `use` is the person's other bookings, with their GPUs."""
+    """Yields each way in which `asked` would break the quota, as the end of a sentence that begins
+    with the rule's name.
+
+    `use` has the span and number of GPUs of each of the person's other bookings.
+    """
     span, gpus = asked
     if quota.days_ahead is not None:
         latest = now + timedelta(days=quota.days_ahead)
@@ -53,8 +59,8 @@ def excesses(
     limit = quota.max_upcoming
     if limit is not None and span.start > now and upcoming(use, now) >= limit:
         yield f"limits your upcoming bookings to {limit}, and you have {upcoming(use, now)}."
-    ahead = Span(now, span.end) if span.holds(now) else span
-    if quota.max_gpus is not None and peak(use, ahead) + gpus > quota.max_gpus:
+    remaining = Span(now, span.end) if span.holds(now) else span
+    if quota.max_gpus is not None and peak(use, remaining) + gpus > quota.max_gpus:
         yield f"limits the GPUs that you hold at once to {quota.max_gpus}."
     if quota.weekly_hours is not None:
         week = week_of(span.start, zone)

@@ -1,4 +1,4 @@
-"""Weekly patterns, in wall-clock time."""
+"""Weekly patterns of dates. They repeat in wall-clock time, also across a change of the clocks."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,27 +13,32 @@ from bookables.core.wallclock import Occurrence, day_problem, to_local, to_utc
 
 WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 MOST_DATES = 200
+# The longest head start, in minutes.
 LONGEST_HEAD_START = 120
 
 
 @dataclass(frozen=True, slots=True)
 class Hours:
-    """An end before the start falls on the next day."""
+    """The times of day of a series. An end that is before the start falls on the next day."""
 
     start: time
     end: time
-    # Minutes by which the bookings begin before `start`.
+    # The bookings begin this many minutes before `start`, so that the desktops have time to boot.
     head_start: int = 0
-    # Which is meant, of a time that happens twice.
+    # Which of the two is meant if a time occurs twice, because the clocks go back.
     occurrence: Occurrence | None = None
 
     def on(self, day: date, zone: tzinfo) -> Span:
-        """Raises `ImpossibleTime` or `AmbiguousTime`."""
+        """Returns the span on that day, without the head start.
+
+        Raises `ImpossibleTime` or `AmbiguousTime`.
+        """
         last = day + timedelta(days=self.end < self.start)
         start, end = datetime.combine(day, self.start), datetime.combine(last, self.end)
         return Span(to_utc(start, zone, self.occurrence), to_utc(end, zone, self.occurrence))
 
     def problems(self) -> dict[str, str | None]:
+        """Returns what is wrong with each field, with None for a valid one."""
         return {
             "end": "The end must differ from the start." if self.start == self.end else None,
             "head_start": number_problem(self.head_start, 0, LONGEST_HEAD_START),
@@ -42,6 +47,8 @@ class Hours:
 
 @dataclass(frozen=True, slots=True)
 class Pattern:
+    """The days and times at which a series meets."""
+
     # Monday is 0.
     weekdays: frozenset[int]
     first_day: date
@@ -49,12 +56,15 @@ class Pattern:
     hours: Hours
 
     def days(self) -> list[date]:
-        """At most one more than may be booked."""
+        """Returns the pattern's dates. It stops at one more than a series may have, which is enough
+        to tell that there are too many.
+        """
         first, last = (datetime.combine(day, time()) for day in (self.first_day, self.last_day))
         rule = rrule(WEEKLY, first, until=last, byweekday=sorted(self.weekdays))
         return [moment.date() for moment in islice(rule, MOST_DATES + 1)]
 
     def problems(self) -> dict[str, str | None]:
+        """Returns what is wrong with the pattern, by field. A valid field is None or absent."""
         found = self.hours.problems() | {
             "weekdays": None if self.weekdays else "Choose at least one day of the week.",
             "first_day": day_problem(self.first_day),
@@ -72,9 +82,10 @@ class Pattern:
 
 
 def each_week(first: Span, last_day: date, zone: tzinfo) -> Iterator[Span]:
-    """Those that start by `last_day`. In a repeated hour, a later one covers both readings.
+    """Yields the span and its weekly repeats that start on or before `last_day`.
 
-    Raises `ImpossibleTime`.
+    If a repeat starts or ends at a time that occurs twice, it takes the longer span. Raises
+    `ImpossibleTime` for a time that the clocks skip.
     """
     start, end = to_local(first.start, zone), to_local(first.end, zone)
     for week, local in enumerate(rrule(WEEKLY, start, until=datetime.combine(last_day, time.max))):

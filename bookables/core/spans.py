@@ -10,6 +10,8 @@ MINUTE = timedelta(minutes=1)
 
 @dataclass(frozen=True, order=True, slots=True)
 class Span:
+    """A stretch of time that includes its start and excludes its end."""
+
     start: datetime
     end: datetime
 
@@ -31,15 +33,19 @@ class Span:
         return self.start <= other.start and other.end <= self.end
 
     def clipped(self, window: "Span") -> "Span":
+        """Returns the part of the span that lies inside the window."""
         return Span(max(self.start, window.start), min(self.end, window.end))
 
     def starting(self, start: datetime) -> "Span":
+        """Returns a span of the same length with another start."""
         return Span(start, start + self.length)
 
     def widened(self, margin: timedelta) -> "Span":
+        """Returns the span with the margin added on both sides."""
         return Span(self.start - margin, self.end + margin)
 
 
+# An amount, such as a number of seats, that is in use throughout a span.
 Load = tuple[Span, int]
 
 
@@ -52,7 +58,10 @@ def ceil_minute(moment: datetime) -> datetime:
 
 
 def levels(loads: Iterable[Load], window: Span) -> Iterator[Load]:
-    """The sum of `loads` as steps that cover `window`, with no two neighbours equal."""
+    """Adds up the loads, and yields each stretch of the window with its total.
+
+    The stretches cover the whole window, and a new one begins only where the total changes.
+    """
     changes: dict[datetime, int] = defaultdict(int)
     for span, amount in loads:
         if span.overlaps(window):
@@ -67,4 +76,5 @@ def levels(loads: Iterable[Load], window: Span) -> Iterator[Load]:
 
 
 def peak(loads: Iterable[Load], window: Span) -> int:
+    """Returns the highest total of the loads at any moment of the window."""
     return max(level for _, level in levels(loads, window))

@@ -1,4 +1,4 @@
-"""Other times that would work, for someone who is refused."""
+"""Suggests other times that would work to someone whose request was refused."""
 
 import heapq
 from datetime import datetime, timedelta
@@ -10,14 +10,18 @@ from bookables.core.placement import NEIGHBOURHOOD, arrange, is_hopeless, on_fre
 from bookables.core.quotas import week_of
 from bookables.core.spans import MINUTE, Span, ceil_minute, floor_minute
 
+# The most times that are suggested.
 OFFERS = 3
-# Offers lie at least this far apart, or they would be no choice.
-APART = 30 * MINUTE
-MOST_TRIES = 12
+# Suggestions are at least this far apart, so that they are a real choice.
+MIN_SPACING = 30 * MINUTE
+# The most spans that are tried on the planner for one refusal.
+MAX_TRIES = 12
 
 
 def aim_of(situation: Situation, asked: Span) -> Span:
-    """The span asked for, brought within the forbid time and the max time."""
+    """Returns the span asked for, moved and shortened as far as the rule's forbid time, days ahead
+    and max time require.
+    """
     rule = situation.rule
     start = max(asked.start, rule.earliest_start(situation.now), ceil_minute(situation.now))
     if rule.quota.days_ahead is not None:
@@ -25,26 +29,31 @@ def aim_of(situation: Situation, asked: Span) -> Span:
     return Span(start, start + min(asked.length, rule.max_time * MINUTE))
 
 
-def nearest_times(situation: Situation, aim: Span, reach: timedelta) -> list[Span]:
-    """The closest spans that would be accepted without displacing anyone, nearest first."""
-    ledger, demands, window = situation.ledger, situation.demands, aim.widened(reach)
+def nearest_times(situation: Situation, aim: Span, max_distance: timedelta) -> list[Span]:
+    """Returns the spans nearest to `aim` that would be accepted without displacing anyone.
+
+    The nearest comes first, and none starts more than `max_distance` away from `aim`.
+    """
+    ledger, demands, window = situation.ledger, situation.demands, aim.widened(max_distance)
     alike = sum(demand.seats for demand in demands if demand.profile == demands[0].profile)
     full = [span for span, free in free_seats(ledger, demands[0], window) if free < alike]
-    starts = {aim.start, aim.start - APART, aim.start + APART}
+    starts = {aim.start, aim.start - MIN_SPACING, aim.start + MIN_SPACING}
     starts.add(max(situation.rule.earliest_start(situation.now), ceil_minute(situation.now)))
     own = (span for span, _ in situation.own_use)
     week = week_of(aim.start, situation.site_zone)
+    # The likely starts are just after something that is in the way, or just early enough to end
+    # before it.
     for span in {*full, *situation.desktop_spans, *situation.rule_spans, *own, week}:
         starts.update((ceil_minute(span.end), floor_minute(span.start - aim.length)))
     queue = sorted((abs(start - aim.start), start) for start in starts)
     found: list[Span] = []
     tried: list[datetime] = []
-    while queue and queue[0][0] <= reach and len(found) < OFFERS and len(tried) < MOST_TRIES:
+    while queue and queue[0][0] <= max_distance and len(found) < OFFERS and len(tried) < MAX_TRIES:
         span = aim.starting(heapq.heappop(queue)[1])
         if (
             span.start < situation.now
             or span.start in tried
-            or any(abs(span.start - other.start) < APART for other in found)
+            or any(abs(span.start - other.start) < MIN_SPACING for other in found)
             or any(span.overlaps(other) for other in full)
             or broken_limit(situation, span, Start.CHOSEN)
         ):
@@ -52,13 +61,13 @@ def nearest_times(situation: Situation, aim: Span, reach: timedelta) -> list[Spa
         tried.append(span.start)
         if fits(ledger, demands, span):
             found.append(span)
-        for start in (span.start - APART, span.start + APART):
+        for start in (span.start - MIN_SPACING, span.start + MIN_SPACING):
             heapq.heappush(queue, (abs(start - aim.start), start))
     return found
 
 
 def fits(ledger: Ledger, demands: tuple[Demand, ...], span: Span) -> bool:
-    """Whether the seats can be had without the solver, and without displacing."""
+    """Whether the demands can be seated without the solver and without displacing anyone."""
     if on_free_seats(ledger.narrowed(span.widened(ledger.changeover)), demands, span):
         return True
     if is_hopeless(ledger, demands, span):

@@ -1,4 +1,4 @@
-"""Between people's clocks and UTC."""
+"""Converts between people's local times and UTC, and formats times for messages."""
 
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, timedelta, tzinfo
@@ -6,12 +6,15 @@ from enum import StrEnum
 
 from bookables.core.spans import Span
 
-# Far enough from the ends of `datetime` that no sum of a time and a limit overflows.
+# The site accepts only times in this range. It is so far from the limits of `datetime` that adding
+# any of the site's durations cannot overflow.
 EARLIEST = datetime(2000, 1, 1, tzinfo=UTC)
 LATEST = datetime(2200, 1, 1, tzinfo=UTC)
 
 
 class Occurrence(StrEnum):
+    """Which of the two is meant when a local time occurs twice, because the clocks go back."""
+
     FIRST = "first"
     SECOND = "second"
 
@@ -25,6 +28,7 @@ class AmbiguousTime(ValueError):
 
 
 def day_problem(day: date) -> str | None:
+    """Returns a message if the day is outside the years that the site accepts, or else None."""
     within = EARLIEST.year <= day.year < LATEST.year
     return None if within else f"Choose a year from {EARLIEST.year} to {LATEST.year - 1}."
 
@@ -35,6 +39,11 @@ def check_range(moment: datetime) -> None:
 
 
 def to_utc(local: datetime, zone: tzinfo, occurrence: Occurrence | None = None) -> datetime:
+    """Converts a local time that has no offset to UTC.
+
+    Raises `ImpossibleTime` if the clocks skip that time or it is out of range, and `AmbiguousTime`
+    if it occurs twice and `occurrence` does not say which is meant.
+    """
     check_range(local)
     first, second = (local.replace(tzinfo=zone, fold=fold).astimezone(UTC) for fold in (0, 1))
     words = f"{local:%H:%M} on {local.day} {local:%B %Y}"
@@ -46,12 +55,12 @@ def to_utc(local: datetime, zone: tzinfo, occurrence: Occurrence | None = None) 
 
 
 def to_local(moment: datetime, zone: tzinfo) -> datetime:
-    """The reading of a wall clock, with no offset."""
+    """Returns what a wall clock in the zone shows at that moment, with no offset."""
     return moment.astimezone(zone).replace(tzinfo=None)
 
 
 def clock_changes(window: Span, zone: tzinfo) -> Iterator[tuple[datetime, timedelta]]:
-    """Each moment at which the zone's offset changes, and by how much."""
+    """Yields each moment at which the zone's offset changes, with the size of the change."""
 
     def offset(moment: datetime) -> timedelta:
         return moment.astimezone(zone).utcoffset() or timedelta()
@@ -68,17 +77,20 @@ def clock_changes(window: Span, zone: tzinfo) -> Iterator[tuple[datetime, timede
 
 
 def say_clock(moment: datetime, zone: tzinfo) -> str:
+    """Formats a time of day, as "14:30". A time that occurs twice gets the zone's abbreviation."""
     local = moment.astimezone(zone)
     repeated = local.replace(fold=0).utcoffset() != local.replace(fold=1).utcoffset()
     return f"{local:%H:%M %Z}" if repeated else f"{local:%H:%M}"
 
 
 def say_moment(moment: datetime, zone: tzinfo) -> str:
+    """Formats a moment, as "Mon 7 Jan, 14:30"."""
     local = moment.astimezone(zone)
     return f"{local:%a} {local.day} {local:%b}, {say_clock(moment, zone)}"
 
 
 def say_span(span: Span, zone: tzinfo) -> str:
+    """Formats a span, as "Mon 7 Jan, 14:30–16:00". The end gets its own date if that differs."""
     same_day = span.start.astimezone(zone).date() == span.end.astimezone(zone).date()
     if same_day:
         return f"{say_moment(span.start, zone)}–{say_clock(span.end, zone)}"
@@ -86,6 +98,7 @@ def say_span(span: Span, zone: tzinfo) -> str:
 
 
 def say_minutes(minutes: float) -> str:
+    """Formats a duration, as "1 h 30 min"."""
     hours, rest = divmod(round(minutes), 60)
     if not hours:
         return f"{rest} min"

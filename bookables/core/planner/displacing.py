@@ -1,133 +1,161 @@
-"""Chooses who gives way: the lowest priority, then the fewest seats, then the newest."""
+"""Chooses which bookings give up their seats when a request fits in no other way.
+
+A *victim* is a booking that the request is allowed to displace. The search first considers only the
+victims of the lowest priority, and adds the next priority only if that fails. Within one such round
+it tries several *guesses*, each a set of victims to drop. It keeps the guess that loses the fewest
+seats, and among equals the one that hits the newest bookings. A dropped booking that still fits
+somewhere afterwards gets a seat again, and is not displaced.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 
 from bookables.core.planner.board import Board
-from bookables.core.planner.cards import Seat
-from bookables.core.planner.counting import Count
-from bookables.core.planner.moves import send_home
+from bookables.core.planner.cards import BoardSeat, SeatGroup
+from bookables.core.planner.counting import CountCheck
+from bookables.core.planner.moves import undo_needless_moves
 from bookables.core.planner.programs import Solver
-from bookables.core.planner.repacking import MOST_CARDS, Desktop, repack
+from bookables.core.planner.repacking import MAX_CARDS, repack
 from bookables.core.planner.seating import seat
 
-# How many guesses of each sort may use chains of moves.
-GUESSES = 6
+# This limits how many guesses of each kind are tried with chains of moves, which are slow.
+MAX_GUESSES = 6
 
 
 def displace(
     board: Board,
-    desktops: Sequence[Desktop],
+    desktops: Sequence[SeatGroup],
     priorities: Mapping[int, int],
     solve: Solver | None,
-    hasty: bool = False,
+    quick: bool = False,
 ) -> bool:
-    """Seats the desktops by dropping bookings that `priorities` names, or changes nothing."""
+    """Seats the desktops by displacing other bookings. If it cannot, the board stays as it was.
+
+    `priorities` has the priority of each victim, by booking id. A `quick` search takes the first
+    guess that works, instead of the best.
+    """
     for level in sorted(set(priorities.values())):
         keys = sorted((key for key, own in priorities.items() if own <= level), reverse=True)
         victims = [board.desktops[key] for key in keys if board.desktops[key][0].card]
-        if _Level(board, desktops, victims, hasty).run(solve):
+        if _Round(board, desktops, victims, quick).run(solve):
             return True
     return False
 
 
-class _Level:
+class _Round:
+    """One round of the search, among the victims up to one priority."""
+
     def __init__(
-        self, board: Board, desktops: Sequence[Desktop], victims: list[Desktop], hasty: bool
+        self, board: Board, desktops: Sequence[SeatGroup], victims: list[SeatGroup], quick: bool
     ) -> None:
-        """`victims` are newest first."""
+        """`victims` must be sorted with the newest booking first."""
         self.board, self.desktops, self.victims = board, desktops, victims
-        self.hasty = hasty
+        self.quick = quick
         self.asked = [each for desktop in desktops for each in desktop]
-        self.near = [victim for victim in victims if victim[0].mask & self.asked[0].halo]
+        # The victims that overlap the request, changeover gap included.
+        self.overlapping = [victim for victim in victims if victim[0].mask & self.asked[0].gap_mask]
         self.mark = len(board.journal)
-        # One seat more outweighs any difference in age.
-        a_seat = len(victims) ** 2 + 1
-        self.prices = {v[0].key: a_seat * len(v) + age for age, v in enumerate(victims)}
-        self.best: list[Desktop] | None = None
-        self.least = (0, 0)
+        # The price of displacing a booking grows with its seats and its age. One more seat
+        # outweighs any difference in age.
+        seat_price = len(victims) ** 2 + 1
+        self.prices = {v[0].key: seat_price * len(v) + age for age, v in enumerate(victims)}
+        # The best guess so far, and its loss as (seats, price).
+        self.best: list[SeatGroup] | None = None
+        self.best_loss = (0, 0)
 
     def run(self, solve: Solver | None) -> bool:
+        """Leaves the best displacement that it finds on the board, or returns False."""
         board = self.board
-        self._drop(self.near)
-        count = Count(board, self.asked)
+        # Give up at once if the request fails the count even with all of these victims gone.
+        self._drop(self.overlapping)
+        count = CountCheck(board, self.asked)
         possible = count.allows() and count.has_memory()
         board.undo(self.mark)
         if not possible:
             return False
-        if self.hasty:
-            return self._take_the_first(count)
-        for victim in self._each_alone(count):
-            self._weigh([victim])
-            if self._is_one_seat():
+        if self.quick:
+            return self._apply_first_that_works(count)
+        for victim in self._single_victims(count):
+            self._try_guess([victim])
+            if self._best_is_one_seat():
                 break
         else:
             for guess in self._guesses(count):
-                self._weigh(guess)
-        for everyone in (self.near, self.victims):
+                self._try_guess(guess)
+        for everyone in (self.overlapping, self.victims):
             if self.best is None:
-                self._weigh(everyone)
-        whole_site = len(board.cards) <= MOST_CARDS
-        worth_solving = self.best is None or (whole_site and not self._is_one_seat())
+                self._try_guess(everyone)
+        whole_site = len(board.cards) <= MAX_CARDS
+        worth_solving = self.best is None or (whole_site and not self._best_is_one_seat())
         if solve and worth_solving and self._solved_better(solve):
             return True
         return self.best is not None and self._apply(self.best)
 
-    def _take_the_first(self, count: Count) -> bool:
-        alone = ([victim] for victim in self._each_alone(count))
-        for guess in chain(alone, self._guesses(count), (self.near, self.victims)):
+    def _apply_first_that_works(self, count: CountCheck) -> bool:
+        alone = ([victim] for victim in self._single_victims(count))
+        for guess in chain(alone, self._guesses(count), (self.overlapping, self.victims)):
             if self._apply(guess):
                 return True
             self.board.undo(self.mark)
         return False
 
-    def _is_one_seat(self) -> bool:
-        return self.best is not None and self.least[0] <= 1
+    def _best_is_one_seat(self) -> bool:
+        """Whether the best guess loses at most one seat, so that searching on is not worth it."""
+        return self.best is not None and self.best_loss[0] <= 1
 
-    def _each_alone(self, count: Count) -> Iterator[Desktop]:
+    def _single_victims(self, count: CountCheck) -> Iterator[SeatGroup]:
+        """Yields each victim whose seats alone might be enough, newest first."""
         tries = 0
-        for victim in self.near:
+        for victim in self.overlapping:
             for each in victim:
                 self.board.count(each, counted=False)
-            if hopeful := count.allows():
+            if promising := count.allows():
                 self._drop([victim])
-                hopeful = count.has_memory()
-            if hopeful and tries >= GUESSES:
-                hopeful = seat(self.board, self.desktops, moving=False)
+                promising = count.has_memory()
+            if promising and tries >= MAX_GUESSES:
+                promising = seat(self.board, self.desktops, moving=False)
             self.board.undo(self.mark)
-            if hopeful:
+            if promising:
                 tries += 1
                 yield victim
 
-    def _guesses(self, count: Count) -> Iterator[list[Desktop]]:
-        def share(victim: Seat) -> float:
+    def _guesses(self, count: CountCheck) -> Iterator[list[SeatGroup]]:
+        """Yields sets of victims: first those that the count suggests, then those of each card."""
+
+        def share(victim: BoardSeat) -> float:
             return 1 / ((victim.card and victim.card.offer.seats.get(victim.profile)) or 1)
 
-        def overlap(victim: Seat) -> int:
+        def overlap(victim: BoardSeat) -> int:
             return (victim.mask & self.asked[0].mask).bit_count()
 
-        def of(profile: str) -> Callable[[Seat], float]:
+        def of(profile: str) -> Callable[[BoardSeat], float]:
             return lambda victim: victim.profile == profile
 
-        profiles = sorted({victim[0].profile for victim in self.near})
+        profiles = sorted({victim[0].profile for victim in self.overlapping})
         orders = [lambda _: 0, share, lambda s: share(s) * overlap(s), *map(of, profiles)]
-        counted = [self._by_count(count, order) for order in orders]
-        yield from islice(sorted(filter(None, counted), key=self._cost), GUESSES // 2)
+        counted = [self._guess_by_count(count, order) for order in orders]
+        yield from islice(sorted(filter(None, counted), key=self._cost), MAX_GUESSES // 2)
         by_card = defaultdict(list)
-        for victim in self.near:
+        for victim in self.overlapping:
             if victim[0].card in count.wanted:
                 by_card[victim[0].card].append(victim)
-        for guess in islice(sorted(by_card.values(), key=self._cost), GUESSES):
-            if self.best is None or len(by_card) <= MOST_CARDS:
+        for guess in islice(sorted(by_card.values(), key=self._cost), MAX_GUESSES):
+            if self.best is None or len(by_card) <= MAX_CARDS:
                 yield guess
 
-    def _by_count(self, count: Count, order: Callable[[Seat], float]) -> list[Desktop]:
-        """Who is left out if all are let back in, in this order, while the count allows."""
+    def _guess_by_count(
+        self, count: CountCheck, order: Callable[[BoardSeat], float]
+    ) -> list[SeatGroup]:
+        """Returns the victims that are left over if all are dropped, and then counted again in this
+        order for as long as the request still passes the count.
+        """
         board, lost = self.board, []
-        for each in (each for victim in self.near for each in victim):
+        for each in (each for victim in self.overlapping for each in victim):
             board.count(each, counted=False)
-        for victim in sorted(self.near, key=lambda victim: (order(victim[0]), victim[0].key)):
+        for victim in sorted(
+            self.overlapping, key=lambda victim: (order(victim[0]), victim[0].key)
+        ):
             mark = len(board.journal)
             for each in victim:
                 board.count(each, counted=True)
@@ -137,41 +165,47 @@ class _Level:
         board.undo(self.mark)
         return lost
 
-    def _weigh(self, guess: list[Desktop]) -> None:
-        if self._apply(guess) and (self.best is None or self._loss() < self.least):
-            self.best, self.least = guess, self._loss()
+    def _try_guess(self, guess: list[SeatGroup]) -> None:
+        """Tries a guess, remembers it if it is the best so far, and restores the board."""
+        if self._apply(guess) and (self.best is None or self._loss() < self.best_loss):
+            self.best, self.best_loss = guess, self._loss()
         self.board.undo(self.mark)
 
-    def _apply(self, guess: list[Desktop]) -> bool:
+    def _apply(self, guess: list[SeatGroup]) -> bool:
+        """Drops these victims and seats the request. On failure the caller must undo that."""
         self._drop(guess)
-        if not seat(self.board, self.desktops, hasty=self.hasty):
+        if not seat(self.board, self.desktops, quick=self.quick):
             return False
-        self._let_back_in()
+        self._reseat_victims()
         return True
 
     def _solved_better(self, solve: Solver) -> bool:
+        """Lets the solver choose the victims, and keeps its result if that beats the best guess."""
         board = self.board
         if repack(board, self.desktops, solve, self.prices) and board.within_caps(self.asked):
             for each in self.asked:
                 board.count(each, counted=True)
-            self._let_back_in()
-            if self.best is None or self._loss() < self.least:
+            self._reseat_victims()
+            if self.best is None or self._loss() < self.best_loss:
                 return True
         board.undo(self.mark)
         return False
 
-    def _let_back_in(self) -> None:
-        failures = GUESSES if self.hasty else 0
+    def _reseat_victims(self) -> None:
+        """Gives a seat again to each dropped victim that still fits, oldest first."""
+        failures = MAX_GUESSES if self.quick else 0
         for victim in reversed(self.victims):
             if not victim[0].card:
-                failures += not seat(self.board, [victim], moving=failures < GUESSES)
-        send_home(self.board, self.mark)
+                failures += not seat(self.board, [victim], moving=failures < MAX_GUESSES)
+        undo_needless_moves(self.board, self.mark)
 
-    def _drop(self, victims: Sequence[Desktop]) -> None:
+    def _drop(self, victims: Sequence[SeatGroup]) -> None:
         self.board.drop(each for victim in victims for each in victim)
 
     def _loss(self) -> tuple[int, int]:
+        """Returns the cost of the victims that are off the board now."""
         return self._cost([victim for victim in self.victims if not victim[0].card])
 
-    def _cost(self, lost: Sequence[Desktop]) -> tuple[int, int]:
+    def _cost(self, lost: Sequence[SeatGroup]) -> tuple[int, int]:
+        """Returns the number of seats and the total price of these victims."""
         return sum(map(len, lost)), sum(self.prices[victim[0].key] for victim in lost)

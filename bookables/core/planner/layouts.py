@@ -1,4 +1,9 @@
-"""Seats on a card where sizes mix. A set of slots is a bit mask."""
+"""Where seats can lie on a card that mixes sizes, as in MIG and memory slicing.
+
+Such a card is a row of slots. A seat covers several neighbouring slots, and may begin only at
+certain ones, which its profile's `Shape` lists. Each such position is a *placement*. In this module
+a set of slots is an integer, in which bit n stands for slot n.
+"""
 
 from functools import lru_cache
 
@@ -8,13 +13,17 @@ Shapes = tuple[Shape, ...]
 
 
 def covered(start: int, size: int) -> int:
+    """Returns the slots that a seat of this size covers if it begins at `start`."""
     return ((1 << size) - 1) << start
 
 
 @lru_cache(maxsize=1 << 14)
 def open_starts(shapes: Shapes, shape: Shape, taken: int) -> tuple[tuple[int, int], ...]:
-    """Each free start with its harm, least first. Harm is the slots of all the free placements
-    that it would block, so small seats gather where large ones could not be anyway.
+    """Returns a pair (slots lost, start) for each free placement of `shape`, the best first.
+
+    The slots lost are the total size of the free placements, of any of the card's `shapes`, that a
+    seat there would block. Choosing the least gathers small seats where large ones could not go
+    anyway.
     """
     free = [
         slots
@@ -32,6 +41,7 @@ def open_starts(shapes: Shapes, shape: Shape, taken: int) -> tuple[tuple[int, in
 
 
 def seats_left(shape: Shape, taken: int) -> int:
+    """Returns how many more seats of this shape fit beside the slots that are taken."""
     count = 0
     for start in sorted(shape.starts):
         if not (slots := covered(start, shape.size)) & taken:

@@ -1,57 +1,68 @@
-"""Packs a neighbourhood of cards and hours afresh, as an integer program."""
+"""The last resort: lets an exact solver repack the cards and bookings nearest to a request.
+
+A whole site is too large for the solver. So this module picks a few cards, takes the movable
+bookings that are nearest in time off them, and writes an integer program in which each variable
+says how many seats of some desktops go to one spot. The constraints are the cards' seats and slots,
+the changeover gaps and the nodes' memory. Everything else stays where it is.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from bookables.core.planner.board import Board, Place
-from bookables.core.planner.cards import Card, Node, Seat
-from bookables.core.planner.moves import crowding
+from bookables.core.planner.board import Board, BoardSpot
+from bookables.core.planner.cards import BoardCard, BoardNode, BoardSeat, SeatGroup
+from bookables.core.planner.moves import clearing_cost
 from bookables.core.planner.programs import Program, Solver, Terms
 
-MOST_CARDS = 8
-MOST_GROUPS = 110
+# The most cards, and the most sets of alike desktops, in one program.
+MAX_CARDS = 8
+MAX_ALIKE_SETS = 110
 
-Desktop = Sequence[Seat]
+Desktop = SeatGroup
 
 
 @dataclass(eq=False)
-class _Group:
-    """Desktops that are alike share their variables, which count seats."""
+class _AlikeDesktops:
+    """Desktops that are interchangeable. They share their variables, to keep the program small."""
 
-    desktops: list[Desktop]
-    variables: dict[Place, int] = field(default_factory=dict)
+    desktops: list[SeatGroup]
+    # For each spot, the variable that counts these desktops' seats on it.
+    variables: dict[BoardSpot, int] = field(default_factory=dict)
 
     @property
-    def seat(self) -> Seat:
+    def seat(self) -> BoardSeat:
+        """One of the seats, which stands for all of them."""
         return self.desktops[0][0]
 
 
-# A group's seats at one slot of a card, and their variable.
-_Entry = tuple[Seat, int | None, int]
+# One variable of a card: a seat that stands for its alike desktops, the slot, and the variable.
+_Entry = tuple[BoardSeat, int | None, int]
 
 
 def repack(
-    board: Board, waiting: Sequence[Desktop], solve: Solver, optional: Mapping[int, int]
+    board: Board, waiting: Sequence[SeatGroup], solve: Solver, optional: Mapping[int, int]
 ) -> bool:
-    """Seats the waiting desktops. `optional` prices the bookings that may be dropped for that.
+    """Seats the waiting desktops with the solver, and returns whether it succeeded.
 
-    On failure the board is left half done, for the caller to undo.
+    `optional` has the price of each booking that may be displaced, by id, and the solver keeps the
+    total price low. On failure the board is left half changed, and the caller must undo that.
     """
     cards = _near_cards(board, waiting[0][0])
-    groups = _near_groups(cards, waiting, optional)
-    seats = [seat for group in groups for desktop in group.desktops for seat in desktop]
+    alike_sets = _near_desktops(cards, waiting, optional)
+    seats = [seat for alike in alike_sets for desktop in alike.desktops for seat in desktop]
     was = {seat: (seat.card, seat.slot) for seat in seats}
     for seat in seats:
         board.move(seat, None)
     program = Program()
-    entries: dict[Card, list[_Entry]] = defaultdict(list)
-    guests: dict[Node, list[tuple[Seat, int]]] = defaultdict(list)
-    for group in groups:
-        _add_group(program, group, cards, optional.get(group.seat.key), guests)
-        present = Counter(was[seat] for desktop in group.desktops for seat in desktop)
-        for (card, slot), variable in group.variables.items():
-            entries[card].append((group.seat, slot, variable))
+    entries: dict[BoardCard, list[_Entry]] = defaultdict(list)
+    guests: dict[BoardNode, list[tuple[BoardSeat, int]]] = defaultdict(list)
+    for alike in alike_sets:
+        _add_desktops(program, alike, cards, optional.get(alike.seat.key), guests)
+        present = Counter(was[seat] for desktop in alike.desktops for seat in desktop)
+        for (card, slot), variable in alike.variables.items():
+            entries[card].append((alike.seat, slot, variable))
+            # The solver starts its search from where the bookings were.
             if (None, None) not in present:
                 program.hints[variable] = present[card, slot]
     for card, on_card in entries.items():
@@ -60,33 +71,36 @@ def repack(
         _limit_memory(program, node, on_node)
     if (values := solve(program)) is None:
         return False
-    for group in groups:
-        _read_back(board, group, values, was)
+    for alike in alike_sets:
+        _apply_solution(board, alike, values, was)
     return True
 
 
-def _near_cards(board: Board, seat: Seat) -> list[Card]:
-    """Those easiest to clear for the seat, and each profile's emptiest, to take what leaves."""
+def _near_cards(board: Board, seat: BoardSeat) -> list[BoardCard]:
+    """Chooses the cards to repack: those that are easiest to clear for the seat, and then the
+    emptiest for each profile on them, to take the seats that must leave.
+    """
     cards = list(board.cards.values())
-    if len(cards) <= MOST_CARDS:
+    if len(cards) <= MAX_CARDS:
         return cards
     usable = [card for card in seat.usable if not seat.mask & card.closed[seat.profile]]
-    usable.sort(key=lambda card: crowding(seat, card))
-    chosen = dict.fromkeys(usable[: MOST_CARDS // 2])
-    near = (other for card in chosen for other in card.seats if other.mask & seat.halo)
+    usable.sort(key=lambda card: clearing_cost(seat, card))
+    chosen = dict.fromkeys(usable[: MAX_CARDS // 2])
+    near = (other for card in chosen for other in card.seats if other.mask & seat.gap_mask)
     roomy = [
         sorted(cards, key=lambda card: (seat.mask & card.blocked[profile]).bit_count())
         for profile in dict.fromkeys(other.profile for other in near)
     ]
     for card in (card for rank in zip(*roomy, strict=True) for card in rank):
-        if len(chosen) < MOST_CARDS:
+        if len(chosen) < MAX_CARDS:
             chosen[card] = None
     return list(chosen)
 
 
-def _near_groups(
-    cards: Sequence[Card], waiting: Sequence[Desktop], optional: Mapping[int, int]
-) -> list[_Group]:
+def _near_desktops(
+    cards: Sequence[BoardCard], waiting: Sequence[SeatGroup], optional: Mapping[int, int]
+) -> list[_AlikeDesktops]:
+    """Chooses the desktops to repack: the waiting ones, then the movable ones nearest in time."""
     asked = waiting[0][0]
     movable = [
         seat.desktop
@@ -96,35 +110,38 @@ def _near_groups(
         if all(other.card in cards for other in seat.desktop)
     ]
     movable.sort(key=lambda d: (max(d[0].first - asked.last, asked.first - d[0].last), d[0].key))
-    groups: dict[object, _Group] = {}
+    alike_sets: dict[object, _AlikeDesktops] = {}
     for number, desktop in enumerate([*waiting, *movable]):
         seat = desktop[0]
-        alone = len(desktop) > 1 or seat.only_home or seat.key in optional
+        alone = len(desktop) > 1 or seat.only_preferred or seat.key in optional
         key = seat.key if alone else (seat.profile, seat.mask, seat.memory, id(seat.usable))
-        if key in groups or len(groups) < MOST_GROUPS or number < len(waiting):
-            groups.setdefault(key, _Group([])).desktops.append(desktop)
-    return list(groups.values())
+        if key in alike_sets or len(alike_sets) < MAX_ALIKE_SETS or number < len(waiting):
+            alike_sets.setdefault(key, _AlikeDesktops([])).desktops.append(desktop)
+    return list(alike_sets.values())
 
 
-def _add_group(
+def _add_desktops(
     program: Program,
-    group: _Group,
-    cards: Sequence[Card],
+    alike: _AlikeDesktops,
+    cards: Sequence[BoardCard],
     price: int | None,
-    guests: dict[Node, list[tuple[Seat, int]]],
+    guests: dict[BoardNode, list[tuple[BoardSeat, int]]],
 ) -> None:
-    desktop, lead = group.desktops[0], group.seat
-    size = len(desktop) * len(group.desktops)
-    places: Counter[Place] = Counter()
-    for seat in desktop if lead.only_home else [lead]:
+    """Adds the variables of some alike desktops, and requires that each desktop is seated on one
+    node or, if it has a price, displaced. Their memory is noted in `guests`.
+    """
+    desktop, lead = alike.desktops[0], alike.seat
+    size = len(desktop) * len(alike.desktops)
+    places: Counter[BoardSpot] = Counter()
+    for seat in desktop if lead.only_preferred else [lead]:
         for card in cards:
             for slot in card.slots_for(seat) if card in seat.usable else ():
                 if card.takes(seat, slot):
-                    places[card, slot] += 1 if lead.only_home else size
-    by_node: dict[Node, Terms] = defaultdict(list)
+                    places[card, slot] += 1 if lead.only_preferred else size
+    by_node: dict[BoardNode, Terms] = defaultdict(list)
     for (card, slot), count in places.items():
-        top = min(count, card.offer.seats[lead.profile]) if slot is None else 1
-        group.variables[card, slot] = variable = program.variable(top)
+        upper_bound = min(count, card.offer.seats[lead.profile]) if slot is None else 1
+        alike.variables[card, slot] = variable = program.variable(upper_bound)
         by_node[card.node].append((variable, 1))
     seated: Terms = []
     for node, terms in by_node.items():
@@ -137,11 +154,13 @@ def _add_group(
     if price is not None:
         seated.append((dropped := program.variable(), 1))
         program.costs.append((dropped, price))
-    program.exactly(seated, len(group.desktops))
+    program.exactly(seated, len(alike.desktops))
 
 
-def _crowded_steps(seats: Sequence[Seat]) -> Iterator[int]:
-    """A limit need only hold where a start is followed by an end."""
+def _peak_steps(seats: Sequence[BoardSeat]) -> Iterator[int]:
+    """Yields the steps at which the number of seats peaks, which is where a start is followed by an
+    end. A limit that holds at those steps holds at all of them.
+    """
     ends = {seat.last for seat in seats}
     starts = {seat.first for seat in seats}
     rising = None
@@ -153,9 +172,15 @@ def _crowded_steps(seats: Sequence[Seat]) -> Iterator[int]:
             rising = step
 
 
-def _limit_card(program: Program, card: Card, entries: Sequence[_Entry]) -> None:
+def _limit_card(program: Program, card: BoardCard, entries: Sequence[_Entry]) -> None:
+    """Adds one card's constraints.
+
+    At any step the card carries one equal-size profile or one kind of mixed sizes, has no more
+    seats than it offers, and uses no slot twice. Seats of different kinds keep the changeover gap
+    between them.
+    """
     shape = card.offer.shape
-    for step in _crowded_steps([*(seat for seat, _, _ in entries), *card.seats]):
+    for step in _peak_steps([*(seat for seat, _, _ in entries), *card.seats]):
         by_profile: dict[tuple[str, bool], Terms] = defaultdict(list)
         by_slot: dict[int, Terms] = defaultdict(list)
         for seat, slot, variable in entries:
@@ -176,7 +201,7 @@ def _limit_card(program: Program, card: Card, entries: Sequence[_Entry]) -> None
     for step in sorted({seat.first for seat, _, _ in entries}) if card.gaps else ():
         kinds: dict[str, Terms] = defaultdict(list)
         for seat, _, variable in entries:
-            if seat.first <= step and seat.halo >> step & 1:
+            if seat.first <= step and seat.gap_mask >> step & 1:
                 kinds[shape(seat.profile).kind].append((variable, 1))
         chosen = [program.variable() for _ in kinds]
         for flag, terms in zip(chosen, kinds.values(), strict=True):
@@ -184,7 +209,10 @@ def _limit_card(program: Program, card: Card, entries: Sequence[_Entry]) -> None
         program.at_most([(flag, 1) for flag in chosen], 1)
 
 
-def _limit_memory(program: Program, node: Node, guests: Sequence[tuple[Seat, int]]) -> None:
+def _limit_memory(
+    program: Program, node: BoardNode, guests: Sequence[tuple[BoardSeat, int]]
+) -> None:
+    """Adds the constraints that keep a node's guests within its memory at every step."""
     if node.budget is None:
         return
     for step in sorted({step for seat, _ in guests for step in range(seat.first, seat.last)}):
@@ -192,21 +220,24 @@ def _limit_memory(program: Program, node: Node, guests: Sequence[tuple[Seat, int
         program.at_most(terms, max(0, node.budget - node.used[step]))
 
 
-def _read_back(
+def _apply_solution(
     board: Board,
-    group: _Group,
+    alike: _AlikeDesktops,
     values: Sequence[int],
-    was: Mapping[Seat, tuple[Card | None, int | None]],
+    was: Mapping[BoardSeat, tuple[BoardCard | None, int | None]],
 ) -> None:
-    left = Counter({place: values[variable] for place, variable in group.variables.items()})
-    seats = [seat for desktop in group.desktops for seat in desktop]
+    """Puts the seats where the solution says. As many as possible go back to their old spots, those
+    of back-to-back bookings first.
+    """
+    left = Counter({place: values[variable] for place, variable in alike.variables.items()})
+    seats = [seat for desktop in alike.desktops for seat in desktop]
     if not left.total():
         board.drop(seats)
         return
-    for seat in sorted(seats, key=lambda seat: not seat.tied):
+    for seat in sorted(seats, key=lambda seat: not seat.back_to_back):
         card, slot = was[seat]
-        if seat.only_home and seat.home:
-            card, slot = board.cards[seat.home.card_id], seat.home.slot
+        if seat.only_preferred and seat.preferred:
+            card, slot = board.cards[seat.preferred.card_id], seat.preferred.slot
         if card and left[card, slot]:
             left[card, slot] -= 1
             board.move(seat, card, slot)

@@ -1,8 +1,14 @@
-"""Redraws which profile each of a set of like cards carries, for a request that fits by count.
+"""Decides afresh which profile each card carries, among equal-size cards with the same offer.
 
-First it decides how many cards each profile gets at each step. Then `lanes` shares the seats
-among stints, a stint being seats that stay together on one card. Last, stints are given cards in
-the order of their starts. Whatever then breaks another rule is left for a chain of moves.
+This helps when there are enough seats in total, but they are scattered over half-empty cards of
+other profiles. It moves whole *batches*. A batch is a set of seats of one profile that stay
+together on one card for an unbroken stretch of time. There are three stages:
+
+- Work out how many cards each profile must gain or give up at each step.
+- Divide each such profile's seats into new batches for that many cards; see `batching`.
+- Give each batch a card, in the order of their starts.
+
+A seat that then breaks another rule, such as node memory, is left for a chain of moves.
 """
 
 import heapq
@@ -12,21 +18,24 @@ from functools import cache, reduce
 from itertools import count
 from operator import or_
 
+from bookables.core.planner.batching import divide_into_batches
 from bookables.core.planner.board import Board
-from bookables.core.planner.cards import Card, Seat
-from bookables.core.planner.lanes import share_out
+from bookables.core.planner.cards import BoardCard, BoardSeat
 
-# How many stints are shared out afresh, and how many idle cards may be borrowed for that.
-# Small tries come first, because they move few bookings.
+# Each try says how many existing batches are divided afresh, and how many idle cards may be
+# borrowed for that. The small tries come first, because they move few bookings.
 TRIES = ((3, 0), (6, 1), (12, 1), (1000, 0), (1000, 2))
 
-Stint = list[Seat]
+Batch = list[BoardSeat]
 
 
-def replan(board: Board, waiting: Sequence[Seat]) -> list[Seat] | None:
-    """Returns the seats that still need a card. On None, the caller must undo."""
+def replan(board: Board, waiting: Sequence[BoardSeat]) -> list[BoardSeat] | None:
+    """Replans the cards for the waiting seats, and returns the seats that still need a card.
+
+    It returns None if it finds no plan, and then the caller must undo the board's changes.
+    """
     lead = waiting[0]
-    if any(seat.profile != lead.profile or _is_bound(seat) for seat in waiting):
+    if any(seat.profile != lead.profile or _must_stay(seat) for seat in waiting):
         return None
     alike = defaultdict(list)
     for card in lead.usable:
@@ -41,31 +50,40 @@ def replan(board: Board, waiting: Sequence[Seat]) -> list[Seat] | None:
 
 
 class _Replan:
-    def __init__(self, board: Board, cards: Sequence[Card], waiting: Sequence[Seat]) -> None:
+    """One attempt at replanning, on one set of cards that offer the same seats."""
+
+    def __init__(
+        self, board: Board, cards: Sequence[BoardCard], waiting: Sequence[BoardSeat]
+    ) -> None:
         self.board, self.cards, self.waiting = board, cards, waiting
+        # The number of seats on one card, by profile.
         self.sizes = cards[0].offer.seats
         self.lead = waiting[0]
         self.idle_now = cache(lambda step: sum(not card.busy >> step & 1 for card in cards))
-        # By step: how many more cards the new plan uses than the old.
+        # For each step, how many more cards the new plan uses than the old one.
         self.opened: Counter[int] = Counter()
 
-    def run(self) -> list[Seat] | None:
+    def run(self) -> list[BoardSeat] | None:
         if (changes := self._changes()) is None:
             return None
-        old: list[Seat] = []
-        stints: list[Stint] = []
+        old: list[BoardSeat] = []
+        batches: list[Batch] = []
         for profile in sorted(changes, key=lambda profile: profile == self.lead.profile):
-            if (shared := self._share(profile, changes[profile])) is None:
+            if (shared := self._rebatch(profile, changes[profile])) is None:
                 return None
-            stints += shared
-            old += [seat for stint in shared for seat in stint if seat.card]
+            batches += shared
+            old += [seat for batch in shared for seat in batch if seat.card]
         origins = {seat: seat.card for seat in old}
         for seat in old:
             self.board.move(seat, None)
-        return self._give_cards(stints, origins)
+        return self._give_cards(batches, origins)
 
     def _changes(self) -> dict[str, Counter[int]] | None:
-        """By profile and step: the cards to gain or lose."""
+        """Returns how many cards each profile gains or gives up at each step.
+
+        The request's profile takes idle cards first, and then cards from profiles that have a whole
+        card's worth of spare seats. If that is not enough, the result is None.
+        """
         lead = self.lead
         changes: dict[str, Counter[int]] = defaultdict(Counter, {lead.profile: Counter()})
         carrying: dict[str, list[list[int]]] = defaultdict(list)
@@ -85,54 +103,60 @@ class _Replan:
                 able = [profile for profile in spare if spare[profile] >= self.sizes[profile]]
                 if not able:
                     return None
-                giver = max(able, key=lambda p: (p in changes, spare[p] / self.sizes[p]))
-                spare[giver] -= self.sizes[giver]
-                changes[giver][step] -= 1
+                donor = max(able, key=lambda p: (p in changes, spare[p] / self.sizes[p]))
+                spare[donor] -= self.sizes[donor]
+                changes[donor][step] -= 1
                 self.opened[step] -= 1
         return changes
 
-    def _share(self, profile: str, change: Counter[int]) -> list[Stint] | None:
+    def _rebatch(self, profile: str, change: Counter[int]) -> list[Batch] | None:
+        """Divides a profile's seats into new batches, for its changed number of cards. The batches
+        with the most spare seats are broken up first.
+        """
         size, focus = self.sizes[profile], sum(1 << step for step in change)
         around = focus | focus << 1 | focus >> 1
         near = [
-            stint
+            batch
             for card in self.cards
             if card.carrying(profile) & around
-            for stint in _stints((seat for seat in card.seats if seat.profile == profile), around)
-            if not any(map(_is_bound, stint))
+            for batch in _batches((seat for seat in card.seats if seat.profile == profile), around)
+            if not any(map(_must_stay, batch))
         ]
 
-        def spare(stint: Stint) -> int:
-            held = sum((seat.mask & focus).bit_count() for seat in stint)
-            return (_mask(stint) & focus).bit_count() * size - held
+        def spare(batch: Batch) -> int:
+            held = sum((seat.mask & focus).bit_count() for seat in batch)
+            return (_mask(batch) & focus).bit_count() * size - held
 
         near.sort(key=spare, reverse=True)
         newcomers = self.waiting if profile == self.lead.profile else ()
         for most, borrowed in dict.fromkeys((min(n, len(near)), b) for n, b in TRIES):
-            planned = _cover(near[:most])
+            planned = _cards_by_step(near[:most])
             planned.update(change)
             cards = {
                 step: planned[step] + min(borrowed, self.idle_now(step) - self.opened[step])
                 for step in range(min(planned), max(planned) + 1)
             }
-            seats = [*newcomers, *(seat for stint in near[:most] for seat in stint)]
-            if (shared := share_out(seats, cards, size)) is not None:
-                stints = [part for stint in shared for part in _stints(stint)]
-                self.opened.update(_cover(stints))
+            seats = [*newcomers, *(seat for batch in near[:most] for seat in batch)]
+            if (shared := divide_into_batches(seats, cards, size)) is not None:
+                batches = [part for batch in shared for part in _batches(batch)]
+                self.opened.update(_cards_by_step(batches))
                 self.opened.subtract(planned)
-                return stints
+                return batches
         return None
 
     def _give_cards(
-        self, stints: Sequence[Stint], origins: dict[Seat, Card | None]
-    ) -> list[Seat] | None:
-        """A stint pushes out only later ones, so this comes to an end."""
+        self, batches: Sequence[Batch], origins: dict[BoardSeat, BoardCard | None]
+    ) -> list[BoardSeat] | None:
+        """Puts each batch on a card, and returns the seats that did not fit on their batch's card.
+
+        A batch pushes out only batches that start later, so the loop always ends.
+        """
         order = count()
-        queue = sorted((stint[0].first, next(order), stint) for stint in stints)
+        queue = sorted((batch[0].first, next(order), batch) for batch in batches)
         left = []
         while queue:
-            first, _, stint = heapq.heappop(queue)
-            if (choice := self._card_for(stint, first, origins)) is None:
+            first, _, batch = heapq.heappop(queue)
+            if (choice := self._card_for(batch, first, origins)) is None:
                 return None
             card, pushed = choice
             for other in pushed:
@@ -140,7 +164,7 @@ class _Replan:
                 for seat in other:
                     origins.setdefault(seat, card)
                     self.board.move(seat, None)
-            for seat in stint:
+            for seat in batch:
                 if card in seat.usable and card.takes(seat, None):
                     self.board.move(seat, card)
                 else:
@@ -148,44 +172,52 @@ class _Replan:
         return left
 
     def _card_for(
-        self, stint: Stint, first: int, origins: dict[Seat, Card | None]
-    ) -> tuple[Card, list[Stint]] | None:
-        mask, staying = _mask(stint), Counter(origins.get(seat) for seat in stint)
+        self, batch: Batch, first: int, origins: dict[BoardSeat, BoardCard | None]
+    ) -> tuple[BoardCard, list[Batch]] | None:
+        """Returns the card on which the batch moves the fewest seats, and the batches that it
+        pushes out there.
+        """
+        mask, staying = _mask(batch), Counter(origins.get(seat) for seat in batch)
         best, least = None, 0
         for card in self.cards:
-            if card.busy >> first & 1 or card.closed[stint[0].profile] & mask:
+            if card.busy >> first & 1 or card.closed[batch[0].profile] & mask:
                 continue
             if best and -staying[card] + bool(card.busy & mask) >= least:
                 continue
-            pushed = _stints(card.seats, mask) if card.busy & mask else []
+            pushed = _batches(card.seats, mask) if card.busy & mask else []
             cost = sum(map(len, pushed)) - staying[card]
-            if (best is None or cost < least) and not any(_is_bound(s) for p in pushed for s in p):
+            if (best is None or cost < least) and not any(_must_stay(s) for p in pushed for s in p):
                 best, least = (card, pushed), cost
         return best
 
 
-def _is_bound(seat: Seat) -> bool:
-    return seat.fixed or seat.tied or seat.only_home or len(seat.desktop) > 1
+def _must_stay(seat: BoardSeat) -> bool:
+    """Whether the seat has a constraint that replanning cannot respect, so that it must stay."""
+    return seat.fixed or seat.back_to_back or seat.only_preferred or len(seat.desktop) > 1
 
 
-def _mask(seats: Iterable[Seat]) -> int:
+def _mask(seats: Iterable[BoardSeat]) -> int:
     return reduce(or_, (seat.mask for seat in seats), 0)
 
 
-def _stints(seats: Iterable[Seat], touching: int = -1) -> list[Stint]:
-    """Splits one card's seats wherever none spans the cut. Each part is in order of start."""
-    stints: list[Stint] = []
+def _batches(seats: Iterable[BoardSeat], touching: int = -1) -> list[Batch]:
+    """Splits one card's seats into batches, at each moment that no seat runs across.
+
+    Only the batches that overlap the mask `touching` are returned, each sorted by start.
+    """
+    batches: list[Batch] = []
     end = -1
     for seat in sorted(seats, key=lambda seat: seat.first):
         if seat.first >= end:
-            stints.append([])
-        stints[-1].append(seat)
+            batches.append([])
+        batches[-1].append(seat)
         if seat.last > end:
             end = seat.last
-    return [stint for stint in stints if _mask(stint) & touching]
+    return [batch for batch in batches if _mask(batch) & touching]
 
 
-def _cover(stints: Iterable[Stint]) -> Counter[int]:
+def _cards_by_step(batches: Iterable[Batch]) -> Counter[int]:
+    """Returns the number of cards that these batches occupy at each step."""
     return Counter(
-        step for stint in stints for step in range(stint[0].first, max(s.last for s in stint))
+        step for batch in batches for step in range(batch[0].first, max(s.last for s in batch))
     )

@@ -1,32 +1,43 @@
-"""Shares one profile's seats among cards whose number is given for each step.
+"""Divides one profile's seats into batches, given how many cards the profile has at each step.
 
-Seats that follow one another form a lane, which is a path through time whose arcs are seats and
-idle steps. A card from its opening to its closing is a flow of as many paths as it has seats, and
-taking one such flow away leaves a valid flow for the other cards.
+A batch is the seats that stay together on one card, from the step at which the card *opens* for the
+profile to the step at which it *closes*. Finding them is a network flow problem. The network's
+points are the boundaries between steps. Each seat is an arc from its start to its end, and each
+unused seat at a step is an idle arc across that step.
+
+A path through the network is then one seat of a card, as bookings use it one after another. A card
+with 12 seats is a flow of 12 paths from its opening to its closing. Taking such a flow out of the
+network leaves a valid network for the other cards, so the batches are found one at a time.
 """
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from bookables.core.planner.cards import Card, Seat
+from bookables.core.planner.cards import BoardCard, BoardSeat
 
 
 @dataclass(eq=False, slots=True)
 class _Arc:
+    """All the seats with the same start and end, or the unused seats at one step."""
+
     first: int
     last: int
+    # How many paths can use the arc. `flow` is how many of the current batch's paths do.
     room: int
-    seats: list[Seat] = field(default_factory=list)
+    seats: list[BoardSeat] = field(default_factory=list)
     # How many of the seats are on each card now.
-    origins: Counter[Card | None] = field(default_factory=Counter)
+    origins: Counter[BoardCard | None] = field(default_factory=Counter)
     flow: int = 0
 
 
-def share_out(
-    seats: Sequence[Seat], cards: Mapping[int, int], size: int
-) -> list[list[Seat]] | None:
-    """The seats of each card's stint, or None. `cards` is by step, and `size` seats a card."""
+def divide_into_batches(
+    seats: Sequence[BoardSeat], cards: Mapping[int, int], size: int
+) -> list[list[BoardSeat]] | None:
+    """Returns the seats of each batch, or None if they cannot be divided.
+
+    `cards` has the number of cards at each step, and `size` is the number of seats on one card.
+    """
     held: Counter[int] = Counter()
     by_steps: dict[tuple[int, int], _Arc] = {}
     for seat in seats:
@@ -48,22 +59,26 @@ def share_out(
         arcs.append(_Arc(step, step + 1, count * size - level))
         openings += [step] * (count - before)
         closings += [step] * (before - count)
-    network, stints = _Network(arcs), []
+    network, batches = _Network(arcs), []
     for closing in closings:
-        leader = network.leader(closing)
+        base_card = network.base_card(closing)
         earlier = {step for step in openings if step < closing}
-        home = min((s.first for s in seats if s.card is leader and s.last <= closing), default=0)
-        for opening in sorted(earlier, key=lambda step: (step != home, -step)):
-            if (stint := network.take(opening, closing, size, leader)) is not None:
+        base_start = min(
+            (s.first for s in seats if s.card is base_card and s.last <= closing), default=0
+        )
+        for opening in sorted(earlier, key=lambda step: (step != base_start, -step)):
+            if (batch := network.take(opening, closing, size, base_card)) is not None:
                 openings.remove(opening)
-                stints.append(stint)
+                batches.append(batch)
                 break
         else:
             return None
-    return stints
+    return batches
 
 
 class _Network:
+    """The arcs that no batch has taken yet, by the step at which they begin and end."""
+
     def __init__(self, arcs: Sequence[_Arc]) -> None:
         self.leaving: dict[int, list[_Arc]] = defaultdict(list)
         self.arriving: dict[int, list[_Arc]] = defaultdict(list)
@@ -71,10 +86,13 @@ class _Network:
             self.leaving[arc.first].append(arc)
             self.arriving[arc.last].append(arc)
 
-    def leader(self, closing: int) -> Card | None:
-        """The card that most nearly closes there now. Its seats are kept together."""
+    def base_card(self, closing: int) -> BoardCard | None:
+        """Returns the card whose present seats best match a batch that closes at this step.
 
-        def closes(card: Card | None, profile: str) -> bool:
+        The batch is made of that card's seats where possible, so that few bookings move.
+        """
+
+        def closes(card: BoardCard | None, profile: str) -> bool:
             return card is not None and not card.carrying(profile) >> closing & 1
 
         ending = Counter(
@@ -84,31 +102,41 @@ class _Network:
         )
         return max(ending, key=lambda entry: (entry[0], ending[entry]), default=(False, None))[1]
 
-    def take(self, opening: int, closing: int, size: int, leader: Card | None) -> list[Seat] | None:
+    def take(
+        self, opening: int, closing: int, size: int, base_card: BoardCard | None
+    ) -> list[BoardSeat] | None:
+        """Removes a flow of `size` paths between the two steps, and returns its seats. If there is
+        no such flow, it returns None and changes nothing.
+        """
         used: dict[_Arc, None] = {}
-        while size and (path := self._path(opening, closing, leader)):
+        while size and (path := self._path(opening, closing, base_card)):
             amount = size
             for arc, sign in path:
-                own = arc.origins.get(leader, 0) - arc.flow
+                own = arc.origins.get(base_card, 0) - arc.flow
                 room = own if own > 0 else arc.room - arc.flow
                 amount = min(amount, room if sign > 0 else arc.flow)
             for arc, sign in path:
                 arc.flow += sign * amount
                 used[arc] = None
             size -= amount
-        stint: list[Seat] = []
+        batch: list[BoardSeat] = []
         for arc in used:
             if not size:
-                arc.seats.sort(key=lambda seat: seat.card is not leader)
+                arc.seats.sort(key=lambda seat: seat.card is not base_card)
                 taken, arc.seats = arc.seats[: arc.flow], arc.seats[arc.flow :]
                 arc.origins.subtract(seat.card for seat in taken)
                 arc.room -= arc.flow
-                stint += taken
+                batch += taken
             arc.flow = 0
-        return None if size else stint
+        return None if size else batch
 
-    def _path(self, opening: int, closing: int, leader: Card | None) -> list[tuple[_Arc, int]]:
-        """An augmenting path that takes few seats from other cards than the leader."""
+    def _path(
+        self, opening: int, closing: int, base_card: BoardCard | None
+    ) -> list[tuple[_Arc, int]]:
+        """Finds an augmenting path, preferring seats that are on `base_card` now.
+
+        Each arc comes with 1 if the path follows it, or -1 if the path cancels earlier flow on it.
+        """
         reached: dict[int, tuple[_Arc, int] | None] = {}
         queue: deque[tuple[int, tuple[_Arc, int] | None]] = deque([(opening, None)])
         while queue and closing not in reached:
@@ -124,7 +152,7 @@ class _Network:
                 if arc.flow < arc.room and arc.last <= closing and arc.last not in reached:
                     if not arc.seats:
                         idle = arc
-                    elif arc.origins.get(leader, 0) > arc.flow:
+                    elif arc.origins.get(base_card, 0) > arc.flow:
                         queue.appendleft((arc.last, (arc, 1)))
                     else:
                         queue.append((arc.last, (arc, 1)))
