@@ -1,3 +1,5 @@
+"""Bookings, their seats, and the sessions in which they are used."""
+
 from typing import TYPE_CHECKING
 
 from sqlalchemy import CheckConstraint, ForeignKey, Index, Text
@@ -16,6 +18,7 @@ from bookables.models.people import User
 from bookables.models.rules import Rule
 
 if TYPE_CHECKING:
+    # A booking and its tasks refer to each other, so one side imports the other only for typing.
     from bookables.models.tasks import Task
 
 
@@ -28,20 +31,20 @@ class Seat(Base):
     id: Mapped[Id]
     booking_id: Mapped[int] = mapped_column(ForeignKey("bookings.id"))
     card_id: Mapped[int] = mapped_column(ForeignKey("cards.id"), index=True)
-    # The first slot that it covers, on a card where sizes mix.
+    # On a card where sizes mix, this is the first slot that the seat covers.
     slot: Mapped[int | None]
 
     card: Mapped[Card] = relationship()
 
 
 class Booking(Base):
-    """One desktop's seats for one span. A class or a series is many of these."""
+    """One desktop's seats for one span. A class or a series consists of many bookings."""
 
     __tablename__ = "bookings"
     __table_args__ = (
         CheckConstraint("starts_at < ends_at", name="span"),
         Index(None, "state", "ends_at", "starts_at"),
-        # Lets availability add up a week's seats with no sorting.
+        # This index lets the calendar add up a week's seats without sorting them.
         Index(None, "state", "resource_id", "starts_at", "ends_at"),
         Index(None, "desktop_id", "state", "ends_at"),
         Index(None, "owner_id", "ends_at"),
@@ -51,26 +54,28 @@ class Booking(Base):
     desktop_id: Mapped[int] = mapped_column(ForeignKey("desktops.id"))
     owner_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
     made_by_id: Mapped[int | None] = mapped_column(ForeignKey("users.id"))
-    # For a seat of a class: the person under whose rule it comes.
+    # For a class's booking, this is the teacher whose rule applies to it.
     organiser_id: Mapped[int | None] = mapped_column(ForeignKey("users.id"))
     course_id: Mapped[int | None] = mapped_column(ForeignKey("courses.id"), index=True)
-    # The date of a series that it belongs to. A class's seats always have one.
+    # The date of a series to which the booking belongs. A class's booking always has one.
     meeting_id: Mapped[int | None] = mapped_column(ForeignKey("meetings.id"), index=True)
     resource_id: Mapped[int] = mapped_column(ForeignKey("resources.id"))
     rule_id: Mapped[int] = mapped_column(ForeignKey("rules.id"))
+    # The priority of its rule when it was made. Editing the rule does not change it.
     priority: Mapped[int]
     memory_mib: Mapped[int]
     starts_at: Mapped[Moment] = mapped_column(index=True)
     ends_at: Mapped[Moment]
     state: Mapped[BookingState] = mapped_column(text_enum(BookingState))
+    # Whether it was made with Start now.
     started_now: Mapped[bool] = mapped_column(default=False)
-    # The owner's word that a desktop running without this GPU may be restarted.
+    # Whether the owner has agreed to a restart of a desktop that is running without this GPU.
     restart_allowed: Mapped[bool] = mapped_column(default=False)
-    # Set once the booking is bound to end, from which point it cannot be extended.
+    # This is set as soon as the booking begins to end. From then on it cannot be extended.
     end_reason: Mapped[EndReason | None] = mapped_column(text_enum(EndReason))
-    # When its owner turned up.
+    # When its owner checked in.
     claimed_at: Mapped[Moment | None]
-    # What the check before a class found wrong with its desktop.
+    # What the readiness check before a class found wrong with the desktop.
     defect: Mapped[str | None] = mapped_column(Text)
     created_at: Mapped[Moment]
 
@@ -101,7 +106,7 @@ class Booking(Base):
 
     @property
     def node(self) -> Node:
-        """A waiting booking has no seats yet."""
+        """The node of its seats. A booking that has no seats gives its desktop's node."""
         return self.seats[0].card.node if self.seats else self.desktop.node
 
     @property
@@ -110,20 +115,22 @@ class Booking(Base):
 
     @property
     def live_devices(self) -> list[GpuDevice]:
+        """Its devices that have not been removed yet."""
         return [device for device in self.devices if device.state is not DeviceState.REMOVED]
 
     @property
     def kept_devices(self) -> list[GpuDevice]:
+        """Its devices that are neither removed nor being released."""
         return [device for device in self.live_devices if device.state is not DeviceState.RELEASING]
 
     @property
     def is_open(self) -> bool:
-        """Whether it holds seats and is not yet bound to end."""
+        """Whether it holds seats and has not begun to end."""
         return self.state in HOLDING and self.end_reason is None
 
 
 class GpuSession(Base):
-    """A desktop really holding its seats, from attach to release."""
+    """The time for which a desktop really held its seats, from attach to release."""
 
     __tablename__ = "gpu_sessions"
 
@@ -133,10 +140,10 @@ class GpuSession(Base):
     ended_at: Mapped[Moment | None]
     end_reason: Mapped[EndReason | None] = mapped_column(text_enum(EndReason))
     gpu_seconds: Mapped[int | None]
-    # How long its GPU was seen in use. None where use could never be measured.
+    # How long its GPU was measured to be in use. None means that it was never measured.
     busy_seconds: Mapped[int | None]
     last_busy_at: Mapped[Moment | None]
-    # The start of the present unbroken run of idle readings.
+    # Since when every reading has shown the GPU idle.
     idle_since: Mapped[Moment | None]
     idle_warned_at: Mapped[Moment | None]
     measured_at: Mapped[Moment | None]

@@ -1,3 +1,5 @@
+"""Card pools, which reserve cards for some people."""
+
 from sqlalchemy import ForeignKey, String
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
@@ -7,7 +9,9 @@ from bookables.models.shares import ShareList
 
 
 class CardPool(Base):
-    """Its cards serve only those with whom it is shared. A card in no pool serves anyone."""
+    """A set of cards that only the people on its share list can use. A card that is in no pool is
+    open to everyone.
+    """
 
     __tablename__ = "card_pools"
 

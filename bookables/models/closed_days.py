@@ -1,3 +1,5 @@
+"""The days on which the site is closed, such as holidays."""
+
 from datetime import date
 
 from sqlalchemy import String

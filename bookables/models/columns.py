@@ -9,7 +9,10 @@ from sqlalchemy.orm import mapped_column
 
 
 class UtcDateTime(TypeDecorator[datetime]):
-    """SQLite drops offsets without converting, so convert first."""
+    """A time that is stored in UTC, and read back with its zone set.
+
+    SQLite drops an offset without converting the time, so the conversion is done here.
+    """
 
     impl = DateTime
     cache_ok = True
@@ -26,14 +29,17 @@ class UtcDateTime(TypeDecorator[datetime]):
 
 
 def text_enum(kind: type[StrEnum]) -> Enum:
-    """Stored as plain text, so that a new member needs no migration."""
+    """A column type that stores an enum's values as text, so a new member needs no migration."""
     return Enum(
         kind, native_enum=False, length=32, values_callable=lambda kind: [m.value for m in kind]
     )
 
 
-def live_unique(table: str, column: str) -> Index:
-    """Unique among rows that are not deleted. Deleted rows stay, for history's sake."""
+def unique_unless_deleted(table: str, column: str) -> Index:
+    """An index that makes a column unique among the rows that are not marked as deleted.
+
+    A deleted row stays in its table, because history refers to it.
+    """
     live = text("deleted_at IS NULL")
     name = f"uq_{table}_live_{column}"
     return Index(name, column, unique=True, sqlite_where=live, postgresql_where=live)

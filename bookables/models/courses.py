@@ -1,3 +1,5 @@
+"""Classes, weekly series and their dates. A class is called a course in the code."""
+
 from datetime import date
 from zoneinfo import ZoneInfo
 
@@ -21,20 +23,20 @@ co_teaching = Table(
 
 
 class Course(Base):
-    """A class: a group whose members each have a desktop, booked together."""
+    """A class: a group of people who each have a desktop, and whose seats are booked together."""
 
     __tablename__ = "courses"
 
     id: Mapped[Id]
     name: Mapped[str] = mapped_column(String(120))
-    # Its seats come under this person's rule.
+    # The class's bookings are made under this person's rule.
     teacher_id: Mapped[int] = mapped_column(ForeignKey("users.id"), index=True)
-    # None once the group is deleted.
+    # This becomes None when the group is deleted.
     group_id: Mapped[int | None] = mapped_column(ForeignKey("groups.id", ondelete="SET NULL"))
     template_id: Mapped[int] = mapped_column(ForeignKey("templates.id"))
     resource_id: Mapped[int] = mapped_column(ForeignKey("resources.id"))
     created_at: Mapped[Moment]
-    # The end of its term, when its desktops were removed.
+    # When its term was ended and its desktops were removed.
     ended_at: Mapped[Moment | None]
 
     teacher: Mapped[User] = relationship()
@@ -59,7 +61,7 @@ class Series(Base):
     id: Mapped[Id]
     course_id: Mapped[int | None] = mapped_column(ForeignKey("courses.id"), index=True)
     desktop_id: Mapped[int | None] = mapped_column(ForeignKey("desktops.id"), index=True)
-    # Whose wall clock it follows.
+    # The zone in whose wall-clock time the series repeats.
     timezone: Mapped[str] = mapped_column(String(64))
 
     course: Mapped[Course | None] = relationship()
@@ -77,21 +79,21 @@ class Series(Base):
 
 
 class Meeting(Base):
-    """One date of a series. It keeps its id when it is moved."""
+    """One date of a series. It keeps its id when it is moved to another time."""
 
     __tablename__ = "meetings"
 
     id: Mapped[Id]
     series_id: Mapped[int] = mapped_column(ForeignKey("series.id"), index=True)
-    # The bell. Its bookings start `head_start` minutes earlier.
+    # When the class itself starts. Its bookings start `head_start` minutes earlier.
     starts_at: Mapped[Moment] = mapped_column(index=True)
     ends_at: Mapped[Moment]
     head_start: Mapped[int] = mapped_column(default=0)
-    # Why it was never booked, or was cancelled. No edit of the series brings it back.
+    # Why this date was never booked, or was cancelled. Editing the series does not bring it back.
     left_out: Mapped[str | None] = mapped_column(Text)
-    # When its hosts were last asked whether its seats can start.
+    # When the readiness check last asked the nodes whether its desktops can start.
     checked_at: Mapped[Moment | None]
-    # The problems that its teachers have been told of.
+    # The problems that its teachers have already been told about.
     alerted: Mapped[list[str]] = mapped_column(JSON, default=list)
 
     series: Mapped[Series] = relationship()
@@ -102,6 +104,7 @@ class Meeting(Base):
 
     @property
     def booked_span(self) -> Span:
+        """The span of its bookings, which includes the head start."""
         return Span(self.starts_at - self.head_start * MINUTE, self.ends_at)
 
     @property

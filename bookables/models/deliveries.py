@@ -1,3 +1,5 @@
+"""Webhooks, and the queue of mails and webhook calls that are to be sent."""
+
 from enum import StrEnum
 
 from sqlalchemy import ForeignKey, Index, String, Text
@@ -12,7 +14,7 @@ from bookables.sealing import unseal
 
 
 class Topic(StrEnum):
-    """What a person can turn mail off for."""
+    """A kind of mail that a person can turn off."""
 
     CONFIRMATION = "confirmation"
     REMINDER = "reminder"
@@ -31,13 +33,18 @@ class DeliveryState(StrEnum):
 
 
 class Webhook(Base):
-    """Its address and its secret read as None once the site's secret key has changed."""
+    """An address that the site calls when something happens.
+
+    Its address and secret are stored encrypted. They read as None if the site's secret key has
+    changed since.
+    """
 
     __tablename__ = "webhooks"
 
     id: Mapped[Id]
     name: Mapped[str] = mapped_column(String(80))
-    # Chat services put a secret in the path, so only the host is ever shown.
+    # The address is encrypted because chat services put a secret in its path. Pages show only its
+    # host name.
     sealed_url: Mapped[str] = mapped_column("url", Text)
     sealed_secret: Mapped[str] = mapped_column("secret", Text)
 
@@ -51,7 +58,10 @@ class Webhook(Base):
 
 
 class Delivery(Base):
-    """A mail to a person, or a call of a webhook. It is written with the change that it reports."""
+    """One mail to a person, or one call of a webhook.
+
+    It is written in the same transaction as the change that it reports, and is sent later.
+    """
 
     __tablename__ = "deliveries"
     __table_args__ = (Index(None, "state", "run_at"),)
@@ -65,14 +75,15 @@ class Delivery(Base):
     notice_id: Mapped[int | None] = mapped_column(ForeignKey("notices.id", ondelete="SET NULL"))
     kind: Mapped[str] = mapped_column(String(32))
     text: Mapped[str] = mapped_column(Text, default="")
-    # For a reminder: the start that it announces.
+    # For a reminder, this is the start time that it announces.
     starts_at: Mapped[Moment | None]
     state: Mapped[DeliveryState] = mapped_column(
         text_enum(DeliveryState), default=DeliveryState.PENDING
     )
     created_at: Mapped[Moment] = mapped_column(index=True)
     run_at: Mapped[Moment]
-    # In real time. If its courier dies, another takes over then.
+    # The process that is sending it has it until then, in real time. If that process dies, another
+    # takes over afterwards.
     claimed_until: Mapped[Moment | None] = mapped_column(index=True)
     failures: Mapped[int] = mapped_column(default=0)
     error: Mapped[str] = mapped_column(Text, default="")

@@ -1,3 +1,5 @@
+"""Desktops, which are the virtual machines that people own and book."""
+
 import secrets
 from enum import StrEnum
 
@@ -5,7 +7,7 @@ from sqlalchemy import ForeignKey, String, Text
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from bookables.db import Base
-from bookables.models.columns import Id, Moment, live_unique, text_enum
+from bookables.models.columns import Id, Moment, text_enum, unique_unless_deleted
 from bookables.models.fleets import Purpose
 from bookables.models.hardware import Node, Resource
 from bookables.models.people import User
@@ -14,9 +16,11 @@ from bookables.models.templates import Firmware, Template, TemplateVersion
 
 
 class Power(StrEnum):
-    """A domain's state, as its host last reported it."""
+    """The state of a desktop's domain, as its node last reported it."""
 
+    # The domain has yet to be created.
     UNMADE = "unmade"
+    # The domain was created, but the node no longer has it.
     MISSING = "missing"
     STOPPED = "stopped"
     STARTING = "starting"
@@ -31,34 +35,39 @@ class Power(StrEnum):
 
 class Desktop(Base):
     __tablename__ = "desktops"
-    __table_args__ = (live_unique("desktops", "name"), live_unique("desktops", "uuid"))
+    __table_args__ = (
+        unique_unless_deleted("desktops", "name"),
+        unique_unless_deleted("desktops", "uuid"),
+    )
 
     id: Mapped[Id]
     name: Mapped[str] = mapped_column(String(64))
     owner_id: Mapped[int] = mapped_column(ForeignKey("users.id"), index=True)
-    # The class for which it was made.
+    # The class for which the desktop was made, if any.
     course_id: Mapped[int | None] = mapped_column(ForeignKey("courses.id"), index=True)
-    # None for an adopted domain.
+    # This is None for a domain that someone else made and the site adopted.
     template_id: Mapped[int | None] = mapped_column(ForeignKey("templates.id"))
-    # None for the built-in template.
+    # This is None for the built-in template, which has no versions.
     version_id: Mapped[int | None] = mapped_column(ForeignKey("template_versions.id"), index=True)
-    # Where it is defined. No other node can run it.
+    # The node on which its domain is defined. No other node can run it until it is moved there.
     node_id: Mapped[int] = mapped_column(ForeignKey("nodes.id"), index=True)
-    # Where its disks are. None for the pool that the site makes for itself on the node.
+    # The storage pool of its disks. None means the pool that the site creates on the node.
     pool_id: Mapped[int | None] = mapped_column(ForeignKey("storage_pools.id", ondelete="SET NULL"))
     firmware: Mapped[Firmware] = mapped_column(text_enum(Firmware), default=Firmware.BIOS)
-    # 0 keeps the image's size.
+    # The size of the system disk. 0 means the size of the template's image.
     disk_gib: Mapped[int] = mapped_column(default=0)
+    # The size of the data disk. 0 means that there is none.
     data_gib: Mapped[int] = mapped_column(default=0)
+    # Whether its system disk has been created.
     has_disk: Mapped[bool] = mapped_column(default=False)
-    # Its system disk is to be erased and made again.
+    # Whether its system disk is waiting to be erased and created again.
     wipe: Mapped[bool] = mapped_column(default=False)
-    # An admin confirmed that its node is off, so another may take it.
+    # Whether an admin has confirmed that its node is off, so that another node may take it over.
     released: Mapped[bool] = mapped_column(default=False)
     guest_password: Mapped[str] = mapped_column(String(32), default=lambda: secrets.token_hex(6))
-    # If set, the console shows the guest's own VNC server.
+    # If this is set, the console shows the guest's own VNC server on that port.
     guest_vnc_port: Mapped[int | None]
-    # These two are as the host last reported them.
+    # The guest's network address, and whether it has a guest agent, as its node last reported.
     address: Mapped[str | None] = mapped_column(String(64))
     has_agent: Mapped[bool] = mapped_column(default=False)
     resource_id: Mapped[int] = mapped_column(ForeignKey("resources.id"))
@@ -67,15 +76,16 @@ class Desktop(Base):
     memory_mib: Mapped[int]
     vcpus: Mapped[int]
     uuid: Mapped[str] = mapped_column(String(36))
-    # Whether a booking's start also powers it on.
+    # Whether the desktop is powered on when a booking starts.
     auto_start: Mapped[bool] = mapped_column(default=True)
     # Whether it may run with no GPU and no booking.
     cpu_fallback: Mapped[bool] = mapped_column(default=False)
     power: Mapped[Power] = mapped_column(text_enum(Power), default=Power.UNMADE)
-    # In real time. A slower reading from before this must not overwrite `power`.
+    # When `power` was read, in real time. An older reading that arrives late must not overwrite it.
     power_read_at: Mapped[Moment | None]
+    # Whether the domain's display can be reached from other computers, and not only on loopback.
     display_exposed: Mapped[bool] = mapped_column(default=False)
-    # Why the owner's last wish failed.
+    # Why the owner's last action on the desktop failed.
     error: Mapped[str | None] = mapped_column(Text)
     created_at: Mapped[Moment]
     deleted_at: Mapped[Moment | None]
@@ -89,6 +99,7 @@ class Desktop(Base):
 
     @property
     def system_disk_gib(self) -> int:
+        """The size of the system disk, which is never less than its image's, rounded up to GiB."""
         image = (self.version.capacity or 0) if self.version else 0
         return max(self.disk_gib, -(-image >> 30))
 
@@ -97,6 +108,6 @@ class Desktop(Base):
         return self.system_disk_gib + self.data_gib
 
     def take_from(self, template: Template, version: TemplateVersion | None) -> None:
-        """What is fixed when its system disk is made."""
+        """Copies the settings of the template that are fixed when the system disk is created."""
         self.version, self.firmware = version, template.firmware
         self.disk_gib = template.disk_gib or 0

@@ -1,3 +1,5 @@
+"""Calendar feeds, and the versions of the entries that they have published."""
+
 from sqlalchemy import ForeignKey, String
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
@@ -8,13 +10,14 @@ from bookables.models.people import User
 
 
 class Feed(Base):
-    """A secret address at which a calendar program reads a person's bookings, or a class."""
+    """A secret address at which a calendar program reads a person's bookings or a class's dates."""
 
     __tablename__ = "feeds"
 
     id: Mapped[Id]
     user_id: Mapped[int] = mapped_column(ForeignKey("users.id"), index=True)
     course_id: Mapped[int | None] = mapped_column(ForeignKey("courses.id"))
+    # The hash of the secret in the address.
     digest: Mapped[str] = mapped_column(String(64), unique=True)
     created_at: Mapped[Moment]
 
@@ -27,7 +30,7 @@ class Feed(Base):
 
 
 class FeedVersion(Base):
-    """An event as it was last published, so that a change gets a higher sequence number."""
+    """A calendar entry as it was last published, so that a change gets a higher sequence number."""
 
     __tablename__ = "feed_versions"
 

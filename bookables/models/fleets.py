@@ -1,3 +1,8 @@
+"""Fleets, the ways in which nodes join them, and the history of their capacity.
+
+The times in this module are in real time, unless a comment says otherwise.
+"""
+
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
@@ -23,7 +28,7 @@ class FleetKind(StrEnum):
 
     @property
     def is_cluster(self) -> bool:
-        """A cluster is only read, and takes no desktops."""
+        """Whether it is a cluster. The site only reads a cluster, and runs no desktops on it."""
         return self in (FleetKind.KUBERAY, FleetKind.SLURM)
 
 
@@ -41,21 +46,24 @@ class Purpose(StrEnum):
 
 
 class Fleet(Base):
-    """Times in this file are real time, since they are about processes."""
+    """A named set of nodes under one backend."""
 
     __tablename__ = "fleets"
 
     id: Mapped[Id]
     name: Mapped[str] = mapped_column(String(80), unique=True)
     kind: Mapped[FleetKind] = mapped_column(text_enum(FleetKind), default=FleetKind.NODE)
+    # The `Purpose` values that desktops in this fleet may have.
     capabilities: Mapped[list[str]] = mapped_column(JSON, default=lambda: list(Purpose))
-    # Its visibility. None is everyone.
+    # Who can see and use the fleet. None means everyone.
     share_list_id: Mapped[int | None] = mapped_column(ForeignKey("share_lists.id"))
-    # The rest is for clusters. The name of a kubeconfig or a slurm.conf in the home's `clusters`.
+    # The remaining columns are only for clusters. `config` is the name of a kubeconfig or a
+    # slurm.conf in the `clusters` folder of the site's home.
     config: Mapped[str] = mapped_column(String(120), default="")
     poll_due_at: Mapped[Moment | None]
+    # While a poll is running, no other starts before this time.
     polling_until: Mapped[Moment | None]
-    # When it last answered, and how much of the answer could be used: a `core.inventory.Extent`.
+    # When the cluster last answered, and how complete the answer was, as a `core.inventory.Extent`.
     read_at: Mapped[Moment | None]
     extent: Mapped[str | None] = mapped_column(String(32))
     # What went wrong in the last poll.
@@ -65,7 +73,7 @@ class Fleet(Base):
 
 
 class ClusterNode(Base):
-    """A machine of a Kubernetes or Slurm cluster."""
+    """A node of a Kubernetes or Slurm cluster."""
 
     __tablename__ = "cluster_nodes"
     __table_args__ = (UniqueConstraint("fleet_id", "name"),)
@@ -80,12 +88,14 @@ class ClusterNode(Base):
 
 
 class JoinToken(Base):
+    """A secret with which one node's agent can join a fleet. Only its hash is stored."""
+
     __tablename__ = "join_tokens"
 
     id: Mapped[Id]
     fleet_id: Mapped[int] = mapped_column(ForeignKey("fleets.id", ondelete="CASCADE"))
     digest: Mapped[str] = mapped_column(String(64), unique=True)
-    # In the site's time.
+    # This is by the site's clock, and not in real time.
     expires_at: Mapped[Moment]
     used: Mapped[bool] = mapped_column(default=False)
 
@@ -93,7 +103,10 @@ class JoinToken(Base):
 
 
 class Agent(Base):
-    """A host that has joined. It becomes a node once an admin confirms its address."""
+    """The agent of a computer that has joined a fleet.
+
+    The computer becomes a `Node` once an admin confirms its address.
+    """
 
     __tablename__ = "agents"
 
@@ -101,9 +114,10 @@ class Agent(Base):
     fleet_id: Mapped[int] = mapped_column(ForeignKey("fleets.id", ondelete="CASCADE"))
     node_id: Mapped[int | None] = mapped_column(ForeignKey("nodes.id"), unique=True)
     name: Mapped[str] = mapped_column(String(80), unique=True)
-    # Of its credential. Revoking that deletes the row.
+    # The hash of the agent's credential. Revoking the credential deletes this row.
     digest: Mapped[str] = mapped_column(String(64), unique=True)
-    # On the host's own word, so it is only ever shown to an admin.
+    # The libvirt address that the agent proposed. It is not trusted, so it is only shown to an
+    # admin.
     proposed_uri: Mapped[str] = mapped_column(String(500))
     # The network address from which it joined, as the site saw it.
     joined_from: Mapped[str] = mapped_column(String(64))
@@ -118,13 +132,15 @@ class Agent(Base):
 
 
 class CapacitySample(Base):
-    """Sums of the counts taken of one model's cards in one quarter of an hour."""
+    """How many cards of one model were in use during one quarter of an hour."""
 
     __tablename__ = "capacity_samples"
 
-    # Quarters of an hour since 1970, in the site's time.
+    # The number of quarters of an hour since 1970, by the site's clock.
     quarter: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
     model: Mapped[str] = mapped_column(String(255), primary_key=True)
+    # The cards are counted every minute, and `counts` is how often that happened. `held` and
+    # `available` are sums over those counts, so dividing them by `counts` gives averages.
     counts: Mapped[int]
     held: Mapped[int]
     available: Mapped[int]

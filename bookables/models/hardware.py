@@ -1,3 +1,5 @@
+"""Nodes, their cards and profiles, and the resources that people book."""
+
 from typing import NotRequired, TypedDict
 
 from sqlalchemy import JSON, ColumnElement, ForeignKey, String, Text, UniqueConstraint, and_
@@ -13,54 +15,62 @@ from bookables.models.shares import ShareList
 
 
 class SimulatedCard(TypedDict):
+    """One entry of `Node.simulated_cards`."""
+
     model: str
-    # Enabled when the card is first seen.
+    # The profiles to enable when the card is first seen.
     profiles: list[str]
 
 
 class CardChoice(TypedDict):
-    # A UUID, a PCI address or a model.
+    """The mode and scheduler that the site file chooses for some cards of a node."""
+
+    # The cards are named by a UUID, a PCI address or a model.
     card: str
     mode: NotRequired[str]
     scheduler: NotRequired[str]
 
 
 class Node(Base):
+    """A computer with cards, on which the site runs desktops through libvirt."""
+
     __tablename__ = "nodes"
 
     id: Mapped[Id]
     name: Mapped[str] = mapped_column(String(80), unique=True)
     fleet_id: Mapped[int] = mapped_column(ForeignKey("fleets.id"))
-    # Nodes with one URI are one libvirt, and so reach the same disks.
+    # Nodes with the same URI share one libvirt, and so can use the same disks.
     uri: Mapped[str] = mapped_column(String(500))
     simulated_cards: Mapped[list[SimulatedCard]] = mapped_column(JSON, default=list)
     simulated_memory_mib: Mapped[int | None]
-    # Enabled on any card of this node when it is first seen to offer them.
+    # Each of these profiles is enabled on a card of this node when the card first offers it.
     wanted_profiles: Mapped[list[str]] = mapped_column(JSON, default=list)
     card_choices: Mapped[list[CardChoice]] = mapped_column(JSON, default=list)
-    # How its helper is reached. None is as libvirt is.
+    # How to run the node's host helper. None means by the same route as libvirt, locally or by SSH.
     helper: Mapped[str | None] = mapped_column(String(500))
+    # Whether a vGPU may draw the desktop's console.
     gpu_display: Mapped[bool] = mapped_column(default=True)
-    # It takes no new work, and its sessions run to their end.
+    # A drained node takes no new work, but its sessions run to their end.
     drained: Mapped[bool] = mapped_column(default=False)
-    # Where DCGM's exporter serves its metrics. None asks the helper.
+    # The address of the node's DCGM exporter. If it is None, the host helper is asked for metrics.
     exporter: Mapped[str | None] = mapped_column(String(500))
-    # Why none of its cards takes work, until an admin lifts it.
+    # Why the node is cordoned. None of its cards takes work until an admin lifts the cordon.
     cordon: Mapped[str | None] = mapped_column(Text)
     # Why its load and health could not be read.
     telemetry_error: Mapped[str | None] = mapped_column(Text)
-    # The rest is as the host last reported it.
+    # The remaining columns are as the node last reported them.
     has_helper: Mapped[bool] = mapped_column(default=False)
-    # Why its cards cannot be read, though libvirt answers.
+    # Why its cards cannot be read, although libvirt answers.
     cards_error: Mapped[str | None] = mapped_column(Text)
     memory_mib: Mapped[int | None]
     processor: Mapped[str | None] = mapped_column(String(255))
     read_at: Mapped[Moment | None]
-    # The same in real time, by which it is fresh or stale; and its first reading.
+    # The same moment as `read_at` in real time, which decides whether the reading is stale.
     polled_at: Mapped[Moment | None]
+    # When the node was first read, and what it reported then.
     registered_at: Mapped[Moment | None]
     first_report: Mapped[StoredReport | None] = mapped_column(JSON(none_as_null=True))
-    # Why the host does not answer; None while it does.
+    # Why the node is unreachable. This is None while it answers.
     error: Mapped[str | None] = mapped_column(Text)
 
     fleet: Mapped[Fleet] = relationship()
@@ -69,52 +79,61 @@ class Node(Base):
 
 
 class Card(Base):
+    """One physical GPU."""
+
     __tablename__ = "cards"
     __table_args__ = (UniqueConstraint("node_id", "uid"),)
 
     id: Mapped[Id]
     node_id: Mapped[int] = mapped_column(ForeignKey("nodes.id"))
+    # What identifies the card on its node: its UUID, if it has one.
     uid: Mapped[str] = mapped_column(String(255))
     address: Mapped[str] = mapped_column(String(255))
-    # Counts the node's cards from 0, in the order in which they were found.
+    # The node's cards are numbered from 0, in the order in which they were found.
     position: Mapped[int]
     model: Mapped[str] = mapped_column(String(255))
     vram_mib: Mapped[int | None]
     mechanism: Mapped[str] = mapped_column(String(32))
     simulated: Mapped[bool]
+    # Whether the node still reports the card.
     present: Mapped[bool] = mapped_column(default=True)
-    # Taken out of service by an admin. Its row stays, for history's sake.
+    # Whether an admin has removed the card. Its row stays, because history refers to it.
     removed: Mapped[bool] = mapped_column(default=False)
+    # Whether the card can be booked only inside pinned plans.
     planned_only: Mapped[bool] = mapped_column(default=False)
-    # The one mode that an admin allows it, or None for whichever is booked. Its time-sliced
-    # profiles mix, by their placements, only if this is "memory_slicing".
+    # The only mode that an admin allows on the card. None allows whichever is booked. Time-sliced
+    # profiles of different sizes can share the card only if this is "memory_slicing".
     chosen_mode: Mapped[str | None] = mapped_column(String(32))
-    # The time-slicing policy that an admin chose, or None for the host's.
+    # The time-slicing policy that an admin chose. None leaves the node's own policy.
     scheduler: Mapped[str | None] = mapped_column(String(32))
-    # The mode that it is in, if its host tells.
+    # The mode that the card is in now, if its node reports that.
     current_mode: Mapped[str | None] = mapped_column(String(32))
     alias: Mapped[str | None] = mapped_column(String(32))
     pool_id: Mapped[int | None] = mapped_column(ForeignKey("card_pools.id"))
-    # A change of mode or pool is in force for bookings at once. It counts as queued, and can be
-    # undone to these, while a session from before `queued_at` is still on the card.
+    # A change of mode or pool applies to bookings at once. But while a session that began before
+    # `queued_at` is still on the card, the change is shown as queued, and it can be undone by going
+    # back to `former_mode` and `former_pool_id`.
     queued_at: Mapped[Moment | None]
     former_mode: Mapped[str | None] = mapped_column(String(32))
     former_pool_id: Mapped[int | None] = mapped_column(ForeignKey("card_pools.id"))
+    # Whether an admin has marked the card as faulty.
     faulty: Mapped[bool] = mapped_column(default=False)
-    # What its last health reading holds against it.
+    # The problem that the card's last health reading showed, if any.
     ailment: Mapped[str | None] = mapped_column(Text)
-    # The fatal Xids that it last showed, which do not cordon again.
+    # The fatal Xid messages in the last reading. They are kept so that the same messages do not
+    # cordon the node a second time.
     seen_xids: Mapped[list[str]] = mapped_column(JSON, default=list)
     missing_since: Mapped[Moment | None]
-    # What its host said that could not be understood.
+    # Why the node's report of this card could not be understood.
     unreadable: Mapped[str | None] = mapped_column(Text)
-    # The end of the last booking that other people's devices keep off it.
+    # If devices that someone else made keep bookings off the card, this is when the last of those
+    # bookings ends.
     blocked_until: Mapped[Moment | None]
-    # Why nothing can be placed on it just now, in words for an admin.
+    # Why nothing can be placed on the card at present, as a message for admins.
     obstacle: Mapped[str | None] = mapped_column(Text)
-    # The profile of each device on it that someone else made.
+    # The profile of each device on the card that someone else made.
     foreign_devices: Mapped[list[str]] = mapped_column(JSON, default=list)
-    # The running domains that hold those.
+    # The names of the running domains that use those devices.
     foreign_holders: Mapped[list[str]] = mapped_column(JSON, default=list)
 
     node: Mapped[Node] = relationship(back_populates="cards")
@@ -139,20 +158,22 @@ class Card(Base):
 
 
 class CardProfile(Base):
+    """A profile that one card offers, and whether an admin has enabled it there."""
+
     __tablename__ = "card_profiles"
     __table_args__ = (UniqueConstraint("card_id", "profile"),)
 
     id: Mapped[Id]
     card_id: Mapped[int] = mapped_column(ForeignKey("cards.id"))
     profile: Mapped[str] = mapped_column(String(120))
-    # None until the host has been able to tell.
+    # This is None until the node has been able to report the number.
     seats: Mapped[int | None]
     vram_mib: Mapped[int | None]
     mode: Mapped[str] = mapped_column(String(32))
     # Where sizes mix (MIG, memory slicing), a seat covers `size` slots from one of `starts`.
     size: Mapped[int | None]
     starts: Mapped[list[int]] = mapped_column(JSON, default=list)
-    # The most that one desktop can have, if the host tells.
+    # The most seats of this profile that one desktop can have, if the node reports a limit.
     per_desktop: Mapped[int | None]
     enabled: Mapped[bool] = mapped_column(default=False, index=True)
 
@@ -168,8 +189,9 @@ class Resource(Base):
     profile: Mapped[str] = mapped_column(String(120), unique=True)
     name: Mapped[str] = mapped_column(String(120))
     description: Mapped[str] = mapped_column(String(500), default="")
+    # The family of priority rules that applies to it. Pages call this its Rule.
     family: Mapped[str] = mapped_column(String(80), default=DEFAULT_FAMILY)
-    # The most seats in use at once, as for the vGPU licences owned.
+    # The most seats that may be in use at once, such as the number of vGPU licences owned.
     seat_cap: Mapped[int | None]
     share_list_id: Mapped[int] = mapped_column(ForeignKey("share_lists.id"))
 
@@ -177,7 +199,7 @@ class Resource(Base):
 
 
 class ForeignDomain(Base):
-    """A domain on a node that is not one of our desktops, and so could be adopted."""
+    """A domain on a node that is not one of the site's desktops, and so could be adopted."""
 
     __tablename__ = "foreign_domains"
     __table_args__ = (UniqueConstraint("node_id", "uuid"),)

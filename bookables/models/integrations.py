@@ -1,3 +1,5 @@
+"""The settings for the campus's mail, LDAP and OpenID servers."""
+
 from typing import Any
 
 from sqlalchemy import JSON, String, Text
@@ -7,12 +9,12 @@ from bookables.db import Base
 
 
 class Integration(Base):
-    """How to reach one of the campus's servers: `mail`, `ldap` or `oidc`."""
+    """How to connect to one of the campus's servers. Its kind is `mail`, `ldap` or `oidc`."""
 
     __tablename__ = "integrations"
 
     kind: Mapped[str] = mapped_column(String(16), primary_key=True)
     enabled: Mapped[bool]
     settings: Mapped[dict[str, Any]] = mapped_column(JSON)
-    # Apart from the settings, which are shown and logged.
+    # The secret is encrypted and kept out of `settings`, because those are shown and logged.
     sealed_secret: Mapped[str] = mapped_column("secret", Text)

@@ -1,3 +1,5 @@
+"""People, their categories and groups, and the ways in which they sign in."""
+
 from typing import Any
 
 from sqlalchemy import JSON, Column, ForeignKey, String, Table, UniqueConstraint
@@ -16,17 +18,21 @@ memberships = Table(
 
 
 class Category(Base):
+    """A part of the organisation, such as a department. Each person is in exactly one."""
+
     __tablename__ = "categories"
 
     id: Mapped[Id]
     name: Mapped[str] = mapped_column(String(80), unique=True)
-    # For each person, over the desktops that are not a class's.
+    # These limits apply to each person in the category. A class's desktops do not count.
     max_desktops: Mapped[int | None]
     max_memory_gib: Mapped[int | None]
     max_disk_gib: Mapped[int | None]
 
 
 class Group(Base):
+    """A named set of people. A person can be in any number of groups."""
+
     __tablename__ = "groups"
 
     id: Mapped[Id]
@@ -34,12 +40,12 @@ class Group(Base):
 
 
 class User(Base):
-    """Deactivated, never deleted, so that history keeps its names."""
+    """A person's account. It can be deactivated but never deleted, because history refers to it."""
 
     __tablename__ = "users"
 
     id: Mapped[Id]
-    # Lower case.
+    # A username is stored in lower case.
     username: Mapped[str] = mapped_column(String(80), unique=True)
     name: Mapped[str] = mapped_column(String(120), default="")
     email: Mapped[str] = mapped_column(String(254), default="")
@@ -49,9 +55,9 @@ class User(Base):
     timezone: Mapped[str | None] = mapped_column(String(64))
     ssh_keys: Mapped[list[str] | None] = mapped_column(JSON, deferred=True)
     active: Mapped[bool] = mapped_column(default=True)
-    # An admin's word that the first campus sign-in under this username is this person.
+    # Whether an admin has allowed the first campus sign-in with this username to take this account.
     awaits_identity: Mapped[bool] = mapped_column(default=False)
-    # The topics on which they want no mail.
+    # The `Topic` values for which the person has turned mail off.
     muted: Mapped[list[str]] = mapped_column(JSON, default=list)
     reminder_minutes: Mapped[int] = mapped_column(default=30)
 
@@ -67,7 +73,7 @@ class User(Base):
 
     @property
     def is_local_admin(self) -> bool:
-        """Such a person gets in whatever the campus's servers do."""
+        """Whether this is an admin who can sign in even if the campus's servers are down."""
         return self.is_admin and self.active and bool(self.password_hash) and not self.identity
 
     @property
@@ -76,27 +82,28 @@ class User(Base):
 
     @property
     def person(self) -> Person:
+        """The facts about the user that share lists are matched against."""
         return Person(self.id, self.role, self.category_id, frozenset(g.id for g in self.groups))
 
 
 class Identity(Base):
-    """Who a person is to the directory or the OpenID provider."""
+    """Links a user to their account in the LDAP directory or at the OpenID provider."""
 
     __tablename__ = "identities"
     __table_args__ = (UniqueConstraint("issuer", "subject"),)
 
     user_id: Mapped[int] = mapped_column(ForeignKey("users.id"), primary_key=True)
-    # "ldap", or the provider's issuer.
+    # This is "ldap", or the issuer of the OpenID provider.
     issuer: Mapped[str] = mapped_column(String(500))
     subject: Mapped[str] = mapped_column(String(255))
-    # What the mappings gave at the last sign-in, so that it can be taken back.
+    # What the group mappings gave the user at the last sign-in, so that it can be taken back.
     granted: Mapped[dict[str, Any]] = mapped_column(JSON, default=dict)
 
     user: Mapped[User] = relationship(back_populates="identity")
 
 
 class GroupMapping(Base):
-    """What the members of a directory group get here."""
+    """The role, category or group that the members of a directory group get on this site."""
 
     __tablename__ = "group_mappings"
 
@@ -113,6 +120,8 @@ class GroupMapping(Base):
 
 
 class ApiToken(Base):
+    """A person's token for the API. Only its hash is stored."""
+
     __tablename__ = "api_tokens"
 
     id: Mapped[Id]
@@ -125,7 +134,9 @@ class ApiToken(Base):
 
 
 class SignIn(Base):
-    """A browser's session. It lives here so that signing out ends it everywhere."""
+    """A signed-in browser. It is kept in the database, so that signing out really ends it, for
+    every web process and every copy of the cookie.
+    """
 
     __tablename__ = "sign_ins"
 
@@ -138,6 +149,8 @@ class SignIn(Base):
 
 
 class SignInAttempt(Base):
+    """A recent attempt to sign in. Attempts are counted to slow down password guessing."""
+
     __tablename__ = "sign_in_attempts"
 
     id: Mapped[Id]

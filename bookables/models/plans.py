@@ -1,3 +1,5 @@
+"""The plans that admins pin on cards. Plans that follow from bookings are not stored."""
+
 from sqlalchemy import CheckConstraint, ForeignKey, Index, String
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
@@ -18,12 +20,12 @@ class Plan(Base):
 
     id: Mapped[Id]
     card_id: Mapped[int] = mapped_column(ForeignKey("cards.id"))
-    # None blocks the card for maintenance.
+    # None means that the card is blocked for maintenance.
     profile: Mapped[str | None] = mapped_column(String(120))
     starts_at: Mapped[Moment]
     ends_at: Mapped[Moment] = mapped_column(index=True)
     note: Mapped[str] = mapped_column(String(200), default="")
-    # Shared by the plans that were made together: each week, and each card of a node.
+    # Plans that were made together, for several weeks or several cards, have the same batch.
     batch: Mapped[str] = mapped_column(String(32), index=True)
 
     card: Mapped[Card] = relationship()

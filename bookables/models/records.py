@@ -1,3 +1,5 @@
+"""The notices in people's inboxes, and the event log."""
+
 from typing import Any
 
 from sqlalchemy import JSON, ForeignKey, Index, String, Text
@@ -10,6 +12,8 @@ from bookables.models.people import User
 
 
 class Notice(Base):
+    """A message in one person's inbox."""
+
     __tablename__ = "notices"
     __table_args__ = (Index(None, "user_id", "read_at"),)
 
@@ -25,19 +29,19 @@ class Notice(Base):
 
 
 class Event(Base):
-    """Who changed what, and when."""
+    """A row of the event log, which says who changed what, and when."""
 
     __tablename__ = "events"
 
     id: Mapped[Id]
     at: Mapped[Moment] = mapped_column(index=True)
-    # None when the site acted by itself, or on a command.
+    # This is None if the site acted by itself, or on a command from the command line.
     actor_id: Mapped[int | None] = mapped_column(ForeignKey("users.id"))
     booking_id: Mapped[int | None] = mapped_column(ForeignKey("bookings.id"), index=True)
-    # The person whom it concerns, if any.
+    # The person whom the event is about, if any.
     subject_id: Mapped[int | None] = mapped_column(ForeignKey("users.id"), index=True)
     text: Mapped[str] = mapped_column(Text)
-    # Old and new value by field.
+    # The old and the new value of each field that changed.
     changes: Mapped[dict[str, list[Any]]] = mapped_column(JSON, default=dict)
 
     actor: Mapped[User | None] = relationship(foreign_keys=[actor_id])

@@ -1,3 +1,5 @@
+"""Requests that were refused for lack of capacity. They are kept to show unmet demand."""
+
 from sqlalchemy import ForeignKey, String
 from sqlalchemy.orm import Mapped, mapped_column
 

@@ -1,17 +1,21 @@
+"""Priority rules. `core.priorities` decides which rule applies to a person."""
+
 from sqlalchemy import CheckConstraint, ForeignKey, String
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from bookables.core.priorities import DEFAULT_FAMILY, RuleTerms
 from bookables.core.quotas import Quota
 from bookables.db import Base
-from bookables.models.columns import Id, Moment, live_unique
+from bookables.models.columns import Id, Moment, unique_unless_deleted
 from bookables.models.shares import ShareList
 
 
 class Rule(Base):
+    """A priority rule. Its forbid time, max time and cool-down are in minutes."""
+
     __tablename__ = "rules"
     __table_args__ = (
-        live_unique("rules", "name"),
+        unique_unless_deleted("rules", "name"),
         CheckConstraint("forbid_time >= 0 AND max_time > 0 AND max_items >= 0", name="limits"),
     )
 
@@ -25,11 +29,11 @@ class Rule(Base):
     max_items: Mapped[int]
     start_now: Mapped[bool] = mapped_column(default=False)
     cooldown: Mapped[int] = mapped_column(default=0)
-    # Ends a session whose GPU is measured idle for this long.
+    # A session is ended once its GPU has been measured idle for this long. None means never.
     idle_minutes: Mapped[int | None]
-    # How long a seat may go unclaimed. None is for ever.
+    # How long a booking keeps its seat if its owner does not check in. None means no limit.
     no_show_minutes: Mapped[int | None]
-    # Limits on each person. None is no limit.
+    # These four are the quota, which limits each person separately. None means no limit.
     max_upcoming: Mapped[int | None]
     max_gpus: Mapped[int | None]
     weekly_hours: Mapped[int | None]
@@ -41,6 +45,7 @@ class Rule(Base):
 
     @property
     def terms(self) -> RuleTerms:
+        """The rule as plain values, for the checks in `core`."""
         return RuleTerms(
             id=self.id,
             name=self.name,

@@ -1,4 +1,7 @@
-"""Readings of use. Times are POSIX seconds, which both databases can put into buckets alike."""
+"""Measurements of how much cards and sessions were used.
+
+Times are POSIX seconds, so that SQLite and PostgreSQL can group them with the same arithmetic.
+"""
 
 from sqlalchemy import BigInteger, ForeignKey
 from sqlalchemy.orm import Mapped, mapped_column
@@ -7,7 +10,10 @@ from bookables.db import Base
 
 
 class CardSample(Base):
-    """Shares are percentages of the card. None was not measured."""
+    """One measurement of a card.
+
+    `allocated` and `used` are percentages of the card. None means that a value was not measured.
+    """
 
     __tablename__ = "card_samples"
 
@@ -21,7 +27,7 @@ class CardSample(Base):
 
 
 class SessionSample(Base):
-    """`used` is a percentage of the session's own share."""
+    """One measurement of a session. `used` is a percentage of the session's share of its card."""
 
     __tablename__ = "session_samples"
 

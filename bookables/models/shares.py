@@ -1,3 +1,5 @@
+"""Share lists, which say who may use something. `core.sharing` matches people against them."""
+
 from collections.abc import Iterable
 
 from sqlalchemy import ForeignKey
@@ -9,6 +11,8 @@ from bookables.models.columns import Id, Moment, text_enum
 
 
 class ShareEntry(Base):
+    """One entry of a share list: everyone, or one role, category, group or user."""
+
     __tablename__ = "share_entries"
 
     id: Mapped[Id]
@@ -35,7 +39,10 @@ class ShareEntry(Base):
 
 
 class ShareList(Base):
-    """Belongs to one rule, resource or template. Empty means nobody."""
+    """The people with whom one rule, resource, template, fleet or card pool is shared.
+
+    An empty list means nobody.
+    """
 
     __tablename__ = "share_lists"
 
@@ -54,6 +61,7 @@ class ShareList(Base):
         return tuple(entry.share for entry in self.entries)
 
     def replace(self, shares: Iterable[Share]) -> None:
+        """Sets the list's entries. The rows are left alone if the shares are the same as before."""
         wanted = list(dict.fromkeys(shares))
         if set(wanted) != set(self.shares):
             self.entries = [ShareEntry.of(share) for share in wanted]

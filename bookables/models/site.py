@@ -1,3 +1,5 @@
+"""The settings that admins can change while the site runs."""
+
 from zoneinfo import ZoneInfo
 
 from sqlalchemy import CheckConstraint, String
@@ -8,13 +10,13 @@ from bookables.models.columns import Id
 
 
 class Site(Base):
-    """The site's settings, in its one row."""
+    """The site's settings. This table has exactly one row."""
 
     __tablename__ = "site"
     __table_args__ = (CheckConstraint("id = 1", name="one_row"),)
 
     id: Mapped[Id]
-    # Random. Keeps two sites apart on a shared host or Redis.
+    # A random key that keeps two sites apart when they share a node or a Redis server.
     key: Mapped[str] = mapped_column(String(16))
     timezone: Mapped[str] = mapped_column(String(64), default="UTC")
     allow_short_notice: Mapped[bool] = mapped_column(default=False)
@@ -22,7 +24,7 @@ class Site(Base):
     protected_minutes: Mapped[int] = mapped_column(default=60)
     changeover_minutes: Mapped[int] = mapped_column(default=5)
     host_reserve_mib: Mapped[int] = mapped_column(default=2048)
-    # Codes and ranges, such as "46, 144-150".
+    # Both lists of Xids have codes and ranges, such as "46, 144-150".
     fatal_xids: Mapped[str] = mapped_column(String(500), default="")
     application_xids: Mapped[str] = mapped_column(String(500), default="")
     sample_days: Mapped[int] = mapped_column(default=7)

@@ -1,3 +1,5 @@
+"""The storage pools that hold disks and images, and their state on each node."""
+
 from sqlalchemy import JSON, BigInteger, ForeignKey, String, Text, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
@@ -7,7 +9,11 @@ from bookables.models.hardware import Node
 
 
 class StoragePool(Base):
-    """A libvirt pool that an admin declared. Unless it is shared, each node has its own."""
+    """A libvirt storage pool that an admin declared.
+
+    A shared pool has the same files on every node. Otherwise each node has its own pool of that
+    name.
+    """
 
     __tablename__ = "storage_pools"
 
@@ -21,7 +27,7 @@ class StoragePool(Base):
 
 
 class PoolMember(Base):
-    """A pool, as one node last reported it."""
+    """The state of one pool on one node, as that node last reported it."""
 
     __tablename__ = "pool_members"
     __table_args__ = (UniqueConstraint("pool_id", "node_id"),)
@@ -32,9 +38,10 @@ class PoolMember(Base):
     read_at: Mapped[Moment | None]
     # Why the node cannot use the pool.
     error: Mapped[str | None] = mapped_column(Text)
+    # Both sizes are in bytes.
     capacity: Mapped[int | None] = mapped_column(BigInteger)
     available: Mapped[int | None] = mapped_column(BigInteger)
-    # Those that could be adopted as a template's image.
+    # The pool's volumes that could be adopted as a template's image.
     volumes: Mapped[list[str]] = mapped_column(JSON, default=list)
 
     pool: Mapped[StoragePool] = relationship(back_populates="members")

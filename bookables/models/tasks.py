@@ -1,3 +1,5 @@
+"""The scheduler's tasks, and the heartbeats of the site's processes."""
+
 from enum import StrEnum
 
 from sqlalchemy import ForeignKey, Index, String, Text
@@ -12,7 +14,7 @@ from bookables.models.templates import ImageCopy
 
 
 class TaskKind(StrEnum):
-    """In the order in which tasks that are due together run: teardown first."""
+    """What a task does. Tasks that are due together run in this order, so teardown comes first."""
 
     FORCE_OFF = "force_off"
     POWER_OFF = "power_off"
@@ -51,7 +53,10 @@ class TaskState(StrEnum):
 
 
 class Task(Base):
-    """One step that is due at some time. These rows are the schedule; Redis only carries them."""
+    """Something that is due to be done at some time.
+
+    These rows are the whole schedule. Redis only carries them to the workers, and can be emptied.
+    """
 
     __tablename__ = "tasks"
     __table_args__ = (
@@ -69,28 +74,31 @@ class Task(Base):
     desktop_id: Mapped[int | None] = mapped_column(ForeignKey("desktops.id"))
     card_id: Mapped[int | None] = mapped_column(ForeignKey("cards.id"))
     copy_id: Mapped[int | None] = mapped_column(ForeignKey("image_copies.id"))
-    # None for a step that needs no host.
+    # This is None for a task that needs no node.
     node_id: Mapped[int | None] = mapped_column(ForeignKey("nodes.id"))
-    # For the steps that enable or delete one.
+    # The profile, for a task that enables or deletes one.
     profile: Mapped[str | None] = mapped_column(String(120))
     due_at: Mapped[Moment] = mapped_column(index=True)
-    # Later than `due_at` while it waits or backs off.
+    # When the task is next run. That is later than `due_at` while it waits, or after it has failed.
     run_at: Mapped[Moment]
-    # When it first acted on the host.
+    # When the task first acted on its node.
     began_at: Mapped[Moment | None]
-    # When it last asked a guest to shut down.
+    # When the task last asked the guest to shut down.
     asked_at: Mapped[Moment | None]
-    # The guest's shutdown hook, which runs before that.
+    # The process id of the guest's shutdown hook, which runs before the guest is asked to shut
+    # down.
     hook_pid: Mapped[int | None]
     finished_at: Mapped[Moment | None]
     failures: Mapped[int] = mapped_column(default=0)
     error: Mapped[str | None] = mapped_column(Text)
-    # What it waits for, or why it was skipped, in words for the owner.
+    # What the task is waiting for, or why it was skipped, as a message for the owner.
     note: Mapped[str | None] = mapped_column(Text)
-    # The job that has it. A claim lapses, in real time, unless that job renews it.
+    # The job that has claimed the task. The claim expires at `claimed_until`, in real time, unless
+    # that job renews it.
     claim: Mapped[str | None] = mapped_column(String(32), index=True)
     claimed_until: Mapped[Moment | None]
-    # Counts changes made from outside, so that a job's older verdict does not bury one.
+    # This goes up whenever something other than its job changes the task. A job that started before
+    # the change can then tell that it must not overwrite it.
     revision: Mapped[int] = mapped_column(default=0)
 
     booking: Mapped[Booking | None] = relationship(back_populates="tasks")
@@ -101,7 +109,7 @@ class Task(Base):
 
 
 class Heartbeat(Base):
-    """When a part of the site last worked, in the site's time and in real time."""
+    """When one part of the site last did its work, by the site's clock and in real time."""
 
     __tablename__ = "heartbeats"
 

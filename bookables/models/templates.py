@@ -1,10 +1,12 @@
+"""Templates from which desktops are made, the versions of their images, and their copies."""
+
 from enum import StrEnum
 
 from sqlalchemy import JSON, BigInteger, ForeignKey, String, Text, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from bookables.db import Base
-from bookables.models.columns import Id, Moment, live_unique, text_enum
+from bookables.models.columns import Id, Moment, text_enum, unique_unless_deleted
 from bookables.models.hardware import Node
 from bookables.models.people import User
 from bookables.models.shares import ShareList
@@ -13,19 +15,23 @@ from bookables.models.storage import StoragePool
 
 class Firmware(StrEnum):
     BIOS = "bios"
-    # With Secure Boot and a TPM.
+    # UEFI comes with Secure Boot and a TPM.
     UEFI = "uefi"
 
 
 class System(StrEnum):
+    """The operating system of a template's guest."""
+
     LINUX = "linux"
     WINDOWS = "windows"
     OTHER = "other"
-    # Booted by the built-in guest's kernel.
+    # An image that is booted with the kernel of the built-in tiny guest.
     TINY = "tiny"
 
 
 class Origin(StrEnum):
+    """Where a version's image came from."""
+
     UPLOAD = "upload"
     POOL = "pool"
     DESKTOP = "desktop"
@@ -40,25 +46,27 @@ class ImageState(StrEnum):
 
 
 class Template(Base):
+    """An image, with the settings for the desktops that are made from it."""
+
     __tablename__ = "templates"
-    __table_args__ = (live_unique("templates", "name"),)
+    __table_args__ = (unique_unless_deleted("templates", "name"),)
 
     id: Mapped[Id]
     name: Mapped[str] = mapped_column(String(80))
     description: Mapped[str] = mapped_column(String(500), default="")
-    # The teacher who made it, and may change it.
+    # The teacher who made the template and may change it, if any.
     owner_id: Mapped[int | None] = mapped_column(ForeignKey("users.id"))
-    # The tiny guest, which any node can make, has no versions.
+    # Whether this is the tiny guest. Any node can build its image, so it has no versions.
     built_in: Mapped[bool] = mapped_column(default=False)
     system: Mapped[System] = mapped_column(text_enum(System), default=System.LINUX)
     firmware: Mapped[Firmware] = mapped_column(text_enum(Firmware), default=Firmware.BIOS)
     network: Mapped[str | None] = mapped_column(String(255))
     memory_mib: Mapped[int]
     vcpus: Mapped[int]
-    # None keeps the image's size.
+    # The size of the system disk. None means the size of the image.
     disk_gib: Mapped[int | None]
     min_vram_gib: Mapped[int | None]
-    # Empty allows any.
+    # The profiles that its desktops may use. An empty list allows any.
     profiles: Mapped[list[str]] = mapped_column(JSON, default=list)
     share_list_id: Mapped[int] = mapped_column(ForeignKey("share_lists.id"))
     deleted_at: Mapped[Moment | None]
@@ -71,11 +79,12 @@ class Template(Base):
 
     @property
     def versions(self) -> list["TemplateVersion"]:
-        """Newest first."""
+        """Its versions that are not deleted, newest first. `history` has the deleted ones too."""
         return [version for version in self.history if version.state is not ImageState.DELETED]
 
     @property
     def current(self) -> "TemplateVersion | None":
+        """The newest version that is ready."""
         return next((v for v in self.history if v.state is ImageState.READY), None)
 
     @property
@@ -86,7 +95,7 @@ class Template(Base):
 
 
 class TemplateVersion(Base):
-    """An image that never changes, since desktops' disks are overlays on it."""
+    """One image of a template. It never changes, because desktops' disks are overlays on it."""
 
     __tablename__ = "template_versions"
     __table_args__ = (UniqueConstraint("template_id", "number"),)
@@ -100,11 +109,11 @@ class TemplateVersion(Base):
     source: Mapped[str] = mapped_column(String(255))
     state: Mapped[ImageState] = mapped_column(text_enum(ImageState))
     error: Mapped[str | None] = mapped_column(Text)
-    # In bytes: of the file, and of the disk that a guest sees.
+    # `size` is that of the image file, and `capacity` that of the disk that a guest sees, in bytes.
     size: Mapped[int | None] = mapped_column(BigInteger)
     capacity: Mapped[int | None] = mapped_column(BigInteger)
     format: Mapped[str | None] = mapped_column(String(8))
-    # The SHA-256 of each block, from when it was first copied.
+    # The SHA-256 of each block of the image, recorded when it was first copied.
     digests: Mapped[list[str]] = mapped_column(JSON, default=list, deferred=True)
     checksum: Mapped[str | None] = mapped_column(String(64))
     made_by_id: Mapped[int | None] = mapped_column(ForeignKey("users.id"))
@@ -118,21 +127,21 @@ class TemplateVersion(Base):
 
 
 class ImageCopy(Base):
-    """A version's volume in one pool."""
+    """The copy of a version's image in one storage pool."""
 
     __tablename__ = "image_copies"
 
     id: Mapped[Id]
     version_id: Mapped[int] = mapped_column(ForeignKey("template_versions.id"), index=True)
     node_id: Mapped[int] = mapped_column(ForeignKey("nodes.id"))
-    # None for the pool that the site makes for itself on the node.
+    # None means the pool that the site creates on the node.
     pool_id: Mapped[int | None] = mapped_column(ForeignKey("storage_pools.id", ondelete="SET NULL"))
     volume: Mapped[str] = mapped_column(String(255))
-    # Someone else's file, which is never written or deleted.
+    # An adopted volume is someone else's file, which the site never writes to or deletes.
     adopted: Mapped[bool] = mapped_column(default=False)
     state: Mapped[ImageState] = mapped_column(text_enum(ImageState))
     error: Mapped[str | None] = mapped_column(Text)
-    # Written, read back and found right.
+    # How many bytes have been written, read back and found correct.
     copied: Mapped[int] = mapped_column(BigInteger, default=0)
 
     version: Mapped[TemplateVersion] = relationship(back_populates="copies")

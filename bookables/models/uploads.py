@@ -1,3 +1,5 @@
+"""Uploaded files that are waiting to be imported."""
+
 from sqlalchemy import JSON, ForeignKey, LargeBinary, String
 from sqlalchemy.orm import Mapped, mapped_column
 
@@ -6,10 +8,10 @@ from bookables.models.columns import Id, Moment
 
 
 class Upload(Base):
-    """A file that waits between its preview and its import."""
+    """An uploaded file, which is kept from its preview until its import."""
 
     __tablename__ = "uploads"
-    # An open preview must never come to mean a later file.
+    # Ids are never reused, so a preview that is still open cannot import a later file by mistake.
     __table_args__ = ({"sqlite_autoincrement": True},)
 
     id: Mapped[Id]

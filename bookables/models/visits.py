@@ -1,3 +1,5 @@
+"""Who has a desktop's console open."""
+
 from sqlalchemy import ForeignKey, String
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
@@ -7,7 +9,7 @@ from bookables.models.people import User
 
 
 class ConsoleVisit(Base):
-    """An open console. It lapses, in real time, unless its web process renews it."""
+    """An open console. It expires unless its web process keeps updating `seen_at`, in real time."""
 
     __tablename__ = "console_visits"
 
