@@ -108,10 +108,11 @@ def _listen(host: str, port: int) -> socket.socket:
 
 def _run_everything(settings: Settings, listener: socket.socket, workers: int, hint: str) -> None:
     # Loaded before the parts are forked, so that they share it.
-    from bookables.web import PAGES
+    from bookables.web import blueprints_in
 
-    for module in ("jobs.worker", "web.server", *(f"web.{page}" for page in PAGES)):
+    for module in ("jobs.worker", "web.server"):
         importlib.import_module(f"bookables.{module}")
+    blueprints_in("pages")
     host_specs.load_drivers()
     configure_mappers()
 

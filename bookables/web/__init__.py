@@ -1,50 +1,27 @@
 """The pages and the API."""
 
 import importlib
+import pkgutil
+from typing import Literal
 
 from apiflask import APIFlask
-from flask import Flask
+from flask import Blueprint, Flask
 
 from bookables.application import configure
 from bookables.db import close_connections
 from bookables.schema import upgrade_database
 from bookables.settings import Settings, packaged
-from bookables.web import api, failures, formatting, security
+from bookables.web.base import error_responses, formatting, openapi, security
 
-# The modules of this package that have a blueprint of pages.
-PAGES = (
-    "account",
-    "all_bookings",
-    "auth",
-    "bookings.views",
-    "campus.closed_days",
-    "campus.servers",
-    "campus.webhooks",
-    "capacity.views",
-    "classes.live",
-    "classes.views",
-    "desktops.living",
-    "desktops.views",
-    "devices.launch",
-    "devices.monitoring",
-    "devices.pools",
-    "devices.views",
-    "event_log",
-    "feeds",
-    "images.views",
-    "inbox",
-    "people.roster",
-    "people.views",
-    "planning.views",
-    "priorities.views",
-    "resources.views",
-    "scheduler",
-    "series.views",
-    "share_picker",
-    "site_settings",
-    "status",
-    "storage",
-)
+
+def blueprints_in(kind: Literal["pages", "api"]) -> list[Blueprint]:
+    """Imports every subject's `pages` or `api`, and returns each of their blueprints once."""
+    modules = [
+        importlib.import_module(found.name)
+        for found in pkgutil.walk_packages(__path__, f"{__name__}.")
+        if kind in found.name.split(".") and not found.ispkg
+    ]
+    return list(dict.fromkeys(module.blueprint for module in modules))
 
 
 def create_app(settings: Settings | None = None) -> Flask:
@@ -53,7 +30,7 @@ def create_app(settings: Settings | None = None) -> Flask:
         "bookables",
         title="Bookables",
         version="1",
-        spec_path=f"{api.PREFIX}/openapi.json",
+        spec_path=f"{openapi.PREFIX}/openapi.json",
         # Its viewer loads from a CDN.
         docs_path=None,
         json_errors=False,
@@ -63,12 +40,15 @@ def create_app(settings: Settings | None = None) -> Flask:
     configure(app, settings)
     security.install(app, settings)
     formatting.install(app)
-    for name in PAGES:
-        page = importlib.import_module(f"{__name__}.{name}")
-        page.blueprint.enable_openapi = False
-        app.register_blueprint(page.blueprint)
-    api.install(app)
-    failures.install(app)
+    openapi.install(app)
+    for blueprint in blueprints_in("pages"):
+        blueprint.enable_openapi = False  # type: ignore[attr-defined]
+        app.register_blueprint(blueprint)
+    for blueprint in blueprints_in("api"):
+        # Browsers never send a token by themselves, so another site cannot forge an API request.
+        security.csrf.exempt(blueprint)
+        app.register_blueprint(blueprint, url_prefix=openapi.PREFIX)
+    error_responses.install(app)
     with app.app_context():
         upgrade_database()
         close_connections()

@@ -15,7 +15,7 @@ from uvicorn_worker import UvicornWorker
 
 from bookables.settings import Settings
 from bookables.web import create_app
-from bookables.web.console_socket import Message, Receive, Send, serve_console
+from bookables.web.desktops.console_socket import Message, Receive, Send, serve_console
 
 THREADS = 8
 TICK_SECONDS = 0.5

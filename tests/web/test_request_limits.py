@@ -8,8 +8,8 @@ import pytest
 from bookables.core.recurrence import MOST_DATES, WEEKDAYS
 from bookables.services.base.uploads import LARGEST_FILE
 from bookables.services.capacity.availability import LONGEST_RANGE
-from bookables.web.api.common import LARGEST_PAGE
-from bookables.web.security import LARGEST_BODY
+from bookables.web.base.api_schemas import LARGEST_PAGE
+from bookables.web.base.security import LARGEST_BODY
 from tests.fuzzing.routes import routes_of
 from tests.support.sites import at
 from tests.support.teaching import school

@@ -5,7 +5,7 @@ from html import unescape
 
 import pytest
 
-from bookables.web.tables import spreadsheet_cell
+from bookables.web.base.tables import spreadsheet_cell
 from tests.support.sites import campus, rule
 
 pytestmark = pytest.mark.both_databases

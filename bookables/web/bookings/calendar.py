@@ -1,4 +1,4 @@
-"""The calendar's events. It knows no zone with summer time, so it is sent wall-clock times."""
+"""Makes the calendar's events. Its library has no named time zones, so times are wall-clock."""
 
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, time, timedelta

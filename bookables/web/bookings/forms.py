@@ -1,3 +1,5 @@
+"""The form for a start and an end, typed as wall-clock times in the person's zone."""
+
 from datetime import datetime
 
 from wtforms import DateTimeLocalField, RadioField, SelectChoice
@@ -8,8 +10,8 @@ from bookables.core.spans import Span, floor_minute
 from bookables.core.wallclock import AmbiguousTime, ImpossibleTime, Occurrence, to_local, to_utc
 from bookables.errors import Invalid, Refused
 from bookables.services.bookings.waiting_list import WORTH_WAITING
-from bookables.web.formatting import zone
-from bookables.web.forms import REQUIRED, Form
+from bookables.web.base.formatting import zone
+from bookables.web.base.forms import REQUIRED, Form
 
 OCCURRENCES = [
     SelectChoice(Occurrence.FIRST.value, "The first, before the clocks go back"),

@@ -1,7 +1,9 @@
+"""The forms for creating a class, and for changing its name and teachers."""
+
 from wtforms import SelectField
 
 from bookables.services.classes.class_changes import CourseDraft
-from bookables.web.forms import REQUIRED, Form, TextField
+from bookables.web.base.forms import REQUIRED, Form, TextField
 from bookables.web.series.forms import PatternForm
 
 

@@ -1,0 +1,1 @@
+"""Pages and API routes for desktops, and the WebSocket behind their consoles."""

@@ -1,3 +1,5 @@
+"""The forms for creating and adopting a desktop, and for its options."""
+
 from wtforms import BooleanField, RadioField, SelectChoice, SelectField
 from wtforms.validators import Optional
 
@@ -5,7 +7,7 @@ from bookables.errors import Invalid
 from bookables.models.fleets import Purpose
 from bookables.models.people import User
 from bookables.services.people import users
-from bookables.web.forms import REQUIRED, Form, NumberField, TextField, optional_number
+from bookables.web.base.forms import REQUIRED, Form, NumberField, TextField, optional_number
 
 
 class NewDesktopForm(Form):

@@ -1,0 +1,1 @@
+"""Pages and API routes for users, their accounts, sign-in, rosters and share lists."""

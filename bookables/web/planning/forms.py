@@ -1,3 +1,5 @@
+"""The form for a pinned plan or a maintenance block."""
+
 from collections.abc import Sequence
 
 from wtforms import DateField, SelectChoice, SelectField
@@ -6,8 +8,8 @@ from wtforms.validators import Optional
 from bookables.core.spans import Span
 from bookables.models.hardware import Card
 from bookables.services.planning.plans import PlanDraft
+from bookables.web.base.forms import TextField
 from bookables.web.bookings.forms import SpanForm
-from bookables.web.forms import TextField
 
 MAINTENANCE = "-"
 

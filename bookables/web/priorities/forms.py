@@ -1,10 +1,12 @@
+"""The form for a priority rule."""
+
 from dataclasses import fields
 
 from wtforms import BooleanField
 
 from bookables.services.priorities.rules import RuleDraft
-from bookables.web.forms import REQUIRED, Form, NumberField, TextField, optional_number
-from bookables.web.share_picker import ShareField
+from bookables.web.base.forms import REQUIRED, Form, NumberField, TextField, optional_number
+from bookables.web.people.share_picker import ShareField
 
 
 class RuleForm(Form):

@@ -1,0 +1,1 @@
+"""Pages and API routes for weekly series, closed days and calendar feeds."""

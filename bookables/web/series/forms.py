@@ -1,10 +1,19 @@
+"""The forms for weekly series, their dates and closed days."""
+
 import hashlib
 from contextlib import suppress
 from datetime import date, time, timedelta
 from typing import Any
 
 from flask import request
-from wtforms import DateField, RadioField, SelectChoice, SelectMultipleField, TimeField
+from flask_wtf.file import FileField, FileRequired
+from wtforms import (
+    DateField,
+    RadioField,
+    SelectChoice,
+    SelectMultipleField,
+    TimeField,
+)
 from wtforms.validators import Optional
 
 from bookables import clock
@@ -12,9 +21,9 @@ from bookables.core.recurrence import WEEKDAYS, Hours, Pattern
 from bookables.core.wallclock import Occurrence
 from bookables.services.series.dates import Consent
 from bookables.services.series.series_changes import Scope
+from bookables.web.base.formatting import zone
+from bookables.web.base.forms import REQUIRED, Form, NumberField, TextField
 from bookables.web.bookings.forms import OCCURRENCES
-from bookables.web.formatting import zone
-from bookables.web.forms import REQUIRED, Form, NumberField
 
 SCOPES = [
     SelectChoice(Scope.ONE.value, "Only this date"),
@@ -82,3 +91,17 @@ class PatternForm(HoursForm):
 class MoveForm(HoursForm):
     day = DateField("Day", [REQUIRED], description="The other dates shift by as many days.")
     scope = RadioField("Apply to", choices=SCOPES, default=Scope.ONE.value)
+
+
+class ClosureForm(Form):
+    name = TextField("Occasion", [REQUIRED])
+    first = DateField("First day", [REQUIRED])
+    last = DateField("Last day", [Optional()], description="Empty for one day.")
+
+
+class HolidayFileForm(Form):
+    file = FileField(
+        "Calendar file",
+        [FileRequired("Choose a file.")],
+        description="An .ics file. You see its days before anything is saved.",
+    )

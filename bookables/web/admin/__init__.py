@@ -1,0 +1,1 @@
+"""Pages and API routes for the site's settings and the event log."""

@@ -1,0 +1,1 @@
+"""The API routes for the site's settings and the event log."""

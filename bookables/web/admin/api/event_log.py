@@ -1,0 +1,49 @@
+"""The API route with which admins and managers read the event log."""
+
+from apiflask import Schema
+from marshmallow import fields
+
+from bookables.db import fetch_all
+from bookables.models.records import Event as EventRow
+from bookables.services.base import events
+from bookables.web.base import shared_blueprints
+from bookables.web.base.api_schemas import (
+    Json,
+    Period,
+    Time,
+    id_argument,
+    list_of,
+    narrowed,
+    page,
+)
+from bookables.web.base.security import actor
+
+blueprint = shared_blueprints.OPERATIONS_API
+
+
+class EventFilter(Period):
+    booking_id = id_argument()
+
+
+class Event(Schema):
+    id = fields.Integer()
+    at = Time()
+    actor = fields.String(attribute="actor.username")
+    booking_id = fields.Integer(allow_none=True)
+    text = fields.String()
+    changes = fields.Dict(metadata={"description": "The old and the new value, by field."})
+
+
+@blueprint.get("/events")
+@blueprint.input(EventFilter, location="query")
+@blueprint.output(list_of(Event))
+def list_events(query_data: Json) -> Json:
+    """Who changed what, and when"""
+    conditions = {
+        "booking_id": EventRow.booking_id.__eq__,
+        "since": EventRow.at.__ge__,
+        "until": EventRow.at.__lt__,
+        "q": lambda words: EventRow.text.icontains(words, autoescape=True),
+    }
+    query = narrowed(events.events(actor()), query_data, conditions)
+    return page(query, EventRow.id, query_data, fetch_all)

@@ -1,0 +1,1 @@
+"""The pages for the site's settings and the event log."""

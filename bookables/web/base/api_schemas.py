@@ -1,0 +1,168 @@
+"""The field types, schemas and paging that the API's routes share."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime
+from functools import cache
+from typing import Any, TypeVar
+
+from apiflask import Schema
+from flask import request, url_for
+from marshmallow import ValidationError, fields, post_load, validate
+from sqlalchemy import Select
+from sqlalchemy.orm import InstrumentedAttribute
+
+from bookables.core.admission import Code
+from bookables.core.sharing import Role
+from bookables.core.text import LARGEST_INTEGER, text_problem
+from bookables.core.wallclock import ImpossibleTime, check_range
+from bookables.services.bookings.impact import ImpactKind
+from bookables.services.people.share_lists import ShareNames
+
+Row = TypeVar("Row")
+Json = dict[str, Any]
+
+LARGEST_PAGE = 500
+_RFC_3339 = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[ +-]\d\d:\d\d)", re.ASCII)
+
+PROBLEM = {
+    "type": "object",
+    "required": ["title", "status", "detail", "code"],
+    "properties": {
+        "title": {"type": "string"},
+        "status": {"type": "integer"},
+        "detail": {"type": "string"},
+        "code": {"type": "string", "description": f"Refusals give one of: {', '.join(Code)}."},
+        "fields": {"type": "object", "description": "What is wrong with each field."},
+        "nearest": {"type": "object", "description": "A start and end that would be accepted."},
+        "times": {"type": "array", "description": "Up to three such spans, nearest first."},
+        "profiles": {"type": "array", "description": "Other profiles free at the time asked."},
+        "displaces": {"type": "integer", "description": "The bookings that would be displaced."},
+    },
+}
+
+
+class Time(fields.DateTime):
+    def _deserialize(self, value: Any, attr: str | None, data: Any, **kwargs: Any) -> datetime:
+        try:
+            if not isinstance(value, str) or not _RFC_3339.fullmatch(value.upper()):
+                raise ValueError(value)
+            # In a query string, an offset's unescaped plus sign arrives as a space.
+            moment = datetime.fromisoformat(re.sub(r" (\d\d:\d\d)$", r"+\1", value.upper()))
+            check_range(moment)
+        except ImpossibleTime as error:
+            raise ValidationError(str(error)) from None
+        except ValueError:
+            example = "2027-03-01T09:00:00+01:00"
+            raise ValidationError(f"Give a time with an offset, such as {example}.") from None
+        return moment.astimezone(UTC)
+
+
+class Flag(fields.Boolean):
+    def _deserialize(self, value: Any, attr: str | None, data: Any, **kwargs: Any) -> bool:
+        if not isinstance(value, bool):
+            raise ValidationError("Give true or false.")
+        return value
+
+
+def text(longest: int, *, may_be_empty: bool = False, **options: Any) -> fields.String:
+    def check(value: str) -> None:
+        if problem := text_problem(value, longest, required=not may_be_empty):
+            raise ValidationError(problem)
+
+    return fields.String(validate=check, metadata={"maxLength": longest}, **options)
+
+
+def id_argument(**options: Any) -> fields.Integer:
+    return fields.Integer(validate=validate.Range(0, LARGEST_INTEGER), **options)
+
+
+class Paging(Schema):
+    after = id_argument(load_default=0)
+    limit = fields.Integer(
+        load_default=100,
+        validate=validate.Range(1, LARGEST_PAGE, error="Choose from {min} to {max}."),
+    )
+
+
+def number(**options: Any) -> fields.Integer:
+    within = validate.Range(-LARGEST_INTEGER, LARGEST_INTEGER)
+    return fields.Integer(strict=True, validate=within, **options)
+
+
+class Search(Paging):
+    q = text(200)
+
+
+class Period(Search):
+    since = Time(data_key="from")
+    until = Time(data_key="to")
+
+
+class DryRun(Schema):
+    dry_run = fields.Boolean(load_default=False, metadata={"description": "Only show the effect."})
+
+
+class Share(Schema):
+    everyone = Flag()
+    roles = fields.List(fields.Enum(Role, by_value=True))
+    categories = fields.List(text(80))
+    groups = fields.List(text(80))
+    users = fields.List(text(80))
+    expires = fields.Dict(
+        text(100), Time(), metadata={"description": "Ends of shares, by keys such as user:u1."}
+    )
+
+    @post_load
+    def to_names(self, data: Json, **_: object) -> ShareNames:
+        return ShareNames(**data)
+
+
+class Effect(Schema):
+    booking_id = fields.Integer()
+    desktop = fields.String()
+    owner = fields.String()
+    start = Time(attribute="span.start")
+    end = Time(attribute="span.end")
+    outcome = fields.Enum(ImpactKind, by_value=True)
+
+
+class Effects(Schema):
+    effects = fields.List(fields.Nested(Effect))
+
+
+def whole_list(items: Sequence[Any]) -> Json:
+    return {"items": items, "next": None}
+
+
+@cache
+def list_of(item: type[Schema]) -> type[Schema]:
+    keys = {
+        "items": fields.List(fields.Nested(item), required=True),
+        "next": fields.String(allow_none=True, required=True),
+    }
+    return type(f"{item.__name__}List", (Schema,), keys)
+
+
+def page(
+    query: Select[Any],
+    key: InstrumentedAttribute[int],
+    paging: Json,
+    fetch: Callable[[Select[Any]], Sequence[Any]],
+    id_of: Callable[[Any], int] = lambda row: row.id,
+) -> Json:
+    limit = paging["limit"]
+    rows = fetch(query.where(key > paging["after"]).order_by(None).order_by(key).limit(limit + 1))
+    following = next_url(id_of(rows[limit - 1])) if rows[limit:] else None
+    return {"items": rows[:limit], "next": following}
+
+
+def next_url(after: int) -> str:
+    arguments: Json = {k: v for k, v in request.args.items() if not k.startswith("_")}
+    arguments |= {"after": after} | (request.view_args or {})
+    return url_for(request.endpoint or "", _external=True, **arguments)
+
+
+def narrowed(query: Select[Row], given: Json, conditions: Mapping[str, Any]) -> Select[Row]:
+    """`conditions` turns each filter's value into a condition."""
+    return query.where(*(make(given[key]) for key, make in conditions.items() if key in given))

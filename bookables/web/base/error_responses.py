@@ -1,0 +1,134 @@
+"""Turns errors into an error page, or into a problem document for the API."""
+
+import json
+import logging
+from collections.abc import Iterator
+from typing import Any
+
+from apiflask import HTTPError
+from flask import Flask, Response, render_template, request
+from flask_wtf.csrf import CSRFError
+from sqlalchemy.exc import OperationalError
+from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
+from werkzeug.http import HTTP_STATUS_CODES
+
+from bookables import errors
+from bookables.db import db
+from bookables.web.base.security import is_api
+
+log = logging.getLogger(__name__)
+
+STATUSES = {
+    errors.Forbidden: 403,
+    errors.NotFound: 404,
+    errors.Conflict: 409,
+    errors.Refused: 409,
+    errors.Invalid: 422,
+    errors.BadFile: 422,
+    errors.TooManyAttempts: 429,
+}
+_CODES = {
+    401: "unauthorized",
+    403: "forbidden",
+    404: "not_found",
+    405: "method_not_allowed",
+    409: "conflict",
+    413: "too_large",
+    422: "invalid",
+    429: "too_many_requests",
+    503: "unavailable",
+}
+_PLAIN_WORDS = {
+    401: "Send a valid token, as `Authorization: Bearer TOKEN`.",
+    404: "There is nothing at this address.",
+    500: "Something went wrong on our side. The server's log has the details.",
+}
+
+
+def status_of(error: errors.BookablesError) -> int:
+    return STATUSES.get(type(error), 503)
+
+
+def install(app: Flask) -> None:
+    app.register_error_handler(errors.BookablesError, _own_error)
+    app.register_error_handler(HTTPError, _api_framework_error)
+    app.register_error_handler(HTTPException, _http_error)
+    app.register_error_handler(OperationalError, _database_error)
+    app.log_exception = _log_crash  # type: ignore[method-assign]
+
+
+def _log_crash(exc_info: Any) -> None:
+    """Flask's own line has the whole path, and a calendar feed's is its secret."""
+    path = request.url_rule if "secret" in (request.view_args or ()) else request.path
+    log.error("%s %s failed", request.method, path, exc_info=exc_info)
+
+
+def _own_error(error: errors.BookablesError) -> Response:
+    extra: dict[str, Any] = {}
+    if isinstance(error, errors.Invalid):
+        extra["fields"] = error.fields
+    if isinstance(error, errors.Refused):
+        extra["code"] = error.refusal.code
+        times = [{"start": s.start.isoformat(), "end": s.end.isoformat()} for s in error.times]
+        extra |= {"times": times, "profiles": list(error.profiles)}
+        if times:
+            extra["nearest"] = times[0]
+        if error.refusal.displaces:
+            extra["displaces"] = error.refusal.displaces
+    return _respond(status_of(error), str(error), **extra)
+
+
+def _api_framework_error(error: HTTPError) -> Response:
+    if error.status_code == 422:
+        return _own_error(errors.Invalid(dict(_field_problems(error.detail))))
+    return _respond(error.status_code, _PLAIN_WORDS.get(error.status_code) or str(error.message))
+
+
+def _field_problems(detail: Any, name: str = "body") -> Iterator[tuple[str, str]]:
+    if not isinstance(detail, dict):
+        yield name, " ".join(map(str, detail))
+        return
+    for key, inner in detail.items():
+        unnamed = key in ("json", "query", "_schema") or isinstance(key, int)
+        yield from _field_problems(inner, name if unnamed else key)
+
+
+def _http_error(error: HTTPException) -> Response:
+    status = error.code or 500
+    if status == 500 and is_api() and _has_unreadable_json():
+        status = 400
+    if isinstance(error, CSRFError):
+        return _respond(400, "This form has expired. Go back, reload the page and try again.")
+    if status == 400 and is_api():
+        return _respond(422, "The request's body is not valid JSON.")
+    words = _PLAIN_WORDS.get(status) or error.description or ""
+    if words == RequestEntityTooLarge.description:
+        words = f"The request is larger than {request.max_content_length:,} bytes."
+    response = _respond(status, words)
+    response.headers.extend((k, v) for k, v in error.get_headers() if k in ("Allow", "Retry-After"))
+    return response
+
+
+def _has_unreadable_json() -> bool:
+    """The routes' parser lets very deep nesting and very long numbers through as crashes."""
+    try:
+        json.loads((request.is_json and request.get_data()) or "{}")
+    except (ValueError, RecursionError):
+        return True
+    return False
+
+
+def _database_error(error: OperationalError) -> Response:
+    log.error("The database failed: %s", error.orig)
+    return _respond(503, "The database is busy or not answering. Try again shortly.")
+
+
+def _respond(status: int, detail: str, **extra: Any) -> Response:
+    db.session.rollback()
+    title = HTTP_STATUS_CODES.get(status, "Error")
+    if not is_api() and request.accept_mimetypes.best != "application/json":
+        return Response(render_template("base/error.html", title=title, detail=detail), status)
+    code = _CODES.get(status, "error")
+    body = {"type": "about:blank", "title": title, "status": status, "detail": detail, "code": code}
+    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}
+    return Response(json.dumps(body | extra), status, headers, "application/problem+json")

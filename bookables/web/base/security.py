@@ -1,0 +1,136 @@
+"""Sessions, CSRF protection and the headers that every response carries."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Any
+
+from flask import Flask, Response, abort, g, redirect, request, url_for
+from flask.sessions import SecureCookieSessionInterface
+from flask.typing import ResponseReturnValue
+from flask_login import LoginManager, UserMixin, current_user
+from flask_wtf.csrf import CSRFProtect
+from werkzeug.routing import BaseConverter
+
+from bookables.core.text import LARGEST_INTEGER, is_plain
+from bookables.models.people import User
+from bookables.services.base import uploads
+from bookables.services.people import credentials
+from bookables.settings import Settings
+from bookables.web.base.rate_limit import count_request
+
+LARGEST_BODY = 1024 * 1024
+# Every other page needs a signed-in person. The API checks its own tokens.
+PUBLIC = frozenset(
+    {
+        "static",
+        "auth.sign_in",
+        "auth.go_to_provider",
+        "auth.come_back",
+        "feeds.read",
+        "status.healthz",
+        "status.readyz",
+        "status.prometheus",
+        "openapi.spec",
+    }
+)
+# These take a file, and so a larger body.
+TAKING_FILES = frozenset(
+    {
+        "roster.upload",
+        "closed_days.upload",
+        "api_roster.import_roster",
+        "api_calendars.import_closed_days",
+    }
+)
+POLICY = (
+    "default-src 'self'; img-src 'self' data:; object-src 'none'; base-uri 'none'; "
+    "form-action 'self'; frame-ancestors 'none'"
+)
+
+csrf = CSRFProtect()
+
+
+@dataclass
+class Visitor(UserMixin):  # type: ignore[misc]
+    """The cookie holds a session's secret, not a user's id, so that it can be revoked."""
+
+    user: User
+    secret: str
+
+    def get_id(self) -> str:
+        return self.secret
+
+
+class _IdConverter(BaseConverter):
+    regex = "[0-9]{1,10}"
+
+    def to_python(self, value: str) -> int:
+        return min(int(value), LARGEST_INTEGER)
+
+
+class _Sessions(SecureCookieSessionInterface):
+    def get_cookie_secure(self, app: Flask) -> bool:
+        return request.is_secure
+
+
+def actor() -> User:
+    user: User = g.get("token_user") or current_user.user
+    return user
+
+
+def is_api() -> bool:
+    return request.path.startswith("/api/")
+
+
+def install(app: Flask, settings: Settings) -> None:
+    secret = settings.secret_key()
+    app.config.update(
+        SECRET_KEY=secret,
+        # Cookies ignore ports, so two sites on one machine need different names.
+        SESSION_COOKIE_NAME=f"bookables-{hashlib.sha256(secret.encode()).hexdigest()[:8]}",
+        SESSION_COOKIE_SAMESITE="Lax",
+        # A console stays open for longer than the default hour.
+        WTF_CSRF_TIME_LIMIT=None,
+        MAX_CONTENT_LENGTH=LARGEST_BODY,
+    )
+    app.session_interface = _Sessions()
+    app.url_map.converters["id"] = _IdConverter
+    logins = LoginManager(app)
+    logins.session_protection = None
+    logins.user_loader(_load_visitor)
+    app.before_request(_admit)
+    csrf.init_app(app)
+    app.after_request(_add_headers)
+
+
+def _load_visitor(secret: str) -> Visitor | None:
+    user = credentials.user_of_session(secret)
+    return Visitor(user, secret) if user else None
+
+
+def _admit() -> ResponseReturnValue | None:
+    values: list[Any] = [*(request.view_args or {}).values(), *request.args.values()]
+    if not all(is_plain(value) for value in values if isinstance(value, str)):
+        abort(422, "The address holds a control character.")
+    if request.endpoint in TAKING_FILES:
+        request.max_content_length = uploads.LARGEST_FILE + LARGEST_BODY
+        if (request.content_length or 0) > request.max_content_length:
+            abort(413, uploads.TOO_LARGE)
+    if request.endpoint in PUBLIC or is_api():
+        return None
+    if current_user.is_authenticated:
+        count_request(current_user.user)
+        return None
+    if request.headers.get("HX-Request"):
+        return "", 401, {"HX-Refresh": "true"}
+    back = request.script_root + request.full_path.rstrip("?") if request.method == "GET" else None
+    return redirect(url_for("auth.sign_in", next=None if back == "/" else back))
+
+
+def _add_headers(response: Response) -> Response:
+    response.headers["Content-Security-Policy"] = POLICY
+    response.headers["X-Content-Type-Options"] = "nosniff"
+    response.headers["Referrer-Policy"] = "same-origin"
+    if request.endpoint != "static":
+        response.headers["Cache-Control"] = "no-store"
+    return response

@@ -1,0 +1,141 @@
+"""API routes for making, reading, changing and ending bookings."""
+
+from apiflask import Schema
+from flask import url_for
+from marshmallow import ValidationError, fields, validates_schema
+from sqlalchemy.orm import joinedload, selectinload
+
+from bookables.core.lifecycle import BookingState, EndReason
+from bookables.core.spans import Span
+from bookables.db import fetch_all
+from bookables.models.bookings import Booking as BookingRow
+from bookables.models.people import User
+from bookables.services.bookings import bookings, check_ins
+from bookables.services.desktops import desktops
+from bookables.services.people import users
+from bookables.web.base import shared_blueprints
+from bookables.web.base.api_schemas import Flag, Json, Paging, Time, list_of, narrowed, page, text
+from bookables.web.base.security import actor
+
+blueprint = shared_blueprints.BOOKINGS_API
+
+
+class Booking(Schema):
+    id = fields.Integer()
+    desktop = fields.String(attribute="desktop.name")
+    owner = fields.String(attribute="owner.username")
+    profile = fields.String(attribute="resource.profile")
+    start = Time(attribute="starts_at")
+    end = Time(attribute="ends_at")
+    state = fields.Enum(BookingState, by_value=True)
+    priority = fields.Integer()
+    class_id = fields.Integer(attribute="course_id", allow_none=True)
+    date_id = fields.Integer(attribute="meeting_id", allow_none=True)
+    rule = fields.String(attribute="rule.name")
+    card_ids = fields.List(fields.Integer())
+    end_reason = fields.Enum(EndReason, by_value=True, allow_none=True)
+
+
+class NewBooking(Schema):
+    desktop = text(200, required=True)
+    start = Time(required=True)
+    end = Time(required=True)
+    displace = Flag(load_default=False)
+    wait = Flag(load_default=False)
+
+
+class BookingChange(Schema):
+    start = Time()
+    end = Time()
+    displace = Flag(load_default=False)
+
+    @validates_schema
+    def needs_a_time(self, data: Json, **_: object) -> None:
+        if not data.keys() & {"start", "end"}:
+            raise ValidationError("Give start, end or both.")
+
+
+class BookingFilter(Paging):
+    desktop = text(200)
+    owner = text(80)
+    category = text(80)
+    profile = text(120)
+    state = fields.Enum(BookingState, by_value=True)
+    since = Time(data_key="from")
+    until = Time(data_key="to")
+
+
+class Ending(Schema):
+    reason = text(500, may_be_empty=True, load_default="")
+
+
+@blueprint.post("/bookings")
+@blueprint.input(NewBooking)
+@blueprint.output(Booking, 201)
+def create_booking(json_data: Json) -> tuple[BookingRow, int, dict[str, str]]:
+    """Book a desktop's GPU"""
+    desktop = desktops.get_named(actor(), json_data["desktop"])
+    span = Span(json_data["start"], json_data["end"])
+    booking = bookings.book(
+        actor(), desktop.id, span, displace=json_data["displace"], wait=json_data["wait"]
+    )
+    return booking, 201, {"Location": url_for(".get_booking", booking_id=booking.id)}
+
+
+@blueprint.get("/bookings")
+@blueprint.input(BookingFilter, location="query")
+@blueprint.output(list_of(Booking))
+def list_bookings(query_data: Json) -> Json:
+    """List bookings, oldest first"""
+    conditions = {
+        "desktop": lambda name: BookingRow.desktop_id == desktops.get_named(actor(), name).id,
+        "owner": lambda name: BookingRow.owner.has(username=users.normal_username(name)),
+        "category": lambda name: BookingRow.owner.has(User.category.has(name=name)),
+        "profile": lambda name: BookingRow.resource.has(profile=name),
+        "state": BookingRow.state.__eq__,
+        "since": BookingRow.ends_at.__gt__,
+        "until": BookingRow.starts_at.__lt__,
+    }
+    query = narrowed(bookings.visible(actor()), query_data, conditions)
+    query = query.options(joinedload(BookingRow.rule), selectinload(BookingRow.seats))
+    return page(query, BookingRow.id, query_data, fetch_all)
+
+
+@blueprint.get("/bookings/<id:booking_id>")
+@blueprint.output(Booking)
+def get_booking(booking_id: int) -> BookingRow:
+    """Read a booking"""
+    return bookings.get_booking(actor(), booking_id)
+
+
+@blueprint.patch("/bookings/<id:booking_id>")
+@blueprint.input(BookingChange)
+@blueprint.output(Booking)
+def change_booking(booking_id: int, json_data: Json) -> BookingRow:
+    """Move, extend or shorten a booking"""
+    start, end = json_data.get("start"), json_data.get("end")
+    return bookings.change(actor(), booking_id, start, end, displace=json_data["displace"])
+
+
+@blueprint.delete("/bookings/<id:booking_id>")
+@blueprint.input(Ending, location="query")
+@blueprint.output({}, 204)
+def end_booking(booking_id: int, query_data: Json) -> str:
+    """Cancel a booking, or end its session early"""
+    bookings.end(actor(), booking_id, query_data["reason"])
+    return ""
+
+
+@blueprint.post("/bookings/<id:booking_id>/restart")
+@blueprint.output(Booking, 202)
+def allow_restart(booking_id: int) -> BookingRow:
+    """Allow a running desktop to be restarted, so that this booking's GPU can be attached"""
+    bookings.allow_restart(actor(), booking_id)
+    return bookings.get_booking(actor(), booking_id)
+
+
+@blueprint.post("/bookings/<id:booking_id>/check-in")
+@blueprint.output(Booking)
+def check_in(booking_id: int) -> BookingRow:
+    """Claim the seat, so that it is not released as a no-show"""
+    return check_ins.check_in(actor(), booking_id)

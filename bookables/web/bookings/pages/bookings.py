@@ -1,0 +1,173 @@
+"""The booking calendar, a booking's own page, and the export of booking requests."""
+
+from contextlib import suppress
+from datetime import date
+
+from flask import Blueprint, Response, flash, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+
+from bookables import clock
+from bookables.core.ledger import ALWAYS
+from bookables.core.lifecycle import BookingState
+from bookables.core.spans import MINUTE, Span
+from bookables.core.wallclock import EARLIEST, LATEST
+from bookables.db import fetch_all
+from bookables.errors import Invalid, Refused
+from bookables.services.base import events, permissions, task_schedule
+from bookables.services.bookings import bookings, check_ins, waiting_list
+from bookables.services.capacity import alternatives, availability, request_history, snapshot
+from bookables.services.hardware import catalog
+from bookables.web.base.formatting import say_span, wall_clock, zone
+from bookables.web.base.forms import flashing_errors, go_back
+from bookables.web.base.security import actor
+from bookables.web.bookings import calendar
+from bookables.web.bookings.forms import SpanForm
+from bookables.web.desktops.pages.desktops import own_desktops
+
+blueprint = Blueprint("bookings", __name__)
+
+
+@blueprint.get("/calendar")
+def first_calendar() -> ResponseReturnValue:
+    if own := fetch_all(own_desktops().limit(1)):
+        return redirect(url_for(".book", desktop_id=own[0].id))
+    return render_template("bookings/no_desktop.html")
+
+
+@blueprint.route("/desktops/<id:desktop_id>/calendar", methods=["GET", "POST"])
+def book(desktop_id: int) -> ResponseReturnValue:
+    desktop = permissions.get_desktop(actor(), desktop_id)
+    form = SpanForm()
+    if form.validate_on_submit():
+        with form.showing_errors():
+            booking = bookings.book(
+                actor(), desktop_id, form.span(), displace=_chose("displace"), wait=_chose("wait")
+            )
+            waits = booking.state is BookingState.WAITING
+            done = f"{desktop.name} is on the waiting list" if waits else f"Booked {desktop.name}"
+            flash(f"{done} for {say_span(booking.span)}.", "success")
+            day = wall_clock(booking.starts_at)
+            return redirect(url_for(".book", desktop_id=desktop_id, at=day), 303)
+    rule, no_rule = None, None
+    try:
+        rule = snapshot.rule_of(desktop)
+    except Refused as refused:
+        no_rule = str(refused)
+    now = clock.now()
+    page = render_template(
+        "bookings/calendar.html",
+        desktop=desktop,
+        others=fetch_all(own_desktops()),
+        form=form,
+        rule=rule,
+        no_rule=no_rule,
+        opens=rule.earliest_start(now) if rule else now,
+        simulated=any(o.simulated for o in catalog.offers() if o.resource is desktop.resource),
+    )
+    return page, form.status
+
+
+@blueprint.get("/desktops/<id:desktop_id>/calendar/events", endpoint="events")
+def calendar_events(desktop_id: int) -> ResponseReturnValue:
+    desktop = permissions.get_desktop(actor(), desktop_id)
+    window = calendar.days(_day("start"), _day("end"), zone())
+    availability.check_window(window)
+    found = []
+    with suppress(Refused):
+        found += [calendar.shade_event(s, zone()) for s in availability.shading(desktop, window)]
+    found += calendar.clock_change_events(window, zone())
+    booked = bookings.within(actor(), desktop.owner_id, window)
+    return found + [calendar.booking_event(booking, desktop_id, zone()) for booking in booked]
+
+
+@blueprint.route("/bookings/<id:booking_id>", methods=["GET", "POST"])
+def show(booking_id: int) -> ResponseReturnValue:
+    booking = bookings.get_booking(actor(), booking_id)
+    form = SpanForm.showing(booking.span)
+    if form.validate_on_submit():
+        with form.showing_errors():
+            span = form.span(booking.span)
+            bookings.change(actor(), booking_id, span.start, span.end, displace=_chose("displace"))
+            flash(f"The booking is now {say_span(span)}.", "success")
+            return redirect(request.path, 303)
+    page = render_template(
+        "bookings/show.html",
+        booking=booking,
+        form=form,
+        times=task_schedule.times_of(booking),
+        history=events.history(booking),
+        pinned=snapshot.pinned_cards(booking),
+        place=(place := waiting_list.place_in_line(booking)),
+        # The part of the page that refreshes itself does not hold these.
+        offers=alternatives.instead_of(booking)
+        if place and "HX-Request" not in request.headers
+        else [],
+    )
+    return page, form.status
+
+
+@blueprint.post("/bookings/<id:booking_id>/drag")
+def drag(booking_id: int) -> ResponseReturnValue:
+    booking = bookings.get_booking(actor(), booking_id)
+    form = SpanForm()
+    if not form.validate():
+        raise Invalid({name: errors[0] for name, errors in form.errors.items()})
+    span = form.span(booking.span)
+    if span.start != booking.starts_at:
+        # A move keeps the elapsed length, even across a change of the clocks.
+        span = Span(span.start, span.start + round(booking.span.minutes) * MINUTE)
+    bookings.change(actor(), booking_id, span.start, span.end, displace=_chose("displace"))
+    return {"detail": f"The booking is now {say_span(span)}."}
+
+
+@blueprint.post("/bookings/<id:booking_id>/extend")
+def extend(booking_id: int) -> ResponseReturnValue:
+    with flashing_errors():
+        booking = bookings.extend(actor(), booking_id, request.form.get("minutes", 0, int))
+        flash(f"Extended. The booking is now {say_span(booking.span)}.", "success")
+    return go_back(url_for(".show", booking_id=booking_id))
+
+
+@blueprint.post("/bookings/<id:booking_id>/end")
+def end(booking_id: int) -> ResponseReturnValue:
+    with flashing_errors():
+        bookings.end(actor(), booking_id, request.form.get("reason", "").strip())
+        began = bookings.get_booking(actor(), booking_id).session
+        flash("The booking is ending." if began else "The booking is cancelled.", "success")
+    return go_back(url_for(".show", booking_id=booking_id))
+
+
+@blueprint.post("/bookings/<id:booking_id>/restart")
+def restart(booking_id: int) -> ResponseReturnValue:
+    with flashing_errors():
+        bookings.allow_restart(actor(), booking_id)
+    return go_back(url_for(".show", booking_id=booking_id))
+
+
+@blueprint.post("/bookings/<id:booking_id>/check-in")
+def check_in(booking_id: int) -> ResponseReturnValue:
+    with flashing_errors():
+        check_ins.check_in(actor(), booking_id)
+        flash("You are checked in, and the seat is yours.", "success")
+    return go_back(url_for(".show", booking_id=booking_id))
+
+
+@blueprint.get("/admin/demand.csv")
+def export_demand() -> Response:
+    first = _day("from") if "from" in request.args else ALWAYS.start.date()
+    after = _day("to") if "to" in request.args else ALWAYS.end.date()
+    text = request_history.export(actor(), calendar.days(first, after, zone()))
+    saved_as = {"Content-Disposition": "attachment; filename=demand.csv"}
+    return Response(text, headers=saved_as, mimetype="text/csv")
+
+
+def _chose(button: str) -> bool:
+    return request.form.get("choice") == button
+
+
+def _day(name: str) -> date:
+    with suppress(ValueError):
+        day = date.fromisoformat(request.args.get(name, "")[:10])
+        if EARLIEST.date() <= day <= LATEST.date():
+            return day
+    raise Invalid({name: "Give a date, such as 2027-03-28."})

@@ -1,0 +1,38 @@
+"""The API route that counts a profile's free seats."""
+
+from apiflask import Schema
+from marshmallow import fields
+
+from bookables.core.spans import Span
+from bookables.services.capacity import availability
+from bookables.web.base import shared_blueprints
+from bookables.web.base.api_schemas import Json, Time, list_of, text
+from bookables.web.base.security import actor
+
+blueprint = shared_blueprints.BOOKINGS_API
+
+
+class AvailabilityQuery(Schema):
+    profile = text(120, required=True)
+    since = Time(data_key="from", required=True)
+    until = Time(data_key="to", required=True)
+
+
+class Availability(Schema):
+    start = Time()
+    end = Time()
+    free = fields.Integer()
+
+
+@blueprint.get("/availability")
+@blueprint.input(AvailabilityQuery, location="query")
+@blueprint.output(list_of(Availability))
+def get_availability(query_data: Json) -> Json:
+    """Free seats of a profile, in steps that cover the range
+
+    It counts seats only. A large desktop can still be refused for want of memory.
+    """
+    window = Span(query_data["since"], query_data["until"])
+    steps = availability.seats_of_profile(actor(), query_data["profile"], window)
+    items = [{"start": span.start, "end": span.end, "free": free} for span, free in steps]
+    return {"items": items, "next": None}

@@ -1,0 +1,34 @@
+"""The API route that finds the earliest free slot on each profile."""
+
+from apiflask import Schema
+from marshmallow import fields
+
+from bookables.services.capacity import earliest_slot
+from bookables.web.base import shared_blueprints
+from bookables.web.base.api_schemas import Json, Time, list_of, whole_list
+from bookables.web.base.security import actor
+
+blueprint = shared_blueprints.GUESTS_API
+
+
+class SlotSearch(Schema):
+    minutes = fields.Integer(required=True)
+    min_vram_gib = fields.Integer(load_default=0)
+
+
+class Slot(Schema):
+    profile = fields.String(attribute="offer.resource.profile")
+    vram_mib = fields.Integer(attribute="offer.vram_mib", allow_none=True)
+    start = Time(attribute="span.start", dump_default=None, allow_none=True)
+    end = Time(attribute="span.end", dump_default=None, allow_none=True)
+    start_now = fields.Boolean(attribute="now")
+    desktop = fields.String(attribute="desktop.name", dump_default=None, allow_none=True)
+    why_not = fields.String(allow_none=True)
+
+
+@blueprint.get("/earliest")
+@blueprint.input(SlotSearch, location="query")
+@blueprint.output(list_of(Slot))
+def find_earliest(query_data: Json) -> Json:
+    """The earliest free slot on each profile that is open to you, soonest first"""
+    return whole_list(earliest_slot.search(actor(), **query_data))

@@ -1,0 +1,214 @@
+"""API routes for a class, its members, its dates and the end of its term."""
+
+from apiflask import Schema
+from marshmallow import fields, validate
+
+from bookables.db import fetch_all
+from bookables.models.courses import Course, Series
+from bookables.services.classes import class_changes, live, members, new_class, readiness
+from bookables.services.people import teaching
+from bookables.services.series import series_lookup
+from bookables.services.series.new_series import SeriesResult
+from bookables.web.base.api_blueprints import api_blueprint
+from bookables.web.base.api_schemas import (
+    DryRun,
+    Effects,
+    Flag,
+    Json,
+    Paging,
+    Time,
+    id_argument,
+    list_of,
+    number,
+    page,
+    text,
+    whole_list,
+)
+from bookables.web.base.security import actor
+from bookables.web.series.api.series import (
+    Choice,
+    NewSeries,
+    SeriesDate,
+    SeriesOutcome,
+    consent_of,
+    created,
+    pattern_of,
+)
+
+blueprint = api_blueprint("classes")
+
+
+class Class(Schema):
+    id = fields.Integer()
+    name = fields.String()
+    teacher = fields.String(attribute="teacher.username")
+    co_teachers = fields.Function(
+        lambda course: [user.username for user in course.co_teachers],
+        metadata={"type": "array", "items": {"type": "string"}},
+    )
+    group = fields.String(attribute="group.name")
+    template = fields.String(attribute="template.name")
+    profile = fields.String(attribute="resource.profile")
+    ended_at = Time(allow_none=True)
+
+
+class ClassChange(Schema):
+    name = text(120)
+    teacher = text(80)
+    co_teachers = fields.List(text(80), validate=validate.Length(max=100))
+
+
+class NewClass(ClassChange, NewSeries):
+    name = text(120, required=True)
+    group = text(80, required=True)
+    template = text(80, required=True)
+    profile = text(120, required=True)
+
+
+class ClassPerson(Schema):
+    username = fields.String(attribute="person.username")
+    is_member = fields.Boolean()
+    desktop = fields.String(attribute="desktop.name")
+    desktop_id = fields.Integer(attribute="desktop.id")
+    state = fields.String(allow_none=True)
+
+
+class ClassSeat(Schema):
+    username = fields.String(attribute="person.username")
+    desktop = fields.String(attribute="desktop.name")
+    booking_id = fields.Integer(attribute="booking.id")
+    state = fields.String()
+    problem = fields.String(allow_none=True)
+    connected = fields.Boolean()
+    claimed = fields.Boolean()
+
+
+class Reset(Schema):
+    desktop_id = id_argument()
+
+
+class Extension(Schema):
+    minutes = number(required=True)
+    displace = Flag(load_default=False)
+
+
+@blueprint.post("/classes")
+@blueprint.input(NewClass)
+@blueprint.input(DryRun, location="query")
+@blueprint.output(SeriesOutcome, 201)
+def create_class(json_data: Json, query_data: Json) -> tuple[SeriesResult, int]:
+    """Make a class with its desktops, and book the dates that fit. Times are in your zone."""
+    keys = ("name", "group", "template", "profile", "co_teachers", "teacher")
+    draft = class_changes.CourseDraft(**{key: json_data[key] for key in keys if key in json_data})
+    consent = consent_of(json_data, query_data)
+    return created(new_class.create(actor(), draft, pattern_of(json_data), consent))
+
+
+@blueprint.get("/classes")
+@blueprint.input(Paging, location="query")
+@blueprint.output(list_of(Class))
+def list_classes(query_data: Json) -> Json:
+    """List the classes that you teach or attend"""
+    return page(teaching.visible(actor()), Course.id, query_data, fetch_all)
+
+
+@blueprint.get("/classes/<id:course_id>")
+@blueprint.output(Class)
+def get_class(course_id: int) -> Course:
+    """Read a class"""
+    return teaching.get_course(actor(), course_id)
+
+
+@blueprint.patch("/classes/<id:course_id>")
+@blueprint.input(ClassChange)
+@blueprint.output(Class)
+def change_class(course_id: int, json_data: Json) -> Course:
+    """Rename a class, hand it over, or set its co-teachers"""
+    return class_changes.change(actor(), course_id, **json_data)
+
+
+@blueprint.delete("/classes/<id:course_id>")
+@blueprint.input(DryRun, location="query")
+@blueprint.output(Effects)
+def end_term(course_id: int, query_data: Json) -> Json:
+    """End the term: cancel what is booked, and delete the desktops"""
+    return {"effects": class_changes.end_term(actor(), course_id, **query_data)}
+
+
+@blueprint.get("/classes/<id:course_id>/dates")
+@blueprint.output(list_of(SeriesDate))
+def get_dates(course_id: int) -> Json:
+    """List a class's dates, with those left out"""
+    course = teaching.get_course(actor(), course_id)
+    return whole_list(series_lookup.entries(Series.course_id == course.id))
+
+
+@blueprint.post("/classes/<id:course_id>/series")
+@blueprint.input(NewSeries)
+@blueprint.input(DryRun, location="query")
+@blueprint.output(SeriesOutcome, 201)
+def add_dates(course_id: int, json_data: Json, query_data: Json) -> tuple[SeriesResult, int]:
+    """Book more dates"""
+    consent = consent_of(json_data, query_data)
+    return created(new_class.add_dates(actor(), course_id, pattern_of(json_data), consent))
+
+
+@blueprint.get("/classes/<id:course_id>/people")
+@blueprint.output(list_of(ClassPerson))
+def get_people(course_id: int) -> Json:
+    """List the members, and those who left the group but still have a desktop"""
+    return whole_list(
+        members.places(teaching.get_taught_course(actor(), course_id, changing=False))
+    )
+
+
+@blueprint.post("/classes/<id:course_id>/seats")
+@blueprint.input(Choice)
+@blueprint.input(DryRun, location="query")
+@blueprint.output(SeriesOutcome)
+def add_seats(course_id: int, json_data: Json, query_data: Json) -> SeriesResult:
+    """Give each member a desktop, and a seat on each date still to come"""
+    return new_class.add_seats(actor(), course_id, consent_of(json_data, query_data))
+
+
+@blueprint.post("/classes/<id:course_id>/reset")
+@blueprint.input(Reset, location="query")
+@blueprint.output({}, 202)
+def reset_desktops(course_id: int, query_data: Json) -> Json:
+    """Put all of a class's desktops, or one, back as the template makes them"""
+    class_changes.reset(actor(), course_id, query_data.get("desktop_id"))
+    return {}
+
+
+@blueprint.delete("/classes/<id:course_id>/desktops/<id:desktop_id>")
+@blueprint.output({}, 204)
+def delete_class_desktop(course_id: int, desktop_id: int) -> str:
+    """Delete one desktop of a class, and release its seats"""
+    class_changes.remove_desktop(actor(), course_id, desktop_id)
+    return ""
+
+
+@blueprint.get("/dates/<id:meeting_id>/seats")
+@blueprint.output(list_of(ClassSeat))
+def get_seats(meeting_id: int) -> Json:
+    """Who is up, who is connected, and what would keep a seat from starting"""
+    return whole_list(live.attendance(actor(), meeting_id))
+
+
+@blueprint.post("/dates/<id:meeting_id>/<any(start, stop, check):wish>")
+@blueprint.output({}, 202)
+def act_on_all(meeting_id: int, wish: str) -> Json:
+    """Start or shut down all desktops of a running class, or check those of a coming one"""
+    if wish == "check":
+        readiness.check_now(actor(), meeting_id)
+    else:
+        live.power_all(actor(), meeting_id, on=wish == "start")
+    return {}
+
+
+@blueprint.post("/dates/<id:meeting_id>/extend")
+@blueprint.input(Extension)
+@blueprint.output(SeriesDate)
+def extend_all(meeting_id: int, json_data: Json) -> series_lookup.Entry:
+    """Extend every seat, or none"""
+    return series_lookup.entry_of(live.extend_all(actor(), meeting_id, **json_data))

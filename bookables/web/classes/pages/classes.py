@@ -1,0 +1,200 @@
+"""Pages for a class, its members, its dates and the end of its term."""
+
+from typing import Any
+
+from flask import Blueprint, flash, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+from sqlalchemy import func, select
+from wtforms import SelectChoice
+
+from bookables import clock
+from bookables.db import db
+from bookables.models.courses import Course, Meeting, Series
+from bookables.services.bookings import check_ins
+from bookables.services.classes import class_changes, members, new_class
+from bookables.services.desktops import console_viewers, desktops
+from bookables.services.hardware import catalog
+from bookables.services.people import teaching
+from bookables.services.series import series_lookup
+from bookables.services.series.series_lookup import Entry
+from bookables.web.base.formatting import count_of, say_resource
+from bookables.web.base.forms import flashing_errors, go_back
+from bookables.web.base.reviews import review
+from bookables.web.base.security import actor
+from bookables.web.base.tables import Column, Table
+from bookables.web.classes.forms import NamesForm, NewClassForm
+from bookables.web.series.forms import PatternForm, PreviewedForm
+from bookables.web.series.pages.series import page_of
+from bookables.web.series.previews import dates_table, previewed
+
+blueprint = Blueprint("classes", __name__, url_prefix="/classes")
+for _function in (teaching.has_classes, console_viewers.watchers, check_ins.may_check_in):
+    blueprint.add_app_template_global(_function)
+blueprint.add_app_template_global(check_ins.deadline, "claim_deadline")
+
+HEAD_START = 10
+
+
+@blueprint.get("")
+def index() -> ResponseReturnValue:
+    upcoming = select(Series.course_id, func.min(Meeting.starts_at)).join(Meeting)
+    upcoming = upcoming.where(Meeting.left_out.is_(None), Meeting.ends_at > clock.now())
+    starts = dict(db.session.execute(upcoming.group_by(Series.course_id)).all())
+    columns = [
+        Column("name", "Class", lambda c: c.name, link=lambda c: url_for(".show", course_id=c.id)),
+        Column(
+            "teachers", "Teachers", lambda c: [t.display_name for t in c.teachers], None, "list"
+        ),
+        Column("group", "Group", lambda c: c.group and c.group.name),
+        Column("gpu", "GPU", lambda c: c.resource.name),
+        Column("next", "Next date", lambda c: starts.get(c.id), style="moment"),
+        Column("state", "Term", lambda c: "ended" if c.ended_at else "active", style="state"),
+    ]
+    courses = db.session.scalars(teaching.visible(actor()).order_by(Course.name)).all()
+    table = Table("classes", list(courses), columns, "state")
+    return table.respond("classes/index.html", may_teach=teaching.may_teach(actor()))
+
+
+@blueprint.route("/new", methods=["GET", "POST"])
+def create() -> ResponseReturnValue:
+    groups = class_changes.groups(actor())
+    form = NewClassForm(head_start=HEAD_START)
+    form.group.choices = [
+        SelectChoice(name, f"{name} ({count_of(size, 'member')})") for name, size in groups
+    ]
+    form.template.choices = [SelectChoice(each.name) for each in desktops.templates_for(actor())]
+    form.profile.choices = [_gpu_choice(offer) for offer in catalog.offers_for(actor())]
+    return previewed(
+        form,
+        lambda consent: new_class.create(actor(), form.draft(), form.pattern(), consent),
+        "Booked",
+        lambda outcome: page_of(outcome.series),
+        "classes/new.html",
+    )
+
+
+@blueprint.get("/<id:course_id>")
+def show(course_id: int) -> ResponseReturnValue:
+    context = _context(teaching.get_course(actor(), course_id))
+
+    def link(entry: Entry) -> str | None:
+        shown = context["runs"] and entry.states
+        return url_for("live_class.show", meeting_id=entry.meeting.id) if shown else None
+
+    return dates_table(context["entries"], link).respond("classes/show.html", **context)
+
+
+@blueprint.get("/<id:course_id>/people")
+def people(course_id: int) -> ResponseReturnValue:
+    context = _context(teaching.get_taught_course(actor(), course_id, changing=False))
+    columns = [
+        Column("name", "Name", lambda place: place.person.display_name),
+        Column("username", "Username", lambda place: place.person.username),
+        Column("desktop", "Desktop", lambda place: place.desktop and place.desktop.name),
+        Column("state", "State", lambda place: place.state, style="state"),
+        Column("note", "Note", lambda place: place.note),
+    ]
+    table = Table("class-people", context["places"], columns, "name")
+    return table.respond("classes/people.html", **context)
+
+
+@blueprint.route("/<id:course_id>/settings", methods=["GET", "POST"])
+def edit(course_id: int) -> ResponseReturnValue:
+    course = teaching.get_taught_course(actor(), course_id)
+    others = ", ".join(user.username for user in course.co_teachers)
+    form = NamesForm(name=course.name, teacher=course.teacher.username, co_teachers=others)
+    if form.validate_on_submit():
+        with form.showing_errors():
+            teacher, named = form.teacher.data or None, form.co_teacher_names()
+            class_changes.change(actor(), course_id, form.name.data, teacher, named)
+            flash("Saved.", "success")
+            still_runs = teaching.runs(actor(), course)
+            return redirect(request.path if still_runs else url_for(".index"), 303)
+    return render_template("classes/edit.html", form=form, **_context(course)), form.status
+
+
+@blueprint.route("/<id:course_id>/dates", methods=["GET", "POST"])
+def add_dates(course_id: int) -> ResponseReturnValue:
+    course, form = (
+        teaching.get_taught_course(actor(), course_id),
+        PatternForm(head_start=HEAD_START),
+    )
+    return previewed(
+        form,
+        lambda consent: new_class.add_dates(actor(), course_id, form.pattern(), consent),
+        "Booked",
+        lambda outcome: page_of(outcome.series),
+        "series/new.html",
+        name=course.name,
+        back=url_for(".show", course_id=course_id),
+    )
+
+
+@blueprint.route("/<id:course_id>/seats", methods=["GET", "POST"])
+def add_seats(course_id: int) -> ResponseReturnValue:
+    course, back = (
+        teaching.get_taught_course(actor(), course_id),
+        url_for(".show", course_id=course_id),
+    )
+    return previewed(
+        PreviewedForm(),
+        lambda consent: new_class.add_seats(actor(), course_id, consent),
+        "Added seats on",
+        lambda _: back,
+        "classes/seats.html",
+        at_once=request.method == "GET",
+        course=course,
+        newcomers=[place.person for place in members.places(course) if place.desktop is None],
+        back=back,
+    )
+
+
+@blueprint.post("/<id:course_id>/reset")
+@blueprint.post("/<id:course_id>/desktops/<id:desktop_id>/reset")
+def reset(course_id: int, desktop_id: int | None = None) -> ResponseReturnValue:
+    with flashing_errors():
+        count = class_changes.reset(actor(), course_id, desktop_id)
+        flash(f"Resetting {count_of(count, 'desktop')}. Seats are kept.", "success")
+    return go_back(url_for(".people", course_id=course_id))
+
+
+@blueprint.post("/<id:course_id>/desktops/<id:desktop_id>/delete")
+def delete_desktop(course_id: int, desktop_id: int) -> ResponseReturnValue:
+    with flashing_errors():
+        class_changes.remove_desktop(actor(), course_id, desktop_id)
+        flash("Deleted the desktop, and released its seats.", "success")
+    return redirect(url_for(".people", course_id=course_id), 303)
+
+
+@blueprint.post("/<id:course_id>/delete")
+def delete(course_id: int) -> ResponseReturnValue:
+    course = teaching.get_taught_course(actor(), course_id, changing=False)
+    with flashing_errors():
+        if "editing" not in request.form:
+            count = len(db.session.scalars(teaching.desktops_of(course)).all())
+            question = f"End the term of {course.name}, and delete {count_of(count, 'desktop')}?"
+            effects = class_changes.end_term(actor(), course_id, dry_run=True)
+            if page := review(question, "End the term", effects=effects, always=True):
+                return page
+            class_changes.end_term(actor(), course_id)
+            flash("The term has ended, and its desktops are being deleted.", "success")
+    return redirect(url_for(".show", course_id=course_id), 303)
+
+
+def _gpu_choice(offer: catalog.Offer) -> SelectChoice:
+    facts = [say_resource(offer.resource), count_of(offer.seats, "seat")]
+    return SelectChoice(offer.resource.profile, ", ".join(facts + ["simulated"] * offer.simulated))
+
+
+def _context(course: Course) -> dict[str, Any]:
+    entries = series_lookup.entries(Series.course_id == course.id)
+    places = [] if course.ended_at else members.places(course)
+    return {
+        "course": course,
+        "runs": teaching.runs(actor(), course),
+        "entries": entries,
+        "upcoming": next((entry for entry in entries if entry.is_ahead), None),
+        "places": places,
+        "own": next((place.desktop for place in places if place.person is actor()), None),
+        "shortage": members.shortage(places, entries),
+    }

@@ -1,0 +1,68 @@
+"""The page on which a teacher follows and controls one date of a class."""
+
+from flask import Blueprint, flash, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+
+from bookables.errors import NotFound, Refused
+from bookables.services.classes import live, readiness
+from bookables.services.desktops import console_viewers
+from bookables.services.series import series_lookup
+from bookables.web.base.formatting import count_of, say_span
+from bookables.web.base.forms import flashing_errors
+from bookables.web.base.security import actor
+
+blueprint = Blueprint("live_class", __name__, url_prefix="/dates/<id:meeting_id>")
+
+
+@blueprint.get("")
+def show(meeting_id: int) -> str:
+    meeting, course = live.get_meeting(actor(), meeting_id)
+    return render_template(
+        "classes/live.html",
+        meeting=meeting,
+        course=course,
+        entry=series_lookup.entry_of(meeting),
+        seats=live.attendance(actor(), meeting_id),
+        checking=readiness.is_checking(meeting),
+    )
+
+
+@blueprint.get("/screens/<id:desktop_id>")
+def watch(meeting_id: int, desktop_id: int) -> ResponseReturnValue:
+    meeting, _ = live.get_meeting(actor(), meeting_id)
+    if all(
+        b.desktop_id != desktop_id for b in series_lookup.bookings_of(meeting, series_lookup.ANY)
+    ):
+        raise NotFound("The class has no such desktop.")
+    desktop = console_viewers.in_class_of(actor(), desktop_id)
+    return render_template("classes/watch.html", meeting=meeting, desktop=desktop)
+
+
+@blueprint.post("/power/<any(on, off):wish>")
+def power(meeting_id: int, wish: str) -> ResponseReturnValue:
+    with flashing_errors():
+        asked = count_of(live.power_all(actor(), meeting_id, on=wish == "on"), "desktop")
+        flash(f"{'Starting' if wish == 'on' else 'Shutting down'} {asked}.", "success")
+    return redirect(url_for(".show", meeting_id=meeting_id), 303)
+
+
+@blueprint.post("/extend")
+def extend(meeting_id: int) -> ResponseReturnValue:
+    minutes, displace = request.form.get("minutes", 0, int), "displace" in request.form
+    with flashing_errors():
+        try:
+            meeting = live.extend_all(actor(), meeting_id, minutes, displace=displace)
+        except Refused as refused:
+            if not (displaces := refused.refusal.displaces):
+                raise
+            asking = url_for(".show", meeting_id=meeting_id, minutes=minutes, displaces=displaces)
+            return redirect(asking, 303)
+        flash(f"Extended. The class is now {say_span(meeting.span)}.", "success")
+    return redirect(url_for(".show", meeting_id=meeting_id), 303)
+
+
+@blueprint.post("/check")
+def check(meeting_id: int) -> ResponseReturnValue:
+    with flashing_errors():
+        readiness.check_now(actor(), meeting_id)
+    return redirect(url_for(".show", meeting_id=meeting_id), 303)

@@ -1,0 +1,144 @@
+"""API routes for listing, creating, starting, stopping and deleting desktops."""
+
+from apiflask import Schema
+from marshmallow import fields
+
+from bookables.errors import Invalid
+from bookables.models.desktops import Desktop as DesktopRow
+from bookables.models.fleets import Purpose
+from bookables.services.base import permissions
+from bookables.services.bookings import bookings
+from bookables.services.desktops import desktop_status, desktops
+from bookables.services.hardware import catalog
+from bookables.web.base.api_blueprints import api_blueprint
+from bookables.web.base.api_schemas import Flag, Json, Paging, list_of, page, text
+from bookables.web.base.security import actor
+from bookables.web.bookings.api import Booking
+
+blueprint = api_blueprint("desktops")
+
+
+class Gpu(Schema):
+    id = fields.String(attribute="uuid")
+    profile = fields.String()
+    card = fields.String(attribute="card.label")
+    card_id = fields.Integer()
+    simulated = fields.Boolean(attribute="card.simulated")
+
+
+class Desktop(Schema):
+    name = fields.String(attribute="desktop.name")
+    owner = fields.String(attribute="desktop.owner.username")
+    state = fields.Enum(desktop_status.State, by_value=True)
+    gpus = fields.List(fields.Nested(Gpu))
+    profile = fields.String(attribute="desktop.resource.profile")
+    gpu_count = fields.Integer(attribute="desktop.gpu_count")
+    purpose = fields.Enum(Purpose, by_value=True, attribute="desktop.purpose")
+    memory_mib = fields.Integer(attribute="desktop.memory_mib")
+    vcpus = fields.Integer(attribute="desktop.vcpus")
+    uuid = fields.String(attribute="desktop.uuid")
+    template = fields.String(attribute="desktop.template.name", dump_default=None, allow_none=True)
+    version = fields.Integer(attribute="desktop.version.number", dump_default=None, allow_none=True)
+    node = fields.String(attribute="desktop.node.name")
+    data_gib = fields.Integer(attribute="desktop.data_gib")
+    address = fields.String(attribute="desktop.address", allow_none=True)
+    has_agent = fields.Boolean(attribute="desktop.has_agent")
+    guest_vnc_port = fields.Integer(attribute="desktop.guest_vnc_port", allow_none=True)
+    booking = fields.Nested(Booking, attribute="current", allow_none=True)
+    progress = fields.String(allow_none=True)
+    error = fields.String(attribute="trouble", allow_none=True)
+
+
+class NewDesktop(Schema):
+    name = text(64, required=True)
+    profile = text(120, required=True)
+    template = text(80)
+    gpu_count = fields.Integer(strict=True, load_default=1)
+    data_gib = fields.Integer(strict=True, load_default=0)
+    purpose = fields.Enum(Purpose, by_value=True, load_default=Purpose.DESKTOPS)
+
+
+class StartRequest(Schema):
+    minutes = fields.Integer(strict=True)
+    restart = Flag(load_default=False)
+
+
+class StopRequest(Schema):
+    force = Flag(load_default=False)
+
+
+@blueprint.get("/desktops")
+@blueprint.input(Paging, location="query")
+@blueprint.output(list_of(Desktop))
+def list_desktops(query_data: Json) -> Json:
+    """List desktops"""
+    query = permissions.visible_desktops(actor())
+    return page(query, DesktopRow.id, query_data, desktop_status.statuses, lambda s: s.desktop.id)
+
+
+@blueprint.post("/desktops")
+@blueprint.input(NewDesktop)
+@blueprint.output(Desktop, 201)
+def create_desktop(json_data: Json) -> desktop_status.Status:
+    """Create a desktop from a template"""
+    named = json_data.get("template")
+    template = next((t for t in desktops.templates_for(actor()) if named in (None, t.name)), None)
+    if template is None:
+        raise Invalid({"template": "No template of that name is open to you."})
+    resource = catalog.find_resource(json_data["profile"])
+    if resource is None:
+        raise Invalid({"profile": "No profile of that name is open to you."})
+    name, count = json_data["name"], json_data["gpu_count"]
+    draft = desktops.DesktopDraft(
+        name,
+        actor(),
+        resource,
+        template,
+        gpu_count=count,
+        data_gib=json_data["data_gib"],
+        purpose=json_data["purpose"],
+    )
+    return desktop_status.status_of(desktops.create(actor(), draft))
+
+
+@blueprint.get("/desktops/<name>")
+@blueprint.output(Desktop)
+def get_desktop(name: str) -> desktop_status.Status:
+    """Read a desktop"""
+    return desktop_status.status_of(desktops.get_named(actor(), name))
+
+
+@blueprint.delete("/desktops/<name>")
+@blueprint.output({}, 204)
+def delete_desktop(name: str) -> str:
+    """Delete a desktop and its disk, and end its bookings"""
+    desktops.delete(actor(), desktops.get_named(actor(), name).id)
+    return ""
+
+
+@blueprint.post("/desktops/<name>/start")
+@blueprint.input(StartRequest)
+@blueprint.output(Desktop, 202)
+def start_desktop(name: str, json_data: Json) -> desktop_status.Status:
+    """Start now
+
+    With `minutes`, books a GPU from now on. Without, powers the desktop on within its booking.
+    """
+    desktop = desktops.get_named(actor(), name)
+    if "minutes" in json_data:
+        bookings.start_now(actor(), desktop.id, json_data["minutes"], restart=json_data["restart"])
+    elif desktop.cpu_fallback or desktops.session_of(desktop):
+        desktops.power_on(actor(), desktop.id)
+    else:
+        raise Invalid({"minutes": "This desktop has no booking now, so say for how long."})
+    return desktop_status.status_of(desktop)
+
+
+@blueprint.post("/desktops/<name>/stop")
+@blueprint.input(StopRequest)
+@blueprint.output(Desktop, 202)
+def stop_desktop(name: str, json_data: Json) -> desktop_status.Status:
+    """Shut a desktop down. Its booked seat stays its own."""
+    desktop = desktops.get_named(actor(), name)
+    desktops.power_off(actor(), desktop.id, force=json_data["force"])
+    return desktop_status.status_of(desktop)

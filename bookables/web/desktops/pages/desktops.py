@@ -1,0 +1,145 @@
+"""Pages for listing, creating, starting, stopping and deleting desktops, and the console."""
+
+from flask import Blueprint, flash, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+from sqlalchemy import Select
+from wtforms import SelectChoice
+
+from bookables.errors import Refused
+from bookables.models.desktops import Desktop
+from bookables.services.base import permissions
+from bookables.services.bookings import bookings
+from bookables.services.desktops import consoles, desktop_status, desktops, guest_access
+from bookables.services.hardware import catalog
+from bookables.web.base.forms import flashing_errors, go_back, local_path
+from bookables.web.base.security import actor
+from bookables.web.desktops.forms import AdoptForm, NewDesktopForm, OptionsForm
+
+blueprint = Blueprint("desktops", __name__)
+
+START_NOW_LENGTHS = (15, 30, 60, 120, 240, 480)
+
+
+@blueprint.app_template_global()
+def start_now_lengths(max_time: int) -> list[int]:
+    return sorted({min(minutes, max_time) for minutes in (*START_NOW_LENGTHS, max_time)})
+
+
+def own_desktops() -> Select[Desktop]:
+    return (
+        permissions.visible_desktops(actor()).filter_by(owner_id=actor().id).order_by(Desktop.name)
+    )
+
+
+@blueprint.get("/")
+def mine() -> str:
+    offers = {offer.resource.id: offer for offer in catalog.offers()}
+    statuses = desktop_status.statuses(own_desktops())
+    return render_template("desktops/mine.html", statuses=statuses, offers=offers)
+
+
+@blueprint.route("/desktops/new", methods=["GET", "POST"])
+def create() -> ResponseReturnValue:
+    templates = {template.id: template for template in desktops.templates_for(actor())}
+    offers = {offer.resource.profile: offer for offer in catalog.offers_for(actor())}
+    form = NewDesktopForm(
+        template=request.args.get("template", next(iter(templates), None), int),
+        profile=request.args.get("profile", next(iter(offers), None)),
+    )
+    form.template.choices = [SelectChoice(str(key)) for key in templates]
+    form.profile.choices = [SelectChoice(profile) for profile in offers]
+    if form.validate_on_submit():
+        with form.showing_errors():
+            resource, template = offers[form.profile.data].resource, templates[form.template.data]
+            name = form.name.data or ""
+            count = 1 if form.gpu_count.data is None else form.gpu_count.data
+            draft = desktops.DesktopDraft(
+                name,
+                actor(),
+                resource,
+                template,
+                gpu_count=count,
+                purpose=form.purpose.data,
+                data_gib=form.data_gib.data or 0,
+            )
+            desktop = desktops.create(actor(), draft)
+            flash(f"Created {desktop.name}. Start it now, or book a time.", "success")
+            back = local_path(request.args.get("next"))
+            return redirect(back or url_for(".show", desktop_id=desktop.id), 303)
+    page = render_template("desktops/new.html", form=form, templates=templates, offers=offers)
+    return page, form.status
+
+
+@blueprint.route("/desktops/adopt", methods=["GET", "POST"])
+def adopt() -> ResponseReturnValue:
+    domains = desktops.adoptable(actor())
+    offers = {offer.resource.profile: offer for offer in catalog.offers()}
+    form = AdoptForm(owner=actor().username, profile=next(iter(offers), None))
+    form.domain.choices = [SelectChoice(d.uuid, f"{d.name} on {d.node.name}") for d in domains]
+    form.profile.choices = [SelectChoice(profile) for profile in offers]
+    if form.validate_on_submit():
+        with form.showing_errors():
+            resource, name = offers[form.profile.data].resource, form.name.data or ""
+            desktop = desktops.adopt(actor(), form.domain.data, name, form.chosen_owner(), resource)
+            flash(f"Adopted {desktop.name}.", "success")
+            return redirect(url_for(".show", desktop_id=desktop.id), 303)
+    return render_template("desktops/adopt.html", form=form, offers=offers), form.status
+
+
+@blueprint.route("/desktops/<id:desktop_id>", methods=["GET", "POST"])
+def show(desktop_id: int) -> ResponseReturnValue:
+    desktop = permissions.get_desktop(actor(), desktop_id)
+    form = OptionsForm(obj=desktop)
+    if form.validate_on_submit():
+        cpu_fallback = form.cpu_fallback.data if actor().is_admin else desktop.cpu_fallback
+        auto_start = form.auto_start.data
+        with form.showing_errors():
+            guest_access.set_console(actor(), desktop_id, form.guest_vnc_port.data)
+            desktops.set_options(
+                actor(), desktop_id, auto_start=auto_start, cpu_fallback=cpu_fallback
+            )
+            flash("Saved.", "success")
+            return redirect(request.path, 303)
+    offers = {offer.resource.id: offer for offer in catalog.offers()}
+    status = desktop_status.status_of(desktop)
+    return render_template(
+        "desktops/show.html", status=status, offers=offers, form=form
+    ), form.status
+
+
+@blueprint.get("/desktops/<id:desktop_id>/console")
+def console(desktop_id: int) -> str:
+    status = desktop_status.status_of(consoles.get_desktop(actor(), desktop_id))
+    return render_template("desktops/console.html", status=status)
+
+
+@blueprint.post("/desktops/<id:desktop_id>/start-now")
+def start_now(desktop_id: int) -> ResponseReturnValue:
+    minutes, restart = request.form.get("minutes", 0, int), "restart" in request.form
+    with flashing_errors():
+        try:
+            booking = bookings.start_now(actor(), desktop_id, minutes, restart=restart)
+        except Refused as refused:
+            flash(f"It cannot start now. {refused}", "danger")
+        else:
+            page = ".console" if consoles.may_open(actor(), booking.desktop) else ".show"
+            return redirect(url_for(page, desktop_id=desktop_id), 303)
+    return go_back(url_for(".mine"))
+
+
+@blueprint.post("/desktops/<id:desktop_id>/power/<any(on, off, force):wish>")
+def power(desktop_id: int, wish: str) -> ResponseReturnValue:
+    with flashing_errors():
+        if wish == "on":
+            desktops.power_on(actor(), desktop_id)
+        else:
+            desktops.power_off(actor(), desktop_id, force=wish == "force")
+    return go_back(url_for(".mine"))
+
+
+@blueprint.post("/desktops/<id:desktop_id>/delete")
+def delete(desktop_id: int) -> ResponseReturnValue:
+    name = permissions.get_desktop(actor(), desktop_id).name
+    desktops.delete(actor(), desktop_id)
+    flash(f"Deleted {name}.", "success")
+    return redirect(url_for(".mine"), 303)

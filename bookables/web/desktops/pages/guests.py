@@ -1,0 +1,76 @@
+"""Pages for a desktop's guest: its reset, data disk, RDP file and its owner's SSH keys."""
+
+from flask import Response, flash, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+from wtforms import TextAreaField
+
+from bookables.core.guests import fingerprint, host_name
+from bookables.models.desktops import Desktop
+from bookables.services.base import permissions
+from bookables.services.bookings import check_ins
+from bookables.services.desktops import desktop_limits, guest_access, resets
+from bookables.services.storage import templates
+from bookables.web.base import shared_blueprints
+from bookables.web.base.forms import Form, NumberField, flashing_errors
+from bookables.web.base.security import actor
+
+blueprint = shared_blueprints.LIVING_PAGES
+blueprint.add_app_template_global(guest_access.connection_info, "connection_info")
+blueprint.add_app_template_global(desktop_limits.usage_of, "desktop_usage_of")
+blueprint.add_app_template_global(desktop_limits.most_desktops, "most_desktops")
+blueprint.add_app_template_global(templates.may_author, "may_author")
+
+
+class KeysForm(Form):
+    keys = TextAreaField(
+        "Public keys",
+        description="One a line, as in ~/.ssh/id_ed25519.pub. Linux desktops get them at their "
+        "next start.",
+    )
+
+
+class DataDiskForm(Form):
+    data_gib = NumberField("Size", default=20)
+
+
+def rdp_response(desktop: Desktop) -> Response:
+    headers = {"Content-Disposition": f'attachment; filename="{host_name(desktop.name)}.rdp"'}
+    text = guest_access.connection_info(actor(), desktop).rdp()
+    check_ins.claim(actor(), desktop.id)
+    return Response(text, 200, headers, "application/x-rdp")
+
+
+@blueprint.get("/desktops/<id:desktop_id>/desktop.rdp")
+def rdp(desktop_id: int) -> Response:
+    return rdp_response(permissions.get_desktop(actor(), desktop_id))
+
+
+@blueprint.post("/desktops/<id:desktop_id>/reset")
+def reset(desktop_id: int) -> ResponseReturnValue:
+    with flashing_errors():
+        flash(f"Resetting {resets.reset(actor(), desktop_id).name}.", "success")
+    return redirect(url_for("desktops.show", desktop_id=desktop_id), 303)
+
+
+@blueprint.route("/desktops/<id:desktop_id>/data-disk", methods=["GET", "POST"])
+def data_disk(desktop_id: int) -> ResponseReturnValue:
+    desktop, form = permissions.get_desktop(actor(), desktop_id), DataDiskForm()
+    if form.validate_on_submit():
+        with form.showing_errors():
+            guest_access.add_data_disk(actor(), desktop_id, form.data_gib.data or 0)
+            flash("The data disk is there from the desktop's next start.", "success")
+            return redirect(url_for("desktops.show", desktop_id=desktop_id), 303)
+    return render_template("desktops/data_disk.html", desktop=desktop, form=form), form.status
+
+
+@blueprint.route("/account/ssh-keys", methods=["GET", "POST"])
+def keys() -> ResponseReturnValue:
+    saved = actor().ssh_keys or []
+    form = KeysForm(keys="\n".join(saved))
+    if form.validate_on_submit():
+        with form.showing_errors():
+            guest_access.set_keys(actor(), form["keys"].data or "")
+            flash("Saved your keys.", "success")
+            return redirect(request.path, 303)
+    listed = [(fingerprint(key), " ".join(key.split()[2:])) for key in saved]
+    return render_template("desktops/ssh_keys.html", form=form, listed=listed), form.status

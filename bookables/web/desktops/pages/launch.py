@@ -1,0 +1,62 @@
+"""The page that starts a desktop now, on a card that the person chooses."""
+
+import math
+
+from flask import Blueprint, flash, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+
+from bookables.errors import Invalid, Refused
+from bookables.services.base import permissions
+from bookables.services.bookings import bookings
+from bookables.services.capacity import snapshot
+from bookables.services.desktops import card_choice, consoles
+from bookables.web.base.forms import Form
+from bookables.web.base.security import actor
+
+blueprint = Blueprint("launch", __name__)
+
+USUAL_MINUTES = 60
+
+
+@blueprint.route("/desktops/<id:desktop_id>/launch", methods=["GET", "POST"])
+def show(desktop_id: int) -> ResponseReturnValue:
+    desktop, form = permissions.get_desktop(actor(), desktop_id), Form()
+    try:
+        longest = snapshot.rule_of(desktop).max_time
+    except Refused as refused:
+        flash(str(refused), "danger")
+        return redirect(url_for("desktops.show", desktop_id=desktop_id), 303)
+    minutes = min(max(1, request.values.get("minutes", USUAL_MINUTES, int)), longest)
+    card_id = request.form.get("card", type=int)
+    if form.validate_on_submit():
+        with form.showing_errors():
+            if card_id is None:
+                booking = bookings.start_now(actor(), desktop_id, minutes)
+            else:
+                booking = card_choice.launch(actor(), desktop_id, minutes, card_id, _quota(card_id))
+            flash(
+                f"Starting with {booking.resource.profile} on {booking.seats[0].card.label}.",
+                "success",
+            )
+            page = "console" if consoles.may_open(actor(), desktop) else "show"
+            return redirect(url_for(f"desktops.{page}", desktop_id=desktop_id), 303)
+    offered = card_choice.dialog(actor(), desktop_id, minutes)
+    page = render_template(
+        "desktops/launch.html",
+        form=form,
+        offered=offered,
+        minutes=minutes,
+        longest=longest,
+        card_id=card_id,
+        explain=card_choice.explain,
+        known=card_choice.known_to(actor(), offered),
+    )
+    return page, form.status
+
+
+def _quota(card_id: int) -> int | None:
+    typed = request.form.get(f"quota-{card_id}", "").strip()
+    try:
+        return math.ceil(float(typed) * 1024) if typed else None
+    except (ValueError, OverflowError):
+        raise Invalid({"quota": "The quota must be a number of GiB."}) from None

@@ -1,0 +1,1 @@
+"""Pages and API routes for measured use, reports and the site's health."""

@@ -1,0 +1,1 @@
+"""The API routes for measured use and the site's health."""

@@ -1,0 +1,1 @@
+"""The pages for measured use and the site's health."""

@@ -1,0 +1,36 @@
+"""The health checks, the Prometheus metrics and the banner that reports outages."""
+
+from flask import Blueprint, Response, abort, render_template, request
+from flask.typing import ResponseReturnValue
+
+from bookables.services.monitoring import prometheus, site_health
+from bookables.services.people import credentials
+
+blueprint = Blueprint("status", __name__)
+
+
+@blueprint.get("/healthz")
+def healthz() -> ResponseReturnValue:
+    """200 while pages can be served, even if some other part is down."""
+    down = sorted({problem.part for problem in site_health.problems()})
+    return {"status": "degraded" if down else "ok", "down": down}
+
+
+@blueprint.get("/readyz")
+def readyz() -> ResponseReturnValue:
+    """One silent host does not make the whole site unready."""
+    down = sorted({problem.part for problem in site_health.problems()} - {"libvirt"})
+    return {"down": down}, 503 if down else 200
+
+
+@blueprint.get("/metrics", endpoint="prometheus")
+def serve_metrics() -> Response:
+    user = credentials.user_of_token((request.authorization and request.authorization.token) or "")
+    if user is None:
+        abort(401)
+    return Response(prometheus.exposition(user), content_type="text/plain; version=0.0.4")
+
+
+@blueprint.get("/status/banner")
+def banner() -> str:
+    return render_template("monitoring/outage_banner.html")

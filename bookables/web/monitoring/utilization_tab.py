@@ -1,0 +1,99 @@
+"""The Utilization tab of the Capacity page, with its charts and its table of seat-hours."""
+
+from datetime import timedelta
+from typing import Any
+
+from flask import render_template, request
+from flask.typing import ResponseReturnValue
+
+from bookables import clock
+from bookables.core.spans import Span
+from bookables.errors import Invalid
+from bookables.services.capacity import availability
+from bookables.services.monitoring import card_status, seat_hours, utilization
+from bookables.services.monitoring.card_status import Use
+from bookables.web.base.security import actor
+from bookables.web.base.tables import Column, Table, read_time
+
+# Each with its days before and after now.
+RANGES = {
+    "day": ("Day", 0.5, 0.5),
+    "week": ("A week either way", 7, 7),
+    "30": ("Last 30 days", 30, 0),
+    "90": ("Last 90 days", 90, 0),
+    "ahead": ("Next 30 days", 0, 30),
+}
+KEPT = ("range", "from", "to", "by")
+
+
+def respond() -> ResponseReturnValue:
+    chosen, window, problems = _range()
+    by = next((by for by in seat_hours.By if by == request.args.get("by")), seat_hours.By.CATEGORY)
+    kept = {key: value for key in KEPT if (value := request.args.get(key))}
+    context: dict[str, Any] = {"window": window, "by": by, "groupings": seat_hours.By, "kept": kept}
+    as_csv = request.args.get("format") == "csv"
+    if problems and as_csv:
+        raise Invalid(problems)
+    # The table follows the chart in a request of its own, since a long range takes a while.
+    if as_csv or "HX-Request" in request.headers:
+        return _hours_table(window, by).respond("monitoring/seat_hours.html", **context)
+    cards = card_status.of_every_card()
+    chart = utilization.chart(actor(), window, cards)
+    page = render_template(
+        "monitoring/utilization.html",
+        drawings={series.model: _drawing(chart.times, series) for series in chart.series},
+        step_minutes=chart.step_seconds // 60,
+        cards={use: [each for each in cards if each.use is use] for use in Use},
+        unread=card_status.unread_nodes(),
+        ranges=RANGES,
+        chosen=chosen,
+        mistakes=problems,
+        **context,
+    )
+    return page, 422 if problems else 200
+
+
+def _range() -> tuple[str | None, Span, dict[str, str]]:
+    """A range that cannot be used gives the default one, and what is wrong with it."""
+    name = request.args.get("range", "") if request.args.get("range") in RANGES else "week"
+    _, before, after = RANGES[name]
+    now = clock.now().replace(second=0, microsecond=0)
+    preset = Span(now - timedelta(days=before), now + timedelta(days=after))
+    if not {"from", "to"} & request.args.keys():
+        return name, preset, {}
+    ends, problems = [], {}
+    for key in ("from", "to"):
+        try:
+            ends.append(read_time(request.args.get(key, "")))
+        except ValueError as error:
+            problems[key] = str(error)
+    if not problems:
+        try:
+            availability.check_window(Span(*ends))
+            return None, Span(*ends), {}
+        except Invalid as invalid:
+            problems = invalid.fields
+    return name, preset, problems
+
+
+def _drawing(times: list[int], series: utilization.ModelSeries) -> dict[str, Any]:
+    name = series.model.removeprefix("NVIDIA ") + " (simulated)" * series.simulated
+    lines = [
+        {"label": f"{name} available", "values": series.available, "stepped": True, "dashed": True},
+        {"label": "Held", "values": series.held, "stepped": True, "filled": True},
+    ]
+    return {"times": times, "series": lines, "now": int(clock.now().timestamp())}
+
+
+def _hours_table(window: Span, by: seat_hours.By) -> Table:
+    columns = [
+        Column("name", by.capitalize(), lambda row: row.name),
+        Column("booked", "Hours booked", lambda row: row.booked),
+        Column("attached", "Hours attached", lambda row: row.attached),
+        Column("measured", "Hours measured", lambda row: row.measured),
+        Column("busy", "Hours busy", lambda row: row.busy),
+        Column("refused", "Hours refused", lambda row: row.refused),
+        Column("refusals", "Refusals", lambda row: row.refusals),
+    ]
+    rows = seat_hours.report(actor(), window, by)
+    return Table(f"hours-by-{by}", rows, columns, "-booked", keeps=KEPT)

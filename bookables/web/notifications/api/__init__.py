@@ -1,0 +1,1 @@
+"""The API routes for the inbox, mail and webhooks."""

@@ -1,0 +1,8 @@
+"""The form that adds a webhook."""
+
+from bookables.web.base.forms import REQUIRED, Form, TextField
+
+
+class WebhookForm(Form):
+    name = TextField("Name", [REQUIRED])
+    url = TextField("Address", [REQUIRED], description="Afterwards only its host is shown.")

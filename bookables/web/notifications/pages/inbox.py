@@ -1,0 +1,39 @@
+"""The page that lists a person's notices."""
+
+from flask import Blueprint, redirect, url_for
+from flask.typing import ResponseReturnValue
+from sqlalchemy import func
+
+from bookables.db import db
+from bookables.models.records import Notice
+from bookables.services.base import events
+from bookables.web.base.security import actor
+from bookables.web.base.tables import Column, Table
+from bookables.web.bookings.links import booking_url
+
+blueprint = Blueprint("inbox", __name__, url_prefix="/inbox")
+
+
+@blueprint.get("")
+def show() -> ResponseReturnValue:
+    notices = events.inbox(actor())
+    columns = [
+        Column("when", "When", lambda n: n.created_at, Notice.created_at, "moment"),
+        Column(
+            "text",
+            "Notice",
+            lambda n: n.text,
+            Notice.text,
+            link=lambda n: booking_url(n.booking_id),
+        ),
+        Column("state", "State", lambda n: "read" if n.read_at else "new", Notice.read_at, "state"),
+    ]
+    table = Table("inbox", notices, columns, "-when", [Notice.text], tiebreak=Notice.id)
+    unread = notices.filter_by(read_at=None).with_only_columns(func.max(Notice.id))
+    return table.respond("notifications/inbox.html", newest_unread=db.session.scalar(unread))
+
+
+@blueprint.post("/read/<id:up_to_id>")
+def mark_read(up_to_id: int) -> ResponseReturnValue:
+    events.mark_read(actor(), up_to_id)
+    return redirect(url_for(".show"), 303)

@@ -1,0 +1,78 @@
+"""Admins' pages for webhooks, and for the list of mail and webhook deliveries."""
+
+from flask import Blueprint, flash, redirect, url_for
+from flask.typing import ResponseReturnValue
+
+from bookables.db import fetch_all
+from bookables.models.deliveries import Delivery, DeliveryState, Webhook
+from bookables.models.people import User
+from bookables.services.notifications import deliveries, webhooks
+from bookables.web.base.forms import flashing_errors, go_back
+from bookables.web.base.guards import admins_only
+from bookables.web.base.security import actor
+from bookables.web.base.tables import Column, Filter, Table, choices
+from bookables.web.notifications.forms import WebhookForm
+
+blueprint = Blueprint("webhooks", __name__, url_prefix="/admin/settings")
+blueprint.before_request(admins_only)
+
+
+@blueprint.route("/webhooks", methods=["GET", "POST"])
+def index() -> ResponseReturnValue:
+    form, made = WebhookForm(), None
+    if form.validate_on_submit():
+        with form.showing_errors():
+            made = webhooks.create(actor(), form.name.data or "", form.url.data or "").secret
+            form = WebhookForm(formdata=None)
+    columns = [Column("name", "Name", lambda w: w.name), Column("host", "Host", webhooks.host_of)]
+    table = Table("webhooks", fetch_all(webhooks.listing(actor())), columns, "name")
+    return table.respond("notifications/webhooks.html", form.status, form=form, made=made)
+
+
+@blueprint.post("/webhooks/<id:webhook_id>/check")
+def check(webhook_id: int) -> ResponseReturnValue:
+    webhooks.queue_test(actor(), webhook_id)
+    flash("A test is on its way.", "success")
+    return redirect(url_for(".list_deliveries"), 303)
+
+
+@blueprint.post("/webhooks/<id:webhook_id>/delete")
+def delete(webhook_id: int) -> ResponseReturnValue:
+    webhooks.remove(actor(), webhook_id)
+    flash("Removed the webhook.", "success")
+    return redirect(url_for(".index"), 303)
+
+
+@blueprint.get("/deliveries")
+def list_deliveries() -> ResponseReturnValue:
+    columns = [
+        Column("created", "Queued", lambda d: d.created_at, Delivery.created_at, "moment"),
+        Column("to", "To", lambda d: d.recipient, User.username),
+        Column("kind", "About", lambda d: d.kind, Delivery.kind, "words"),
+        Column("state", "State", _state, Delivery.state, "state"),
+        Column("next", "Next try", lambda d: d.run_at if _waits(d) else None, style="moment"),
+        Column("error", "Note", lambda d: d.error, Delivery.error),
+    ]
+    filters = [Filter("state", "State", Delivery.state.__eq__, choices(DeliveryState))]
+    search = [User.username, Webhook.name, Delivery.kind, Delivery.error]
+    query = deliveries.listing(actor())
+    table = Table("deliveries", query, columns, "-created", search, filters, Delivery.id)
+    return table.respond("notifications/deliveries.html")
+
+
+@blueprint.post("/deliveries/<id:delivery_id>/retry")
+def retry(delivery_id: int) -> ResponseReturnValue:
+    with flashing_errors():
+        deliveries.retry(actor(), delivery_id)
+        flash("It is being tried again.", "success")
+    return go_back(url_for(".list_deliveries"))
+
+
+def _waits(delivery: Delivery) -> bool:
+    return delivery.state is DeliveryState.PENDING
+
+
+def _state(delivery: Delivery) -> str:
+    if _waits(delivery) and delivery.failures:
+        return "retrying"
+    return "done" if delivery.state is DeliveryState.SENT else delivery.state

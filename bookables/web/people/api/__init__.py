@@ -1,0 +1,1 @@
+"""The API routes for users, accounts and sign-in."""

@@ -1,0 +1,142 @@
+"""Admins' API routes for the mail, LDAP and OpenID Connect settings, and for group mappings."""
+
+from dataclasses import fields as dataclass_fields
+from typing import Any
+
+from apiflask import Schema
+from marshmallow import fields
+
+from bookables.core.sharing import Role
+from bookables.db import fetch_all, stop_reading
+from bookables.errors import NotFound
+from bookables.models.people import GroupMapping
+from bookables.services.people import campus_accounts, campus_servers
+from bookables.web.base import shared_blueprints
+from bookables.web.base.api_schemas import (
+    Flag,
+    Json,
+    Paging,
+    list_of,
+    number,
+    page,
+    text,
+)
+from bookables.web.base.security import actor
+
+blueprint = shared_blueprints.CAMPUS_API
+
+
+class Mapping(Schema):
+    id = fields.Integer(dump_only=True)
+    directory_group = text(500, required=True)
+    role = fields.Enum(Role, by_value=True, allow_none=True)
+    category = text(80)
+    group = text(80)
+
+
+class LookUp(Schema):
+    username = text(80, required=True)
+
+
+class DirectoryEntry(Schema):
+    subject = fields.String()
+    username = fields.String()
+    name = fields.String()
+    email = fields.String()
+    groups = fields.List(fields.String())
+
+
+class Expectation(Schema):
+    expected = Flag(required=True)
+
+
+def _add_settings_routes(kind: type[campus_servers.Server]) -> None:
+    makers: dict[Any, Any] = {bool: Flag, int: number, str: fields.String}
+    keys = {field.name: makers[field.type]() for field in dataclass_fields(kind)}
+    keys["secret"] = fields.String(load_only=True)
+    keys |= {name: Flag(dump_only=True) for name in ("has_secret", "secret_lost")}
+    schema: Any = type(f"{kind.__name__}Settings", (Schema,), keys)
+    path = f"/settings/{kind.kind}"
+
+    @blueprint.get(path, endpoint=f"get_{kind.kind}")
+    @blueprint.output(schema)
+    @blueprint.doc(summary=f"Read the {kind.title} settings")
+    def read() -> campus_servers.Server:
+        return campus_servers.read(actor(), kind)
+
+    @blueprint.patch(path, endpoint=f"change_{kind.kind}")
+    @blueprint.input(schema)
+    @blueprint.output(schema)
+    @blueprint.doc(summary=f"Change the {kind.title} settings")
+    def change(json_data: Json) -> campus_servers.Server:
+        return campus_servers.change(actor(), kind, json_data)
+
+
+for _kind in campus_servers.KINDS.values():
+    _add_settings_routes(_kind)
+
+
+@blueprint.post("/settings/ldap/check")
+@blueprint.input(LookUp)
+@blueprint.output(DirectoryEntry)
+def check_ldap(json_data: Json) -> campus_accounts.Vouched:
+    """Look a person up in the directory"""
+    from bookables.services.people import ldap
+
+    saved = campus_servers.load(campus_servers.Ldap)
+    stop_reading()
+    if found := ldap.look_up(saved, json_data["username"]):
+        return found
+    raise NotFound("The directory answers, but not with exactly one person.")
+
+
+@blueprint.post("/settings/oidc/check")
+@blueprint.output({}, 204)
+def check_oidc() -> str:
+    """Fetch the OpenID provider's description and keys"""
+    from bookables.services.people import openid
+
+    saved = campus_servers.load(campus_servers.Oidc)
+    stop_reading()
+    openid.check(saved)
+    return ""
+
+
+@blueprint.put("/users/<id:user_id>/campus")
+@blueprint.input(Expectation)
+@blueprint.output({}, 204)
+def expect_identity(user_id: int, json_data: Json) -> str:
+    """Give an account to the next campus sign-in under its username. False also unlinks it."""
+    campus_accounts.expect(actor(), user_id, json_data["expected"])
+    return ""
+
+
+@blueprint.get("/group-mappings")
+@blueprint.input(Paging, location="query")
+@blueprint.output(list_of(Mapping))
+def list_mappings(query_data: Json) -> Json:
+    """List the mappings of directory groups"""
+    found = page(campus_accounts.mappings(actor()), GroupMapping.id, query_data, fetch_all)
+    return found | {"items": [_shown(mapping) for mapping in found["items"]]}
+
+
+@blueprint.post("/group-mappings")
+@blueprint.input(Mapping)
+@blueprint.output(Mapping, 201)
+def add_mapping(json_data: Json) -> Json:
+    """Map a directory group to a role, a category or a group"""
+    return _shown(campus_accounts.add_mapping(actor(), **json_data))
+
+
+@blueprint.delete("/group-mappings/<id:mapping_id>")
+@blueprint.output({}, 204)
+def remove_mapping(mapping_id: int) -> str:
+    """Remove a mapping"""
+    campus_accounts.remove_mapping(actor(), mapping_id)
+    return ""
+
+
+def _shown(mapping: GroupMapping) -> Json:
+    circles = {"category": mapping.category, "group": mapping.group}
+    shown = {key: getattr(mapping, key) for key in ("id", "directory_group", "role")}
+    return shown | {key: circle.name for key, circle in circles.items() if circle}

@@ -1,0 +1,117 @@
+"""Pages for the mail, LDAP and OpenID Connect settings, and for directory group mappings."""
+
+from dataclasses import asdict
+from typing import Any
+
+from flask import Blueprint, flash, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+
+from bookables.core.sharing import Role
+from bookables.db import fetch_all, stop_reading
+from bookables.errors import Unreachable
+from bookables.services.notifications import mail
+from bookables.services.people import campus_accounts, campus_servers
+from bookables.web.base.forms import flashing_errors
+from bookables.web.base.guards import admins_only
+from bookables.web.base.security import actor
+from bookables.web.base.tables import Column, Table
+from bookables.web.people import forms
+
+blueprint = Blueprint("servers", __name__, url_prefix="/admin/settings")
+blueprint.before_request(admins_only)
+
+_FORMS = {"mail": forms.MailForm, "ldap": forms.LdapForm, "oidc": forms.OidcForm}
+
+
+@blueprint.route("/<any(mail, ldap, oidc):server>", methods=["GET", "POST"])
+def edit(server: str) -> ResponseReturnValue:
+    form = _form(server)
+    if form.validate_on_submit():
+        with form.showing_errors():
+            saved = campus_servers.change(actor(), campus_servers.KINDS[server], form.values())
+            flash(f"Saved the {saved.title} settings.", "success")
+            return redirect(request.path, 303)
+    return _page(server, form, forms.LookUpForm(formdata=None)), form.status
+
+
+@blueprint.post("/mail/check")
+def check_mail() -> ResponseReturnValue:
+    with flashing_errors():
+        mail.queue_test(actor())
+        flash(f"A test to {actor().email} is on its way.", "success")
+        return redirect(url_for("webhooks.list_deliveries"), 303)
+    return redirect(url_for(".edit", server="mail"), 303)
+
+
+@blueprint.post("/ldap/check")
+def check_ldap() -> ResponseReturnValue:
+    from bookables.services.people import ldap
+
+    asking, saved = forms.LookUpForm(), campus_servers.load(campus_servers.Ldap)
+    found, matched = None, []
+    if asking.validate_on_submit():
+        stop_reading()
+        try:
+            if found := ldap.look_up(saved, asking.person.data or ""):
+                matched = campus_accounts.matching(found.groups)
+            else:
+                asking.blame("person", "The directory answers, but not with exactly one person.")
+        except Unreachable as error:
+            asking.blame("person", str(error))
+    page = _page("ldap", _form("ldap", formdata=None), asking, found=found, matched=matched)
+    return page, asking.status
+
+
+@blueprint.post("/oidc/check")
+def check_oidc() -> ResponseReturnValue:
+    from bookables.services.people import openid
+
+    saved = campus_servers.load(campus_servers.Oidc)
+    stop_reading()
+    try:
+        openid.check(saved)
+        flash("The provider answers, and its signing keys were read.", "success")
+    except Unreachable as error:
+        flash(f"The provider cannot be used. {error}"[:500], "danger")
+    return redirect(url_for(".edit", server="oidc"), 303)
+
+
+@blueprint.route("/mappings", methods=["GET", "POST"])
+def mappings() -> ResponseReturnValue:
+    form = forms.MappingForm()
+    if form.validate_on_submit():
+        with form.showing_errors():
+            role = Role(form.role.data) if form.role.data else None
+            names = form.category.data or "", form.group.data or ""
+            campus_accounts.add_mapping(actor(), form.directory_group.data or "", role, *names)
+            flash("Added the mapping. It applies at each person's next sign-in.", "success")
+            return redirect(request.path, 303)
+    columns = [
+        Column("order", "No.", lambda m: m.id),
+        Column("directory_group", "Directory group", lambda m: m.directory_group),
+        Column("role", "Role", lambda m: m.role, style="words"),
+        Column("category", "Category", lambda m: m.category and m.category.name),
+        Column("group", "Group", lambda m: m.group and m.group.name),
+    ]
+    table = Table("mappings", fetch_all(campus_accounts.mappings(actor())), columns, "order")
+    return table.respond("people/campus/mappings.html", form.status, form=form)
+
+
+@blueprint.post("/mappings/<id:mapping_id>/delete")
+def delete_mapping(mapping_id: int) -> ResponseReturnValue:
+    campus_accounts.remove_mapping(actor(), mapping_id)
+    flash("Removed the mapping. People lose what it gave at their next sign-in.", "success")
+    return redirect(url_for(".mappings"), 303)
+
+
+def _form(server: str, **options: Any) -> forms.ServerForm:
+    stored = asdict(campus_servers.load(campus_servers.KINDS[server])) | {"secret": ""}
+    if stored.get("site_url") == "":
+        stored["site_url"] = request.url_root.rstrip("/")
+    return _FORMS[server](data=stored, **options)
+
+
+def _page(server: str, form: forms.ServerForm, asking: forms.LookUpForm, **context: Any) -> str:
+    saved = campus_servers.load(campus_servers.KINDS[server])
+    context |= {"form": form, "asking": asking, "saved": saved, "server": server}
+    return render_template(f"people/campus/{server}.html", **context)

@@ -1,0 +1,191 @@
+"""Pages on which admins and managers manage users, categories and groups."""
+
+from flask import Blueprint, flash, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+from sqlalchemy import select
+
+from bookables.core.sharing import Role
+from bookables.db import fetch_all
+from bookables.models.people import Category, Group, User
+from bookables.services.admin import user_deactivation
+from bookables.services.base import permissions
+from bookables.services.people import campus_accounts, categories_and_groups, credentials, users
+from bookables.services.priorities import effective_rules
+from bookables.web.base.forms import flashing_errors
+from bookables.web.base.guards import staff_only
+from bookables.web.base.reviews import reviewed_action
+from bookables.web.base.security import actor
+from bookables.web.base.tables import Column, Filter, Table, choices
+from bookables.web.people.forms import NameForm, UserForm
+
+blueprint = Blueprint("people", __name__, url_prefix="/admin")
+blueprint.before_request(staff_only)
+
+CIRCLES = "/<any(categories, groups):kind>"
+
+
+def _categories() -> list[str]:
+    if not actor().is_admin:
+        return [actor().category.name]
+    return list(fetch_all(select(Category.name).order_by(Category.name)))
+
+
+def category_filter() -> list[Filter]:
+    """For a query that has joined categories. A manager has only one."""
+    names = {name: name for name in _categories()}
+    narrow = Filter("category", "Category", lambda name: Category.name == name, names)
+    return [narrow] if actor().is_admin else []
+
+
+@blueprint.get("/people")
+def index() -> ResponseReturnValue:
+    columns = [
+        Column(
+            "username",
+            "Username",
+            lambda user: user.username,
+            User.username,
+            link=lambda user: url_for(".edit", user_id=user.id),
+        ),
+        Column("name", "Name", lambda user: user.name, User.name),
+        Column("email", "E-mail", lambda user: user.email, User.email),
+        Column("role", "Role", lambda user: user.role, User.role, "words"),
+        Column("category", "Category", lambda user: user.category.name, Category.name),
+        Column("groups", "Groups", lambda user: [g.name for g in user.groups], style="list"),
+        Column(
+            "state",
+            "State",
+            lambda u: "active" if u.active else "deactivated",
+            User.active,
+            "state",
+        ),
+    ]
+    states = choices(["active", "deactivated"])
+    filters = [
+        Filter("role", "Role", lambda role: User.role == role, choices(Role)),
+        *category_filter(),
+        Filter("group", "Group", lambda name: User.groups.any(Group.name == name)),
+        Filter("state", "State", lambda state: User.active == (state == "active"), states),
+    ]
+    query, search = (
+        users.visible(actor()).join(User.category),
+        [User.username, User.name, User.email],
+    )
+    table = Table("people", query, columns, "username", search, filters, User.id)
+    return table.respond("people/index.html")
+
+
+@blueprint.route("/people/new", methods=["GET", "POST"])
+def create() -> ResponseReturnValue:
+    form = UserForm(category=actor().category.name)
+    if form.validate_on_submit():
+        with form.showing_errors():
+            user = users.create_user(actor(), form.draft(form.username.data or ""))
+            return _show_password(user)
+    return render_template("people/edit.html", form=form, categories=_categories()), form.status
+
+
+@blueprint.route("/people/<id:user_id>", methods=["GET", "POST"])
+def edit(user_id: int) -> ResponseReturnValue:
+    user = users.get_visible(actor(), user_id)
+    values = {name: getattr(user, name) for name in ("username", "name", "email", "role")}
+    groups = "\n".join(group.name for group in user.groups)
+    form = UserForm(data=values, category=user.category.name, groups=groups)
+    if form.validate_on_submit():
+        with form.showing_errors():
+            users.save_user(actor(), form.draft(user.username))
+            flash(f"Saved {user.username}.", "success")
+            return redirect(url_for(".edit", user_id=user_id), 303)
+    page = render_template(
+        "people/edit.html",
+        form=form,
+        user=user,
+        categories=_categories(),
+        may_manage=users.may_manage(actor(), user),
+        has_campus=campus_accounts.is_offered(),
+        limits=effective_rules.limits_of(user),
+    )
+    return page, form.status
+
+
+@blueprint.post("/people/<id:user_id>/password")
+def reset_password(user_id: int) -> str:
+    return _show_password(users.get_visible(actor(), user_id))
+
+
+@blueprint.post("/people/<id:user_id>/<any(activate, deactivate):wish>")
+def set_active(user_id: int, wish: str) -> ResponseReturnValue:
+    user, active = users.get_visible(actor(), user_id), wish == "activate"
+    return reviewed_action(
+        lambda dry_run: user_deactivation.set_active(actor(), user_id, active, dry_run=dry_run),
+        f"Deactivate {user.username}?",
+        "Deactivate",
+        f"{user.username} is {'active' if active else 'deactivated'}.",
+        url_for(".edit", user_id=user_id),
+    )
+
+
+@blueprint.post("/people/<id:user_id>/campus")
+def expect_identity(user_id: int) -> ResponseReturnValue:
+    with flashing_errors():
+        campus_accounts.expect(actor(), user_id, "expected" in request.form)
+        flash("Saved.", "success")
+    return redirect(url_for(".edit", user_id=user_id), 303)
+
+
+@blueprint.get(CIRCLES)
+def list_circles(kind: str) -> ResponseReturnValue:
+    rows = categories_and_groups.KINDS[kind]
+    members = "category" if rows is Category else "group"
+    columns = [
+        Column(
+            "name",
+            "Name",
+            lambda row: row.name,
+            rows.name,
+            link=lambda row: url_for(".edit_circle", kind=kind, circle_id=row.id),
+        ),
+        Column(
+            "members",
+            "People",
+            lambda row: row.members,
+            categories_and_groups.size_of(rows),
+            link=lambda row: url_for(".index", **{members: row.name}),
+        ),
+    ]
+    query = categories_and_groups.listing(actor(), rows)
+    table = Table(kind, query, columns, "name", [rows.name], tiebreak=rows.id)
+    return table.respond("people/categories_or_groups.html", kind=kind, word=members)
+
+
+@blueprint.route(f"{CIRCLES}/new", methods=["GET", "POST"])
+@blueprint.route(f"{CIRCLES}/<id:circle_id>", methods=["GET", "POST"])
+def edit_circle(kind: str, circle_id: int | None = None) -> ResponseReturnValue:
+    permissions.require_admin(actor())
+    rows = categories_and_groups.KINDS[kind]
+    circle = (
+        None if circle_id is None else categories_and_groups.get_circle(actor(), rows, circle_id)
+    )
+    form = NameForm(obj=circle)
+    if form.validate_on_submit():
+        with form.showing_errors():
+            saved = categories_and_groups.save_circle(
+                actor(), rows, circle_id, form.name.data or ""
+            )
+            flash(f"Saved “{saved.name}”.", "success")
+            return redirect(url_for(".list_circles", kind=kind), 303)
+    context = {"form": form, "kind": kind, "circle": circle, "word": rows.__name__.lower()}
+    return render_template("people/category_or_group.html", **context), form.status
+
+
+@blueprint.post(f"{CIRCLES}/<id:circle_id>/delete")
+def delete_circle(kind: str, circle_id: int) -> ResponseReturnValue:
+    with flashing_errors():
+        categories_and_groups.delete_circle(actor(), categories_and_groups.KINDS[kind], circle_id)
+        flash("Deleted.", "success")
+    return redirect(url_for(".list_circles", kind=kind), 303)
+
+
+def _show_password(user: User) -> str:
+    password = credentials.reset_password(actor(), user)
+    return render_template("people/password.html", user=user, password=password)

@@ -1,0 +1,52 @@
+from collections.abc import Mapping
+from typing import Any
+
+from flask import request
+from wtforms import Field
+
+from bookables.core.sharing import Role, ShareKind
+from bookables.models.shares import ShareList
+from bookables.services.people import share_lists
+from bookables.services.people.share_lists import ShareNames
+from bookables.web.base.tables import read_time
+
+
+class ShareField(Field):
+    """Posts a `kind:name` value for each share, and its end as `until:kind:name`."""
+
+    data: ShareNames
+    roles = tuple(Role)
+
+    def process_data(self, value: ShareNames | None) -> None:
+        self.data = value or ShareNames()
+
+    def process_formdata(self, valuelist: list[Any]) -> None:
+        named: dict[str, list[str]] = {kind: [] for kind in ShareKind}
+        expires, problem = {}, None
+        for value in dict.fromkeys(valuelist):
+            kind, _, name = value.partition(":")
+            named.setdefault(kind, []).append(name)
+            try:
+                if until := request.form.get(f"until:{value}"):
+                    expires[value] = read_time(until)
+            except ValueError as error:
+                problem = f"The end of “{name or kind}”: {error}"
+        self.data = ShareNames(
+            everyone=bool(named[ShareKind.EVERYONE]),
+            roles=[role for role in Role if role in named[ShareKind.ROLE]],
+            categories=named[ShareKind.CATEGORY],
+            groups=named[ShareKind.GROUP],
+            users=named[ShareKind.USER],
+            expires=expires,
+        )
+        if problem:
+            raise ValueError(problem)
+
+
+def shared_with(lists: Mapping[int, ShareList]) -> dict[int, list[str]]:
+    """For the rows of a table, in as many queries as one of them takes."""
+    name_of = share_lists.namer([share for each in lists.values() for share in each.shares])
+    return {
+        key: share_lists.names_of(each.shares, name_of).words or ["Nobody"]
+        for key, each in lists.items()
+    }

@@ -1,0 +1,107 @@
+"""Admins' API routes for pinned plans and maintenance."""
+
+from apiflask import Schema
+from marshmallow import fields
+
+from bookables.core.spans import Span
+from bookables.services.base import permissions
+from bookables.services.planning import plans, timeline
+from bookables.web.base.api_blueprints import api_blueprint
+from bookables.web.base.api_schemas import (
+    DryRun,
+    Effects,
+    Json,
+    Time,
+    list_of,
+    number,
+    text,
+    whole_list,
+)
+from bookables.web.base.security import actor
+
+blueprint = api_blueprint("planning", permissions.require_admin)
+
+
+class Window(Schema):
+    start = Time(data_key="from", required=True)
+    end = Time(data_key="to", required=True)
+
+
+class Plan(Schema):
+    id = fields.Integer(attribute="plan_id", allow_none=True)
+    card_id = fields.Integer(attribute="card.id")
+    kind = fields.Enum(timeline.Kind, by_value=True)
+    profile = fields.String(allow_none=True)
+    start = Time(attribute="span.start")
+    end = Time(attribute="span.end")
+    booked = fields.Integer()
+    offered = fields.Integer()
+    note = fields.String()
+
+
+class NewPlan(Schema):
+    card_ids = fields.List(number(), required=True)
+    profile = text(120, required=True, allow_none=True)
+    start = Time(required=True)
+    end = Time(required=True)
+    note = text(200, may_be_empty=True, load_default="")
+    weekly_until = fields.Date(load_default=None)
+
+
+class PlanChange(Schema):
+    card_id = number()
+    profile = text(120, allow_none=True)
+    start = Time()
+    end = Time()
+    note = text(200, may_be_empty=True)
+
+
+class Planned(Effects):
+    plan_ids = fields.List(fields.Integer())
+
+
+class Deletion(DryRun):
+    following = fields.Boolean(load_default=False)
+
+
+@blueprint.get("/plans")
+@blueprint.input(Window, location="query")
+@blueprint.output(list_of(Plan))
+def list_plans(query_data: Json) -> Json:
+    """Pinned and automatic plans in a range"""
+    return whole_list(timeline.stints(actor(), Span(**query_data)))
+
+
+@blueprint.post("/plans")
+@blueprint.input(NewPlan)
+@blueprint.input(DryRun, location="query")
+@blueprint.output(Planned, 201)
+def create_plans(json_data: Json, query_data: Json) -> tuple[Json, int]:
+    """Pin a profile on cards, or with a null profile, block them"""
+    span = Span(json_data.pop("start"), json_data.pop("end"))
+    made = plans.create(actor(), plans.PlanDraft(span=span, **json_data), **query_data)
+    return ({"effects": made.effects}, 200) if query_data["dry_run"] else (vars(made), 201)
+
+
+@blueprint.patch("/plans/<id:plan_id>")
+@blueprint.input(PlanChange)
+@blueprint.input(DryRun, location="query")
+@blueprint.output(Planned)
+def change_plan(plan_id: int, json_data: Json, query_data: Json) -> plans.Planned:
+    """Change a plan"""
+    plan = plans.get_plan(actor(), plan_id)
+    draft = plans.PlanDraft(
+        card_ids=[json_data.get("card_id", plan.card_id)],
+        profile=json_data.get("profile", plan.profile),
+        span=Span(json_data.get("start", plan.starts_at), json_data.get("end", plan.ends_at)),
+        note=json_data.get("note", plan.note),
+    )
+    return plans.change(actor(), plan_id, draft, **query_data)
+
+
+@blueprint.delete("/plans/<id:plan_id>")
+@blueprint.input(Deletion, location="query")
+@blueprint.output(Effects)
+def delete_plan(plan_id: int, query_data: Json) -> Json:
+    """Delete a plan, and with `following`, the later ones made with it"""
+    return {"effects": plans.delete(actor(), plan_id, **query_data)}

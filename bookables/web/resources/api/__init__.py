@@ -1,0 +1,1 @@
+"""The API routes for resources, nodes, cards and fleets."""

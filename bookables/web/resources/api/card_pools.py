@@ -1,0 +1,69 @@
+"""API routes for card pools."""
+
+from apiflask import Schema
+from marshmallow import fields
+
+from bookables.services.people import share_lists
+from bookables.services.resources import card_pools
+from bookables.web.base import shared_blueprints
+from bookables.web.base.api_schemas import (
+    DryRun,
+    Effect,
+    Json,
+    Share,
+    list_of,
+    text,
+    whole_list,
+)
+from bookables.web.base.security import actor
+
+blueprint = shared_blueprints.DEVICES_API
+
+
+class Pool(Schema):
+    id = fields.Integer(dump_only=True)
+    name = text(80, required=True)
+    share = fields.Nested(Share)
+    card_ids = fields.List(fields.Integer(), dump_only=True)
+    effects = fields.List(fields.Nested(Effect), dump_only=True)
+
+
+def _pool(pool_id: int) -> Json:
+    pool = card_pools.get_pool(actor(), pool_id)
+    cards = [card.id for card in card_pools.cards_of(pool)]
+    share = share_lists.names_of(pool.share_list.shares)
+    return {"id": pool.id, "name": pool.name, "share": share, "card_ids": cards}
+
+
+@blueprint.get("/pools")
+@blueprint.output(list_of(Pool))
+def list_pools() -> Json:
+    """List pools of cards"""
+    return whole_list([_pool(pool.id) for pool in card_pools.all_pools(actor())])
+
+
+@blueprint.post("/pools")
+@blueprint.input(Pool)
+@blueprint.output(Pool, 201)
+def create_pool(json_data: Json) -> Json:
+    """Create a pool"""
+    return _pool(card_pools.save_pool(actor(), None, json_data["name"], json_data.get("share"))[0])
+
+
+@blueprint.put("/pools/<id:pool_id>")
+@blueprint.input(Pool)
+@blueprint.input(DryRun, location="query")
+@blueprint.output(Pool)
+def change_pool(pool_id: int, json_data: Json, query_data: Json) -> Json:
+    """Rename a pool, or change its share list"""
+    name, share = json_data["name"], json_data.get("share")
+    _, effects = card_pools.save_pool(actor(), pool_id, name, share, **query_data)
+    return _pool(pool_id) | {"effects": effects}
+
+
+@blueprint.delete("/pools/<id:pool_id>")
+@blueprint.output({}, 204)
+def delete_pool(pool_id: int) -> str:
+    """Delete an empty pool"""
+    card_pools.delete_pool(actor(), pool_id)
+    return ""

@@ -1,0 +1,175 @@
+"""API routes for cards, the desktops on them, and their nodes' exporters and cordons."""
+
+from apiflask import Schema
+from marshmallow import fields
+
+from bookables.db import writing
+from bookables.models.bookings import Booking as BookingRow
+from bookables.models.hardware import Node as NodeRow
+from bookables.services.bookings import bookings
+from bookables.services.hardware import catalog
+from bookables.services.hardware.allocation import Allocation, Health, allocations
+from bookables.services.planning import plans
+from bookables.services.resources import card_admin, resources
+from bookables.web.base import shared_blueprints
+from bookables.web.base.api_blueprints import admins_only
+from bookables.web.base.api_schemas import (
+    DryRun,
+    Effects,
+    Flag,
+    Json,
+    list_of,
+    number,
+    text,
+    whole_list,
+)
+from bookables.web.base.security import actor
+from bookables.web.bookings.api import Booking
+from bookables.web.resources.api.resources import Node
+
+blueprint = shared_blueprints.DEVICES_API
+
+
+class Profile(Schema):
+    name = fields.String(attribute="profile")
+    seats = fields.Integer(allow_none=True)
+    vram_mib = fields.Integer(allow_none=True)
+    mode = fields.String()
+    enabled = fields.Boolean()
+
+
+class Tenant(Schema):
+    booking_id = fields.Integer(attribute="booking.id")
+    desktop = fields.String(attribute="booking.desktop.name")
+    releasing = fields.Boolean()
+
+
+class Card(Schema):
+    id = fields.Integer(attribute="card.id")
+    model = fields.String(attribute="card.model")
+    alias = fields.String(attribute="card.alias", allow_none=True)
+    label = fields.String(attribute="card.label")
+    mode = fields.String()
+    target_mode = fields.String(allow_none=True)
+    health = fields.Enum(Health, by_value=True)
+    obstacle = fields.String(attribute="card.obstacle", allow_none=True)
+    node = fields.String(attribute="card.node.name")
+    fleet = fields.String(attribute="card.node.fleet.name")
+    type = fields.String()
+    vram_mib = fields.Integer(attribute="card.vram_mib", allow_none=True)
+    vram_allocated_mib = fields.Integer(attribute="vram_mib")
+    cores_percent = fields.Float(attribute="percent")
+    pool = fields.String(allow_none=True)
+    target_pool = fields.String(attribute="card.pool.name", dump_default=None, allow_none=True)
+    sessions = fields.List(fields.Nested(Tenant), attribute="tenants")
+    simulated = fields.Boolean(attribute="card.simulated")
+    planned_only = fields.Boolean(attribute="card.planned_only")
+    profiles = fields.List(fields.Nested(Profile), attribute="card.profiles")
+
+
+class CardChange(Schema):
+    alias = text(200, may_be_empty=True, allow_none=True)
+    profiles = fields.List(text(120), metadata={"description": "All that are to be enabled."})
+    mode = text(32)
+    pool_id = number(allow_none=True)
+    now = Flag(load_default=False, metadata={"description": "End sessions to switch at once."})
+    planned_only = Flag()
+    removed = Flag()
+
+
+class NodeChange(Schema):
+    exporter = text(500, required=True, allow_none=True)
+
+
+def _described(card_id: int) -> Allocation:
+    card = catalog.get_card(actor(), card_id)
+    return next(given for given in allocations([card.node_id]) if given.card is card)
+
+
+@blueprint.get("/cards")
+@admins_only
+@blueprint.output(list_of(Card))
+def list_cards() -> Json:
+    """List cards"""
+    return whole_list(sorted(allocations(), key=lambda given: given.card.id))
+
+
+@blueprint.get("/cards/<id:card_id>")
+@blueprint.output(Card)
+def get_card(card_id: int) -> Allocation:
+    """Read a card"""
+    return _described(card_id)
+
+
+@blueprint.patch("/cards/<id:card_id>")
+@blueprint.input(CardChange)
+@blueprint.input(DryRun, location="query")
+@blueprint.output(Effects)
+def change_card(card_id: int, json_data: Json, query_data: Json) -> Json:
+    """Set a card's alias, profiles, mode, pool or planning, or remove it"""
+    effects, now = [], json_data["now"]
+    with writing(**query_data):
+        catalog.get_card(actor(), card_id)
+        if "alias" in json_data:
+            card_admin.set_alias(actor(), card_id, json_data["alias"])
+        if "profiles" in json_data:
+            effects += resources.set_profiles(actor(), card_id, json_data["profiles"])
+        if "mode" in json_data:
+            effects += card_admin.change_mode(actor(), card_id, json_data["mode"], now=now)
+        if "pool_id" in json_data:
+            effects += card_admin.change_pool(actor(), card_id, json_data["pool_id"], now=now)
+        if "planned_only" in json_data:
+            effects += plans.set_planned_only(actor(), card_id, json_data["planned_only"])
+        if "removed" in json_data:
+            effects += resources.set_removed(actor(), card_id, json_data["removed"])
+    return {"effects": effects}
+
+
+@blueprint.post("/cards/<id:card_id>/cancel-change")
+@blueprint.input(DryRun, location="query")
+@blueprint.output(Effects)
+def cancel_card_change(card_id: int, query_data: Json) -> Json:
+    """Cancel a queued change of mode or pool"""
+    return {"effects": card_admin.cancel_change(actor(), card_id, **query_data)}
+
+
+@blueprint.post("/cards/<id:card_id>/fault")
+@blueprint.output(Card)
+def fault_card(card_id: int) -> Allocation:
+    """Mark a card faulty: end its sessions, and move its bookings"""
+    card_admin.set_faulty(actor(), card_id, True)
+    return _described(card_id)
+
+
+@blueprint.post("/cards/<id:card_id>/restore")
+@blueprint.output(Card)
+def restore_card(card_id: int) -> Allocation:
+    """Put a faulty card back"""
+    card_admin.set_faulty(actor(), card_id, False)
+    return _described(card_id)
+
+
+@blueprint.put("/nodes/<id:node_id>/exporter")
+@blueprint.input(NodeChange)
+@blueprint.output(Node)
+def set_node_exporter(node_id: int, json_data: Json) -> NodeRow:
+    """Say where a node's DCGM exporter is"""
+    node = catalog.get_node(actor(), node_id)
+    card_admin.set_exporter(actor(), node, json_data["exporter"])
+    return node
+
+
+@blueprint.post("/nodes/<id:node_id>/acknowledge")
+@blueprint.output(Node)
+def acknowledge_node(node_id: int) -> NodeRow:
+    """Acknowledge a fatal Xid, and lift the cordon"""
+    card_admin.lift_cordon(actor(), node_id)
+    return catalog.get_node(actor(), node_id)
+
+
+@blueprint.post("/bookings/<id:booking_id>/remove")
+@blueprint.output(Booking, 202)
+def remove_desktop(booking_id: int) -> BookingRow:
+    """Remove a desktop from its cards"""
+    card_admin.remove_desktop(actor(), booking_id)
+    return bookings.get_booking(actor(), booking_id)

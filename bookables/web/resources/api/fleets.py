@@ -1,0 +1,194 @@
+"""Admins' API routes for fleets, and for admitting and draining their nodes."""
+
+from apiflask import Schema
+from marshmallow import fields
+
+from bookables.core.inventory import Status
+from bookables.models.fleets import FleetKind, Purpose
+from bookables.services.base import permissions
+from bookables.services.resources import fleet_status, fleets, join_tokens
+from bookables.web.base.api_blueprints import api_blueprint
+from bookables.web.base.api_schemas import (
+    DryRun,
+    Effects,
+    Json,
+    Share,
+    Time,
+    list_of,
+    number,
+    text,
+    whole_list,
+)
+from bookables.web.base.security import actor
+
+blueprint = api_blueprint("fleets", permissions.require_admin)
+
+
+class GpuGroup(Schema):
+    model = fields.String(allow_none=True)
+    cards = fields.Integer(allow_none=True)
+    vram_mib = fields.Integer(allow_none=True)
+    slices = fields.Dict(fields.String(), fields.Integer())
+    simulated = fields.Boolean()
+    problem = fields.String(allow_none=True)
+    utilisation_percent = fields.Integer(allow_none=True)
+    celsius = fields.Integer(allow_none=True)
+    uncorrected_errors = fields.Integer(allow_none=True)
+
+
+class MachineReport(Schema):
+    gpus = fields.List(fields.Nested(GpuGroup), allow_none=True)
+    cpus = fields.Integer(allow_none=True)
+    memory_mib = fields.Integer(allow_none=True)
+    system = fields.String(allow_none=True)
+    software = fields.String(allow_none=True)
+    closed = fields.String(allow_none=True)
+
+
+class Machine(Schema):
+    name = fields.String()
+    status = fields.Enum(Status, by_value=True)
+    cards = fields.Integer(allow_none=True)
+    read_at = Time(allow_none=True)
+    report = fields.Nested(MachineReport)
+    problem = fields.String(allow_none=True)
+    registered_at = Time(allow_none=True)
+    first_report = fields.Nested(MachineReport, allow_none=True)
+    node_id = fields.Integer(attribute="node.id", dump_default=None, allow_none=True)
+    address = fields.String(attribute="node.uri", dump_default=None, allow_none=True)
+    drained = fields.Boolean(attribute="node.drained", dump_default=False)
+    has_credential = fields.Boolean()
+    awaits_confirmation = fields.Boolean()
+    proposed_address = fields.String(
+        attribute="agent.proposed_uri", dump_default=None, allow_none=True
+    )
+
+
+class Fleet(Schema):
+    id = fields.Integer(attribute="fleet.id")
+    name = fields.String(attribute="fleet.name")
+    kind = fields.Enum(FleetKind, by_value=True, attribute="fleet.kind")
+    capabilities = fields.List(fields.String(), attribute="fleet.capabilities")
+    share = fields.Nested(Share)
+    config = fields.String(attribute="fleet.config")
+    status = fields.Enum(Status, by_value=True)
+    error = fields.String(attribute="fleet.error", allow_none=True)
+    node_count = fields.Integer(allow_none=True)
+    cards = fields.Integer(allow_none=True)
+    nodes = fields.List(fields.Nested(Machine), attribute="machines")
+
+
+class FleetChange(Schema):
+    name = text(80)
+    capabilities = fields.List(fields.Enum(Purpose, by_value=True))
+    share = fields.Nested(Share, metadata={"description": "Its visibility."})
+    config = text(120, may_be_empty=True)
+
+
+class NewFleet(FleetChange):
+    name = text(80, required=True)
+    kind = fields.Enum(FleetKind, by_value=True, required=True)
+
+
+class TokenWish(Schema):
+    minutes = number(load_default=join_tokens.TOKEN_MINUTES)
+
+
+class JoinToken(Schema):
+    token = fields.String()
+    expires_at = Time()
+
+
+class NamedNode(Schema):
+    node = text(255, required=True)
+
+
+class Confirmation(NamedNode):
+    address = text(500, required=True)
+
+
+@blueprint.get("/fleets")
+@blueprint.output(list_of(Fleet))
+def list_fleets() -> Json:
+    """List fleets, with their machines"""
+    return whole_list(fleet_status.all_fleets(actor()))
+
+
+@blueprint.post("/fleets")
+@blueprint.input(NewFleet)
+@blueprint.output(Fleet, 201)
+def create_fleet(json_data: Json) -> fleet_status.FleetView:
+    """Create a fleet"""
+    kind = json_data.pop("kind")
+    return fleet_status.view_of(
+        actor(), fleets.create(actor(), kind, fleets.FleetChange(**json_data)).id
+    )
+
+
+@blueprint.get("/fleets/<id:fleet_id>")
+@blueprint.output(Fleet)
+def get_fleet(fleet_id: int) -> fleet_status.FleetView:
+    """Read a fleet"""
+    return fleet_status.view_of(actor(), fleet_id)
+
+
+@blueprint.patch("/fleets/<id:fleet_id>")
+@blueprint.input(FleetChange)
+@blueprint.input(DryRun, location="query")
+@blueprint.output(Effects)
+def change_fleet(fleet_id: int, json_data: Json, query_data: Json) -> Json:
+    """Change a fleet's name, capabilities or visibility"""
+    wanted = fleets.FleetChange(**json_data)
+    return {"effects": fleets.change(actor(), fleet_id, wanted, **query_data)}
+
+
+@blueprint.delete("/fleets/<id:fleet_id>")
+@blueprint.output({}, 204)
+def delete_fleet(fleet_id: int) -> str:
+    """Delete a cluster's fleet, or an empty one"""
+    fleets.delete(actor(), fleet_id)
+    return ""
+
+
+@blueprint.post("/fleets/<id:fleet_id>/tokens")
+@blueprint.input(TokenWish)
+@blueprint.output(JoinToken, 201)
+def mint_join_token(fleet_id: int, json_data: Json) -> join_tokens.Minted:
+    """Make a join token, which is shown only this once"""
+    return join_tokens.mint(actor(), fleet_id, json_data["minutes"])
+
+
+@blueprint.post("/fleets/<id:fleet_id>/confirm")
+@blueprint.input(Confirmation)
+@blueprint.output({}, 204)
+def confirm_address(fleet_id: int, json_data: Json) -> str:
+    """Confirm the address at which workers reach a host that has joined"""
+    join_tokens.confirm(actor(), fleet_id, json_data["node"], json_data["address"])
+    return ""
+
+
+@blueprint.post("/fleets/<id:fleet_id>/revoke")
+@blueprint.input(NamedNode)
+@blueprint.output({}, 204)
+def revoke_credential(fleet_id: int, json_data: Json) -> str:
+    """Revoke a host's credential"""
+    join_tokens.revoke(actor(), fleet_id, json_data["node"])
+    return ""
+
+
+@blueprint.post("/fleets/<id:fleet_id>/drain")
+@blueprint.input(NamedNode)
+@blueprint.input(DryRun, location="query")
+@blueprint.output(Effects)
+def drain_node(fleet_id: int, json_data: Json, query_data: Json) -> Json:
+    """Drain a node"""
+    return {"effects": fleets.set_drained(actor(), fleet_id, json_data["node"], True, **query_data)}
+
+
+@blueprint.post("/fleets/<id:fleet_id>/undrain")
+@blueprint.input(NamedNode)
+@blueprint.output({}, 204)
+def undrain_node(fleet_id: int, json_data: Json) -> str:
+    """Undo a node's drain"""
+    fleets.set_drained(actor(), fleet_id, json_data["node"], False)
+    return ""

@@ -1,0 +1,58 @@
+"""The Fleets tab of the Capacity page, which shows all fleets, or one with its nodes."""
+
+from flask import url_for
+from flask.typing import ResponseReturnValue
+
+from bookables.core.inventory import Status
+from bookables.models.fleets import Purpose
+from bookables.services.resources import fleet_status
+from bookables.web.base.security import actor
+from bookables.web.base.tables import Column, Filter, Table, choices
+from bookables.web.resources.forms import KINDS
+
+
+def address_of(fleet_id: int) -> str:
+    return url_for("capacity.show", tab=f"fleets/{fleet_id}")
+
+
+def _capabilities(view: fleet_status.FleetView) -> list[str]:
+    return [Purpose(purpose).label for purpose in view.fleet.capabilities] or ["None"]
+
+
+def all_fleets() -> ResponseReturnValue:
+    columns = [
+        Column("name", "Name", lambda v: v.fleet.name, link=lambda v: address_of(v.fleet.id)),
+        Column("kind", "Kind", lambda view: view.fleet.kind),
+        Column("status", "Inventory", lambda view: view.status, style="state"),
+        Column("nodes", "Nodes", lambda view: view.node_count),
+        Column("cards", "Cards", lambda view: view.cards),
+        Column("capability", "Capability", _capabilities, style="list"),
+        Column("visibility", "Visibility", lambda v: v.share.words or ["Nobody"], style="list"),
+    ]
+    table = Table("fleets", fleet_status.all_fleets(actor()), columns, "name")
+    return table.respond("resources/fleets/index.html", kinds=KINDS)
+
+
+def one_fleet(fleet_id: int) -> ResponseReturnValue:
+    view = fleet_status.view_of(actor(), fleet_id)
+    columns = [
+        Column("name", "Machine", lambda machine: machine.name),
+        Column("status", "Inventory", lambda machine: machine.status, style="state"),
+        Column("cards", "Cards", lambda machine: machine.cards),
+        Column(
+            "gpus", "GPUs", lambda machine: fleet_status.say_gpus(machine.report), style="lines"
+        ),
+        Column("memory", "Memory", lambda machine: machine.report.memory_mib, style="memory"),
+        Column("read", "Last read", lambda machine: machine.read_at, style="second"),
+        Column("registered", "Registered", lambda machine: machine.registered_at, style="moment"),
+    ]
+    by_status = Filter("status", "Inventory", lambda s: lambda m: m.status == s, choices(Status))
+    return Table("machines", view.machines, columns, "name", filters=[by_status]).respond(
+        "resources/fleets/show.html",
+        view=view,
+        fleet=view.fleet,
+        kinds=KINDS,
+        capabilities=_capabilities(view),
+        say_gpus=fleet_status.say_gpus,
+        say_health=fleet_status.say_health,
+    )

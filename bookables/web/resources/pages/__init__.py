@@ -1,0 +1,1 @@
+"""The pages for resources, nodes, cards and fleets."""

@@ -1,0 +1,108 @@
+"""Admins' pages for cards: their aliases, modes, pools and faults."""
+
+from flask import Blueprint, flash, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+
+from bookables.services.bookings.impact import Effect
+from bookables.services.hardware import card_modes, catalog
+from bookables.services.hardware.allocation import allocations
+from bookables.services.monitoring import gpu_usage
+from bookables.services.resources import card_admin, card_pools
+from bookables.web.base.forms import Form, TextField, flashing_errors, go_back, local_path
+from bookables.web.base.guards import admins_only
+from bookables.web.base.reviews import reviewed_action
+from bookables.web.base.security import actor
+from bookables.web.monitoring.pages.gpu_usage import chart, chosen_window
+from bookables.web.resources.device_table import device_table
+
+blueprint = Blueprint("devices", __name__, url_prefix="/admin/devices")
+blueprint.before_request(admins_only)
+blueprint.add_app_template_global(card_modes.supported_in_list, "supported_modes")
+
+
+class AliasForm(Form):
+    alias = TextField("Alias", description="Up to 32 characters. Empty restores the usual name.")
+
+
+def _back(card_id: int) -> str:
+    return local_path(request.form.get("back")) or url_for(".show", card_id=card_id)
+
+
+@blueprint.get("")
+def index() -> ResponseReturnValue:
+    nodes = catalog.all_nodes(cards=False)
+    return device_table(nodes).respond("resources/cards/index.html", nodes=nodes)
+
+
+@blueprint.route("/<id:card_id>", methods=["GET", "POST"])
+def show(card_id: int) -> ResponseReturnValue:
+    card = catalog.get_card(actor(), card_id)
+    form = AliasForm(obj=card)
+    if form.validate_on_submit():
+        with form.showing_errors():
+            card_admin.set_alias(actor(), card_id, form.alias.data)
+            flash(f"It is now called {card.label}.", "success")
+            return redirect(request.path, 303)
+    (given,) = (each for each in allocations([card.node_id]) if each.card is card)
+    page = render_template(
+        "resources/cards/show.html",
+        given=given,
+        form=form,
+        pools=card_pools.all_pools(actor()),
+        latest=gpu_usage.latest().get(card_id),
+        plot=chart(gpu_usage.of_cards(chosen_window(), card_id)),
+        waste=gpu_usage.waste([given]),
+    )
+    return page, form.status
+
+
+@blueprint.post("/<id:card_id>/change")
+def change(card_id: int) -> ResponseReturnValue:
+    """Of the mode, or of the pool."""
+    card, now = catalog.get_card(actor(), card_id), "now" in request.form
+    mode, pool_id = request.form.get("mode"), request.form.get("pool", type=int)
+
+    def make(dry_run: bool) -> list[Effect]:
+        if mode is not None:
+            return card_admin.change_mode(actor(), card_id, mode, now=now, dry_run=dry_run)
+        return card_admin.change_pool(actor(), card_id, pool_id, now=now, dry_run=dry_run)
+
+    return reviewed_action(
+        make,
+        f"Switch {card.label} now?" if now else f"Queue this change of {card.label}?",
+        "Switch now" if now else "Queue the change",
+        f"Changed {card.label}. It takes effect once the card is empty.",
+        _back(card_id),
+    )
+
+
+@blueprint.post("/<id:card_id>/cancel")
+def cancel(card_id: int) -> ResponseReturnValue:
+    label = catalog.get_card(actor(), card_id).label
+    return reviewed_action(
+        lambda dry_run: card_admin.cancel_change(actor(), card_id, dry_run=dry_run),
+        f"Cancel the change of {label}?",
+        "Cancel the change",
+        f"{label} stays as it is.",
+        _back(card_id),
+    )
+
+
+@blueprint.post("/<id:card_id>/<any(fault, restore):wish>")
+def set_faulty(card_id: int, wish: str) -> ResponseReturnValue:
+    label, faulty = catalog.get_card(actor(), card_id).label, wish == "fault"
+    return reviewed_action(
+        lambda dry_run: card_admin.set_faulty(actor(), card_id, faulty, dry_run=dry_run),
+        f"Mark {label} faulty?",
+        "Mark faulty",
+        f"{label} is {'marked faulty' if faulty else 'restored'}.",
+        _back(card_id),
+    )
+
+
+@blueprint.post("/nodes/<id:node_id>/acknowledge")
+def lift_cordon(node_id: int) -> ResponseReturnValue:
+    with flashing_errors():
+        card_admin.lift_cordon(actor(), node_id)
+        flash("The cordon is lifted. The same Xid will not raise it again.", "success")
+    return go_back(url_for(".index"))

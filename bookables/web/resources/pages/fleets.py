@@ -1,0 +1,113 @@
+"""Admins' pages for changing fleets, and for admitting and draining their nodes."""
+
+import shlex
+
+from flask import flash, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+
+from bookables.errors import Invalid
+from bookables.models.fleets import Fleet, FleetKind, Purpose
+from bookables.services.people.share_lists import ShareNames
+from bookables.services.resources import clusters, fleets, join_tokens
+from bookables.web.base import shared_blueprints
+from bookables.web.base.forms import flashing_errors
+from bookables.web.base.reviews import review, reviewed_action
+from bookables.web.base.security import actor
+from bookables.web.resources.fleets_tab import address_of
+from bookables.web.resources.forms import KINDS, FleetForm, NewFleetForm
+
+blueprint = shared_blueprints.CAPACITY_PAGES
+
+
+@blueprint.route("/admin/capacity/fleets/new", methods=["GET", "POST"])
+def create() -> ResponseReturnValue:
+    start = {"capabilities": list(Purpose), "share": ShareNames(everyone=True)}
+    form = NewFleetForm(data=start if request.method == "GET" else None)
+    if form.wants_saving():
+        with form.showing_errors():
+            kind = FleetKind(form.kind.data)
+            fleet = fleets.create(actor(), kind, form.wanted(kind))
+            flash(f"Created {fleet.name}.", "success")
+            return redirect(address_of(fleet.id), 303)
+    return _form_page(form, None)
+
+
+@blueprint.route("/admin/capacity/fleets/<id:fleet_id>", methods=["GET", "POST"])
+def edit(fleet_id: int) -> ResponseReturnValue:
+    fleet = fleets.get_fleet(actor(), fleet_id)
+    stored = {"obj": fleet, "share": fleets.visibility_of(fleet)}
+    form = FleetForm(**stored if request.method == "GET" else {})
+    if form.wants_saving():
+        with form.showing_errors():
+            wanted = form.wanted(fleet.kind)
+            effects = fleets.change(actor(), fleet_id, wanted, dry_run=True)
+            if page := review(f"Change the fleet {fleet.name}?", "Save fleet", effects=effects):
+                return page
+            fleets.change(actor(), fleet_id, wanted)
+            flash(f"Saved {fleet.name}.", "success")
+            return redirect(address_of(fleet_id), 303)
+    return _form_page(form, fleet)
+
+
+def _form_page(form: FleetForm, fleet: Fleet | None) -> ResponseReturnValue:
+    context = {"kinds": KINDS, "purposes": Purpose, "folder": clusters.config_folder()}
+    return render_template(
+        "resources/fleets/edit.html", form=form, fleet=fleet, **context
+    ), form.status
+
+
+@blueprint.post("/admin/capacity/fleets/<id:fleet_id>/delete")
+def delete(fleet_id: int) -> ResponseReturnValue:
+    with flashing_errors():
+        fleets.delete(actor(), fleet_id)
+        flash("Deleted the fleet.", "success")
+        return redirect(url_for(".show", tab="fleets"), 303)
+    return redirect(address_of(fleet_id), 303)
+
+
+@blueprint.post("/admin/capacity/fleets/<id:fleet_id>/token")
+def mint(fleet_id: int) -> ResponseReturnValue:
+    with flashing_errors():
+        minted, fleet = join_tokens.mint(actor(), fleet_id), fleets.get_fleet(actor(), fleet_id)
+        words = ["bookables", "node", "join", request.url_root.rstrip("/"), "--fleet", fleet.name]
+        context = {"minted": minted, "fleet": fleet, "command": shlex.join(words)}
+        return render_template("resources/fleets/join_token.html", **context)
+    return redirect(address_of(fleet_id), 303)
+
+
+@blueprint.post("/admin/capacity/fleets/<id:fleet_id>/confirm")
+def confirm(fleet_id: int) -> ResponseReturnValue:
+    name, address = request.form.get("node", ""), request.form.get("address", "").strip()
+    with flashing_errors():
+        try:
+            join_tokens.confirm(actor(), fleet_id, name, address)
+        except Invalid as invalid:
+            if problem := invalid.fields.get("address"):
+                fleet = fleets.get_fleet(actor(), fleet_id)
+                context = {"name": name, "address": address, "problem": problem}
+                return render_template(
+                    "resources/fleets/confirm_address.html", fleet=fleet, **context
+                ), 422
+            raise
+        flash(f"Confirmed. Once a worker has read {name}, open it to enable profiles.", "success")
+    return redirect(address_of(fleet_id), 303)
+
+
+@blueprint.post("/admin/capacity/fleets/<id:fleet_id>/revoke")
+def revoke(fleet_id: int) -> ResponseReturnValue:
+    with flashing_errors():
+        join_tokens.revoke(actor(), fleet_id, name := request.form.get("node", ""))
+        flash(f"Revoked the credential of {name}.", "success")
+    return redirect(address_of(fleet_id), 303)
+
+
+@blueprint.post("/admin/capacity/fleets/<id:fleet_id>/drain")
+def drain(fleet_id: int) -> ResponseReturnValue:
+    name, drained = request.form.get("node", ""), "undo" not in request.form
+    return reviewed_action(
+        lambda dry_run: fleets.set_drained(actor(), fleet_id, name, drained, dry_run=dry_run),
+        f"Drain {name}?",
+        "Drain node",
+        f"{name} takes {'no new work' if drained else 'work again'}.",
+        address_of(fleet_id),
+    )

@@ -1,0 +1,1 @@
+"""Pages and API routes for the scheduler's tasks."""

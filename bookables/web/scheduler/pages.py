@@ -1,0 +1,84 @@
+"""The page on which admins and managers see the scheduler's tasks, and retry them."""
+
+from flask import Blueprint, flash, request, url_for
+from flask.typing import ResponseReturnValue
+from sqlalchemy import func, select, true
+
+from bookables import broker, clock
+from bookables.models.desktops import Desktop
+from bookables.models.tasks import Task, TaskKind, TaskState
+from bookables.services.monitoring import site_health
+from bookables.services.scheduler import task_admin
+from bookables.web.base.forms import flashing_errors, go_back
+from bookables.web.base.security import actor
+from bookables.web.base.tables import Column, Filter, Table, choices
+from bookables.web.bookings.links import booking_url
+
+blueprint = Blueprint("scheduler", __name__, url_prefix="/admin/scheduler")
+
+OVER = [state for state in TaskState if state is not TaskState.PENDING]
+
+
+def _subject(task: Task) -> str:
+    card = task.card.label if task.card else None
+    where = [task.desktop.name if task.desktop else None, task.profile, card]
+    return ", ".join(filter(None, where)) or (task.node.name if task.node else "")
+
+
+@blueprint.get("")
+def index() -> ResponseReturnValue:
+    tabs = {
+        "coming": Task.state == TaskState.PENDING,
+        "past": (Task.state != TaskState.PENDING) & (Task.due_at <= clock.now()),
+        "trouble": Task.error.is_not(None) & (Task.state != TaskState.SKIPPED),
+        "all": true(),
+    }
+    tab = asked if (asked := request.args.get("tab")) in tabs else "coming"
+    query = task_admin.visible(actor()).where(tabs[tab])
+    # Naming the states is quicker to count, and slower to sort.
+    tabs["past"] = Task.state.in_(OVER) & (Task.due_at <= clock.now())
+    unjoined = select(Task).where(tabs[tab]) if actor().is_admin else None
+
+    def due(task: Task) -> object:
+        return task.run_at if task.kind in task_admin.RECURRING else task.due_at
+
+    columns = [
+        Column("due", "Due", due, Task.run_at if tab == "coming" else Task.due_at, "second"),
+        Column("kind", "Task", lambda task: task_admin.label_of(task.kind), Task.kind),
+        Column("subject", "For", _subject, Desktop.name, link=lambda t: booking_url(t.booking_id)),
+        Column("state", "State", lambda task: task.state, Task.state, "state"),
+        Column("attempts", "Attempts", task_admin.attempts, Task.failures),
+        Column("delay", "Delay (s)", task_admin.delay_seconds, task_admin.delay_in_sql()),
+        Column(
+            "note",
+            "Error or note",
+            lambda t: t.error or t.note,
+            func.coalesce(Task.error, Task.note),
+        ),
+    ]
+    kinds = {kind.value: task_admin.label_of(kind) for kind in TaskKind}
+    filters = [
+        Filter("from", "From", lambda at: Task.due_at >= at, is_time=True),
+        Filter("to", "To", lambda at: Task.due_at < at, is_time=True),
+        Filter("kind", "Task", lambda kind: Task.kind == kind, kinds),
+        Filter("state", "State", lambda state: Task.state == state, choices(TaskState)),
+    ]
+    search = [Desktop.name, Task.profile, Task.error, Task.note]
+    order = "due" if tab == "coming" else "-due"
+    return Table(
+        "tasks", query, columns, order, search, filters, Task.id, unjoined=unjoined
+    ).respond(
+        "scheduler/index.html",
+        tab=tab,
+        beats=site_health.last_beats(),
+        redis_answers=broker.answers(),
+        safe_action=task_admin.safe_action,
+    )
+
+
+@blueprint.post("/<id:task_id>/run")
+def run(task_id: int) -> ResponseReturnValue:
+    with flashing_errors():
+        task = task_admin.run_again(actor(), task_id)
+        flash(f"“{task_admin.label_of(task.kind)}” runs next.", "success")
+    return go_back(url_for(".index"))

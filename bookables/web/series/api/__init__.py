@@ -1,0 +1,1 @@
+"""The API routes for series, closed days and feeds."""

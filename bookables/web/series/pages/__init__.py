@@ -1,0 +1,1 @@
+"""The pages for series, closed days and feeds."""

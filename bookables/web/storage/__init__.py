@@ -1,0 +1,1 @@
+"""Pages and API routes for storage pools, templates and their images."""

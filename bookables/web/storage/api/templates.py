@@ -1,0 +1,208 @@
+"""API routes for templates, their versions and the copies of their images."""
+
+from typing import Any
+
+from apiflask import Schema
+from flask import request
+from marshmallow import fields, validate
+
+from bookables.errors import Invalid
+from bookables.models import templates as rows
+from bookables.services.desktops import desktops, template_saving
+from bookables.services.people import share_lists
+from bookables.services.people.share_lists import ShareNames
+from bookables.services.storage import images, templates
+from bookables.web.base.api_blueprints import api_blueprint
+from bookables.web.base.api_schemas import Json, Share, list_of, number, text, whole_list
+from bookables.web.base.security import actor
+
+blueprint = api_blueprint("templates")
+
+
+@blueprint.url_value_preprocessor
+def allow_large_parts(endpoint: str | None, _values: Any) -> None:
+    if endpoint == f"{blueprint.name}.upload_image":
+        request.max_content_length = images.LARGEST_UPLOAD
+
+
+class ImageCopy(Schema):
+    node = fields.String(attribute="node.name")
+    pool = fields.Function(lambda copy: copy.pool.name if copy.pool else None)
+    volume = fields.String()
+    state = fields.Enum(rows.ImageState, by_value=True)
+    percent = fields.Integer()
+    error = fields.String(allow_none=True)
+
+
+class Version(Schema):
+    template_id = fields.Integer()
+    number = fields.Integer()
+    state = fields.Enum(rows.ImageState, by_value=True)
+    error = fields.String(allow_none=True)
+    note = fields.String()
+    origin = fields.Enum(rows.Origin, by_value=True)
+    source = fields.String()
+    format = fields.String(allow_none=True)
+    size = fields.Integer(allow_none=True)
+    received = fields.Function(images.received, metadata={"type": "integer"})
+    capacity = fields.Integer(allow_none=True)
+    checksum = fields.String(allow_none=True)
+    copies = fields.List(fields.Nested(ImageCopy))
+
+
+class TemplateChange(Schema):
+    name = text(80)
+    description = text(500, may_be_empty=True)
+    system = fields.Enum(rows.System, by_value=True)
+    firmware = fields.Enum(rows.Firmware, by_value=True)
+    vcpus = number()
+    memory_mib = number()
+    disk_gib = number(allow_none=True)
+    network = text(255, allow_none=True)
+    min_vram_gib = number(allow_none=True)
+    profiles = fields.List(text(120))
+    share = fields.Nested(Share)
+
+
+class Template(TemplateChange):
+    """`share` and `versions` are for those who may change it."""
+
+    id = fields.Integer()
+    state = fields.String()
+    version = fields.Integer(allow_none=True)
+    versions = fields.List(fields.Nested(Version))
+
+
+class NewVersion(Schema):
+    """One of: `size` to begin an upload, `pool` and `volume` to adopt, `desktop` to save one."""
+
+    size = fields.Integer(strict=True)
+    file_name = text(255, load_default="upload")
+    volume = text(255)
+    desktop = text(64)
+    node = text(80, load_default=None)
+    pool = text(255, load_default=None)
+    note = text(200, may_be_empty=True, load_default="")
+
+
+class SavedTemplate(Schema):
+    name = text(80, load_default="")
+    description = text(500, may_be_empty=True, load_default="")
+    share = fields.Nested(Share, load_default=ShareNames)
+
+
+class Offset(Schema):
+    offset = fields.Integer(load_default=0, validate=validate.Range(0, images.LARGEST_UPLOAD))
+
+
+class CopyRequest(Schema):
+    nodes = fields.List(text(80), load_default=None)
+
+
+def described(template: rows.Template) -> Json:
+    about = {key: getattr(template, key) for key in ("id", "state", *templates.SETTINGS)}
+    about["version"] = template.current.number if template.current else None
+    if templates.may_manage(actor(), template):
+        about |= {
+            "versions": template.versions,
+            "share": share_lists.names_of(template.share_list.shares),
+        }
+    return about
+
+
+@blueprint.get("/templates")
+@blueprint.output(list_of(Template))
+def list_templates() -> Json:
+    """List the templates that are open to you"""
+    return whole_list([described(template) for template in templates.visible(actor())])
+
+
+@blueprint.post("/templates")
+@blueprint.input(TemplateChange)
+@blueprint.output(Template, 201)
+def create_template(json_data: Json) -> Json:
+    """Create a template, which then needs a version"""
+    share = json_data.pop("share", ShareNames())
+    return described(templates.create(actor(), json_data, share))
+
+
+@blueprint.get("/templates/<id:template_id>")
+@blueprint.output(Template)
+def get_template(template_id: int) -> Json:
+    """Read a template"""
+    return described(templates.get_template(actor(), template_id))
+
+
+@blueprint.patch("/templates/<id:template_id>")
+@blueprint.input(TemplateChange)
+@blueprint.output(Template)
+def change_template(template_id: int, json_data: Json) -> Json:
+    """Change a template. Existing desktops stay as they are."""
+    share = json_data.pop("share", None)
+    return described(templates.change(actor(), template_id, json_data, share))
+
+
+@blueprint.delete("/templates/<id:template_id>")
+@blueprint.output({}, 204)
+def delete_template(template_id: int) -> str:
+    """Delete a template that no desktop uses"""
+    templates.delete(actor(), template_id)
+    return ""
+
+
+@blueprint.post("/templates/<id:template_id>/versions")
+@blueprint.input(NewVersion)
+@blueprint.output(Version, 202)
+def add_version(template_id: int, json_data: Json) -> rows.TemplateVersion:
+    """Add a version: by upload, from a pool, or from a stopped desktop"""
+    templates.get_managed(actor(), template_id)
+    node, pool, note = json_data["node"], json_data["pool"], json_data["note"]
+    match [key for key in ("size", "volume", "desktop") if key in json_data]:
+        case ["size"]:
+            name, size = json_data["file_name"], json_data["size"]
+            return images.begin_upload(actor(), template_id, name, size, node, pool, note)
+        case ["volume"] if pool:
+            return images.adopt(actor(), template_id, node, pool, json_data["volume"], note)
+        case ["desktop"]:
+            desktop = desktops.get_named(actor(), json_data["desktop"])
+            return template_saving.save_as_version(actor(), desktop.id, template_id, note)
+    raise Invalid({"size": "Give one of: size; pool and volume; desktop."})
+
+
+@blueprint.put("/templates/<id:template_id>/versions/<id:number>/image")
+@blueprint.input(Offset, location="query")
+@blueprint.output(Version)
+def upload_image(template_id: int, number: int, query_data: Json) -> rows.TemplateVersion:
+    """Send an upload's bytes as the body
+
+    Send all of them, or a part from `offset` on. After a break, go on from `received`.
+    """
+    return images.receive(actor(), template_id, number, query_data["offset"], request.stream)
+
+
+@blueprint.post("/templates/<id:template_id>/versions/<id:number>/copies")
+@blueprint.input(CopyRequest)
+@blueprint.output(Version, 202)
+def copy_version(template_id: int, number: int, json_data: Json) -> rows.TemplateVersion:
+    """Copy a version to some nodes ahead of time, or to all"""
+    images.distribute(actor(), template_id, number, json_data["nodes"])
+    return images.get_version(actor(), template_id, number)
+
+
+@blueprint.delete("/templates/<id:template_id>/versions/<id:number>")
+@blueprint.output({}, 204)
+def delete_version(template_id: int, number: int) -> str:
+    """Delete a version that no desktop uses"""
+    images.delete_version(actor(), template_id, number)
+    return ""
+
+
+@blueprint.post("/desktops/<name>/template")
+@blueprint.input(SavedTemplate)
+@blueprint.output(Version, 202)
+def save_as_template(name: str, json_data: Json) -> rows.TemplateVersion:
+    """Turn a stopped desktop into a new template"""
+    share = json_data.pop("share")
+    return template_saving.save_as_template(
+        actor(), desktops.get_named(actor(), name).id, json_data, share
+    )

@@ -1,0 +1,62 @@
+"""The forms for templates and their versions."""
+
+from typing import Any
+
+from wtforms import SelectChoice, SelectField, SelectMultipleField
+
+from bookables.models.templates import Firmware, System
+from bookables.services.storage import templates
+from bookables.web.base.forms import REQUIRED, Form, NumberField, TextField, optional_number
+from bookables.web.people.share_picker import ShareField
+
+SYSTEMS = {
+    System.LINUX: "Linux, with cloud-init",
+    System.WINDOWS: "Windows",
+    System.OTHER: "Other",
+    System.TINY: "Tiny guest",
+}
+FIRMWARES = {Firmware.BIOS: "BIOS", Firmware.UEFI: "UEFI, with Secure Boot and a TPM"}
+
+
+def _note() -> TextField:
+    return TextField("What changed", description="Optional. It is shown beside the version.")
+
+
+class TemplateForm(Form):
+    name = TextField("Name", [REQUIRED])
+    description = TextField("Description", description="Shown to people who choose a template.")
+    system = SelectField(
+        "System", coerce=System, description="Linux gets a host name, a user and SSH keys."
+    )
+    firmware = SelectField(
+        "Firmware",
+        coerce=Firmware,
+        choices=[SelectChoice(*choice) for choice in FIRMWARES.items()],
+        description="As the image was installed. Windows 11 needs UEFI.",
+    )
+    vcpus = NumberField("vCPUs")
+    memory_mib = NumberField("Memory")
+    disk_gib = optional_number("Disk", "Empty keeps the image's size.")
+    network = TextField("Network", description="A libvirt network on every node. Empty for none.")
+    min_vram_gib = optional_number("Least VRAM", "Smaller profiles are refused.")
+    profiles = SelectMultipleField("Allowed profiles", description="With none chosen, any will do.")
+    share = ShareField("Shared with")
+
+    def settings(self) -> dict[str, Any]:
+        values = {key: self[key].data for key in templates.SETTINGS if key in self}
+        if "network" in values:
+            values["network"] = values["network"] or None
+        return values | {"profiles": values["profiles"] or []}
+
+
+class AdoptImageForm(Form):
+    volume = SelectField("Image", description="It stays where it is, and is never written to.")
+    note = _note()
+
+
+class SaveForm(Form):
+    template = SelectField("Save as", coerce=int)
+    name = TextField("Name of the new template")
+    description = TextField("Description")
+    note = _note()
+    share = ShareField("Shared with")

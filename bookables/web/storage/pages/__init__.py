@@ -1,0 +1,1 @@
+"""The pages for storage pools and templates."""

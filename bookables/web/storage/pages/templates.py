@@ -1,0 +1,211 @@
+"""Pages for templates, and for uploading, adopting and saving their images."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+from flask import Blueprint, flash, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+from wtforms import SelectChoice
+
+from bookables.errors import Conflict, Invalid
+from bookables.models.templates import System, Template, TemplateVersion
+from bookables.services.base import permissions
+from bookables.services.desktops import template_saving
+from bookables.services.hardware import catalog
+from bookables.services.people import share_lists
+from bookables.services.storage import image_copies, images, storage_pools, templates
+from bookables.services.storage.storage_pools import DiskLocation
+from bookables.web.base.forms import flashing_errors, say_problem
+from bookables.web.base.security import actor
+from bookables.web.base.tables import Column, Table
+from bookables.web.people.share_picker import shared_with
+from bookables.web.storage.forms import FIRMWARES, SYSTEMS, AdoptImageForm, SaveForm, TemplateForm
+
+blueprint = Blueprint("templates", __name__)
+blueprint.add_app_template_global(templates.share_choices_of, "share_choices_of")
+
+LARGEST_PART = 64 * 2**20
+NEW = 0
+
+
+@blueprint.app_template_filter("size")
+def say_size(size: int | None) -> str:
+    if size is None:
+        return "unknown"
+    unit = min(max((size.bit_length() - 1) // 10, 1), 4)
+    return f"{round(size / 1024**unit, 1):g} {'KMGT'[unit - 1]}iB"
+
+
+@blueprint.url_value_preprocessor
+def allow_large_parts(endpoint: str | None, _values: Any) -> None:
+    """Runs before the CSRF check, which looks at the body."""
+    if endpoint == f"{blueprint.name}.receive" and request.mimetype == "application/octet-stream":
+        request.max_content_length = LARGEST_PART
+
+
+def _page_of(template_id: int) -> ResponseReturnValue:
+    return redirect(url_for(".show", template_id=template_id), 303)
+
+
+@blueprint.get("/templates")
+def index() -> ResponseReturnValue:
+    templates.require_author(actor())
+    found, counts = templates.visible(actor()), templates.desktop_counts()
+    own = shared_with({t.id: t.share_list for t in found if templates.may_manage(actor(), t)})
+
+    def link(template: Template) -> str | None:
+        return url_for(".show", template_id=template.id) if template.id in own else None
+
+    columns = [
+        Column("name", "Name", lambda t: t.name, link=link),
+        Column("state", "State", lambda t: t.state, style="state"),
+        Column("version", "Version", lambda t: t.current.number if t.current else None),
+        Column("system", "System", lambda t: SYSTEMS[t.system].partition(",")[0]),
+        Column("vcpus", "vCPUs", lambda t: t.vcpus),
+        Column("memory", "Memory", lambda t: t.memory_mib, style="memory"),
+        Column("desktops", "Desktops", lambda t: counts.get(t.id, 0)),
+        Column("share", "Shared with", lambda t: own.get(t.id, ["You"]), style="list"),
+    ]
+    return Table("templates", found, columns, "name").respond("storage/templates/index.html")
+
+
+@blueprint.route("/templates/new", methods=["GET", "POST"])
+@blueprint.route("/templates/<id:template_id>/edit", methods=["GET", "POST"])
+def edit(template_id: int | None = None) -> ResponseReturnValue:
+    if template_id is None:
+        permissions.require_admin(actor())
+        template, form = None, TemplateForm(**templates.DEFAULTS, network="default")
+    else:
+        template = templates.get_managed(actor(), template_id)
+        form = TemplateForm(obj=template, share=share_lists.names_of(template.share_list.shares))
+    tiny = template is not None and template.system is System.TINY
+    form.system.choices = [SelectChoice(*s) for s in SYSTEMS.items() if s[0] is not System.TINY]
+    profiles = [offer.resource.profile for offer in catalog.offers()]
+    profiles += template.profiles if template else []
+    form.profiles.choices = [SelectChoice(profile) for profile in dict.fromkeys(profiles)]
+    for key in templates.MACHINE if not actor().is_admin else ("system", "firmware") * tiny:
+        del form[key]
+    if form.validate_on_submit():
+        with form.showing_errors():
+            if template_id is None:
+                template = templates.create(actor(), form.settings(), form.share.data)
+            else:
+                template = templates.change(actor(), template_id, form.settings(), form.share.data)
+            flash(f"Saved {template.name}.", "success")
+            return _page_of(template.id)
+    return render_template("storage/templates/edit.html", form=form, template=template), form.status
+
+
+@blueprint.get("/templates/<id:template_id>")
+def show(template_id: int) -> str:
+    template = templates.get_managed(actor(), template_id)
+    return render_template(
+        "storage/templates/show.html",
+        template=template,
+        share=share_lists.names_of(template.share_list.shares).words,
+        places=images.all_places() if actor().is_admin else [],
+        words=SYSTEMS | FIRMWARES,
+        place_of=DiskLocation.of,
+        received=images.received,
+        desktops_on=image_copies.desktops_on,
+        lacking=images.nodes_lacking,
+        can_retry=lambda version: image_copies.staged_file(version).exists(),
+    )
+
+
+def _progress(work: Callable[[], TemplateVersion]) -> ResponseReturnValue:
+    """For the upload's script."""
+    try:
+        version = work()
+    except (Conflict, Invalid) as error:
+        return {"error": say_problem(error)}, 422
+    address = url_for(".receive", template_id=version.template_id, number=version.number)
+    return {"address": address, "received": images.received(version)}
+
+
+@blueprint.post("/templates/<id:template_id>/uploads")
+def begin_upload(template_id: int) -> ResponseReturnValue:
+    form = request.form
+    pool, _, node = form.get("place", "").partition("/")
+    about = (form.get("name", ""), form.get("size", 0, int), node, pool, form.get("note", ""))
+    return _progress(lambda: images.begin_upload(actor(), template_id, *about))
+
+
+@blueprint.put("/templates/<id:template_id>/versions/<id:number>/image")
+def receive(template_id: int, number: int) -> ResponseReturnValue:
+    offset = request.args.get("offset", -1, int)
+    return _progress(lambda: images.receive(actor(), template_id, number, offset, request.stream))
+
+
+@blueprint.route("/templates/<id:template_id>/adopt", methods=["GET", "POST"])
+def adopt(template_id: int) -> ResponseReturnValue:
+    pools, template = storage_pools.all_pools(actor()), templates.get_managed(actor(), template_id)
+    form = AdoptImageForm()
+    form.volume.choices = [
+        SelectChoice(
+            json.dumps([member.node.name, pool.name, volume]),
+            f"{volume}, in {DiskLocation(member.node, pool).label}",
+        )
+        for pool in pools
+        for member in [m for m in pool.members if not m.error][: 1 if pool.shared else None]
+        for volume in member.volumes
+    ]
+    if form.validate_on_submit():
+        with form.showing_errors():
+            node, pool, volume = json.loads(form.volume.data)
+            images.adopt(actor(), template_id, node, pool, volume, form.note.data or "")
+            return _page_of(template_id)
+    return render_template(
+        "storage/templates/adopt.html", form=form, template=template
+    ), form.status
+
+
+@blueprint.post("/templates/<id:template_id>/versions/<id:number>/copies")
+def distribute(template_id: int, number: int) -> ResponseReturnValue:
+    with flashing_errors():
+        images.distribute(actor(), template_id, number)
+    return _page_of(template_id)
+
+
+@blueprint.post("/templates/<id:template_id>/versions/<id:number>/delete")
+def delete_version(template_id: int, number: int) -> ResponseReturnValue:
+    with flashing_errors():
+        images.delete_version(actor(), template_id, number)
+        flash(f"Deleted version {number}.", "success")
+    return _page_of(template_id)
+
+
+@blueprint.post("/templates/<id:template_id>/delete")
+def delete(template_id: int) -> ResponseReturnValue:
+    with flashing_errors():
+        templates.delete(actor(), template_id)
+        flash("Deleted the template.", "success")
+        return redirect(url_for(".index"), 303)
+    return _page_of(template_id)
+
+
+@blueprint.route("/desktops/<id:desktop_id>/template", methods=["GET", "POST"])
+def save_desktop(desktop_id: int) -> ResponseReturnValue:
+    desktop = template_saving.get_savable(actor(), desktop_id)
+    form = SaveForm(template=NEW)
+    form.template.choices = [SelectChoice(str(NEW), "A new template")] + [
+        SelectChoice(str(template.id), f"The next version of {template.name}")
+        for template in templates.visible(actor())
+        if templates.may_manage(actor(), template)
+        and template_saving.takes_disk_of(template, desktop)
+    ]
+    if form.validate_on_submit():
+        with form.showing_errors():
+            note = form.note.data or ""
+            if form.template.data == NEW:
+                values = {key: form[key].data or "" for key in ("name", "description")}
+                saved = template_saving.save_as_template(
+                    actor(), desktop_id, values, form.share.data, note
+                )
+            else:
+                saved = template_saving.save_as_version(
+                    actor(), desktop_id, form.template.data, note
+                )
+            return _page_of(saved.template_id)
+    return render_template("storage/templates/save.html", form=form, desktop=desktop), form.status
