@@ -1,7 +1,8 @@
 import pytest
 from sqlalchemy import select
 
-from bookables.core.devices import NodeMemory, type_of
+from bookables.core.devices import type_of
+from bookables.core.ledger import NodeMemory
 from bookables.models.bookings import GpuSession
 from tests.support.sites import campus, rule
 
@@ -75,6 +76,34 @@ def test_cancelling_a_queued_change_brings_the_displaced_back(site):
         "confirmed",
         202,
     )
+
+
+def apply_mode(site, mode):
+    node = {"name": "node-1", "uri": "simulated", "cards": [{"card": "NVIDIA A40", "mode": mode}]}
+    return site.apply({"nodes": [node]}).changed
+
+
+def test_the_site_file_queues_a_mode_while_the_card_is_busy(site):
+    site.apply(campus(profile="A40-12Q"))
+    start(site, 1)
+
+    assert apply_mode(site, "memory_slicing")
+
+    assert (card(site)["mode"], card(site)["target_mode"]) == ("automatic", "memory_slicing")
+    assert (site.state(1), start(site, 2, 10)) == ("active", "no_capacity")
+    assert apply_mode(site, "memory_slicing") == []
+    site.jump("08:59")
+    assert (card(site)["mode"], card(site)["target_mode"]) == ("memory_slicing", None)
+
+
+def test_the_site_file_cancels_a_queued_mode_by_naming_the_former_one(site):
+    site.apply(campus(profile="A40-12Q"))
+    start(site, 1)
+    change(site, mode="exclusive")
+
+    apply_mode(site, "automatic")
+
+    assert (card(site)["target_mode"], start(site, 2, 10)) == (None, 202)
 
 
 def test_switch_now_ends_the_sessions(site):

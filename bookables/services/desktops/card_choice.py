@@ -6,8 +6,8 @@ from enum import StrEnum
 from sqlalchemy import select
 
 from bookables import clock
-from bookables.core.devices import NodeMemory, ResourceType
-from bookables.core.ledger import Ledger
+from bookables.core.devices import ResourceType
+from bookables.core.ledger import Ledger, NodeMemory, memory_at_launch
 from bookables.core.placement import NEIGHBOURHOOD, arrange
 from bookables.core.spans import MINUTE, Span
 from bookables.db import fetch_all
@@ -191,7 +191,11 @@ class _Judge:
         if card.node.memory_mib is None:
             return None
         guests = sum(b.memory_mib for node_id, b in self.running if node_id == card.node_id)
-        # A time-sliced card's VRAM is also set aside in the node's memory.
-        backing = card.vram_mib or 0 if row.mode == "time_slicing" else 0
-        used = guests + get_site().host_reserve_mib
-        return NodeMemory(card.node.memory_mib, used, self.desktop.memory_mib + backing)
+        return memory_at_launch(
+            total_mib=card.node.memory_mib,
+            host_reserve_mib=get_site().host_reserve_mib,
+            running_guests_mib=guests,
+            desktop_mib=self.desktop.memory_mib,
+            card_vram_mib=card.vram_mib,
+            time_sliced=row.mode == "time_slicing",
+        )

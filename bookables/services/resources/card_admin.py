@@ -2,12 +2,10 @@
 
 from sqlalchemy import select
 
-from bookables import clock
 from bookables.core.lifecycle import BookingState, EndReason
 from bookables.core.text import text_problem
 from bookables.db import db, fetch_all, writing
 from bookables.errors import Conflict, Invalid, reject
-from bookables.models.bookings import Booking, Seat
 from bookables.models.card_pools import CardPool
 from bookables.models.hardware import Card, Node
 from bookables.models.people import User
@@ -16,7 +14,7 @@ from bookables.services.bookings import bookings, impact, transitions
 from bookables.services.bookings.impact import Effect, ImpactKind
 from bookables.services.hardware import card_modes, card_state
 from bookables.services.hardware.catalog import get_card, get_node
-from bookables.services.resources import out_of_service
+from bookables.services.resources import card_mode_choice, out_of_service
 from bookables.services.resources.resources import end_sessions, sessions_on, where
 from hypervisor.exporter import url_problem
 
@@ -44,10 +42,8 @@ def change_mode(
     """Queued until the card is empty, unless `now` ends its sessions."""
     with writing(dry_run=dry_run):
         card = get_card(actor, card_id)
-        card_modes.require_supported(card, mode)
+        card_mode_choice.check_mode(card, mode, card.scheduler)
         chosen = None if mode == card_modes.AUTOMATIC else mode
-        if chosen == "memory_slicing" and card.scheduler == "fixed_share":
-            raise Invalid({"mode": "Its fixed-share scheduler does not work with memory slicing."})
         return _change(actor, card, chosen, card.pool, now=now)
 
 
@@ -122,23 +118,16 @@ def set_exporter(actor: User | None, node: Node, url: str | None) -> bool:
 def _change(
     actor: User, card: Card, mode: str | None, pool: CardPool | None, *, now: bool
 ) -> list[Effect]:
-    if card.id not in card_state.draining():
-        card.former_mode, card.former_pool = card.chosen_mode, card.pool
     changes: events.Changes = {}
     if mode != card.chosen_mode:
         changes["mode"] = [value or card_modes.AUTOMATIC for value in (card.chosen_mode, mode)]
     if pool is not card.pool:
         changes["pool"] = [value and value.name for value in (card.pool, pool)]
-    card.chosen_mode, card.pool = mode, pool
+    differs = card_mode_choice.set_mode_and_pool(card, mode, pool)
     if changes:
         events.log(actor, f"Changed {where(card)}", changes=changes)
-    cause = "An admin has changed how its card is shared."
-    on_it = select(Booking.id).join(Seat).where(Seat.card_id == card.id)
-    occupied = db.session.scalar(on_it.where(Booking.state == BookingState.ACTIVE).limit(1))
-    differs = (mode, pool) != (card.former_mode, card.former_pool)
-    card.queued_at = clock.now() if differs and occupied else None
     if differs and now:
-        running = end_sessions(actor, card, cause, EndReason.CARD_CHANGED)
+        running = end_sessions(actor, card, card_mode_choice.CAUSE, EndReason.CARD_CHANGED)
     else:
         running = impact.effects(sessions_on([card.id]) if differs else (), ImpactKind.FINISHES)
-    return running + impact.heal([card.id], cause)
+    return running + impact.heal([card.id], card_mode_choice.CAUSE)
