@@ -1,5 +1,7 @@
 """Creating, changing and ending bookings."""
 
+from bookables.services.bookings.seat_reservation import Reservation
+from bookables.db import require_writing
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from functools import partial
@@ -43,6 +45,7 @@ _IN_FULL = (
 
 
 def visible(actor: User) -> Select[Booking]:
+    """Selects the bookings that the actor may see."""
     query = select(Booking).where(permissions.visible_to(actor, Booking.owner_id))
     return query.options(*map(joinedload, (Booking.desktop, Booking.resource, Booking.owner)))
 
@@ -54,6 +57,7 @@ def get_booking(actor: User, booking_id: int) -> Booking:
 
 
 def within(actor: User, owner_id: int, window: Span) -> Sequence[Booking]:
+    """Returns one person's bookings in the window, except cancelled and missed ones."""
     query = visible(actor).where(
         Booking.owner_id == owner_id,
         Booking.ends_at > window.start,
@@ -64,33 +68,28 @@ def within(actor: User, owner_id: int, window: Span) -> Sequence[Booking]:
 
 
 def bookable(actor: User, desktop_id: int) -> Desktop:
+    """Returns a desktop that the actor may book, with all that booking it needs loaded."""
     desktop = permissions.require_visible(actor, fetch_one(_TO_BOOK, id=desktop_id))
     if desktop.power is Power.MISSING:
-        raise Conflict(f"The virtual machine of {desktop.name} no longer exists on its host.")
+        raise Conflict(f"The virtual machine of {desktop.name} no longer exists on its node.")
     return desktop
 
 
 def book(
     actor: User, desktop_id: int, span: Span, *, displace: bool = False, wait: bool = False
 ) -> Booking:
-    """With `wait`, a request for which there is no room joins the waiting list."""
-    _check_span(span)
+    """Books a desktop for a span, or raises `Refused`.
 
-    def ask() -> Request:
-        return Request([bookable(actor, desktop_id)], span, Start.CHOSEN)
-
+    `displace` is the actor's consent to displace bookings of lower priority. With `wait`, a request
+    for which there is no room joins the waiting list instead of being refused.
+    """
+    check_span(span)
     try:
-        return _take(actor, span, ask, partial(_create_one, actor), displace)
+        return _reserve_and_create(actor, desktop_id, span, Start.CHOSEN, displace=displace)
     except Refused as refused:
         if not (wait and refused.refusal.code in waiting_list.WORTH_WAITING):
             raise
-    with writing():
-        (desktop,) = (request := ask()).desktops
-        waiting_list.check_not_queued(desktop, span)
-        booking = _new(actor, request, desktop, snapshot.rule_of(desktop), ())
-        events.log(actor, f"Joined the waiting list for {transitions.describe(booking)}", booking)
-        waiting_list.serve(span)
-        return booking
+    return _join_waiting_list(actor, desktop_id, span)
 
 
 def start_now(
@@ -101,24 +100,45 @@ def start_now(
     restart: bool = False,
     choice: Choice | None = None,
 ) -> Booking:
+    """Books a desktop from this moment, displacing nobody.
+
+    `restart` is the actor's consent to restart a desktop that is running without a GPU.
+    """
     reject({"minutes": number_problem(minutes, 1, LONGEST_START_NOW)})
     now = clock.now().replace(microsecond=0)
     span = Span(now, now + minutes * MINUTE)
+    return _reserve_and_create(actor, desktop_id, span, Start.NOW, restart=restart, choice=choice)
 
-    def ask() -> Request:
-        return Request([bookable(actor, desktop_id)], span, Start.NOW, choice=choice)
 
-    def work(request: Request, usher: SeatReserver) -> Booking:
-        booking = _create_one(actor, request, usher)
-        if not (restart or booking.desktop.power.is_off):
-            raise Conflict(
-                "This desktop is running without a GPU, and must be restarted to get one. "
-                "Shut it down first, or allow the restart."
-            )
-        booking.restart_allowed = restart
-        return booking
-
-    return _take(actor, span, ask, work, displace=False)
+def _reserve_and_create(
+    actor: User,
+    desktop_id: int,
+    span: Span,
+    start: Start,
+    *,
+    displace: bool = False,
+    restart: bool = False,
+    choice: Choice | None = None,
+) -> Booking:
+    # Displaced and waiting bookings have the first claim on any free seat. They are served once
+    # with the solver, and again under the lock in case a seat has been freed since.
+    waiting_list.serve_thoroughly(span)
+    reserver = SeatReserver(displace=displace)
+    try:
+        while True:
+            with writing():
+                waiting_list.serve(span)
+                request = Request([bookable(actor, desktop_id)], span, start, choice=choice)
+                if reservation := reserver.reserve(request):
+                    (booking,) = create(actor, request, reservation)
+                    if start is Start.NOW:
+                        _require_restart_consent(booking, restart)
+                    _notify_owner(actor, booking)
+                    break
+            reserver.plan()
+    except Refused as refused:
+        raise with_alternatives(refused, request, actor) from None
+    return reloaded(booking)
 
 
 def change(
@@ -129,18 +149,27 @@ def change(
     *,
     displace: bool = False,
 ) -> Booking:
-    """Moves, extends or shortens a booking. None keeps that end of it."""
-
-    def ask() -> Request:
-        booking = get_booking(actor, booking_id)
-        if booking.course_id:
-            raise Conflict("This seat is part of a class, whose teachers set its times.")
-        span = Span(start or booking.starts_at, end or booking.ends_at)
-        _check_span(span)
-        how = Start.KEPT if span.start == booking.starts_at else Start.CHOSEN
-        return Request([booking.desktop], span, how, booking)
-
-    return _take(actor, ask().span, ask, partial(_respan, actor), displace)
+    """Moves, extends or shortens a booking. A start or end of None stays as it is."""
+    _, request = _read_change(actor, booking_id, start, end)
+    waiting_list.serve_thoroughly(request.span)
+    reserver = SeatReserver(displace=displace)
+    try:
+        while True:
+            with writing():
+                waiting_list.serve(request.span)
+                booking, request = _read_change(actor, booking_id, start, end)
+                _check_change(booking, request.span)
+                # Giving time back needs no check, even under a rule that has since become stricter.
+                if request.start is Start.KEPT and request.span.end <= booking.ends_at:
+                    _save_change(actor, booking, request.span, None)
+                    break
+                if reservation := reserver.reserve(request):
+                    _save_change(actor, booking, request.span, reservation)
+                    break
+            reserver.plan()
+    except Refused as refused:
+        raise with_alternatives(refused, request, actor) from None
+    return reloaded(booking)
 
 
 def extend(actor: User, booking_id: int, minutes: int) -> Booking:
@@ -151,7 +180,7 @@ def extend(actor: User, booking_id: int, minutes: int) -> Booking:
 
 
 def end(actor: User, booking_id: int, reason: str = "") -> None:
-    """Cancels a booking that has not begun, or ends a session early. Safe to repeat."""
+    """Cancels a booking that has not begun, or ends a session early. It is safe to repeat."""
     reject({"reason": text_problem(reason, 500, required=False)})
     with writing():
         booking = get_booking(actor, booking_id)
@@ -166,6 +195,7 @@ def end(actor: User, booking_id: int, reason: str = "") -> None:
 
 
 def allow_restart(actor: User, booking_id: int) -> None:
+    """Records the consent to restart a desktop that is running without its booked GPU."""
     with writing():
         booking = get_booking(actor, booking_id)
         _require_open(booking)
@@ -174,39 +204,36 @@ def allow_restart(actor: User, booking_id: int) -> None:
         events.log(actor, "Allowed a restart to attach the GPU", booking)
 
 
-def _take(
-    actor: User,
-    span: Span,
-    ask: Callable[[], Request],
-    work: Callable[[Request, SeatReserver], Booking],
-    displace: bool,
-) -> Booking:
-    """Serves the displaced and the waiting, and then does the work. A refusal gets advice."""
+def with_alternatives(refused: Refused, request: Request, actor: User) -> Refused:
+    """Records a refusal as unmet demand, and adds the times and profiles that would work.
 
-    def in_turn(usher: SeatReserver) -> Booking:
+    The search is skipped if the caller holds the write lock, or if no other time could help.
+    """
+    if is_writing() or refused.refusal.code in (Code.NO_RULE, Code.CAPACITY_UNKNOWN):
+        return refused
+    request_history.record(request, refused.refusal)
+    return alternatives.advised(refused.refusal, request, zone_of(actor))
+
+
+def _join_waiting_list(actor: User, desktop_id: int, span: Span) -> Booking:
+    with writing():
+        desktop = bookable(actor, desktop_id)
+        waiting_list.check_not_queued(desktop, span)
+        request = Request([desktop], span, Start.CHOSEN)
+        booking = _add_row(actor, request, desktop, snapshot.rule_of(desktop), ())
+        events.log(actor, f"Joined the waiting list for {transitions.describe(booking)}", booking)
         waiting_list.serve(span)
-        return work(ask(), usher)
-
-    if is_writing():
-        return SeatReserver(displace=displace).run(in_turn)
-    waiting_list.serve_thoroughly(span)
-    try:
-        return _read_again(SeatReserver(displace=displace).run(in_turn))
-    except Refused as refused:
-        if refused.refusal.code in (Code.NO_RULE, Code.CAPACITY_UNKNOWN):
-            raise
-        request_history.record(ask(), refused.refusal)
-        raise alternatives.advised(refused.refusal, ask(), zone_of(actor)) from None
+        return booking
 
 
-def _read_again(booking: Booking) -> Booking:
-    """The commit expired it, and its answer would read it back in seven queries."""
+def reloaded(booking: Booking) -> Booking:
+    """Reads a booking again after a commit, in one query where lazy loading would take seven."""
     (key,) = inspect(booking).identity or ()
     return fetch_one(_IN_FULL, id=key) or booking
 
 
-def _new(actor: User, request: Request, desktop: Desktop, rule: RuleTerms, spots: Spots) -> Booking:
-    """With no seats, it is on the waiting list."""
+def _add_row(actor: User, request: Request, desktop: Desktop, rule: RuleTerms, spots: Spots) -> Booking:
+    """Adds the booking's row. A booking that is given no seats goes on the waiting list."""
     booking = Booking(
         desktop=desktop,
         owner_id=desktop.owner_id,
@@ -228,44 +255,70 @@ def _new(actor: User, request: Request, desktop: Desktop, rule: RuleTerms, spots
     return booking
 
 
-def create(actor: User, request: Request, usher: SeatReserver) -> list[Booking]:
-    """Call inside the usher's `run`. It tells nobody, since a series sends one message in all."""
-    rule, placements = usher.admit(request)
+def create(actor: User, request: Request, reservation: Reservation) -> list[Booking]:
+    """Saves a booking for each desktop of the request, with the tasks that will start and end it.
+
+    It sends no notice, because a series sends one notice for all of its bookings.
+    """
+    require_writing()
     made = []
-    for desktop, spots in zip(request.desktops, placements, strict=True):
-        made.append(booking := _new(actor, request, desktop, rule, spots))
+    for desktop, spots in zip(request.desktops, reservation.placements, strict=True):
+        made.append(booking := _add_row(actor, request, desktop, reservation.rule, spots))
         task_schedule.plan_new(booking)
         events.log(actor, f"Booked {transitions.describe(booking)}", booking)
     return made
 
 
-def _create_one(actor: User, request: Request, usher: SeatReserver) -> Booking:
-    (booking,) = create(actor, request, usher)
+def _require_restart_consent(booking: Booking, restart: bool) -> None:
+    if not (restart or booking.desktop.power.is_off):
+        raise Conflict(
+            "This desktop is running without a GPU, and must be restarted to get one. "
+            "Shut it down first, or allow the restart."
+        )
+    booking.restart_allowed = restart
+
+
+def _notify_owner(actor: User, booking: Booking) -> None:
     if actor.id == booking.owner_id:
         outbox.confirm(booking)
     else:
         text = f"{actor.display_name} booked {transitions.describe(booking)}, for you."
         events.notify(booking.owner_id, "booked", text, booking)
-    return booking
 
 
-def _respan(actor: User, request: Request, usher: SeatReserver) -> Booking:
-    booking, span = request.changing, request.span
-    assert booking is not None
+def _read_change(
+    actor: User, booking_id: int, start: datetime | None, end: datetime | None
+) -> tuple[Booking, Request]:
+    """Returns the booking, and the request for seats at its new time."""
+    booking = get_booking(actor, booking_id)
+    if booking.course_id:
+        raise Conflict("This seat is part of a class, whose teachers set its times.")
+    span = Span(start or booking.starts_at, end or booking.ends_at)
+    check_span(span)
+    how = Start.KEPT if span.start == booking.starts_at else Start.CHOSEN
+    return booking, Request([booking.desktop], span, how, booking)
+
+
+def _check_change(booking: Booking, span: Span) -> None:
     _require_open(booking)
-    old, spots = booking.span, booking.spots
-    if span == old:
-        return booking
-    moved = span.start != old.start
+    moved = span.start != booking.starts_at
     if moved and booking.state is BookingState.ACTIVE:
         raise Conflict("This booking has begun, so only its end can change.")
     if not moved and span.end <= clock.now():
         raise Invalid({"end": "The end must be in the future. To stop now, end the booking."})
-    # Giving time back needs no check, even under a rule that has since become stricter.
-    if moved or span.end > old.end:
-        rule, (placement,) = usher.admit(request)
-        booking.rule_id = rule.id
-        transitions.seat_on(booking, placement)
+
+
+def _save_change(
+    actor: User, booking: Booking, span: Span, reservation: Reservation | None
+) -> None:
+    """Gives the booking its new time. Without a reservation, it keeps the seats that it has."""
+    old, spots = booking.span, booking.spots
+    if span == old:
+        return
+    moved = span.start != old.start
+    if reservation:
+        booking.rule_id = reservation.rule.id
+        transitions.seat_on(booking, reservation.placements[0])
     booking.starts_at, booking.ends_at = span.start, span.end
     if meeting := booking.meeting:
         if meeting.head_start >= span.minutes:
@@ -286,10 +339,9 @@ def _respan(actor: User, request: Request, usher: SeatReserver) -> Booking:
         text = f"{actor.display_name} changed your booking to {transitions.describe(booking)}."
         events.notify(booking.owner_id, "changed", text, booking)
     waiting_list.serve(old)
-    return booking
 
 
-def _check_span(span: Span) -> None:
+def check_span(span: Span) -> None:
     if span.end <= span.start:
         raise Invalid({"end": "The end must be after the start."})
 

@@ -1,4 +1,8 @@
-"""Seats are claimed by turning up. A rule can give an unclaimed one to the next in line."""
+"""Check-in, and the release of seats that nobody turns up for.
+
+A seat is claimed by checking in or by using the desktop. If its rule has a no-show timeout, a seat
+that is not claimed in time goes to the waiting list.
+"""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -17,8 +21,8 @@ from bookables.models.rules import Rule
 from bookables.services.base import events, task_schedule
 from bookables.services.bookings import bookings, transitions, waiting_list
 
-# How long before its start a seat can be claimed.
-EARLY = 15 * MINUTE
+# A seat can be claimed from this long before its start.
+CHECK_IN_LEAD = 15 * MINUTE
 _NOW = bindparam("now", type_=Booking.ends_at.type)
 _UNCLAIMED = (
     select(Booking)
@@ -27,16 +31,16 @@ _UNCLAIMED = (
     .where(Booking.state.in_(HOLDING), Booking.ends_at > _NOW, Booking.starts_at <= _NOW)
     .options(contains_eager(Booking.rule), *map(joinedload, (Booking.session, Booking.meeting)))
 )
-_ANY_RELEASING = select(Rule.id).where(Rule.no_show_minutes.is_not(None))
+_RULES_WITH_TIMEOUT = select(Rule.id).where(Rule.no_show_minutes.is_not(None))
 
 
 def claim(actor: User, desktop_id: int) -> None:
-    """For when someone uses a desktop. Only its owner's use counts."""
+    """Claims the desktop's present booking because the actor is using it, if they own it."""
     query = select(Booking).where(
         Booking.desktop_id == desktop_id,
         Booking.owner_id == actor.id,
         Booking.ends_at > clock.now(),
-        Booking.starts_at <= clock.now() + EARLY,
+        Booking.starts_at <= clock.now() + CHECK_IN_LEAD,
         Booking.state.in_(HOLDING),
         Booking.claimed_at.is_(None),
     )
@@ -51,8 +55,8 @@ def check_in(actor: User, booking_id: int) -> Booking:
         booking = bookings.get_booking(actor, booking_id)
         if not booking.is_open:
             raise Conflict("This booking holds no seat to check in to.")
-        if clock.now() < booking.starts_at - EARLY:
-            raise Conflict(f"Check-in opens {EARLY // MINUTE} minutes before the start.")
+        if clock.now() < booking.starts_at - CHECK_IN_LEAD:
+            raise Conflict(f"Check-in opens {CHECK_IN_LEAD // MINUTE} minutes before the start.")
         if booking.claimed_at is None:
             booking.claimed_at = clock.now()
             events.log(actor, "Checked in", booking)
@@ -60,29 +64,33 @@ def check_in(actor: User, booking_id: int) -> Booking:
 
 
 def is_claimed(booking: Booking) -> bool:
+    """Says whether the owner checked in, used Start now, or has put load on the GPU."""
     busy_at = booking.session.last_busy_at if booking.session else None
-    used = busy_at is not None and busy_at >= _bell(booking)
+    used = busy_at is not None and busy_at >= _expected_at(booking)
     return bool(booking.claimed_at or booking.started_now or used)
 
 
 def deadline(booking: Booking) -> datetime | None:
-    """When it is released unless claimed. The allowance runs only once the seat could be used."""
+    """Returns when the seat is released unless it is claimed, or None if it never is.
+
+    The timeout runs only from the moment at which the seat could first be used.
+    """
     minutes = booking.rule.no_show_minutes
     if minutes is None or not booking.is_open or is_claimed(booking):
         return None
     ready = booking.session.started_at if booking.session else booking.created_at
     # Attaching takes a moment, which must not shift a deadline that people were told.
-    since = ready if ready > _bell(booking) + MINUTE else _bell(booking)
+    since = ready if ready > _expected_at(booking) + MINUTE else _expected_at(booking)
     moment = since + minutes * MINUTE
     return moment if moment < task_schedule.times_of(booking).shutdown else None
 
 
 def may_check_in(booking: Booking) -> bool:
-    return deadline(booking) is not None and clock.now() >= booking.starts_at - EARLY
+    return deadline(booking) is not None and clock.now() >= booking.starts_at - CHECK_IN_LEAD
 
 
 def release_no_shows() -> None:
-    """The scheduler's pass. Running it twice does nothing more."""
+    """Ends the bookings that were not claimed in time. The scheduler calls this regularly."""
     if _overdue():
         with writing():
             for booking in _overdue():
@@ -100,7 +108,7 @@ def release_no_shows() -> None:
 
 def _overdue() -> Sequence[Booking]:
     now = clock.now()
-    if not fetch_rows(_ANY_RELEASING):
+    if not fetch_rows(_RULES_WITH_TIMEOUT):
         return []
     return [
         booking
@@ -110,11 +118,12 @@ def _overdue() -> Sequence[Booking]:
 
 
 def _could_be_used(booking: Booking) -> bool:
-    """Nobody loses a seat because the site failed to start it."""
+    """Says whether the site did its part, so that nobody loses a seat that failed to start."""
     if booking.state is BookingState.CONFIRMED:
         return events.was_told(booking, "restart")
     return not (booking.node.error or task_schedule.steps_left(booking, *task_schedule.OPENING))
 
 
-def _bell(booking: Booking) -> datetime:
+def _expected_at(booking: Booking) -> datetime:
+    """Returns when the owner is expected, which for a class is after its head start."""
     return booking.meeting.starts_at if booking.meeting else booking.starts_at

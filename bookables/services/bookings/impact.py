@@ -1,4 +1,7 @@
-"""What a change does to bookings, as plain values that outlive a dry run."""
+"""Describes what an admin's change does to bookings.
+
+Effects are plain values and not rows, so they can still be shown after a dry run is rolled back.
+"""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -15,9 +18,9 @@ class ImpactKind(StrEnum):
     CANCELLED = "cancelled"
     DISPLACED = "displaced"
     MOVED = "moved"
-    # A class's seat that a co-teacher takes over.
+    # The booking is a class's seat, and a co-teacher takes the class over.
     HANDED_OVER = "handed_over"
-    # A running session that is left to finish.
+    # The session is running, and is left to finish.
     FINISHES = "finishes"
 
 
@@ -36,12 +39,12 @@ def effects(bookings: Iterable[Booking], outcome: ImpactKind) -> list[Effect]:
 
 
 def serve_the_waiting() -> None:
-    """At once, so that an admin's next look already shows who got their seat back."""
+    """Gives away freed seats now, so that the admin's next page shows who got them."""
     waiting_list.serve(ALWAYS)
 
 
 def heal(card_ids: Collection[int], cause: str) -> list[Effect]:
-    """Also gives away any seats that the change has freed."""
-    healed = reseating.heal(card_ids, cause)
+    """Reseats the bookings on these cards, gives away any freed seats, and lists the effects."""
+    reseated = reseating.heal(card_ids, cause)
     serve_the_waiting()
-    return effects(healed.displaced, ImpactKind.DISPLACED) + effects(healed.moved, ImpactKind.MOVED)
+    return effects(reseated.displaced, ImpactKind.DISPLACED) + effects(reseated.moved, ImpactKind.MOVED)

@@ -1,5 +1,6 @@
-"""After capacity is lost: moves the bookings that fit elsewhere, and tells the rest."""
+"""Finds other seats for bookings whose cards can no longer hold them."""
 
+from bookables.db import require_writing
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
@@ -23,11 +24,13 @@ class Healing:
 
 
 def heal(card_ids: Collection[int], cause: str) -> Healing:
-    """Call inside `writing`, after changing what these cards offer. Sessions are left running.
+    """Moves or displaces the confirmed bookings that no longer fit on these cards.
 
-    `cause` is a sentence for the owners of bookings that are given up. It calls no solver, so
-    the waiting list may yet restore some of those.
+    It is called after a change to what the cards offer. Running sessions are left alone. `cause` is
+    a sentence for the owners of displaced bookings. The solver is not used here, so the waiting
+    list may later restore some of those.
     """
+    require_writing()
     db.session.flush()
     now = clock.now()
     on_the_cards = select(Seat.booking_id).where(Seat.card_id.in_(card_ids))
@@ -38,5 +41,5 @@ def heal(card_ids: Collection[int], cause: str) -> Healing:
         return Healing()
     window = Span(min(row.starts_at for row in rows), max(row.ends_at for row in rows))
     ledger = snapshot.load_ledger(fetch_all(select(Node)), window.widened(NEIGHBOURHOOD))
-    suspects = {row.id for row in rows} & {hold.booking_id for hold in ledger.holds}
-    return Healing(*transitions.make_way(repair(ledger, suspects), cause))
+    affected = {row.id for row in rows} & {hold.booking_id for hold in ledger.holds}
+    return Healing(*transitions.make_way(repair(ledger, affected), cause))

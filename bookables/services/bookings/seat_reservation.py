@@ -1,5 +1,22 @@
-"""The one path by which capacity is taken: plan outside the write lock, and verify inside it."""
+"""The one path by which seats are taken.
 
+Most requests find free seats at once, under the write lock. The rest need other bookings to be
+moved. That search can take a second, so it runs without the lock, and its plan is checked again
+under the lock before it is used. Every caller therefore has the same loop:
+
+    reserver = SeatReserver()
+    while True:
+        with writing():
+            request = Request(...)
+            if reservation := reserver.reserve(request):
+                return save(request, reservation)
+        reserver.plan()
+
+The loop always ends, because after `MOST_PLANS` plans `reserve` either succeeds or refuses.
+"""
+
+from dataclasses import dataclass
+from bookables.db import require_writing
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeVar
@@ -17,91 +34,103 @@ from bookables.services.capacity.seat_request import Request
 from bookables.settings import current_settings
 from hypervisor.locking import file_lock
 
-Result = TypeVar("Result")
 
-# After this many plans have gone stale, the next is made under the lock, with no solver.
-PLANS = 3
-# Enough to see which profile a card carries just before and after.
+# Other writers can spoil a plan before it is used. After this many plans, the next is made under
+# the write lock, where nobody can spoil it, and without the solver, which is too slow there.
+MOST_PLANS = 3
+# Bookings are read this far around a request, to see which profile a card carries before and after.
 MARGIN = 60 * MINUTE
 DISPLACED_BECAUSE = "A booking of higher priority needed it."
 
 
-class _NeedsPlan(Exception):
-    def __init__(self, request: Request, situation: Situation) -> None:
-        self.request, self.situation = request, situation
+@dataclass(frozen=True)
+class Reservation:
+    """Seats that are free for a request until its transaction ends. The caller saves them."""
+
+    rule: RuleTerms
+    # Each desktop's seats, in the order of the request's desktops.
+    placements: Sequence[Spots]
+    # How many other bookings were displaced to free these seats.
+    displaced: int
 
 
 class SeatReserver:
-    """Sees one request through. Outside `run`, it plans under the lock and uses no solver."""
+    """Finds the seats for one request, and carries its plan from one attempt to the next."""
 
     def __init__(self, *, displace: bool = False, queued: bool = False) -> None:
-        """`displace` is the requester's consent. A `queued` booking never displaces."""
+        """`displace` is the requester's consent to displace bookings of lower priority.
+
+        `queued` marks a waiting or displaced booking, which never displaces another.
+        """
         self._displace, self._queued = displace, queued
-        self._may_leave = False
+        # A caller that already holds the write lock cannot give it up to plan.
+        self._plans_left = 0 if is_writing() else MOST_PLANS
+        self._needs_plan: tuple[Request, Situation] | None = None
         self._proposal: Arrangement | None = None
+        # The time that the proposal touches, all of which must be read to check it.
         self._window: Span | None = None
-        # How many bookings `admit` last displaced.
-        self.displaced = 0
 
-    def run(self, work: Callable[["SeatReserver"], Result]) -> Result:
-        """Runs `work` in a transaction, again after each plan. It must call `admit` once."""
-        for _ in range(0 if is_writing() else PLANS):
-            self._may_leave = True
-            try:
-                with writing():
-                    return work(self)
-            except _NeedsPlan as need:
-                situation = self._surroundings(need.request, need.situation)
-                stop_reading()
-                self._proposal = self._plan(situation, need.request)
-        self._may_leave = False
-        with writing():
-            return work(self)
+    def reserve(self, request: Request) -> Reservation | None:
+        """Checks every limit and makes room for the request, or raises `Refused`.
 
-    def admit(self, request: Request) -> tuple[RuleTerms, Sequence[Spots]]:
-        """Checks every limit, makes room, and returns each desktop's seats. Raises `Refused`."""
+        Returns None, having changed nothing, if the caller must leave the lock and call `plan`.
+        """
+        require_writing()
         situation = request.situation(self._window or request.span.widened(MARGIN))
         if refusal := broken_limit(situation, request.span, request.start):
             raise Refused(refusal)
         found = without_planning(situation, request.span, request.start, self._proposal)
-        if found is None and self._may_leave:
-            raise _NeedsPlan(request, situation)
-        found = found or self._plan(self._surroundings(request, situation), request)
+        if found is None and self._plans_left:
+            self._needs_plan = request, situation
+            return None
+        found = found or self._search(self._surroundings(request, situation), request)
         transitions.make_way(found, DISPLACED_BECAUSE)
-        self.displaced = len(found.displaced)
-        return situation.rule, found.placements
+        return Reservation(situation.rule, found.placements, len(found.displaced))
 
-    def _surroundings(self, request: Request, near: Situation) -> Situation:
-        if is_hopeless(near.ledger, near.demands, ahead(near, request.span), near.victims):
-            return near
+    def plan(self) -> None:
+        """Searches, without the lock, for moves that would make room. Raises `Refused`."""
+        assert self._needs_plan is not None, "`reserve` comes first"
+        request, nearby = self._needs_plan
+        self._plans_left -= 1
+        situation = self._surroundings(request, nearby)
+        stop_reading()
+        self._proposal = self._search(situation, request)
+
+    def _surroundings(self, request: Request, nearby: Situation) -> Situation:
+        """Reads the bookings that could be moved, unless counting shows that no move can help."""
+        span = ahead(nearby, request.span)
+        if is_hopeless(nearby.ledger, nearby.demands, span, nearby.victims):
+            return nearby
         situation = surroundings(request)
         return replace(situation, priority=0) if self._queued else situation
 
-    def _plan(self, situation: Situation, request: Request) -> Arrangement:
+    def _search(self, situation: Situation, request: Request) -> Arrangement:
         solve = None if is_writing() else solve_alone
         found = plan(situation, request.span, request.start, solve, displacing=self._displace)
         if isinstance(found, Refusal):
             raise Refused(found)
-        moved = [h.span for h in situation.ledger.holds if h.booking_id in found.moves]
-        self._window = _hull([request.span, *moved]).widened(MARGIN)
+        moved = [hold.span for hold in situation.ledger.holds if hold.booking_id in found.moves]
+        self._window = hull([request.span, *moved]).widened(MARGIN)
         return found
 
 
 def surroundings(request: Request) -> Situation:
+    """Reads the request's situation over enough time for the planner to move other bookings."""
     situation = request.situation(request.span.widened(NEIGHBOURHOOD))
     # A booking in the way can move only if all of it, and its own surroundings, are known.
     spans = [h.span for h in situation.ledger.holds if h.span.overlaps(request.span)]
-    whole = _hull([request.span, *spans]).widened(NEIGHBOURHOOD / 4)
+    whole = hull([request.span, *spans]).widened(NEIGHBOURHOOD / 4)
     if not situation.ledger.window.covers(whole):
-        situation = request.situation(_hull([whole, situation.ledger.window]))
+        situation = request.situation(hull([whole, situation.ledger.window]))
     return situation
 
 
-def _hull(spans: Sequence[Span]) -> Span:
+def hull(spans: Sequence[Span]) -> Span:
+    """Returns the shortest span that covers all of these."""
     return Span(min(span.start for span in spans), max(span.end for span in spans))
 
 
 def solve_alone(program: Program) -> Sequence[int] | None:
-    """One solve at a time among a home's processes, so that pages keep a core."""
+    """Runs the solver in only one of the site's processes at a time, so that pages keep a core."""
     with file_lock(current_settings().home / "solver.lock"):
         return cp_sat(program)

@@ -1,5 +1,7 @@
-"""Moves a booking from state to state. Call everything here inside `writing`."""
+"""Moves a booking from state to state, and keeps its seats, tasks and notices in step."""
 
+from bookables.services.capacity.seat_request import adjoining_bookings
+from bookables.db import require_writing
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
@@ -32,6 +34,7 @@ from bookables.services.base.site import get_site, zone_of
 from bookables.services.capacity import alternatives, snapshot
 from bookables.services.storage import storage_pools
 
+# This is stored as a task's note, and the desktop's page recognises it there by its exact words.
 NEEDS_RESTART = "The desktop is running without its GPU. It must be restarted to get it."
 
 SECOND = timedelta(seconds=1)
@@ -39,7 +42,7 @@ _MOVED_WITH = (Booking.seats, Booking.devices)
 
 
 def describe(booking: Booking) -> str:
-    """In its owner's zone."""
+    """Names the booking by its desktop and its time, in its owner's time zone."""
     return f"{booking.desktop.name}, {say_span(booking.span, zone_of(booking.owner))}"
 
 
@@ -51,12 +54,15 @@ def seats_at(spots: Spots) -> list[Seat]:
 
 
 def seat_on(booking: Booking, spots: Spots) -> None:
+    """Puts the booking on these seats."""
+    require_writing()
     if spots != booking.spots:
         booking.seats = seats_at(spots)
 
 
 def confirm(booking: Booking, spots: Spots) -> None:
-    """Gives seats to a booking that is waiting or displaced."""
+    """Gives seats to a booking, and schedules the tasks that will start and end it."""
+    require_writing()
     if booking.state is not BookingState.CONFIRMED:
         _enter(booking, BookingState.CONFIRMED)
     seat_on(booking, spots)
@@ -65,6 +71,8 @@ def confirm(booking: Booking, spots: Spots) -> None:
 
 
 def move(booking: Booking, spots: Spots) -> None:
+    """Gives a booking other seats for the same time, and schedules its tasks again."""
+    require_writing()
     seat_on(booking, spots)
     task_schedule.retire(booking, booking.kept_devices)
     task_schedule.plan_opening(booking)
@@ -73,11 +81,15 @@ def move(booking: Booking, spots: Spots) -> None:
 
 
 def make_way(arrangement: Arrangement, cause: str) -> tuple[list[Booking], list[Booking]]:
-    """Moves and displaces the other bookings, and returns both lists. `cause` is a sentence."""
+    """Moves and displaces the bookings that the arrangement names, and returns both lists.
+
+    `cause` is a sentence that tells the displaced bookings' owners why.
+    """
+    require_writing()
     moved, displaced = _bookings(arrangement.moves), _bookings(arrangement.displaced)
-    distant = [booking for booking in moved if _is_distant(booking, arrangement.moves[booking.id])]
-    _move_distant(distant, arrangement.moves)
-    for booking in (booking for booking in moved if booking not in distant):
+    far_ahead = [booking for booking in moved if _is_far_ahead(booking, arrangement.moves[booking.id])]
+    _move_in_bulk(far_ahead, arrangement.moves)
+    for booking in (booking for booking in moved if booking not in far_ahead):
         move(booking, arrangement.moves[booking.id])
     for booking in displaced:
         give_up(None, booking, BookingState.DISPLACED, f"Displaced. {cause}")
@@ -87,12 +99,12 @@ def make_way(arrangement: Arrangement, cause: str) -> tuple[list[Booking], list[
         )
         events.notify(booking.owner_id, "displaced", text, booking)
         after_commit(partial(alternatives.add_to_notice, booking.id))
-    _tell_teachers(displaced, cause)
+    _notify_teachers(displaced, cause)
     return moved, displaced
 
 
-def _tell_teachers(displaced: Collection[Booking], cause: str) -> None:
-    """Once a class, however many of its seats and dates are hit."""
+def _notify_teachers(displaced: Collection[Booking], cause: str) -> None:
+    """Sends each teacher one notice for a class, however many of its seats were displaced."""
     for course in {booking.course for booking in displaced if booking.course}:
         lost = sorted(booking.span for booking in displaced if booking.course is course)
         seats = "1 seat, on" if len(lost) == 1 else f"{len(lost)} seats, the first on"
@@ -101,14 +113,14 @@ def _tell_teachers(displaced: Collection[Booking], cause: str) -> None:
             events.notify(teacher.id, "displaced", text)
 
 
-def _is_distant(booking: Booking, spots: Spots) -> bool:
-    """Whether none of its steps can be under way yet."""
+def _is_far_ahead(booking: Booking, spots: Spots) -> bool:
+    """Says whether it has one seat and starts so late that none of its tasks can have begun."""
     untouched = not booking.devices and len(booking.seats) == len(spots) == 1
     return untouched and booking.starts_at > clock.now() + 2 * PREPARATION_LEAD
 
 
-def _move_distant(bookings: Sequence[Booking], moves: Mapping[int, Spots]) -> None:
-    """Points their steps at the new cards in one go, since a plan can move a hundred."""
+def _move_in_bulk(bookings: Sequence[Booking], moves: Mapping[int, Spots]) -> None:
+    """Does what `move` does in a few queries, because one plan can move a hundred bookings."""
     if not bookings:
         return
     steps = task_schedule.pending(Task.booking_id.in_([booking.id for booking in bookings]))
@@ -136,6 +148,8 @@ def _bookings(ids: Collection[int]) -> list[Booking]:
 
 
 def activate(booking: Booking) -> None:
+    """Begins the session, once the booking's devices are attached to its desktop."""
+    require_writing()
     for device in booking.kept_devices:
         device.state = DeviceState.ATTACHED
     booking.desktop.node = booking.node
@@ -147,7 +161,11 @@ def activate(booking: Booking) -> None:
 
 
 def give_up(actor: User | None, booking: Booking, state: BookingState, text: str) -> None:
-    """Ends a booking that never became a session."""
+    """Takes the seats from a booking that has not begun, and puts it in the given state.
+
+    `text` goes into the event log.
+    """
+    require_writing()
     _enter(booking, state)
     steps = [
         task for task in task_schedule.steps_left(booking) if task.kind is not TaskKind.RELEASE
@@ -159,6 +177,8 @@ def give_up(actor: User | None, booking: Booking, state: BookingState, text: str
 
 
 def miss(booking: Booking) -> None:
+    """Marks a booking that could not start as missed, and tells its owner the likely cause."""
+    require_writing()
     steps = task_schedule.steps_left(booking, *task_schedule.OPENING)
     causes = [booking.node.error, *(t.error for t in steps), *(t.note for t in steps)]
     cause = next(filter(None, causes), "The scheduler or the workers were not running.")
@@ -170,7 +190,8 @@ def miss(booking: Booking) -> None:
 def end(
     actor: User | None, booking: Booking, reason: str = "", why: EndReason = EndReason.ENDED_EARLY
 ) -> None:
-    """Cancels an open booking, or ends its session early. Its owner is told of another's act."""
+    """Cancels a booking, or ends its session early. The owner is told if someone else did it."""
+    require_writing()
     verb = "ended" if booking.state is BookingState.ACTIVE else "cancelled"
     because = f" Reason: {reason}" if reason else ""
     if actor is None or actor.id != booking.owner_id:
@@ -196,7 +217,8 @@ def _end_early(booking: Booking, why: EndReason) -> None:
 
 
 def settle(booking: Booking) -> None:
-    """Closes the session, once the booking holds no device."""
+    """Finishes the booking and records its GPU time, once it holds no device."""
+    require_writing()
     now, session = clock.now(), booking.session
     assert session is not None
     _enter(booking, BookingState.FINISHED)
@@ -209,29 +231,23 @@ def settle(booking: Booking) -> None:
     events.log(None, "The session ended", booking)
 
 
-def neighbours(desktop_id: int, span: Span) -> list[Booking]:
-    """The desktop's bookings that end as the span starts, or start as it ends."""
-    query = select(Booking).where(
-        Booking.desktop_id == desktop_id,
-        Booking.ends_at >= span.start,
-        Booking.state.in_(HOLDING),
-        (Booking.ends_at == span.start) | (Booking.starts_at == span.end),
-    )
-    return list(db.session.scalars(query.order_by(Booking.starts_at)))
 
 
 def successor(booking: Booking) -> Booking | None:
-    """The booking for which this one's desktop keeps running."""
-    later = neighbours(booking.desktop_id, booking.span)
+    """Returns the next booking, if the desktop keeps running from this one into it."""
+    later = adjoining_bookings([booking.desktop_id], booking.span)
     return next((other for other in later if continues(booking, other)), None)
 
 
 def predecessor(booking: Booking) -> Booking | None:
-    earlier = neighbours(booking.desktop_id, booking.span)
+    """Returns the previous booking, if the desktop keeps running from it into this one."""
+    earlier = adjoining_bookings([booking.desktop_id], booking.span)
     return next((other for other in earlier if continues(other, booking)), None)
 
 
 def hand_over(booking: Booking, following: Booking) -> None:
+    """Passes a booking's devices to the one that follows, so that the desktop keeps running."""
+    require_writing()
     task_schedule.retire(following, following.kept_devices)
     for device in booking.kept_devices:
         device.booking = following
@@ -246,7 +262,8 @@ def hand_over(booking: Booking, following: Booking) -> None:
 
 
 def relocate(booking: Booking, avoiding: Collection[int]) -> bool:
-    """Moves a booking whose desktop is off to other cards, if room can be made there."""
+    """Moves a booking whose desktop is off away from these cards. Returns whether it could."""
+    require_writing()
     now = clock.now()
     span = Span(max(now, booking.starts_at), booking.ends_at)
     if span.end <= span.start:
@@ -255,7 +272,7 @@ def relocate(booking: Booking, avoiding: Collection[int]) -> bool:
     ledger = snapshot.load_ledger(nodes, span.widened(NEIGHBOURHOOD), without=booking)
     demand = snapshot.demand_of(booking.desktop, booking.resource.profile, ledger)
     usable = demand.card_ids - set(avoiding) - snapshot.silent_cards(nodes, ledger)
-    # Others are not sent to the cards that this one flees.
+    # The cards to avoid have just failed, so no other booking is moved onto them either.
     holds = [
         hold._replace(usable=hold.usable - (set(avoiding) - set(hold.card_ids)))
         for hold in ledger.holds
@@ -270,12 +287,15 @@ def relocate(booking: Booking, avoiding: Collection[int]) -> bool:
 
 
 def tell_of_delay(booking: Booking, cause: str) -> None:
+    """Tells the owner, once, that the booking is late to start."""
+    require_writing()
     if not events.was_told(booking, "delayed"):
         text = f"Your booking of {describe(booking)}, has trouble starting. We keep trying. {cause}"
         events.notify(booking.owner_id, "delayed", text, booking)
 
 
 def continues(first: Booking, second: Booking) -> bool:
+    """Says whether the second booking follows the first at once, on the same seats."""
     return (
         first.is_open
         and second.state is BookingState.CONFIRMED

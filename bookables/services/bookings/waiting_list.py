@@ -1,5 +1,14 @@
-"""Gives freed seats to the displaced, and then to the waiting, by priority and then age."""
+"""Gives freed seats to the bookings that are queued for them.
 
+Displaced bookings come first, and then waiting ones. Within each, the order is by priority and then
+by age.
+"""
+
+from bookables.services.bookings import failed_attempts
+from bookables.services.bookings.failed_attempts import Attempt
+from bookables.services.bookings.seat_reservation import Reservation, hull
+from bookables.db import is_writing
+from bookables.db import require_writing
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -27,10 +36,8 @@ from bookables.services.capacity import snapshot
 from bookables.services.capacity.seat_request import Request
 from bookables.services.capacity.usable_cards import UsableCards
 
+# These refusals can stop applying when someone else gives up a booking.
 WORTH_WAITING = (Code.NO_CAPACITY, Code.WOULD_DISPLACE, Code.MAX_ITEMS, Code.CAPACITY_UNKNOWN)
-_MOST_REMEMBERED = 10_000
-# Changes further away can help too, so a failure is tried again after this long.
-_RETRY = 2 * MINUTE
 _LATEST_EVENT = select(func.max(Event.id))
 _ANY_QUEUED = (
     select(Booking.id)
@@ -39,32 +46,36 @@ _ANY_QUEUED = (
     .limit(1)
 )
 
-# A booking in the surroundings in which the planner has already failed it.
-_Attempt = tuple[str, int, int]
-_failed: set[_Attempt] = set()
 
 
 def serve(span: Span) -> None:
-    """Call inside `writing`. Serves those queued near the span, as far as needs no solver."""
+    """Confirms the bookings queued near the span that can be seated without the solver."""
+    require_writing()
     for booking, _ in _candidates(span):
         with suppress(Refused):
-            _promote(booking, SeatReserver(queued=True))
+            _promote(booking)
 
 
 def serve_thoroughly(span: Span) -> None:
-    """The same with the solver, each booking in a transaction of its own."""
+    """Like `serve`, but with the solver, and with a transaction for each booking.
+
+    It does nothing if the caller holds the write lock, because the solver is too slow to run there.
+    """
+    if is_writing():
+        return
     for booking, attempt in _candidates(span):
         try:
-            SeatReserver(queued=True).run(partial(_promote, booking))
+            _promote(booking)
         except Refused as refused:
-            if len(_failed) >= _MOST_REMEMBERED:
-                _failed.clear()
             if refused.refusal.code is Code.NO_CAPACITY:
-                _failed.add(attempt)
+                failed_attempts.remember(attempt)
 
 
 def serve_waiting_list() -> None:
-    """The scheduler's pass, which finds capacity however it was freed."""
+    """Drops the queued bookings that can no longer happen, and tries to seat all the others.
+
+    The scheduler calls this regularly, so a free seat is found however it came to be free.
+    """
     now = clock.now()
     waited = (Booking.state == BookingState.WAITING) & (Booking.ends_at <= now)
     deleted = Booking.state.in_(QUEUED) & (Booking.ends_at > now) & Desktop.deleted_at.is_not(None)
@@ -72,12 +83,13 @@ def serve_waiting_list() -> None:
     if db.session.scalar(over.limit(1)):
         with writing():
             for booking in fetch_all(over):
-                _let_go(booking)
+                _drop(booking)
     serve_thoroughly(ALWAYS)
     stop_reading()
 
 
 def latest_change() -> int | None:
+    """Returns the id of the newest event, which tells the scheduler that something has changed."""
     return fetch_rows(_LATEST_EVENT)[0][0]
 
 
@@ -87,10 +99,10 @@ def check_not_queued(desktop: Desktop, span: Span) -> None:
 
 
 def place_in_line(booking: Booking) -> int | None:
-    """From 1, among those queued for the same resource at overlapping times."""
+    """Returns its place, from 1, among the overlapping bookings queued for the same resource."""
     if booking.state not in QUEUED:
         return None
-    line = _in_turn(_queued(booking.span).where(Booking.resource_id == booking.resource_id))
+    line = _in_order(_queued(booking.span).where(Booking.resource_id == booking.resource_id))
     return line.index(booking) + 1 if booking in line else None
 
 
@@ -102,74 +114,93 @@ def _queued(span: Span) -> Select[Booking]:
     )
 
 
-def _in_turn(query: Select[Booking]) -> list[Booking]:
+def _in_order(query: Select[Booking]) -> list[Booking]:
     found = fetch_all(query.options(joinedload(Booking.desktop)))
     return sorted(found, key=lambda b: (QUEUED.index(b.state), -b.priority, b.id))
 
 
-def _candidates(span: Span) -> Iterator[tuple[Booking, _Attempt]]:
-    """Those queued near the span that pass the count, in their turn."""
+def _candidates(span: Span) -> Iterator[tuple[Booking, Attempt]]:
+    """Yields, in order, the bookings queued near the span that are worth trying to seat.
+
+    It skips those that cannot fit by count, and those for which the solver has just failed.
+    """
     site, now = get_site(), clock.now()
     near = span.widened(site.changeover_minutes * MINUTE)
     if not fetch_rows(_ANY_QUEUED, start=max(near.start, now), end=near.end):
         return
-    line = _in_turn(_queued(near))
-    # Whoever is served must not pass someone ahead of them who overlaps only them.
-    while line and not span.covers(hull := _hull(line)):
-        span = Span(min(span.start, hull.start), max(span.end, hull.end))
-        line = _in_turn(_queued(span))
-    attempts, period = {}, (now - ALWAYS.start) // _RETRY
-    for cluster in _clusters(line):
-        ledger = snapshot.load_ledger(fetch_all(select(Node)), _hull(cluster))
-        reach = UsableCards(ledger.cards)
+    line = _in_order(_queued(near))
+    # A booking in this line may compete with one that is ahead of it but lies outside the span.
+    # So the span grows until it covers every queued booking that overlaps another in the line.
+    while line and not span.covers(whole := _time_of(line)):
+        span = hull([span, whole])
+        line = _in_order(_queued(span))
+    attempts = {}
+    for group in _overlapping_groups(line):
+        ledger = snapshot.load_ledger(fetch_all(select(Node)), _time_of(group))
+        usable = UsableCards(ledger.cards)
         requests = [
-            (reach.demand_of(b.desktop, b.resource.profile), Span(max(now, b.starts_at), b.ends_at))
-            for b in cluster
+            (usable.demand_of(b.desktop, b.resource.profile), Span(max(now, b.starts_at), b.ends_at))
+            for b in group
         ]
-        around = hash((tuple(ledger.holds), repr((ledger.cards, ledger.memory, ledger.caps))))
         for booking, request, passes in zip(
-            cluster, requests, might_fit(ledger, requests), strict=True
+            group, requests, might_fit(ledger, requests), strict=True
         ):
             if passes:
-                attempts[booking] = (site.key, booking.id, hash((around, request, period)))
+                attempts[booking] = Attempt(booking.id, *request, ledger)
     for booking in line:
-        if (attempt := attempts.get(booking)) and attempt not in _failed:
+        if (attempt := attempts.get(booking)) and not failed_attempts.has_just_failed(attempt):
             yield booking, attempt
 
 
-def _clusters(bookings: Sequence[Booking]) -> list[list[Booking]]:
-    clusters: list[list[Booking]] = []
+def _overlapping_groups(bookings: Sequence[Booking]) -> list[list[Booking]]:
+    """Splits the bookings into groups that do not overlap each other in time."""
+    groups: list[list[Booking]] = []
     end = ALWAYS.start
     for booking in sorted(bookings, key=lambda booking: booking.starts_at):
         if booking.starts_at >= end:
-            clusters.append([])
-        clusters[-1].append(booking)
+            groups.append([])
+        groups[-1].append(booking)
         end = max(end, booking.ends_at)
-    return clusters
+    return groups
 
 
-def _hull(bookings: Sequence[Booking]) -> Span:
-    return Span(min(b.starts_at for b in bookings), max(b.ends_at for b in bookings))
+def _time_of(bookings: Sequence[Booking]) -> Span:
+    return hull([booking.span for booking in bookings])
 
 
-def _promote(booking: Booking, usher: SeatReserver) -> None:
+def _promote(booking: Booking) -> None:
+    """Gives a queued booking its seats, if it can still use them. Raises `Refused`."""
+    reserver = SeatReserver(queued=True)
+    while True:
+        with writing():
+            if not _can_still_start(booking):
+                return
+            desktops = [booking.desktop]
+            request = Request(desktops, booking.span, Start.KEPT, booking, booking.organiser)
+            if reservation := reserver.reserve(request):
+                _confirm(booking, reservation)
+                return
+        reserver.plan()
+
+
+def _can_still_start(booking: Booking) -> bool:
     desktop = booking.desktop
     gone = desktop.deleted_at or desktop.power is Power.MISSING or not desktop.owner.active
-    too_late = clock.now() >= task_schedule.times_of(booking).shutdown
-    if booking.state not in QUEUED or gone or too_late or desktop.resource is not booking.resource:
-        return
-    request = Request([desktop], booking.span, Start.KEPT, booking, booking.organiser)
-    rule, (spots,) = usher.admit(request)
+    in_time = clock.now() < task_schedule.times_of(booking).shutdown
+    return booking.state in QUEUED and in_time and not gone and desktop.resource is booking.resource
+
+
+def _confirm(booking: Booking, reservation: Reservation) -> None:
     restored = booking.state is BookingState.DISPLACED
-    booking.rule_id, booking.memory_mib = rule.id, desktop.memory_mib
-    transitions.confirm(booking, spots)
+    booking.rule_id, booking.memory_mib = reservation.rule.id, booking.desktop.memory_mib
+    transitions.confirm(booking, reservation.placements[0])
     outcome = "restored" if restored else "confirmed"
     events.log(None, f"A seat freed up, so the booking is {outcome}", booking)
     text = f"A seat freed up. Your booking of {transitions.describe(booking)}, is {outcome}."
     events.notify(booking.owner_id, "restored" if restored else "promoted", text, booking)
 
 
-def _let_go(booking: Booking) -> None:
+def _drop(booking: Booking) -> None:
     if booking.desktop.deleted_at:
         transitions.end(None, booking, "The desktop was deleted.")
         return

@@ -19,18 +19,18 @@ from bookables.services.capacity import snapshot
 
 Item = TypeVar("Item")
 
-_BESIDE = (
+_ADJOINING = (
     select(Booking)
     .where(Booking.desktop_id.in_(bindparam("desktop_ids")), Booking.ends_at >= bindparam("start"))
     .where((Booking.ends_at == bindparam("start")) | (Booking.starts_at == bindparam("end")))
     .where(Booking.state.in_(HOLDING))
-    .order_by(Booking.id.desc())
+    .order_by(Booking.starts_at)
 )
 
 
 @dataclass(frozen=True)
 class Choice:
-    """What a person picked at a launch, in place of automatic placement."""
+    """The cards and resource that a person picked in the launch dialog."""
 
     card_ids: frozenset[int]
     resource: Resource
@@ -38,15 +38,18 @@ class Choice:
 
 @dataclass(frozen=True)
 class Request:
+    """Asks for seats for one desktop, or for all of a class's desktops at once."""
+
     desktops: Sequence[Desktop]
     span: Span
     start: Start
     # The booking that is to get the seats, if it exists already.
     changing: Booking | None = None
-    # For a class: the person under whose rule it comes.
+    # For a class, this is the teacher whose rule applies.
     organiser: User | None = None
     choice: Choice | None = None
-    # In place of `changing`, for a date of a series: each desktop's booking.
+    # When a date of a series changes, this takes the place of `changing`, with a booking for each
+    # desktop.
     together: Sequence[Booking] = ()
 
     @property
@@ -54,12 +57,13 @@ class Request:
         return (self.choice or self.changing or (self.together or self.desktops)[0]).resource
 
     def situation(self, window: Span) -> Situation:
+        """Reads all that decides this request, with the bookings that lie in the window."""
         changing = self.changing
         situation = snapshot.load_situation(
             self.desktops, window, changing, self.organiser, self.resource
         )
         if self.together:
-            return self._reseating(leaving_out(situation, self.together))
+            return self._with_present_seats(leaving_out(situation, self.together))
         if self.choice:
             (demand,) = situation.demands
             demand = replace(demand, card_ids=demand.card_ids & self.choice.card_ids)
@@ -68,19 +72,19 @@ class Request:
             spots = changing.spots
             demand = replace(situation.demands[0], preferred=spots, seats=len(spots), stays=True)
             return replace(situation, demands=(demand,))
-        # A desktop keeps running across back-to-back bookings only on the same seats.
-        beside = {"start": self.span.start, "end": self.span.end}
-        kin = [changing] if changing else []
-        kin += fetch_all(_BESIDE, desktop_ids=[d.id for d in self.desktops], **beside)
-        kin.sort(key=lambda booking: booking.ends_at == self.span.start)
-        preferred = {booking.desktop_id: booking.spots for booking in kin}
+        # A desktop keeps running across back-to-back bookings only on the same seats. So it prefers
+        # those of the booking before, then those of the booking after, and then its present ones.
+        related = [changing] if changing else []
+        related += adjoining_bookings([desktop.id for desktop in self.desktops], self.span)
+        related.sort(key=lambda booking: booking.ends_at == self.span.start)
+        preferred = {booking.desktop_id: booking.spots for booking in related}
         demands = tuple(
             replace(demand, preferred=preferred.get(desktop.id, ()))
             for desktop, demand in zip(self.desktops, situation.demands, strict=True)
         )
         return replace(situation, demands=demands)
 
-    def _reseating(self, situation: Situation) -> Situation:
+    def _with_present_seats(self, situation: Situation) -> Situation:
         demands = tuple(
             replace(demand, preferred=booking.spots, stays=booking.state is BookingState.ACTIVE)
             for demand, booking in zip(situation.demands, self.together, strict=True)
@@ -88,8 +92,13 @@ class Request:
         return replace(situation, demands=demands, priority=min(b.priority for b in self.together))
 
 
+def adjoining_bookings(desktop_ids: Sequence[int], span: Span) -> Sequence[Booking]:
+    """Returns these desktops' bookings that end as the span starts, or start as it ends."""
+    return fetch_all(_ADJOINING, desktop_ids=desktop_ids, start=span.start, end=span.end)
+
+
 def leaving_out(situation: Situation, bookings: Sequence[Booking]) -> Situation:
-    """As if these bookings, of the request's own desktops, held nothing."""
+    """Returns the situation as if these bookings of the request's desktops held no seats."""
     if not (held := [booking for booking in bookings if booking.state in HOLDING]):
         return situation
     ids, ledger = {booking.id for booking in held}, situation.ledger
@@ -97,11 +106,11 @@ def leaving_out(situation: Situation, bookings: Sequence[Booking]) -> Situation:
     return replace(
         situation,
         ledger=replace(ledger, holds=[h for h in ledger.holds if h.booking_id not in ids]),
-        desktop_spans=_less(situation.desktop_spans, [booking.span for booking in held]),
-        rule_spans=_less(situation.rule_spans, same_rule),
-        own_use=_less(situation.own_use, [(b.span, len(b.seats)) for b in held]),
+        desktop_spans=_minus(situation.desktop_spans, [booking.span for booking in held]),
+        rule_spans=_minus(situation.rule_spans, same_rule),
+        own_use=_minus(situation.own_use, [(b.span, len(b.seats)) for b in held]),
     )
 
 
-def _less(items: Sequence[Item], taken: Sequence[Item]) -> tuple[Item, ...]:
+def _minus(items: Sequence[Item], taken: Sequence[Item]) -> tuple[Item, ...]:
     return tuple((Counter(items) - Counter(taken)).elements())

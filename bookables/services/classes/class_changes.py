@@ -1,5 +1,6 @@
-"""A class's name and teachers, its desktops' upkeep, and the end of its term."""
+"""Changes a class: its name and teachers, its desktops, and the end of its term."""
 
+from bookables.db import require_writing
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -28,17 +29,19 @@ from bookables.services.storage import templates
 
 @dataclass(frozen=True)
 class CourseDraft:
+    """What a teacher fills in for a new class. The code calls a class a `Course`."""
+
     name: str
     group: str
     template: str
     profile: str
     co_teachers: Sequence[str] = ()
-    # None is the actor. Only an admin names another.
+    # None means the actor. Only an admin may name another teacher.
     teacher: str | None = None
 
 
 def groups(actor: User) -> list[tuple[str, int]]:
-    """Each group's name, and how many desktops it would need."""
+    """Returns each group's name, with the number of desktops that a class of it would need."""
     teaching.require_teacher(actor)
     query = select(Group.name, func.count(User.id)).select_from(User).join(User.groups)
     query = query.where(User.active, User.id != actor.id).group_by(Group.name)
@@ -46,6 +49,7 @@ def groups(actor: User) -> list[tuple[str, int]]:
 
 
 def reject_new(actor: User, draft: CourseDraft, pattern: Pattern) -> None:
+    """Raises `Invalid` with every problem of a new class."""
     problems = pattern.problems() | _problems(None, draft.name, draft.teacher, draft.co_teachers)
     if not (is_plain(draft.group) and users.find_named(Group, draft.group)):
         problems["group"] = "There is no group of that name."
@@ -62,13 +66,13 @@ def reject_new(actor: User, draft: CourseDraft, pattern: Pattern) -> None:
 
 
 def drafted(actor: User, draft: CourseDraft) -> Course:
-    """Of a draft that `reject_new` let pass. It is not saved."""
+    """Builds the class that a checked draft describes, without saving it."""
     teacher = users.get_user(draft.teacher) if draft.teacher else actor
     offers = (offer.resource for offer in catalog.offers_for(teacher))
     return Course(
         name=draft.name.strip(),
         teacher=teacher,
-        co_teachers=_others(draft.co_teachers, teacher),
+        co_teachers=_co_teachers(draft.co_teachers, teacher),
         group=users.find_named(Group, draft.group),
         template=next(t for t in desktops.templates_for(teacher) if t.name == draft.template),
         resource=next(resource for resource in offers if resource.profile == draft.profile),
@@ -83,26 +87,26 @@ def change(
     teacher: str | None = None,
     co_teachers: Sequence[str] | None = None,
 ) -> Course:
-    """None keeps a value."""
+    """Changes a class's name or teachers. A value of None stays as it is."""
     with writing():
         course = teaching.get_taught_course(actor, course_id)
         before, name = list(course.teachers), course.name if name is None else name
-        heir = course.teacher if teacher is None else users.find_user(teacher)
-        handing = teacher if heir is not course.teacher else None
+        new_teacher = course.teacher if teacher is None else users.find_user(teacher)
+        handing = teacher if new_teacher is not course.teacher else None
         problems = _problems(course, name, handing, co_teachers or ())
         if handing is not None and not (actor.is_admin or actor is course.teacher):
             problems["teacher"] = "Only its teacher or an admin can hand a class over."
         reject(problems)
-        assert heir is not None
+        assert new_teacher is not None
         changes = events.assign(course, {"name": name.strip()})
-        if heir is not course.teacher:
-            _hand_over(course, heir)
+        if new_teacher is not course.teacher:
+            _hand_over(course, new_teacher)
         if co_teachers is not None:
-            course.co_teachers = _others(co_teachers, heir)
+            course.co_teachers = _co_teachers(co_teachers, new_teacher)
         old, new = ([user.username for user in users] for users in (before, course.teachers))
         changes |= {"teachers": [old, new]} if old != new else {}
         if changes:
-            events.log(actor, f"Changed the class {course.name}", changes=changes, about=heir)
+            events.log(actor, f"Changed the class {course.name}", changes=changes, about=new_teacher)
         for user in set(course.teachers) - {*before, actor}:
             events.notify(user.id, "class", f"You now teach {course.name}.")
         return course
@@ -116,7 +120,7 @@ def get_desktop(actor: User, course_id: int, desktop_id: int) -> Desktop:
 
 
 def reset(actor: User, course_id: int, desktop_id: int | None = None) -> int:
-    """Puts one desktop, or all, back as the template makes it. They keep their seats."""
+    """Resets one desktop, or all, to the template, and returns how many. They keep their seats."""
     with writing():
         course = teaching.get_taught_course(actor, course_id)
         one = None if desktop_id is None else [get_desktop(actor, course_id, desktop_id)]
@@ -136,13 +140,13 @@ def remove_desktop(actor: User, course_id: int, desktop_id: int) -> None:
 
 
 def end_term(actor: User, course_id: int, *, dry_run: bool = False) -> list[Effect]:
-    """Cancels what is still booked, homework too, and deletes the desktops. History stays."""
+    """Deletes the class's desktops and cancels all their bookings. The history is kept."""
     with writing(dry_run=dry_run):
         course = teaching.get_taught_course(actor, course_id)
         owned = fetch_all(teaching.desktops_of(course))
-        found = _ending([b for desktop in owned for b in desktops.open_bookings(desktop)])
+        found = _effects_of_ending([b for desktop in owned for b in desktops.open_bookings(desktop)])
         if not dry_run:
-            series_changes.release(actor, _ahead(course), "The term has ended.")
+            series_changes.release(actor, _dates_to_come(course), "The term has ended.")
             for desktop in owned:
                 _remove(actor, desktop)
             course.ended_at = clock.now()
@@ -151,7 +155,8 @@ def end_term(actor: User, course_id: int, *, dry_run: bool = False) -> list[Effe
 
 
 def lose_teacher(actor: User, teacher: User) -> list[Effect]:
-    """Call inside `writing`. Each class passes to a co-teacher, or else its dates are released."""
+    """Passes each of a leaving teacher's classes to a co-teacher, or else cancels its dates."""
+    require_writing()
     found = []
     taught = select(Course).where(teaching.taught_by(teacher), Course.ended_at.is_(None))
     for course in fetch_all(taught.order_by(Course.id)):
@@ -159,45 +164,45 @@ def lose_teacher(actor: User, teacher: User) -> list[Effect]:
         if course.teacher is not teacher:
             continue
         able = (user for user in course.co_teachers if teaching.may_teach(user))
-        if heir := next((user for user in able if rules.rule_for(user, course.resource)), None):
-            found += effects(_hand_over(course, heir), ImpactKind.HANDED_OVER)
-            events.log(actor, f"Handed {course.name} over to {heir.username}", about=heir)
+        if new_teacher := next((user for user in able if rules.rule_for(user, course.resource)), None):
+            found += effects(_hand_over(course, new_teacher), ImpactKind.HANDED_OVER)
+            events.log(actor, f"Handed {course.name} over to {new_teacher.username}", about=new_teacher)
             text = f"{teacher.display_name} has left, so {course.name} is now your class."
-            events.notify(heir.id, "class", text)
+            events.notify(new_teacher.id, "class", text)
         else:
-            ahead = _ahead(course)
-            found += _ending([b for each in ahead for b in series_lookup.bookings_of(each)])
+            ahead = _dates_to_come(course)
+            found += _effects_of_ending([b for each in ahead for b in series_lookup.bookings_of(each)])
             series_changes.release(actor, ahead, "Its teacher has left.")
     return found
 
 
-def _hand_over(course: Course, heir: User) -> Sequence[Booking]:
-    """The seats keep the rule and the priority that admitted them."""
-    course.teacher = heir
-    course.co_teachers = [user for user in course.co_teachers if user is not heir]
+def _hand_over(course: Course, new_teacher: User) -> Sequence[Booking]:
+    """Makes another person the teacher. The seats keep the rule and priority that they have."""
+    course.teacher = new_teacher
+    course.co_teachers = [user for user in course.co_teachers if user is not new_teacher]
     live = select(Booking).where(
         Booking.course_id == course.id,
         Booking.state.in_(series_lookup.LIVE),
         Booking.ends_at > clock.now(),
     )
     for booking in (found := fetch_all(live)):
-        booking.organiser = heir
+        booking.organiser = new_teacher
     return found
 
 
-def _ahead(course: Course) -> list[Meeting]:
+def _dates_to_come(course: Course) -> list[Meeting]:
     found = series_lookup.entries(Series.course_id == course.id)
     return [entry.meeting for entry in found if entry.is_ahead]
 
 
-def _ending(bookings: Sequence[Booking]) -> list[Effect]:
+def _effects_of_ending(bookings: Sequence[Booking]) -> list[Effect]:
     running = [booking for booking in bookings if booking.state is BookingState.ACTIVE]
     later = [booking for booking in bookings if booking.state is not BookingState.ACTIVE]
     return effects(running, ImpactKind.ENDED) + effects(later, ImpactKind.CANCELLED)
 
 
 def _remove(actor: User, desktop: Desktop) -> None:
-    """Its owner gets one message, and not one for each date."""
+    """Deletes a class's desktop. Its owner gets one notice, and not one for each date."""
     held = desktops.open_bookings(desktop)
     for booking in held:
         if booking.state is BookingState.CONFIRMED:
@@ -209,7 +214,7 @@ def _remove(actor: User, desktop: Desktop) -> None:
     events.notify(desktop.owner_id, "class", text)
 
 
-def _others(usernames: Sequence[str], teacher: User) -> list[User]:
+def _co_teachers(usernames: Sequence[str], teacher: User) -> list[User]:
     return [user for user in dict.fromkeys(map(users.get_user, usernames)) if user is not teacher]
 
 

@@ -18,33 +18,38 @@ from bookables.services.hardware import catalog
 from bookables.services.hardware.fleet_access import FleetAccess
 from bookables.services.storage import image_copies
 
-DATES_LOOKED_AT = 20
+MOST_DATES_COMPARED = 20
 
 
 def choose(
     owners: Sequence[User], template: Template, resource: Resource, spans: Sequence[Span]
 ) -> list[Node]:
-    """One for each owner. A node is filled before the next, since a card has one profile."""
+    """Returns a node for each owner's disk.
+
+    One node is filled before the next is used, because a card carries one profile at a time and a
+    class spread thinly would take up more cards.
+    """
     if not owners:
         return []
     seats = catalog.seats_by_node(resource)
-    gates, usable = FleetAccess(), list(seats)
+    fleet_access, usable = FleetAccess(), list(seats)
     for owner in owners:
-        if not (usable := gates.open_nodes(usable, owner.id, Purpose.DESKTOPS)):
-            problem = f"No machine with {resource.profile} is open to {owner.username} just now."
+        if not (usable := fleet_access.open_nodes(usable, owner.id, Purpose.DESKTOPS)):
+            problem = f"No node with {resource.profile} is open to {owner.username} just now."
             raise Invalid({"profile": problem})
-    # Nodes with one URI share their disks, and so are one place.
-    places = defaultdict(list)
+    # Nodes with the same URI share their disks, so they count as one location.
+    locations = defaultdict(list)
     for node in sorted(usable, key=lambda node: (node.error is not None, -seats[node])):
-        places[node.uri].append(node)
-    if len(places) == 1:
-        return [nodes[0] for nodes in places.values()] * len(owners)
+        locations[node.uri].append(node)
+    if len(locations) == 1:
+        return [nodes[0] for nodes in locations.values()] * len(owners)
     demand = Demand(resource.profile, frozenset(), memory_mib=template.memory_mib)
     rooms = {
-        nodes[0]: _rooms(nodes, owners[0], demand, spans[:DATES_LOOKED_AT])
-        for nodes in places.values()
+        nodes[0]: _rooms(nodes, owners[0], demand, spans[:MOST_DATES_COMPARED])
+        for nodes in locations.values()
     }
-    # The fullest dates first; the last level is the empty cards.
+    # Plan for the fullest dates on which the whole class still fits. If it fits on none, the last
+    # level applies, which is the room on empty cards.
     for level in zip(*rooms.values(), strict=True):
         room = dict(zip(rooms, level, strict=True))
         if sum(level) >= len(owners):
@@ -56,12 +61,12 @@ def choose(
     order = sorted(
         room, key=lambda node: (node.error is not None, not has_image[node], -room[node])
     )
-    homes = list(Counter({node: room[node] for node in order}).elements())
-    return (homes + [max(order, key=room.__getitem__)] * len(owners))[: len(owners)]
+    chosen = list(Counter({node: room[node] for node in order}).elements())
+    return (chosen + [max(order, key=room.__getitem__)] * len(owners))[: len(owners)]
 
 
 def _rooms(nodes: Sequence[Node], owner: User, demand: Demand, spans: Sequence[Span]) -> list[int]:
-    """The desktops that one place can hold on each date, fewest first, and then when empty."""
+    """Returns how many desktops these nodes can hold on each date and when empty, fewest first."""
     rooms = []
     for span, empty in [*((span, False) for span in spans), *((span, True) for span in spans[:1])]:
         ledger = snapshot.load_ledger(nodes, span)

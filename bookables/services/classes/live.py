@@ -1,5 +1,7 @@
-"""A class as it takes place: who is up, who is connected, what failed, and acts on all seats."""
+"""One date of a class as it takes member: each seat's state, and actions on all of the seats."""
 
+from collections.abc import Sequence
+from bookables.services.bookings.seat_reservation import Reservation
 from dataclasses import dataclass, replace
 
 from sqlalchemy import select
@@ -30,10 +32,12 @@ LONGEST_EXTENSION = 24 * 60
 
 @dataclass(frozen=True)
 class Attendance:
+    """One person's row on the live class page."""
+
     person: User
     desktop: Desktop | None
     booking: Booking | None
-    # The desktop's state while it holds the seat, and otherwise the booking's.
+    # This is the desktop's state while it holds the seat, and the booking's state otherwise.
     state: str
     problem: str | None = None
     note: str | None = None
@@ -61,12 +65,12 @@ def attendance(actor: User, meeting_id: int) -> list[Attendance]:
     ]
     if series_lookup.entry_of(meeting).is_ahead:
         lacking = (p for p in members.places(course) if p.is_member and p.person.id not in latest)
-        found += [Attendance(place.person, place.desktop, None, "no_seat") for place in lacking]
+        found += [Attendance(member.person, member.desktop, None, "no_seat") for member in lacking]
     return sorted(found, key=lambda seat: seat.person.display_name.casefold())
 
 
 def power_all(actor: User, meeting_id: int, *, on: bool) -> int:
-    """Returns how many desktops were asked. The seats stay the class's."""
+    """Starts or shuts down the class's desktops, and returns how many. The seats stay booked."""
     with writing():
         meeting, _ = get_meeting(actor, meeting_id)
         running = [
@@ -91,35 +95,48 @@ def power_all(actor: User, meeting_id: int, *, on: bool) -> int:
 
 
 def extend_all(actor: User, meeting_id: int, minutes: int, *, displace: bool = False) -> Meeting:
-    """All of the seats, or none."""
+    """Extends every seat of a date, or raises `Refused` and extends none."""
     reject({"minutes": number_problem(minutes, 1, LONGEST_EXTENSION)})
+    reserver = SeatReserver(displace=displace)
+    while True:
+        with writing():
+            meeting, course = get_meeting(actor, meeting_id)
+            old, seats = meeting.booked_span, series_lookup.bookings_of(meeting)
+            span = Span(old.start, old.end + minutes * MINUTE)
+            held = [booking for booking in seats if booking.is_open]
+            if not held or clock.now() >= task_schedule.times_of(held[0]).shutdown:
+                raise Conflict("This class is over or already ending, so it cannot be extended.")
+            waiting_list.serve(Span(old.end, span.end))
+            # Serving the waiting list may have restored some of the class's own seats.
+            held = [booking for booking in seats if booking.is_open]
+            desktops = [booking.desktop for booking in held]
+            request = Request(desktops, span, Start.KEPT, organiser=course.teacher, together=held)
+            if reservation := reserver.reserve(request):
+                _save_extension(actor, meeting, request, reservation, seats)
+                return meeting
+        reserver.plan()
 
-    def work(usher: SeatReserver) -> Meeting:
-        meeting, course = get_meeting(actor, meeting_id)
-        old, live = meeting.booked_span, series_lookup.bookings_of(meeting)
-        span = Span(old.start, old.end + minutes * MINUTE)
-        held = [booking for booking in live if booking.is_open]
-        if not held or clock.now() >= task_schedule.times_of(held[0]).shutdown:
-            raise Conflict("This class is over or already ending, so it cannot be extended.")
-        waiting_list.serve(Span(old.end, span.end))
-        held = [booking for booking in live if booking.is_open]
-        desktops = [booking.desktop for booking in held]
-        request = Request(desktops, span, Start.KEPT, organiser=course.teacher, together=held)
-        rule, placements = usher.admit(request)
-        zone, meeting.ends_at = meeting.series.zone, span.end
-        changes = {"time": [say_span(old, zone), say_span(span, zone)]}
-        for booking, spots in zip(held, placements, strict=True):
-            booking.ends_at, booking.rule_id = span.end, rule.id
-            if spots != booking.spots:
-                transitions.move(booking, spots)
-            task_schedule.plan_closing(booking)
-            events.log(actor, f"Extended the booking of {booking.desktop.name}", booking, changes)
-        for booking in live:
-            if booking.state in QUEUED:
-                booking.ends_at = span.end
-        return meeting
 
-    return SeatReserver(displace=displace).run(work)
+def _save_extension(
+    actor: User,
+    meeting: Meeting,
+    request: Request,
+    reservation: Reservation,
+    seats: Sequence[Booking],
+) -> None:
+    old, span, zone = meeting.booked_span, request.span, meeting.series.zone
+    meeting.ends_at = span.end
+    changes = {"time": [say_span(old, zone), say_span(span, zone)]}
+    for booking, spots in zip(request.together, reservation.placements, strict=True):
+        booking.ends_at, booking.rule_id = span.end, reservation.rule.id
+        if spots != booking.spots:
+            transitions.move(booking, spots)
+        task_schedule.plan_closing(booking)
+        events.log(actor, f"Extended the booking of {booking.desktop.name}", booking, changes)
+    # A displaced seat is extended too, so that it ends with the class if it is restored.
+    for booking in seats:
+        if booking.state in QUEUED:
+            booking.ends_at = span.end
 
 
 def _attendance(booking: Booking, status: desktop_status.Status, at_console: bool) -> Attendance:

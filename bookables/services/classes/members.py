@@ -1,5 +1,6 @@
-"""A class's people and their desktops."""
+"""A class's members and their desktops."""
 
+from bookables.db import require_writing
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -23,8 +24,10 @@ from bookables.services.storage import image_copies
 
 @dataclass(frozen=True)
 class ClassMember:
+    """Someone who is in the class's group, or who has left it and still has a desktop."""
+
     person: User
-    # None for someone who joined the group after the desktops were made.
+    # Someone who joined the group after the desktops were made has none yet.
     desktop: Desktop | None
     is_member: bool
 
@@ -48,11 +51,11 @@ def places(course: Course) -> list[ClassMember]:
     return [ClassMember(user, owned.get(user), user in members) for user in everyone]
 
 
-def shortage(places: Sequence[ClassMember], entries: Sequence[Entry]) -> tuple[int, int] | None:
-    """People and seats, if some member lacks a desktop, or a seat on a date still to come."""
-    members = [place for place in places if place.is_member]
+def shortage(people: Sequence[ClassMember], entries: Sequence[Entry]) -> tuple[int, int] | None:
+    """Returns the numbers of members and of seats, if a date to come has too few seats."""
+    members = [member for member in people if member.is_member]
     ahead = [entry.meeting.id for entry in entries if entry.is_ahead]
-    owned = [place.desktop.id for place in members if place.desktop]
+    owned = [member.desktop.id for member in members if member.desktop]
     held = select(func.count()).where(
         Booking.meeting_id.in_(ahead), Booking.desktop_id.in_(owned), Booking.state.in_(LIVE)
     )
@@ -61,35 +64,36 @@ def shortage(places: Sequence[ClassMember], entries: Sequence[Entry]) -> tuple[i
 
 
 def seated(course: Course) -> list[Desktop]:
-    """The desktops that new dates are booked for."""
-    return [place.desktop for place in places(course) if place.desktop and place.is_member]
+    """Returns the present members' desktops, for which new dates are booked."""
+    return [member.desktop for member in places(course) if member.desktop and member.is_member]
 
 
 def imagine(course: Course, spans: Sequence[Span]) -> list[Desktop]:
-    """The desktops that `equip` would make. They are in no session, and are never saved."""
-    version, imagined = image_copies.version_for(course.template), []
-    place_on = cache(lambda node: image_copies.place_for(version, node))
+    """Builds, for a preview, the desktops that `equip` would make. They are never saved."""
+    version, unsaved = image_copies.version_for(course.template), []
+    location_on = cache(lambda node: image_copies.place_for(version, node))
     for draft in _drafts(course, spans):
-        place = place_on(draft.node)
-        imagined.append(
+        location = location_on(draft.node)
+        unsaved.append(
             Desktop(
                 name=draft.name,
                 owner=draft.owner,
                 owner_id=draft.owner.id,
-                node=place.node,
-                node_id=place.node.id,
-                pool_id=place.pool.id if place.pool else None,
+                node=location.node,
+                node_id=location.node.id,
+                pool_id=location.pool.id if location.pool else None,
                 resource=draft.resource,
                 gpu_count=draft.gpu_count,
                 purpose=draft.purpose,
                 memory_mib=draft.template.memory_mib,
             )
         )
-    return imagined
+    return unsaved
 
 
 def equip(course: Course, spans: Sequence[Span]) -> None:
-    """Call inside `writing`. Gives a desktop to each member who has none."""
+    """Gives a desktop to each member who has none, on nodes that have room in these spans."""
+    require_writing()
     for draft in _drafts(course, spans):
         free = (name for name in _names(draft.name) if not desktops.find_named(name))
         named = replace(draft, name=next(free))
@@ -100,7 +104,7 @@ def _drafts(course: Course, spans: Sequence[Span]) -> list[desktops.DesktopDraft
     if course.id is None:
         lacking = teaching.members(course.group, course.teachers)
     else:
-        lacking = [place.person for place in places(course) if place.desktop is None]
+        lacking = [member.person for member in places(course) if member.desktop is None]
     nodes = disk_placement.choose(lacking, course.template, course.resource, spans)
     stem = re.sub(r"\W+", "-", course.name.lower())[:24].strip("-") or "class"
     return [

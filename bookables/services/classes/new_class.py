@@ -1,5 +1,10 @@
-"""Makes a class, and books its dates and its newcomers' seats. With no consent, each previews."""
+"""Makes a class, adds dates to it, and books seats for its new members.
 
+Each function takes the teacher's consent to a preview. Without one, it only returns the preview.
+"""
+
+from bookables.services.bookings.seat_reservation import Reservation
+from bookables.models.bookings import Booking
 from collections.abc import Sequence
 
 from bookables import clock
@@ -28,42 +33,42 @@ def create(
 ) -> SeriesResult:
     teaching.require_teacher(actor)
     class_changes.reject_new(actor, draft, pattern)
-    wished = new_series.dates_of(pattern, zone_of(actor))
-    foreseen = _foresee(class_changes.drafted(actor, draft), wished)
+    wanted = new_series.dates_of(pattern, zone_of(actor))
+    previewed = _preview(class_changes.drafted(actor, draft), wanted)
     if consent is None:
-        return SeriesResult(foreseen)
+        return SeriesResult(previewed)
     made: list[int] = []
 
-    def begin() -> Series:
+    def make_series() -> Series:
         class_changes.reject_new(actor, draft, pattern)
         db.session.add(course := class_changes.drafted(actor, draft))
         db.session.flush()
         made.append(course.id)
         events.log(actor, f"Created the class {course.name}", about=course.teacher)
-        members.equip(course, dates.spans_of(wished))
+        members.equip(course, dates.spans_of(wanted))
         return Series(course=course)
 
-    return new_series.book(actor, foreseen, lambda d: _ask(actor, made[0], d), consent, begin)
+    return new_series.book(actor, previewed, lambda d: _request_for(actor, made[0], d), consent, make_series)
 
 
 def add_dates(
     actor: User, course_id: int, pattern: Pattern, consent: Consent | None
 ) -> SeriesResult:
     course = teaching.get_taught_course(actor, course_id)
-    wished = new_series.dates_of(pattern, zone_of(actor))
-    foreseen = _foresee(course, wished)
+    wanted = new_series.dates_of(pattern, zone_of(actor))
+    previewed = _preview(course, wanted)
     if consent is None:
-        return SeriesResult(foreseen)
+        return SeriesResult(previewed)
 
-    def begin() -> Series:
-        members.equip(teaching.get_taught_course(actor, course_id), dates.spans_of(wished))
+    def make_series() -> Series:
+        members.equip(teaching.get_taught_course(actor, course_id), dates.spans_of(wanted))
         return Series(course_id=course_id)
 
-    return new_series.book(actor, foreseen, lambda d: _ask(actor, course_id, d), consent, begin)
+    return new_series.book(actor, previewed, lambda d: _request_for(actor, course_id, d), consent, make_series)
 
 
 def add_seats(actor: User, course_id: int, consent: Consent | None) -> SeriesResult:
-    """Gives each member a desktop, and a seat on each date still to come. Needs no notice."""
+    """Gives each member a desktop, and a seat on each date to come. No forbid time applies."""
     course, now = teaching.get_taught_course(actor, course_id), clock.now()
     ahead = [
         entry.meeting
@@ -71,70 +76,73 @@ def add_seats(actor: User, course_id: int, consent: Consent | None) -> SeriesRes
         if not entry.meeting.left_out
     ]
     spans = [meeting.booked_span for meeting in ahead]
-    imagined, seated = members.imagine(course, spans), members.seated(course)
+    unsaved, seated = members.imagine(course, spans), members.seated(course)
     lacking = {
-        meeting.id: [*_unseated(meeting, seated), *imagined]
+        meeting.id: [*_unseated(meeting, seated), *unsaved]
         for meeting in ahead
         if now < timeline(meeting.booked_span, get_site().grace_seconds).shutdown
     }
-    wished = [
+    wanted = [
         PlannedDate(meeting.day, meeting.span, meeting.head_start, meeting_id=meeting.id)
         for meeting in ahead
         if lacking.get(meeting.id)
     ]
 
-    def request(one: PlannedDate, desktops: Sequence[Desktop]) -> Request:
+    def request_of(one: PlannedDate, desktops: Sequence[Desktop]) -> Request:
         return Request(desktops, one.booked_span, Start.KEPT, organiser=course.teacher)
 
-    foreseen = dates.preview(wished, lambda one: request(one, lacking[one.meeting_id or 0]))
+    previewed = dates.preview(wanted, lambda one: request_of(one, lacking[one.meeting_id or 0]))
     if consent is None:
-        return SeriesResult(foreseen)
-    if foreseen:
-        dates.require_some(foreseen, consent)
+        return SeriesResult(previewed)
+    if previewed:
+        dates.require_some(previewed, consent)
     with writing():
         members.equip(teaching.get_taught_course(actor, course_id), spans)
-    owners: set[int] = set()
 
-    def ask(one: PlannedDate) -> Request:
+    def request_for(one: PlannedDate) -> Request:
         meeting = db.session.get_one(Meeting, one.meeting_id)
         desktops = _unseated(meeting, members.seated(teaching.get_taught_course(actor, course_id)))
         if meeting.left_out or meeting.booked_span != one.booked_span or not desktops:
             raise Conflict("Someone else has just changed this date.")
-        return request(one, desktops)
+        return request_of(one, desktops)
 
-    def work(one: PlannedDate, usher: SeatReserver) -> None:
+    def save(one: PlannedDate, request: Request, reservation: Reservation) -> list[Booking]:
         meeting = db.session.get_one(Meeting, one.meeting_id)
-        owners.update(new_series.take_seats(actor, ask(one), usher, lambda: meeting))
+        # The new seats have not been checked, so the date's readiness check is due again.
         meeting.checked_at = None
+        return new_series.create_bookings(actor, request, reservation, meeting)
 
-    outcome = SeriesResult(dates.carry_out(foreseen, ask, work, consent))
+    results, owners = dates.carry_out(previewed, request_for, save, consent)
     with writing():
         for owner_id in sorted(owners):
             text = f"You have a seat in {course.name}. Its dates are under Classes."
             events.notify(owner_id, "confirmed", text)
-    return outcome
+    return SeriesResult(results)
 
 
 def _unseated(meeting: Meeting, desktops: Sequence[Desktop]) -> list[Desktop]:
-    """A displaced seat is not asked for again, since it comes back by itself."""
+    """Returns the desktops with no booking on this date.
+
+    A displaced booking counts as one, because it is restored when a seat frees up.
+    """
     held = {booking.desktop_id for booking in series_lookup.bookings_of(meeting)}
     return [desktop for desktop in desktops if desktop.id not in held]
 
 
-def _foresee(course: Course, wished: Sequence[PlannedDate]) -> list[PlannedDate]:
-    desktops = members.imagine(course, dates.spans_of(wished))
+def _preview(course: Course, wanted: Sequence[PlannedDate]) -> list[PlannedDate]:
+    desktops = members.imagine(course, dates.spans_of(wanted))
     if course.id is not None:
         desktops += members.seated(course)
     if not desktops:
         raise Invalid({"group": "Nobody but the teachers is in the class's group."})
-    dates.check_size(len(wished), len(desktops))
+    dates.check_size(len(wanted), len(desktops))
     teacher = course.teacher
     return dates.preview(
-        wished, lambda one: Request(desktops, one.booked_span, Start.CHOSEN, organiser=teacher)
+        wanted, lambda one: Request(desktops, one.booked_span, Start.CHOSEN, organiser=teacher)
     )
 
 
-def _ask(actor: User, course_id: int, one: PlannedDate) -> Request:
+def _request_for(actor: User, course_id: int, one: PlannedDate) -> Request:
     course = teaching.get_taught_course(actor, course_id)
     if not (desktops := members.seated(course)):
         raise Conflict("The class no longer has any members.")

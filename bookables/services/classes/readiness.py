@@ -1,4 +1,4 @@
-"""Before each class: whether every seat can really start, while there is time to act."""
+"""Checks before each class that every seat can start, while there is still time to act."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -21,15 +21,19 @@ from bookables.models.tasks import Task, TaskKind
 from bookables.services.base import events, task_schedule
 from bookables.services.series import series_lookup
 
-# Before the bookings begin.
+# The seats are checked this long before their bookings begin.
 LEADS = (timedelta(hours=24), timedelta(hours=2), timedelta(minutes=20))
-# How long an alert waits for the other hosts' answers, so that it can be one message.
-PATIENCE = 2 * MINUTE
+# An alert waits this long for the other nodes' answers, so that it can be one message.
+ALERT_DELAY = 2 * MINUTE
 _NOT_BEGUN = (BookingState.CONFIRMED, BookingState.DISPLACED)
 
 
 def run_due_checks() -> None:
-    """The scheduler's pass. It asks the hosts at each lead, and reads the rest every time."""
+    """Schedules the checks that are due, and alerts the teachers and admins to new problems.
+
+    The scheduler calls this regularly. Nodes are asked only at the `LEADS`, but a problem that
+    shows in the database is reported whenever it appears.
+    """
     now = clock.now()
     horizon = now + LEADS[0] + LONGEST_HEAD_START * MINUTE
     near = (
@@ -46,8 +50,8 @@ def run_due_checks() -> None:
         if _is_due(meeting, now):
             with writing():
                 if _is_due(meeting, now):
-                    _ask_hosts(meeting)
-        elif meeting.checked_at and _news(meeting):
+                    _schedule_checks(meeting)
+        elif meeting.checked_at and _new_problems(meeting):
             with writing():
                 _alert(meeting)
     stop_reading()
@@ -58,17 +62,17 @@ def check_now(actor: User, meeting_id: int) -> None:
         meeting = series_lookup.get_meeting(actor, meeting_id)
         if not (meeting.series.course_id and series_lookup.bookings_of(meeting, _NOT_BEGUN)):
             raise Conflict("This date has no seats that are still to start.")
-        _ask_hosts(meeting)
+        _schedule_checks(meeting)
 
 
 def is_checking(meeting: Meeting) -> bool:
-    """A host that does not answer is a finding, and is not waited for."""
-    unanswered = (task for task in _asked(meeting) if not (task.note or task.error))
+    """Says whether answers are still expected. An unreachable node is not waited for."""
+    unanswered = (task for task in _pending_checks(meeting) if not (task.note or task.error))
     return any(not (task.node and task.node.error) for task in unanswered)
 
 
 def problem_of(booking: Booking) -> str | None:
-    """What would keep a seat from starting, as far as is known."""
+    """Returns what would keep this seat from starting, if anything is known to."""
     if booking.state is BookingState.DISPLACED:
         return "The seat was displaced. It comes back by itself if one frees up."
     if booking.state is not BookingState.CONFIRMED:
@@ -90,12 +94,12 @@ def _is_due(meeting: Meeting, now: datetime) -> bool:
     return any(moment <= now and (checked is None or checked < moment) for moment in moments)
 
 
-def _asked(meeting: Meeting) -> Sequence[Task]:
+def _pending_checks(meeting: Meeting) -> Sequence[Task]:
     seats = select(Booking.id).filter_by(meeting_id=meeting.id)
     return task_schedule.pending(Task.booking_id.in_(seats), Task.kind == TaskKind.CHECK_SEAT)
 
 
-def _ask_hosts(meeting: Meeting) -> None:
+def _schedule_checks(meeting: Meeting) -> None:
     meeting.checked_at = clock.now()
     for booking in series_lookup.bookings_of(meeting, (BookingState.CONFIRMED,)):
         task_schedule.bring_forward(booking, TaskKind.CHECK_SEAT)
@@ -103,10 +107,10 @@ def _ask_hosts(meeting: Meeting) -> None:
             task.node_id = booking.desktop.node_id
 
 
-def _news(meeting: Meeting) -> dict[str, list[Booking]]:
-    """The seats with each problem that nobody has been told of."""
+def _new_problems(meeting: Meeting) -> dict[str, list[Booking]]:
+    """Returns each problem that nobody has been told of yet, with the seats that have it."""
     assert meeting.checked_at is not None
-    if clock.now() < meeting.checked_at + PATIENCE and is_checking(meeting):
+    if clock.now() < meeting.checked_at + ALERT_DELAY and is_checking(meeting):
         return {}
     found = defaultdict(list)
     for booking in series_lookup.bookings_of(meeting, _NOT_BEGUN):
@@ -117,14 +121,14 @@ def _news(meeting: Meeting) -> dict[str, list[Booking]]:
 
 
 def _alert(meeting: Meeting) -> None:
-    course, news = meeting.series.course, _news(meeting)
-    if not (course and news):
+    course, problems = meeting.series.course, _new_problems(meeting)
+    if not (course and problems):
         return
-    told = [f"{booking.id} {problem}" for problem, seats in news.items() for booking in seats]
+    told = [f"{booking.id} {problem}" for problem, seats in problems.items() for booking in seats]
     meeting.alerted = [*meeting.alerted, *told]
     seats = "1 seat" if len(told) == 1 else f"{len(told)} seats"
     when = say_span(meeting.span, meeting.series.zone)
-    causes = " ".join(f"{_names(bookings)}: {problem}" for problem, bookings in news.items())
+    causes = " ".join(f"{_names(bookings)}: {problem}" for problem, bookings in problems.items())
     text = f"{course.name}, {when}: {seats} may not start. {causes}"
     events.notify_admins("failure", text)
     for teacher in course.teachers:

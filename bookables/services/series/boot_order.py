@@ -1,4 +1,4 @@
-"""Staggers a class's boots, so that no host reads all of its disks at once."""
+"""Staggers the boots of a class's desktops, so that no node reads all their disks at once."""
 
 from datetime import datetime, timedelta
 
@@ -13,13 +13,13 @@ LONGEST_GAP = timedelta(seconds=20)
 
 
 def turn_of(booking: Booking) -> datetime:
-    """When it boots. The last on a host has at least half of the head start to come up."""
+    """Returns when the desktop boots. The last on a node still has half of the head start."""
     meeting = booking.meeting
     if meeting is None or not meeting.head_start:
         return booking.starts_at
-    on_its_host = select(Seat.booking_id).join(Card).join(Node).where(Node.uri == booking.node.uri)
+    on_its_node = select(Seat.booking_id).join(Card).join(Node).where(Node.uri == booking.node.uri)
     query = select(Booking.id).where(
-        Booking.meeting_id == meeting.id, Booking.state.in_(HOLDING), Booking.id.in_(on_its_host)
+        Booking.meeting_id == meeting.id, Booking.state.in_(HOLDING), Booking.id.in_(on_its_node)
     )
     line = fetch_all(query)
     gap = min(LONGEST_GAP, (meeting.starts_at - booking.starts_at) / 2 / len(line))

@@ -1,4 +1,8 @@
-"""Calendar feeds. An unchanged feed is the same to the byte, and an event never changes its UID."""
+"""Publishes bookings and class dates as iCalendar feeds.
+
+An unchanged feed is the same to the byte, and an event never changes its UID, so calendar programs
+see only real changes.
+"""
 
 import hashlib
 import secrets
@@ -23,25 +27,26 @@ from bookables.services.base.site import get_site
 from bookables.services.people import credentials, teaching
 from bookables.services.series.series_lookup import Entry, entries
 
-LOOKING_BACK = timedelta(days=60)
+HISTORY = timedelta(days=60)
 REFRESH = timedelta(hours=1)
-# iCalendar's status, and what goes before the title. Not every program shows the status.
-_SHOWN: dict[str, tuple[str, str]] = {
+# Each state has an iCalendar status and a prefix for the title, because not every calendar program
+# shows the status.
+_STATUSES: dict[str, tuple[str, str]] = {
     BookingState.WAITING: ("TENTATIVE", "Waiting: "),
     BookingState.DISPLACED: ("TENTATIVE", "Displaced: "),
     BookingState.CANCELLED: ("CANCELLED", "Cancelled: "),
     BookingState.MISSED: ("CANCELLED", "Missed: "),
 }
-_STANDING = ("CONFIRMED", "")
+_CONFIRMED = ("CONFIRMED", "")
 
 
 @dataclass(frozen=True)
-class Occasion:
+class FeedEvent:
     key: str
     title: str
     span: Span
     status: str
-    # Its page on the site.
+    # This is the path of the event's page on the site.
     path: str
 
     @property
@@ -55,7 +60,7 @@ def feeds_of(user: User) -> Select[Feed]:
 
 
 def create(user: User, course_id: int | None = None) -> str:
-    """The new address's secret. The person's earlier address for the same feed stops working."""
+    """Makes a feed and returns the secret in its address. Any earlier address stops working."""
     secret = secrets.token_urlsafe(32)
     with writing():
         course = None if course_id is None else teaching.get_course(user, course_id)
@@ -77,46 +82,47 @@ def revoke(user: User, feed_id: int) -> None:
 
 
 def publish(secret: str, site_url: str) -> bytes:
+    """Returns the iCalendar file of the feed that has this secret."""
     from icalendar import Calendar, Event
 
-    occasions = _occasions(_open(secret))
-    if _outdated(occasions, versions := _versions(occasions)):
+    feed_events = _events_of(_get_feed(secret))
+    if _outdated(feed_events, versions := _versions(feed_events)):
         with writing():
-            occasions = _occasions(_open(secret))
-            _bring_up_to_date(occasions)
-        versions = _versions(occasions)
+            feed_events = _events_of(_get_feed(secret))
+            _bring_up_to_date(feed_events)
+        versions = _versions(feed_events)
     calendar = Calendar()
     calendar.add("prodid", "-//Bookables//Feed//EN")
     calendar.add("version", "2.0")
-    calendar.add("x-wr-calname", f"Bookables: {_open(secret).name}")
+    calendar.add("x-wr-calname", f"Bookables: {_get_feed(secret).name}")
     calendar.add("refresh-interval", REFRESH, {"VALUE": "DURATION"})
-    for occasion in occasions:
-        event, version = Event(), versions[occasion.key]
-        event.add("uid", f"{occasion.key}@{get_site().key}.bookables")
+    for feed_event in feed_events:
+        event, version = Event(), versions[feed_event.key]
+        event.add("uid", f"{feed_event.key}@{get_site().key}.bookables")
         event.add("sequence", version.sequence)
         event.add("dtstamp", version.changed_at)
-        event.add("dtstart", occasion.span.start)
-        event.add("dtend", occasion.span.end)
-        event.add("summary", occasion.title)
-        event.add("status", occasion.status)
-        event.add("url", site_url.rstrip("/") + occasion.path)
+        event.add("dtstart", feed_event.span.start)
+        event.add("dtend", feed_event.span.end)
+        event.add("summary", feed_event.title)
+        event.add("status", feed_event.status)
+        event.add("url", site_url.rstrip("/") + feed_event.path)
         calendar.add_component(event)
     return bytes(calendar.to_ical())
 
 
-def _open(secret: str) -> Feed:
+def _get_feed(secret: str) -> Feed:
     query = select(Feed).filter_by(digest=credentials.digest(secret)).join(Feed.user)
     if feed := db.session.scalar(query.where(User.active)):
-        # Leaving a class ends its feed.
+        # A class's feed stops working for someone who has left the class.
         attended = teaching.visible(feed.user).where(Course.id == feed.course_id)
         if feed.course_id is None or db.session.scalar(attended):
             return feed
     raise NotFound("There is no calendar at this address. It may have been revoked.")
 
 
-def _occasions(feed: Feed) -> list[Occasion]:
-    """A class's dates, or a person's bookings and the dates that they teach."""
-    since = clock.now() - LOOKING_BACK
+def _events_of(feed: Feed) -> list[FeedEvent]:
+    """Returns a class's dates, or a person's bookings and the dates that they teach."""
+    since = clock.now() - HISTORY
     taught = select(Course.id).where(teaching.taught_by(feed.user))
     which = Series.course_id == feed.course_id if feed.course_id else Series.course_id.in_(taught)
     # A date that was skipped from the start has no bookings, and was never announced.
@@ -128,38 +134,38 @@ def _occasions(feed: Feed) -> list[Occasion]:
     return [*dates, *map(_of_booking, fetch_all(query.options(*related).order_by(Booking.id)))]
 
 
-def _of_meeting(entry: Entry) -> Occasion:
+def _of_meeting(entry: Entry) -> FeedEvent:
     meeting, series = entry.meeting, entry.meeting.series
-    status, label = _SHOWN.get(entry.state, _STANDING)
+    status, label = _STATUSES.get(entry.state, _CONFIRMED)
     path = f"/classes/{series.course_id}"
-    return Occasion(f"meeting-{meeting.id}", label + series.name, meeting.span, status, path)
+    return FeedEvent(f"meeting-{meeting.id}", label + series.name, meeting.span, status, path)
 
 
-def _of_booking(booking: Booking) -> Occasion:
-    status, label = _SHOWN.get(booking.state, _STANDING)
+def _of_booking(booking: Booking) -> FeedEvent:
+    status, label = _STATUSES.get(booking.state, _CONFIRMED)
     title, span = f"{booking.desktop.name}: {booking.resource.name}", booking.span
     if booking.course and booking.meeting:
-        # People come for the bell, not for the head start.
-        bell = booking.meeting.starts_at
+        # The event begins at the class's start, because nobody need be there for the head start.
+        class_start = booking.meeting.starts_at
         title = booking.course.name
-        span = Span(bell, span.end) if span.start < bell < span.end else span
-    return Occasion(f"booking-{booking.id}", label + title, span, status, f"/bookings/{booking.id}")
+        span = Span(class_start, span.end) if span.start < class_start < span.end else span
+    return FeedEvent(f"booking-{booking.id}", label + title, span, status, f"/bookings/{booking.id}")
 
 
-def _versions(occasions: Sequence[Occasion]) -> dict[str, FeedVersion]:
-    query = select(FeedVersion).where(FeedVersion.key.in_([o.key for o in occasions]))
+def _versions(feed_events: Sequence[FeedEvent]) -> dict[str, FeedVersion]:
+    query = select(FeedVersion).where(FeedVersion.key.in_([each.key for each in feed_events]))
     return {version.key: version for version in fetch_all(query)}
 
 
-def _outdated(occasions: Sequence[Occasion], versions: dict[str, FeedVersion]) -> list[Occasion]:
+def _outdated(feed_events: Sequence[FeedEvent], versions: dict[str, FeedVersion]) -> list[FeedEvent]:
     published = {key: version.fingerprint for key, version in versions.items()}
-    return [o for o in occasions if published.get(o.key) != o.fingerprint]
+    return [each for each in feed_events if published.get(each.key) != each.fingerprint]
 
 
-def _bring_up_to_date(occasions: Sequence[Occasion]) -> None:
-    versions, now = _versions(occasions), clock.now()
-    for occasion in _outdated(occasions, versions):
-        version = versions.get(occasion.key) or FeedVersion(key=occasion.key, sequence=-1)
+def _bring_up_to_date(feed_events: Sequence[FeedEvent]) -> None:
+    versions, now = _versions(feed_events), clock.now()
+    for feed_event in _outdated(feed_events, versions):
+        version = versions.get(feed_event.key) or FeedVersion(key=feed_event.key, sequence=-1)
         version.sequence += 1
-        version.fingerprint, version.changed_at = occasion.fingerprint, now
+        version.fingerprint, version.changed_at = feed_event.fingerprint, now
         db.session.add(version)

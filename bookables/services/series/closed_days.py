@@ -17,7 +17,7 @@ LONGEST_CLOSURE = 366
 
 
 def between(first: date, last: date) -> dict[date, str]:
-    """The name of each closed day, with both ends included."""
+    """Returns the name of each closed day from `first` to `last`, both included."""
     query = select(ClosedDay).where(ClosedDay.day.between(first, last)).order_by(ClosedDay.day)
     return {closed.day: closed.name for closed in fetch_all(query)}
 
@@ -31,7 +31,7 @@ def days_from(first: date, last: date) -> list[date]:
 
 
 def close(actor: User, name: str, first: date, last: date | None = None) -> dict[date, str]:
-    """Returns the days that were not closed before."""
+    """Closes the site on a range of days, and returns those that were not closed before."""
     permissions.require_admin(actor)
     last = last or first
     problems = {"name": text_problem(name, 120), "first": day_problem(first)}
@@ -44,7 +44,10 @@ def close(actor: User, name: str, first: date, last: date | None = None) -> dict
 
 
 def close_all(actor: User, days: Mapping[date, str], *, dry_run: bool = False) -> dict[date, str]:
-    """Returns the days that were not closed before. The others keep their names."""
+    """Closes the site on these days, and returns those that were not closed before.
+
+    A day that was already closed keeps its name.
+    """
     with writing(dry_run=dry_run):
         permissions.require_admin(actor)
         known = set(fetch_all(select(ClosedDay.day)))

@@ -1,5 +1,7 @@
-"""Foresees and takes the seats of many dates. Each date gets all of its seats, or none."""
+"""Previews and reserves the seats of many dates. Each date gets all of its seats, or none."""
 
+from bookables.db import writing
+from bookables.services.bookings.seat_reservation import Reservation
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, tzinfo
@@ -20,24 +22,27 @@ from bookables.services.bookings.seat_reservation import SeatReserver
 from bookables.services.capacity import request_history
 from bookables.services.capacity.seat_request import Request, leaving_out
 
-# About a minute's work, which is as long as anyone waits for a page.
+# Booking this many seats takes about a minute, which is as long as anyone waits for a page.
 MOST_SEATS = 6000
-UNJUDGED = Outlook(Fit.FITS)
+NOT_PREVIEWED = Outlook(Fit.FITS)
 
 
 @dataclass(frozen=True)
 class PlannedDate:
+    """One date that is asked for, with what the preview or the booking found for it."""
+
     day: date
-    # From the bell. None if the clocks skip or repeat its time.
+    # The span begins at the class's start, after the head start. It is None if a change of the
+    # clocks skips or repeats that time.
     span: Span | None
     head_start: int = 0
-    outlook: Outlook = UNJUDGED
+    outlook: Outlook = NOT_PREVIEWED
     meeting_id: int | None = None
     done: bool = False
 
     @classmethod
     def at(cls, day: date, hours: Hours, zone: tzinfo, closed: Mapping[date, str]) -> "PlannedDate":
-        span, outlook = None, UNJUDGED
+        span, outlook = None, NOT_PREVIEWED
         try:
             span = hours.on(day, zone)
         except AmbiguousTime as error:
@@ -50,24 +55,28 @@ class PlannedDate:
 
     @property
     def booked_span(self) -> Span:
+        """The time for which seats are held, which includes the head start."""
         assert self.span is not None
         return Span(self.span.start - self.head_start * MINUTE, self.span.end)
 
     @property
     def key(self) -> str:
+        """Identifies the date in the preview's form."""
         return str(self.meeting_id or self.day)
 
 
 @dataclass(frozen=True)
 class Consent:
-    """Which dates to take, and how many bookings each may displace."""
+    """Says which dates the person agrees to book, and how many bookings each may displace."""
 
-    # By a date's key, as a preview showed them. None leaves the choice to the other two.
+    # For the key of each date ticked in a preview, how many bookings the preview said that it would
+    # displace. If this is None, `displace` and `skip` decide.
     chosen: Mapping[str, int] | None = None
     displace: bool = False
     skip: Collection[date] = ()
 
     def allowance(self, one: PlannedDate) -> float | None:
+        """Returns how many bookings the date may displace, or None if it is not wanted."""
         if self.chosen is not None:
             return self.chosen.get(one.key)
         return None if one.day in self.skip else float("inf") if self.displace else 0
@@ -77,8 +86,10 @@ class Consent:
         return one.outlook.is_possible and allowed is not None and one.outlook.displaces <= allowed
 
 
-Ask = Callable[[PlannedDate], Request]
-Work = Callable[[PlannedDate, SeatReserver], None]
+# Builds a date's request from the rows as they are now.
+RequestFor = Callable[[PlannedDate], Request]
+# Saves a date's reserved seats, and returns the bookings that hold them.
+SaveDate = Callable[[PlannedDate, Request, Reservation], Sequence[Booking]]
 
 
 def check_size(dates: int, desktops: int) -> None:
@@ -91,19 +102,19 @@ def spans_of(dates: Sequence[PlannedDate]) -> list[Span]:
     return [one.booked_span for one in dates if one.outlook.is_possible]
 
 
-def preview(dates: Sequence[PlannedDate], ask: Ask) -> list[PlannedDate]:
-    """Takes no lock. Each date is judged as if those before it had been taken."""
+def preview(dates: Sequence[PlannedDate], request_for: RequestFor) -> list[PlannedDate]:
+    """Judges each date as if those before it had been booked. It takes no lock."""
     judged: list[PlannedDate] = []
-    lifted: list[Booking] = []
+    moved_away: list[Booking] = []
     taken: list[Load] = []
     for one in dates:
         if not one.outlook.is_possible:
             judged.append(one)
             continue
-        request = ask(one)
-        outlook = _judge(request, lifted, taken)
+        request = request_for(one)
+        outlook = _judge(request, moved_away, taken)
         if outlook.is_possible:
-            lifted += request.together
+            moved_away += request.together
             taken.append((request.span, request.desktops[0].gpu_count))
         judged.append(replace(one, outlook=outlook))
     stop_reading()
@@ -111,50 +122,71 @@ def preview(dates: Sequence[PlannedDate], ask: Ask) -> list[PlannedDate]:
 
 
 def carry_out(
-    dates: Sequence[PlannedDate], ask: Ask, work: Work, consent: Consent
-) -> list[PlannedDate]:
-    """Takes previewed dates, each in its own transaction, so that others can book in between."""
-    return [_take(one, ask, work, consent) if consent.takes(one) else one for one in dates]
+    dates: Sequence[PlannedDate], request_for: RequestFor, save: SaveDate, consent: Consent
+) -> tuple[list[PlannedDate], set[int]]:
+    """Books the previewed dates that the consent covers.
+
+    Each date has its own transaction, so that other people can book in between. Returns every
+    date with its outcome, and the ids of the people who got a seat.
+    """
+    results, owner_ids = [], set[int]()
+    for one in dates:
+        if consent.takes(one):
+            try:
+                one, owners = _reserve(one, request_for, save, consent.allowance(one) or 0)
+                owner_ids |= owners
+            except Conflict as conflict:
+                one = replace(one, outlook=Outlook(Fit.REFUSED, str(conflict)))
+            except Refused as refused:
+                one = replace(one, outlook=_explain(refused, request_for(one)))
+        results.append(one)
+    return results, owner_ids
 
 
 def require_some(dates: Sequence[PlannedDate], consent: Consent) -> None:
+    """Raises `Conflict` unless the consent covers at least one date that can be booked."""
     if not any(map(consent.takes, dates)):
         causes = (one.outlook.detail for one in dates if consent.allowance(one) is not None)
         cause = next(filter(None, causes), "Choose at least one date.")
         raise Conflict(f"Nothing was saved. {cause}")
 
 
-def _take(one: PlannedDate, ask: Ask, work: Work, consent: Consent) -> PlannedDate:
-    allowed = consent.allowance(one) or 0
-
-    def in_turn(usher: SeatReserver) -> int:
-        waiting_list.serve(one.booked_span)
-        work(one, usher)
-        if usher.displaced > allowed:
-            raise Conflict(f"It would now displace {usher.displaced} bookings.")
-        return usher.displaced
-
+def _reserve(
+    one: PlannedDate, request_for: RequestFor, save: SaveDate, may_displace: float
+) -> tuple[PlannedDate, set[int]]:
     waiting_list.serve_thoroughly(one.booked_span)
-    try:
-        displaced = SeatReserver(displace=allowed > 0).run(in_turn)
-        outlook = Outlook(Fit.DISPLACES if displaced else Fit.FITS, displaces=displaced)
-        return replace(one, outlook=outlook, done=True)
-    except Conflict as conflict:
-        return replace(one, outlook=Outlook(Fit.REFUSED, str(conflict)))
-    except Refused as refused:
-        request_history.record(ask(one), refused.refusal)
-        outlook = _judge(ask(one))
-        if outlook.fit is Fit.FITS:
-            outlook = Outlook(Fit.REFUSED, refused.refusal.detail)
-        return replace(one, outlook=outlook)
+    reserver = SeatReserver(displace=may_displace > 0)
+    while True:
+        with writing():
+            waiting_list.serve(one.booked_span)
+            request = request_for(one)
+            if reservation := reserver.reserve(request):
+                if (displaced := reservation.displaced) > may_displace:
+                    raise Conflict(f"It would now displace {displaced} bookings.")
+                owner_ids = {booking.owner_id for booking in save(one, request, reservation)}
+                outlook = Outlook(Fit.DISPLACES if displaced else Fit.FITS, displaces=displaced)
+                return replace(one, outlook=outlook, done=True), owner_ids
+        reserver.plan()
 
 
-def _judge(request: Request, lifted: Sequence[Booking] = (), taken: Sequence[Load] = ()) -> Outlook:
+def _explain(refused: Refused, request: Request) -> Outlook:
+    """Records a refused date as unmet demand, and words it as a new preview would."""
+    request_history.record(request, refused.refusal)
+    outlook = _judge(request)
+    return Outlook(Fit.REFUSED, refused.refusal.detail) if outlook.fit is Fit.FITS else outlook
+
+
+def _judge(request: Request, moved_away: Sequence[Booking] = (), taken: Sequence[Load] = ()) -> Outlook:
+    """Predicts what would happen to one date's request.
+
+    The preview's earlier dates have freed the seats of `moved_away`, and added `taken` to the
+    person's quota use.
+    """
     def widen() -> Situation:
-        return leaving_out(seat_reservation.surroundings(request), lifted)
+        return leaving_out(seat_reservation.surroundings(request), moved_away)
 
     try:
-        situation = leaving_out(request.situation(request.span.widened(MINUTE)), lifted)
+        situation = leaving_out(request.situation(request.span.widened(MINUTE)), moved_away)
         situation = replace(situation, own_use=(*situation.own_use, *taken))
         outlook = foresee(
             situation, request.span, request.start, widen, seat_reservation.solve_alone
@@ -167,7 +199,7 @@ def _judge(request: Request, lifted: Sequence[Booking] = (), taken: Sequence[Loa
 
 
 def _clash(request: Request, situation: Situation) -> str | None:
-    """Names the desktop of a class that is booked already, so that its teacher can act."""
+    """Names the class's desktop that is already booked then, so that its teacher can act."""
     refusal = broken_limit(situation, request.span, request.start)
     if request.organiser is None or refusal is None or refusal.code is not Code.DESKTOP_BUSY:
         return None

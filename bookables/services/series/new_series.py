@@ -1,5 +1,8 @@
-"""Books a new series."""
+"""Books a new weekly series, for one desktop or for a class."""
 
+from bookables.services.bookings.seat_reservation import Reservation
+from bookables.models.bookings import Booking
+from bookables.services.series.dates import RequestFor
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from zoneinfo import ZoneInfo
@@ -18,13 +21,13 @@ from bookables.services.bookings import bookings
 from bookables.services.bookings.seat_reservation import SeatReserver
 from bookables.services.capacity.seat_request import Request
 from bookables.services.series import closed_days, dates, series_lookup
-from bookables.services.series.dates import Ask, Consent, PlannedDate
+from bookables.services.series.dates import Consent, PlannedDate
 
 
 @dataclass(frozen=True)
 class SeriesResult:
     dates: Sequence[PlannedDate]
-    # None for a preview.
+    # A preview has no series.
     series: Series | None = None
 
     @property
@@ -33,6 +36,7 @@ class SeriesResult:
 
 
 def dates_of(pattern: Pattern, zone: ZoneInfo) -> list[PlannedDate]:
+    """Returns the pattern's dates in this time zone, with the site's closed days marked."""
     reject(pattern.problems())
     closed = closed_days.between(pattern.first_day, pattern.last_day)
     return [PlannedDate.at(day, pattern.hours, zone, closed) for day in pattern.days()]
@@ -41,42 +45,45 @@ def dates_of(pattern: Pattern, zone: ZoneInfo) -> list[PlannedDate]:
 def for_desktop(
     actor: User, desktop_id: int, pattern: Pattern, consent: Consent | None
 ) -> SeriesResult:
-    """With no consent, a preview."""
+    """Books a series for one desktop. Without a consent, it only previews the dates."""
 
-    def ask(one: PlannedDate) -> Request:
+    def request_for(one: PlannedDate) -> Request:
         return Request([bookings.bookable(actor, desktop_id)], one.booked_span, Start.CHOSEN)
 
     bookings.bookable(actor, desktop_id)
-    foreseen = dates.preview(dates_of(pattern, zone_of(actor)), ask)
+    previewed = dates.preview(dates_of(pattern, zone_of(actor)), request_for)
     if consent is None:
-        return SeriesResult(foreseen)
-    return book(actor, foreseen, ask, consent, lambda: Series(desktop_id=desktop_id))
+        return SeriesResult(previewed)
+    return book(actor, previewed, request_for, consent, lambda: Series(desktop_id=desktop_id))
 
 
 def book(
     actor: User,
-    foreseen: Sequence[PlannedDate],
-    ask: Ask,
+    previewed: Sequence[PlannedDate],
+    request_for: RequestFor,
     consent: Consent,
-    begin: Callable[[], Series],
+    make_series: Callable[[], Series],
 ) -> SeriesResult:
-    """`begin` makes the series, and whatever `ask` needs, under the lock."""
-    dates.require_some(foreseen, consent)
+    """Saves a series, books the previewed dates that the consent covers, and sends the notices.
+
+    `make_series` runs under the write lock. It makes the series, and any desktops that
+    `request_for` needs.
+    """
+    dates.require_some(previewed, consent)
     with writing():
-        series = begin()
+        series = make_series()
         series.timezone = zone_of(actor).key
         db.session.add(series)
-    owners: set[int] = set()
 
-    def work(one: PlannedDate, usher: SeatReserver) -> None:
-        made = take_seats(actor, ask(one), usher, lambda: _meeting(series, one))
-        owners.update(made)
+    def save(one: PlannedDate, request: Request, reservation: Reservation) -> list[Booking]:
+        return create_bookings(actor, request, reservation, _add_meeting(series, one))
 
-    outcome = SeriesResult(dates.carry_out(foreseen, ask, work, consent), series)
+    results, owners = dates.carry_out(previewed, request_for, save, consent)
+    outcome = SeriesResult(results, series)
     with writing():
         for one in outcome.dates:
             if one.span and not one.done:
-                _meeting(series, one).left_out = _why_left_out(one)
+                _add_meeting(series, one).left_out = _why_left_out(one)
         if done := outcome.done:
             text = f"{series.name} is booked for {say_dates(done, series)}."
             events.log(actor, text.removesuffix("."), about=actor)
@@ -84,14 +91,14 @@ def book(
     return outcome
 
 
-def take_seats(
-    actor: User, request: Request, usher: SeatReserver, find_meeting: Callable[[], Meeting]
-) -> set[int]:
-    """Returns the owners."""
-    made, meeting = bookings.create(actor, request, usher), find_meeting()
+def create_bookings(
+    actor: User, request: Request, reservation: Reservation, meeting: Meeting
+) -> list[Booking]:
+    """Saves the reserved seats as bookings of one date."""
+    made = bookings.create(actor, request, reservation)
     for booking in made:
         booking.meeting, booking.course_id = meeting, meeting.series.course_id
-    return {booking.owner_id for booking in made}
+    return made
 
 
 def say_dates(done: Sequence[PlannedDate], series: Series) -> str:
@@ -100,7 +107,7 @@ def say_dates(done: Sequence[PlannedDate], series: Series) -> str:
     return words if len(done) == 1 else f"{len(done)} dates, the first on {words}"
 
 
-def _meeting(series: Series, one: PlannedDate) -> Meeting:
+def _add_meeting(series: Series, one: PlannedDate) -> Meeting:
     assert one.span is not None
     meeting = Meeting(
         series=series, starts_at=one.span.start, ends_at=one.span.end, head_start=one.head_start

@@ -1,5 +1,9 @@
-"""Moves and cancels one date, that and the following, or all."""
+"""Moves or cancels the dates of a series: one date, one and those after it, or all of them."""
 
+from functools import partial
+from bookables.services.bookings.seat_reservation import Reservation
+from bookables.models.bookings import Booking
+from bookables.db import require_writing
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
@@ -31,7 +35,7 @@ class Scope(StrEnum):
 
 
 def in_scope(meeting: Meeting, scope: Scope) -> list[series_lookup.Entry]:
-    """Never a date that is over, cancelled or left out."""
+    """Returns the dates that a change applies to, leaving out past, cancelled and skipped ones."""
     within = {
         Scope.ONE: Meeting.id == meeting.id,
         Scope.FOLLOWING: Meeting.starts_at >= meeting.starts_at,
@@ -44,9 +48,9 @@ def in_scope(meeting: Meeting, scope: Scope) -> list[series_lookup.Entry]:
 def move(
     actor: User, meeting_id: int, scope: Scope, day: date, hours: Hours, consent: Consent | None
 ) -> SeriesResult:
-    """The other dates shift by as many days as this one. One that does not fit stays as it is.
+    """Moves a date to another day and time, and shifts the others in scope by as many days.
 
-    With no consent, a preview.
+    A date that does not fit stays where it is. Without a consent, it only previews the move.
     """
     meeting = series_lookup.get_meeting(actor, meeting_id)
     reject(hours.problems() | {"day": day_problem(day)})
@@ -55,25 +59,21 @@ def move(
     if not moving:
         raise Conflict("Only dates that are booked and have not begun can be moved.")
     closed = closed_days.between(moving[0].day + shift, moving[-1].day + shift)
-    wished = [
+    wanted = [
         replace(PlannedDate.at(each.day + shift, hours, series.zone, closed), meeting_id=each.id)
         for each in moving
     ]
-    # A date may take the place of its neighbour, which must then have moved first.
+    # A date that moves later may land on the next one, so the last date has to move first.
     if shift.days > 0:
-        wished.reverse()
-    owners: set[int] = set()
+        wanted.reverse()
 
-    def ask(one: PlannedDate) -> Request:
+    def request_for(one: PlannedDate) -> Request:
         return _request(series_lookup.get_meeting(actor, one.meeting_id or 0), one)
 
-    def work(one: PlannedDate, usher: SeatReserver) -> None:
-        owners.update(_move(actor, ask(one), one, usher))
-
-    found = dates.preview(wished, ask)
+    found, owners = dates.preview(wanted, request_for), set[int]()
     if consent is not None:
         dates.require_some(found, consent)
-        found = dates.carry_out(found, ask, work, consent)
+        found, owners = dates.carry_out(found, request_for, partial(_save_move, actor), consent)
     outcome = SeriesResult(sorted(found, key=lambda one: one.day), series)
     if outcome.done:
         with writing():
@@ -83,7 +83,7 @@ def move(
 
 
 def cancel(actor: User, meeting_id: int, scope: Scope, reason: str = "") -> int:
-    """Returns how many dates were cancelled. One that is running ends early."""
+    """Cancels the dates in scope, and returns how many. A date that is running ends early."""
     reject({"reason": text_problem(reason, 500, required=False)})
     with writing():
         meeting = series_lookup.get_meeting(actor, meeting_id)
@@ -93,7 +93,8 @@ def cancel(actor: User, meeting_id: int, scope: Scope, reason: str = "") -> int:
 
 
 def release(actor: User, meetings: Sequence[Meeting], reason: str) -> None:
-    """Call inside `writing`, with dates of one class or one series, in order."""
+    """Cancels the bookings of these dates, which are in order and of one class or one series."""
+    require_writing()
     if not meetings:
         return
     because = f" Reason: {reason}" if reason else ""
@@ -125,10 +126,10 @@ def _request(meeting: Meeting, one: PlannedDate) -> Request:
     return Request([b.desktop for b in held], span, start, organiser=organiser, together=held)
 
 
-def _move(actor: User, request: Request, one: PlannedDate, usher: SeatReserver) -> set[int]:
+def _save_move(actor: User, one: PlannedDate, request: Request, reservation: Reservation) -> Sequence[Booking]:
     meeting = db.session.get_one(Meeting, one.meeting_id)
     old, span, zone = meeting.booked_span, request.span, meeting.series.zone
-    rule, placements = usher.admit(request)
+    rule, placements = reservation.rule, reservation.placements
     assert one.span is not None
     meeting.starts_at, meeting.ends_at = one.span.start, one.span.end
     meeting.head_start, meeting.checked_at, meeting.alerted = one.head_start, None, []
@@ -140,4 +141,4 @@ def _move(actor: User, request: Request, one: PlannedDate, usher: SeatReserver) 
         transitions.confirm(booking, spots)
         events.log(actor, f"Moved the booking of {booking.desktop.name}", booking, changes)
     waiting_list.serve(old)
-    return {booking.owner_id for booking in request.together}
+    return request.together

@@ -1,4 +1,4 @@
-"""Series and their dates, as people see them."""
+"""Finds a series and its dates, and says what state each date is in."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -24,8 +24,10 @@ ANY = tuple(BookingState)
 
 @dataclass(frozen=True)
 class Entry:
+    """One date of a series, with a summary of its bookings."""
+
     meeting: Meeting
-    # How many of its bookings are in each state.
+    # This counts the date's bookings in each state.
     states: Counter[BookingState]
 
     @property
@@ -38,7 +40,7 @@ class Entry:
 
     @property
     def is_ahead(self) -> bool:
-        """Whether it is still to take place, or is taking place."""
+        """Says whether the date is still to take place, or is taking place now."""
         return self.state in ("confirmed", "active", "displaced")
 
     @property
@@ -56,6 +58,7 @@ class Entry:
 
 
 def entries(*conditions: ColumnElement[bool]) -> list[Entry]:
+    """Returns the dates that meet conditions on `Meeting` and `Series`, earliest first."""
     chosen = select(Meeting).join(Series).where(*conditions)
     counting = select(Booking.meeting_id, Booking.state, func.count()).where(
         Booking.meeting_id.in_(chosen.with_only_columns(Meeting.id))
@@ -80,13 +83,13 @@ def bookings_of(meeting: Meeting, states: Sequence[BookingState] = LIVE) -> Sequ
 
 
 def get_series(actor: User, series_id: int) -> Series:
-    """For someone who may change it."""
+    """Returns the series if the actor may change it, and raises `NotFound` otherwise."""
     series = db.session.get(Series, series_id)
     if series and series.course_id:
         teaching.get_taught_course(actor, series.course_id, changing=False)
         return series
-    reached = select(Desktop.id).where(permissions.visible_to(actor, Desktop.owner_id))
-    if series and db.session.scalar(reached.filter_by(id=series.desktop_id)):
+    visible = select(Desktop.id).where(permissions.visible_to(actor, Desktop.owner_id))
+    if series and db.session.scalar(visible.filter_by(id=series.desktop_id)):
         return series
     raise NotFound("There is no such series.")
 
@@ -99,7 +102,7 @@ def get_meeting(actor: User, meeting_id: int) -> Meeting:
 
 
 def tell(actor: User | None, series: Series, kind: str, text: str, owners: set[int]) -> None:
-    """One message a person, however many dates it concerns."""
+    """Sends one notice to each of these owners and the class's teachers, except the actor."""
     teachers = {user.id for user in series.course.teachers if user.active} if series.course else ()
     for user_id in sorted({*owners, *teachers} - {actor.id if actor else 0}):
         events.notify(user_id, kind, text)

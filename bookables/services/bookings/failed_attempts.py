@@ -1,0 +1,45 @@
+"""Remembers for which waiting bookings the solver has just found no seats.
+
+The solver can take a second, and given the same problem it fails in the same way. So each process
+skips a booking until something around it changes. This memory only saves time: a process that
+lacks it tries again, and gets the same answer.
+"""
+
+from dataclasses import dataclass
+
+from bookables import clock
+from bookables.core.ledger import Demand, Ledger
+from bookables.core.spans import MINUTE, Span
+from bookables.services.base.site import get_site
+
+# A change outside the booking's own time can make room too, so a failure is kept only this long.
+KEPT_FOR = 2 * MINUTE
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """What one booking needs, and what else is booked at its time."""
+
+    booking_id: int
+    demand: Demand
+    span: Span
+    ledger: Ledger
+
+
+# The failures of the present period, by booking. The outer key is the site and the period's number.
+_failures: dict[tuple[str, float], dict[int, Attempt]] = {}
+
+
+def remember(attempt: Attempt) -> None:
+    _recent_failures()[attempt.booking_id] = attempt
+
+
+def has_just_failed(attempt: Attempt) -> bool:
+    return _recent_failures().get(attempt.booking_id) == attempt
+
+
+def _recent_failures() -> dict[int, Attempt]:
+    period = get_site().key, clock.now().timestamp() // KEPT_FOR.total_seconds()
+    if period not in _failures:
+        _failures.clear()
+    return _failures.setdefault(period, {})
