@@ -49,10 +49,6 @@ class SiteOutcome:
     refused: list[float]
 
 
-class _TakenBack(Exception):
-    pass
-
-
 def measure(
     cards: int, requests: Sequence[Asked], placements: Sequence[Counter[int]], slots: int
 ) -> SiteOutcome:
@@ -108,15 +104,13 @@ def _timed(call: Callable[[], object], times: int) -> tuple[float, float]:
 
 
 def _would_accept(desktop: Desktop, slot: Span) -> bool:
-    def admit(usher: SeatReserver) -> None:
-        usher.admit(Request([desktop], slot, Start.CHOSEN))
-        raise _TakenBack
-
+    reserver = SeatReserver()
     with suppress(Refused):
-        try:
-            SeatReserver().run(admit)
-        except _TakenBack:
-            return True
+        while True:
+            with writing(dry_run=True):
+                if reserver.reserve(Request([desktop], slot, Start.CHOSEN)):
+                    return True
+            reserver.plan()
     return False
 
 

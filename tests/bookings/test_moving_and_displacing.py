@@ -1,7 +1,6 @@
 """Moving, displacing, waiting and healing, on a whole site."""
 
 from datetime import datetime
-from functools import partial
 
 import pytest
 from sqlalchemy import delete, select, update
@@ -52,10 +51,12 @@ def book_class(site, numbers, start, end, **options):
         members = select(Desktop).where(Desktop.name.in_([f"d{number}" for number in numbers]))
         span = Span(at(start), at(end))
         request = Request(fetch_all(members), span, Start.CHOSEN, organiser=teacher)
-        made = seat_reservation.SeatReserver(**options).run(
-            partial(bookings.create, teacher, request)
-        )
-        return [booking.id for booking in made]
+        reserver = seat_reservation.SeatReserver(**options)
+        while True:
+            with writing():
+                if reservation := reserver.reserve(request):
+                    return [made.id for made in bookings.create(teacher, request, reservation)]
+            reserver.plan()
 
 
 @pytest.mark.sqlite_only

@@ -1,10 +1,7 @@
 """Creating, changing and ending bookings."""
 
-from bookables.services.bookings.seat_reservation import Reservation
-from bookables.db import require_writing
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import datetime
-from functools import partial
 
 from sqlalchemy import Select, bindparam, inspect, select
 from sqlalchemy.orm import joinedload
@@ -17,7 +14,7 @@ from bookables.core.priorities import RuleTerms
 from bookables.core.spans import MINUTE, Span
 from bookables.core.text import number_problem, text_problem
 from bookables.core.wallclock import say_span
-from bookables.db import db, fetch_one, is_writing, writing
+from bookables.db import db, fetch_one, is_writing, require_writing, writing
 from bookables.errors import Conflict, Invalid, NotFound, Refused, reject
 from bookables.models.bookings import Booking
 from bookables.models.desktops import Desktop, Power
@@ -27,7 +24,7 @@ from bookables.models.rules import Rule
 from bookables.services.base import events, outbox, permissions, task_schedule
 from bookables.services.base.site import zone_of
 from bookables.services.bookings import transitions, waiting_list
-from bookables.services.bookings.seat_reservation import SeatReserver
+from bookables.services.bookings.seat_reservation import Reservation, SeatReserver
 from bookables.services.capacity import alternatives, request_history, snapshot
 from bookables.services.capacity.seat_request import Choice, Request
 
@@ -232,7 +229,9 @@ def reloaded(booking: Booking) -> Booking:
     return fetch_one(_IN_FULL, id=key) or booking
 
 
-def _add_row(actor: User, request: Request, desktop: Desktop, rule: RuleTerms, spots: Spots) -> Booking:
+def _add_row(
+    actor: User, request: Request, desktop: Desktop, rule: RuleTerms, spots: Spots
+) -> Booking:
     """Adds the booking's row. A booking that is given no seats goes on the waiting list."""
     booking = Booking(
         desktop=desktop,

@@ -47,4 +47,6 @@ def heal(card_ids: Collection[int], cause: str) -> list[Effect]:
     """Reseats the bookings on these cards, gives away any freed seats, and lists the effects."""
     reseated = reseating.heal(card_ids, cause)
     serve_the_waiting()
-    return effects(reseated.displaced, ImpactKind.DISPLACED) + effects(reseated.moved, ImpactKind.MOVED)
+    return effects(reseated.displaced, ImpactKind.DISPLACED) + effects(
+        reseated.moved, ImpactKind.MOVED
+    )

@@ -1,6 +1,5 @@
 """Finds other seats for bookings whose cards can no longer hold them."""
 
-from bookables.db import require_writing
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
@@ -10,7 +9,7 @@ from bookables import clock
 from bookables.core.lifecycle import BookingState
 from bookables.core.placement import NEIGHBOURHOOD, repair
 from bookables.core.spans import Span
-from bookables.db import db, fetch_all
+from bookables.db import db, fetch_all, require_writing
 from bookables.models.bookings import Booking, Seat
 from bookables.models.hardware import Node
 from bookables.services.bookings import transitions

@@ -15,11 +15,8 @@ under the lock before it is used. Every caller therefore has the same loop:
 The loop always ends, because after `MOST_PLANS` plans `reserve` either succeeds or refuses.
 """
 
-from dataclasses import dataclass
-from bookables.db import require_writing
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import TypeVar
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from bookables.core.admission import Refusal, Situation, ahead, broken_limit, plan, without_planning
 from bookables.core.ledger import Spots
@@ -27,13 +24,12 @@ from bookables.core.placement import NEIGHBOURHOOD, Arrangement, is_hopeless
 from bookables.core.planner.programs import Program, cp_sat
 from bookables.core.priorities import RuleTerms
 from bookables.core.spans import MINUTE, Span
-from bookables.db import is_writing, stop_reading, writing
+from bookables.db import is_writing, require_writing, stop_reading
 from bookables.errors import Refused
 from bookables.services.bookings import transitions
 from bookables.services.capacity.seat_request import Request
 from bookables.settings import current_settings
 from hypervisor.locking import file_lock
-
 
 # Other writers can spoil a plan before it is used. After this many plans, the next is made under
 # the write lock, where nobody can spoil it, and without the solver, which is too slow there.

@@ -1,7 +1,5 @@
 """Moves a booking from state to state, and keeps its seats, tasks and notices in step."""
 
-from bookables.services.capacity.seat_request import adjoining_bookings
-from bookables.db import require_writing
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
@@ -13,7 +11,6 @@ from sqlalchemy.orm import selectinload
 from bookables import clock
 from bookables.core.ledger import Spots
 from bookables.core.lifecycle import (
-    HOLDING,
     PREPARATION_LEAD,
     TRANSITIONS,
     BookingState,
@@ -23,7 +20,7 @@ from bookables.core.lifecycle import (
 from bookables.core.placement import NEIGHBOURHOOD, Arrangement, arrange
 from bookables.core.spans import Span
 from bookables.core.wallclock import say_span
-from bookables.db import after_commit, db
+from bookables.db import after_commit, db, require_writing
 from bookables.models.bookings import Booking, GpuSession, Seat
 from bookables.models.devices import DeviceState
 from bookables.models.hardware import Card
@@ -32,6 +29,7 @@ from bookables.models.tasks import Task, TaskKind
 from bookables.services.base import events, task_schedule
 from bookables.services.base.site import get_site, zone_of
 from bookables.services.capacity import alternatives, snapshot
+from bookables.services.capacity.seat_request import adjoining_bookings
 from bookables.services.storage import storage_pools
 
 # This is stored as a task's note, and the desktop's page recognises it there by its exact words.
@@ -87,7 +85,9 @@ def make_way(arrangement: Arrangement, cause: str) -> tuple[list[Booking], list[
     """
     require_writing()
     moved, displaced = _bookings(arrangement.moves), _bookings(arrangement.displaced)
-    far_ahead = [booking for booking in moved if _is_far_ahead(booking, arrangement.moves[booking.id])]
+    far_ahead = [
+        booking for booking in moved if _is_far_ahead(booking, arrangement.moves[booking.id])
+    ]
     _move_in_bulk(far_ahead, arrangement.moves)
     for booking in (booking for booking in moved if booking not in far_ahead):
         move(booking, arrangement.moves[booking.id])
@@ -229,8 +229,6 @@ def settle(booking: Booking) -> None:
     task_schedule.skip(task_schedule.steps_left(booking), "Not needed.")
     task_schedule.nudge_desktop(booking.desktop_id)
     events.log(None, "The session ended", booking)
-
-
 
 
 def successor(booking: Booking) -> Booking | None:

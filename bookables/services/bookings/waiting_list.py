@@ -4,14 +4,8 @@ Displaced bookings come first, and then waiting ones. Within each, the order is 
 by age.
 """
 
-from bookables.services.bookings import failed_attempts
-from bookables.services.bookings.failed_attempts import Attempt
-from bookables.services.bookings.seat_reservation import Reservation, hull
-from bookables.db import is_writing
-from bookables.db import require_writing
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import partial
 
 from sqlalchemy import Select, bindparam, func, select
 from sqlalchemy.orm import joinedload
@@ -22,7 +16,15 @@ from bookables.core.ledger import ALWAYS
 from bookables.core.lifecycle import QUEUED, BookingState
 from bookables.core.placement import might_fit
 from bookables.core.spans import MINUTE, Span
-from bookables.db import db, fetch_all, fetch_rows, stop_reading, writing
+from bookables.db import (
+    db,
+    fetch_all,
+    fetch_rows,
+    is_writing,
+    require_writing,
+    stop_reading,
+    writing,
+)
 from bookables.errors import Conflict, Refused
 from bookables.models.bookings import Booking
 from bookables.models.desktops import Desktop, Power
@@ -30,8 +32,9 @@ from bookables.models.hardware import Node
 from bookables.models.records import Event
 from bookables.services.base import events, task_schedule
 from bookables.services.base.site import get_site
-from bookables.services.bookings import transitions
-from bookables.services.bookings.seat_reservation import SeatReserver
+from bookables.services.bookings import failed_attempts, transitions
+from bookables.services.bookings.failed_attempts import Attempt
+from bookables.services.bookings.seat_reservation import Reservation, SeatReserver, hull
 from bookables.services.capacity import snapshot
 from bookables.services.capacity.seat_request import Request
 from bookables.services.capacity.usable_cards import UsableCards
@@ -45,7 +48,6 @@ _ANY_QUEUED = (
     .where(Booking.ends_at > bindparam("start"), Booking.starts_at < bindparam("end"))
     .limit(1)
 )
-
 
 
 def serve(span: Span) -> None:
@@ -139,7 +141,10 @@ def _candidates(span: Span) -> Iterator[tuple[Booking, Attempt]]:
         ledger = snapshot.load_ledger(fetch_all(select(Node)), _time_of(group))
         usable = UsableCards(ledger.cards)
         requests = [
-            (usable.demand_of(b.desktop, b.resource.profile), Span(max(now, b.starts_at), b.ends_at))
+            (
+                usable.demand_of(b.desktop, b.resource.profile),
+                Span(max(now, b.starts_at), b.ends_at),
+            )
             for b in group
         ]
         for booking, request, passes in zip(

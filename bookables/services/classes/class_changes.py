@@ -1,6 +1,5 @@
 """Changes a class: its name and teachers, its desktops, and the end of its term."""
 
-from bookables.db import require_writing
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,7 +9,7 @@ from bookables import clock
 from bookables.core.lifecycle import BookingState
 from bookables.core.recurrence import Pattern
 from bookables.core.text import is_plain, text_problem
-from bookables.db import db, fetch_all, writing
+from bookables.db import db, fetch_all, require_writing, writing
 from bookables.errors import NotFound, reject
 from bookables.models.bookings import Booking
 from bookables.models.courses import Course, Meeting, Series
@@ -106,7 +105,9 @@ def change(
         old, new = ([user.username for user in users] for users in (before, course.teachers))
         changes |= {"teachers": [old, new]} if old != new else {}
         if changes:
-            events.log(actor, f"Changed the class {course.name}", changes=changes, about=new_teacher)
+            events.log(
+                actor, f"Changed the class {course.name}", changes=changes, about=new_teacher
+            )
         for user in set(course.teachers) - {*before, actor}:
             events.notify(user.id, "class", f"You now teach {course.name}.")
         return course
@@ -144,7 +145,9 @@ def end_term(actor: User, course_id: int, *, dry_run: bool = False) -> list[Effe
     with writing(dry_run=dry_run):
         course = teaching.get_taught_course(actor, course_id)
         owned = fetch_all(teaching.desktops_of(course))
-        found = _effects_of_ending([b for desktop in owned for b in desktops.open_bookings(desktop)])
+        found = _effects_of_ending(
+            [b for desktop in owned for b in desktops.open_bookings(desktop)]
+        )
         if not dry_run:
             series_changes.release(actor, _dates_to_come(course), "The term has ended.")
             for desktop in owned:
@@ -164,14 +167,20 @@ def lose_teacher(actor: User, teacher: User) -> list[Effect]:
         if course.teacher is not teacher:
             continue
         able = (user for user in course.co_teachers if teaching.may_teach(user))
-        if new_teacher := next((user for user in able if rules.rule_for(user, course.resource)), None):
+        if new_teacher := next(
+            (user for user in able if rules.rule_for(user, course.resource)), None
+        ):
             found += effects(_hand_over(course, new_teacher), ImpactKind.HANDED_OVER)
-            events.log(actor, f"Handed {course.name} over to {new_teacher.username}", about=new_teacher)
+            events.log(
+                actor, f"Handed {course.name} over to {new_teacher.username}", about=new_teacher
+            )
             text = f"{teacher.display_name} has left, so {course.name} is now your class."
             events.notify(new_teacher.id, "class", text)
         else:
             ahead = _dates_to_come(course)
-            found += _effects_of_ending([b for each in ahead for b in series_lookup.bookings_of(each)])
+            found += _effects_of_ending(
+                [b for each in ahead for b in series_lookup.bookings_of(each)]
+            )
             series_changes.release(actor, ahead, "Its teacher has left.")
     return found
 

@@ -1,7 +1,6 @@
 """One date of a class as it takes member: each seat's state, and actions on all of the seats."""
 
 from collections.abc import Sequence
-from bookables.services.bookings.seat_reservation import Reservation
 from dataclasses import dataclass, replace
 
 from sqlalchemy import select
@@ -21,7 +20,7 @@ from bookables.models.people import User
 from bookables.models.tasks import TaskKind
 from bookables.services.base import events, task_schedule
 from bookables.services.bookings import check_ins, transitions, waiting_list
-from bookables.services.bookings.seat_reservation import SeatReserver
+from bookables.services.bookings.seat_reservation import Reservation, SeatReserver
 from bookables.services.capacity.seat_request import Request
 from bookables.services.classes import members, readiness
 from bookables.services.desktops import console_viewers, desktop_status

@@ -1,6 +1,5 @@
 """A class's members and their desktops."""
 
-from bookables.db import require_writing
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +9,7 @@ from itertools import count
 from sqlalchemy import func, select
 
 from bookables.core.spans import Span
-from bookables.db import fetch_all
+from bookables.db import fetch_all, require_writing
 from bookables.models.bookings import Booking
 from bookables.models.courses import Course
 from bookables.models.desktops import Desktop, Power

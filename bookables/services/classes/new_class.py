@@ -3,8 +3,6 @@
 Each function takes the teacher's consent to a preview. Without one, it only returns the preview.
 """
 
-from bookables.services.bookings.seat_reservation import Reservation
-from bookables.models.bookings import Booking
 from collections.abc import Sequence
 
 from bookables import clock
@@ -13,12 +11,13 @@ from bookables.core.lifecycle import timeline
 from bookables.core.recurrence import Pattern
 from bookables.db import db, writing
 from bookables.errors import Conflict, Invalid
+from bookables.models.bookings import Booking
 from bookables.models.courses import Course, Meeting, Series
 from bookables.models.desktops import Desktop
 from bookables.models.people import User
 from bookables.services.base import events
 from bookables.services.base.site import get_site, zone_of
-from bookables.services.bookings.seat_reservation import SeatReserver
+from bookables.services.bookings.seat_reservation import Reservation
 from bookables.services.capacity.seat_request import Request
 from bookables.services.classes import class_changes, members
 from bookables.services.classes.class_changes import CourseDraft
@@ -48,7 +47,9 @@ def create(
         members.equip(course, dates.spans_of(wanted))
         return Series(course=course)
 
-    return new_series.book(actor, previewed, lambda d: _request_for(actor, made[0], d), consent, make_series)
+    return new_series.book(
+        actor, previewed, lambda d: _request_for(actor, made[0], d), consent, make_series
+    )
 
 
 def add_dates(
@@ -64,7 +65,9 @@ def add_dates(
         members.equip(teaching.get_taught_course(actor, course_id), dates.spans_of(wanted))
         return Series(course_id=course_id)
 
-    return new_series.book(actor, previewed, lambda d: _request_for(actor, course_id, d), consent, make_series)
+    return new_series.book(
+        actor, previewed, lambda d: _request_for(actor, course_id, d), consent, make_series
+    )
 
 
 def add_seats(actor: User, course_id: int, consent: Consent | None) -> SeriesResult:

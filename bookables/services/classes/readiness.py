@@ -79,12 +79,12 @@ def problem_of(booking: Booking) -> str | None:
         return None
     node, desktop = booking.node, booking.desktop
     if node.error:
-        return f"The machine {node.name} is not answering."
+        return f"The node {node.name} is not answering."
     for card in (seat.card for seat in booking.seats):
         if not card.usable:
             return f"{card.label} on {node.name} is out of service. {card.obstacle or ''}".strip()
     if desktop.power is Power.MISSING:
-        return "The virtual machine no longer exists on its host."
+        return "The virtual machine no longer exists on its node."
     return booking.defect
 
 

@@ -149,7 +149,9 @@ def _of_booking(booking: Booking) -> FeedEvent:
         class_start = booking.meeting.starts_at
         title = booking.course.name
         span = Span(class_start, span.end) if span.start < class_start < span.end else span
-    return FeedEvent(f"booking-{booking.id}", label + title, span, status, f"/bookings/{booking.id}")
+    return FeedEvent(
+        f"booking-{booking.id}", label + title, span, status, f"/bookings/{booking.id}"
+    )
 
 
 def _versions(feed_events: Sequence[FeedEvent]) -> dict[str, FeedVersion]:
@@ -157,7 +159,9 @@ def _versions(feed_events: Sequence[FeedEvent]) -> dict[str, FeedVersion]:
     return {version.key: version for version in fetch_all(query)}
 
 
-def _outdated(feed_events: Sequence[FeedEvent], versions: dict[str, FeedVersion]) -> list[FeedEvent]:
+def _outdated(
+    feed_events: Sequence[FeedEvent], versions: dict[str, FeedVersion]
+) -> list[FeedEvent]:
     published = {key: version.fingerprint for key, version in versions.items()}
     return [each for each in feed_events if published.get(each.key) != each.fingerprint]
 

@@ -1,7 +1,5 @@
 """Previews and reserves the seats of many dates. Each date gets all of its seats, or none."""
 
-from bookables.db import writing
-from bookables.services.bookings.seat_reservation import Reservation
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, tzinfo
@@ -14,11 +12,11 @@ from bookables.core.outlook import Fit, Outlook, foresee
 from bookables.core.recurrence import Hours
 from bookables.core.spans import MINUTE, Load, Span
 from bookables.core.wallclock import AmbiguousTime, ImpossibleTime, say_span
-from bookables.db import fetch_all, stop_reading
+from bookables.db import fetch_all, stop_reading, writing
 from bookables.errors import Conflict, Invalid, Refused
 from bookables.models.bookings import Booking
 from bookables.services.bookings import seat_reservation, waiting_list
-from bookables.services.bookings.seat_reservation import SeatReserver
+from bookables.services.bookings.seat_reservation import Reservation, SeatReserver
 from bookables.services.capacity import request_history
 from bookables.services.capacity.seat_request import Request, leaving_out
 
@@ -176,12 +174,15 @@ def _explain(refused: Refused, request: Request) -> Outlook:
     return Outlook(Fit.REFUSED, refused.refusal.detail) if outlook.fit is Fit.FITS else outlook
 
 
-def _judge(request: Request, moved_away: Sequence[Booking] = (), taken: Sequence[Load] = ()) -> Outlook:
+def _judge(
+    request: Request, moved_away: Sequence[Booking] = (), taken: Sequence[Load] = ()
+) -> Outlook:
     """Predicts what would happen to one date's request.
 
     The preview's earlier dates have freed the seats of `moved_away`, and added `taken` to the
     person's quota use.
     """
+
     def widen() -> Situation:
         return leaving_out(seat_reservation.surroundings(request), moved_away)
 

@@ -1,8 +1,5 @@
 """Books a new weekly series, for one desktop or for a class."""
 
-from bookables.services.bookings.seat_reservation import Reservation
-from bookables.models.bookings import Booking
-from bookables.services.series.dates import RequestFor
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from zoneinfo import ZoneInfo
@@ -13,15 +10,16 @@ from bookables.core.recurrence import Pattern
 from bookables.core.wallclock import say_span
 from bookables.db import db, writing
 from bookables.errors import reject
+from bookables.models.bookings import Booking
 from bookables.models.courses import Meeting, Series
 from bookables.models.people import User
 from bookables.services.base import events
 from bookables.services.base.site import zone_of
 from bookables.services.bookings import bookings
-from bookables.services.bookings.seat_reservation import SeatReserver
+from bookables.services.bookings.seat_reservation import Reservation
 from bookables.services.capacity.seat_request import Request
 from bookables.services.series import closed_days, dates, series_lookup
-from bookables.services.series.dates import Consent, PlannedDate
+from bookables.services.series.dates import Consent, PlannedDate, RequestFor
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,10 @@
 """Moves or cancels the dates of a series: one date, one and those after it, or all of them."""
 
-from functools import partial
-from bookables.services.bookings.seat_reservation import Reservation
-from bookables.models.bookings import Booking
-from bookables.db import require_writing
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
 from enum import StrEnum
+from functools import partial
 
 from bookables import clock
 from bookables.core.admission import Start
@@ -15,13 +12,14 @@ from bookables.core.lifecycle import BookingState
 from bookables.core.recurrence import Hours
 from bookables.core.text import text_problem
 from bookables.core.wallclock import day_problem, say_span
-from bookables.db import db, writing
+from bookables.db import db, require_writing, writing
 from bookables.errors import Conflict, reject
+from bookables.models.bookings import Booking
 from bookables.models.courses import Meeting, Series
 from bookables.models.people import User
 from bookables.services.base import events, task_schedule
 from bookables.services.bookings import transitions, waiting_list
-from bookables.services.bookings.seat_reservation import SeatReserver
+from bookables.services.bookings.seat_reservation import Reservation
 from bookables.services.capacity.seat_request import Request
 from bookables.services.series import closed_days, dates, series_lookup
 from bookables.services.series.dates import Consent, PlannedDate
@@ -126,7 +124,9 @@ def _request(meeting: Meeting, one: PlannedDate) -> Request:
     return Request([b.desktop for b in held], span, start, organiser=organiser, together=held)
 
 
-def _save_move(actor: User, one: PlannedDate, request: Request, reservation: Reservation) -> Sequence[Booking]:
+def _save_move(
+    actor: User, one: PlannedDate, request: Request, reservation: Reservation
+) -> Sequence[Booking]:
     meeting = db.session.get_one(Meeting, one.meeting_id)
     old, span, zone = meeting.booked_span, request.span, meeting.series.zone
     rule, placements = reservation.rule, reservation.placements
