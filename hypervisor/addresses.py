@@ -1,4 +1,4 @@
-"""What a host's name or address tells."""
+"""Tells whether a host name or IP address is a loopback one."""
 
 import ipaddress
 

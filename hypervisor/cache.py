@@ -1,4 +1,4 @@
-"""Things that are built once a machine, and kept outside any site."""
+"""A cache for build results, such as the tiny guest, that all of a user's sites share."""
 
 import hashlib
 import os
@@ -13,9 +13,12 @@ def cache_dir() -> Path:
     return Path(os.environ.get("BOOKABLES_CACHE") or Path.home() / ".cache/bookables").absolute()
 
 
-def cached_build(name: str, recipe: Iterable[Path], build: Callable[[Path], None]) -> Path:
-    """The folder that `build` filled, built again whenever a file of the recipe changes."""
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(recipe))).hexdigest()
+def cached_build(name: str, sources: Iterable[Path], build: Callable[[Path], None]) -> Path:
+    """Returns the cached folder that `build` filled, and calls `build` if there is none yet.
+
+    A change to any file in `sources` leads to a new build.
+    """
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(sources))).hexdigest()
     folder = cache_dir() / f"{name}-{digest[:12]}"
     if folder.is_dir():
         return folder

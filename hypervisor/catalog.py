@@ -14,8 +14,11 @@ class CardModel:
     profiles: tuple[ProfileOffer, ...]
 
 
-def _sliced(board: str, seats_by_gib: Mapping[int, int], starts: Starts) -> CardModel:
-    """`starts` is empty for a card whose sizes cannot mix."""
+def _time_sliced_model(prefix: str, seats_by_gib: Mapping[int, int], starts: Starts) -> CardModel:
+    """Describes a time-sliced card, with its Q, B and C profiles and its whole-card profile.
+
+    `starts` gives the slots at which each size may start. It is empty if the card cannot mix sizes.
+    """
     sizes_by_series = {
         "Q": list(seats_by_gib),
         "B": [gib for gib in seats_by_gib if gib <= 2],
@@ -24,7 +27,7 @@ def _sliced(board: str, seats_by_gib: Mapping[int, int], starts: Starts) -> Card
     vram_mib = max(seats_by_gib) * 1024
     offers = [
         ProfileOffer(
-            f"{board}-{gib}{series}",
+            f"{prefix}-{gib}{series}",
             seats_by_gib[gib],
             gib * 1024,
             size=gib if starts else None,
@@ -34,14 +37,15 @@ def _sliced(board: str, seats_by_gib: Mapping[int, int], starts: Starts) -> Card
         for series, sizes in sizes_by_series.items()
         for gib in sizes
     ]
-    return CardModel(vram_mib, (*offers, whole_card(board, vram_mib)))
+    return CardModel(vram_mib, (*offers, whole_card(prefix, vram_mib)))
 
 
-def _mixed_starts(total: int, ones: Sequence[int]) -> Starts:
+def _mixed_starts(total: int, one_gib_starts: Sequence[int]) -> Starts:
+    """Returns the slots at which each size in GiB may start, on a card of `total` GiB."""
     halves = range(0, total, 24)
     return {
         **{gib: range(0, total, gib) for gib in (3, 6, 12, 24, 48) if gib <= total},
-        1: ones,
+        1: one_gib_starts,
         2: [slot for slot in range(total) if slot % 6 in (0, 4)],
         4: [half + slot for half in halves for slot in (0, 8, 12, 20)],
         8: [half + slot for half in halves for slot in (0, 16)],
@@ -50,7 +54,8 @@ def _mixed_starts(total: int, ones: Sequence[int]) -> Starts:
 
 
 def _a100() -> CardModel:
-    # Compute slices, GiB, slots covered, and where it may start.
+    # Each row is a MIG profile: its compute slices, its GiB, the number of slots that it covers,
+    # and the slots at which it may start.
     instances = (
         (1, 5, 1, range(7)),
         (1, 10, 2, (0, 2, 4, 6)),
@@ -69,22 +74,24 @@ def _a100() -> CardModel:
 
 _SEATS_16_GIB = {1: 16, 2: 8, 4: 4, 8: 2, 16: 1}
 _SEATS_24_GIB = {1: 24, 2: 12, 3: 8, 4: 6, 6: 4, 8: 3, 12: 2, 24: 1}
-# The driver stops at 32 vGPUs a card, whatever memory is left.
+# The driver allows at most 32 vGPUs on a card, however much memory is left.
 _SEATS_48_GIB = {1: 32, 2: 24, 3: 16, 4: 12, 6: 8, 8: 6, 12: 4, 16: 3, 24: 2, 48: 1}
 _STARTS_24_GIB = _mixed_starts(24, [slot for slot in range(24) if slot % 3 != 1])
 _STARTS_A40 = _mixed_starts(48, [s for s in range(48) if s % 3 != 1 and s not in (8, 32)])
 _STARTS_L40S = _mixed_starts(48, [slot for slot in range(48) if slot % 6 in (0, 5)])
 
 CARD_MODELS: Mapping[str, CardModel] = {
-    "NVIDIA A40": _sliced("A40", _SEATS_48_GIB, _STARTS_A40),
-    "NVIDIA L40S": _sliced("L40S", _SEATS_48_GIB, _STARTS_L40S),
-    "NVIDIA A10": _sliced("A10", _SEATS_24_GIB, _STARTS_24_GIB),
-    "NVIDIA L4": _sliced("L4", _SEATS_24_GIB, _STARTS_24_GIB),
-    # One of the four GPUs on an A16 board.
-    "NVIDIA A16": _sliced("A16", _SEATS_16_GIB, {g: range(0, 16, g) for g in _SEATS_16_GIB}),
-    "Tesla T4": _sliced("T4", _SEATS_16_GIB, {}),
+    "NVIDIA A40": _time_sliced_model("A40", _SEATS_48_GIB, _STARTS_A40),
+    "NVIDIA L40S": _time_sliced_model("L40S", _SEATS_48_GIB, _STARTS_L40S),
+    "NVIDIA A10": _time_sliced_model("A10", _SEATS_24_GIB, _STARTS_24_GIB),
+    "NVIDIA L4": _time_sliced_model("L4", _SEATS_24_GIB, _STARTS_24_GIB),
+    # An A16 has four GPUs, and each of them counts as a card.
+    "NVIDIA A16": _time_sliced_model(
+        "A16", _SEATS_16_GIB, {g: range(0, 16, g) for g in _SEATS_16_GIB}
+    ),
+    "Tesla T4": _time_sliced_model("T4", _SEATS_16_GIB, {}),
     "NVIDIA A100-PCIE-40GB": _a100(),
-    # These share their machine's memory, and cannot be given to a VM.
+    # These GPUs share their host's memory, and cannot be given to a domain.
     "NVIDIA GB10": CardModel(128 * 1024, ()),
     "Apple M4 Max": CardModel(64 * 1024, ()),
     "AMD Radeon 8060S": CardModel(96 * 1024, ()),

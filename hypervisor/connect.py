@@ -1,4 +1,4 @@
-"""Chooses the implementation for a host."""
+"""Opens a host, choosing between the libvirt and the simulated implementation."""
 
 from hypervisor.interface import Host
 from hypervisor.model import SIMULATED_URI, HostConfig
@@ -6,10 +6,10 @@ from hypervisor.simulated.host import SimulatedHost
 
 
 def open_host(config: HostConfig) -> Host:
-    """Raises `HostUnreachable`."""
+    """Connects to the host, or raises `HostUnreachable`. The caller must close the result."""
     if config.uri == SIMULATED_URI:
         return SimulatedHost(config)
-    # Imported late, so that a wholly simulated site never loads libvirt.
+    # This import is late so that a site with only simulated hosts never loads libvirt.
     from hypervisor.virt.host import LibvirtHost
 
     return LibvirtHost(config)

@@ -1,24 +1,28 @@
-"""What can go wrong on a host. Messages are written for an admin to read."""
+"""The errors that this package raises. Their messages are written for an admin to read."""
 
 
 class HostError(Exception):
-    """The host answered, and refused or failed."""
+    """The base of all these errors. By itself, it means that the host refused or failed."""
 
 
 class HostUnreachable(HostError):
-    """No connection to the host, so nothing is known about it."""
+    """There is no connection to the host, so nothing is known about its state."""
 
 
 class OutcomeUnknown(HostError):
-    """A call was sent and not answered. It may still take effect."""
+    """A call was sent but not answered, so it may still take effect."""
 
 
 class HelperBusy(OutcomeUnknown):
-    """Other calls kept the helper from this one. Nothing is wrong: ask again."""
+    """The host helper was busy with other calls. Nothing is wrong, and the call can be repeated."""
 
 
 class HelperMissing(HostError):
-    """The host answered, and has no helper."""
+    """The host helper is not installed on the host."""
+
+
+class HelperMismatch(HostError):
+    """The installed helper lacks the verb that was asked for, or speaks another protocol."""
 
 
 class CardFull(HostError):
@@ -42,4 +46,4 @@ class PoolFull(HostError):
 
 
 class BadImage(HostError):
-    """A disk image is damaged, unsafe, or of a kind that cannot be used."""
+    """A disk image is damaged, unsafe, or in a format that cannot be used."""

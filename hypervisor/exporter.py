@@ -1,4 +1,7 @@
-"""Reads load and health from DCGM's exporter. What it leaves out is unknown, not zero."""
+"""Reads the load and health of cards from NVIDIA's DCGM exporter.
+
+A metric that the exporter leaves out is unknown (None), not zero.
+"""
 
 import http.client
 import math
@@ -15,13 +18,14 @@ from prometheus_client.samples import Sample
 from hypervisor.errors import HostError
 from hypervisor.helper.wire import CardHealth, Xid
 
-SECONDS = 5
-LARGEST_REPLY = 4 * 1024 * 1024
-# A card has seven compute slices, and a MIG profile's name starts with how many it has.
+TIMEOUT_SECONDS = 5
+MAX_REPLY_BYTES = 4 * 1024 * 1024
+# A card has seven compute slices. A MIG profile's name starts with how many of them it takes.
 _SLICES = 7
 
 
 def url_problem(url: str) -> str | None:
+    """Returns why this cannot be an exporter's URL, or None if it can."""
     with suppress(ValueError):
         parts = urlsplit(url)
         plain = url.isascii() and url.isprintable() and " " not in url and not parts.username
@@ -30,7 +34,8 @@ def url_problem(url: str) -> str | None:
     return "Give an address such as http://gpu-1:9400/metrics."
 
 
-def read_exporter(url: str, seconds: float = SECONDS) -> list[CardHealth]:
+def read_exporter(url: str, seconds: float = TIMEOUT_SECONDS) -> list[CardHealth]:
+    """Fetches and parses the metrics within `seconds`. Raises `HostError`."""
     try:
         text = _fetch(url, seconds).decode()
     except (OSError, http.client.HTTPException, UnicodeError) as error:
@@ -39,6 +44,7 @@ def read_exporter(url: str, seconds: float = SECONDS) -> list[CardHealth]:
 
 
 def parse_metrics(text: str) -> list[CardHealth]:
+    """Returns one reading for each card that the Prometheus text names. Raises `HostError`."""
     by_card = defaultdict(list)
     try:
         for family in text_string_to_metric_families(text):
@@ -46,7 +52,7 @@ def parse_metrics(text: str) -> list[CardHealth]:
                 uid = sample.labels.get("UUID") or sample.labels.get("uuid")
                 if uid and math.isfinite(sample.value) and sample.value >= 0:
                     by_card[uid].append(sample)
-    # The parser does not keep to ValueError.
+    # On bad input, the parser raises other errors besides ValueError.
     except Exception as error:
         raise HostError("The exporter's reply is not in Prometheus's format.") from error
     if not by_card:
@@ -61,16 +67,18 @@ def _card(uid: str, samples: list[Sample]) -> CardHealth:
             s for s in samples if s.name.removeprefix("DCGM_FI_").removesuffix("_total") in names
         ]
 
-    def most(*names: str) -> float | None:
+    def maximum(*names: str) -> float | None:
         return max((sample.value for sample in named(*names)), default=None)
 
     def flag(*names: str) -> bool | None:
-        return None if (value := most(*names)) is None else value > 0
+        return None if (value := maximum(*names)) is None else value > 0
 
-    load = most("DEV_GPU_UTIL")
+    load = maximum("DEV_GPU_UTIL")
     if load is None and (engines := named("PROF_GR_ENGINE_ACTIVE")):
-        load = 100 * sum(sample.value * _share(sample) for sample in _once_each(engines))
-    memory = _once_each(named("DEV_FB_USED"))
+        load = 100 * sum(
+            sample.value * _share_of_card(sample) for sample in _one_per_instance(engines)
+        )
+    memory = _one_per_instance(named("DEV_FB_USED"))
     gauges = named("DEV_XID_ERRORS", "DEV_XID_ERROR")
     counts = named("DCGM_EXP_XID_ERRORS_COUNT")
     codes = {int(sample.value) for sample in gauges}
@@ -78,12 +86,14 @@ def _card(uid: str, samples: list[Sample]) -> CardHealth:
     return CardHealth(
         uid=uid,
         address=samples[0].labels.get("pci_bus_id", "").lower()[-12:],
-        # Larger values are DCGM's markers for "not supported".
+        # DCGM marks an unsupported metric with a very large value.
         utilisation_percent=None if load is None or load > 101 else min(100, round(load)),
-        memory_used_mib=_sane(sum(sample.value for sample in memory) if memory else None),
-        celsius=_sane(most("DEV_GPU_TEMP")),
-        watts=_sane(most("DEV_POWER_USAGE")),
-        uncorrected_errors=_sane(most("DEV_ECC_DBE_VOL_TOTAL")),
+        memory_used_mib=_supported_value(
+            sum(sample.value for sample in memory) if memory else None
+        ),
+        celsius=_supported_value(maximum("DEV_GPU_TEMP")),
+        watts=_supported_value(maximum("DEV_POWER_USAGE")),
+        uncorrected_errors=_supported_value(maximum("DEV_ECC_DBE_VOL_TOTAL")),
         repair_pending=flag("DEV_RETIRED_PENDING", "DEV_ROW_REMAP_PENDING"),
         repair_failed=flag("DEV_ROW_REMAP_FAILURE", "DEV_ROW_REMAP_FAILED"),
         xids=[Xid(code, f"Xid {code}") for code in sorted(codes - {0})]
@@ -92,52 +102,58 @@ def _card(uid: str, samples: list[Sample]) -> CardHealth:
     )
 
 
-def _sane(value: float | None) -> int | None:
+def _supported_value(value: float | None) -> int | None:
+    """Rounds the value. Returns None for the large values with which DCGM means "not supported"."""
     return None if value is None or value >= 0x7FFFFFF0 else round(value)
 
 
-def _once_each(samples: Iterable[Sample]) -> list[Sample]:
-    """One for each MIG instance, or one for a card that has none."""
+def _one_per_instance(samples: Iterable[Sample]) -> list[Sample]:
+    """Keeps one sample for each MIG instance, or a single sample if the card has no instances."""
     return list({sample.labels.get("GPU_I_ID"): sample for sample in samples}.values())
 
 
-def _share(sample: Sample) -> float:
+def _share_of_card(sample: Sample) -> float:
+    """Returns the fraction of the card that the sample's MIG instance takes, or 1 without MIG."""
     slices = sample.labels.get("GPU_I_PROFILE", "")[:1]
     return int(slices) / _SLICES if slices.isdecimal() else 1
 
 
 def _fetch(url: str, seconds: float) -> bytes:
-    """Follows no redirect and no proxy. `seconds` is for the whole exchange."""
+    """Fetches the URL, without following a redirect or using a proxy.
+
+    `seconds` limits the whole exchange. `requests` can limit only each single read, so an exporter
+    that sent its reply slowly could hold up a worker for much longer.
+    """
     parts = urlsplit(url)
     kind = http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection
-    late = threading.Event()
+    timed_out = threading.Event()
     with closing(kind(parts.hostname or "", parts.port, timeout=seconds)) as connection:
         connection.connect()
         stream = connection.sock
 
-        def give_up() -> None:
-            late.set()
+        def abort() -> None:
+            timed_out.set()
             with suppress(OSError):
                 stream.shutdown(SHUT_RDWR)
 
-        timer = threading.Timer(seconds, give_up)
+        timer = threading.Timer(seconds, abort)
         timer.start()
         try:
             connection.request("GET", f"{parts.path or '/metrics'}?{parts.query}".rstrip("?"))
             response = connection.getresponse()
-            body = response.read(LARGEST_REPLY + 1)
+            body = response.read(MAX_REPLY_BYTES + 1)
         except (OSError, http.client.HTTPException) as error:
-            if not (late.is_set() or isinstance(error, TimeoutError)):
+            if not (timed_out.is_set() or isinstance(error, TimeoutError)):
                 raise
-            late.set()
+            timed_out.set()
         finally:
             timer.cancel()
-    if late.is_set():
+    if timed_out.is_set():
         raise HostError(f"The exporter did not answer in {seconds:g} s.")
     if response.status != 200:
         raise HostError(f"The exporter answered with status {response.status}.")
-    if len(body) > LARGEST_REPLY:
-        raise HostError(f"The exporter's reply is larger than {LARGEST_REPLY >> 20} MiB.")
+    if len(body) > MAX_REPLY_BYTES:
+        raise HostError(f"The exporter's reply is larger than {MAX_REPLY_BYTES >> 20} MiB.")
     if response.length:
         raise HostError("The exporter's reply was cut short.")
     return body

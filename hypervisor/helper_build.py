@@ -1,4 +1,4 @@
-"""Packs the helper and `pynvml` into one file, for a host that has only Python."""
+"""Packs the host helper and `pynvml` into one executable zip file, which needs only Python."""
 
 import importlib.util
 import io
@@ -7,11 +7,13 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-# Isolated, so that nothing in the caller's environment or folder is imported as root.
-_FIRST_LINE = b"#!/usr/bin/python3 -I\n"
+# The -I flag keeps the helper, which runs as root, from importing anything through the caller's
+# environment or folder.
+_SHEBANG = b"#!/usr/bin/python3 -I\n"
 
 
 def build() -> bytes:
+    """Returns the contents of the file that an admin installs on each host."""
     package = Path(__file__).parent
     nvml = importlib.util.find_spec("pynvml")
     assert nvml and nvml.origin, "nvidia-ml-py is a dependency"
@@ -29,11 +31,14 @@ def build() -> bytes:
             archive.writestr(
                 zipfile.ZipInfo(f"{name}c"), _compiled(name, source), zipfile.ZIP_DEFLATED
             )
-    return _FIRST_LINE + packed.getvalue()
+    return _SHEBANG + packed.getvalue()
 
 
 def _compiled(name: str, source: bytes) -> bytes:
-    """Saves compiling at every call. A host with another Python ignores it."""
+    """Returns bytecode, so that the host need not compile the helper at every call.
+
+    A host with another version of Python ignores the bytecode, and uses the source.
+    """
     with tempfile.TemporaryDirectory() as folder:
         plain, compiled = Path(folder, "source.py"), Path(folder, "source.pyc")
         plain.write_bytes(source)

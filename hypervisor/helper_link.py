@@ -1,4 +1,4 @@
-"""Reaches a host's helper: on this machine, or over SSH with the host's key checked."""
+"""Calls a host's helper, either locally or over SSH with the host key checked."""
 
 import json
 import os
@@ -16,59 +16,97 @@ from hypervisor.errors import (
     CardFull,
     DeviceInUse,
     HelperBusy,
+    HelperMismatch,
     HelperMissing,
     HostError,
     OutcomeUnknown,
 )
-from hypervisor.helper.wire import INSTALLED_AT, PROTOCOL, SECONDS
+from hypervisor.helper.wire import INSTALLED_AT, PROTOCOL, TIME_LIMITS, VERB_LIST_PREFIX, BadRequest
 from hypervisor.model import LOCAL_URI, HostConfig
 
 NO_HELPER = "none"
+INSTALL_ADVICE = f"Run `bookables helper FILE`, and install the file on the host as {INSTALLED_AT}."
+# What each verb is needed for, in the words that are shown when an installed helper lacks it.
+FEATURES = {
+    "version": "detecting the helper",
+    "survey": "listing cards",
+    "check": "checking the host",
+    "health": "reading the cards' load and health",
+    "console": "the console of a desktop on a remote host",
+    "guest_console": "the console through a guest's own VNC server",
+    "remove": "removing devices",
+    "create": "creating devices",
+}
 _NOT_FOUND, _SSH_FAILED = 127, 255
-_TRAVEL_SECONDS = 12
+_TRANSPORT_SECONDS = 12
 _CONSOLE_SECONDS = 45
 _ERRORS = {"full": CardFull, "in_use": DeviceInUse, "timeout": OutcomeUnknown, "busy": HelperBusy}
 
 
 @dataclass(frozen=True)
 class HelperLink:
+    """The client of one host's helper. Each call runs `command` once."""
+
     command: tuple[str, ...]
 
     def call(self, verb: str, **arguments: object) -> dict[str, Any]:
-        """Raises `HelperMissing`, or `OutcomeUnknown` if a change may yet take effect."""
-        seconds = SECONDS[verb] + _TRAVEL_SECONDS
-        with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
-            process = self._start(subprocess.PIPE, output.fileno(), errors.fileno())
-            try:
-                process.communicate(_request(verb, arguments), seconds)
-            except subprocess.TimeoutExpired:
-                _abandon(process)
-                raise OutcomeUnknown(f"The host's helper did not answer in {seconds} s.") from None
-            output.seek(0)
-            errors.seek(0)
-            return _answer(output.read(), process.returncode, errors.read())
+        """Runs one verb on the host, and returns the helper's answer.
+
+        Raises `HelperMissing` if there is no helper, `HelperMismatch` if it lacks the verb, and
+        `OutcomeUnknown` if a change may still take effect.
+        """
+        answer = self._exchange(_encode_request(verb, arguments), TIME_LIMITS[verb])
+        _raise_if_refused(verb, answer)
+        return answer
+
+    def missing_verbs(self) -> list[str]:
+        """Returns the verbs that this site uses and the installed helper lacks.
+
+        Raises `HelperMismatch` if the helper speaks another protocol.
+        """
+        # No helper has an empty verb, so each one refuses it with the list of those it has.
+        answer = self._exchange(_encode_request("", {}), TIME_LIMITS["version"])
+        installed = _listed_verbs(answer)
+        if installed is None:
+            error = HelperMismatch if answer.get("error") == BadRequest.code else HostError
+            raise error(str(answer.get("text")))
+        return [verb for verb in FEATURES if verb not in installed]
 
     def open_console(self, uuid: str, guest_port: int | None = None) -> socket.socket:
-        request = _request("console", {"domain": uuid})
-        if guest_port:
-            request = _request("guest_console", {"domain": uuid, "port": guest_port})
+        """Returns a stream to a domain's display, or to `guest_port` inside its guest."""
+        verb = "guest_console" if guest_port else "console"
+        port = {"port": guest_port} if guest_port else {}
+        request = _encode_request(verb, {"domain": uuid, **port})
         ours, theirs = socket.socketpair()
         with theirs, tempfile.TemporaryFile() as errors:
             process = self._start(theirs.fileno(), theirs.fileno(), errors.fileno())
             theirs.close()
             try:
-                line = _greeting(ours, request)
-                status = 0 if line else process.wait(_TRAVEL_SECONDS)
+                line = _exchange_first_line(ours, request)
+                status = 0 if line else process.wait(_TRANSPORT_SECONDS)
                 errors.seek(0)
-                _answer(line, status, errors.read())
+                _raise_if_refused(verb, _parse_answer(line, status, errors.read()))
             except (TimeoutError, subprocess.TimeoutExpired, HostError) as error:
                 ours.close()
-                _abandon(process)
+                _kill_without_waiting(process)
                 if isinstance(error, HostError):
                     raise
                 raise HostError("The host's helper did not open the console in time.") from None
         threading.Thread(target=process.wait, name="console", daemon=True).start()
         return ours
+
+    def _exchange(self, request: bytes, helper_seconds: int) -> dict[str, Any]:
+        seconds = helper_seconds + _TRANSPORT_SECONDS
+        with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+            process = self._start(subprocess.PIPE, output.fileno(), errors.fileno())
+            try:
+                process.communicate(request, seconds)
+            except subprocess.TimeoutExpired:
+                _kill_without_waiting(process)
+                raise OutcomeUnknown(f"The host's helper did not answer in {seconds} s.") from None
+            output.seek(0)
+            errors.seek(0)
+            return _parse_answer(output.read(), process.returncode, errors.read())
 
     def _start(self, source: int, output: int, errors: int) -> subprocess.Popen[bytes]:
         try:
@@ -77,8 +115,13 @@ class HelperLink:
             raise HostError(f"Cannot run {self.command[0]}: {error.strerror}.") from error
 
 
+def too_old_for(verb: str) -> str:
+    """Returns the sentence that names the feature which a helper without this verb cannot serve."""
+    return f"The host's helper is too old for {FEATURES[verb]}."
+
+
 def helper_problem(helper: str) -> str | None:
-    """Why this cannot be a node's `helper`."""
+    """Returns why this text cannot be a node's `helper` setting, or None if it can."""
     if helper == NO_HELPER or helper.startswith("/"):
         return None
     if not helper.startswith("ssh://"):
@@ -87,6 +130,7 @@ def helper_problem(helper: str) -> str | None:
 
 
 def ssh_problem(uri: str) -> str | None:
+    """Returns why this URI is malformed or would skip the check of the host key, or None."""
     try:
         parts = urlsplit(uri)
         _ = parts.port
@@ -104,7 +148,11 @@ def ssh_problem(uri: str) -> str | None:
 
 
 def link_for(config: HostConfig) -> HelperLink | None:
-    """By default the helper is reached as libvirt is. None where there is no such way."""
+    """Returns the client for this host's helper, or None if there is no way to call it.
+
+    Unless `config.helper` says otherwise, the helper is called the way that libvirt is: over SSH
+    for a `qemu+ssh` URI, and through sudo on the local host.
+    """
     if config.helper == NO_HELPER:
         return None
     if config.helper and config.helper.startswith("/"):
@@ -118,7 +166,7 @@ def link_for(config: HostConfig) -> HelperLink | None:
 
 
 def _ssh_command(address: str) -> tuple[str, ...]:
-    """`keyfile` and `command` mean what they do in a libvirt URI."""
+    """Builds the ssh command. The options `keyfile` and `command` work as in a libvirt URI."""
     if problem := ssh_problem(address):
         raise HostError(f"{address}: {problem}")
     parts = urlsplit(address)
@@ -138,12 +186,15 @@ def _ssh_command(address: str) -> tuple[str, ...]:
     return (*command, "--", parts.hostname or "", remote)
 
 
-def _request(verb: str, arguments: dict[str, object]) -> bytes:
+def _encode_request(verb: str, arguments: dict[str, object]) -> bytes:
     return json.dumps({"protocol": PROTOCOL, "verb": verb, **arguments}).encode() + b"\n"
 
 
-def _greeting(stream: socket.socket, request: bytes) -> bytes:
-    """A byte at a time, since the display's own greeting follows it."""
+def _exchange_first_line(stream: socket.socket, request: bytes) -> bytes:
+    """Sends the request, and returns the helper's one-line answer.
+
+    It reads one byte at a time, so as not to consume the VNC data that follows the line.
+    """
     line = b""
     stream.settimeout(_CONSOLE_SECONDS)
     try:
@@ -156,25 +207,42 @@ def _greeting(stream: socket.socket, request: bytes) -> bytes:
     return line
 
 
-def _answer(output: bytes, status: int, errors: bytes) -> dict[str, Any]:
+def _parse_answer(output: bytes, status: int, errors: bytes) -> dict[str, Any]:
+    """Returns the helper's JSON answer. If there is none, raises an error that says why."""
     try:
         # A login script may have printed something first.
         answer = json.loads(output.strip().rpartition(b"\n")[2])
     except ValueError:
         answer = None
     if isinstance(answer, dict):
-        if "error" in answer:
-            raise _ERRORS.get(str(answer["error"]), HostError)(str(answer.get("text")))
         return answer
     if status == _NOT_FOUND:
         raise HelperMissing(f"The helper is not installed at {INSTALLED_AT}.")
-    said = (errors + output).decode(errors="replace").strip()[-2000:]
+    printed = (errors + output).decode(errors="replace").strip()[-2000:]
     what = "SSH to the host failed" if status == _SSH_FAILED else "The host's helper gave no answer"
-    raise HostError(f"{what}: {said or f'status {status}'}")
+    raise HostError(f"{what}: {printed or f'status {status}'}")
 
 
-def _abandon(process: subprocess.Popen[bytes]) -> None:
-    """One that is stuck in the kernel, or runs as root, cannot be ended from here."""
+def _raise_if_refused(verb: str, answer: dict[str, Any]) -> None:
+    if _listed_verbs(answer) is not None:
+        raise HelperMismatch(f"{too_old_for(verb)} {INSTALL_ADVICE}")
+    if "error" in answer:
+        raise _ERRORS.get(str(answer["error"]), HostError)(str(answer.get("text")))
+
+
+def _listed_verbs(answer: dict[str, Any]) -> list[str] | None:
+    """Returns the helper's verbs if the answer refuses an unknown verb, and None otherwise."""
+    text = str(answer.get("text"))
+    if answer.get("error") != BadRequest.code or not text.startswith(VERB_LIST_PREFIX):
+        return None
+    return text.removeprefix(VERB_LIST_PREFIX).removesuffix(".").split(", ")
+
+
+def _kill_without_waiting(process: subprocess.Popen[bytes]) -> None:
+    """Tries to kill the process, and reaps it in the background.
+
+    A process that is stuck in the kernel, or runs as root, cannot be killed from here.
+    """
     with suppress(PermissionError):
         process.kill()
     threading.Thread(target=process.wait, daemon=True).start()

@@ -1,4 +1,4 @@
-"""Disk images: what a host can do with them, and which ones are safe to boot."""
+"""The interface to a host's disk images, and the check that an image is safe to boot."""
 
 import struct
 from collections.abc import Sequence
@@ -8,14 +8,15 @@ from typing import Protocol
 from hypervisor.errors import BadImage
 from hypervisor.model import BaseImage, DesktopSpec
 
-# Covers a qcow2 file's first cluster at the largest cluster size, and so all of its header.
+# This many bytes hold a qcow2 file's first cluster, and so its whole header, even at the largest
+# cluster size.
 HEADER_BYTES = 2 * 2**20
 _QCOW = b"QFI\xfb"
 _DATA_FILE_EXTENSION = 0x44415441
 _CORRUPT, _DATA_FILE = 1 << 1, 1 << 2
 _CONVERT = "Convert it first: qemu-img convert -O qcow2 OLD NEW.qcow2"
 _UNPACK = "Unpack it first."
-# An offset, the bytes there, what they mark, and what to do.
+# Each row has an offset, the magic bytes found there, the format's name, and advice for the user.
 _OTHER_FORMATS = (
     (0, b"KDMV", "a VMDK disk", _CONVERT),
     (0, b"COWD", "a VMDK disk", _CONVERT),
@@ -45,34 +46,37 @@ class ImageFacts:
 class PoolInfo:
     capacity: int
     available: int
-    # Names of the volumes that no Bookables site made.
+    # The names of the volumes that no Bookables site created.
     volumes: Sequence[str]
 
 
 class Images(Protocol):
-    """The volumes of one host. Every change can be repeated."""
+    """The image volumes in one host's storage pools. Every change is safe to repeat."""
 
     def pool(self, name: str) -> PoolInfo: ...
 
     def size(self, image: BaseImage) -> int | None:
-        """The length of its file, or None if the pool has no such volume."""
+        """Returns the length of the image's file, or None if the pool has no such volume."""
 
     def read(self, image: BaseImage, offset: int, length: int) -> bytes: ...
 
     def begin(self, image: BaseImage, size: int) -> None:
-        """Makes a volume of zeros, in place of any of that name. Raises `PoolFull`."""
+        """Creates a volume of zeros, replacing any with the same name. Raises `PoolFull`."""
 
     def write(self, image: BaseImage, offset: int, data: bytes) -> None:
-        """Raises `PoolFull`."""
+        """Writes into a volume that `begin` created. Raises `PoolFull`."""
 
     def capture(self, spec: DesktopSpec, image: BaseImage) -> None:
-        """Flattens a powered-off desktop's system disk into a new volume of the same pool."""
+        """Copies a powered-off desktop's system disk into a standalone volume in the same pool."""
 
     def delete(self, image: BaseImage) -> None: ...
 
 
 def examine(header: bytes, size: int, *, must_boot: bool = False) -> ImageFacts:
-    """Raises `BadImage`. Read here, since a tool that opens an image follows the paths in it."""
+    """Returns an image's format and capacity, or raises `BadImage` if it is not safe to use.
+
+    The header is parsed here, because a tool that opens an image also opens the paths named in it.
+    """
     if header.startswith(_QCOW):
         return _examine_qcow(header, size)
     for offset, magic, kind, remedy in _OTHER_FORMATS:
@@ -105,6 +109,7 @@ def _examine_qcow(header: bytes, size: int) -> ImageFacts:
 
 
 def _extensions(header: bytes, offset: int) -> set[int]:
+    """Returns the types of the qcow2 header extensions that start at `offset`."""
     kinds = set()
     while offset + 8 <= len(header):
         kind, length = struct.unpack_from(">II", header, offset)

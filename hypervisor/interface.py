@@ -1,4 +1,4 @@
-"""What every host offers, real or simulated."""
+"""The interface that every host implements, whether it is real or simulated."""
 
 import socket
 from collections.abc import Sequence
@@ -12,39 +12,42 @@ from hypervisor.model import DesktopSpec, Device, DomainInfo, Inventory
 class Host(Protocol):
     """One connection to one host.
 
-    Every change can be repeated: asking for what is already so succeeds. No method waits on a
-    guest. Failures are `HostError`s. Threads may share a host, provided that no two work on the
-    same domain or card.
+    Every change is safe to repeat: asking for a state that already holds succeeds. No method waits
+    for a guest to boot or shut down. Every failure is a `HostError`. Threads may share a host,
+    provided that no two work on the same domain or card.
+
+    "Our" domains and devices are those that Bookables defined or attached.
     """
 
     @property
     def images(self) -> Images: ...
 
-    def inventory(self) -> Inventory: ...
+    def inventory(self) -> Inventory:
+        """Returns the host's memory, its cards with their devices, and all of its domains."""
 
     def health(self) -> Sequence[CardHealth]:
-        """Load and health of the cards that report any, which takes a helper."""
+        """Returns the load and health of the NVIDIA cards. It is empty without a host helper."""
 
     def check(self) -> Sequence[Finding]:
-        """What is right and wrong with the host. Changes nothing."""
+        """Checks the host's setup for `bookables doctor`, without changing anything."""
 
     def create_device(self, device: Device) -> None:
-        """Switches an empty card's mode if need be.
+        """Creates a device on a card, first switching the card's mode if it is empty and needs it.
 
         Raises `CardFull` when the card has no room for the profile.
         """
 
     def remove_device(self, device: Device) -> None:
-        """Returns only once the host no longer lists it. Raises `DeviceInUse`."""
+        """Removes a device, and waits until the host no longer lists it. Raises `DeviceInUse`."""
 
     def missing_disks(self, uuid: str) -> Sequence[str]:
-        """The disks of one of our domains, or images under them, that are not there."""
+        """Returns the paths of one of our domains' disks and backing images that do not exist."""
 
     def domain(self, uuid: str) -> DomainInfo:
-        """An unknown domain is reported in the state MISSING."""
+        """Describes a domain. One that the host does not have is reported in the state MISSING."""
 
     def create_desktop(self, spec: DesktopSpec) -> None:
-        """Makes the disks that it lacks and defines the domain, powered off. Raises `PoolFull`."""
+        """Creates the desktop's missing disks, and defines its domain. Raises `PoolFull`."""
 
     def resize_desktop(self, spec: DesktopSpec) -> None:
         """Sets the memory, vCPUs, data disk and login that the desktop has from its next start."""
@@ -53,19 +56,20 @@ class Host(Protocol):
         """Removes what `create_desktop` made, and nothing else. Raises `DomainActive`."""
 
     def release_desktop(self, uuid: str, *, stale: bool = False) -> None:
-        """Removes the definition and leaves the disks, for another host. Raises `DomainActive`.
+        """Undefines a domain but keeps its disks, so that another host can take it over.
 
-        A stale definition is one that another host has already taken over.
+        Pass `stale` if another host has taken it over already, so that this host's outdated TPM
+        state is not saved. Raises `DomainActive`.
         """
 
     def attach(self, uuid: str, devices: Sequence[Device]) -> None:
-        """Makes `devices` our only devices in a powered-off domain's definition.
+        """Replaces our devices in a powered-off domain's definition with `devices`.
 
         Raises `DomainMissing`, or `DomainActive` if a change is needed and the domain is not off.
         """
 
     def detach(self, uuid: str) -> None:
-        """Takes our devices out of the definition. A missing domain has none.
+        """Removes our devices from a domain's definition. Does nothing if the domain is missing.
 
         Raises `DomainActive` if a change is needed and the domain is not off.
         """
@@ -73,21 +77,21 @@ class Host(Protocol):
     def start(self, uuid: str) -> None: ...
 
     def request_shutdown(self, uuid: str) -> None:
-        """Asks the guest and returns at once. Does nothing to a domain that is off or missing."""
+        """Asks the guest to shut down, without waiting. Ignores a domain that is off or missing."""
 
     def force_off(self, uuid: str) -> None: ...
 
     def open_console(self, uuid: str) -> socket.socket:
-        """A stream that speaks VNC, with no password, to a running domain's display."""
+        """Opens a VNC stream, which needs no password, to a running domain's display."""
 
     def open_guest_vnc(self, uuid: str, port: int) -> socket.socket:
-        """A stream to the guest's own VNC server, at the address that libvirt leased to it."""
+        """Opens a stream to the guest's own VNC server, at the address that libvirt leased it."""
 
     def tell_guest(self, uuid: str, text: str) -> bool:
-        """Shows the text to whoever is signed in. False if no guest agent took it."""
+        """Shows the text to the guest's users. Returns False if no guest agent accepted it."""
 
     def start_hook(self, uuid: str, seconds: int) -> int | None:
-        """Starts the guest's shutdown hook and returns its process id, if it has hook and agent."""
+        """Starts the guest's shutdown hook. Returns its process id, or None if it did not start."""
 
     def hook_is_running(self, uuid: str, pid: int) -> bool: ...
 

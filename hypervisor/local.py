@@ -1,4 +1,4 @@
-"""Setting up and clearing away the libvirt of this machine, for the demo and for tests."""
+"""Starts the local host's libvirt, and removes a site's domains, for the demo and for tests."""
 
 import os
 import pwd
@@ -19,32 +19,32 @@ _SOCKETS = {
     "libvirtd": Path("/run/libvirt/libvirt-sock"),
 }
 _KVM = "/dev/kvm"
-# Debian's name, then Fedora's.
+# The account that runs QEMU has the first name on Debian, and the second on Fedora.
 _QEMU_ACCOUNTS = ("libvirt-qemu", "qemu")
-# Domains' definitions name their emulator, so this must outlast a reboot.
+# Each domain's definition names its emulator by path, so this folder must survive a reboot.
 _WRAPPERS = Path("/var/lib/libvirt/bookables-emulators")
 _START_SECONDS = 30
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-_INSTALL = "Install libvirt and QEMU (libvirt-daemon-system and qemu-system-x86)."
+_INSTALL_ADVICE = "Install libvirt and QEMU (libvirt-daemon-system and qemu-system-x86)."
 
 
 def ensure_daemon() -> None:
-    """Makes the local libvirt answer, or raises `HostUnreachable` with the fix."""
+    """Starts the local libvirt if it can. Raises `HostUnreachable` with advice if it is down."""
     from hypervisor.virt.connection import Connection
 
     is_root = os.geteuid() == 0
     has_systemd = Path("/run/systemd/system").is_dir()
-    # An ordinary user's daemon is started by libvirt's own client.
+    # Only root needs this. libvirt's own client starts the daemon of an ordinary user.
     if is_root and not has_systemd:
         with file_lock(Path("/run/bookables-libvirt.lock")):
             for daemon, path in _SOCKETS.items():
-                if not _answers(path):
+                if not _is_listening(path):
                     _start(daemon, path)
     try:
         Connection(LOCAL_URI).close()
     except HostUnreachable as error:
         can_start = is_root and has_systemd and shutil.which("libvirtd", path=_SYSTEM_PATH)
-        fix = "Run `systemctl start libvirtd`." if can_start else _INSTALL
+        fix = "Run `systemctl start libvirtd`." if can_start else _INSTALL_ADVICE
         raise HostUnreachable(f"{error}. {fix}") from error
 
 
@@ -65,11 +65,11 @@ def remove_site(config: HostConfig) -> None:
 def _start(daemon: str, path: Path) -> None:
     program = shutil.which(daemon, path=_SYSTEM_PATH)
     if program is None:
-        raise HostUnreachable(f"{daemon} was not found. {_INSTALL}")
+        raise HostUnreachable(f"{daemon} was not found. {_INSTALL_ADVICE}")
     search_path = _SYSTEM_PATH
-    if daemon == "libvirtd" and _kvm_is_closed_to_qemu():
+    if daemon == "libvirtd" and _qemu_cannot_open_kvm():
         search_path = f"{_unprivileged_emulators()}:{search_path}"
-    # The daemon outlives us, so it gets none of our environment, folder or pipes.
+    # The daemon outlives this process, so it must not inherit its environment, folder or pipes.
     subprocess.run(
         [program, "--daemon"],
         env={"PATH": search_path},
@@ -80,14 +80,17 @@ def _start(daemon: str, path: Path) -> None:
         start_new_session=True,
     )
     deadline = time.monotonic() + _START_SECONDS
-    while not _answers(path):
+    while not _is_listening(path):
         if time.monotonic() > deadline:
             raise HostUnreachable(f"{daemon} did not start. Run `{program}` to see why.")
         time.sleep(0.1)
 
 
-def _kvm_is_closed_to_qemu() -> bool:
-    """Usual where no udev runs, since it is udev that hands the device to the kvm group."""
+def _qemu_cannot_open_kvm() -> bool:
+    """Tells whether /dev/kvm exists but is closed to QEMU's account.
+
+    That is usual in a container, because it is udev that gives the device to the kvm group.
+    """
     account = next((entry for entry in pwd.getpwall() if entry.pw_name in _QEMU_ACCOUNTS), None)
     if account is None or not Path(_KVM).exists():
         return False
@@ -101,10 +104,11 @@ def _kvm_is_closed_to_qemu() -> bool:
 
 
 def _unprivileged_emulators() -> Path:
-    """A folder of wrappers that run QEMU with no more rights than its account has.
+    """Writes scripts that run QEMU with only its account's rights, and returns their folder.
 
-    libvirt probes QEMU with root's file access, finds KVM, then distrusts the result because
-    QEMU's account has none. It probes again at every step, and one definition takes a minute.
+    Without them, libvirt probes QEMU with root's file access and finds KVM. It then distrusts the
+    result, because QEMU's account cannot open KVM, and probes again at every step. Defining one
+    domain then takes a minute.
     """
     _WRAPPERS.mkdir(parents=True, exist_ok=True)
     _WRAPPERS.chmod(0o755)
@@ -116,6 +120,6 @@ def _unprivileged_emulators() -> Path:
     return _WRAPPERS
 
 
-def _answers(path: Path) -> bool:
+def _is_listening(path: Path) -> bool:
     with socket.socket(socket.AF_UNIX) as probe:
         return probe.connect_ex(str(path)) == 0

@@ -1,4 +1,4 @@
-"""Exclusion between the threads and processes of one machine."""
+"""A file lock that works between the threads and processes of one computer."""
 
 import fcntl
 from collections.abc import Iterator
@@ -8,11 +8,12 @@ from pathlib import Path
 
 @contextmanager
 def file_lock(path: Path) -> Iterator[None]:
+    """Holds an exclusive lock on the file, waiting for it as long as necessary."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         try:
             yield
         finally:
-            # Closing is not enough: a child forked meanwhile shares the lock.
+            # Closing the file would not release the lock if a child was forked in the meantime.
             fcntl.flock(file, fcntl.LOCK_UN)

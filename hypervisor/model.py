@@ -1,4 +1,4 @@
-"""The values that cross the boundary of this package."""
+"""The data classes and constants that this package shares with its callers."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -10,9 +10,10 @@ from hypervisor.helper.wire import whole_profile
 
 LOCAL_URI = "local"
 SIMULATED_URI = "simulated"
-# Stand for the pools that a site makes for itself on a host. libvirt's names have no slash.
+# These names stand for the two pools that a site creates for itself on a host. They cannot clash
+# with a real pool, because libvirt allows no slash in a pool's name.
 TINY_POOL, IMAGE_POOL = "/disks", "/images"
-# Run in a guest before it is asked to shut down.
+# The shutdown hook is a script that is run in a guest before the guest is asked to shut down.
 LINUX_HOOK = "/etc/bookables/before-shutdown"
 WINDOWS_HOOK = r"C:\ProgramData\Bookables\before-shutdown.cmd"
 GUEST_VNC_PORTS = range(5900, 6000)
@@ -28,11 +29,13 @@ class DomainState(StrEnum):
 
     @property
     def is_off(self) -> bool:
-        """Whether the domain certainly holds no device."""
+        """Tells whether the domain is stopped or missing, and so certainly holds no device."""
         return self in (DomainState.MISSING, DomainState.STOPPED)
 
 
 class Mode(StrEnum):
+    """The way in which a card is divided. A card is in one mode at a time."""
+
     EXCLUSIVE = "exclusive"
     TIME_SLICING = "time_slicing"
     MEMORY_SLICING = "memory_slicing"
@@ -46,7 +49,7 @@ class DomainInfo:
     state: DomainState
     memory_mib: int = 0
     vcpus: int = 0
-    # Ids of our devices in the domain's stored definition.
+    # The ids of the devices that Bookables put in the domain's stored definition.
     device_ids: tuple[str, ...] = ()
     # True when a display of the domain listens on an address other than loopback.
     display_exposed: bool = False
@@ -56,39 +59,48 @@ class DomainInfo:
 
 @dataclass(frozen=True)
 class ProfileOffer:
+    """A profile that a card supports, with its number of seats and where they can be placed."""
+
     name: str
-    # How many fit on the empty card. None when the host cannot tell just now,
-    # as when another profile occupies the card.
+    # How many devices of this profile fit on the empty card. It is None when the host cannot tell
+    # at present, for example while another profile occupies the card.
     seats: int | None
     vram_mib: int | None
     mode: Mode = Mode.TIME_SLICING
-    # Where sizes can mix, a seat covers `size` slots from one of `starts`.
+    # On a card that can mix sizes, a device covers `size` slots, beginning at one of `starts`.
     size: int | None = None
     starts: tuple[int, ...] = ()
-    # The most that one desktop can have, if the host tells.
+    # The most devices of this profile that one desktop can have, if the host reports it.
     per_desktop: int | None = None
 
 
 def whole_card(model: str, vram_mib: int | None) -> ProfileOffer:
+    """Returns the profile that passes a whole card of this model through to a domain."""
     return ProfileOffer(whole_profile(model), 1, vram_mib, Mode.EXCLUSIVE)
 
 
 @dataclass(frozen=True)
 class Device:
-    """One seat on a card. The caller chooses `id`, a UUID, so that creation can be repeated."""
+    """A vGPU, MIG instance or passed-through card.
+
+    The caller chooses `id`, a UUID, so that creating the device is safe to repeat.
+    """
 
     id: str
     card_uid: str
     profile: str
-    # Its first slot, where sizes mix. On a time-sliced profile it asks for mixed-size mode.
+    # The first slot that the device covers, where sizes can mix. Giving a slot for a time-sliced
+    # profile puts the card in mixed-size mode.
     slot: int | None = None
-    # The time-slicing policy to set if it is the card's first device. None leaves the host's.
+    # The time-slicing policy to set if this is the card's first device. None keeps the present one.
     scheduler: str | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
 class CardInfo:
-    # Stable within the host: the card's UUID where it has one, else its address and model.
+    """One card as its host reports it, with its profiles and its present devices."""
+
+    # A lasting id within the host: the card's UUID if it has one, else its address and model.
     uid: str
     address: str
     model: str
@@ -96,36 +108,40 @@ class CardInfo:
     mechanism: str
     simulated: bool
     profiles: tuple[ProfileOffer, ...]
-    # Every device on the card, whoever made it.
+    # Every device on the card, including those that this site did not create.
     devices: tuple[Device, ...]
-    # The mode that it is in, if the host tells.
+    # The card's present mode, if the host reports it.
     mode: Mode | None = None
-    # Why it could not be read. Then only its identity can be trusted.
+    # Why the card could not be read. If this is set, only the card's identity can be trusted.
     problem: str | None = None
-    # The uid that it had while its UUID was not known.
+    # The uid, made from its address, that the card has whenever its UUID is not known.
     slot_uid: str | None = None
-    # By device id: the running domain that holds it, and the seconds since this site made it.
+    # Both are keyed by device id. `holders` names the running domain that holds a device, and
+    # `ages` gives the seconds since this site created it.
     holders: Mapping[str, str] = field(default_factory=dict)
     ages: Mapping[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Inventory:
+    """A host's memory, cards and domains at one moment."""
+
     memory_mib: int
     cards: tuple[CardInfo, ...]
     domains: tuple[DomainInfo, ...]
-    # Why no card could be read, though libvirt answers. Then `cards` says nothing.
+    # Why the cards could not be read although libvirt answers. If this is set, an empty `cards`
+    # does not mean that the host has none.
     problem: str | None = None
-    # Whether that is only because the helper was at other work.
+    # True if the problem is only that the host helper was busy with other calls.
     busy: bool = False
     has_helper: bool = False
-    # Its name tells whether it has a GPU built in.
+    # The processor's name, from which the site can tell whether it has a built-in GPU.
     processor: str | None = None
 
 
 @dataclass(frozen=True)
 class BaseImage:
-    """A volume in one of the host's storage pools. Overlays go into the same pool."""
+    """A volume in one of the host's storage pools. Desktops' overlays on it go in the same pool."""
 
     pool: str
     volume: str
@@ -133,7 +149,7 @@ class BaseImage:
 
 @dataclass(frozen=True)
 class Login:
-    """What cloud-init sets up in a Linux guest."""
+    """The host name and user account that cloud-init sets up in a Linux guest."""
 
     hostname: str
     user: str
@@ -143,31 +159,34 @@ class Login:
 
 @dataclass(frozen=True)
 class DesktopSpec:
+    """Everything that a host needs to create a desktop's disks and domain."""
+
     uuid: str
-    # Safe as a domain and file name; made by the caller, never by a user.
+    # The site generates this name, so it is safe as a domain name and as a file name.
     domain_name: str
-    # What the owner calls it. Any text.
+    # The name that the owner chose, which can be any text.
     title: str
     memory_mib: int
     vcpus: int
-    # None stands for the built-in tiny guest.
+    # The image behind the system disk. None stands for the built-in tiny guest.
     image: BaseImage | None = None
     # A libvirt network, or None for no interface.
     network: str | None = None
-    # None asks libvirt.
+    # The image's format. If it is None, the format that libvirt detects is used.
     image_format: str | None = None
-    # Whether the tiny guest's kernel boots the image, as when it was made from that guest.
+    # True if the image was saved from the tiny guest, and so boots with that guest's kernel.
     tiny_image: bool = False
-    # Where the disks go if there is no image.
+    # The pool for the disks of a desktop that has no image.
     pool: str = TINY_POOL
-    # With a TPM and Secure Boot.
+    # A UEFI desktop also gets a TPM and Secure Boot.
     uefi: bool = False
     windows: bool = False
     # The system disk is never smaller than its image.
     disk_gib: int = 0
     data_gib: int = 0
     login: Login | None = None
-    # True once the disk was made, so that a node that cannot see it does not make a blank one.
+    # True once the system disk has been created. A host that cannot find the disk then fails, and
+    # does not create a blank one.
     has_disk: bool = False
 
     @property
@@ -177,22 +196,26 @@ class DesktopSpec:
 
 @dataclass(frozen=True)
 class HostConfig:
+    """How to connect to one host, and on behalf of which site."""
+
     name: str
-    # A libvirt URI, LOCAL_URI or SIMULATED_URI. Hosts with one URI share their domains.
+    # A libvirt URI, LOCAL_URI or SIMULATED_URI. Hosts with the same URI have the same domains.
     uri: str
     # A folder that belongs to the site: simulated state and the tiny guest's disks go under it.
     state_dir: Path
-    # Short and unique to the site, so that two sites can share a host.
+    # A short id that marks what this site creates, so that two sites can share a host.
     site_id: str
     # Simulated delays follow this clock.
     now: Callable[[], datetime]
-    # One model name a card. A host with simulated cards reports only those.
+    # The model name of each simulated card. A host that has any reports no real cards.
     simulated_cards: tuple[str, ...] = ()
-    # Reported in place of the machine's memory, on a host with simulated cards.
+    # A host with simulated cards reports this much memory in place of its real memory.
     simulated_memory_mib: int | None = None
-    # "none", an ssh:// address or a program. None reaches the helper as libvirt is reached.
+    # How to call the host helper: "none", an ssh:// address, or a program's path. With None, it is
+    # called locally or over SSH, as `uri` implies.
     helper: str | None = None
-    # Whether a missing helper is a fault. If not, libvirt alone serves plain mediated devices.
+    # If true, a missing helper is an error. If false, a host without one falls back on libvirt,
+    # which can create only plain mediated devices.
     needs_helper: bool = False
-    # Whether a vGPU that can draw the console does.
+    # If true, the console shows the vGPU's own display wherever the vGPU has one.
     gpu_display: bool = True

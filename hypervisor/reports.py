@@ -1,4 +1,7 @@
-"""What a machine says of itself, whoever asks. None is "not reported", and never zero."""
+"""The hardware report that the node agent, the cluster readers and the workers all produce.
+
+A value of None means "not reported", and never zero.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
@@ -10,16 +13,16 @@ from hypervisor.model import Inventory
 
 @dataclass(frozen=True)
 class Gpus:
-    """One card, or a machine's cards of one model."""
+    """One card, or all of a host's cards of one model."""
 
     model: str | None = None
-    # Physical cards.
+    # The number of physical cards.
     cards: int | None = None
     vram_mib: int | None = None
-    # What the cards are cut into, by kind: {"MIG 1g.5gb": 7}.
+    # How many slices of each kind the cards are divided into, such as {"MIG 1g.5gb": 7}.
     slices: Mapping[str, int] = field(default_factory=dict)
     simulated: bool = False
-    # Why it could not be read.
+    # Why the card could not be read.
     problem: str | None = None
     utilisation_percent: int | None = None
     celsius: int | None = None
@@ -28,20 +31,24 @@ class Gpus:
 
 @dataclass(frozen=True)
 class Report:
+    """One host's GPUs, processors, memory and software."""
+
     gpus: Sequence[Gpus] | None = None
     cpus: int | None = None
     memory_mib: int | None = None
     system: str | None = None
     # The program that reports, with its version.
     software: str | None = None
-    # Why its GPUs could not be read.
+    # Why the host's GPUs could not be read.
     problem: str | None = None
-    # A cluster's word on why it takes no work, and on whether it has lost touch with it.
+    # Only clusters report these. `closed` says why the host takes no new jobs, and `silent` is true
+    # if the cluster finds it unreachable.
     closed: str | None = None
     silent: bool = False
 
     @property
     def cards(self) -> int | None:
+        """The number of physical cards, or None if any part of the count is unknown."""
         counts = [None] if self.gpus is None else [group.cards for group in self.gpus]
         return None if None in counts else sum(filter(None, counts))
 
@@ -56,6 +63,7 @@ class Report:
 
 
 def report_of(inventory: Inventory, health: Sequence[CardHealth] = ()) -> Report:
+    """Builds the report of a libvirt host, with one entry for each card."""
     if inventory.problem:
         return Report(memory_mib=inventory.memory_mib, problem=inventory.problem)
     by_uid = {card.uid: card for card in health}

@@ -1,4 +1,4 @@
-"""Whether one more device fits beside those that a card carries, and where."""
+"""The rules for whether and where one more device fits on a card."""
 
 from collections.abc import Sequence
 
@@ -7,6 +7,7 @@ from hypervisor.model import CardInfo, Device, Mode, ProfileOffer
 
 
 def offer_for(card: CardInfo, profile: str) -> ProfileOffer:
+    """Returns the card's profile of this name, or raises `HostError`."""
     for offer in card.profiles:
         if offer.name == profile:
             return offer
@@ -14,30 +15,33 @@ def offer_for(card: CardInfo, profile: str) -> ProfileOffer:
 
 
 def mode_of(offer: ProfileOffer, slot: int | None) -> Mode:
-    """Asking for a slot is what makes a time-sliced profile mix with other sizes."""
+    """Returns the mode that a device needs. A time-sliced one with a slot needs mixed sizes."""
     mixes = offer.mode is Mode.TIME_SLICING and slot is not None
     return Mode.MEMORY_SLICING if mixes else offer.mode
 
 
 def place(card: CardInfo, device: Device, present: Sequence[Device]) -> int | None:
-    """The device's slot, or None where sizes do not mix. Raises `CardFull`."""
+    """Returns the slot at which the device fits beside the `present` ones, or raises `CardFull`.
+
+    The slot is None in a mode that does not mix sizes.
+    """
     offer = offer_for(card, device.profile)
     mode = mode_of(offer, device.slot)
-    placed = mode in (Mode.MIG, Mode.MEMORY_SLICING)
+    has_slots = mode in (Mode.MIG, Mode.MEMORY_SLICING)
     if device.slot is not None and device.slot not in offer.starts:
         raise HostError(f"A {offer.name} cannot start at slot {device.slot}.")
     offers = {other.name: other for other in card.profiles}
     taken: set[int] = set()
     for other in present:
-        theirs = offers.get(other.profile)
-        beside = theirs is not None and mode_of(theirs, other.slot) is mode
-        if theirs is None or not beside or (not placed and theirs is not offer):
+        other_offer = offers.get(other.profile)
+        same_mode = other_offer is not None and mode_of(other_offer, other.slot) is mode
+        if other_offer is None or not same_mode or (not has_slots and other_offer is not offer):
             raise CardFull(f"The card at {card.address} is carrying {other.profile}.")
         if other.slot is not None:
-            taken.update(range(other.slot, other.slot + (theirs.size or 1)))
+            taken.update(range(other.slot, other.slot + (other_offer.size or 1)))
     if sum(other.profile == offer.name for other in present) >= (offer.seats or 0):
         raise CardFull(f"The card at {card.address} has no {offer.name} seat left.")
-    if not placed:
+    if not has_slots:
         return None
     for start in offer.starts if device.slot is None else (device.slot,):
         if taken.isdisjoint(range(start, start + (offer.size or 1))):
@@ -46,7 +50,7 @@ def place(card: CardInfo, device: Device, present: Sequence[Device]) -> int | No
 
 
 def check_together(cards: Sequence[CardInfo], devices: Sequence[Device]) -> None:
-    """Raises if one domain cannot have all of these."""
+    """Raises `HostError` if these devices cannot all be attached to one domain."""
     by_uid = {card.uid: card for card in cards}
     for device in devices:
         if device.card_uid not in by_uid:

@@ -1,4 +1,4 @@
-"""Lists a Kubernetes cluster's nodes with the official client. It needs only `list` on nodes."""
+"""Lists a Kubernetes cluster's nodes. The account needs only the `list` permission on nodes."""
 
 import json
 import time
@@ -15,7 +15,7 @@ CONNECT_SECONDS = 3.0
 
 
 def read(config: Path, seconds: float = LIMIT_SECONDS, page_size: int = PAGE_SIZE) -> Listing:
-    """`config` is a kubeconfig, of which the current context is used."""
+    """Lists the nodes of the cluster that the kubeconfig file's current context names."""
     api = _connect(config)
     deadline = time.monotonic() + seconds
     nodes: dict[str, Report] = {}
@@ -43,7 +43,7 @@ def _connect(config: Path) -> Any:
     try:
         load_kube_config(str(config), client_configuration=settings, persist_config=False)
     except Exception as error:
-        # The message could quote the file, and so a secret.
+        # The error's message is left out, because it could quote a secret from the file.
         kind = type(error).__name__
         raise HostError(f"{config.name} is not a usable kubeconfig ({kind}).") from None
     settings.retries = 0
@@ -53,13 +53,15 @@ def _connect(config: Path) -> Any:
 def _page(
     api: Any, size: int, token: str | None, deadline: float
 ) -> tuple[dict[str, Report], str | None]:
+    """Returns one page of nodes, and the token for the next page if there is one."""
     from kubernetes.client import ApiException
     from urllib3.exceptions import HTTPError
 
     if (left := deadline - time.monotonic()) <= 0:
         raise HostUnreachable("The API server did not answer in time.")
     try:
-        # As JSON: the client's models are slow to build, and refuse a node that lacks a field.
+        # This asks for raw JSON, because the client's models are slow to build and refuse a node
+        # that lacks a field.
         response = api.list_node(
             limit=size,
             _continue=token,

@@ -1,4 +1,8 @@
-"""Reads one Kubernetes node object. GPU resources count slices as readily as cards."""
+"""Turns one Kubernetes node object into a report.
+
+A GPU resource such as `nvidia.com/gpu` may count cards, MIG slices or time-sliced replicas, so the
+node's labels are needed to tell them apart.
+"""
 
 import json
 import re
@@ -11,8 +15,8 @@ from hypervisor.reports import Gpus, Report
 
 HAMI = "hami.io/node-nvidia-register"
 _NVIDIA = "nvidia.com/"
-# Signs of a card that no device plugin has announced.
-_PRESENT = ("nvidia.com/gpu.present", "feature.node.kubernetes.io/pci-10de.present")
+# These labels show that a node has a card, even if no device plugin has announced it.
+_GPU_PRESENT_LABELS = ("nvidia.com/gpu.present", "feature.node.kubernetes.io/pci-10de.present")
 _POWERS = {"": 0, "k": 1, "K": 1, "M": 2, "G": 3, "T": 4, "P": 5}
 
 
@@ -52,13 +56,13 @@ def _gpus(metadata: dict[str, Any], capacity: dict[str, str]) -> list[Gpus]:
     offered = {
         key.removeprefix(_NVIDIA): count
         for key, value in capacity.items()
-        if key.startswith(_NVIDIA) and (count := _amount(value))
+        if key.startswith(_NVIDIA) and (count := _parse_quantity(value))
     }
     if "gpu.product" not in labels:
         if offered:
             # Without GPU feature discovery, nothing tells replicas and MIG slices from cards.
             return [Gpus(slices={f"{_NVIDIA}{name}": count for name, count in offered.items()})]
-        if any(all_labels.get(label) == "true" for label in _PRESENT):
+        if any(all_labels.get(label) == "true" for label in _GPU_PRESENT_LABELS):
             raise ValueError("It has a GPU that no device plugin has announced.")
         return []
     model, _, shape = labels["gpu.product"].removesuffix("-SHARED").partition("-MIG-")
@@ -81,6 +85,7 @@ def _gpus(metadata: dict[str, Any], capacity: dict[str, str]) -> list[Gpus]:
 
 
 def _from_hami(register: str) -> list[Gpus]:
+    """Reads the cards from the annotation that HAMi, a GPU-sharing scheduler, puts on a node."""
     try:
         cards = _hami_cards(register)
     except (ValueError, KeyError, IndexError, TypeError):
@@ -101,7 +106,7 @@ def _from_hami(register: str) -> list[Gpus]:
 
 
 def _hami_cards(register: str) -> list[_HamiCard]:
-    # HAMi 2.8 changed to JSON, which leaves out what is zero or false.
+    # Since version 2.8, HAMi writes JSON, and leaves out values that are zero or false.
     if register.lstrip().startswith("["):
         return [
             _HamiCard(
@@ -116,13 +121,13 @@ def _hami_cards(register: str) -> list[_HamiCard]:
     return [_HamiCard(r[4], int(r[1]), whole_number(r[2]), r[6] == "true") for r in records]
 
 
-def _amount(quantity: str) -> int | None:
-    """The server shortens even counts: 1000 comes back as "1k"."""
+def _parse_quantity(quantity: str) -> int | None:
+    """Parses a Kubernetes quantity. Even a count may have a suffix: 1000 is written as "1k"."""
     if found := re.fullmatch(r"(\d{1,18})([kKMGTP]?)(i?)", quantity):
         return int(int(found[1]) * (1024 if found[3] else 1000) ** _POWERS[found[2]])
     return None
 
 
 def _mib(quantity: str) -> int | None:
-    amount = _amount(quantity)
+    amount = _parse_quantity(quantity)
     return None if amount is None else amount // 2**20

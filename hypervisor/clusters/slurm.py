@@ -1,4 +1,4 @@
-"""Reads a Slurm cluster's nodes through its own commands."""
+"""Lists a Slurm cluster's nodes by running Slurm's own commands."""
 
 import json
 import os
@@ -15,17 +15,30 @@ from hypervisor.clusters import LIMIT_SECONDS, Listing, whole_number
 from hypervisor.errors import HostError, HostUnreachable
 from hypervisor.reports import Gpus, Report
 
-# The first needs Slurm 23.02, and the second lists nodes only before it. JSON is a build option.
+# The first command needs Slurm 23.02 or later, and the second lists nodes only in earlier versions.
+# Slurm can be built without JSON, so the text command is the last resort.
 _JSON_COMMANDS = (("scontrol", "--all", "--json", "show", "nodes"), ("sinfo", "--json"))
 _TEXT_COMMAND = ("scontrol", "--all", "--oneliner", "show", "nodes")
-_CLOSED = {"DOWN", "DRAIN", "FAIL", "MAINT", "MAINTENANCE", "INVALID_REG", "FUTURE", "ERROR"}
+_UNAVAILABLE_STATES = {
+    "DOWN",
+    "DRAIN",
+    "FAIL",
+    "MAINT",
+    "MAINTENANCE",
+    "INVALID_REG",
+    "FUTURE",
+    "ERROR",
+}
 _ENTRY = re.compile(r"(?P<name>[^:]+)(?::(?P<type>[^:]+))?:(?P<count>\d+)(?P<unit>[KM]?)")
 _MIG = re.compile(r"\d+g\.\d+gb")
 _UNITS = {"": 1, "K": 1024, "M": 1024**2}
 
 
 def read(config: Path | None, seconds: float = LIMIT_SECONDS) -> Listing:
-    """With no `config`, the commands find this machine's cluster by themselves."""
+    """Lists the nodes of the cluster that the slurm.conf file at `config` describes.
+
+    Without `config`, Slurm's commands use the cluster that the server itself is set up for.
+    """
     environment = os.environ | ({"SLURM_CONF": str(config)} if config else {})
     deadline = time.monotonic() + seconds
     for command in _JSON_COMMANDS:
@@ -54,14 +67,15 @@ def _run(
         raise HostError(f"{command[0]} is not installed where the workers run.") from None
     except subprocess.TimeoutExpired:
         raise HostUnreachable("The Slurm controller did not answer in time.") from None
-    # Slurm 22.05's sinfo then still succeeds, and prints an empty list of nodes.
+    # The exit status is not enough: without a controller, the sinfo of Slurm 22.05 still succeeds,
+    # and prints an empty list of nodes.
     if re.search("Unable to contact|timed out", done.stderr):
         raise HostUnreachable("The Slurm controller cannot be reached.")
     return done
 
 
 def parse_json(output: str) -> Listing | None:
-    """None if it is not a complete list of nodes."""
+    """Parses the output of a JSON command. Returns None unless it is a complete list of nodes."""
     try:
         answer = json.loads(output)
         if answer.get("errors"):
@@ -84,7 +98,7 @@ def _from_json(node: dict[str, Any]) -> Report:
         gres=node.get("gres"),
         registered=bool(number("slurmd_start_time")),
         reason=node.get("reason") or "",
-        facts=Report(
+        report=Report(
             cpus=number("cpus"),
             memory_mib=number("real_memory"),
             system=node.get("operating_system") or None,
@@ -94,6 +108,7 @@ def _from_json(node: dict[str, Any]) -> Report:
 
 
 def parse_text(output: str) -> Listing:
+    """Parses the output of `scontrol --oneliner show nodes`."""
     nodes = {}
     for line in output.splitlines():
         if line.startswith("NodeName="):
@@ -105,7 +120,7 @@ def parse_text(output: str) -> Listing:
                 gres=node.get("Gres"),
                 registered=node.get("SlurmdStartTime", "None") != "None",
                 reason=re.sub(r" \[\S+@\S+\]$", "", node.get("Reason", "")),
-                facts=Report(
+                report=Report(
                     cpus=whole_number(node.get("CPUTot")),
                     memory_mib=whole_number(node.get("RealMemory")),
                     system=node.get("OS"),
@@ -123,31 +138,34 @@ def _report(
     gres: str | None,
     registered: bool,
     reason: str,
-    facts: Report,
+    report: Report,
     version: str | None,
 ) -> Report:
     flags = {state.upper() for state in states}
-    closed = ", ".join(sorted(flag.lower().replace("_", " ") for flag in flags & _CLOSED))
-    facts = replace(
-        facts,
+    closed = ", ".join(
+        sorted(flag.lower().replace("_", " ") for flag in flags & _UNAVAILABLE_STATES)
+    )
+    report = replace(
+        report,
         software=f"slurmd {version}" if version else None,
         closed=f"{closed.capitalize()}{f': {reason}' if reason else ''}" if closed else None,
         silent="NOT_RESPONDING" in flags,
     )
-    # The controller shows no GPUs for a node until the node has told it of them.
+    # The controller shows no GPUs for a node until that node has registered with it.
     if gres is None or (gres in ("", "(null)") and not registered):
-        return replace(facts, problem="It has not reported its GPUs to Slurm.")
+        return replace(report, problem="It has not reported its GPUs to Slurm.")
     try:
-        return replace(facts, gpus=parse_gres(gres))
+        return replace(report, gpus=parse_gres(gres))
     except ValueError as error:
-        return replace(facts, problem=str(error))
+        return replace(report, problem=str(error))
 
 
 def parse_gres(gres: str) -> list[Gpus]:
+    """Parses a node's generic resources (GRES), such as "gpu:a100:4(S:0-1),shard:16"."""
     whole: Counter[str | None] = Counter()
     mig: Counter[str] = Counter()
     shares: dict[str, int] = {}
-    # What stands in parentheses is sockets and indexes, never a count.
+    # Text in parentheses lists sockets and indexes, and is never a count.
     bare = re.sub(r":?\(null\)|\([^)]*\)|:no_consume", "", gres)
     for entry in bare.split(","):
         if (name := entry.partition(":")[0]) not in ("gpu", "shard", "mps"):
@@ -164,7 +182,7 @@ def parse_gres(gres: str) -> list[Gpus]:
             whole[found["type"]] += count
     groups = [Gpus(model, count) for model, count in whole.items() if count]
     if mig:
-        # Slurm does not say how many cards these are cut from.
+        # Slurm does not say how many cards these MIG instances are on.
         groups.append(Gpus(slices=dict(mig)))
     if shares and groups:
         groups[0] = replace(groups[0], slices={**groups[0].slices, **shares})

@@ -1,1 +1,1 @@
-"""The ways a GPU reaches a domain: one module a mechanism, behind `driver.GpuDriver`."""
+"""The GPU drivers, which create and remove devices. Each implements `driver.GpuDriver`."""

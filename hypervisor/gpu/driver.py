@@ -1,4 +1,4 @@
-"""What every way of reaching a host's cards offers."""
+"""The interface that every GPU driver implements."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,26 +10,28 @@ from hypervisor.model import CardInfo, Device
 
 @dataclass(frozen=True)
 class GuestDevice:
-    """A device as a domain's XML names it, with no alias or guest address."""
+    """The XML that attaches a device to a domain, still without an alias or a guest address."""
 
     id: str
-    # One for each PCI function.
+    # There is one element for each of the device's PCI functions.
     elements: Sequence[Element]
-    # Whether it can draw the domain's console.
+    # True if the device has a display that the domain's console can show.
     has_display: bool = False
 
 
 class GpuDriver(Protocol):
+    """Lists one host's cards, and creates and removes the devices on them."""
+
     def cards(self) -> Sequence[CardInfo]: ...
 
     def create(self, device: Device) -> None:
-        """Succeeds if the device is already there. Raises `CardFull`."""
+        """Creates the device, unless it exists already. Raises `CardFull`."""
 
     def remove(self, device: Device) -> None:
-        """Succeeds if the device is already gone. Raises `DeviceInUse`."""
+        """Removes the device, unless it is gone already. Raises `DeviceInUse`."""
 
     def guest_devices(self, devices: Sequence[Device]) -> Sequence[GuestDevice]:
-        """Raises if they cannot be in one domain."""
+        """Returns each device's XML. Raises `HostError` if one domain cannot have them all."""
 
     def check_start(self, device_ids: Sequence[str]) -> None:
-        """Raises if a domain with these devices must not start, and libvirt would not notice."""
+        """Raises `HostError` if a device is missing or in use, where libvirt would not notice."""

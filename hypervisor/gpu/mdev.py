@@ -1,4 +1,7 @@
-"""Mediated devices of any vendor, through libvirt's node-device API, on a host with no helper."""
+"""The GPU driver for a host without the helper.
+
+It creates mediated devices (mdevs) of any vendor through libvirt's node-device API.
+"""
 
 import time
 from collections.abc import Sequence
@@ -14,7 +17,7 @@ from hypervisor.helper.parsing import has_graphics
 from hypervisor.model import CardInfo, Device
 from hypervisor.virt.connection import Connection, unless_missing
 
-# libvirt hears of a removal from udev, a moment after the kernel has done it.
+# libvirt learns of a removal from udev, a moment after the kernel has done it.
 _REMOVAL_SECONDS = 15
 
 
@@ -26,7 +29,7 @@ class MdevCards:
         before = self._mdevs()
         parents = self._parents()
         after = self._mdevs()
-        return [parent.card(after, settled=set(before) == set(after)) for parent in parents]
+        return [parent.card(after, stable=set(before) == set(after)) for parent in parents]
 
     def create(self, device: Device) -> None:
         parent = self._parent(device.card_uid)
@@ -69,7 +72,7 @@ class MdevCards:
         return [GuestDevice(d.id, [hostdevs.mdev(d.id)], has_graphics(d.profile)) for d in devices]
 
     def check_start(self, device_ids: Sequence[str]) -> None:
-        """libvirt itself refuses an mdev that is missing or held."""
+        """Checks nothing, because libvirt itself refuses an mdev that is missing or in use."""
 
     def _parents(self) -> list[Parent]:
         found = map(read_parent, self._list(libvirt.VIR_CONNECT_LIST_NODE_DEVICES_CAP_MDEV_TYPES))
@@ -82,7 +85,7 @@ class MdevCards:
         raise HostError(f"The host has no card {card_uid}.")
 
     def _mdevs(self) -> list[Mdev]:
-        # One that is defined but not started takes no seat.
+        # An mdev that is defined but not started takes no seat, so only active ones count.
         flags = (
             libvirt.VIR_CONNECT_LIST_NODE_DEVICES_CAP_MDEV
             | libvirt.VIR_CONNECT_LIST_NODE_DEVICES_ACTIVE

@@ -1,4 +1,4 @@
-"""What libvirt's node-device XML says about mdev parents and their devices."""
+"""Reads and writes libvirt's node-device XML for mediated devices and their parent cards."""
 
 import re
 from collections import Counter
@@ -17,7 +17,7 @@ from hypervisor.virt.xmltree import add, attribute, parse, serialize
 class MdevType:
     id: str
     profile: str
-    # How many more can be created now.
+    # How many more devices of this type can be created now.
     available: int
     vram_mib: int | None
 
@@ -32,6 +32,8 @@ class Mdev:
 
 @dataclass(frozen=True)
 class Parent:
+    """A PCI card on which mediated devices can be created."""
+
     name: str
     uid: str
     address: str
@@ -44,13 +46,17 @@ class Parent:
                 return kind
         raise HostError(f"The {self.model} at {self.address} has no profile {profile}.")
 
-    def card(self, mdevs: Sequence[Mdev], settled: bool = True) -> CardInfo:
-        """`settled` is false if devices came or went while the types were being read."""
+    def card(self, mdevs: Sequence[Mdev], stable: bool = True) -> CardInfo:
+        """Describes the card, given all the mdevs on the host.
+
+        `stable` is false if devices came or went while the types were being read. The number of
+        seats is then unknown.
+        """
         present = [mdev for mdev in mdevs if mdev.parent == self.name]
         profiles = {kind.id: kind.profile for kind in self.types}
 
         def seats(kind: MdevType) -> int | None:
-            if settled and all(mdev.type_id == kind.id for mdev in present):
+            if stable and all(mdev.type_id == kind.id for mdev in present):
                 return kind.available + len(present)
             return None
 
@@ -70,7 +76,7 @@ class Parent:
 
 
 def read_parent(xml: str) -> Parent | None:
-    """None unless it is a whole PCI card. A virtual function is a way in, not a card."""
+    """Parses a node device. Returns None if it is a virtual function, or not a PCI device."""
     device = parse(xml)
     pci = device.find("capability[@type='pci']")
     if pci is None or pci.find("capability[@type='phys_function']") is not None:
@@ -82,7 +88,7 @@ def read_parent(xml: str) -> Parent | None:
     )
     return Parent(
         name=device.findtext("name", ""),
-        # Ids rather than names, which change with the host's PCI database.
+        # The uid has numeric ids, because names change with the host's PCI database.
         uid=f"{address}-{vendor}:{product}",
         address=address,
         model=model_name(vendor, pci.findtext("product") or f"PCI device {vendor}:{product}"),
@@ -118,7 +124,7 @@ def _read_types(pci: Element, vendor: str) -> tuple[MdevType, ...]:
         if element.findtext("deviceAPI", "").replace("_", "-") != "vfio-pci":
             continue
         type_id = element.get("id", "")
-        # libvirt leaves out the framebuffer size, but NVIDIA's names carry it.
+        # libvirt does not report the framebuffer size, but NVIDIA's type names contain it.
         gib = re.search(r"-([1-9]\d*)[ABCQ]$", name) if vendor == NVIDIA else None
         types.append(
             MdevType(

@@ -1,4 +1,7 @@
-"""Cards that exist only in the site's state folder, and obey the real models' limits."""
+"""The GPU driver for simulated cards.
+
+They exist only in the site's state folder, and have the same limits as the real models.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -15,7 +18,7 @@ from hypervisor.simulated.store import Fault, Store
 
 
 def empty_cards(config: HostConfig) -> dict[str, CardInfo]:
-    """The node's cards by uid, in the order of its configuration."""
+    """Returns the host's simulated cards by uid, without devices, in their configured order."""
     cards = {}
     seen: Counter[str] = Counter()
     for slot, name in enumerate(config.simulated_cards):
@@ -38,48 +41,48 @@ def empty_cards(config: HostConfig) -> dict[str, CardInfo]:
 
 class SimulatedCards:
     def __init__(self, config: HostConfig, holder_of: Callable[[str], str | None]) -> None:
-        """`holder_of` names the running domain that holds a device id, as a kernel would know."""
+        """`holder_of` takes a device id, and returns the running domain that holds the device."""
         self._node = config.name
         self._store = Store(config)
         self._cards = empty_cards(config)
         self._holder_of = holder_of
 
     def cards(self) -> Sequence[CardInfo]:
-        with self._store.as_host() as state:
-            return [_carrying(card, state.devices_on(uid)) for uid, card in self._cards.items()]
+        with self._store.open_if_reachable() as state:
+            return [_with_devices(card, state.devices_on(uid)) for uid, card in self._cards.items()]
 
     def create(self, device: Device) -> None:
         card = self._cards.get(device.card_uid)
         if card is None:
             raise HostError(f"The host has no card {device.card_uid}.")
         seating.offer_for(card, device.profile)
-        with self._store.as_host() as state:
+        with self._store.open_if_reachable() as state:
             if existing := state.device(device.id):
                 if (existing.card_uid, existing.profile) != (device.card_uid, device.profile):
                     raise HostError(f"Device {device.id} exists with another card or profile.")
                 return
-            if state.use_fault(Fault.FAIL_CREATE, card.uid):
+            if state.consume_fault(Fault.FAIL_CREATE, card.uid):
                 raise HostError(f"The card at {card.address} failed to create a vGPU (simulated).")
             slot = seating.place(card, device, state.devices_on(card.uid))
             state.add_device(self._node, replace(device, slot=slot))
 
     def remove(self, device: Device) -> None:
-        with self._store.as_host() as state:
+        with self._store.open_if_reachable() as state:
             if state.device(device.id) is None:
                 return
         self._require_free(device.id)
-        with self._store.as_host() as state:
-            if state.use_fault(Fault.FAIL_REMOVE, device.card_uid):
+        with self._store.open_if_reachable() as state:
+            if state.consume_fault(Fault.FAIL_REMOVE, device.card_uid):
                 raise HostError(f"The card failed to remove device {device.id} (simulated).")
             state.remove_device(device.id)
 
     def guest_devices(self, devices: Sequence[Device]) -> Sequence[GuestDevice]:
         seating.check_together(list(self._cards.values()), devices)
-        return [GuestDevice(device.id, [_adapter()]) for device in devices]
+        return [GuestDevice(device.id, [_display_adapter()]) for device in devices]
 
     def check_start(self, device_ids: Sequence[str]) -> None:
         for device_id in device_ids:
-            with self._store.as_host() as state:
+            with self._store.open_if_reachable() as state:
                 state.require_device(device_id)
             self._require_free(device_id)
 
@@ -88,13 +91,14 @@ class SimulatedCards:
             raise DeviceInUse(f"Device {device_id} is in use by domain {holder}.")
 
 
-def _carrying(card: CardInfo, devices: tuple[Device, ...]) -> CardInfo:
+def _with_devices(card: CardInfo, devices: tuple[Device, ...]) -> CardInfo:
     offers = {offer.name: offer for offer in card.profiles}
     modes = (seating.mode_of(offers[d.profile], d.slot) for d in devices if d.profile in offers)
     return replace(card, devices=devices, mode=next(modes, None))
 
 
-def _adapter() -> Element:
+def _display_adapter() -> Element:
+    """Returns the second display adapter that stands for a simulated device in a real guest."""
     # libvirt allows only virtio and QXL as a second adapter, and not every QEMU has QXL.
     video = Element("video")
     SubElement(video, "model", type="virtio", heads="1")

@@ -1,5 +1,5 @@
-"""The host helper: what libvirt cannot do, behind a fixed set of verbs. It runs as root.
+"""The host helper, a program that runs as root on a host and does what libvirt cannot.
 
-It is copied to hosts as one file, so it imports only the standard library and `pynvml`, and runs
-on Python 3.9.
+It has a fixed set of verbs, which `verbs.py` lists. It is copied to hosts as one file, so it
+imports only the standard library and `pynvml`, and must run on Python 3.9.
 """

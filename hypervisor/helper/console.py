@@ -1,4 +1,4 @@
-"""Joins the caller to the VNC display of a running domain."""
+"""The `console` and `guest_console` verbs, which connect the caller to a domain's VNC server."""
 
 from __future__ import annotations
 
@@ -9,24 +9,27 @@ import threading
 from contextlib import suppress
 from xml.etree import ElementTree
 
-from hypervisor.helper.machine import Machine
-from hypervisor.helper.wire import Failure, Unreadable
+from hypervisor.helper.host_os import HostOS
+from hypervisor.helper.wire import HelperError, UnexpectedOutput
 
 _CHUNK = 256 * 1024
 
 
-def connect(machine: Machine, uuid: str) -> socket.socket:
-    """The address comes from libvirt, so a caller can reach nothing but a domain's display."""
-    status, text = machine.run("virsh", "--readonly", "-c", "qemu:///system", "dumpxml", uuid)
+def connect(host: HostOS, uuid: str) -> socket.socket:
+    """Connects to a running domain's VNC display.
+
+    The address comes from libvirt, so a caller cannot make the helper connect anywhere else.
+    """
+    status, text = host.run("virsh", "--readonly", "-c", "qemu:///system", "dumpxml", uuid)
     if status:
-        raise Failure(text.strip())
+        raise HelperError(text.strip())
     try:
         domain = ElementTree.fromstring(text[max(text.find("<domain"), 0) :])
     except ElementTree.ParseError:
-        raise Unreadable("`virsh dumpxml`", text) from None
+        raise UnexpectedOutput("`virsh dumpxml`", text) from None
     name, vnc = domain.findtext("name"), domain.find("devices/graphics[@type='vnc']")
     if domain.get("id") is None:
-        raise Failure(f"Domain {name} is not running.")
+        raise HelperError(f"Domain {name} is not running.")
     if vnc is not None and (path := vnc.get("socket")):
         stream = socket.socket(socket.AF_UNIX)
         stream.connect(path)
@@ -34,25 +37,25 @@ def connect(machine: Machine, uuid: str) -> socket.socket:
     if vnc is not None and vnc.get("port", "").isdigit():
         address = vnc.get("listen", "127.0.0.1")
         return socket.create_connection((address, int(vnc.attrib["port"])))
-    raise Failure(f"Domain {name} has no VNC display that listens on a socket or a port.")
+    raise HelperError(f"Domain {name} has no VNC display that listens on a socket or a port.")
 
 
-def connect_guest(machine: Machine, uuid: str, port: int) -> socket.socket:
-    """To the guest's own VNC server, and only at the address that libvirt leased to it."""
+def connect_guest(host: HostOS, uuid: str, port: int) -> socket.socket:
+    """Connects to the guest's own VNC server, only at the address that libvirt leased to it."""
     virsh = ("virsh", "--readonly", "-c", "qemu:///system")
-    status, text = machine.run(*virsh, "domifaddr", uuid, "--source", "lease")
+    status, text = host.run(*virsh, "domifaddr", uuid, "--source", "lease")
     if status:
-        raise Failure(text.strip())
+        raise HelperError(text.strip())
     leases = sorted(re.findall(r"\s(ipv[46])\s+([0-9a-f.:]+)/\d+", text))
     if not leases:
-        raise Failure("The guest has no address from one of libvirt's networks.")
+        raise HelperError("The guest has no address from one of libvirt's networks.")
     stream = socket.create_connection((leases[0][1], port), 5)
     stream.settimeout(None)
     return stream
 
 
 def relay(stream: socket.socket, incoming: int, outgoing: int) -> None:
-    """Until either side hangs up."""
+    """Copies bytes both ways between the display and the caller, until either side closes."""
 
     def to_display() -> None:
         with suppress(OSError):

@@ -1,143 +1,153 @@
-"""Makes and removes devices. A call that fails undoes itself, and any call can be repeated."""
+"""The `create` and `remove` verbs. A failed creation is undone, and both are safe to repeat."""
 
 from __future__ import annotations
 
 from contextlib import suppress
 
 from hypervisor.helper import modes, passthrough, pci, vgpu
-from hypervisor.helper.machine import Machine, put
-from hypervisor.helper.memory import Claim, Memory
-from hypervisor.helper.nvidia import Tools
+from hypervisor.helper.host_os import HostOS, write_kernel_file
+from hypervisor.helper.nvidia import NvidiaTools
 from hypervisor.helper.parsing import Instance
-from hypervisor.helper.pci import Function
+from hypervisor.helper.pci import PciFunction
+from hypervisor.helper.state import Claim, HelperState
 from hypervisor.helper.survey import Survey
 from hypervisor.helper.wire import (
     Card,
-    Failure,
+    CreateRequest,
+    HelperError,
     InUse,
     NoRoom,
-    Order,
     OutOfTime,
     VgpuType,
     whole_profile,
 )
 
 
-def create(machine: Machine, order: Order) -> None:
-    survey = Survey(machine)
-    card, memory = survey.find(order.card), survey.memory
+def create(host: HostOS, request: CreateRequest) -> None:
+    """Creates the device, unless it exists already. Raises `NoRoom` if the card cannot hold it."""
+    survey = Survey(host)
+    card, state = survey.find(request.card), survey.state
     if card.problem:
-        raise Failure(card.problem)
-    memory.save_cards()
-    function = Function(machine, card.address)
-    profile = "" if order.profile == whole_profile(card.model) else order.profile
-    earlier = memory.claims.get(order.id)
+        raise HelperError(card.problem)
+    state.save_cards()
+    function = PciFunction(host, card.address)
+    profile = "" if request.profile == whole_profile(card.model) else request.profile
+    earlier = state.claims.get(request.id)
     if earlier and (earlier.card, earlier.profile) != (card.address, profile):
-        raise Failure(f"Device {order.id} exists with another card or profile.")
+        raise HelperError(f"Device {request.id} exists with another card or profile.")
     present = {device.id for device in card.devices}
-    if order.id in present and (earlier is None or earlier.finished):
+    if request.id in present and (earlier is None or earlier.finished):
         return None
-    # Left by a call that was killed, or by someone who turned SR-IOV off and on.
-    leftovers = [c for c in memory.claims_on(card.address) if c.id not in present or c is earlier]
+    # A claim is left over if a call was killed midway, or if someone turned SR-IOV off and on,
+    # which destroys the vGPUs. Such claims are undone, and then the card is read again.
+    leftovers = [c for c in state.claims_on(card.address) if c.id not in present or c is earlier]
     for leftover in leftovers:
-        _undo(function, memory, leftover)
+        _undo(function, state, leftover)
     if leftovers:
-        return create(machine, order)
-    claim = Claim(order.id, order.site, card.address, profile, machine.uptime())
+        return create(host, request)
+    claim = Claim(request.id, request.site, card.address, profile, host.uptime())
     try:
         if profile:
-            _make_vgpu(card, function, memory, claim, order)
+            _create_vgpu(card, function, state, claim, request)
         else:
-            _make_whole(card, function, memory, claim)
+            _create_passthrough(card, function, state, claim)
     except OutOfTime:
         raise
-    except Failure:
-        # If this fails too the claim stays, and the next call finishes the job.
-        with suppress(Failure):
-            if claim.id in memory.claims:
-                _undo(function, memory, claim)
+    except HelperError:
+        # If undoing fails too, the claim stays, and a later call undoes it.
+        with suppress(HelperError):
+            if claim.id in state.claims:
+                _undo(function, state, claim)
         raise
     claim.finished = True
-    return memory.keep(claim)
+    return state.save_claim(claim)
 
 
-def remove(machine: Machine, site: str, device_id: str) -> None:
-    memory = Memory(machine)
-    if claim := memory.claims.get(device_id):
+def remove(host: HostOS, site: str, device_id: str) -> None:
+    """Removes a device that the helper created for this site, unless it is gone already."""
+    state = HelperState(host)
+    if claim := state.claims.get(device_id):
         if claim.site != site:
-            raise Failure(f"Device {device_id} belongs to another site.")
-        _undo(Function(machine, claim.card), memory, claim)
-    elif device_id in machine.entries(pci.MDEVS):
-        raise Failure(
+            raise HelperError(f"Device {device_id} belongs to another site.")
+        _undo(PciFunction(host, claim.card), state, claim)
+    elif device_id in host.entries(pci.MDEVS):
+        raise HelperError(
             f"Device {device_id} was not made by the helper. If it is unused, remove it with "
             f"`mdevctl stop -u {device_id}`."
         )
 
 
-def _make_whole(card: Card, function: Function, memory: Memory, claim: Claim) -> None:
+def _create_passthrough(
+    card: Card, function: PciFunction, state: HelperState, claim: Claim
+) -> None:
     if card.not_whole:
-        raise Failure(f"The card at {card.address} cannot be passed through. {card.not_whole}")
+        raise HelperError(f"The card at {card.address} cannot be passed through. {card.not_whole}")
     if card.devices:
-        raise _carrying(card)
+        raise _occupied_error(card)
     try:
-        pci.require_closed(function.machine, function.path)
+        pci.require_not_open(function.host, function.path)
     except InUse as error:
         raise NoRoom(str(error)) from error
     modes.for_passthrough(card, function)
-    claim.drivers = {member.address: member.driver for member in function.group()}
-    memory.keep(claim)
-    passthrough.take(function)
+    claim.drivers = {member.address: member.driver for member in function.iommu_group()}
+    state.save_claim(claim)
+    passthrough.bind_to_vfio(function)
 
 
-def _make_vgpu(card: Card, function: Function, memory: Memory, claim: Claim, order: Order) -> None:
-    kind = next((kind for kind in card.types if kind.name == order.profile), None)
+def _create_vgpu(
+    card: Card, function: PciFunction, state: HelperState, claim: Claim, request: CreateRequest
+) -> None:
+    kind = next((kind for kind in card.types if kind.name == request.profile), None)
     if kind is None:
-        raise Failure(f"The {card.model} at {card.address} has no profile {order.profile}.")
-    if order.slot is not None and order.slot not in kind.starts:
-        raise Failure(f"A {kind.name} cannot start at slot {order.slot}.")
-    tools = Tools(function.machine, card.address)
-    backed = kind.instance_profile is not None
+        raise HelperError(f"The {card.model} at {card.address} has no profile {request.profile}.")
+    if request.slot is not None and request.slot not in kind.starts:
+        raise HelperError(f"A {kind.name} cannot start at slot {request.slot}.")
+    tools = NvidiaTools(function.host, card.address)
+    mig_backed = kind.instance_profile is not None
     if card.passed_through:
         raise NoRoom(f"The card at {card.address} is passed through, on {pci.VFIO}.")
     if not card.devices:
-        modes.for_vgpu(card, function, kind, order)
-    elif bool(card.mig) != backed or not vgpu.parents_of(function):
-        raise _carrying(card)
-    elif not backed:
+        modes.for_vgpu(card, function, kind, request)
+    elif bool(card.mig) != mig_backed or not vgpu.parents_of(function):
+        raise _occupied_error(card)
+    elif not mig_backed:
         mixed = bool(kind.starts) and tools.is_mixed()
-        alike = all(device.profile == kind.name for device in card.devices)
-        if mixed != (order.slot is not None) or not (mixed or alike):
-            raise _carrying(card)
+        same_profile = all(device.profile == kind.name for device in card.devices)
+        if mixed != (request.slot is not None) or not (mixed or same_profile):
+            raise _occupied_error(card)
     claim.type_id, claim.instance_profile = kind.id, kind.instance_profile
-    claim.slot = _free_slot(card, function, kind, order.slot)
+    claim.slot = _free_slot(card, function, kind, request.slot)
     if kind.instance_profile is not None and claim.slot is not None:
-        memory.keep(claim)
+        state.save_claim(claim)
         tools.create_instance(kind.instance_profile, claim.slot)
-    parent = _free_parent(function, memory, kind, order)
-    claim.parent = memory.last[card.address] = parent.address
-    memory.keep(claim)
+    parent = _free_parent(function, state, kind, request)
+    claim.parent = state.last_used_function[card.address] = parent.address
+    state.save_claim(claim)
     made = vgpu.create(parent, claim)
-    if backed:
-        # The driver chooses among the instances that fit.
+    if mig_backed:
+        # The driver picks any free MIG instance of the right size, so check that it took ours.
         instance = _instance_of(function, claim)
         if instance is None or made.detail("gpu_instance_id") not in (None, instance.id):
             raise NoRoom(f"The driver put the vGPU on another MIG instance of {card.address}.")
     elif claim.slot is not None:
-        put(function.machine, f"{made.path}/nvidia/vgpu_params", f"vgpu-placement-id={claim.slot}")
+        write_kernel_file(
+            function.host, f"{made.path}/nvidia/vgpu_params", f"vgpu-placement-id={claim.slot}"
+        )
 
 
-def _carrying(card: Card) -> NoRoom:
+def _occupied_error(card: Card) -> NoRoom:
     profiles = sorted({device.profile or "a passthrough" for device in card.devices})
     return NoRoom(f"The card at {card.address} is carrying {', '.join(profiles)}.")
 
 
-def _free_slot(card: Card, function: Function, kind: VgpuType, wanted: int | None) -> int | None:
+def _free_slot(card: Card, function: PciFunction, kind: VgpuType, wanted: int | None) -> int | None:
+    """Returns the slot for a new vGPU, or None if the mode has no slots. Raises `NoRoom`."""
     if wanted is None and kind.instance_profile is None:
         return None
     sizes = {other.name: other.size or 1 for other in card.types}
     spans = [(d.slot, sizes.get(d.profile, 1)) for d in card.devices if d.slot is not None]
     if card.mig and card.devices:
-        spans = [(i.start, i.size) for i in Tools(function.machine, card.address).instances()]
+        spans = [(i.start, i.size) for i in NvidiaTools(function.host, card.address).instances()]
     elif card.devices:
         ours = {
             device.functions[0] if device.functions else device.id
@@ -156,33 +166,40 @@ def _free_slot(card: Card, function: Function, kind: VgpuType, wanted: int | Non
     raise NoRoom(f"The card at {card.address} has no free place for a {kind.name}.")
 
 
-def _free_parent(card: Function, memory: Memory, kind: VgpuType, order: Order) -> Function:
-    """Takes the virtual functions in turn, so that one that is wedged fails few bookings."""
+def _free_parent(
+    card: PciFunction, state: HelperState, kind: VgpuType, request: CreateRequest
+) -> PciFunction:
+    """Returns a PCI function on which the vGPU can be created. Raises `NoRoom`.
+
+    Virtual functions are used in rotation, so that a broken one makes only few bookings fail.
+    """
     parents = vgpu.parents_of(card)
     addresses = [parent.address for parent in parents]
-    last = memory.last.get(card.address, "")
-    turn = addresses.index(last) + 1 if last in addresses else 0
-    for parent in parents[turn:] + parents[:turn]:
-        spoken_for = parent.is_virtual and parent.address in order.avoid
-        if not spoken_for and vgpu.can_create(parent, kind.id):
+    last = state.last_used_function.get(card.address, "")
+    first = addresses.index(last) + 1 if last in addresses else 0
+    for parent in parents[first:] + parents[:first]:
+        reserved = parent.is_virtual and parent.address in request.avoid
+        if not reserved and vgpu.can_create(parent, kind.id):
             return parent
     raise NoRoom(f"The card at {card.address} has no {kind.name} seat left.")
 
 
-def _instance_of(card: Function, claim: Claim) -> Instance | None:
-    tools = Tools(card.machine, card.address)
+def _instance_of(card: PciFunction, claim: Claim) -> Instance | None:
+    """Returns the MIG instance at the claim's slot, if it exists."""
+    tools = NvidiaTools(card.host, card.address)
     instances = tools.instances() if tools.gpu().mig else []
     place = (claim.instance_profile, claim.slot)
     return next((i for i in instances if (i.profile, i.start) == place), None)
 
 
-def _undo(card: Function, memory: Memory, claim: Claim) -> None:
+def _undo(card: PciFunction, state: HelperState, claim: Claim) -> None:
+    """Removes whatever exists of the claim's device, and then deletes the claim."""
     if claim.drivers:
-        passthrough.give_back(card, claim)
+        passthrough.restore_drivers(card, claim)
     if claim.parent:
-        for each in vgpu.on(Function(card.machine, claim.parent)):
-            if each.answers_to(claim):
+        for each in vgpu.on_function(PciFunction(card.host, claim.parent)):
+            if each.belongs_to(claim):
                 vgpu.remove(each)
     if claim.instance_profile is not None and (instance := _instance_of(card, claim)):
-        Tools(card.machine, card.address).destroy_instance(instance.id)
-    memory.drop(claim)
+        NvidiaTools(card.host, card.address).destroy_instance(instance.id)
+    state.delete_claim(claim)

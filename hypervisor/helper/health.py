@@ -1,4 +1,7 @@
-"""Load and health. NVML is held only while it is read, since it blocks changes of mode."""
+"""The `health` verb, which reads the load and health of NVIDIA cards.
+
+NVML is shut down after every reading, because a card's mode cannot change while NVML is open.
+"""
 
 from __future__ import annotations
 
@@ -6,28 +9,28 @@ from collections.abc import Callable
 from typing import Any
 
 from hypervisor.helper import parsing
-from hypervisor.helper.machine import Machine
+from hypervisor.helper.host_os import HostOS
 from hypervisor.helper.survey import Survey
 from hypervisor.helper.wire import CardHealth, GuestHealth
 
-_MOST_XIDS = 50
+_MAX_XIDS = 50
 
 
-def read(machine: Machine) -> list[CardHealth]:
-    cards = [card for card in Survey(machine).cards() if card.ids.startswith("10de")]
+def read(host: HostOS) -> list[CardHealth]:
+    cards = [card for card in Survey(host).cards() if card.ids.startswith("10de")]
     readings = [CardHealth(card.uid, card.address, card.passed_through) for card in cards]
-    status, log = machine.run("dmesg")
+    status, log = host.run("dmesg")
     xids = parsing.xids(log)
     for reading in readings if status == 0 else ():
-        reading.xids = xids.get(reading.address.rpartition(".")[0], [])[-_MOST_XIDS:]
+        reading.xids = xids.get(reading.address.rpartition(".")[0], [])[-_MAX_XIDS:]
     if visible := [reading for reading in readings if not reading.passed_through]:
-        _ask_nvml(machine, visible)
+        _read_nvml(host, visible)
     return readings
 
 
-def _ask_nvml(machine: Machine, readings: list[CardHealth]) -> None:
+def _read_nvml(host: HostOS, readings: list[CardHealth]) -> None:
     try:
-        nvml = machine.nvml()
+        nvml = host.nvml()
         nvml.nvmlInit()
     except Exception as error:
         for reading in readings:
@@ -36,54 +39,63 @@ def _ask_nvml(machine: Machine, readings: list[CardHealth]) -> None:
     try:
         for reading in readings:
             try:
-                _fill(nvml, nvml.nvmlDeviceGetHandleByUUID(reading.uid), reading)
+                _read_card(nvml, nvml.nvmlDeviceGetHandleByUUID(reading.uid), reading)
             except nvml.NVMLError as error:
                 reading.problem = f"NVML cannot open the card: {error}"
     finally:
         nvml.nvmlShutdown()
 
 
-def _given(nvml: Any, ask: Callable[[], Any]) -> Any:
-    """None for what this card, in this mode, does not report."""
+def _if_supported(nvml: Any, query: Callable[[], Any]) -> Any:
+    """Returns the query's result, or None if the card does not report it in its present mode."""
     try:
-        return ask()
+        return query()
     except nvml.NVMLError:
         return None
 
 
-def _fill(nvml: Any, card: Any, into: CardHealth) -> None:
-    into.utilisation_percent = _given(nvml, lambda: nvml.nvmlDeviceGetUtilizationRates(card).gpu)
-    into.memory_used_mib = _given(nvml, lambda: nvml.nvmlDeviceGetMemoryInfo(card).used >> 20)
-    into.celsius = _given(
+def _read_card(nvml: Any, card: Any, reading: CardHealth) -> None:
+    reading.utilisation_percent = _if_supported(
+        nvml, lambda: nvml.nvmlDeviceGetUtilizationRates(card).gpu
+    )
+    reading.memory_used_mib = _if_supported(
+        nvml, lambda: nvml.nvmlDeviceGetMemoryInfo(card).used >> 20
+    )
+    reading.celsius = _if_supported(
         nvml, lambda: nvml.nvmlDeviceGetTemperature(card, nvml.NVML_TEMPERATURE_GPU)
     )
-    into.watts = _given(nvml, lambda: nvml.nvmlDeviceGetPowerUsage(card) / 1000)
+    reading.watts = _if_supported(nvml, lambda: nvml.nvmlDeviceGetPowerUsage(card) / 1000)
     counter = (nvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED, nvml.NVML_VOLATILE_ECC)
-    into.uncorrected_errors = _given(nvml, lambda: nvml.nvmlDeviceGetTotalEccErrors(card, *counter))
-    if rows := _given(nvml, lambda: nvml.nvmlDeviceGetRemappedRows(card)):
-        into.repair_pending, into.repair_failed = bool(rows[2]), bool(rows[3])
+    reading.uncorrected_errors = _if_supported(
+        nvml, lambda: nvml.nvmlDeviceGetTotalEccErrors(card, *counter)
+    )
+    if rows := _if_supported(nvml, lambda: nvml.nvmlDeviceGetRemappedRows(card)):
+        reading.repair_pending, reading.repair_failed = bool(rows[2]), bool(rows[3])
     else:
-        # Cards before Ampere retire pages instead.
-        into.repair_pending = _given(
+        # Cards older than Ampere retire memory pages instead of remapping rows.
+        reading.repair_pending = _if_supported(
             nvml, lambda: bool(nvml.nvmlDeviceGetRetiredPagesPendingStatus(card))
         )
-    samples = _given(nvml, lambda: nvml.nvmlDeviceGetVgpuUtilization(card, 0)) or []
+    samples = _if_supported(nvml, lambda: nvml.nvmlDeviceGetVgpuUtilization(card, 0)) or []
     samples = sorted(samples, key=lambda sample: sample.timeStamp)
     load = {sample.vgpuInstance: sample.smUtil.uiVal for sample in samples}
-    for instance in _given(nvml, lambda: nvml.nvmlDeviceGetActiveVgpus(card)) or []:
-        into.guests.append(_guest(nvml, instance, load.get(instance)))
-    # Each running vGPU is listed as a process too, so only a card with none can be judged.
-    if not into.guests:
-        running = _given(nvml, lambda: nvml.nvmlDeviceGetComputeRunningProcesses(card)) or []
-        into.processes = [process.pid for process in running]
+    for instance in _if_supported(nvml, lambda: nvml.nvmlDeviceGetActiveVgpus(card)) or []:
+        reading.guests.append(_guest(nvml, instance, load.get(instance)))
+    # Each running vGPU is also listed as a process, so the host's own processes can be identified
+    # only on a card that has no vGPU running.
+    if not reading.guests:
+        running = _if_supported(nvml, lambda: nvml.nvmlDeviceGetComputeRunningProcesses(card)) or []
+        reading.processes = [process.pid for process in running]
 
 
 def _guest(nvml: Any, vgpu: int, load: int | None) -> GuestHealth:
     return GuestHealth(
-        vm_id=_given(nvml, lambda: nvml.nvmlVgpuInstanceGetVmID(vgpu)[0]),
+        vm_id=_if_supported(nvml, lambda: nvml.nvmlVgpuInstanceGetVmID(vgpu)[0]),
         utilisation_percent=load,
-        memory_used_mib=_given(nvml, lambda: nvml.nvmlVgpuInstanceGetFbUsage(vgpu) >> 20),
-        licensed=_given(nvml, lambda: bool(nvml.nvmlVgpuInstanceGetLicenseInfo(vgpu).isLicensed)),
-        driver=_given(nvml, lambda: nvml.nvmlVgpuInstanceGetVmDriverVersion(vgpu)),
-        device_id=_given(nvml, lambda: nvml.nvmlVgpuInstanceGetMdevUUID(vgpu)),
+        memory_used_mib=_if_supported(nvml, lambda: nvml.nvmlVgpuInstanceGetFbUsage(vgpu) >> 20),
+        licensed=_if_supported(
+            nvml, lambda: bool(nvml.nvmlVgpuInstanceGetLicenseInfo(vgpu).isLicensed)
+        ),
+        driver=_if_supported(nvml, lambda: nvml.nvmlVgpuInstanceGetVmDriverVersion(vgpu)),
+        device_id=_if_supported(nvml, lambda: nvml.nvmlVgpuInstanceGetMdevUUID(vgpu)),
     )

@@ -1,4 +1,4 @@
-"""The program. It takes no arguments: one request comes on standard input."""
+"""The helper's entry point. It takes no arguments, and reads one request from standard input."""
 
 from __future__ import annotations
 
@@ -8,55 +8,53 @@ import signal
 import sys
 
 from hypervisor.helper import verbs
-from hypervisor.helper.machine import ThisMachine
-from hypervisor.helper.wire import SECONDS, Failure
+from hypervisor.helper.host_os import RealHostOS
+from hypervisor.helper.wire import TIME_LIMITS, HelperError
 
 
 def main() -> None:
     if sys.argv[1:]:
         sys.exit('Usage: echo \'{"protocol": 1, "verb": "check"}\' | sudo bookables-helper')
-    # Nobody else may open the lock, and so hold it.
+    # The lock file must be private, or any user could hold the lock and block the helper.
     os.umask(0o077)
-    # A caller that hangs up must not cut a change short.
+    # A change must run to its end even if the caller disconnects.
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    signal.signal(signal.SIGALRM, _give_up)
+    signal.signal(signal.SIGALRM, _exit_on_timeout)
     signal.alarm(30)
     try:
         verb, arguments = verbs.parse(_read_line())
         if verb in ("console", "guest_console"):
-            # Imported late, since other verbs run every few seconds and need none of it.
+            # This import is late because the other verbs run every few seconds, and do not need it.
             from hypervisor.helper import console
 
             if verb == "console":
-                stream = console.connect(ThisMachine(), arguments["domain"])
+                stream = console.connect(RealHostOS(), arguments["domain"])
             else:
-                stream = console.connect_guest(
-                    ThisMachine(), arguments["domain"], arguments["port"]
-                )
+                stream = console.connect_guest(RealHostOS(), arguments["domain"], arguments["port"])
             signal.alarm(0)
-            _say({})
+            _write_answer({})
             console.relay(stream, 0, 1)
         else:
-            signal.alarm(SECONDS[verb])
-            _say(verbs.run(ThisMachine(), verb, arguments))
-    except (Failure, OSError) as error:
-        _say(verbs.refusal(error))
+            signal.alarm(TIME_LIMITS[verb])
+            _write_answer(verbs.run(RealHostOS(), verb, arguments))
+    except (HelperError, OSError) as error:
+        _write_answer(verbs.refusal(error))
         sys.exit(1)
 
 
 def _read_line() -> bytes:
-    """Unbuffered, since a console's stream follows its request."""
+    """Reads the request one byte at a time, so as not to consume the VNC data that may follow."""
     line = bytearray()
-    while len(line) <= verbs.LONGEST_REQUEST and (byte := os.read(0, 1)) not in (b"", b"\n"):
+    while len(line) <= verbs.MAX_REQUEST_BYTES and (byte := os.read(0, 1)) not in (b"", b"\n"):
         line += byte
     return bytes(line)
 
 
-def _say(answer: verbs.Json) -> None:
+def _write_answer(answer: verbs.Json) -> None:
     print(json.dumps(answer), flush=True)
 
 
-def _give_up(_number: int, _frame: object) -> None:
-    """Not a `Failure`, which a verb could catch and carry on from."""
-    _say({"error": "timeout", "text": "The helper ran out of time."})
+def _exit_on_timeout(_number: int, _frame: object) -> None:
+    """Reports the timeout and exits. A verb could catch a `HelperError` and carry on."""
+    _write_answer({"error": "timeout", "text": "The helper ran out of time."})
     sys.exit(1)

@@ -1,11 +1,11 @@
-"""Reads what NVIDIA's tools and files say. Anything unexpected raises `Unreadable`."""
+"""Parses the output of NVIDIA's programs and files. Bad input raises `UnexpectedOutput`."""
 
 from __future__ import annotations
 
 import re
 from dataclasses import dataclass
 
-from hypervisor.helper.wire import Unreadable, VgpuType, Xid
+from hypervisor.helper.wire import UnexpectedOutput, VgpuType, Xid
 
 GPU_FIELDS = "uuid,pci.bus_id,memory.total,mig.mode.current,mig.mode.pending,driver_version,name"
 _NUMBER = "[0-9]{1,9}"
@@ -29,6 +29,8 @@ class Gpu:
 
 @dataclass(frozen=True)
 class Instance:
+    """A MIG GPU instance, which covers `size` slots beginning at `start`."""
+
     id: int
     profile: int
     start: int
@@ -36,6 +38,7 @@ class Instance:
 
 
 def number(text: str | None) -> int | None:
+    """Returns the text as a whole number of at most nine digits, or None if it is not one."""
     return int(text) if text and re.fullmatch(_NUMBER, text) else None
 
 
@@ -44,11 +47,15 @@ def profile_name(name: str) -> str:
 
 
 def has_graphics(name: str) -> bool:
+    """Tells whether a vGPU profile is of the A, B or Q series, which have a display."""
     return bool(re.search(r"-[0-9]+[ABQ]$", name))
 
 
 def gpus(text: str) -> dict[str, Gpu]:
-    """By sysfs address. A line that is no GPU's is passed over, so it spoils no other card."""
+    """Parses `nvidia-smi --query-gpu`, and returns the GPUs by their sysfs address.
+
+    Other lines are skipped, so that an error about one card does not hide the others.
+    """
     found = {}
     states = {"Enabled": True, "Disabled": False, **dict.fromkeys(_NOT_GIVEN)}
     for line in text.splitlines():
@@ -62,13 +69,13 @@ def gpus(text: str) -> dict[str, Gpu]:
 
 
 def pairs(text: str) -> list[tuple[str, str]]:
-    """The `key : value` lines."""
+    """Returns the key and value of every line of the form `key : value`."""
     split = (f"{line} ".partition(" : ") for line in text.splitlines())
     return [(key.strip(), value.strip()) for key, colon, value in split if colon]
 
 
 def supported_types(text: str) -> list[VgpuType]:
-    """From `nvidia-smi vgpu -s -v`, for one card."""
+    """Parses the output of `nvidia-smi vgpu -s -v` for one card."""
     blocks: list[dict[str, str]] = []
     for key, value in pairs(text):
         if key == "vGPU Type ID":
@@ -77,8 +84,9 @@ def supported_types(text: str) -> list[VgpuType]:
             blocks[-1][key] = value
     # A card with no types prints only its heading.
     if not blocks and not re.fullmatch(r"\s*GPU [0-9A-Fa-f:.]+\s*", text):
-        raise Unreadable("`nvidia-smi vgpu -s -v`", text)
-    # With several vGPUs in a MIG instance the driver, and not we, would choose the instance.
+        raise UnexpectedOutput("`nvidia-smi vgpu -s -v`", text)
+    # Types that put several vGPUs in one MIG instance are left out, because the driver, and not the
+    # helper, would choose the instance.
     return [_type(b) for b in blocks if (number(b.get("Max Instances Per GI")) or 1) == 1]
 
 
@@ -93,7 +101,7 @@ def _type(block: dict[str, str]) -> VgpuType:
     named = re.fullmatch(r"[ -~]{1,120}", name)
     if not (type_id and memory and named and seats) or None in map(number, numbers):
         listing = "\n".join(f"{key} : {value}" for key, value in block.items())
-        raise Unreadable("`nvidia-smi vgpu -s -v`", listing)
+        raise UnexpectedOutput("`nvidia-smi vgpu -s -v`", listing)
     size = number(block.get("Placement Size")) if words else None
     return VgpuType(
         id=str(int(type_id[0], 16)),
@@ -109,39 +117,39 @@ def _type(block: dict[str, str]) -> VgpuType:
 
 
 def creatable_ids(text: str) -> set[str]:
-    """From `creatable_vgpu_types`, whose columns come in either order."""
+    """Returns the type ids in a `creatable_vgpu_types` file, whose columns come in either order."""
     found = set()
     for line in filter(None, map(str.strip, text.splitlines())):
         row = re.fullmatch(rf"({_NUMBER})\s*:\s*\S.*|[^:]*\S\s+({_NUMBER})", line)
         if row:
             found.add(row[1] or row[2])
         elif not re.match(r"id\b", line, re.IGNORECASE):
-            raise Unreadable("creatable_vgpu_types", text)
+            raise UnexpectedOutput("creatable_vgpu_types", text)
     return found
 
 
 def placements(text: str) -> dict[int, tuple[int, list[int]]]:
-    """The size and starts of each profile, from `nvidia-smi mig -lgipp`."""
+    """Parses `nvidia-smi mig -lgipp` into the size and start slots of each MIG profile id."""
     row = rf"Profile ID +({_NUMBER}) Placements? ?: \{{({_NUMBER}(?:,{_NUMBER})*)\}}:({_NUMBER})"
     rows = re.findall(row, text)
     if not rows or len(rows) != text.count("Profile ID"):
-        raise Unreadable("`nvidia-smi mig -lgipp`", text)
+        raise UnexpectedOutput("`nvidia-smi mig -lgipp`", text)
     return {int(key): (int(size), [int(s) for s in at.split(",")]) for key, at, size in rows}
 
 
 def instances(text: str) -> list[Instance]:
-    """From `nvidia-smi mig -lgi`."""
+    """Parses the list of MIG instances that `nvidia-smi mig -lgi` prints."""
     if "No GPU instances found" in text:
         return []
     row = rf"MIG +\S+ +({_NUMBER}) +({_NUMBER}) +({_NUMBER}):({_NUMBER}) "
     rows = re.findall(row, text)
     if not rows or len(rows) != text.count("MIG "):
-        raise Unreadable("`nvidia-smi mig -lgi`", text)
+        raise UnexpectedOutput("`nvidia-smi mig -lgi`", text)
     return [Instance(int(key), int(profile), int(at), int(size)) for profile, key, at, size in rows]
 
 
 def xids(kernel_log: str) -> dict[str, list[Xid]]:
-    """By the card's address without its function, which the kernel leaves out."""
+    """Returns the Xid errors in the kernel log, by PCI address without the function number."""
     found: dict[str, list[Xid]] = {}
     for line in kernel_log.splitlines():
         if row := re.search(rf"NVRM: Xid \((?:PCI:)?([0-9a-fA-F:]+)[.0-7]*\): ({_NUMBER})", line):

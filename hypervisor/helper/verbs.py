@@ -1,4 +1,4 @@
-"""Checks a request, and runs its verb. No argument is ever a path or reaches a shell."""
+"""Validates a request and runs its verb. No argument is used as a path or given to a shell."""
 
 from __future__ import annotations
 
@@ -9,11 +9,18 @@ from dataclasses import asdict
 from typing import Any
 
 from hypervisor.helper import checks, devices, health
-from hypervisor.helper.machine import Machine
+from hypervisor.helper.host_os import HostOS
 from hypervisor.helper.survey import Survey
-from hypervisor.helper.wire import PROTOCOL, SCHEDULERS, BadRequest, Failure, Order
+from hypervisor.helper.wire import (
+    PROTOCOL,
+    SCHEDULERS,
+    VERB_LIST_PREFIX,
+    BadRequest,
+    CreateRequest,
+    HelperError,
+)
 
-LONGEST_REQUEST = 65536
+MAX_REQUEST_BYTES = 65536
 Json = dict[str, Any]
 
 
@@ -48,8 +55,9 @@ _ARGUMENTS: dict[str, dict[str, Callable[[Any], bool]]] = {
 
 
 def parse(line: bytes) -> tuple[str, Json]:
+    """Returns a request's verb and its validated arguments, or raises `BadRequest`."""
     try:
-        request = json.loads(line) if len(line) <= LONGEST_REQUEST else None
+        request = json.loads(line) if len(line) <= MAX_REQUEST_BYTES else None
     except (ValueError, RecursionError):
         request = None
     if not isinstance(request, dict):
@@ -58,7 +66,7 @@ def parse(line: bytes) -> tuple[str, Json]:
         raise BadRequest(f"This helper speaks protocol {PROTOCOL}. Install the site's own helper.")
     verb = request.pop("verb", None)
     if not isinstance(verb, str) or verb not in _ARGUMENTS:
-        raise BadRequest(f"The verbs are: {', '.join(_ARGUMENTS)}.")
+        raise BadRequest(f"{VERB_LIST_PREFIX}{', '.join(_ARGUMENTS)}.")
     wanted = _ARGUMENTS[verb]
     if set(request) != set(wanted):
         raise BadRequest(f"The verb {verb} takes: {', '.join(wanted) or 'nothing'}.")
@@ -68,27 +76,29 @@ def parse(line: bytes) -> tuple[str, Json]:
     return verb, request
 
 
-def run(machine: Machine, verb: str, arguments: Json) -> Json:
+def run(host: HostOS, verb: str, arguments: Json) -> Json:
+    """Runs a verb and returns its answer. `main` runs the two console verbs itself."""
     if verb == "version":
         return {"protocol": PROTOCOL}
-    with machine.lock():
+    with host.lock():
         if verb == "create":
-            devices.create(machine, Order(**arguments))
+            devices.create(host, CreateRequest(**arguments))
         elif verb == "remove":
-            devices.remove(machine, arguments["site"], arguments["id"])
+            devices.remove(host, arguments["site"], arguments["id"])
         elif verb == "health":
-            return {"cards": [asdict(card) for card in health.read(machine)]}
+            return {"cards": [asdict(card) for card in health.read(host)]}
         elif verb == "check":
-            cards = Survey(machine).cards()
-            findings = checks.run(machine, cards)
+            cards = Survey(host).cards()
+            findings = checks.run(host, cards)
             return {"cards": [asdict(c) for c in cards], "findings": [asdict(f) for f in findings]}
         else:
-            survey = Survey(machine)
+            survey = Survey(host)
             cards = survey.cards()
-            survey.memory.save_cards()
+            survey.state.save_cards()
             return {"cards": [asdict(card) for card in cards]}
     return {}
 
 
 def refusal(error: Exception) -> Json:
-    return {"error": error.code if isinstance(error, Failure) else "failed", "text": str(error)}
+    """Returns the answer that reports an error to the caller."""
+    return {"error": error.code if isinstance(error, HelperError) else "failed", "text": str(error)}

@@ -1,4 +1,8 @@
-"""One vGPU on one PCI function: as a mediated device, or through NVIDIA's own VFIO files."""
+"""Lists, creates and removes vGPUs in sysfs.
+
+Depending on the kernel, a vGPU is either a mediated device (mdev), or a virtual function whose type
+is set through NVIDIA's own files (vendor VFIO).
+"""
 
 from __future__ import annotations
 
@@ -7,19 +11,19 @@ from collections import Counter
 from dataclasses import dataclass
 
 from hypervisor.helper import parsing, pci
-from hypervisor.helper.machine import put
-from hypervisor.helper.memory import Claim
-from hypervisor.helper.pci import Function
-from hypervisor.helper.wire import Failure, Unreadable, VgpuType
+from hypervisor.helper.host_os import write_kernel_file
+from hypervisor.helper.pci import PciFunction
+from hypervisor.helper.state import Claim
+from hypervisor.helper.wire import HelperError, UnexpectedOutput, VgpuType
 
-_CURRENT = "nvidia/current_vgpu_type"
+_CURRENT_TYPE = "nvidia/current_vgpu_type"
 
 
 @dataclass(frozen=True)
 class Vgpu:
-    parent: Function
+    parent: PciFunction
     type_id: str
-    # None under vendor VFIO, where the function is the device.
+    # The mdev's UUID. It is None under vendor VFIO, where the virtual function is the device.
     uuid: str | None
 
     @property
@@ -27,49 +31,52 @@ class Vgpu:
         return f"{pci.MDEVS}/{self.uuid}" if self.uuid else self.parent.path
 
     def detail(self, name: str) -> int | None:
-        return parsing.number(self.parent.machine.read(f"{self.path}/nvidia/{name}"))
+        """Reads a number from one of NVIDIA's sysfs files for this vGPU, if that file exists."""
+        return parsing.number(self.parent.host.read(f"{self.path}/nvidia/{name}"))
 
-    def answers_to(self, claim: Claim) -> bool:
+    def belongs_to(self, claim: Claim) -> bool:
         if self.uuid:
             return self.uuid == claim.id
         return (self.parent.address, self.type_id) == (claim.parent, claim.type_id)
 
 
-def mechanism_of(card: Function) -> str | None:
-    """None while it shows no way to make a vGPU."""
+def mechanism_of(card: PciFunction) -> str | None:
+    """Returns how the card creates vGPUs, or None if sysfs shows no way at present."""
     if card.mdev_types:
         return "mdev"
-    for function in card.functions():
+    for function in card.virtual_functions():
         if function.mdev_types:
             return "mdev_vf"
-        if function.read(_CURRENT):
+        if function.read(_CURRENT_TYPE):
             return "vendor_vfio"
     return None
 
 
-def parents_of(card: Function) -> list[Function]:
-    return [card] if card.mdev_types else card.functions()
+def parents_of(card: PciFunction) -> list[PciFunction]:
+    """Returns the functions that can carry a vGPU: the card itself, or its virtual functions."""
+    return [card] if card.mdev_types else card.virtual_functions()
 
 
-def on(parent: Function) -> list[Vgpu]:
+def on_function(parent: PciFunction) -> list[Vgpu]:
+    """Returns the vGPUs that exist on one PCI function."""
     found = [
         Vgpu(parent, folder.removeprefix("nvidia-") if parent.is_virtual else folder, uuid)
         for folder in parent.mdev_types
-        for uuid in parent.machine.entries(f"{parent.path}/mdev_supported_types/{folder}/devices")
+        for uuid in parent.host.entries(f"{parent.path}/mdev_supported_types/{folder}/devices")
     ]
-    current = parent.read(_CURRENT) or "0"
+    current = parent.read(_CURRENT_TYPE) or "0"
     if parsing.number(current) is None:
-        raise Unreadable(f"{parent.path}/{_CURRENT}", current)
+        raise UnexpectedOutput(f"{parent.path}/{_CURRENT_TYPE}", current)
     return found if current == "0" else [*found, Vgpu(parent, current, None)]
 
 
-def on_card(card: Function) -> list[Vgpu]:
-    return [vgpu for parent in parents_of(card) for vgpu in on(parent)]
+def on_card(card: PciFunction) -> list[Vgpu]:
+    return [vgpu for parent in parents_of(card) for vgpu in on_function(parent)]
 
 
-def own_types(card: Function) -> list[VgpuType]:
-    """The types of a card that is its own mdev parent, whoever makes it."""
-    present = [vgpu.type_id for vgpu in on(card)]
+def direct_mdev_types(card: PciFunction) -> list[VgpuType]:
+    """Returns the types of a card of any vendor that creates mdevs without virtual functions."""
+    present = [vgpu.type_id for vgpu in on_function(card)]
     names = {
         folder: parsing.profile_name(card.read(f"mdev_supported_types/{folder}/name"))
         for folder in card.mdev_types
@@ -78,9 +85,9 @@ def own_types(card: Function) -> list[VgpuType]:
     uses = Counter(names.values())
     types = []
     for folder, name in names.items():
-        about = card.read(f"mdev_supported_types/{folder}/description")
-        most = re.search(r"max_instance=([0-9]{1,9})", about)
-        memory = re.search(r"framebuffer=([0-9]{1,9})M", about)
+        description = card.read(f"mdev_supported_types/{folder}/description")
+        max_instances = re.search(r"max_instance=([0-9]{1,9})", description)
+        memory = re.search(r"framebuffer=([0-9]{1,9})M", description)
         alone = all(other == folder for other in present)
         counted = _available(card, folder) + len(present) if alone else None
         types.append(
@@ -88,52 +95,56 @@ def own_types(card: Function) -> list[VgpuType]:
                 id=folder,
                 name=name if name and uses[name] == 1 else folder,
                 vram_mib=int(memory[1]) if memory else None,
-                seats=int(most[1]) if most else counted,
+                seats=int(max_instances[1]) if max_instances else counted,
                 per_desktop=1 if card.is_nvidia and name.endswith(("A", "B")) else None,
-                display=parsing.has_graphics(name) if card.is_nvidia else "framebuffer" in about,
+                display=parsing.has_graphics(name)
+                if card.is_nvidia
+                else "framebuffer" in description,
             )
         )
     return types
 
 
-def can_create(parent: Function, type_id: str) -> bool:
+def can_create(parent: PciFunction, type_id: str) -> bool:
     if parent.mdev_types:
         folder = _folder(parent, type_id)
         return folder in parent.mdev_types and _available(parent, folder) > 0
     return type_id in parsing.creatable_ids(parent.read("nvidia/creatable_vgpu_types"))
 
 
-def create(parent: Function, claim: Claim) -> Vgpu:
+def create(parent: PciFunction, claim: Claim) -> Vgpu:
     if parent.mdev_types:
         folder = f"{parent.path}/mdev_supported_types/{_folder(parent, claim.type_id)}"
-        put(parent.machine, f"{folder}/create", claim.id)
+        write_kernel_file(parent.host, f"{folder}/create", claim.id)
     else:
-        put(parent.machine, f"{parent.path}/{_CURRENT}", claim.type_id)
-    for made in on(parent):
-        if made.answers_to(claim):
+        write_kernel_file(parent.host, f"{parent.path}/{_CURRENT_TYPE}", claim.type_id)
+    for made in on_function(parent):
+        if made.belongs_to(claim):
             return made
-    raise Failure(f"The driver took a {claim.profile} for {parent.address}, and did not make it.")
+    raise HelperError(
+        f"The driver took a {claim.profile} for {parent.address}, and did not make it."
+    )
 
 
 def remove(vgpu: Vgpu) -> None:
-    machine = vgpu.parent.machine
-    pci.require_closed(machine, vgpu.path)
+    host = vgpu.parent.host
+    pci.require_not_open(host, vgpu.path)
     if vgpu.uuid:
-        put(machine, f"{vgpu.path}/remove", "1")
+        write_kernel_file(host, f"{vgpu.path}/remove", "1")
     else:
-        put(machine, f"{vgpu.path}/{_CURRENT}", "0")
-    if any(other.uuid == vgpu.uuid for other in on(vgpu.parent)):
-        raise Failure(f"The driver has not let go of the vGPU on {vgpu.parent.address}.")
+        write_kernel_file(host, f"{vgpu.path}/{_CURRENT_TYPE}", "0")
+    if any(other.uuid == vgpu.uuid for other in on_function(vgpu.parent)):
+        raise HelperError(f"The driver has not let go of the vGPU on {vgpu.parent.address}.")
 
 
-def _folder(parent: Function, type_id: str) -> str:
+def _folder(parent: PciFunction, type_id: str) -> str:
     return f"nvidia-{type_id}" if parent.is_virtual else type_id
 
 
-def _available(parent: Function, folder: str) -> int:
+def _available(parent: PciFunction, folder: str) -> int:
     name = f"mdev_supported_types/{folder}/available_instances"
     text = parent.read(name)
     count = parsing.number(text)
     if count is None:
-        raise Unreadable(f"{parent.path}/{name}", text)
+        raise UnexpectedOutput(f"{parent.path}/{name}", text)
     return count

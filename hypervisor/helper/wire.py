@@ -1,149 +1,183 @@
-"""What the helper and its callers say to each other, as one line of JSON each way."""
+"""The helper's protocol: a request and its answer are each one line of JSON.
+
+The fields of the data classes here are the JSON keys, so they must not be renamed.
+"""
 
 from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
 
+# A helper refuses every request that has another number. Hosts keep their installed helper when
+# the site is upgraded, so this number and the arguments of the released verbs never change. A
+# feature that needs more from the helper adds a verb.
 PROTOCOL = 1
+# A helper refuses an unknown verb with this text, followed by its verbs. Every released helper
+# does so, and that is how the site learns which verbs an installed helper has.
+VERB_LIST_PREFIX = "The verbs are: "
 INSTALLED_AT = "/usr/local/sbin/bookables-helper"
-# The numbers by which nvidia-smi knows them.
+# The time-slicing policies, with the numbers that nvidia-smi uses for them.
 SCHEDULERS = {"best_effort": 1, "equal_share": 2, "fixed_share": 3}
-# Each verb's time limit, which includes waiting for another call to finish.
-SECONDS = {"version": 10, "survey": 40, "check": 40, "health": 40, "create": 150, "remove": 150}
+# Each verb's time limit in seconds, which includes waiting for another call to finish.
+TIME_LIMITS = {"version": 10, "survey": 40, "check": 40, "health": 40, "create": 150, "remove": 150}
 
 
 def whole_profile(model: str) -> str:
-    """The name of the profile that passes a card of this model through."""
+    """Returns the name of the profile that passes a card of this model through."""
     return f"{re.sub(r'^(NVIDIA|Tesla|PCI device) ', '', model).replace(' ', '-')}-whole"
 
 
-class Failure(Exception):
-    """Its text is for an admin."""
+class HelperError(Exception):
+    """An error that the helper reports. The caller acts on `code`, and an admin reads the text."""
 
     code = "failed"
 
 
-class BadRequest(Failure):
+class BadRequest(HelperError):
+    """The request has the wrong protocol, an unknown verb, or a bad argument."""
+
     code = "invalid"
 
 
-class NoRoom(Failure):
+class NoRoom(HelperError):
+    """The card cannot hold the device beside those that it already has."""
+
     code = "full"
 
 
-class InUse(Failure):
+class InUse(HelperError):
+    """A process has the device open."""
+
     code = "in_use"
 
 
-class OutOfTime(Failure):
+class OutOfTime(HelperError):
+    """A program did not end in time, so its change may or may not have happened."""
+
     code = "timeout"
 
 
-class Busy(Failure):
+class Busy(HelperError):
+    """Other calls held the helper's lock for too long."""
+
     code = "busy"
 
 
-class Unreadable(Failure):
+class UnexpectedOutput(HelperError):
+    """A program or a file gave text that the helper cannot parse."""
+
     def __init__(self, source: str, text: str) -> None:
         super().__init__(f"Cannot make sense of {source}, which says: {text.strip()[:2000]!r}")
 
 
 @dataclass
 class VgpuType:
-    # The number that sysfs uses. For a card that is its own mdev parent, the type's folder.
+    """A vGPU profile of a card. The site turns it into a `ProfileOffer`."""
+
+    # The type's number in sysfs. For a card that is its own mdev parent, it is the folder's name.
     id: str
     name: str
     vram_mib: int | None
     seats: int | None
     per_desktop: int | None = None
-    # The MIG profile that backs it. 0 is a real one.
+    # The id of the MIG profile behind this type, or None if it is time-sliced. 0 is a valid id.
     instance_profile: int | None = None
     size: int | None = None
     starts: list[int] = field(default_factory=list)
-    # Whether it can draw the domain's console.
+    # True if the vGPU has a display that the domain's console can show.
     display: bool = False
 
 
 @dataclass
-class Placed:
-    """A device on a card, whoever made it."""
+class CardDevice:
+    """A device on a card, whether the helper or someone else created it."""
 
     id: str
-    # Empty for the whole card.
+    # The profile is empty for a passed-through card.
     profile: str
     slot: int | None = None
-    # The PCI functions that a domain names. Empty for an mdev.
+    # The PCI addresses that a domain must attach to use the device. An mdev has none.
     functions: list[str] = field(default_factory=list)
-    # The site that made it, and how long ago.
+    # The site that created the device, and how long ago. Both are None for someone else's device.
     site: str | None = None
     age_seconds: float | None = None
 
 
 @dataclass
 class Card:
+    """One card in the answer to `survey` or `check`."""
+
     uid: str
     address: str
-    # Vendor and product, as in 10de:2235.
+    # The PCI vendor and product ids, such as 10de:2235.
     ids: str
     model: str
     vram_mib: int | None = None
-    # mdev, mdev_vf, vendor_vfio, passthrough, or sriov until its virtual functions were seen.
+    # One of mdev, mdev_vf, vendor_vfio and passthrough. An SR-IOV card has "sriov" until its
+    # virtual functions have been seen, since only they show its mechanism.
     mechanism: str = "passthrough"
-    # None for a card without MIG.
+    # Whether MIG is on. It is None if the card does not support MIG.
     mig: bool | None = None
     passed_through: bool = False
-    # Why it cannot be passed through; None if it can.
+    # Why the card cannot be passed through, or None if it can.
     not_whole: str | None = None
-    # Why nothing above can be trusted just now.
+    # Why the card could not be read. If this is set, only the card's identity can be trusted.
     problem: str | None = None
     types: list[VgpuType] = field(default_factory=list)
-    devices: list[Placed] = field(default_factory=list)
+    devices: list[CardDevice] = field(default_factory=list)
 
 
 @dataclass
-class Order:
+class CreateRequest:
+    """The arguments of the `create` verb."""
+
     site: str
     id: str
     card: str
     profile: str
     slot: int | None = None
     scheduler: str | None = None
-    # PCI functions that other people's domains name.
+    # The addresses of virtual functions that must not be used, as other people's domains name them.
     avoid: list[str] = field(default_factory=list)
 
 
 @dataclass
 class Finding:
+    """One result of a check, which `bookables doctor` prints as one line."""
+
     subject: str
     text: str
-    # None when all is well.
+    # How to fix the problem, or None if there is no problem.
     fix: str | None = None
 
 
 @dataclass
 class GuestHealth:
-    # As the driver gives it: the domain's UUID, or QEMU's process id.
+    """The load and licence state of one running vGPU."""
+
+    # The driver identifies the domain either by its UUID or by QEMU's process id.
     vm_id: str | None
-    # Of the whole card, not of the guest's share.
+    # This is a percentage of the whole card, not of the guest's share.
     utilisation_percent: int | None
     memory_used_mib: int | None
     licensed: bool | None
     driver: str | None
-    # The mdev's UUID, where it is one.
+    # The vGPU's UUID, if it is an mdev.
     device_id: str | None
 
 
 @dataclass
 class Xid:
+    """An error that NVIDIA's driver wrote to the kernel log."""
+
     code: int
-    # The kernel's line, whose time stamp tells one occurrence from the next.
+    # The line from the log. Its time stamp distinguishes repeats of the same error.
     line: str
 
 
 @dataclass
 class CardHealth:
-    """None is unknown, never zero."""
+    """One card's load and health. A value of None means unknown, and never zero."""
 
     uid: str
     address: str
@@ -158,5 +192,5 @@ class CardHealth:
     repair_failed: bool | None = None
     guests: list[GuestHealth] = field(default_factory=list)
     xids: list[Xid] | None = None
-    # Ids of the host's own processes that compute on it.
+    # The ids of the host's own processes that are computing on the card.
     processes: list[int] = field(default_factory=list)

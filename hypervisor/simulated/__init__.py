@@ -1,1 +1,1 @@
-"""Hosts with no libvirt behind them, and the faults that tests can give them."""
+"""Simulated hosts, which need no libvirt, and the faults that tests can inject into them."""

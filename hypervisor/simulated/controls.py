@@ -1,4 +1,7 @@
-"""Faults and outside events for one simulated node. They reach every process of the site."""
+"""Lets tests inject faults and outside events into one simulated host.
+
+They are kept in the shared store, so every process of the site sees them.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +12,7 @@ from hypervisor.simulated.store import Domain, Fault, State, Store
 
 
 class Controls:
-    """Card faults work wherever the cards are simulated; the rest needs simulated domains."""
+    """Faults of cards work on any host with simulated cards. The others need simulated domains."""
 
     def __init__(self, config: HostConfig) -> None:
         self._config = config
@@ -28,6 +31,7 @@ class Controls:
             state.set_fault(Fault.FAIL_REMOVE, card_uid, times)
 
     def add_foreign_device(self, card_uid: str, profile: str) -> Device:
+        """Adds a device that the site did not create."""
         device = Device(str(uuid4()), card_uid, profile)
         with self._store.open() as state:
             state.add_device(self._config.name, device)
@@ -38,7 +42,7 @@ class Controls:
             state.set_fault(Fault.IGNORE_SHUTDOWN, uuid, True)
 
     def slow_start(self, uuid: str, seconds: float) -> None:
-        """The next start goes unanswered, and the domain is STARTING for this long."""
+        """Makes the next start time out, and keeps the domain in STARTING for this long."""
         with self._domains() as state:
             state.set_fault(Fault.SLOW_START, uuid, seconds)
 
@@ -47,19 +51,19 @@ class Controls:
             state.set_fault(Fault.FAIL_START, uuid, times)
 
     def power_off(self, uuid: str) -> None:
-        """The guest turns itself off."""
+        """Simulates a guest that turns itself off."""
         with self._domains() as state:
             state.power_off(state.require_domain(uuid))
 
     def power_on(self, uuid: str) -> None:
-        """Someone starts the domain by hand."""
+        """Simulates someone starting the domain by hand."""
         with self._domains() as state:
             domain = state.require_domain(uuid)
             if domain.node is None:
                 state.power_on(domain, self._config.name)
 
     def undefine(self, uuid: str) -> None:
-        """Someone stops and deletes the domain by hand."""
+        """Simulates someone stopping and deleting the domain by hand."""
         with self._domains() as state:
             state.remove_domain(uuid)
 
@@ -71,7 +75,7 @@ class Controls:
         return domain.uuid
 
     def hold_device(self, name: str, device: Device) -> str:
-        """Someone starts a domain of their own on the device. Returns its UUID."""
+        """Starts a domain that the site did not create on the device, and returns its UUID."""
         domain = Domain(str(uuid4()), name, 4096, 2, foreign=True, device_ids=[device.id])
         with self._domains() as state:
             state.add_domain(domain)
@@ -79,7 +83,7 @@ class Controls:
         return domain.uuid
 
     def reboot(self) -> None:
-        """The node's devices vanish, and the domains that it ran are off."""
+        """Simulates a reboot, which removes the host's devices and turns off its domains."""
         with self._domains() as state:
             lost = state.remove_devices_of(self._config.name)
             for domain in state.domains():
@@ -87,7 +91,7 @@ class Controls:
                     state.power_off(domain)
 
     def start_count(self, uuid: str) -> int:
-        """How often the domain went from off to on, whoever started it."""
+        """Returns how often the domain was started, whether by the site or by someone else."""
         with self._domains() as state:
             return state.start_count(uuid)
 

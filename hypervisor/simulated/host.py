@@ -1,4 +1,4 @@
-"""A host whose domains are simulated as well as its cards."""
+"""A host whose domains and cards are both simulated."""
 
 import socket
 from collections.abc import Sequence
@@ -14,6 +14,8 @@ DEFAULT_MEMORY_MIB = 1024 * 1024
 
 
 class SimulatedHost:
+    """Implements `Host` on the shared store. All simulated hosts of a site see the same domains."""
+
     def __init__(self, config: HostConfig) -> None:
         self._config = config
         self._store = Store(config)
@@ -23,7 +25,7 @@ class SimulatedHost:
 
     def inventory(self) -> Inventory:
         now = self._now()
-        with self._store.as_host() as state:
+        with self._store.open_if_reachable() as state:
             domains = state.infos(now)
         return Inventory(
             memory_mib=self._config.simulated_memory_mib or DEFAULT_MEMORY_MIB,
@@ -44,25 +46,25 @@ class SimulatedHost:
         self._cards.remove(device)
 
     def missing_disks(self, uuid: str) -> Sequence[str]:
-        """A simulated domain has no files, so it loses its disk only along with itself."""
-        with self._store.as_host() as state:
+        """Returns nothing, because a simulated domain has no disk files that it could lose."""
+        with self._store.open_if_reachable() as state:
             state.require_domain(uuid)
         return ()
 
     def domain(self, uuid: str) -> DomainInfo:
-        with self._store.as_host() as state:
+        with self._store.open_if_reachable() as state:
             domain = state.domain(uuid)
         return domain.info(self._now()) if domain else DomainInfo(uuid, "", DomainState.MISSING)
 
     def create_desktop(self, spec: DesktopSpec) -> None:
-        with self._store.as_host() as state:
+        with self._store.open_if_reachable() as state:
             if existing := state.domain(spec.uuid):
                 _require_ours(existing)
             else:
                 state.add_domain(Domain(spec.uuid, spec.domain_name, spec.memory_mib, spec.vcpus))
 
     def resize_desktop(self, spec: DesktopSpec) -> None:
-        with self._store.as_host() as state:
+        with self._store.open_if_reachable() as state:
             domain = state.require_domain(spec.uuid)
             _require_ours(domain)
             domain.memory_mib, domain.vcpus = spec.memory_mib, spec.vcpus
@@ -72,7 +74,7 @@ class SimulatedHost:
         self.release_desktop(spec.uuid)
 
     def release_desktop(self, uuid: str, *, stale: bool = False) -> None:
-        with self._store.as_host() as state:
+        with self._store.open_if_reachable() as state:
             if domain := state.domain(uuid):
                 _require_ours(domain)
                 _require_off(domain)
@@ -80,7 +82,7 @@ class SimulatedHost:
 
     def attach(self, uuid: str, devices: Sequence[Device]) -> None:
         wanted = [device.id for device in devices]
-        with self._store.as_host() as state:
+        with self._store.open_if_reachable() as state:
             domain = state.require_domain(uuid)
             if sorted(domain.device_ids) == sorted(wanted):
                 return
@@ -90,7 +92,7 @@ class SimulatedHost:
             state.save(domain)
 
     def detach(self, uuid: str) -> None:
-        with self._store.as_host() as state:
+        with self._store.open_if_reachable() as state:
             domain = state.domain(uuid)
             if domain and domain.device_ids:
                 _require_off(domain)
@@ -99,10 +101,10 @@ class SimulatedHost:
 
     def start(self, uuid: str) -> None:
         now = self._now()
-        with self._store.as_host() as state:
+        with self._store.open_if_reachable() as state:
             domain = state.require_domain(uuid)
             if domain.node is None:
-                if state.use_fault(Fault.FAIL_START, uuid):
+                if state.consume_fault(Fault.FAIL_START, uuid):
                     raise HostError(f"Domain {domain.name} failed to start (simulated).")
                 delay = state.fault(Fault.SLOW_START, uuid)
                 state.power_on(domain, self._config.name, now + delay if delay else None)
@@ -112,9 +114,9 @@ class SimulatedHost:
 
     def request_shutdown(self, uuid: str) -> None:
         now = self._now()
-        with self._store.as_host() as state:
+        with self._store.open_if_reachable() as state:
             domain = state.domain(uuid)
-            # A guest that is not up yet cannot hear the request.
+            # A guest that is still starting would not receive the request.
             if (
                 domain
                 and domain.state(now) is DomainState.RUNNING
@@ -123,7 +125,7 @@ class SimulatedHost:
                 state.power_off(domain)
 
     def force_off(self, uuid: str) -> None:
-        with self._store.as_host() as state:
+        with self._store.open_if_reachable() as state:
             if domain := state.domain(uuid):
                 state.power_off(domain)
 
@@ -134,7 +136,7 @@ class SimulatedHost:
         return self.open_console(uuid)
 
     def tell_guest(self, uuid: str, text: str) -> bool:
-        """A simulated desktop has no guest, and so no agent."""
+        """Returns False, because a simulated desktop has no guest agent."""
         return False
 
     def start_hook(self, uuid: str, seconds: int) -> int | None:
@@ -144,10 +146,10 @@ class SimulatedHost:
         return False
 
     def close(self) -> None:
-        """Nothing stays open between calls."""
+        """Does nothing, because no connection stays open between calls."""
 
     def _holder_of(self, device_id: str) -> str | None:
-        with self._store.as_host() as state:
+        with self._store.open_if_reachable() as state:
             return state.holder_of(device_id)
 
     def _now(self) -> float:

@@ -1,4 +1,4 @@
-"""A simulated node's images, as plain files. No guest ever boots from them."""
+"""Stores a simulated host's images as plain files. No guest ever boots from them."""
 
 import shutil
 from pathlib import Path
@@ -9,7 +9,7 @@ from hypervisor.images import PoolInfo
 from hypervisor.model import BaseImage, DesktopSpec, HostConfig
 from hypervisor.simulated.store import Store
 
-# Stands in for a desktop's disk, and for any volume that an admin names.
+# These bytes stand in for a desktop's disk, and for any existing volume that an admin names.
 _BLANK = bytes(2**16)
 
 

@@ -1,11 +1,15 @@
-"""Made-up load, so that the demo has something to plot."""
+"""Generates a simulated GPU load, so that the demo's charts have something to show."""
 
 import math
 import zlib
 
 
 def simulated_percent(key: str, seconds: float) -> float:
-    """Of a seat's share. A third of the keys stay idle, and the others rise and fall."""
+    """Returns the load at a given time, as a percentage of a seat's share of its card.
+
+    The result depends only on the arguments. A third of all keys stay idle, and the load of the
+    others rises and falls.
+    """
     seed = zlib.crc32(key.encode())
     if seed % 3 == 0:
         return 1.0

@@ -1,4 +1,4 @@
-"""Simulated devices, domains and faults, in one SQLite file that a site's processes share."""
+"""Stores simulated devices, domains and faults in a SQLite file that a site's processes share."""
 
 import json
 import sqlite3
@@ -41,7 +41,7 @@ class Domain:
     vcpus: int
     foreign: bool = False
     device_ids: list[str] = field(default_factory=list)
-    # The node that runs it, or None while it is off.
+    # The name of the host that runs the domain, or None while the domain is off.
     node: str | None = None
     # When a slow start ends, as a POSIX time.
     ready_at: float | None = None
@@ -61,14 +61,17 @@ class Domain:
 
 
 @lru_cache(maxsize=10_000)
-def _lasting_info(record: str) -> DomainInfo | None:
-    """None if it changes with time. Every node lists every domain, so parsing them adds up."""
+def _cached_info(record: str) -> DomainInfo | None:
+    """Parses a stored domain. Returns None after a slow start, when its state depends on the time.
+
+    The result is cached because every host lists every domain, so the parsing adds up.
+    """
     domain = Domain(**json.loads(record))
     return domain.info(0) if domain.ready_at is None else None
 
 
 class State:
-    """The store's contents, while its lock is held."""
+    """Reads and changes the store's contents. It is valid only while the store is open."""
 
     def __init__(self, db: sqlite3.Connection, now: Callable[[], float]) -> None:
         self._db, self._now = db, now
@@ -103,9 +106,7 @@ class State:
 
     def infos(self, now: float) -> tuple[DomainInfo, ...]:
         rows = self._db.execute("SELECT record FROM domains ORDER BY name")
-        return tuple(
-            _lasting_info(text) or Domain(**json.loads(text)).info(now) for (text,) in rows
-        )
+        return tuple(_cached_info(text) or Domain(**json.loads(text)).info(now) for (text,) in rows)
 
     def domain(self, uuid: str) -> Domain | None:
         return next(iter(self._domains("uuid = ?", uuid)), None)
@@ -161,7 +162,7 @@ class State:
         return [row[0] for row in self._db.execute(query, (moment,))]
 
     def fault(self, kind: Fault, target: str) -> float:
-        """The fault's count or duration; 0 when it is not set."""
+        """Returns the fault's remaining count or its duration, or 0 if it is not set."""
         query = "SELECT amount FROM faults WHERE kind = ? AND target = ?"
         row = self._db.execute(query, (kind.value, target)).fetchone()
         return float(row[0]) if row else 0
@@ -169,8 +170,8 @@ class State:
     def set_fault(self, kind: Fault, target: str, amount: float) -> None:
         self._db.execute("REPLACE INTO faults VALUES (?, ?, ?)", (kind.value, target, amount))
 
-    def use_fault(self, kind: Fault, target: str) -> bool:
-        """Whether a counted fault strikes this time."""
+    def consume_fault(self, kind: Fault, target: str) -> bool:
+        """Tells whether a counted fault occurs this time, and if so lowers its count."""
         left = self.fault(kind, target)
         if left > 0:
             self.set_fault(kind, target, left - 1)
@@ -184,8 +185,11 @@ class Store:
 
     @contextmanager
     def open(self) -> Iterator[State]:
-        """Exclusive access. As on a real host, what was done before an error stays done."""
-        # Waiters queue on the file lock, where SQLite's own locking would sleep and poll.
+        """Opens the store for exclusive use.
+
+        As on a real host, changes that were made before an error are kept.
+        """
+        # Processes queue for the file lock. With SQLite's own locking, they would sleep and poll.
         with (
             file_lock(self._path.with_suffix(".lock")),
             closing(sqlite3.connect(self._path)) as db,
@@ -199,13 +203,13 @@ class Store:
                 db.commit()
 
     @contextmanager
-    def as_host(self) -> Iterator[State]:
-        """Access over the node's connection, which a test may have cut."""
+    def open_if_reachable(self) -> Iterator[State]:
+        """Opens the store, or raises `HostUnreachable` if a test has made this host unreachable."""
         with self.open() as state:
             if state.fault(Fault.UNREACHABLE, self._node):
                 raise HostUnreachable(f"{self._node} does not answer (simulated).")
             yield state
 
     def require_reachable(self) -> None:
-        with self.as_host():
+        with self.open_if_reachable():
             return

@@ -1,4 +1,4 @@
-"""A guest of a kernel and busybox, for desktops that have no image."""
+"""Builds the tiny guest, a Linux kernel with busybox, for desktops that have no image."""
 
 import base64
 import platform
@@ -26,7 +26,8 @@ _DISK_MODULES = (
 _KERNEL_OPTIONS = (
     "console=ttyS0 quiet loglevel=1 panic=-1 consoleblank=0",
     "video=1280x800 fbcon=font:TER16x32",
-    # Each of these saves time under emulation. The guest holds nothing worth protecting.
+    # Each of these options saves boot time under emulation. Some of them weaken the guest's
+    # security, but it holds nothing worth protecting.
     "mitigations=off cryptomgr.notests nowatchdog no_timer_check tsc=reliable audit=0",
     "init_on_alloc=0 rodata=off lsm=capability",
     "initcall_blacklist=tracer_init_tracefs,init_kprobe_trace,ftrace_check_for_weak_functions",
@@ -35,32 +36,35 @@ _KERNEL_OPTIONS = (
 
 @dataclass(frozen=True)
 class TinyGuest:
-    # Changes whenever the recipe does.
+    # The version changes whenever a source file of this package does.
     version: str
     kernel: Path
     initrd: Path
 
 
-def ensure_built(say: Callable[[str], None] = lambda _: None) -> TinyGuest:
-    """Builds the guest unless it is cached. `say` is told of progress. Raises `HostError`."""
-    recipe = [*_HERE.glob("*.py"), *_HERE.glob("*.sh")]
+def ensure_built(log: Callable[[str], None] = lambda _: None) -> TinyGuest:
+    """Builds the guest unless it is cached, and reports progress to `log`. Raises `HostError`."""
+    sources = [*_HERE.glob("*.py"), *_HERE.glob("*.sh")]
     try:
-        folder = cached_build("tiny-guest", recipe, lambda output: _build(output, say))
+        folder = cached_build("tiny-guest", sources, lambda output: _build(output, log))
     except OSError as error:
         raise HostError(f"Cannot build the tiny guest: {error}") from error
     return TinyGuest(folder.name, folder / "kernel", folder / "initrd")
 
 
 def command_line(title: str) -> str:
-    """The title is encoded, so that neither the kernel nor the guest's shell can act on it."""
+    """Returns the kernel command line, which passes the desktop's title to the guest.
+
+    The title is in base64, so that neither the kernel nor the guest's shell can interpret it.
+    """
     encoded = base64.b64encode(title[:_TITLE_WIDTH].encode()).decode()
     return " ".join([*_KERNEL_OPTIONS, f"bookables.title={encoded}"])
 
 
-def _build(output: Path, say: Callable[[str], None]) -> None:
+def _build(output: Path, log: Callable[[str], None]) -> None:
     if platform.machine() != "x86_64":
-        raise HostError("The tiny guest can be built only on an x86-64 machine.")
-    say("Building the tiny guest from the distribution's kernel and busybox (once)...")
+        raise HostError("The tiny guest can be built only on an x86-64 computer.")
+    log("Building the tiny guest from the distribution's kernel and busybox (once)...")
     with tempfile.TemporaryDirectory(dir=output.parent) as scratch:
         kernel = distribution.find_kernel(Path(scratch, "kernel"))
         busybox = distribution.find_busybox(Path(scratch, "busybox"))
@@ -73,7 +77,7 @@ def _build(output: Path, say: Callable[[str], None]) -> None:
             **distribution.find_agent(Path(scratch, "agent")),
         }
         (output / "initrd").write_bytes(initramfs.pack(files, modules))
-        # A direct boot skips the BIOS text console, so it needs the display driver.
+        # A direct boot skips the BIOS text console, so it shows nothing without the bochs driver.
         if "bochs" in modules:
             (output / "kernel").write_bytes(direct_boot_image(kernel.image))
         else:

@@ -1,4 +1,4 @@
-"""Finds the distribution's kernel and static busybox, without root."""
+"""Gets a kernel, busybox and QEMU's guest agent from the Linux distribution, without root."""
 
 import os
 import re
@@ -9,7 +9,7 @@ from pathlib import Path
 from hypervisor.errors import HostError
 from hypervisor.tiny_guest.kernel import Kernel, is_static
 
-# Debian's name, then Ubuntu's.
+# The first is Debian's kernel package, and the second is Ubuntu's.
 _KERNEL_METAPACKAGES = ("linux-image-amd64", "linux-image-virtual")
 
 
@@ -18,6 +18,7 @@ class PackageError(HostError):
 
 
 def find_kernel(scratch: Path) -> Kernel:
+    """Downloads the distribution's kernel into `scratch`. If apt fails, uses one from /boot."""
     try:
         unpack(_kernel_packages(), scratch)
         root, reason = scratch, "the package holds no kernel"
@@ -32,6 +33,7 @@ def find_kernel(scratch: Path) -> Kernel:
 
 
 def kernel_under(root: Path) -> Kernel | None:
+    """Returns a readable kernel in `root`/boot whose modules are there too, or None."""
     for image in sorted(root.glob("boot/vmlinuz-*"), reverse=True):
         release = image.name.removeprefix("vmlinuz-")
         for modules in (root / "lib/modules" / release, root / "usr/lib/modules" / release):
@@ -41,6 +43,7 @@ def kernel_under(root: Path) -> Kernel | None:
 
 
 def find_busybox(scratch: Path) -> Path:
+    """Returns a statically linked busybox, downloading it into `scratch` if none is installed."""
     installed = shutil.which("busybox")
     if installed and is_static(Path(installed)):
         return Path(installed)
@@ -54,11 +57,11 @@ def find_busybox(scratch: Path) -> Path:
 
 
 def find_agent(scratch: Path) -> dict[str, bytes]:
-    """QEMU's guest agent and its libraries, by path. Empty where apt cannot supply it."""
+    """Returns QEMU's guest agent and its libraries by path, or nothing if apt cannot supply it."""
     try:
         unpack(["qemu-guest-agent"], scratch)
         program = next(scratch.glob("**/*bin/qemu-ga"))
-        # QEMU itself needs the same libraries, so a machine that runs guests has them.
+        # QEMU itself needs the same libraries, so a host that runs guests already has them.
         libraries = re.findall(r"(/\S+) \(0x", _run(["ldd", str(program)]))
     except PackageError:
         return {}

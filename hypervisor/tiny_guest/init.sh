@@ -1,5 +1,6 @@
 #!/bin/busybox sh
-# The tiny guest's first process.
+# This is the tiny guest's first process. It loads the drivers, mounts the disks, starts the network
+# and the guest agent, and then runs a shell on the display.
 /bin/busybox --install -s /bin
 export PATH=/bin HOME=/home TERM=linux
 mount -t proc proc /proc
@@ -10,12 +11,13 @@ power_off_when_pressed() {
     dd if="$1" of=/dev/null bs=24 count=1 2>/dev/null && poweroff -f
 }
 
-# keep DEVICE FOLDER: mounts a disk, formatting it if it is blank. Writes reach it at once.
-keep() {
+# mount_disk DEVICE FOLDER mounts a disk, and formats it first if it is blank. Writes are
+# synchronous, so that powering off loses nothing.
+mount_disk() {
     [ -b "$1" ] || return
     mkdir -p "$2"
     magic=$(dd if="$1" bs=2 skip=540 count=1 2>/dev/null | xxd -p)
-    # Few inodes, and no more than 1 GiB, keep this quick under emulation.
+    # The file system has few inodes and at most 1 GiB, so that formatting is quick under emulation.
     kib=$(($(blockdev --getsize64 "$1") / 1024))
     [ "$magic" != 0000 ] || mke2fs -b 4096 -i 262144 "$1" $((kib < 1048576 ? kib : 1048576)) >/dev/null
     mount -t ext4 -o sync "$1" "$2"
@@ -30,9 +32,9 @@ for event in /sys/class/input/event*; do
 done
 
 mkdir -p /home /etc /var/run
-keep /dev/vda /home
-keep /dev/vdb /data
-# The rest of the system is in memory, so the shutdown hook lives on the disk.
+mount_disk /dev/vda /home
+mount_disk /dev/vdb /data
+# The shutdown hook's folder is on the disk, because the rest of the system is lost at power-off.
 mkdir -p /home/.bookables
 ln -s /home/.bookables /etc/bookables
 
@@ -44,7 +46,7 @@ for port in /dev/vport*; do
     if [ -x /bin/qemu-ga ] && [ -c "$port" ]; then qemu-ga -p "$port" -t /tmp 2>/dev/null & fi
 done
 
-# A blinking cursor would wake the processor, and every viewer, several times a second.
+# A blinking cursor would wake the processor and update every VNC viewer several times a second.
 echo 0 2>/dev/null >/sys/class/graphics/fbcon/cursor_blink
 
 cat >/profile <<'END'
@@ -55,7 +57,7 @@ cat /screen
 END
 
 screen >/screen
-# The serial port gets a copy, for tests and for anyone with no VNC viewer.
+# The screen is also printed to the serial port, for tests and for anyone without a VNC viewer.
 cat /screen
 while true; do
     ENV=/profile setsid sh -c 'exec sh <>/dev/tty1 >&0 2>&0'

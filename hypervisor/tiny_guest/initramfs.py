@@ -1,4 +1,4 @@
-"""Writes an initramfs. Done here rather than by cpio, since /dev/console would need root."""
+"""Writes an initramfs archive. The cpio program would need root to include /dev/console."""
 
 import stat
 from collections.abc import Mapping
@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 
 def pack(programs: Mapping[str, bytes], modules: Mapping[str, bytes]) -> bytes:
-    """An uncompressed archive in which /modules/* sorts in loading order."""
+    """Returns an uncompressed cpio archive. The names in its /modules sort in loading order."""
     files = dict(programs)
     for position, (name, module) in enumerate(modules.items()):
         files[f"modules/{position:02}-{name}.ko"] = module
@@ -21,7 +21,8 @@ def pack(programs: Mapping[str, bytes], modules: Mapping[str, bytes]) -> bytes:
 
 def _entry(path: str, mode: int, data: bytes = b"", device: tuple[int, int] = (0, 0)) -> bytes:
     name = path.encode() + b"\0"
-    # The "newc" header: inode, mode, uid, gid, links, time, size, two device pairs, name, checksum.
+    # The fields of a "newc" header are the inode, mode, uid, gid, link count, time, size, two pairs
+    # of device numbers, length of the name, and checksum.
     fields = (0, mode, 0, 0, 1, 0, len(data), 0, 0, *device, len(name), 0)
     header = b"070701" + b"".join(b"%08x" % field for field in fields)
     return _padded(header + name) + _padded(data)

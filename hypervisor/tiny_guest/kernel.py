@@ -1,4 +1,4 @@
-"""Reads a packaged x86-64 kernel, and readies it for a quick boot under emulation."""
+"""Reads a packaged x86-64 kernel, and prepares it to boot quickly under emulation."""
 
 import gzip
 import lzma
@@ -25,7 +25,10 @@ class Kernel:
     module_dir: Path
 
     def modules(self, names: Iterable[str]) -> dict[str, bytes]:
-        """The named modules and all they need, in loading order. Built-in ones have no file."""
+        """Returns the named modules and their dependencies, unpacked and in loading order.
+
+        A module that is built into the kernel has no file, and is skipped.
+        """
         paths = {_module_name(path.name): path for path in self.module_dir.rglob("*.ko*")}
         found: dict[str, bytes] = {}
 
@@ -61,14 +64,14 @@ class _Segment(NamedTuple):
 
 
 def direct_boot_image(image: Path) -> bytes:
-    """The kernel as an ELF file for QEMU's PVH boot, or unchanged if it cannot boot that way.
+    """Returns the kernel as an ELF file for QEMU's PVH boot, or unchanged if it lacks PVH.
 
-    An emulated processor spends seconds unpacking the usual image, on every start.
+    An emulated processor would spend seconds unpacking the usual image at every start.
     """
     packed = image.read_bytes()
     setup_size = (packed[0x1F1] + 1) * 512
     offset, length = struct.unpack_from("<II", packed, 0x248)
-    # The payload ends with its unpacked size, which is no part of an xz or zstd stream.
+    # The payload ends with its unpacked size, which is not part of an xz or zstd stream.
     payload = packed[setup_size + offset :][:length]
     elf = _decompress(payload if payload.startswith(_GZIP) else payload[:-4])
     if elf and any(s.kind == _PT_NOTE and _PVH_ENTRY_NOTE in s.read(elf) for s in _segments(elf)):
@@ -77,6 +80,7 @@ def direct_boot_image(image: Path) -> bytes:
 
 
 def is_static(program: Path) -> bool:
+    """Tells whether an ELF program is statically linked."""
     return all(segment.kind != _PT_INTERP for segment in _segments(program.read_bytes()))
 
 
@@ -88,10 +92,11 @@ def _segments(elf: bytes) -> Iterator[_Segment]:
 
 
 def _without_padding(elf: bytes) -> bytes:
-    """Nearly half of the file is zeros that the loader supplies anyway."""
+    """Strips the zeros that end each segment. They are nearly half the file, and QEMU adds them."""
     segments = list(_segments(elf))
     header = bytearray(elf[:64])
-    struct.pack_into("<QQ", header, 32, len(header), 0)  # Program table follows; no sections.
+    # The program headers follow the ELF header directly, and there are no sections.
+    struct.pack_into("<QQ", header, 32, len(header), 0)
     struct.pack_into("<HH", header, 60, 0, 0)
     start = len(header) + len(segments) * _PROGRAM_HEADER.size
     body = bytearray()

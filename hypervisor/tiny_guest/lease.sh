@@ -1,5 +1,5 @@
 #!/bin/sh
-# Called by udhcpc with what the network's DHCP server said.
+# udhcpc runs this script to apply the address, route and name servers from a DHCP lease.
 case $1 in
     bound | renew)
         ifconfig "$interface" "$ip" netmask "$subnet"

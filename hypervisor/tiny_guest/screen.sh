@@ -20,7 +20,8 @@ describe() {
     esac
 }
 
-# The palette: background, green, yellow, blue, cyan, text, dim text, bright green, cyan, white.
+# This sets the palette's background, green, yellow, blue, cyan, text, dim text, bright green,
+# bright cyan and white, in that order.
 printf '\033]P%s' 00f172a 24ade80 3fbbf24 41d4ed8 667e8f9 7cbd5e1 87c8aa0 a4ade80 e67e8f9 fffffff
 printf '\033[0m\033[r\033[H\033[2J'
 printf '\033[44m\033[K\n\033[1;37m  %s\033[K\n\033[K\033[0m\n\n' "$title"
@@ -50,6 +51,6 @@ case $gpus in
 esac
 printf '\033[0m\n  This is a live shell. Files in /home are kept. Try uptime or poweroff.\n'
 
-# Only the shell scrolls, below all of the above.
+# Scrolling is limited to the rows below the device list, so that the list stays in view.
 top=$((rows < 12 ? rows + 10 : 22))
 printf '\033[%sr\033[%sH\033[J' "$top" "$top"

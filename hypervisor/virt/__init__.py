@@ -1,1 +1,1 @@
-"""Real hosts, through libvirt."""
+"""Implements `Host` for real hosts, through libvirt."""

@@ -1,53 +1,70 @@
-"""What is wrong with a libvirt host, and how to fix it. Changes nothing."""
+"""Checks a libvirt host's setup for `bookables doctor`, without changing anything."""
 
 from collections.abc import Iterator
 
-from hypervisor.errors import HelperMissing, HostError
-from hypervisor.gpu.helped import read_cards
+from hypervisor.errors import HelperMismatch, HelperMissing, HostError
+from hypervisor.gpu.helper_cards import read_cards
 from hypervisor.gpu.mdev import MdevCards
-from hypervisor.helper.wire import INSTALLED_AT, Finding
-from hypervisor.helper_link import HelperLink
+from hypervisor.helper.wire import Finding
+from hypervisor.helper_link import INSTALL_ADVICE, HelperLink, too_old_for
 from hypervisor.virt.connection import Connection
 from hypervisor.virt.xmltree import attribute, parse
 
-# Listing active mdevs apart from defined ones.
-_LEAST = 7_003_000
-# The libvirt of Ubuntu 24.04, on which NVIDIA supports vendor VFIO. 9.0 is known to lack it.
-_FOR_VENDOR_VFIO = 10_000_000
-_INSTALL = f"Run `bookables helper FILE`, and install the file on the host as {INSTALLED_AT}."
+# libvirt 7.3 is the first that can list active mdevs separately from defined ones.
+_MIN_VERSION = 7_003_000
+# NVIDIA supports vendor VFIO on Ubuntu 24.04, which has libvirt 10.0. Version 9.0 is known not to
+# support it.
+_MIN_VERSION_FOR_VENDOR_VFIO = 10_000_000
 
 
 def check_libvirt(connection: Connection) -> Finding:
     version = connection.read(connection.raw.getLibVersion)
-    fix = f"Upgrade libvirt to {_say(_LEAST)} or later." if version < _LEAST else None
-    return Finding("libvirt", f"Version {_say(version)}.", fix)
+    fix = (
+        f"Upgrade libvirt to {_format_version(_MIN_VERSION)} or later."
+        if version < _MIN_VERSION
+        else None
+    )
+    return Finding("libvirt", f"Version {_format_version(version)}.", fix)
 
 
 def check_cards(connection: Connection, link: HelperLink | None, needed: bool) -> Iterator[Finding]:
+    """Yields findings on the helper and the cards. If `needed`, a missing helper is a problem."""
     try:
         if link is None:
             raise HelperMissing("The host has no helper.")
+        missing_verbs = link.missing_verbs()
         answer = link.call("check")
         cards = read_cards(answer)
     except HelperMissing as error:
         yield from _without_helper(connection, str(error), needed)
+        return
+    except HelperMismatch as error:
+        yield Finding("helper", str(error), INSTALL_ADVICE)
         return
     except HostError as error:
         fix = "Check the host's key in known_hosts, and the lines in authorized_keys and sudoers."
         yield Finding("helper", str(error), fix)
         return
     yield Finding("helper", "It answers.")
+    for verb in missing_verbs:
+        yield Finding(
+            "helper", f"{too_old_for(verb)} Other features are not affected.", INSTALL_ADVICE
+        )
     yield from (Finding(**finding) for finding in answer["findings"])
-    old = connection.read(connection.raw.getLibVersion) < _FOR_VENDOR_VFIO
+    old = connection.read(connection.raw.getLibVersion) < _MIN_VERSION_FOR_VENDOR_VFIO
     if old and any(card.mechanism == "vendor_vfio" for card in cards):
         text = "It may be too old to start a domain with a vendor VFIO vGPU."
-        yield Finding("libvirt", text, f"Upgrade libvirt to {_say(_FOR_VENDOR_VFIO)} or later.")
+        yield Finding(
+            "libvirt",
+            text,
+            f"Upgrade libvirt to {_format_version(_MIN_VERSION_FOR_VENDOR_VFIO)} or later.",
+        )
 
 
 def _without_helper(connection: Connection, why: str, needed: bool) -> Iterator[Finding]:
     cards = connection.read(MdevCards(connection).cards)
     text = f"{why} Without it, only plain mediated devices work, and they need mdevctl there."
-    yield Finding("helper", text, _INSTALL if needed or not cards else None)
+    yield Finding("helper", text, INSTALL_ADVICE if needed or not cards else None)
     capabilities = parse(connection.read(connection.raw.getCapabilities))
     if attribute(capabilities, "host/iommu", "support") == "yes":
         yield Finding("IOMMU", "It is on.")
@@ -59,5 +76,5 @@ def _without_helper(connection: Connection, why: str, needed: bool) -> Iterator[
         yield Finding(subject, f"Offers {len(card.profiles)} mdev profiles.", None)
 
 
-def _say(version: int) -> str:
+def _format_version(version: int) -> str:
     return f"{version // 1_000_000}.{version // 1000 % 1000}.{version % 1000}"

@@ -1,4 +1,4 @@
-"""The definition of a desktop that the site creates."""
+"""Builds the domain XML for a desktop that the site creates."""
 
 import hashlib
 from dataclasses import dataclass
@@ -15,17 +15,17 @@ _OWNER_TAG = "bookables:desktop"
 
 @dataclass(frozen=True)
 class TinyBoot:
-    """Paths on the host."""
+    """The paths of the tiny guest's kernel and initrd on the host."""
 
     kernel: str
     initrd: str
-    # True when QEMU's usual account cannot reach those paths.
+    # True if QEMU's usual account cannot read these paths, so that QEMU must run as root.
     private: bool
 
 
 @dataclass(frozen=True)
-class Files:
-    """Paths on the host."""
+class DiskPaths:
+    """The paths of a desktop's disks, base image and UEFI variables on the host."""
 
     disk: str
     base: str
@@ -35,20 +35,24 @@ class Files:
     seed: str | None = None
 
 
-def mac_of(uuid: str) -> str:
-    """The same on every node. A locally administered address leaves 40 bits to tell them apart."""
+def mac_address(uuid: str) -> str:
+    """Derives a desktop's MAC address from its UUID, so that it is the same on every host.
+
+    The first byte marks the address as locally administered, and the other 40 bits are a hash.
+    """
     return (b"\x52" + hashlib.sha256(uuid.encode()).digest()[:5]).hex(":")
 
 
 def owner(domain: Element) -> str:
-    """The id of the site that created the domain, or an empty string."""
+    """Returns the id of the site that created the domain, or an empty string."""
     marks = (child for child in domain.findall("metadata/*") if child.tag == _OWNER_TAG)
     return next((mark.get("site", "") for mark in marks), "")
 
 
 def build(
-    spec: DesktopSpec, site_id: str, capabilities: Element, files: Files, tiny: TinyBoot | None
+    spec: DesktopSpec, site_id: str, capabilities: Element, files: DiskPaths, tiny: TinyBoot | None
 ) -> Element:
+    """Returns the desktop's definition, without any GPU. `capabilities` is the host's own XML."""
     title = " ".join("".join(c if c.isprintable() else " " for c in spec.title).split())
     domain = Element("domain", type=_domain_type(capabilities))
     add(domain, "name", spec.domain_name)
@@ -71,7 +75,7 @@ def build(
     add(power, "suspend-to-disk", enabled="no")
     devices = add(domain, "devices")
     _add_devices(devices, spec, files, tiny)
-    add_extras(domain, files.data, files.seed)
+    add_extra_disks(domain, files.data, files.seed)
     if spec.uefi:
         boot.set("firmware", "efi")
         add(boot, "loader", secure="yes")
@@ -79,7 +83,7 @@ def build(
         add(features, "smm", state="on")
         add(add(devices, "tpm", model="tpm-crb"), "backend", type="emulator", version="2.0")
     if spec.windows:
-        _suit_windows(domain, features)
+        _add_windows_settings(domain, features)
     if tiny:
         add(boot, "kernel", tiny.kernel)
         add(boot, "initrd", tiny.initrd)
@@ -89,14 +93,14 @@ def build(
     return domain
 
 
-def add_extras(domain: Element, data: str | None, seed: str | None) -> None:
-    """Adds the data disk and cloud-init's, unless the domain has them."""
+def add_extra_disks(domain: Element, data: str | None, seed: str | None) -> None:
+    """Adds the data disk and the cloud-init seed disk, unless the domain already has them."""
     (devices,) = domain.findall("devices")
     present = {source.get("file") for source in devices.findall("disk/source")}
     if data and data not in present:
         add(_add_disk(devices, data, "qcow2", "vdb"), "serial", cloud_init.DATA_SERIAL)
     if seed and seed not in present:
-        # Not a CD drive: the kernels of cloud images have no driver for one.
+        # The seed is not a CD, because the kernels of cloud images have no driver for a CD drive.
         add(_add_disk(devices, seed, "raw", "vdc"), "readonly")
 
 
@@ -108,9 +112,9 @@ def _add_disk(devices: Element, path: str, disk_format: str, target: str) -> Ele
     return disk
 
 
-def _suit_windows(domain: Element, features: Element) -> None:
+def _add_windows_settings(domain: Element, features: Element) -> None:
     add(domain, "clock", offset="localtime")
-    # Windows uses only a few sockets, and each vCPU would be one.
+    # By default each vCPU is a socket, and Windows uses only a few sockets.
     for cpu in domain.findall("cpu"):
         add(cpu, "topology", sockets="1", cores=domain.findtext("vcpu", "1"), threads="1")
         hyperv = add(features, "hyperv")
@@ -119,7 +123,7 @@ def _suit_windows(domain: Element, features: Element) -> None:
 
 
 def _domain_type(capabilities: Element) -> str:
-    # libvirt lists kvm only once QEMU has run with it; /dev/kvm alone proves nothing.
+    # libvirt lists kvm only if QEMU could really use it. That /dev/kvm exists does not prove it.
     offered = capabilities.findall("guest/arch[@name='x86_64']/domain")
     for kind in ("kvm", "qemu"):
         if any(domain.get("type") == kind for domain in offered):
@@ -127,8 +131,10 @@ def _domain_type(capabilities: Element) -> str:
     raise HostError("The host cannot run x86-64 guests. Install QEMU (qemu-system-x86) there.")
 
 
-def _add_devices(devices: Element, spec: DesktopSpec, files: Files, tiny: TinyBoot | None) -> None:
-    # The whole chain is stated, so that libvirt follows no path that an image names.
+def _add_devices(
+    devices: Element, spec: DesktopSpec, files: DiskPaths, tiny: TinyBoot | None
+) -> None:
+    # The whole backing chain is spelled out, so that libvirt never follows a path inside an image.
     backing = add(_add_disk(devices, files.disk, "qcow2", "vda"), "backingStore", type="file")
     add(backing, "format", type=files.base_format)
     add(backing, "source", file=files.base)
@@ -136,19 +142,19 @@ def _add_devices(devices: Element, spec: DesktopSpec, files: Files, tiny: TinyBo
     add(add(devices, "channel", type="unix"), "target", type="virtio", name=AGENT_CHANNEL)
     if spec.network:
         interface = add(devices, "interface", type="network")
-        add(interface, "mac", address=mac_of(spec.uuid))
+        add(interface, "mac", address=mac_address(spec.uuid))
         add(interface, "source", network=spec.network)
         add(interface, "model", type="virtio")
     add(add(devices, "graphics", type="vnc"), "listen", type="socket")
     add(add(devices, "video"), "model", type="vga")
     add(devices, "serial", type="pty")
-    # Memory is pinned while a GPU is attached, so a balloon could free none.
+    # A domain's memory is pinned while a GPU is attached, so a balloon could not free any.
     add(devices, "memballoon", model="none")
     if tiny:
         add(devices, "controller", type="usb", model="none")
     else:
         add(devices, "controller", type="usb", model="qemu-xhci")
-        # An absolute pointer, so that the guest's cursor follows the browser's.
+        # A tablet reports absolute positions, so the guest's cursor follows the browser's.
         add(devices, "input", type="tablet", bus="usb")
 
 

@@ -1,4 +1,4 @@
-"""The site's own desktops on a libvirt host: their volumes and their definitions."""
+"""Creates, changes and deletes the volumes and domains of the site's desktops on a libvirt host."""
 
 from contextlib import ExitStack, suppress
 from enum import StrEnum
@@ -13,13 +13,16 @@ from hypervisor.model import DesktopSpec
 from hypervisor.tiny_guest import TinyGuest
 from hypervisor.virt import desktop_xml, domains, storage, tpm
 from hypervisor.virt.connection import Connection, unless_missing
-from hypervisor.virt.desktop_xml import Files
+from hypervisor.virt.desktop_xml import DiskPaths
 from hypervisor.virt.storage import Storage
 from hypervisor.virt.xmltree import add, attribute, parse, serialize
 
 
-class Part(StrEnum):
-    """The endings of a desktop's volumes. All of them are in one pool, so they move together."""
+class VolumeKind(StrEnum):
+    """The volumes that a desktop can have, each with the suffix of its file name.
+
+    All of a desktop's volumes are in one pool, so any host that has the pool can run the desktop.
+    """
 
     SYSTEM = "qcow2"
     DATA = "data.qcow2"
@@ -28,11 +31,13 @@ class Part(StrEnum):
     TPM = "tpm"
 
 
-def volume_name(pools: Storage, uuid: str, part: Part) -> str:
-    return f"{pools.prefix}-{uuid}.{part}"
+def volume_name(pools: Storage, uuid: str, kind: VolumeKind) -> str:
+    return f"{pools.prefix}-{uuid}.{kind}"
 
 
 class Desktops:
+    """Manages only the domains that this site created. `Host` documents the operations."""
+
     def __init__(self, connection: Connection, pools: Storage, site_id: str) -> None:
         self._connection = connection
         self._storage = pools
@@ -41,27 +46,29 @@ class Desktops:
     def create(self, spec: DesktopSpec, guest: TinyGuest | None) -> None:
         raw = self._connection.raw
         with self._storage.locked(), ExitStack() as undo:
-            if self._own(spec.uuid):
+            if self._own_domain(spec.uuid):
                 return
             pool = self._storage.pool(spec.pool_name)
-            blank, tiny = self._storage.install(spec.pool_name, guest) if guest else (None, None)
-            with storage.filling(pool):
-                disk = storage.find(pool, self._name(spec, Part.SYSTEM))
+            blank, tiny = (
+                self._storage.install_tiny_guest(spec.pool_name, guest) if guest else (None, None)
+            )
+            with storage.translate_pool_full(pool):
+                disk = storage.find(pool, self._name(spec, VolumeKind.SYSTEM))
                 if disk is None:
                     base = self._storage.volume(spec.image) if spec.image else blank
                     disk = self._new_overlay(spec, pool, base)
                     undo.callback(_try_to_delete, disk)
-                data, seed = self._extras(spec, pool, undo)
-            about = parse(disk.XMLDesc())
-            files = Files(
+                data, seed = self._ensure_extra_disks(spec, pool, undo)
+            volume_xml = parse(disk.XMLDesc())
+            files = DiskPaths(
                 disk=disk.path(),
-                base=about.findtext("backingStore/path", ""),
-                base_format=attribute(about, "backingStore/format", "type"),
+                base=volume_xml.findtext("backingStore/path", ""),
+                base_format=attribute(volume_xml, "backingStore/format", "type"),
                 data=data,
                 seed=seed,
-                nvram=f"{storage.folder_of(pool)}/{self._name(spec, Part.NVRAM)}",
+                nvram=f"{storage.folder_of(pool)}/{self._name(spec, VolumeKind.NVRAM)}",
             )
-            if spec.uefi and (saved := storage.find(pool, self._name(spec, Part.TPM))):
+            if spec.uefi and (saved := storage.find(pool, self._name(spec, VolumeKind.TPM))):
                 tpm.restore(self._connection, spec.uuid, saved)
             capabilities = parse(raw.getCapabilities())
             xml = desktop_xml.build(spec, self._site_id, capabilities, files, tiny)
@@ -71,7 +78,9 @@ class Desktops:
     def update(self, spec: DesktopSpec) -> None:
         raw = self._connection.raw
         with self._storage.locked(), ExitStack() as undo:
-            xml = domains.definition(self._own(spec.uuid) or raw.lookupByUUIDString(spec.uuid))
+            xml = domains.definition(
+                self._own_domain(spec.uuid) or raw.lookupByUUIDString(spec.uuid)
+            )
             kib = spec.memory_mib * 1024
             for tag, amount in (("memory", kib), ("currentMemory", kib), ("vcpu", spec.vcpus)):
                 for element in xml.findall(tag):
@@ -79,47 +88,54 @@ class Desktops:
             for topology in xml.findall("cpu/topology[@sockets='1'][@threads='1']"):
                 topology.set("cores", str(spec.vcpus))
             pool = self._storage.pool(spec.pool_name)
-            with storage.filling(pool):
-                desktop_xml.add_extras(xml, *self._extras(spec, pool, undo))
+            with storage.translate_pool_full(pool):
+                desktop_xml.add_extra_disks(xml, *self._ensure_extra_disks(spec, pool, undo))
             raw.defineXML(serialize(xml))
             undo.pop_all()
 
     def delete(self, spec: DesktopSpec, *, keep_data: bool) -> None:
         with self._storage.locked():
-            if domain := self._own(spec.uuid):
+            if domain := self._own_domain(spec.uuid):
                 domains.require_off(domain)
                 _undefine(domain)
             if self._storage.is_defined(spec.pool_name):
-                parts = [part for part in Part if not (keep_data and part is Part.DATA)]
+                kinds = [kind for kind in VolumeKind if not (keep_data and kind is VolumeKind.DATA)]
                 pool = self._storage.pool(spec.pool_name)
-                storage.discard(pool, *(self._name(spec, part) for part in parts))
+                storage.delete_volumes(pool, *(self._name(spec, kind) for kind in kinds))
 
     def release(self, uuid: str, *, stale: bool) -> None:
-        if domain := self._own(uuid):
+        if domain := self._own_domain(uuid):
             domains.require_off(domain)
             if not stale:
                 self.save_tpm(domain)
             _undefine(domain)
 
     def save_tpm(self, domain: libvirt.virDomain) -> None:
-        """Keeps the state of a powered-off desktop's TPM beside its disk."""
+        """Saves the state of a powered-off desktop's TPM as a volume beside its disk."""
         xml, uuid = domains.definition(domain), domain.UUIDString()
         ours = desktop_xml.owner(xml) == self._site_id
         if ours and xml.find("devices/tpm") is not None and not domain.isActive():
             with self._storage.locked():
                 if pool := self._pool_of(domain):
                     tpm.save(
-                        self._connection, uuid, pool, volume_name(self._storage, uuid, Part.TPM)
+                        self._connection,
+                        uuid,
+                        pool,
+                        volume_name(self._storage, uuid, VolumeKind.TPM),
                     )
 
     def remove_all(self) -> None:
+        """Stops and deletes all of this site's domains, their volumes, and the site's own pools."""
+
         def remove_if_ours(domain: libvirt.virDomain) -> None:
             if desktop_xml.owner(domains.definition(domain)) == self._site_id:
                 pool, uuid = self._pool_of(domain), domain.UUIDString()
                 domains.force_off(domain)
                 _undefine(domain)
                 if pool:
-                    storage.discard(pool, *(volume_name(self._storage, uuid, p) for p in Part))
+                    storage.delete_volumes(
+                        pool, *(volume_name(self._storage, uuid, p) for p in VolumeKind)
+                    )
 
         with self._storage.locked():
             for domain in self._connection.raw.listAllDomains():
@@ -129,6 +145,7 @@ class Desktops:
     def _new_overlay(
         self, spec: DesktopSpec, pool: libvirt.virStoragePool, base: libvirt.virStorageVol
     ) -> libvirt.virStorageVol:
+        """Creates the desktop's system disk, as a copy-on-write overlay on `base`."""
         if spec.has_disk:
             raise HostError(
                 f"The desktop's disk is not in pool {spec.pool_name} on this node. "
@@ -137,19 +154,19 @@ class Desktops:
         storage.require_room(pool)
         base_format = spec.image_format or storage.format_of(base)
         size = max(base.info()[1], spec.disk_gib << 30)
-        xml = storage.volume_xml(self._name(spec, Part.SYSTEM), size, "qcow2", "0600")
+        xml = storage.volume_xml(self._name(spec, VolumeKind.SYSTEM), size, "qcow2", "0600")
         backing = add(xml, "backingStore")
         add(backing, "path", base.path())
         add(backing, "format", type=base_format)
         return pool.createXML(serialize(xml))
 
-    def _extras(
+    def _ensure_extra_disks(
         self, spec: DesktopSpec, pool: libvirt.virStoragePool, undo: ExitStack
     ) -> tuple[str | None, str | None]:
-        """The paths of the data disk and of cloud-init's, made if need be."""
+        """Creates the data and seed disks if the desktop needs them, and returns their paths."""
 
-        def ensure(part: Part, size: int, disk_format: str) -> libvirt.virStorageVol:
-            name = self._name(spec, part)
+        def ensure(kind: VolumeKind, size: int, disk_format: str) -> libvirt.virStorageVol:
+            name = self._name(spec, kind)
             if (volume := storage.find(pool, name)) is None:
                 storage.require_room(pool)
                 volume = pool.createXML(
@@ -158,16 +175,18 @@ class Desktops:
                 undo.callback(_try_to_delete, volume)
             return volume
 
-        data = ensure(Part.DATA, spec.data_gib << 30, "qcow2").path() if spec.data_gib else None
+        data = (
+            ensure(VolumeKind.DATA, spec.data_gib << 30, "qcow2").path() if spec.data_gib else None
+        )
         if spec.login is None:
             return data, None
-        seed = ensure(Part.SEED, cloud_init.SEED_BYTES, "raw")
+        seed = ensure(VolumeKind.SEED, cloud_init.SEED_BYTES, "raw")
         path = seed.path()
         storage.write(seed, 0, cloud_init.seed(spec.uuid, spec.login, data_disk=bool(data)))
         return data, path
 
-    def _name(self, spec: DesktopSpec, part: Part) -> str:
-        return volume_name(self._storage, spec.uuid, part)
+    def _name(self, spec: DesktopSpec, kind: VolumeKind) -> str:
+        return volume_name(self._storage, spec.uuid, kind)
 
     def _pool_of(self, domain: libvirt.virDomain) -> libvirt.virStoragePool | None:
         disk = attribute(domains.definition(domain), "devices/disk/source", "file")
@@ -177,7 +196,8 @@ class Desktops:
                 pool.refresh()
         return pool if pool and pool.isActive() else None
 
-    def _own(self, uuid: str) -> libvirt.virDomain | None:
+    def _own_domain(self, uuid: str) -> libvirt.virDomain | None:
+        """Returns the domain, or None if it is missing. Raises if this site did not create it."""
         domain = unless_missing(lambda: self._connection.raw.lookupByUUIDString(uuid))
         if domain and desktop_xml.owner(domains.definition(domain)) != self._site_id:
             raise HostError(f"Domain {domain.name()} was not created by this site.")
@@ -190,7 +210,7 @@ def _try_to_delete(volume: libvirt.virStorageVol) -> None:
 
 
 def _undefine(domain: libvirt.virDomain) -> None:
-    """The firmware's variables are a volume of the pool, which another node may be using."""
+    """Undefines the domain, but keeps its UEFI variables, which another host may be using."""
     domain.undefineFlags(
         libvirt.VIR_DOMAIN_UNDEFINE_SNAPSHOTS_METADATA | libvirt.VIR_DOMAIN_UNDEFINE_KEEP_NVRAM
     )

@@ -1,4 +1,4 @@
-"""Whether a domain's disks are really there."""
+"""Checks that a domain's disks and their backing images exist."""
 
 from xml.etree.ElementTree import Element
 
@@ -7,18 +7,18 @@ import libvirt
 from hypervisor.virt.connection import unless_missing
 from hypervisor.virt.xmltree import parse
 
-_LONGEST_CHAIN = 8
+_MAX_BACKING_CHAIN = 8
 
 
 def missing(connection: libvirt.virConnect, definition: Element) -> list[str]:
-    """For disks in storage pools, with the images under them."""
+    """Returns the path of each of the domain's disks or backing images that no storage pool has."""
     sources = definition.findall("devices/disk[@device='disk']/source")
     paths = (source.get("file") or source.get("dev") for source in sources)
     return [gone for path in paths if (gone := _first_missing(connection, path))]
 
 
 def _first_missing(connection: libvirt.virConnect, path: str | None) -> str | None:
-    for _ in range(_LONGEST_CHAIN):
+    for _ in range(_MAX_BACKING_CHAIN):
         if not path:
             break
         described = _describe(connection, path)
@@ -29,5 +29,5 @@ def _first_missing(connection: libvirt.virConnect, path: str | None) -> str | No
 
 
 def _describe(connection: libvirt.virConnect, path: str) -> str | None:
-    # The look-up answers from the pool's memory, and describing the volume reads the file.
+    # The look-up alone would answer from the pool's cached list. XMLDesc reads the file itself.
     return unless_missing(lambda: str(connection.storageVolLookupByPath(path).XMLDesc()))

@@ -1,4 +1,4 @@
-"""The state and power of libvirt domains."""
+"""Reads the state of libvirt domains, and starts and stops them."""
 
 from collections.abc import Callable
 from functools import partial
@@ -14,7 +14,10 @@ from hypervisor.virt.xmltree import parse
 
 
 def definition(domain: libvirt.virDomain) -> Element:
-    """The stored XML. Without the SECURE flag, defining it again would drop VNC passwords."""
+    """Returns the domain's stored XML, which applies from its next start.
+
+    It includes secrets, or else defining the domain again from it would drop any VNC password.
+    """
     return parse(domain.XMLDesc(libvirt.VIR_DOMAIN_XML_INACTIVE | libvirt.VIR_DOMAIN_XML_SECURE))
 
 
@@ -22,7 +25,8 @@ def state(domain: libvirt.virDomain) -> DomainState:
     code, reason = domain.state()
     match code:
         case libvirt.VIR_DOMAIN_SHUTOFF:
-            # A saved domain comes back with the devices it had, whatever its definition says.
+            # A domain with saved state counts as paused, because it resumes with the devices that
+            # it had, whatever its definition says.
             return DomainState.PAUSED if domain.hasManagedSaveImage() else DomainState.STOPPED
         case libvirt.VIR_DOMAIN_PAUSED if reason == libvirt.VIR_DOMAIN_PAUSED_STARTING_UP:
             return DomainState.STARTING
@@ -59,6 +63,7 @@ def describe_all(raw: libvirt.virConnect) -> tuple[DomainInfo, ...]:
 
 
 def holder_of(raw: libvirt.virConnect, device_id: str) -> str | None:
+    """Returns the name of the running domain that has this device of ours, if one does."""
     for domain in raw.listAllDomains(libvirt.VIR_CONNECT_LIST_DOMAINS_ACTIVE):
         xml = unless_missing(domain.XMLDesc) or ""
         if device_id in xml and device_id in domain_xml.device_ids(parse(xml)):
@@ -73,6 +78,7 @@ def require_off(domain: libvirt.virDomain) -> None:
 
 
 def start(domain: libvirt.virDomain, check_devices: Callable[[tuple[str, ...]], None]) -> None:
+    """Starts or resumes the domain. `check_devices` gets its device ids, and raises to refuse."""
     match state(domain):
         case DomainState.STARTING:
             raise OutcomeUnknown(f"Domain {domain.name()} has not finished starting.")
@@ -94,18 +100,18 @@ def start(domain: libvirt.virDomain, check_devices: Callable[[tuple[str, ...]], 
 
 
 def request_shutdown(domain: libvirt.virDomain) -> None:
-    def ask() -> None:
+    def press_power_button() -> None:
         if state(domain) is DomainState.PAUSED and domain.isActive():
             _wake(domain)
         if state(domain) is DomainState.RUNNING:
             # The default method tries the guest agent first, and waits for its answer.
             domain.shutdownFlags(libvirt.VIR_DOMAIN_SHUTDOWN_ACPI_POWER_BTN)
 
-    _unless_off(domain, ask)
+    _ignore_error_if_off(domain, press_power_button)
 
 
 def force_off(domain: libvirt.virDomain) -> None:
-    _unless_off(domain, domain.destroy)
+    _ignore_error_if_off(domain, domain.destroy)
     if unless_missing(domain.hasManagedSaveImage):
         domain.managedSaveRemove()
 
@@ -117,8 +123,11 @@ def _wake(domain: libvirt.virDomain) -> None:
         domain.resume()
 
 
-def _unless_off(domain: libvirt.virDomain, action: Callable[[], object]) -> None:
-    """A guest can power off at any moment, so the check comes after the attempt."""
+def _ignore_error_if_off(domain: libvirt.virDomain, action: Callable[[], object]) -> None:
+    """Runs the action, and ignores its failure if the domain turns out to be off.
+
+    A guest can power off at any moment, so checking beforehand would not be enough.
+    """
     try:
         action()
     except libvirt.libvirtError:

@@ -1,4 +1,4 @@
-"""What is inside a running guest: its agent, and its address."""
+"""Runs commands in a guest through QEMU's guest agent, and finds the guest's IP address."""
 
 import ipaddress
 import json
@@ -15,11 +15,12 @@ from hypervisor.model import GUEST_VNC_PORTS, LINUX_HOOK, WINDOWS_HOOK
 from hypervisor.virt.xmltree import parse
 
 AGENT_CHANNEL = "org.qemu.guest_agent.0"
-# The guest's owner controls the agent, and must not be able to hold up a worker with it.
+# The limit is short because the guest's owner controls the agent, and could use a slow one to hold
+# up a worker.
 _AGENT_SECONDS = 3
 _CONNECT_SECONDS = 5
-# The text is an argument, never part of the script.
-_TELL_LINUX = """
+# The message is passed as an argument, so that the shell never interprets it.
+_SHOW_MESSAGE_SCRIPT = """
 printf '%s\\n' "$1" | wall || for tty in /dev/tty1 /dev/pts/[0-9]*; do
     [ -w "$tty" ] && printf '\\r\\n%s\\r\\n' "$1" >"$tty"
 done
@@ -36,7 +37,10 @@ def has_agent(live: Element) -> bool:
 
 
 def address(domain: libvirt.virDomain) -> str | None:
-    """To show. On a bridged network there is no lease, and the host's ARP table may know it."""
+    """Returns the guest's IP address, for display only.
+
+    A guest on a bridged network has no lease from libvirt, so the host's ARP table is tried next.
+    """
     sources = (
         libvirt.VIR_DOMAIN_INTERFACE_ADDRESSES_SRC_LEASE,
         libvirt.VIR_DOMAIN_INTERFACE_ADDRESSES_SRC_ARP,
@@ -45,7 +49,10 @@ def address(domain: libvirt.virDomain) -> str | None:
 
 
 def connect_vnc(domain: libvirt.virDomain, port: int) -> socket.socket:
-    """Only to the leased address: a guest can say anything through its agent, or by ARP."""
+    """Connects to the guest's own VNC server, only at the address that libvirt leased to it.
+
+    A guest could claim any other address through its agent or by ARP.
+    """
     leased = _address_from(domain, libvirt.VIR_DOMAIN_INTERFACE_ADDRESSES_SRC_LEASE)
     if leased is None or port not in GUEST_VNC_PORTS:
         raise HostError("The guest has no address from one of libvirt's networks.")
@@ -57,8 +64,8 @@ def connect_vnc(domain: libvirt.virDomain, port: int) -> socket.socket:
     return stream
 
 
-def tell(domain: libvirt.virDomain, text: str) -> bool:
-    linux = ["/bin/sh", "-c", _TELL_LINUX, "sh", text]
+def show_message(domain: libvirt.virDomain, text: str) -> bool:
+    linux = ["/bin/sh", "-c", _SHOW_MESSAGE_SCRIPT, "sh", text]
     return _run(domain, linux, ["msg.exe", "*", "/TIME:300", f"Bookables: {text}"]) is not None
 
 
@@ -68,23 +75,24 @@ def start_hook(domain: libvirt.virDomain, seconds: int) -> int | None:
 
 
 def is_running(domain: libvirt.virDomain, pid: int) -> bool:
-    answer = _ask(domain, "guest-exec-status", pid=pid)
+    answer = _agent_command(domain, "guest-exec-status", pid=pid)
     # An agent that is slow to answer may be busy with the hook itself.
     return answer.get("exited") is False if answer else has_agent(parse(domain.XMLDesc()))
 
 
 def _run(domain: libvirt.virDomain, linux: list[str], windows: list[str]) -> int | None:
+    """Starts the command that suits the guest's system, and returns its process id or None."""
     if not has_agent(parse(domain.XMLDesc())):
         return None
     path, *arguments = (
-        windows if _ask(domain, "guest-get-osinfo").get("id") == "mswindows" else linux
+        windows if _agent_command(domain, "guest-get-osinfo").get("id") == "mswindows" else linux
     )
-    pid = _ask(domain, "guest-exec", path=path, arg=arguments).get("pid")
+    pid = _agent_command(domain, "guest-exec", path=path, arg=arguments).get("pid")
     return pid if isinstance(pid, int) and 0 < pid < 2**31 else None
 
 
-def _ask(domain: libvirt.virDomain, command: str, **arguments: object) -> dict[str, Any]:
-    """Empty if the agent refuses, or gives no sensible answer."""
+def _agent_command(domain: libvirt.virDomain, command: str, **arguments: object) -> dict[str, Any]:
+    """Returns the agent's answer, or an empty dictionary if it refuses or answers nonsense."""
     request = json.dumps({"execute": command, "arguments": arguments})
     with suppress(libvirt.libvirtError, ValueError, KeyError, TypeError):
         reply = libvirt_qemu.qemuAgentCommand(domain, request, _AGENT_SECONDS, 0)

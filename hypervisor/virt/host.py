@@ -1,4 +1,4 @@
-"""A host reached through libvirt."""
+"""The `Host` that is driven through libvirt."""
 
 import socket
 from collections.abc import Callable, Sequence
@@ -14,7 +14,7 @@ import libvirt
 from hypervisor import tiny_guest
 from hypervisor.errors import HelperBusy, HelperMissing, HostError, HostUnreachable
 from hypervisor.gpu.driver import GpuDriver, GuestDevice
-from hypervisor.gpu.helped import HelpedCards, read_health
+from hypervisor.gpu.helper_cards import HelperCards, read_health
 from hypervisor.gpu.mdev import MdevCards
 from hypervisor.gpu.simulated import SimulatedCards
 from hypervisor.helper.wire import INSTALLED_AT, CardHealth, Finding
@@ -32,19 +32,21 @@ from hypervisor.virt.xmltree import parse, serialize
 T = TypeVar("T")
 
 START_SECONDS = 30
-# Longer than the helper's own limit, within which it may change a card's mode.
+# This exceeds the helper's own time limit, which allows for changing a card's mode.
 DEVICE_SECONDS = 240
-# Long enough to upload the tiny guest over a slow link.
+# This is long enough to upload the tiny guest over a slow network.
 STORAGE_SECONDS = 300
 
 
 class LibvirtHost:
+    """Implements `Host`, where the methods are documented. Its cards may be real or simulated."""
+
     def __init__(self, config: HostConfig) -> None:
         self._config = config
         self._simulated = bool(config.simulated_cards)
         if self._simulated:
             Store(config).require_reachable()
-        self._link = None if self._simulated else link_for(config)
+        self._helper = None if self._simulated else link_for(config)
         self._connection = Connection(config.uri)
         storage = Storage(self._connection, config)
         self._desktops = Desktops(self._connection, storage, config.site_id)
@@ -52,39 +54,42 @@ class LibvirtHost:
 
     @cached_property
     def _driver(self) -> GpuDriver:
+        """Chooses the GPU driver: simulated cards, else the host helper, else libvirt's mdevs."""
         config = self._config
         if self._simulated:
             return SimulatedCards(config, self._holder_of)
         try:
-            if self._link is None:
+            if self._helper is None:
                 raise HelperMissing(f"The helper is not installed at {INSTALLED_AT}.")
             if not config.needs_helper:
-                self._link.call("version")
+                self._helper.call("version")
         except HelperMissing:
             if config.needs_helper:
                 raise
             return MdevCards(self._connection)
-        return HelpedCards(self._link, self._connection, config.site_id)
+        return HelperCards(self._helper, self._connection, config.site_id)
 
     def inventory(self) -> Inventory:
-        def look() -> Inventory:
+        def read() -> Inventory:
             raw = self._connection.raw
-            pretended = self._simulated and self._config.simulated_memory_mib
-            bare = Inventory(pretended or raw.getInfo()[1], (), domains.describe_all(raw))
-            bare = replace(bare, processor=processor_name(raw))
+            simulated_memory = self._simulated and self._config.simulated_memory_mib
+            inventory = Inventory(
+                simulated_memory or raw.getInfo()[1], (), domains.describe_all(raw)
+            )
+            inventory = replace(inventory, processor=processor_name(raw))
             try:
                 cards = tuple(self._driver.cards())
             except HostUnreachable:
                 raise
             except HostError as error:
-                return replace(bare, problem=str(error), busy=isinstance(error, HelperBusy))
-            return replace(bare, cards=cards, has_helper=isinstance(self._driver, HelpedCards))
+                return replace(inventory, problem=str(error), busy=isinstance(error, HelperBusy))
+            return replace(inventory, cards=cards, has_helper=isinstance(self._driver, HelperCards))
 
-        return self._connection.read(look)
+        return self._connection.read(read)
 
     def health(self) -> Sequence[CardHealth]:
-        if self._link and isinstance(self._driver, HelpedCards):
-            return read_health(self._link.call("health"))
+        if self._helper and isinstance(self._driver, HelperCards):
+            return read_health(self._helper.call("health"))
         return ()
 
     def check(self) -> Sequence[Finding]:
@@ -93,7 +98,7 @@ class LibvirtHost:
             return [*found, Finding("cards", f"{len(self._config.simulated_cards)} simulated.")]
         return [
             *found,
-            *checks.check_cards(self._connection, self._link, self._config.needs_helper),
+            *checks.check_cards(self._connection, self._helper, self._config.needs_helper),
         ]
 
     def create_device(self, device: Device) -> None:
@@ -137,7 +142,8 @@ class LibvirtHost:
     def detach(self, uuid: str) -> None:
         def detach(domain: libvirt.virDomain) -> None:
             self._set_devices(domain, ())
-            # In case this node is lost before the desktop's next booking. It must not hold a seat.
+            # The TPM's state is saved in case this host fails before the desktop's next booking. An
+            # error is ignored, because a failed detach would keep the seat occupied.
             with suppress(HostError, libvirt.libvirtError):
                 self._desktops.save_tpm(domain)
 
@@ -159,7 +165,7 @@ class LibvirtHost:
 
     def open_console(self, uuid: str) -> socket.socket:
         if self._connection.is_remote:
-            # libvirt hands out a display only on the machine that runs the domain.
+            # libvirt can pass a display's socket only to a process on the same host.
             if link := link_for(self._config):
                 return link.open_console(uuid)
             raise HostError("The console of a remote host needs its helper, reached over SSH.")
@@ -180,14 +186,15 @@ class LibvirtHost:
 
     def open_guest_vnc(self, uuid: str, port: int) -> socket.socket:
         if self._connection.is_remote:
-            # A private network's addresses mean something else, or nothing, on this machine.
+            # The guest's address is in a private network of its host. From the server, the same
+            # address would lead somewhere else, or nowhere.
             if link := link_for(self._config):
                 return link.open_console(uuid, port)
             raise HostError("The console of a remote host needs its helper, reached over SSH.")
         return self._connection.read(lambda: guest.connect_vnc(self._lookup(uuid), port))
 
     def tell_guest(self, uuid: str, text: str) -> bool:
-        return bool(self._if_present(uuid, lambda domain: guest.tell(domain, text)))
+        return bool(self._if_present(uuid, lambda domain: guest.show_message(domain, text)))
 
     def start_hook(self, uuid: str, seconds: int) -> int | None:
         return self._if_present(uuid, lambda domain: guest.start_hook(domain, seconds))
@@ -211,19 +218,26 @@ class LibvirtHost:
         domains.require_off(domain)
         guests = self._driver.guest_devices(devices) if devices else ()
         self._define(xml, guests, self._config.gpu_display)
-        # An older libvirt drops `display` from a PCI device without a word.
+        # An older libvirt silently drops `display` from a PCI device. The console would then be
+        # blank, so the domain is defined again with its emulated adapter.
         if domain_xml.gpu_draws_console(xml) > domain_xml.gpu_draws_console(
             domains.definition(domain)
         ):
             self._define(xml, guests, False)
 
     def _define(self, xml: Element, guests: Sequence[GuestDevice], may_draw: bool) -> None:
+        """Defines the domain with these devices. If `may_draw`, a vGPU can drive its console."""
         elements = {each.id: deepcopy(list(each.elements)) for each in guests}
         screens = [elements[each.id][0] for each in guests if each.has_display and may_draw]
         if desktop_xml.owner(xml) == self._config.site_id:
-            # The tiny guest, which has a kernel here, has no driver for any GPU.
-            domain_xml.set_adapter(xml, not screens or xml.find("os/kernel") is not None)
-        if screens and not domain_xml.has_adapter(xml) and xml.find("devices/graphics") is not None:
+            # The tiny guest has no GPU driver, so it always keeps the emulated adapter. It is
+            # recognised by the kernel in its definition.
+            domain_xml.set_emulated_adapter(xml, not screens or xml.find("os/kernel") is not None)
+        if (
+            screens
+            and not domain_xml.has_emulated_adapter(xml)
+            and xml.find("devices/graphics") is not None
+        ):
             screens[0].attrib.update(display="on", ramfb="on")
         domain_xml.set_devices(xml, elements)
         self._connection.raw.defineXML(serialize(xml))

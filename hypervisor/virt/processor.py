@@ -1,3 +1,5 @@
+"""Finds the name of a host's processor."""
+
 from contextlib import suppress
 
 import libvirt
@@ -6,7 +8,7 @@ from hypervisor.virt.xmltree import parse
 
 
 def processor_name(raw: libvirt.virConnect) -> str | None:
-    """As the firmware names it, or failing that, as libvirt does."""
+    """Returns the processor's name from the firmware, or else libvirt's name for its model."""
     # Only a privileged daemon can read the firmware's tables.
     with suppress(libvirt.libvirtError):
         if name := parse(raw.getSysinfo()).findtext("processor/entry[@name='version']"):

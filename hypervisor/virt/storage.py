@@ -1,4 +1,4 @@
-"""Storage pools and their volumes. Everything goes through libvirt, so it works from afar."""
+"""Manages storage pools and volumes. It uses only libvirt calls, so it works on remote hosts."""
 
 import hashlib
 import stat
@@ -20,34 +20,44 @@ from hypervisor.virt.xmltree import add, attribute, parse, serialize
 
 _TINY_DISK_BYTES = 64 * 2**20
 _CHUNK_BYTES = 2**17
-# Disks are thin, so a pool with less than this would stop a guest as soon as it booted.
+# Disks grow as they are written, so a guest could not even boot in a pool with less free space.
 _SPARE_BYTES = 32 * 2**20
 _FILE_POOLS = ("dir", "fs", "netfs")
 
 
 class Storage:
+    """The storage pools of one host, including the two that the site creates for itself."""
+
     def __init__(self, connection: Connection, config: HostConfig) -> None:
         self._connection = connection
         self._config = config
         self.prefix = f"bookables-{config.site_id}"
-        self._own = {TINY_POOL: self.prefix, IMAGE_POOL: f"{self.prefix}-images"}
+        self._own_pools = {TINY_POOL: self.prefix, IMAGE_POOL: f"{self.prefix}-images"}
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """libvirt refuses to refresh a pool while one of its volumes is being made."""
+        """Holds the site's lock on this host's storage.
+
+        The lock is needed because libvirt refuses to refresh a pool while a volume is being created
+        in it.
+        """
         host = hashlib.sha256(self._connection.uri.encode()).hexdigest()[:12]
         with file_lock(self._config.state_dir / f"storage-{host}.lock"):
             yield
 
     def is_defined(self, name: str) -> bool:
-        return self._defined(self._own.get(name, name)) is not None
+        return self._defined(self._own_pools.get(name, name)) is not None
 
     def pool(self, name: str) -> libvirt.virStoragePool:
-        """Freshly read, since libvirt does not notice what others do in a pool's folder."""
-        pool = self._defined(self._own.get(name, name))
-        if pool is None and name in self._own:
+        """Returns a started pool. The site's own pools are created on first use.
+
+        The pool is refreshed, because libvirt does not notice changes that others make in its
+        folder.
+        """
+        pool = self._defined(self._own_pools.get(name, name))
+        if pool is None and name in self._own_pools:
             xml = Element("pool", type="dir")
-            add(xml, "name", self._own[name])
+            add(xml, "name", self._own_pools[name])
             add(add(xml, "target"), "path", self._folder(name))
             pool = self._connection.raw.storagePoolDefineXML(serialize(xml))
         if pool is None:
@@ -61,7 +71,7 @@ class Storage:
             with suppress(libvirt.libvirtError):
                 pool.refresh()
         if not pool.isActive():
-            if name not in self._own:
+            if name not in self._own_pools:
                 raise HostError(f"Storage pool {name} is not started.")
             pool.create(libvirt.VIR_STORAGE_POOL_CREATE_WITH_BUILD)
         if (kind := parse(pool.XMLDesc()).get("type")) not in _FILE_POOLS:
@@ -69,28 +79,30 @@ class Storage:
         return pool
 
     def volume(self, image: BaseImage) -> libvirt.virStorageVol:
-        pool = self._defined(self._own.get(image.pool, image.pool))
+        pool = self._defined(self._own_pools.get(image.pool, image.pool))
         found = find(pool, image.volume) if pool and pool.isActive() else None
         if found := found or find(self.pool(image.pool), image.volume):
             return found
         raise HostError(f"Storage pool {image.pool} has no volume named {image.volume}.")
 
-    def install(self, pool_name: str, guest: TinyGuest) -> tuple[libvirt.virStorageVol, TinyBoot]:
-        """Puts the tiny guest in a pool. Returns its blank disk, and how to boot it."""
+    def install_tiny_guest(
+        self, pool_name: str, guest: TinyGuest
+    ) -> tuple[libvirt.virStorageVol, TinyBoot]:
+        """Uploads the tiny guest to a pool, once. Returns its blank disk and its boot files."""
         pool, stem = self.pool(pool_name), f"{self.prefix}-{guest.version}"
         files = {f"{stem}.kernel": guest.kernel, f"{stem}.initrd": guest.initrd}
-        # The disk is made last, so its presence shows that the uploads are whole.
+        # The disk is created last, so its presence shows that the uploads are complete.
         if find(pool, f"{stem}.img") is None:
             require_room(pool, sum(source.stat().st_size for source in files.values()))
             for name, source in files.items():
-                put(pool, name, source.read_bytes(), "0644")
+                replace_volume(pool, name, source.read_bytes(), "0644")
             pool.createXML(serialize(volume_xml(f"{stem}.img", _TINY_DISK_BYTES, "raw", "0644")))
         kernel, initrd = (pool.storageVolLookupByName(name).path() for name in files)
-        private = pool_name == TINY_POOL and self._is_private()
+        private = pool_name == TINY_POOL and self._home_is_private()
         return pool.storageVolLookupByName(f"{stem}.img"), TinyBoot(kernel, initrd, private)
 
     def remove_own_pools(self) -> None:
-        for name in filter(self.is_defined, self._own):
+        for name in filter(self.is_defined, self._own_pools):
             pool = self.pool(name)
             for volume in pool.listAllVolumes():
                 volume.delete()
@@ -108,13 +120,15 @@ class Storage:
         return urlsplit(self._connection.uri).path == "/session"
 
     def _folder(self, name: str) -> Path:
-        # Only the tiny guest may run as root to reach a private home.
-        if self._is_local() and (name == TINY_POOL or not self._is_private()):
+        # Pools go in the site's home if QEMU can read them there. Only the tiny guest may run as
+        # root to read a private home, so the images then go elsewhere.
+        if self._is_local() and (name == TINY_POOL or not self._home_is_private()):
             return self._config.state_dir.resolve() / ("disks" if name == TINY_POOL else "images")
         images = "/var/tmp" if self._is_session() else "/var/lib/libvirt/images"
-        return Path(images, self._own[name])
+        return Path(images, self._own_pools[name])
 
-    def _is_private(self) -> bool:
+    def _home_is_private(self) -> bool:
+        """Tells whether the site's home is on this host, in a folder that QEMU cannot enter."""
         if not self._is_local() or self._is_session():
             return False
         home = self._config.state_dir.resolve()
@@ -127,7 +141,7 @@ def find(pool: libvirt.virStoragePool, name: str) -> libvirt.virStorageVol | Non
     return unless_missing(lambda: pool.storageVolLookupByName(name))
 
 
-def discard(pool: libvirt.virStoragePool, *names: str) -> None:
+def delete_volumes(pool: libvirt.virStoragePool, *names: str) -> None:
     for name in names:
         if volume := find(pool, name):
             volume.delete()
@@ -147,6 +161,7 @@ def file_size(volume: libvirt.virStorageVol) -> int:
 
 
 def require_room(pool: libvirt.virStoragePool, size: int = 0) -> None:
+    """Raises `PoolFull` unless the pool has `size` bytes free, and some to spare."""
     needed, free = size + _SPARE_BYTES, pool.info()[3]
     if needed > free:
         raise PoolFull(
@@ -156,8 +171,8 @@ def require_room(pool: libvirt.virStoragePool, size: int = 0) -> None:
 
 
 @contextmanager
-def filling(pool: libvirt.virStoragePool) -> Iterator[None]:
-    """Names the pool when it fills up halfway through."""
+def translate_pool_full(pool: libvirt.virStoragePool) -> Iterator[None]:
+    """Turns libvirt's out-of-space errors into a `PoolFull` that names the pool."""
     try:
         yield
     except libvirt.libvirtError as error:
@@ -166,11 +181,14 @@ def filling(pool: libvirt.virStoragePool) -> Iterator[None]:
         raise
 
 
-def put(pool: libvirt.virStoragePool, name: str, data: bytes, mode: str = "0600") -> None:
-    discard(pool, name)
+def replace_volume(
+    pool: libvirt.virStoragePool, name: str, data: bytes, mode: str = "0600"
+) -> None:
+    """Writes `data` as a raw volume of this name. If that fails, no partial volume remains."""
+    delete_volumes(pool, name)
     volume = pool.createXML(serialize(volume_xml(name, len(data), "raw", mode)))
     try:
-        with filling(pool):
+        with translate_pool_full(pool):
             write(volume, 0, data)
     except Exception:
         with suppress(libvirt.libvirtError):

@@ -1,6 +1,7 @@
-"""Carries a TPM's state between nodes.
+"""Copies the state of a desktop's emulated TPM between hosts.
 
-libvirt keeps it in a folder of the node. A short-lived pool on that folder lets us stream it.
+libvirt keeps the state in a folder on the host. A temporary storage pool on that folder lets us
+read and write it through libvirt.
 """
 
 import os
@@ -16,21 +17,23 @@ from hypervisor.virt import storage
 from hypervisor.virt.connection import Connection, unless_missing
 from hypervisor.virt.xmltree import add, serialize
 
-_STATE = "tpm2-00.permall"
+_STATE_FILE = "tpm2-00.permall"
 
 
 def save(connection: Connection, uuid: str, pool: libvirt.virStoragePool, name: str) -> None:
+    """Copies the TPM's state from the host into a volume of `pool`, if there is any state."""
     with _state_folder(connection, uuid, build=False) as folder:
-        if folder and (state := storage.find(folder, _STATE)):
-            storage.put(pool, name, _whole(state))
+        if folder and (state := storage.find(folder, _STATE_FILE)):
+            storage.replace_volume(pool, name, _read_all(state))
 
 
 def restore(connection: Connection, uuid: str, saved: libvirt.virStorageVol) -> None:
+    """Copies a saved state to where libvirt expects it on this host."""
     with _state_folder(connection, uuid, build=True) as folder:
-        storage.put(folder, _STATE, _whole(saved))
+        storage.replace_volume(folder, _STATE_FILE, _read_all(saved))
 
 
-def _whole(volume: libvirt.virStorageVol) -> bytes:
+def _read_all(volume: libvirt.virStorageVol) -> bytes:
     return storage.read(volume, 0, storage.file_size(volume))
 
 
@@ -38,7 +41,11 @@ def _whole(volume: libvirt.virStorageVol) -> bytes:
 def _state_folder(
     connection: Connection, uuid: str, *, build: bool
 ) -> Iterator[libvirt.virStoragePool | None]:
-    """None if the TPM has never run. An empty folder would keep libvirt from setting it up."""
+    """Opens the TPM's folder as a temporary pool. Yields None if the TPM has never run.
+
+    The folder is created only if `build` is set, because libvirt does not initialise a TPM whose
+    folder already exists.
+    """
     root, name = Path("/var/lib/libvirt/swtpm"), f"bookables-tpm-{uuid}"
     if urlsplit(connection.uri).path == "/session":
         config = os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config"

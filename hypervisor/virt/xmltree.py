@@ -1,11 +1,14 @@
-"""XML that comes out as it went in."""
+"""Parses and writes XML without losing comments or changing namespace prefixes."""
 
 from xml.etree.ElementTree import Element, SubElement, TreeBuilder, tostring
 from xml.parsers import expat
 
 
 def parse(xml: str) -> Element:
-    """Keeps comments, and treats prefixes as part of a name: ElementTree would rename them."""
+    """Parses XML. Comments are kept, and a namespace prefix is treated as part of the name.
+
+    ElementTree's own parser would rename the prefixes in other people's domain definitions.
+    """
     builder = TreeBuilder(insert_comments=True, insert_pis=True)
     parser = expat.ParserCreate()
     parser.StartElementHandler = builder.start
@@ -22,6 +25,7 @@ def serialize(element: Element) -> str:
 
 
 def add(parent: Element, tag: str, text: object = None, /, **attributes: str) -> Element:
+    """Appends a child element with this text and these attributes, and returns it."""
     child = SubElement(parent, tag, attributes)
     if text is not None:
         child.text = str(text)
@@ -29,6 +33,6 @@ def add(parent: Element, tag: str, text: object = None, /, **attributes: str) ->
 
 
 def attribute(element: Element, path: str, name: str) -> str:
-    """The attribute of the first match of `path`, or an empty string."""
+    """Returns an attribute of the first element that matches `path`, or an empty string."""
     found = element.find(path)
     return "" if found is None else found.get(name, "")

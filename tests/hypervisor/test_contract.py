@@ -1,4 +1,4 @@
-"""What every host promises. Each test runs on the simulated host and on this machine's libvirt."""
+"""What every host promises. Each test runs on the simulated host and on the local libvirt."""
 
 import time
 from contextlib import closing
@@ -182,7 +182,7 @@ def test_the_guest_obeys_a_shutdown_request(host, new_desktop):
     assert host.domain(desktop.uuid).state is DomainState.RUNNING
 
     deadline = time.monotonic() + 120
-    # Asked again and again, since a guest that is still booting does not hear it.
+    # The request is repeated, because a guest that is still booting ignores it.
     while not host.domain(desktop.uuid).state.is_off and time.monotonic() < deadline:
         host.request_shutdown(desktop.uuid)
         time.sleep(0.2)

@@ -116,8 +116,8 @@ class TestEveryMechanism(Contract):
     def rig(self, request, stand_in, tmp_path):
         card, *profiles = MECHANISMS[request.param]
         if isinstance(card, Card):
-            machine, host = stand_in(replace(card))
-            yield Rig(host, *profiles, machine.define)
+            stand_in_host, host = stand_in(replace(card))
+            yield Rig(host, *profiles, stand_in_host.define)
             return
         config = HostConfig("n", SIMULATED_URI, tmp_path, "s", lambda: datetime.now(UTC), (card,))
         with closing(open_host(config)) as host:

@@ -15,14 +15,14 @@ from hypothesis import strategies as st
 from hypervisor import helper_build
 from hypervisor.errors import HelperMissing, HostError, OutcomeUnknown
 from hypervisor.helper import parsing, verbs, wire
-from hypervisor.helper.machine import ThisMachine
-from hypervisor.helper_link import HelperLink, link_for
+from hypervisor.helper.host_os import RealHostOS
+from hypervisor.helper_link import FEATURES, HelperLink, link_for
 from hypervisor.model import HostConfig
 from tests.support.standin import tools
 from tests.support.standin.cards import A100, L40S, Card, Type
 
 
-def said(card, *words):
+def smi_output(card, *words):
     return tools.nvidia_smi([card], [*words, "-i", card.address])[1]
 
 
@@ -34,9 +34,9 @@ def busy_a100():
 
 
 SAMPLES = {
-    parsing.supported_types: said(Card(L40S), "vgpu", "-s", "-v"),
-    parsing.placements: said(busy_a100(), "mig", "-lgipp"),
-    parsing.instances: said(busy_a100(), "mig", "-lgi"),
+    parsing.supported_types: smi_output(Card(L40S), "vgpu", "-s", "-v"),
+    parsing.placements: smi_output(busy_a100(), "mig", "-lgipp"),
+    parsing.instances: smi_output(busy_a100(), "mig", "-lgi"),
     parsing.gpus: tools.nvidia_smi([Card(A100)], [f"--query-gpu={parsing.GPU_FIELDS}"])[1],
     parsing.creatable_ids: "ID    : vGPU Name\n557   : NVIDIA A40-1Q\n",
     parsing.xids: "NVRM: Xid (0000:3b:00): 79, GPU has fallen off the bus",
@@ -52,7 +52,7 @@ def test_damaged_output_is_read_or_refused_and_never_gives_zero_seats(parse, dat
     start = data.draw(st.integers(0, len(text)))
     end = data.draw(st.integers(start, len(text)))
 
-    with suppress(wire.Unreadable):
+    with suppress(wire.UnexpectedOutput):
         found = parse(text[:start] + data.draw(st.text(max_size=20)) + text[end:])
         assert all(kind.seats for kind in found if isinstance(kind, wire.VgpuType))
 
@@ -60,7 +60,7 @@ def test_damaged_output_is_read_or_refused_and_never_gives_zero_seats(parse, dat
 @pytest.mark.parametrize("parse", [parsing.supported_types, parsing.placements, parsing.instances])
 @given(text=st.text())
 def test_noise_is_never_read_as_an_empty_list(parse, text):
-    with pytest.raises(wire.Unreadable):
+    with pytest.raises(wire.UnexpectedOutput):
         parse(text)
 
 
@@ -76,7 +76,7 @@ def test_any_type_is_read_back(number, name, gib, most, starts, backing):
     kind = Type(number, f"NVIDIA {name}", gib, most, tuple(starts), backing)
     card = Card(replace(L40S, types=(kind,)), mig_pending=backing is not None)
 
-    (read,) = parsing.supported_types(said(card, "vgpu", "-s", "-v"))
+    (read,) = parsing.supported_types(smi_output(card, "vgpu", "-s", "-v"))
 
     assert (read.id, read.name, read.vram_mib, read.seats) == (str(number), name, gib * 1024, most)
     assert (read.starts, read.instance_profile) == (starts, backing)
@@ -112,7 +112,7 @@ def test_a_card_outside_pci_domain_0_is_found_beside_one_that_is_lost():
     ],
 )
 def test_a_bad_request_is_refused(change, message):
-    order = vars(wire.Order("site", str(uuid4()), "GPU-1", "A40-4Q"))
+    order = vars(wire.CreateRequest("site", str(uuid4()), "GPU-1", "A40-4Q"))
     request = {"protocol": wire.PROTOCOL, "verb": "create", **order}
     assert verbs.parse(json.dumps(request).encode()) == ("create", order)
 
@@ -133,8 +133,15 @@ def test_the_packed_helper_runs_with_no_installed_package(tmp_path):
     )
 
 
+def test_todays_helper_has_exactly_the_verbs_for_which_the_site_names_a_feature():
+    with pytest.raises(wire.BadRequest) as refusal:
+        verbs.parse(json.dumps({"protocol": wire.PROTOCOL, "verb": ""}).encode())
+
+    assert str(refusal.value) == f"The verbs are: {', '.join(FEATURES)}."
+
+
 def test_a_call_that_is_not_answered_in_time_has_an_unknown_outcome(monkeypatch):
-    monkeypatch.setitem(wire.SECONDS, "version", -11.9)
+    monkeypatch.setitem(wire.TIME_LIMITS, "version", -11.9)
 
     with pytest.raises(OutcomeUnknown):
         HelperLink(("sleep", "30")).call("version")
@@ -162,15 +169,15 @@ def test_the_helper_is_reached_as_libvirt_is_with_host_keys_checked(tmp_path):
 def test_the_process_that_has_a_file_open_is_found(tmp_path):
     path = tmp_path / "group"
     with path.open("w"):
-        assert "process" in ThisMachine().opener([str(path)])
-    assert ThisMachine().opener([str(path)]) is None
+        assert "process" in RealHostOS().process_using([str(path)])
+    assert RealHostOS().process_using([str(path)]) is None
 
 
 def test_a_busy_helper_is_told_from_one_that_is_stuck(tmp_path):
-    machine = ThisMachine(tmp_path / "lock", patience=0)
-    with machine.lock():
-        with pytest.raises(wire.Busy), machine.lock():
+    host_os = RealHostOS(tmp_path / "lock", lock_wait_seconds=0)
+    with host_os.lock():
+        with pytest.raises(wire.Busy), host_os.lock():
             pass
         os.utime(tmp_path / "lock", (0, 0))
-        with pytest.raises(wire.Failure, match="state D"), machine.lock():
+        with pytest.raises(wire.HelperError, match="state D"), host_os.lock():
             pass

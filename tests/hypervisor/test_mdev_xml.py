@@ -50,7 +50,7 @@ def test_a_card_in_use_knows_the_seats_of_its_own_profile_only():
 
 
 def test_seats_are_unknown_while_devices_come_and_go():
-    assert [offer.seats for offer in t4(3, 0).card([], settled=False).profiles] == [None, None]
+    assert [offer.seats for offer in t4(3, 0).card([], stable=False).profiles] == [None, None]
 
 
 @pytest.mark.parametrize(

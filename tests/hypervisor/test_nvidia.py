@@ -176,7 +176,7 @@ def test_the_console_always_has_something_to_show(stand_in):
     rig, host = stand_in(sliced, compute)
     domain = rig.define(more=OURS)
 
-    # Whether a PCI device can draw depends on this machine's libvirt.
+    # Whether a PCI device can draw depends on the version of libvirt that runs the tests.
     host.attach(domain, [make(host, sliced, "L40S-4Q")])
     assert console_of(rig, domain) in [("none", ["on"]), ("vga", [])]
     host.attach(domain, [make(host, compute, "A100-1-5C")])

@@ -28,7 +28,7 @@ def build(title="CAD", kinds=("qemu",)):
     capabilities = parse(f"<caps><guest><arch name='x86_64'>{offered}</arch></guest></caps>")
     spec = DesktopSpec("0f9c", "desktop-1", title, memory_mib=256, vcpus=1)
     boot = desktop_xml.TinyBoot("/kernel", "/initrd", private=False)
-    files = desktop_xml.Files("/disk", "/base", "raw", "/nvram")
+    files = desktop_xml.DiskPaths("/disk", "/base", "raw", "/nvram")
     return parse(serialize(desktop_xml.build(spec, "site", capabilities, files, boot)))
 
 

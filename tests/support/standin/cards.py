@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from uuid import uuid4
 
-# By profile id: name, slots covered, legal starts.
+# Each MIG profile id has a name, the number of slots that it covers, and its legal start slots.
 MIG_PROFILES = {
     19: ("1g.5gb", 1, range(7)),
     14: ("2g.10gb", 2, (0, 2, 4)),
@@ -87,7 +87,7 @@ class Card:
     uuid: str = field(default_factory=lambda: f"GPU-{uuid4()}")
     mig: bool = False
     mig_pending: bool = False
-    # Something like DCGM that has the card open.
+    # True while a program such as DCGM has the card open.
     client: bool = False
 
     def __post_init__(self):
@@ -102,7 +102,8 @@ class Card:
 
     def rebind(self, *, sriov):
         self.sriov, self.mixed, self.scheduler, self.unbind_lock = sriov, False, 1, False
-        # vGPUs by parent address; MIG instances by id, as profile and start.
+        # `vgpus` is keyed by virtual function, or by UUID on a card that has none. `instances` maps
+        # each MIG instance's id to its profile and start slot.
         self.vgpus, self.instances, self.compute = {}, {}, set()
 
     @property
@@ -120,7 +121,7 @@ class Card:
 
     @property
     def types(self):
-        """Only those of the present mode."""
+        """The vGPU types that the card lists in its present mode."""
         return [kind for kind in self.model.types if (kind.backing is not None) == self.mig]
 
     def free_instance(self, kind):
@@ -151,7 +152,10 @@ class Card:
         self.vgpus[key] = Vgpu(kind, uuid, self.free_instance(kind) if self.mig else None)
 
     def add_instance(self, profile, start):
-        """Its id, which is neither sequential nor its place. None if it does not fit."""
+        """Adds a MIG instance and returns its id, or None if it does not fit.
+
+        As on a real card, the ids are not sequential, and say nothing about the instance's slot.
+        """
         _, size, starts = MIG_PROFILES[profile]
         taken = {at + n for p, at in self.instances.values() for n in range(MIG_PROFILES[p][1])}
         if start not in starts or taken & set(range(start, start + size)):

@@ -1,12 +1,19 @@
-"""Serves the stand-in to the real drivers, which run `program` as they would a host's helper."""
+"""Connects the real GPU drivers to the stand-in host.
+
+The drivers run `program` as they would run a host's helper. It passes each request to the helper's
+real code, which runs in the test's process against the stand-in's sysfs.
+"""
 
 import json
+import shlex
 import shutil
 import socketserver
 import sys
 import tempfile
 import threading
+from contextlib import suppress
 from datetime import UTC, datetime
+from multiprocessing.connection import Connection
 from pathlib import Path
 from uuid import uuid4
 
@@ -14,14 +21,14 @@ import libvirt
 
 from hypervisor.gpu import hostdevs
 from hypervisor.helper import verbs
-from hypervisor.helper.wire import Failure
+from hypervisor.helper.wire import HelperError
 from hypervisor.model import HostConfig
-from tests.support.standin.machine import StandInMachine
+from tests.support.standin.host_os import StandInOS
 
 URI = "test:///default"
 _PROGRAM = """#!{python} -IS
-import _socket, os
-stream = _socket.socket(_socket.AF_UNIX)
+import os, socket
+stream = socket.socket(socket.AF_UNIX)
 stream.connect({path!r})
 stream.sendall(os.read(0, 65536))
 while data := stream.recv(4096):
@@ -37,15 +44,23 @@ class StandInHost:
     def __init__(self, *cards):
         # The test driver keeps its domains only while a connection is open.
         self.libvirt = libvirt.open(URI)
-        self.machine = StandInMachine(cards, lambda: set(hostdevs.holders(self.libvirt)))
+        self.machine = StandInOS(cards, lambda: set(hostdevs.holders(self.libvirt)))
         self._crashes = []
         self._folder = Path(tempfile.mkdtemp())
         self.program = self._folder / "helper"
         socket = str(self._folder / "socket")
         self.program.write_text(_PROGRAM.format(python=sys.executable, path=socket))
         self.program.chmod(0o755)
-        self._server = socketserver.UnixStreamServer(socket, self._serve)
-        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+        self._servers = []
+        self._listen(socket, self._serve)
+
+    def install_released_helper(self, helper):
+        """Makes the drivers run this file, which the release built, in place of today's helper."""
+        socket = str(self._folder / "os-socket")
+        self._listen(socket, self._serve_os_calls)
+        runner = Path(__file__).with_name("run_released_helper.py")
+        command = shlex.join([sys.executable, "-I", "-S", "-B", str(runner), str(helper), socket])
+        self.program.write_text(f"#!/bin/sh\nexec {command}\n")
 
     def config(self, site_id="site1"):
         return HostConfig(
@@ -59,7 +74,7 @@ class StandInHost:
         )
 
     def node(self, *profiles, **more):
-        """Its entry in a site file."""
+        """Returns this host's entry for the `nodes` of a site file."""
         helper = str(self.program)
         return {"name": "node-1", "uri": URI, "helper": helper, "profiles": [*profiles], **more}
 
@@ -78,8 +93,9 @@ class StandInHost:
         self.machine.reboot()
 
     def close(self):
-        self._server.shutdown()
-        self._server.server_close()
+        for server in self._servers:
+            server.shutdown()
+            server.server_close()
         self.reboot()
         for domain in self.libvirt.listAllDomains():
             domain.undefine()
@@ -88,12 +104,30 @@ class StandInHost:
         if self._crashes:
             raise self._crashes[0]
 
+    def _listen(self, socket, handler):
+        self._servers.append(server := socketserver.UnixStreamServer(socket, handler))
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+
+    def _serve_os_calls(self, stream, _address, _server):
+        """Answers one helper process's reads, writes and commands, until that process ends."""
+        with Connection(stream.dup().detach()) as helper, self.machine.lock(), suppress(EOFError):
+            while True:
+                method, arguments = helper.recv()
+                try:
+                    result = getattr(self.machine, method)(*arguments)
+                except OSError as error:
+                    result = error
+                except BaseException as error:
+                    self._crashes.append(error)
+                    return
+                helper.send(result)
+
     def _serve(self, stream, _address, _server):
         with stream.makefile("rb") as lines:
             request = lines.readline()
         try:
             answer = verbs.run(self.machine, *verbs.parse(request))
-        except Failure as error:
+        except HelperError as error:
             answer = verbs.refusal(error)
         except BaseException as error:
             self._crashes.append(error)

@@ -1,4 +1,4 @@
-"""What the stand-in's nvidia-smi, sriov-manage and NVML do and say."""
+"""The stand-in's nvidia-smi, sriov-manage and NVML."""
 
 from types import SimpleNamespace
 
@@ -127,7 +127,7 @@ def _mig(card, options):
 
 
 class Nvml:
-    """Answers a few questions. Every other one is not supported, as many are on real cards."""
+    """Implements a few NVML queries. The rest raise "Not Supported", as many do on real cards."""
 
     NVML_TEMPERATURE_GPU = NVML_VOLATILE_ECC = 0
     NVML_MEMORY_ERROR_TYPE_UNCORRECTED = 1
@@ -138,7 +138,7 @@ class Nvml:
     def __init__(self, cards):
         self.cards = cards
         self.is_open = False
-        # For each vGPU in turn: its domain's UUID, and the MiB of VRAM that it uses.
+        # Each entry has a vGPU's domain UUID, and the MiB of VRAM that the vGPU uses.
         self.guests = []
 
     def nvmlInit(self):
@@ -178,6 +178,9 @@ class Nvml:
         return self.guests[vgpu]
 
     def __getattr__(self, name):
+        if name.startswith("__"):
+            # pickle asks for its optional hooks.
+            raise AttributeError(name)
         import pynvml
 
         assert hasattr(pynvml, name), f"pynvml has no {name}"

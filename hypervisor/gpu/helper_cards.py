@@ -1,4 +1,4 @@
-"""Cards worked by the host's helper: mdev, vendor VFIO, MIG and passthrough."""
+"""The GPU driver that works through the host helper: mdev, vendor VFIO, MIG and passthrough."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
@@ -15,7 +15,9 @@ from hypervisor.model import CardInfo, Device, Mode, ProfileOffer, whole_card
 from hypervisor.virt.connection import Connection
 
 
-class HelpedCards:
+class HelperCards:
+    """Asks the helper about cards and devices, and asks libvirt which domains hold them."""
+
     def __init__(self, link: HelperLink, connection: Connection, site_id: str) -> None:
         self._link = link
         self._connection = connection
@@ -27,22 +29,22 @@ class HelpedCards:
         return [self._describe(card, holders) for card in cards]
 
     def create(self, device: Device) -> None:
-        order = wire.Order(
+        request = wire.CreateRequest(
             site=self._site,
             id=device.id,
             card=device.card_uid,
             profile=device.profile,
             slot=device.slot,
             scheduler=device.scheduler,
-            avoid=sorted(hostdevs.named_by_others(self._connection.raw)),
+            avoid=sorted(hostdevs.addresses_in_foreign_hostdevs(self._connection.raw)),
         )
-        self._link.call("create", **asdict(order))
+        self._link.call("create", **asdict(request))
 
     def remove(self, device: Device) -> None:
         holders = hostdevs.holders(self._connection.raw)
         for card in self._survey() if holders else ():
-            for placed in card.devices:
-                if placed.id == device.id and (holder := _holder(placed, holders)):
+            for listed in card.devices:
+                if listed.id == device.id and (holder := _holder(listed, holders)):
                     raise DeviceInUse(f"Device {device.id} is in use by domain {holder}.")
         self._link.call("remove", site=self._site, id=device.id)
 
@@ -51,14 +53,18 @@ class HelpedCards:
         seating.check_together([self._describe(card, {}) for card in cards], devices)
         found = []
         for device in devices:
-            card, placed = _find(cards, device.id)
-            elements = [hostdevs.pci(address) for address in placed.functions]
-            display = any(kind.display for kind in card.types if kind.name == placed.profile)
+            card, listed = _find(cards, device.id)
+            elements = [hostdevs.pci(address) for address in listed.functions]
+            display = any(kind.display for kind in card.types if kind.name == listed.profile)
             found.append(GuestDevice(device.id, elements or [hostdevs.mdev(device.id)], display))
         return found
 
     def check_start(self, device_ids: Sequence[str]) -> None:
-        """A function's address outlives its vGPU, and may be another desktop's by now."""
+        """Raises `HostError` if a device is gone or held by a running domain.
+
+        A virtual function keeps its PCI address after its vGPU is removed, so the address in a
+        domain's definition may belong to another desktop's vGPU by now.
+        """
         if device_ids:
             cards, holders = self._survey(), hostdevs.holders(self._connection.raw)
             for device_id in device_ids:
@@ -69,10 +75,10 @@ class HelpedCards:
         return read_cards(self._link.call("survey"))
 
     def _describe(self, card: wire.Card, holders: Mapping[str, str]) -> CardInfo:
-        whole, placed = _whole(card), list(card.devices)
-        if card.address in holders and not placed:
-            placed.append(
-                wire.Placed(str(uuid5(NAMESPACE_OID, card.uid)), "", None, [card.address])
+        whole, listed = _whole_card_offer(card), list(card.devices)
+        if card.address in holders and not listed:
+            listed.append(
+                wire.CardDevice(str(uuid5(NAMESPACE_OID, card.uid)), "", None, [card.address])
             )
         offers = [_offer(kind) for kind in card.types]
         return CardInfo(
@@ -83,23 +89,24 @@ class HelpedCards:
             mechanism=card.mechanism,
             simulated=False,
             profiles=tuple(offers if card.not_whole else [*offers, whole]),
-            devices=tuple(Device(p.id, card.uid, p.profile or whole.name, p.slot) for p in placed),
+            devices=tuple(Device(p.id, card.uid, p.profile or whole.name, p.slot) for p in listed),
             mode=_mode(card),
             problem=card.problem,
             slot_uid=f"{card.address}-{card.ids}",
-            holders={p.id: name for p in placed if (name := _holder(p, holders))},
-            ages={p.id: p.age_seconds or 0 for p in placed if p.site == self._site},
+            holders={p.id: name for p in listed if (name := _holder(p, holders))},
+            ages={p.id: p.age_seconds or 0 for p in listed if p.site == self._site},
         )
 
 
 def read_cards(answer: dict[str, Any]) -> list[wire.Card]:
+    """Parses the cards in the helper's answer to `survey` or `check`."""
     try:
         return [
             wire.Card(
                 **card
                 | {
                     "types": [wire.VgpuType(**kind) for kind in card["types"]],
-                    "devices": [wire.Placed(**placed) for placed in card["devices"]],
+                    "devices": [wire.CardDevice(**listed) for listed in card["devices"]],
                 }
             )
             for card in answer["cards"]
@@ -109,6 +116,7 @@ def read_cards(answer: dict[str, Any]) -> list[wire.Card]:
 
 
 def read_health(answer: dict[str, Any]) -> list[wire.CardHealth]:
+    """Parses the helper's answer to `health`."""
     try:
         return [
             wire.CardHealth(
@@ -124,7 +132,7 @@ def read_health(answer: dict[str, Any]) -> list[wire.CardHealth]:
         raise HostError(f"Cannot make sense of the helper's answer: {str(answer)[:2000]}") from None
 
 
-def _whole(card: wire.Card) -> ProfileOffer:
+def _whole_card_offer(card: wire.Card) -> ProfileOffer:
     return whole_card(card.model, card.vram_mib)
 
 
@@ -145,14 +153,15 @@ def _mode(card: wire.Card) -> Mode:
     return Mode.MEMORY_SLICING if mixed else Mode.TIME_SLICING
 
 
-def _holder(placed: wire.Placed, holders: Mapping[str, str]) -> str | None:
-    return next(filter(None, map(holders.get, placed.functions or [placed.id])), None)
+def _holder(listed: wire.CardDevice, holders: Mapping[str, str]) -> str | None:
+    """Returns the name of the running domain that holds the device, if one does."""
+    return next(filter(None, map(holders.get, listed.functions or [listed.id])), None)
 
 
-def _find(cards: Sequence[wire.Card], device_id: str) -> tuple[wire.Card, wire.Placed]:
+def _find(cards: Sequence[wire.Card], device_id: str) -> tuple[wire.Card, wire.CardDevice]:
     for card in cards:
-        for placed in card.devices:
-            if placed.id == device_id:
-                return card, placed
+        for listed in card.devices:
+            if listed.id == device_id:
+                return card, listed
     unread = next((f" {card.problem}" for card in cards if card.problem), "")
     raise HostError(f"Device {device_id} was not found on the host.{unread}")

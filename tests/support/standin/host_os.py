@@ -1,4 +1,4 @@
-"""The stand-in's kernel: a sysfs tree drawn from its cards, and what writing to it does."""
+"""The stand-in's operating system: a sysfs tree built from its cards, which reacts to writes."""
 
 import threading
 from collections import defaultdict
@@ -11,24 +11,26 @@ _DRIVERS = ("nvidia", "vfio-pci", "snd_hda_intel")
 
 
 class HostHung(BaseException):
-    """What was done would hang a real host."""
+    """The helper did something that would hang a real host."""
 
 
-class StandInMachine:
+class StandInOS:
     def __init__(self, cards, held):
-        """`held` gives the mdev UUIDs and PCI addresses that running domains have."""
+        """`held` returns the mdev UUIDs and PCI addresses that running domains hold."""
         self.cards, self._held = list(cards), held
         self.iommu = True
         self.kernel_log = ""
         self.seconds = 1000.0
-        # Devices that QEMU has not let go of yet, and those that the driver will not delete.
+        # QEMU still has the `lingering` devices open, and the driver refuses to delete the `stuck`
+        # ones.
         self.lingering, self.stuck = set(), set()
-        # By a word of a command or a part of a path: answers that come before the true ones.
+        # `answers` maps a word of a command to outputs that are returned before the normal one.
+        # `failing_writes` maps a part of a path to how many writes to it will fail.
         self.answers, self.failing_writes = defaultdict(list), defaultdict(int)
         self.commands = []
         self._nvml = tools.Nvml(self.cards)
         self._lock = threading.Lock()
-        self._saved, self._overrides, self._drawn = {}, {}, None
+        self._saved, self._overrides, self._cached_tree = {}, {}, None
 
     def reboot(self):
         self._saved = {k: text for k, text in self._saved.items() if not k.startswith("/run/")}
@@ -36,7 +38,7 @@ class StandInMachine:
             card.boot()
 
     def lock(self):
-        self._drawn = None
+        self._cached_tree = None
         return self._lock
 
     def read(self, path):
@@ -45,7 +47,7 @@ class StandInMachine:
     def entries(self, path):
         return sorted(self._tree.children.get(path, ()))
 
-    def target(self, path):
+    def link_target(self, path):
         return self._tree.links.get(path)
 
     def write(self, path, text):
@@ -56,7 +58,7 @@ class StandInMachine:
             if part in path and times:
                 self.failing_writes[part] -= 1
                 raise OSError(5, "Input/output error")
-        self._drawn = None
+        self._cached_tree = None
         action(text)
 
     def save(self, path, text):
@@ -67,7 +69,7 @@ class StandInMachine:
         for word in (program.rpartition("/")[2], *words):
             if self.answers.get(word):
                 return self.answers[word].pop(0)
-        self._drawn = None
+        self._cached_tree = None
         if program == "nvidia-smi":
             return tools.nvidia_smi(self.cards, list(words))
         if program == "/usr/lib/nvidia/sriov-manage":
@@ -77,7 +79,7 @@ class StandInMachine:
             )
         return (0, self.kernel_log) if program == "dmesg" else (127, "not installed")
 
-    def opener(self, paths):
+    def process_using(self, paths):
         held = {f"/dev/vfio/{_group(name)}" for name in self._held() | self.lingering}
         return "qemu-system-x86 (process 4242)" if held & set(paths) else None
 
@@ -92,7 +94,7 @@ class StandInMachine:
 
     @property
     def _tree(self):
-        if self._drawn is None:
+        if self._cached_tree is None:
             tree = _Tree()
             for driver in _DRIVERS:
                 tree.act(f"/sys/bus/pci/drivers/{driver}/bind", partial(self._bind, driver))
@@ -100,14 +102,14 @@ class StandInMachine:
             if self.iommu:
                 tree.file("/sys/kernel/iommu_groups/0/type", "DMA")
             for card in self.cards:
-                self._draw_card(tree, card)
-            self._drawn = tree
-        return self._drawn
+                self._add_card(tree, card)
+            self._cached_tree = tree
+        return self._cached_tree
 
-    def _draw_card(self, tree, card):
+    def _add_card(self, tree, card):
         for address, driver in card.drivers.items():
             kind = "0x030200" if address == card.address else "0x040300"
-            path = self._draw_function(tree, card, address, kind, list(card.drivers))
+            path = self._add_function(tree, card, address, kind, list(card.drivers))
             tree.act(f"{path}/driver_override", partial(self._overrides.__setitem__, address))
             if driver:
                 tree.link(f"{path}/driver", driver)
@@ -118,16 +120,18 @@ class StandInMachine:
         tree.file(lock, str(int(card.unbind_lock)))
         tree.act(lock, lambda _: setattr(card, "unbind_lock", not card.client))
         if not card.model.functions:
-            self._draw_mdevs(tree, card, card.address)
+            self._add_mdev_types(tree, card, card.address)
             return
         tree.file(f"{path}/sriov_totalvfs", str(card.model.functions))
         for number, address in enumerate(card.functions):
             tree.link(f"{path}/virtfn{number}", address)
-            self._draw_function(tree, card, address, "0x030200", [address])
+            self._add_function(tree, card, address, "0x030200", [address])
             tree.link(f"{PCI}/{address}/physfn", card.address)
-            (self._draw_vendor if card.vendor_vfio else self._draw_mdevs)(tree, card, address)
+            (self._add_vendor_vfio if card.vendor_vfio else self._add_mdev_types)(
+                tree, card, address
+            )
 
-    def _draw_function(self, tree, card, address, kind, group):
+    def _add_function(self, tree, card, address, kind, group):
         path = f"{PCI}/{address}"
         tree.file(f"{path}/vendor", "0x10de")
         tree.file(f"{path}/device", f"0x{card.model.product}")
@@ -137,7 +141,7 @@ class StandInMachine:
             tree.link(f"{path}/iommu_group/devices/{member}", member)
         return path
 
-    def _draw_vendor(self, tree, card, address):
+    def _add_vendor_vfio(self, tree, card, address):
         path, vgpu = f"{PCI}/{address}/nvidia", card.vgpus.get(address)
         rows = [f"{t.id:<6}: {t.name}" for t in card.types if card.available(address, t)]
         tree.file(f"{path}/creatable_vgpu_types", "\n".join(["ID    : vGPU Name", *rows]))
@@ -150,9 +154,9 @@ class StandInMachine:
 
         tree.act(f"{path}/current_vgpu_type", set_type)
         if vgpu:
-            self._draw_details(tree, path, vgpu)
+            self._add_vgpu_files(tree, path, vgpu)
 
-    def _draw_mdevs(self, tree, card, parent):
+    def _add_mdev_types(self, tree, card, parent):
         for kind in card.model.types:
             path = f"{PCI}/{parent}/mdev_supported_types/nvidia-{kind.id}"
             about = f"num_heads=4, framebuffer={kind.gib * 1024}M, max_instance={kind.most}"
@@ -167,9 +171,9 @@ class StandInMachine:
                     tree.link(f"{path}/devices/{vgpu.uuid}", vgpu.uuid)
                     tree.link(f"{device}/iommu_group", _group(vgpu.uuid))
                     tree.act(f"{device}/remove", partial(self._delete, card, key, vgpu.uuid))
-                    self._draw_details(tree, f"{device}/nvidia", vgpu)
+                    self._add_vgpu_files(tree, f"{device}/nvidia", vgpu)
 
-    def _draw_details(self, tree, path, vgpu):
+    def _add_vgpu_files(self, tree, path, vgpu):
         tree.act(f"{path}/vgpu_params", partial(setattr, vgpu, "params"))
         if vgpu.instance is not None:
             tree.file(f"{path}/gpu_instance_id", str(vgpu.instance))

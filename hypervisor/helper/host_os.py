@@ -1,4 +1,4 @@
-"""All that the helper does to its host goes through here."""
+"""The helper's access to its host's files, programs and NVML. Tests replace it with a stand-in."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Protocol
 
-from hypervisor.helper.wire import SECONDS, Busy, Failure, OutOfTime
+from hypervisor.helper.wire import TIME_LIMITS, Busy, HelperError, OutOfTime
 
 NOT_INSTALLED = 127
 _ENVIRONMENT = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "LC_ALL": "C"}
@@ -20,43 +20,47 @@ _PROGRAM_SECONDS = 90
 _LOCK_FILE = Path("/run/bookables-helper.lock")
 
 
-class Machine(Protocol):
+class HostOS(Protocol):
+    """The operations that the helper needs from the host's operating system."""
+
     def read(self, path: str) -> str | None:
-        """None if it is missing or cannot be read."""
+        """Returns a file's stripped text, or None if the file is missing or cannot be read."""
 
     def entries(self, path: str) -> list[str]:
-        """Empty if it is missing."""
+        """Returns the sorted names in a folder, or an empty list if the folder is missing."""
 
-    def target(self, path: str) -> str | None:
-        """The last part of where a link points."""
+    def link_target(self, path: str) -> str | None:
+        """Returns the last part of a symbolic link's target, or None if there is no such link."""
 
     def write(self, path: str, text: str) -> None:
-        """To a file of the kernel's. Raises `OSError`."""
+        """Writes to an existing file in /sys or /proc. Raises `OSError`."""
 
     def save(self, path: str, text: str) -> None:
-        """Replaces a file of our own, all at once."""
+        """Replaces one of the helper's own files in a single step."""
 
     def run(self, *command: str) -> tuple[int, str]:
-        """The exit status, and all that it printed."""
+        """Runs a program, and returns its exit status and its combined output and errors."""
 
-    def opener(self, paths: Collection[str]) -> str | None:
-        """A process that has one of these files open."""
+    def process_using(self, paths: Collection[str]) -> str | None:
+        """Returns the name and id of a process that has one of these files open, or None."""
 
     def nvml(self) -> Any:
-        """The `pynvml` module. Raises `ImportError`."""
+        """Returns the `pynvml` module. Raises `ImportError`."""
 
     def lock(self) -> AbstractContextManager[None]:
-        """One call at a time, since even reading a GPU makes a change of its mode fail."""
+        """Keeps other calls of the helper waiting, because a mode change fails during a read."""
 
     def uptime(self) -> float: ...
 
     def sleep(self, seconds: float) -> None: ...
 
 
-class ThisMachine:
-    def __init__(self, lock_file: Path = _LOCK_FILE, patience: float = 20) -> None:
+class RealHostOS:
+    """Implements `HostOS` on the host on which the helper is running."""
+
+    def __init__(self, lock_file: Path = _LOCK_FILE, lock_wait_seconds: float = 20) -> None:
         self._lock_file = lock_file
-        self._patience = patience
+        self._lock_wait_seconds = lock_wait_seconds
 
     def read(self, path: str) -> str | None:
         try:
@@ -70,14 +74,15 @@ class ThisMachine:
         except OSError:
             return []
 
-    def target(self, path: str) -> str | None:
+    def link_target(self, path: str) -> str | None:
         try:
             return Path(path).readlink().name
         except OSError:
             return None
 
     def write(self, path: str, text: str) -> None:
-        # Unbuffered, so that the kernel's refusal is raised here, and never creating.
+        # The write is unbuffered, so that the kernel's refusal is raised here. A missing file is
+        # never created.
         descriptor = os.open(path, os.O_WRONLY)
         try:
             os.write(descriptor, f"{text}\n".encode())
@@ -106,7 +111,7 @@ class ThisMachine:
             raise OutOfTime(f"{command[0]} did not end in {_PROGRAM_SECONDS} s.") from None
         return done.returncode, done.stdout.decode(errors="replace")
 
-    def opener(self, paths: Collection[str]) -> str | None:
+    def process_using(self, paths: Collection[str]) -> str | None:
         for pid in filter(str.isdigit, self.entries("/proc")):
             for number in self.entries(f"/proc/{pid}/fd"):
                 with suppress(OSError):
@@ -119,7 +124,7 @@ class ThisMachine:
 
     @contextmanager
     def lock(self) -> Iterator[None]:
-        deadline = time.monotonic() + self._patience
+        deadline = time.monotonic() + self._lock_wait_seconds
         with self._lock_file.open("a") as file:
             while True:
                 with suppress(BlockingIOError):
@@ -127,10 +132,10 @@ class ThisMachine:
                     break
                 if time.monotonic() < deadline:
                     time.sleep(0.05)
-                elif time.time() - self._lock_file.stat().st_mtime <= max(SECONDS.values()):
+                elif time.time() - self._lock_file.stat().st_mtime <= max(TIME_LIMITS.values()):
                     raise Busy("The helper is busy with other calls.")
                 else:
-                    raise Failure(
+                    raise HelperError(
                         "An earlier call of the helper has not ended. If `ps` shows it in "
                         "state D, only a reboot of the host will end it."
                     )
@@ -144,8 +149,9 @@ class ThisMachine:
         time.sleep(seconds)
 
 
-def put(machine: Machine, path: str, text: str) -> None:
+def write_kernel_file(host: HostOS, path: str, text: str) -> None:
+    """Writes to a file in /sys or /proc, and turns the kernel's refusal into a `HelperError`."""
     try:
-        machine.write(path, text)
+        host.write(path, text)
     except OSError as error:
-        raise Failure(f"The kernel refused {text!r} for {path}: {error.strerror}.") from error
+        raise HelperError(f"The kernel refused {text!r} for {path}: {error.strerror}.") from error
