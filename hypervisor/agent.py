@@ -1,6 +1,8 @@
-"""The node agent: it joins a site once, then tells it what this host has. It takes no orders."""
+"""The node agent, which joins a site once and then reports this host's cards to it.
 
-import http.client
+The agent only sends reports. The site cannot give it commands.
+"""
+
 import json
 import os
 import platform
@@ -13,21 +15,24 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
-from urllib.error import HTTPError
-from urllib.request import HTTPRedirectHandler, Request, build_opener
+
+import requests
+import urllib3
+from requests.adapters import HTTPAdapter
+from requests.utils import get_environ_proxies
 
 from hypervisor.connect import open_host
 from hypervisor.errors import HostError
 from hypervisor.model import HostConfig
 from hypervisor.reports import Report, report_of
 
-CALL_SECONDS = 15
-LONGEST_ANSWER = 65536
-LONGEST_PROBLEM = 500
+TIMEOUT_SECONDS = 15
+MAX_ANSWER_BYTES = 65536
+MAX_PROBLEM_LENGTH = 500
 
 
 class SiteError(Exception):
-    """`status` is None when the site did not answer."""
+    """A call to the site failed. `status` is the HTTP status if the site itself refused it."""
 
     def __init__(self, text: str, status: int | None = None) -> None:
         super().__init__(text)
@@ -36,15 +41,18 @@ class SiteError(Exception):
 
 @dataclass(frozen=True)
 class Identity:
+    """What the agent stores on its host: the site's address, and its own name and credential."""
+
     site: str
     name: str
-    # How the agent reaches its own libvirt.
+    # The URI of the libvirt on the agent's own host.
     libvirt: str
     simulated_cards: list[str]
     agent_id: int = 0
     credential: str = ""
 
     def save(self, path: Path) -> None:
+        """Replaces the file in one step. Only its owner can read it, as it holds the credential."""
         draft = path.with_suffix(".new")
         draft.unlink(missing_ok=True)
         draft.touch(0o600, exist_ok=False)
@@ -56,8 +64,8 @@ class Identity:
         return cls(**json.loads(path.read_text()))
 
 
-def survey(identity: Identity, folder: Path) -> Report:
-    """A host that cannot be read is reported as that, and not as empty."""
+def build_report(identity: Identity, folder: Path) -> Report:
+    """Reads this host. If that fails, the report gives the problem and no list of cards."""
     config = HostConfig(
         name=identity.name,
         uri=identity.libvirt,
@@ -84,12 +92,13 @@ def survey(identity: Identity, folder: Path) -> Report:
 
 
 def _one_line(problem: str | None) -> str | None:
-    return problem and "".join(c if c.isprintable() else " " for c in problem[:LONGEST_PROBLEM])
+    return problem and "".join(c if c.isprintable() else " " for c in problem[:MAX_PROBLEM_LENGTH])
 
 
 def join(identity: Identity, folder: Path, token: str, fleet: str, address: str) -> Identity:
+    """Trades a join token for this host's own credential, and returns the completed identity."""
     body = {"name": identity.name, "fleet": fleet, "address": address}
-    report = _wire(survey(identity, folder))
+    report = _request_json(build_report(identity, folder))
     answer = _post(f"{identity.site}/api/v1/agents", token, body | {"report": report})
     try:
         granted = json.loads(answer)
@@ -103,28 +112,32 @@ def run(
     folder: Path,
     interval: int,
     stopping: threading.Event,
-    say: Callable[[str], None],
+    log: Callable[[str], None],
 ) -> None:
-    """Sends heartbeats through any outage. Raises `SiteError` once the credential is refused."""
+    """Sends a heartbeat every `interval` seconds until `stopping` is set.
+
+    It keeps trying while the site is down, and raises `SiteError` once the site refuses the
+    credential.
+    """
     url = f"{identity.site}/api/v1/agents/{identity.agent_id}/heartbeat"
-    said = None
+    last_message = None
     while not stopping.is_set():
-        report = survey(identity, folder)
+        report = build_report(identity, folder)
         try:
-            _post(url, identity.credential, {"interval": interval, "report": _wire(report)})
-            news = f"Reporting to {identity.site} every {interval} s. {report.problem or ''}"
+            _post(url, identity.credential, {"interval": interval, "report": _request_json(report)})
+            message = f"Reporting to {identity.site} every {interval} s. {report.problem or ''}"
         except SiteError as error:
             if error.status == 401:
                 raise
-            news = f"{error} Trying again."
-        if news != said:
-            say((said := news).strip())
-        # Hosts that boot together must not keep arriving together.
+            message = f"{error} Trying again."
+        if message != last_message:
+            log((last_message := message).strip())
+        # The wait varies, so that hosts that boot together do not keep reporting at once.
         stopping.wait(interval * random.uniform(0.8, 1))
 
 
-def _wire(report: Report) -> dict[str, Any]:
-    """Without what only clusters say."""
+def _request_json(report: Report) -> dict[str, Any]:
+    """Returns the report as the site's API takes it, without the fields that only clusters have."""
     body = report.to_json()
     del body["closed"], body["silent"]
     for group in body["gpus"] or ():
@@ -132,23 +145,49 @@ def _wire(report: Report) -> dict[str, Any]:
     return body
 
 
-class _NoRedirects(HTTPRedirectHandler):
-    """A redirect would carry the secret elsewhere."""
+class _SystemTrustAdapter(HTTPAdapter):
+    """Checks certificates against the host's trust store, where `requests` has its own list.
 
-    def redirect_request(self, *_: Any, **__: Any) -> None:
-        return None
+    An admin can therefore add a private authority to the host, or name one in `SSL_CERT_FILE`.
+    """
+
+    def cert_verify(self, conn: Any, url: str, verify: Any, cert: Any) -> None:
+        """Names no CA file. urllib3 still requires a certificate, and loads the system's store."""
 
 
 def _post(url: str, secret: str, body: dict[str, Any]) -> bytes:
-    headers = {"Authorization": f"Bearer {secret}", "Content-Type": "application/json"}
-    request = Request(url, json.dumps(body).encode(), headers)
+    """Sends `body` as JSON, and returns the start of the answer. Raises `SiteError`."""
+    request = requests.Request("POST", url, {"Authorization": f"Bearer {secret}"}, json=body)
     try:
-        with build_opener(_NoRedirects).open(request, timeout=CALL_SECONDS) as response:
-            return bytes(response.read(LONGEST_ANSWER))
-    except HTTPError as error:
-        with error, suppress(ValueError, KeyError, TypeError, OSError, http.client.HTTPException):
-            raise SiteError(json.loads(error.read(LONGEST_ANSWER))["detail"], error.code) from None
-        # A proxy's own 401 is no word on the credential.
-        raise SiteError(f"The site answered with HTTP {error.code}.") from None
-    except (OSError, http.client.HTTPException) as error:
-        raise SiteError(f"Cannot reach the site: {getattr(error, 'reason', error)}.") from None
+        # A bare adapter follows no redirect, which could send the secret elsewhere. A session
+        # would also read a redirect's whole body, and let ~/.netrc replace the secret.
+        with (
+            closing(_SystemTrustAdapter()) as adapter,
+            adapter.send(
+                request.prepare(), stream=True, timeout=TIMEOUT_SECONDS, proxies=_proxies(url)
+            ) as response,
+        ):
+            status, answer = response.status_code, response.raw.read(MAX_ANSWER_BYTES)
+    except (OSError, urllib3.exceptions.HTTPError) as error:
+        raise SiteError(f"Cannot reach the site: {_root_cause(error)}.") from None
+    if 200 <= status < 300:
+        return bytes(answer)
+    try:
+        detail = json.loads(answer)["detail"]
+    except (ValueError, KeyError, TypeError):
+        # The status is left out, because a proxy's 401 does not mean that the site refused us.
+        raise SiteError(f"The site answered with HTTP {status}.") from None
+    raise SiteError(detail, status)
+
+
+def _proxies(url: str) -> dict[str, str]:
+    """Returns the proxies that `http_proxy`, `https_proxy` and `no_proxy` set for this URL."""
+    proxies = get_environ_proxies(url)
+    return {scheme: proxies[scheme] for scheme in ("http", "https") if scheme in proxies}
+
+
+def _root_cause(error: BaseException) -> BaseException:
+    """Returns the system's own error, whose message is shorter than that of its wrappers."""
+    while cause := error.__cause__ or error.__context__:
+        error = cause
+    return error
