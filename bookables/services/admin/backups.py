@@ -1,5 +1,7 @@
-"""A backup is one archive: the database as an SQLite file, whichever kind it came from, and the
-secret key. So it also moves a site between SQLite and PostgreSQL.
+"""Backs up and restores a site.
+
+A backup is one archive that holds the secret key and the database. The database is always saved as
+an SQLite file, so a backup can also move a site between SQLite and PostgreSQL.
 """
 
 import os
@@ -30,7 +32,7 @@ ROWS_AT_ONCE = 5000
 
 
 def back_up(target: Path) -> None:
-    """Reads one snapshot, and takes no lock, so the site runs on."""
+    """Writes a backup. It reads one snapshot and takes no lock, so the site can keep running."""
     stop_reading()
     snapshot = {"isolation_level": "REPEATABLE READ"} if db.engine.name == "postgresql" else {}
     with _scratch_site(target.parent) as (app, home), db.engine.connect() as source:
@@ -52,7 +54,7 @@ def back_up(target: Path) -> None:
 
 
 def restore(source: Path, *, replace: bool = False) -> None:
-    """All or nothing. A backup of an older release is upgraded on the way."""
+    """Restores the whole backup or none of it. A backup from an older release is upgraded first."""
     settings = current_settings()
     with _scratch_site(settings.home) as (app, home):
         try:
@@ -71,7 +73,7 @@ def restore(source: Path, *, replace: bool = False) -> None:
                 raise Conflict("This site has data. To overwrite it, add --replace.")
             _replace_rows(saved, db.session.connection())
             if os.environ.get("BOOKABLES_SECRET_KEY"):
-                # It overrides the key that the backup brings.
+                # This variable overrides the backup's key, so the secrets are encrypted again.
                 stored_secrets.reseal(key.decode())
         (home / KEY).touch(0o600)
         (home / KEY).write_bytes(key)
@@ -80,6 +82,7 @@ def restore(source: Path, *, replace: bool = False) -> None:
 
 @contextmanager
 def _scratch_site(folder: Path) -> Iterator[tuple[Flask, Path]]:
+    """Yields the app and home of a temporary, empty SQLite site inside this folder."""
     if not folder.is_dir():
         raise SetupError(f"There is no folder {folder}.")
     with tempfile.TemporaryDirectory(prefix=".bookables-", dir=folder) as name:
@@ -104,6 +107,7 @@ def _replace_rows(source: Connection, target: Connection) -> None:
 
 
 def continue_ids(target: Connection, table: Table) -> None:
+    """On PostgreSQL, makes the table's id sequence continue after the highest id in the table."""
     if target.dialect.name == "postgresql" and (key := table.autoincrement_column) is not None:
         sequence = func.pg_get_serial_sequence(table.name, key.name)
         following = select(func.coalesce(func.max(key), 0) + 1).scalar_subquery()

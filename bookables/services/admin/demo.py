@@ -1,4 +1,4 @@
-"""A sample campus."""
+"""Sets up the demo site, a sample campus with people, desktops, a class and bookings."""
 
 import json
 import random
@@ -34,8 +34,9 @@ from bookables.settings import current_settings
 LOGINS = ("admin", "manager", "teacher", "student")
 DAYS_BOOKED = 7
 CLASS_HOURS = Hours(time(13), time(14, 30), head_start=10)
-# How many of a profile's desktops book on a given day, and the hours at which they like to.
-HABITS = {
+# For each profile, this gives the share of its desktops that are booked on a weekday, and the hours
+# from which their start times are drawn.
+BOOKING_PATTERNS = {
     "A40-4Q": (0.6, (10, 10, 10, 12, 15, 15, 17, 19, 21)),
     "A40-12Q": (0.7, (9, 11, 11, 14, 16)),
     "T4-4Q": (0.9, (9, 16, 20)),
@@ -46,7 +47,10 @@ HABITS = {
 
 
 def set_up_demo() -> dict[str, str]:
-    """Returns each login's password. Run again, it keeps what is there and books the week anew."""
+    """Sets up the demo, and returns each login's password.
+
+    If the demo already exists, it keeps the data and adds bookings for the coming week.
+    """
     if not site.get_site().is_demo:
         if db.session.scalar(select(User.id).limit(1)) or db.session.scalar(select(Node.id)):
             raise SetupError(
@@ -57,7 +61,8 @@ def set_up_demo() -> dict[str, str]:
             site.get_site().is_demo = True
     if users.find_user(LOGINS[0]) is None:
         apply_site(
-            read_site_file(Path(__file__).with_name("demo.toml")) | {"timezone": _own_zone()}
+            read_site_file(Path(__file__).with_name("demo.toml"))
+            | {"timezone": _server_time_zone()}
         )
     _book_a_class()
     _book_the_week()
@@ -65,13 +70,16 @@ def set_up_demo() -> dict[str, str]:
     return _passwords()
 
 
-def _own_zone() -> str:
+def _server_time_zone() -> str:
     name = str(Path("/etc/localtime").resolve()).partition("zoneinfo/")[2]
     return name if name in site.zone_names() and "UTC" not in name else "Europe/Madrid"
 
 
 def _passwords() -> dict[str, str]:
-    """Kept in the home, where only its owner can read them, to be printed at each start."""
+    """Returns the logins' passwords, which are created on the first call.
+
+    They are printed at each start, so they are kept in a file that only the home's owner can read.
+    """
     path = current_settings().home / "demo-logins.json"
     if not path.exists():
         made = {username: credentials.new_password() for username in LOGINS}
@@ -86,7 +94,7 @@ def _passwords() -> dict[str, str]:
 
 
 def _book_a_class() -> None:
-    """From tomorrow. A demo whose term has run out gets another."""
+    """Books a class for three weeks from tomorrow, unless it still has dates to come."""
     now, teacher = clock.now(), users.get_user("teacher")
     first = now.astimezone(site.get_site().zone).date() + timedelta(days=1)
     term = Pattern(frozenset({1, 3}), first, first + timedelta(weeks=3, days=-1), CLASS_HOURS)
@@ -102,8 +110,8 @@ def _book_a_class() -> None:
 
 def _book_the_week() -> None:
     zone, now = site.get_site().zone, clock.now()
-    singly = select(Booking.starts_at).filter_by(meeting_id=None)
-    latest = db.session.scalar(singly.order_by(Booking.starts_at.desc()))
+    outside_classes = select(Booking.starts_at).filter_by(meeting_id=None)
+    latest = db.session.scalar(outside_classes.order_by(Booking.starts_at.desc()))
     today = now.astimezone(zone).date()
     sample = (
         select(Desktop)
@@ -115,14 +123,14 @@ def _book_the_week() -> None:
         for day in (today + timedelta(days=ahead) for ahead in range(DAYS_BOOKED + 1)):
             if latest and day <= latest.astimezone(zone).date():
                 continue
-            dice = random.Random(day.toordinal())
+            generator = random.Random(day.toordinal())
             for desktop in desktops:
-                share, hours = HABITS.get(desktop.resource.profile, (0.0, (9,)))
+                share, hours = BOOKING_PATTERNS.get(desktop.resource.profile, (0.0, (9,)))
                 # Today stays free on the logins' own desktops, so that Start now works there.
                 if day == today and desktop.owner.username in LOGINS:
                     continue
-                if dice.random() < (share / 2 if day.weekday() >= 5 else share):
+                if generator.random() < (share / 2 if day.weekday() >= 5 else share):
                     length = timedelta(hours=4 if "48Q" in desktop.resource.profile else 2)
                     with suppress(BookablesError, ImpossibleTime, AmbiguousTime):
-                        start = to_utc(datetime.combine(day, time(dice.choice(hours))), zone)
+                        start = to_utc(datetime.combine(day, time(generator.choice(hours))), zone)
                         bookings.book(desktop.owner, desktop.id, Span(start, start + length))

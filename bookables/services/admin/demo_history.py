@@ -1,4 +1,4 @@
-"""Made-up readings and counts of cards, so that a new demo has something to plot."""
+"""Generates past readings and card counts, so that a new demo's charts have something to show."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -15,20 +15,25 @@ from bookables.services.base.site import get_site
 from bookables.services.monitoring.utilization import QUARTER
 from hypervisor.simulated.load import simulated_percent
 
-SECONDS = 24 * 3600
-STEP = 60
+READINGS_SECONDS = 24 * 3600
+STEP_SECONDS = 60
 SESSION_SECONDS = 7200
 COUNTED_SECONDS = 7 * 24 * 3600
 BUSY_HOURS = range(8, 20)
 
 
 def make_up_history() -> None:
+    """Adds a day of readings and a week of card counts, unless the site already has readings."""
     now = int(clock.now().timestamp())
     with writing():
         if db.session.scalar(select(CardSample.at).limit(1)) is not None:
             return
         cards = fetch_all(select(Card).where(Card.simulated, Card.usable))
-        rows = [_row(card, at) for card in cards for at in range(now - SECONDS, now, STEP)]
+        rows = [
+            _reading(card, at)
+            for card in cards
+            for at in range(now - READINGS_SECONDS, now, STEP_SECONDS)
+        ]
         if rows:
             db.session.execute(insert(CardSample), rows)
             if db.session.scalar(select(CapacitySample.quarter).limit(1)) is None:
@@ -40,13 +45,15 @@ def _counts(cards: Sequence[Card], now: int) -> Iterator[dict[str, object]]:
     for quarter in range((now - COUNTED_SECONDS) // QUARTER, now // QUARTER):
         at = quarter * QUARTER
         by_day = datetime.fromtimestamp(at, zone).hour in BUSY_HOURS
-        held = Counter(card.model for card in cards if by_day and _row(card, at)["allocated"] > 25)
+        held = Counter(
+            card.model for card in cards if by_day and _reading(card, at)["allocated"] > 25
+        )
         for model, available in Counter(card.model for card in cards).items():
             counted = {"counts": 1, "held": held[model], "available": available}
             yield {"quarter": quarter, "model": model, **counted}
 
 
-def _row(card: Card, at: int) -> dict[str, float]:
+def _reading(card: Card, at: int) -> dict[str, float]:
     block = (at + card.id * 1100) // SESSION_SECONDS
     quarters = (block * 7 + card.id * 3) % 5
     allocated = 100 * bool(quarters) if card.chosen_mode == "exclusive" else 25 * quarters

@@ -29,26 +29,32 @@ _CREATE = "Check BOOKABLES_HOME and BOOKABLES_DATABASE_URL, or run `bookables ap
 
 
 def helper_program() -> bytes:
+    """Returns the host helper, as the single file that is installed on a node."""
     return helper_build.build()
 
 
 def missing_site(settings: Settings) -> Finding | None:
-    """Ask first, since opening an embedded database would create it."""
+    """Returns a finding if the home has no database.
+
+    Call it before opening the database, because opening an SQLite database creates it.
+    """
     if settings.outside_database_url or settings.database_file.exists():
         return None
     return Finding("database", f"There is none in {settings.home}.", _CREATE)
 
 
 def examine() -> Iterator[tuple[str, list[Finding]]]:
-    """The findings of the site, then of each node."""
+    """Yields a heading and its findings, first for the site and then for each node."""
     database = _database()
     yield "Site", [database, _redis(), *([] if database.fix else [*_processes(), *_secrets()])]
     if database.fix:
         return
-    nodes = [(host_specs.config_of(node), _obstacles(node)) for node in catalog.all_nodes()]
+    nodes = [
+        (host_specs.config_of(node), _cards_out_of_service(node)) for node in catalog.all_nodes()
+    ]
     stop_reading()
     with ThreadPoolExecutor(8) as pool:
-        answers = pool.map(_host, [config for config, _ in nodes])
+        answers = pool.map(_check_node, [config for config, _ in nodes])
         for (config, recorded), findings in zip(nodes, answers, strict=True):
             yield f"Node {config.name}", findings + recorded
 
@@ -89,18 +95,18 @@ def _secrets() -> Iterator[Finding]:
         yield Finding("secrets", f"The site's secret key does not open {name}.", fix)
 
 
-def _host(config: HostConfig) -> list[Finding]:
+def _check_node(config: HostConfig) -> list[Finding]:
     try:
         with closing(open_host(config)) as host:
             return list(host.check())
     except HostError as error:
         fix = (
-            "Start libvirt on the host, and check that this account can open the node's URI "
+            "Start libvirt on the node, and check that this account can open the node's URI "
             "with `virsh -c` and no prompt."
         )
         return [Finding("libvirt", str(error), fix)]
 
 
-def _obstacles(node: Node) -> list[Finding]:
+def _cards_out_of_service(node: Node) -> list[Finding]:
     fix = "See “A card is out of service” in docs/troubleshooting.md."
     return [Finding(c.label, c.obstacle, fix) for c in node.cards if c.obstacle and not c.removed]

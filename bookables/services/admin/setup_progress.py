@@ -1,4 +1,4 @@
-"""What a new site still lacks."""
+"""Tracks which of the first setup steps a new site has completed."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ from bookables.models.people import User
 
 @dataclass(frozen=True)
 class Progress:
-    # The first that was added.
+    # The id of the first node that was added, if there is one.
     node_id: int | None
     profile: bool
     people: bool

@@ -22,7 +22,7 @@ RANGES = {
 
 
 def change_settings(actor: User | None, values: dict[str, object]) -> bool:
-    """Returns whether anything changed."""
+    """Validates and stores these settings, and returns whether any changed."""
     problems = {
         name: number_problem(value, *RANGES[name])
         for name, value in values.items()

@@ -1,10 +1,10 @@
-"""All the secrets that the database holds sealed."""
+"""Checks and re-encrypts the secrets that are stored encrypted in the database."""
 
 from collections.abc import Iterator
 
 from sqlalchemy import select
 
-from bookables.db import db, fetch_all
+from bookables.db import db, fetch_all, require_writing
 from bookables.models.deliveries import Webhook
 from bookables.models.integrations import Integration
 from bookables.sealing import seal, unseal
@@ -14,7 +14,7 @@ _COLUMNS = (Integration.sealed_secret, Webhook.sealed_url, Webhook.sealed_secret
 
 
 def lost() -> Iterator[str]:
-    """The names of those in use that the site's secret key does not open."""
+    """Yields the name of each secret in use that the site's secret key cannot decrypt."""
     for server in map(campus_servers.load, campus_servers.KINDS.values()):
         if server.enabled and server.secret_lost:
             yield f"the {server.title} {server.secret_name}"
@@ -24,7 +24,8 @@ def lost() -> Iterator[str]:
 
 
 def reseal(former_key: str) -> None:
-    """Call inside `writing`. What was sealed under `former_key` comes under the site's own."""
+    """Encrypts with the site's own key each secret that was encrypted with `former_key`."""
+    require_writing()
     for column in _COLUMNS:
         for row in db.session.scalars(select(column.class_)):
             if text := unseal(getattr(row, column.key), former_key):

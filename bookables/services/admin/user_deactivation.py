@@ -1,4 +1,4 @@
-"""People are deactivated and never deleted, so that history keeps their names."""
+"""Deactivates and reactivates users. A user is never deleted, so that history keeps their name."""
 
 from sqlalchemy import select
 

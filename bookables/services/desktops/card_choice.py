@@ -1,4 +1,4 @@
-"""The launch dialog: which cards could take a stopped desktop now, and why the others cannot."""
+"""The launch dialog, which shows the cards that could take a desktop now, and why others cannot."""
 
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -28,19 +28,23 @@ from bookables.services.storage import storage_pools
 
 
 class Case(StrEnum):
+    """Whether a card can take the desktop, and if not, why."""
+
     FITS = "fits"
     TOO_LITTLE_FREE = "too_little_free"
     TOO_SMALL = "too_small"
     NODE_MEMORY = "node_memory"
-    # Out of service, closed to the owner, or with no profile for it.
+    # The card is out of service, is closed to the owner, or has no profile for the desktop.
     NOT_OFFERED = "not_offered"
 
 
 @dataclass(frozen=True)
 class Option:
+    """One card in the dialog."""
+
     allocation: Allocation
     case: Case
-    # Those that would fit now, smallest first. Only memory slicing offers more than one.
+    # The profiles that would fit now, smallest first. Only memory slicing offers more than one.
     profiles: tuple[CardProfile, ...] = ()
     memory: NodeMemory | None = None
 
@@ -51,6 +55,7 @@ class Option:
 
     @property
     def has_quota(self) -> bool:
+        """Whether the person can choose how much of this card's VRAM the desktop gets."""
         return self.allocation.card.chosen_mode == "memory_slicing"
 
 
@@ -63,6 +68,7 @@ class Dialog:
 
 
 def dialog(actor: User, desktop_id: int, minutes: int) -> Dialog:
+    """Returns the dialog for a session that starts now and lasts `minutes`."""
     desktop = permissions.get_desktop(actor, desktop_id)
     nodes = storage_pools.nodes_reaching(desktop)
     now = clock.now()
@@ -70,16 +76,18 @@ def dialog(actor: User, desktop_id: int, minutes: int) -> Dialog:
     ledger = snapshot.load_ledger(nodes, span.widened(NEIGHBOURHOOD))
     cards = allocations([node.id for node in nodes])
     own = [(a, p) for a in cards for p in a.card.profiles if p.profile == desktop.resource.profile]
-    kind, least = (own[0][0].type, own[0][1].vram_mib) if own else (None, None)
-    judge = _Judge(desktop, least, ledger, span, cards)
+    kind, least_vram_mib = (own[0][0].type, own[0][1].vram_mib) if own else (None, None)
+    checker = _CardChecker(desktop, least_vram_mib, ledger, span, cards)
     shown = [a for a in cards if a.card.present and not a.card.removed and kind in (None, a.type)]
-    return Dialog(desktop, kind, least, [judge.option(allocation) for allocation in shown])
+    return Dialog(
+        desktop, kind, least_vram_mib, [checker.option(allocation) for allocation in shown]
+    )
 
 
 def launch(
     actor: User, desktop_id: int, minutes: int, card_id: int, quota_mib: int | None = None
 ) -> Booking:
-    """Starts now on the chosen card, under the same rules as any booking."""
+    """Starts the desktop now on the chosen card, under the same rules as any other booking."""
     offered = dialog(actor, desktop_id, minutes)
     option = next((o for o in offered.options if o.allocation.card.id == card_id), None)
     if option is None:
@@ -88,9 +96,11 @@ def launch(
         raise Invalid({"card_id": explain(option, offered)})
     if quota_mib is not None and not option.has_quota:
         raise Invalid({"quota_mib": "Only a card in memory slicing takes a quota."})
-    least, most = offered.least_vram_mib or 0, option.profiles[-1].vram_mib or 0
-    if quota_mib is not None and not least <= quota_mib <= most:
-        raise Invalid({"quota_mib": f"Choose from {least / 1024:g} to {most / 1024:g} GiB."})
+    least_vram_mib, most = offered.least_vram_mib or 0, option.profiles[-1].vram_mib or 0
+    if quota_mib is not None and not least_vram_mib <= quota_mib <= most:
+        raise Invalid(
+            {"quota_mib": f"Choose from {least_vram_mib / 1024:g} to {most / 1024:g} GiB."}
+        )
     row = next(row for row in option.profiles if (row.vram_mib or 0) >= (quota_mib or 0))
     resource = catalog.find_resource(row.profile)
     assert resource is not None
@@ -99,13 +109,15 @@ def launch(
 
 
 def known_to(actor: User, offered: Dialog) -> set[int]:
-    """The sessions that the actor may see by name, and remove."""
+    """Returns the ids of the dialog's bookings that the actor may see by name and may end."""
     ids = [tenant.booking.id for option in offered.options for tenant in option.allocation.tenants]
-    reach = permissions.visible_to(actor, Booking.owner_id)
-    return set(fetch_all(select(Booking.id).where(Booking.id.in_(ids), reach)))
+    visible = permissions.visible_to(actor, Booking.owner_id)
+    return set(fetch_all(select(Booking.id).where(Booking.id.in_(ids), visible)))
 
 
 def explain(option: Option, offered: Dialog) -> str:
+    """Says why the card cannot take the desktop. The text is empty if it can."""
+
     def gib(mib: float | None) -> str:
         return f"{round((mib or 0) / 1024, 2):g} GiB"
 
@@ -132,23 +144,33 @@ def explain(option: Option, offered: Dialog) -> str:
 
 
 def _cards_for(desktop: Desktop, allocation: Allocation) -> frozenset[int]:
-    """Several GPUs may need several cards, all of one node."""
+    """Returns the ids of the cards that the desktop may use if this card is chosen.
+
+    A desktop with several GPUs may need several cards, so it may use any card of that node.
+    """
     cards = allocation.card.node.cards if desktop.gpu_count > 1 else [allocation.card]
     return frozenset(card.id for card in cards)
 
 
-class _Judge:
+class _CardChecker:
+    """Decides, card by card, whether the desktop could start there."""
+
     def __init__(
         self,
         desktop: Desktop,
-        least: int | None,
+        least_vram_mib: int | None,
         ledger: Ledger,
         span: Span,
         cards: list[Allocation],
     ) -> None:
-        self.desktop, self.least, self.ledger, self.span = desktop, least, ledger, span
-        self.reach = UsableCards(ledger.cards)
-        self.open = {
+        self.desktop, self.least_vram_mib, self.ledger, self.span = (
+            desktop,
+            least_vram_mib,
+            ledger,
+            span,
+        )
+        self.usable_cards = UsableCards(ledger.cards)
+        self.shared_profiles = {
             offer.resource.profile
             for offer in catalog.offers()
             if permissions.is_shared_with(offer.resource.share_list, desktop.owner)
@@ -157,7 +179,7 @@ class _Judge:
 
     def option(self, allocation: Allocation) -> Option:
         card = allocation.card
-        if card.vram_mib and self.least and card.vram_mib < self.least:
+        if card.vram_mib and self.least_vram_mib and card.vram_mib < self.least_vram_mib:
             return Option(allocation, Case.TOO_SMALL)
         candidates = self._candidates(allocation)
         if not candidates or card.node.error:
@@ -170,19 +192,23 @@ class _Judge:
         return Option(allocation, Case.TOO_LITTLE_FREE)
 
     def _candidates(self, allocation: Allocation) -> list[CardProfile]:
+        """Returns the card's profiles that the desktop could use if there were room for it."""
         card, own = allocation.card, self.desktop.resource.profile
         rows = [
             row
             for row in card.profiles
-            if row.profile in self.open
-            and (row.profile == own or (self.least and (row.vram_mib or 0) >= self.least))
-            and card.id in self.reach.demand_of(self.desktop, row.profile).card_ids
+            if row.profile in self.shared_profiles
+            and (
+                row.profile == own
+                or (self.least_vram_mib and (row.vram_mib or 0) >= self.least_vram_mib)
+            )
+            and card.id in self.usable_cards.demand_of(self.desktop, row.profile).card_ids
         ]
         rows.sort(key=lambda row: (row.vram_mib or 0, row.profile != own))
         return rows if card.chosen_mode == "memory_slicing" else rows[:1]
 
     def _fits(self, allocation: Allocation, row: CardProfile) -> bool:
-        demand = self.reach.demand_of(self.desktop, row.profile)
+        demand = self.usable_cards.demand_of(self.desktop, row.profile)
         chosen = demand.card_ids & _cards_for(self.desktop, allocation)
         return arrange(self.ledger, [replace(demand, card_ids=chosen)], self.span) is not None
 

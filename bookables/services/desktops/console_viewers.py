@@ -1,4 +1,4 @@
-"""Who has a desktop's console open."""
+"""Tracks who has each desktop's console open."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -28,7 +28,10 @@ _IN_CLASS = (
 
 
 def in_class_of(actor: User, desktop_id: int) -> Desktop | None:
-    """The desktop, while it holds a seat of a class that the actor runs. Homework is private."""
+    """Returns the desktop if it is in a session of a class that the actor teaches, or else None.
+
+    Outside the class's sessions, this gives the teacher no access to a student's screen.
+    """
     for (key,) in fetch_rows(_IN_CLASS, id=desktop_id):
         booking = db.session.get_one(Booking, key)
         if booking.course and teaching.runs(actor, booking.course):
@@ -37,7 +40,10 @@ def in_class_of(actor: User, desktop_id: int) -> Desktop | None:
 
 
 def stay(key: str, actor: User, desktop_id: int) -> None:
-    """Call as a console opens, and every `RENEW_SECONDS` after."""
+    """Records that the actor has the console open, which can also check in the booking.
+
+    Call it when the console opens and every `RENEW_SECONDS` after that, or the record expires.
+    """
     with writing():
         now = clock.real_now()
         if visit := db.session.get(ConsoleVisit, key):
@@ -54,20 +60,23 @@ def stay(key: str, actor: User, desktop_id: int) -> None:
 
 
 def leave(key: str) -> None:
+    """Records that a console has been closed."""
     with writing():
         db.session.execute(delete(ConsoleVisit).filter_by(key=key))
 
 
 def visitors(desktop_ids: Collection[int]) -> dict[int, list[User]]:
+    """Returns the people who have each desktop's console open, by desktop id."""
     return _by_desktop(ConsoleVisit.desktop_id.in_(desktop_ids))
 
 
 def watchers(desktop: Desktop) -> list[User]:
-    return [] if desktop.power.is_off else _onlookers()[desktop.id]
+    """Returns the people, other than its owner, who have the desktop's console open."""
+    return [] if desktop.power.is_off else _non_owners_by_desktop()[desktop.id]
 
 
 @once_a_transaction
-def _onlookers() -> dict[int, list[User]]:
+def _non_owners_by_desktop() -> dict[int, list[User]]:
     owner = select(Desktop.owner_id).where(Desktop.id == ConsoleVisit.desktop_id)
     return _by_desktop(ConsoleVisit.user_id != owner.scalar_subquery())
 

@@ -1,4 +1,4 @@
-"""Who may see a desktop's screen, and the stream that shows it."""
+"""Decides who may open a desktop's console, and opens its VNC stream."""
 
 import socket
 from contextlib import closing
@@ -19,6 +19,7 @@ def may_open(actor: User, desktop: Desktop) -> bool:
 
 
 def get_desktop(actor: User, desktop_id: int) -> Desktop:
+    """Returns the desktop, if the actor is its owner or an admin."""
     desktop = permissions.get_desktop(actor, desktop_id)
     if not may_open(actor, desktop):
         raise Forbidden("Only its owner and admins can open a desktop's console.")
@@ -26,12 +27,15 @@ def get_desktop(actor: User, desktop_id: int) -> Desktop:
 
 
 def get_screen(actor: User, desktop_id: int) -> Desktop:
-    """A teacher too, during their class."""
+    """Returns the desktop, if the actor is its owner, an admin, or its teacher during a class."""
     return console_viewers.in_class_of(actor, desktop_id) or get_desktop(actor, desktop_id)
 
 
 def open_stream(actor: User, desktop_id: int, *, guest: bool = False) -> socket.socket:
-    """Speaks VNC. Waits on the host, so it is not for ordinary requests."""
+    """Opens a VNC connection to the console, or with `guest`, to the guest's own VNC server.
+
+    It waits for the node, so ordinary web requests must not call it.
+    """
     desktop = get_screen(actor, desktop_id)
     config, uuid = host_specs.config_of(desktop.node), desktop.uuid
     port = desktop.guest_vnc_port

@@ -1,4 +1,4 @@
-"""Limits, set for each category, on the desktops that a person makes for themselves."""
+"""Each category's limits on the desktops that a person creates for themselves."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from bookables.models.people import Category, User
 from bookables.services.base import events, permissions
 
 LIMITS = ("max_desktops", "max_memory_gib", "max_disk_gib")
-# Each has a disk, so there is a limit even where no admin has set one.
+# Every desktop takes disk space, so this limit applies where no admin has set one.
 MOST_DESKTOPS = 25
 
 
@@ -26,6 +26,7 @@ class DesktopUsage:
 
 
 def usage_of(user: User) -> DesktopUsage:
+    """Adds up the user's own desktops. Those that belong to a class do not count."""
     owned = select(Desktop).filter_by(owner_id=user.id, deleted_at=None, course_id=None)
     found = fetch_all(owned.options(joinedload(Desktop.version)))
     memory, disk = sum(d.memory_mib for d in found), sum(d.total_disk_gib for d in found)
@@ -39,7 +40,10 @@ def most_desktops(category: Category) -> int:
 def check(
     user: User, *, desktops: int = 0, memory_mib: int = 0, disk_gib: int = 0, counted: bool = False
 ) -> None:
-    """Raises `Conflict` if this much more is too much. `counted`: the rows show it already."""
+    """Raises `Conflict` if adding these amounts would take the user over a limit.
+
+    Pass `counted` if the user's desktops already include the amounts.
+    """
     used, category = usage_of(user), user.category
     for more, now, limit, what in (
         (desktops, used.desktops, most_desktops(category), "desktops"),
@@ -67,7 +71,7 @@ def get_category(actor: User | None, category_id: int) -> Category:
 
 
 def set_limits(actor: User | None, category_id: int, values: Mapping[str, int | None]) -> bool:
-    """Takes nothing from anyone who is already over."""
+    """Sets the limits, and returns whether any changed. People already over keep their desktops."""
     with writing():
         category = get_category(actor, category_id)
         reject({k: number_problem(n, 0, 1_000_000) for k, n in values.items() if n is not None})

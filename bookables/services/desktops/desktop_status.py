@@ -1,4 +1,7 @@
-"""What is happening to desktops, as their owners see it. The queries do not grow with rows."""
+"""The status of desktops, as their owners see it.
+
+The number of queries is the same however many desktops are listed.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -38,10 +41,10 @@ class State(StrEnum):
 @dataclass
 class Status:
     desktop: Desktop
-    # The rule that a new booking would come under.
+    # The rule that would apply to a new booking of this desktop.
     rule: RuleTerms | None
     bookings: list[Booking] = field(default_factory=list)
-    # Steps that are due and not done.
+    # The desktop's tasks that are due and have not finished.
     steps: list[Task] = field(default_factory=list)
 
     @property
@@ -56,7 +59,7 @@ class Status:
 
     @property
     def gpus(self) -> list[GpuDevice]:
-        """Attached now. One that is being released stays here until the host confirms."""
+        """The devices that are attached now, including any that the node has yet to release."""
         held = (DeviceState.ATTACHED, DeviceState.RELEASING)
         active = (booking for booking in self.bookings if booking.state is BookingState.ACTIVE)
         return [device for booking in active for device in booking.devices if device.state in held]
@@ -68,36 +71,42 @@ class Status:
             return State.CREATING
         starts_itself = current and (self.desktop.auto_start or current.started_now)
         if power is Power.STOPPED and (
-            self._doing(TaskKind.POWER_ON) or (starts_itself and self._doing(TaskKind.START))
+            self._has_due_task(TaskKind.POWER_ON)
+            or (starts_itself and self._has_due_task(TaskKind.START))
         ):
             return State.STARTING
-        ending = current and current.end_reason and self._doing(TaskKind.STOP)
-        if not power.is_off and (ending or self._doing(TaskKind.POWER_OFF, TaskKind.FORCE_OFF)):
+        ending = current and current.end_reason and self._has_due_task(TaskKind.STOP)
+        if not power.is_off and (
+            ending or self._has_due_task(TaskKind.POWER_OFF, TaskKind.FORCE_OFF)
+        ):
             return State.STOPPING
         return State(power.value)
 
     @property
     def needs_restart(self) -> bool:
+        """Whether the booking is waiting for the owner to allow a restart of the desktop."""
         current = self.current
         waiting = any(step.note == NEEDS_RESTART for step in self.steps)
         return bool(waiting and current and not current.restart_allowed)
 
     @property
     def trouble(self) -> str | None:
+        """Describes what is going wrong with the desktop, if anything is."""
         if self.steps and self.desktop.node.error:
-            return f"Its machine, {self.desktop.node.name}, is not answering. We keep trying."
+            return f"Its node, {self.desktop.node.name}, is not answering. We keep trying."
         failing = next((step.error for step in self.steps if step.error), None)
         return f"{failing} We keep trying." if failing else self.desktop.error
 
     @property
     def progress(self) -> str | None:
+        """Describes what the desktop's creation or current booking is waiting for."""
         if self.current is None and self.state is not State.CREATING:
             return None
         return next((step.note for step in self.steps if step.note), None)
 
     @property
     def last_booking(self) -> Booking | None:
-        """Of the back-to-back bookings through which the desktop keeps running."""
+        """The last of the back-to-back bookings through which the desktop keeps running."""
         last = self.current
         for booking in self.upcoming:
             if last and transitions.continues(last, booking):
@@ -111,6 +120,7 @@ class Status:
 
     @property
     def is_warned(self) -> bool:
+        """Whether the desktop has its GPU and the first warning of its shutdown is due."""
         last = self.last_booking
         attached = bool(self.gpus and last and last.is_open)
         return (
@@ -127,12 +137,12 @@ class Status:
             current and current.is_open and current.session and current.session.idle_warned_at
         )
 
-    def _doing(self, *kinds: TaskKind) -> bool:
+    def _has_due_task(self, *kinds: TaskKind) -> bool:
         return any(step.kind in kinds for step in self.steps)
 
 
 def statuses(query: Select[Desktop], until: datetime = LATEST) -> list[Status]:
-    """Bookings that start after `until` are left out."""
+    """Returns each desktop's status, leaving out the bookings that start after `until`."""
     owner = joinedload(Desktop.owner).selectinload(User.groups)
     related = (owner, joinedload(Desktop.node), joinedload(Desktop.resource))
     desktops = db.session.scalars(

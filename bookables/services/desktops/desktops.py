@@ -1,4 +1,7 @@
-"""Desktops: creating, adopting, powering and deleting. Each records a wish for the workers."""
+"""Creating, adopting, powering and deleting desktops.
+
+These functions change the database and schedule tasks. The workers then act on the node.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +12,7 @@ from sqlalchemy import bindparam, func, select
 from bookables import clock
 from bookables.core.lifecycle import HOLDING, QUEUED, BookingState
 from bookables.core.text import is_plain, number_problem, text_problem
-from bookables.db import db, fetch_all, fetch_one, writing
+from bookables.db import db, fetch_all, fetch_one, require_writing, writing
 from bookables.errors import Conflict, Forbidden, Invalid, reject
 from bookables.models.bookings import Booking
 from bookables.models.desktops import Desktop, Power
@@ -36,13 +39,13 @@ class DesktopDraft:
     owner: User
     resource: Resource
     template: Template
-    # None takes the template's.
+    # If the memory or the number of vCPUs is None, the template's is used.
     memory_mib: int | None = None
     vcpus: int | None = None
     node: Node | None = None
     gpu_count: int = 1
     purpose: Purpose = Purpose.DESKTOPS
-    # The size of a second disk, which resets leave alone.
+    # The size of a second disk, which a reset does not erase.
     data_gib: int = 0
 
 
@@ -59,6 +62,7 @@ def templates_for(user: User) -> list[Template]:
 
 
 def open_bookings(desktop: Desktop) -> Sequence[Booking]:
+    """Returns the desktop's bookings that hold seats, in order of their start."""
     query = select(Booking).where(Booking.desktop_id == desktop.id, Booking.state.in_(HOLDING))
     return db.session.scalars(query.order_by(Booking.starts_at)).all()
 
@@ -68,7 +72,7 @@ def session_of(desktop: Desktop) -> Booking | None:
 
 
 def sessions_of(desktop: Desktop) -> list[Booking]:
-    """One at most, except while one hands over to the next."""
+    """Returns the desktop's active bookings. There are two only during a handover to the next."""
     found = fetch_all(_SESSIONS, id=desktop.id)
     return sorted((b for b in found if b.state is BookingState.ACTIVE), key=lambda b: b.starts_at)
 
@@ -90,13 +94,13 @@ def create(actor: User | None, draft: DesktopDraft) -> Desktop:
             _check_self_service(actor, draft)
         reject({"profile": templates.gpu_problem(draft.template, draft.resource)})
         version = image_copies.version_for(draft.template)
-        place = image_copies.place_for(version, _home_for(draft, version))
+        location = image_copies.place_for(version, _choose_node(draft, version))
         desktop = Desktop(
             name=draft.name,
             owner=draft.owner,
             template=draft.template,
-            node=place.node,
-            pool=place.pool,
+            node=location.node,
+            pool=location.pool,
             data_gib=draft.data_gib,
             resource=draft.resource,
             gpu_count=draft.gpu_count,
@@ -118,19 +122,21 @@ def create(actor: User | None, draft: DesktopDraft) -> Desktop:
 
 
 def adoptable(actor: User) -> list[ForeignDomain]:
+    """Returns the domains that Bookables did not create and has not adopted."""
     permissions.require_admin(actor)
     taken = select(Desktop.uuid).filter_by(deleted_at=None)
     query = select(ForeignDomain).where(ForeignDomain.uuid.not_in(taken))
-    # Nodes that share a libvirt each report the same domain.
+    # Nodes that share one libvirt report the same domains, so duplicates are dropped.
     found = db.session.scalars(query.order_by(ForeignDomain.name))
     return list({domain.uuid: domain for domain in found}.values())
 
 
 def adopt(actor: User, uuid: str, name: str, owner: User, resource: Resource) -> Desktop:
+    """Makes an existing domain a desktop."""
     with writing():
         domain = next((domain for domain in adoptable(actor) if domain.uuid == uuid), None)
         if domain is None:
-            raise Invalid({"domain": "No host reports that domain as free to adopt."})
+            raise Invalid({"domain": "No node reports that domain as free to adopt."})
         reject({"name": _name_problem(name)})
         _require_offered([domain.node], resource)
         desktop = Desktop(
@@ -154,7 +160,7 @@ def set_options(actor: User, desktop_id: int, *, auto_start: bool, cpu_fallback:
     with writing():
         desktop = permissions.get_desktop(actor, desktop_id)
         if cpu_fallback != desktop.cpu_fallback:
-            # Such a desktop uses memory that nobody booked.
+            # A desktop that runs without a GPU uses node memory that nobody has booked.
             permissions.require_admin(actor)
         values = {"auto_start": auto_start, "cpu_fallback": cpu_fallback}
         if changes := events.assign(desktop, values):
@@ -164,7 +170,8 @@ def set_options(actor: User, desktop_id: int, *, auto_start: bool, cpu_fallback:
 def reconfigure(
     actor: User | None, desktop: Desktop, owner: User, resource: Resource, values: dict[str, object]
 ) -> bool:
-    """Call inside `writing`. Returns whether anything changed."""
+    """Changes a desktop's owner, resource and other values, and returns whether any changed."""
+    require_writing()
     permissions.require_admin(actor)
     changes = events.assign(desktop, values)
     if owner is not desktop.owner:
@@ -176,9 +183,9 @@ def reconfigure(
         changes["profile"] = [desktop.resource.profile, resource.profile]
     if changes.keys() & {"profile", "gpu_count"}:
         reject({"gpu_count": number_problem(desktop.gpu_count, *GPU_COUNT)})
-        near = storage_pools.nodes_reaching(desktop)
-        reaching = [node for node in catalog.seats_by_node(resource) if node in near]
-        _able_to_give(desktop.gpu_count, resource, reaching)
+        with_disk_access = storage_pools.nodes_reaching(desktop)
+        candidates = [node for node in catalog.seats_by_node(resource) if node in with_disk_access]
+        _nodes_with_enough_gpus(desktop.gpu_count, resource, candidates)
     booked = [
         key for key in ("owner", "profile", "memory_mib", "gpu_count", "purpose") if key in changes
     ]
@@ -211,7 +218,7 @@ def power_on(actor: User, desktop_id: int) -> None:
 
 
 def power_off(actor: User, desktop_id: int, *, force: bool = False) -> None:
-    """A booked seat stays the owner's."""
+    """Shuts the desktop down, or with `force` cuts its power. The owner keeps any booked seat."""
     with writing():
         desktop = permissions.get_desktop(actor, desktop_id)
         if session := session_of(desktop):
@@ -225,13 +232,13 @@ def power_off(actor: User, desktop_id: int, *, force: bool = False) -> None:
 
 
 def delete(actor: User, desktop_id: int) -> None:
-    """Ends its bookings. An adopted domain is let go, and stays on its host."""
+    """Deletes the desktop and ends its bookings. An adopted domain stays on its node."""
     with writing():
         discard(actor, permissions.get_desktop(actor, desktop_id))
 
 
 def discard(actor: User, desktop: Desktop) -> None:
-    """For an actor whose right to it has been checked."""
+    """Does the work of `delete`, for a caller that has already checked the actor's permission."""
     with writing():
         for booking in open_bookings(desktop):
             if booking.is_open:
@@ -244,7 +251,7 @@ def discard(actor: User, desktop: Desktop) -> None:
 def _name_problem(name: str) -> str | None:
     if problem := text_problem(name, 64):
         return problem
-    # The name is a segment of the API's addresses.
+    # The name is used as a path segment in the API's URLs.
     if "/" in name or not name.strip(".") or name != name.strip():
         return "A name needs more than dots, no slash, and no space at either end."
     return "Another desktop has this name." if find_named(name) else None
@@ -265,8 +272,8 @@ def _check_self_service(actor: User, draft: DesktopDraft) -> None:
         raise Invalid({"profile": "That GPU is not shared with you."})
 
 
-def _able_to_give(count: int, resource: Resource, nodes: list[Node]) -> list[Node]:
-    """Those of the nodes that could give one desktop this many GPUs. Raises if none could."""
+def _nodes_with_enough_gpus(count: int, resource: Resource, nodes: list[Node]) -> list[Node]:
+    """Returns the nodes that could give one desktop this many GPUs, or raises if none could."""
     if count == 1:
         return nodes
     profile, seats = resource.profile, catalog.seats_by_node(resource)
@@ -280,32 +287,36 @@ def _able_to_give(count: int, resource: Resource, nodes: list[Node]) -> list[Nod
     if not able:
         most = max((seats[node] for node in nodes), default=0)
         problem = (
-            f"A desktop's GPUs must be on one machine, and none has more than {most} of {profile}."
+            f"A desktop's GPUs must be on one node, and none has more than {most} of {profile}."
         )
         raise Invalid({"gpu_count": problem})
     return able
 
 
-def _home_for(draft: DesktopDraft, version: TemplateVersion | None) -> Node:
-    """Of the nodes that have the image, if any does, the one with fewest desktops for its seats."""
+def _choose_node(draft: DesktopDraft, version: TemplateVersion | None) -> Node:
+    """Chooses the node for a new desktop.
+
+    In order of importance, it prefers a node that has seats, is reachable, has the image, and has
+    the fewest desktops per seat.
+    """
     seats = catalog.seats_by_node(draft.resource)
     nodes = [node for node in seats if draft.node in (None, node)]
     if not nodes:
         profile = draft.resource.profile
-        raise Invalid({"profile": f"No machine that can hold this desktop offers {profile}."})
+        raise Invalid({"profile": f"No node that can hold this desktop offers {profile}."})
     if not (nodes := FleetAccess().open_nodes(nodes, draft.owner.id, draft.purpose)):
         problem = (
-            f"Every machine with {draft.resource.profile} is drained, or in a fleet that is not "
+            f"Every node with {draft.resource.profile} is drained, or in a fleet that is not "
             f"open to {draft.owner.username} for {draft.purpose.label.lower()}."
         )
         raise Invalid({"purpose": problem})
-    nodes = _able_to_give(draft.gpu_count, draft.resource, nodes)
+    nodes = _nodes_with_enough_gpus(draft.gpu_count, draft.resource, nodes)
     counted = select(Desktop.node_id, func.count()).filter_by(
         resource_id=draft.resource.id, deleted_at=None
     )
     desktops = dict(db.session.execute(counted.group_by(Desktop.node_id)).all())
 
-    def crowding(node: Node) -> tuple[bool, bool, bool, float]:
+    def rank(node: Node) -> tuple[bool, bool, bool, float]:
         unusable = node.error is not None
         lacks = version is not None and not image_copies.has_copy(
             version, image_copies.place_for(version, node)
@@ -313,4 +324,4 @@ def _home_for(draft: DesktopDraft, version: TemplateVersion | None) -> Node:
         share = (desktops.get(node.id, 0) + 1) / (seats[node] or 1)
         return not seats[node], unusable, lacks, share
 
-    return min(nodes, key=crowding)
+    return min(nodes, key=rank)

@@ -1,4 +1,4 @@
-"""Living in a desktop: SSH keys, the data disk, and the ways to connect."""
+"""Access to a desktop's guest: connection details, SSH keys, the data disk and messages."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ from sqlalchemy import select
 
 from bookables.core.guests import account_name, read_keys
 from bookables.core.text import number_problem
-from bookables.db import fetch_all, writing
+from bookables.db import fetch_all, require_writing, writing
 from bookables.errors import Conflict, Invalid, reject
 from bookables.models.bookings import Booking
 from bookables.models.desktops import Desktop
@@ -21,12 +21,13 @@ from hypervisor.model import GUEST_VNC_PORTS, LINUX_HOOK, WINDOWS_HOOK
 
 @dataclass(frozen=True)
 class ConnectionInfo:
-    """How to get into a desktop."""
+    """What a person needs in order to connect to a desktop's guest."""
 
     address: str | None
     user: str
-    # Only for its owner, and only where cloud-init sets it.
+    # The password is given only to the owner, and only for Linux, where cloud-init sets it.
     password: str | None
+    # The path of the script in the guest that is run before a shutdown.
     hook: str
 
     @property
@@ -34,6 +35,7 @@ class ConnectionInfo:
         return f"ssh {self.user}@{self.address}" if self.address else None
 
     def rdp(self) -> str:
+        """Returns the contents of a Remote Desktop connection file."""
         if self.address is None:
             raise Conflict("The desktop has no address just now.")
         host = f"[{self.address}]" if ":" in self.address else self.address
@@ -60,6 +62,7 @@ def connection_info(actor: User, desktop: Desktop) -> ConnectionInfo:
 
 
 def set_keys(actor: User, text: str) -> list[str]:
+    """Replaces the actor's SSH keys, and has their Linux desktops updated. Returns the keys."""
     try:
         keys = read_keys(text)
     except ValueError as error:
@@ -90,7 +93,7 @@ def add_data_disk(actor: User, desktop_id: int, gib: int) -> None:
 
 
 def set_console(actor: User, desktop_id: int, port: int | None) -> None:
-    """With a port, the console shows the guest's own VNC server there."""
+    """Makes the console show the guest's own VNC server at this port, or with None, the screen."""
     with writing():
         desktop = permissions.get_desktop(actor, desktop_id)
         if port is not None and port not in GUEST_VNC_PORTS:
@@ -101,7 +104,8 @@ def set_console(actor: User, desktop_id: int, port: int | None) -> None:
 
 
 def tell_soon(booking: Booking, text: str) -> None:
-    """Call inside `writing`."""
+    """Schedules a message to be shown inside the guest, if it is running and has a guest agent."""
+    require_writing()
     desktop = booking.desktop
     if desktop.has_agent and not desktop.power.is_off:
         task = task_schedule.step_of(booking, TaskKind.TELL_GUEST)
@@ -110,5 +114,6 @@ def tell_soon(booking: Booking, text: str) -> None:
 
 
 def _update_soon(desktop: Desktop) -> None:
+    """Schedules the task that brings the desktop's domain up to date with its row."""
     ids = {"desktop_id": desktop.id, "node_id": desktop.node_id}
     storage_pools.put_due(Task(kind=TaskKind.RESIZE_DESKTOP, **ids))

@@ -1,7 +1,7 @@
-"""Takes a desktop on shared storage to the node of its booking, and never to two at once.
+"""Moves a desktop on shared storage to its booking's node, so that it never runs on two nodes.
 
-A desktop is defined on one node. Before another gets it, that node must have undefined it, or an
-admin must have confirmed that the node is off.
+A desktop is defined on one node. Before it is defined on another, the first node must have
+undefined it, or an admin must have confirmed that the first node is off.
 """
 
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from sqlalchemy import select
 
 from bookables import clock
 from bookables.core.lifecycle import BookingState, EndReason
-from bookables.db import fetch_all, writing
+from bookables.db import fetch_all, require_writing, writing
 from bookables.errors import Conflict
 from bookables.models.bookings import Booking
 from bookables.models.desktops import Desktop, Power
@@ -25,31 +25,35 @@ from bookables.services.desktops import desktops
 from bookables.services.hardware import catalog
 from bookables.services.storage import storage_pools
 
-_ON_ITS_NODE = (TaskKind.CREATE_DESKTOP, TaskKind.RESIZE_DESKTOP)
+_TASKS_TIED_TO_NODE = (TaskKind.CREATE_DESKTOP, TaskKind.RESIZE_DESKTOP)
 
 
 def obstacle(booking: Booking) -> str | None:
-    """Sets the move going, and says what the booking waits for. Call inside `writing`."""
+    """Starts or continues moving the desktop to the booking's node.
+
+    Returns what the booking is waiting for, or None if the desktop is already on that node.
+    """
+    require_writing()
     desktop, target = booking.desktop, booking.node
-    home = desktop.node
-    if home.uri == target.uri:
+    source = desktop.node
+    if source.uri == target.uri:
         return None
     if target not in storage_pools.nodes_reaching(desktop):
         transitions.relocate(booking, ())
         return f"{target.name} cannot reach the desktop's disk."
     if desktop.pool and any(m.node is target and not m.read_at for m in desktop.pool.members):
         return f"Checking that {target.name} reaches the desktop's disk."
-    if home.error is None:
-        _leave_soon(desktop)
+    if source.error is None:
+        _undefine_soon(desktop)
     elif desktop.released:
         rehome(desktop, target)
     else:
         return _ask_for_confirmation(booking)
-    return f"Moving the desktop from {home.name} to {target.name}."
+    return f"Moving the desktop from {source.name} to {target.name}."
 
 
 def destination(desktop: Desktop) -> Booking | None:
-    """The booking that waits for the desktop on another node."""
+    """Returns the booking that is waiting for the desktop on another node, if there is one."""
     attaching = (Task.kind == TaskKind.ATTACH) & (Task.due_at <= clock.now())
     tasks = task_schedule.pending(Task.desktop_id == desktop.id, attaching)
     waiting = (task.booking for task in tasks if task.booking and task.booking.is_open)
@@ -57,8 +61,13 @@ def destination(desktop: Desktop) -> Booking | None:
 
 
 def rehome(desktop: Desktop, node: Node) -> None:
-    """For a desktop that no node can run any more."""
-    unfinished = task_schedule.pending(Task.desktop_id == desktop.id, Task.kind.in_(_ON_ITS_NODE))
+    """Assigns the desktop to this node, and has it defined there.
+
+    The caller must have made sure that its former node can no longer run it.
+    """
+    unfinished = task_schedule.pending(
+        Task.desktop_id == desktop.id, Task.kind.in_(_TASKS_TIED_TO_NODE)
+    )
     task_schedule.skip(unfinished, "The desktop moved.")
     if node is not desktop.node:
         text = f"{desktop.name} moves from {desktop.node.name} to {node.name}"
@@ -69,7 +78,7 @@ def rehome(desktop: Desktop, node: Node) -> None:
 
 
 def held_by(node: Node) -> Sequence[Desktop]:
-    """Desktops on shared storage that wait for this node, if it does not answer."""
+    """Returns the desktops on shared storage that cannot move because this node is unreachable."""
     same = select(Node.id).filter_by(uri=node.uri)
     query = select(Desktop).filter_by(deleted_at=None, released=False).join(StoragePool)
     held = query.where(StoragePool.shared, Desktop.node_id.in_(same))
@@ -77,35 +86,39 @@ def held_by(node: Node) -> Sequence[Desktop]:
 
 
 def blocking_nodes(actor: User) -> list[tuple[Node, Sequence[Desktop]]]:
+    """Returns each unreachable node that keeps desktops from moving, with those desktops."""
     permissions.require_admin(actor)
-    silent = fetch_all(select(Node).where(Node.error.is_not(None)).order_by(Node.name))
-    return [(node, held) for node in silent if (held := held_by(node))]
+    unreachable = fetch_all(select(Node).where(Node.error.is_not(None)).order_by(Node.name))
+    return [(node, held) for node in unreachable if (held := held_by(node))]
 
 
 def confirm_off(actor: User, node_id: int) -> int:
-    """Lets the node's desktops start elsewhere, and returns how many there are."""
+    """Confirms that the node is off, so that its desktops on shared storage can start elsewhere.
+
+    Returns the number of those desktops.
+    """
     with writing():
         node = catalog.get_node(actor, node_id)
-        twins = fetch_all(select(Node).filter_by(uri=node.uri))
-        if any(twin.error is None for twin in twins):
+        same_libvirt = fetch_all(select(Node).filter_by(uri=node.uri))
+        if any(other.error is None for other in same_libvirt):
             raise Conflict(f"{node.name} answers, so it is not off.")
         held = held_by(node)
         for desktop in held:
             desktop.released = True
             if not desktop.power.is_off:
                 desktop.power, desktop.power_read_at = Power.STOPPED, clock.real_now()
-            # Runs if the node ever answers again, and clears what it still has of the desktop.
-            _leave_soon(desktop)
+            # If the node ever answers again, this task removes the desktop's old domain from it.
+            _undefine_soon(desktop)
             for booking in desktops.open_bookings(desktop):
                 if booking.state is BookingState.ACTIVE:
-                    _rescue(actor, booking)
+                    _move_or_end_session(actor, booking)
             task_schedule.nudge_desktop(desktop.id)
         events.log(actor, f"Confirmed that {node.name} is off")
         return len(held)
 
 
-def _rescue(actor: User, booking: Booking) -> None:
-    """A session that was running there goes on elsewhere, or ends."""
+def _move_or_end_session(actor: User, booking: Booking) -> None:
+    """Moves a session from a node that is off to another node, or ends it if none has room."""
     for device in booking.live_devices:
         device.state = DeviceState.REMOVED
     task_schedule.skip(task_schedule.steps_left(booking, TaskKind.RELEASE), "Its node is off.")
@@ -117,7 +130,8 @@ def _rescue(actor: User, booking: Booking) -> None:
     transitions.settle(booking)
 
 
-def _leave_soon(desktop: Desktop) -> None:
+def _undefine_soon(desktop: Desktop) -> None:
+    """Schedules the task that undefines the desktop on its present node."""
     ids = {"kind": TaskKind.LEAVE_NODE, "desktop_id": desktop.id, "node_id": desktop.node_id}
     if not task_schedule.pending(*(getattr(Task, key) == value for key, value in ids.items())):
         storage_pools.put_due(Task(**ids))

@@ -1,4 +1,4 @@
-"""Puts a desktop back as its template made it."""
+"""Resets a desktop to its template."""
 
 from bookables.db import db, writing
 from bookables.errors import Conflict
@@ -11,10 +11,10 @@ from bookables.services.storage import image_copies
 
 
 def reset(actor: User | None, desktop_id: int) -> Desktop:
-    """Erases the system disk, and makes it again from the template's newest version.
+    """Erases the system disk, and creates it again from the template's newest version.
 
     The data disk and the bookings stay. A desktop in a session keeps its seat, and starts again if
-    it was on. An actor of None has been checked by the caller.
+    it was on. If the actor is None, the caller has already checked the permission.
     """
     with writing():
         if actor is None:

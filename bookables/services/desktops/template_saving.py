@@ -19,14 +19,14 @@ from bookables.services.storage.storage_pools import DiskLocation
 def save_as_template(
     actor: User, desktop_id: int, values: Mapping[str, Any], share: ShareNames, note: str = ""
 ) -> TemplateVersion:
-    """A new template, which sets what the desktop has."""
+    """Creates a template from the desktop's disk. Settings not in `values` follow the desktop."""
     with writing():
         desktop = get_savable(actor, desktop_id)
         source = desktop.template
         assert source is not None
-        like = {key: getattr(source, key) for key in ("system", "network", "min_vram_gib")}
-        like |= {key: getattr(desktop, key) for key in ("firmware", "vcpus", "memory_mib")}
-        template = templates.add(actor, {**like, "profiles": source.profiles, **values}, share)
+        inherited = {key: getattr(source, key) for key in ("system", "network", "min_vram_gib")}
+        inherited |= {key: getattr(desktop, key) for key in ("firmware", "vcpus", "memory_mib")}
+        template = templates.add(actor, {**inherited, "profiles": source.profiles, **values}, share)
         return _save(actor, desktop, template, note)
 
 
@@ -42,6 +42,7 @@ def save_as_version(
 
 
 def get_savable(actor: User, desktop_id: int) -> Desktop:
+    """Returns the desktop, if the actor may save its disk."""
     desktop = permissions.get_desktop(actor, desktop_id)
     templates.require_author(actor)
     if not (actor.is_admin or desktop.owner_id == actor.id):
@@ -52,6 +53,7 @@ def get_savable(actor: User, desktop_id: int) -> Desktop:
 
 
 def takes_disk_of(template: Template, desktop: Desktop) -> bool:
+    """Whether the desktop's disk can become a version of this template."""
     system = desktop.template.system if desktop.template else None
     alike = (template.system, template.firmware) == (system, desktop.firmware)
     return alike and not template.built_in

@@ -1,4 +1,4 @@
-"""Pinning a profile to a card, and blocking cards for maintenance."""
+"""Plans, which pin a profile to a card for a time, or block a card for maintenance."""
 
 import secrets
 from collections.abc import Collection, Sequence
@@ -32,11 +32,11 @@ CAUSE = "An admin has changed the plan of its card."
 @dataclass(frozen=True)
 class PlanDraft:
     card_ids: Sequence[int]
-    # None blocks the cards.
+    # A profile of None blocks the cards for maintenance.
     profile: str | None
     span: Span
     note: str = ""
-    # Repeats each week, by the actor's wall clock, up to this day.
+    # If this is set, the plan repeats weekly until that day, at the same time in the actor's zone.
     weekly_until: date | None = None
 
 
@@ -88,19 +88,20 @@ def change(actor: User, plan_id: int, draft: PlanDraft, *, dry_run: bool = False
 def delete(
     actor: User, plan_id: int, *, following: bool = False, dry_run: bool = False
 ) -> list[Effect]:
-    """With `following`, also those that were made with it and start no earlier."""
+    """Deletes a plan. With `following`, it also deletes the plans that `companions` returns."""
     with writing(dry_run=dry_run):
         plan = get_plan(actor, plan_id)
-        doomed = [plan, *(companions(plan) if following else ())]
-        more = f", and {len(doomed) - 1} more" if doomed[1:] else ""
+        to_delete = [plan, *(companions(plan) if following else ())]
+        more = f", and {len(to_delete) - 1} more" if to_delete[1:] else ""
         events.log(actor, f"Deleted the plan of {_describe(plan, zone_of(actor))}{more}")
-        card_ids = {row.card_id for row in doomed}
-        for row in doomed:
+        card_ids = {row.card_id for row in to_delete}
+        for row in to_delete:
             db.session.delete(row)
         return impact.heal(card_ids, CAUSE)
 
 
 def companions(plan: Plan) -> Sequence[Plan]:
+    """Returns the other plans that were created together with this one and start no earlier."""
     later = select(Plan).where(Plan.batch == plan.batch, Plan.starts_at >= plan.starts_at)
     return fetch_all(later.where(Plan.id != plan.id))
 
@@ -155,6 +156,7 @@ def _weekly(first: Span, until: date | None, zone: tzinfo) -> list[Span]:
 def _require_free(
     card: Card, span: Span, profile: str | None, zone: tzinfo, changing: Plan | None = None
 ) -> None:
+    """Raises `Invalid` if the span overlaps another plan, or a session of another profile."""
     overlapping = select(Plan).where(
         Plan.card_id == card.id, Plan.ends_at > span.start, Plan.starts_at < span.end
     )

@@ -1,4 +1,4 @@
-"""What each card carries over time: pinned plans, and those that follow from bookings."""
+"""The planning timeline, which shows each card's plans and booked profiles over time."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -28,11 +28,13 @@ class Kind(StrEnum):
 
 @dataclass(frozen=True)
 class TimelineBar:
+    """A span during which a card is pinned to a profile, booked for one, or in maintenance."""
+
     card: Card
     kind: Kind
     profile: str | None
     span: Span
-    # The most seats booked at one instant.
+    # The largest number of seats that are booked at any one time during the span.
     booked: int
     plan_id: int | None = None
     note: str = ""
@@ -50,13 +52,14 @@ def cards_in_service(actor: User, *, profiles: bool = True) -> Sequence[Card]:
 
 
 def stints(actor: User, window: Span) -> list[TimelineBar]:
+    """Returns the timeline's bars that overlap the window, in order of their start."""
     cards = {card.id: card for card in cards_in_service(actor)}
     availability.check_window(window)
     plans = fetch_all(select(Plan).where(Plan.ends_at > window.start, Plan.starts_at < window.end))
-    # A plan that reaches out of the window is counted whole.
+    # A plan's seats are counted over its whole span, even where that extends beyond the window.
     edges = [window, *(plan.span for plan in plans)]
-    reach = Span(min(span.start for span in edges), max(span.end for span in edges))
-    loads = _booked(reach)
+    widened = Span(min(span.start for span in edges), max(span.end for span in edges))
+    loads = _booked(widened)
     found, pinned = [], defaultdict(list)
     for plan in plans:
         if card := cards.get(plan.card_id):
@@ -70,10 +73,11 @@ def stints(actor: User, window: Span) -> list[TimelineBar]:
         if card := cards.get(card_id):
             runs = _unpinned_runs(seats, pinned[card_id, profile], window)
             found += [TimelineBar(card, Kind.AUTOMATIC, profile, span, most) for span, most in runs]
-    return sorted(found, key=lambda stint: (stint.span.start, stint.card.id))
+    return sorted(found, key=lambda bar: (bar.span.start, bar.card.id))
 
 
 def _booked(window: Span) -> dict[tuple[int, str], list[Load]]:
+    """Returns the booked seats that overlap the window, by card id and profile."""
     query = (
         select(Seat.card_id, Resource.profile, Booking.starts_at, Booking.ends_at)
         .select_from(Booking)
@@ -89,6 +93,8 @@ def _booked(window: Span) -> dict[tuple[int, str], list[Load]]:
 
 
 def _unpinned_runs(seats: list[Load], pinned: list[Span], window: Span) -> Iterator[Load]:
+    """Yields each unbroken span with booked seats outside the pinned spans, and its peak."""
+    # Each pinned span gets a negative load that is large enough to cancel all the seats.
     steps = levels([*seats, *((span, -len(seats)) for span in pinned)], window)
     for in_use, run in groupby(steps, key=lambda step: step[1] > 0):
         if in_use:

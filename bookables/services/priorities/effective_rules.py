@@ -1,4 +1,4 @@
-"""Which rule really applies to each person, why, and what a change would do to that."""
+"""Works out which rule applies to each person and why, and previews a change of rules."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -22,6 +22,8 @@ from bookables.services.priorities.rules import RuleDraft
 
 @dataclass(frozen=True, slots=True)
 class Member:
+    """An active user, with only the fields that matching and listing rules need."""
+
     person: Person
     username: str
     name: str
@@ -30,10 +32,12 @@ class Member:
 
 @dataclass(frozen=True, slots=True)
 class RuleMatch:
+    """The rule that applies to a person, if any does, and why it was chosen."""
+
     rule: RuleTerms | None = None
-    # The share that matched, in words.
+    # Describes the entry of the rule's share list that matched the person.
     share: str = ""
-    # Each rule that lost, with the reason.
+    # Describes each other rule that matched, and why it was not chosen.
     lost: tuple[str, ...] = ()
 
 
@@ -50,7 +54,7 @@ class Limits:
 
 @dataclass
 class Shift:
-    """People whom a change affects in the same way."""
+    """A group of people whom a change of rules affects in the same way."""
 
     family: str
     before: str | None
@@ -61,34 +65,40 @@ class Shift:
 
 
 def families() -> list[str]:
+    """Returns the families that resources or rules name, with the default family first."""
     named = {*db.session.scalars(select(Resource.family)), *(r.family for r in rules.all_rules())}
     return [DEFAULT_FAMILY, *sorted(named - {DEFAULT_FAMILY})]
 
 
 def computed(actor: User, family: str) -> list[tuple[Member, RuleMatch]]:
+    """Returns each active user whom the actor may see, with their rule in this family."""
     permissions.require_staff(actor)
     terms, members = _terms(), _members(actor)
-    return list(zip(members, _verdicts(terms, family, [m.person for m in members]), strict=True))
+    return list(zip(members, _matches(terms, family, [m.person for m in members]), strict=True))
 
 
 def limits_of(user: User) -> list[Limits]:
+    """Returns the user's rule, resources and remaining quota in each family."""
     terms, by_family = _terms(), defaultdict(list)
     for offer in catalog.offers():
         by_family[offer.resource.family].append(offer.resource)
     found = []
     for family, resources in (by_family or {DEFAULT_FAMILY: []}).items():
-        (verdict,) = _verdicts(terms, family, [user.person])
+        (match,) = _matches(terms, family, [user.person])
         opened = [r for r in resources if permissions.is_shared_with(r.share_list, user)]
         closed = [resource for resource in resources if resource not in opened]
-        left = quota_usage.allowances(user.id, verdict.rule) if verdict.rule else []
-        found.append(Limits(family, verdict, opened, closed, left))
+        left = quota_usage.allowances(user.id, match.rule) if match.rule else []
+        found.append(Limits(family, match, opened, closed, left))
     return found
 
 
 def preview(
     actor: User, rule_id: int | None, draft: RuleDraft | None, share: ShareNames | None
 ) -> list[Shift]:
-    """Who gains and who loses if the rule is saved, or with no draft, deleted."""
+    """Returns who would gain and who would lose if the rule were saved. It changes nothing.
+
+    With no draft, it previews deleting the rule.
+    """
     with writing(dry_run=True):
         before = _terms()
         if draft is not None:
@@ -98,7 +108,7 @@ def preview(
         after = _terms()
     touched = {rule.family for rule in set(before) ^ set(after)}
     if DEFAULT_FAMILY in touched:
-        # Families that resources name fall back on it.
+        # Every resource's family can fall back on the default family's rules.
         touched.update(db.session.scalars(select(Resource.family)))
     members = _members(actor)
     return [shift for name in sorted(touched) for shift in _shifts(name, before, after, members)]
@@ -109,7 +119,7 @@ def _shifts(
 ) -> Iterator[Shift]:
     persons = [member.person for member in members]
     alike: dict[tuple[int | None, ...], Shift] = {}
-    pairs = zip(_verdicts(before, family, persons), _verdicts(after, family, persons), strict=True)
+    pairs = zip(_matches(before, family, persons), _matches(after, family, persons), strict=True)
     for member, (was, will_be) in zip(members, pairs, strict=True):
         old, new = was.rule, will_be.rule
         key = (old.id if old else None, new.id if new else None)
@@ -140,16 +150,19 @@ def _members(actor: User) -> list[Member]:
     ]
 
 
-def _verdicts(terms: list[RuleTerms], family: str, persons: Sequence[Person]) -> list[RuleMatch]:
-    """Most people are alike to the rules, so each kind of person is worked out once."""
+def _matches(terms: list[RuleTerms], family: str, persons: Sequence[Person]) -> list[RuleMatch]:
+    """Returns each person's rule.
+
+    Most people match the same shares, so the rule is worked out once for all who are alike.
+    """
     now, all_shares = clock.now(), [share for rule in terms for share in rule.shares]
     name_of = share_lists.namer(all_shares)
-    singled_out = {share.target for share in all_shares if share.kind is ShareKind.USER}
+    named_users = {share.target for share in all_shares if share.kind is ShareKind.USER}
     groups = {share.target for share in all_shares if share.kind is ShareKind.GROUP}
     known: dict[object, RuleMatch] = {}
     found = []
     for person in persons:
-        own = person.id if person.id in singled_out else None
+        own = person.id if person.id in named_users else None
         key = (own, person.role, person.category_id, person.group_ids & groups)
         if key not in known:
             known[key] = RuleMatch()

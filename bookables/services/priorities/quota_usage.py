@@ -1,4 +1,4 @@
-"""How much of their limits people have used."""
+"""Counts how much of their rule's quota a person has used."""
 
 from dataclasses import dataclass
 
@@ -17,6 +17,8 @@ from bookables.services.base.site import get_site
 
 @dataclass(frozen=True)
 class Allowance:
+    """One limit of a quota, and how much of it has been used."""
+
     name: str
     limit: int
     used: float
@@ -27,7 +29,7 @@ class Allowance:
 
 
 def allowances(owner_id: int, rule: RuleTerms) -> list[Allowance]:
-    """One for each limit that the rule sets on a person."""
+    """Returns the person's use of each limit that the rule's quota sets."""
     now, quota = clock.now(), rule.quota
     week = week_of(now, get_site().zone)
     use = use_of(owner_id, rule, week)
@@ -42,9 +44,11 @@ def allowances(owner_id: int, rule: RuleTerms) -> list[Allowance]:
 def use_of(
     owner_id: int, rule: RuleTerms, window: Span, without: Booking | None = None
 ) -> tuple[Load, ...]:
-    """The person's bookings, with their GPUs, from the window's first week on.
+    """Returns the span and GPU count of each booking that counts against the person's quota.
 
-    All rules of the family count, so that being given another rule does not wipe the slate.
+    It goes back two weeks before the window or before now, whichever is earlier. Bookings under
+    every rule of the family count, so a person's use is not reset when they get another rule.
+    Bookings that an organiser made for them do not count.
     """
     if rule.quota == NO_QUOTA:
         return ()

@@ -1,4 +1,4 @@
-"""Priority rules."""
+"""Reading, saving and deleting priority rules."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ from bookables.services.people import share_lists
 from bookables.services.people.share_lists import ShareNames
 
 YEAR_MINUTES = 366 * 24 * 60
-_LIVE = (
+_NOT_DELETED = (
     select(Rule)
     .filter_by(deleted_at=None)
     .options(joinedload(Rule.share_list))
@@ -72,7 +72,7 @@ class RuleDraft:
 
 
 def all_rules() -> Sequence[Rule]:
-    return db.session.scalars(_LIVE).unique().all()
+    return db.session.scalars(_NOT_DELETED).unique().all()
 
 
 def find_rule(name: str) -> Rule | None:
@@ -88,6 +88,7 @@ def get_rule(actor: User | None, rule_id: int) -> Rule:
 
 
 def rule_for(user: User, resource: Resource) -> RuleTerms | None:
+    """Returns the rule that applies now to the user's bookings of this resource, if any."""
     terms = [rule.terms for rule in all_rules()]
     return applicable_rule(terms, resource.family, user.person, clock.now())
 
@@ -95,7 +96,10 @@ def rule_for(user: User, resource: Resource) -> RuleTerms | None:
 def save_rule(
     actor: User | None, rule_id: int | None, draft: RuleDraft, share: ShareNames | None
 ) -> tuple[Rule, bool]:
-    """Returns the rule and whether it changed. A `share` of None keeps the list."""
+    """Creates or changes a rule. Returns the rule, and whether anything changed.
+
+    If `share` is None, the rule keeps its share list.
+    """
     with writing():
         permissions.require_admin(actor)
         _check(rule_id, draft)
@@ -116,7 +120,7 @@ def save_rule(
 
 
 def delete_rule(actor: User, rule_id: int) -> None:
-    """Its bookings stand, and keep its name."""
+    """Marks the rule as deleted. Its bookings remain, and still show its name."""
     with writing():
         rule = get_rule(actor, rule_id)
         rule.deleted_at = clock.now()
@@ -124,7 +128,7 @@ def delete_rule(actor: User, rule_id: int) -> None:
 
 
 def items_in_use(days: int = 7) -> dict[int, list[int]]:
-    """For each rule, its items in use now, and then the most on each day from today."""
+    """Returns, by rule id, the number of items in use now and then each day's peak from today."""
     now, zone = clock.now(), get_site().zone
     today = datetime.combine(now.astimezone(zone).date(), time(), zone)
     edges = [now, *((today + timedelta(days=n + 1)).astimezone(UTC) for n in range(days))]
@@ -139,7 +143,10 @@ def items_in_use(days: int = 7) -> dict[int, list[int]]:
 
 
 def bookings_over_limit(rule: Rule) -> list[tuple[Booking, str]]:
-    """Editing a rule cancels nothing, so some of its bookings may now exceed it."""
+    """Returns the rule's bookings that exceed its limits, each with the reason.
+
+    Such bookings can exist because changing a rule cancels nothing.
+    """
     query = select(Booking).where(Booking.rule_id == rule.id, Booking.state.in_(HOLDING))
     bookings = db.session.scalars(query.order_by(Booking.starts_at)).all()
     loads = [(booking.span, 1) for booking in bookings]

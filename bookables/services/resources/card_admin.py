@@ -1,4 +1,4 @@
-"""What an admin does to one card: name it, change its mode or pool, mark it faulty, clear it."""
+"""An admin's actions on one card or its node, such as a change of name, mode or pool."""
 
 from sqlalchemy import select
 
@@ -22,7 +22,7 @@ LONGEST_ALIAS = 32
 
 
 def set_alias(actor: User, card_id: int, alias: str | None) -> None:
-    """An empty alias brings back the generated name."""
+    """Names the card. An empty alias brings back the generated name."""
     alias = (alias or "").strip() or None
     reject({"alias": alias and text_problem(alias, LONGEST_ALIAS)})
     with writing():
@@ -39,7 +39,7 @@ def set_alias(actor: User, card_id: int, alias: str | None) -> None:
 def change_mode(
     actor: User, card_id: int, mode: str, *, now: bool = False, dry_run: bool = False
 ) -> list[Effect]:
-    """Queued until the card is empty, unless `now` ends its sessions."""
+    """Queues the change until the card is empty. With `now`, its sessions are ended instead."""
     with writing(dry_run=dry_run):
         card = get_card(actor, card_id)
         card_mode_choice.check_mode(card, mode, card.scheduler)
@@ -50,6 +50,7 @@ def change_mode(
 def change_pool(
     actor: User, card_id: int, pool_id: int | None, *, now: bool = False, dry_run: bool = False
 ) -> list[Effect]:
+    """Moves the card to a pool, or with None to no pool. It is queued like a change of mode."""
     with writing(dry_run=dry_run):
         card = get_card(actor, card_id)
         pool = None if pool_id is None else db.session.get(CardPool, pool_id)
@@ -59,6 +60,7 @@ def change_pool(
 
 
 def cancel_change(actor: User, card_id: int, *, dry_run: bool = False) -> list[Effect]:
+    """Cancels a queued change, which gives the card back its former mode and pool."""
     with writing(dry_run=dry_run):
         card = get_card(actor, card_id)
         if card.id not in card_state.draining():
@@ -67,6 +69,7 @@ def cancel_change(actor: User, card_id: int, *, dry_run: bool = False) -> list[E
 
 
 def set_faulty(actor: User, card_id: int, faulty: bool, *, dry_run: bool = False) -> list[Effect]:
+    """Marks the card as faulty, which ends its sessions, or puts it back in service."""
     with writing(dry_run=dry_run):
         card = get_card(actor, card_id)
         if not events.assign(card, {"faulty": faulty}):
@@ -83,7 +86,7 @@ def set_faulty(actor: User, card_id: int, faulty: bool, *, dry_run: bool = False
 
 
 def remove_desktop(actor: User, booking_id: int) -> None:
-    """Stops the desktop, and releases all of its GPUs."""
+    """Ends a session, which stops its desktop and releases all of that desktop's GPUs."""
     with writing():
         booking = bookings.get_booking(actor, booking_id)
         if booking.state is not BookingState.ACTIVE:
@@ -94,7 +97,7 @@ def remove_desktop(actor: User, booking_id: int) -> None:
 
 
 def lift_cordon(actor: User, node_id: int) -> None:
-    """Acknowledges the Xids that its cards show."""
+    """Acknowledges the Xid errors of the node's cards, so that they can be booked again."""
     with writing():
         node = get_node(actor, node_id)
         if events.assign(node, {"cordon": None}):
@@ -104,7 +107,7 @@ def lift_cordon(actor: User, node_id: int) -> None:
 
 
 def set_exporter(actor: User | None, node: Node, url: str | None) -> bool:
-    """Returns whether it changed."""
+    """Sets the address of the node's GPU metrics exporter, and returns whether it changed."""
     url = (url or "").strip() or None
     reject({"exporter": url and (text_problem(url, 500) or url_problem(url))})
     with writing():

@@ -1,4 +1,4 @@
-"""Pools: named sets of cards with a share list."""
+"""Card pools. A pool is a named set of cards that only the people on its share list can use."""
 
 from collections.abc import Sequence
 
@@ -40,7 +40,7 @@ def cards_of(pool: CardPool) -> Sequence[Card]:
 def save_pool(
     actor: User, pool_id: int | None, name: str, share: ShareNames | None, *, dry_run: bool = False
 ) -> tuple[int, list[Effect]]:
-    """Returns its id, and what a narrower share list does to bookings."""
+    """Creates or changes a pool. Returns its id, and the change's effects on bookings."""
     with writing(dry_run=dry_run):
         others = [pool for pool in all_pools(actor) if pool.id != pool_id]
         pool = CardPool(share_list=ShareList()) if pool_id is None else get_pool(actor, pool_id)

@@ -1,4 +1,7 @@
-"""Polls Kubernetes and Slurm fleets, one at a time, so that dead ones tie up only one worker."""
+"""Polls Kubernetes and Slurm fleets.
+
+Only one fleet is polled at a time, so unreachable clusters never occupy more than one worker.
+"""
 
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -15,17 +18,18 @@ from hypervisor.clusters import LIMIT_SECONDS, Listing, kubernetes, slurm
 from hypervisor.errors import HostError, HostUnreachable
 
 POLL_INTERVAL = timedelta(seconds=60)
-# After this a lost job no longer holds up the next.
+# If a poll's job is lost, the next poll can begin after this long.
 LEASE = timedelta(seconds=LIMIT_SECONDS * 2)
 _CLUSTERS = select(Fleet.id).where(Fleet.kind.in_([kind for kind in FleetKind if kind.is_cluster]))
 
 
 def config_folder() -> Path:
+    """Returns the folder in which the operator keeps the clusters' configuration files."""
     return current_settings().home / "clusters"
 
 
 def claim_due() -> int | None:
-    """The fleet for which to start a job, if any."""
+    """Claims the next fleet that is due for a poll, and returns its id, or None if none is due."""
     if _next_due(clock.real_now()) is None:
         return None
     with writing():
@@ -35,16 +39,16 @@ def claim_due() -> int | None:
 
 
 def poll(fleet_id: int) -> None:
-    """Waits on the cluster, so it is for workers."""
+    """Reads the cluster and stores its nodes. This can be slow, so only workers call it."""
     if (fleet := db.session.get(Fleet, fleet_id)) is None:
         return
-    asked = fleet.kind, fleet.config
+    kind_and_config = fleet.kind, fleet.config
     stop_reading()
-    answer = _read(*asked)
+    answer = _read(*kind_and_config)
     with writing():
         if fleet := db.session.get(Fleet, fleet_id):
             fleet.polling_until = None
-            if (fleet.kind, fleet.config) == asked:
+            if (fleet.kind, fleet.config) == kind_and_config:
                 _record(fleet, answer)
 
 
@@ -74,7 +78,7 @@ def _record(fleet: Fleet, answer: Listing | HostError) -> None:
         if fleet.error is None:
             events.notify_admins("host_down", f"The fleet {fleet.name} cannot be read. {answer}")
         fleet.error = str(answer)
-        # Silence is no reading: what was known stays, and grows stale.
+        # If the cluster is unreachable, its last reading is kept and becomes stale.
         if not isinstance(answer, HostUnreachable):
             fleet.read_at, fleet.extent = now, Extent.NONE
         return
@@ -84,7 +88,7 @@ def _record(fleet: Fleet, answer: Listing | HostError) -> None:
     for name, report in answer.nodes.items():
         row = rows.pop(name, None) or ClusterNode(fleet_id=fleet.id, name=name)
         row.read_at, row.report = now, report.to_json()
-        # A node that has not yet told its cluster what it has, has not registered.
+        # A node counts as registered from the first report that lists its GPUs.
         if row.first_report is None or (row.first_report["gpus"] is None and report.gpus):
             row.registered_at, row.first_report = now, row.report
         db.session.add(row)

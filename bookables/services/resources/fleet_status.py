@@ -1,4 +1,4 @@
-"""Each fleet with its machines, in one shape whatever its kind."""
+"""Describes each fleet and its nodes for admins, in the same form for every kind of fleet."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -24,6 +24,8 @@ from hypervisor.reports import Gpus, Report
 
 @dataclass(frozen=True)
 class Machine:
+    """A libvirt node, a cluster's node, or a node that has joined and awaits confirmation."""
+
     name: str
     status: Status
     report: Report
@@ -56,30 +58,31 @@ class FleetView:
 
     @property
     def node_count(self) -> int | None:
-        """A cluster that has not been listed in full is not an empty one."""
+        """The number of nodes, or None for a cluster that has not been listed in full."""
         listed = not self.fleet.kind.is_cluster or self.fleet.extent == Extent.ALL
         return len(self._counted) if listed else None
 
     @property
     def cards(self) -> int | None:
+        """The number of cards, or None unless the number is known for every node."""
         complete = self.node_count is not None and all(m.cards is not None for m in self._counted)
         return self.cards_known if complete else None
 
     @property
     def cards_known(self) -> int:
-        """The least that it has."""
-        read = (machine for machine in self._counted if machine.status is not Status.UNKNOWN)
-        return sum(group.cards or 0 for machine in read for group in machine.report.gpus or ())
+        """The number of cards that are known. The fleet may have more."""
+        read = (member for member in self._counted if member.status is not Status.UNKNOWN)
+        return sum(group.cards or 0 for member in read for group in member.report.gpus or ())
 
     @property
     def statuses(self) -> dict[str, int]:
-        counts = Counter(machine.status for machine in self.machines)
+        counts = Counter(member.status for member in self.machines)
         return {status: counts[status] for status in Status if counts[status]}
 
     @property
     def _counted(self) -> list[Machine]:
-        """A node that is joining again counts once."""
-        return list({machine.name: machine for machine in reversed(self.machines)}.values())
+        """The nodes, one for each name. A node that is joining again is otherwise listed twice."""
+        return list({member.name: member for member in reversed(self.machines)}.values())
 
 
 def all_fleets(actor: User) -> list[FleetView]:
@@ -95,31 +98,31 @@ def view_of(actor: User, fleet_id: int) -> FleetView:
 
 def _views(found: Sequence[Fleet]) -> list[FleetView]:
     now, by_id = clock.real_now(), {fleet.id: fleet for fleet in found}
-    machines: dict[int, list[Machine]] = {key: [] for key in by_id}
+    members: dict[int, list[Machine]] = {key: [] for key in by_id}
     listed = select(ClusterNode).where(ClusterNode.fleet_id.in_(by_id))
     for row in fetch_all(listed.order_by(ClusterNode.id)):
-        machines[row.fleet_id].append(_of_cluster(by_id[row.fleet_id], row, now))
+        members[row.fleet_id].append(_of_cluster(by_id[row.fleet_id], row, now))
     nodes = select(Node).where(Node.fleet_id.in_(by_id)).order_by(Node.id)
     for node in fetch_all(nodes.options(selectinload(Node.cards), selectinload(Node.agent))):
-        machines[node.fleet_id].append(_of_node(node, now))
+        members[node.fleet_id].append(_of_node(node, now))
     waiting = select(Agent).where(Agent.fleet_id.in_(by_id), Agent.node_id.is_(None))
     for agent in fetch_all(waiting.order_by(Agent.id)):
-        machines[agent.fleet_id].append(_of_agent(agent, now))
+        members[agent.fleet_id].append(_of_agent(agent, now))
     name_of = share_lists.namer([share for fleet in found for share in fleets.shares_of(fleet)])
     shared = {fleet.id: share_lists.names_of(fleets.shares_of(fleet), name_of) for fleet in found}
     return [
-        FleetView(fleet, shared[key], _status(fleet, machines[key], now), machines[key])
+        FleetView(fleet, shared[key], _status(fleet, members[key], now), members[key])
         for key, fleet in by_id.items()
     ]
 
 
-def _status(fleet: Fleet, machines: Sequence[Machine], now: datetime) -> Status:
+def _status(fleet: Fleet, members: Sequence[Machine], now: datetime) -> Status:
     if not fleet.kind.is_cluster:
-        return overall([machine.status for machine in machines])
+        return overall([member.status for member in members])
     if fleet.read_at is None or fleet.extent is None:
         return Status.UNKNOWN
     own = status_of([Reading(fleet.read_at, clusters.POLL_INTERVAL, Extent(fleet.extent))], now)
-    if own is Status.FRESH and any(machine.status is not Status.FRESH for machine in machines):
+    if own is Status.FRESH and any(member.status is not Status.FRESH for member in members):
         return Status.PARTIAL
     return own
 
@@ -153,12 +156,13 @@ def _of_agent(agent: Agent, now: datetime) -> Machine:
 def _of_node(node: Node, now: datetime) -> Machine:
     found, agent = freshness.readings_of(node), node.agent
     report = _as_polled(node)
-    # A heartbeat says more than a poll, so it is shown while it is any good.
+    # A heartbeat has more detail than a poll, so it is shown if it is fresh, or if the poll found
+    # out nothing about the cards.
     if agent and (
         report.gpus is None or status_of([freshness.heartbeat_of(agent)], now) is Status.FRESH
     ):
         report = Report.from_json(agent.report)
-    unreached = f"Workers cannot reach it. {node.error}" if node.error else None
+    unreachable = f"Workers cannot reach it. {node.error}" if node.error else None
     return Machine(
         node.name,
         status_of(found, now),
@@ -166,13 +170,14 @@ def _of_node(node: Node, now: datetime) -> Machine:
         max((reading.at for reading in found), default=None),
         node.registered_at,
         Report.from_json(node.first_report) if node.first_report else None,
-        unreached or node.cards_error or report.problem or _card_problem(report),
+        unreachable or node.cards_error or report.problem or _card_problem(report),
         node,
         agent,
     )
 
 
 def _as_polled(node: Node) -> Report:
+    """Builds a report from what the workers last read of the node."""
     if node.read_at is None or node.cards_error:
         return Report(memory_mib=node.memory_mib)
     cards = [
@@ -184,29 +189,31 @@ def _as_polled(node: Node) -> Report:
 
 
 def _card_problem(report: Report) -> str | None:
-    troubled = (group for group in report.gpus or () if group.problem)
-    return next((f"{group.model or 'A card'}: {group.problem}" for group in troubled), None)
+    with_problem = (group for group in report.gpus or () if group.problem)
+    return next((f"{group.model or 'A card'}: {group.problem}" for group in with_problem), None)
 
 
 def say_gpus(report: Report | None) -> list[str]:
-    """A line for each model."""
+    """Describes the report's GPUs, with one line for each model."""
     if report is None or report.gpus is None:
         return []
-    alike: dict[str | None, list[Gpus]] = {}
+    by_model: dict[str | None, list[Gpus]] = {}
     for group in report.gpus:
-        alike.setdefault(group.model, []).append(group)
+        by_model.setdefault(group.model, []).append(group)
     lines = []
-    for model, groups in alike.items():
+    for model, groups in by_model.items():
         cards = Report(groups).cards
         name = model or "unnamed model"
         text = f"{cards} × {name}" if cards else f"{model or 'Cards'}, number not reported"
         slices = sum((Counter(group.slices) for group in groups), Counter[str]())
-        cut = ", ".join(f"{count} × {kind}" for kind, count in slices.items())
-        lines.append(f"{text} ({cut})" if cut else text)
+        slice_counts = ", ".join(f"{count} × {kind}" for kind, count in slices.items())
+        lines.append(f"{text} ({slice_counts})" if slice_counts else text)
     return lines or ["No GPUs"]
 
 
 def say_health(report: Report) -> list[str]:
+    """Describes the GPUs' average load, highest temperature and memory errors, where known."""
+
     def known(name: str) -> list[int]:
         return [value for g in report.gpus or () if (value := getattr(g, name)) is not None]
 

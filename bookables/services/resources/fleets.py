@@ -1,4 +1,4 @@
-"""An admin's changes to fleets, and draining their nodes."""
+"""Creating, changing and deleting fleets, and draining their nodes."""
 
 import re
 import socket
@@ -9,7 +9,7 @@ from sqlalchemy import select
 
 from bookables.core.sharing import EVERYONE, Share
 from bookables.core.text import text_problem
-from bookables.db import db, fetch_all, writing
+from bookables.db import db, fetch_all, require_writing, writing
 from bookables.errors import Conflict, Invalid, NotFound, reject
 from bookables.models.fleets import Agent, Fleet, FleetKind, Purpose
 from bookables.models.hardware import Card, Node
@@ -24,13 +24,14 @@ from bookables.services.people.share_lists import ShareNames
 from bookables.services.resources import resources
 from hypervisor.model import LOCAL_URI
 
-# A kubeconfig can name a program to run, so pages can only choose among an operator's files.
+# A kubeconfig can name a program to run. So an admin cannot upload one or give a path, and can only
+# name a file that the operator has put in the clusters folder.
 _FILE_NAME = re.compile(r"\w[\w.-]{0,119}", re.ASCII)
 
 
 @dataclass(frozen=True)
 class FleetChange:
-    """None keeps a value."""
+    """New values for a fleet. A field that is None keeps its present value."""
 
     name: str | None = None
     capabilities: Sequence[Purpose] | None = None
@@ -50,10 +51,12 @@ def find_fleet(name: str) -> Fleet | None:
 
 
 def visibility_of(fleet: Fleet) -> ShareNames:
+    """Returns the names on the fleet's share list."""
     return share_lists.names_of(shares_of(fleet))
 
 
 def shares_of(fleet: Fleet) -> tuple[Share, ...]:
+    """Returns the fleet's shares. A fleet without a share list is open to everyone."""
     return fleet.share_list.shares if fleet.share_list else (EVERYONE,)
 
 
@@ -61,16 +64,16 @@ def create(actor: User | None, kind: FleetKind, change: FleetChange) -> Fleet:
     with writing():
         permissions.require_admin(actor)
         if kind is FleetKind.LOCAL and (other := _local_fleet()):
-            raise Invalid({"kind": f"The fleet {other.name} already has this machine."})
+            raise Invalid({"kind": f"The fleet {other.name} already has this server."})
         allowed = [p for p in Purpose if not (kind.is_cluster and p is Purpose.DESKTOPS)]
         fleet = Fleet(name="", kind=kind, capabilities=allowed, config="")
         _assign(fleet, change)
         db.session.add(fleet)
         db.session.flush()
         events.log(actor, f"Created the {kind} fleet {fleet.name}")
-        # A site file names its nodes itself.
+        # There is no actor when a site file is applied, and that file lists the nodes itself.
         if kind is FleetKind.LOCAL and actor is not None:
-            _take_this_machine(actor, fleet)
+            _add_local_node(actor, fleet)
         task_schedule.wake_after_commit()
         return fleet
 
@@ -85,14 +88,15 @@ def change(
 def apply_change(
     actor: User | None, fleet: Fleet, wanted: FleetChange
 ) -> tuple[bool, list[Effect]]:
-    """Call inside `writing`. Also says whether anything changed."""
+    """Changes the fleet. Returns whether anything changed, and the effects on bookings."""
+    require_writing()
     if changes := _assign(fleet, wanted):
         events.log(actor, f"Changed the fleet {fleet.name}", changes=changes)
     if "config" in changes:
         fleet.poll_due_at = None
     if not changes.keys() & {"share", "capabilities"}:
         return bool(changes), []
-    return True, _heal(fleet)
+    return True, _reseat_bookings(fleet)
 
 
 def delete(actor: User, fleet_id: int) -> None:
@@ -110,7 +114,10 @@ def delete(actor: User, fleet_id: int) -> None:
 def set_drained(
     actor: User, fleet_id: int, name: str, drained: bool, *, dry_run: bool = False
 ) -> list[Effect]:
-    """Undoing it gives the bookings that lost their seats to the waiting list's next pass."""
+    """Drains a node, which moves or displaces its bookings, or stops draining it.
+
+    When draining stops, displaced bookings get their seats back at the waiting list's next pass.
+    """
     with writing(dry_run=dry_run):
         fleet = get_fleet(actor, fleet_id)
         if fleet.kind.is_cluster:
@@ -127,8 +134,8 @@ def set_drained(
         if not drained:
             return []
         card_ids = [card.id for card in node.cards]
-        healed = impact.heal(card_ids, "An admin has drained its machine.")
-        return healed + impact.effects(resources.sessions_on(card_ids), ImpactKind.FINISHES)
+        reseated = impact.heal(card_ids, "An admin has drained its node.")
+        return reseated + impact.effects(resources.sessions_on(card_ids), ImpactKind.FINISHES)
 
 
 def _assign(fleet: Fleet, wanted: FleetChange) -> events.Changes:
@@ -161,28 +168,29 @@ def _config_problem(kind: FleetKind, config: str) -> str | None:
     return None
 
 
-def _heal(fleet: Fleet) -> list[Effect]:
+def _reseat_bookings(fleet: Fleet) -> list[Effect]:
     cards = select(Card.id).join(Node).where(Node.fleet_id == fleet.id)
-    return impact.heal(fetch_all(cards), "Its machine's fleet is no longer open to it.")
+    return impact.heal(fetch_all(cards), "Its node's fleet is no longer open to it.")
 
 
 def _local_fleet() -> Fleet | None:
     return db.session.scalar(select(Fleet).filter_by(kind=FleetKind.LOCAL))
 
 
-def _take_this_machine(actor: User, fleet: Fleet) -> None:
+def _add_local_node(actor: User, fleet: Fleet) -> None:
+    """Puts the server's own libvirt in the local fleet, and adds a node for it if necessary."""
     nodes = [node for node in fetch_all(select(Node)) if is_this_machine(node.uri)]
     if elsewhere := next((n for n in nodes if n.fleet.name != DEFAULT_FLEET), None):
-        problem = f"This machine is already in {elsewhere.fleet.name}, as {elsewhere.name}."
+        problem = f"This server is already in {elsewhere.fleet.name}, as {elsewhere.name}."
         raise Invalid({"kind": problem})
     if not nodes:
         nodes = [Node(name=socket.gethostname()[:80], uri=LOCAL_URI)]
         if find_node(nodes[0].name):
-            raise Invalid({"kind": f"Another node has this machine's name, {nodes[0].name}."})
+            raise Invalid({"kind": f"Another node has this server's name, {nodes[0].name}."})
     for node in nodes:
         node.fleet = fleet
         db.session.add(node)
         db.session.flush()
         task_schedule.inspect_soon(node)
         events.log(actor, f"Put the node {node.name} in {fleet.name}")
-    _heal(fleet)
+    _reseat_bookings(fleet)

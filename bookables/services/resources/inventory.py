@@ -1,4 +1,4 @@
-"""Records what a host reported. Call everything here inside `writing`."""
+"""Stores what a node has reported about its cards, their profiles and its domains."""
 
 from collections import defaultdict
 from datetime import datetime, timedelta
@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import bindparam, select
 
 from bookables import clock
-from bookables.db import db, fetch_all, fetch_rows
+from bookables.db import db, fetch_all, fetch_rows, require_writing
 from bookables.errors import Invalid
 from bookables.models.desktops import Desktop, Power
 from bookables.models.devices import GpuDevice
@@ -19,11 +19,12 @@ from bookables.services.resources import card_mode_choice, out_of_service
 from bookables.services.storage.host_specs import DOMAIN_PREFIX
 from hypervisor.model import CardInfo, DomainInfo, DomainState, Inventory, ProfileOffer
 
-# A host that has just booted may list a card only once its driver has loaded.
-GIVEN_UP_AFTER = timedelta(minutes=15)
+# A missing card's bookings are reseated only after this long, because a node that has just booted
+# may not list a card until its driver has loaded.
+MISSING_CARD_GRACE = timedelta(minutes=15)
 _DESKTOPS = select(Desktop).filter_by(node_id=bindparam("id"), deleted_at=None)
-_FOREIGN = select(ForeignDomain).filter_by(node_id=bindparam("id"))
-_OURS = select(GpuDevice.uuid).where(GpuDevice.uuid.in_(bindparam("uuids")))
+_FOREIGN_DOMAINS = select(ForeignDomain).filter_by(node_id=bindparam("id"))
+_OUR_DEVICES = select(GpuDevice.uuid).where(GpuDevice.uuid.in_(bindparam("uuids")))
 _OFFERS = (
     select(CardProfile.card_id, CardProfile.profile, CardProfile.mode, CardProfile.seats)
     .add_columns(CardProfile.vram_mib, CardProfile.size, CardProfile.per_desktop)
@@ -34,7 +35,8 @@ _OFFERS = (
 
 
 def record_inventory(node: Node, inventory: Inventory, asked_at: datetime) -> None:
-    """`asked_at` is the real time before the host was asked."""
+    """Stores a node's inventory. `asked_at` is the real time just before the node was asked."""
+    require_writing()
     if node.error:
         events.log(None, f"{node.name} answers again")
         task_schedule.recheck_now(Task.node_id == node.id)
@@ -42,7 +44,7 @@ def record_inventory(node: Node, inventory: Inventory, asked_at: datetime) -> No
     node.processor = inventory.processor
     freshness.note_poll(node, inventory)
     if not inventory.busy:
-        _record_reading(node, inventory)
+        _record_card_report(node, inventory)
     domains = {domain.uuid: domain for domain in inventory.domains}
     for desktop in fetch_all(_DESKTOPS, id=node.id):
         if desktop.power is not Power.UNMADE:
@@ -52,17 +54,21 @@ def record_inventory(node: Node, inventory: Inventory, asked_at: datetime) -> No
 
 
 def record_silence(node: Node, cause: str) -> None:
+    """Marks the node as unreachable, and tells the admins if it was reachable until now."""
+    require_writing()
     if node.error is None:
         events.notify_admins("host_down", f"{node.name} is not answering. {cause}")
     node.error = cause
 
 
 def record_power(desktop: Desktop, info: DomainInfo, asked_at: datetime) -> None:
+    """Stores the state of the desktop's domain, unless a newer reading is already stored."""
+    require_writing()
     if desktop.power_read_at and desktop.power_read_at > asked_at:
         return
     power = Power(info.state.value)
     seen = {"address": info.address, "has_agent": info.has_agent}
-    # Setting even an unchanged value would have the row looked over at the flush.
+    # `assign` skips unchanged values. Setting one would make the next flush examine the row.
     events.assign(desktop, seen | {"display_exposed": info.display_exposed})
     if desktop.template_id is None and info.memory_mib:
         desktop.memory_mib, desktop.vcpus = info.memory_mib, info.vcpus
@@ -70,7 +76,7 @@ def record_power(desktop: Desktop, info: DomainInfo, asked_at: datetime) -> None
         desktop.power, desktop.power_read_at = power, asked_at
 
 
-def _record_reading(node: Node, inventory: Inventory) -> None:
+def _record_card_report(node: Node, inventory: Inventory) -> None:
     if inventory.problem and not (node.cards_error or node.cards):
         text = f"The cards of {node.name} cannot be read. {inventory.problem}"
         events.notify_admins("card_trouble", text)
@@ -87,7 +93,7 @@ def _record_reading(node: Node, inventory: Inventory) -> None:
 def _record_cards(node: Node, inventory: Inventory) -> None:
     known = {card.uid: card for card in node.cards}
     listed = [device.id for info in inventory.cards for device in info.devices]
-    ours = {row.uuid for row in fetch_rows(_OURS, uuids=listed)}
+    ours = {row.uuid for row in fetch_rows(_OUR_DEVICES, uuids=listed)}
     recorded = defaultdict(set)
     for card_id, *offer, starts in fetch_rows(_OFFERS, id=node.id):
         recorded[card_id].add((*offer, tuple(starts)))
@@ -109,7 +115,8 @@ def _record_cards(node: Node, inventory: Inventory) -> None:
             seen["foreign_holders"] = sorted(set(filter(None, names)))
             seen["current_mode"] = info.mode
         events.assign(card, seen)
-        # Reading each profile's row would be most of an inspection's cost.
+        # Loading the profiles' rows would be most of an inspection's cost, so they are loaded only
+        # if something has changed.
         same = info.profiles and recorded[card.id] == set(map(_as_row, info.profiles))
         if not (info.problem or same):
             _record_profiles(card, info)
@@ -123,13 +130,14 @@ def _as_row(offer: ProfileOffer) -> tuple[object, ...]:
 
 
 def _record_absence(card: Card) -> None:
+    """Marks an unreported card as missing, and reseats its bookings if it stays missing."""
     now, text = clock.now(), f"{card.node.name} no longer reports {card.label}."
     if card.present:
         events.notify_admins("card_lost", text)
         card.present, card.missing_since, card.unreadable = False, now, None
-    elif card.missing_since and now - card.missing_since >= GIVEN_UP_AFTER:
+    elif card.missing_since and now - card.missing_since >= MISSING_CARD_GRACE:
         card.missing_since = None
-        reseating.heal([card.id], "Its card has left its machine.")
+        reseating.heal([card.id], "Its card is no longer in its node.")
 
 
 def _record_profiles(card: Card, info: CardInfo) -> None:
@@ -147,7 +155,7 @@ def _record_profiles(card: Card, info: CardInfo) -> None:
         if offer.seats is not None:
             shrunk = shrunk or offer.seats < (row.seats or 0)
             row.seats = offer.seats
-    # A busy card may list only the profile that it carries.
+    # A busy card may list only the profile in use, so only an empty card's list is complete.
     if not info.devices:
         for row in rows.values():
             row.seats = None
@@ -160,13 +168,15 @@ def _record_profiles(card: Card, info: CardInfo) -> None:
             card_mode_choice.follow_site_file(card)
         except Invalid as error:
             events.log(None, f"The site file does not fit {card.label}: {error}")
-    # Without a helper the count is worked out from what is free, which can lag.
+    # Without the host helper, seats are counted from the free instances. That figure can lag, so a
+    # lower count is not trusted.
     if shrunk and card.node.has_helper:
         reseating.heal([card.id], "Its card has fewer seats than it had.")
 
 
 def _record_foreign_domains(node: Node, domains: tuple[DomainInfo, ...]) -> None:
-    rows = {row.uuid: row for row in fetch_all(_FOREIGN, id=node.id)}
+    """Stores the node's domains that Bookables did not create, which admins can adopt."""
+    rows = {row.uuid: row for row in fetch_all(_FOREIGN_DOMAINS, id=node.id)}
     for info in domains:
         if not info.name.startswith(DOMAIN_PREFIX):
             row = rows.pop(info.uuid, None) or ForeignDomain(node_id=node.id, uuid=info.uuid)

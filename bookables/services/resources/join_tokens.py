@@ -1,4 +1,4 @@
-"""Join tokens, and the credentials for which hosts trade them."""
+"""Joining a node to a fleet: the join token, the agent's credential, and its heartbeats."""
 
 import secrets
 from dataclasses import dataclass
@@ -25,8 +25,8 @@ TOKEN_MINUTES = 60
 LONGEST_TOKEN_MINUTES = 7 * 24 * 60
 HEARTBEAT_SECONDS = 20
 LONGEST_HEARTBEAT_SECONDS = 300
-_NO_TOKENS = {
-    FleetKind.LOCAL: "it is exactly the machine that this site runs on",
+_WHY_NOT_JOINABLE = {
+    FleetKind.LOCAL: "it is exactly the server that this site runs on",
     FleetKind.KUBERAY: "its nodes belong to Kubernetes, and are only read",
     FleetKind.SLURM: "its nodes belong to Slurm, and are only read",
 }
@@ -45,19 +45,20 @@ class Granted:
 
 
 def mint(actor: User, fleet_id: int, minutes: int = TOKEN_MINUTES) -> Minted:
+    """Creates a join token that one node can use once. Only its digest is stored."""
     with writing():
         fleet = fleets.get_fleet(actor, fleet_id)
-        if why := _NO_TOKENS.get(fleet.kind):
-            raise Conflict(f"No host can join {fleet.name}, a {fleet.kind} fleet: {why}.")
+        if why := _WHY_NOT_JOINABLE.get(fleet.kind):
+            raise Conflict(f"No node can join {fleet.name}, a {fleet.kind} fleet: {why}.")
         reject({"minutes": number_problem(minutes, 1, LONGEST_TOKEN_MINUTES)})
-        minted = Minted(f"bkj_{secrets.token_urlsafe(32)}", clock.now() + minutes * MINUTE)
-        forgotten = JoinToken.expires_at < clock.now() - LONGEST_TOKEN_MINUTES * MINUTE
-        db.session.execute(delete(JoinToken).where(forgotten))
+        new_token = Minted(f"bkj_{secrets.token_urlsafe(32)}", clock.now() + minutes * MINUTE)
+        long_expired = JoinToken.expires_at < clock.now() - LONGEST_TOKEN_MINUTES * MINUTE
+        db.session.execute(delete(JoinToken).where(long_expired))
         db.session.add(
-            JoinToken(fleet=fleet, digest=digest(minted.token), expires_at=minted.expires_at)
+            JoinToken(fleet=fleet, digest=digest(new_token.token), expires_at=new_token.expires_at)
         )
         events.log(actor, f"Made a join token for the fleet {fleet.name}")
-        return minted
+        return new_token
 
 
 def find_token(secret: str) -> JoinToken | None:
@@ -69,13 +70,17 @@ def agent_of(credential: str) -> Agent | None:
 
 
 def report_from(sent: dict[str, Any]) -> Report:
-    """An agent lists its cards one by one."""
+    """Builds a report from what an agent sent. Each of an agent's entries is a single card."""
     cards = sent["gpus"] and [card | {"cards": 1} for card in sent["gpus"]]
     return Report.from_json(sent | {"gpus": cards})
 
 
 def join(secret: str, name: str, fleet: str, address: str, report: Report, source: str) -> Granted:
-    """A refusal leaves the token unused. `source` is where the request came from."""
+    """Exchanges a join token for an agent's credential. If it refuses, the token stays unused.
+
+    `address` is the libvirt URI that the node proposes for itself. `source` is the network address
+    from which the request came.
+    """
     with writing():
         token = find_token(secret)
         if token is None or token.used:
@@ -88,7 +93,7 @@ def join(secret: str, name: str, fleet: str, address: str, report: Report, sourc
         taken = db.session.scalar(select(Agent.id).filter_by(name=name))
         if taken or (node and node.fleet_id != token.fleet_id):
             raise Conflict(
-                f"Another machine is named {name}. Choose another name, or have an admin revoke "
+                f"Another node is named {name}. Choose another name, or have an admin revoke "
                 "that one's credential."
             )
         token.used, credential, now = True, f"bkn_{secrets.token_urlsafe(32)}", clock.real_now()
@@ -112,7 +117,10 @@ def join(secret: str, name: str, fleet: str, address: str, report: Report, sourc
 
 
 def record_heartbeat(credential: str, agent_id: int, interval: int, report: Report) -> None:
-    """It changes what admins are shown. Cards become bookable only as workers find them."""
+    """Stores an agent's report for admins to see.
+
+    It makes no card bookable. That happens only when a worker finds the card.
+    """
     with writing():
         agent = agent_of(credential)
         if agent is None or agent.id != agent_id:
@@ -122,7 +130,7 @@ def record_heartbeat(credential: str, agent_id: int, interval: int, report: Repo
 
 
 def confirm(actor: User, fleet_id: int, name: str, address: str) -> None:
-    """Makes a joined host a node, which workers then reach at `address`."""
+    """Accepts a node that has joined. From then on, workers connect to it at `address`."""
     with writing():
         agent = _get_agent(actor, fleet_id, name)
         if agent.node:
@@ -137,7 +145,7 @@ def confirm(actor: User, fleet_id: int, name: str, address: str) -> None:
             node.simulated_cards = _simulated_cards(agent)
             node.registered_at, node.first_report = agent.registered_at, agent.first_report
             if address == "simulated" and not node.simulated_cards:
-                raise Invalid({"address": "This host reports no simulated cards."})
+                raise Invalid({"address": "This node reports no simulated cards."})
         db.session.add(node)
         agent.node = node
         db.session.flush()
@@ -146,7 +154,7 @@ def confirm(actor: User, fleet_id: int, name: str, address: str) -> None:
 
 
 def revoke(actor: User, fleet_id: int, name: str) -> None:
-    """A confirmed node stays, and workers go on reading it."""
+    """Revokes an agent's credential. If its node was confirmed, workers go on using the node."""
     with writing():
         db.session.delete(_get_agent(actor, fleet_id, name))
         events.log(actor, f"Revoked the credential of {name}")
@@ -157,7 +165,7 @@ def _get_agent(actor: User, fleet_id: int, name: str) -> Agent:
     query = select(Agent).filter_by(fleet_id=fleet.id, name=name)
     if not text_problem(name, 80) and (agent := db.session.scalar(query)):
         return agent
-    raise Invalid({"node": f"No host of that name holds a credential for {fleet.name}."})
+    raise Invalid({"node": f"No node of that name holds a credential for {fleet.name}."})
 
 
 def _simulated_cards(agent: Agent) -> list[SimulatedCard]:

@@ -1,4 +1,4 @@
-"""What `bookables node` does on a host. It opens no database."""
+"""The work of the `bookables node` commands, which run on a node and open no database."""
 
 import threading
 from collections.abc import Callable, Sequence
@@ -17,6 +17,7 @@ def identity_file(settings: Settings) -> Path:
 
 
 def check_site(url: str, *, allow_http: bool) -> str:
+    """Returns the site's URL without a final slash. Raises `SetupError` if it cannot be used."""
     try:
         parts = urlsplit(url)
         host, _ = parts.hostname, parts.port
@@ -41,6 +42,7 @@ def join(
     libvirt: str,
     simulated: Sequence[str],
 ) -> None:
+    """Joins this node to a fleet, and saves its credential in the home."""
     if unknown := set(simulated) - set(CARD_MODELS):
         raise SetupError(f"Cannot simulate {min(unknown)}. Choose from: {', '.join(CARD_MODELS)}.")
     if not (token.isascii() and token.isprintable()):
@@ -57,12 +59,12 @@ def join(
 def run(
     settings: Settings, interval: int, stopping: threading.Event, say: Callable[[str], None]
 ) -> bool:
-    """False if it stopped because its credential is revoked."""
+    """Sends heartbeats until `stopping` is set. Returns False if the credential was revoked."""
     path = identity_file(settings)
     try:
         identity = agent.Identity.load(path)
     except FileNotFoundError:
-        raise SetupError("This host has not joined a site. See `bookables node join`.") from None
+        raise SetupError("This node has not joined a site. See `bookables node join`.") from None
     except (ValueError, TypeError):
         raise SetupError(f"{path} is damaged. Join again.") from None
     try:

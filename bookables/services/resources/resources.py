@@ -1,4 +1,4 @@
-"""An admin's changes to what is offered: nodes, cards, profiles and resources."""
+"""An admin's changes to the nodes, cards, profiles and resources that the site offers."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -23,7 +23,7 @@ from bookables.services.storage import storage_pools
 from hypervisor.catalog import CARD_MODELS
 
 SIMULATED_MODELS = tuple(CARD_MODELS)
-# A URI's parameters can name a program to run, so those are only for the site file.
+# A URI's parameters can name a program to run, so only the site file may give parameters.
 _PLAIN_URI = re.compile(
     r"local|simulated|qemu(\+(ssh|tls|tcp))?://((\w[\w.-]*@)?\w[\w.-]*(:\d+)?)?/(system|session)",
     re.ASCII,
@@ -40,7 +40,10 @@ def uri_problem(uri: str) -> str | None:
 
 
 def add_node(actor: User, name: str, uri: str, simulated: Sequence[str] = ()) -> Node:
-    """A worker then reads its cards. `simulated` has a model's name for each simulated card."""
+    """Adds a node, whose cards a worker then reads.
+
+    `simulated` has the name of a model for each simulated card.
+    """
     with writing():
         permissions.require_admin(actor)
         problems = {"name": text_problem(name, 80)}
@@ -70,7 +73,7 @@ def change_resource(
     *,
     dry_run: bool = False,
 ) -> list[Effect]:
-    """`values` may hold name, description, family and seat_cap."""
+    """Changes a resource. `values` may hold `name`, `description`, `family` and `seat_cap`."""
     with writing(dry_run=dry_run):
         resource = catalog.get_resource(actor, resource_id)
         changes = events.assign(resource, values)
@@ -95,7 +98,10 @@ def change_resource(
 def set_profiles(
     actor: User, card_id: int, profiles: Collection[str], *, dry_run: bool = False
 ) -> list[Effect]:
-    """Enables exactly these. A session on one that is disabled runs to its end."""
+    """Enables these profiles on the card, and disables its others.
+
+    A session on a profile that is disabled runs to its end.
+    """
     with writing(dry_run=dry_run):
         card = catalog.get_card(actor, card_id)
         if unknown := set(profiles) - {row.profile for row in card.profiles}:
@@ -104,7 +110,7 @@ def set_profiles(
         for row in card.profiles:
             if row.enabled != (row.profile in profiles):
                 kind = TaskKind.DELETE_PROFILE if row.enabled else TaskKind.ENABLE_PROFILE
-                _follow_up(card, kind, row.profile)
+                _schedule_card_task(card, kind, row.profile)
                 row.enabled = False
         catalog.enable([row for row in card.profiles if row.profile in profiles])
         after = [row.profile for row in card.profiles if row.enabled]
@@ -112,8 +118,8 @@ def set_profiles(
             text = f"Changed the profiles of {where(card)}"
             events.log(actor, text, changes={"profiles": [before, after]})
         running = [b for b in sessions_on([card.id]) if b.resource.profile not in profiles]
-        healed = impact.heal([card.id], "An admin has disabled its GPU profile.")
-        return healed + impact.effects(running, ImpactKind.FINISHES)
+        reseated = impact.heal([card.id], "An admin has disabled its GPU profile.")
+        return reseated + impact.effects(running, ImpactKind.FINISHES)
 
 
 def set_removed(actor: User, card_id: int, removed: bool, *, dry_run: bool = False) -> list[Effect]:
@@ -128,11 +134,12 @@ def set_removed(actor: User, card_id: int, removed: bool, *, dry_run: bool = Fal
             return []
         cause = "An admin has removed its card."
         ended = end_sessions(actor, card, cause, EndReason.CARD_CHANGED)
-        _follow_up(card, TaskKind.REMOVE_CARD)
+        _schedule_card_task(card, TaskKind.REMOVE_CARD)
         return ended + impact.heal([card.id], cause)
 
 
 def sessions_on(card_ids: Collection[int]) -> Sequence[Booking]:
+    """Returns the bookings that have a session on these cards and are not already ending."""
     seated = select(Seat.booking_id).where(Seat.card_id.in_(card_ids))
     running = (Booking.state == BookingState.ACTIVE) & Booking.end_reason.is_(None)
     return fetch_all(select(Booking).where(running, Booking.id.in_(seated)))
@@ -147,8 +154,9 @@ def end_sessions(actor: User, card: Card, cause: str, why: EndReason) -> list[Ef
 
 
 def where(card: Card) -> str:
+    """Names the card together with its node, for messages."""
     return f"{card.label} on {card.node.name}"
 
 
-def _follow_up(card: Card, kind: TaskKind, profile: str | None = None) -> None:
+def _schedule_card_task(card: Card, kind: TaskKind, profile: str | None = None) -> None:
     storage_pools.put_due(Task(kind=kind, card=card, node=card.node, profile=profile))

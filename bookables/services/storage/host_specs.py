@@ -1,4 +1,4 @@
-"""From the site's rows to the hypervisor package's values."""
+"""Converts database rows to the `hypervisor` package's values, and calls it for commands."""
 
 from collections.abc import Callable
 from contextlib import closing
@@ -43,11 +43,13 @@ DEFAULT_SIMULATED_MEMORY_MIB = 512 * 1024
 
 
 def config_of(node: Node) -> HostConfig:
+    """Returns what `open_host` needs in order to connect to the node."""
     settings = current_settings()
     return HostConfig(
         name=node.name,
         uri=node.uri,
-        # By key, since libvirt may still have the pool of an earlier site in the same folder.
+        # The folder is named after the site's key, because libvirt may still have a pool that an
+        # earlier site kept in the same home.
         state_dir=settings.home / "hosts" / get_site().key,
         site_id=get_site().key,
         now=partial(clock.now_under, settings),
@@ -60,6 +62,7 @@ def config_of(node: Node) -> HostConfig:
 
 
 def spec_of(desktop: Desktop) -> DesktopSpec:
+    """Returns what a node needs in order to create the desktop's domain and disks."""
     template = desktop.template
     assert template is not None, "an adopted domain is not ours to make"
     version, owner, pool = desktop.version, desktop.owner, _pool_name(desktop.pool, template)
@@ -99,7 +102,7 @@ def device_of(device: GpuDevice) -> Device:
 
 
 def card_of(card: Card) -> CardInfo:
-    """As it was last reported, without its devices."""
+    """Returns the card as its node last reported it, but without its devices."""
     offers = tuple(
         ProfileOffer(p.profile, p.seats, p.vram_mib, Mode(p.mode), p.size, tuple(p.starts))
         for p in card.profiles
@@ -117,7 +120,7 @@ def card_of(card: Card) -> CardInfo:
 
 
 def probe(config: HostConfig) -> Inventory | HostError:
-    """Reads a host at once, for commands. Web requests leave that to the workers."""
+    """Reads a node's inventory and waits for it. Commands use this, and web requests never do."""
     try:
         if config.uri == LOCAL_URI:
             local.ensure_daemon()
@@ -128,7 +131,7 @@ def probe(config: HostConfig) -> Inventory | HostError:
 
 
 def prepare_this_machine(say: Callable[[str], None], *, always: bool = False) -> None:
-    """Starts libvirt and builds the tiny guest, if a node is this machine."""
+    """Starts libvirt and builds the tiny guest, if the server is a node or `always` is set."""
     needed = always or db.session.scalar(select(Node.id).filter_by(uri=LOCAL_URI).limit(1))
     stop_reading()
     if needed:
@@ -151,5 +154,5 @@ def remove_domains() -> None:
 
 
 def load_drivers() -> None:
-    """Imports libvirt's bindings, so that a forking worker does it once and not in each job."""
+    """Imports libvirt's bindings before a worker forks, so that each job need not import them."""
     import hypervisor.virt.host  # noqa: F401

@@ -1,10 +1,10 @@
-"""Where a template's versions lie. Call everything that changes something inside `writing`."""
+"""Tracks the copies of each template version's image in the nodes' storage pools."""
 
 from pathlib import Path
 
 from sqlalchemy import bindparam, func, select
 
-from bookables.db import after_commit, db, fetch_rows
+from bookables.db import after_commit, db, fetch_rows, require_writing
 from bookables.errors import Conflict
 from bookables.models.desktops import Desktop
 from bookables.models.hardware import Node
@@ -23,12 +23,16 @@ _SAVING = select(Task.id).filter_by(
 
 
 def staged_file(version: TemplateVersion) -> Path:
-    """Holds an upload until it is in a pool."""
+    """Returns the file on the server that holds an upload until it has been copied to a pool."""
     return current_settings().home / "uploads" / f"{version.id}.image"
 
 
 def version_for(template: Template) -> TemplateVersion | None:
-    """What a new or reset desktop gets. It waits for one that is still being prepared."""
+    """Returns the version that a new or reset desktop gets.
+
+    If no version is ready, it returns one that is being prepared, and the desktop waits for it. The
+    built-in template needs no version.
+    """
     preparing = (v for v in template.versions if v.state is ImageState.PREPARING)
     version = template.current or next(preparing, None)
     if version is None and not template.built_in:
@@ -36,41 +40,47 @@ def version_for(template: Template) -> TemplateVersion | None:
     return version
 
 
-def copy_at(version: TemplateVersion, place: DiskLocation) -> ImageCopy | None:
-    there = [copy for copy in version.copies if DiskLocation.of(copy).same_as(place)]
+def copy_at(version: TemplateVersion, location: DiskLocation) -> ImageCopy | None:
+    """Returns the version's copy at this location, preferring one that is ready or being made."""
+    there = [copy for copy in version.copies if DiskLocation.of(copy).same_as(location)]
     return min(there, key=lambda copy: copy.state not in PRESENT, default=None)
 
 
-def has_copy(version: TemplateVersion | None, place: DiskLocation) -> bool:
-    copy = copy_at(version, place) if version else None
+def has_copy(version: TemplateVersion | None, location: DiskLocation) -> bool:
+    """Whether a copy is ready or being made at this location. With no version, none is needed."""
+    copy = copy_at(version, location) if version else None
     return version is None or (copy is not None and copy.state in PRESENT)
 
 
 def place_for(version: TemplateVersion | None, node: Node) -> DiskLocation:
-    """Where a desktop's disk goes on this node: beside its image, if the node has that."""
-    places = storage_pools.places_on(node)
-    return next((place for place in places if has_copy(version, place)), places[0])
+    """Returns where a desktop's disk goes on this node, preferring a pool that has its image."""
+    locations = storage_pools.places_on(node)
+    return next((location for location in locations if has_copy(version, location)), locations[0])
 
 
-def ensure(version: TemplateVersion, place: DiskLocation) -> ImageCopy:
-    """Has the version copied there, unless it is there or on its way."""
-    copy = copy_at(version, place) or add(version, place, ImageState.FAILED)
+def ensure(version: TemplateVersion, location: DiskLocation) -> ImageCopy:
+    """Returns the copy at this location, and starts making it unless it is ready or being made."""
+    require_writing()
+    copy = copy_at(version, location) or add(version, location, ImageState.FAILED)
     if copy.state not in PRESENT:
-        copy.node = place.node
+        copy.node = location.node
         begin(copy)
     return copy
 
 
-def add(version: TemplateVersion, place: DiskLocation, state: ImageState) -> ImageCopy:
+def add(version: TemplateVersion, location: DiskLocation, state: ImageState) -> ImageCopy:
+    """Adds the row for a copy. `begin` then has a worker make the copy."""
+    require_writing()
     name = f"bookables-{get_site().key}-template-{version.template_id}-v{version.number}.img"
-    copy = ImageCopy(node=place.node, pool=place.pool, volume=name, state=state)
+    copy = ImageCopy(node=location.node, pool=location.pool, volume=name, state=state)
     version.copies.append(copy)
     db.session.flush()
     return copy
 
 
 def begin(copy: ImageCopy, desktop: Desktop | None = None) -> None:
-    """With a desktop, the copy is made from its disk."""
+    """Schedules the task that makes the copy. If a desktop is given, its disk is the source."""
+    require_writing()
     copy.state, copy.error, copy.copied = ImageState.PREPARING, None, 0
     kind = TaskKind.SAVE_IMAGE if desktop else TaskKind.COPY_IMAGE
     storage_pools.put_due(Task(kind=kind, copy_id=copy.id, node=copy.node, desktop=desktop))
@@ -81,13 +91,18 @@ def is_being_saved(desktop: Desktop) -> bool:
 
 
 def desktops_on(version: TemplateVersion) -> int:
+    """Counts the desktops that use the version, including deleted ones that still have a disk."""
     alive = Desktop.deleted_at.is_(None) | Desktop.id.in_(storage_pools.with_disks())
     query = select(func.count(Desktop.id)).where(Desktop.version_id == version.id, alive)
     return db.session.scalar(query) or 0
 
 
 def discard(version: TemplateVersion) -> None:
-    """Raises `Conflict` while a desktop's disk rests on it."""
+    """Deletes the version and its copies. Raises `Conflict` if a desktop's disk depends on it.
+
+    An adopted volume is left in its pool.
+    """
+    require_writing()
     if count := desktops_on(version):
         users = "A desktop uses" if count == 1 else f"{count} desktops use"
         raise Conflict(

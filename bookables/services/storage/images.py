@@ -1,4 +1,4 @@
-"""A template's versions: uploaded, or adopted from a pool."""
+"""Adds a template's versions by upload or from a pool, copies them to nodes, and deletes them."""
 
 import fcntl
 import shutil
@@ -6,7 +6,7 @@ from typing import IO
 
 from bookables import clock
 from bookables.core.text import number_problem, text_problem
-from bookables.db import db, stop_reading, writing
+from bookables.db import db, require_writing, stop_reading, writing
 from bookables.errors import Conflict, Invalid, NotFound, reject
 from bookables.models.hardware import Node
 from bookables.models.people import User
@@ -20,8 +20,8 @@ from hypervisor.errors import BadImage
 from hypervisor.images import HEADER_BYTES, examine
 
 LARGEST_UPLOAD = 2**42
-# The database is on the same disk as the uploads.
-_KEPT_FREE = 2**29
+# An upload must leave this many bytes free, because the database is on the same disk.
+_RESERVED_BYTES = 2**29
 
 
 def get_version(actor: User, template_id: int, number: int) -> TemplateVersion:
@@ -32,24 +32,29 @@ def get_version(actor: User, template_id: int, number: int) -> TemplateVersion:
 
 
 def all_places() -> list[DiskLocation]:
-    """Declared pools first."""
+    """Returns every location where a disk can be stored, with the declared pools first."""
     found: list[DiskLocation] = []
     for node in catalog.all_nodes():
         found += [p for p in storage_pools.places_on(node) if not any(map(p.same_as, found))]
-    return sorted(found, key=lambda place: (place.pool is None, not place.is_shared))
+    return sorted(found, key=lambda location: (location.pool is None, not location.is_shared))
 
 
 def find_place(node: str | None, pool: str | None) -> DiskLocation:
-    places = storage_pools.places_on(storage_pools.find_node(node)) if node else all_places()
-    for place in places:
-        if pool is None or pool == (place.pool.name if place.pool else ""):
-            return place
-    raise Invalid({"pool": "No such pool is declared there." if places else "Add a node first."})
+    """Returns the best location with this node and pool. None matches any node, or any pool.
+
+    An empty pool name means the pool that the site creates on the node.
+    """
+    locations = storage_pools.places_on(storage_pools.find_node(node)) if node else all_places()
+    for location in locations:
+        if pool is None or pool == (location.pool.name if location.pool else ""):
+            return location
+    raise Invalid({"pool": "No such pool is declared there." if locations else "Add a node first."})
 
 
 def adopt(
     actor: User, template_id: int, node: str | None, pool: str, volume: str, note: str = ""
 ) -> TemplateVersion:
+    """Adds a version whose image is a volume that is already in a storage pool."""
     permissions.require_admin(actor)
     with writing():
         template = templates.get_managed(actor, template_id)
@@ -57,14 +62,15 @@ def adopt(
 
 
 def add_adopted(
-    actor: User | None, template: Template, place: DiskLocation, volume: str, note: str = ""
+    actor: User | None, template: Template, location: DiskLocation, volume: str, note: str = ""
 ) -> TemplateVersion:
-    """Call inside `writing`."""
+    """Does the work of `adopt`, for a caller that has already checked the actor's permission."""
+    require_writing()
     reject({"volume": storage_pools.name_problem(volume)})
     if volume.startswith("bookables-"):
         raise Invalid({"volume": "That belongs to a desktop or a template, and may change."})
     version = new_version(actor, template, Origin.POOL, volume, note)
-    copy = image_copies.add(version, place, ImageState.PREPARING)
+    copy = image_copies.add(version, location, ImageState.PREPARING)
     copy.volume, copy.adopted = volume, True
     image_copies.begin(copy)
     return version
@@ -79,24 +85,26 @@ def begin_upload(
     pool: str | None = None,
     note: str = "",
 ) -> TemplateVersion:
+    """Adds a version that waits for its image, which `receive` then takes in parts."""
     permissions.require_admin(actor)
     with writing():
         template = templates.get_managed(actor, template_id)
         reject({"file_name": text_problem(name, 255)})
         reject({"size": number_problem(size, 1, LARGEST_UPLOAD) if size else "The file is empty."})
-        if size > (room := shutil.disk_usage(current_settings().home).free - _KEPT_FREE):
+        if size > (room := shutil.disk_usage(current_settings().home).free - _RESERVED_BYTES):
             raise Conflict(
                 f"The server has room for an upload of {max(room, 0) >> 20:,} MiB. "
                 "Copy the file into a storage pool and adopt it instead."
             )
-        place = find_place(node, pool)
+        location = find_place(node, pool)
         version = new_version(actor, template, Origin.UPLOAD, name, note)
         version.state, version.size = ImageState.UPLOADING, size
-        image_copies.add(version, place, ImageState.UPLOADING)
+        image_copies.add(version, location, ImageState.UPLOADING)
         return version
 
 
 def received(version: TemplateVersion) -> int:
+    """Returns how many bytes of the version's upload the server has."""
     if version.state is not ImageState.UPLOADING:
         return version.size or 0
     path = image_copies.staged_file(version)
@@ -106,11 +114,14 @@ def received(version: TemplateVersion) -> int:
 def receive(
     actor: User, template_id: int, number: int, offset: int, body: IO[bytes]
 ) -> TemplateVersion:
-    """Takes the next part of an upload, or a part again. The last has the image put in its pool."""
+    """Stores one part of an upload, which may be a part that was sent before.
+
+    After the last part, a worker copies the image to its pool.
+    """
     permissions.require_admin(actor)
     version = get_version(actor, template_id, number)
     if version.state is not ImageState.UPLOADING:
-        # The answer to the last part was lost, and it came again.
+        # The client did not get the answer to its last part, and has sent that part again.
         if version.origin is Origin.UPLOAD and offset > 0:
             return version
         raise Conflict("This upload is over.")
@@ -129,13 +140,14 @@ def receive(
         end = _append(file, offset, size, body)
         file.seek(0)
         try:
-            # Early, so that a wrong file is refused before the rest of it is sent.
+            # The header is checked as soon as it has arrived, so that a wrong file is refused
+            # before the rest of it is sent.
             whole_header = end >= min(size, HEADER_BYTES)
             facts = examine(file.read(HEADER_BYTES), size, must_boot=True) if whole_header else None
         except BadImage as error:
             with writing():
                 events.log(actor, f"Refused the upload {version.source}. {error}")
-                # It never was a version, so its number is free again.
+                # The rows are deleted outright, so the version's number can be used again.
                 for row in (*version.copies, version):
                     db.session.delete(row)
                 path.unlink(missing_ok=True)
@@ -150,7 +162,7 @@ def receive(
 
 
 def nodes_lacking(version: TemplateVersion) -> list[Node]:
-    """Of those that run desktops."""
+    """Returns the nodes that have cards but no copy of this version."""
     nodes = [node for node in catalog.all_nodes() if node.cards]
     return [
         n for n in nodes if not image_copies.has_copy(version, image_copies.place_for(version, n))
@@ -158,7 +170,10 @@ def nodes_lacking(version: TemplateVersion) -> list[Node]:
 
 
 def distribute(actor: User, template_id: int, number: int, nodes: list[str] | None = None) -> int:
-    """Copies a version to these nodes, or to all that lack it. Returns how many copies begin."""
+    """Copies a version to these nodes, or to all that lack it. Returns how many copies began.
+
+    If the version is an upload that failed to reach its pool, this tries that again instead.
+    """
     with writing():
         version = get_version(actor, template_id, number)
         if version.state is ImageState.FAILED and image_copies.staged_file(version).exists():
@@ -170,9 +185,9 @@ def distribute(actor: User, template_id: int, number: int, nodes: list[str] | No
         begun = 0
         chosen = [storage_pools.find_node(name, "nodes") for name in nodes or ()]
         for node in chosen or nodes_lacking(version):
-            place = image_copies.place_for(version, node)
-            begun += not image_copies.has_copy(version, place)
-            image_copies.ensure(version, place)
+            location = image_copies.place_for(version, node)
+            begun += not image_copies.has_copy(version, location)
+            image_copies.ensure(version, location)
         if begun:
             events.log(actor, f"Began copying version {number} of {version.template.name}")
         return begun
@@ -207,6 +222,7 @@ def new_version(
 
 
 def _append(file: IO[bytes], offset: int, size: int, body: IO[bytes]) -> int:
+    """Writes the body at `offset`, in location of anything after it, and returns the new length."""
     try:
         file.truncate(file.seek(offset))
         while data := body.read(2**20):

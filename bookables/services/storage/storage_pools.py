@@ -1,4 +1,4 @@
-"""Storage pools, and which nodes reach a disk."""
+"""Declares storage pools, and works out which nodes can access a desktop's disk."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -20,8 +20,8 @@ from bookables.models.templates import ImageCopy, ImageState
 from bookables.services.base import events, permissions, task_schedule
 from bookables.services.hardware import catalog
 
-_BULKY = (Node.simulated_cards, Node.wanted_profiles, Node.card_choices, Node.first_report)
-_NODES = select(Node).options(*map(defer, _BULKY)).order_by(Node.id)
+_LARGE_COLUMNS = (Node.simulated_cards, Node.wanted_profiles, Node.card_choices, Node.first_report)
+_NODES = select(Node).options(*map(defer, _LARGE_COLUMNS)).order_by(Node.id)
 _SHARING = (
     select(PoolMember.pool_id, PoolMember.node_id)
     .join(StoragePool)
@@ -31,14 +31,14 @@ _SHARING = (
 
 @dataclass(frozen=True)
 class DiskLocation:
-    """Where volumes lie. With no pool, it is the one that the site makes on the node."""
+    """A storage pool on a node. A pool of None is the one that the site creates on the node."""
 
     node: Node
     pool: StoragePool | None
 
     @classmethod
-    def of(cls, thing: Desktop | ImageCopy) -> "DiskLocation":
-        return cls(thing.node, thing.pool)
+    def of(cls, item: Desktop | ImageCopy) -> "DiskLocation":
+        return cls(item.node, item.pool)
 
     @property
     def is_shared(self) -> bool:
@@ -52,11 +52,15 @@ class DiskLocation:
         return f"{self.pool.name} {where}"
 
     def same_as(self, other: "DiskLocation") -> bool:
+        """Whether both locations hold the same volumes."""
         return self.pool is other.pool and (self.is_shared or self.node.uri == other.node.uri)
 
 
 class DiskAccess:
-    """The nodes that can run a desktop. Nodes with one URI are one libvirt."""
+    """Finds the nodes that can access a disk, and so can run its desktop.
+
+    Nodes that have the same URI share one libvirt, and so can access the same disks.
+    """
 
     def __init__(self) -> None:
         self._nodes = fetch_all(_NODES)
@@ -67,7 +71,10 @@ class DiskAccess:
         self._known: dict[tuple[int | None, int | None], frozenset[int]] = {}
 
     def node_ids(self, node_id: int | None, pool_id: int | None) -> frozenset[int]:
-        """A disk that is on no node yet could be put on any."""
+        """Returns the ids of the nodes that can access a disk on this node and in this pool.
+
+        If the disk is on no node yet, every node is returned.
+        """
         if (node_id, pool_id) not in self._known:
             own = [self._uri_of[node_id]] if node_id else self._uri_of.values()
             uris = {*own, *self._sharing[pool_id]}
@@ -81,11 +88,12 @@ class DiskAccess:
 
 
 def nodes_reaching(*desktops: Desktop) -> Sequence[Node]:
+    """Returns the nodes that can access the disk of at least one of these desktops."""
     return DiskAccess().nodes(desktops)
 
 
 def places_on(node: Node) -> list[DiskLocation]:
-    """Best first: shared pools, local ones, and the site's own."""
+    """Returns the node's locations, best first: shared pools, local pools, and the site's own."""
     usable = (Node.uri == node.uri) & PoolMember.error.is_(None)
     query = select(StoragePool).join(PoolMember).join(Node).where(usable)
     pools = dict.fromkeys(fetch_all(query.order_by(StoragePool.shared.desc(), StoragePool.id)))
@@ -127,7 +135,7 @@ def declare(actor: User, name: str, nodes: Collection[str], *, shared: bool) -> 
 def save(
     actor: User | None, name: str, nodes: Collection[str], *, shared: bool
 ) -> tuple[StoragePool, bool]:
-    """Creates or changes the declaration, and says whether anything changed."""
+    """Creates or changes a pool's declaration. Returns the pool, and whether anything changed."""
     permissions.require_admin(actor)
     with writing():
         reject({"name": name_problem(name), "nodes": None if nodes else "Choose a node."})
@@ -137,7 +145,7 @@ def save(
         if (set(before), pool.shared) == (set(wanted), shared):
             return pool, False
         if pool.id is not None:
-            _check_narrowing(pool, wanted, shared=shared)
+            _check_redeclaration(pool, wanted, shared=shared)
         changes = events.assign(pool, {"shared": shared})
         kept = [member for member in pool.members if member.node in wanted]
         pool.members = kept + [PoolMember(node=node) for node in wanted if node not in before]
@@ -152,7 +160,7 @@ def save(
 
 
 def include(name: str, node: Node) -> StoragePool:
-    """The pool, declared as local to the node unless it was declared there."""
+    """Returns the named pool. If it is not declared on the node, it is declared as local."""
     pool = find_pool(name)
     if pool and any(member.node.uri == node.uri for member in pool.members):
         return pool
@@ -164,10 +172,10 @@ def include(name: str, node: Node) -> StoragePool:
 
 
 def forget(actor: User, pool_id: int) -> None:
-    """The pool stays in libvirt."""
+    """Removes the pool's declaration. The pool itself stays in libvirt."""
     with writing():
         pool = get_pool(actor, pool_id)
-        if _users(pool):
+        if _contents(pool):
             raise Conflict("Desktops or templates have their disks in this pool.")
         db.session.delete(pool)
         events.log(actor, f"Removed the storage pool {pool.name}")
@@ -179,6 +187,7 @@ def refresh(actor: User, pool_id: int) -> None:
 
 
 def read_soon(pool: StoragePool) -> None:
+    """Has a worker read the pool again on each of its nodes."""
     for member in pool.members:
         found = task_schedule.pending(
             Task.node_id == member.node_id, Task.kind == TaskKind.READ_POOLS
@@ -189,6 +198,7 @@ def read_soon(pool: StoragePool) -> None:
 
 
 def put_due(task: Task) -> None:
+    """Saves the task as due now, and wakes the scheduler after the commit."""
     task.due_at = task.run_at = clock.now()
     task.revision = (task.revision or 0) + 1
     db.session.add(task)
@@ -196,7 +206,7 @@ def put_due(task: Task) -> None:
 
 
 def with_disks() -> Sequence[int]:
-    """For use in a condition on `Desktop.id`: deleted desktops whose disks are still there."""
+    """Returns the ids of deleted desktops whose disks have not been erased yet."""
     erasing = (Task.kind == TaskKind.DELETE_DESKTOP) & (Task.state == TaskState.PENDING)
     return [key for key in fetch_all(select(Task.desktop_id).where(erasing)) if key]
 
@@ -206,7 +216,8 @@ def name_problem(name: str) -> str | None:
     return text_problem(name, 255) or (None if plain else "This is a name, not a path.")
 
 
-def _users(pool: StoragePool) -> list[Desktop | ImageCopy]:
+def _contents(pool: StoragePool) -> list[Desktop | ImageCopy]:
+    """Returns the desktops and image copies that have a volume in the pool."""
     alive = Desktop.deleted_at.is_(None) | Desktop.id.in_(with_disks())
     erasing = select(Task.copy_id).filter_by(kind=TaskKind.DELETE_IMAGE, state=TaskState.PENDING)
     gone = (ImageState.DELETED, ImageState.FAILED)
@@ -217,11 +228,12 @@ def _users(pool: StoragePool) -> list[Desktop | ImageCopy]:
     ]
 
 
-def _check_narrowing(pool: StoragePool, wanted: list[Node], *, shared: bool) -> None:
-    users, uris = _users(pool), {node.uri for node in wanted}
-    if pool.shared and not shared and users:
+def _check_redeclaration(pool: StoragePool, wanted: list[Node], *, shared: bool) -> None:
+    """Raises `Invalid` if the new declaration does not fit the volumes already in the pool."""
+    contents, uris = _contents(pool), {node.uri for node in wanted}
+    if pool.shared and not shared and contents:
         raise Invalid({"shared": "Bookings rest on this pool being shared while it holds disks."})
-    if shared and not pool.shared and len({user.node.uri for user in users}) > 1:
+    if shared and not pool.shared and len({item.node.uri for item in contents}) > 1:
         raise Invalid({"shared": "Several nodes keep disks of their own in pools of this name."})
-    if left := next((user.node for user in users if user.node.uri not in uris), None):
+    if left := next((item.node for item in contents if item.node.uri not in uris), None):
         raise Invalid({"nodes": f"{left.name} has desktops or templates in this pool."})

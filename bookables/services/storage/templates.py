@@ -1,4 +1,4 @@
-"""Templates: who may use and change them, and what they set. `images` has their versions."""
+"""Templates: their settings, and who may use and change them. `images` handles their versions."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,7 +9,7 @@ from sqlalchemy.orm import selectinload
 from bookables import clock
 from bookables.core.sharing import Role, ShareKind
 from bookables.core.text import number_problem, text_problem
-from bookables.db import db, fetch_all, writing
+from bookables.db import db, fetch_all, require_writing, writing
 from bookables.errors import Conflict, Forbidden, Invalid, NotFound, reject
 from bookables.models.courses import Course
 from bookables.models.desktops import Desktop
@@ -32,7 +32,7 @@ _RANGES = {
     "disk_gib": DISK_GIB,
     "min_vram_gib": (1, 1024),
 }
-# These decide what a desktop takes from a node, so only admins set them.
+# These settings decide what a desktop uses of its node, so only admins may set them.
 MACHINE = ("system", "firmware", "vcpus", "memory_mib", "disk_gib", "network")
 SETTINGS = ("name", "description", "min_vram_gib", "profiles", *MACHINE)
 DEFAULTS = {"memory_mib": 4096, "vcpus": 2, "system": System.LINUX, "firmware": Firmware.BIOS}
@@ -52,6 +52,7 @@ def may_manage(actor: User, template: Template) -> bool:
 
 
 def visible(actor: User) -> list[Template]:
+    """Returns the templates that the actor manages, and the ready ones shared with them."""
     query = select(Template).filter_by(deleted_at=None).order_by(Template.id)
     found = fetch_all(query.options(*map(selectinload, (Template.history, Template.share_list))))
     return [
@@ -76,6 +77,7 @@ def get_template(actor: User, template_id: int) -> Template:
 
 
 def get_managed(actor: User, template_id: int) -> Template:
+    """Returns the template, if the actor may change it."""
     require_author(actor)
     template = get_template(actor, template_id)
     if not may_manage(actor, template):
@@ -97,7 +99,7 @@ def desktop_counts() -> dict[int | None, int]:
 
 
 def create(actor: User | None, values: Mapping[str, Any], share: ShareNames) -> Template:
-    """One with no image yet."""
+    """Creates a template that has no image yet."""
     permissions.require_admin(actor)
     with writing():
         if values.get("system") is System.TINY:
@@ -106,7 +108,8 @@ def create(actor: User | None, values: Mapping[str, Any], share: ShareNames) -> 
 
 
 def add(actor: User | None, values: Mapping[str, Any], share: ShareNames) -> Template:
-    """Call inside `writing`, for an actor who may set these values."""
+    """Adds a template. The caller must have checked that the actor may set these values."""
+    require_writing()
     _check(None, {"name": "", **values})
     template = Template(share_list=ShareList.of([]), **DEFAULTS | dict(values))
     if actor and not actor.is_admin:
@@ -131,7 +134,11 @@ def change(
 def update(
     actor: User | None, template: Template, values: Mapping[str, Any], share: ShareNames | None
 ) -> bool:
-    """Call inside `writing`. Existing desktops keep what they were made with."""
+    """Changes the template, and returns whether anything changed.
+
+    Existing desktops keep the settings with which they were created.
+    """
+    require_writing()
     changed = {key: value for key, value in values.items() if getattr(template, key) != value}
     if changed.keys() & set(MACHINE):
         permissions.require_admin(actor)
@@ -164,12 +171,13 @@ def delete(actor: User, template_id: int) -> None:
 
 
 def share_choices_of(teacher: User) -> list[tuple[ShareKind, str]]:
-    """Those with whom a teacher may share."""
+    """Returns the category and groups with which this teacher may share a template."""
     groups = [(ShareKind.GROUP, group.name) for group in teacher.groups]
     return [(ShareKind.CATEGORY, teacher.category.name), *groups]
 
 
 def gpu_problem(template: Template, resource: Resource) -> str | None:
+    """Says why the template cannot run with this resource, or returns None if it can."""
     if template.profiles and resource.profile not in template.profiles:
         return f"{template.name} runs only with {', '.join(template.profiles)}."
     if template.min_vram_gib:
@@ -180,7 +188,10 @@ def gpu_problem(template: Template, resource: Resource) -> str | None:
 
 
 def has_vram(vram_mib: int | None, gib: int) -> bool:
-    """A card sold as 48 GB reports 46,068 MiB once ECC has had its part."""
+    """Whether the VRAM counts as `gib` GiB.
+
+    It allows 7% less, because ECC takes a part. A card sold as 48 GB reports 46,068 MiB.
+    """
     return (vram_mib or 0) >= gib * 1024 * 0.93
 
 
