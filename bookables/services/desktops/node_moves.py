@@ -65,6 +65,7 @@ def rehome(desktop: Desktop, node: Node) -> None:
 
     The caller must have made sure that its former node can no longer run it.
     """
+    require_writing()
     unfinished = task_schedule.pending(
         Task.desktop_id == desktop.id, Task.kind.in_(_TASKS_TIED_TO_NODE)
     )

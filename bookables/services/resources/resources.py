@@ -7,7 +7,7 @@ from sqlalchemy import select
 
 from bookables.core.lifecycle import BookingState, EndReason
 from bookables.core.text import number_problem, text_problem
-from bookables.db import db, fetch_all, writing
+from bookables.db import db, fetch_all, require_writing, writing
 from bookables.errors import Invalid, reject
 from bookables.models.bookings import Booking, Seat
 from bookables.models.hardware import Card, CardProfile, Node, SimulatedCard
@@ -146,6 +146,7 @@ def sessions_on(card_ids: Collection[int]) -> Sequence[Booking]:
 
 
 def end_sessions(actor: User, card: Card, cause: str, why: EndReason) -> list[Effect]:
+    require_writing()
     running = sessions_on([card.id])
     ended = impact.effects(running, ImpactKind.ENDED)
     for booking in running:

@@ -203,6 +203,7 @@ def delete_version(actor: User, template_id: int, number: int) -> None:
 def new_version(
     actor: User | None, template: Template, origin: Origin, source: str, note: str
 ) -> TemplateVersion:
+    require_writing()
     reject({"note": text_problem(note, 200, required=False)})
     if template.built_in or (template.system is System.TINY and origin is not Origin.DESKTOP):
         raise Conflict("The tiny guest takes no image. Make a new template for it.")

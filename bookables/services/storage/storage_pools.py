@@ -9,7 +9,7 @@ from sqlalchemy.orm import defer, selectinload
 
 from bookables import clock
 from bookables.core.text import text_problem
-from bookables.db import db, fetch_all, fetch_rows, writing
+from bookables.db import db, fetch_all, fetch_rows, require_writing, writing
 from bookables.errors import Conflict, Invalid, NotFound, reject
 from bookables.models.desktops import Desktop
 from bookables.models.hardware import Node
@@ -188,6 +188,7 @@ def refresh(actor: User, pool_id: int) -> None:
 
 def read_soon(pool: StoragePool) -> None:
     """Has a worker read the pool again on each of its nodes."""
+    require_writing()
     for member in pool.members:
         found = task_schedule.pending(
             Task.node_id == member.node_id, Task.kind == TaskKind.READ_POOLS
@@ -199,6 +200,7 @@ def read_soon(pool: StoragePool) -> None:
 
 def put_due(task: Task) -> None:
     """Saves the task as due now, and wakes the scheduler after the commit."""
+    require_writing()
     task.due_at = task.run_at = clock.now()
     task.revision = (task.revision or 0) + 1
     db.session.add(task)
