@@ -1,4 +1,8 @@
-"""The pages and the API."""
+"""The web application: the pages and the JSON API, in one package for each subject.
+
+A subject has `pages` and `api`, each a module or a package of modules. Every module in them has a
+`blueprint`, which `create_app` finds and registers.
+"""
 
 import importlib
 import pkgutil
@@ -25,13 +29,14 @@ def blueprints_in(kind: Literal["pages", "api"]) -> list[Blueprint]:
 
 
 def create_app(settings: Settings | None = None) -> Flask:
+    """Builds the application, and brings the database up to the current schema."""
     settings = settings or Settings.from_environment()
     app = APIFlask(
         "bookables",
         title="Bookables",
         version="1",
         spec_path=f"{openapi.PREFIX}/openapi.json",
-        # Its viewer loads from a CDN.
+        # APIFlask's page for browsing the document is off, because it loads scripts from a CDN.
         docs_path=None,
         json_errors=False,
         template_folder=str(packaged("templates")),

@@ -1,4 +1,4 @@
-"""Gunicorn, with Flask in threads and the consoles on each process's event loop."""
+"""Runs the site under Gunicorn, with Flask in threads and the consoles on an event loop."""
 
 import asyncio
 import gc
@@ -21,37 +21,43 @@ THREADS = 8
 TICK_SECONDS = 0.5
 
 
-class _RestfulServer(uvicorn.Server):
+class _SlowTickServer(uvicorn.Server):
     async def main_loop(self) -> None:
-        """Uvicorn's own wakes ten times a second, which is a fifth of an idle site's work."""
+        """Wakes twice a second to update the Date header, and to see whether it must stop.
+
+        Uvicorn's own loop wakes ten times a second, which is a fifth of an idle site's work.
+        """
         while not await self.on_tick(0):
             await asyncio.sleep(TICK_SECONDS)
 
 
 class Worker(UvicornWorker):  # type: ignore[misc]
+    """Gunicorn's worker class. Each worker process runs one Uvicorn server."""
+
     CONFIG_KWARGS: ClassVar[dict[str, Any]] = {
         "lifespan": "off",
         "server_header": False,
-        # VNC compresses its own pictures.
+        # VNC data is already compressed.
         "ws_per_message_deflate": False,
         "ws_max_size": 1024 * 1024,
     }
 
-    async def _serve(self) -> None:
+    def run(self) -> None:
         self.config.app = self.wsgi
-        await _RestfulServer(self.config).serve(self.sockets)
+        _SlowTickServer(self.config).run(self.sockets)
 
 
 class Site:
-    """The ASGI application."""
+    """The ASGI application. It gives WebSockets to the console relay, and all else to Flask."""
 
     def __init__(self, app: Flask) -> None:
         self._app = app
         self._pages: Any = WSGIMiddleware(self._wsgi, workers=THREADS)  # type: ignore[arg-type]
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
-        # Reading a large body leaves that request's context variables on its connection. The next
-        # request there would inherit Flask's context, and with it the signed-in person.
+        # Each request starts with an empty context. Reading a large body leaves that request's
+        # context variables on its connection, so the next request on the connection would
+        # otherwise inherit Flask's context, and with it the signed-in person.
         await asyncio.create_task(self._serve(scope, receive, send), context=Context())
 
     async def _serve(self, scope: Message, receive: Receive, send: Send) -> None:
@@ -61,16 +67,17 @@ class Site:
             await self._pages(scope, receive, send)
 
     def _wsgi(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
-        # Lets Werkzeug read a chunked body, which has no length.
+        # A chunked body has no length, and Werkzeug reads it only if this flag is set.
         if "CONTENT_LENGTH" not in environ:
             environ["wsgi.input_terminated"] = True
         return self._app(environ, start_response)
 
 
 def run_server(settings: Settings, descriptor: int, processes: int) -> None:
+    """Serves on the listening socket with this file descriptor, until it is told to stop."""
     site = Site(create_app(settings))
     configure_mappers()
-    # The collector then leaves these pages alone, so the processes go on sharing them.
+    # The garbage collector never writes to frozen objects, so forked workers go on sharing them.
     gc.freeze()
     options = {
         "bind": f"fd://{descriptor}",
@@ -81,7 +88,7 @@ def run_server(settings: Settings, descriptor: int, processes: int) -> None:
         "graceful_timeout": 4,
         "keepalive": 75,
         "forwarded_allow_ips": settings.trusted_proxies,
-        # Two sites of one user would otherwise share this socket.
+        # Two sites run by the same system user would otherwise share Gunicorn's control socket.
         "control_socket_disable": True,
     }
 

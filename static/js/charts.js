@@ -8,10 +8,10 @@ const WHOLE_STEPS = [1, 10, 100, 1000].flatMap((unit) => [unit, 2 * unit, 5 * un
 
 function draw(element) {
   const { zone, unit = "", max, now, times, series } = JSON.parse(element.dataset.chart);
-  const ink = () => getComputedStyle(element).getPropertyValue("--muted");
-  const axis = { stroke: ink, grid: { stroke: "#80808026", width: 1 }, ticks: { show: false } };
-  const say = (options) => new Intl.DateTimeFormat("en-GB", { timeZone: zone, ...options });
-  const [clock, day] = [say({ timeStyle: "short" }), say({ day: "numeric", month: "short" })];
+  const textColour = () => getComputedStyle(element).getPropertyValue("--muted");
+  const axis = { stroke: textColour, grid: { stroke: "#80808026", width: 1 }, ticks: { show: false } };
+  const formatter = (options) => new Intl.DateTimeFormat("en-GB", { timeZone: zone, ...options });
+  const [clock, day] = [formatter({ timeStyle: "short" }), formatter({ day: "numeric", month: "short" })];
   const tick = (at, step) => (step >= 86400 || clock.format(at) === "00:00" ? day : clock).format(at);
   const size = () => ({ width: element.clientWidth, height: Number(element.dataset.height ?? 240) });
   const line = ({ label, dashed, filled, stepped }, index) => {
@@ -32,7 +32,7 @@ function draw(element) {
     const x = plot.valToPos(now, "x", true);
     if (!(x > bbox.left && x < bbox.left + bbox.width)) return;
     ctx.save();
-    ctx.fillStyle = ink();
+    ctx.fillStyle = textColour();
     ctx.fillRect(x, bbox.top, devicePixelRatio, bbox.height);
     Object.assign(ctx, { textAlign: "center", textBaseline: "bottom" });
     ctx.fillText("Now", x, bbox.top - 2);

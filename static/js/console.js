@@ -2,27 +2,28 @@
 import RFB from "../vendor/novnc/core/rfb.js";
 import keysyms from "../vendor/novnc/core/input/keysymdef.js";
 
+// Its data-link attribute holds the state of the connection: "connected", "none" or "stuck".
 const page = document.getElementById("console");
 const address = new URL(page.dataset.socket, location.href);
 address.protocol = location.protocol === "https:" ? "wss:" : "ws:";
 const clipboard = document.getElementById("clipboard");
 const signIn = document.getElementById("vnc-sign-in");
 const RETRY_MS = 1000;
-const PATIENCE = 5;
+const FAILURES_BEFORE_HINT = 5;
 const KEY_MS = 25;
 const SHIFT = 0xffe1;
 const NAMED_KEYS = { "\n": 0xff0d, "\t": 0xff09 };
 
 let screen = null;
 let failures = 0;
-// Kept only in this page, so that reconnecting does not ask again.
+// The VNC password is kept while the page is open, so that reconnecting does not ask for it again.
 let credentials;
 page.dataset.scaled = localStorage.getItem("console-scaled") ?? "yes";
 
 function scale() {
   if (!screen) return;
   screen.scaleViewport = page.dataset.scaled !== "no";
-  // A guest's own server can change its resolution to fit, which is sharper than scaling.
+  // A VNC server inside the guest can change its resolution to fit, which is sharper than scaling.
   screen.resizeSession = screen.scaleViewport && address.searchParams.has("guest");
 }
 
@@ -42,7 +43,7 @@ function connectIfPowered() {
     document.getElementById("vnc-user").hidden = !event.detail.types.includes("username");
     if (!signIn.open) signIn.showModal();
   });
-  // The site relays only to this guest's address, over its own encrypted connection.
+  // The VNC server's key is accepted unchecked, since the site relays only to this guest, over its own encrypted connection.
   screen.addEventListener("serververification", () => screen.approveServer());
   screen.addEventListener("securityfailure", () => {
     document.getElementById("vnc-refused").hidden = !credentials;
@@ -50,15 +51,15 @@ function connectIfPowered() {
   });
   screen.addEventListener("disconnect", () => {
     failures += 1;
-    page.dataset.link = failures > PATIENCE ? "stuck" : "none";
+    page.dataset.link = failures > FAILURES_BEFORE_HINT ? "stuck" : "none";
     setTimeout(() => {
       screen = null;
       connectIfPowered();
-    }, RETRY_MS * Math.min(failures, PATIENCE));
+    }, RETRY_MS * Math.min(failures, FAILURES_BEFORE_HINT));
   });
 }
 
-// The emulated display has no clipboard, but takes keys. It expects Shift as on a US keyboard.
+// Types text key by key, since the emulated display has no clipboard. Shift is sent as a US keyboard needs it.
 async function type(text) {
   for (const letter of text) {
     if (page.dataset.link !== "connected") return;
@@ -86,15 +87,15 @@ clipboard.addEventListener("close", () => {
 
 document.addEventListener("htmx:afterSettle", connectIfPowered);
 document.addEventListener("click", (event) => {
-  const wish = event.target.closest("[data-console]")?.dataset.console;
-  if (wish === "clipboard") return clipboard.showModal();
-  if (wish === "keys") screen?.sendCtrlAltDel();
-  if (wish === "full") document.fullscreenElement ? document.exitFullscreen() : page.requestFullscreen();
-  if (wish === "scale") {
+  const action = event.target.closest("[data-console]")?.dataset.console;
+  if (action === "clipboard") return clipboard.showModal();
+  if (action === "keys") screen?.sendCtrlAltDel();
+  if (action === "full") document.fullscreenElement ? document.exitFullscreen() : page.requestFullscreen();
+  if (action === "scale") {
     page.dataset.scaled = page.dataset.scaled === "no" ? "yes" : "no";
     localStorage.setItem("console-scaled", page.dataset.scaled);
     scale();
   }
-  if (wish) screen?.focus();
+  if (action) screen?.focus();
 });
 connectIfPowered();

@@ -1,4 +1,4 @@
-// Shows which real profile a quota is rounded up to.
+// On the page that starts a desktop on a chosen card, shows which profile a VRAM quota is rounded up to.
 
 for (const input of document.querySelectorAll("[data-profiles]")) {
   const [profiles, sizes] = [input.dataset.profiles, input.dataset.sizes].map((list) => JSON.parse(list));

@@ -1,5 +1,5 @@
-// The cards' timeline. Dragging only fills in a form: nothing changes until that is saved.
-import { fetchEvents, sharedOptions, wallClock } from "./calendars.js";
+// Draws the cards' timeline. Dragging opens a filled-in form, and nothing changes until that is saved.
+import { fetchEvents, sharedOptions, wallClock } from "./calendar_shared.js";
 
 const element = document.getElementById("calendar");
 const cards = [...document.querySelectorAll("[data-card]")];

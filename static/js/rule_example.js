@@ -1,4 +1,4 @@
-// Puts a rule's numbers into words as they are typed.
+// Shows an example of what a rule's numbers mean, while they are typed.
 
 const form = document.getElementById("rule-form");
 const BOOKED_AT = 17 * 60;

@@ -1,4 +1,4 @@
-// The preview of a series: counts the ticked dates.
+// In the preview of a series, shows the number of ticked dates on the button that confirms them.
 
 const form = document.querySelector("[data-series]");
 const confirm = form?.querySelector("[data-verb]");
@@ -11,6 +11,6 @@ function countDates() {
 }
 
 form?.addEventListener("change", countDates);
-// The Back button can bring other ticks back.
+// The browser's Back button can restore different ticks, so they are counted again.
 addEventListener("pageshow", countDates);
 if (form?.querySelector("[name=take]") && !form.querySelector(".alert-danger")) document.getElementById("preview-title").focus();

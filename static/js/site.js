@@ -1,7 +1,8 @@
-// Behaviour that any page can ask for with a data- attribute.
-import { confirmed } from "./asking.js";
+// Every page loads this script, and turns on each of its behaviours with a data- attribute.
+import { confirmed } from "./confirm_dialog.js";
 
-// A form that is on its way shows it, and is not sent twice. data-busy: its button's words meanwhile.
+// While a form is being sent, its button shows a spinner and the form cannot be sent again.
+// data-busy gives the button's label for that time.
 let sending = null;
 
 function showSending(form, button) {
@@ -17,11 +18,11 @@ function stopSending() {
   sending = null;
 }
 
-// The Back button can bring the page back as it was left, and Stop leaves it where it is.
+// The spinner is cleared when the browser's Back button restores the page, or Stop cancels the request.
 addEventListener("pageshow", (event) => event.persisted && stopSending());
 window.navigation?.addEventListener("navigateerror", stopSending);
 
-// data-confirm: ask before posting.
+// A form with data-confirm asks that question before it is posted.
 document.addEventListener("submit", async (event) => {
   const form = event.target;
   if (event.defaultPrevented || form.getAttribute("method") === "dialog") return;
@@ -36,7 +37,7 @@ document.addEventListener("submit", async (event) => {
   showSending(form, button);
 });
 
-// data-live: refresh, but never from under someone's hands, and only if something changed.
+// An element with data-live refreshes itself, but only if it has changed and nobody is using it.
 const lastSeen = new Map();
 let pointerIsDown = false;
 addEventListener("pointerdown", () => (pointerIsDown = true));
@@ -63,7 +64,7 @@ function listIsOpen(region) {
   return region.querySelector(CSS.supports("selector(:open)") ? "select:open" : "select:focus");
 }
 
-// data-share: add a search result to a share list.
+// A click on a search result with data-share adds it to the share list.
 document.addEventListener("click", (event) => {
   const match = event.target.closest("[data-share]");
   if (!match) return;
@@ -91,7 +92,7 @@ document.addEventListener("keydown", (event) => {
   event.target.closest("[data-share-picker]").querySelector("[data-share]")?.click();
 });
 
-// data-copy: copy the text of the element with that id.
+// A button with data-copy copies the text of the element with that id.
 document.addEventListener("click", async (event) => {
   const button = event.target.closest("[data-copy]");
   if (!button) return;
@@ -100,13 +101,13 @@ document.addEventListener("click", async (event) => {
     await navigator.clipboard.writeText(source.textContent);
     button.textContent = "Copied";
   } catch {
-    // A site on plain HTTP gets no clipboard.
+    // Browsers deny the clipboard to a site on plain HTTP, so the text is selected instead.
     getSelection().selectAllChildren(source);
     button.textContent = "Press Ctrl+C";
   }
 });
 
-// data-start and data-end: try an offered time.
+// A button with data-start and data-end puts those times in its form, and submits it.
 document.addEventListener("click", (event) => {
   const offer = event.target.closest("[data-start][data-end]");
   if (!offer) return;
@@ -115,8 +116,8 @@ document.addEventListener("click", (event) => {
   offer.form.requestSubmit();
 });
 
-// The calendar library claims a table's roles without a table's structure, which misleads screen
-// readers, and its grid cannot be scrolled by keyboard.
+// The calendar library sets a table's ARIA roles without a table's structure, which misleads screen
+// readers, so they are removed. Its grid is also made focusable, so that the keyboard can scroll it.
 const grid = document.getElementById("calendar");
 if (grid) {
   const correct = () => {

@@ -3,6 +3,7 @@ const form = document.getElementById("upload");
 const PART_BYTES = 8 * 2 ** 20;
 const TRIES = 8;
 
+// The server refused the upload, so trying again would not help.
 class Refusal extends Error {}
 
 function send(method, address, body, onProgress) {
@@ -24,7 +25,7 @@ function send(method, address, body, onProgress) {
   });
 }
 
-async function patiently(attempt, onWait) {
+async function withRetries(attempt, onWait) {
   for (let tries = 1; ; tries++) {
     try {
       return await attempt();
@@ -51,7 +52,7 @@ async function upload(file, about) {
     const from = received;
     const part = file.slice(from, from + PART_BYTES);
     show(from);
-    ({ received } = await patiently(
+    ({ received } = await withRetries(
       () => send("PUT", `${address}?offset=${from}`, part, (loaded) => show(from + loaded)),
       () => (status.textContent = "The connection dropped. Trying again…"),
     ));
@@ -63,11 +64,11 @@ form?.addEventListener("submit", async (event) => {
   const input = document.getElementById("image");
   const problem = document.getElementById("upload-error");
   const about = new FormData(form);
-  const stay = (leaving) => leaving.preventDefault();
+  const warnBeforeLeaving = (leaving) => leaving.preventDefault();
   const setBusy = (busy) => {
     for (const part of form.querySelectorAll("fieldset, button")) part.disabled = busy;
     document.getElementById("upload-progress").hidden = !busy;
-    (busy ? addEventListener : removeEventListener)("beforeunload", stay);
+    (busy ? addEventListener : removeEventListener)("beforeunload", warnBeforeLeaving);
   };
   problem.textContent = "";
   setBusy(true);

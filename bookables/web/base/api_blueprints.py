@@ -16,18 +16,22 @@ tokens = HTTPTokenAuth()
 
 
 @tokens.verify_token  # type: ignore[untyped-decorator]
-def _verify(token: str) -> User | None:
+def _user_of_token(token: str) -> User | None:
     g.token_user = user = credentials.user_of_token(token) if token else None
     return user
 
 
 @tokens.error_handler  # type: ignore[untyped-decorator]
-def _refuse(status: int) -> NoReturn:
+def _abort_unauthorized(status: int) -> NoReturn:
     abort(status)
 
 
 def api_blueprint(name: str, guard: Callable[[User], None] = lambda _: None) -> APIBlueprint:
-    """A blueprint whose every route needs a token, and an actor whom `guard` lets pass."""
+    """Makes a blueprint whose routes all need a valid token.
+
+    `name` gives the routes' tag and the start of their operation ids. `guard` is called with the
+    token's user before each route, and raises to refuse them.
+    """
     blueprint = APIBlueprint(f"api_{name}", __name__, tag=name.capitalize())
 
     @blueprint.before_request
@@ -40,7 +44,7 @@ def api_blueprint(name: str, guard: Callable[[User], None] = lambda _: None) -> 
 
 
 def admins_only(route: Callable[..., Any]) -> Callable[..., Any]:
-    """Turns others away before their input is read."""
+    """Decorates a route so that it refuses everyone but admins, before their input is read."""
 
     @wraps(route)
     def guarded(**arguments: Any) -> Any:

@@ -43,6 +43,8 @@ PROBLEM = {
 
 
 class Time(fields.DateTime):
+    """A time in RFC 3339 form. Input must have an offset, and is converted to UTC."""
+
     def _deserialize(self, value: Any, attr: str | None, data: Any, **kwargs: Any) -> datetime:
         try:
             if not isinstance(value, str) or not _RFC_3339.fullmatch(value.upper()):
@@ -59,6 +61,8 @@ class Time(fields.DateTime):
 
 
 class Flag(fields.Boolean):
+    """A boolean that accepts only JSON's true and false, and no string or number."""
+
     def _deserialize(self, value: Any, attr: str | None, data: Any, **kwargs: Any) -> bool:
         if not isinstance(value, bool):
             raise ValidationError("Give true or false.")
@@ -66,6 +70,8 @@ class Flag(fields.Boolean):
 
 
 def text(longest: int, *, may_be_empty: bool = False, **options: Any) -> fields.String:
+    """A string field of limited length, which `text_problem` checks."""
+
     def check(value: str) -> None:
         if problem := text_problem(value, longest, required=not may_be_empty):
             raise ValidationError(problem)
@@ -74,10 +80,13 @@ def text(longest: int, *, may_be_empty: bool = False, **options: Any) -> fields.
 
 
 def id_argument(**options: Any) -> fields.Integer:
+    """An id in a query string, where it arrives as text."""
     return fields.Integer(validate=validate.Range(0, LARGEST_INTEGER), **options)
 
 
 class Paging(Schema):
+    """Asks for one page of a list: up to `limit` rows whose ids are greater than `after`."""
+
     after = id_argument(load_default=0)
     limit = fields.Integer(
         load_default=100,
@@ -86,6 +95,7 @@ class Paging(Schema):
 
 
 def number(**options: Any) -> fields.Integer:
+    """An integer in a JSON body, limited to what the database can store."""
     within = validate.Range(-LARGEST_INTEGER, LARGEST_INTEGER)
     return fields.Integer(strict=True, validate=within, **options)
 
@@ -95,6 +105,8 @@ class Search(Paging):
 
 
 class Period(Search):
+    """Paging and a search text, with an optional range of time."""
+
     since = Time(data_key="from")
     until = Time(data_key="to")
 
@@ -104,6 +116,8 @@ class DryRun(Schema):
 
 
 class Share(Schema):
+    """A share list, which says who may use something."""
+
     everyone = Flag()
     roles = fields.List(fields.Enum(Role, by_value=True))
     categories = fields.List(text(80))
@@ -119,6 +133,8 @@ class Share(Schema):
 
 
 class Effect(Schema):
+    """What a change does to one booking."""
+
     booking_id = fields.Integer()
     desktop = fields.String()
     owner = fields.String()
@@ -131,12 +147,14 @@ class Effects(Schema):
     effects = fields.List(fields.Nested(Effect))
 
 
-def whole_list(items: Sequence[Any]) -> Json:
+def single_page(items: Sequence[Any]) -> Json:
+    """Returns a whole list in the form of a paged one that has no next page."""
     return {"items": items, "next": None}
 
 
 @cache
 def list_of(item: type[Schema]) -> type[Schema]:
+    """Returns the schema of one page of `item`s."""
     keys = {
         "items": fields.List(fields.Nested(item), required=True),
         "next": fields.String(allow_none=True, required=True),
@@ -151,6 +169,10 @@ def page(
     fetch: Callable[[Select[Any]], Sequence[Any]],
     id_of: Callable[[Any], int] = lambda row: row.id,
 ) -> Json:
+    """Fetches one page of a query in the order of `key`, with the address of the next page.
+
+    `id_of` reads the value of `key` from a row that `fetch` returned.
+    """
     limit = paging["limit"]
     rows = fetch(query.where(key > paging["after"]).order_by(None).order_by(key).limit(limit + 1))
     following = next_url(id_of(rows[limit - 1])) if rows[limit:] else None
@@ -158,11 +180,15 @@ def page(
 
 
 def next_url(after: int) -> str:
+    """Returns the current request's address, changed to ask for the rows after this id."""
     arguments: Json = {k: v for k, v in request.args.items() if not k.startswith("_")}
     arguments |= {"after": after} | (request.view_args or {})
     return url_for(request.endpoint or "", _external=True, **arguments)
 
 
-def narrowed(query: Select[Row], given: Json, conditions: Mapping[str, Any]) -> Select[Row]:
-    """`conditions` turns each filter's value into a condition."""
+def filtered(query: Select[Row], given: Json, conditions: Mapping[str, Any]) -> Select[Row]:
+    """Applies each filter that has a value in `given`.
+
+    `conditions` maps a filter's name to a function that turns its value into an SQL condition.
+    """
     return query.where(*(make(given[key]) for key, make in conditions.items() if key in given))

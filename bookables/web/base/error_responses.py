@@ -38,7 +38,7 @@ _CODES = {
     429: "too_many_requests",
     503: "unavailable",
 }
-_PLAIN_WORDS = {
+_MESSAGES = {
     401: "Send a valid token, as `Authorization: Bearer TOKEN`.",
     404: "There is nothing at this address.",
     500: "Something went wrong on our side. The server's log has the details.",
@@ -46,11 +46,12 @@ _PLAIN_WORDS = {
 
 
 def status_of(error: errors.BookablesError) -> int:
+    """Returns the HTTP status for an error. Any error not in `STATUSES` counts as an outage."""
     return STATUSES.get(type(error), 503)
 
 
 def install(app: Flask) -> None:
-    app.register_error_handler(errors.BookablesError, _own_error)
+    app.register_error_handler(errors.BookablesError, _bookables_error)
     app.register_error_handler(HTTPError, _api_framework_error)
     app.register_error_handler(HTTPException, _http_error)
     app.register_error_handler(OperationalError, _database_error)
@@ -58,12 +59,15 @@ def install(app: Flask) -> None:
 
 
 def _log_crash(exc_info: Any) -> None:
-    """Flask's own line has the whole path, and a calendar feed's is its secret."""
+    """Logs an unhandled exception.
+
+    This replaces Flask's log line, which has the whole path, and so a calendar feed's secret.
+    """
     path = request.url_rule if "secret" in (request.view_args or ()) else request.path
     log.error("%s %s failed", request.method, path, exc_info=exc_info)
 
 
-def _own_error(error: errors.BookablesError) -> Response:
+def _bookables_error(error: errors.BookablesError) -> Response:
     extra: dict[str, Any] = {}
     if isinstance(error, errors.Invalid):
         extra["fields"] = error.fields
@@ -80,11 +84,12 @@ def _own_error(error: errors.BookablesError) -> Response:
 
 def _api_framework_error(error: HTTPError) -> Response:
     if error.status_code == 422:
-        return _own_error(errors.Invalid(dict(_field_problems(error.detail))))
-    return _respond(error.status_code, _PLAIN_WORDS.get(error.status_code) or str(error.message))
+        return _bookables_error(errors.Invalid(dict(_field_problems(error.detail))))
+    return _respond(error.status_code, _MESSAGES.get(error.status_code) or str(error.message))
 
 
 def _field_problems(detail: Any, name: str = "body") -> Iterator[tuple[str, str]]:
+    """Flattens Marshmallow's nested errors into pairs of a field's name and a message."""
     if not isinstance(detail, dict):
         yield name, " ".join(map(str, detail))
         return
@@ -101,16 +106,19 @@ def _http_error(error: HTTPException) -> Response:
         return _respond(400, "This form has expired. Go back, reload the page and try again.")
     if status == 400 and is_api():
         return _respond(422, "The request's body is not valid JSON.")
-    words = _PLAIN_WORDS.get(status) or error.description or ""
-    if words == RequestEntityTooLarge.description:
-        words = f"The request is larger than {request.max_content_length:,} bytes."
-    response = _respond(status, words)
+    message = _MESSAGES.get(status) or error.description or ""
+    if message == RequestEntityTooLarge.description:
+        message = f"The request is larger than {request.max_content_length:,} bytes."
+    response = _respond(status, message)
     response.headers.extend((k, v) for k, v in error.get_headers() if k in ("Allow", "Retry-After"))
     return response
 
 
 def _has_unreadable_json() -> bool:
-    """The routes' parser lets very deep nesting and very long numbers through as crashes."""
+    """Tells whether the request's JSON body is what caused a crash.
+
+    APIFlask's parser raises on very deep nesting and very long numbers, instead of refusing them.
+    """
     try:
         json.loads((request.is_json and request.get_data()) or "{}")
     except (ValueError, RecursionError):
@@ -124,6 +132,7 @@ def _database_error(error: OperationalError) -> Response:
 
 
 def _respond(status: int, detail: str, **extra: Any) -> Response:
+    """Rolls the transaction back, and returns an error page or a problem document."""
     db.session.rollback()
     title = HTTP_STATUS_CODES.get(status, "Error")
     if not is_api() and request.accept_mimetypes.best != "application/json":

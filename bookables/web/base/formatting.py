@@ -22,6 +22,7 @@ from bookables.web.base.security import actor
 
 
 def zone() -> ZoneInfo:
+    """Returns the time zone in which the signed-in person sees times."""
     if "zone" not in g:
         g.zone = zone_of(actor())
     chosen: ZoneInfo = g.zone
@@ -30,43 +31,46 @@ def zone() -> ZoneInfo:
 
 @cache
 def icon(name: str) -> Markup:
+    """Returns the Tabler icon of this name as inline SVG."""
     with zipfile.ZipFile(packaged("static") / "vendor" / "tabler" / "icons.zip") as archive:
         source = archive.read(f"{name}.svg").decode()
     return Markup(re.sub(r'class="[^"]*"', 'class="icon" aria-hidden="true"', source, count=1))
 
 
 def count_of(number: int, word: str, plural: str | None = None) -> str:
+    """Returns a number with its noun, such as "1 seat" or "1,200 seats"."""
     return f"{number:,} {word if number == 1 else plural or word + 's'}"
 
 
 def wall_clock(moment: datetime) -> str:
-    """As a datetime-local field and the calendars take it."""
+    """Formats a time in the person's zone, as datetime-local fields and the calendars take it."""
     return wallclock.to_local(moment, zone()).isoformat(timespec="minutes")
 
 
-def say_memory(mib: int | None) -> str:
+def format_memory(mib: int | None) -> str:
     if mib is None:
         return "unknown"
     return f"{mib} MiB" if mib < 1024 else f"{round(mib / 1024, 1):g} GiB"
 
 
-def say_resource(resource: Resource) -> str:
-    """Until an admin names it, its name is its profile."""
+def format_resource(resource: Resource) -> str:
+    """Returns a resource's name, followed by its profile if an admin has named it differently."""
     named = resource.name != resource.profile
     return f"{resource.name} ({resource.profile})" if named else resource.name
 
 
-def say_words(value: object) -> str:
+def format_words(value: object) -> str:
+    """Turns an identifier into a label, such as "gpu_idle" into "GPU idle"."""
     words = str(value).replace("_", " ").capitalize()
     return re.sub(r"(?i)\b(gpu|mig|vm)(?=s?\b)", lambda found: found[0].upper(), words)
 
 
-def say_time_left(moment: datetime) -> str:
+def format_time_left(moment: datetime) -> str:
     minutes = (moment - clock.now()) / MINUTE
     return "under a minute" if minutes < 1 else wallclock.say_minutes(minutes)
 
 
-def say_span(span: Span) -> str:
+def format_span(span: Span) -> str:
     return wallclock.say_span(span, zone())
 
 
@@ -75,7 +79,7 @@ def install(app: Flask) -> None:
     app.jinja_env.globals.update(
         actor=actor,
         count_of=count_of,
-        first_steps=setup_progress.progress,
+        setup_progress=setup_progress.progress,
         icon=icon,
         now=clock.now,
         problems=site_health.problems,
@@ -85,16 +89,16 @@ def install(app: Flask) -> None:
     )
     app.jinja_env.filters.update(
         clock=lambda moment: wallclock.say_clock(moment, zone()),
-        memory=say_memory,
+        memory=format_memory,
         minutes=wallclock.say_minutes,
         moment=lambda moment: wallclock.say_moment(moment, zone()),
         offset=lambda moment: moment.astimezone(zone()).isoformat()[-6:],
-        resource=say_resource,
+        resource=format_resource,
         second=lambda moment: (
             f"{(local := moment.astimezone(zone())):%a} {local.day} {local:%b, %X}"
         ),
-        span=say_span,
-        time_left=say_time_left,
+        span=format_span,
+        time_left=format_time_left,
         wall_clock=wall_clock,
-        words=say_words,
+        words=format_words,
     )

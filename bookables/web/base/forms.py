@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from flask import flash, redirect, request
 from flask_wtf import FlaskForm
 from werkzeug import Response
-from wtforms import Field, IntegerField, StringField
+from wtforms import IntegerField, StringField
 from wtforms.validators import InputRequired, Optional
 
 from bookables.errors import Conflict, Invalid, Refused
@@ -16,42 +16,52 @@ REQUIRED = InputRequired("This cannot be empty.")
 
 
 class Form(FlaskForm):  # type: ignore[misc]
+    """A form that can show a service's errors beside its fields."""
+
+    # `showing_errors` keeps a refusal here, so that the page can offer alternatives.
     refusal: Refused | None = None
 
     @property
     def status(self) -> int:
+        """The HTTP status of the page that shows this form."""
         return 422 if self.errors else 200
 
-    def wants_saving(self) -> bool:
-        """False also when someone comes back from a review to change what they typed."""
+    def is_ready_to_save(self) -> bool:
+        """Tells whether the form was posted, is valid and is meant to be saved.
+
+        "Go back" on a review page also posts the form, but only to show it again.
+        """
         return "editing" not in request.form and bool(self.validate_on_submit())
 
-    def blame(self, name: str | None, problem: str) -> None:
-        field: Field | None = self._fields.get(name)
-        if field is None:
-            self.form_errors.append(problem)
+    def add_error(self, name: str | None, problem: str) -> None:
+        """Shows a message beside the named field, or above the form if it has no such field."""
+        if name in self:
+            self[name].errors = [*self[name].errors, problem]
         else:
-            field.errors = [*field.errors, problem]
+            self.form_errors.append(problem)
 
     def field_for(self, refused: Refused) -> str | None:
+        """Returns the field beside which a refusal is shown. None shows it above the form."""
         return None
 
     @contextmanager
     def showing_errors(self) -> Iterator[None]:
-        """Puts what a service objects to beside the field that it concerns."""
+        """Catches a service's errors, and shows each beside the field that it concerns."""
         try:
             yield
         except Invalid as invalid:
             for name, problem in invalid.fields.items():
-                self.blame(name, problem)
+                self.add_error(name, problem)
         except Refused as refused:
             self.refusal = refused
-            self.blame(self.field_for(refused), str(refused))
+            self.add_error(self.field_for(refused), str(refused))
         except Conflict as conflict:
-            self.blame(None, str(conflict))
+            self.add_error(None, str(conflict))
 
 
 class TextField(StringField):
+    """A text field whose value has no spaces at either end."""
+
     def process_formdata(self, valuelist: list[str]) -> None:
         self.data = valuelist[0].strip() if valuelist else ""
 
@@ -70,27 +80,31 @@ def optional_number(label: str, description: str) -> NumberField:
     return NumberField(label, [Optional()], description=description)
 
 
-def say_problem(error: Conflict | Invalid | Refused) -> str:
+def message_of(error: Conflict | Invalid | Refused) -> str:
     return " ".join(error.fields.values()) if isinstance(error, Invalid) else str(error)
 
 
 @contextmanager
 def flashing_errors() -> Iterator[None]:
-    """For buttons, which have no field to put a message beside."""
+    """Catches a service's errors, and shows them at the top of the next page.
+
+    This is for buttons, which have no field to put a message beside.
+    """
     try:
         yield
     except (Conflict, Invalid, Refused) as error:
-        flash(say_problem(error), "danger")
+        flash(message_of(error), "danger")
 
 
 def local_path(target: str | None) -> str | None:
-    """The target, unless it could lead to another site."""
+    """Returns `target` if it is a path on this site, and None if it could lead to another."""
     if not target or not target.startswith("/") or not target.isprintable():
         return None
     return None if target.startswith("//") or "\\" in target else target
 
 
 def go_back(default: str) -> Response:
+    """Redirects to the page of this site that the request came from, or else to `default`."""
     try:
         origin = urlsplit(request.referrer or "")
     except ValueError:

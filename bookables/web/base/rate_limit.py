@@ -13,7 +13,10 @@ from bookables.settings import current_settings
 
 
 def count_request(user: User) -> None:
-    """While Redis is down there is no limit, since pages must still load."""
+    """Counts one request, and raises if the user is over their limit for this minute.
+
+    While Redis is down there is no limit, since pages must still load.
+    """
     limit, count = current_settings().requests_per_minute, 0
     minute, second = divmod(int(time.time()), 60)
     key = f"{broker.queue_name(get_site().key)}:requests:{user.id}:{minute}"
@@ -24,5 +27,5 @@ def count_request(user: User) -> None:
         count = pipeline.execute()[0]
     if count > limit:
         wait = 60 - second
-        words = f"That is more than {limit:,} requests in a minute. Try again in {wait} s."
-        raise TooManyRequests(words, retry_after=wait)
+        message = f"That is more than {limit:,} requests in a minute. Try again in {wait} s."
+        raise TooManyRequests(message, retry_after=wait)

@@ -19,9 +19,14 @@ def review(
     shifts: Sequence[Any] = (),
     always: bool = False,
 ) -> str | None:
-    """A page that asks, or None if nobody is affected or this very outcome was confirmed."""
-    seal = hashlib.sha256(repr((effects, shifts)).encode()).hexdigest()
-    if not (effects or shifts or always) or request.form.get("reviewed") == seal:
+    """Returns a page that asks for confirmation, or None if the change may be saved.
+
+    `effects` says what happens to bookings, and `shifts` says whose rule changes. With neither,
+    nothing is asked unless `always` is set. A confirmation counts only for the outcome that was
+    shown, so the page asks again if the outcome has changed since.
+    """
+    fingerprint = hashlib.sha256(repr((effects, shifts)).encode()).hexdigest()
+    if not (effects or shifts or always) or request.form.get("reviewed") == fingerprint:
         return None
     fields = [(k, v) for k, v in request.form.items(multi=True) if k not in ("reviewed", "editing")]
     return render_template(
@@ -31,15 +36,19 @@ def review(
         effects=effects,
         shifts=shifts,
         fields=fields,
-        seal=seal,
+        fingerprint=fingerprint,
         stale="reviewed" in request.form,
     )
 
 
-def reviewed_action(
+def run_after_review(
     change: Callable[[bool], Sequence[Effect]], question: str, button: str, done: str, back: str
 ) -> ResponseReturnValue:
-    """For a button. `change` is called with whether it is a dry run."""
+    """Handles a button whose change may need confirmation, and then redirects to `back`.
+
+    `change` is called with True for a dry run, and with False to save. `done` is the message that
+    is shown once it is saved.
+    """
     if "editing" in request.form:
         return redirect(back, 303)
     with flashing_errors():

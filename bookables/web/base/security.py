@@ -20,7 +20,7 @@ from bookables.web.base.rate_limit import count_request
 
 LARGEST_BODY = 1024 * 1024
 # Every other page needs a signed-in person. The API checks its own tokens.
-PUBLIC = frozenset(
+PUBLIC_ENDPOINTS = frozenset(
     {
         "static",
         "auth.sign_in",
@@ -33,8 +33,8 @@ PUBLIC = frozenset(
         "openapi.spec",
     }
 )
-# These take a file, and so a larger body.
-TAKING_FILES = frozenset(
+# These endpoints accept a file, so their requests may be larger than LARGEST_BODY.
+UPLOAD_ENDPOINTS = frozenset(
     {
         "roster.upload",
         "closed_days.upload",
@@ -42,7 +42,7 @@ TAKING_FILES = frozenset(
         "api_calendars.import_closed_days",
     }
 )
-POLICY = (
+CONTENT_SECURITY_POLICY = (
     "default-src 'self'; img-src 'self' data:; object-src 'none'; base-uri 'none'; "
     "form-action 'self'; frame-ancestors 'none'"
 )
@@ -51,8 +51,11 @@ csrf = CSRFProtect()
 
 
 @dataclass
-class Visitor(UserMixin):  # type: ignore[misc]
-    """The cookie holds a session's secret, not a user's id, so that it can be revoked."""
+class SignedInUser(UserMixin):  # type: ignore[misc]
+    """A user as Flask-Login sees them.
+
+    The cookie holds the secret of a sign-in instead of the user's id, so that it can be revoked.
+    """
 
     user: User
     secret: str
@@ -62,18 +65,23 @@ class Visitor(UserMixin):  # type: ignore[misc]
 
 
 class _IdConverter(BaseConverter):
+    """Reads `<id:name>` in a route, capped at the largest integer that the database stores."""
+
     regex = "[0-9]{1,10}"
 
     def to_python(self, value: str) -> int:
         return min(int(value), LARGEST_INTEGER)
 
 
-class _Sessions(SecureCookieSessionInterface):
+class _SessionCookies(SecureCookieSessionInterface):
+    """Marks the session cookie as secure whenever the request came over HTTPS."""
+
     def get_cookie_secure(self, app: Flask) -> bool:
         return request.is_secure
 
 
 def actor() -> User:
+    """Returns the user who makes this request, whether by token or by session cookie."""
     user: User = g.get("token_user") or current_user.user
     return user
 
@@ -86,37 +94,38 @@ def install(app: Flask, settings: Settings) -> None:
     secret = settings.secret_key()
     app.config.update(
         SECRET_KEY=secret,
-        # Cookies ignore ports, so two sites on one machine need different names.
+        # Cookies ignore ports, so two sites on one server need different cookie names.
         SESSION_COOKIE_NAME=f"bookables-{hashlib.sha256(secret.encode()).hexdigest()[:8]}",
         SESSION_COOKIE_SAMESITE="Lax",
-        # A console stays open for longer than the default hour.
+        # CSRF tokens do not expire, since a console stays open for longer than the default hour.
         WTF_CSRF_TIME_LIMIT=None,
         MAX_CONTENT_LENGTH=LARGEST_BODY,
     )
-    app.session_interface = _Sessions()
+    app.session_interface = _SessionCookies()
     app.url_map.converters["id"] = _IdConverter
     logins = LoginManager(app)
     logins.session_protection = None
-    logins.user_loader(_load_visitor)
-    app.before_request(_admit)
+    logins.user_loader(_load_signed_in_user)
+    app.before_request(_check_request)
     csrf.init_app(app)
     app.after_request(_add_headers)
 
 
-def _load_visitor(secret: str) -> Visitor | None:
+def _load_signed_in_user(secret: str) -> SignedInUser | None:
     user = credentials.user_of_session(secret)
-    return Visitor(user, secret) if user else None
+    return SignedInUser(user, secret) if user else None
 
 
-def _admit() -> ResponseReturnValue | None:
+def _check_request() -> ResponseReturnValue | None:
+    """Checks each request's address and size, and sends visitors to the sign-in page."""
     values: list[Any] = [*(request.view_args or {}).values(), *request.args.values()]
     if not all(is_plain(value) for value in values if isinstance(value, str)):
         abort(422, "The address holds a control character.")
-    if request.endpoint in TAKING_FILES:
+    if request.endpoint in UPLOAD_ENDPOINTS:
         request.max_content_length = uploads.LARGEST_FILE + LARGEST_BODY
         if (request.content_length or 0) > request.max_content_length:
             abort(413, uploads.TOO_LARGE)
-    if request.endpoint in PUBLIC or is_api():
+    if request.endpoint in PUBLIC_ENDPOINTS or is_api():
         return None
     if current_user.is_authenticated:
         count_request(current_user.user)
@@ -128,7 +137,7 @@ def _admit() -> ResponseReturnValue | None:
 
 
 def _add_headers(response: Response) -> Response:
-    response.headers["Content-Security-Policy"] = POLICY
+    response.headers["Content-Security-Policy"] = CONTENT_SECURITY_POLICY
     response.headers["X-Content-Type-Options"] = "nosniff"
     response.headers["Referrer-Policy"] = "same-origin"
     if request.endpoint != "static":

@@ -16,8 +16,8 @@ ACCOUNT_PAGES = Blueprint("account", __name__, url_prefix="/account")
 CAPACITY_PAGES = Blueprint("capacity", __name__)
 CAPACITY_PAGES.before_request(admins_only)
 
-# Resets, data disks, SSH keys, RDP files and the search for the earliest slot.
-LIVING_PAGES = Blueprint("living", __name__)
+# This one holds resets, data disks, SSH keys, RDP files and the search for the earliest slot.
+GUEST_PAGES = Blueprint("living", __name__)
 
 STORAGE_PAGES = Blueprint("storage", __name__, url_prefix="/admin/storage")
 STORAGE_PAGES.before_request(admins_only)

@@ -13,7 +13,7 @@ from sqlalchemy import Select, func, or_
 
 from bookables.core.wallclock import Occurrence, to_utc
 from bookables.db import db, mentions
-from bookables.web.base.formatting import say_words, zone
+from bookables.web.base.formatting import format_words, zone
 
 PAGE_SIZE = 25
 _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")  # noqa: RUF001
@@ -24,9 +24,9 @@ class Column:
     key: str
     label: str
     value: Callable[[Any], Any]
-    # What the database sorts by. A table of a list sorts by `value`.
+    # The database sorts by this SQL expression. A table whose source is a list sorts by `value`.
     order: Any = None
-    # How the page shows the value: see `cell` in base/table.html.
+    # This says how the page shows the value. The `cell` macro in base/table.html has the styles.
     style: str = "text"
     link: Callable[[Any], str | None] | None = None
 
@@ -35,59 +35,66 @@ class Column:
 class Filter:
     key: str
     label: str
-    # From the chosen value to a condition on the query, or to a test of a list's row.
-    narrow: Callable[[Any], Any]
-    # Labels by value make it a list to choose from.
+    # This turns the chosen value into an SQL condition, or for a list into a test of one row.
+    condition: Callable[[Any], Any]
+    # With options, which map each value to its label, the filter is a drop-down list.
     options: Mapping[str, str] | None = None
     is_time: bool = False
 
 
 @dataclass
 class Table:
+    """A table of the rows of a query or of a list."""
+
     name: str
     source: Select[Any] | Sequence[Any]
     columns: Sequence[Column]
-    # A column's key, after a minus for descending order.
+    # This is a column's key. A leading minus sorts in descending order.
     default_sort: str
-    # What the database searches. A table of a list searches every column.
+    # The database searches these columns. A table whose source is a list searches all of its own.
     search: Sequence[Any] = ()
     filters: Sequence[Filter] = ()
-    # Makes the database's order the same on every page.
+    # This unique column orders rows that sort equally, so that pages neither skip nor repeat any.
     tiebreak: Any = None
-    # Arguments of the URL that belong to the page, and outlast a search or a sort.
-    keeps: Sequence[str] = ()
-    # The source without its joins: far quicker to count, while nothing narrows it.
+    # These arguments of the URL belong to the page, and are kept when someone searches or sorts.
+    kept_arguments: Sequence[str] = ()
+    # This is the source without its joins, which is far quicker to count when no filter is set.
     unjoined: Select[Any] | None = None
     problems: dict[str, str] = field(default_factory=dict, init=False)
 
     @property
     def sort(self) -> str:
+        """The sort order that the URL asks for if it is a possible one, and else the default."""
         asked = request.args.get("sort", "")
         known = any(c.key == asked.removeprefix("-") and self.sorts_by(c) for c in self.columns)
         return asked if known else self.default_sort
 
     @property
-    def is_narrowed(self) -> bool:
+    def is_filtered(self) -> bool:
         return any(request.args.get(key) for key in ("q", *(f.key for f in self.filters)))
 
     @property
     def cleared_url(self) -> str:
-        return self.url(q=None, sort=None, **{chooser.key: None for chooser in self.filters})
+        return self.url(
+            q=None, sort=None, **{table_filter.key: None for table_filter in self.filters}
+        )
 
     def sorts_by(self, column: Column) -> bool:
         return column.order is not None or not isinstance(self.source, Select)
 
     def url(self, **changes: Any) -> str:
-        kept = {"q", "sort", "tab", "rule", *self.keeps, *(f.key for f in self.filters)}
+        """Returns the address of the table as it is now shown, with some arguments changed."""
+        kept = {"q", "sort", "tab", "rule", *self.kept_arguments, *(f.key for f in self.filters)}
         values: dict[str, Any] = {k: v for k, v in request.args.items() if v and k in kept}
         return url_for(request.endpoint or "", **values | changes | (request.view_args or {}))
 
     def respond(self, template: str, status: int = 200, **context: Any) -> ResponseReturnValue:
+        """Renders `template` with one page of rows, or sends all rows if the URL asks for CSV."""
         found = self._matching()
         if request.args.get("format") == "csv" and not self.problems:
             disposition = {"Content-Disposition": f'attachment; filename="{self.name}.csv"'}
             return Response(stream_with_context(self._csv(found)), 200, disposition, "text/csv")
-        total = _count(found if self.is_narrowed or self.unjoined is None else self.unjoined)
+        total = _count(found if self.is_filtered or self.unjoined is None else self.unjoined)
         pages = max(1, -(-total // PAGE_SIZE))
         number = min(max(1, request.args.get("page", 1, int)), pages)
         first = (number - 1) * PAGE_SIZE
@@ -96,7 +103,9 @@ class Table:
         return render_template(template, table=self, page=page, **context), status
 
     def _matching(self) -> Select[Any] | list[Any]:
-        tests = [f.narrow(value) for f in self.filters if (value := self._chosen(f)) is not None]
+        tests = [
+            f.condition(value) for f in self.filters if (value := self._filter_value(f)) is not None
+        ]
         words = request.args.get("q", "").split()[:10]
         column = next(c for c in self.columns if c.key == self.sort.removeprefix("-"))
         descending = self.sort.startswith("-")
@@ -105,22 +114,23 @@ class Table:
             keys = [key.desc() if descending else key for key in (column.order, self.tiebreak)]
             return self.source.where(*tests).order_by(None).order_by(*keys)
         if words:
-            tests.append(lambda row: self._mentions(row, words))
+            tests.append(lambda row: self._contains_words(row, words))
         rows = [row for row in self.source if all(test(row) for test in tests)]
         return sorted(rows, key=lambda row: _sort_key(column.value(row)), reverse=descending)
 
-    def _mentions(self, row: Any, words: list[str]) -> bool:
+    def _contains_words(self, row: Any, words: list[str]) -> bool:
         text = " ".join(_as_text(column.value(row)) for column in self.columns).casefold()
         return all(word.casefold() in text for word in words)
 
-    def _chosen(self, chooser: Filter) -> Any:
-        text = request.args.get(chooser.key, "").strip()
+    def _filter_value(self, table_filter: Filter) -> Any:
+        """Returns a filter's value from the URL. An invalid one is noted in `problems` instead."""
+        text = request.args.get(table_filter.key, "").strip()
         try:
-            if text and chooser.options is not None and text not in chooser.options:
+            if text and table_filter.options is not None and text not in table_filter.options:
                 raise ValueError("That is not one of the choices.")
-            return (read_time(text) if chooser.is_time else text) if text else None
+            return (read_time(text) if table_filter.is_time else text) if text else None
         except ValueError as error:
-            self.problems[chooser.key] = str(error)
+            self.problems[table_filter.key] = str(error)
             return None
 
     def _csv(self, found: Select[Any] | list[Any]) -> Iterator[str]:
@@ -139,7 +149,7 @@ class Table:
 
 
 def read_time(text: str) -> datetime:
-    """A wall-clock time from the URL, in the person's zone."""
+    """Reads a wall-clock time in the person's zone. Of a repeated time, it takes the first."""
     try:
         local = datetime.fromisoformat(text).replace(tzinfo=None)
     except ValueError:
@@ -148,14 +158,15 @@ def read_time(text: str) -> datetime:
 
 
 def spreadsheet_cell(value: Any) -> str:
-    """A spreadsheet would run text that starts like a formula."""
+    """Returns a value as CSV text, escaped so that a spreadsheet does not run it as a formula."""
     text = _as_text(value)
     is_number = isinstance(value, int | float)
     return f"'{text}" if not is_number and text.lstrip().startswith(_FORMULA_STARTS) else text
 
 
 def choices(values: Iterable[str]) -> dict[str, str]:
-    return {value: say_words(value) for value in values}
+    """Returns a filter's options, with a label made from each value."""
+    return {value: format_words(value) for value in values}
 
 
 def _as_text(value: Any) -> str:
@@ -169,7 +180,7 @@ def _as_text(value: Any) -> str:
 
 
 def _list_item(text: str) -> str:
-    """In quotes where it could be taken for several, so that an import reads it back."""
+    """Quotes an item that contains a separator, so that an import reads it back as one item."""
     return '"{}"'.format(text.replace('"', '""')) if set(text) & set(',;|"') else text
 
 

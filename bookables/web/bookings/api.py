@@ -14,7 +14,7 @@ from bookables.services.bookings import bookings, check_ins
 from bookables.services.desktops import desktops
 from bookables.services.people import users
 from bookables.web.base import shared_blueprints
-from bookables.web.base.api_schemas import Flag, Json, Paging, Time, list_of, narrowed, page, text
+from bookables.web.base.api_schemas import Flag, Json, Paging, Time, filtered, list_of, page, text
 from bookables.web.base.security import actor
 
 blueprint = shared_blueprints.BOOKINGS_API
@@ -96,7 +96,7 @@ def list_bookings(query_data: Json) -> Json:
         "since": BookingRow.ends_at.__gt__,
         "until": BookingRow.starts_at.__lt__,
     }
-    query = narrowed(bookings.visible(actor()), query_data, conditions)
+    query = filtered(bookings.visible(actor()), query_data, conditions)
     query = query.options(joinedload(BookingRow.rule), selectinload(BookingRow.seats))
     return page(query, BookingRow.id, query_data, fetch_all)
 

@@ -24,15 +24,20 @@ TITLES = {
 
 
 def days(first: date, after_last: date, zone: ZoneInfo) -> Span:
+    """Returns the span from midnight on `first` to midnight on `after_last`, in a time zone."""
     start, end = (datetime.combine(day, time(), zone) for day in (first, after_last))
     return Span(start.astimezone(UTC), end.astimezone(UTC))
 
 
 def shade_event(stretch: Stretch, zone: ZoneInfo) -> Event:
-    return _background(*_drawn(stretch.span, zone), stretch.shade, TITLES.get(stretch.shade, ""))
+    """Returns the background that shows whether a stretch of time can be booked."""
+    return _background(
+        *_wall_clock_range(stretch.span, zone), stretch.shade, TITLES.get(stretch.shade, "")
+    )
 
 
 def clock_change_events(window: Span, zone: ZoneInfo) -> Iterator[Event]:
+    """Yields a background for each hour that a change of the clocks skips or repeats."""
     for moment, shift in clock_changes(window, zone):
         after = to_local(moment, zone)
         if shift > timedelta():
@@ -42,7 +47,7 @@ def clock_change_events(window: Span, zone: ZoneInfo) -> Iterator[Event]:
 
 
 def booking_event(booking: Booking, chosen_desktop_id: int, zone: ZoneInfo) -> Event:
-    start, end = _drawn(booking.span, zone)
+    start, end = _wall_clock_range(booking.span, zone)
     chosen = booking.desktop_id == chosen_desktop_id
     return {
         "id": booking.id,
@@ -59,8 +64,12 @@ def booking_event(booking: Booking, chosen_desktop_id: int, zone: ZoneInfo) -> E
     }
 
 
-def _drawn(span: Span, zone: ZoneInfo) -> tuple[datetime, datetime]:
-    """Within the repeated hour an end can read earlier than its start."""
+def _wall_clock_range(span: Span, zone: ZoneInfo) -> tuple[datetime, datetime]:
+    """Returns the wall-clock times at which a span is drawn.
+
+    When the clocks go back, an end can read no later than its start. The span is then drawn with
+    its true length.
+    """
     start, end = to_local(span.start, zone), to_local(span.end, zone)
     return start, end if end > start else start + span.length
 

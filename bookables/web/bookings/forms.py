@@ -32,6 +32,8 @@ class WallClockField(DateTimeLocalField):
 
 
 class SpanForm(Form):
+    """A start and an end. For a time that happens twice, it asks which one is meant."""
+
     start = WallClockField("Start")
     end = WallClockField("End")
     start_occurrence = RadioField("Which start", [Optional()], choices=OCCURRENCES)
@@ -39,12 +41,16 @@ class SpanForm(Form):
 
     @classmethod
     def showing(cls, span: Span | None) -> "SpanForm":
+        """Returns a form that is filled in with a span."""
         if span is None:
             return cls()
         return cls(start=to_local(span.start, zone()), end=to_local(span.end, zone()))
 
     def span(self, current: Span | None = None) -> Span:
-        """A field that still shows the `current` time keeps it, seconds and all."""
+        """Returns the span that was typed, in UTC.
+
+        A field that still shows its time from `current` keeps that exact time, with its seconds.
+        """
         moments, problems = {}, {}
         for name in ("start", "end"):
             try:
@@ -55,13 +61,14 @@ class SpanForm(Form):
             raise Invalid(problems)
         return Span(**moments)
 
-    def blame(self, name: str | None, problem: str) -> None:
-        """Other times are shown as buttons, so their sentences are left out."""
+    def add_error(self, name: str | None, problem: str) -> None:
+        """Shows a refusal without its suggested times, which the page offers as buttons."""
         if self.refusal and self.refusal.times:
             problem = self.refusal.refusal.detail
-        super().blame(name, problem)
+        super().add_error(name, problem)
 
-    def asks_which(self, name: str) -> bool:
+    def is_ambiguous(self, name: str) -> bool:
+        """Tells whether the named field's time happens twice, because the clocks go back."""
         try:
             if self[name].data:
                 to_utc(self[name].data, zone())
@@ -71,6 +78,7 @@ class SpanForm(Form):
 
     @property
     def may_wait(self) -> bool:
+        """Whether the refused booking could join the waiting list."""
         return self.refusal is not None and self.refusal.refusal.code in WORTH_WAITING
 
     def field_for(self, refused: Refused) -> str | None:

@@ -21,8 +21,8 @@ from bookables.web.base.api_schemas import (
     list_of,
     number,
     page,
+    single_page,
     text,
-    whole_list,
 )
 from bookables.web.base.security import actor
 from bookables.web.series.api.series import (
@@ -140,7 +140,7 @@ def end_term(course_id: int, query_data: Json) -> Json:
 def get_dates(course_id: int) -> Json:
     """List a class's dates, with those left out"""
     course = teaching.get_course(actor(), course_id)
-    return whole_list(series_lookup.entries(Series.course_id == course.id))
+    return single_page(series_lookup.entries(Series.course_id == course.id))
 
 
 @blueprint.post("/classes/<id:course_id>/series")
@@ -157,7 +157,7 @@ def add_dates(course_id: int, json_data: Json, query_data: Json) -> tuple[Series
 @blueprint.output(list_of(ClassPerson))
 def get_people(course_id: int) -> Json:
     """List the members, and those who left the group but still have a desktop"""
-    return whole_list(
+    return single_page(
         members.places(teaching.get_taught_course(actor(), course_id, changing=False))
     )
 
@@ -191,8 +191,8 @@ def delete_class_desktop(course_id: int, desktop_id: int) -> str:
 @blueprint.get("/dates/<id:meeting_id>/seats")
 @blueprint.output(list_of(ClassSeat))
 def get_seats(meeting_id: int) -> Json:
-    """Who is up, who is connected, and what would keep a seat from starting"""
-    return whole_list(live.attendance(actor(), meeting_id))
+    """List whose desktop is running, who is connected, and what would keep a seat from starting"""
+    return single_page(live.attendance(actor(), meeting_id))
 
 
 @blueprint.post("/dates/<id:meeting_id>/<any(start, stop, check):wish>")

@@ -1,4 +1,7 @@
-"""Relays a desktop's VNC stream over a WebSocket. Asynchronous, so that pages never wait on it."""
+"""Relays a desktop's VNC stream over a WebSocket.
+
+The relay runs on the event loop, so an open console takes none of the threads that serve pages.
+"""
 
 import asyncio
 import re
@@ -26,11 +29,12 @@ PATH = re.compile(r"/desktops/([0-9]{1,9})/console/socket")
 RECHECK_SECONDS = 2
 NORMAL_CLOSURE, POLICY_VIOLATION = 1000, 1008
 
-# Opening waits on a host. Its own threads keep that from delaying the checks of access.
-_openers = ThreadPoolExecutor(8, "console")
+# Opening a stream waits for a node. It has its own threads, so that it delays no access check.
+_opening_threads = ThreadPoolExecutor(8, "console")
 
 
 async def serve_console(app: Flask, scope: Message, receive: Receive, send: Send) -> None:
+    """Relays one console until either side closes it, or the user loses access to it."""
     headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
     match = PATH.fullmatch(scope["path"])
     await receive()
@@ -38,27 +42,27 @@ async def serve_console(app: Flask, scope: Message, receive: Receive, send: Send
         await send({"type": "websocket.close"})
         return
 
-    def as_visitor(service: Callable[[User, int], T]) -> T:
+    def call_as_user(service: Callable[[User, int], T]) -> T:
         with app.test_request_context(headers={"Cookie": headers.get("cookie", "")}):
             if not current_user.is_authenticated:
                 raise Forbidden("Sign in first.")
             return service(current_user.user, int(match[1]))
 
-    async def watch_access() -> int:
+    async def recheck_access() -> int:
         with suppress(BookablesError):
             while True:
                 await asyncio.sleep(RECHECK_SECONDS)
-                await asyncio.to_thread(as_visitor, consoles.get_screen)
+                await asyncio.to_thread(call_as_user, consoles.get_screen)
         return POLICY_VIOLATION
 
-    async def be_seen() -> int:
+    async def renew_viewer() -> int:
         with suppress(BookablesError):
             while True:
-                await asyncio.to_thread(as_visitor, partial(console_viewers.stay, visit))
+                await asyncio.to_thread(call_as_user, partial(console_viewers.stay, visit))
                 await asyncio.sleep(console_viewers.RENEW_SECONDS)
         return POLICY_VIOLATION
 
-    def leave() -> None:
+    def remove_viewer() -> None:
         with app.app_context():
             console_viewers.leave(visit)
 
@@ -66,28 +70,31 @@ async def serve_console(app: Flask, scope: Message, receive: Receive, send: Send
     try:
         loop = asyncio.get_running_loop()
         opener = partial(consoles.open_stream, guest=scope["query_string"] == b"guest")
-        stream = await loop.run_in_executor(_openers, as_visitor, opener)
+        stream = await loop.run_in_executor(_opening_threads, call_as_user, opener)
     except BookablesError:
         await send({"type": "websocket.close"})
         return
     reader, writer = await asyncio.open_connection(sock=stream)
-    jobs: list[asyncio.Task[int]] = []
+    relay_tasks: list[asyncio.Task[int]] = []
     try:
         await send({"type": "websocket.accept"})
-        relays = (_to_browser(reader, send), _to_desktop(receive, writer), watch_access())
-        jobs = [asyncio.create_task(relay) for relay in (be_seen(), *relays)]
-        code = await next(asyncio.as_completed(jobs))
+        relays = (_to_browser(reader, send), _to_desktop(receive, writer), recheck_access())
+        relay_tasks = [asyncio.create_task(relay) for relay in (renew_viewer(), *relays)]
+        code = await next(asyncio.as_completed(relay_tasks))
         with suppress(OSError, RuntimeError):
             await send({"type": "websocket.close", "code": code})
     finally:
-        for job in jobs:
-            job.cancel()
+        for relay_task in relay_tasks:
+            relay_task.cancel()
         writer.close()
-        await asyncio.to_thread(leave)
+        await asyncio.to_thread(remove_viewer)
 
 
 def _same_origin(headers: dict[str, str]) -> bool:
-    """A browser sends its cookies with a WebSocket that any site opens."""
+    """Tells whether one of this site's own pages opened the WebSocket.
+
+    A browser sends this site's cookies with a WebSocket, whichever site opens it.
+    """
     try:
         return urlsplit(headers.get("origin", "")).netloc == headers.get("host")
     except ValueError:

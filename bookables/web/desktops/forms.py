@@ -19,13 +19,13 @@ class NewDesktopForm(Form):
         choices=[SelectChoice(purpose, purpose.label) for purpose in Purpose],
         default=Purpose.DESKTOPS,
         coerce=Purpose,
-        description="It runs only on machines that allow this.",
+        description="It runs only on nodes that allow this.",
     )
     gpu_count = NumberField(
         "Number of GPUs",
         [Optional()],
         default=1,
-        description="A booking gets all of them, on one machine.",
+        description="A booking gets all of them, on one node.",
     )
     data_gib = optional_number("Data disk", "Optional. It is kept when you reset the desktop.")
 

@@ -15,7 +15,7 @@ from bookables.services.monitoring.card_status import Use
 from bookables.web.base.security import actor
 from bookables.web.base.tables import Column, Table, read_time
 
-# Each with its days before and after now.
+# Each range has a label, its days before now and its days after now.
 RANGES = {
     "day": ("Day", 0.5, 0.5),
     "week": ("A week either way", 7, 7),
@@ -23,38 +23,41 @@ RANGES = {
     "90": ("Last 90 days", 90, 0),
     "ahead": ("Next 30 days", 0, 30),
 }
-KEPT = ("range", "from", "to", "by")
+KEPT_ARGUMENTS = ("range", "from", "to", "by")
 
 
 def respond() -> ResponseReturnValue:
-    chosen, window, problems = _range()
+    chosen, window, problems = _chosen_range()
     by = next((by for by in seat_hours.By if by == request.args.get("by")), seat_hours.By.CATEGORY)
-    kept = {key: value for key in KEPT if (value := request.args.get(key))}
+    kept = {key: value for key in KEPT_ARGUMENTS if (value := request.args.get(key))}
     context: dict[str, Any] = {"window": window, "by": by, "groupings": seat_hours.By, "kept": kept}
     as_csv = request.args.get("format") == "csv"
     if problems and as_csv:
         raise Invalid(problems)
-    # The table follows the chart in a request of its own, since a long range takes a while.
+    # The page fetches the table of hours separately, since a long range is slow to add up.
     if as_csv or "HX-Request" in request.headers:
         return _hours_table(window, by).respond("monitoring/seat_hours.html", **context)
     cards = card_status.of_every_card()
     chart = utilization.chart(actor(), window, cards)
     page = render_template(
         "monitoring/utilization.html",
-        drawings={series.model: _drawing(chart.times, series) for series in chart.series},
+        model_charts={series.model: _chart_data(chart.times, series) for series in chart.series},
         step_minutes=chart.step_seconds // 60,
         cards={use: [each for each in cards if each.use is use] for use in Use},
         unread=card_status.unread_nodes(),
         ranges=RANGES,
         chosen=chosen,
-        mistakes=problems,
+        range_errors=problems,
         **context,
     )
     return page, 422 if problems else 200
 
 
-def _range() -> tuple[str | None, Span, dict[str, str]]:
-    """A range that cannot be used gives the default one, and what is wrong with it."""
+def _chosen_range() -> tuple[str | None, Span, dict[str, str]]:
+    """Returns the chosen preset's name, the range of time, and any errors by field.
+
+    A range that was typed has no name. If it is invalid, the preset is used instead.
+    """
     name = request.args.get("range", "") if request.args.get("range") in RANGES else "week"
     _, before, after = RANGES[name]
     now = clock.now().replace(second=0, microsecond=0)
@@ -76,7 +79,8 @@ def _range() -> tuple[str | None, Span, dict[str, str]]:
     return name, preset, problems
 
 
-def _drawing(times: list[int], series: utilization.ModelSeries) -> dict[str, Any]:
+def _chart_data(times: list[int], series: utilization.ModelSeries) -> dict[str, Any]:
+    """Returns one card model's chart, in the form that js/charts.js draws."""
     name = series.model.removeprefix("NVIDIA ") + " (simulated)" * series.simulated
     lines = [
         {"label": f"{name} available", "values": series.available, "stepped": True, "dashed": True},
@@ -96,4 +100,4 @@ def _hours_table(window: Span, by: seat_hours.By) -> Table:
         Column("refusals", "Refusals", lambda row: row.refusals),
     ]
     rows = seat_hours.report(actor(), window, by)
-    return Table(f"hours-by-{by}", rows, columns, "-booked", keeps=KEPT)
+    return Table(f"hours-by-{by}", rows, columns, "-booked", kept_arguments=KEPT_ARGUMENTS)

@@ -5,4 +5,4 @@ from bookables.web.base.forms import REQUIRED, Form, TextField
 
 class WebhookForm(Form):
     name = TextField("Name", [REQUIRED])
-    url = TextField("Address", [REQUIRED], description="Afterwards only its host is shown.")
+    url = TextField("Address", [REQUIRED], description="Afterwards only its host name is shown.")

@@ -83,11 +83,11 @@ class RosterForm(Form):
 class ServerForm(Form):
     ca_certificate = TextAreaField(
         "Certificate authority",
-        description="Only if this machine does not trust the server's already. In PEM form.",
+        description="Only if Bookables does not already trust the server's. In PEM form.",
     )
 
     def values(self) -> dict[str, Any]:
-        """An empty secret keeps the stored one."""
+        """Returns the settings to save. An empty secret is left out, so the stored one is kept."""
         values = {name: value for name, value in self.data.items() if name != "csrf_token"}
         values["ca_certificate"] = (values["ca_certificate"] or "").replace("\r", "").strip()
         return {name: value for name, value in values.items() if value or name != "secret"}

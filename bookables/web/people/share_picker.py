@@ -12,7 +12,7 @@ from bookables.web.base.tables import read_time
 
 
 class ShareField(Field):
-    """Posts a `kind:name` value for each share, and its end as `until:kind:name`."""
+    """A share list. It posts `kind:name` for each share, and `until:kind:name` for its end."""
 
     data: ShareNames
     roles = tuple(Role)
@@ -44,7 +44,7 @@ class ShareField(Field):
 
 
 def shared_with(lists: Mapping[int, ShareList]) -> dict[int, list[str]]:
-    """For the rows of a table, in as many queries as one of them takes."""
+    """Describes many share lists for a table, with no more queries than one list takes."""
     name_of = share_lists.namer([share for each in lists.values() for share in each.shares])
     return {
         key: share_lists.names_of(each.shares, name_of).words or ["Nobody"]

@@ -14,8 +14,8 @@ from bookables.web.base.api_schemas import (
     Time,
     list_of,
     number,
+    single_page,
     text,
-    whole_list,
 )
 from bookables.web.base.security import actor
 
@@ -69,7 +69,7 @@ class Deletion(DryRun):
 @blueprint.output(list_of(Plan))
 def list_plans(query_data: Json) -> Json:
     """Pinned and automatic plans in a range"""
-    return whole_list(timeline.stints(actor(), Span(**query_data)))
+    return single_page(timeline.stints(actor(), Span(**query_data)))
 
 
 @blueprint.post("/plans")

@@ -11,6 +11,7 @@ from bookables.services.planning.plans import PlanDraft
 from bookables.web.base.forms import TextField
 from bookables.web.bookings.forms import SpanForm
 
+# The profile field has this value when the plan blocks its cards for maintenance.
 MAINTENANCE = "-"
 
 
@@ -22,7 +23,11 @@ class PlanForm(SpanForm):
     )
     note = TextField("Note")
 
-    def offer(self, cards: Sequence[Card], *, whole_nodes: bool) -> None:
+    def set_choices(self, cards: Sequence[Card], *, whole_nodes: bool) -> None:
+        """Fills in the cards and profiles to choose from.
+
+        `whole_nodes` adds a choice for each node.
+        """
         self.targets = {str(card.id): [card.id] for card in cards}
         options = [SelectChoice(str(c.id), f"{c.label} on {c.node.name}") for c in cards]
         for node in dict.fromkeys(card.node for card in cards if whole_nodes):

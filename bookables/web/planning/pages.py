@@ -18,7 +18,7 @@ from bookables.services.planning.timeline import Kind, TimelineBar
 from bookables.services.resources import resources
 from bookables.web.base.formatting import wall_clock, zone
 from bookables.web.base.guards import admins_only
-from bookables.web.base.reviews import review, reviewed_action
+from bookables.web.base.reviews import review, run_after_review
 from bookables.web.base.security import actor
 from bookables.web.base.tables import Column, Filter, Table, choices, read_time
 from bookables.web.planning.forms import MAINTENANCE, PlanForm
@@ -29,12 +29,12 @@ blueprint.before_request(admins_only)
 LISTED_AHEAD = timedelta(days=28)
 
 
-def _plan_url(stint: TimelineBar) -> str | None:
-    return url_for(".edit", plan_id=stint.plan_id) if stint.plan_id else None
+def _plan_url(bar: TimelineBar) -> str | None:
+    return url_for(".edit", plan_id=bar.plan_id) if bar.plan_id else None
 
 
-def _times(*names: str) -> dict[str, Any]:
-    """Those of the named arguments that are readable times."""
+def _time_arguments(*names: str) -> dict[str, Any]:
+    """Returns the named arguments of the URL as times, leaving out any that cannot be read."""
     found = {}
     for name in names:
         with suppress(ValueError):
@@ -44,7 +44,7 @@ def _times(*names: str) -> dict[str, Any]:
 
 @blueprint.get("")
 def index() -> str:
-    at = _times("at").get("at") or clock.now()
+    at = _time_arguments("at").get("at") or clock.now()
     return render_template(
         "planning/timeline.html", cards=timeline.cards_in_service(actor(), profiles=False), at=at
     )
@@ -52,46 +52,45 @@ def index() -> str:
 
 @blueprint.get("/events")
 def events() -> ResponseReturnValue:
-    times = _times("start", "end")
+    """Returns the timeline's bars, as events for js/planning.js."""
+    times = _time_arguments("start", "end")
     if len(times) < 2:
         raise Invalid({"start": "Give a start and an end, such as 2027-03-28."})
     return [
         {
-            "id": f"{stint.kind}-{number}",
-            "resourceId": stint.card.id,
-            "start": wall_clock(stint.span.start),
-            "end": wall_clock(stint.span.end),
-            "title": f"{stint.booked}/{stint.offered} {stint.profile}"
-            if stint.profile
-            else "Blocked",
-            "classNames": [f"plan-{stint.kind}"],
-            "editable": stint.plan_id is not None,
-            "extendedProps": {"url": _plan_url(stint), "kind": stint.kind},
+            "id": f"{bar.kind}-{number}",
+            "resourceId": bar.card.id,
+            "start": wall_clock(bar.span.start),
+            "end": wall_clock(bar.span.end),
+            "title": f"{bar.booked}/{bar.offered} {bar.profile}" if bar.profile else "Blocked",
+            "classNames": [f"plan-{bar.kind}"],
+            "editable": bar.plan_id is not None,
+            "extendedProps": {"url": _plan_url(bar), "kind": bar.kind},
         }
-        for number, stint in enumerate(timeline.stints(actor(), Span(**times)))
+        for number, bar in enumerate(timeline.stints(actor(), Span(**times)))
     ]
 
 
 @blueprint.get("/list")
 def listing() -> ResponseReturnValue:
-    times = _times("from", "to")
+    times = _time_arguments("from", "to")
     today = datetime.combine(clock.now().astimezone(zone()).date(), time(), zone()).astimezone(UTC)
     start = times.get("from") or min(today, times.get("to", LATEST) - timedelta(days=1))
     window = Span(start, times.get("to") or start + LISTED_AHEAD)
     columns = [
-        Column("start", "Start", lambda stint: stint.span.start, style="moment", link=_plan_url),
-        Column("end", "End", lambda stint: stint.span.end, style="moment"),
-        Column("card", "Card", lambda stint: resources.where(stint.card)),
-        Column("kind", "Kind", lambda stint: stint.kind, style="state"),
-        Column("profile", "Profile", lambda stint: stint.profile),
-        Column("booked", "Seats booked", lambda stint: stint.booked),
-        Column("offered", "Seats offered", lambda stint: stint.offered),
-        Column("note", "Note", lambda stint: stint.note),
+        Column("start", "Start", lambda bar: bar.span.start, style="moment", link=_plan_url),
+        Column("end", "End", lambda bar: bar.span.end, style="moment"),
+        Column("card", "Card", lambda bar: resources.where(bar.card)),
+        Column("kind", "Kind", lambda bar: bar.kind, style="state"),
+        Column("profile", "Profile", lambda bar: bar.profile),
+        Column("booked", "Seats booked", lambda bar: bar.booked),
+        Column("offered", "Seats offered", lambda bar: bar.offered),
+        Column("note", "Note", lambda bar: bar.note),
     ]
     filters = [
-        Filter("from", "From", lambda at: lambda stint: stint.span.end > at, is_time=True),
-        Filter("to", "To", lambda at: lambda stint: stint.span.start < at, is_time=True),
-        Filter("kind", "Kind", lambda kind: lambda stint: stint.kind == kind, choices(Kind)),
+        Filter("from", "From", lambda at: lambda bar: bar.span.end > at, is_time=True),
+        Filter("to", "To", lambda at: lambda bar: bar.span.start < at, is_time=True),
+        Filter("kind", "Kind", lambda kind: lambda bar: bar.kind == kind, choices(Kind)),
     ]
     table = Table("plans", [], columns, "start", filters=filters)
     try:
@@ -105,7 +104,7 @@ def listing() -> ResponseReturnValue:
 @blueprint.route("/plans/<id:plan_id>", methods=["GET", "POST"])
 def edit(plan_id: int | None = None) -> ResponseReturnValue:
     plan = None if plan_id is None else plans.get_plan(actor(), plan_id)
-    shown = ({"start": plan.starts_at, "end": plan.ends_at} if plan else {}) | _times(
+    shown = ({"start": plan.starts_at, "end": plan.ends_at} if plan else {}) | _time_arguments(
         "start", "end"
     )
     form = PlanForm(
@@ -114,8 +113,8 @@ def edit(plan_id: int | None = None) -> ResponseReturnValue:
         note=plan.note if plan else "",
         **{name: to_local(moment, zone()) for name, moment in shown.items()},
     )
-    form.offer(timeline.cards_in_service(actor()), whole_nodes=plan is None)
-    if form.wants_saving():
+    form.set_choices(timeline.cards_in_service(actor()), whole_nodes=plan is None)
+    if form.is_ready_to_save():
         with form.showing_errors():
             draft = form.draft(plan.span if plan else None)
             save = (
@@ -136,7 +135,7 @@ def edit(plan_id: int | None = None) -> ResponseReturnValue:
 @blueprint.post("/plans/<id:plan_id>/delete")
 def delete(plan_id: int) -> ResponseReturnValue:
     following = "following" in request.form
-    return reviewed_action(
+    return run_after_review(
         lambda dry_run: plans.delete(actor(), plan_id, following=following, dry_run=dry_run),
         "Delete this plan?",
         "Delete plan",
@@ -148,7 +147,7 @@ def delete(plan_id: int) -> ResponseReturnValue:
 @blueprint.get("/cards")
 def cards() -> ResponseReturnValue:
     columns = [
-        Column("node", "Hypervisor", lambda card: card.node.name),
+        Column("node", "Node", lambda card: card.node.name),
         Column("card", "Card", lambda card: card.label),
         Column(
             "profiles",
@@ -166,7 +165,7 @@ def cards() -> ResponseReturnValue:
 def set_planning(card_id: int, wish: str) -> ResponseReturnValue:
     card, planned_only = catalog.get_card(actor(), card_id), wish == "planned"
     words = "planned only" if planned_only else "automatic"
-    return reviewed_action(
+    return run_after_review(
         lambda dry_run: plans.set_planned_only(actor(), card_id, planned_only, dry_run=dry_run),
         f"Make {resources.where(card)} {words}?",
         f"Make it {words}",

@@ -20,8 +20,8 @@ from bookables.web.base.api_schemas import (
     list_of,
     next_url,
     number,
+    single_page,
     text,
-    whole_list,
 )
 from bookables.web.base.security import actor
 
@@ -58,6 +58,8 @@ class Rule(RuleChange):
 
 
 class Shift(Schema):
+    """How a change of the rules affects some people: their rule before and after it."""
+
     family = fields.String(data_key="rule")
     before = fields.String(allow_none=True)
     after = fields.String(allow_none=True)
@@ -73,6 +75,8 @@ class SavedRule(Schema):
 
 
 class Terms(Schema):
+    """A rule's priority and limits."""
+
     id = fields.Integer()
     name = fields.String()
     priority = fields.Integer()
@@ -84,6 +88,8 @@ class Terms(Schema):
 
 
 class Verdict(Schema):
+    """Which rule applies to a person, the share that matched, and the rules that lost to it."""
+
     applies = fields.Nested(Terms, attribute="verdict.rule", allow_none=True)
     share = fields.String(attribute="verdict.share")
     lost = fields.List(fields.String(), attribute="verdict.lost")
@@ -97,7 +103,7 @@ class ComputedQuery(Paging):
     family = text(80, data_key="rule", load_default=DEFAULT_FAMILY)
 
 
-def _described(rule: RuleRow, use: dict[int, list[int]]) -> Json:
+def _rule_json(rule: RuleRow, use: dict[int, list[int]]) -> Json:
     now, *by_day = use[rule.id]
     extra = {"id": rule.id, "share": share_lists.names_of(rule.share_list.shares)}
     return asdict(rules.RuleDraft.of(rule)) | extra | {"items_now": now, "items_by_day": by_day}
@@ -111,7 +117,7 @@ def _save(rule_id: int | None, base: rules.RuleDraft, values: Json, dry_run: boo
         return {"rule": None, "shifts": shifts}
     rule, _ = rules.save_rule(actor(), rule_id, draft, share)
     over = [booking.id for booking, _ in rules.bookings_over_limit(rule)]
-    described = _described(rule, rules.items_in_use())
+    described = _rule_json(rule, rules.items_in_use())
     return {"rule": described, "shifts": shifts, "bookings_over_limit": over}
 
 
@@ -121,7 +127,7 @@ def list_rules() -> Json:
     """List priority rules, with their items in use"""
     permissions.require_admin(actor())
     use = rules.items_in_use()
-    return whole_list([_described(rule, use) for rule in rules.all_rules()])
+    return single_page([_rule_json(rule, use) for rule in rules.all_rules()])
 
 
 @blueprint.post("/rules")
@@ -138,7 +144,7 @@ def create_rule(json_data: Json, query_data: Json) -> tuple[Json, int]:
 @blueprint.output(Rule)
 def get_rule(rule_id: int) -> Json:
     """Read a rule"""
-    return _described(rules.get_rule(actor(), rule_id), rules.items_in_use())
+    return _rule_json(rules.get_rule(actor(), rule_id), rules.items_in_use())
 
 
 @blueprint.patch("/rules/<id:rule_id>")

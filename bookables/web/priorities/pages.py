@@ -20,17 +20,19 @@ from bookables.web.priorities.forms import RuleForm
 blueprint = Blueprint("priorities", __name__, url_prefix="/admin/priorities")
 
 
-class Line(NamedTuple):
+class RuleRow(NamedTuple):
     rule: Rule
     shared_with: list[str]
     in_use: int
-    # The most on each of the coming days.
+    # This holds the most items in use at once on each of the coming days.
     week: list[int]
 
 
-def _numbers(terms_of: Any) -> list[Column]:
+def _limit_columns(rule_of: Any) -> list[Column]:
+    """Returns the columns for a rule's priority and limits. `rule_of` gets the rule from a row."""
+
     def column(key: str, label: str, style: str) -> Column:
-        return Column(key, label, lambda row: getattr(terms_of(row), key, None), style=style)
+        return Column(key, label, lambda row: getattr(rule_of(row), key, None), style=style)
 
     return [
         column("priority", "Priority", "text"),
@@ -45,7 +47,7 @@ def index() -> ResponseReturnValue:
     permissions.require_admin(actor())
     found, use = rules.all_rules(), rules.items_in_use()
     shared = shared_with({rule.id: rule.share_list for rule in found})
-    lines = [Line(rule, shared[rule.id], use[rule.id][0], use[rule.id][1:]) for rule in found]
+    lines = [RuleRow(rule, shared[rule.id], use[rule.id][0], use[rule.id][1:]) for rule in found]
     columns = [
         Column(
             "name",
@@ -54,7 +56,7 @@ def index() -> ResponseReturnValue:
             link=lambda r: url_for(".edit", rule_id=r.rule.id),
         ),
         Column("family", "Rule", lambda r: r.rule.family),
-        *_numbers(lambda line: line.rule),
+        *_limit_columns(lambda line: line.rule),
         Column("now", "In use", lambda r: r.in_use),
         Column("week", "Week's peak", lambda r: max(r.week)),
         Column("share", "Shared with", lambda r: r.shared_with, style="list"),
@@ -82,7 +84,7 @@ def computed() -> ResponseReturnValue:
         ),
         Column("category", "Category", lambda row: row[0].category),
         Column("applies", "Rule that applies", rule_name),
-        *_numbers(lambda row: row[1].rule),
+        *_limit_columns(lambda row: row[1].rule),
         Column("share", "Share that matched", lambda row: row[1].share),
         Column("lost", "Rules that lost", lambda row: row[1].lost, style="list"),
     ]
@@ -101,7 +103,7 @@ def edit(rule_id: int | None = None) -> ResponseReturnValue:
         data=asdict(rules.RuleDraft.of(rule) if rule else rules.RuleDraft("")),
         share=share_lists.names_of(rule.share_list.shares) if rule else None,
     )
-    if form.wants_saving():
+    if form.is_ready_to_save():
         with form.showing_errors():
             shifts = effective_rules.preview(actor(), rule_id, form.draft(), form.share.data)
             if page := review(f"Save the rule “{form.name.data}”?", "Save rule", shifts=shifts):

@@ -8,61 +8,73 @@ from flask import url_for
 from bookables.core.devices import ResourceType, type_of
 from bookables.models.hardware import Node
 from bookables.services.hardware.allocation import Allocation, Health, allocations
-from bookables.web.base.formatting import say_memory, say_words
+from bookables.web.base.formatting import format_memory, format_words
 from bookables.web.base.tables import Column, Filter, Table, choices
 
 
 @dataclass(frozen=True)
-class Device:
-    """A card, or what a node offers besides: its processor, and any GPU built into that."""
+class DeviceRow:
+    """A row of the table: a card, a node's processor, or a GPU built into that processor."""
 
     node: Node
     type: ResourceType
     model: str | None
-    given: Allocation | None = None
+    allocation: Allocation | None = None
 
     @property
     def health(self) -> Health:
-        if self.given:
-            return self.given.health
+        if self.allocation:
+            return self.allocation.health
         if self.type.is_built_in:
             return Health.NOT_FOR_VMS
         return Health.UNKNOWN if self.node.error else Health.HEALTHY
 
 
-def devices_of(nodes: Sequence[Node]) -> list[Device]:
+def devices_of(nodes: Sequence[Node]) -> list[DeviceRow]:
     cards = allocations([node.id for node in nodes], profiles=False)
-    found = [Device(given.card.node, given.type, given.card.model, given) for given in cards]
+    found = [
+        DeviceRow(allocation.card.node, allocation.type, allocation.card.model, allocation)
+        for allocation in cards
+    ]
     for node in (node for node in nodes if node.read_at):
         kind = type_of(node.processor or "")
         if kind.is_built_in and not any(d.node is node and d.type is kind for d in found):
-            found.append(Device(node, kind, node.processor))
-        found.append(Device(node, ResourceType.CPU, node.processor))
+            found.append(DeviceRow(node, kind, node.processor))
+        found.append(DeviceRow(node, ResourceType.CPU, node.processor))
     return found
 
 
-def _vram(given: Allocation) -> str:
-    total = given.card.vram_mib
-    return f"{round(given.vram_mib / 1024, 1):g} of {say_memory(total)}" if total else "unknown"
+def _vram(allocation: Allocation) -> str:
+    total = allocation.card.vram_mib
+    return (
+        f"{round(allocation.vram_mib / 1024, 1):g} of {format_memory(total)}"
+        if total
+        else "unknown"
+    )
 
 
-def _mode(given: Allocation) -> str:
-    return " → ".join(map(say_words, filter(None, (given.mode, given.target_mode))))
+def _mode(allocation: Allocation) -> str:
+    return " → ".join(map(format_words, filter(None, (allocation.mode, allocation.target_mode))))
 
 
-def _pool(given: Allocation) -> str | None:
-    if not given.changes_pool:
-        return given.pool
-    return f"{given.pool or 'None'} → {given.card.pool.name if given.card.pool else 'None'}"
+def _pool(allocation: Allocation) -> str | None:
+    if not allocation.changes_pool:
+        return allocation.pool
+    target = allocation.card.pool
+    return f"{allocation.pool or 'None'} → {target.name if target else 'None'}"
 
 
-def _sessions(given: Allocation) -> list[str]:
-    return [t.booking.desktop.name + " (releasing)" * t.releasing for t in given.tenants]
+def _sessions(allocation: Allocation) -> list[str]:
+    return [t.booking.desktop.name + " (releasing)" * t.releasing for t in allocation.tenants]
 
 
 def device_table(nodes: Sequence[Node]) -> Table:
-    def card_url(device: Device) -> str | None:
-        return url_for("devices.show", card_id=device.given.card.id) if device.given else None
+    def card_url(device: DeviceRow) -> str | None:
+        return (
+            url_for("devices.show", card_id=device.allocation.card.id)
+            if device.allocation
+            else None
+        )
 
     columns = [
         Column(
@@ -74,12 +86,14 @@ def device_table(nodes: Sequence[Node]) -> Table:
         Column("fleet", "Fleet", lambda device: device.node.fleet.name),
         Column("type", "Type", lambda device: device.type),
         Column("model", "Model", lambda device: device.model),
-        Column("alias", "Alias", lambda d: d.given and d.given.card.label, link=card_url),
-        Column("vram", "VRAM", lambda d: d.given and _vram(d.given)),
-        Column("cores", "Cores %", lambda d: d.given and round(d.given.percent)),
-        Column("mode", "Mode", lambda d: d.given and _mode(d.given)),
-        Column("sessions", "Sessions", lambda d: d.given and _sessions(d.given), style="list"),
-        Column("pool", "Target pool", lambda d: d.given and _pool(d.given)),
+        Column("alias", "Alias", lambda d: d.allocation and d.allocation.card.label, link=card_url),
+        Column("vram", "VRAM", lambda d: d.allocation and _vram(d.allocation)),
+        Column("cores", "Cores %", lambda d: d.allocation and round(d.allocation.percent)),
+        Column("mode", "Mode", lambda d: d.allocation and _mode(d.allocation)),
+        Column(
+            "sessions", "Sessions", lambda d: d.allocation and _sessions(d.allocation), style="list"
+        ),
+        Column("pool", "Target pool", lambda d: d.allocation and _pool(d.allocation)),
         Column("health", "Health", lambda device: device.health, style="state"),
     ]
     types = {kind.value: kind.value for kind in ResourceType}

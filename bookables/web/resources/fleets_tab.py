@@ -11,7 +11,7 @@ from bookables.web.base.tables import Column, Filter, Table, choices
 from bookables.web.resources.forms import KINDS
 
 
-def address_of(fleet_id: int) -> str:
+def fleet_url(fleet_id: int) -> str:
     return url_for("capacity.show", tab=f"fleets/{fleet_id}")
 
 
@@ -21,7 +21,7 @@ def _capabilities(view: fleet_status.FleetView) -> list[str]:
 
 def all_fleets() -> ResponseReturnValue:
     columns = [
-        Column("name", "Name", lambda v: v.fleet.name, link=lambda v: address_of(v.fleet.id)),
+        Column("name", "Name", lambda v: v.fleet.name, link=lambda v: fleet_url(v.fleet.id)),
         Column("kind", "Kind", lambda view: view.fleet.kind),
         Column("status", "Inventory", lambda view: view.status, style="state"),
         Column("nodes", "Nodes", lambda view: view.node_count),
@@ -36,18 +36,23 @@ def all_fleets() -> ResponseReturnValue:
 def one_fleet(fleet_id: int) -> ResponseReturnValue:
     view = fleet_status.view_of(actor(), fleet_id)
     columns = [
-        Column("name", "Machine", lambda machine: machine.name),
-        Column("status", "Inventory", lambda machine: machine.status, style="state"),
-        Column("cards", "Cards", lambda machine: machine.cards),
+        Column("name", "Node", lambda fleet_node: fleet_node.name),
+        Column("status", "Inventory", lambda fleet_node: fleet_node.status, style="state"),
+        Column("cards", "Cards", lambda fleet_node: fleet_node.cards),
         Column(
-            "gpus", "GPUs", lambda machine: fleet_status.say_gpus(machine.report), style="lines"
+            "gpus",
+            "GPUs",
+            lambda fleet_node: fleet_status.say_gpus(fleet_node.report),
+            style="lines",
         ),
-        Column("memory", "Memory", lambda machine: machine.report.memory_mib, style="memory"),
-        Column("read", "Last read", lambda machine: machine.read_at, style="second"),
-        Column("registered", "Registered", lambda machine: machine.registered_at, style="moment"),
+        Column("memory", "Memory", lambda fleet_node: fleet_node.report.memory_mib, style="memory"),
+        Column("read", "Last read", lambda fleet_node: fleet_node.read_at, style="second"),
+        Column(
+            "registered", "Registered", lambda fleet_node: fleet_node.registered_at, style="moment"
+        ),
     ]
     by_status = Filter("status", "Inventory", lambda s: lambda m: m.status == s, choices(Status))
-    return Table("machines", view.machines, columns, "name", filters=[by_status]).respond(
+    return Table("nodes", view.machines, columns, "name", filters=[by_status]).respond(
         "resources/fleets/show.html",
         view=view,
         fleet=view.fleet,

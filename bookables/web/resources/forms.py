@@ -26,12 +26,12 @@ class NodeForm(Form):
         "libvirt URI",
         [REQUIRED],
         default="local",
-        description="“local” for this machine, or such as qemu+ssh://user@host/system.",
+        description="“local” for this server, or such as qemu+ssh://user@node/system.",
     )
     simulated = SelectField(
         "Cards",
         choices=[
-            SelectChoice("", "The host's own"),
+            SelectChoice("", "The node's own"),
             *(SelectChoice(model, f"Simulated {model}") for model in SIMULATED_MODELS),
         ],
         description="Simulated cards let you try Bookables with no GPU.",
@@ -42,13 +42,13 @@ class NodeForm(Form):
 class ExporterForm(Form):
     exporter = TextField(
         "DCGM exporter",
-        description="Such as http://gpu-1:9400/metrics. Empty asks the host's helper instead.",
+        description="Such as http://gpu-1:9400/metrics. Empty asks the host helper instead.",
     )
 
 
 KINDS = {
-    FleetKind.NODE: ("libvirt hosts", "Machines that join with a token, and run desktops."),
-    FleetKind.LOCAL: ("This machine", "Exactly the host that the site runs on."),
+    FleetKind.NODE: ("libvirt nodes", "Nodes that join with a token, and run desktops."),
+    FleetKind.LOCAL: ("This server", "Only the server that the site runs on."),
     FleetKind.KUBERAY: ("Kubernetes", "A cluster's nodes. Read only, and no desktops."),
     FleetKind.SLURM: ("Slurm", "A cluster's nodes. Read only, and no desktops."),
 }
@@ -62,8 +62,11 @@ class FleetForm(Form):
     )
     share = ShareField("Visibility")
 
-    def wanted(self, kind: FleetKind) -> FleetChange:
-        """The page hides what the kind does not have, but still posts it."""
+    def to_change(self, kind: FleetKind) -> FleetChange:
+        """Returns the change to make, without the values that this kind of fleet does not have.
+
+        The page hides those fields, but still posts them.
+        """
         purposes = [Purpose(value) for value in self.capabilities.data or ()]
         return FleetChange(
             name=self.name.data or "",

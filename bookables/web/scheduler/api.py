@@ -12,8 +12,8 @@ from bookables.web.base import shared_blueprints
 from bookables.web.base.api_schemas import (
     Json,
     Time,
+    filtered,
     list_of,
-    narrowed,
     page,
 )
 from bookables.web.base.security import actor
@@ -54,7 +54,7 @@ def list_tasks(query_data: Json) -> Json:
         "until": TaskRow.due_at.__lt__,
         "q": lambda words: TaskRow.error.icontains(words, autoescape=True),
     }
-    query = narrowed(task_admin.visible(actor()), query_data, conditions)
+    query = filtered(task_admin.visible(actor()), query_data, conditions)
     return page(query, TaskRow.id, query_data, fetch_all)
 
 

@@ -16,10 +16,11 @@ from bookables.web.bookings.links import booking_url
 
 blueprint = Blueprint("scheduler", __name__, url_prefix="/admin/scheduler")
 
-OVER = [state for state in TaskState if state is not TaskState.PENDING]
+NOT_PENDING = [state for state in TaskState if state is not TaskState.PENDING]
 
 
 def _subject(task: Task) -> str:
+    """Names what a task works on: its desktop, profile and card, or else its node."""
     card = task.card.label if task.card else None
     where = [task.desktop.name if task.desktop else None, task.profile, card]
     return ", ".join(filter(None, where)) or (task.node.name if task.node else "")
@@ -35,8 +36,8 @@ def index() -> ResponseReturnValue:
     }
     tab = asked if (asked := request.args.get("tab")) in tabs else "coming"
     query = task_admin.visible(actor()).where(tabs[tab])
-    # Naming the states is quicker to count, and slower to sort.
-    tabs["past"] = Task.state.in_(OVER) & (Task.due_at <= clock.now())
+    # The count uses IN instead of !=. The database counts faster that way, but sorts more slowly.
+    tabs["past"] = Task.state.in_(NOT_PENDING) & (Task.due_at <= clock.now())
     unjoined = select(Task).where(tabs[tab]) if actor().is_admin else None
 
     def due(task: Task) -> object:

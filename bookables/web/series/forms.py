@@ -34,16 +34,20 @@ TERM = timedelta(weeks=12)
 
 
 class PreviewedForm(Form):
-    """Posted twice: for a preview, and then with the dates that were ticked in it."""
+    """A form that is posted twice: first for a preview, and then with the dates ticked in it."""
 
     @property
-    def seal(self) -> str:
+    def fingerprint(self) -> str:
+        """A hash of the form's values, which shows whether they changed after the preview."""
         typed = [(field.name, field.data) for field in self if field.name != "csrf_token"]
         return hashlib.sha256(repr(typed).encode()).hexdigest()
 
     def consent(self) -> Consent | None:
-        """None unless a preview of these very values was confirmed."""
-        if request.form.get("confirmed") != self.seal:
+        """Returns the ticked dates, or None unless a preview of these same values was confirmed.
+
+        Each date comes with the number of bookings that the preview said it would displace.
+        """
+        if request.form.get("confirmed") != self.fingerprint:
             return None
         chosen = {}
         for value in request.form.getlist("take"):

@@ -17,7 +17,7 @@ from bookables.web.base.tables import Column, Table
 from bookables.web.series.forms import PreviewedForm
 
 
-def previewed(
+def preview_then_save(
     form: PreviewedForm,
     act: Callable[[Consent | None], SeriesResult],
     verb: str,
@@ -25,7 +25,12 @@ def previewed(
     template: str,
     **context: Any,
 ) -> ResponseReturnValue:
-    """Shows the form, then its preview, and acts once that is confirmed."""
+    """Shows the form, then its preview, and saves once the preview is confirmed.
+
+    `act` is called with None for the preview, and with the ticked dates to save them. `verb` begins
+    the message of success, and `go_to` gives the address to show next. With `at_once` in `context`,
+    the preview is shown without waiting for the form to be posted.
+    """
     preview = None
     if form.validate_on_submit() or context.get("at_once"):
         with form.showing_errors():
@@ -33,25 +38,26 @@ def previewed(
                 try:
                     return _report(act(consent), consent, verb, go_to)
                 except Conflict as conflict:
-                    form.blame(None, str(conflict))
+                    form.add_error(None, str(conflict))
             preview = act(None).dates
-    asks_which = form.data.get("occurrence") or any(
-        one.outlook.fit is Fit.AMBIGUOUS for one in preview or ()
+    is_ambiguous = form.data.get("occurrence") or any(
+        planned.outlook.fit is Fit.AMBIGUOUS for planned in preview or ()
     )
     stale = "confirmed" in request.form and not form.errors
-    context |= {"preview": preview, "asks_which": asks_which, "stale": stale}
+    context |= {"preview": preview, "is_ambiguous": is_ambiguous, "stale": stale}
     return render_template(template, form=form, **context), form.status
 
 
 def _report(
     outcome: SeriesResult, consent: Consent, verb: str, go_to: Callable[[SeriesResult], str]
 ) -> ResponseReturnValue:
+    """Shows how many dates were saved, warns of ticked dates that were not, and redirects."""
     if outcome.done:
         flash(f"{verb} {count_of(len(outcome.done), 'date')}.", "success")
-    for one in outcome.dates:
-        if not one.done and consent.allowance(one) is not None:
-            day = f"{one.day:%a} {one.day.day} {one.day:%b}"
-            flash(f"{day} has changed since the preview. {one.outlook.detail}", "warning")
+    for planned in outcome.dates:
+        if not planned.done and consent.allowance(planned) is not None:
+            day = f"{planned.day:%a} {planned.day.day} {planned.day:%b}"
+            flash(f"{day} has changed since the preview. {planned.outlook.detail}", "warning")
     return redirect(go_to(outcome), 303)
 
 

@@ -11,9 +11,9 @@ from bookables.web.base.api_schemas import (
     Json,
     Period,
     Time,
+    filtered,
     id_argument,
     list_of,
-    narrowed,
     page,
 )
 from bookables.web.base.security import actor
@@ -45,5 +45,5 @@ def list_events(query_data: Json) -> Json:
         "until": EventRow.at.__lt__,
         "q": lambda words: EventRow.text.icontains(words, autoescape=True),
     }
-    query = narrowed(events.events(actor()), query_data, conditions)
+    query = filtered(events.events(actor()), query_data, conditions)
     return page(query, EventRow.id, query_data, fetch_all)

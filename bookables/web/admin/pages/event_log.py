@@ -17,7 +17,7 @@ from bookables.web.bookings.links import booking_url
 blueprint = Blueprint("event_log", __name__, url_prefix="/admin/events")
 
 
-def _value(value: Any) -> str:
+def _format_value(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     text = ", ".join(map(str, value)) if isinstance(value, list) else value
@@ -26,7 +26,7 @@ def _value(value: Any) -> str:
 
 def _changes(event: Event) -> list[str]:
     return [
-        f"{key.replace('_', ' ').capitalize()}: {_value(old)} → {_value(new)}"
+        f"{key.replace('_', ' ').capitalize()}: {_format_value(old)} → {_format_value(new)}"
         for key, (old, new) in event.changes.items()
     ]
 
@@ -45,14 +45,14 @@ def index() -> ResponseReturnValue:
         Column("changes", "Old and new values", _changes, style="lines"),
     ]
 
-    def concerning(username: str) -> Any:
+    def by_or_about(username: str) -> Any:
         user = users.find_user(username)
         return (Event.actor_id == user.id) | (Event.subject_id == user.id) if user else Event.id < 0
 
     filters = [
         Filter("from", "From", lambda at: Event.at >= at, is_time=True),
         Filter("to", "To", lambda at: Event.at < at, is_time=True),
-        Filter("person", "By or about", concerning),
+        Filter("person", "By or about", by_or_about),
     ]
     search = [Event.text, User.username, cast(Event.changes, String)]
     table = Table("events", query, columns, "-when", search, filters, Event.id, unjoined=visible)

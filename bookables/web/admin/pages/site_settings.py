@@ -30,7 +30,7 @@ class SettingsForm(Form):
         description="Kept free when a card goes into or out of MIG or passthrough.",
     )
     host_reserve_mib = NumberField(
-        "Host reserve", [REQUIRED], description="Memory on each hypervisor that is never booked."
+        "Host reserve", [REQUIRED], description="Memory on each node that is never booked."
     )
     fatal_xids = TextField("Fatal Xids", description="One of these cordons the card's whole node.")
     application_xids = TextField(

@@ -59,7 +59,7 @@ def index() -> ResponseReturnValue:
         Filter("state", "State", lambda state: Booking.state == state, choices(BookingState)),
     ]
     search = [User.username, User.name, Desktop.name, Resource.name, Rule.name]
-    # From a moment on, what comes first matters most.
+    # With a "From" time the earliest bookings come first. Without one, the latest do.
     order = "start" if request.args.get("from") else "-start"
     table = Table("bookings", query, columns, order, search, filters, Booking.id, unjoined=unjoined)
     return table.respond("bookings/all_bookings.html")

@@ -17,7 +17,7 @@ from bookables.services.base import events, permissions, task_schedule
 from bookables.services.bookings import bookings, check_ins, waiting_list
 from bookables.services.capacity import alternatives, availability, request_history, snapshot
 from bookables.services.hardware import catalog
-from bookables.web.base.formatting import say_span, wall_clock, zone
+from bookables.web.base.formatting import format_span, wall_clock, zone
 from bookables.web.base.forms import flashing_errors, go_back
 from bookables.web.base.security import actor
 from bookables.web.bookings import calendar
@@ -29,6 +29,7 @@ blueprint = Blueprint("bookings", __name__)
 
 @blueprint.get("/calendar")
 def first_calendar() -> ResponseReturnValue:
+    """Redirects to the calendar of the person's first desktop."""
     if own := fetch_all(own_desktops().limit(1)):
         return redirect(url_for(".book", desktop_id=own[0].id))
     return render_template("bookings/no_desktop.html")
@@ -41,11 +42,15 @@ def book(desktop_id: int) -> ResponseReturnValue:
     if form.validate_on_submit():
         with form.showing_errors():
             booking = bookings.book(
-                actor(), desktop_id, form.span(), displace=_chose("displace"), wait=_chose("wait")
+                actor(),
+                desktop_id,
+                form.span(),
+                displace=_was_pressed("displace"),
+                wait=_was_pressed("wait"),
             )
             waits = booking.state is BookingState.WAITING
             done = f"{desktop.name} is on the waiting list" if waits else f"Booked {desktop.name}"
-            flash(f"{done} for {say_span(booking.span)}.", "success")
+            flash(f"{done} for {format_span(booking.span)}.", "success")
             day = wall_clock(booking.starts_at)
             return redirect(url_for(".book", desktop_id=desktop_id, at=day), 303)
     rule, no_rule = None, None
@@ -70,7 +75,7 @@ def book(desktop_id: int) -> ResponseReturnValue:
 @blueprint.get("/desktops/<id:desktop_id>/calendar/events", endpoint="events")
 def calendar_events(desktop_id: int) -> ResponseReturnValue:
     desktop = permissions.get_desktop(actor(), desktop_id)
-    window = calendar.days(_day("start"), _day("end"), zone())
+    window = calendar.days(_date_argument("start"), _date_argument("end"), zone())
     availability.check_window(window)
     found = []
     with suppress(Refused):
@@ -87,8 +92,10 @@ def show(booking_id: int) -> ResponseReturnValue:
     if form.validate_on_submit():
         with form.showing_errors():
             span = form.span(booking.span)
-            bookings.change(actor(), booking_id, span.start, span.end, displace=_chose("displace"))
-            flash(f"The booking is now {say_span(span)}.", "success")
+            bookings.change(
+                actor(), booking_id, span.start, span.end, displace=_was_pressed("displace")
+            )
+            flash(f"The booking is now {format_span(span)}.", "success")
             return redirect(request.path, 303)
     page = render_template(
         "bookings/show.html",
@@ -98,7 +105,7 @@ def show(booking_id: int) -> ResponseReturnValue:
         history=events.history(booking),
         pinned=snapshot.pinned_cards(booking),
         place=(place := waiting_list.place_in_line(booking)),
-        # The part of the page that refreshes itself does not hold these.
+        # The alternatives are outside the part of the page that htmx refreshes, so it skips them.
         offers=alternatives.instead_of(booking)
         if place and "HX-Request" not in request.headers
         else [],
@@ -108,6 +115,7 @@ def show(booking_id: int) -> ResponseReturnValue:
 
 @blueprint.post("/bookings/<id:booking_id>/drag")
 def drag(booking_id: int) -> ResponseReturnValue:
+    """Moves or resizes a booking that was dragged on the calendar."""
     booking = bookings.get_booking(actor(), booking_id)
     form = SpanForm()
     if not form.validate():
@@ -116,15 +124,15 @@ def drag(booking_id: int) -> ResponseReturnValue:
     if span.start != booking.starts_at:
         # A move keeps the elapsed length, even across a change of the clocks.
         span = Span(span.start, span.start + round(booking.span.minutes) * MINUTE)
-    bookings.change(actor(), booking_id, span.start, span.end, displace=_chose("displace"))
-    return {"detail": f"The booking is now {say_span(span)}."}
+    bookings.change(actor(), booking_id, span.start, span.end, displace=_was_pressed("displace"))
+    return {"detail": f"The booking is now {format_span(span)}."}
 
 
 @blueprint.post("/bookings/<id:booking_id>/extend")
 def extend(booking_id: int) -> ResponseReturnValue:
     with flashing_errors():
         booking = bookings.extend(actor(), booking_id, request.form.get("minutes", 0, int))
-        flash(f"Extended. The booking is now {say_span(booking.span)}.", "success")
+        flash(f"Extended. The booking is now {format_span(booking.span)}.", "success")
     return go_back(url_for(".show", booking_id=booking_id))
 
 
@@ -154,18 +162,19 @@ def check_in(booking_id: int) -> ResponseReturnValue:
 
 @blueprint.get("/admin/demand.csv")
 def export_demand() -> Response:
-    first = _day("from") if "from" in request.args else ALWAYS.start.date()
-    after = _day("to") if "to" in request.args else ALWAYS.end.date()
+    """Sends past booking requests as CSV, for replay."""
+    first = _date_argument("from") if "from" in request.args else ALWAYS.start.date()
+    after = _date_argument("to") if "to" in request.args else ALWAYS.end.date()
     text = request_history.export(actor(), calendar.days(first, after, zone()))
     saved_as = {"Content-Disposition": "attachment; filename=demand.csv"}
     return Response(text, headers=saved_as, mimetype="text/csv")
 
 
-def _chose(button: str) -> bool:
+def _was_pressed(button: str) -> bool:
     return request.form.get("choice") == button
 
 
-def _day(name: str) -> date:
+def _date_argument(name: str) -> date:
     with suppress(ValueError):
         day = date.fromisoformat(request.args.get(name, "")[:10])
         if EARLIEST.date() <= day <= LATEST.date():

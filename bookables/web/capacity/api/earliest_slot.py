@@ -5,7 +5,7 @@ from marshmallow import fields
 
 from bookables.services.capacity import earliest_slot
 from bookables.web.base import shared_blueprints
-from bookables.web.base.api_schemas import Json, Time, list_of, whole_list
+from bookables.web.base.api_schemas import Json, Time, list_of, single_page
 from bookables.web.base.security import actor
 
 blueprint = shared_blueprints.GUESTS_API
@@ -31,4 +31,4 @@ class Slot(Schema):
 @blueprint.output(list_of(Slot))
 def find_earliest(query_data: Json) -> Json:
     """The earliest free slot on each profile that is open to you, soonest first"""
-    return whole_list(earliest_slot.search(actor(), **query_data))
+    return single_page(earliest_slot.search(actor(), **query_data))

@@ -13,11 +13,11 @@ from bookables.services.base import permissions
 from bookables.services.bookings import bookings
 from bookables.services.capacity import earliest_slot, snapshot
 from bookables.web.base import shared_blueprints
-from bookables.web.base.formatting import say_span
+from bookables.web.base.formatting import format_span
 from bookables.web.base.forms import Form, NumberField, flashing_errors, go_back, optional_number
 from bookables.web.base.security import actor
 
-blueprint = shared_blueprints.LIVING_PAGES
+blueprint = shared_blueprints.GUEST_PAGES
 
 UNITS = {"hours": 60, "minutes": 1, "days": 24 * 60}
 
@@ -40,10 +40,10 @@ def find_slot() -> ResponseReturnValue:
             slots = earliest_slot.search(actor(), minutes, form.min_vram_gib.data or 0)
         except Invalid as invalid:
             for name, problem in invalid.fields.items():
-                long = name == "minutes"
-                form.blame(
-                    "length" if long else name,
-                    "Choose from 1 minute to 90 days." if long else problem,
+                is_length = name == "minutes"
+                form.add_error(
+                    "length" if is_length else name,
+                    "Choose from 1 minute to 90 days." if is_length else problem,
                 )
     page = render_template("capacity/earliest_slot.html", form=form, slots=slots, minutes=minutes)
     return page, form.status
@@ -56,10 +56,10 @@ def take_slot(desktop_id: int) -> ResponseReturnValue:
     with flashing_errors():
         if not (0 < seconds < 2**33 and 0 < minutes <= earliest_slot.LONGEST_MINUTES):
             raise Invalid({"start": "Choose one of the slots."})
-        # The first start allowed moves on while someone reads the page.
+        # The earliest allowed start gets later while the page is open, so the slot may shift.
         opens = snapshot.rule_of(desktop).earliest_start(clock.now())
         start = max(datetime.fromtimestamp(seconds, UTC), opens, ceil_minute(clock.now()))
         booking = bookings.book(actor(), desktop_id, Span(start, start + minutes * MINUTE))
-        flash(f"Booked {desktop.name} for {say_span(booking.span)}.", "success")
+        flash(f"Booked {desktop.name} for {format_span(booking.span)}.", "success")
         return redirect(url_for("bookings.show", booking_id=booking.id), 303)
     return go_back(url_for(".find_slot"))

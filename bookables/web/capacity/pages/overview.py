@@ -24,6 +24,7 @@ def to_fleets() -> ResponseReturnValue:
 
 @blueprint.get("/admin/capacity")
 def show() -> ResponseReturnValue:
+    """Shows the tab that the URL names: "utilization", "fleets" or "fleets/ID"."""
     tab = request.args.get("tab") or "utilization"
     if tab == "utilization":
         return utilization_tab.respond()

@@ -17,22 +17,22 @@ from bookables.services.hardware import catalog
 from bookables.services.people import teaching
 from bookables.services.series import series_lookup
 from bookables.services.series.series_lookup import Entry
-from bookables.web.base.formatting import count_of, say_resource
+from bookables.web.base.formatting import count_of, format_resource
 from bookables.web.base.forms import flashing_errors, go_back
 from bookables.web.base.reviews import review
 from bookables.web.base.security import actor
 from bookables.web.base.tables import Column, Table
 from bookables.web.classes.forms import NamesForm, NewClassForm
 from bookables.web.series.forms import PatternForm, PreviewedForm
-from bookables.web.series.pages.series import page_of
-from bookables.web.series.previews import dates_table, previewed
+from bookables.web.series.pages.series import series_url
+from bookables.web.series.previews import dates_table, preview_then_save
 
 blueprint = Blueprint("classes", __name__, url_prefix="/classes")
 for _function in (teaching.has_classes, console_viewers.watchers, check_ins.may_check_in):
     blueprint.add_app_template_global(_function)
-blueprint.add_app_template_global(check_ins.deadline, "claim_deadline")
+blueprint.add_app_template_global(check_ins.deadline, "check_in_deadline")
 
-HEAD_START = 10
+DEFAULT_HEAD_START_MINUTES = 10
 
 
 @blueprint.get("")
@@ -58,17 +58,17 @@ def index() -> ResponseReturnValue:
 @blueprint.route("/new", methods=["GET", "POST"])
 def create() -> ResponseReturnValue:
     groups = class_changes.groups(actor())
-    form = NewClassForm(head_start=HEAD_START)
+    form = NewClassForm(head_start=DEFAULT_HEAD_START_MINUTES)
     form.group.choices = [
         SelectChoice(name, f"{name} ({count_of(size, 'member')})") for name, size in groups
     ]
     form.template.choices = [SelectChoice(each.name) for each in desktops.templates_for(actor())]
     form.profile.choices = [_gpu_choice(offer) for offer in catalog.offers_for(actor())]
-    return previewed(
+    return preview_then_save(
         form,
         lambda consent: new_class.create(actor(), form.draft(), form.pattern(), consent),
         "Booked",
-        lambda outcome: page_of(outcome.series),
+        lambda outcome: series_url(outcome.series),
         "classes/new.html",
     )
 
@@ -78,7 +78,7 @@ def show(course_id: int) -> ResponseReturnValue:
     context = _context(teaching.get_course(actor(), course_id))
 
     def link(entry: Entry) -> str | None:
-        shown = context["runs"] and entry.states
+        shown = context["teaches"] and entry.states
         return url_for("live_class.show", meeting_id=entry.meeting.id) if shown else None
 
     return dates_table(context["entries"], link).respond("classes/show.html", **context)
@@ -88,13 +88,13 @@ def show(course_id: int) -> ResponseReturnValue:
 def people(course_id: int) -> ResponseReturnValue:
     context = _context(teaching.get_taught_course(actor(), course_id, changing=False))
     columns = [
-        Column("name", "Name", lambda place: place.person.display_name),
-        Column("username", "Username", lambda place: place.person.username),
-        Column("desktop", "Desktop", lambda place: place.desktop and place.desktop.name),
-        Column("state", "State", lambda place: place.state, style="state"),
-        Column("note", "Note", lambda place: place.note),
+        Column("name", "Name", lambda member: member.person.display_name),
+        Column("username", "Username", lambda member: member.person.username),
+        Column("desktop", "Desktop", lambda member: member.desktop and member.desktop.name),
+        Column("state", "State", lambda member: member.state, style="state"),
+        Column("note", "Note", lambda member: member.note),
     ]
-    table = Table("class-people", context["places"], columns, "name")
+    table = Table("class-people", context["members"], columns, "name")
     return table.respond("classes/people.html", **context)
 
 
@@ -108,8 +108,8 @@ def edit(course_id: int) -> ResponseReturnValue:
             teacher, named = form.teacher.data or None, form.co_teacher_names()
             class_changes.change(actor(), course_id, form.name.data, teacher, named)
             flash("Saved.", "success")
-            still_runs = teaching.runs(actor(), course)
-            return redirect(request.path if still_runs else url_for(".index"), 303)
+            still_teaches = teaching.runs(actor(), course)
+            return redirect(request.path if still_teaches else url_for(".index"), 303)
     return render_template("classes/edit.html", form=form, **_context(course)), form.status
 
 
@@ -117,13 +117,13 @@ def edit(course_id: int) -> ResponseReturnValue:
 def add_dates(course_id: int) -> ResponseReturnValue:
     course, form = (
         teaching.get_taught_course(actor(), course_id),
-        PatternForm(head_start=HEAD_START),
+        PatternForm(head_start=DEFAULT_HEAD_START_MINUTES),
     )
-    return previewed(
+    return preview_then_save(
         form,
         lambda consent: new_class.add_dates(actor(), course_id, form.pattern(), consent),
         "Booked",
-        lambda outcome: page_of(outcome.series),
+        lambda outcome: series_url(outcome.series),
         "series/new.html",
         name=course.name,
         back=url_for(".show", course_id=course_id),
@@ -136,7 +136,7 @@ def add_seats(course_id: int) -> ResponseReturnValue:
         teaching.get_taught_course(actor(), course_id),
         url_for(".show", course_id=course_id),
     )
-    return previewed(
+    return preview_then_save(
         PreviewedForm(),
         lambda consent: new_class.add_seats(actor(), course_id, consent),
         "Added seats on",
@@ -144,7 +144,7 @@ def add_seats(course_id: int) -> ResponseReturnValue:
         "classes/seats.html",
         at_once=request.method == "GET",
         course=course,
-        newcomers=[place.person for place in members.places(course) if place.desktop is None],
+        newcomers=[member.person for member in members.places(course) if member.desktop is None],
         back=back,
     )
 
@@ -182,19 +182,22 @@ def delete(course_id: int) -> ResponseReturnValue:
 
 
 def _gpu_choice(offer: catalog.Offer) -> SelectChoice:
-    facts = [say_resource(offer.resource), count_of(offer.seats, "seat")]
+    facts = [format_resource(offer.resource), count_of(offer.seats, "seat")]
     return SelectChoice(offer.resource.profile, ", ".join(facts + ["simulated"] * offer.simulated))
 
 
 def _context(course: Course) -> dict[str, Any]:
+    """Returns the values that classes/base.html needs on each tab of a class's page."""
     entries = series_lookup.entries(Series.course_id == course.id)
-    places = [] if course.ended_at else members.places(course)
+    class_members = [] if course.ended_at else members.places(course)
     return {
         "course": course,
-        "runs": teaching.runs(actor(), course),
+        "teaches": teaching.runs(actor(), course),
         "entries": entries,
         "upcoming": next((entry for entry in entries if entry.is_ahead), None),
-        "places": places,
-        "own": next((place.desktop for place in places if place.person is actor()), None),
-        "shortage": members.shortage(places, entries),
+        "members": class_members,
+        "own_desktop": next(
+            (member.desktop for member in class_members if member.person is actor()), None
+        ),
+        "shortage": members.shortage(class_members, entries),
     }

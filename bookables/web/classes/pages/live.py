@@ -7,7 +7,7 @@ from bookables.errors import NotFound, Refused
 from bookables.services.classes import live, readiness
 from bookables.services.desktops import console_viewers
 from bookables.services.series import series_lookup
-from bookables.web.base.formatting import count_of, say_span
+from bookables.web.base.formatting import count_of, format_span
 from bookables.web.base.forms import flashing_errors
 from bookables.web.base.security import actor
 
@@ -29,6 +29,7 @@ def show(meeting_id: int) -> str:
 
 @blueprint.get("/screens/<id:desktop_id>")
 def watch(meeting_id: int, desktop_id: int) -> ResponseReturnValue:
+    """Shows a student's screen to a teacher."""
     meeting, _ = live.get_meeting(actor(), meeting_id)
     if all(
         b.desktop_id != desktop_id for b in series_lookup.bookings_of(meeting, series_lookup.ANY)
@@ -48,6 +49,7 @@ def power(meeting_id: int, wish: str) -> ResponseReturnValue:
 
 @blueprint.post("/extend")
 def extend(meeting_id: int) -> ResponseReturnValue:
+    """Extends every seat. If that would displace bookings, the page first asks to confirm."""
     minutes, displace = request.form.get("minutes", 0, int), "displace" in request.form
     with flashing_errors():
         try:
@@ -55,9 +57,11 @@ def extend(meeting_id: int) -> ResponseReturnValue:
         except Refused as refused:
             if not (displaces := refused.refusal.displaces):
                 raise
-            asking = url_for(".show", meeting_id=meeting_id, minutes=minutes, displaces=displaces)
-            return redirect(asking, 303)
-        flash(f"Extended. The class is now {say_span(meeting.span)}.", "success")
+            confirmation_url = url_for(
+                ".show", meeting_id=meeting_id, minutes=minutes, displaces=displaces
+            )
+            return redirect(confirmation_url, 303)
+        flash(f"Extended. The class is now {format_span(meeting.span)}.", "success")
     return redirect(url_for(".show", meeting_id=meeting_id), 303)
 
 

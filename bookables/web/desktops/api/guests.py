@@ -41,6 +41,8 @@ class Connection(Schema):
 
 
 class Footprint(Schema):
+    """What a person's desktops use in all, and their category's limits."""
+
     desktops = fields.Integer()
     memory_mib = fields.Integer()
     disk_gib = fields.Integer()

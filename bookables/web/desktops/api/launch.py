@@ -11,7 +11,7 @@ from bookables.web.base.api_schemas import (
     Json,
     list_of,
     number,
-    whole_list,
+    single_page,
 )
 from bookables.web.base.security import actor
 from bookables.web.bookings.api import Booking
@@ -48,7 +48,7 @@ def list_launch_options(name: str, query_data: Json) -> Json:
     offered = card_choice.dialog(
         actor(), desktops.get_named(actor(), name).id, query_data["minutes"]
     )
-    return whole_list(
+    return single_page(
         [
             {
                 "card_id": option.allocation.card.id,

@@ -6,7 +6,7 @@ from marshmallow import fields
 from bookables.models.people import Category
 from bookables.services.desktops import desktop_limits
 from bookables.web.base import shared_blueprints
-from bookables.web.base.api_schemas import Json, list_of, number, whole_list
+from bookables.web.base.api_schemas import Json, list_of, number, single_page
 from bookables.web.base.security import actor
 
 blueprint = shared_blueprints.STORAGE_API
@@ -24,7 +24,7 @@ class DesktopLimits(Schema):
 @blueprint.output(list_of(DesktopLimits))
 def list_desktop_limits() -> Json:
     """List each category's limits on a person's desktops"""
-    return whole_list(desktop_limits.categories(actor()))
+    return single_page(desktop_limits.categories(actor()))
 
 
 @blueprint.patch("/desktop-limits/<id:category_id>")

@@ -22,6 +22,7 @@ START_NOW_LENGTHS = (15, 30, 60, 120, 240, 480)
 
 @blueprint.app_template_global()
 def start_now_lengths(max_time: int) -> list[int]:
+    """Returns the lengths, in minutes, that Start now offers under a rule's max time."""
     return sorted({min(minutes, max_time) for minutes in (*START_NOW_LENGTHS, max_time)})
 
 

@@ -14,7 +14,7 @@ from bookables.web.base import shared_blueprints
 from bookables.web.base.forms import Form, NumberField, flashing_errors
 from bookables.web.base.security import actor
 
-blueprint = shared_blueprints.LIVING_PAGES
+blueprint = shared_blueprints.GUEST_PAGES
 blueprint.add_app_template_global(guest_access.connection_info, "connection_info")
 blueprint.add_app_template_global(desktop_limits.usage_of, "desktop_usage_of")
 blueprint.add_app_template_global(desktop_limits.most_desktops, "most_desktops")
@@ -34,6 +34,7 @@ class DataDiskForm(Form):
 
 
 def rdp_response(desktop: Desktop) -> Response:
+    """Returns a desktop's .rdp file. Downloading it counts as checking in."""
     headers = {"Content-Disposition": f'attachment; filename="{host_name(desktop.name)}.rdp"'}
     text = guest_access.connection_info(actor(), desktop).rdp()
     check_ins.claim(actor(), desktop.id)

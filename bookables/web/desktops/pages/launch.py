@@ -15,7 +15,7 @@ from bookables.web.base.security import actor
 
 blueprint = Blueprint("launch", __name__)
 
-USUAL_MINUTES = 60
+DEFAULT_MINUTES = 60
 
 
 @blueprint.route("/desktops/<id:desktop_id>/launch", methods=["GET", "POST"])
@@ -26,14 +26,16 @@ def show(desktop_id: int) -> ResponseReturnValue:
     except Refused as refused:
         flash(str(refused), "danger")
         return redirect(url_for("desktops.show", desktop_id=desktop_id), 303)
-    minutes = min(max(1, request.values.get("minutes", USUAL_MINUTES, int)), longest)
+    minutes = min(max(1, request.values.get("minutes", DEFAULT_MINUTES, int)), longest)
     card_id = request.form.get("card", type=int)
     if form.validate_on_submit():
         with form.showing_errors():
             if card_id is None:
                 booking = bookings.start_now(actor(), desktop_id, minutes)
             else:
-                booking = card_choice.launch(actor(), desktop_id, minutes, card_id, _quota(card_id))
+                booking = card_choice.launch(
+                    actor(), desktop_id, minutes, card_id, _quota_mib(card_id)
+                )
             flash(
                 f"Starting with {booking.resource.profile} on {booking.seats[0].card.label}.",
                 "success",
@@ -54,7 +56,8 @@ def show(desktop_id: int) -> ResponseReturnValue:
     return page, form.status
 
 
-def _quota(card_id: int) -> int | None:
+def _quota_mib(card_id: int) -> int | None:
+    """Returns the VRAM quota that was typed for a card, converted from GiB to MiB."""
     typed = request.form.get(f"quota-{card_id}", "").strip()
     try:
         return math.ceil(float(typed) * 1024) if typed else None

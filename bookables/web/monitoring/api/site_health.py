@@ -8,7 +8,7 @@ from bookables.web.base import shared_blueprints
 from bookables.web.base.api_schemas import (
     Json,
     list_of,
-    whole_list,
+    single_page,
 )
 
 blueprint = shared_blueprints.OPERATIONS_API
@@ -22,5 +22,5 @@ class Outage(Schema):
 @blueprint.get("/outages")
 @blueprint.output(list_of(Outage))
 def list_outages() -> Json:
-    """What is down just now: Redis, the scheduler, the workers or a host"""
-    return whole_list(site_health.problems())
+    """What is down just now: Redis, the scheduler, the workers or a node"""
+    return single_page(site_health.problems())

@@ -7,7 +7,7 @@ from bookables.core.spans import Span
 from bookables.services.base import permissions
 from bookables.services.monitoring import card_status, seat_hours, utilization
 from bookables.web.base.api_blueprints import api_blueprint
-from bookables.web.base.api_schemas import Json, Time, list_of, whole_list
+from bookables.web.base.api_schemas import Json, Time, list_of, single_page
 from bookables.web.base.security import actor
 
 blueprint = api_blueprint("capacity", permissions.require_admin)
@@ -65,7 +65,7 @@ def get_utilization(query_data: Json) -> utilization.Chart:
 @blueprint.output(list_of(CardUse))
 def list_card_use() -> Json:
     """List each card as held, idle or unschedulable"""
-    return whole_list(card_status.of_every_card())
+    return single_page(card_status.of_every_card())
 
 
 @blueprint.get("/capacity/hours")
@@ -74,4 +74,4 @@ def list_card_use() -> Json:
 def list_hours(query_data: Json) -> Json:
     """List seat-hours booked, attached, busy and refused"""
     by = query_data.pop("by")
-    return whole_list(seat_hours.report(actor(), Span(**query_data), by))
+    return single_page(seat_hours.report(actor(), Span(**query_data), by))

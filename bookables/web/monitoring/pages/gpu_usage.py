@@ -36,6 +36,7 @@ def chosen_window() -> Span:
 
 
 def chart(series: gpu_usage.UsageSeries) -> dict[str, Any] | None:
+    """Returns the chart of a series in the form that js/charts.js draws, or None if it is empty."""
     if series.is_empty:
         return None
     lines = [
@@ -48,7 +49,7 @@ def chart(series: gpu_usage.UsageSeries) -> dict[str, Any] | None:
 @blueprint.get("/admin/dashboard")
 def dashboard() -> str:
     permissions.require_admin(actor())
-    cards = [given for given in allocations() if not given.card.removed]
+    cards = [allocation for allocation in allocations() if not allocation.card.removed]
     context = {"cards": cards, "latest": gpu_usage.latest(), "nodes": catalog.all_nodes()}
     return render_template("monitoring/dashboard.html", **context)
 
@@ -56,7 +57,11 @@ def dashboard() -> str:
 @blueprint.get("/admin/monitoring")
 def index() -> str:
     permissions.require_admin(actor())
-    cards = [given for given in allocations() if given.card.present and not given.card.removed]
+    cards = [
+        allocation
+        for allocation in allocations()
+        if allocation.card.present and not allocation.card.removed
+    ]
     chosen = next((c for c in cards if c.card.id == request.args.get("card", type=int)), None)
     return render_template(
         "monitoring/gpu_usage.html",
@@ -84,5 +89,5 @@ def session(booking_id: int) -> str:
 def remove(booking_id: int) -> ResponseReturnValue:
     with flashing_errors():
         card_admin.remove_desktop(actor(), booking_id)
-        flash("The desktop is shutting down. Its GPUs are free once the host confirms.", "success")
+        flash("The desktop is shutting down. Its GPUs are free once the node confirms.", "success")
     return go_back(url_for(".session", booking_id=booking_id))

@@ -11,14 +11,14 @@ blueprint = Blueprint("status", __name__)
 
 @blueprint.get("/healthz")
 def healthz() -> ResponseReturnValue:
-    """200 while pages can be served, even if some other part is down."""
+    """Answers 200 as long as pages can be served, and lists any other parts that are down."""
     down = sorted({problem.part for problem in site_health.problems()})
     return {"status": "degraded" if down else "ok", "down": down}
 
 
 @blueprint.get("/readyz")
 def readyz() -> ResponseReturnValue:
-    """One silent host does not make the whole site unready."""
+    """Answers 503 if a part of the site is down. An unreachable node does not count."""
     down = sorted({problem.part for problem in site_health.problems()} - {"libvirt"})
     return {"down": down}, 503 if down else 200
 

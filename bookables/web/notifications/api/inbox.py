@@ -30,6 +30,8 @@ class Notice(Schema):
 
 
 class Reading(Schema):
+    """The id of the newest notice to mark as read."""
+
     up_to_id = number(required=True)
 
 
@@ -45,6 +47,6 @@ def list_notices(query_data: Json) -> Json:
 @blueprint.input(Reading)
 @blueprint.output({}, 204)
 def mark_notices_read(json_data: Json) -> str:
-    """Mark your notices as read, up to one"""
+    """Mark your notices as read, up to and including an id"""
     events.mark_read(actor(), json_data["up_to_id"])
     return ""

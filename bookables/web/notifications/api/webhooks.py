@@ -7,7 +7,7 @@ from bookables.db import fetch_all
 from bookables.models import deliveries as rows
 from bookables.services.notifications import deliveries, mail, webhooks
 from bookables.web.base import shared_blueprints
-from bookables.web.base.api_schemas import Json, Paging, Time, list_of, narrowed, page, text
+from bookables.web.base.api_schemas import Json, Paging, Time, filtered, list_of, page, text
 from bookables.web.base.security import actor
 
 blueprint = shared_blueprints.CAMPUS_API
@@ -82,7 +82,7 @@ def remove_webhook(webhook_id: int) -> str:
 @blueprint.output(list_of(Delivery))
 def list_deliveries(query_data: Json) -> Json:
     """List mail and webhook calls"""
-    query = narrowed(deliveries.listing(actor()), query_data, {"state": rows.Delivery.state.__eq__})
+    query = filtered(deliveries.listing(actor()), query_data, {"state": rows.Delivery.state.__eq__})
     return page(query, rows.Delivery.id, query_data, fetch_all)
 
 

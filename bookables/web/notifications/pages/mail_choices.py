@@ -22,7 +22,7 @@ class MailForm(Form):
     displacement = BooleanField("A booking loses its seat")
     restoration = BooleanField("A displaced or waiting booking gets a seat")
     failure = BooleanField("A desktop is late or cannot start")
-    fault = BooleanField("A card, a host or a part of the site has a fault")
+    fault = BooleanField("A card, a node or a part of the site has a fault")
     other = BooleanField("Anything else reaches my inbox")
     reminder_minutes = SelectField(
         "Remind me",
@@ -37,7 +37,7 @@ def mail_choices() -> ResponseReturnValue:
     chosen = dict.fromkeys(mail.topics_of(user), True)
     form = MailForm(data=chosen, reminder_minutes=user.reminder_minutes)
     if form.validate_on_submit():
-        # Only admins are asked about faults.
+        # Only admins see the box for faults, so for everyone else that topic stays on.
         topics = [t for t in Topic if form[t].data or (t is Topic.FAULT and not user.is_admin)]
         mail.set_preferences(user, topics, form.reminder_minutes.data)
         flash("Saved your choices.", "success")

@@ -50,7 +50,7 @@ def list_deliveries() -> ResponseReturnValue:
         Column("to", "To", lambda d: d.recipient, User.username),
         Column("kind", "About", lambda d: d.kind, Delivery.kind, "words"),
         Column("state", "State", _state, Delivery.state, "state"),
-        Column("next", "Next try", lambda d: d.run_at if _waits(d) else None, style="moment"),
+        Column("next", "Next try", lambda d: d.run_at if _is_pending(d) else None, style="moment"),
         Column("error", "Note", lambda d: d.error, Delivery.error),
     ]
     filters = [Filter("state", "State", Delivery.state.__eq__, choices(DeliveryState))]
@@ -68,11 +68,11 @@ def retry(delivery_id: int) -> ResponseReturnValue:
     return go_back(url_for(".list_deliveries"))
 
 
-def _waits(delivery: Delivery) -> bool:
+def _is_pending(delivery: Delivery) -> bool:
     return delivery.state is DeliveryState.PENDING
 
 
 def _state(delivery: Delivery) -> str:
-    if _waits(delivery) and delivery.failures:
+    if _is_pending(delivery) and delivery.failures:
         return "retrying"
     return "done" if delivery.state is DeliveryState.SENT else delivery.state

@@ -16,8 +16,8 @@ from bookables.web.base.api_schemas import (
     Time,
     list_of,
     page,
+    single_page,
     text,
-    whole_list,
 )
 from bookables.web.base.security import actor
 from bookables.web.people.api.users import Limits, User
@@ -74,7 +74,7 @@ def change_password(json_data: Json) -> str:
 @blueprint.output(list_of(Limits))
 def get_limits() -> Json:
     """Your limits, and what you have left"""
-    return whole_list(effective_rules.limits_of(actor()))
+    return single_page(effective_rules.limits_of(actor()))
 
 
 @blueprint.get("/me/tokens")

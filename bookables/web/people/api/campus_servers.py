@@ -47,12 +47,15 @@ class DirectoryEntry(Schema):
 
 
 class Expectation(Schema):
+    """Whether an account is to be linked to the next campus sign-in under its username."""
+
     expected = Flag(required=True)
 
 
 def _add_settings_routes(kind: type[campus_servers.Server]) -> None:
-    makers: dict[Any, Any] = {bool: Flag, int: number, str: fields.String}
-    keys = {field.name: makers[field.type]() for field in dataclass_fields(kind)}
+    """Adds the routes that read and change one server's settings, from its dataclass's fields."""
+    field_types: dict[Any, Any] = {bool: Flag, int: number, str: fields.String}
+    keys = {field.name: field_types[field.type]() for field in dataclass_fields(kind)}
     keys["secret"] = fields.String(load_only=True)
     keys |= {name: Flag(dump_only=True) for name in ("has_secret", "secret_lost")}
     schema: Any = type(f"{kind.__name__}Settings", (Schema,), keys)
@@ -117,7 +120,7 @@ def expect_identity(user_id: int, json_data: Json) -> str:
 def list_mappings(query_data: Json) -> Json:
     """List the mappings of directory groups"""
     found = page(campus_accounts.mappings(actor()), GroupMapping.id, query_data, fetch_all)
-    return found | {"items": [_shown(mapping) for mapping in found["items"]]}
+    return found | {"items": [_mapping_json(mapping) for mapping in found["items"]]}
 
 
 @blueprint.post("/group-mappings")
@@ -125,7 +128,7 @@ def list_mappings(query_data: Json) -> Json:
 @blueprint.output(Mapping, 201)
 def add_mapping(json_data: Json) -> Json:
     """Map a directory group to a role, a category or a group"""
-    return _shown(campus_accounts.add_mapping(actor(), **json_data))
+    return _mapping_json(campus_accounts.add_mapping(actor(), **json_data))
 
 
 @blueprint.delete("/group-mappings/<id:mapping_id>")
@@ -136,7 +139,7 @@ def remove_mapping(mapping_id: int) -> str:
     return ""
 
 
-def _shown(mapping: GroupMapping) -> Json:
-    circles = {"category": mapping.category, "group": mapping.group}
+def _mapping_json(mapping: GroupMapping) -> Json:
+    targets = {"category": mapping.category, "group": mapping.group}
     shown = {key: getattr(mapping, key) for key in ("id", "directory_group", "role")}
-    return shown | {key: circle.name for key, circle in circles.items() if circle}
+    return shown | {key: target.name for key, target in targets.items() if target}

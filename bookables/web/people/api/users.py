@@ -19,11 +19,11 @@ from bookables.web.base.api_schemas import (
     Json,
     Paging,
     Search,
+    filtered,
     list_of,
-    narrowed,
     page,
+    single_page,
     text,
-    whole_list,
 )
 from bookables.web.base.security import actor
 from bookables.web.priorities.api import Verdict
@@ -78,6 +78,8 @@ class Allowance(Schema):
 
 
 class Limits(Verdict):
+    """The rule that applies to a person in one family of rules, and what is left of its quotas."""
+
     family = fields.String(data_key="rule")
     profiles = fields.Function(
         lambda limits: [resource.profile for resource in limits.open_resources],
@@ -91,6 +93,8 @@ class Password(Schema):
 
 
 class Circle(Schema):
+    """A category or a group."""
+
     id = fields.Integer(dump_only=True)
     name = text(80, required=True)
     members = fields.Integer(dump_only=True)
@@ -109,7 +113,7 @@ def list_users(query_data: Json) -> Json:
         "category": lambda name: UserRow.category.has(Category.name == name),
         "group": lambda name: UserRow.groups.any(Group.name == name),
     }
-    query = narrowed(users.visible(actor()), query_data, conditions)
+    query = filtered(users.visible(actor()), query_data, conditions)
     return page(query, UserRow.id, query_data, fetch_all)
 
 
@@ -156,41 +160,42 @@ def reset_password(user_id: int) -> Json:
 @blueprint.output(list_of(Limits))
 def get_user_limits(user_id: int) -> Json:
     """The rules that apply to a person, why, and what they have left"""
-    return whole_list(effective_rules.limits_of(users.get_visible(actor(), user_id)))
+    return single_page(effective_rules.limits_of(users.get_visible(actor(), user_id)))
 
 
-def _circle_routes(kind: str) -> None:
-    rows = categories_and_groups.KINDS[kind]
+def _add_category_or_group_routes(kind: str) -> None:
+    """Adds the four routes under /categories or under /groups."""
+    model = categories_and_groups.KINDS[kind]
 
     @blueprint.get(f"/{kind}", endpoint=f"list_{kind}")
     @blueprint.input(Paging, location="query")
     @blueprint.output(list_of(Circle))
     @blueprint.doc(summary=f"List {kind}")
-    def list_circles(query_data: Json) -> Json:
-        query = categories_and_groups.listing(actor(), rows)
-        return page(query, rows.id, query_data, lambda part: db.session.execute(part).all())
+    def list_all(query_data: Json) -> Json:
+        query = categories_and_groups.listing(actor(), model)
+        return page(query, model.id, query_data, lambda part: db.session.execute(part).all())
 
     @blueprint.post(f"/{kind}", endpoint=f"add_to_{kind}")
     @blueprint.input(Circle)
     @blueprint.output(Circle, 201)
     @blueprint.doc(summary=f"Add to the {kind}")
-    def create_circle(json_data: Json) -> categories_and_groups.CategoryOrGroup:
-        return categories_and_groups.save_circle(actor(), rows, None, json_data["name"])
+    def create(json_data: Json) -> categories_and_groups.CategoryOrGroup:
+        return categories_and_groups.save_circle(actor(), model, None, json_data["name"])
 
     @blueprint.patch(f"/{kind}/<id:circle_id>", endpoint=f"rename_in_{kind}")
     @blueprint.input(Circle)
     @blueprint.output(Circle)
     @blueprint.doc(summary=f"Rename one of the {kind}")
-    def rename_circle(circle_id: int, json_data: Json) -> categories_and_groups.CategoryOrGroup:
-        return categories_and_groups.save_circle(actor(), rows, circle_id, json_data["name"])
+    def rename(circle_id: int, json_data: Json) -> categories_and_groups.CategoryOrGroup:
+        return categories_and_groups.save_circle(actor(), model, circle_id, json_data["name"])
 
     @blueprint.delete(f"/{kind}/<id:circle_id>", endpoint=f"delete_from_{kind}")
     @blueprint.output({}, 204)
     @blueprint.doc(summary=f"Delete one of the {kind}")
-    def delete_circle(circle_id: int) -> str:
-        categories_and_groups.delete_circle(actor(), rows, circle_id)
+    def delete(circle_id: int) -> str:
+        categories_and_groups.delete_circle(actor(), model, circle_id)
         return ""
 
 
 for _kind in categories_and_groups.KINDS:
-    _circle_routes(_kind)
+    _add_category_or_group_routes(_kind)

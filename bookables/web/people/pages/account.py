@@ -13,7 +13,7 @@ from bookables.services.people import credentials, users
 from bookables.services.priorities import effective_rules
 from bookables.web.base import shared_blueprints
 from bookables.web.base.forms import REQUIRED, Form, TextField
-from bookables.web.base.security import Visitor, actor
+from bookables.web.base.security import SignedInUser, actor
 from bookables.web.base.tables import Column, Table
 
 blueprint = shared_blueprints.ACCOUNT_PAGES
@@ -63,9 +63,9 @@ def password() -> ResponseReturnValue:
                 current, new = form.current.data or "", form.password.data or ""
                 credentials.change_password(user, current, new, request.remote_addr or "")
             except TooManyAttempts as error:
-                form.blame("current", str(error))
+                form.add_error("current", str(error))
             else:
-                login_user(Visitor(user, credentials.open_session(user)))
+                login_user(SignedInUser(user, credentials.open_session(user)))
                 flash("Changed your password, and signed you out elsewhere.", "success")
                 return redirect(request.path, 303)
     return render_template("people/account/password.html", form=form), form.status

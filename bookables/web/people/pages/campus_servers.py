@@ -47,19 +47,21 @@ def check_mail() -> ResponseReturnValue:
 def check_ldap() -> ResponseReturnValue:
     from bookables.services.people import ldap
 
-    asking, saved = forms.LookUpForm(), campus_servers.load(campus_servers.Ldap)
+    lookup_form, saved = forms.LookUpForm(), campus_servers.load(campus_servers.Ldap)
     found, matched = None, []
-    if asking.validate_on_submit():
+    if lookup_form.validate_on_submit():
         stop_reading()
         try:
-            if found := ldap.look_up(saved, asking.person.data or ""):
+            if found := ldap.look_up(saved, lookup_form.person.data or ""):
                 matched = campus_accounts.matching(found.groups)
             else:
-                asking.blame("person", "The directory answers, but not with exactly one person.")
+                lookup_form.add_error(
+                    "person", "The directory answers, but not with exactly one person."
+                )
         except Unreachable as error:
-            asking.blame("person", str(error))
-    page = _page("ldap", _form("ldap", formdata=None), asking, found=found, matched=matched)
-    return page, asking.status
+            lookup_form.add_error("person", str(error))
+    page = _page("ldap", _form("ldap", formdata=None), lookup_form, found=found, matched=matched)
+    return page, lookup_form.status
 
 
 @blueprint.post("/oidc/check")
@@ -111,7 +113,9 @@ def _form(server: str, **options: Any) -> forms.ServerForm:
     return _FORMS[server](data=stored, **options)
 
 
-def _page(server: str, form: forms.ServerForm, asking: forms.LookUpForm, **context: Any) -> str:
+def _page(
+    server: str, form: forms.ServerForm, lookup_form: forms.LookUpForm, **context: Any
+) -> str:
     saved = campus_servers.load(campus_servers.KINDS[server])
-    context |= {"form": form, "asking": asking, "saved": saved, "server": server}
+    context |= {"form": form, "lookup_form": lookup_form, "saved": saved, "server": server}
     return render_template(f"people/campus/{server}.html", **context)

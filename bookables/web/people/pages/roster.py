@@ -16,7 +16,7 @@ from bookables.web.people.forms import RosterForm
 blueprint = Blueprint("roster", __name__, url_prefix="/admin/people/import")
 blueprint.before_request(staff_only)
 
-PURPOSE = "roster"
+UPLOAD_PURPOSE = "roster"
 
 
 @blueprint.route("", methods=["GET", "POST"])
@@ -26,14 +26,16 @@ def upload() -> ResponseReturnValue:
         with form.showing_errors():
             data, options = uploads.read(form.file.data), form.options()
             roster_import.import_roster(actor(), data, options, dry_run=True)
-            kept = uploads.keep(actor(), PURPOSE, form.file.data.filename, data, asdict(options))
+            kept = uploads.keep(
+                actor(), UPLOAD_PURPOSE, form.file.data.filename, data, asdict(options)
+            )
             return redirect(url_for(".preview", upload_id=kept), 303)
     return render_template("people/roster.html", form=form), form.status
 
 
 @blueprint.route("/<id:upload_id>", methods=["GET", "POST"])
 def preview(upload_id: int) -> ResponseReturnValue:
-    kept, saving = uploads.get(actor(), PURPOSE, upload_id), request.method == "POST"
+    kept, saving = uploads.get(actor(), UPLOAD_PURPOSE, upload_id), request.method == "POST"
     options: dict[str, Any] = kept.options
     report = roster_import.import_roster(
         actor(), kept.data, roster_import.Options(**options), dry_run=not saving

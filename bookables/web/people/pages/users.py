@@ -13,7 +13,7 @@ from bookables.services.people import campus_accounts, categories_and_groups, cr
 from bookables.services.priorities import effective_rules
 from bookables.web.base.forms import flashing_errors
 from bookables.web.base.guards import staff_only
-from bookables.web.base.reviews import reviewed_action
+from bookables.web.base.reviews import run_after_review
 from bookables.web.base.security import actor
 from bookables.web.base.tables import Column, Filter, Table, choices
 from bookables.web.people.forms import NameForm, UserForm
@@ -21,7 +21,7 @@ from bookables.web.people.forms import NameForm, UserForm
 blueprint = Blueprint("people", __name__, url_prefix="/admin")
 blueprint.before_request(staff_only)
 
-CIRCLES = "/<any(categories, groups):kind>"
+CATEGORY_OR_GROUP_PATH = "/<any(categories, groups):kind>"
 
 
 def _categories() -> list[str]:
@@ -31,10 +31,13 @@ def _categories() -> list[str]:
 
 
 def category_filter() -> list[Filter]:
-    """For a query that has joined categories. A manager has only one."""
+    """Returns the category filter for a table whose query joins `Category`.
+
+    Managers get no filter, since they see only their own category.
+    """
     names = {name: name for name in _categories()}
-    narrow = Filter("category", "Category", lambda name: Category.name == name, names)
-    return [narrow] if actor().is_admin else []
+    by_category = Filter("category", "Category", lambda name: Category.name == name, names)
+    return [by_category] if actor().is_admin else []
 
 
 @blueprint.get("/people")
@@ -81,7 +84,7 @@ def create() -> ResponseReturnValue:
     if form.validate_on_submit():
         with form.showing_errors():
             user = users.create_user(actor(), form.draft(form.username.data or ""))
-            return _show_password(user)
+            return _reset_and_show_password(user)
     return render_template("people/edit.html", form=form, categories=_categories()), form.status
 
 
@@ -110,13 +113,13 @@ def edit(user_id: int) -> ResponseReturnValue:
 
 @blueprint.post("/people/<id:user_id>/password")
 def reset_password(user_id: int) -> str:
-    return _show_password(users.get_visible(actor(), user_id))
+    return _reset_and_show_password(users.get_visible(actor(), user_id))
 
 
 @blueprint.post("/people/<id:user_id>/<any(activate, deactivate):wish>")
 def set_active(user_id: int, wish: str) -> ResponseReturnValue:
     user, active = users.get_visible(actor(), user_id), wish == "activate"
-    return reviewed_action(
+    return run_after_review(
         lambda dry_run: user_deactivation.set_active(actor(), user_id, active, dry_run=dry_run),
         f"Deactivate {user.username}?",
         "Deactivate",
@@ -127,65 +130,65 @@ def set_active(user_id: int, wish: str) -> ResponseReturnValue:
 
 @blueprint.post("/people/<id:user_id>/campus")
 def expect_identity(user_id: int) -> ResponseReturnValue:
+    """Links an account to the next campus sign-in under its username, or unlinks it."""
     with flashing_errors():
         campus_accounts.expect(actor(), user_id, "expected" in request.form)
         flash("Saved.", "success")
     return redirect(url_for(".edit", user_id=user_id), 303)
 
 
-@blueprint.get(CIRCLES)
+@blueprint.get(CATEGORY_OR_GROUP_PATH)
 def list_circles(kind: str) -> ResponseReturnValue:
-    rows = categories_and_groups.KINDS[kind]
-    members = "category" if rows is Category else "group"
+    """Lists the categories or the groups, as `kind` says."""
+    model = categories_and_groups.KINDS[kind]
+    singular = "category" if model is Category else "group"
     columns = [
         Column(
             "name",
             "Name",
             lambda row: row.name,
-            rows.name,
-            link=lambda row: url_for(".edit_circle", kind=kind, circle_id=row.id),
+            model.name,
+            link=lambda row: url_for(".edit_circle", kind=kind, row_id=row.id),
         ),
         Column(
             "members",
             "People",
             lambda row: row.members,
-            categories_and_groups.size_of(rows),
-            link=lambda row: url_for(".index", **{members: row.name}),
+            categories_and_groups.size_of(model),
+            link=lambda row: url_for(".index", **{singular: row.name}),
         ),
     ]
-    query = categories_and_groups.listing(actor(), rows)
-    table = Table(kind, query, columns, "name", [rows.name], tiebreak=rows.id)
-    return table.respond("people/categories_or_groups.html", kind=kind, word=members)
+    query = categories_and_groups.listing(actor(), model)
+    table = Table(kind, query, columns, "name", [model.name], tiebreak=model.id)
+    return table.respond("people/categories_or_groups.html", kind=kind, word=singular)
 
 
-@blueprint.route(f"{CIRCLES}/new", methods=["GET", "POST"])
-@blueprint.route(f"{CIRCLES}/<id:circle_id>", methods=["GET", "POST"])
-def edit_circle(kind: str, circle_id: int | None = None) -> ResponseReturnValue:
+@blueprint.route(f"{CATEGORY_OR_GROUP_PATH}/new", methods=["GET", "POST"])
+@blueprint.route(f"{CATEGORY_OR_GROUP_PATH}/<id:row_id>", methods=["GET", "POST"])
+def edit_circle(kind: str, row_id: int | None = None) -> ResponseReturnValue:
+    """Creates or renames a category or a group."""
     permissions.require_admin(actor())
-    rows = categories_and_groups.KINDS[kind]
-    circle = (
-        None if circle_id is None else categories_and_groups.get_circle(actor(), rows, circle_id)
-    )
-    form = NameForm(obj=circle)
+    model = categories_and_groups.KINDS[kind]
+    row = None if row_id is None else categories_and_groups.get_circle(actor(), model, row_id)
+    form = NameForm(obj=row)
     if form.validate_on_submit():
         with form.showing_errors():
-            saved = categories_and_groups.save_circle(
-                actor(), rows, circle_id, form.name.data or ""
-            )
+            saved = categories_and_groups.save_circle(actor(), model, row_id, form.name.data or "")
             flash(f"Saved “{saved.name}”.", "success")
             return redirect(url_for(".list_circles", kind=kind), 303)
-    context = {"form": form, "kind": kind, "circle": circle, "word": rows.__name__.lower()}
+    context = {"form": form, "kind": kind, "row": row, "word": model.__name__.lower()}
     return render_template("people/category_or_group.html", **context), form.status
 
 
-@blueprint.post(f"{CIRCLES}/<id:circle_id>/delete")
-def delete_circle(kind: str, circle_id: int) -> ResponseReturnValue:
+@blueprint.post(f"{CATEGORY_OR_GROUP_PATH}/<id:row_id>/delete")
+def delete_circle(kind: str, row_id: int) -> ResponseReturnValue:
+    """Deletes a category or a group."""
     with flashing_errors():
-        categories_and_groups.delete_circle(actor(), categories_and_groups.KINDS[kind], circle_id)
+        categories_and_groups.delete_circle(actor(), categories_and_groups.KINDS[kind], row_id)
         flash("Deleted.", "success")
     return redirect(url_for(".list_circles", kind=kind), 303)
 
 
-def _show_password(user: User) -> str:
+def _reset_and_show_password(user: User) -> str:
     password = credentials.reset_password(actor(), user)
     return render_template("people/password.html", user=user, password=password)

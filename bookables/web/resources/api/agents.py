@@ -13,18 +13,18 @@ MOST_CARDS = 64
 blueprint = APIBlueprint("api_agents", __name__, tag="Agents")
 
 
-def _amount(most: int) -> fields.Integer:
+def _optional_count(most: int) -> fields.Integer:
     return fields.Integer(strict=True, allow_none=True, validate=validate.Range(0, most))
 
 
 class ReportedCard(Schema):
     model = text(255, allow_none=True)
-    vram_mib = _amount(2**24)
+    vram_mib = _optional_count(2**24)
     simulated = Flag()
     problem = text(500, allow_none=True)
-    utilisation_percent = _amount(100)
-    celsius = _amount(255)
-    uncorrected_errors = _amount(2**63)
+    utilisation_percent = _optional_count(100)
+    celsius = _optional_count(255)
+    uncorrected_errors = _optional_count(2**63)
 
 
 class HostReport(Schema):
@@ -35,8 +35,8 @@ class HostReport(Schema):
         validate=validate.Length(max=MOST_CARDS),
         metadata={"description": "One for each card. Null if they cannot be read."},
     )
-    cpus = _amount(2**16)
-    memory_mib = _amount(2**31 - 1)
+    cpus = _optional_count(2**16)
+    memory_mib = _optional_count(2**31 - 1)
     system = text(255, allow_none=True)
     software = text(255, allow_none=True)
     problem = text(500, allow_none=True)
@@ -63,16 +63,16 @@ class Heartbeat(Schema):
     report = fields.Nested(HostReport, required=True)
 
 
-def _secret() -> str:
+def _bearer_token() -> str:
     given = request.authorization
     return given.token or "" if given and given.type == "bearer" else ""
 
 
 @blueprint.before_request
-def admit() -> None:
-    """Before the body is read, and before the write lock is taken."""
+def check_secret() -> None:
+    """Refuses an unknown token before the body is read, and before the write lock is taken."""
     find = join_tokens.find_token if request.endpoint == "api_agents.join" else join_tokens.agent_of
-    if find(_secret()) is None:
+    if find(_bearer_token()) is None:
         abort(401)
     request.max_content_length = LARGEST_BODY
 
@@ -83,14 +83,14 @@ def admit() -> None:
 def join(json_data: Json) -> join_tokens.Granted:
     """Join a fleet. The bearer token is a join token."""
     json_data["report"] = join_tokens.report_from(json_data["report"])
-    return join_tokens.join(_secret(), source=request.remote_addr or "", **json_data)
+    return join_tokens.join(_bearer_token(), source=request.remote_addr or "", **json_data)
 
 
 @blueprint.post("/agents/<id:agent_id>/heartbeat")
 @blueprint.input(Heartbeat)
 @blueprint.output({}, 204)
 def heartbeat(agent_id: int, json_data: Json) -> str:
-    """Report a host's inventory and health. The bearer token is its credential."""
+    """Report a node's inventory and health. The bearer token is its credential."""
     report = join_tokens.report_from(json_data["report"])
-    join_tokens.record_heartbeat(_secret(), agent_id, json_data["interval"], report)
+    join_tokens.record_heartbeat(_bearer_token(), agent_id, json_data["interval"], report)
     return ""

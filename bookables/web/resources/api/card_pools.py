@@ -12,8 +12,8 @@ from bookables.web.base.api_schemas import (
     Json,
     Share,
     list_of,
+    single_page,
     text,
-    whole_list,
 )
 from bookables.web.base.security import actor
 
@@ -28,7 +28,7 @@ class Pool(Schema):
     effects = fields.List(fields.Nested(Effect), dump_only=True)
 
 
-def _pool(pool_id: int) -> Json:
+def _pool_json(pool_id: int) -> Json:
     pool = card_pools.get_pool(actor(), pool_id)
     cards = [card.id for card in card_pools.cards_of(pool)]
     share = share_lists.names_of(pool.share_list.shares)
@@ -39,7 +39,7 @@ def _pool(pool_id: int) -> Json:
 @blueprint.output(list_of(Pool))
 def list_pools() -> Json:
     """List pools of cards"""
-    return whole_list([_pool(pool.id) for pool in card_pools.all_pools(actor())])
+    return single_page([_pool_json(pool.id) for pool in card_pools.all_pools(actor())])
 
 
 @blueprint.post("/pools")
@@ -47,7 +47,9 @@ def list_pools() -> Json:
 @blueprint.output(Pool, 201)
 def create_pool(json_data: Json) -> Json:
     """Create a pool"""
-    return _pool(card_pools.save_pool(actor(), None, json_data["name"], json_data.get("share"))[0])
+    return _pool_json(
+        card_pools.save_pool(actor(), None, json_data["name"], json_data.get("share"))[0]
+    )
 
 
 @blueprint.put("/pools/<id:pool_id>")
@@ -58,7 +60,7 @@ def change_pool(pool_id: int, json_data: Json, query_data: Json) -> Json:
     """Rename a pool, or change its share list"""
     name, share = json_data["name"], json_data.get("share")
     _, effects = card_pools.save_pool(actor(), pool_id, name, share, **query_data)
-    return _pool(pool_id) | {"effects": effects}
+    return _pool_json(pool_id) | {"effects": effects}
 
 
 @blueprint.delete("/pools/<id:pool_id>")

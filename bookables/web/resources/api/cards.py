@@ -20,8 +20,8 @@ from bookables.web.base.api_schemas import (
     Json,
     list_of,
     number,
+    single_page,
     text,
-    whole_list,
 )
 from bookables.web.base.security import actor
 from bookables.web.bookings.api import Booking
@@ -39,6 +39,8 @@ class Profile(Schema):
 
 
 class Tenant(Schema):
+    """A session on a card."""
+
     booking_id = fields.Integer(attribute="booking.id")
     desktop = fields.String(attribute="booking.desktop.name")
     releasing = fields.Boolean()
@@ -81,9 +83,9 @@ class NodeChange(Schema):
     exporter = text(500, required=True, allow_none=True)
 
 
-def _described(card_id: int) -> Allocation:
+def _allocation_of(card_id: int) -> Allocation:
     card = catalog.get_card(actor(), card_id)
-    return next(given for given in allocations([card.node_id]) if given.card is card)
+    return next(allocation for allocation in allocations([card.node_id]) if allocation.card is card)
 
 
 @blueprint.get("/cards")
@@ -91,14 +93,14 @@ def _described(card_id: int) -> Allocation:
 @blueprint.output(list_of(Card))
 def list_cards() -> Json:
     """List cards"""
-    return whole_list(sorted(allocations(), key=lambda given: given.card.id))
+    return single_page(sorted(allocations(), key=lambda allocation: allocation.card.id))
 
 
 @blueprint.get("/cards/<id:card_id>")
 @blueprint.output(Card)
 def get_card(card_id: int) -> Allocation:
     """Read a card"""
-    return _described(card_id)
+    return _allocation_of(card_id)
 
 
 @blueprint.patch("/cards/<id:card_id>")
@@ -138,7 +140,7 @@ def cancel_card_change(card_id: int, query_data: Json) -> Json:
 def fault_card(card_id: int) -> Allocation:
     """Mark a card faulty: end its sessions, and move its bookings"""
     card_admin.set_faulty(actor(), card_id, True)
-    return _described(card_id)
+    return _allocation_of(card_id)
 
 
 @blueprint.post("/cards/<id:card_id>/restore")
@@ -146,7 +148,7 @@ def fault_card(card_id: int) -> Allocation:
 def restore_card(card_id: int) -> Allocation:
     """Put a faulty card back"""
     card_admin.set_faulty(actor(), card_id, False)
-    return _described(card_id)
+    return _allocation_of(card_id)
 
 
 @blueprint.put("/nodes/<id:node_id>/exporter")

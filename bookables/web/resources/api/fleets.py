@@ -16,8 +16,8 @@ from bookables.web.base.api_schemas import (
     Time,
     list_of,
     number,
+    single_page,
     text,
-    whole_list,
 )
 from bookables.web.base.security import actor
 
@@ -37,6 +37,8 @@ class GpuGroup(Schema):
 
 
 class MachineReport(Schema):
+    """The hardware and software that a node last reported."""
+
     gpus = fields.List(fields.Nested(GpuGroup), allow_none=True)
     cpus = fields.Integer(allow_none=True)
     memory_mib = fields.Integer(allow_none=True)
@@ -46,6 +48,8 @@ class MachineReport(Schema):
 
 
 class Machine(Schema):
+    """One node of a fleet."""
+
     name = fields.String()
     status = fields.Enum(Status, by_value=True)
     cards = fields.Integer(allow_none=True)
@@ -91,6 +95,8 @@ class NewFleet(FleetChange):
 
 
 class TokenWish(Schema):
+    """A request for a join token, with the minutes for which it is valid."""
+
     minutes = number(load_default=join_tokens.TOKEN_MINUTES)
 
 
@@ -110,8 +116,8 @@ class Confirmation(NamedNode):
 @blueprint.get("/fleets")
 @blueprint.output(list_of(Fleet))
 def list_fleets() -> Json:
-    """List fleets, with their machines"""
-    return whole_list(fleet_status.all_fleets(actor()))
+    """List fleets, with their nodes"""
+    return single_page(fleet_status.all_fleets(actor()))
 
 
 @blueprint.post("/fleets")
@@ -162,7 +168,7 @@ def mint_join_token(fleet_id: int, json_data: Json) -> join_tokens.Minted:
 @blueprint.input(Confirmation)
 @blueprint.output({}, 204)
 def confirm_address(fleet_id: int, json_data: Json) -> str:
-    """Confirm the address at which workers reach a host that has joined"""
+    """Confirm the address at which workers reach a node that has joined"""
     join_tokens.confirm(actor(), fleet_id, json_data["node"], json_data["address"])
     return ""
 
@@ -171,7 +177,7 @@ def confirm_address(fleet_id: int, json_data: Json) -> str:
 @blueprint.input(NamedNode)
 @blueprint.output({}, 204)
 def revoke_credential(fleet_id: int, json_data: Json) -> str:
-    """Revoke a host's credential"""
+    """Revoke a node's credential"""
     join_tokens.revoke(actor(), fleet_id, json_data["node"])
     return ""
 

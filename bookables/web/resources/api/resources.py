@@ -17,8 +17,8 @@ from bookables.web.base.api_schemas import (
     Time,
     list_of,
     number,
+    single_page,
     text,
-    whole_list,
 )
 from bookables.web.base.security import actor
 
@@ -66,7 +66,7 @@ class NewNode(Schema):
 def list_resources() -> Json:
     """List the profiles that are enabled on some card"""
     own = ("id", "profile", "name", "description", "family", "seat_cap")
-    return whole_list(
+    return single_page(
         [
             vars(offer)
             | {name: getattr(offer.resource, name) for name in own}
@@ -91,13 +91,13 @@ def change_resource(resource_id: int, json_data: Json, query_data: Json) -> Json
 @blueprint.get("/nodes")
 @blueprint.output(list_of(Node))
 def list_nodes() -> Json:
-    """List hypervisors"""
-    return whole_list(catalog.all_nodes())
+    """List nodes"""
+    return single_page(catalog.all_nodes())
 
 
 @blueprint.post("/nodes")
 @blueprint.input(NewNode)
 @blueprint.output(Node, 201)
 def add_node(json_data: Json) -> NodeRow:
-    """Add a hypervisor. A worker then reads its cards."""
+    """Add a node. A worker then reads its cards."""
     return resources.add_node(actor(), **json_data)

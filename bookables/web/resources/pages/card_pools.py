@@ -45,7 +45,7 @@ def index() -> ResponseReturnValue:
 def edit(pool_id: int | None = None) -> ResponseReturnValue:
     pool = None if pool_id is None else card_pools.get_pool(actor(), pool_id)
     form = PoolForm(obj=pool, share=share_lists.names_of(pool.share_list.shares) if pool else None)
-    if form.wants_saving():
+    if form.is_ready_to_save():
         with form.showing_errors():
             change = (actor(), pool_id, form.name.data or "", form.share.data)
             _, effects = card_pools.save_pool(*change, dry_run=True)

@@ -10,7 +10,7 @@ from bookables.services.monitoring import gpu_usage
 from bookables.services.resources import card_admin, card_pools
 from bookables.web.base.forms import Form, TextField, flashing_errors, go_back, local_path
 from bookables.web.base.guards import admins_only
-from bookables.web.base.reviews import reviewed_action
+from bookables.web.base.reviews import run_after_review
 from bookables.web.base.security import actor
 from bookables.web.monitoring.pages.gpu_usage import chart, chosen_window
 from bookables.web.resources.device_table import device_table
@@ -24,7 +24,7 @@ class AliasForm(Form):
     alias = TextField("Alias", description="Up to 32 characters. Empty restores the usual name.")
 
 
-def _back(card_id: int) -> str:
+def _return_url(card_id: int) -> str:
     return local_path(request.form.get("back")) or url_for(".show", card_id=card_id)
 
 
@@ -43,22 +43,22 @@ def show(card_id: int) -> ResponseReturnValue:
             card_admin.set_alias(actor(), card_id, form.alias.data)
             flash(f"It is now called {card.label}.", "success")
             return redirect(request.path, 303)
-    (given,) = (each for each in allocations([card.node_id]) if each.card is card)
+    (allocation,) = (each for each in allocations([card.node_id]) if each.card is card)
     page = render_template(
         "resources/cards/show.html",
-        given=given,
+        allocation=allocation,
         form=form,
         pools=card_pools.all_pools(actor()),
         latest=gpu_usage.latest().get(card_id),
         plot=chart(gpu_usage.of_cards(chosen_window(), card_id)),
-        waste=gpu_usage.waste([given]),
+        waste=gpu_usage.waste([allocation]),
     )
     return page, form.status
 
 
 @blueprint.post("/<id:card_id>/change")
 def change(card_id: int) -> ResponseReturnValue:
-    """Of the mode, or of the pool."""
+    """Changes a card's mode if the form has one, and otherwise its pool."""
     card, now = catalog.get_card(actor(), card_id), "now" in request.form
     mode, pool_id = request.form.get("mode"), request.form.get("pool", type=int)
 
@@ -67,36 +67,36 @@ def change(card_id: int) -> ResponseReturnValue:
             return card_admin.change_mode(actor(), card_id, mode, now=now, dry_run=dry_run)
         return card_admin.change_pool(actor(), card_id, pool_id, now=now, dry_run=dry_run)
 
-    return reviewed_action(
+    return run_after_review(
         make,
         f"Switch {card.label} now?" if now else f"Queue this change of {card.label}?",
         "Switch now" if now else "Queue the change",
         f"Changed {card.label}. It takes effect once the card is empty.",
-        _back(card_id),
+        _return_url(card_id),
     )
 
 
 @blueprint.post("/<id:card_id>/cancel")
 def cancel(card_id: int) -> ResponseReturnValue:
     label = catalog.get_card(actor(), card_id).label
-    return reviewed_action(
+    return run_after_review(
         lambda dry_run: card_admin.cancel_change(actor(), card_id, dry_run=dry_run),
         f"Cancel the change of {label}?",
         "Cancel the change",
         f"{label} stays as it is.",
-        _back(card_id),
+        _return_url(card_id),
     )
 
 
 @blueprint.post("/<id:card_id>/<any(fault, restore):wish>")
 def set_faulty(card_id: int, wish: str) -> ResponseReturnValue:
     label, faulty = catalog.get_card(actor(), card_id).label, wish == "fault"
-    return reviewed_action(
+    return run_after_review(
         lambda dry_run: card_admin.set_faulty(actor(), card_id, faulty, dry_run=dry_run),
         f"Mark {label} faulty?",
         "Mark faulty",
         f"{label} is {'marked faulty' if faulty else 'restored'}.",
-        _back(card_id),
+        _return_url(card_id),
     )
 
 

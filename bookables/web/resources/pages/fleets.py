@@ -11,9 +11,9 @@ from bookables.services.people.share_lists import ShareNames
 from bookables.services.resources import clusters, fleets, join_tokens
 from bookables.web.base import shared_blueprints
 from bookables.web.base.forms import flashing_errors
-from bookables.web.base.reviews import review, reviewed_action
+from bookables.web.base.reviews import review, run_after_review
 from bookables.web.base.security import actor
-from bookables.web.resources.fleets_tab import address_of
+from bookables.web.resources.fleets_tab import fleet_url
 from bookables.web.resources.forms import KINDS, FleetForm, NewFleetForm
 
 blueprint = shared_blueprints.CAPACITY_PAGES
@@ -23,12 +23,12 @@ blueprint = shared_blueprints.CAPACITY_PAGES
 def create() -> ResponseReturnValue:
     start = {"capabilities": list(Purpose), "share": ShareNames(everyone=True)}
     form = NewFleetForm(data=start if request.method == "GET" else None)
-    if form.wants_saving():
+    if form.is_ready_to_save():
         with form.showing_errors():
             kind = FleetKind(form.kind.data)
-            fleet = fleets.create(actor(), kind, form.wanted(kind))
+            fleet = fleets.create(actor(), kind, form.to_change(kind))
             flash(f"Created {fleet.name}.", "success")
-            return redirect(address_of(fleet.id), 303)
+            return redirect(fleet_url(fleet.id), 303)
     return _form_page(form, None)
 
 
@@ -37,15 +37,15 @@ def edit(fleet_id: int) -> ResponseReturnValue:
     fleet = fleets.get_fleet(actor(), fleet_id)
     stored = {"obj": fleet, "share": fleets.visibility_of(fleet)}
     form = FleetForm(**stored if request.method == "GET" else {})
-    if form.wants_saving():
+    if form.is_ready_to_save():
         with form.showing_errors():
-            wanted = form.wanted(fleet.kind)
+            wanted = form.to_change(fleet.kind)
             effects = fleets.change(actor(), fleet_id, wanted, dry_run=True)
             if page := review(f"Change the fleet {fleet.name}?", "Save fleet", effects=effects):
                 return page
             fleets.change(actor(), fleet_id, wanted)
             flash(f"Saved {fleet.name}.", "success")
-            return redirect(address_of(fleet_id), 303)
+            return redirect(fleet_url(fleet_id), 303)
     return _form_page(form, fleet)
 
 
@@ -62,21 +62,23 @@ def delete(fleet_id: int) -> ResponseReturnValue:
         fleets.delete(actor(), fleet_id)
         flash("Deleted the fleet.", "success")
         return redirect(url_for(".show", tab="fleets"), 303)
-    return redirect(address_of(fleet_id), 303)
+    return redirect(fleet_url(fleet_id), 303)
 
 
 @blueprint.post("/admin/capacity/fleets/<id:fleet_id>/token")
 def mint(fleet_id: int) -> ResponseReturnValue:
+    """Makes a join token, and shows it once."""
     with flashing_errors():
         minted, fleet = join_tokens.mint(actor(), fleet_id), fleets.get_fleet(actor(), fleet_id)
         words = ["bookables", "node", "join", request.url_root.rstrip("/"), "--fleet", fleet.name]
         context = {"minted": minted, "fleet": fleet, "command": shlex.join(words)}
         return render_template("resources/fleets/join_token.html", **context)
-    return redirect(address_of(fleet_id), 303)
+    return redirect(fleet_url(fleet_id), 303)
 
 
 @blueprint.post("/admin/capacity/fleets/<id:fleet_id>/confirm")
 def confirm(fleet_id: int) -> ResponseReturnValue:
+    """Confirms the address at which workers reach a node that has joined."""
     name, address = request.form.get("node", ""), request.form.get("address", "").strip()
     with flashing_errors():
         try:
@@ -90,7 +92,7 @@ def confirm(fleet_id: int) -> ResponseReturnValue:
                 ), 422
             raise
         flash(f"Confirmed. Once a worker has read {name}, open it to enable profiles.", "success")
-    return redirect(address_of(fleet_id), 303)
+    return redirect(fleet_url(fleet_id), 303)
 
 
 @blueprint.post("/admin/capacity/fleets/<id:fleet_id>/revoke")
@@ -98,16 +100,16 @@ def revoke(fleet_id: int) -> ResponseReturnValue:
     with flashing_errors():
         join_tokens.revoke(actor(), fleet_id, name := request.form.get("node", ""))
         flash(f"Revoked the credential of {name}.", "success")
-    return redirect(address_of(fleet_id), 303)
+    return redirect(fleet_url(fleet_id), 303)
 
 
 @blueprint.post("/admin/capacity/fleets/<id:fleet_id>/drain")
 def drain(fleet_id: int) -> ResponseReturnValue:
     name, drained = request.form.get("node", ""), "undo" not in request.form
-    return reviewed_action(
+    return run_after_review(
         lambda dry_run: fleets.set_drained(actor(), fleet_id, name, drained, dry_run=dry_run),
         f"Drain {name}?",
         "Drain node",
         f"{name} takes {'no new work' if drained else 'work again'}.",
-        address_of(fleet_id),
+        fleet_url(fleet_id),
     )

@@ -10,7 +10,7 @@ from bookables.services.people import share_lists
 from bookables.services.priorities import effective_rules
 from bookables.services.resources import card_admin, resources
 from bookables.web.base.guards import admins_only
-from bookables.web.base.reviews import review, reviewed_action
+from bookables.web.base.reviews import review, run_after_review
 from bookables.web.base.security import actor
 from bookables.web.base.tables import Column, Table
 from bookables.web.people.share_picker import shared_with
@@ -49,7 +49,7 @@ def edit(resource_id: int) -> ResponseReturnValue:
     resource = catalog.get_resource(actor(), resource_id)
     form = ResourceForm(obj=resource, share=share_lists.names_of(resource.share_list.shares))
     form.family.choices = [SelectChoice(family) for family in effective_rules.families()]
-    if form.wants_saving():
+    if form.is_ready_to_save():
         with form.showing_errors():
             values = {key: form[key].data for key in ("name", "description", "family", "seat_cap")}
             change = (actor(), resource_id, values, form.share.data)
@@ -79,7 +79,7 @@ def nodes() -> ResponseReturnValue:
         Column("cards", "Cards", lambda node: len(node.cards) if node.read_at else None),
         Column("profiles", "Enabled profiles", enabled, style="list"),
     ]
-    table = Table("hypervisors", catalog.all_nodes(), columns, "name")
+    table = Table("nodes", catalog.all_nodes(), columns, "name")
     return table.respond("resources/nodes.html")
 
 
@@ -110,7 +110,7 @@ def node(node_id: int) -> ResponseReturnValue:
 @blueprint.post("/cards/<id:card_id>/profiles")
 def set_profiles(card_id: int) -> ResponseReturnValue:
     card, chosen = catalog.get_card(actor(), card_id), request.form.getlist("profile")
-    return reviewed_action(
+    return run_after_review(
         lambda dry_run: resources.set_profiles(actor(), card_id, chosen, dry_run=dry_run),
         f"Change the profiles of {resources.where(card)}?",
         "Save profiles",
@@ -122,7 +122,7 @@ def set_profiles(card_id: int) -> ResponseReturnValue:
 @blueprint.post("/cards/<id:card_id>/<any(remove, keep):wish>")
 def set_removed(card_id: int, wish: str) -> ResponseReturnValue:
     card, removed = catalog.get_card(actor(), card_id), wish == "remove"
-    return reviewed_action(
+    return run_after_review(
         lambda dry_run: resources.set_removed(actor(), card_id, removed, dry_run=dry_run),
         f"Remove {resources.where(card)}?",
         "Remove card",

@@ -9,7 +9,7 @@ from bookables.services.series import calendar_feeds
 from bookables.web.base import shared_blueprints
 from bookables.web.base.api_schemas import Json, Paging, Time, list_of, page
 from bookables.web.base.security import actor
-from bookables.web.series.pages.feeds import address_of
+from bookables.web.series.pages.feeds import feed_url
 
 blueprint = shared_blueprints.CALENDARS_API
 
@@ -37,14 +37,14 @@ def list_feeds(query_data: Json) -> Json:
 @blueprint.output(FeedAddress, 201)
 def create_feed() -> Json:
     """Make an address for your bookings, in place of any earlier one. It is shown only once."""
-    return {"url": address_of(calendar_feeds.create(actor()))}
+    return {"url": feed_url(calendar_feeds.create(actor()))}
 
 
 @blueprint.post("/classes/<id:course_id>/feed")
 @blueprint.output(FeedAddress, 201)
 def create_class_feed(course_id: int) -> Json:
     """Make your own address for a class's dates, in place of any earlier one"""
-    return {"url": address_of(calendar_feeds.create(actor(), course_id))}
+    return {"url": feed_url(calendar_feeds.create(actor(), course_id))}
 
 
 @blueprint.delete("/me/feeds/<id:feed_id>")

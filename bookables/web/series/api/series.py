@@ -23,8 +23,8 @@ from bookables.web.base.api_schemas import (
     Time,
     list_of,
     number,
+    single_page,
     text,
-    whole_list,
 )
 from bookables.web.base.security import actor
 
@@ -32,6 +32,8 @@ blueprint = api_blueprint("series")
 
 
 class ClockTime(fields.Time):
+    """A time of day in hours and minutes, with no offset."""
+
     def __init__(self, *, required: bool = False) -> None:
         super().__init__(required=required, metadata={"pattern": "^([01][0-9]|2[0-3]):[0-5][0-9]$"})
 
@@ -43,6 +45,8 @@ class ClockTime(fields.Time):
 
 
 class Choice(Schema):
+    """Whether to displace other bookings, and which dates to skip."""
+
     displace = Flag(load_default=False)
     skip = fields.List(fields.Date(), load_default=(), validate=validate.Length(max=MOST_DATES))
 
@@ -73,6 +77,8 @@ class Cancelling(Schema):
 
 
 class DateOutlook(Schema):
+    """Whether one date fits, and whether it was saved."""
+
     day = fields.Date()
     start = Time(attribute="span.start")
     end = Time(attribute="span.end")
@@ -102,6 +108,7 @@ class SeriesDate(Schema):
 
 
 def consent_of(given: Json, query: Json) -> Consent | None:
+    """Returns what the caller agrees to, or None for a dry run."""
     return None if query["dry_run"] else Consent(None, given["displace"], given["skip"])
 
 
@@ -111,6 +118,7 @@ def pattern_of(given: Json) -> Pattern:
 
 
 def created(outcome: SeriesResult) -> tuple[SeriesResult, int]:
+    """Adds the HTTP status: 201 if a series was made, and 200 if none was."""
     return outcome, 201 if outcome.series else 200
 
 
@@ -132,7 +140,7 @@ def create_series(name: str, json_data: Json, query_data: Json) -> tuple[SeriesR
 @blueprint.output(list_of(SeriesDate))
 def list_dates(series_id: int) -> Json:
     """List a series' dates, with those left out"""
-    return whole_list(
+    return single_page(
         series_lookup.entries(Series.id == series_lookup.get_series(actor(), series_id).id)
     )
 
@@ -143,7 +151,7 @@ def list_dates(series_id: int) -> Json:
 @blueprint.output(SeriesOutcome)
 def move_dates(meeting_id: int, json_data: Json, query_data: Json) -> SeriesResult:
     """Move one date, that and the following, or all"""
-    given = _as_it_stands(series_lookup.get_meeting(actor(), meeting_id)) | json_data
+    given = _current_values(series_lookup.get_meeting(actor(), meeting_id)) | json_data
     consent = consent_of(json_data, query_data)
     return series_changes.move(
         actor(), meeting_id, given["scope"], given["day"], _hours(given), consent
@@ -159,7 +167,8 @@ def cancel_dates(meeting_id: int, query_data: Json) -> str:
     return ""
 
 
-def _as_it_stands(meeting: Meeting) -> Json:
+def _current_values(meeting: Meeting) -> Json:
+    """Returns a date's day and times, as the defaults for a request that changes only some."""
     start, end = (to_local(at, meeting.series.zone) for at in (meeting.starts_at, meeting.ends_at))
     times = {"day": start.date(), "start": start.time(), "end": end.time()}
     return times | {"head_start": meeting.head_start}

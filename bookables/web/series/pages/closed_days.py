@@ -17,7 +17,7 @@ from bookables.web.series.forms import ClosureForm, HolidayFileForm
 blueprint = Blueprint("closed_days", __name__, url_prefix="/admin/settings/closed-days")
 blueprint.before_request(admins_only)
 
-PURPOSE = "closed days"
+UPLOAD_PURPOSE = "closed days"
 
 
 @blueprint.route("", methods=["GET", "POST"])
@@ -26,7 +26,7 @@ def index() -> ResponseReturnValue:
     if form.validate_on_submit() and form.first.data:
         with form.showing_errors():
             new = closed_days.close(actor(), form.name.data or "", form.first.data, form.last.data)
-            return _closed(len(new))
+            return _report_closed(len(new))
     today = clock.now().astimezone(get_site().zone).date()
     columns = [
         Column("day", "Date", lambda closed: closed.day, ClosedDay.day),
@@ -46,19 +46,19 @@ def upload() -> ResponseReturnValue:
     if form.validate_on_submit():
         with form.showing_errors():
             closed_days_import.read_holidays(data := uploads.read(form.file.data))
-            kept = uploads.keep(actor(), PURPOSE, form.file.data.filename, data, {})
+            kept = uploads.keep(actor(), UPLOAD_PURPOSE, form.file.data.filename, data, {})
             return redirect(url_for(".preview", upload_id=kept), 303)
     return render_template("series/closed_days_import.html", form=form), form.status
 
 
 @blueprint.route("/import/<id:upload_id>", methods=["GET", "POST"])
 def preview(upload_id: int) -> ResponseReturnValue:
-    kept = uploads.get(actor(), PURPOSE, upload_id)
+    kept = uploads.get(actor(), UPLOAD_PURPOSE, upload_id)
     holidays, saving = closed_days_import.read_holidays(kept.data), request.method == "POST"
     new = closed_days.close_all(actor(), holidays.days, dry_run=not saving)
     if saving:
         uploads.discard(upload_id)
-        return _closed(len(new))
+        return _report_closed(len(new))
     columns = [
         Column("day", "Date", lambda day: day),
         Column("weekday", "Day", lambda day: f"{day:%A}"),
@@ -77,7 +77,7 @@ def delete(closed_day_id: int) -> ResponseReturnValue:
     return redirect(url_for(".index"), 303)
 
 
-def _closed(count: int) -> ResponseReturnValue:
+def _report_closed(count: int) -> ResponseReturnValue:
     done = f"Closed {count_of(count, 'day')}. What is already booked stays booked."
     flash(done if count else "Those days were closed already.", "success")
     return redirect(url_for(".index"), 303)

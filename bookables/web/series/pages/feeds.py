@@ -12,7 +12,7 @@ from bookables.web.base.tables import Column, Table
 blueprint = Blueprint("feeds", __name__)
 
 
-def address_of(secret: str) -> str:
+def feed_url(secret: str) -> str:
     return url_for("feeds.read", secret=secret, _external=True)
 
 
@@ -28,7 +28,7 @@ def index() -> ResponseReturnValue:
     made = None
     if request.method == "POST":
         course_id = request.form.get("course_id", type=int)
-        made = address_of(
+        made = feed_url(
             calendar_feeds.create(actor(), course_id and min(abs(course_id), LARGEST_INTEGER))
         )
     columns = [

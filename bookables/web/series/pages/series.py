@@ -13,12 +13,13 @@ from bookables.web.base.formatting import count_of
 from bookables.web.base.forms import flashing_errors
 from bookables.web.base.security import actor
 from bookables.web.series.forms import SCOPES, MoveForm, PatternForm
-from bookables.web.series.previews import dates_table, previewed
+from bookables.web.series.previews import dates_table, preview_then_save
 
 blueprint = Blueprint("series", __name__)
 
 
-def page_of(series: Series | None) -> str:
+def series_url(series: Series | None) -> str:
+    """Returns the address of a series' page, which for a class is the class's page."""
     assert series is not None
     if series.course_id:
         return url_for("classes.show", course_id=series.course_id)
@@ -28,11 +29,11 @@ def page_of(series: Series | None) -> str:
 @blueprint.route("/desktops/<id:desktop_id>/series", methods=["GET", "POST"])
 def create(desktop_id: int) -> ResponseReturnValue:
     desktop, form = permissions.get_desktop(actor(), desktop_id), PatternForm()
-    return previewed(
+    return preview_then_save(
         form,
         lambda consent: new_series.for_desktop(actor(), desktop_id, form.pattern(), consent),
         "Booked",
-        lambda outcome: page_of(outcome.series),
+        lambda outcome: series_url(outcome.series),
         "series/new.html",
         name=desktop.name,
         back=url_for("bookings.book", desktop_id=desktop_id),
@@ -43,7 +44,7 @@ def create(desktop_id: int) -> ResponseReturnValue:
 def show(series_id: int) -> ResponseReturnValue:
     series = series_lookup.get_series(actor(), series_id)
     if series.course_id:
-        return redirect(page_of(series))
+        return redirect(series_url(series))
     table = dates_table(series_lookup.entries(Series.id == series_id), lambda _: None)
     return table.respond("series/show.html", series=series)
 
@@ -55,19 +56,19 @@ def edit(meeting_id: int) -> ResponseReturnValue:
     form = MoveForm(
         day=start.date(), start=start.time(), end=end.time(), head_start=meeting.head_start
     )
-    return previewed(
+    return preview_then_save(
         form,
         lambda consent: series_changes.move(
             actor(), meeting_id, Scope(form.scope.data), form.data["day"], form.hours(), consent
         ),
         "Changed",
-        lambda outcome: page_of(outcome.series),
+        lambda outcome: series_url(outcome.series),
         "series/edit.html",
         meeting=meeting,
         scopes=[
             (each, len(series_changes.in_scope(meeting, Scope(each.value)))) for each in SCOPES
         ],
-        back=page_of(meeting.series),
+        back=series_url(meeting.series),
     )
 
 
@@ -80,4 +81,4 @@ def cancel(meeting_id: int) -> ResponseReturnValue:
             raise Invalid({"scope": "Choose which dates to cancel."})
         count = series_changes.cancel(actor(), meeting_id, scope, reason)
         flash(f"Cancelled {count_of(count, 'date')}.", "success")
-    return redirect(page_of(series), 303)
+    return redirect(series_url(series), 303)

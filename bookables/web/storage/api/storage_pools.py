@@ -7,7 +7,7 @@ from bookables.models.storage import StoragePool
 from bookables.services.desktops import node_moves
 from bookables.services.storage import storage_pools
 from bookables.web.base import shared_blueprints
-from bookables.web.base.api_schemas import Flag, Json, Time, list_of, text, whole_list
+from bookables.web.base.api_schemas import Flag, Json, Time, list_of, single_page, text
 from bookables.web.base.security import actor
 
 blueprint = shared_blueprints.STORAGE_API
@@ -49,7 +49,7 @@ class Released(Schema):
 @blueprint.output(list_of(DeclaredPool))
 def list_storage_pools() -> Json:
     """List the declared storage pools"""
-    return whole_list(storage_pools.all_pools(actor()))
+    return single_page(storage_pools.all_pools(actor()))
 
 
 @blueprint.post("/storage-pools")

@@ -13,7 +13,7 @@ from bookables.services.people import share_lists
 from bookables.services.people.share_lists import ShareNames
 from bookables.services.storage import images, templates
 from bookables.web.base.api_blueprints import api_blueprint
-from bookables.web.base.api_schemas import Json, Share, list_of, number, text, whole_list
+from bookables.web.base.api_schemas import Json, Share, list_of, number, single_page, text
 from bookables.web.base.security import actor
 
 blueprint = api_blueprint("templates")
@@ -21,6 +21,7 @@ blueprint = api_blueprint("templates")
 
 @blueprint.url_value_preprocessor
 def allow_large_parts(endpoint: str | None, _values: Any) -> None:
+    """Raises the size limit of the request that carries an image."""
     if endpoint == f"{blueprint.name}.upload_image":
         request.max_content_length = images.LARGEST_UPLOAD
 
@@ -65,7 +66,7 @@ class TemplateChange(Schema):
 
 
 class Template(TemplateChange):
-    """`share` and `versions` are for those who may change it."""
+    """A template. Only those who may change it get `share` and `versions`."""
 
     id = fields.Integer()
     state = fields.String()
@@ -74,7 +75,7 @@ class Template(TemplateChange):
 
 
 class NewVersion(Schema):
-    """One of: `size` to begin an upload, `pool` and `volume` to adopt, `desktop` to save one."""
+    """A new version's source: `size` for an upload, `pool` and `volume`, or a `desktop`."""
 
     size = fields.Integer(strict=True)
     file_name = text(255, load_default="upload")
@@ -99,7 +100,7 @@ class CopyRequest(Schema):
     nodes = fields.List(text(80), load_default=None)
 
 
-def described(template: rows.Template) -> Json:
+def _template_json(template: rows.Template) -> Json:
     about = {key: getattr(template, key) for key in ("id", "state", *templates.SETTINGS)}
     about["version"] = template.current.number if template.current else None
     if templates.may_manage(actor(), template):
@@ -114,7 +115,7 @@ def described(template: rows.Template) -> Json:
 @blueprint.output(list_of(Template))
 def list_templates() -> Json:
     """List the templates that are open to you"""
-    return whole_list([described(template) for template in templates.visible(actor())])
+    return single_page([_template_json(template) for template in templates.visible(actor())])
 
 
 @blueprint.post("/templates")
@@ -123,14 +124,14 @@ def list_templates() -> Json:
 def create_template(json_data: Json) -> Json:
     """Create a template, which then needs a version"""
     share = json_data.pop("share", ShareNames())
-    return described(templates.create(actor(), json_data, share))
+    return _template_json(templates.create(actor(), json_data, share))
 
 
 @blueprint.get("/templates/<id:template_id>")
 @blueprint.output(Template)
 def get_template(template_id: int) -> Json:
     """Read a template"""
-    return described(templates.get_template(actor(), template_id))
+    return _template_json(templates.get_template(actor(), template_id))
 
 
 @blueprint.patch("/templates/<id:template_id>")
@@ -139,7 +140,7 @@ def get_template(template_id: int) -> Json:
 def change_template(template_id: int, json_data: Json) -> Json:
     """Change a template. Existing desktops stay as they are."""
     share = json_data.pop("share", None)
-    return described(templates.change(actor(), template_id, json_data, share))
+    return _template_json(templates.change(actor(), template_id, json_data, share))
 
 
 @blueprint.delete("/templates/<id:template_id>")

@@ -16,7 +16,7 @@ from bookables.services.hardware import catalog
 from bookables.services.people import share_lists
 from bookables.services.storage import image_copies, images, storage_pools, templates
 from bookables.services.storage.storage_pools import DiskLocation
-from bookables.web.base.forms import flashing_errors, say_problem
+from bookables.web.base.forms import flashing_errors, message_of
 from bookables.web.base.security import actor
 from bookables.web.base.tables import Column, Table
 from bookables.web.people.share_picker import shared_with
@@ -26,11 +26,12 @@ blueprint = Blueprint("templates", __name__)
 blueprint.add_app_template_global(templates.share_choices_of, "share_choices_of")
 
 LARGEST_PART = 64 * 2**20
-NEW = 0
+# The "Save as" field has this value, instead of a template's id, for a new template.
+NEW_TEMPLATE = 0
 
 
 @blueprint.app_template_filter("size")
-def say_size(size: int | None) -> str:
+def format_size(size: int | None) -> str:
     if size is None:
         return "unknown"
     unit = min(max((size.bit_length() - 1) // 10, 1), 4)
@@ -39,12 +40,12 @@ def say_size(size: int | None) -> str:
 
 @blueprint.url_value_preprocessor
 def allow_large_parts(endpoint: str | None, _values: Any) -> None:
-    """Runs before the CSRF check, which looks at the body."""
+    """Raises the size limit for a part of an upload, before the CSRF check reads the body."""
     if endpoint == f"{blueprint.name}.receive" and request.mimetype == "application/octet-stream":
         request.max_content_length = LARGEST_PART
 
 
-def _page_of(template_id: int) -> ResponseReturnValue:
+def _redirect_to_template(template_id: int) -> ResponseReturnValue:
     return redirect(url_for(".show", template_id=template_id), 303)
 
 
@@ -84,6 +85,7 @@ def edit(template_id: int | None = None) -> ResponseReturnValue:
     profiles = [offer.resource.profile for offer in catalog.offers()]
     profiles += template.profiles if template else []
     form.profiles.choices = [SelectChoice(profile) for profile in dict.fromkeys(profiles)]
+    # Only admins choose the virtual hardware, and the tiny guest's system and firmware are fixed.
     for key in templates.MACHINE if not actor().is_admin else ("system", "firmware") * tiny:
         del form[key]
     if form.validate_on_submit():
@@ -93,7 +95,7 @@ def edit(template_id: int | None = None) -> ResponseReturnValue:
             else:
                 template = templates.change(actor(), template_id, form.settings(), form.share.data)
             flash(f"Saved {template.name}.", "success")
-            return _page_of(template.id)
+            return _redirect_to_template(template.id)
     return render_template("storage/templates/edit.html", form=form, template=template), form.status
 
 
@@ -114,12 +116,12 @@ def show(template_id: int) -> str:
     )
 
 
-def _progress(work: Callable[[], TemplateVersion]) -> ResponseReturnValue:
-    """For the upload's script."""
+def _upload_progress(work: Callable[[], TemplateVersion]) -> ResponseReturnValue:
+    """Runs one step of an upload, and tells js/upload.js where and from which byte to go on."""
     try:
         version = work()
     except (Conflict, Invalid) as error:
-        return {"error": say_problem(error)}, 422
+        return {"error": message_of(error)}, 422
     address = url_for(".receive", template_id=version.template_id, number=version.number)
     return {"address": address, "received": images.received(version)}
 
@@ -129,13 +131,15 @@ def begin_upload(template_id: int) -> ResponseReturnValue:
     form = request.form
     pool, _, node = form.get("place", "").partition("/")
     about = (form.get("name", ""), form.get("size", 0, int), node, pool, form.get("note", ""))
-    return _progress(lambda: images.begin_upload(actor(), template_id, *about))
+    return _upload_progress(lambda: images.begin_upload(actor(), template_id, *about))
 
 
 @blueprint.put("/templates/<id:template_id>/versions/<id:number>/image")
 def receive(template_id: int, number: int) -> ResponseReturnValue:
     offset = request.args.get("offset", -1, int)
-    return _progress(lambda: images.receive(actor(), template_id, number, offset, request.stream))
+    return _upload_progress(
+        lambda: images.receive(actor(), template_id, number, offset, request.stream)
+    )
 
 
 @blueprint.route("/templates/<id:template_id>/adopt", methods=["GET", "POST"])
@@ -155,7 +159,7 @@ def adopt(template_id: int) -> ResponseReturnValue:
         with form.showing_errors():
             node, pool, volume = json.loads(form.volume.data)
             images.adopt(actor(), template_id, node, pool, volume, form.note.data or "")
-            return _page_of(template_id)
+            return _redirect_to_template(template_id)
     return render_template(
         "storage/templates/adopt.html", form=form, template=template
     ), form.status
@@ -165,7 +169,7 @@ def adopt(template_id: int) -> ResponseReturnValue:
 def distribute(template_id: int, number: int) -> ResponseReturnValue:
     with flashing_errors():
         images.distribute(actor(), template_id, number)
-    return _page_of(template_id)
+    return _redirect_to_template(template_id)
 
 
 @blueprint.post("/templates/<id:template_id>/versions/<id:number>/delete")
@@ -173,7 +177,7 @@ def delete_version(template_id: int, number: int) -> ResponseReturnValue:
     with flashing_errors():
         images.delete_version(actor(), template_id, number)
         flash(f"Deleted version {number}.", "success")
-    return _page_of(template_id)
+    return _redirect_to_template(template_id)
 
 
 @blueprint.post("/templates/<id:template_id>/delete")
@@ -182,14 +186,14 @@ def delete(template_id: int) -> ResponseReturnValue:
         templates.delete(actor(), template_id)
         flash("Deleted the template.", "success")
         return redirect(url_for(".index"), 303)
-    return _page_of(template_id)
+    return _redirect_to_template(template_id)
 
 
 @blueprint.route("/desktops/<id:desktop_id>/template", methods=["GET", "POST"])
 def save_desktop(desktop_id: int) -> ResponseReturnValue:
     desktop = template_saving.get_savable(actor(), desktop_id)
-    form = SaveForm(template=NEW)
-    form.template.choices = [SelectChoice(str(NEW), "A new template")] + [
+    form = SaveForm(template=NEW_TEMPLATE)
+    form.template.choices = [SelectChoice(str(NEW_TEMPLATE), "A new template")] + [
         SelectChoice(str(template.id), f"The next version of {template.name}")
         for template in templates.visible(actor())
         if templates.may_manage(actor(), template)
@@ -198,7 +202,7 @@ def save_desktop(desktop_id: int) -> ResponseReturnValue:
     if form.validate_on_submit():
         with form.showing_errors():
             note = form.note.data or ""
-            if form.template.data == NEW:
+            if form.template.data == NEW_TEMPLATE:
                 values = {key: form[key].data or "" for key in ("name", "description")}
                 saved = template_saving.save_as_template(
                     actor(), desktop_id, values, form.share.data, note
@@ -207,5 +211,5 @@ def save_desktop(desktop_id: int) -> ResponseReturnValue:
                 saved = template_saving.save_as_version(
                     actor(), desktop_id, form.template.data, note
                 )
-            return _page_of(saved.template_id)
+            return _redirect_to_template(saved.template_id)
     return render_template("storage/templates/save.html", form=form, desktop=desktop), form.status

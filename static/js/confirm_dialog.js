@@ -1,4 +1,4 @@
-// Asks in the page's own dialog, and resolves to whether the person agreed.
+// Asks a question in the dialog of base/confirm.html, and resolves to whether the person agreed.
 export function confirmed(question, answer) {
   const dialog = document.getElementById("confirm");
   document.getElementById("confirm-text").textContent = question;

@@ -1,6 +1,6 @@
-// A desktop's calendar.
-import { confirmed } from "./asking.js";
-import { fetchEvents, say, sharedOptions, wallClock } from "./calendars.js";
+// Draws a desktop's booking calendar, and keeps it in step with the form beside it.
+import { confirmed } from "./confirm_dialog.js";
+import { fetchEvents, showMessage, sharedOptions, wallClock } from "./calendar_shared.js";
 
 const element = document.getElementById("calendar");
 const form = document.getElementById("booking-form");
@@ -8,12 +8,13 @@ const { events, now, at, opens, maxTime } = element.dataset;
 const IS_TIME = /^2\d{3}-\d\d-\d\dT\d\d:\d\d/;
 const focus = IS_TIME.test(at) ? at : opens;
 const DRAFT = "draft";
-const USUAL_MINUTES = Math.min(60, maxTime);
+const DEFAULT_MINUTES = Math.min(60, maxTime);
 
-function later(reading, minutes) {
-  return new Date(Date.parse(`${reading}Z`) + minutes * 60000).toISOString().slice(0, 16);
+function addMinutes(time, minutes) {
+  return new Date(Date.parse(`${time}Z`) + minutes * 60000).toISOString().slice(0, 16);
 }
 
+// Returns a list of at most one event, which shows the times in the form that are not booked yet.
 function draft() {
   const [start, end] = [form.elements.start.value, form.elements.end.value];
   const times = `${start.slice(11)}–${end.slice(11)}`;
@@ -22,7 +23,7 @@ function draft() {
 }
 
 function drawDraft() {
-  // The number to be displaced was counted for the old times.
+  // The Displace button counted bookings for the old times, so it no longer applies.
   form.querySelector("[data-for-these-times]")?.remove();
   calendar.removeEventById(DRAFT);
   draft().forEach((event) => calendar.addEvent(event));
@@ -45,10 +46,10 @@ async function dragged({ event, revert }, choice = "") {
     const answer = await response.json();
     if (answer.displaces && (await confirmed(answer.detail, "Displace"))) return dragged({ event, revert }, "displace");
     const hint = answer.fields ? `${Object.values(answer.fields).join(" ")} Open the booking to set its time.` : answer.detail;
-    say(response.ok ? "success" : "danger", hint);
+    showMessage(response.ok ? "success" : "danger", hint);
     if (!response.ok) revert();
   } catch {
-    say("danger", "The site did not answer. The calendar shows what is booked.");
+    showMessage("danger", "The site did not answer. The calendar shows what is booked.");
   }
   calendar.refetchEvents();
 }
@@ -78,17 +79,17 @@ const calendar = EventCalendar.create(element, {
   selectLongPressDelay: 300,
   eventSources: [{ events: async (range) => [...(await fetchEvents(events, range)), ...draft()] }],
   select: ({ startStr, endStr }) => choose(startStr.slice(0, 16), endStr.slice(0, 16)),
-  dateClick: ({ dateStr }) => choose(dateStr.slice(0, 16), later(dateStr.slice(0, 16), USUAL_MINUTES)),
+  dateClick: ({ dateStr }) => choose(dateStr.slice(0, 16), addMinutes(dateStr.slice(0, 16), DEFAULT_MINUTES)),
   eventDrop: (drop) => dragged(drop),
   eventResize: (resize) => dragged(resize),
   eventContent: content,
 });
 
-// An end follows its start, so that one time is enough to type.
+// A new start also sets the end, unless the end still gives an allowed length.
 form.addEventListener("change", (event) => {
   const { start, end } = form.elements;
   const typed = (Date.parse(`${end.value}Z`) - Date.parse(`${start.value}Z`)) / 60000;
-  if (event.target === start && IS_TIME.test(start.value) && !(typed > 0 && typed <= maxTime)) end.value = later(start.value, USUAL_MINUTES);
+  if (event.target === start && IS_TIME.test(start.value) && !(typed > 0 && typed <= maxTime)) end.value = addMinutes(start.value, DEFAULT_MINUTES);
   drawDraft();
 });
 setInterval(() => document.hidden || element.querySelector(".ec-dragging, .ec-selecting") || calendar.refetchEvents(), 60000);

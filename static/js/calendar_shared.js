@@ -1,4 +1,5 @@
-// What the calendars share. All their times are wall-clock readings; the server knows the zone.
+// The booking calendar and the planning timeline share this code.
+// All of their times are wall-clock times, which the server converts with the person's zone.
 
 const HOURS = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
 
@@ -16,14 +17,14 @@ export function sharedOptions(element) {
   };
 }
 
-// The library hands out Dates in the browser's zone, so read their fields and not their instant.
+// The library gives Dates in the browser's zone, so only their fields are right, and not their instant.
 export function wallClock(date) {
   const two = (number) => String(number).padStart(2, "0");
   const day = `${date.getFullYear()}-${two(date.getMonth() + 1)}-${two(date.getDate())}`;
   return `${day}T${two(date.getHours())}:${two(date.getMinutes())}`;
 }
 
-export function say(kind, text) {
+export function showMessage(kind, text) {
   const note = Object.assign(document.createElement("div"), { className: `alert alert-${kind}`, textContent: text });
   document.getElementById("messages").replaceChildren(note);
 }
@@ -35,7 +36,7 @@ export async function fetchEvents(url, { startStr, endStr }) {
     if (!response.ok) throw new Error(response.statusText);
     return await response.json();
   } catch {
-    say("danger", "The calendar could not be loaded. Reload the page to try again.");
+    showMessage("danger", "The calendar could not be loaded. Reload the page to try again.");
     return [];
   }
 }
