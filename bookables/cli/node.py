@@ -1,11 +1,11 @@
 import signal
 import socket
 import sys
-import threading
 
 import click
 
 from bookables.cli.opening import say
+from bookables.jobs.stopping import stop_on
 from bookables.services.resources import node_agent
 from bookables.services.resources.join_tokens import HEARTBEAT_SECONDS, LONGEST_HEARTBEAT_SECONDS
 from bookables.settings import Settings
@@ -73,9 +73,7 @@ def join(
 )
 def run(interval: int) -> None:
     """Send heartbeats with this host's inventory and health, until stopped or revoked."""
-    stopping = threading.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stopping.set())
+    stopping = stop_on(signal.SIGTERM, signal.SIGINT)
     if not node_agent.run(Settings.from_environment(), interval, stopping, say):
         say("Error: The site has revoked this host's credential. Join again with a new token.")
         sys.exit(REVOKED)

@@ -8,7 +8,8 @@ import logging
 import threading
 import time
 
-from flask import Flask, current_app
+from flask import current_app
+from flask.ctx import AppContext
 
 from bookables.services.base import outbox
 from bookables.services.notifications import deliveries
@@ -21,19 +22,19 @@ TIDYING_SECONDS = 3600
 
 
 def run_courier() -> None:
-    app: Flask = current_app._get_current_object()  # type: ignore[attr-defined]
     chores = {outbox.queue_reminders: REMINDING_SECONDS, deliveries.forget_old: TIDYING_SECONDS}
     due = dict.fromkeys(chores, 0.0)
     trouble = ""
     while True:
         try:
-            with app.app_context():
+            with current_app.app_context():
                 for chore, seconds in chores.items():
                     if time.monotonic() >= due[chore]:
                         due[chore] = time.monotonic() + seconds
                         chore()
                 for batch in deliveries.claim_due():
-                    threading.Thread(target=_send, args=(app, batch), daemon=True).start()
+                    arguments = current_app.app_context(), batch
+                    threading.Thread(target=_send, args=arguments, daemon=True).start()
             trouble = ""
         except Exception as error:
             if str(error) != trouble:
@@ -41,6 +42,6 @@ def run_courier() -> None:
         time.sleep(POLL_SECONDS)
 
 
-def _send(app: Flask, batch: deliveries.Batch) -> None:
-    with app.app_context():
+def _send(context: AppContext, batch: deliveries.Batch) -> None:
+    with context:
         deliveries.send(batch)

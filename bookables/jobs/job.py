@@ -3,7 +3,8 @@
 import time
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 
-from flask import Flask, current_app
+from flask import current_app
+from flask.ctx import AppContext
 
 from bookables import broker
 from bookables.db import stop_reading
@@ -41,7 +42,6 @@ def run_claim(claim: str) -> None:
 
 class _Job:
     def __init__(self, claim: str, node_id: int | None) -> None:
-        self._app: Flask = current_app._get_current_object()  # type: ignore[attr-defined]
         self._claim, self._node_id = claim, node_id
         self._link = runner.link_to(node_id)
         self._pool = ThreadPoolExecutor(CALLS_AT_ONCE)
@@ -67,12 +67,13 @@ class _Job:
         runner.advance(lanes)
         for lane in lanes:
             if lane.call:
-                self._waiting[self._pool.submit(self._make, lane.call)] = lane
+                answer = self._pool.submit(self._make, current_app.app_context(), lane.call)
+                self._waiting[answer] = lane
             elif lane.task_ids:
                 self._ready.append(lane)
 
-    def _make(self, call: Call) -> object:
-        with self._app.app_context():
+    def _make(self, context: AppContext, call: Call) -> object:
+        with context:
             return call(self._link)
 
     def _gather(self) -> None:

@@ -4,9 +4,10 @@ import logging
 import signal
 import threading
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 
-from flask import Flask, current_app
+from flask import current_app
+from flask.ctx import AppContext
 from redis import RedisError
 from rq import Queue
 from sqlalchemy.exc import SQLAlchemyError
@@ -38,10 +39,10 @@ def run_scheduler() -> None:
     stopping = stop_on(signal.SIGTERM, signal.SIGINT)
     site_key = get_site().key
     queue = job_queue(site_key, timeout=5)
-    app: Flask = current_app._get_current_object()  # type: ignore[attr-defined]
     # On its own thread, so that a solve never delays a start.
-    threading.Thread(target=_attend_the_waiting, args=(app, stopping), daemon=True).start()
-    threading.Thread(target=_keep_trimming, args=(app, stopping), daemon=True).start()
+    for loop in (_attend_the_waiting, _keep_trimming):
+        arguments = current_app.app_context(), stopping
+        threading.Thread(target=loop, args=arguments, daemon=True).start()
     pulse = site_health.Pulse(site_health.Part.SCHEDULER)
     trouble, surveyor = "", Surveyor(queue)
     while not stopping.is_set():
@@ -61,10 +62,10 @@ def run_scheduler() -> None:
             stopping.wait(POLL_SECONDS)
 
 
-def _attend_the_waiting(app: Flask, stopping: threading.Event) -> None:
+def _attend_the_waiting(context: AppContext, stopping: threading.Event) -> None:
     """Looks again after each logged change, and now and then for those that are not logged."""
     seen, looked_at = None, time.monotonic()
-    with app.app_context():
+    with context:
         while not stopping.wait(POLL_SECONDS):
             try:
                 latest = waiting_list.latest_change()
@@ -81,11 +82,12 @@ def _attend_the_waiting(app: Flask, stopping: threading.Event) -> None:
                 db.session.remove()
 
 
-def _keep_trimming(app: Flask, stopping: threading.Event) -> None:
-    while not stopping.wait(TRIM_SECONDS):
-        # The main loop reports a database that is down.
-        with app.app_context(), suppress(SQLAlchemyError):
-            retention.trim()
+def _keep_trimming(context: AppContext, stopping: threading.Event) -> None:
+    with context:
+        while not stopping.wait(TRIM_SECONDS):
+            # The main loop reports a database that is down.
+            with suppress(SQLAlchemyError), closing(db.session):
+                retention.trim()
 
 
 def _hand_out(queue: Queue) -> None:

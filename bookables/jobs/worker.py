@@ -10,6 +10,7 @@ import signal
 import threading
 import time
 from multiprocessing.process import BaseProcess
+from types import FrameType
 from typing import Any
 
 from redis import RedisError
@@ -43,10 +44,12 @@ STOP_SECONDS = 10
 
 class SiteWorker(SimpleWorker):
     max_connection_wait_time = RETRY_SECONDS
+    asked_to_stop = False
 
-    @property
-    def asked_to_stop(self) -> bool:
-        return self._shutdown_requested_date is not None
+    def request_stop(self, signum: int, frame: FrameType | None) -> None:
+        """Handles SIGTERM and SIGINT. RQ raises from here if the worker is idle."""
+        self.asked_to_stop = True
+        super().request_stop(signum, frame)  # type: ignore[no-untyped-call]
 
     def subscribe(self) -> None:
         """We send workers no commands, and RQ's listening thread would outlive a lost Redis."""

@@ -10,7 +10,7 @@ from sqlalchemy import bindparam, func, select, update
 
 from bookables import clock
 from bookables.core.lifecycle import BookingState
-from bookables.db import db, fetch_rows, writing
+from bookables.db import db, fetch_rows, require_writing, writing
 from bookables.models.bookings import Booking
 from bookables.models.hardware import Node
 from bookables.models.tasks import Task, TaskKind, TaskState
@@ -152,6 +152,7 @@ def _claimed() -> list[_Entry]:
 
 
 def _take(tasks: Sequence[_Entry], claim: str) -> None:
+    require_writing()
     values = {"claim": claim, "claimed_until": clock.real_now() + LEASE}
     db.session.connection().execute(_TAKE, {"ids": [task.id for task in tasks], **values})
 

@@ -2,7 +2,7 @@
 
 from bookables import clock
 from bookables.core.lifecycle import BookingState, grace
-from bookables.db import db
+from bookables.db import db, require_writing
 from bookables.models.bookings import Booking
 from bookables.models.desktops import Power
 from bookables.models.devices import DeviceState
@@ -76,6 +76,7 @@ def power_up(step: Step) -> Work[StepResult]:
 
 def cancel_if_barred(booking: Booking) -> bool:
     """Access is checked again at the start."""
+    require_writing()
     person = booking.organiser or booking.owner
     barred = not (
         booking.owner.active and permissions.is_shared_with(booking.resource.share_list, person)

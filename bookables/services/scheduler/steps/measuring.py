@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sqlalchemy import bindparam, select
 
 from bookables import clock
-from bookables.db import db, fetch_rows
+from bookables.db import db, fetch_rows, require_writing
 from bookables.models.hardware import Node
 from bookables.models.tasks import Task, TaskKind, TaskState
 from bookables.services.base.site import get_site
@@ -27,6 +27,7 @@ _MEASURING = select(Task.id).filter_by(
 
 
 def keep_going(node: Node) -> None:
+    require_writing()
     if node.cards and not fetch_rows(_MEASURING, id=node.id):
         now = clock.now()
         db.session.add(Task(kind=TaskKind.MEASURE, node_id=node.id, due_at=now, run_at=now))

@@ -7,7 +7,7 @@ from sqlalchemy import select
 
 from bookables import clock
 from bookables.core.lifecycle import retry_delay
-from bookables.db import db
+from bookables.db import db, require_writing
 from bookables.models.tasks import Task, TaskKind, TaskState
 from bookables.services.base import events, task_schedule
 from bookables.services.bookings import transitions
@@ -23,6 +23,7 @@ PATIENCE = 3
 
 def record(task: Task, revision: int, run_at: datetime, outcome: StepResult | Exception) -> None:
     """`revision` and `run_at` are the task's from when its step began."""
+    require_writing()
     if isinstance(outcome, HostUnreachable) and task.node:
         inventory.record_silence(task.node, str(outcome))
         task_schedule.inspect_soon(task.node)

@@ -9,7 +9,7 @@ from sqlalchemy import bindparam, select
 from sqlalchemy.orm import joinedload, selectinload
 
 from bookables import clock
-from bookables.db import db, fetch_all, stop_reading, writing
+from bookables.db import db, fetch_all, require_writing, stop_reading, writing
 from bookables.models.bookings import Booking, Seat
 from bookables.models.desktops import Desktop
 from bookables.models.devices import GpuDevice
@@ -65,7 +65,8 @@ class Lane:
         self._error: Exception | None = None
 
     def advance(self) -> None:
-        """To its next call, or its end. Call inside `writing`."""
+        """To its next call, or its end."""
+        require_writing()
         answer, self.answer, self.call = self.answer, None, None
         fault = answer.exception() if answer else None
         if isinstance(fault, Exception) and not isinstance(fault, HostError):
