@@ -16,6 +16,7 @@ App = TypeVar("App", bound=Flask)
 
 
 def configure(app: App, settings: Settings) -> App:
+    """Gives the application its settings and its database."""
     settings.make_home()
     url = _database_url(settings)
     app.config.update(
@@ -24,7 +25,7 @@ def configure(app: App, settings: Settings) -> App:
         SQLALCHEMY_ENGINE_OPTIONS={
             "pool_pre_ping": url.get_backend_name() != "sqlite",
             "max_overflow": 40,
-            # An error's text goes to the log, and values can be secrets.
+            # The text of a database error goes to the log, and a query's values can be secrets.
             "hide_parameters": True,
         },
     )
@@ -41,6 +42,7 @@ def configure(app: App, settings: Settings) -> App:
 
 
 def create_headless_app(settings: Settings) -> Flask:
+    """Creates an application without pages or API, for commands and background processes."""
     return configure(Flask("bookables"), settings)
 
 

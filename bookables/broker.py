@@ -1,4 +1,7 @@
-"""Redis. It carries work and wakes the scheduler, and may be emptied at any moment."""
+"""The connection to Redis, which carries jobs and wakes the scheduler.
+
+Nothing in Redis has to last: it may be emptied at any moment.
+"""
 
 from contextlib import suppress
 from functools import cache
@@ -15,10 +18,12 @@ QUICK_SECONDS = 0.25
 
 
 def connect(timeout: float | None) -> Redis:
+    """Returns this process's client. `timeout` is in seconds, and None waits without a limit."""
     return _client(current_settings().redis_url, timeout)
 
 
 def answers() -> bool:
+    """Whether Redis answers a ping promptly."""
     try:
         return bool(connect(QUICK_SECONDS).ping())
     except RedisError:
@@ -30,7 +35,10 @@ def queue_name(site_key: str) -> str:
 
 
 def wake_scheduler(site_key: str) -> None:
-    """Only saves time: the scheduler also looks at the database every second."""
+    """Tells the scheduler that a task is due.
+
+    A failure is ignored, because the scheduler also polls the database every second.
+    """
     with suppress(RedisError):
         key = _wake_key(site_key)
         pipeline = connect(QUICK_SECONDS).pipeline()
@@ -40,6 +48,7 @@ def wake_scheduler(site_key: str) -> None:
 
 
 def wait_for_wake(site_key: str, seconds: float) -> None:
+    """Blocks until `wake_scheduler` is called, or the time is up."""
     connect(seconds // 1 + 5).blpop([_wake_key(site_key)], timeout=max(seconds, 0.01))
 
 

@@ -1,4 +1,4 @@
-"""Failures that a person can act on. Their text is shown as it is."""
+"""The errors that a person can act on. Their text is shown to that person unchanged."""
 
 from collections.abc import Mapping, Sequence
 
@@ -7,33 +7,35 @@ from bookables.core.spans import Span
 
 
 class BookablesError(Exception):
-    pass
+    """The base of all these errors."""
 
 
 class SetupError(BookablesError):
-    """The machine or the environment is not fit to run the site."""
+    """The server or its environment is not set up to run the site."""
 
 
 class NotFound(BookablesError):
-    """It does not exist, or the actor may not know of it."""
+    """The thing asked for does not exist, or the actor may not know that it does."""
 
 
 class Forbidden(BookablesError):
-    pass
+    """The actor is not allowed to do this."""
 
 
 class Conflict(BookablesError):
-    """Not possible in the thing's present state."""
+    """The action is not possible in the present state of the booking, desktop or other thing."""
 
 
 class Invalid(BookablesError):
+    """Some of the input is not valid. `fields` maps each bad field's name to its problem."""
+
     def __init__(self, fields: Mapping[str, str]) -> None:
         super().__init__(" ".join(f"{name}: {problem}" for name, problem in fields.items()))
         self.fields = dict(fields)
 
 
 class BadFile(Invalid):
-    """A file that cannot be read as a whole."""
+    """A whole file is unusable, as opposed to some of its rows."""
 
     def __init__(self, problem: str, *, line: int | None = None) -> None:
         super().__init__({"file": f"Line {line}: {problem}" if line else problem})
@@ -43,10 +45,16 @@ class BadFile(Invalid):
 
 
 class Unreachable(BookablesError):
-    """One of the campus's servers did not answer, or not as it should."""
+    """An outside server, such as mail or LDAP, did not answer, or gave an unusable answer."""
 
 
 class Refused(BookablesError):
+    """A request for a booking was refused.
+
+    `times` are other times that would work, nearest first. `profiles` are other profiles that are
+    free at the time asked for.
+    """
+
     def __init__(
         self,
         refusal: Refusal,
@@ -54,7 +62,6 @@ class Refused(BookablesError):
         times: Sequence[Span] = (),
         profiles: Sequence[str] = (),
     ) -> None:
-        """`times` would work, nearest first, and `profiles` are free at the time asked."""
         super().__init__(f"{refusal.detail} {advice}".strip())
         self.refusal = refusal
         self.times, self.profiles = times, profiles
@@ -62,7 +69,7 @@ class Refused(BookablesError):
 
 
 class TooManyAttempts(BookablesError):
-    pass
+    """There have been too many failed sign-ins, and the person must wait."""
 
 
 def reject(problems: Mapping[str, str | None]) -> None:

@@ -1,4 +1,4 @@
-"""Brings the database up to this release."""
+"""Upgrades the database's schema to this release."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +16,10 @@ from bookables.settings import packaged
 
 
 def upgrade_database() -> None:
-    """Safe when several processes start together: the upgrade runs under the write lock."""
+    """Runs the migrations that the database lacks.
+
+    They run under the write lock, so several processes may start at the same time.
+    """
     config = Config()
     config.set_main_option("script_location", str(packaged("migrations")).replace("%", "%%"))
     scripts = ScriptDirectory.from_config(config)
@@ -26,7 +29,7 @@ def upgrade_database() -> None:
         return
     if current and current not in {script.revision for script in scripts.walk_revisions()}:
         raise SetupError("This database belongs to a newer Bookables. Upgrade the program.")
-    with _references_unenforced(), writing():
+    with _foreign_keys_off(), writing():
         connection = config.attributes["connection"] = db.session.connection()
         command.upgrade(config, "head")
         is_sqlite = db.engine.name == "sqlite"
@@ -35,10 +38,12 @@ def upgrade_database() -> None:
 
 
 @contextmanager
-def _references_unenforced() -> Iterator[None]:
-    """SQLite alters a table by dropping it, which its foreign keys would refuse or cascade.
+def _foreign_keys_off() -> Iterator[None]:
+    """Turns off SQLite's foreign keys for the length of an upgrade.
 
-    They can be turned off only outside a transaction, so this is done as a connection opens.
+    A migration alters an SQLite table by dropping and recreating it, which foreign keys would
+    refuse, or answer by deleting rows. They can be turned off only outside a transaction, so this
+    is done as each connection opens.
     """
 
     def turn_off(connection: Any, _record: Any) -> None:

@@ -10,12 +10,15 @@ from bookables.settings import current_settings
 
 
 def seal(text: str) -> str:
-    """No secret stays empty."""
+    """Encrypts a secret. An empty secret is stored empty, unencrypted."""
     return text and _cipher().encrypt(text.encode()).decode()
 
 
 def unseal(sealed: str, secret_key: str | None = None) -> str | None:
-    """None if it was sealed under another key than this one, or by default the site's."""
+    """Decrypts a secret with `secret_key`, or by default with the site's secret key.
+
+    Returns None if the secret was encrypted with another key.
+    """
     try:
         return sealed and _cipher(secret_key).decrypt(sealed.encode()).decode()
     except InvalidToken:

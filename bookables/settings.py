@@ -1,4 +1,4 @@
-"""What the environment decides: where state lives, and which servers to use."""
+"""The settings that come from the environment: where state is kept, and which servers to use."""
 
 import contextlib
 import hashlib
@@ -18,12 +18,15 @@ LONGEST_SOCKET_PATH = 100
 
 @dataclass(frozen=True)
 class Settings:
+    """One process's settings. Those that an admin edits are in the database instead."""
+
     home: Path
     outside_database_url: str | None = None
     outside_redis_url: str | None = None
-    # Holds seconds to add to the time. For tests; see `bookables.clock`.
+    # The file through which tests move the time. See `bookables.clock`.
     clock_file: Path | None = None
-    # Addresses whose X-Forwarded-For and X-Forwarded-Proto are believed, comma-separated.
+    # The comma-separated addresses of proxies whose X-Forwarded-For and X-Forwarded-Proto are
+    # trusted.
     trusted_proxies: str = ""
     requests_per_minute: int = 6000
 
@@ -60,6 +63,10 @@ class Settings:
 
     @property
     def redis_socket(self) -> Path:
+        """The socket of the site's private Redis.
+
+        It is in the home, unless that path is too long or cannot be written in a URL.
+        """
         inside = self.home / "redis.sock"
         plain = not set("%?#") & set(str(inside))
         if plain and len(os.fsencode(inside)) <= LONGEST_SOCKET_PATH:
@@ -71,11 +78,12 @@ class Settings:
         return folder / f"{hashlib.sha256(os.fsencode(self.home)).hexdigest()[:16]}.sock"
 
     def secret_key(self) -> str:
+        """Returns BOOKABLES_SECRET_KEY, or else the key in the home, created on first use."""
         if given := os.environ.get("BOOKABLES_SECRET_KEY"):
             return given
         path = self.home / "secret-key"
         if not path.exists():
-            # Linking is atomic, so processes that start together agree on one key.
+            # Creating a hard link is atomic, so processes that start together agree on one key.
             with tempfile.NamedTemporaryFile("w", dir=self.home) as draft:
                 draft.write(secrets.token_hex(32))
                 draft.flush()
@@ -90,6 +98,6 @@ def current_settings() -> Settings:
 
 
 def packaged(folder: str) -> Path:
-    """A data folder: inside the package in a wheel, beside it in a checkout."""
+    """The path of a data folder: inside the package in a wheel, and beside it in a checkout."""
     package = Path(__file__).resolve().parent
     return package / folder if (package / folder).is_dir() else package.parent / folder

@@ -12,10 +12,12 @@ from sqlalchemy.exc import DBAPIError
 
 from bookables.errors import BookablesError
 
-# The default walks the heap so often that starting and booking take much longer.
+# With Python's default thresholds, the garbage collector runs so often that starting up and booking
+# take much longer.
 gc.set_threshold(20_000, 20, 50)
 
-# Each command's module. Only the one that is used gets imported.
+# The module of each command. Only the module of the command that is run gets imported, which keeps
+# the start quick.
 COMMANDS = {
     "admin": "accounts",
     "apply": "site",
@@ -36,7 +38,7 @@ COMMANDS = {
 }
 
 
-class _Commands(click.Group):
+class _LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -48,7 +50,7 @@ class _Commands(click.Group):
         return command
 
 
-@click.group(cls=_Commands)
+@click.group(cls=_LazyGroup)
 @click.version_option(package_name="bookables")
 def bookables() -> None:
     """Book GPU virtual desktops in a browser.
@@ -58,6 +60,7 @@ def bookables() -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    """Runs a command, and reports an expected failure in one line instead of a traceback."""
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     if os.environ.get("BOOKABLES_LOG_LEVEL", "").lower() == "info":
         logging.getLogger("bookables").setLevel(logging.INFO)

@@ -1,3 +1,5 @@
+"""The commands that create admins, passwords and API tokens."""
+
 import sys
 from collections.abc import Callable
 
@@ -30,7 +32,7 @@ def create_admin(username: str, ask: bool) -> None:
             raise Conflict(f"{username} exists. To set a password, use `bookables password`.")
         users.save_user(None, users.UserDraft(username, role=Role.ADMIN))
 
-    _give_password(username, ask, create)
+    _set_password(username, ask, create)
 
 
 @click.command()
@@ -38,7 +40,7 @@ def create_admin(username: str, ask: bool) -> None:
 @ask_option
 def password(username: str, ask: bool) -> None:
     """Give a user a new password, and print it."""
-    _give_password(username, ask, lambda: None)
+    _set_password(username, ask, lambda: None)
 
 
 @click.group()
@@ -54,7 +56,8 @@ def create_tokens(usernames: tuple[str, ...]) -> None:
         click.echo("\n".join(credentials.create_tokens(None, usernames)))
 
 
-def _give_password(username: str, ask: bool, first: Callable[[], None]) -> None:
+def _set_password(username: str, ask: bool, first: Callable[[], None]) -> None:
+    """Sets the user's password, after running `first` in the same transaction."""
     chosen = _read_password() if ask else credentials.new_password()
     password_hash = credentials.hash_password(chosen)
     with open_site(), writing():

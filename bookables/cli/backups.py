@@ -1,3 +1,5 @@
+"""The `backup` and `restore` commands."""
+
 from pathlib import Path
 
 import click

@@ -1,3 +1,5 @@
+"""The `doctor` command, and the `helper` command that writes the host helper."""
+
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,7 +13,7 @@ from bookables.settings import Settings
 
 @click.command()
 def doctor() -> None:
-    """Check the site and its hosts, and print the fix for each problem. Changes nothing."""
+    """Check the site and its nodes, and print the fix for each problem. Changes nothing."""
     problems = 0
     for heading, findings in _examine(Settings.from_environment()):
         click.echo(heading)
@@ -29,10 +31,10 @@ def doctor() -> None:
 @click.command()
 @click.argument("file", type=click.Path(path_type=Path, dir_okay=False))
 def helper(file: Path) -> None:
-    """Write the host helper, one file that needs only Python, to install on a host."""
+    """Write the host helper, one file that needs only Python, to install on a node."""
     file.write_bytes(checks.helper_program())
     file.chmod(0o755)
-    click.echo(f"Wrote {file}. Install it on each host as {checks.HELPER_PATH}, owned by root.")
+    click.echo(f"Wrote {file}. Install it on each node as {checks.HELPER_PATH}, owned by root.")
 
 
 def _examine(settings: Settings) -> Iterator[tuple[str, list[checks.Finding]]]:

@@ -1,22 +1,24 @@
+"""The `node` commands, which run on a node: joining a fleet, and sending heartbeats."""
+
 import signal
 import socket
 import sys
 
 import click
 
-from bookables.cli.opening import say
+from bookables.cli.opening import print_to_stderr
 from bookables.jobs.stopping import stop_on
 from bookables.services.resources import node_agent
 from bookables.services.resources.join_tokens import HEARTBEAT_SECONDS, LONGEST_HEARTBEAT_SECONDS
 from bookables.settings import Settings
 
-# EX_NOPERM, after which a service manager should not start the agent again.
-REVOKED = 77
+# The exit status EX_NOPERM. It tells a service manager not to start the agent again.
+EXIT_REVOKED = 77
 
 
 @click.group()
 def node() -> None:
-    """Run on a libvirt host, to join a site's fleet and report to it."""
+    """Run on a node, to join a site's fleet and report to it."""
 
 
 @node.command()
@@ -30,7 +32,7 @@ def node() -> None:
     show_envvar=True,
     help="Asked for if not given.",
 )
-@click.option("--name", default=socket.gethostname, help="The node's name. Default: the host's.")
+@click.option("--name", default=socket.gethostname, help="The node's name. Default: its host name.")
 @click.option("--address", help="A libvirt URI for the workers, which an admin must confirm.")
 @click.option("--libvirt", default="qemu:///system", show_default=True, help="Its own libvirt.")
 @click.option("--simulate", multiple=True, metavar="MODEL", help="Report a simulated card instead.")
@@ -45,7 +47,7 @@ def join(
     simulate: tuple[str, ...],
     allow_http: bool,
 ) -> None:
-    """Trade a join token for this host's own credential. SITE is the site's address."""
+    """Trade a join token for this node's own credential. SITE is the site's address."""
     settings = Settings.from_environment()
     node_agent.join(
         settings,
@@ -60,7 +62,7 @@ def join(
     click.echo(
         f"Joined {fleet} as {name}. Its credential is in {node_agent.identity_file(settings)}."
     )
-    click.echo("Now run `bookables node run`, and have an admin confirm this host's address.")
+    click.echo("Now run `bookables node run`, and have an admin confirm this node's address.")
 
 
 @node.command()
@@ -72,8 +74,10 @@ def join(
     help="Seconds between heartbeats.",
 )
 def run(interval: int) -> None:
-    """Send heartbeats with this host's inventory and health, until stopped or revoked."""
+    """Send heartbeats with this node's inventory and health, until stopped or revoked."""
     stopping = stop_on(signal.SIGTERM, signal.SIGINT)
-    if not node_agent.run(Settings.from_environment(), interval, stopping, say):
-        say("Error: The site has revoked this host's credential. Join again with a new token.")
-        sys.exit(REVOKED)
+    if not node_agent.run(Settings.from_environment(), interval, stopping, print_to_stderr):
+        print_to_stderr(
+            "Error: The site has revoked this node's credential. Join again with a new token."
+        )
+        sys.exit(EXIT_REVOKED)

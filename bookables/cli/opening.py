@@ -1,4 +1,4 @@
-"""Gives a command its site."""
+"""What the commands share: opening the site, and printing messages."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +13,7 @@ from bookables.settings import Settings
 
 @contextmanager
 def open_site(settings: Settings | None = None) -> Iterator[None]:
+    """Gives a command an application context, with the database upgraded to this release."""
     with create_headless_app(settings or Settings.from_environment()).app_context():
         upgrade_database()
         try:
@@ -21,5 +22,5 @@ def open_site(settings: Settings | None = None) -> Iterator[None]:
             close_connections()
 
 
-def say(message: str) -> None:
+def print_to_stderr(message: str) -> None:
     click.echo(message, err=True)

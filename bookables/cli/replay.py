@@ -1,3 +1,5 @@
+"""The `replay` command, which tries a file of requests on a chosen set of cards."""
+
 import csv
 import sys
 from typing import BinaryIO

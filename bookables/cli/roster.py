@@ -1,8 +1,10 @@
+"""The `users import` command."""
+
 from typing import BinaryIO
 
 import click
 
-from bookables.cli.opening import open_site, say
+from bookables.cli.opening import open_site, print_to_stderr
 from bookables.services.base import uploads
 from bookables.services.people import roster_import
 
@@ -33,8 +35,8 @@ def import_users(
         detail = f" ({line.detail})" if line.detail else ""
         click.echo(f"Line {line.line}: {line.username or '?'}: {line.outcome}{detail}")
     for note in report.notes:
-        say(f"Note: {note}")
-    say(report.summary + (" Dry run: nothing was saved." if dry_run else ""))
+        print_to_stderr(f"Note: {note}")
+    print_to_stderr(report.summary + (" Dry run: nothing was saved." if dry_run else ""))
     if errors := [line for line in report.lines if line.outcome is roster_import.RowResult.ERROR]:
         listed = "".join(f"\nLine {line.line}: {line.problem}" for line in errors[:20])
         more = f"\nand {len(errors) - 20:,} more" if errors[20:] else ""

@@ -1,8 +1,10 @@
+"""The `apply` command, which applies a site file."""
+
 from pathlib import Path
 
 import click
 
-from bookables.cli.opening import open_site, say
+from bookables.cli.opening import open_site, print_to_stderr
 from bookables.services.admin.sitefile.apply import apply_site
 from bookables.services.admin.sitefile.schema import read_site_file
 
@@ -16,7 +18,7 @@ def apply(site_file: Path, dry_run: bool) -> None:
     with open_site():
         report = apply_site(document, dry_run=dry_run)
     for warning in report.warnings:
-        say(f"Warning: {warning}")
+        print_to_stderr(f"Warning: {warning}")
     for name in report.changed:
         click.echo(f"{'Would set' if dry_run else 'Set'} {name}")
     ending = " Dry run: nothing was saved." if dry_run else ""

@@ -13,7 +13,7 @@ from multiprocessing.process import BaseProcess
 
 import click
 
-from bookables.cli.opening import say
+from bookables.cli.opening import print_to_stderr
 from bookables.errors import SetupError
 from bookables.jobs.forks import fork
 from bookables.jobs.stopping import stop_on
@@ -25,6 +25,8 @@ STOP_SECONDS = 6
 
 @dataclass
 class Child:
+    """One part of the site, such as the scheduler, and the process that runs it."""
+
     name: str
     work: Callable[[], object]
     process: BaseProcess | None = None
@@ -33,22 +35,25 @@ class Child:
     def start(self, settings: Settings) -> None:
         def run() -> None:
             os.environ["BOOKABLES_HOME"] = str(settings.home)
-            # Ctrl+C reaches only us, and we stop the parts in order.
+            # In a process group of its own, the child does not get Ctrl+C. Only the supervisor
+            # does, and it stops the parts in order.
             os.setpgid(0, 0)
             self.work()
 
         self.started_at = time.monotonic()
-        self.process = fork(self.name, run, orphaned=signal.SIGTERM)
+        self.process = fork(self.name, run, on_parent_death=signal.SIGTERM)
 
-    def revive(self, settings: Settings) -> None:
+    def restart_if_dead(self, settings: Settings) -> None:
         assert self.process is not None
         if not self.process.is_alive() and time.monotonic() - self.started_at > RESTART_SECONDS:
-            say(f"Restarting {self.name}, which ended with status {self.process.exitcode}.")
+            print_to_stderr(
+                f"Restarting {self.name}, which ended with status {self.process.exitcode}."
+            )
             self.kill()
             self.start(settings)
 
     def kill(self) -> None:
-        """With whatever it forked."""
+        """Kills the child, and every process that it forked."""
         if self.process and self.process.pid:
             with suppress(ProcessLookupError):
                 os.killpg(self.process.pid, signal.SIGKILL)
@@ -58,6 +63,7 @@ class Child:
 
 @contextmanager
 def hold_home(settings: Settings) -> Iterator[None]:
+    """Locks the home folder, so that only one `serve` or `demo` runs from it."""
     settings.make_home()
     with (settings.home / "serve.lock").open("a") as lock:
         try:
@@ -78,28 +84,32 @@ def supervise(
     address: tuple[str, int],
     greeting: str,
 ) -> None:
-    """Prints the greeting once the site answers, and returns after SIGTERM or Ctrl+C."""
+    """Runs Redis and the parts, and prints the greeting once the site answers.
+
+    It stops them all and returns after SIGTERM, SIGHUP or Ctrl+C.
+    """
+    # Under `nohup`, SIGHUP is ignored, and must stay so.
     hang_up = () if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN else (signal.SIGHUP,)
     stopping = stop_on(signal.SIGTERM, signal.SIGINT, *hang_up)
     servers = [redis] if redis else []
     try:
         if redis:
             redis.start(settings)
-            _await_redis(settings, redis)
+            _wait_for_redis(settings, redis)
         for part in parts:
             part.start(settings)
         greeted = False
         while not stopping.wait(1 if greeted else 0.1):
             for child in (*servers, *parts):
-                child.revive(settings)
-            if not greeted and (greeted := _serves(address)):
+                child.restart_if_dead(settings)
+            if not greeted and (greeted := _is_serving(address)):
                 click.echo(greeting)
     finally:
         _stop(parts)
         _stop(servers)
 
 
-def _await_redis(settings: Settings, redis: Child) -> None:
+def _wait_for_redis(settings: Settings, redis: Child) -> None:
     while redis.process and redis.process.is_alive():
         with socket.socket(socket.AF_UNIX) as probe:
             if probe.connect_ex(str(settings.redis_socket)) == 0:
@@ -108,7 +118,7 @@ def _await_redis(settings: Settings, redis: Child) -> None:
     raise SetupError(f"Redis did not start. See {settings.home / 'redis.log'}.")
 
 
-def _serves(address: tuple[str, int]) -> bool:
+def _is_serving(address: tuple[str, int]) -> bool:
     with suppress(OSError), closing(http.client.HTTPConnection(*address, timeout=1)) as connection:
         connection.request("GET", "/healthz")
         return connection.getresponse().status == 200

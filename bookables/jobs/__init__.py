@@ -1,1 +1,1 @@
-"""The scheduler loop, and the RQ workers that it feeds."""
+"""The background processes: the scheduler loop, and the RQ workers that run its jobs."""

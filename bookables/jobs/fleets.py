@@ -1,4 +1,4 @@
-"""The scheduler's work for the capacity page."""
+"""The scheduler's work for the capacity page: polling clusters and counting cards."""
 
 from rq import Queue
 
@@ -7,14 +7,17 @@ from bookables.services.monitoring import utilization
 from bookables.services.resources import clusters
 
 
-class Surveyor:
+class FleetPoller:
+    """Keeps the figures of the capacity page up to date."""
+
     def __init__(self, queue: Queue) -> None:
         self._queue = queue
-        self._counted_in: int | None = None
+        self._counted_minute: int | None = None
 
     def poll_fleets_and_count_cards(self) -> None:
-        if (minute := int(clock.now().timestamp()) // 60) != self._counted_in:
-            self._counted_in = minute
+        """Counts the cards once a minute, and queues a job for a cluster whose poll is due."""
+        if (minute := int(clock.now().timestamp()) // 60) != self._counted_minute:
+            self._counted_minute = minute
             utilization.count_cards()
         if (fleet_id := clusters.claim_due()) is not None:
             seconds = int(clusters.LEASE.total_seconds())

@@ -1,4 +1,8 @@
-"""The one RQ job: run the tasks of a claim on one node."""
+"""The RQ job that runs the claimed tasks of one node.
+
+It alternates between advancing steps under the write lock, and waiting for the slow calls that they
+yield, which run on a pool of threads. `bookables.services.scheduler.steps` explains that.
+"""
 
 import time
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
@@ -11,98 +15,123 @@ from bookables.db import stop_reading
 from bookables.services.base.site import get_site
 from bookables.services.scheduler import dispatch
 from bookables.services.scheduler.steps import runner
-from bookables.services.scheduler.steps.context import Call
-from bookables.services.scheduler.steps.runner import Lane
+from bookables.services.scheduler.steps.context import SlowCall
+from bookables.services.scheduler.steps.runner import TaskSequence
 
 CALLS_AT_ONCE = 32
-# Bounds how long one transaction keeps the write lock.
-LANES_A_TRANSACTION = 48
-# For this long a job takes on further steps of its node. Then other nodes get the worker.
-TAKING_SECONDS = 5
-# While a slow step holds the worker anyway, the node's other steps need not wait for it.
-STUCK_TAKING_SECONDS = 120
-LOOK_SECONDS = 0.25
-# An answer waits this long for others, with which it can share a transaction.
-GATHERING_SECONDS = 0.05
+# This limits how long one transaction holds the write lock.
+SEQUENCES_PER_TRANSACTION = 48
+# For this long after its start, a job claims more of its node's tasks. It then ends, so that other
+# nodes get the worker.
+CLAIM_MORE_SECONDS = 5
+# A job that is still busy holds its worker anyway, so it goes on claiming for longer. The node's
+# other tasks then need not wait for a slow step.
+CLAIM_MORE_WHILE_BUSY_SECONDS = 120
+POLL_SECONDS = 0.25
+# When a call returns, the job waits this long for others, so that their steps can share a
+# transaction.
+BATCH_SECONDS = 0.05
 RENEW_SECONDS = dispatch.LEASE.total_seconds() / 4
 LONGEST_CALL_SECONDS = 900
 
 
-class Stuck(Exception):
-    """A call has not come back. Only the end of its process ends it."""
+class CallTimedOut(Exception):
+    """A call to the node has not returned. Only ending the process can stop its thread."""
 
 
 def run_claim(claim: str) -> None:
-    node_id, lanes = dispatch.begin(claim)
-    if lanes:
-        _Job(claim, node_id).run(lanes)
+    """Runs the tasks of a claim. If the claim has lapsed, it does nothing.
+
+    A queued job names this function by its module path. If the path changes, jobs that were queued
+    before an upgrade fail, and their tasks wait until the claim lapses.
+    """
+    node_id, sequences = dispatch.begin_job(claim)
+    if sequences:
+        _Job(claim, node_id).run(sequences)
         broker.wake_scheduler(get_site().key)
     stop_reading()
 
 
 class _Job:
+    """The state of one running job."""
+
     def __init__(self, claim: str, node_id: int | None) -> None:
         self._claim, self._node_id = claim, node_id
-        self._link = runner.link_to(node_id)
+        self._connection = runner.connection_to(node_id)
         self._pool = ThreadPoolExecutor(CALLS_AT_ONCE)
-        self._ready: list[Lane] = []
-        self._waiting: dict[Future[object], Lane] = {}
-        self._began = self._renewed = self._looked = self._answered = time.monotonic()
+        # A sequence is either ready to advance, or waiting for its call to return.
+        self._ready: list[TaskSequence] = []
+        self._waiting: dict[Future[object], TaskSequence] = {}
+        self._began = self._renewed = self._polled = self._answered = time.monotonic()
 
-    def run(self, lanes: list[dispatch.Lane]) -> None:
-        self._take_on(lanes)
+    def run(self, sequences: list[dispatch.TaskIds]) -> None:
+        self._add(sequences)
         try:
             while self._ready or self._waiting:
                 self._advance()
-                self._gather()
-                self._keep_claiming()
+                self._collect_answers()
+                self._renew_and_claim_more()
         finally:
             self._close()
 
-    def _take_on(self, lanes: list[dispatch.Lane]) -> None:
-        self._ready += (Lane(task_ids, self._claim, self._node_id) for task_ids in lanes)
+    def _add(self, sequences: list[dispatch.TaskIds]) -> None:
+        self._ready += (
+            TaskSequence(task_ids, self._claim, self._node_id) for task_ids in sequences
+        )
 
     def _advance(self) -> None:
-        lanes, self._ready = self._ready[:LANES_A_TRANSACTION], self._ready[LANES_A_TRANSACTION:]
-        runner.advance(lanes)
-        for lane in lanes:
-            if lane.call:
-                answer = self._pool.submit(self._make, current_app.app_context(), lane.call)
-                self._waiting[answer] = lane
-            elif lane.task_ids:
-                self._ready.append(lane)
+        """Advances a batch of ready sequences, and starts the calls at which they pause."""
+        sequences, self._ready = (
+            self._ready[:SEQUENCES_PER_TRANSACTION],
+            self._ready[SEQUENCES_PER_TRANSACTION:],
+        )
+        runner.advance(sequences)
+        for sequence in sequences:
+            if sequence.call:
+                answer = self._pool.submit(
+                    self._make_call, current_app.app_context(), sequence.call
+                )
+                self._waiting[answer] = sequence
+            elif sequence.task_ids:
+                self._ready.append(sequence)
 
-    def _make(self, context: AppContext, call: Call) -> object:
+    def _make_call(self, context: AppContext, call: SlowCall) -> object:
         with context:
-            return call(self._link)
+            return call(self._connection)
 
-    def _gather(self) -> None:
-        if not self._ready and wait(self._waiting, LOOK_SECONDS, FIRST_COMPLETED).done:
-            wait(self._waiting, GATHERING_SECONDS)
+    def _collect_answers(self) -> None:
+        """Makes ready the sequences whose calls have returned, waiting briefly if none is."""
+        if not self._ready and wait(self._waiting, POLL_SECONDS, FIRST_COMPLETED).done:
+            wait(self._waiting, BATCH_SECONDS)
         for answer in [answer for answer in self._waiting if answer.done()]:
-            self._ready.append(lane := self._waiting.pop(answer))
-            lane.answer = answer
+            self._ready.append(sequence := self._waiting.pop(answer))
+            sequence.answer = answer
         if self._ready or not self._waiting:
             self._answered = time.monotonic()
         elif time.monotonic() - self._answered > LONGEST_CALL_SECONDS:
-            raise Stuck
+            raise CallTimedOut
 
-    def _keep_claiming(self) -> None:
+    def _renew_and_claim_more(self) -> None:
         now, busy = time.monotonic(), bool(self._ready or self._waiting)
         if busy and now - self._renewed >= RENEW_SECONDS:
             dispatch.renew(self._claim)
             self._renewed = now
-        taking = now - self._began < (STUCK_TAKING_SECONDS if busy else TAKING_SECONDS)
-        if taking and (not busy or now - self._looked >= LOOK_SECONDS):
-            self._take_on(dispatch.claim_more(self._claim, self._node_id))
-            self._looked = now
+        may_claim = now - self._began < (
+            CLAIM_MORE_WHILE_BUSY_SECONDS if busy else CLAIM_MORE_SECONDS
+        )
+        if may_claim and (not busy or now - self._polled >= POLL_SECONDS):
+            self._add(dispatch.claim_more(self._claim, self._node_id))
+            self._polled = now
         stop_reading()
 
     def _close(self) -> None:
-        """Calls that have not begun are dropped, since the claim on them may lapse."""
+        """Waits for the running calls, and closes the connection.
+
+        Calls that have not begun are cancelled, because the claim on their tasks may lapse.
+        """
         self._pool.shutdown(wait=False, cancel_futures=True)
         under_way = [answer for answer in self._waiting if not answer.cancelled()]
         if wait(under_way, self._answered + LONGEST_CALL_SECONDS - time.monotonic()).not_done:
-            raise Stuck
+            raise CallTimedOut
         self._pool.shutdown()
-        self._link.close()
+        self._connection.close()

@@ -33,7 +33,7 @@ def set_up(site, mail_settings):
 
 
 def deliver(site, after=5):
-    """One round of a courier."""
+    """One round of a sender."""
     site.advance(after)
     with site.app.app_context():
         outbox.queue_reminders()
@@ -209,7 +209,7 @@ def test_a_webhook_is_signed_retried_and_in_the_end_given_up(site):
     assert not any(word in "".join(shown) for word in (secret, receiver.url.split("/")[-1]))
 
 
-def test_a_batch_has_one_courier_until_its_claim_lapses(site, monkeypatch):
+def test_a_batch_has_one_sender_until_its_claim_lapses(site, monkeypatch):
     site.apply({"users": [{"username": "root", "role": "admin"}]})
     with receiving_webhooks() as receiver:
         site.api("root", "POST", "/webhooks", name="chat", url=receiver.url)
@@ -228,7 +228,7 @@ def test_a_hanging_mail_server_delays_neither_a_start_nor_a_webhook(live, mailbo
         live.start("scheduler", *BOOKABLES, "scheduler")
         live.start("worker", *BOOKABLES, "worker")
         live.start_web(processes=1)
-        # Its first child is its courier, which it must replace.
+        # Its first child is its sender, which it must replace.
         worker = live.processes["worker"].pid
         children = Path(f"/proc/{worker}/task/{worker}/children")
         os.kill(int(eventually(children.read_text).split()[0]), signal.SIGKILL)
@@ -242,7 +242,7 @@ def test_a_hanging_mail_server_delays_neither_a_start_nor_a_webhook(live, mailbo
             live.api("u1", "POST", "/desktops/d1/start", minutes=30)
 
             def both_done():
-                # A greeting that never ends keeps the courier waiting, on however slow a machine.
+                # A greeting that never ends keeps the sender waiting, on however slow a machine.
                 hanging.sendall(b"220-wait\r\n")
                 return receiver.calls and live.desktop(1)["state"] == "running"
 

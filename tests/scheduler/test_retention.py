@@ -17,7 +17,7 @@ def test_old_tasks_and_notices_go_and_history_stays(site):
     def left_on(day):
         site.set_clock(f"{day} 12:00")
         with site.app.app_context():
-            retention.trim()
+            retention.delete_old_rows()
         tasks = site.rows(select(Task.id).filter_by(booking_id=booking))
         return bool(tasks), bool(site.rows(select(Notice.id)))
 

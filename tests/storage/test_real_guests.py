@@ -231,7 +231,7 @@ def test_a_template_is_copied_to_local_pools_and_a_full_one_is_left_clean(
     real, daemon, first, second, new_pool, monkeypatch
 ):
     monkeypatch.setattr(image_copying, "BLOCK_BYTES", 2**22)
-    monkeypatch.setattr(image_copying, "TURN_SECONDS", 0)
+    monkeypatch.setattr(image_copying, "COPY_SLICE_SECONDS", 0)
     site, (pool, folder) = real, new_pool(first)
     new_pool(second, name=pool, folder=daemon.small)
     small = Path(f"/proc/{daemon.process.pid}/root{daemon.small}")

@@ -178,7 +178,7 @@ def things(site):
     site.work()
     site.api("root", "POST", "/pools", name="lab")
     site.api("u1", "POST", "/me/feeds")
-    # Nothing is posted to it, since no courier runs.
+    # Nothing is posted to it, since no sender runs.
     site.api("root", "POST", "/webhooks", name="chat", url="https://chat.campus.test/")
     site.api("root", "POST", "/webhooks/1/check")
     site.api("root", "POST", "/plans", card_ids=[1], profile=None, **SPAN)

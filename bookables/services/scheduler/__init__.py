@@ -1,1 +1,1 @@
-"""Handing out due tasks, and the steps that workers run for them."""
+"""Hands due tasks to jobs, and holds the steps that workers run for them."""

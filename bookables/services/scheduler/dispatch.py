@@ -1,4 +1,11 @@
-"""Hands due tasks to jobs. A claim lapses unless its job renews it, so a crash loses nothing."""
+"""Decides which due tasks can run now, and claims them for jobs.
+
+A claim is a random token written on the tasks of one job. It lapses unless the job renews it, so
+after a crash the tasks are simply claimed again.
+
+Tasks that concern the same card, desktop or image copy form a sequence, and run one after another.
+Different sequences run side by side.
+"""
 
 import secrets
 from collections import defaultdict
@@ -20,12 +27,12 @@ LEASE = timedelta(seconds=10)
 JOBS_PER_NODE = 2
 _ORDER = {kind: rank for rank, kind in enumerate(TaskKind)}
 
-# The ids of tasks that must run one after another.
-Lane = list[int]
+# The tasks of one sequence, in the order in which they run.
+TaskIds = list[int]
 
 
-class _Entry(NamedTuple):
-    """What dispatching reads of a task."""
+class _TaskRow(NamedTuple):
+    """The columns of a task that dispatching needs."""
 
     id: int
     kind: TaskKind
@@ -38,7 +45,8 @@ class _Entry(NamedTuple):
     copy_id: int | None
 
     @property
-    def lane(self) -> tuple[str, int | None]:
+    def sequence_key(self) -> tuple[str, int | None]:
+        """Tasks with the same key belong to one sequence, and never run at the same time."""
         if self.copy_id is not None:
             return "image", self.copy_id
         if self.card_id is not None:
@@ -52,113 +60,128 @@ class _Entry(NamedTuple):
 
 _NOW = bindparam("now", type_=Task.run_at.type)
 _PENDING = Task.state == TaskState.PENDING
-_ENTRIES = select(*(getattr(Task, name) for name in _Entry._fields))
-_CLAIMED = _ENTRIES.where(Task.claim > "", Task.claimed_until > _NOW)
-_DUE = _ENTRIES.where(_PENDING, Task.run_at <= _NOW).order_by(Task.run_at)
+_TASK_ROWS = select(*(getattr(Task, name) for name in _TaskRow._fields))
+_CLAIMED = _TASK_ROWS.where(Task.claim > "", Task.claimed_until > _NOW)
+_DUE = _TASK_ROWS.where(_PENDING, Task.run_at <= _NOW).order_by(Task.run_at)
 _NEXT_DUE = select(func.min(Task.run_at)).where(_PENDING, Task.run_at > _NOW)
-_SILENT = select(Node.id).where(Node.error.is_not(None))
-_TAKE = update(Task).where(Task.id.in_(bindparam("ids")))
+_UNREACHABLE = select(Node.id).where(Node.error.is_not(None))
+_CLAIM = update(Task).where(Task.id.in_(bindparam("ids")))
 _RENEW = update(Task).where(Task.claim == bindparam("held"))
-_OVER = select(Booking.id).where(Booking.state == BookingState.CONFIRMED, Booking.ends_at <= _NOW)
+_NEVER_STARTED = select(Booking.id).where(
+    Booking.state == BookingState.CONFIRMED, Booking.ends_at <= _NOW
+)
 
 
 def has_work() -> bool:
-    """Takes no lock."""
-    return bool(_Queue().startable())
+    """Whether `claim_due` would start a job. This takes no lock."""
+    return bool(_DueTasks().startable())
 
 
 def claim_due() -> list[str]:
     """Claims what can run now, and returns one claim for each job to start."""
     with writing():
         claims = []
-        for tasks in _Queue().startable().values():
+        for tasks in _DueTasks().startable().values():
             claims.append(claim := secrets.token_hex(16))
-            _take(tasks, claim)
+            _claim(tasks, claim)
         return claims
 
 
-def claim_more(claim: str, node_id: int | None) -> list[Lane]:
-    """Lets a job go on to the steps that its own have made possible."""
-    if node_id not in _Queue().free:
+def claim_more(claim: str, node_id: int | None) -> list[TaskIds]:
+    """Adds the node's newly due tasks to a running job's claim, and returns them.
+
+    One step often makes the next one due, and this saves starting another job for it.
+    """
+    if node_id not in _DueTasks().unclaimed:
         return []
     with writing():
-        tasks = _Queue().free.get(node_id, [])
-        _take(tasks, claim)
-        return _lanes(tasks)
+        tasks = _DueTasks().unclaimed.get(node_id, [])
+        _claim(tasks, claim)
+        return _in_sequences(tasks)
 
 
-def begin(claim: str) -> tuple[int | None, list[Lane]]:
-    """The node and the work of a claim. A lapsed claim has none."""
+def begin_job(claim: str) -> tuple[int | None, list[TaskIds]]:
+    """Renews a claim, and returns its node and its sequences. A lapsed claim has neither."""
     with writing():
         tasks = [task for task in _claimed() if task.claim == claim]
-        _take(tasks, claim)
-        return (tasks[0].node_id if tasks else None), _lanes(tasks)
+        _claim(tasks, claim)
+        return (tasks[0].node_id if tasks else None), _in_sequences(tasks)
 
 
 def renew(claim: str) -> None:
+    """Extends a claim by another lease."""
     with writing():
         values = {"held": claim, "claimed_until": clock.real_now() + LEASE}
         db.session.connection().execute(_RENEW, values)
 
 
 def next_due() -> datetime | None:
+    """When the next task that is not yet due should run, if there is one."""
     moment: datetime | None = fetch_rows(_NEXT_DUE, now=clock.now())[0][0]
     return moment
 
 
 def mark_missed() -> None:
-    """Needs no worker and no host, so it happens whatever is down."""
-    if fetch_rows(_OVER, now=clock.now()):
+    """Marks as missed every booking that reached its end without starting.
+
+    This is not a task, so it happens even while the workers or the nodes are down.
+    """
+    if fetch_rows(_NEVER_STARTED, now=clock.now()):
         with writing():
-            for (key,) in fetch_rows(_OVER, now=clock.now()):
+            for (key,) in fetch_rows(_NEVER_STARTED, now=clock.now()):
                 transitions.miss(db.session.get_one(Booking, key))
 
 
-class _Queue:
-    """The tasks that are due, as read just now."""
+class _DueTasks:
+    """A snapshot of the tasks that are due, and of the jobs that are running."""
 
     def __init__(self) -> None:
-        due = [_Entry(*row) for row in fetch_rows(_DUE, now=clock.now())]
+        due = [_TaskRow(*row) for row in fetch_rows(_DUE, now=clock.now())]
         self._claimed = _claimed() if due else []
-        self._silent = {row.id for row in fetch_rows(_SILENT)} if due else set()
-        # By node, in lanes that no job has. A silent node is only inspected.
-        self.free: dict[int | None, list[_Entry]] = defaultdict(list)
-        busy = {task.lane for task in self._claimed}
-        node_of_lane: dict[object, int | None] = {}
+        self._unreachable = {row.id for row in fetch_rows(_UNREACHABLE)} if due else set()
+        # The due tasks of each node, leaving out the sequences that a job already has. On an
+        # unreachable node, only the inspection may run.
+        self.unclaimed: dict[int | None, list[_TaskRow]] = defaultdict(list)
+        busy = {task.sequence_key for task in self._claimed}
+        node_of_sequence: dict[object, int | None] = {}
         for task in due:
-            barred = task.node_id in self._silent and task.kind is not TaskKind.INSPECT
-            if barred or task.lane in busy:
+            must_wait = task.node_id in self._unreachable and task.kind is not TaskKind.INSPECT
+            if must_wait or task.sequence_key in busy:
                 continue
-            # A desktop's steps can name two nodes that share its disk.
-            if node_of_lane.setdefault(task.lane, task.node_id) == task.node_id:
-                self.free[task.node_id].append(task)
+            # A desktop on shared storage can have tasks on two nodes. Only one node at a time gets
+            # them.
+            if node_of_sequence.setdefault(task.sequence_key, task.node_id) == task.node_id:
+                self.unclaimed[task.node_id].append(task)
 
-    def startable(self) -> dict[int | None, list[_Entry]]:
+    def startable(self) -> dict[int | None, list[_TaskRow]]:
+        """The tasks for which a new job may start, by node."""
         jobs = defaultdict(set)
         for task in self._claimed:
             jobs[task.node_id].add(task.claim)
-        # However many hosts are dead, together they tie up one worker.
-        probing = any(jobs[node_id] for node_id in self._silent)
+        # All unreachable nodes share one job at a time, so that they tie up only one worker.
+        probing = any(jobs[node_id] for node_id in self._unreachable)
         startable = {}
-        for node_id, tasks in self.free.items():
-            if len(jobs[node_id]) < JOBS_PER_NODE and not (probing and node_id in self._silent):
+        for node_id, tasks in self.unclaimed.items():
+            if len(jobs[node_id]) < JOBS_PER_NODE and not (
+                probing and node_id in self._unreachable
+            ):
                 startable[node_id] = tasks
-                probing = probing or node_id in self._silent
+                probing = probing or node_id in self._unreachable
         return startable
 
 
-def _claimed() -> list[_Entry]:
-    return [_Entry(*row) for row in fetch_rows(_CLAIMED, now=clock.real_now())]
+def _claimed() -> list[_TaskRow]:
+    return [_TaskRow(*row) for row in fetch_rows(_CLAIMED, now=clock.real_now())]
 
 
-def _take(tasks: Sequence[_Entry], claim: str) -> None:
+def _claim(tasks: Sequence[_TaskRow], claim: str) -> None:
     require_writing()
     values = {"claim": claim, "claimed_until": clock.real_now() + LEASE}
-    db.session.connection().execute(_TAKE, {"ids": [task.id for task in tasks], **values})
+    db.session.connection().execute(_CLAIM, {"ids": [task.id for task in tasks], **values})
 
 
-def _lanes(tasks: Iterable[_Entry]) -> list[Lane]:
-    lanes = defaultdict(list)
+def _in_sequences(tasks: Iterable[_TaskRow]) -> list[TaskIds]:
+    sequences = defaultdict(list)
     for task in sorted(tasks, key=lambda task: (_ORDER[task.kind], task.due_at, task.id)):
-        lanes[task.lane].append(task.id)
-    return list(lanes.values())
+        sequences[task.sequence_key].append(task.id)
+    return list(sequences.values())

@@ -1,4 +1,4 @@
-"""Deletes what is only of use for a while. Bookings, sessions and events are kept for good."""
+"""Deletes old tasks and notices. Bookings, sessions and events are kept permanently."""
 
 from datetime import timedelta
 
@@ -10,15 +10,16 @@ from bookables.models.records import Notice
 from bookables.models.tasks import Task, TaskState
 
 TASKS = timedelta(days=90)
-NOTICES = timedelta(days=180)
-# Small, so that bookings never wait long for the lock.
+KEEP_NOTICES_FOR = timedelta(days=180)
+# Rows are deleted in small batches, so that a booking never waits long for the write lock.
 ROWS_AT_ONCE = 1000
 
 
-def trim() -> None:
+def delete_old_rows() -> None:
+    """Deletes one batch of each kind. The scheduler calls this every few minutes."""
     now = clock.now()
     old_tasks = (Task.due_at < now - TASKS) & (Task.state != TaskState.PENDING)
-    for table, old in ((Task, old_tasks), (Notice, Notice.created_at < now - NOTICES)):
+    for table, old in ((Task, old_tasks), (Notice, Notice.created_at < now - KEEP_NOTICES_FOR)):
         if ids := fetch_all(select(table.id).where(old).limit(ROWS_AT_ONCE)):
             with writing():
                 db.session.execute(delete(table).where(table.id.in_(ids), old))

@@ -1,4 +1,4 @@
-"""The scheduler's tasks, as admins see and prod them."""
+"""Lists tasks for admins, and lets them run a task again."""
 
 from enum import StrEnum
 from typing import Any
@@ -14,16 +14,20 @@ from bookables.models.people import User
 from bookables.models.tasks import Task, TaskKind, TaskState
 from bookables.services.base import events, permissions, task_schedule
 
+# The names shown for kinds of task, where the kind's own name would be unclear.
 LABELS = {
     TaskKind.PREPARE: "Create vGPU",
     TaskKind.RELEASE: "Remove vGPU",
-    TaskKind.INSPECT: "Inspect host",
+    TaskKind.INSPECT: "Inspect node",
     TaskKind.MEASURE: "Measure use",
 }
+# A task of these kinds stays pending, and runs again and again.
 RECURRING = (TaskKind.READ_POOLS, TaskKind.INSPECT, TaskKind.MEASURE)
 
 
 class Action(StrEnum):
+    """What an admin can do to a task."""
+
     RETRY = "retry"
     RUN_NOW = "run_now"
 
@@ -33,6 +37,7 @@ def label_of(kind: TaskKind) -> str:
 
 
 def visible(actor: User) -> Select[Task]:
+    """A query for the tasks that the actor may see."""
     permissions.require_staff(actor)
     related = (contains_eager(Task.desktop), joinedload(Task.card), joinedload(Task.node))
     query = select(Task).outerjoin(Task.desktop).options(*related)
@@ -40,11 +45,15 @@ def visible(actor: User) -> Select[Task]:
 
 
 def attempts(task: Task) -> int:
+    """Counts the failed tries, and the try that finished the task."""
     return task.failures + (task.state in (TaskState.DONE, TaskState.FAILED))
 
 
 def delay_seconds(task: Task) -> float | None:
-    """From when it was due until it first acted, or until now if it has yet to."""
+    """How late the task first acted, or how late it is now if it has not acted yet.
+
+    Returns None for a task that is recurring, skipped or not yet due.
+    """
     if task.kind in RECURRING or task.state is TaskState.SKIPPED:
         return None
     acted = task.began_at or task.finished_at
@@ -54,7 +63,11 @@ def delay_seconds(task: Task) -> float | None:
 
 
 def safe_action(task: Task) -> Action | None:
-    """Nothing runs ahead of its time, and an owner's failed wish is theirs to repeat."""
+    """What an admin may do to the task now, if anything.
+
+    No task may run before it is due. If powering a desktop on or off has failed, its owner decides
+    whether to try again.
+    """
     if task.state is TaskState.FAILED:
         return None if task.kind in task_schedule.POWER else Action.RETRY
     if task.state is not TaskState.PENDING or task.due_at > clock.now():
@@ -63,6 +76,7 @@ def safe_action(task: Task) -> Action | None:
 
 
 def run_again(actor: User, task_id: int) -> Task:
+    """Makes a waiting or failed task run now."""
     with writing():
         task = db.session.scalar(visible(actor).where(Task.id == task_id))
         if task is None:
@@ -78,7 +92,7 @@ def run_again(actor: User, task_id: int) -> Task:
 
 
 def delay_in_sql() -> ColumnElement[Any]:
-    """Sorts as `delay_seconds` does, for tasks that have acted."""
+    """An SQL expression that sorts as `delay_seconds` does, for tasks that have acted."""
     acted = func.coalesce(Task.began_at, Task.finished_at, Task.due_at)
     if db.engine.dialect.name == "sqlite":
         return func.julianday(acted) - func.julianday(Task.due_at)

@@ -1,4 +1,4 @@
-"""The end of a booking: warn, stop, detach."""
+"""The steps at a booking's end: warn the owner, stop the desktop, and detach its devices."""
 
 from bookables import clock
 from bookables.core.lifecycle import BookingState, EndReason, force_moment
@@ -9,15 +9,18 @@ from bookables.services.base import events, task_schedule
 from bookables.services.base.site import zone_of
 from bookables.services.bookings import transitions
 from bookables.services.desktops import guest_access
-from bookables.services.scheduler.steps.booking_start import cancel_if_barred
-from bookables.services.scheduler.steps.context import Step, Work, on_host
+from bookables.services.scheduler.steps.booking_start import cancel_if_access_lost
+from bookables.services.scheduler.steps.context import Step, StepGenerator, call_host
 from bookables.services.scheduler.steps.results import Done, Skip, StepResult, Wait, wait
 from hypervisor.interface import Host
 from hypervisor.model import DomainInfo
 
 
 def warn(step: Step) -> StepResult:
-    """It is marked done in the same transaction, so it is sent once."""
+    """Tells the owner when the desktop will shut down.
+
+    The notice is written in the transaction that marks the task done, so it is sent only once.
+    """
     booking, now = step.booking, clock.now()
     shutdown = task_schedule.times_of(booking).shutdown
     if not booking.is_open or now >= shutdown:
@@ -37,46 +40,55 @@ def warn(step: Step) -> StepResult:
     return Done()
 
 
-def stop(step: Step) -> Work[StepResult]:
+def stop(step: Step) -> StepGenerator[StepResult]:
+    """Asks the guest to shut down, and forces it off when its grace period is over."""
     booking = step.booking
-    if early_verdict := _before_stopping(booking):
-        return early_verdict
+    if result := _reason_not_to_stop(booking):
+        return result
     booking.end_reason = booking.end_reason or EndReason.TIME_UP
     task_schedule.skip(
         task_schedule.steps_left(booking, *task_schedule.OPENING), "The booking is ending."
     )
-    info = yield from step.look()
-    if _holds_gpu(booking, info):
+    info = yield from step.read_domain()
+    if _runs_with_device(booking, info):
         info = yield from step.ask_to_shut_down()
-    if _holds_gpu(booking, info):
+    if _runs_with_device(booking, info):
         wanted = _seat_is_wanted(booking)
-        deadline = force_moment(task_schedule.times_of(booking), step.begin(), seat_wanted=wanted)
+        deadline = force_moment(
+            task_schedule.times_of(booking), step.mark_begun(), seat_wanted=wanted
+        )
         discarded = booking.desktop.deleted_at and booking.desktop.template_id
         if clock.now() < deadline and not discarded:
             return Wait(min(deadline, wait(1).until), "Shutting down.")
-        if _holds_gpu(booking, (yield from _force_off(step))):
-            return wait(1, "Waiting for the host to confirm that the desktop is off.")
+        if _runs_with_device(booking, (yield from _force_off(step))):
+            return wait(1, "Waiting for the node to confirm that the desktop is off.")
     task_schedule.bring_forward(booking, TaskKind.DETACH)
     return Done()
 
 
-def detach(step: Step) -> Work[StepResult]:
+def detach(step: Step) -> StepGenerator[StepResult]:
+    """Takes the devices out of the stopped desktop's domain, and schedules their removal."""
     booking = step.booking
     if booking.end_reason is None or task_schedule.steps_left(booking, TaskKind.STOP):
         return wait(2)
-    info = yield from step.look()
-    if _holds_gpu(booking, info):
-        # Started again by hand since it was stopped.
+    info = yield from step.read_domain()
+    if _runs_with_device(booking, info):
+        # Someone has started the domain by hand since the `stop` step.
         info = yield from _force_off(step)
-    if _names_gpu(booking, info):
-        step.begin()
-        yield from on_host(Host.detach, step.domain)
+    if _has_device_attached(booking, info):
+        step.mark_begun()
+        yield from call_host(Host.detach, step.domain_uuid)
     task_schedule.retire(booking, booking.live_devices)
     task_schedule.nudge_desktop(booking.desktop_id)
     return Done()
 
 
-def _before_stopping(booking: Booking) -> StepResult | None:
+def _reason_not_to_stop(booking: Booking) -> StepResult | None:
+    """Returns the step's result if the desktop is not to be stopped now, and otherwise None.
+
+    This also marks a booking that never started as missed, and hands a running desktop over to a
+    booking that follows at once.
+    """
     now, times = clock.now(), task_schedule.times_of(booking)
     if booking.is_open and now < times.shutdown:
         return Wait(times.shutdown)
@@ -87,7 +99,7 @@ def _before_stopping(booking: Booking) -> StepResult | None:
     following = transitions.successor(booking)
     if following is None or task_schedule.steps_left(booking, TaskKind.PREPARE, TaskKind.ATTACH):
         return None
-    if cancel_if_barred(following):
+    if cancel_if_access_lost(following):
         return None
     if now < booking.ends_at:
         return Wait(booking.ends_at, "Keeps running into its next booking.")
@@ -95,22 +107,23 @@ def _before_stopping(booking: Booking) -> StepResult | None:
     return Skip("Kept running into its next booking.")
 
 
-def _names_gpu(booking: Booking, info: DomainInfo) -> bool:
+def _has_device_attached(booking: Booking, info: DomainInfo) -> bool:
     return any(device.uuid in info.device_ids for device in booking.devices)
 
 
-def _holds_gpu(booking: Booking, info: DomainInfo) -> bool:
-    return not info.state.is_off and _names_gpu(booking, info)
+def _runs_with_device(booking: Booking, info: DomainInfo) -> bool:
+    return not info.state.is_off and _has_device_attached(booking, info)
 
 
 def _seat_is_wanted(booking: Booking) -> bool:
+    """Whether a task is already due that needs one of this booking's cards, or its desktop."""
     due = Task.due_at <= clock.now()
     same_seat = (Task.kind == TaskKind.PREPARE) & Task.card_id.in_(booking.card_ids)
     same_desktop = (Task.kind == TaskKind.ATTACH) & (Task.desktop_id == booking.desktop_id)
     return bool(task_schedule.pending(due, same_seat | same_desktop))
 
 
-def _force_off(step: Step) -> Work[DomainInfo]:
+def _force_off(step: Step) -> StepGenerator[DomainInfo]:
     info = yield from step.force_off()
     session = step.booking.session
     if session and not session.forced_off:

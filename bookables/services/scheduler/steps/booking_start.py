@@ -1,4 +1,4 @@
-"""The start of a booking: attach, then power on."""
+"""The steps at a booking's start: attach the devices, and power the desktop on."""
 
 from bookables import clock
 from bookables.core.lifecycle import BookingState, grace
@@ -11,7 +11,7 @@ from bookables.services.base import events, permissions, task_schedule
 from bookables.services.base.site import get_site
 from bookables.services.bookings import transitions
 from bookables.services.desktops import desktops, node_moves
-from bookables.services.scheduler.steps.context import Step, Work, on_host
+from bookables.services.scheduler.steps.context import Step, StepGenerator, call_host
 from bookables.services.scheduler.steps.results import Done, Skip, StepResult, Wait, wait
 from bookables.services.series import boot_order
 from bookables.services.storage import host_specs, image_copies
@@ -20,30 +20,33 @@ from hypervisor.interface import Host
 from hypervisor.model import DomainState
 
 
-def attach(step: Step) -> Work[StepResult]:
-    if obstacle := _before_attaching(step.booking):
-        return obstacle
+def attach(step: Step) -> StepGenerator[StepResult]:
+    """Begins the session, and adds the booking's devices to the desktop's domain."""
+    if result := _reason_not_to_attach(step.booking):
+        return result
     wanted = {device.uuid for device in step.booking.kept_devices}
-    info = yield from step.look()
+    info = yield from step.read_domain()
     if info.state is DomainState.MISSING:
-        raise DomainMissing("The desktop's virtual machine no longer exists on its host.")
+        raise DomainMissing("The desktop's virtual machine no longer exists on its node.")
     runs_without_gpu = not info.state.is_off and set(info.device_ids) != wanted
-    if runs_without_gpu and (waiting := (yield from power_down_first(step, step.booking))):
+    if runs_without_gpu and (waiting := (yield from shut_down_for_restart(step, step.booking))):
         return waiting
     booking = step.booking
-    if obstacle := _before_attaching(booking):
-        return obstacle
-    # Recorded first, so that after a crash the device is known to be in the definition.
+    if result := _reason_not_to_attach(booking):
+        return result
+    # This is committed before the call, so that after a crash we still know that the domain may
+    # have the devices.
     transitions.activate(booking)
     task_schedule.watch_node(booking.node_id)
     devices = [host_specs.device_of(device) for device in booking.kept_devices]
-    step.begin()
+    step.mark_begun()
     task_schedule.nudge_desktop(booking.desktop_id)
-    yield from on_host(Host.attach, step.domain, devices)
+    yield from call_host(Host.attach, step.domain_uuid, devices)
     return Done()
 
 
-def start(step: Step) -> Work[StepResult]:
+def start(step: Step) -> StepGenerator[StepResult]:
+    """Powers the desktop on once its devices are attached, unless its owner chose otherwise."""
     booking = step.booking
     if not booking.is_open or clock.now() >= task_schedule.times_of(booking).shutdown:
         return Skip("The booking is ending.")
@@ -56,37 +59,40 @@ def start(step: Step) -> Work[StepResult]:
     return (yield from power_up(step))
 
 
-def power_up(step: Step) -> Work[StepResult]:
+def power_up(step: Step) -> StepGenerator[StepResult]:
+    """Starts the domain and checks that it runs. The `start` and `power_on` steps share this."""
     with db.session.no_autoflush:
         being_saved = image_copies.is_being_saved(step.desktop)
     if being_saved:
         return wait(2, "Waiting for its disk to be saved as a template.")
     if step.task.node and step.task.node.uri != step.desktop.node.uri:
         return Skip("The desktop is on another node.")
-    step.begin()
+    step.mark_begun()
     task_schedule.watch_node(step.desktop.node_id)
-    state = (yield from step.look(after=Host.start)).state
+    state = (yield from step.read_domain(first=Host.start)).state
     if state is DomainState.STARTING:
         return wait(1, "The desktop is starting.")
     if state.is_off:
-        # As when its host reboots just then. Left off, it would pass for its owner's choice.
+        # This happens when the node reboots at that moment. Without an error and a retry, it would
+        # seem that the owner had turned the desktop off.
         raise HostError("The desktop stopped as soon as it was started.")
     return Done()
 
 
-def cancel_if_barred(booking: Booking) -> bool:
-    """Access is checked again at the start."""
+def cancel_if_access_lost(booking: Booking) -> bool:
+    """Cancels a booking whose owner may no longer use its resource, and says whether it did."""
     require_writing()
     person = booking.organiser or booking.owner
-    barred = not (
+    lost = not (
         booking.owner.active and permissions.is_shared_with(booking.resource.share_list, person)
     )
-    if barred:
+    if lost:
         transitions.end(None, booking, f"You no longer have access to {booking.resource.name}.")
-    return barred
+    return lost
 
 
-def _before_attaching(booking: Booking) -> StepResult | None:
+def _reason_not_to_attach(booking: Booking) -> StepResult | None:
+    """Returns the step's result if the devices cannot be attached now, and otherwise None."""
     if not booking.is_open:
         return Skip("The booking is over.")
     if clock.now() < booking.starts_at:
@@ -94,11 +100,12 @@ def _before_attaching(booking: Booking) -> StepResult | None:
     if clock.now() >= task_schedule.times_of(booking).shutdown:
         return Skip("Too late to start.")
     desktop = booking.desktop
-    if booking.state is BookingState.CONFIRMED and cancel_if_barred(booking):
+    if booking.state is BookingState.CONFIRMED and cancel_if_access_lost(booking):
         return Skip("Its owner lost access.")
     if desktop.power is Power.UNMADE and desktop.node.error is None:
         return wait(2, "Waiting for the desktop to be created.")
-    # Only this lane gives the desktop a session, so the other lanes' changes need no flush.
+    # Only this sequence can give the desktop a session, so the query need not flush the changes of
+    # the other sequences.
     with db.session.no_autoflush:
         earlier = desktops.sessions_of(desktop)
     ending = any(b is not booking and task_schedule.steps_left(b, TaskKind.DETACH) for b in earlier)
@@ -114,7 +121,11 @@ def _before_attaching(booking: Booking) -> StepResult | None:
     return None
 
 
-def power_down_first(step: Step, booking: Booking) -> Work[StepResult | None]:
+def shut_down_for_restart(step: Step, booking: Booking) -> StepGenerator[StepResult | None]:
+    """Shuts down a desktop that runs without its GPU, once its owner has allowed a restart.
+
+    Returns a `Wait` until the desktop is off, and then None.
+    """
     if not booking.restart_allowed:
         if not events.was_told(booking, "restart"):
             text = (
@@ -125,6 +136,6 @@ def power_down_first(step: Step, booking: Booking) -> Work[StepResult | None]:
         return wait(3, transitions.NEEDS_RESTART)
     info = yield from step.ask_to_shut_down()
     allowed = grace(booking.span, get_site().grace_seconds)
-    if not info.state.is_off and clock.now() >= step.begin() + allowed:
+    if not info.state.is_off and clock.now() >= step.mark_begun() + allowed:
         info = yield from step.force_off()
     return None if info.state.is_off else wait(1, "Restarting the desktop to attach its GPU.")

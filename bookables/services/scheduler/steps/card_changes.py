@@ -1,4 +1,4 @@
-"""Follows an admin's change to a card through on its host."""
+"""The steps that follow an admin's change to a card: enabling a profile, and removals."""
 
 from sqlalchemy import func, select
 
@@ -6,16 +6,19 @@ from bookables import clock
 from bookables.db import db
 from bookables.models.devices import LIVE, GpuDevice
 from bookables.services.resources import inventory
-from bookables.services.scheduler.steps.context import Step, Work, on_host
+from bookables.services.scheduler.steps.context import Step, StepGenerator, call_host
 from bookables.services.scheduler.steps.results import Done, Fail, StepResult, wait
 from hypervisor.interface import Host
 
 
-def enable_profile(step: Step) -> Work[StepResult]:
-    """Confirms with the host that the card offers it. Devices are made as bookings start."""
-    step.begin()
+def enable_profile(step: Step) -> StepGenerator[StepResult]:
+    """Checks with the node that the card offers the profile.
+
+    No device is created here. Devices are created as bookings start.
+    """
+    step.mark_begun()
     asked_at = clock.real_now()
-    report = yield from on_host(Host.inventory)
+    report = yield from call_host(Host.inventory)
     card, profile = step.task.card, step.task.profile
     assert card is not None
     inventory.record_inventory(card.node, report, asked_at)
@@ -26,13 +29,13 @@ def enable_profile(step: Step) -> Work[StepResult]:
 
 
 def drain(step: Step) -> StepResult:
-    """Done once the card has no device left of the task's profile, or of any if it names none."""
+    """Waits until the card has no devices of a disabled profile, or none if it is removed."""
     task = step.task
     assert task.card is not None
     enabled = any(row.enabled for row in task.card.profiles if row.profile == task.profile)
     if enabled if task.profile else not task.card.removed:
         return Done("Undone by an admin.")
-    step.begin()
+    step.mark_begun()
     query = select(func.count(GpuDevice.id)).filter_by(card_id=task.card_id)
     if task.profile:
         query = query.filter_by(profile=task.profile)

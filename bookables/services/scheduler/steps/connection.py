@@ -1,4 +1,4 @@
-"""A job's way to its node."""
+"""A job's connection to its node."""
 
 import threading
 
@@ -8,8 +8,8 @@ from hypervisor.interface import Host
 from hypervisor.model import HostConfig
 
 
-class HostLink:
-    """A job's one connection, opened when a step first needs it."""
+class HostConnection:
+    """The one connection that a job's threads share. It opens when a step first needs it."""
 
     def __init__(self, config: HostConfig | None) -> None:
         self._config = config
@@ -17,6 +17,7 @@ class HostLink:
         self._opened: Host | HostError | None = None
 
     def get(self) -> Host:
+        """Returns the open `Host`. If opening failed, every call raises the same error."""
         assert self._config is not None, "this task names no node"
         with self._lock:
             if self._opened is None:

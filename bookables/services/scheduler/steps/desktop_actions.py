@@ -1,4 +1,4 @@
-"""What owners ask of their desktops."""
+"""The steps that create, resize, delete and power desktops, and show messages in guests."""
 
 from datetime import timedelta
 
@@ -10,37 +10,41 @@ from bookables.services.base import task_schedule
 from bookables.services.base.site import get_site
 from bookables.services.desktops import desktops
 from bookables.services.scheduler.steps.booking_start import power_up
-from bookables.services.scheduler.steps.context import Step, Work, on_host
+from bookables.services.scheduler.steps.context import Step, StepGenerator, call_host
 from bookables.services.scheduler.steps.results import Done, Fail, Skip, StepResult, wait
 from bookables.services.storage import host_specs, image_copies
 from bookables.services.storage.storage_pools import DiskLocation
 from hypervisor.errors import HostError
 from hypervisor.interface import Host
 
-STALE = timedelta(minutes=2)
+# A message for a guest is dropped if it could not be shown within this time.
+MESSAGE_LIFETIME = timedelta(minutes=2)
 
 
-def create_desktop(step: Step) -> Work[StepResult]:
-    """Also after a reset, and on the node to which a desktop has moved."""
+def create_desktop(step: Step) -> StepGenerator[StepResult]:
+    """Creates the desktop's disks and domain.
+
+    This also runs after a reset, and on the node to which a desktop has moved.
+    """
     desktop = step.desktop
     if desktop.deleted_at:
         return Skip("The desktop was deleted.")
     if desktop.power is not Power.UNMADE:
         return Skip("The desktop is made already.")
-    step.begin()
+    step.mark_begun()
     version_id = desktop.version_id
     if desktop.wipe:
         spec = host_specs.spec_of(desktop)
         yield from step.force_off()
-        yield from on_host(Host.delete_desktop, spec, keep_data=True)
+        yield from call_host(Host.delete_desktop, spec, keep_data=True)
         desktop.wipe = desktop.has_disk = False
     if waiting := _wait_for_image(step):
         return waiting
     spec = host_specs.spec_of(desktop)
-    yield from on_host(Host.create_desktop, spec)
+    yield from call_host(Host.create_desktop, spec)
     if desktop.version_id != version_id:
         desktop.wipe = True
-    # A reset may have come meanwhile, with a task of its own.
+    # The desktop may have been reset or moved during the call. Another task then creates it.
     if not desktop.wipe and desktop.node is step.task.node:
         desktop.power, desktop.power_read_at = Power.STOPPED, clock.real_now()
         desktop.has_disk, desktop.error = True, None
@@ -49,6 +53,10 @@ def create_desktop(step: Step) -> Work[StepResult]:
 
 
 def _wait_for_image(step: Step) -> StepResult | None:
+    """Returns None once the template's image is where the desktop needs it.
+
+    Until then, it has the image copied there, and returns the step's result.
+    """
     if step.desktop.version is None:
         return None
     desktop = step.desktop
@@ -59,7 +67,7 @@ def _wait_for_image(step: Step) -> StepResult | None:
     if version.state is not ImageState.READY:
         return wait(2, "Waiting for its template to be ready.")
     copy = image_copies.copy_at(version, place)
-    # A failed copy is reported, and made again after the back-off.
+    # A failed copy is first reported as an error of this task. On the retry, it is made again.
     if copy and copy.state is ImageState.FAILED and step.task.error is None:
         raise HostError(f"Its template could not be copied. {copy.error}")
     copy = image_copies.ensure(version, place)
@@ -68,22 +76,23 @@ def _wait_for_image(step: Step) -> StepResult | None:
     return None
 
 
-def resize_desktop(step: Step) -> Work[StepResult]:
+def resize_desktop(step: Step) -> StepGenerator[StepResult]:
     if step.desktop.deleted_at or step.desktop.power is Power.MISSING:
         return Skip("The desktop no longer exists.")
     if step.desktop.power is Power.UNMADE:
         return wait(2, "Waiting for the desktop to be created.")
     spec = host_specs.spec_of(step.desktop)
-    yield from on_host(Host.resize_desktop, spec)
+    yield from call_host(Host.resize_desktop, spec)
     return Done()
 
 
-def delete_desktop(step: Step) -> Work[StepResult]:
+def delete_desktop(step: Step) -> StepGenerator[StepResult]:
+    """Deletes the domain and its disks once the session has ended. An adopted domain is kept."""
     desktop = step.desktop
     if desktops.session_of(desktop):
         return wait(2, "Waiting for its session to end.")
     if desktop.template is None:
-        return Done("The adopted domain stays on its host.")
+        return Done("The adopted domain stays on its node.")
     if image_copies.is_being_saved(desktop):
         return wait(2, "Waiting for its disk to be saved as a template.")
     creation = task_schedule.pending(
@@ -92,11 +101,12 @@ def delete_desktop(step: Step) -> Work[StepResult]:
     task_schedule.skip(creation, "The desktop was deleted.")
     spec = host_specs.spec_of(desktop)
     yield from step.force_off()
-    yield from on_host(Host.delete_desktop, spec)
+    yield from call_host(Host.delete_desktop, spec)
     return Done()
 
 
-def power_on(step: Step) -> Work[StepResult]:
+def power_on(step: Step) -> StepGenerator[StepResult]:
+    """Starts the desktop: in its session, or without a GPU if it is allowed to run so."""
     desktop = step.desktop
     session = desktops.session_of(desktop)
     if desktop.power is Power.UNMADE:
@@ -105,27 +115,29 @@ def power_on(step: Step) -> Work[StepResult]:
         return Skip("The booking is over.")
     if session and task_schedule.steps_left(session, TaskKind.ATTACH):
         return wait(1)
-    if session is None and (yield from step.look()).state.is_off:
-        yield from on_host(Host.detach, step.domain)
+    if session is None and (yield from step.read_domain()).state.is_off:
+        yield from call_host(Host.detach, step.domain_uuid)
     return (yield from power_up(step))
 
 
-def power_off(step: Step) -> Work[StepResult]:
+def power_off(step: Step) -> StepGenerator[StepResult]:
+    """Asks the guest to shut down. If it does not, the task fails, and nothing is forced."""
     if (yield from step.ask_to_shut_down()).state.is_off:
         return Done()
-    if clock.now() > step.begin() + timedelta(seconds=get_site().grace_seconds):
+    if clock.now() > step.mark_begun() + timedelta(seconds=get_site().grace_seconds):
         return Fail("The guest did not shut down. Try again, or use Force off.")
     return wait(1, "Shutting down.")
 
 
-def force_off(step: Step) -> Work[StepResult]:
+def force_off(step: Step) -> StepGenerator[StepResult]:
     return Done() if (yield from step.force_off()).state.is_off else wait(1)
 
 
-def tell_guest(step: Step) -> Work[StepResult]:
+def tell_guest(step: Step) -> StepGenerator[StepResult]:
+    """Shows the task's note inside the guest, through the guest agent."""
     text = step.task.note
-    if not (text and step.booking.is_open) or clock.now() > step.task.due_at + STALE:
+    if not (text and step.booking.is_open) or clock.now() > step.task.due_at + MESSAGE_LIFETIME:
         return Skip("Too late to be of use.")
-    step.begin()
-    told = yield from on_host(Host.tell_guest, step.domain, text)
+    step.mark_begun()
+    told = yield from call_host(Host.tell_guest, step.domain_uuid, text)
     return Done(text) if told else Skip("No agent answered.")

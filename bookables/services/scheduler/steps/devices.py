@@ -1,4 +1,4 @@
-"""Creating and removing devices. These steps run one at a time on each card."""
+"""The steps that create and remove devices. They run one at a time on each card."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,7 +18,7 @@ from bookables.models.tasks import TaskKind
 from bookables.services.base import task_schedule
 from bookables.services.bookings import transitions
 from bookables.services.resources import out_of_service
-from bookables.services.scheduler.steps.context import Step, Work, on_host
+from bookables.services.scheduler.steps.context import Step, StepGenerator, call_host
 from bookables.services.scheduler.steps.results import Done, Skip, StepResult, Wait, wait
 from bookables.services.storage import host_specs, storage_pools
 from hypervisor import seating
@@ -28,13 +28,20 @@ from hypervisor.model import Device, Mode
 
 WAITING_FOR_SEAT = "Waiting for the previous session to release the GPU."
 WAITING_FOR_CARD = "Waiting for its card, which something else is holding."
-# With the back-off between them these take half a minute, far longer than QEMU takes to let go.
+# A device is quarantined after this many tries to remove it. With the delays between them, they
+# take half a minute, which is far longer than QEMU needs to let go of a device.
 RELEASE_TRIES = 5
-# A guest whose seat is wanted is forced off well within this.
-USUAL_CLOSING = timedelta(seconds=20)
+# Each step at the end of a booking normally takes well under this when its seat is wanted, since
+# the guest is then forced off.
+NORMAL_END_STEP_TIME = timedelta(seconds=20)
 
 
-def prepare(step: Step) -> Work[StepResult]:
+def prepare(step: Step) -> StepGenerator[StepResult]:
+    """Creates the booking's devices on one card.
+
+    Each device's row is committed before the node is asked to create it, so that a crash leaves no
+    device of which the database knows nothing.
+    """
     booking, card = step.booking, step.task.card
     if card is None or not booking.is_open or card.id not in booking.card_ids:
         return Skip("Not needed.")
@@ -42,14 +49,14 @@ def prepare(step: Step) -> Work[StepResult]:
         return Skip("Too late to start.")
     if booking.state is BookingState.CONFIRMED and transitions.predecessor(booking):
         return wait(5, "Takes over the GPU of the booking before it.")
-    if obstacle := _reserve(booking, card):
-        return obstacle
+    if waiting := _reserve_devices(booking, card):
+        return waiting
     rows = [d for d in booking.kept_devices if d.card_id == card.id]
     to_create = [(d, host_specs.device_of(d)) for d in rows if d.state is DeviceState.CREATING]
-    step.begin()
+    step.mark_begun()
     for row, device in to_create:
         try:
-            yield from on_host(Host.create_device, device)
+            yield from call_host(Host.create_device, device)
         except CardFull:
             if _is_blocked(card, booking):
                 return wait(5, WAITING_FOR_CARD)
@@ -60,13 +67,18 @@ def prepare(step: Step) -> Work[StepResult]:
     return Done()
 
 
-def release(step: Step) -> Work[StepResult]:
+def release(step: Step) -> StepGenerator[StepResult]:
+    """Removes the devices that the booking has given up on one card.
+
+    While the booking still needs the card, the task then waits for the booking's end. Removing the
+    last device of a booking that is ending closes its session.
+    """
     booking, card_id = step.booking, step.task.card_id
     rows = [d for d in booking.devices if d.card_id == card_id and d.state is DeviceState.RELEASING]
     for row, device in [(row, host_specs.device_of(row)) for row in rows]:
-        step.begin()
+        step.mark_begun()
         try:
-            yield from on_host(Host.remove_device, device)
+            yield from call_host(Host.remove_device, device)
         except HostError as error:
             unanswered = isinstance(error, HostUnreachable | OutcomeUnknown)
             if unanswered or step.task.failures + 1 < RELEASE_TRIES:
@@ -86,7 +98,10 @@ def release(step: Step) -> Work[StepResult]:
 
 
 def _is_blocked(card: Card, booking: Booking) -> bool:
-    """The host found no room where we did."""
+    """Handles a node that reports a card as full, although our records show room on it.
+
+    Returns whether the card is out of service. If the cause is unknown, the node is inspected.
+    """
     if card.foreign_devices:
         out_of_service.block(card, booking)
     elif not card.obstacle:
@@ -94,8 +109,8 @@ def _is_blocked(card: Card, booking: Booking) -> bool:
     return card.obstacle is not None
 
 
-def _reserve(booking: Booking, card: Card) -> Wait | None:
-    """Records the booking's devices on the card, or says what is in the way."""
+def _reserve_devices(booking: Booking, card: Card) -> Wait | None:
+    """Adds the rows of the booking's devices on the card, or returns a `Wait` if it is full."""
     profile = booking.resource.profile
     slots = [seat.slot for seat in booking.seats if seat.card_id == card.id]
     missing, own = list(slots), []
@@ -103,22 +118,22 @@ def _reserve(booking: Booking, card: Card) -> Wait | None:
         if device.slot in missing:
             missing.remove(device.slot)
             own.append(device)
-        elif _is_idle(device):
-            # Its seat has moved within the card.
+        elif _is_unused(device):
+            # The booking's seat has moved to another slot of the card, so this device is of no use.
             task_schedule.retire(booking, [device])
     others = [device for device in _devices_on(card) if device not in own]
     blocked = not _has_room(card, profile, slots, others)
     if blocked:
-        # Devices made ahead of time for later bookings give way.
-        idle = [d for d in others if _is_idle(d) and d.booking.starts_at > booking.starts_at]
-        idle.sort(key=lambda device: device.booking.starts_at)
-        if not _has_room(card, profile, slots, [d for d in others if d not in idle]):
+        # Devices that were created early for later bookings are removed to make room.
+        unused = [d for d in others if _is_unused(d) and d.booking.starts_at > booking.starts_at]
+        unused.sort(key=lambda device: device.booking.starts_at)
+        if not _has_room(card, profile, slots, [d for d in others if d not in unused]):
             late = clock.now() >= booking.starts_at and booking.state is BookingState.CONFIRMED
-            if late and not any(_is_leaving(device.booking) for device in others):
+            if late and not any(_is_ending_normally(device.booking) for device in others):
                 transitions.relocate(booking, avoiding=_full_cards(booking))
             return wait(2, WAITING_FOR_SEAT)
         while not _has_room(card, profile, slots, others):
-            others.remove(evicted := idle.pop())
+            others.remove(evicted := unused.pop())
             task_schedule.retire(evicted.booking, [evicted])
             task_schedule.plan_opening(evicted.booking)
     for slot in missing:
@@ -129,24 +144,27 @@ def _reserve(booking: Booking, card: Card) -> Wait | None:
     return wait(1, WAITING_FOR_SEAT) if blocked else None
 
 
-def _is_leaving(booking: Booking) -> bool:
-    """Whether it is over and closing as it should.
+def _is_ending_normally(booking: Booking) -> bool:
+    """Whether the booking is over, and its last steps are running without errors or delays.
 
-    After an outage every seat changes hands at once, and a search for another card by each
-    newcomer would keep the write lock from the very steps that they wait for.
+    A booking that waits for such a seat does not search for another card. After an outage every
+    seat changes hands at once, and all those searches would keep the write lock from the very steps
+    that free the seats.
     """
     now = clock.now()
     if booking.ends_at > now:
         return False
     steps = task_schedule.steps_left(booking)
     return bool(steps) and not any(
-        task.error or (task.began_at and now - task.began_at > USUAL_CLOSING) for task in steps
+        task.error or (task.began_at and now - task.began_at > NORMAL_END_STEP_TIME)
+        for task in steps
     )
 
 
-def _is_idle(device: GpuDevice) -> bool:
-    unused = device.state in (DeviceState.CREATING, DeviceState.READY)
-    return unused and device.booking.state is BookingState.CONFIRMED
+def _is_unused(device: GpuDevice) -> bool:
+    """Whether the device was created for a booking that has not started."""
+    not_attached = device.state in (DeviceState.CREATING, DeviceState.READY)
+    return not_attached and device.booking.state is BookingState.CONFIRMED
 
 
 def _devices_on(card: Card) -> Sequence[GpuDevice]:
@@ -157,6 +175,7 @@ def _devices_on(card: Card) -> Sequence[GpuDevice]:
 def _has_room(
     card: Card, profile: str, slots: Sequence[int | None], others: Sequence[GpuDevice]
 ) -> bool:
+    """Whether devices of the profile fit in these slots of the card, beside `others`."""
     if not others:
         return True
     info = host_specs.card_of(card)
@@ -171,7 +190,7 @@ def _has_room(
 
 
 def _full_cards(booking: Booking) -> set[int]:
-    """The cards on which a seat of the booking could not be made just now."""
+    """The booking's own cards, and the others on which its device could not be created now."""
     profile, full = booking.resource.profile, set(booking.card_ids)
     for node in storage_pools.nodes_reaching(booking.desktop):
         for card in node.cards:

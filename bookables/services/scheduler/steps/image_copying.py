@@ -1,4 +1,7 @@
-"""Steps on images and pools. A copy goes a block at a time, so it outlives any one job."""
+"""The steps that copy, save and delete images, and read storage pools.
+
+A copy records its progress after each block, so that a later job can continue it.
+"""
 
 import hashlib
 import shutil
@@ -37,32 +40,35 @@ from hypervisor.images import HEADER_BYTES, examine
 from hypervisor.model import BaseImage
 
 BLOCK_BYTES = 32 * 2**20
-# After this long a copy gives its worker back, and queues again.
-TURN_SECONDS = 3
+# After copying for this long, the step returns and is queued again, which frees its worker.
+COPY_SLICE_SECONDS = 3
 TRIES = 3
-POOL_SECONDS = 300
+POOL_POLL_SECONDS = 300
 
 Reader = Callable[[int, int], bytes]
 
 
-class _SourceIsSilent(Exception):
-    pass
+class _SourceUnreachable(Exception):
+    """No node that has the image can be reached."""
 
 
 @long_step
 def copy_image(step: LongStep) -> StepResult:
-    return _prepare(step, _describe if _copy_of(step).adopted else _transfer)
+    """Copies an image into a storage pool. An adopted image is there already, and is only read."""
+    return _make_ready(step, _record_image_details if _copy_of(step).adopted else _transfer)
 
 
 @long_step
 def save_image(step: LongStep) -> StepResult:
+    """Saves a desktop's disk as the image of a template's version."""
+
     def capture(step: LongStep, copy: ImageCopy) -> StepResult:
         assert step.task.desktop is not None
         spec, image = host_specs.spec_of(step.task.desktop), host_specs.image_of(copy)
         step.host.images.capture(spec, image)
-        return _describe(step, copy)
+        return _record_image_details(step, copy)
 
-    return _prepare(step, capture)
+    return _make_ready(step, capture)
 
 
 @long_step
@@ -77,26 +83,31 @@ def delete_image(step: LongStep) -> StepResult:
 
 @long_step
 def read_pools(step: LongStep) -> StepResult:
+    """Reads the node's storage pools, and repeats that every few minutes."""
     members = fetch_all(select(PoolMember).filter_by(node_id=step.task.node_id))
-    unsure = [member for member in members if not _read_pool(step, member)]
-    return wait(5 if unsure else POOL_SECONDS) if members else Done()
+    postponed = [member for member in members if not _read_pool(step, member)]
+    return wait(5 if postponed else POOL_POLL_SECONDS) if members else Done()
 
 
 def _read_pool(step: LongStep, member: PoolMember) -> bool:
-    """A shared pool's first node leaves a mark there, which the others must see."""
+    """Records the size and the volumes of one pool on this node.
+
+    To prove that a pool is shared, its first node creates a marker volume, which the other nodes
+    must see. Returns False if this node has never read the pool, and must wait for that marker.
+    """
     pool, first = member.pool, member.pool.members[0]
-    name, shared, leads, witness = pool.name, pool.shared, first is member, first.node.name
-    if shared and not leads and not (first.read_at and first.error is None):
+    name, shared, is_first, first_name = pool.name, pool.shared, first is member, first.node.name
+    if shared and not is_first and not (first.read_at and first.error is None):
         return member.read_at is not None
-    mark = BaseImage(name, f"bookables-{get_site().key}-shared-with-{first.node_id}")
+    marker = BaseImage(name, f"bookables-{get_site().key}-shared-with-{first.node_id}")
     images, info, problem = step.host.images, None, None
     try:
         info = images.pool(name)
-        if shared and images.size(mark) is None:
-            if leads:
-                images.begin(mark, 512)
+        if shared and images.size(marker) is None:
+            if is_first:
+                images.begin(marker, 512)
             else:
-                problem = f"It does not hold the same files here as on {witness}."
+                problem = f"It does not hold the same files here as on {first_name}."
     except (HostUnreachable, OutcomeUnknown):
         raise
     except HostError as error:
@@ -105,7 +116,7 @@ def _read_pool(step: LongStep, member: PoolMember) -> bool:
         if problem and problem != member.error:
             text = f"{member.node.name} cannot use the storage pool {name}. {problem}"
             events.notify_admins("storage", text)
-        if leads and shared and not (problem or member.read_at):
+        if is_first and shared and not (problem or member.read_at):
             others = Task.node_id.in_([other.node_id for other in pool.members[1:]])
             task_schedule.recheck_now(Task.kind == TaskKind.READ_POOLS, others)
         member.read_at, member.error = clock.now(), problem
@@ -120,13 +131,14 @@ def _copy_of(step: LongStep) -> ImageCopy:
     return step.task.copy
 
 
-def _prepare(step: LongStep, work: Callable[[LongStep, ImageCopy], StepResult]) -> StepResult:
+def _make_ready(step: LongStep, work: Callable[[LongStep, ImageCopy], StepResult]) -> StepResult:
+    """Runs `work` on the copy, and marks the copy as ready or failed when that is settled."""
     copy = _copy_of(step)
     if copy.state is not ImageState.PREPARING:
         return Skip("The version was deleted.")
     try:
-        verdict = work(step, copy)
-    except _SourceIsSilent:
+        result = work(step, copy)
+    except _SourceUnreachable:
         return wait(5, "Waiting for a node that has the image to answer.")
     except (HostUnreachable, OutcomeUnknown):
         raise
@@ -135,9 +147,9 @@ def _prepare(step: LongStep, work: Callable[[LongStep, ImageCopy], StepResult]) 
         if not final and step.task.failures + 1 < TRIES:
             raise
         return _give_up(step, copy, error)
-    if isinstance(verdict, Done):
+    if isinstance(result, Done):
         _finish(copy)
-    return verdict
+    return result
 
 
 def _finish(copy: ImageCopy) -> None:
@@ -146,11 +158,12 @@ def _finish(copy: ImageCopy) -> None:
         if copy.state is ImageState.PREPARING:
             copy.state = version.state = ImageState.READY
         staged = image_copies.staged_file(version)
-        _wake_desktops(copy)
+        _recheck_waiting_tasks(copy)
     staged.unlink(missing_ok=True)
 
 
 def _give_up(step: LongStep, copy: ImageCopy, error: HostError) -> StepResult:
+    """Marks the copy as failed, and deletes what was written of it."""
     image, staged = host_specs.image_of(copy), image_copies.staged_file(copy.version)
     if not copy.adopted:
         step.host.images.delete(image)
@@ -167,17 +180,18 @@ def _give_up(step: LongStep, copy: ImageCopy, error: HostError) -> StepResult:
                 events.notify(version.made_by_id, "storage", text)
             else:
                 events.notify_admins("storage", text)
-        _wake_desktops(copy)
+        _recheck_waiting_tasks(copy)
     return Fail(str(error))
 
 
-def _wake_desktops(copy: ImageCopy) -> None:
+def _recheck_waiting_tasks(copy: ImageCopy) -> None:
     waiting = select(Desktop.id).filter_by(version_id=copy.version_id)
     others = select(ImageCopy.id).filter_by(version_id=copy.version_id)
     task_schedule.recheck_now(Task.desktop_id.in_(waiting) | Task.copy_id.in_(others))
 
 
-def _describe(step: LongStep, copy: ImageCopy) -> StepResult:
+def _record_image_details(step: LongStep, copy: ImageCopy) -> StepResult:
+    """Reads the image's header, and records its size and format on its version."""
     image = host_specs.image_of(copy)
     size = step.host.images.size(image)
     if size is None:
@@ -190,14 +204,15 @@ def _describe(step: LongStep, copy: ImageCopy) -> StepResult:
 
 
 def _transfer(step: LongStep, copy: ImageCopy) -> StepResult:
+    """Copies blocks for a few seconds, and reads each one back to verify it."""
     image, size, done = host_specs.image_of(copy), copy.version.size or 0, copy.copied
     staged, is_qcow = image_copies.staged_file(copy.version), copy.version.format == "qcow2"
     retrying = step.task.failures > 0
-    with _source(copy) as read:
-        images, until = step.host.images, time.monotonic() + TURN_SECONDS
+    with _open_source(copy) as read:
+        images, until = step.host.images, time.monotonic() + COPY_SLICE_SECONDS
         if done == 0:
             if is_qcow and staged.exists():
-                _check_tables(staged)
+                _check_qcow2(staged)
             images.begin(image, size)
         while done < size:
             length = min(BLOCK_BYTES, size - done)
@@ -205,7 +220,8 @@ def _transfer(step: LongStep, copy: ImageCopy) -> StepResult:
             if len(block) != length:
                 raise BadImage("The image is shorter than it was. Add it as a new version.")
             digest = hashlib.sha256(block).hexdigest()
-            # The volume starts as zeros, and stays thin where the image is empty.
+            # A new volume reads as zeros, so blocks of zeros are skipped, and take no space. A
+            # retry writes them too, since the failed try may have left other bytes there.
             if retrying or block.count(0) != length:
                 images.write(image, done, block)
             if hashlib.sha256(images.read(image, done, length)).hexdigest() != digest:
@@ -219,6 +235,10 @@ def _transfer(step: LongStep, copy: ImageCopy) -> StepResult:
 
 
 def _record_block(copy: ImageCopy, offset: int, length: int, digest: str) -> bool:
+    """Records that a block is copied, and returns whether the copy is still wanted.
+
+    The first copy of a version stores each block's checksum, and later copies must match it.
+    """
     with writing():
         version, index = copy.version, offset // BLOCK_BYTES
         if index == len(version.digests):
@@ -235,7 +255,8 @@ def _record_block(copy: ImageCopy, offset: int, length: int, digest: str) -> boo
 
 
 @contextmanager
-def _source(copy: ImageCopy) -> Iterator[Reader]:
+def _open_source(copy: ImageCopy) -> Iterator[Reader]:
+    """Yields a reader of the image: from a finished copy, or else from the uploaded file."""
     staged = image_copies.staged_file(copy.version)
     ready = [other for other in copy.version.copies if other.state is ImageState.READY]
     if not ready and staged.exists():
@@ -245,30 +266,31 @@ def _source(copy: ImageCopy) -> Iterator[Reader]:
         raise BadImage("The uploaded file is not on this worker. It needs the web server's home.")
     found = next(((c, n) for c in ready for n in _nodes_with(c) if n.error is None), None)
     if found is None:
-        raise _SourceIsSilent
+        raise _SourceUnreachable
     image, config = host_specs.image_of(found[0]), host_specs.config_of(found[1])
     stop_reading()
 
     def read(offset: int, length: int) -> bytes:
-        with _blaming_the_source():
+        with _as_source_error():
             return host.images.read(image, offset, length)
 
-    with _blaming_the_source():
+    with _as_source_error():
         host = open_host(config)
     with closing(host):
         yield read
 
 
 @contextmanager
-def _blaming_the_source() -> Iterator[None]:
-    """Or the node that is being written to would be recorded as silent."""
+def _as_source_error() -> Iterator[None]:
+    """Keeps an unreachable source from being blamed on the node that is being written to."""
     try:
         yield
     except HostUnreachable as error:
-        raise _SourceIsSilent from error
+        raise _SourceUnreachable from error
 
 
 def _nodes_with(copy: ImageCopy) -> list[Node]:
+    """The nodes that can read the copy."""
     sharing = copy.pool.members if copy.pool and DiskLocation.of(copy).is_shared else []
     return [copy.node, *(member.node for member in sharing if member.error is None)]
 
@@ -279,10 +301,13 @@ def _read_file(path: Path, offset: int, length: int) -> bytes:
         return file.read(length)
 
 
-def _check_tables(path: Path) -> None:
-    """Finds a download that was cut short. The header is known to name no other file."""
+def _check_qcow2(path: Path) -> None:
+    """Has `qemu-img` find a damaged or truncated image, such as an interrupted download.
+
+    This is safe, because the image's header was already checked to refer to no other file.
+    """
     if program := shutil.which("qemu-img"):
         done = subprocess.run([program, "check", "-f", "qcow2", path], capture_output=True)
-        # 3 is for leaked clusters, which only waste space.
+        # Exit status 3 means leaked clusters, which only waste space.
         if done.returncode not in (0, 3):
             raise BadImage("This qcow2 image is damaged or cut short.")

@@ -1,4 +1,4 @@
-"""Compares what should be with what a host reports."""
+"""The recurring step that reads a node's inventory, and compares it with the database."""
 
 from datetime import timedelta
 
@@ -16,21 +16,21 @@ from bookables.services.bookings import transitions
 from bookables.services.hardware import freshness
 from bookables.services.resources import inventory
 from bookables.services.scheduler.steps import measuring, orphan_devices, poll_times
-from bookables.services.scheduler.steps.context import Step, Work, on_host
+from bookables.services.scheduler.steps.context import Step, StepGenerator, call_host
 from bookables.services.scheduler.steps.results import StepResult, Wait, wait
 from hypervisor.errors import HostError
 from hypervisor.interface import Host
 from hypervisor.model import Mode
 
-SILENT_SECONDS = 5
-IN_USE = timedelta(seconds=5)
-_MADE = (
+UNREACHABLE_RETRY_SECONDS = 5
+INTERVAL_IN_USE = timedelta(seconds=5)
+_CREATED = (
     select(GpuDevice)
     .join(Card)
     .where(Card.node_id == bindparam("id"))
     .where(GpuDevice.state.in_((DeviceState.READY, DeviceState.ATTACHED)))
 )
-_MADE_IDS = _MADE.with_only_columns(GpuDevice.uuid)
+_CREATED_IDS = _CREATED.with_only_columns(GpuDevice.uuid)
 _PREPARING = select(Task).where(
     Task.state == TaskState.PENDING,
     Task.kind == TaskKind.PREPARE,
@@ -40,39 +40,43 @@ _PREPARING = select(Task).where(
 )
 
 
-def inspect(step: Step) -> Work[StepResult]:
+def inspect(step: Step) -> StepGenerator[StepResult]:
+    """Records the node's inventory, and schedules the repair of lost and leftover devices."""
     node = step.task.node
     assert node is not None
-    # Only a device that existed before the host was asked can be missing from its answer.
-    expected = {row.uuid for row in fetch_rows(_MADE_IDS, id=node.id)}
+    # Only a device that existed before the node was asked can be missing from its answer.
+    expected = {row.uuid for row in fetch_rows(_CREATED_IDS, id=node.id)}
     asked_at = clock.real_now()
     try:
-        report = yield from on_host(Host.inventory)
+        report = yield from call_host(Host.inventory)
     except HostError as error:
         inventory.record_silence(node, str(error))
-        _rescue_bookings(node)
-        return wait(SILENT_SECONDS)
+        _relocate_due_bookings(node)
+        return wait(UNREACHABLE_RETRY_SECONDS)
     listed = {device.id for card in report.cards for device in card.devices}
     unread = {card.uid for card in report.cards if card.problem}
     missing = set() if report.problem else expected - listed
-    for device in fetch_all(_MADE, id=node.id) if missing else ():
+    for device in fetch_all(_CREATED, id=node.id) if missing else ():
         lost = device.uuid in missing and device.card.uid not in unread
         if lost and device.booking.is_open:
-            _make_again(device)
+            _recreate(device)
     inventory.record_inventory(node, report, asked_at)
-    littered = {card.uid for card in report.cards if card.devices and orphan_devices.orphans(card)}
+    with_orphans = {
+        card.uid for card in report.cards if card.devices and orphan_devices.find_orphans(card)
+    }
     for card in node.cards:
-        if card.uid in littered:
+        if card.uid in with_orphans:
             task_schedule.sweep_soon(card)
     _begin_changeovers(node)
-    measuring.keep_going(node)
-    return Wait(poll_times.next_round(node, IN_USE))
+    measuring.ensure_scheduled(node)
+    return Wait(poll_times.next_poll(node, INTERVAL_IN_USE))
 
 
-def _make_again(device: GpuDevice) -> None:
-    """As after a reboot. A desktop that its owner had turned off stays off.
+def _recreate(device: GpuDevice) -> None:
+    """Replaces a device that the node has lost, as it does in a reboot.
 
-    The new device gets a new id, since it may be on another virtual function than the domain names.
+    A desktop that its owner had turned off stays off. The new device gets a new id, because it may
+    be on another virtual function than the one that the domain refers to.
     """
     booking = device.booking
     task_schedule.retire(booking, [device])
@@ -81,7 +85,10 @@ def _make_again(device: GpuDevice) -> None:
 
 
 def _begin_changeovers(node: Node) -> None:
-    """A change into or out of MIG or passthrough is slow, so it begins with the gap kept for it."""
+    """Starts early the `prepare` tasks that switch a card into or out of MIG or passthrough.
+
+    Such a switch is slow, so it begins at the start of the changeover gap before the booking.
+    """
     now, gap = clock.now(), timedelta(minutes=get_site().changeover_minutes)
     soon = now + gap - PREPARATION_LEAD + freshness.POLL_INTERVAL
     for task in fetch_all(_PREPARING, id=node.id, now=now, soon=soon):
@@ -95,7 +102,8 @@ def _begin_changeovers(node: Node) -> None:
                 task_schedule.wake_after_commit()
 
 
-def _rescue_bookings(node: Node) -> None:
+def _relocate_due_bookings(node: Node) -> None:
+    """Moves the bookings that are due on an unreachable node, or else tells their owners."""
     stuck = task_schedule.pending(
         Task.node_id == node.id,
         Task.kind.in_((TaskKind.PREPARE, TaskKind.ATTACH)),
@@ -107,4 +115,4 @@ def _rescue_bookings(node: Node) -> None:
             and booking.state is BookingState.CONFIRMED
             and not transitions.relocate(booking, ())
         ):
-            transitions.tell_of_delay(booking, f"Its machine, {node.name}, is not answering.")
+            transitions.tell_of_delay(booking, f"Its node, {node.name}, is not answering.")

@@ -1,4 +1,4 @@
-"""Reads a node's load and health, from its exporter or else from its helper."""
+"""The recurring step that reads a node's load and health, from its exporter or its host helper."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ from bookables.services.hardware.allocation import Allocation, allocations_on
 from bookables.services.monitoring import sampling
 from bookables.services.resources import card_health
 from bookables.services.scheduler.steps import poll_times
-from bookables.services.scheduler.steps.context import Step, Work, on_host, unlocked
+from bookables.services.scheduler.steps.context import Step, StepGenerator, call_host, outside_lock
 from bookables.services.scheduler.steps.results import StepResult, Wait
 from hypervisor.errors import HostError
 from hypervisor.exporter import read_exporter
@@ -26,14 +26,15 @@ _MEASURING = select(Task.id).filter_by(
 )
 
 
-def keep_going(node: Node) -> None:
+def ensure_scheduled(node: Node) -> None:
+    """Adds the measuring task of a node that has cards, unless it has one already."""
     require_writing()
     if node.cards and not fetch_rows(_MEASURING, id=node.id):
         now = clock.now()
         db.session.add(Task(kind=TaskKind.MEASURE, node_id=node.id, due_at=now, run_at=now))
 
 
-def measure(step: Step) -> Work[StepResult]:
+def measure(step: Step) -> StepGenerator[StepResult]:
     node = step.task.node
     assert node is not None
     held = card_health.held_by_us(node)
@@ -41,34 +42,34 @@ def measure(step: Step) -> Work[StepResult]:
         readings, problem = (yield from _read(node)), None
     except HostError as error:
         readings, problem = (), str(error)
-    given = [a for a in allocations_on(node.cards) if a.card.present and not a.card.removed]
+    allocations = [a for a in allocations_on(node.cards) if a.card.present and not a.card.removed]
     if get_site().is_demo and not node.exporter:
-        readings = [*readings, *(_made_up(a) for a in given if a.card.simulated)]
+        readings = [*readings, *(_simulated_reading(a) for a in allocations if a.card.simulated)]
     by_uid = {reading.uid: reading for reading in readings}
-    # A card whose UUID is not known can be told only by its slot.
-    by_slot = {reading.address: reading for reading in readings}
+    # A card whose UUID is unknown can be matched only by its PCI address.
+    by_address = {reading.address: reading for reading in readings}
     matched = {
         card: reading
-        for card in (allocation.card for allocation in given)
+        for card in (allocation.card for allocation in allocations)
         if (reading := by_uid.get(card.uid))
-        or (not card.uid.startswith("GPU-") and (reading := by_slot.get(card.address)))
+        or (not card.uid.startswith("GPU-") and (reading := by_address.get(card.address)))
     }
     if readings and not matched:
         problem = "The readings are of other cards than this node's."
     node.telemetry_error = problem or next((r.problem for r in readings if r.problem), None)
-    sampling.record(given, matched)
+    sampling.record(allocations, matched)
     card_health.judge(node, matched, held)
-    return Wait(poll_times.next_round(node, sampling.INTERVAL), node.telemetry_error)
+    return Wait(poll_times.next_poll(node, sampling.INTERVAL), node.telemetry_error)
 
 
-def _read(node: Node) -> Work[Sequence[CardHealth]]:
+def _read(node: Node) -> StepGenerator[Sequence[CardHealth]]:
     if url := node.exporter:
-        return (yield from unlocked(lambda _: read_exporter(url)))
-    return (yield from on_host(Host.health)) if node.has_helper else ()
+        return (yield from outside_lock(lambda _: read_exporter(url)))
+    return (yield from call_host(Host.health)) if node.has_helper else ()
 
 
-def _made_up(allocation: Allocation) -> CardHealth:
-    """Only for the demo's simulated cards, which have no load of their own."""
+def _simulated_reading(allocation: Allocation) -> CardHealth:
+    """Invents a reading for one of the demo's simulated cards, which have no real load."""
     guests, now = [], clock.now().timestamp()
     for tenant in allocation.tenants:
         desktop = tenant.booking.desktop

@@ -1,22 +1,23 @@
-"""The step by which a node gives up a desktop on shared storage."""
+"""The step that takes a desktop on shared storage off its node, so that another can run it."""
 
 from bookables.models.desktops import Power
 from bookables.services.desktops import node_moves
-from bookables.services.scheduler.steps.booking_start import power_down_first
-from bookables.services.scheduler.steps.context import Step, Work, on_host
+from bookables.services.scheduler.steps.booking_start import shut_down_for_restart
+from bookables.services.scheduler.steps.context import Step, StepGenerator, call_host
 from bookables.services.scheduler.steps.results import Done, Skip, StepResult, wait
 from bookables.services.storage import image_copies
 from hypervisor.interface import Host
 
 
-def leave_node(step: Step) -> Work[StepResult]:
+def leave_node(step: Step) -> StepGenerator[StepResult]:
+    """Removes the desktop's domain from this node, and has it created on its booking's node."""
     desktop, node = step.desktop, step.task.node
     assert node is not None
     if desktop.node.uri != node.uri:
-        # It went elsewhere while this node was said to be off.
-        step.begin()
-        yield from on_host(Host.force_off, step.domain)
-        yield from on_host(Host.release_desktop, step.domain, stale=True)
+        # The desktop already moved, after an admin confirmed that this node was off.
+        step.mark_begun()
+        yield from call_host(Host.force_off, step.domain_uuid)
+        yield from call_host(Host.release_desktop, step.domain_uuid, stale=True)
         return Done("Removed what this node still had of the desktop.")
     desktop.released = False
     booking = node_moves.destination(desktop)
@@ -24,14 +25,15 @@ def leave_node(step: Step) -> Work[StepResult]:
         return Skip("The desktop stays.")
     if desktop.power is Power.UNMADE or image_copies.is_being_saved(desktop):
         return wait(2, "Waiting for the desktop's disk.")
-    if not (yield from step.look()).state.is_off:
+    if not (yield from step.read_domain()).state.is_off:
         if booking is None:
             return Skip("The desktop stays.")
-        if waiting := (yield from power_down_first(step, booking)):
+        if waiting := (yield from shut_down_for_restart(step, booking)):
             return waiting
-    # From here on the definition may be gone, so the step must end in a new one.
-    step.begin()
-    yield from on_host(Host.release_desktop, step.domain)
+    # From here on the domain may be gone. So the step must end by having a new one created, on this
+    # same node if the move is no longer needed.
+    step.mark_begun()
+    yield from call_host(Host.release_desktop, step.domain_uuid)
     booking = node_moves.destination(desktop)
     node_moves.rehome(desktop, booking.node if booking else desktop.node)
     return Done()

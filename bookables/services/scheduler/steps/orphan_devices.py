@@ -1,4 +1,7 @@
-"""Removes our own devices that no booking has any more. It runs in the card's lane."""
+"""Removes orphans: devices that this site created, and that no booking has any more.
+
+The step belongs to its card's sequence, so it never runs while a device is being created there.
+"""
 
 from sqlalchemy import select
 
@@ -6,7 +9,7 @@ from bookables.db import db
 from bookables.models.devices import DeviceState, GpuDevice
 from bookables.services.base import events, task_schedule
 from bookables.services.resources import out_of_service
-from bookables.services.scheduler.steps.context import Step, Work, on_host
+from bookables.services.scheduler.steps.context import Step, StepGenerator, call_host
 from bookables.services.scheduler.steps.results import Done, StepResult, wait
 from bookables.services.storage import host_specs
 from hypervisor.errors import HostError, HostUnreachable, OutcomeUnknown
@@ -14,11 +17,12 @@ from hypervisor.interface import Host
 from hypervisor.model import CardInfo, Device
 
 RETRY_SECONDS = 60
-# A device that the database does not know of, as after a restore, is spared while it is young.
-SPARED_SECONDS = 300
+# A device that the database does not know, as after a restore, is kept until it is this old.
+MIN_UNKNOWN_AGE_SECONDS = 300
 
 
-def orphans(info: CardInfo) -> list[Device]:
+def find_orphans(info: CardInfo) -> list[Device]:
+    """The card's devices that are recorded as removed, or are unknown, old and unused."""
     listed = GpuDevice.uuid.in_([device.id for device in info.devices])
     rows = db.session.execute(select(GpuDevice.uuid, GpuDevice.state).where(listed))
     states = dict(rows.all())
@@ -26,23 +30,28 @@ def orphans(info: CardInfo) -> list[Device]:
     def is_orphan(device: Device) -> bool:
         if device.id in states:
             return states[device.id] is DeviceState.REMOVED
-        return info.ages.get(device.id, 0) > SPARED_SECONDS and device.id not in info.holders
+        return (
+            info.ages.get(device.id, 0) > MIN_UNKNOWN_AGE_SECONDS and device.id not in info.holders
+        )
 
     return [device for device in info.devices if is_orphan(device)]
 
 
-def sweep(step: Step) -> Work[StepResult]:
+def sweep(step: Step) -> StepGenerator[StepResult]:
+    """Removes the card's orphans, and tries again to remove its quarantined devices."""
     card = step.task.card
     assert card is not None
-    report = yield from on_host(Host.inventory)
-    found = [device for info in report.cards if info.uid == card.uid for device in orphans(info)]
+    report = yield from call_host(Host.inventory)
+    found = [
+        device for info in report.cards if info.uid == card.uid for device in find_orphans(info)
+    ]
     found += map(host_specs.device_of, out_of_service.quarantined_on(card))
     refused = None
     for device in {device.id: device for device in found}.values():
-        step.begin()
+        step.mark_begun()
         cause = None
         try:
-            yield from on_host(Host.remove_device, device)
+            yield from call_host(Host.remove_device, device)
         except (HostUnreachable, OutcomeUnknown):
             raise
         except HostError as error:

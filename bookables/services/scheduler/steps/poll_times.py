@@ -1,4 +1,4 @@
-"""When a node is next inspected or measured. An idle one is, seldom, in one job for both."""
+"""Decides when a node is next inspected or measured."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -24,10 +24,15 @@ _SEATED = (
 _IN_USE = select(_RUNNING.exists() | _SEATED.exists())
 
 
-def next_round(node: Node, when_in_use: timedelta) -> datetime:
+def next_poll(node: Node, when_in_use: timedelta) -> datetime:
+    """When to poll the node again: soon if it is in use or has a card out of service.
+
+    An idle node is inspected and measured once a minute. Both get the same moment, so one job does
+    both.
+    """
     now = clock.now()
     if fetch_rows(_IN_USE, id=node.id)[0][0] or any(card.obstacle for card in node.cards):
         return now + when_in_use
-    # Each node has its own second, so that they do not all come at once.
+    # Each node has its own second of the minute, so that the nodes are not all polled at once.
     period, second = int(POLL_INTERVAL.total_seconds()), int(now.timestamp())
     return datetime.fromtimestamp(second + period - (second - 7 * node.id) % period, UTC)

@@ -1,4 +1,4 @@
-"""The step for each kind of task."""
+"""Maps each kind of task to its step."""
 
 from collections.abc import Callable
 
@@ -15,11 +15,11 @@ from bookables.services.scheduler.steps import (
     node_release,
     orphan_devices,
 )
-from bookables.services.scheduler.steps.context import Step, Work
+from bookables.services.scheduler.steps.context import Step, StepGenerator
 from bookables.services.scheduler.steps.measuring import measure
 from bookables.services.scheduler.steps.results import StepResult
 
-STEPS: dict[TaskKind, Callable[[Step], StepResult | Work[StepResult]]] = {
+STEPS: dict[TaskKind, Callable[[Step], StepResult | StepGenerator[StepResult]]] = {
     TaskKind.CHECK_SEAT: class_check.check_seat,
     TaskKind.PREPARE: devices.prepare,
     TaskKind.ATTACH: booking_start.attach,

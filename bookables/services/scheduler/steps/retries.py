@@ -1,4 +1,4 @@
-"""Records how a task went, and what follows from failing."""
+"""Records the outcome of a step on its task, and decides what follows from a failure."""
 
 import logging
 from datetime import datetime
@@ -17,12 +17,20 @@ from hypervisor.errors import DomainMissing, HostError, HostUnreachable, Outcome
 
 log = logging.getLogger(__name__)
 
-# After this many failures people are told, and a booking that has not started tries another card.
-PATIENCE = 3
+# After this many failures, the admins are told. Also, then and at each multiple of it, a task that
+# powers a desktop gives up, and a booking that has not started tries another card.
+FAILURES_BEFORE_ESCALATION = 3
 
 
-def record(task: Task, revision: int, run_at: datetime, outcome: StepResult | Exception) -> None:
-    """`revision` and `run_at` are the task's from when its step began."""
+def record_outcome(
+    task: Task, revision: int, run_at: datetime, outcome: StepResult | Exception
+) -> None:
+    """Records what a step returned or raised.
+
+    `revision` and `run_at` are the task's values from when the step began. If the task has been
+    planned anew since then, the outcome is out of date and is dropped. If it has only been brought
+    forward, a `Wait` does not put it off again.
+    """
     require_writing()
     if isinstance(outcome, HostUnreachable) and task.node:
         inventory.record_silence(task.node, str(outcome))
@@ -30,10 +38,10 @@ def record(task: Task, revision: int, run_at: datetime, outcome: StepResult | Ex
     elif isinstance(outcome, Done) and task.state is TaskState.SKIPPED:
         _close(task, TaskState.DONE, outcome.note)
     elif task.revision == revision:
-        nudged_to = task.run_at
+        brought_forward_to = task.run_at
         _apply(task, outcome)
-        if isinstance(outcome, Wait) and nudged_to != run_at:
-            task.run_at = min(task.run_at, nudged_to)
+        if isinstance(outcome, Wait) and brought_forward_to != run_at:
+            task.run_at = min(task.run_at, brought_forward_to)
 
 
 def _apply(task: Task, outcome: StepResult | Exception) -> None:
@@ -47,41 +55,43 @@ def _apply(task: Task, outcome: StepResult | Exception) -> None:
         case Wait(until, note):
             task.run_at, task.note, task.error = until, note, None
         case OutcomeUnknown():
-            # The call may still take effect, so everything stays held and we look again.
-            _apply(task, wait(2, "Waiting for the host to confirm."))
+            # The call may still take effect, so nothing is released, and the step runs again.
+            _apply(task, wait(2, "Waiting for the node to confirm."))
         case _:
             _back_off(task, outcome)
 
 
-def name_of(task: Task) -> str:
+def describe(task: Task) -> str:
+    """Names the task for the log."""
     return f"Task {task.id} ({task.kind}, booking {task.booking_id or 'none'})"
 
 
 def _close(task: Task, state: TaskState, note: str | None) -> None:
-    log.info("%s is %s", name_of(task), state)
+    log.info("%s is %s", describe(task), state)
     task.state, task.note, task.error, task.finished_at = state, note, None, clock.now()
 
 
 def _give_up(task: Task, error: str) -> None:
-    log.warning("%s is given up: %s", name_of(task), error)
+    log.warning("%s is given up: %s", describe(task), error)
     task.state, task.error, task.finished_at = TaskState.FAILED, error, clock.now()
     if task.desktop:
         task.desktop.error = error
 
 
 def _back_off(task: Task, error: Exception) -> None:
+    """Counts a failure, and schedules the next try after a delay that grows with each."""
     cause = str(error) if isinstance(error, HostError) else "An internal error. See the log."
-    log.warning("%s failed: %s", name_of(task), cause)
+    log.warning("%s failed: %s", describe(task), cause)
     task.failures += 1
     task.error, task.run_at = cause, clock.now() + retry_delay(task.failures)
     if task.node and task.kind in (TaskKind.START, TaskKind.POWER_ON):
-        # The host may have lost the device.
+        # The node may have lost the device, which an inspection would find and repair.
         task_schedule.inspect_soon(task.node)
-    if task.failures == PATIENCE:
+    if task.failures == FAILURES_BEFORE_ESCALATION:
         where = f" for {task.desktop.name}" if task.desktop else ""
         text = f"The step “{task.kind.replace('_', ' ')}”{where} keeps failing. {cause}"
         events.notify_admins("failure", text, task.booking)
-    if task.failures % PATIENCE:
+    if task.failures % FAILURES_BEFORE_ESCALATION:
         return
     if task.kind in task_schedule.POWER:
         _give_up(task, cause)

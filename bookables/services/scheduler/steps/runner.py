@@ -1,4 +1,7 @@
-"""Takes many lanes to their next calls in one transaction, which is far cheaper than one each."""
+"""Runs steps up to their next slow call, and records their results.
+
+Many sequences advance in one transaction, which is far cheaper than one transaction for each.
+"""
 
 import logging
 from collections.abc import Generator, Sequence
@@ -17,8 +20,8 @@ from bookables.models.hardware import Card, Node, Resource
 from bookables.models.people import User
 from bookables.models.tasks import Task, TaskState
 from bookables.services.scheduler.steps import retries
-from bookables.services.scheduler.steps.connection import HostLink
-from bookables.services.scheduler.steps.context import Call, Step, Work
+from bookables.services.scheduler.steps.connection import HostConnection
+from bookables.services.scheduler.steps.context import SlowCall, Step, StepGenerator
 from bookables.services.scheduler.steps.registry import STEPS
 from bookables.services.scheduler.steps.results import StepResult
 from bookables.services.storage import host_specs
@@ -27,7 +30,8 @@ from hypervisor.errors import HostError
 log = logging.getLogger(__name__)
 
 _TASKS = select(Task).where(Task.id.in_(bindparam("ids")))
-# All that a booking's steps read. A query in the midst of them would flush each lane by itself.
+# Loads everything that a booking's steps read. A query in the middle of a step would flush that
+# step's changes by themselves, instead of together with those of the other steps.
 _BOOKINGS = (
     select(Booking)
     .where(Booking.id.in_(bindparam("ids")))
@@ -41,64 +45,75 @@ _BOOKINGS = (
         selectinload(Booking.tasks),
     )
 )
-# For fewer, reading only what is touched is quicker.
-_WORTH_LOADING = 3
+# With fewer bookings than this, it is quicker to let the steps load only what they touch.
+_MIN_BOOKINGS_TO_PRELOAD = 3
 
 
-def link_to(node_id: int | None) -> HostLink:
+def connection_to(node_id: int | None) -> HostConnection:
+    """Prepares a connection to the node, without opening it yet."""
     config = None if node_id is None else host_specs.config_of(db.session.get_one(Node, node_id))
     stop_reading()
-    return HostLink(config)
+    return HostConnection(config)
 
 
-class Lane:
-    """Claimed tasks that run one after another."""
+class TaskSequence:
+    """Claimed tasks that run one after another, with the paused step of the first."""
 
     def __init__(self, task_ids: Sequence[int], claim: str, node_id: int | None) -> None:
         self.task_ids, self._claim, self._node_id = list(task_ids), claim, node_id
-        # What its step waits for, and in time what came of that.
-        self.call: Call | None = None
+        # The slow call at which the step is paused. The job makes it, and puts its outcome in
+        # `answer`.
+        self.call: SlowCall | None = None
         self.answer: Future[object] | None = None
-        # Set by an internal error in its transaction, so that one lane's fault fails no other.
-        self.alone = False
-        self._work: Work[None] | None = None
+        # After an internal error, each sequence of the failed transaction gets transactions of its
+        # own, so that only the faulty task fails.
+        self.isolated = False
+        self._step: StepGenerator[None] | None = None
         self._error: Exception | None = None
 
     def advance(self) -> None:
-        """To its next call, or its end."""
+        """Runs the sequence until a step yields a slow call, or no task is left.
+
+        An isolated sequence also stops after each task, so that an error can be traced to one task.
+        """
         require_writing()
         answer, self.answer, self.call = self.answer, None, None
         fault = answer.exception() if answer else None
+        # A step handles only `HostError`. Any other error drops the step and fails its task.
         if isinstance(fault, Exception) and not isinstance(fault, HostError):
-            answer, self._work, self._error = None, None, fault
+            answer, self._step, self._error = None, None, fault
         while self.task_ids:
             task = db.session.get(Task, self.task_ids[0])
             if task and task.claim == self._claim:
-                self._work = work = self._work or self._run(task)
+                self._step = work = self._step or self._run(task)
                 with suppress(StopIteration):
                     if answer and fault:
                         self.call = work.throw(fault)
                     else:
                         self.call = work.send(answer.result() if answer else None)
                     return
-            answer = self._work = self._error = None
+            answer = self._step = self._error = None
             del self.task_ids[0]
-            if self.alone:
+            if self.isolated:
                 return
 
-    def start_over(self, task_ids: list[int], error: Exception, *, blamed: bool) -> None:
-        """After a rollback, as after a crash. If `blamed`, its first task is recorded as failed."""
-        if blamed and self._error:
-            raise error
-        self.task_ids, self.alone, self._error = task_ids, True, error if blamed else None
-        self.call = self.answer = self._work = None
+    def start_over(self, task_ids: list[int], error: Exception, *, at_fault: bool) -> None:
+        """Forgets the paused step after a rollback, so that `task_ids` run again from their top.
 
-    def _run(self, task: Task) -> Work[None]:
+        If the sequence is `at_fault`, its first task is recorded as failed instead of being run.
+        """
+        if at_fault and self._error:
+            raise error
+        self.task_ids, self.isolated, self._error = task_ids, True, error if at_fault else None
+        self.call = self.answer = self._step = None
+
+    def _run(self, task: Task) -> StepGenerator[None]:
+        """Runs the task's step if it is still due, releases its claim, and records the outcome."""
         revision, run_at = task.revision, task.run_at
         due = task.state is TaskState.PENDING and run_at <= clock.now()
         outcome: StepResult | Exception | None = self._error
         if outcome:
-            log.error("%s failed", retries.name_of(task), exc_info=self._error)
+            log.error("%s failed", retries.describe(task), exc_info=self._error)
         elif due and task.node_id == self._node_id:
             try:
                 work = STEPS[task.kind](Step(task))
@@ -107,28 +122,35 @@ class Lane:
                 outcome = error
         task.claim = task.claimed_until = None
         if outcome:
-            retries.record(task, revision, run_at, outcome)
+            retries.record_outcome(task, revision, run_at, outcome)
 
 
-def advance(lanes: Sequence[Lane]) -> None:
-    """Raises only if a failure cannot be recorded, as while the database is down."""
-    together = [lane for lane in lanes if not lane.alone]
-    for group in filter(None, [together, *([lane] for lane in lanes if lane.alone)]):
-        before = [(lane, list(lane.task_ids)) for lane in group]
+def advance(sequences: Sequence[TaskSequence]) -> None:
+    """Advances the sequences: the isolated ones one by one, and the others in one transaction.
+
+    This raises only if a failure cannot even be recorded, as when the database is down.
+    """
+    together = [sequence for sequence in sequences if not sequence.isolated]
+    for group in filter(
+        None, [together, *([sequence] for sequence in sequences if sequence.isolated)]
+    ):
+        before = [(sequence, list(sequence.task_ids)) for sequence in group]
         try:
             with writing():
-                # The session holds rows only weakly.
-                _held = _load(group)
-                for lane in group:
-                    lane.advance()
+                # SQLAlchemy's session forgets rows to which nothing refers, so this variable keeps
+                # them loaded.
+                _held = _preload(group)
+                for sequence in group:
+                    sequence.advance()
         except Exception as error:
-            for lane, task_ids in before:
-                lane.start_over(task_ids, error, blamed=lane.alone)
+            for sequence, task_ids in before:
+                sequence.start_over(task_ids, error, at_fault=sequence.isolated)
 
 
-def _load(lanes: Sequence[Lane]) -> list[object]:
-    tasks = fetch_all(_TASKS, ids=[key for lane in lanes for key in lane.task_ids[:2]])
+def _preload(sequences: Sequence[TaskSequence]) -> list[object]:
+    """Loads in a few queries the rows that the next steps of the sequences will read."""
+    tasks = fetch_all(_TASKS, ids=[key for sequence in sequences for key in sequence.task_ids[:2]])
     ids = list({task.booking_id for task in tasks if task.booking_id})
-    if len(ids) < _WORTH_LOADING:
+    if len(ids) < _MIN_BOOKINGS_TO_PRELOAD:
         return [*tasks]
     return [*tasks, *db.session.scalars(_BOOKINGS, {"ids": ids}).unique()]
