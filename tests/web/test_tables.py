@@ -1,7 +1,10 @@
+"""Every table's search, filters, sorting, paging and CSV export."""
+
 import csv
 import io
 import re
 from html import unescape
+from itertools import product
 
 import pytest
 
@@ -16,6 +19,14 @@ TABLES = [
     *(f"/admin/{page}" for page in ("desktops", "scheduler", "events", "people", "categories")),
     *("/admin/groups", "/account/tokens", "/inbox"),
 ]
+# These columns sort by a stored value that is not the text they show: the task's kind, its
+# desktop's name, and an event's actor or a token's label, for which words stand in when empty.
+SORTED_BY_ANOTHER_VALUE = {
+    ("/admin/scheduler", "kind"),
+    ("/admin/scheduler", "subject"),
+    ("/admin/events", "who"),
+    ("/account/tokens", "label"),
+}
 
 
 def exported(pages, path):
@@ -28,24 +39,47 @@ def links(page, text):
     return [unescape(url) for url in re.findall(rf'href="([^"]*)"[^>]*>{text}', page.text)]
 
 
+def assert_in_order(cells, descending, url):
+    """Empty cells are left out, since each database puts them at another end."""
+    cells = [cell.removeprefix("'") for cell in cells if cell]
+    numbers = all(re.fullmatch(r"[\d.]+", cell) for cell in cells)
+    # Whether letter case counts depends on the database's collation.
+    keys = [float] if numbers else [str, str.casefold]
+    assert any(cells == sorted(cells, key=key, reverse=descending) for key in keys), url
+
+
 def test_every_table_searches_sorts_and_exports(site):
-    site.apply(campus(profile="A40-4Q"))
+    document = campus(profile="A40-4Q", also=["A40-8Q"], cards=2)
+    document["nodes"].append({"name": "annex", "uri": "simulated"})
+    site.apply(document)
+    site.apply({"users": [{"username": "u2", "category": "art", "groups": ["optics"]}]})
     site.apply({"users": [{"username": "u1", "groups": ["=cmd|' /C calc'!A0"]}]})
     site.apply({"desktops": [{"name": "=cmd", "owner": "root", "profile": "A40-4Q"}]})
-    site.api("root", "POST", "/desktops/=cmd/start", minutes=10)
+    site.api("root", "POST", "/desktops/=cmd/start", minutes=20)
+    site.book(2, "10:00", "11:00")
     site.work()
     site.jump("08:05:30")
+    site.jump("08:15:30")
     pages = site.pages("root")
+    pages.post("/account/tokens", label="A script")
 
     for path in TABLES:
         header, *rows = exported(pages, path)
         assert rows, path
         assert not any(cell.startswith("=") for row in rows for cell in row), path
         assert exported(pages, f"{path}?q=%25nothing_") == [header]
-        orders = [url for url in links(pages.get(path), "") if "sort=" in url]
-        assert len(orders) >= 2, path
-        for url in orders:
-            assert sorted(exported(pages, url)[1:]) == sorted(rows) or "scheduler" in url, url
+        sortable = re.findall(r'href="[^"]*sort=-?(\w+)[^"]*">([^<]+)', pages.get(path).text)
+        assert len(sortable) >= 2, path
+        varied = False
+        for (key, label), minus in product(sortable, ("", "-")):
+            url = f"{path}?sort={minus}{key}"
+            found = exported(pages, url)[1:]
+            assert sorted(found) == sorted(rows) or "scheduler" in url, url
+            cells = [row[header.index(unescape(label))] for row in found]
+            if (path, key) not in SORTED_BY_ANOTHER_VALUE:
+                assert_in_order(cells, bool(minus), url)
+                varied = varied or len(set(cells) - {""}) > 1
+        assert varied, f"{path} needs rows that differ, or any order would pass"
         assert pages.get(f"{path}?sort=--x&page=99999999999999999999&from=x").status_code == 200
 
 
