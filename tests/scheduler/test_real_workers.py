@@ -2,6 +2,8 @@
 
 import pytest
 
+from bookables.jobs.scheduler import job_queue
+from bookables.services.base.site import get_site
 from tests.support.sites import campus, eventually
 
 pytestmark = pytest.mark.slow
@@ -73,3 +75,21 @@ def test_with_redis_down_bookings_are_kept_and_start_when_it_returns(running):
 
     eventually(lambda: site.desktop(1)["state"] == "running")
     assert all(process.poll() is None for process in site.processes.values())
+
+
+def test_jobs_that_the_release_left_in_the_queue_do_no_harm(live):
+    live.apply(campus())
+    live.start_redis()
+    with live.app.app_context():
+        queue = job_queue(get_site().key, timeout=5)
+    # The release queued these two functions. The first has moved to another module since.
+    moved = queue.enqueue("bookables.services.clusters.poll", 1)
+    kept = queue.enqueue("bookables.jobs.job.run_claim", "a claim that has lapsed")
+
+    live.start_jobs(workers=1)
+    live.start_web(processes=1)
+
+    eventually(lambda: kept.get_status() in ("finished", "failed"))
+    assert (moved.get_status(), kept.get_status()) == ("failed", "finished")
+    assert live.api("u1", "POST", "/desktops/d1/start", minutes=30)[0] == 202
+    eventually(lambda: live.desktop(1)["state"] == "running")
