@@ -1,4 +1,4 @@
-"""The commands that keep running."""
+"""The commands that keep running: `demo`, `serve`, and the single parts of a site."""
 
 import importlib
 import os
@@ -26,6 +26,7 @@ WORKERS = 3
 
 
 def listening_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds `--host` and `--port` to a command."""
     host = click.option("--host", default="127.0.0.1", show_default=True, help="Address to bind.")
     port = click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True)
     return host(port(command))
@@ -46,7 +47,7 @@ def demo(host: str, port: int, remove: bool) -> None:
             host_specs.prepare_this_machine(print_to_stderr, always=True)
             logins = set_up_demo()
         lines = ["", "Sign in as:", *(f"  {name:<8} {word}" for name, word in logins.items()), ""]
-        _run_everything(settings, listener, WORKERS, "\n".join(lines))
+        _run_all_parts(settings, listener, WORKERS, "\n".join(lines))
 
 
 @click.command()
@@ -63,7 +64,7 @@ def serve(host: str, port: int, workers: int) -> None:
             except SetupError as error:
                 print_to_stderr(f"Warning: {error}")
             hint = "" if users.has_admin() else "Create an admin: bookables admin create NAME"
-        _run_everything(settings, listener, workers, hint)
+        _run_all_parts(settings, listener, workers, hint)
 
 
 @click.command()
@@ -90,7 +91,7 @@ def scheduler() -> None:
 @click.command()
 @click.option("--processes", type=click.IntRange(1, 64), default=1, show_default=True)
 def worker(processes: int) -> None:
-    """Run jobs against the hosts."""
+    """Run jobs against the nodes."""
     from bookables.jobs.worker import run_worker
 
     with open_site():
@@ -106,8 +107,9 @@ def _listen(host: str, port: int) -> socket.socket:
         raise SetupError(f"Cannot listen on {host}:{port}: {reason}.") from error
 
 
-def _run_everything(settings: Settings, listener: socket.socket, workers: int, hint: str) -> None:
-    # Loaded before the parts are forked, so that they share it.
+def _run_all_parts(settings: Settings, listener: socket.socket, workers: int, hint: str) -> None:
+    """Runs web, scheduler, workers and any private Redis as children, until a signal stops it."""
+    # This code is loaded before the parts are forked, so that they share one copy in memory.
     from bookables.web import blueprints_in
 
     for module in ("jobs.worker", "web.server"):
@@ -137,6 +139,7 @@ def _run_everything(settings: Settings, listener: socket.socket, workers: int, h
 
 
 def _redis_command(settings: Settings) -> list[str]:
+    """The command line of the private Redis, which has no TCP port and saves nothing."""
     program = shutil.which("redis-server") or shutil.which("valkey-server")
     if program is None:
         raise SetupError("Install redis-server or valkey-server, or set BOOKABLES_REDIS_URL.")

@@ -81,10 +81,8 @@ class _Job:
 
     def _advance(self) -> None:
         """Advances a batch of ready sequences, and starts the calls at which they pause."""
-        sequences, self._ready = (
-            self._ready[:SEQUENCES_PER_TRANSACTION],
-            self._ready[SEQUENCES_PER_TRANSACTION:],
-        )
+        sequences = self._ready[:SEQUENCES_PER_TRANSACTION]
+        del self._ready[:SEQUENCES_PER_TRANSACTION]
         runner.advance(sequences)
         for sequence in sequences:
             if sequence.call:
@@ -116,9 +114,8 @@ class _Job:
         if busy and now - self._renewed >= RENEW_SECONDS:
             dispatch.renew(self._claim)
             self._renewed = now
-        may_claim = now - self._began < (
-            CLAIM_MORE_WHILE_BUSY_SECONDS if busy else CLAIM_MORE_SECONDS
-        )
+        limit = CLAIM_MORE_WHILE_BUSY_SECONDS if busy else CLAIM_MORE_SECONDS
+        may_claim = now - self._began < limit
         if may_claim and (not busy or now - self._polled >= POLL_SECONDS):
             self._add(dispatch.claim_more(self._claim, self._node_id))
             self._polled = now

@@ -1,7 +1,12 @@
+"""The child processes of `bookables worker`."""
+
+import os
+import signal
 import sys
 from pathlib import Path
 
 import pytest
+from rq import Worker
 
 from tests.support import hanging_worker
 from tests.support.live import BOOKABLES
@@ -36,3 +41,18 @@ def test_a_hanging_call_ends_with_its_process_and_no_child_outlives_the_worker(l
     last = children()
     worker.kill()
     eventually(lambda: not any(map(is_running, last)))
+
+
+def test_a_child_that_is_asked_to_stop_ends_instead_of_starting_another_rq_worker(live):
+    live.apply(campus())
+    live.start_redis()
+    live.start("worker", *BOOKABLES, "worker")
+
+    def idle_pids():
+        return [worker.pid for worker in Worker.all(live.redis) if worker.get_state() == "idle"]
+
+    eventually(idle_pids)
+    (child,) = idle_pids()
+    os.kill(child, signal.SIGTERM)
+
+    eventually(lambda: not Path(f"/proc/{child}").exists() and idle_pids())

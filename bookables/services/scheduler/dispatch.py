@@ -162,11 +162,10 @@ class _DueTasks:
         probing = any(jobs[node_id] for node_id in self._unreachable)
         startable = {}
         for node_id, tasks in self.unclaimed.items():
-            if len(jobs[node_id]) < JOBS_PER_NODE and not (
-                probing and node_id in self._unreachable
-            ):
+            unreachable = node_id in self._unreachable
+            if len(jobs[node_id]) < JOBS_PER_NODE and not (probing and unreachable):
                 startable[node_id] = tasks
-                probing = probing or node_id in self._unreachable
+                probing = probing or unreachable
         return startable
 
 

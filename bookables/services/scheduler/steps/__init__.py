@@ -5,8 +5,8 @@ difference. It must be safe to run twice, late, or after a crash halfway through
 it returns `Wait`, and is later run again from its top.
 
 A step needs the write lock to change rows, but must not hold the lock during a slow call to a node.
-So a step that calls a node is a generator, and `info = yield from step.read_domain()` or `yield
-from call_host(Host.attach, ...)` works like `await`:
+So a step that calls a node is a generator, and uses `yield from` as other code uses `await`. In
+`info = yield from step.read_domain()`, or `yield from call_host(Host.attach, ...)`:
 
 - The step runs inside a `writing` block that the runner opened, up to the `yield`, which hands
   the call to the job.
