@@ -72,6 +72,11 @@ def test_a_file_saved_on_windows_reads_the_same(apply, encoding):
     assert apply(pasted, encoding).changed == []
 
 
+def test_an_encoding_other_than_unicode_is_refused_with_its_line(apply):
+    with pytest.raises(BadSiteFile, match=r"Line 13: The text is not valid utf-8\. Save it as"):
+        apply(GOOD, "cp1252")
+
+
 @pytest.mark.parametrize(
     ("good", "bad", "message"),
     [

@@ -54,6 +54,9 @@ SAVED_AS = {
     "case and spaces": ' User Name , NAME\n u1\xa0, "Núñez,  José" \n\u200bu2 ,Zoë Müller'.encode(),
     "loose accents": unicodedata.normalize("NFD", CLEAN).encode(),
     "two files joined": CLEAN.replace("u2", "\ufeffusername,name\nu2").encode(),
+    "a title that begins like a bitmap": ("BME 101\n" + CLEAN).encode(),
+    "a title full of quotes": ('a,"b",' + '"' * 5000 + "c\n" + CLEAN).encode(),
+    "ended by Ctrl-Z": (CLEAN + "\x1a").encode(),
     "xlsx": workbook([["Notes"]], [["Class list"], [], *([None, *row] for row in CELLS)]),
 }
 
@@ -66,6 +69,70 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(way):
 def test_a_guessed_encoding_is_named_and_can_be_overruled():
     assert "Windows-1252" in read_table(CLEAN.encode("cp1252"), LAYOUT).notes[0]
     assert values(("username\n" + "жук").encode("cp1251"), "cp1251") == [{"username": "жук"}]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "guess"),
+    [
+        *((f"utf-{form}", None) for form in ("8", "8-sig", "16", "16-le", "16-be", "32")),
+        ("cp1252", "Windows-1252"),
+        ("mac_roman", "Mac Roman"),
+        ("cp850", "DOS code page 850"),
+    ],
+)
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["Søren Kjærgaard", "Björn Löfgren"],
+        ["Jürgen Weiß", "Günther Schäfer"],
+        ["François Lefèvre", "Chloé Martin"],
+        ["João Gonçalves", "Inês Araújo"],
+    ],
+)
+def test_a_short_roster_is_read_in_each_listed_encoding(encoding, guess, names):
+    text = "username,name\r\n" + "".join(f"u{n},{name}\r\n" for n, name in enumerate(names))
+    sheet = read_table(text.encode(encoding), LAYOUT)
+
+    assert [row.values["name"] for row in sheet.rows] == names
+    note = f"The file is not UTF-8, so it was read as {guess}. Check “{names[0].split()[0]}”."
+    assert sheet.notes == ([note] if guess else [])
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        "username,name\nu1,Иванов\n".encode("cp1251"),
+        "username,name\nu1,José\n".encode() + "u2,Renée\n".encode("cp1252"),
+    ],
+    ids=["unlisted", "mixed"],
+)
+def test_an_unlisted_or_mixed_encoding_gets_a_note_that_quotes_the_misread_word(data):
+    sheet = read_table(data, LAYOUT)
+    misread = sheet.rows[0].values["name"]
+
+    assert misread not in ("Иванов", "José")
+    assert sheet.notes[0].startswith("The file is not UTF-8, so it was read as")
+    assert sheet.notes[0].endswith(f"Check “{misread}”.")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "mac_roman", "cp850"])
+def test_an_accent_at_the_end_of_a_long_file_is_seen(encoding):
+    text = "username,name\n" + "u1,Ann Smith\n" * 30_000 + "u2,José Núñez\n"
+    assert values(text.encode(encoding))[-1]["name"] == "José Núñez"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_byte_order_mark_overrules_a_named_encoding(encoding):
+    assert values(CLEAN.encode(encoding), "cp1250") == ROWS
+
+
+@pytest.mark.parametrize(
+    "header",
+    ["username;name;Notes, if any", 'username,name,"a;b;c;d"', "username\tname\tTutor's note"],
+)
+def test_a_heading_may_hold_another_separator(header):
+    row = header[len("username")].join(["u1", "Ada"])
+    assert values(f"{header}\n{row}\n".encode()) == [{"username": "u1", "name": "Ada"}]
 
 
 def test_student_numbers_keep_the_form_that_the_sheet_shows():
@@ -90,8 +157,9 @@ REFUSED = {
     "needs a header with the column username": lambda: b"u1,Ada\n",
     "Line 1: The header names the column email twice": lambda: b"username,email,E-mail\n",
     "Line 3: A double quote is not closed": lambda: b'username,name\nu1,a\nu2,"b\nu3,c\n',
-    "Line 2: The encoding is not clear": lambda: "username,name\nu1,Иванов".encode("cp1251"),
-    "Line 3: This is not UTF-8, though": lambda: "username\né\n".encode() + b"\xe9a",
+    "not a text file. It looks like application/pdf": lambda: (
+        b"%PDF-1.7\n%\xe2\xe3\xcf\xd3\n\0\1\2"
+    ),
     "old .xls": lambda: b"\xd0\xcf\x11\xe0" + bytes(100),
     "damaged": lambda: workbook(CELLS)[:-30],
     "both hold such a table": lambda: workbook(CELLS, CELLS),

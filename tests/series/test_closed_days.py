@@ -65,6 +65,15 @@ def test_a_campus_calendar_closes_the_days_that_it_covers_whole(site, pages):
     )
 
 
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_a_calendar_that_is_not_utf_8_keeps_its_accents(site, pages, encoding):
+    data = calendar("SUMMARY:Día de la Constitución|DTSTART;VALUE=DATE:20271206")
+    preview = upload(pages, data.decode().encode(encoding))
+    assert ("read as Windows-1252. Check “Día”" in preview.text) == (encoding == "cp1252")
+    pages.post(preview.request.path)
+    assert closed(site) == {"2027-12-06": "Día de la Constitución"}
+
+
 def test_a_file_that_cannot_be_used_gets_its_cause_beside_the_field(pages):
     day = "SUMMARY:X|DTSTART;VALUE=DATE:20270401"
     for data, cause in [

@@ -9,7 +9,7 @@ from typing import Any
 from bookables import clock
 from bookables.errors import BadFile
 from bookables.services.base.site import get_site
-from bookables.services.base.tables.decoding import decode
+from bookables.services.base.text_files import decode
 from bookables.services.series.closed_days import LONGEST_CLOSURE, days_from
 
 YEARS_AHEAD = 5
@@ -35,9 +35,7 @@ def read_holidays(data: bytes) -> Holidays:
     today = clock.now().astimezone(zone).date()
     horizon = date(today.year + YEARS_AHEAD, 12, 31)
     # Some programs fold a line in the middle of a letter's bytes.
-    text, note = decode(
-        data if b"\x00" in data else re.sub(rb"\r?\n[ \t](?=[\x80-\xbf])", b"", data)
-    )
+    text, note = decode(re.sub(rb"\r?\n[ \t](?=[\x80-\xbf])", b"", data))
     days: dict[date, str] = {}
     timed = Counter[str]()
     for calendar in _calendars(text):

@@ -1,6 +1,5 @@
 """From the file's bytes to checked entries. Every problem names its entry and key."""
 
-import codecs
 import difflib
 import re
 import tomllib
@@ -13,8 +12,9 @@ from marshmallow import Schema, ValidationError, fields, validate
 
 from bookables.core.sharing import Role
 from bookables.core.text import text_problem
-from bookables.errors import BookablesError
+from bookables.errors import BadFile, BookablesError
 from bookables.models.fleets import FleetKind, Purpose
+from bookables.services.base.text_files import decode
 from bookables.services.hardware.card_modes import MODES, POLICIES
 from hypervisor.catalog import CARD_MODELS
 from hypervisor.helper_link import helper_problem, ssh_problem
@@ -235,7 +235,7 @@ def read_site_file(path: Path) -> Entry:
     if len(data) > LARGEST_FILE:
         raise BadSiteFile(f"{path} is larger than {LARGEST_FILE >> 20} MiB.")
     try:
-        return check_site(tomllib.loads(_decode(data)))
+        return check_site(tomllib.loads(_text_of(data)))
     except (ValueError, RecursionError) as error:
         raise BadSiteFile(f"{path} is not valid TOML: {error}.") from error
 
@@ -262,18 +262,17 @@ def place(document: Mapping[str, Any], path: tuple[str | int, ...]) -> str:
     return ", ".join(filter(None, [entry, key and f"key {key.removeprefix('.')!r}"]))
 
 
-def _decode(data: bytes) -> str:
-    """Windows editors add byte-order marks, and some save UTF-16."""
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+def _text_of(data: bytes) -> str:
     try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise BadSiteFile(f"Line {line} is not UTF-8. Save the file as UTF-8.") from None
+        # Only Unicode is accepted, since a wrong guess would be saved with no preview.
+        text, _ = decode(data, "utf-8")
+    except BadFile as error:
+        raise BadSiteFile(str(error)) from None
     if not text.strip():
         raise BadSiteFile("The file is empty.")
-    # Pasted text brings no-break spaces, and a Mac loose accents: two groups would look alike.
-    return re.sub(r"\r+\n?", "\n", unicodedata.normalize("NFC", text).replace("\xa0", " "))
+    # Pasted text can hold no-break spaces, and a Mac can save an accent apart from its letter.
+    # Left as they are, these would make two different names that look the same.
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ")
 
 
 def _flatten(document: Entry, messages: Any, path: tuple[str | int, ...]) -> Iterator[str]:

@@ -10,12 +10,13 @@ from itertools import islice
 
 from bookables.errors import BadFile
 from bookables.services.base.tables import workbook
-from bookables.services.base.tables.decoding import decode
 from bookables.services.base.tables.workbook import Cells
+from bookables.services.base.text_files import decode
 
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 100
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u202a\u202c\u2060\ufeff\xad"))
+_QUOTED = re.compile(r"\"[^\"]*\"|[\"']")
 _ERROR_VALUE = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!|SPILL!)")
 
 
@@ -31,10 +32,9 @@ class Layout:
         word = re.sub(r"[\W_]", "", heading).casefold()
         return word if word in (*self.required, *self.optional) else self.aliases.get(word)
 
-    def score(self, cells: Sequence[str]) -> int:
-        """How many of the columns a row names, or 0 if it lacks a required one."""
-        named = {self.column_of(cell) for cell in cells} - {None}
-        return len(named) if named >= set(self.required) else 0
+    def is_header(self, cells: Sequence[str]) -> bool:
+        """Returns whether the row names every required column."""
+        return {self.column_of(cell) for cell in cells} >= set(self.required)
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,7 +114,7 @@ def _from_workbook(data: bytes, layout: Layout) -> tuple[tuple[int, list[str]], 
     tables = {}
     for name, cells in workbook.sheets(data, layout.most_rows).items():
         for row in islice(cells, HEADER_WITHIN):
-            if layout.score(row[1]):
+            if layout.is_header(row[1]):
                 tables[name] = row, cells
                 break
     if len(tables) > 1:
@@ -128,24 +128,33 @@ def _from_workbook(data: bytes, layout: Layout) -> tuple[tuple[int, list[str]], 
 def _from_text(text: str, layout: Layout) -> tuple[tuple[int, list[str]], Cells]:
     lines = io.StringIO(text)
     for number, line in enumerate(islice(lines, HEADER_WITHIN), 1):
-        splits = {mark: _split(line[:10_000], mark) for mark in SEPARATORS}
-        mark = max(splits, key=lambda mark: (layout.score(splits[mark]), len(splits[mark])))
-        if layout.score(splits[mark]):
-            return (number, splits[mark]), _records(lines, mark, number)
+        separator = _separator_of(line[:10_000])
+        headings = next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True), [])
+        if layout.is_header(headings):
+            return (number, headings), _records(lines, separator, number)
     raise _no_header(layout) if text.strip() else BadFile("The file is empty.")
 
 
-def _split(line: str, mark: str) -> list[str]:
-    return next(csv.reader([line], delimiter=mark, skipinitialspace=True), [])
+def _separator_of(line: str) -> str:
+    """Returns the separator that is most frequent in the line, outside double quotes."""
+    sniffer = csv.Sniffer()
+    # By default, one comma in a heading would win against any number of semicolons.
+    sniffer.preferred = []
+    try:
+        # The sniffer's search for quotes takes half a minute on a run of 300, so it sees none.
+        return sniffer.sniff(_QUOTED.sub("", line), SEPARATORS).delimiter
+    except csv.Error:
+        # A table with one column has no separator.
+        return ","
 
 
-def _records(lines: Iterator[str], mark: str, lines_above: int) -> Cells:
+def _records(lines: Iterator[str], separator: str, lines_above: int) -> Cells:
     """Each with the line on which it begins."""
     # Strict, so that an open quote cannot swallow the rows below it. That also refuses
     # spaces after a closing quote, so they go first.
-    spaces = re.compile(rf'"[ \xa0]+(?={re.escape(mark)}|$)')
+    spaces = re.compile(rf'"[ \xa0]+(?={re.escape(separator)}|$)')
     trimmed = (spaces.sub('"', line) if '"' in line else line for line in lines)
-    reader = csv.reader(trimmed, delimiter=mark, skipinitialspace=True, strict=True)
+    reader = csv.reader(trimmed, delimiter=separator, skipinitialspace=True, strict=True)
     line = lines_above + 1
     try:
         for cells in reader:

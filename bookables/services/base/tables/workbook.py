@@ -13,19 +13,23 @@ LARGEST_UNPACKED = 50_000_000
 MOST_COLUMNS = 100
 # Excel's own limit. Formatting alone can fill a sheet with empty rows.
 LAST_ROW = 1_048_576
+_OLE_SIGNATURE = b"\xd0\xcf\x11\xe0"
+_OLD_OR_LOCKED = "This is an old .xls or a password-protected workbook, which cannot be read here."
 _DAMAGED = "This is not an xlsx workbook, or it is damaged. Save it again as xlsx or CSV."
 
 Cells = Iterator[tuple[int, list[str]]]
 
 
 def is_workbook(data: bytes) -> bool:
-    return data.startswith(b"PK\x03\x04")
+    return data.startswith((b"PK\x03\x04", _OLE_SIGNATURE))
 
 
 def sheets(data: bytes, most_rows: int) -> dict[str, Cells]:
     """The visible sheets by name. Each is read only as far as it is asked for."""
     import openpyxl
 
+    if data.startswith(_OLE_SIGNATURE):
+        raise BadFile(_OLD_OR_LOCKED)
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             _check_size(archive, most_rows)

@@ -1,0 +1,48 @@
+"""Turns the bytes of a roster, calendar or site file into text."""
+
+import re
+
+from bookables.errors import BadFile
+
+# A byte-order mark or a pattern of zero bytes shows these, so they overrule a named encoding.
+_EVIDENT = ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
+# Western Excel saves "CSV", "CSV (Macintosh)" and "CSV (MS-DOS)" in these.
+_GUESSED = {"cp1252": "Windows-1252", "mac-roman": "Mac Roman", "cp850": "DOS code page 850"}
+_NON_ASCII_WORD = re.compile(rb"(?<![A-Za-z])[A-Za-z]*+[\x80-\xff][A-Za-z\x80-\xff]*")
+
+
+def decode(data: bytes, encoding: str | None = None) -> tuple[str, str | None]:
+    """Returns the text with plain line feeds, and a note for the user if its encoding is a guess.
+
+    `encoding` replaces the guess, for a file that has no byte-order mark.
+    """
+    import chardet
+
+    # chardet scores only 16 KB, where ASCII headings and addresses would outweigh a few accents.
+    # So it gets every word that is not ASCII. Zero bytes mean wide text, which cannot be cut up.
+    words = _NON_ASCII_WORD.findall(data)
+    sample = data if b"\x00" in data.rstrip(b"\x00") else b" ".join([*words, b""])
+    found = chardet.detect(
+        sample,
+        include_encodings=["ascii", "utf-8", *_EVIDENT, *_GUESSED],
+        max_bytes=len(sample) + 1,
+        compat_names=False,
+    )
+    chosen = encoding if encoding and found["encoding"] not in _EVIDENT else found["encoding"]
+    if chosen is None:
+        raise BadFile(f"This is not a text file. It looks like {found['mime_type']}.")
+    try:
+        text = data.decode(chosen)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise BadFile(f"The text is not valid {chosen}. Save it as UTF-8.", line=line) from None
+    except (LookupError, ValueError):
+        raise BadFile(f"“{chosen}” is not an encoding. Use a name such as cp1250.") from None
+    # Joined files have byte-order marks in the middle, and DOS programs end a file with Ctrl-Z.
+    text = re.sub(r"\r+\n|\r", "\n", text.replace("\ufeff", "")).rstrip("\x1a\x00")
+    if (position := text.find("\x00")) >= 0:
+        raise BadFile("This is not a text file.", line=text.count("\n", 0, position) + 1)
+    if encoding or chosen not in _GUESSED or not words:
+        return text, None
+    word = words[0][:40].decode(chosen)
+    return text, f"The file is not UTF-8, so it was read as {_GUESSED[chosen]}. Check “{word}”."
