@@ -1,17 +1,21 @@
-"""What people may type."""
+"""Checks the text and numbers that people type."""
 
 import unicodedata
 
-# PostgreSQL's INTEGER ends here, so no id or amount may be larger.
+# This is the largest value of PostgreSQL's INTEGER, so no id or amount may be larger.
 LARGEST_INTEGER = 2**31 - 1
 
 
 def is_plain(text: str) -> bool:
-    """False for control characters and lone surrogates, which databases and XML refuse."""
+    """Returns False if the text has a control character or a lone surrogate.
+
+    Databases and XML refuse some of these.
+    """
     return not any(unicodedata.category(letter) in ("Cc", "Cs") for letter in text)
 
 
 def text_problem(text: str, longest: int, *, required: bool = True) -> str | None:
+    """Returns a message that says what is wrong with the text, or None if it is acceptable."""
     if required and not text.strip():
         return "This cannot be empty."
     if len(text) > longest:
@@ -22,4 +26,5 @@ def text_problem(text: str, longest: int, *, required: bool = True) -> str | Non
 
 
 def number_problem(number: int, least: int, most: int) -> str | None:
+    """Returns a message if the number is outside the inclusive range, or else None."""
     return None if least <= number <= most else f"Choose a number from {least:,} to {most:,}."

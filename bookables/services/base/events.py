@@ -1,4 +1,4 @@
-"""The event log, and notices to people."""
+"""Writes and reads the event log, and the notices in people's inboxes."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,7 +8,7 @@ from sqlalchemy.orm import joinedload
 
 from bookables import clock
 from bookables.core.sharing import Role
-from bookables.db import db, fetch_rows, writing
+from bookables.db import db, fetch_rows, require_writing, writing
 from bookables.models.bookings import Booking
 from bookables.models.people import User
 from bookables.models.records import Event, Notice
@@ -21,7 +21,7 @@ _UNREAD = select(func.count(Notice.id)).filter_by(user_id=bindparam("id"), read_
 
 
 def assign(row: object, values: Mapping[str, object]) -> Changes:
-    """Sets the values, and returns the old and new value of each that differed."""
+    """Sets the row's attributes, and returns the old and new value of each one that changed."""
     changes = {k: [getattr(row, k), new] for k, new in values.items() if getattr(row, k) != new}
     for name, (_, new) in changes.items():
         setattr(row, name, new)
@@ -36,6 +36,8 @@ def log(
     *,
     about: User | None = None,
 ) -> None:
+    """Adds an event. Its subject is the booking's owner, or else the user given as `about`."""
+    require_writing()
     db.session.add(
         Event(
             at=clock.now(),
@@ -49,12 +51,17 @@ def log(
 
 
 def notify(user_id: int, kind: str, text: str, booking: Booking | None = None) -> None:
-    """Reaches the inbox with the transaction, so it needs no worker."""
+    """Puts a notice in the user's inbox and queues its mail.
+
+    The notice is saved by the caller's transaction, so it arrives even when no worker runs.
+    """
+    require_writing()
     now, booking_id = clock.now(), booking.id if booking else None
     notice = Notice(user_id=user_id, booking_id=booking_id, kind=kind, text=text, created_at=now)
     db.session.add(notice)
     outbox.mail_notice(notice)
-    # A warning has a task of its own, and admins' alerts are in the event log.
+    # A finished task shows the owner's notice among the booking's tasks. The warning of the end
+    # already has a task, and alerts to admins are in the event log.
     if booking and user_id == booking.owner_id and kind != "ending":
         times = dict.fromkeys(("due_at", "run_at", "began_at", "finished_at"), now)
         ids = {"booking_id": booking_id, "desktop_id": booking.desktop_id}
@@ -62,6 +69,8 @@ def notify(user_id: int, kind: str, text: str, booking: Booking | None = None) -
 
 
 def notify_admins(kind: str, text: str, booking: Booking | None = None) -> None:
+    """Logs the alert, queues it for every webhook, and notifies every active admin."""
+    require_writing()
     log(None, text, booking)
     outbox.call_webhooks(kind, text, booking)
     for user_id in db.session.scalars(select(User.id).where(User.role == Role.ADMIN, User.active)):
@@ -69,6 +78,7 @@ def notify_admins(kind: str, text: str, booking: Booking | None = None) -> None:
 
 
 def was_told(booking: Booking, kind: str) -> bool:
+    """Returns whether a notice of this kind has been sent about the booking."""
     query = select(Notice.id).filter_by(booking_id=booking.id, kind=kind).limit(1)
     return db.session.scalar(query) is not None
 
@@ -79,6 +89,7 @@ def history(booking: Booking) -> Sequence[Event]:
 
 
 def events(actor: User) -> Select[Event]:
+    """Returns a query for the events that are about, or by, people whom the actor may see."""
     query = select(Event).options(joinedload(Event.actor))
     if actor.is_admin:
         return query

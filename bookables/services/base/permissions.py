@@ -1,4 +1,7 @@
-"""Who may see and change what. An actor of None is a command run on the server itself."""
+"""Decides who may see and change what.
+
+An actor of None stands for a command run on the server, which may do everything.
+"""
 
 from sqlalchemy import ColumnElement, Select, bindparam, select, true
 from sqlalchemy.orm import InstrumentedAttribute
@@ -25,7 +28,11 @@ def require_staff(actor: User) -> None:
 
 
 def visible_to(actor: User, owner_id: InstrumentedAttribute[int | None]) -> ColumnElement[bool]:
-    """Rows that are the actor's own, their category's for a manager, or anyone's for an admin."""
+    """Returns a condition that selects the rows which the actor may see, by their owner.
+
+    Everyone sees their own rows, and an admin sees all. A manager also sees the rows of the people
+    in their category, except admins.
+    """
     if actor.is_admin:
         return true()
     own = owner_id == actor.id
@@ -40,15 +47,17 @@ def is_shared_with(share_list: ShareList, user: User) -> bool:
 
 
 def visible_desktops(actor: User) -> Select[Desktop]:
-    reach = visible_to(actor, Desktop.owner_id)
-    return select(Desktop).where(reach, Desktop.deleted_at.is_(None))
+    allowed = visible_to(actor, Desktop.owner_id)
+    return select(Desktop).where(allowed, Desktop.deleted_at.is_(None))
 
 
 def get_desktop(actor: User, desktop_id: int) -> Desktop:
+    """Returns the desktop. Raises `NotFound` if it is deleted or the actor may not see it."""
     return require_visible(actor, fetch_one(DESKTOP_BY_ID, id=desktop_id))
 
 
 def require_visible(actor: User, desktop: Desktop | None) -> Desktop:
+    """Returns the desktop. Raises `NotFound` if it is None or the actor may not see it."""
     if desktop and (
         desktop.owner_id == actor.id
         or db.session.scalar(visible_desktops(actor).where(Desktop.id == desktop.id))

@@ -1,4 +1,4 @@
-"""The site's settings."""
+"""Reads the site's settings, and checks the names of time zones."""
 
 from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
@@ -18,6 +18,7 @@ def get_site() -> Site:
 
 
 def zone_of(user: User) -> ZoneInfo:
+    """Returns the user's own time zone, or the site's if they have not chosen one."""
     return ZoneInfo(user.timezone) if user.timezone else get_site().zone
 
 

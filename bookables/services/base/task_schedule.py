@@ -1,4 +1,4 @@
-"""Keeps the task rows in step with what is booked. Call everything here inside `writing`."""
+"""Creates, moves and skips task rows, so that they match the bookings and what owners request."""
 
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, timedelta
@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Update, bindparam, case, insert, select, u
 
 from bookables import broker, clock
 from bookables.core.lifecycle import HOLDING, Timeline, timeline
-from bookables.db import after_commit, before_commit, db
+from bookables.db import after_commit, before_commit, db, require_writing
 from bookables.models.bookings import Booking
 from bookables.models.desktops import Desktop
 from bookables.models.devices import DeviceState, GpuDevice
@@ -18,44 +18,49 @@ from bookables.models.tasks import Task, TaskKind, TaskState
 from bookables.services.base.site import get_site
 
 OPENING = (TaskKind.PREPARE, TaskKind.ATTACH, TaskKind.START)
-# The scheduler finds later work by itself, since it looks every second.
-SOON = timedelta(seconds=2)
-FIRST_LOOK = timedelta(seconds=5)
+# The scheduler is woken for a task that is due within this time. It finds later tasks by itself,
+# since it polls every second.
+_WAKE_WITHIN = timedelta(seconds=2)
+_FIRST_POLL_DELAY = timedelta(seconds=5)
 POWER = (TaskKind.POWER_ON, TaskKind.POWER_OFF, TaskKind.FORCE_OFF)
 _INSERT = insert(Task)
-_SOON = bindparam("soon", type_=Task.run_at.type)
-_WATCH = (
+_POLL_AT = bindparam("soon", type_=Task.run_at.type)
+_POLL_EARLIER = (
     update(Task)
     .where(Task.state == TaskState.PENDING, Task.kind.in_((TaskKind.INSPECT, TaskKind.MEASURE)))
     .where(Task.node_id.in_(bindparam("ids")))
-    .values(run_at=case((Task.run_at > _SOON, _SOON), else_=Task.run_at))
+    .values(run_at=case((Task.run_at > _POLL_AT, _POLL_AT), else_=Task.run_at))
 )
-_NUDGE = (
+_RECHECK = (
     update(Task)
     .where(Task.state == TaskState.PENDING, Task.due_at <= bindparam("now"), Task.error.is_(None))
     .values(run_at=bindparam("now"))
 )
-_NUDGE_DESKTOPS = _NUDGE.where(Task.desktop_id.in_(bindparam("ids")))
-_NUDGE_CARDS = _NUDGE.where(Task.card_id.in_(bindparam("ids")), Task.kind == TaskKind.PREPARE)
+_RECHECK_DESKTOPS = _RECHECK.where(Task.desktop_id.in_(bindparam("ids")))
+_RECHECK_CARDS = _RECHECK.where(Task.card_id.in_(bindparam("ids")), Task.kind == TaskKind.PREPARE)
 
 
 def times_of(booking: Booking) -> Timeline:
+    """Returns when the booking's cards are prepared, and when it is warned and stopped."""
     return timeline(booking.span, get_site().grace_seconds)
 
 
 def pending(*conditions: ColumnElement[bool]) -> Sequence[Task]:
+    """Returns the pending tasks that meet the conditions, in the order in which they are due."""
     query = select(Task).where(Task.state == TaskState.PENDING, *conditions)
-    # Sorted here, or SQLite would take the index on time over a much narrower one.
+    # With ORDER BY, SQLite would choose the index on time instead of a much more selective one.
     return sorted(db.session.scalars(query), key=lambda task: (task.due_at, task.id))
 
 
 def steps_left(booking: Booking, *kinds: TaskKind) -> list[Task]:
-    left = (task for task in booking.tasks if task.state is TaskState.PENDING)
-    return [task for task in left if not kinds or task.kind in kinds]
+    """Returns the booking's pending tasks of these kinds, or of any kind if none is given."""
+    existing = (task for task in booking.tasks if task.state is TaskState.PENDING)
+    return [task for task in existing if not kinds or task.kind in kinds]
 
 
 def step_of(booking: Booking, kind: TaskKind) -> Task:
-    """A new task, which `steps_left` lists at once."""
+    """Adds a pending task to the booking. `steps_left` lists it even before a flush."""
+    require_writing()
     times = dict.fromkeys(("due_at", "run_at"), booking.starts_at)
     task = Task(kind=kind, state=TaskState.PENDING, desktop_id=booking.desktop_id, **times)
     booking.tasks.append(task)
@@ -63,14 +68,19 @@ def step_of(booking: Booking, kind: TaskKind) -> Task:
 
 
 def plan_new(booking: Booking) -> None:
-    """What `plan_opening` and `plan_closing` would do, in one statement: a term has thousands."""
+    """Creates all the tasks of a new booking.
+
+    The result is that of `plan_opening` and `plan_closing`. It takes a single INSERT, because a
+    term's classes make thousands of bookings at once.
+    """
+    require_writing()
     now, times = clock.now(), times_of(booking)
     cards = dict.fromkeys(booking.card_ids)
-    steps = [
+    tasks = [
         *((TaskKind.PREPARE, card_id, times.prepare) for card_id in cards),
         (TaskKind.ATTACH, None, booking.starts_at),
         (TaskKind.START, None, booking.starts_at),
-        *((TaskKind.WARN, None, moment) for moment in _warnings(times, now)),
+        *((TaskKind.WARN, None, moment) for moment in _warning_times(times, now)),
         (TaskKind.STOP, None, times.shutdown),
         (TaskKind.DETACH, None, times.force_off),
         *((TaskKind.RELEASE, card_id, times.force_off) for card_id in cards),
@@ -79,133 +89,180 @@ def plan_new(booking: Booking) -> None:
     rows = [
         {"kind": kind, "card_id": card_id, "node_id": _node_for(booking, kind), **same}
         | dict.fromkeys(("due_at", "run_at"), max(moment, now))
-        for kind, card_id, moment in steps
+        for kind, card_id, moment in tasks
     ]
     db.session.connection().execute(_INSERT, rows)
-    _wake_for(min(moment for _, _, moment in steps))
+    _wake_if_due_soon(min(moment for _, _, moment in tasks))
 
 
 def plan_opening(booking: Booking, *, start: bool = True) -> None:
-    """Prepare, attach and, unless `start` is false, power on."""
-    now, times, left = clock.now(), times_of(booking), steps_left(booking)
+    """Schedules the tasks that prepare the cards, attach the devices and start the desktop.
+
+    If `start` is false, no task is scheduled to start the desktop.
+    """
+    require_writing()
+    now, times, existing = clock.now(), times_of(booking), steps_left(booking)
     begin = max(booking.starts_at, now)
     prepare = max(times.prepare, now)
-    _plan_cards(booking, left, TaskKind.PREPARE, dict.fromkeys(booking.card_ids, prepare))
-    _plan(booking, left, TaskKind.ATTACH, [begin])
+    _schedule_per_card(
+        booking, existing, TaskKind.PREPARE, dict.fromkeys(booking.card_ids, prepare)
+    )
+    _schedule(booking, existing, TaskKind.ATTACH, [begin])
     if start:
-        _plan(booking, left, TaskKind.START, [begin])
+        _schedule(booking, existing, TaskKind.START, [begin])
 
 
 def plan_closing(booking: Booking) -> None:
-    now, times, left = clock.now(), times_of(booking), steps_left(booking)
-    _plan(booking, left, TaskKind.WARN, _warnings(times, now) if booking.is_open else [])
-    _plan(booking, left, TaskKind.STOP, [max(times.shutdown, now) if booking.is_open else now])
-    _plan(booking, left, TaskKind.DETACH, [max(times.force_off, now)])
-    _plan_release(booking, left)
+    """Schedules the tasks that warn the owner, stop the desktop and release its devices."""
+    require_writing()
+    now, times, existing = clock.now(), times_of(booking), steps_left(booking)
+    _schedule(
+        booking, existing, TaskKind.WARN, _warning_times(times, now) if booking.is_open else []
+    )
+    _schedule(
+        booking, existing, TaskKind.STOP, [max(times.shutdown, now) if booking.is_open else now]
+    )
+    _schedule(booking, existing, TaskKind.DETACH, [max(times.force_off, now)])
+    _schedule_release(booking, existing)
 
 
-def _warnings(times: Timeline, now: datetime) -> list[datetime]:
+def _warning_times(times: Timeline, now: datetime) -> list[datetime]:
+    """Returns the times of the warnings still to come. If all have passed, one is due now."""
     return [moment for moment in times.warnings if moment >= now] or [now]
 
 
 def _node_for(booking: Booking, kind: TaskKind) -> int | None:
+    """Returns the node that the task runs on. A warning is only a notice, so it needs none."""
     return None if kind is TaskKind.WARN else booking.node_id
 
 
-def _plan_release(booking: Booking, left: Sequence[Task]) -> None:
+def _schedule_release(booking: Booking, existing: Sequence[Task]) -> None:
     now = clock.now()
     at_the_end = max(times_of(booking).force_off, now)
     due = dict.fromkeys(booking.card_ids if booking.state in HOLDING else (), at_the_end)
     due |= {d.card_id: now for d in booking.devices if d.state is DeviceState.RELEASING}
-    _plan_cards(booking, left, TaskKind.RELEASE, due)
+    _schedule_per_card(booking, existing, TaskKind.RELEASE, due)
 
 
 def retire(booking: Booking, devices: Iterable[GpuDevice]) -> None:
-    """Has the devices removed. No running domain may hold them."""
+    """Marks the devices for release, and schedules their removal now.
+
+    The caller must make sure that no running domain has them attached.
+    """
+    require_writing()
     for device in list(devices):
         device.state = DeviceState.RELEASING
-    _plan_release(booking, steps_left(booking))
+    _schedule_release(booking, steps_left(booking))
 
 
 def bring_forward(booking: Booking, kind: TaskKind) -> None:
-    _plan(booking, steps_left(booking), kind, [clock.now()])
+    """Makes the booking's task of this kind due now, and creates it if there is none."""
+    require_writing()
+    _schedule(booking, steps_left(booking), kind, [clock.now()])
 
 
 def skip(tasks: Iterable[Task], why: str) -> None:
+    require_writing()
     for task in tasks:
         task.state, task.note, task.finished_at = TaskState.SKIPPED, why, clock.now()
         task.revision += 1
 
 
 def request_desktop_action(desktop: Desktop, kind: TaskKind) -> None:
-    """Records what the owner asked of the desktop. The latest wish about power wins."""
-    skip(pending(Task.desktop_id == desktop.id, Task.kind.in_(POWER)), "Replaced by a later wish.")
+    """Schedules an action on the desktop now, in place of any pending power action."""
+    require_writing()
+    skip(
+        pending(Task.desktop_id == desktop.id, Task.kind.in_(POWER)), "Replaced by a later request."
+    )
     desktop.error = None
     _set_due(Task(kind=kind, desktop_id=desktop.id, node_id=desktop.node_id), clock.now())
 
 
 def inspect_soon(node: Node) -> None:
+    """Makes the node's inspection due now, and creates the task if there is none."""
+    require_writing()
     found = pending(Task.node_id == node.id, Task.kind == TaskKind.INSPECT)
     _set_due(found[0] if found else Task(kind=TaskKind.INSPECT, node_id=node.id), clock.now())
 
 
 def sweep_soon(card: Card) -> None:
+    """Schedules a task now that removes the card's orphan devices, unless one is pending."""
+    require_writing()
     if not pending(Task.card_id == card.id, Task.kind == TaskKind.SWEEP):
         _set_due(Task(kind=TaskKind.SWEEP, card_id=card.id, node_id=card.node_id), clock.now())
 
 
 def recheck_now(*conditions: ColumnElement[bool]) -> None:
-    """Has steps that wait on something look again now. Those that back off keep their delay."""
-    _send_nudge(_NUDGE.where(*conditions))
+    """Makes the matching tasks run now, if they are due and are waiting for something.
+
+    A task that is backing off after an error keeps its delay.
+    """
+    require_writing()
+    _recheck(_RECHECK.where(*conditions))
 
 
 def nudge_desktop(desktop_id: int) -> None:
-    before_commit(_nudge_desktops, desktop_id)
+    """Does `recheck_now` for the desktop's tasks, just before the transaction commits."""
+    require_writing()
+    before_commit(_recheck_desktops, desktop_id)
 
 
 def nudge_card(card_id: int) -> None:
-    """For the bookings that wait for a seat on it."""
-    before_commit(_nudge_cards, card_id)
+    """Does `recheck_now` for the tasks that prepare the card, just before the commit.
+
+    These belong to bookings that are waiting for a seat on the card to become free.
+    """
+    require_writing()
+    before_commit(_recheck_cards, card_id)
 
 
 def watch_node(node_id: int) -> None:
-    """An idle node is seldom looked at, so one that comes into use gets an earlier look."""
-    before_commit(_watch_nodes, node_id)
+    """Brings the node's next inspection and measurement forward to a few seconds from now.
+
+    An idle node is polled seldom, so this is called when a node comes into use.
+    """
+    require_writing()
+    before_commit(_poll_nodes_soon, node_id)
 
 
-def _watch_nodes(ids: set[int]) -> None:
+def _poll_nodes_soon(ids: set[int]) -> None:
     db.session.flush()
-    db.session.connection().execute(_WATCH, {"ids": list(ids), "soon": clock.now() + FIRST_LOOK})
+    db.session.connection().execute(
+        _POLL_EARLIER, {"ids": list(ids), "soon": clock.now() + _FIRST_POLL_DELAY}
+    )
 
 
-def _nudge_desktops(ids: set[int]) -> None:
-    _send_nudge(_NUDGE_DESKTOPS, ids=list(ids))
+def _recheck_desktops(ids: set[int]) -> None:
+    _recheck(_RECHECK_DESKTOPS, ids=list(ids))
 
 
-def _nudge_cards(ids: set[int]) -> None:
-    _send_nudge(_NUDGE_CARDS, ids=list(ids))
+def _recheck_cards(ids: set[int]) -> None:
+    _recheck(_RECHECK_CARDS, ids=list(ids))
 
 
-def _send_nudge(statement: Update, **values: object) -> None:
+def _recheck(statement: Update, **values: object) -> None:
     db.session.flush()
     if db.session.connection().execute(statement, {"now": clock.now(), **values}).rowcount:
         wake_after_commit()
 
 
 def wake_after_commit() -> None:
-    after_commit(_waker(get_site().key))
+    """Wakes the scheduler once the transaction has committed."""
+    require_writing()
+    after_commit(_wake_callback(get_site().key))
 
 
 @cache
-def _waker(site_key: str) -> Callable[[], None]:
-    """One object a site, so that a transaction wakes the scheduler once."""
+def _wake_callback(site_key: str) -> Callable[[], None]:
+    """Returns the same callback for each site key, so that `after_commit` runs it only once."""
     return partial(broker.wake_scheduler, site_key)
 
 
-def _plan(
-    booking: Booking, left: Sequence[Task], kind: TaskKind, moments: Sequence[datetime]
+def _schedule(
+    booking: Booking, existing: Sequence[Task], kind: TaskKind, moments: Sequence[datetime]
 ) -> None:
-    for task, moment in zip_longest([task for task in left if task.kind is kind], moments):
+    """Leaves the booking with one pending task of this kind for each of the moments."""
+    for task, moment in zip_longest([task for task in existing if task.kind is kind], moments):
         if moment is None:
             skip([task], "The booking changed.")
         else:
@@ -214,10 +271,11 @@ def _plan(
             _set_due(task, moment)
 
 
-def _plan_cards(
-    booking: Booking, left: Sequence[Task], kind: TaskKind, due_by_card: dict[int, datetime]
+def _schedule_per_card(
+    booking: Booking, existing: Sequence[Task], kind: TaskKind, due_by_card: dict[int, datetime]
 ) -> None:
-    tasks = {task.card_id: task for task in left if task.kind is kind}
+    """Leaves the booking with one pending task of this kind for each card in `due_by_card`."""
+    tasks = {task.card_id: task for task in existing if task.kind is kind}
     skip((task for card, task in tasks.items() if card not in due_by_card), "Not needed.")
     for card_id, moment in due_by_card.items():
         task = tasks.get(card_id) or step_of(booking, kind)
@@ -230,9 +288,9 @@ def _set_due(task: Task, moment: datetime) -> None:
     task.note = None
     task.revision = (task.revision or 0) + 1
     db.session.add(task)
-    _wake_for(moment)
+    _wake_if_due_soon(moment)
 
 
-def _wake_for(moment: datetime) -> None:
-    if moment <= clock.now() + SOON:
+def _wake_if_due_soon(moment: datetime) -> None:
+    if moment <= clock.now() + _WAKE_WITHIN:
         wake_after_commit()

@@ -1,4 +1,4 @@
-"""Files that people hand in. They are kept from the preview until the import."""
+"""Stores an uploaded file between its preview and its import."""
 
 from collections.abc import Mapping
 from datetime import timedelta
@@ -18,8 +18,9 @@ KEPT_FOR = timedelta(hours=2)
 
 
 def read(file: IO[bytes]) -> bytes:
+    """Reads the whole file, and refuses one that is larger than `LARGEST_FILE`."""
     data = bytearray()
-    # A request's stream may give less than it is asked for.
+    # A request's stream may return fewer bytes than were requested.
     while chunk := file.read(1 << 20):
         data += chunk
         if len(data) > LARGEST_FILE:
@@ -28,7 +29,10 @@ def read(file: IO[bytes]) -> bytes:
 
 
 def keep(user: User, purpose: str, name: str, data: bytes, options: Mapping[str, object]) -> int:
-    """Replaces the person's earlier file for the same purpose."""
+    """Stores the file and returns its id.
+
+    It replaces the user's earlier file for the same purpose. Expired files are deleted too.
+    """
     now = clock.real_now()
     with writing():
         earlier = (Upload.user_id == user.id) & (Upload.purpose == purpose)

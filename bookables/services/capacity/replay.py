@@ -1,4 +1,7 @@
-"""Feeds a file of requests to the planner, on cards that need not exist. It touches no site."""
+"""Runs a file of booking requests through the planner, on cards that need not exist.
+
+It neither reads nor changes the site.
+"""
 
 import re
 from collections import Counter
@@ -18,8 +21,10 @@ from hypervisor.catalog import CARD_MODELS
 
 COLUMNS = ("id", "profile", "seats", "start", "end")
 LAYOUT = Layout(COLUMNS, most_rows=1_000_000)
-MOST_CARDS = 10_000
-_KNOWN = {p.name.casefold(): p.name for model in CARD_MODELS.values() for p in model.profiles}
+MAX_CARDS = 10_000
+_PROFILE_NAMES = {
+    p.name.casefold(): p.name for model in CARD_MODELS.values() for p in model.profiles
+}
 
 
 class BadReplay(BookablesError):
@@ -28,7 +33,7 @@ class BadReplay(BookablesError):
 
 @dataclass(frozen=True, slots=True)
 class Asked:
-    """Seats for so many desktops with one GPU each: all of them, or none."""
+    """A request for `seats` desktops with one GPU each. It gets all of its seats or none."""
 
     id: str
     profile: str
@@ -37,19 +42,22 @@ class Asked:
 
 
 class Replay:
+    """Decides requests one after another, and remembers where the accepted ones are seated."""
+
     def __init__(
         self, cards: Sequence[Mapping[str, int]], requests: Sequence[Asked], solve: Solver = cp_sat
     ) -> None:
-        """`cards` has each card's seats by profile."""
+        """`cards` has a mapping for each card, from a profile to its number of seats there."""
         offers = [CardOffer(index, 0, seats) for index, seats in enumerate(cards)]
         self.board = Board(Ledger(offers, []), [request.span for request in requests])
         self._solve, self._card_ids = solve, frozenset(range(len(cards)))
-        self._room = sum(map(Counter, cards), Counter[str]())
+        self._total_seats = sum(map(Counter, cards), Counter[str]())
         self._decided: list[Sequence[Desktop]] = []
 
     def decide(self, request: Asked) -> bool:
+        """Seats the request if it fits, moving earlier ones if needed. Returns whether it fits."""
         board, demand = self.board, Demand(request.profile, self._card_ids)
-        wanted = request.seats if request.seats <= self._room[request.profile] else 0
+        wanted = request.seats if request.seats <= self._total_seats[request.profile] else 0
         keys = range(len(board.desktops), len(board.desktops) + wanted)
         desktops = [board.seats_for(key, demand, request.span) for key in keys]
         accepted = bool(desktops) and seat(board, desktops, self._solve)
@@ -58,19 +66,22 @@ class Replay:
         return accepted
 
     def placements(self) -> list[Counter[int]]:
-        """Each request's seats by card, as they are now. A refused one has none."""
+        """Returns how many seats each decided request now has on each card.
+
+        A refused request has none.
+        """
         return [Counter(d[0].spot.card_id for d in desktops) for desktops in self._decided]
 
 
 def read_cards(texts: Sequence[str]) -> list[dict[str, int]]:
-    """From texts such as `NVIDIA A40=8`, or several of those with commas between."""
+    """Parses values of `--cards`, such as `NVIDIA A40=8`, or lists of them with commas."""
     models = {name.casefold(): model for name, model in CARD_MODELS.items()}
     cards: list[dict[str, int]] = []
     for part in (part for text in texts for part in text.split(",")):
         name, _, count = (piece.strip() for piece in part.rpartition("="))
-        if not (name and re.fullmatch(r"[0-9]{1,5}", count) and 0 < int(count) <= MOST_CARDS):
+        if not (name and re.fullmatch(r"[0-9]{1,5}", count) and 0 < int(count) <= MAX_CARDS):
             raise BadReplay(
-                f"--cards takes a model and a count from 1 to {MOST_CARDS:,}, "
+                f"--cards takes a model and a count from 1 to {MAX_CARDS:,}, "
                 f'such as "NVIDIA A40=8", and not "{part}".'
             )
         if (model := models.get(name.casefold())) is None:
@@ -97,7 +108,7 @@ def read_requests(data: bytes) -> list[Asked]:
 def _request(values: Mapping[str, str]) -> Asked:
     if missing := [name for name in COLUMNS if not values[name]]:
         raise ValueError(f"{missing[0]} is empty")
-    if (profile := _KNOWN.get(values["profile"].casefold())) is None:
+    if (profile := _PROFILE_NAMES.get(values["profile"].casefold())) is None:
         raise ValueError(f"no known card has the profile “{values['profile']}”")
     seats = _whole_number(values["seats"])
     span = Span(_moment(values["start"]), _moment(values["end"]))
@@ -107,7 +118,7 @@ def _request(values: Mapping[str, str]) -> Asked:
 
 
 def _whole_number(text: str) -> int:
-    # Three digits after a point could be thousands, so they are not guessed at.
+    # Spreadsheets write 3 as 3.0 or 3,00. A value such as 3.000 could mean 3000, so it is refused.
     if re.fullmatch(r"\+?\d{1,9}([.,]\d\d?|(\.\d+)?[eE]\+?0?\d)?", text):
         number = float(text.replace(",", "."))
         if number >= 1 and number.is_integer():

@@ -1,4 +1,7 @@
-"""Sends what the outbox holds. Each server has one batch in flight, and waits for no other."""
+"""Sends the queued mail and webhook calls, and retries those that fail.
+
+The mail server and each webhook get one batch at a time, so a slow one delays no other.
+"""
 
 import logging
 from collections import defaultdict
@@ -11,7 +14,7 @@ from sqlalchemy import Select, bindparam, delete, select, update
 from sqlalchemy.orm import joinedload
 
 from bookables import clock
-from bookables.db import db, fetch_all, fetch_rows, stop_reading, writing
+from bookables.db import db, fetch_all, fetch_rows, require_writing, stop_reading, writing
 from bookables.errors import Conflict, NotFound, Unreachable
 from bookables.models.deliveries import Delivery, DeliveryState
 from bookables.models.people import User
@@ -21,10 +24,10 @@ from bookables.services.people import campus_servers
 
 log = logging.getLogger(__name__)
 
-# Longer than a connection and one message can take. It is renewed after each.
+# A lease is longer than connecting and sending one message can take. Each message renews it.
 LEASE = timedelta(minutes=3)
-LARGEST_BATCH = 1000
-# The wait after each failure. Together they come to about a day.
+MAX_BATCH_SIZE = 1000
+# These are the waits after each failure. Together they come to about a day.
 RETRY_MINUTES = (0.5, 2, 5, 15, 30, 60, 120, 240, 480, 480)
 KEPT_FOR = timedelta(days=30)
 _PENDING = Delivery.state == DeliveryState.PENDING
@@ -33,12 +36,14 @@ _DUE = (
     .where(_PENDING, Delivery.run_at <= bindparam("now"))
     .order_by(Delivery.user_id, Delivery.id)
 )
-_HELD = select(Delivery.webhook_id).where(Delivery.claimed_until > bindparam("now"))
+_LEASED = select(Delivery.webhook_id).where(Delivery.claimed_until > bindparam("now"))
 
 
 @dataclass(frozen=True)
 class Batch:
-    # None for mail.
+    """The due deliveries for one webhook, or for the mail server."""
+
+    # A batch of mail has no webhook.
     webhook_id: int | None
     ids: Sequence[int]
 
@@ -60,15 +65,17 @@ def retry(actor: User, delivery_id: int) -> None:
 
 
 def claim_due() -> list[Batch]:
+    """Leases and returns a batch for each server that has deliveries due and none in progress."""
     if not _due():
         return []
     with writing():
         for batch in (batches := _due()):
-            _hold(batch.ids)
+            _lease(batch.ids)
         return batches
 
 
 def send(batch: Batch) -> None:
+    """Sends the batch. A failure is recorded on its deliveries instead of being raised."""
     try:
         if batch.webhook_id is None:
             _send_mail(batch)
@@ -82,6 +89,7 @@ def send(batch: Batch) -> None:
 
 
 def forget_old() -> None:
+    """Deletes the deliveries that are older than `KEPT_FOR` and are no longer pending."""
     with writing():
         old = Delivery.created_at < clock.now() - KEPT_FOR
         db.session.execute(delete(Delivery).where(old, ~_PENDING))
@@ -91,38 +99,38 @@ def _due() -> list[Batch]:
     by_server = defaultdict(list)
     for webhook_id, delivery_id in fetch_rows(_DUE, now=clock.now()):
         by_server[webhook_id].append(delivery_id)
-    busy = set(fetch_all(_HELD, now=clock.real_now())) if by_server else set()
-    return [Batch(key, ids[:LARGEST_BATCH]) for key, ids in by_server.items() if key not in busy]
+    busy = set(fetch_all(_LEASED, now=clock.real_now())) if by_server else set()
+    return [Batch(key, ids[:MAX_BATCH_SIZE]) for key, ids in by_server.items() if key not in busy]
 
 
 def _send_mail(batch: Batch) -> None:
     server = campus_servers.load(campus_servers.Mail)
-    by_reader, skipped = defaultdict(list), defaultdict(list)
+    by_user_and_topic, skipped = defaultdict(list), defaultdict(list)
     for delivery in _claimed(batch.ids):
         if reason := mail.why_not(delivery) if server.enabled else "E-mail was turned off.":
             skipped[reason].append(delivery.id)
         elif delivery.user:
-            by_reader[delivery.user, outbox.topic_of(delivery.kind)].append(delivery)
-    letters: list[tuple[EmailMessage, list[int]]] = []
-    for (user, _), items in by_reader.items():
+            by_user_and_topic[delivery.user, outbox.topic_of(delivery.kind)].append(delivery)
+    messages: list[tuple[EmailMessage, list[int]]] = []
+    for (user, _), items in by_user_and_topic.items():
         ids = [item.id for item in items]
         try:
-            letters.append((mail.compose(server, user, items), ids))
+            messages.append((mail.compose(server, user, items), ids))
         except (ValueError, IndexError, AttributeError):
-            # Python's address parser has all three for odd addresses.
+            # Python's address parser raises any of these for a malformed address.
             skipped["The person's e-mail address cannot be used."] += ids
     for reason, ids in skipped.items():
-        _settle(batch, ids, DeliveryState.SKIPPED, reason)
-    if not letters:
+        _finish(batch, ids, DeliveryState.SKIPPED, reason)
+    if not messages:
         return
     with mail.connected(server) as smtp:
-        for message, ids in letters:
+        for message, ids in messages:
             try:
                 mail.send(smtp, message)
             except mail.Rejected as error:
-                _fail(batch, ids, str(error), for_good=error.for_good)
+                _fail(batch, ids, str(error), permanent=error.permanent)
             else:
-                _settle(batch, ids, DeliveryState.SENT)
+                _finish(batch, ids, DeliveryState.SENT)
 
 
 def _call_webhook(batch: Batch) -> None:
@@ -130,7 +138,7 @@ def _call_webhook(batch: Batch) -> None:
     stop_reading()
     for delivery_id, call in calls.items():
         if 200 <= (status := webhooks.post(call)) < 300:
-            _settle(batch, [delivery_id], DeliveryState.SENT)
+            _finish(batch, [delivery_id], DeliveryState.SENT)
         else:
             _fail(batch, [delivery_id], f"The server answered {status}.")
 
@@ -140,35 +148,43 @@ def _claimed(ids: Collection[int]) -> Sequence[Delivery]:
     return fetch_all(query.order_by(Delivery.id))
 
 
-def _hold(ids: Collection[int], *, renewing: bool = False) -> None:
+def _lease(ids: Collection[int], *, renewing: bool = False) -> None:
+    """Leases the deliveries. A renewal skips those that have been finished in the meantime."""
+    require_writing()
     change = update(Delivery).where(Delivery.id.in_(ids))
     if renewing:
         change = change.where(Delivery.claimed_until.is_not(None))
     db.session.execute(change.values(claimed_until=clock.real_now() + LEASE))
 
 
-def _settle(batch: Batch, ids: Collection[int], state: DeliveryState, note: str = "") -> None:
+def _finish(batch: Batch, ids: Collection[int], state: DeliveryState, note: str = "") -> None:
+    """Marks the deliveries as sent or skipped, and renews the lease on the rest of the batch."""
     with writing():
         for delivery in _claimed(ids):
             delivery.state, delivery.error, delivery.claimed_until = state, note, None
-        _hold(batch.ids, renewing=True)
+        _lease(batch.ids, renewing=True)
 
 
-def _fail(batch: Batch, ids: Collection[int] | None, error: str, *, for_good: bool = False) -> None:
-    """With no ids, the server itself failed, and so did all that is left of the batch."""
+def _fail(
+    batch: Batch, ids: Collection[int] | None, error: str, *, permanent: bool = False
+) -> None:
+    """Schedules the deliveries' next attempt, or marks them as failed if there will be none.
+
+    If `ids` is None, the server itself failed, and this applies to all the rest of the batch.
+    """
     error = "".join(filter(str.isprintable, error))[:500]
     with writing():
-        lost = 0
+        given_up = 0
         for delivery in _claimed(batch.ids if ids is None else ids):
-            if for_good or delivery.failures >= len(RETRY_MINUTES):
+            if permanent or delivery.failures >= len(RETRY_MINUTES):
                 delivery.state = DeliveryState.FAILED
-                lost += 1
+                given_up += 1
             else:
                 wait = timedelta(minutes=RETRY_MINUTES[delivery.failures])
                 delivery.run_at = clock.now() + wait
             delivery.failures += 1
             delivery.error, delivery.claimed_until = error, None
-        _hold(batch.ids, renewing=True)
-        if lost:
-            # Only logged: an alert would itself be mailed and posted.
-            events.log(None, f"Gave up on {lost} of the mail and webhook deliveries. {error}")
+        _lease(batch.ids, renewing=True)
+        if given_up:
+            # This is only logged, because an alert would queue more deliveries that could fail.
+            events.log(None, f"Gave up on {given_up} of the mail and webhook deliveries. {error}")

@@ -1,4 +1,4 @@
-"""Writes mail and hands it to the SMTP server. Also each person's choice of what to get."""
+"""Composes mail, sends it over SMTP, and stores which topics each person wants mail about."""
 
 import smtplib
 from collections.abc import Collection, Iterator, Sequence
@@ -19,7 +19,7 @@ from bookables.services.people import campus_servers
 from bookables.services.people.campus_servers import Mail
 
 PATIENCE_SECONDS = 10
-# For one item, and for several.
+# Each topic has a subject for one delivery, and a subject for several.
 _SUBJECTS = {
     Topic.CONFIRMATION: ("Your booking has changed", "{} changes to your bookings"),
     Topic.REMINDER: ("Your booking starts soon", "{} bookings start soon"),
@@ -33,7 +33,7 @@ _CONFIRMATIONS = ("Your booking is confirmed", "{} bookings are confirmed")
 
 
 def set_preferences(user: User, topics: Collection[str], reminder_minutes: int) -> None:
-    """`topics` are those on which they want mail."""
+    """Saves the topics that the user wants mail about, and how early reminders are sent."""
     if reminder_minutes not in outbox.REMINDER_MINUTES:
         choices = ", ".join(map(str, outbox.REMINDER_MINUTES))
         reject({"reminder_minutes": f"Choose one of: {choices}."})
@@ -57,7 +57,7 @@ def queue_test(actor: User) -> Delivery:
 
 
 def why_not(delivery: Delivery) -> str | None:
-    """Why a mail that has waited should no longer go out."""
+    """Returns the reason why a queued mail should no longer be sent, or None if it should be."""
     booking = delivery.booking
     if delivery.user is None or not outbox.wants(delivery.user, delivery.kind):
         return "The person no longer gets such mail."
@@ -73,7 +73,7 @@ def why_not(delivery: Delivery) -> str | None:
 
 
 def compose(server: Mail, user: User, deliveries: Sequence[Delivery]) -> EmailMessage:
-    """One message for several items of one topic, such as the dates of a series."""
+    """Returns one message for several deliveries of one topic, such as the dates of a series."""
     first, site_url = deliveries[0], server.site_url.rstrip("/")
     confirming = all(delivery.kind in (outbox.CONFIRMED, "booked") for delivery in deliveries)
     one, several = _CONFIRMATIONS if confirming else _SUBJECTS[outbox.topic_of(first.kind)]
@@ -82,7 +82,7 @@ def compose(server: Mail, user: User, deliveries: Sequence[Delivery]) -> EmailMe
     message["From"] = formataddr(("Bookables", server.sender))
     message["To"] = user.email
     message["Date"] = format_datetime(first.created_at)
-    # The same at each try, so that a mailbox can drop a copy.
+    # The id is the same at every attempt, so that a mailbox can drop duplicates.
     message["Message-ID"] = f"<{get_site().key}.{first.id}@{server.sender.split('@')[1]}>"
     message["Auto-Submitted"] = "auto-generated"
     paragraphs = [f"Hello {user.display_name},"]
@@ -97,19 +97,20 @@ def compose(server: Mail, user: User, deliveries: Sequence[Delivery]) -> EmailMe
 
 
 class Rejected(Exception):
-    """The server works, but will not take this message."""
+    """The mail server works, but refuses this message."""
 
     def __init__(self, code: int, reason: bytes | str) -> None:
         words = reason.decode(errors="replace") if isinstance(reason, bytes) else reason
         super().__init__(f"The server answered {code}: {words}")
-        self.for_good = code >= 500
+        self.permanent = code >= 500
 
 
 @contextmanager
 def connected(server: Mail) -> Iterator[smtplib.SMTP]:
+    """Yields a signed-in SMTP connection, and turns its failures into `Unreachable`."""
     stop_reading()
     password = server.readable_secret()
-    # Naming ourselves spares a look-up of this machine's own name, which can hang.
+    # Without a name to greet with, smtplib looks up the local host name, which can hang.
     address = server.host, server.port, server.sender.split("@")[1].encode("idna").decode()
     try:
         if server.security == "tls":

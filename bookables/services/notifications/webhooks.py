@@ -1,4 +1,4 @@
-"""Posts admins' alerts to other systems, signed as Standard Webhooks are."""
+"""Posts the admins' alerts to other systems, signed as the Standard Webhooks spec describes."""
 
 import base64
 import hmac
@@ -21,15 +21,17 @@ from bookables.services.base.site import get_site
 from bookables.services.people import campus_servers
 
 PATIENCE_SECONDS = 10
-_PREFIX = "whsec_"
-_LOST = "The site's secret key has changed. Remove this webhook, and enter it again."
+_SECRET_PREFIX = "whsec_"
+_KEY_CHANGED = "The site's secret key has changed. Remove this webhook, and enter it again."
 
 
 @dataclass(frozen=True)
 class Call:
+    """Everything that is needed to post one delivery, so that posting reads no database row."""
+
     url: str = field(repr=False)
     secret: str = field(repr=False)
-    # The same at each try, so that the receiver can drop a copy.
+    # The id is the same at every attempt, so that the receiver can drop duplicates.
     id: str
     body: bytes
 
@@ -40,7 +42,8 @@ def listing(actor: User) -> Select[Webhook]:
 
 
 def host_of(webhook: Webhook) -> str:
-    return urlsplit(url).netloc if (url := webhook.url) else _LOST
+    """Returns the host name and port, which are safe to show. The rest of a URL may be secret."""
+    return urlsplit(url).netloc if (url := webhook.url) else _KEY_CHANGED
 
 
 def create(actor: User, name: str, url: str) -> Webhook:
@@ -48,7 +51,7 @@ def create(actor: User, name: str, url: str) -> Webhook:
         permissions.require_admin(actor)
         problem = text_problem(url, 2000) or campus_servers.url_problem(url, "https", "http")
         reject({"name": text_problem(name, 80), "url": problem})
-        secret = _PREFIX + base64.b64encode(secrets.token_bytes(32)).decode()
+        secret = _SECRET_PREFIX + base64.b64encode(secrets.token_bytes(32)).decode()
         webhook = Webhook(name=name, sealed_url=seal(url), sealed_secret=seal(secret))
         db.session.add(webhook)
         events.log(actor, f"Added the webhook “{name}” to {host_of(webhook)}")
@@ -71,11 +74,11 @@ def queue_test(actor: User, webhook_id: int) -> Delivery:
 def call_for(webhook: Webhook, delivery: Delivery) -> Call:
     url, secret = webhook.url, webhook.secret
     if not (url and secret):
-        raise Unreachable(_LOST)
+        raise Unreachable(_KEY_CHANGED)
     body = {
         "type": f"alert.{delivery.kind}",
         "timestamp": delivery.created_at.isoformat(timespec="seconds"),
-        # Chat services show this key, and give these signs a meaning.
+        # Chat services display this field, and treat &, < and > as markup.
         "text": delivery.text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;"),
         "data": {"text": delivery.text, "booking_id": delivery.booking_id},
     }
@@ -84,11 +87,11 @@ def call_for(webhook: Webhook, delivery: Delivery) -> Call:
 
 
 def post(call: Call) -> int:
-    """The answer's status. Its body is not read, and a redirect is not followed."""
+    """Posts the call and returns the HTTP status. It follows no redirect, and reads no body."""
     import requests
 
     moment = str(int(clock.real_now().timestamp()))
-    key = base64.b64decode(call.secret.removeprefix(_PREFIX))
+    key = base64.b64decode(call.secret.removeprefix(_SECRET_PREFIX))
     signature = hmac.digest(key, f"{call.id}.{moment}.".encode() + call.body, "sha256")
     headers = {
         "Content-Type": "application/json",
@@ -97,7 +100,7 @@ def post(call: Call) -> int:
         "Webhook-Timestamp": moment,
         "Webhook-Signature": f"v1,{base64.b64encode(signature).decode()}",
     }
-    # The library's messages hold the whole address, so we use our own.
+    # The errors of `requests` quote the whole URL, which may be secret, so they are replaced.
     try:
         with requests.post(
             call.url,

@@ -1,4 +1,7 @@
-"""People whom the directory or the OpenID provider vouches for, and what their groups give them."""
+"""Keeps the accounts of people who sign in through LDAP or OpenID Connect.
+
+Group mappings turn their directory groups into a role, a category and groups on the site.
+"""
 
 import itertools
 import re
@@ -17,13 +20,15 @@ from bookables.services.base import events, permissions
 from bookables.services.people import campus_servers, users
 
 LDAP = "ldap"
-_BY_POWER = (Role.ADMIN, Role.MANAGER, Role.TEACHER, Role.USER)
+_ROLES_HIGHEST_FIRST = (Role.ADMIN, Role.MANAGER, Role.TEACHER, Role.USER)
 
 
 @dataclass(frozen=True)
 class Vouched:
+    """What the directory or the OpenID provider says about a person."""
+
     issuer: str
-    # Never changes, and is never given to someone else.
+    # This is the issuer's id for the person. It never changes, and is never given to anyone else.
     subject: str
     username: str
     name: str = ""
@@ -32,25 +37,31 @@ class Vouched:
 
 
 def is_offered() -> bool:
+    """Returns whether sign-in through LDAP or OpenID Connect is turned on."""
     return any(
         campus_servers.load(kind).enabled for kind in (campus_servers.Ldap, campus_servers.Oidc)
     )
 
 
-def admit(vouched: Vouched) -> User:
-    """The person's account, made or brought up to date."""
-    if text_problem(vouched.subject, 255):
+def admit(person: Vouched) -> User:
+    """Returns the account of a person whom the campus has signed in, after updating it.
+
+    At their first sign-in, an account is created or an existing one is linked.
+    """
+    if text_problem(person.subject, 255):
         raise Forbidden("The campus gave no usable id for you. Ask an admin.")
     with writing():
-        key = {"issuer": vouched.issuer, "subject": vouched.subject}
+        key = {"issuer": person.issuer, "subject": person.subject}
         identity = db.session.scalar(select(Identity).filter_by(**key))
         if identity is None:
-            identity = _account_for(vouched).identity = Identity(**key, granted={})
+            identity = _account_for(person).identity = Identity(**key, granted={})
             db.session.flush()
         user = identity.user
         if not user.active:
             raise Forbidden("Your account here is deactivated. Ask an admin.")
-        changes = events.assign(user, _details(user, vouched)) | _grant(identity, vouched.groups)
+        changes = events.assign(user, _details(user, person)) | _apply_mappings(
+            identity, person.groups
+        )
         if changes:
             text = f"Updated the user {user.username} from their campus sign-in"
             events.log(None, text, changes=changes, about=user)
@@ -58,7 +69,10 @@ def admit(vouched: Vouched) -> User:
 
 
 def expect(actor: User, user_id: int, expected: bool) -> None:
-    """Lets the next campus sign-in under the person's username take their account, or not."""
+    """Sets whether the next campus sign-in with the user's username is linked to their account.
+
+    Turning this off also removes an existing link, and signs the user out.
+    """
     with writing():
         permissions.require_admin(actor)
         user = users.get_visible(actor, user_id)
@@ -112,7 +126,11 @@ def remove_mapping(actor: User, mapping_id: int) -> None:
 
 
 def matching(groups: Iterable[str]) -> list[GroupMapping]:
-    """Oldest first. A group's distinguished name also answers to its first value."""
+    """Returns the mappings that apply to these directory groups, oldest first.
+
+    A mapping can give a group's whole distinguished name, or only its first value: `staff` matches
+    `cn=staff,ou=groups`.
+    """
     names = set()
     for group in groups:
         names.add(_comparable(group))
@@ -123,25 +141,27 @@ def matching(groups: Iterable[str]) -> list[GroupMapping]:
 
 
 def _comparable(name: str) -> str:
+    """Returns the name in a form that ignores letter case, spacing and LDAP escapes."""
     unescaped = re.sub(r"\\([2-7][0-9A-Fa-f])|\\([^\w])", _unescape, name)
     return re.sub(r" ?([,=]) ?", r"\1", " ".join(unescaped.split())).casefold()
 
 
 def _unescape(found: re.Match[str]) -> str:
     letter = found[2] or chr(int(found[1], 16))
-    # An escaped comma must stay unlike the one between a name's parts, or a group could be
-    # named so as to pass for another.
+    # An escaped comma must remain different from the commas between a name's parts. Otherwise
+    # someone could name a group so that it passes for another.
     return f"\\{letter}" if letter == "," else letter
 
 
-def _account_for(vouched: Vouched) -> User:
-    wanted = _username(vouched)
+def _account_for(person: Vouched) -> User:
+    """Returns the account that waits for this person's first sign-in, or creates a new one."""
+    wanted = _username(person)
     user = users.find_user(wanted)
-    # A name that had to be cut or cleaned could be someone else's.
-    exact = wanted == users.normal_username(vouched.username)
+    # A username that had to be shortened or cleaned could match someone else's account.
+    exact = wanted == users.normal_username(person.username)
     if user and exact and user.awaits_identity and not (user.identity or user.is_admin):
         user.awaits_identity, user.password_hash = False, None
-        # Whoever had its password until now may be someone else.
+        # Whoever used the account's password until now may be a different person.
         users.revoke_access(user)
         events.log(None, f"Linked {user.username} to their campus sign-in", about=user)
         return user
@@ -157,27 +177,31 @@ def _account_for(vouched: Vouched) -> User:
     return user
 
 
-def _username(vouched: Vouched) -> str:
-    cleaned = re.sub(r"[^\w.@+-]+", "-", users.normal_username(vouched.username))
+def _username(person: Vouched) -> str:
+    cleaned = re.sub(r"[^\w.@+-]+", "-", users.normal_username(person.username))
     return cleaned.lstrip(".@+-")[:80] or "person"
 
 
-def _details(user: User, vouched: Vouched) -> dict[str, str]:
-    """What the campus leaves out, or gives in a form that we cannot use, stays as it is."""
+def _details(user: User, person: Vouched) -> dict[str, str]:
+    """Returns the values to update. One that is missing or unusable is left out, and so kept."""
     details = {}
-    if (name := " ".join(vouched.name.split())[:120]) and is_plain(name):
+    if (name := " ".join(person.name.split())[:120]) and is_plain(name):
         details["name"] = name
-    if users.is_address(vouched.email) and len(vouched.email) <= 254:
-        details["email"] = vouched.email
-    if users.find_user(username := _username(vouched)) is None:
+    if users.is_address(person.email) and len(person.email) <= 254:
+        details["email"] = person.email
+    if users.find_user(username := _username(person)) is None:
         details["username"] = username
     return details
 
 
-def _grant(identity: Identity, directory_groups: Sequence[str]) -> events.Changes:
-    """Gives what the mappings give, and takes back what they gave before. Nothing else changes."""
+def _apply_mappings(identity: Identity, directory_groups: Sequence[str]) -> events.Changes:
+    """Gives the user the role, category and groups from the mappings that match now.
+
+    What earlier mappings gave is taken back. Groups that the user was given by hand are kept, and
+    so are a role and a category that no mapping sets.
+    """
     user, before, matched = identity.user, identity.granted, matching(directory_groups)
-    role = min((m.role for m in matched if m.role), key=_BY_POWER.index, default=None)
+    role = min((m.role for m in matched if m.role), key=_ROLES_HIGHEST_FIRST.index, default=None)
     category = next((m.category for m in matched if m.category), None)
     groups = {m.group for m in matched if m.group}
     identity.granted = {

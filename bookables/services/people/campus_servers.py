@@ -1,4 +1,7 @@
-"""Settings for the campus's servers. Each has one secret, which can be set and never read back."""
+"""Stores and checks the settings for the campus's mail, LDAP and OpenID Connect servers.
+
+Each server has one secret. An admin can set it, but no page or API shows it again.
+"""
 
 import re
 import ssl
@@ -23,18 +26,20 @@ _ATTRIBUTE = re.compile(r"[A-Za-z][A-Za-z0-9-]*")
 
 @dataclass(frozen=True)
 class Server:
+    """The settings that every kind of campus server has."""
+
     kind: ClassVar[str]
     title: ClassVar[str]
     secret_name: ClassVar[str] = "password"
     required: ClassVar[tuple[str, ...]]
-    # What decides where the secret is sent, and how well it is protected on the way.
-    route: ClassVar[tuple[str, ...]]
+    # These fields decide where the secret is sent, and how well it is protected on the way.
+    connection_fields: ClassVar[tuple[str, ...]]
 
     enabled: bool = False
     secret: str = field(default="", repr=False)
-    # One is stored, but under a secret key that the site no longer has.
+    # This is true if the stored secret was encrypted with a key that the site no longer has.
     secret_lost: bool = False
-    # PEM, for a server whose authority the system does not trust.
+    # A server whose certificate authority the system does not trust needs this, in PEM format.
     ca_certificate: str = ""
 
     @property
@@ -46,6 +51,7 @@ class Server:
         return True
 
     def readable_secret(self) -> str:
+        """Returns the secret, or raises `Unreachable` if it can no longer be decrypted."""
         if self.secret_lost:
             raise Unreachable(
                 f"The {self.title} {self.secret_name} cannot be read, since the site's secret key "
@@ -54,6 +60,7 @@ class Server:
         return self.secret
 
     def problems(self) -> Problems:
+        """Returns a message, or None, for each field that this kind of server checks itself."""
         raise NotImplementedError
 
     def tls_context(self) -> ssl.SSLContext:
@@ -68,7 +75,7 @@ class Mail(Server):
     kind = "mail"
     title = "e-mail"
     required = ("host", "sender", "site_url")
-    route = ("host", "port", "security", "ca_certificate")
+    connection_fields = ("host", "port", "security", "ca_certificate")
 
     host: str = ""
     port: int = 587
@@ -104,7 +111,7 @@ class Ldap(Server):
     kind = "ldap"
     title = "LDAP"
     required = ("url", "people_base", "username_attribute", "id_attribute")
-    route = ("url", "start_tls", "ca_certificate")
+    connection_fields = ("url", "start_tls", "ca_certificate")
 
     url: str = ""
     start_tls: bool = True
@@ -142,7 +149,7 @@ class Oidc(Server):
     title = "OpenID Connect"
     secret_name = "client secret"
     required = ("issuer", "client_id", "label", "username_claim")
-    route = ("issuer", "ca_certificate")
+    connection_fields = ("issuer", "ca_certificate")
 
     issuer: str = ""
     client_id: str = ""
@@ -168,6 +175,7 @@ KINDS: dict[str, type[Server]] = {kind.kind: kind for kind in (Mail, Ldap, Oidc)
 
 
 def load(kind: type[Kind]) -> Kind:
+    """Returns the stored settings, or the defaults if there are none. It checks no permission."""
     if (row := db.session.get(Integration, kind.kind)) is None:
         return kind()
     secret = unseal(row.sealed_secret)
@@ -175,12 +183,13 @@ def load(kind: type[Kind]) -> Kind:
 
 
 def read(actor: User, kind: type[Kind]) -> Kind:
+    """Returns the settings to an admin, and refuses anyone else."""
     permissions.require_admin(actor)
     return load(kind)
 
 
 def change(actor: User | None, kind: type[Kind], values: dict[str, Any]) -> Kind:
-    """Values that are not given stay as they are."""
+    """Checks and saves the given values. Settings that are not given stay as they are."""
     with writing():
         permissions.require_admin(actor)
         old = load(kind)
@@ -190,11 +199,14 @@ def change(actor: User | None, kind: type[Kind], values: dict[str, Any]) -> Kind
         renewed = "secret" in values or not new.uses_secret
         new = replace(new, secret_lost=old.secret_lost and not renewed)
         problems = _problems(new)
-        # Or whoever holds an admin's session could have the stored secret sent to them.
-        rerouted = any(getattr(old, name) != getattr(new, name) for name in kind.route)
-        if new.secret_lost and (new.enabled or rerouted):
+        # A changed connection needs the secret again. Otherwise anyone signed in as an admin could
+        # have the stored secret sent to a server of their own.
+        connection_changed = any(
+            getattr(old, name) != getattr(new, name) for name in kind.connection_fields
+        )
+        if new.secret_lost and (new.enabled or connection_changed):
             problems["secret"] = "The site's secret key has changed, so enter this again."
-        elif rerouted and new.secret and not renewed:
+        elif connection_changed and new.secret and not renewed:
             problems["secret"] = "The connection has changed, so enter this again."
         reject(problems)
         before, after = asdict(old), asdict(new)
@@ -222,10 +234,10 @@ def url_problem(url: str, *schemes: str) -> str | None:
 
 
 def _store(server: Server) -> None:
-    apart = ("enabled", "secret", "secret_lost")
-    settings = {name: value for name, value in asdict(server).items() if name not in apart}
+    stored_apart = ("enabled", "secret", "secret_lost")
+    settings = {name: value for name, value in asdict(server).items() if name not in stored_apart}
     row = Integration(kind=server.kind, enabled=server.enabled, settings=settings)
-    # A lost secret is left as it is, since its key may come back.
+    # A secret that cannot be decrypted is kept, since the old secret key may be restored.
     if not server.secret_lost:
         row.sealed_secret = seal(server.secret)
     db.session.merge(row)

@@ -1,4 +1,4 @@
-"""Categories and groups: the two kinds of named set of people."""
+"""Lists, creates, renames and deletes categories and groups, which are named sets of people."""
 
 from typing import Any
 
@@ -16,6 +16,7 @@ KINDS: dict[str, type[CategoryOrGroup]] = {"categories": Category, "groups": Gro
 
 
 def size_of(kind: type[CategoryOrGroup]) -> ScalarSelect[int]:
+    """Returns a subquery that counts the members of each category or group."""
     owner = User.category_id if kind is Category else memberships.c.group_id
     return select(func.count()).where(owner == kind.id).correlate(kind).scalar_subquery()
 
@@ -25,40 +26,41 @@ def listing(actor: User, kind: type[CategoryOrGroup]) -> Select[Any]:
     return select(kind.id).add_columns(kind.name, size_of(kind).label("members"))
 
 
-def get_circle(actor: User, kind: type[CategoryOrGroup], circle_id: int) -> CategoryOrGroup:
+def get_circle(actor: User, kind: type[CategoryOrGroup], row_id: int) -> CategoryOrGroup:
     permissions.require_admin(actor)
-    found = db.session.get(kind, circle_id)
+    found = db.session.get(kind, row_id)
     if not isinstance(found, CategoryOrGroup):
-        raise NotFound(f"There is no such {_word(kind)}.")
+        raise NotFound(f"There is no such {_kind_name(kind)}.")
     return found
 
 
 def save_circle(
-    actor: User, kind: type[CategoryOrGroup], circle_id: int | None, name: str
+    actor: User, kind: type[CategoryOrGroup], row_id: int | None, name: str
 ) -> CategoryOrGroup:
+    """Renames the category or group, or creates one if `row_id` is None."""
     with writing():
         permissions.require_admin(actor)
-        circle = kind() if circle_id is None else get_circle(actor, kind, circle_id)
+        row = kind() if row_id is None else get_circle(actor, kind, row_id)
         reject({"name": text_problem(name, 80)})
-        if users.find_named(kind, name) not in (None, circle):  # type: ignore[type-var]
-            raise Invalid({"name": f"Another {_word(kind)} has this name."})
-        if changes := events.assign(circle, {"name": name.strip()}):
-            verb = "Created" if circle_id is None else "Renamed"
-            text = f"{verb} the {_word(kind)} “{circle.name}”"
-            events.log(actor, text, changes=None if circle_id is None else changes)
-        db.session.add(circle)
-        return circle
+        if users.find_named(kind, name) not in (None, row):  # type: ignore[type-var]
+            raise Invalid({"name": f"Another {_kind_name(kind)} has this name."})
+        if changes := events.assign(row, {"name": name.strip()}):
+            verb = "Created" if row_id is None else "Renamed"
+            text = f"{verb} the {_kind_name(kind)} “{row.name}”"
+            events.log(actor, text, changes=None if row_id is None else changes)
+        db.session.add(row)
+        return row
 
 
-def delete_circle(actor: User, kind: type[CategoryOrGroup], circle_id: int) -> None:
-    """What was shared with it is no longer shared."""
+def delete_circle(actor: User, kind: type[CategoryOrGroup], row_id: int) -> None:
+    """Deletes the category or group, and with it every share that names it."""
     with writing():
-        circle = get_circle(actor, kind, circle_id)
-        if kind is Category and db.session.scalar(select(User.id).filter_by(category_id=circle_id)):
+        row = get_circle(actor, kind, row_id)
+        if kind is Category and db.session.scalar(select(User.id).filter_by(category_id=row_id)):
             raise Conflict("Everyone needs a category, so move its people to another first.")
-        events.log(actor, f"Deleted the {_word(kind)} “{circle.name}”")
-        db.session.delete(circle)
+        events.log(actor, f"Deleted the {_kind_name(kind)} “{row.name}”")
+        db.session.delete(row)
 
 
-def _word(kind: type[CategoryOrGroup]) -> str:
+def _kind_name(kind: type[CategoryOrGroup]) -> str:
     return kind.__name__.lower()

@@ -1,4 +1,4 @@
-"""Passwords, browser sessions and API tokens. Only hashes are stored."""
+"""Manages passwords, browser sign-ins and API tokens. Only their hashes are stored."""
 
 import hashlib
 import secrets
@@ -17,9 +17,9 @@ from bookables.models.people import ApiToken, SignIn, SignInAttempt, User
 from bookables.services.base import events, permissions
 from bookables.services.people import campus_accounts, campus_servers, users
 
-SIGN_IN_LIFE = timedelta(days=14)
+SIGN_IN_LIFETIME = timedelta(days=14)
 ATTEMPT_WINDOW = timedelta(minutes=15)
-# The tight limit is per address, so that a stranger cannot easily lock someone out.
+# The lowest limit counts each IP address apart, so a stranger cannot easily lock someone out.
 ATTEMPTS_PER_NAME_AND_ADDRESS = 5
 ATTEMPTS_PER_NAME = 50
 ATTEMPTS_PER_ADDRESS = 200
@@ -38,7 +38,7 @@ def new_password() -> str:
 
 
 def hash_password(password: str) -> str:
-    """Slow on purpose, so call it outside the write lock."""
+    """Checks and hashes a new password. Hashing is slow, so do it before taking the write lock."""
     if len(password) not in PASSWORD_LENGTHS or not is_plain(password):
         least, most = PASSWORD_LENGTHS[0], PASSWORD_LENGTHS[-1]
         raise Invalid({"password": f"Use {least} to {most} characters, on one line."})
@@ -46,10 +46,10 @@ def hash_password(password: str) -> str:
 
 
 def set_password(actor: User | None, user: User, password_hash: str) -> None:
-    """Also signs the person out everywhere."""
+    """Stores the password's hash, and signs the user out of every browser."""
     with writing():
         if user.identity:
-            # It would outlast their leaving the campus.
+            # A local password would still work after the person has left the campus.
             raise Conflict(
                 f"{user.username} signs in through the campus, and has no password here."
             )
@@ -60,7 +60,7 @@ def set_password(actor: User | None, user: User, password_hash: str) -> None:
 
 
 def change_password(user: User, current: str, new: str, address: str) -> None:
-    """A wrong current password counts as a failed sign-in."""
+    """Changes the user's own password. A wrong current password counts as a failed sign-in."""
     password_hash = hash_password(new)
     if sign_in(user.username, current, address, local_only=True) is None:
         raise Invalid({"current": "That is not your current password."})
@@ -68,7 +68,11 @@ def change_password(user: User, current: str, new: str, address: str) -> None:
 
 
 def reset_password(actor: User, user: User) -> str:
-    """A manager can give only a first password: with another's, they could open their console."""
+    """Gives the user a new random password, and returns it.
+
+    A manager may set only a first password. Otherwise they could take over an account that is in
+    use, and open its consoles.
+    """
     password = new_password()
     password_hash = hash_password(password)
     with writing():
@@ -80,9 +84,9 @@ def reset_password(actor: User, user: User) -> str:
 
 
 def sign_in(username: str, password: str, address: str, *, local_only: bool = False) -> str | None:
-    """The secret of a new browser session, or None if the name or the password is wrong.
+    """Returns the secret of a new browser sign-in, or None if the name or password is wrong.
 
-    A local password is tried first, so it works whatever the directory does.
+    The local password is tried before LDAP, so it works even when the directory is down.
     """
     username = users.normal_username(username)[:80] if is_plain(username) else ""
     password, address = password if is_plain(password) else "", address[:64]
@@ -90,22 +94,23 @@ def sign_in(username: str, password: str, address: str, *, local_only: bool = Fa
     user, ldap_settings = users.find_user(username), campus_servers.load(campus_servers.Ldap)
     stored = user.password_hash if user and user.active else None
     stop_reading()
-    # An unknown name costs the same time as a wrong password.
+    # The decoy makes an unknown name take as long to refuse as a wrong password.
     if not (check_password_hash(stored or _decoy_hash(), password) and stored):
         user = None
     if user is None and ldap_settings.enabled and not local_only:
         from bookables.services.people import ldap
 
         try:
-            vouched = ldap.authenticate(ldap_settings, username, password)
+            person = ldap.authenticate(ldap_settings, username, password)
         except Unreachable:
             if not stored:
-                # No password was tried, and an outage should not end in a lock-out.
+                # No password was checked, so an outage of the directory must not lock anyone out.
                 _uncount_attempt(username, address)
             raise
-        user = campus_accounts.admit(vouched) if vouched else None
+        user = campus_accounts.admit(person) if person else None
         if user and stored:
-            # A namesake in the directory must not wipe the count of guesses at a local password.
+            # A local account has the same name. Only this attempt is taken back, so that someone
+            # in the directory cannot reset the count of guesses at the local password.
             _uncount_attempt(username, address)
             return open_session(user)
     if user is None:
@@ -116,10 +121,11 @@ def sign_in(username: str, password: str, address: str, *, local_only: bool = Fa
 
 
 def open_session(user: User) -> str:
+    """Signs the user in without checking anything, and returns the secret for their cookie."""
     secret, now = secrets.token_urlsafe(32), clock.real_now()
     with writing():
         db.session.execute(delete(SignIn).where(SignIn.expires_at <= now))
-        db.session.add(SignIn(user=user, digest=digest(secret), expires_at=now + SIGN_IN_LIFE))
+        db.session.add(SignIn(user=user, digest=digest(secret), expires_at=now + SIGN_IN_LIFETIME))
     return secret
 
 
@@ -133,7 +139,7 @@ def user_of_session(secret: str) -> User | None:
 
 
 def create_tokens(actor: User | None, usernames: Sequence[str], label: str = "") -> list[str]:
-    """One token for each name, or none at all."""
+    """Returns a new API token for each username. If a name is unknown, none is created."""
     reject({"label": text_problem(label, 80, required=False)})
     tokens = [f"bk_{secrets.token_urlsafe(32)}" for _ in usernames]
     with writing():
@@ -164,7 +170,10 @@ def user_of_token(token: str) -> User | None:
 
 
 def _count_attempt(username: str, address: str) -> None:
-    """Counted before the password is checked, so that parallel guesses gain nothing."""
+    """Records a sign-in attempt, or raises `TooManyAttempts` if a limit has been reached.
+
+    This happens before the password is checked, so parallel guesses cannot exceed the limits.
+    """
     now = clock.real_now()
     with writing():
         db.session.execute(delete(SignInAttempt).where(SignInAttempt.at <= now - ATTEMPT_WINDOW))
@@ -189,7 +198,7 @@ def _uncount_attempt(username: str, address: str) -> None:
 
 
 def digest(secret: str) -> str:
-    """The secrets are long and random, so a fast hash is enough."""
+    """Hashes a token or a sign-in's secret. These are long and random, so SHA-256 is enough."""
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 

@@ -1,4 +1,7 @@
-"""Asks an LDAP directory who someone is. No call takes longer than `PATIENCE_SECONDS`."""
+"""Checks passwords and looks people up in an LDAP directory.
+
+No call takes longer than `PATIENCE_SECONDS`.
+"""
 
 import logging
 import ssl
@@ -24,19 +27,19 @@ log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
 PATIENCE_SECONDS = 3
-# After a silence, sign-ins fail at once for this long, so that they cannot use up the web threads.
+# After a timeout, sign-ins fail at once for this long, so that they cannot use up the web threads.
 REST_SECONDS = 10
 _SUCCESS, _INVALID_CREDENTIALS = 0, 49
 _silent_until: dict[str, float] = {}
 
 
 def authenticate(server: Ldap, username: str, password: str) -> Vouched | None:
-    """None if the name or the password is wrong."""
-    # With an empty password, a bind is anonymous and succeeds.
+    """Returns what the directory says of the person, or None if the name or password is wrong."""
+    # LDAP treats a bind with an empty password as anonymous, and lets it succeed.
     if not (username and password):
         return None
 
-    def ask() -> Vouched | None:
+    def query() -> Vouched | None:
         if (found := _find(server, username)) is None:
             return None
         with _connection(server, found[0], password) as connection:
@@ -44,8 +47,8 @@ def authenticate(server: Ldap, username: str, password: str) -> Vouched | None:
 
     try:
         if time.monotonic() < _silent_until.get(server.url, 0):
-            raise Unreachable("It was silent a moment ago.")
-        return _in_time(server, ask)
+            raise Unreachable("It was unreachable a moment ago.")
+        return _with_deadline(server, query)
     except Unreachable as error:
         log.warning("Cannot use the directory: %s", error)
         raise Unreachable(
@@ -54,20 +57,26 @@ def authenticate(server: Ldap, username: str, password: str) -> Vouched | None:
 
 
 def look_up(server: Ldap, username: str) -> Vouched | None:
-    """For an admin who checks the settings. A failure names its cause."""
+    """Finds a person without their password, so that an admin can test the settings.
+
+    Unlike at sign-in, an error names its cause.
+    """
     if not server.url:
         raise Conflict("Save the directory's address first.")
-    found = _in_time(server, lambda: _find(server, username))
+    found = _with_deadline(server, lambda: _find(server, username))
     return found[1] if found else None
 
 
-def _in_time(server: Ldap, ask: Callable[[], Result]) -> Result:
-    """Socket timeouts alone would add up, and do not cover looking up the name."""
+def _with_deadline(server: Ldap, query: Callable[[], Result]) -> Result:
+    """Runs the query in a thread, and raises `Unreachable` if it does not finish in time.
+
+    Socket timeouts are not enough: they add up over several requests, and do not cover DNS.
+    """
     answer = Future[Result]()
 
     def run() -> None:
         try:
-            answer.set_result(ask())
+            answer.set_result(query())
         except (LDAPException, OSError) as error:
             answer.set_exception(Unreachable(f"The connection failed: {error}"))
         except Exception as error:
@@ -82,7 +91,7 @@ def _in_time(server: Ldap, ask: Callable[[], Result]) -> Result:
 
 
 class _Tls(ldap3.Tls):  # type: ignore[misc]
-    """Leaves the check of the host's name to OpenSSL. ldap3's own uses a removed function."""
+    """Lets OpenSSL check the host name. ldap3's check uses a function that Python has removed."""
 
     def __init__(self, context: ssl.SSLContext) -> None:
         super().__init__()
@@ -108,7 +117,7 @@ def _connection(server: Ldap, name: str, password: str) -> Iterator[Any]:
     connection = ldap3.Connection(
         host,
         name or None,
-        # As bytes, or ldap3 would normalise it and refuse some signs.
+        # ldap3 would normalise a password given as text, and refuse some characters.
         password.encode() or None,
         auto_referrals=False,
         read_only=True,
@@ -125,16 +134,17 @@ def _connection(server: Ldap, name: str, password: str) -> Iterator[Any]:
 
 
 def _find(server: Ldap, username: str) -> tuple[str, Vouched] | None:
-    """The person's distinguished name, and what the directory says of them."""
+    """Returns the person's distinguished name and details, or None unless one entry matches."""
     wanted = [server.id_attribute, server.username_attribute, "memberOf"]
     wanted += filter(None, (server.name_attribute, server.email_attribute))
-    test = f"(&({server.username_attribute}={escape_filter_chars(username)}){server.people_filter})"
+    by_username = f"({server.username_attribute}={escape_filter_chars(username)})"
+    person_filter = f"(&{by_username}{server.people_filter})"
     with _connection(server, server.bind_dn, server.readable_secret()) as connection:
         if not connection.bind():
             wrong = connection.result["result"] == _INVALID_CREDENTIALS
             cause = "its name or password is wrong" if wrong else connection.result["description"]
             raise Unreachable(f"The search account is refused: {cause}.")
-        entries = _search(connection, server.people_base, test, wanted)
+        entries = _search(connection, server.people_base, person_filter, wanted)
         if len(entries) != 1:
             return None
         name, values = entries[0]["dn"], entries[0]["raw_attributes"]
@@ -145,8 +155,8 @@ def _find(server: Ldap, username: str) -> tuple[str, Vouched] | None:
         groups = [_text(group) for group in values.get("memberOf") or ()]
         if server.groups_base:
             own, uid = map(escape_filter_chars, (name, first(server.username_attribute)))
-            test = f"(|(member={own})(uniqueMember={own})(memberUid={uid}))"
-            found = _search(connection, server.groups_base, test, [ldap3.NO_ATTRIBUTES])
+            group_filter = f"(|(member={own})(uniqueMember={own})(memberUid={uid}))"
+            found = _search(connection, server.groups_base, group_filter, [ldap3.NO_ATTRIBUTES])
             groups += [group["dn"] for group in found]
     if not first(server.id_attribute):
         raise Unreachable(f"The entry has no {server.id_attribute}. Check the id attribute.")
@@ -156,16 +166,16 @@ def _find(server: Ldap, username: str) -> tuple[str, Vouched] | None:
     return name, Vouched(LDAP, subject, username, full_name, email, sorted(set(groups)))
 
 
-def _search(connection: Any, base: str, test: str, attributes: list[str]) -> list[Any]:
-    connection.search(base, test, attributes=attributes)
-    # Taking a failed search for "no groups" would strip people of their roles.
+def _search(connection: Any, base: str, search_filter: str, attributes: list[str]) -> list[Any]:
+    connection.search(base, search_filter, attributes=attributes)
+    # If a failed search counted as "no groups", people would lose their roles.
     if connection.result["result"] != _SUCCESS:
         raise Unreachable(f"The search under {base} failed: {connection.result['description']}.")
     return [entry for entry in connection.response if entry["type"] == "searchResEntry"]
 
 
 def _text(value: bytes) -> str:
-    """Active Directory's objectGUID is binary."""
+    """Returns the value as text, or in hex if it is binary, like Active Directory's objectGUID."""
     with suppress(UnicodeDecodeError):
         if not any(byte < 32 for byte in value):
             return value.decode()

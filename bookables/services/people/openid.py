@@ -1,4 +1,7 @@
-"""OpenID Connect's code flow, with PKCE and a nonce. Authlib checks the tokens."""
+"""Signs people in with OpenID Connect's authorization code flow, using PKCE and a nonce.
+
+Authlib checks the tokens.
+"""
 
 import logging
 import secrets
@@ -23,7 +26,7 @@ PATIENCE_SECONDS = 3
 
 class _Session(OAuth2Session):  # type: ignore[misc]
     def merge_environment_settings(self, *args: Any) -> Any:
-        """Or REQUESTS_CA_BUNDLE would override the authority that an admin gave."""
+        """Keeps REQUESTS_CA_BUNDLE from overriding the CA certificate that an admin entered."""
         settings = super().merge_environment_settings(*args)
         return settings | {"verify": self.verify} if isinstance(self.verify, str) else settings
 
@@ -33,13 +36,14 @@ class _Client(FlaskOAuth2App):  # type: ignore[misc]
 
 
 def begin(provider: Oidc, callback: str) -> tuple[str, dict[str, str]]:
-    """Where to send the browser, and what its session must keep until it comes back."""
+    """Returns the provider's sign-in URL, and the values to keep in the cookie for `finish`."""
     with _client(provider) as client:
         pending: dict[str, str] = client.create_authorization_url(callback)
     return pending.pop("url"), pending | {"callback": callback}
 
 
 def finish(provider: Oidc, pending: Mapping[str, str], answer: Mapping[str, str]) -> Vouched:
+    """Checks the provider's answer against `pending`, and returns who has signed in."""
     state = answer.get("state", "").encode()
     if not pending or not secrets.compare_digest(pending["state"].encode(), state):
         raise Forbidden("That sign-in was not begun in this browser, or is used up. Try again.")
@@ -50,19 +54,22 @@ def finish(provider: Oidc, pending: Mapping[str, str], answer: Mapping[str, str]
         token = client.fetch_access_token(
             pending["callback"], code=answer["code"], code_verifier=pending["code_verifier"]
         )
-        proven = client.parse_id_token(token, pending["nonce"])
-        if proven is None:
+        id_claims = client.parse_id_token(token, pending["nonce"])
+        if id_claims is None:
             raise Unreachable("The campus's sign-in service sent no ID token.")
-        claims = dict(proven)
-        # Many providers keep the ID token small, and give the rest only on request.
+        claims = dict(id_claims)
+        # Many providers keep the ID token small, and give the other claims only as userinfo.
         wanted = {provider.username_claim, provider.groups_claim.split(".")[0], "name", "email"}
         if wanted - {""} - claims.keys() and "userinfo_endpoint" in client.server_metadata:
-            claims = dict(client.userinfo(token={**token, "userinfo": proven})) | claims
-    return _vouched(provider, claims)
+            claims = dict(client.userinfo(token={**token, "userinfo": id_claims})) | claims
+    return _person_from(provider, claims)
 
 
 def check(provider: Oidc) -> None:
-    """For an admin who checks the settings. A failure names its cause."""
+    """Fetches the provider's keys, so that an admin can test the settings.
+
+    Unlike at sign-in, an error names its cause.
+    """
     if not provider.issuer:
         raise Conflict("Save the provider's issuer first.")
     with _client(provider, explain=True) as client:
@@ -71,6 +78,7 @@ def check(provider: Oidc) -> None:
 
 @contextmanager
 def _client(provider: Oidc, *, explain: bool = False) -> Iterator[Any]:
+    """Yields a client whose errors become `Unreachable`, with the cause only if `explain`."""
     options: dict[str, Any] = {
         "scope": provider.scopes,
         "code_challenge_method": "S256",
@@ -98,7 +106,7 @@ def _client(provider: Oidc, *, explain: bool = False) -> Iterator[Any]:
             raise Unreachable(str(error) if explain else plain) from None
 
 
-def _vouched(provider: Oidc, claims: dict[str, Any]) -> Vouched:
+def _person_from(provider: Oidc, claims: dict[str, Any]) -> Vouched:
     def text(name: str) -> str:
         return value if isinstance(value := _claim(claims, name), str) else ""
 
@@ -110,7 +118,7 @@ def _vouched(provider: Oidc, claims: dict[str, Any]) -> Vouched:
 
 
 def _claim(claims: dict[str, Any], name: str) -> Any:
-    """A dotted name, such as realm_access.roles, looks inside a claim."""
+    """Returns a claim's value. A dotted name, such as realm_access.roles, reads a nested one."""
     if name in claims:
         return claims[name]
     outer, _, inner = name.partition(".")

@@ -1,4 +1,4 @@
-"""Adds and updates people from a table. A bad row is reported, and the others go in."""
+"""Adds and updates people from a table. A bad row is reported, and the others are imported."""
 
 import re
 from collections import Counter
@@ -12,7 +12,7 @@ from sqlalchemy.orm import joinedload, selectinload
 
 from bookables import clock
 from bookables.core.sharing import Role
-from bookables.db import db, fetch_all, stop_reading, writing
+from bookables.db import db, fetch_all, require_writing, stop_reading, writing
 from bookables.errors import Forbidden, Invalid
 from bookables.models.people import Category, Group, User, memberships
 from bookables.models.records import Event
@@ -26,8 +26,8 @@ LAYOUT = Layout(
     optional=["name", "email", "role", "category", "groups"],
     aliases={"fullname": "name", "emailaddress": "email", "mail": "email", "group": "groups"},
 )
-# The apostrophe that an export puts before text that a spreadsheet would run.
-_GUARD = re.compile(r"^'(?=\s*[=+\-@＝＋－＠])")  # noqa: RUF001
+# An export puts an apostrophe before text that a spreadsheet would run as a formula.
+_FORMULA_ESCAPE = re.compile(r"^'(?=\s*[=+\-@＝＋－＠])")  # noqa: RUF001
 _GROUP = re.compile(r'\s*"((?:[^"]|"")+)"\s*(?:[,;|\n]|$)|([^,;|\n]+)')
 _ROUNDED = re.compile(r"\d[.,]\d+E\+\d+", re.IGNORECASE)
 
@@ -42,27 +42,34 @@ class RowResult(StrEnum):
 @dataclass(frozen=True)
 class Options:
     encoding: str | None = None
-    # Otherwise people only join groups, so that one class's list undoes no other's.
+    # If false, people only join groups, so that one class's roster does not undo another's.
     replace_groups: bool = False
-    # Lets the first campus sign-in under each username take that account.
+    # If true, each account is linked to the first campus sign-in with its username.
     campus: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class Line:
+    """What the import does with one row of the file."""
+
     line: int
     username: str
     outcome: RowResult
     problem: str = ""
-    # Old and new value by field.
+    # Maps each changed field to its old and new value.
     changes: events.Changes = field(default_factory=dict)
 
     @property
     def detail(self) -> str:
         if self.outcome is RowResult.NEW:
-            return "; ".join(f"{key} {_say(new)}" for key, (_, new) in self.changes.items())
-        steps = (f"{key} {_say(old)} → {_say(new)}" for key, (old, new) in self.changes.items())
-        return self.problem or "; ".join(steps)
+            return "; ".join(
+                f"{key} {_format_value(new)}" for key, (_, new) in self.changes.items()
+            )
+        phrases = (
+            f"{key} {_format_value(old)} → {_format_value(new)}"
+            for key, (old, new) in self.changes.items()
+        )
+        return self.problem or "; ".join(phrases)
 
 
 @dataclass(frozen=True)
@@ -84,6 +91,7 @@ class Report:
 def import_roster(
     actor: User | None, data: bytes, options: Options, *, dry_run: bool = False
 ) -> Report:
+    """Imports the file, or only reports what each row would do if `dry_run` is set."""
     if actor is not None:
         permissions.require_staff(actor)
     if options.campus:
@@ -100,7 +108,9 @@ def import_roster(
 
 
 class _Import:
-    """Reads everyone once and writes in bulk, since all else waits while it holds the lock."""
+    """One import. It reads all users once and writes in bulk, so that it holds the write lock for
+    as short a time as it can.
+    """
 
     def __init__(self, actor: User | None, options: Options) -> None:
         self.actor, self.options = actor, options
@@ -109,13 +119,14 @@ class _Import:
         self.users = {user.username: user for user in fetch_all(select(User).options(*related))}
         self.categories = {category.name: category for category in fetch_all(select(Category))}
         self.groups = {group.name: group for group in fetch_all(select(Group))}
-        # The first spelling of a name stands for all that differ only in case.
+        # Names that differ only in letter case or spacing share one spelling.
         self.category_names = {_key(name): name for name in self.categories}
         self.group_names = {_key(name): name for name in self.groups}
         self.local_admins = {name for name, user in self.users.items() if user.is_local_admin}
         self.first_lines: dict[str, int] = {}
 
     def plan(self, rows: Sequence[Row]) -> list[Line]:
+        """Works out what each row would change, and saves nothing."""
         lines = []
         for row in rows:
             username = users.normal_username(row.values["username"])
@@ -131,6 +142,7 @@ class _Import:
         return lines
 
     def save(self, lines: Sequence[Line]) -> None:
+        require_writing()
         new = [line for line in lines if line.outcome is RowResult.NEW]
         changed = [line for line in lines if line.outcome is RowResult.CHANGED]
         columns = [self._columns(line) for line in (*new, *changed)]
@@ -168,6 +180,7 @@ class _Import:
             db.session.execute(insert(Event), event_rows)
 
     def _columns(self, line: Line) -> dict[str, Any]:
+        """Returns the line's new column values, and creates its category if that is new."""
         values = {key: new for key, (_, new) in line.changes.items() if key != "groups"}
         if values.pop("sign-in", None):
             values["awaits_identity"] = True
@@ -178,11 +191,13 @@ class _Import:
         return values
 
     def _groups(self, line: Line) -> list[Group]:
+        """Returns the user's groups if the line changes them, and creates those that are new."""
         names = line.changes.get("groups", [[], []])[1]
         self.groups |= {n: users.named(Group, n) for n in names if n not in self.groups}
         return [self.groups[name] for name in names]
 
     def _changes(self, username: str, row: Row) -> events.Changes:
+        """Returns what the row changes, or raises the error that leaves the row out."""
         if row.problem:
             raise Invalid({"row": row.problem})
         if not username:
@@ -209,8 +224,9 @@ class _Import:
         return changes
 
     def _draft(self, username: str, user: User | None, row: Row) -> UserDraft:
-        given = {key: _GUARD.sub("", value) for key, value in row.values.items() if value}
-        # An export does not tell a guard from a name's own apostrophe, nor keep odd spaces.
+        given = {key: _FORMULA_ESCAPE.sub("", value) for key, value in row.values.items() if value}
+        # An unchanged export must change nothing, though reading it drops a name's own leading
+        # apostrophe and its extra spaces.
         for key in ("name", "email"):
             if user and tidy(getattr(user, key)) in (given.get(key), row.values.get(key)):
                 given.pop(key, None)
@@ -219,7 +235,7 @@ class _Import:
         groups = None
         if "groups" in row.values:
             names = self._split_groups(given.get("groups", ""))
-            groups = {_spelt(name, self.groups, self.group_names) for name in names}
+            groups = {_known_spelling(name, self.groups, self.group_names) for name in names}
             if user and not self.options.replace_groups:
                 groups |= {group.name for group in user.groups}
         category = given.get("category", "").replace("\n", " ")
@@ -228,7 +244,7 @@ class _Import:
             given.get("name", "").replace("\n", " ") or None,
             given.get("email", "").removeprefix("mailto:") or None,
             Role(given["role"].lower()) if "role" in given else None,
-            _spelt(category, self.categories, self.category_names) if category else None,
+            _known_spelling(category, self.categories, self.category_names) if category else None,
             None if groups is None else sorted(groups),
         )
         users.check_draft(username, draft)
@@ -244,7 +260,7 @@ class _Import:
         old: dict[str, Any] = {"groups": []}
         new = {key: getattr(draft, key) for key in ("name", "email", "role", "category", "groups")}
         if user is None:
-            default = _spelt(users.DEFAULT_CATEGORY, self.categories, self.category_names)
+            default = _known_spelling(users.DEFAULT_CATEGORY, self.categories, self.category_names)
             new["category"] = draft.category or default
         else:
             old = {key: getattr(user, key) for key in ("name", "email", "role")}
@@ -259,9 +275,10 @@ def _key(name: str) -> str:
     return tidy(name).casefold()
 
 
-def _spelt(name: str, exact: dict[str, Any], spellings: dict[str, str]) -> str:
+def _known_spelling(name: str, exact: dict[str, Any], spellings: dict[str, str]) -> str:
+    """Returns the spelling to use for a category or group: its own, or the first one seen."""
     return name if name in exact else spellings.setdefault(_key(name), name)
 
 
-def _say(value: Any) -> str:
+def _format_value(value: Any) -> str:
     return (", ".join(value) if isinstance(value, list) else str(value or "")) or "none"

@@ -1,4 +1,4 @@
-"""Share lists, by the names that people use."""
+"""Converts share lists between their stored form and the names that people type and read."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ from sqlalchemy import func, select
 from bookables.core.sharing import Role, Share, ShareKind
 from bookables.core.text import text_problem
 from bookables.core.wallclock import say_moment
-from bookables.db import db
+from bookables.db import db, require_writing
 from bookables.errors import Invalid, reject
 from bookables.models.people import Category, Group, User
 from bookables.models.shares import ShareList
@@ -26,12 +26,14 @@ _TABLES = {
 
 @dataclass(frozen=True)
 class ShareNames:
+    """A share list that gives its categories, groups and users by name instead of by id."""
+
     everyone: bool = False
     roles: Sequence[Role] = ()
     categories: Sequence[str] = ()
     groups: Sequence[str] = ()
     users: Sequence[str] = ()
-    # When a share ends, by its key.
+    # Maps a share's key (see `key_of`) to the time at which the share ends.
     expires: Mapping[str, datetime] = field(default_factory=dict)
 
     @property
@@ -47,6 +49,7 @@ class ShareNames:
 
     @property
     def words(self) -> list[str]:
+        """A phrase for each share, such as “Group CAD 101”, with its expiry if it has one."""
         found = []
         for kind, name in self.entries:
             end = self.expires.get(key_of(kind, name))
@@ -56,19 +59,22 @@ class ShareNames:
 
 
 def key_of(kind: ShareKind, name: str) -> str:
+    """Returns the key of a share in `ShareNames.expires`, such as `group:CAD 101`."""
     return f"{kind}:{name}"
 
 
 def say_share(kind: ShareKind, name: str) -> str:
+    """Returns the label of a share, such as “Teachers” or “Group CAD 101”."""
     if kind is ShareKind.ROLE:
         return f"{name.capitalize()}s"
     return f"{kind.capitalize()} {name}".strip()
 
 
 def resolve(names: ShareNames) -> list[Share]:
-    """Call inside `writing`: categories and groups are created as they are named."""
-    if stray := names.expires.keys() - {key_of(*entry) for entry in names.entries}:
-        raise Invalid({"share": f"“{min(stray)}” has an end, but is not in the list."})
+    """Turns names into shares. A category or group that does not exist yet is created."""
+    require_writing()
+    if unlisted := names.expires.keys() - {key_of(*entry) for entry in names.entries}:
+        raise Invalid({"share": f"“{min(unlisted)}” has an end, but is not in the list."})
     return [
         Share(kind, _target(kind, name), names.expires.get(key_of(kind, name)))
         for kind, name in names.entries
@@ -78,7 +84,11 @@ def resolve(names: ShareNames) -> list[Share]:
 def names_of(
     shares: Collection[Share], name_of: Callable[[Share], str] | None = None
 ) -> ShareNames:
-    """A list of share lists gives one `namer` for them all."""
+    """Turns shares into names.
+
+    To convert many share lists with few queries, make one `namer` for all their shares and pass it
+    as `name_of`.
+    """
     name_of = name_of or namer(shares)
     named = {kind: sorted(name_of(s) for s in shares if s.kind is kind) for kind in ShareKind}
     return ShareNames(
@@ -92,7 +102,7 @@ def names_of(
 
 
 def namer(shares: Collection[Share]) -> Callable[[Share], str]:
-    """Looks up the names of all these shares' targets at once."""
+    """Returns a function that names the target of any of these shares, with no further query."""
     names: dict[tuple[ShareKind, object], str] = {}
     for kind, (key, name) in _TABLES.items():
         if targets := {share.target for share in shares if share.kind is kind}:
@@ -115,7 +125,8 @@ def _target(kind: ShareKind, name: str) -> Role | int | None:
 
 
 def replace(share_list: ShareList, names: ShareNames) -> dict[str, list[object]]:
-    """Returns the change, if there is one, for the event log."""
+    """Replaces the list's shares, and returns the change, if there is one, for the event log."""
+    require_writing()
     before = names_of(share_list.shares).words
     share_list.replace(resolve(names))
     after = names_of(share_list.shares).words
@@ -123,7 +134,10 @@ def replace(share_list: ShareList, names: ShareNames) -> dict[str, list[object]]
 
 
 def search(actor: User, text: str, each: int = 6) -> list[tuple[ShareKind, str, str]]:
-    """The kind, name and detail of the first few categories, groups and users that match."""
+    """Finds up to `each` categories, groups and users that match the text.
+
+    Each result has a kind, a name and, for a user, their full name.
+    """
     permissions.require_admin(actor)
     found = []
     for kind, table in ((ShareKind.CATEGORY, Category), (ShareKind.GROUP, Group)):

@@ -1,4 +1,4 @@
-"""Who may see a class, and who runs it."""
+"""Decides who may see a class and who may manage it, and finds its members and desktops."""
 
 from collections.abc import Sequence
 
@@ -22,21 +22,27 @@ def require_teacher(actor: User) -> None:
 
 
 def runs(actor: User, course: Course) -> bool:
+    """Returns whether the actor may manage the class, as one of its teachers or as an admin."""
     return actor.is_admin or (may_teach(actor) and actor in course.teachers)
 
 
 def taught_by(user: User) -> ColumnElement[bool]:
+    """Returns a condition that selects the classes which the user teaches or co-teaches."""
     return (Course.teacher_id == user.id) | Course.co_teachers.any(User.id == user.id)
 
 
 def visible(actor: User) -> Select[Course]:
-    """Members see a class's dates. Only those who run it see its people."""
+    """Returns a query for the classes that the actor teaches or attends, or all for an admin.
+
+    A member may see only a class's dates. Use `get_taught_course` before showing its people.
+    """
     attended = select(Desktop.course_id).filter_by(owner_id=actor.id, deleted_at=None)
     mine = true() if actor.is_admin else taught_by(actor) | Course.id.in_(attended)
     return select(Course).where(mine)
 
 
 def has_classes(actor: User) -> bool:
+    """Returns whether the actor may teach, or can see at least one class."""
     return may_teach(actor) or db.session.scalar(visible(actor).limit(1)) is not None
 
 
@@ -47,6 +53,7 @@ def get_course(actor: User, course_id: int) -> Course:
 
 
 def get_taught_course(actor: User, course_id: int, *, changing: bool = True) -> Course:
+    """Returns a class that the actor may manage. If `changing`, its term must not have ended."""
     course = get_course(actor, course_id)
     if not runs(actor, course):
         raise Forbidden("Only the class's teachers and admins can do that.")
@@ -56,6 +63,7 @@ def get_taught_course(actor: User, course_id: int, *, changing: bool = True) -> 
 
 
 def members(group: Group | None, teachers: Sequence[User]) -> list[User]:
+    """Returns the group's active users who are not among the teachers, by username."""
     if group is None:
         return []
     query = select(User).where(User.active, User.groups.any(Group.id == group.id))

@@ -1,4 +1,4 @@
-"""Users."""
+"""Finds, creates and changes users, and limits what a manager may do to them."""
 
 import re
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from sqlalchemy.orm import joinedload, selectinload
 
 from bookables.core.sharing import Role
 from bookables.core.text import is_plain, text_problem
-from bookables.db import db, writing
+from bookables.db import db, require_writing, writing
 from bookables.errors import Forbidden, Invalid, NotFound, reject
 from bookables.models.feeds import Feed
 from bookables.models.people import ApiToken, Category, Group, SignIn, User
@@ -28,7 +28,7 @@ Named = TypeVar("Named", Category, Group)
 
 @dataclass(frozen=True)
 class UserDraft:
-    """None leaves a value as it is."""
+    """The values to give a user. A field that is None is left as it is."""
 
     username: str
     name: str | None = None
@@ -43,7 +43,7 @@ def normal_username(username: str) -> str:
 
 
 def is_address(text: str) -> bool:
-    """One bare address: no name beside it, and nothing that would make it a list."""
+    """Returns whether the text is a single e-mail address, with no display name beside it."""
     return is_plain(text) and bool(re.fullmatch(r'[^@\s,;:<>()"\\]+@[^@\s,;:<>()"\\]+', text))
 
 
@@ -60,11 +60,13 @@ def get_user(username: str) -> User:
 
 
 def has_admin() -> bool:
+    """Returns whether any admin has a local password."""
     query = select(User.id).where(User.role == Role.ADMIN, User.password_hash.is_not(None))
     return db.session.scalar(query.limit(1)) is not None
 
 
 def is_last_admin(user: User) -> bool:
+    """Returns whether the user is the only admin who can sign in with a local password."""
     if not user.is_local_admin:
         return False
     others = db.session.scalars(select(User).where(User.role == Role.ADMIN, User.id != user.id))
@@ -72,12 +74,14 @@ def is_last_admin(user: User) -> bool:
 
 
 def find_named(kind: type[Named], name: str) -> Named | None:
+    """Returns the category or group with this name in any letter case, or None."""
     query = select(kind).where(func.lower(kind.name) == func.lower(name.strip()))
     return db.session.scalar(query.limit(1))
 
 
 def named(kind: type[Named], name: str) -> Named:
-    """The category or group of that name, created if need be."""
+    """Returns the category or group with this name, and creates it if there is none."""
+    require_writing()
     if found := find_named(kind, name):
         return found
     created = kind(name=name.strip())
@@ -152,13 +156,14 @@ def create_user(actor: User, draft: UserDraft) -> User:
 
 
 def revoke_access(user: User) -> None:
-    """Call inside `writing`. Ends the person's sign-ins, tokens and feeds."""
+    """Deletes the user's sign-ins, API tokens and calendar feeds."""
+    require_writing()
     for table in (SignIn, ApiToken, Feed):
         db.session.execute(delete(table).filter_by(user_id=user.id))
 
 
 def set_timezone(user: User, name: str | None) -> None:
-    """None follows the site's."""
+    """Sets the user's time zone. With None, the user follows the site's."""
     reject({"timezone": name and site.zone_problem(name)})
     with writing():
         if changes := events.assign(user, {"timezone": name}):
@@ -166,7 +171,11 @@ def set_timezone(user: User, name: str | None) -> None:
 
 
 def as_manager(actor: User, user: User | None, draft: UserDraft) -> UserDraft:
-    """A manager keeps to their category, and cannot hand out what admins gave to others."""
+    """Checks a manager's draft, and returns it with the manager's own category filled in.
+
+    A manager may not change who is in a group that has members from other categories, or in an
+    empty group that is on a share list. That would hand out access which admins gave to others.
+    """
     permissions.require_staff(actor)
     if user is not None:
         require_managing(actor, user)
@@ -186,6 +195,7 @@ def as_manager(actor: User, user: User | None, draft: UserDraft) -> UserDraft:
 
 
 def check_draft(username: str, draft: UserDraft) -> None:
+    """Raises `Invalid` with a message for each field of the draft that is not acceptable."""
     problems = {
         "name": text_problem(draft.name or "", 120, required=False),
         "email": text_problem(draft.email or "", 254, required=False),

@@ -13,9 +13,9 @@ from bookables.services.base.text_files import decode
 from bookables.services.series.closed_days import LONGEST_CLOSURE, days_from
 
 YEARS_AHEAD = 5
-MOST_EVENTS = 5000
-# Expanding a rule costs time for each date since its start, however long ago that was.
-MOST_RULES = 200
+MAX_EVENTS = 5000
+# Expanding a recurrence rule takes time for every date since its start, however long ago that was.
+MAX_RECURRENCE_RULES = 200
 _DAY = timedelta(days=1)
 _TIMED = "Events that do not last a whole day are left out"
 
@@ -23,18 +23,21 @@ _TIMED = "Events that do not last a whole day are left out"
 @dataclass(frozen=True)
 class Holidays:
     days: dict[date, str]
-    # What was guessed or left out.
+    # These tell the user what was guessed or left out.
     notes: list[str]
 
 
 def read_holidays(data: bytes) -> Holidays:
-    """Every day that an event covers whole, from today until `YEARS_AHEAD` from now."""
+    """Returns each day that an event covers completely, with the event's name.
+
+    The days run from today to the end of the year that is `YEARS_AHEAD` years from now.
+    """
     import recurring_ical_events
 
     zone = get_site().zone
     today = clock.now().astimezone(zone).date()
     horizon = date(today.year + YEARS_AHEAD, 12, 31)
-    # Some programs fold a line in the middle of a letter's bytes.
+    # Some programs fold a line between the bytes of one UTF-8 character.
     text, note = decode(re.sub(rb"\r?\n[ \t](?=[\x80-\xbf])", b"", data))
     days: dict[date, str] = {}
     timed = Counter[str]()
@@ -64,28 +67,29 @@ def read_holidays(data: bytes) -> Holidays:
 def _calendars(text: str) -> list[Any]:
     from icalendar import Calendar
 
-    capitals = text.upper()
-    if not capitals.lstrip().startswith("BEGIN:VCALENDAR"):
+    upper_case = text.upper()
+    if not upper_case.lstrip().startswith("BEGIN:VCALENDAR"):
         raise BadFile("This is not an iCalendar file: it must begin with BEGIN:VCALENDAR.", line=1)
-    if not capitals.rstrip().endswith("END:VCALENDAR"):
+    if not upper_case.rstrip().endswith("END:VCALENDAR"):
         raise BadFile("The file is cut short: it must end with END:VCALENDAR.")
-    if capitals.count("BEGIN:VEVENT") > MOST_EVENTS:
-        raise BadFile(f"The file has more than {MOST_EVENTS:,} events.")
+    if upper_case.count("BEGIN:VEVENT") > MAX_EVENTS:
+        raise BadFile(f"The file has more than {MAX_EVENTS:,} events.")
     try:
         calendars: list[Any] = Calendar.from_ical(text.strip(), multiple=True)
     except (ValueError, TypeError, KeyError, AttributeError, IndexError, OSError) as error:
         raise BadFile(f"This is not valid iCalendar: {str(error)[:200]}") from None
     events = [event for calendar in calendars for event in calendar.walk("VEVENT")]
-    if sum("RRULE" in event for event in events) > MOST_RULES:
-        raise BadFile(f"The file has more than {MOST_RULES} repeating events.")
+    if sum("RRULE" in event for event in events) > MAX_RECURRENCE_RULES:
+        raise BadFile(f"The file has more than {MAX_RECURRENCE_RULES} repeating events.")
     for number, event in enumerate(events):
         _check(event)
-        # Events without one would be taken for versions of each other.
+        # Events without a UID would be treated as revisions of one event.
         event.setdefault("UID", f"event-{number}")
     return calendars
 
 
 def _check(event: Any) -> None:
+    """Refuses an event whose dates cannot be read, or whose recurrence rule cannot be used."""
     broken = {name for name, _ in event.errors} & {
         "DTSTART",
         "DTEND",
@@ -97,7 +101,7 @@ def _check(event: Any) -> None:
         raise BadFile(f"The {min(broken, default='DTSTART')} of “{_name(event)}” cannot be read.")
     rules = event.get("RRULE", [])
     for rule in rules if isinstance(rules, list) else [rules]:
-        # The expansion would never end.
+        # With such an interval, expanding the rule would never end.
         if any(step < 1 for step in rule.get("INTERVAL", [])):
             raise BadFile(f"The RRULE of “{_name(event)}” has an interval below 1.")
         within_a_day = {"HOURLY", "MINUTELY", "SECONDLY"} & set(rule.get("FREQ", []))
@@ -111,7 +115,10 @@ def _name(event: Any) -> str:
 
 
 def _whole_days(event: Any, zone: tzinfo) -> tuple[date, date]:
-    """The first and the last. An event's own end is the moment after it."""
+    """Returns the first and last day that the event covers completely. DTEND is exclusive.
+
+    If it covers no whole day, the last is before the first.
+    """
     start, end = event["DTSTART"].dt, event["DTEND"].dt
     if not (isinstance(start, datetime) and isinstance(end, datetime)):
         start, end = (d.date() if isinstance(d, datetime) else d for d in (start, end))

@@ -1,1 +1,1 @@
-"""The site file: reading it, and making the site match it."""
+"""Reads the site file, and changes the site to match it."""

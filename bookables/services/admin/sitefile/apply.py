@@ -1,4 +1,8 @@
-"""Makes the site match a site file: all or nothing, safe to repeat, deleting nothing."""
+"""Changes the site to match a site file.
+
+The whole file is applied or none of it is. Applying it again changes nothing, and nothing is ever
+deleted.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -25,7 +29,7 @@ from hypervisor.errors import HostError
 T = TypeVar("T")
 
 _SINGULAR = {"categories": "category"}
-# The file's word for a field, where it differs from the code's.
+# Maps a field's name in the code to its key in the file, where the two differ.
 _KEYS = {"family": "rule"}
 
 
@@ -37,19 +41,20 @@ class Report:
 
 
 def apply_site(document: Entry, *, dry_run: bool = False) -> Report:
-    readings = {entry["name"]: node_entries.read_host(entry) for entry in document.get("nodes", [])}
+    """Applies a checked site file in one transaction. A dry run only reports the changes."""
+    probes = {entry["name"]: node_entries.probe_node(entry) for entry in document.get("nodes", [])}
     report = Report()
     report.warnings = [
-        f"Node {name} is not answering, and is recorded all the same. {reading.answer}"
-        for name, reading in readings.items()
-        if isinstance(reading.answer, HostError)
+        f"Node {name} is not answering, and is recorded all the same. {probe.answer}"
+        for name, probe in probes.items()
+        if isinstance(probe.answer, HostError)
     ]
     report.warnings += [
-        text for item in readings.items() for text in node_entries.unread_cards(*item)
+        text for item in probes.items() for text in node_entries.unknown_card_warnings(*item)
     ]
     appliers: dict[str, Callable[[Entry], bool]] = {
         "fleets": fleet_entries.apply_fleet,
-        "nodes": lambda entry: node_entries.apply_node(entry, readings[entry["name"]]),
+        "nodes": lambda entry: node_entries.apply_node(entry, probes[entry["name"]]),
         "users": lambda entry: users.save_user(None, users.UserDraft(**entry)),
         "rules": _apply_rule,
         "resources": _apply_resource,
@@ -84,10 +89,11 @@ def apply_site(document: Entry, *, dry_run: bool = False) -> Report:
 
 
 def _pick(entry: Entry, *fields: str) -> Entry:
+    """Returns those of the named fields that the entry gives, under the code's names for them."""
     return {name: entry[key] for name in fields if (key := _KEYS.get(name, name)) in entry}
 
 
-def _need(found: T | None, key: str, problem: str) -> T:
+def _require_found(found: T | None, key: str, problem: str) -> T:
     if found is None:
         raise Invalid({key: problem})
     return found
@@ -116,7 +122,7 @@ def _no_profile(profile: str) -> str:
 
 def _apply_resource(entry: Entry) -> bool:
     profile = entry["profile"]
-    resource = _need(catalog.find_resource(profile), "profile", _no_profile(profile))
+    resource = _require_found(catalog.find_resource(profile), "profile", _no_profile(profile))
     values = _pick(entry, "name", "description", "family")
     return _update(resource, resource.share_list, entry, values, f"resource {profile}")
 
@@ -129,14 +135,16 @@ def _check_size(values: Entry) -> None:
 def _apply_desktop(entry: Entry) -> bool:
     draft = desktops.DesktopDraft(
         name=entry["name"],
-        owner=_need(users.find_user(entry["owner"]), "owner", f"No user {entry['owner']!r}."),
-        resource=_need(
+        owner=_require_found(
+            users.find_user(entry["owner"]), "owner", f"No user {entry['owner']!r}."
+        ),
+        resource=_require_found(
             catalog.find_resource(entry["profile"]), "profile", _no_profile(entry["profile"])
         ),
-        template=_need(
+        template=_require_found(
             storage_entries.find_template(entry.get("template")), "template", "No such template."
         ),
-        node=_need(catalog.find_node(entry["node"]), "node", "No such node.")
+        node=_require_found(catalog.find_node(entry["node"]), "node", "No such node.")
         if "node" in entry
         else None,
         purpose=Purpose(entry.get("purpose", Purpose.DESKTOPS)),
@@ -148,14 +156,17 @@ def _apply_desktop(entry: Entry) -> bool:
         events.assign(desktops.create(None, draft), options)
         return True
     _check_size(entry)
-    _require_same_origin(desktop, draft, entry)
+    _require_same_disk(desktop, draft, entry)
     options |= _pick(entry, "gpu_count", "purpose")
     return desktops.reconfigure(
         None, desktop, draft.owner, draft.resource, _pick(entry, "memory_mib", "vcpus") | options
     )
 
 
-def _require_same_origin(desktop: Desktop, draft: desktops.DesktopDraft, entry: Entry) -> None:
+def _require_same_disk(desktop: Desktop, draft: desktops.DesktopDraft, entry: Entry) -> None:
+    """Refuses an entry that gives an existing desktop another template, or a node that cannot use
+    its disk.
+    """
     if "template" in entry and desktop.template is not draft.template:
         raise Invalid({"template": "An existing desktop keeps its template, and so its disk."})
     if draft.node and draft.node not in storage_pools.nodes_reaching(desktop):

@@ -1,5 +1,6 @@
-"""The [[fleets]] entries."""
+"""Applies the site file's [[fleets]] entries."""
 
+from bookables.db import require_writing
 from bookables.errors import Invalid
 from bookables.models.fleets import FleetKind, Purpose
 from bookables.services.admin.sitefile.schema import Entry
@@ -8,6 +9,8 @@ from bookables.services.resources import fleets
 
 
 def apply_fleet(entry: Entry) -> bool:
+    """Creates or updates the fleet, and returns whether it changed."""
+    require_writing()
     wanted = fleets.FleetChange(
         name=entry["name"],
         capabilities=[*map(Purpose, entry["capabilities"])] if "capabilities" in entry else None,

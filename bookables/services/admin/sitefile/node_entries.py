@@ -1,4 +1,4 @@
-"""The [[nodes]] entries."""
+"""Applies the site file's [[nodes]] entries."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from sqlalchemy import select
 
 from bookables import clock
 from bookables.core.lifecycle import HOLDING
-from bookables.db import db, stop_reading
+from bookables.db import db, require_writing, stop_reading
 from bookables.errors import Invalid
 from bookables.models.bookings import Booking, Seat
 from bookables.models.fleets import FleetKind
@@ -30,30 +30,38 @@ from hypervisor.model import Inventory
 
 
 @dataclass(frozen=True)
-class Reading:
+class Probe:
+    """A node's inventory, or the error that asking for it gave."""
+
     asked_at: datetime
     answer: Inventory | HostError
 
 
-def read_host(entry: Entry) -> Reading:
-    """Before the write lock is taken, since a host may be slow."""
+def probe_node(entry: Entry) -> Probe:
+    """Asks the entry's node for its inventory.
+
+    A node may be slow to answer, so this is done before the write lock is taken.
+    """
     node = find_node(entry["name"])
     has_helper = node is not None and node.has_helper and node.uri == entry["uri"]
     config = host_specs.config_of(
         Node(name=entry["name"], has_helper=has_helper, **_values(entry, node))
     )
     stop_reading()
-    return Reading(clock.real_now(), host_specs.probe(config))
+    return Probe(clock.real_now(), host_specs.probe(config))
 
 
-def unread_cards(name: str, reading: Reading) -> list[str]:
-    if isinstance(reading.answer, HostError):
+def unknown_card_warnings(name: str, probe: Probe) -> list[str]:
+    """Returns a warning for each problem that kept the node from probe a card's state."""
+    if isinstance(probe.answer, HostError):
         return []
-    problems = [reading.answer.problem, *(card.problem for card in reading.answer.cards)]
+    problems = [probe.answer.problem, *(card.problem for card in probe.answer.cards)]
     return [f"Node {name} has a card whose state is unknown. {p}" for p in problems if p]
 
 
-def apply_node(entry: Entry, reading: Reading) -> bool:
+def apply_node(entry: Entry, probe: Probe) -> bool:
+    """Creates or updates the node and records its inventory. Returns whether it changed."""
+    require_writing()
     node = find_node(entry["name"])
     values = _values(entry, node)
     changed = node is None
@@ -73,15 +81,15 @@ def apply_node(entry: Entry, reading: Reading) -> bool:
             node.fleet = fleet_named(entry["fleet"])
             if node.agent:
                 node.agent.fleet = node.fleet
-            reseating.heal([card.id for card in node.cards], "Its machine has changed fleets.")
+            reseating.heal([card.id for card in node.cards], "Its node has changed fleets.")
         if changed := bool(changes):
             events.log(None, f"Changed the node {node.name}", changes=changes)
     _require_fitting_fleet(node)
-    if isinstance(reading.answer, HostError):
-        inventory.record_silence(node, str(reading.answer))
+    if isinstance(probe.answer, HostError):
+        inventory.record_silence(node, str(probe.answer))
     else:
-        inventory.record_inventory(node, reading.answer, reading.asked_at)
-        if not unread_cards(node.name, reading):
+        inventory.record_inventory(node, probe.answer, probe.asked_at)
+        if not unknown_card_warnings(node.name, probe):
             _require_offered(node, entry.get("profiles", []))
             changed = _choose_modes(node, entry.get("cards", [])) or changed
     for card in node.cards:
@@ -101,17 +109,20 @@ def apply_node(entry: Entry, reading: Reading) -> bool:
 
 
 def _values(entry: Entry, node: Node | None) -> Entry:
-    """What the node has, with what the entry adds. Nothing is taken away."""
+    """Returns the node's column values, merged with the entry's.
+
+    Cards and profiles that the entry no longer lists are kept.
+    """
     cards = [SimulatedCard(**card) for card in node.simulated_cards] if node else []
     seen: Counter[str] = Counter()
     for group in entry.get("simulated_cards", []):
         model = group["model"]
         for _ in range(group.get("count", 1)):
-            twins = [card for card in cards if card["model"] == model]
-            if seen[model] == len(twins):
-                twins.append(SimulatedCard(model=model, profiles=[]))
-                cards.append(twins[-1])
-            card = twins[seen[model]]
+            same_model = [card for card in cards if card["model"] == model]
+            if seen[model] == len(same_model):
+                same_model.append(SimulatedCard(model=model, profiles=[]))
+                cards.append(same_model[-1])
+            card = same_model[seen[model]]
             card["profiles"] = _union(card["profiles"], group.get("profiles", []))
             seen[model] += 1
     choices: dict[str, Entry] = {}
@@ -164,7 +175,10 @@ def _require_offered(node: Node, profiles: list[str]) -> None:
 
 
 def _require_no_session(node: Node) -> None:
-    """While it still answers, its devices and running desktops would be left behind."""
+    """Refuses a new URI while a reachable node has sessions.
+
+    Their devices and running desktops would be left behind at the old URI.
+    """
     held = select(Booking.id).join(Seat).join(Card).where(Card.node_id == node.id)
     begun = held.where(Booking.state.in_(HOLDING), Booking.starts_at <= clock.now())
     if node.error is None and db.session.scalar(begun.limit(1)):

@@ -1,4 +1,7 @@
-"""From the file's bytes to checked entries. Every problem names its entry and key."""
+"""Defines the site file's keys, and reads and checks a file against them.
+
+Every error message names the entry and the key that it is about.
+"""
 
 import difflib
 import re
@@ -9,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from marshmallow import Schema, ValidationError, fields, validate
+from marshmallow.exceptions import SCHEMA
 
 from bookables.core.sharing import Role
 from bookables.core.text import text_problem
@@ -21,7 +25,7 @@ from hypervisor.helper_link import helper_problem, ssh_problem
 from hypervisor.model import LOCAL_URI, SIMULATED_URI
 
 LARGEST_FILE = 20 * 1024 * 1024
-# The key by which each kind of entry is matched.
+# For each kind of entry, this key identifies it and matches it with an existing row.
 IDENTITY = {
     "fleets": "name",
     "nodes": "name",
@@ -60,11 +64,14 @@ def _number(least: int = 0, most: int = 10**9) -> fields.Integer:
     return fields.Integer(strict=True, validate=within, error_messages=_messages("a whole number"))
 
 
-class _Flag(fields.Field[bool]):
-    def _deserialize(self, value: Any, attr: str | None, data: Any, **kwargs: Any) -> bool:
+def _flag() -> fields.Raw:
+    """Accepts only true and false. marshmallow's `Boolean` would also accept 1 and "yes"."""
+
+    def check(value: object) -> None:
         if not isinstance(value, bool):
             raise ValidationError("This must be true or false, without quotes.")
-        return value
+
+    return fields.Raw(validate=check)
 
 
 def _list(inner: fields.Field[Any]) -> fields.List[Any]:
@@ -73,6 +80,7 @@ def _list(inner: fields.Field[Any]) -> fields.List[Any]:
 
 def _table(keys: dict[str, fields.Field[Any]]) -> type[Schema]:
     schema = Schema.from_dict(keys)
+    # The question mark tells `_flatten` that the known keys follow, so that it can suggest one.
     schema.error_messages = {"unknown": f"?{','.join(keys)}", "type": "This must be a table."}
     return schema
 
@@ -100,13 +108,13 @@ def _role() -> fields.Field[Any]:
 
 def _share() -> fields.Nested:
     names = {key: _list(_text(80)) for key in ("categories", "groups", "users")}
-    return fields.Nested(_table({"everyone": _Flag(), "roles": _list(_role()), **names}))
+    return fields.Nested(_table({"everyone": _flag(), "roles": _list(_role()), **names}))
 
 
 _SITE = _table(
     {
         "timezone": _text(64),
-        "allow_short_notice": _Flag(),
+        "allow_short_notice": _flag(),
         "grace_seconds": _number(),
         "protected_minutes": _number(),
         "changeover_minutes": _number(),
@@ -132,7 +140,7 @@ _SITE = _table(
                 "memory_gib": _number(1, 1_000_000),
                 "profiles": _list(_text(120)),
                 "helper": _text(500),
-                "gpu_display": _Flag(),
+                "gpu_display": _flag(),
                 "cards": _tables(
                     {
                         "card": _text(255, required=True),
@@ -165,7 +173,7 @@ _SITE = _table(
                 "description": _text(500, may_be_empty=True),
                 "rule": _text(80),
                 **{key: _number() for key in ("priority", "forbid_time", "max_time", "max_items")},
-                "start_now": _Flag(),
+                "start_now": _flag(),
                 "cooldown": _number(),
                 "no_show_minutes": _number(),
                 **{key: _number() for key in ("idle_minutes", "max_upcoming", "max_gpus")},
@@ -189,7 +197,7 @@ _SITE = _table(
             }
         ),
         "pools": _tables(
-            {"name": _text(255, required=True), "nodes": _list(_text(80)), "shared": _Flag()}
+            {"name": _text(255, required=True), "nodes": _list(_text(80)), "shared": _flag()}
         ),
         "templates": _tables(
             {
@@ -218,8 +226,8 @@ _SITE = _table(
                 "gpu_count": _number(),
                 "data_gib": _number(),
                 "purpose": _one_of(tuple(Purpose)),
-                "auto_start": _Flag(),
-                "cpu_fallback": _Flag(),
+                "auto_start": _flag(),
+                "cpu_fallback": _flag(),
             }
         ),
     }
@@ -241,24 +249,25 @@ def read_site_file(path: Path) -> Entry:
 
 
 def check_site(document: Entry) -> Entry:
+    """Returns the checked document, or raises `BadSiteFile` with all the problems found."""
     try:
         site: Entry = _SITE().load(document)
     except ValidationError as error:
         raise BadSiteFile(*_flatten(document, error.messages, ())) from None
-    if problems := [*_repeats(site), *_node_problems(site)]:
+    if problems := [*_duplicates(site), *_node_problems(site)]:
         raise BadSiteFile(*problems)
     return site
 
 
 def place(document: Mapping[str, Any], path: tuple[str | int, ...]) -> str:
-    """Such as: [[users]] entry 2 ("ada"), key "role"."""
+    """Describes a position in the file, such as: [[users]] entry 2 ('ada'), key 'role'."""
     entry = ""
     if len(path) > 1 and isinstance(kind := path[0], str) and isinstance(index := path[1], int):
         found = document[kind][index]
         name = found.get(IDENTITY[kind]) if isinstance(found, dict) else None
         entry = f"[[{kind}]] entry {index + 1}" + (f" ({name!r})" if name else "")
         path = path[2:]
-    key = "".join(f"[{p + 1}]" if isinstance(p, int) else f".{p}" for p in path if p != "_schema")
+    key = "".join(f"[{p + 1}]" if isinstance(p, int) else f".{p}" for p in path if p != SCHEMA)
     return ", ".join(filter(None, [entry, key and f"key {key.removeprefix('.')!r}"]))
 
 
@@ -276,6 +285,7 @@ def _text_of(data: bytes) -> str:
 
 
 def _flatten(document: Entry, messages: Any, path: tuple[str | int, ...]) -> Iterator[str]:
+    """Yields a line for each of marshmallow's nested error messages."""
     if isinstance(messages, dict):
         for key, inner in messages.items():
             yield from _flatten(document, inner, (*path, key))
@@ -289,7 +299,8 @@ def _flatten(document: Entry, messages: Any, path: tuple[str | int, ...]) -> Ite
         yield f"{place(document, path)}: {message}"
 
 
-def _repeats(site: Entry) -> Iterator[str]:
+def _duplicates(site: Entry) -> Iterator[str]:
+    """Yields a message for each entry that has the same identifying key as an earlier one."""
     for kind, key in IDENTITY.items():
         first: dict[str, int] = {}
         for index, entry in enumerate(site.get(kind, [])):

@@ -1,5 +1,9 @@
-"""The site file's pools, templates and limits for categories."""
+"""Applies the site file's [[pools]], [[templates]] and [[categories]] entries.
 
+Each `apply_` function returns whether it changed anything.
+"""
+
+from bookables.db import require_writing
 from bookables.errors import Invalid, reject
 from bookables.models.people import Category
 from bookables.models.templates import Firmware, System, Template
@@ -14,24 +18,28 @@ _IMAGE = ("node", "pool", "volume")
 
 
 def apply_category(entry: Entry) -> bool:
+    require_writing()
     limits = {key: entry[key] for key in desktop_limits.LIMITS if key in entry}
     return desktop_limits.set_limits(None, users.named(Category, entry["name"]).id, limits)
 
 
 def apply_pool(entry: Entry) -> bool:
+    require_writing()
     pool = storage_pools.find_pool(entry["name"])
-    # A file deletes nothing, so it only adds nodes.
+    # A site file never deletes anything, so the pool keeps the nodes that it already has.
     nodes = [*(m.node.name for m in (pool.members if pool else ())), *entry.get("nodes", ())]
     shared = entry.get("shared", bool(pool and pool.shared))
     return storage_pools.save(None, entry["name"], nodes, shared=shared)[1]
 
 
 def find_template(name: str | None) -> Template | None:
+    """Returns the template with this name, or the built-in template if no name is given."""
     return templates.find_named(name) if name else templates.built_in()
 
 
 def apply_template(entry: Entry) -> bool:
-    """Another volume makes a new version."""
+    """Creates or updates the template. A volume that it does not have yet becomes a new version."""
+    require_writing()
     values = {key: entry[key] for key in templates.SETTINGS if key in entry}
     values |= {
         k: kind(entry[k]) for k, kind in (("system", System), ("firmware", Firmware)) if k in entry
@@ -49,13 +57,13 @@ def apply_template(entry: Entry) -> bool:
     if not names_image:
         return changed
     node = storage_pools.find_node(entry["node"])
-    place = DiskLocation(node, storage_pools.include(entry["pool"], node))
+    location = DiskLocation(node, storage_pools.include(entry["pool"], node))
     known = any(
-        copy.adopted and copy.volume == entry["volume"] and place.same_as(DiskLocation.of(copy))
+        copy.adopted and copy.volume == entry["volume"] and location.same_as(DiskLocation.of(copy))
         for version in template.versions
         for copy in version.copies
         if not version.error
     )
     if not known:
-        images.add_adopted(None, template, place, entry["volume"])
+        images.add_adopted(None, template, location, entry["volume"])
     return changed or not known

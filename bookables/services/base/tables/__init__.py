@@ -1,1 +1,1 @@
-"""Reads tables as people save them: CSV in its many dialects, and xlsx."""
+"""Reads tables from CSV files, with any common separator, and from xlsx workbooks."""

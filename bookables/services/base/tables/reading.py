@@ -1,4 +1,4 @@
-"""Finds a table's header, and gives its rows by column."""
+"""Finds the header of a CSV or xlsx table, and returns the rows with their values by column."""
 
 import csv
 import io
@@ -22,13 +22,16 @@ _ERROR_VALUE = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!|SPILL!)")
 
 @dataclass(frozen=True)
 class Layout:
+    """The columns that a kind of table has, and how many rows it may have."""
+
     required: Sequence[str]
     optional: Sequence[str] = ()
-    # Other headings, in lower case and letters only, and the column that each means.
+    # Maps other accepted headings, written in lower-case letters only, to their columns.
     aliases: Mapping[str, str] = field(default_factory=dict)
     most_rows: int = 50_000
 
     def column_of(self, heading: str) -> str | None:
+        """Returns the column that the heading names, ignoring case, spaces and punctuation."""
         word = re.sub(r"[\W_]", "", heading).casefold()
         return word if word in (*self.required, *self.optional) else self.aliases.get(word)
 
@@ -40,21 +43,21 @@ class Layout:
 @dataclass(frozen=True, slots=True)
 class Row:
     line: int
-    # For each of the layout's columns that the file has.
+    # There is a value for each of the layout's columns that the file has.
     values: dict[str, str]
-    # Why the values cannot be trusted.
+    # If set, this says why the row's values cannot be trusted.
     problem: str | None = None
 
 
 @dataclass(frozen=True)
 class Sheet:
     rows: list[Row]
-    # What was guessed or left out.
+    # These tell the user what was guessed or left out.
     notes: list[str]
 
 
 def tidy(text: str) -> str:
-    """Without invisible signs, with single spaces, and with accents composed."""
+    """Removes invisible characters, blank lines and extra spaces, and composes accents (NFC)."""
     if not text.isascii():
         text = unicodedata.normalize("NFC", text.translate(_INVISIBLE))
     lines = (" ".join(line.split()) for line in text.split("\n"))
@@ -62,6 +65,7 @@ def tidy(text: str) -> str:
 
 
 def read_table(data: bytes, layout: Layout, encoding: str | None = None) -> Sheet:
+    """Reads a CSV or xlsx file. Raises `BadFile` if the file as a whole cannot be used."""
     if workbook.is_workbook(data):
         (header, body), note = _from_workbook(data, layout), None
     else:
@@ -99,7 +103,10 @@ def _row(line: int, cells: list[str], columns: Sequence[str | None]) -> Row:
 
 
 def _repeats_header(row: Row, layout: Layout) -> bool:
-    """As in files that were joined. With one column, it might as well be a value."""
+    """Returns whether the row is the header again, as happens when files are joined.
+
+    In a table with one column such a row could be a real value, so it is kept.
+    """
     return len(row.values) > 1 and all(layout.column_of(v) == c for c, v in row.values.items())
 
 
@@ -149,9 +156,9 @@ def _separator_of(line: str) -> str:
 
 
 def _records(lines: Iterator[str], separator: str, lines_above: int) -> Cells:
-    """Each with the line on which it begins."""
-    # Strict, so that an open quote cannot swallow the rows below it. That also refuses
-    # spaces after a closing quote, so they go first.
+    """Yields each record with the number of the line on which it begins."""
+    # The reader is strict, so that an unclosed quote cannot swallow the rows below it. A strict
+    # reader also refuses spaces after a closing quote, so those are removed first.
     spaces = re.compile(rf'"[ \xa0]+(?={re.escape(separator)}|$)')
     trimmed = (spaces.sub('"', line) if '"' in line else line for line in lines)
     reader = csv.reader(trimmed, delimiter=separator, skipinitialspace=True, strict=True)

@@ -1,4 +1,4 @@
-"""The cells of an xlsx file, as text."""
+"""Reads the cells of an xlsx workbook as text."""
 
 import io
 import warnings
@@ -10,9 +10,10 @@ from typing import Any
 from bookables.errors import BadFile
 
 LARGEST_UNPACKED = 50_000_000
-MOST_COLUMNS = 100
-# Excel's own limit. Formatting alone can fill a sheet with empty rows.
+MAX_COLUMNS = 100
+# This is Excel's own limit. Formatting alone can fill a sheet with empty rows down to it.
 LAST_ROW = 1_048_576
+# Old .xls files and encrypted xlsx files are both OLE containers, which begin like this.
 _OLE_SIGNATURE = b"\xd0\xcf\x11\xe0"
 _OLD_OR_LOCKED = "This is an old .xls or a password-protected workbook, which cannot be read here."
 _DAMAGED = "This is not an xlsx workbook, or it is damaged. Save it again as xlsx or CSV."
@@ -25,7 +26,7 @@ def is_workbook(data: bytes) -> bool:
 
 
 def sheets(data: bytes, most_rows: int) -> dict[str, Cells]:
-    """The visible sheets by name. Each is read only as far as it is asked for."""
+    """Returns the rows of each visible sheet, by the sheet's name. Rows are parsed lazily."""
     import openpyxl
 
     if data.startswith(_OLE_SIGNATURE):
@@ -46,24 +47,25 @@ def sheets(data: bytes, most_rows: int) -> dict[str, Cells]:
 
 
 def _check_size(archive: zipfile.ZipFile, most_rows: int) -> None:
+    """Refuses a workbook that unpacks too large or has too many rows, before it is parsed."""
     # zipfile never unpacks more than an entry declares.
     if sum(entry.file_size for entry in archive.infolist()) > LARGEST_UNPACKED:
         raise BadFile(f"The workbook unpacks to more than {LARGEST_UNPACKED // 10**6} MB.")
     for name in archive.namelist():
         if name.startswith("xl/worksheets/") and name.endswith(".xml"):
-            # Parsing that many rows only to refuse them would take seconds.
+            # Filled rows are counted in the raw XML, since parsing them all would take seconds.
             rows = archive.read(name).split(b"</row>")
             if sum(b"</v>" in row or b"</is>" in row for row in rows) > most_rows + 100:
                 raise BadFile(f"The file has more than {most_rows:,} rows. Split it.")
 
 
 def _cells(sheet: Any) -> Cells:
-    # Some programs declare a wrong size, and openpyxl would stop there.
+    # Some programs declare too small a size for the sheet, and openpyxl would read no further.
     sheet.reset_dimensions()
     try:
         for line, row in enumerate(sheet.iter_rows(max_row=LAST_ROW), 1):
             if row:
-                yield line, [_text(cell) for cell in row[:MOST_COLUMNS]]
+                yield line, [_text(cell) for cell in row[:MAX_COLUMNS]]
     except Exception:
         raise BadFile(_DAMAGED) from None
 
