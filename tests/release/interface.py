@@ -10,8 +10,10 @@ from pathlib import Path
 
 import click
 from prometheus_client.parser import text_string_to_metric_families
+from sqlalchemy import Enum
 
 from bookables.cli import bookables
+from bookables.db import Base
 from tests.support.sites import campus
 
 ROOT = Path(__file__).parents[2]
@@ -77,6 +79,16 @@ def environment_variables():
             if re.fullmatch(r"(BOOKABLES|XDG)_[A-Z_]+", node.value)
         }
     )
+
+
+def stored_choices():
+    """The values that each column of choices can hold, such as the kinds of tasks."""
+    return {
+        f"{table.name}.{column.name}": column.type.enums
+        for table in Base.metadata.sorted_tables
+        for column in table.columns
+        if isinstance(column.type, Enum)
+    }
 
 
 def default_settings(site):

@@ -11,9 +11,9 @@ import tempfile
 from pathlib import Path
 
 from tests.release.recordings import FOLDER
-from tests.support.release import RELEASE, unpack_release
+from tests.support.release import RELEASE, REPOSITORY, unpack_release
 
-RECORDERS = ("record_interface",)
+RECORDERS = ("record_interface", "record_site")
 
 
 def main():
@@ -24,6 +24,8 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         source, draft = unpack_release(Path(name, "source")), Path(name, "recording")
         shutil.copytree(Path(__file__).parent, source / "tests/release", dirs_exist_ok=True)
+        # The pages need the vendored assets, which git does not hold.
+        (source / "static/vendor").symlink_to(REPOSITORY / "static/vendor")
         draft.mkdir()
         for recorder in RECORDERS:
             command = [sys.executable, "-m", f"tests.release.{recorder}", draft]

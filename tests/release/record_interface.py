@@ -14,7 +14,6 @@ from tests.support.sites import campus
 
 def record(folder):
     write_json(folder / "commands.json", interface.commands(), depth=2)
-    write_json(folder / "site-file.json", site_file.accepted_values(), depth=1)
     with tempfile.TemporaryDirectory() as name, closing(InlineSite(Path(name))) as site:
         write_json(folder / "openapi.json", interface.openapi(site), depth=3)
         found = {
@@ -22,7 +21,9 @@ def record(folder):
             "environment": interface.environment_variables(),
             "health_checks": interface.health_checks(site),
             "settings": interface.default_settings(site),
+            "stored_choices": interface.stored_choices(),
         }
+        write_json(folder / "site-file.json", site_file.accepted_values(site), depth=1)
     with tempfile.TemporaryDirectory() as name, closing(LiveSite(Path(name))) as live:
         live.start_redis()
         live.apply(campus())

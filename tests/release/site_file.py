@@ -6,82 +6,116 @@ from bisect import bisect
 from marshmallow import fields, validate
 
 from bookables.errors import BookablesError
-from tests.support.sites import check_site
+from tests.support.sites import apply_site, campus, check_site
 
-# The required keys of each table, with values that pass.
-SMALLEST = {
+PROFILE = "A40-48Q"
+CARDS = {"model": "NVIDIA A40", "profiles": [PROFILE]}
+# The site to which each sample is applied.
+CAMPUS = campus(people=1, fleets=[{"name": "lab"}]) | {
+    "users": [{"username": "u1", "category": "art", "groups": ["cad"]}]
+}
+# A small entry for each table, to which a sample adds one key.
+ENTRIES = {
     "fleets": {"name": "a"},
-    "nodes": {"name": "a", "uri": "simulated"},
-    "nodes.cards": {"card": "a"},
-    "nodes.simulated_cards": {"model": "NVIDIA A40"},
+    "nodes": {"name": "a", "uri": "simulated", "simulated_cards": [CARDS]},
+    "nodes.cards": {"card": "NVIDIA A40"},
+    "nodes.simulated_cards": CARDS,
     "users": {"username": "a"},
     "rules": {"name": "a"},
-    "resources": {"profile": "a"},
+    "resources": {"profile": PROFILE},
     "categories": {"name": "a"},
-    "pools": {"name": "a"},
-    "templates": {"name": "a"},
-    "desktops": {"name": "a", "owner": "a", "profile": "a"},
+    "pools": {"name": "a", "nodes": ["node-1"]},
+    "templates": {"name": "a", "node": "node-1", "pool": "a", "volume": "a"},
+    "desktops": {"name": "a", "owner": "u1", "profile": PROFILE},
 }
-# Values for the keys that do not take just any text.
-SPECIAL_TEXT = {
+# Values for the keys that name something or have a format, by the key's last word.
+NAMED = {
+    "timezone": "Europe/Madrid",
+    "fatal_xids": "46, 143-150",
+    "application_xids": "13",
+    "config": "cluster.conf",
+    "exporter": "http://gpu-1.test:9400/metrics",
+    "helper": "/usr/local/bin/bookables-helper",
+    "email": "a@campus.test",
+    "card": "NVIDIA A40",
+    "model": "NVIDIA A40",
+    "profile": PROFILE,
+    "profiles": PROFILE,
+    "node": "node-1",
+    "nodes": "node-1",
+    "owner": "u1",
+    "users": "u1",
+    "categories": "art",
+    "groups": "cad",
+    "template": "a",
+}
+# These values are never applied, since that would call other computers or make many cards.
+ONLY_READ = {
     "nodes.uri": ["local", "simulated", "qemu+ssh://gpu-1.test/system"],
-    "nodes.helper": ["/usr/local/bin/bookables-helper"],
-    "nodes.simulated_cards.model": ["NVIDIA A40"],
-    "nodes.simulated_cards.profiles": ["A40-4Q"],
+    "nodes.simulated_cards.count": [1, 1000],
 }
 
 
-def document_with(key, value):
-    """The smallest site file in which the dotted `key` has `value`."""
+def refusal(key, value, site=None):
+    """Why a file in which the dotted `key` has `value` is refused, or None if it is accepted.
+
+    The file is only read, unless a site is given on which to apply it as a dry run.
+    """
     *tables, last = key.split(".")
     document = {last: value}
     while tables:
-        smallest = SMALLEST.get(".".join(tables))
-        document = {tables.pop(): [smallest | document] if smallest else document}
-    return document
-
-
-def refusal(key, value):
-    """Why a site file with this value is refused, or None if it passes."""
+        entry = ENTRIES.get(".".join(tables))
+        document = {tables.pop(): [entry | document] if entry else document}
     try:
-        check_site(document_with(key, value))
+        checked = check_site(document)
+        if site:
+            with site.app.app_context():
+                apply_site(checked, dry_run=True)
     except BookablesError as error:
         return str(error)
     return None
 
 
-def accepted_values():
-    """Values that pass, by dotted key."""
-    samples = dict(_samples(inspect.getmodule(check_site)._SITE(), ""))
-    for key, values in samples.items():
-        assert [refusal(key, value) for value in values] == [None] * len(values), key
-    return samples
+def accepted_values(site):
+    """For each dotted key, the values that apply to `CAMPUS` and those that are only read."""
+    site.apply(CAMPUS)
+    found = {}
+    for key, field, is_list in _keys(inspect.getmodule(check_site)._SITE(), ""):
+
+        def applies(value, key=key, is_list=is_list):
+            return key not in ONLY_READ and not refusal(key, [value] if is_list else value, site)
+
+        found[key] = {"applied": [], "read": []}
+        for value in ONLY_READ.get(key) or _values(key, field, applies):
+            sample = [value] if is_list else value
+            assert refusal(key, sample) is None, key
+            found[key]["applied" if applies(value) else "read"].append(sample)
+    return found
 
 
-def _samples(schema, prefix):
+def _keys(schema, prefix):
     for name, field in schema.fields.items():
         is_list = isinstance(field, fields.List)
         inner = field.inner if is_list else field
         if isinstance(inner, fields.Nested):
-            yield from _samples(inner.schema, f"{prefix}{name}.")
+            yield from _keys(inner.schema, f"{prefix}{name}.")
         else:
-            values = _values(prefix + name, inner, is_list)
-            yield prefix + name, [[value] for value in values] if is_list else values
+            yield prefix + name, inner, is_list
 
 
-def _values(key, field, is_list):
-    def is_refused(text):
-        return refusal(key, [text] if is_list else text) is not None
-
+def _values(key, field, applies):
+    """Every choice of a key, or the least and the most that it takes."""
     if isinstance(field, fields.Enum):
         return [member.value for member in field.enum]
     if isinstance(field.validate, validate.OneOf):
         return [str(choice) for choice in field.validate.choices]
-    if isinstance(field.validate, validate.Range):
-        return [field.validate.min, field.validate.max]
+    if isinstance(field, fields.Integer):
+        good = next(filter(applies, (2**power for power in range(20))))
+        least = bisect(range(good), False, key=applies)
+        return [least, good + bisect(range(good + 1, 2**30), False, key=lambda n: not applies(n))]
     if not isinstance(field, fields.String):
         return [False, True]
-    if key in SPECIAL_TEXT:
-        return SPECIAL_TEXT[key]
-    longest = bisect(range(1, 10_000), False, key=lambda length: is_refused("a" * length))
-    return ["a" if is_refused("") else "", "a" * longest]
+    if name := NAMED.get(key.rpartition(".")[2]):
+        return [name]
+    longest = bisect(range(1, 1024), False, key=lambda length: not applies("a" * length))
+    return ["" if applies("") else "a", "a" * longest]

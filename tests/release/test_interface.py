@@ -45,14 +45,26 @@ def test_every_site_setting_keeps_its_default(released, site):
     assert list(missing_from(released["settings"], interface.default_settings(site))) == []
 
 
-def test_every_site_file_key_takes_the_values_that_it_took(recording):
-    refusals = {
-        key: refusal
-        for key, values in read_json(recording / "site-file.json").items()
-        for value in values
-        if (refusal := site_file.refusal(key, value))
-    }
+def test_every_site_file_key_takes_the_values_that_it_took(recording, site):
+    site.apply(site_file.CAMPUS)
+    refusals = {}
+    for key, values in read_json(recording / "site-file.json").items():
+        found = [site_file.refusal(key, value) for value in values["read"]]
+        found += [site_file.refusal(key, value, site) for value in values["applied"]]
+        if any(found):
+            refusals[key] = found
     assert refusals == {}
+
+
+def test_every_choice_that_the_release_could_store_is_still_known(released):
+    today = interface.stored_choices()
+    lost = [
+        (column, value)
+        for column, values in released["stored_choices"].items()
+        for value in values
+        if value not in today.get(column, ())
+    ]
+    assert lost == []
 
 
 def test_the_health_checks_answer_as_they_did(released, site):
