@@ -1,26 +1,44 @@
-"""The database session, and the lock under which everything is written."""
+"""The database session, the lock under which everything is written, and helpers for queries."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import wraps
+from datetime import UTC, datetime
+from functools import lru_cache, wraps
 from pathlib import Path
 from typing import Any, TypeVar, TypeVarTuple
 
 from flask_sqlalchemy import SQLAlchemy
-from sqlalchemy import ColumnElement, Connection, Engine, MetaData, Select, event, text
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Dialect,
+    Engine,
+    MetaData,
+    Select,
+    SQLColumnExpression,
+    String,
+    cast,
+    event,
+    func,
+    text,
+    type_coerce,
+)
 from sqlalchemy import Row as PlainRow
 from sqlalchemy.orm import DeclarativeBase
+from sqlalchemy.types import UserDefinedType
 
 from hypervisor.locking import file_lock
 
 Row = TypeVar("Row")
+Value = TypeVar("Value")
 Columns = TypeVarTuple("Columns")
 
+# The key of the advisory lock that writers take on PostgreSQL. It spells "book" in ASCII.
 WRITE_LOCK_KEY = 0x626F6F6B
 SQLITE_BEGIN_WRITING = "BEGIN IMMEDIATE"
 LOCK_WAIT_SECONDS = 30
-_queueing = threading.Lock()
+_thread_queue = threading.Lock()
 
 
 class Base(DeclarativeBase):
@@ -39,17 +57,19 @@ db = SQLAlchemy(model_class=Base)
 
 
 def configure_engine(engine: Engine) -> None:
+    """Sets up each SQLite connection and transaction. PostgreSQL needs no setup."""
     if engine.dialect.name != "sqlite":
         return
 
     @event.listens_for(engine, "connect")
     def on_connect(connection: Any, _record: Any) -> None:
-        # The driver's own transactions begin at the first write, too late to guard a check.
+        # The driver would begin a transaction only at the first write, which is too late to protect
+        # the reads before it. So its own handling is turned off, and `on_begin` begins each one.
         connection.isolation_level = None
         connection.execute(f"PRAGMA busy_timeout = {LOCK_WAIT_SECONDS * 1000}")
         connection.execute("PRAGMA journal_mode = WAL")
         connection.execute("PRAGMA foreign_keys = ON")
-        # SQLite's own knows only ASCII, and would tell ÓPTICA from óptica.
+        # SQLite's built-in `lower` handles only ASCII, so ÓPTICA would not match óptica.
         connection.create_function("lower", 1, _lower, deterministic=True)
 
     @event.listens_for(engine, "begin")
@@ -63,13 +83,53 @@ def _lower(value: object) -> object:
 
 
 def mentions(column: ColumnElement[str], word: str) -> ColumnElement[bool]:
-    """In any letter case. For ASCII, SQLite needs no `lower`, which is slow on a long table."""
+    """Returns the condition that a column contains a word, in any letter case.
+
+    SQLite's LIKE already ignores the case of ASCII letters. For an ASCII word this saves calling
+    `lower` on every row, which is slow on a long table.
+    """
     plain = word.isascii() and db.engine.name == "sqlite"
     return (column.contains if plain else column.icontains)(word, autoescape=True)
 
 
+def without_index(column: SQLColumnExpression[Value]) -> ColumnElement[Value]:
+    """Returns a column's value, in a form that the database cannot look up in an index.
+
+    Use it in a condition where SQLite would otherwise search by the wrong index. Statistics from
+    ANALYZE are no substitute, since they hold only the average number of rows for a value. Almost
+    all bookings are finished, so with statistics SQLite expects tens of thousands of active ones,
+    and reads whole tables to find a few.
+    """
+    return func.coalesce(column, column)
+
+
+def cached_time(column: SQLColumnExpression[datetime]) -> ColumnElement[datetime]:
+    """Returns a time column for a query that reads thousands of rows with few distinct times.
+
+    The database sends the time as text, and each distinct text is parsed only once. The rows hold
+    ordinary UTC datetimes. Use it only among the selected columns, never in a condition.
+    """
+    return type_coerce(cast(column, String), _CachedTime())
+
+
+class _CachedTime(UserDefinedType[datetime]):
+    cache_ok = True
+
+    def result_processor(self, dialect: Dialect, coltype: object) -> Callable[[Any], datetime]:
+        return _parse_time
+
+
+@lru_cache(maxsize=8192)
+def _parse_time(stored: str) -> datetime:
+    return datetime.fromisoformat(stored).replace(tzinfo=UTC)
+
+
 def take_write_lock(connection: Connection) -> None:
-    """On SQLite, a connection with the `write_lock` option took it as it began."""
+    """Takes the site's write lock, which is held until the transaction ends.
+
+    On SQLite there is nothing to do: a connection with the `write_lock` option takes the lock when
+    its transaction begins.
+    """
     if connection.dialect.name == "postgresql":
         connection.execute(text(f"SET LOCAL lock_timeout = '{LOCK_WAIT_SECONDS}s'"))
         connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": WRITE_LOCK_KEY})
@@ -77,30 +137,33 @@ def take_write_lock(connection: Connection) -> None:
 
 @contextmanager
 def take_turn() -> Iterator[None]:
-    """SQLite's own wait sleeps and tries again, which wastes time and can starve a process.
+    """Queues for SQLite's write lock, by way of a file lock.
 
-    Only one thread of a process queues, so processes take turns, and each does the rest of its
-    work while another writes.
+    SQLite itself waits by sleeping and trying again, which wastes time and can starve a process.
+    Only one thread of each process queues for the file lock at a time. The processes therefore
+    alternate, and each does the rest of its work while another writes.
     """
     if db.engine.name != "sqlite":
         yield
         return
-    with _queueing, file_lock(Path(f"{db.engine.url.database}-turn")):
+    with _thread_queue, file_lock(Path(f"{db.engine.url.database}-turn")):
         yield
 
 
 @contextmanager
 def writing(*, dry_run: bool = False) -> Iterator[None]:
-    """Lock, read afresh, check, write, commit. An inner block joins the outer one.
+    """Runs a block as one transaction under the site's write lock, and commits it.
 
-    Never call a host from inside it. A dry run rolls back instead, to preview a change.
+    Rows are read afresh inside the block, so what it checks is still true when it writes. A nested
+    block joins the outer one. A dry run rolls back instead of committing, to preview a change.
+    Never call a node from inside the block, since every other writer would wait for the answer.
     """
     info = db.session.info
     if "after_commit" in info:
         assert not dry_run, "only the outer block can be a dry run"
         yield
         return
-    # Forgets what was read before the lock.
+    # Rows that were read before the lock was taken may be out of date, so they are discarded.
     db.session.rollback()
     info["after_commit"] = callbacks = dict[Callable[[], None], None]()
     try:
@@ -123,18 +186,22 @@ def writing(*, dry_run: bool = False) -> Iterator[None]:
 
 
 def before_commit(finish: Callable[[set[int]], None], key: int) -> None:
-    """Runs `finish` once, on all the keys given for it, as the `writing` block ends."""
+    """Calls `finish` once, just before the commit, with all the keys that were given for it."""
+    require_writing()
     db.session.info.setdefault("before_commit", {}).setdefault(finish, set()).add(key)
 
 
 def after_commit(callback: Callable[[], None]) -> None:
-    """Runs `callback` once, after the present `writing` block has committed."""
+    """Runs `callback` once, after the current `writing` block has committed."""
+    require_writing()
     db.session.info["after_commit"][callback] = None
 
 
 def fetch_all(query: Select[Row], **values: object) -> Sequence[Row]:
-    """Building a query costs more than running it, so a hot path keeps its own in a constant,
-    and gives `values` for its `bindparam`s.
+    """Returns the objects or single values that a query selects.
+
+    Building a query costs more than running it. Code that runs often therefore keeps its query in
+    a constant, and passes `values` for the query's `bindparam`s.
     """
     return db.session.scalars(query, values).all()
 
@@ -144,7 +211,7 @@ def fetch_one(query: Select[Row], **values: object) -> Row | None:
 
 
 def fetch_rows(query: Select[*Columns], **values: object) -> Sequence[PlainRow[*Columns]]:
-    """For a query of columns. It is several times quicker, since it goes past the ORM."""
+    """Returns the rows of a query of columns. It bypasses the ORM, so is several times faster."""
     session = db.session()
     if session.autoflush:
         session.flush()
@@ -152,10 +219,14 @@ def fetch_rows(query: Select[*Columns], **values: object) -> Sequence[PlainRow[*
 
 
 def once_a_transaction(read: Callable[[], Row]) -> Callable[[], Row]:
-    """For what is asked again and again. A plain value must not change in the transaction."""
+    """Caches a function's result until the current transaction ends.
+
+    A model object in the result follows later changes. Any other value does not, so cache only
+    values that the transaction does not change.
+    """
 
     @wraps(read)
-    def remembering() -> Row:
+    def cached() -> Row:
         session = db.session()
         known: tuple[object, Row] | None = session.info.get(read)
         if known is None or known[0] is not session.get_transaction():
@@ -163,7 +234,7 @@ def once_a_transaction(read: Callable[[], Row]) -> Callable[[], Row]:
             known = session.info[read] = session.get_transaction(), answer
         return known[1]
 
-    return remembering
+    return cached
 
 
 def is_writing() -> bool:
@@ -177,12 +248,12 @@ def require_writing() -> None:
 
 
 def stop_reading() -> None:
-    """Ends the read transaction, before a slow call."""
+    """Ends the read transaction, so that it is not left open during a slow call."""
     assert not is_writing(), "slow calls do not belong under the write lock"
     db.session.rollback()
 
 
 def close_connections() -> None:
-    """Before a fork: a connection must not be shared with a child, least of all SQLite's."""
+    """Closes all connections. Call it before a fork, since a child must not share them."""
     db.session.remove()
     db.engine.dispose()

@@ -1,4 +1,4 @@
-"""Who a share list lets in."""
+"""Decides whether a share list includes a person."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ class Role(StrEnum):
 
 
 class ShareKind(StrEnum):
-    """From the least specific to the most."""
+    """Whom a share names. The kinds are in order, from the least specific to the most."""
 
     EVERYONE = "everyone"
     ROLE = "role"
@@ -28,6 +28,8 @@ _SPECIFICITY = {kind: rank for rank, kind in enumerate(ShareKind)}
 
 @dataclass(frozen=True, slots=True)
 class Person:
+    """The facts about a user that a share can match."""
+
     id: int
     role: Role
     category_id: int | None = None
@@ -36,8 +38,10 @@ class Person:
 
 @dataclass(frozen=True, slots=True)
 class Share:
+    """One entry of a share list."""
+
     kind: ShareKind
-    # A role, or the id of a category, group or user.
+    # The target is a role, or the id of a category, group or user. It is None for everyone.
     target: Role | int | None = None
     expires_at: datetime | None = None
 
@@ -65,6 +69,6 @@ EVERYONE = Share(ShareKind.EVERYONE)
 
 
 def best_share(shares: Iterable[Share], person: Person, now: datetime) -> Share | None:
-    """The most specific share that includes the person."""
+    """Returns the most specific share that includes the person, or None if no share does."""
     matching = (share for share in shares if share.includes(person, now))
     return max(matching, key=lambda share: share.specificity, default=None)

@@ -1,1 +1,1 @@
-"""What is free, and what would fit instead of a refused request."""
+"""Works out which seats are free, and what would fit instead of a refused request."""

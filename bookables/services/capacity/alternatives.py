@@ -1,4 +1,7 @@
-"""What would work instead, for someone who is refused or displaced. It takes no lock."""
+"""Finds other times and profiles for someone who was refused or displaced.
+
+The search runs outside the write lock, so what it suggests may be taken before it is booked.
+"""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -24,17 +27,22 @@ from bookables.services.capacity.seat_request import Request
 from bookables.services.capacity.usable_cards import UsableCards
 from bookables.services.priorities import rules
 
-# Most refusals have times close by, which are much cheaper to find.
-REACHES = (timedelta(hours=8), timedelta(days=7))
+# The search tries each distance in order. Most refusals have a free time close by, which is much
+# cheaper to find.
+SEARCH_DISTANCES = (timedelta(hours=8), timedelta(days=7))
 
 
 def advised(refusal: Refusal, request: Request, zone: tzinfo) -> Refused:
+    """Returns the error for a refusal, with the times and profiles that would work instead."""
     if request.changing and request.start is Start.KEPT:
         longest = _longest_extension(request, request.changing)
         times = [longest] if longest else []
-        return Refused(refusal, _say(times, zone) or "It cannot be extended.", times)
+        return Refused(refusal, _describe_times(times, zone) or "It cannot be extended.", times)
     times = other_times(request)
-    words = _say(times, zone) or f"No other time within {REACHES[-1].days} days would work."
+    words = (
+        _describe_times(times, zone)
+        or f"No other time within {SEARCH_DISTANCES[-1].days} days would work."
+    )
     full = refusal.code in (Code.NO_CAPACITY, Code.WOULD_DISPLACE)
     if full:
         words = earliest_slot.local_storage_note(request) + words
@@ -45,33 +53,37 @@ def advised(refusal: Refusal, request: Request, zone: tzinfo) -> Refused:
 
 
 def other_times(request: Request) -> list[Span]:
+    """Returns the times nearest to the requested one at which the request would be accepted."""
     moment = Span(request.span.start, request.span.start + MINUTE)
     aim = aim_of(request.situation(moment), request.span)
-    for reach in REACHES:
-        times = nearest_times(request.situation(aim.widened(reach * 1.5)), aim, reach)
+    for distance in SEARCH_DISTANCES:
+        times = nearest_times(request.situation(aim.widened(distance * 1.5)), aim, distance)
         if len(times) == OFFERS:
             break
     return times
 
 
 def instead_of(booking: Booking) -> list[Span]:
-    """Other times for a booking that has no seat."""
+    """Returns other times for a booking that has no seat, or none if its owner cannot book."""
     with suppress(Refused):
         return other_times(Request([booking.desktop], booking.span, Start.CHOSEN))
     return []
 
 
 def add_to_notice(booking_id: int) -> None:
-    """Completes a displaced person's notice, once the lock is released."""
+    """Adds other times to the notice that told a person of a displacement.
+
+    It runs after the displacement is committed, so that the search does not hold the write lock.
+    """
     booking = db.session.get_one(Booking, booking_id)
-    if words := _say(instead_of(booking), zone_of(booking.owner)):
+    if words := _describe_times(instead_of(booking), zone_of(booking.owner)):
         with writing():
             notices = select(Notice).filter_by(booking_id=booking_id, kind="displaced")
             if notice := db.session.scalar(notices.order_by(Notice.id.desc()).limit(1)):
                 notice.text += f" {words}"
 
 
-def _say(times: list[Span], zone: tzinfo) -> str:
+def _describe_times(times: list[Span], zone: tzinfo) -> str:
     if not times:
         return ""
     nearest, *others = (say_span(span, zone) for span in times)
@@ -80,25 +92,29 @@ def _say(times: list[Span], zone: tzinfo) -> str:
 
 
 def _other_profiles(request: Request) -> list[str]:
-    situation = request.situation(request.span.widened(REACHES[0]))
+    """Returns the other profiles that the person may book and that fit at the requested time."""
+    situation = request.situation(request.span.widened(SEARCH_DISTANCES[0]))
     ledger, person = situation.ledger, request.organiser or request.desktops[0].owner
     offered = {name for card in ledger.cards for name in card.seats}
     offered.discard(situation.demands[0].profile)
-    reach, span, found = UsableCards(ledger.cards), ahead(situation, request.span), []
+    access, span, found = UsableCards(ledger.cards), ahead(situation, request.span), []
     resources = fetch_all(select(Resource).where(Resource.profile.in_(offered)))
-    singles = [(reach.demand_of(request.desktops[0], each.profile), span) for each in resources]
+    singles = [(access.demand_of(request.desktops[0], each.profile), span) for each in resources]
     for resource in compress(resources, might_fit(ledger.narrowed(span), singles)):
         if permissions.is_shared_with(resource.share_list, person) and rules.rule_for(
             person, resource
         ):
-            demands = tuple(reach.demand_of(each, resource.profile) for each in request.desktops)
+            demands = tuple(access.demand_of(each, resource.profile) for each in request.desktops)
             if fits(ledger, demands, span):
                 found.append(resource.profile)
     return sorted(found, key=lambda name: (len(name), name))
 
 
 def _longest_extension(request: Request, booking: Booking) -> Span | None:
-    """By halving: what fits until some end also fits until any earlier one."""
+    """Returns the booking's span with the latest end that works, or None if no later end does.
+
+    A binary search finds it, since a booking that fits until some end also fits until earlier ones.
+    """
     most = snapshot.rule_of(booking.desktop, request.organiser).max_time * MINUTE
     limit = min(request.span.end, booking.starts_at + most + MINUTE)
     situation = request.situation(Span(booking.starts_at, limit).widened(NEIGHBOURHOOD))

@@ -1,4 +1,4 @@
-"""The earliest slot for a length of work, across profiles. It takes no lock."""
+"""Finds the earliest time at which each profile is free for a given length. It takes no lock."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -25,18 +25,20 @@ from bookables.services.hardware import catalog
 from bookables.services.hardware.catalog import Offer
 from bookables.services.storage import storage_pools, templates
 
-# Most searches end in the first, which is much cheaper to read.
+# The search tries each horizon in order. Most searches end in the first, which is cheapest to load.
 HORIZONS = (timedelta(days=2), timedelta(days=14), timedelta(days=90))
 LONGEST_MINUTES = 90 * 24 * 60
 
 
 @dataclass(frozen=True)
 class Slot:
+    """The earliest span for one profile, or the reason why there is none."""
+
     offer: Offer
-    # None if the person has no desktop with this profile: the slot is for a new one.
+    # This is None if the person has no desktop with this profile, so the slot is for a new one.
     desktop: Desktop | None
     span: Span | None = None
-    # Whether it is had with Start now.
+    # Whether the slot is taken with Start now, instead of being booked ahead.
     now: bool = False
     why_not: str | None = None
 
@@ -47,7 +49,7 @@ class Slot:
 
 
 def search(actor: User, minutes: int, min_vram_gib: int = 0) -> list[Slot]:
-    """One for each profile, soonest first. None of them displaces anyone."""
+    """Returns a slot for each profile with enough VRAM, soonest first. No slot displaces anyone."""
     reject(
         {
             "minutes": number_problem(minutes, 1, LONGEST_MINUTES),
@@ -66,24 +68,27 @@ def search(actor: User, minutes: int, min_vram_gib: int = 0) -> list[Slot]:
 
 
 def local_storage_note(request: Request) -> str:
-    """Says so if seats are free, and only a desktop's disk keeps it from them."""
+    """Returns a sentence for a refusal that only local storage caused, and otherwise "".
+
+    That is the case if the request would fit were its desktops' disks accessible from every node.
+    """
     local = [d for d in request.desktops if not (d.pool and d.pool.shared)]
     if not local or len(storage_pools.nodes_reaching(local[0])) == len(
         storage_pools.nodes_reaching(Desktop())
     ):
         return ""
-    free = [_anywhere(d) if d in local else d for d in request.desktops]
+    free = [_on_any_node(d) if d in local else d for d in request.desktops]
     window = request.span.widened(NEIGHBOURHOOD)
     situation = snapshot.load_situation(free, window, request.changing, request.organiser)
     if not fits(situation.ledger, situation.demands, request.span):
         return ""
-    homes = " and ".join(sorted({desktop.node.name for desktop in local}))
+    node_names = " and ".join(sorted({desktop.node.name for desktop in local}))
     disks = "This desktop's disk is" if len(request.desktops) == 1 else "These desktops' disks are"
-    return f"Other nodes have room, but {disks.lower()} on the local storage of {homes}. "
+    return f"Other nodes have room, but {disks.lower()} on the local storage of {node_names}. "
 
 
-def _anywhere(like: Desktop) -> Desktop:
-    """Never saved. It stands for a desktop whose disk could be on any node."""
+def _on_any_node(like: Desktop) -> Desktop:
+    """Returns a copy of a desktop whose disk could be on any node. The copy is never saved."""
     kept = ("id", "owner", "owner_id", "resource", "purpose", "gpu_count", "memory_mib")
     return Desktop(**{key: getattr(like, key) for key in kept})
 
@@ -115,7 +120,7 @@ def _earliest(
         ]
         if _works(situation, full, span := Span(now, now + length), Start.NOW):
             return Slot(offer, desktop, span, now=True)
-        for start in _openings(situation, full, Span(opens, opens + horizon)):
+        for start in _candidate_starts(situation, full, Span(opens, opens + horizon)):
             if _works(situation, full, span := Span(start, start + length), Start.CHOSEN):
                 return Slot(offer, desktop, span)
     refusal = broken_limit(situation, Span(opens, opens + length), Start.CHOSEN)
@@ -125,8 +130,12 @@ def _earliest(
     return Slot(offer, desktop, why_not=why)
 
 
-def _openings(situation: Situation, full: list[Span], within: Span) -> list[datetime]:
-    """The earliest start is the first allowed, or a moment at which something ends."""
+def _candidate_starts(situation: Situation, full: list[Span], within: Span) -> list[datetime]:
+    """Returns the starts that are worth trying, in order.
+
+    The earliest start is either the first that is allowed, or a moment at which a booking, a plan
+    or a quota's week ends.
+    """
     ledger, days = situation.ledger, range(within.length.days + 1)
     weeks = {week_of(within.start + timedelta(days=day), situation.site_zone) for day in days}
     own = (span for span, _ in situation.own_use)

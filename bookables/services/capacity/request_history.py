@@ -1,4 +1,4 @@
-"""What people asked for, whether they got it or not, in the form that `replay` reads."""
+"""Records refused requests, and exports them with the bookings in the form `replay` reads."""
 
 import csv
 import io
@@ -21,7 +21,7 @@ from bookables.services.capacity.seat_request import Request
 
 
 def record(request: Request, refusal: Refusal) -> None:
-    """Keeps a refusal that more cards could have prevented. Asking again adds nothing."""
+    """Stores a refusal that more cards could have prevented. A repeated request is stored once."""
     if refusal.code not in (Code.NO_CAPACITY, Code.WOULD_DISPLACE):
         return
     with writing():
@@ -35,10 +35,10 @@ def record(request: Request, refusal: Refusal) -> None:
 
 
 def export(actor: User, window: Span) -> str:
-    """Bookings and refusals that start in the window, in the order asked.
+    """Returns, as CSV, the bookings and refusals that start in the window, in the order asked.
 
-    A desktop wants one thing at a time, so a refusal is left out where it overlaps that desktop's
-    booking, or its earlier refusal.
+    A desktop can have only one booking at a time. So a refusal is left out if it overlaps a booking
+    or an earlier refusal of the same desktop.
     """
     permissions.require_admin(actor)
     booked = (

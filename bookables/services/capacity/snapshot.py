@@ -1,4 +1,4 @@
-"""Reads the cards, and what is booked on them, into the core's ledger."""
+"""Loads the cards and their bookings into the snapshots on which the core decides."""
 
 from collections.abc import Collection, Sequence
 from datetime import datetime
@@ -21,7 +21,7 @@ from bookables.models.plans import Plan
 from bookables.services.base import permissions
 from bookables.services.base.site import get_site, zone_of
 from bookables.services.capacity import held_seats
-from bookables.services.capacity.held_seats import Holdings
+from bookables.services.capacity.held_seats import HeldSeats
 from bookables.services.capacity.usable_cards import UsableCards
 from bookables.services.hardware import freshness
 from bookables.services.hardware.card_offers import load_cards
@@ -32,13 +32,16 @@ _CAPS = select(Resource.profile, Resource.seat_cap).where(Resource.seat_cap.is_n
 
 
 def load_ledger(nodes: Collection[Node], window: Span, without: Booking | None = None) -> Ledger:
-    """The window is widened by the changeover gap."""
+    """Returns the nodes' ledger for the window, widened at both ends by the changeover gap.
+
+    The booking `without` is left out, as if it held no seats.
+    """
     return _load(nodes, window, without, DiskAccess(), window)[0]
 
 
 def _load(
     nodes: Collection[Node], window: Span, without: Booking | None, disks: DiskAccess, held_in: Span
-) -> tuple[Ledger, UsableCards, Holdings]:
+) -> tuple[Ledger, UsableCards, HeldSeats]:
     site = get_site()
     gap = site.changeover_minutes * MINUTE
     window = window.widened(gap)
@@ -48,12 +51,12 @@ def _load(
         for node in nodes
         if node.memory_mib is not None
     }
-    silent = {node.id for node in nodes if node.error}
-    avoided = frozenset(card.id for card in cards if card.node_id in silent)
-    reach = UsableCards(cards, disks)
-    held = held_seats.during(held_in.widened(gap), reach, without, avoided)
+    unreachable = {node.id for node in nodes if node.error}
+    avoided = frozenset(card.id for card in cards if card.node_id in unreachable)
+    access = UsableCards(cards, disks)
+    held = held_seats.during(held_in.widened(gap), access, without, avoided)
     caps = {row.profile: row.seat_cap for row in fetch_rows(_CAPS)}
-    return Ledger(cards, held.holds, memory, caps, gap, window), reach, held
+    return Ledger(cards, held.holds, memory, caps, gap, window), access, held
 
 
 def demand_of(desktop: Desktop, profile: str, ledger: Ledger) -> Demand:
@@ -61,7 +64,7 @@ def demand_of(desktop: Desktop, profile: str, ledger: Ledger) -> Demand:
 
 
 def pinned_cards(booking: Booking) -> set[int]:
-    """Those of its cards that an admin has pinned to its profile, for any of its time."""
+    """Returns the booking's cards that an admin has pinned to its profile for any of its time."""
     query = select(Plan.card_id).where(
         Plan.card_id.in_(booking.card_ids),
         Plan.profile == booking.resource.profile,
@@ -72,14 +75,18 @@ def pinned_cards(booking: Booking) -> set[int]:
 
 
 def silent_cards(nodes: Collection[Node], ledger: Ledger) -> frozenset[int]:
-    silent = freshness.silent(nodes)
-    return frozenset(card.id for card in ledger.cards if card.node_id in silent)
+    """Returns the cards of unreachable or stale nodes, on which nothing can start now."""
+    node_ids = freshness.unreachable_or_stale(nodes)
+    return frozenset(card.id for card in ledger.cards if card.node_id in node_ids)
 
 
 def rule_of(
     desktop: Desktop, organiser: User | None = None, resource: Resource | None = None
 ) -> RuleTerms:
-    """A class comes under its organiser's rule."""
+    """Returns the rule under which a desktop is booked, or raises `Refused` if it cannot be.
+
+    That is the owner's rule, except that a class is booked under its organiser's rule.
+    """
     owner, resource = organiser or desktop.owner, resource or desktop.resource
     if not owner.active:
         raise Refused(Refusal(Code.NO_RULE, f"The account of {owner.username} is deactivated."))
@@ -101,22 +108,23 @@ def load_situation(
     *,
     held_in: Span | None = None,
 ) -> Situation:
-    """For one desktop, or for an organiser's class of desktops of one resource.
+    """Loads all that is needed to decide a request, for one desktop or for an organiser's class.
 
-    With `held_in`, only that span's bookings are read, and the caller must add up the others.
+    The booking `changing` is left out, as if it held no seats. With `held_in`, only the bookings in
+    that span are loaded, and the caller must count the rest of the window's bookings itself.
     """
     person = organiser or desktops[0].owner
     resource = resource or desktops[0].resource
     rule = rule_of(desktops[0], organiser, resource)
     now, disks = clock.now(), DiskAccess()
     nodes = disks.nodes(desktops)
-    ledger, reach, held = _load(nodes, window, changing, disks, held_in or window)
-    open_nodes = reach.gates.open_nodes(nodes, desktops[0].owner_id, desktops[0].purpose)
+    ledger, access, held = _load(nodes, window, changing, disks, held_in or window)
+    open_nodes = access.fleets.open_nodes(nodes, desktops[0].owner_id, desktops[0].purpose)
     return Situation(
         now=now,
         rule=rule,
         ledger=ledger,
-        demands=tuple(reach.demand_of(desktop, resource.profile) for desktop in desktops),
+        demands=tuple(access.demand_of(desktop, resource.profile) for desktop in desktops),
         desktop_spans=tuple(span for desktop in desktops for span in held.of_desktop[desktop.id]),
         rule_spans=tuple(held.of_rule[rule.id]),
         own_use=quota_usage.use_of(person.id, rule, window, without=changing),
@@ -132,6 +140,7 @@ def load_situation(
 
 
 def _last_start_now(person: User, rule: RuleTerms) -> datetime | None:
+    """Returns when the person last used Start now, if the rule's cooldown could still apply."""
     query = select(func.max(Booking.starts_at)).where(
         Booking.owner_id == person.id,
         Booking.ends_at > clock.now() - rule.cooldown * MINUTE,

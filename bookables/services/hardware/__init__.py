@@ -1,1 +1,1 @@
-"""Reading nodes, cards and profiles. Nothing here changes a booking."""
+"""Reads nodes, cards and profiles from the database. Nothing here changes a booking."""

@@ -1,56 +1,45 @@
-"""What the ledger has given out on each card now. None of it is live use."""
+"""Lists the sessions on each card, and the share of it that each was given, not what it uses."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from enum import StrEnum
 
 from sqlalchemy import bindparam, select
 from sqlalchemy.orm import joinedload, selectinload
 
 from bookables.core.devices import ResourceType, type_of
 from bookables.core.lifecycle import BookingState
-from bookables.db import db, fetch_all
+from bookables.db import db, fetch_all, without_index
 from bookables.models.bookings import Booking, Seat
 from bookables.models.hardware import Card, CardProfile, Node, Resource
 from bookables.services.hardware import card_modes, card_state
+from bookables.services.hardware.card_state import Health as Health
 
 # A MIG card has seven compute slices in eight slots.
-_SLICES = 7
+_MIG_SLICES = 7
 _ACTIVE = Booking.state == BookingState.ACTIVE
-_PARTS = (Booking.desktop, Booking.owner, Booking.resource, Booking.session, Booking.rule)
-_SEATED = (
+_RELATED = (Booking.desktop, Booking.owner, Booking.resource, Booking.session, Booking.rule)
+_ACTIVE_SEATS = (
     select(Seat.card_id, Booking)
     .join(Booking)
-    # The sum keeps the database from going through every seat that the cards have ever had.
-    .where(_ACTIVE, (Seat.card_id + 0).in_(bindparam("ids")))
-    .options(*map(joinedload, _PARTS), selectinload(Booking.devices))
+    # A search by card would go through every seat that the cards have ever had.
+    .where(_ACTIVE, without_index(Seat.card_id).in_(bindparam("ids")))
+    .options(*map(joinedload, _RELATED), selectinload(Booking.devices))
     .order_by(Booking.id)
 )
-_CARRIED = select(CardProfile).where(
+_PROFILES_IN_USE = select(CardProfile).where(
     CardProfile.card_id.in_(bindparam("ids")),
     CardProfile.profile.in_(select(Resource.profile).join(Booking).where(_ACTIVE)),
 )
 
 
-class Health(StrEnum):
-    HEALTHY = "healthy"
-    FAULTY = "faulty"
-    CORDONED = "cordoned"
-    UNSCHEDULABLE = "unschedulable"
-    UNKNOWN = "unknown"
-    MISSING = "missing"
-    REMOVED = "removed"
-    NOT_FOR_VMS = "not_for_vms"
-
-
 @dataclass
 class Tenancy:
-    """One session on one card."""
+    """One session's share of one card."""
 
     booking: Booking
     vram_mib: int = 0
-    # Its share of the card's compute.
+    # This is the percentage of the card's compute that the session was given.
     percent: float = 0
 
     @property
@@ -60,8 +49,11 @@ class Tenancy:
 
 @dataclass
 class Allocation:
+    """One card and the sessions on it."""
+
     card: Card
     tenants: list[Tenancy] = field(default_factory=list)
+    # Whether a change of mode or pool is waiting for sessions on the card to end.
     queued: bool = False
 
     @property
@@ -78,16 +70,19 @@ class Allocation:
 
     @property
     def mode(self) -> str:
+        """The mode in force, which is the former one while a change is queued."""
         chosen = self.card.former_mode if self.queued else self.card.chosen_mode
         return chosen or card_modes.AUTOMATIC
 
     @property
     def target_mode(self) -> str | None:
+        """The mode that a queued change will set, or None if the mode is not changing."""
         target = self.card.chosen_mode or card_modes.AUTOMATIC
         return target if target != self.mode else None
 
     @property
     def pool(self) -> str | None:
+        """The name of the card's pool, which is the former one while a change is queued."""
         pool = self.card.former_pool if self.queued else self.card.pool
         return pool.name if pool else None
 
@@ -97,23 +92,16 @@ class Allocation:
 
     @property
     def health(self) -> Health:
-        card = self.card
-        cases = [
-            (card.faulty, Health.FAULTY),
-            (card.removed, Health.REMOVED),
-            (not card.present, Health.MISSING),
-            (self.type.is_built_in, Health.NOT_FOR_VMS),
-            (card.node.cordon, Health.CORDONED),
-            (card.node.error or card.unreadable, Health.UNKNOWN),
-            (card.obstacle, Health.UNSCHEDULABLE),
-        ]
-        return next((health for applies, health in cases if applies), Health.HEALTHY)
+        return card_state.health(self.card)
 
 
 def allocations(
     node_ids: Sequence[int] | None = None, *, profiles: bool = True
 ) -> list[Allocation]:
-    """`profiles` loads all of each card's, which are many."""
+    """Returns the allocation of each card on the given nodes, or on all nodes.
+
+    With `profiles`, each card's profiles are loaded too, which is slow because they are many.
+    """
     nodes = joinedload(Card.node).joinedload(Node.fleet)
     query = select(Card).options(nodes, *map(joinedload, (Card.pool, Card.former_pool)))
     query = query.options(selectinload(Card.profiles)) if profiles else query
@@ -125,10 +113,10 @@ def allocations_on(cards: Sequence[Card]) -> list[Allocation]:
     queued = card_state.draining()
     found = {card.id: Allocation(card, queued=card.id in queued) for card in cards}
     seats: dict[tuple[int, Booking], int] = defaultdict(int)
-    for card_id, booking in db.session.execute(_SEATED, {"ids": list(found)}):
+    for card_id, booking in db.session.execute(_ACTIVE_SEATS, {"ids": list(found)}):
         seats[card_id, booking] += 1
     in_use = list({card_id for card_id, _ in seats})
-    rows = fetch_all(_CARRIED, ids=in_use) if in_use else ()
+    rows = fetch_all(_PROFILES_IN_USE, ids=in_use) if in_use else ()
     carried = {(row.card_id, row.profile): row for row in rows}
     for (card_id, booking), count in seats.items():
         allocation, tenant = found[card_id], Tenancy(booking)
@@ -140,8 +128,9 @@ def allocations_on(cards: Sequence[Card]) -> list[Allocation]:
 
 
 def _compute_percent(card: Card, row: CardProfile) -> float:
+    """Returns the percentage of the card's compute that one seat of a profile gets."""
     if row.mode == "mig" and (slices := row.profile.rpartition("-")[0][-1:]).isdecimal():
-        return 100 * int(slices) / _SLICES
+        return 100 * int(slices) / _MIG_SLICES
     if card.chosen_mode == "memory_slicing" and row.vram_mib and card.vram_mib:
         return min(100, 100 * row.vram_mib / card.vram_mib)
     return 100 / (row.seats or 1)

@@ -1,4 +1,4 @@
-"""The modes and schedulers that a card supports."""
+"""Tells which modes and time-slicing schedulers a card supports."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -11,7 +11,8 @@ from bookables.models.hardware import Card, CardProfile
 from hypervisor.helper.wire import SCHEDULERS
 from hypervisor.model import Mode
 
-# Whichever mode is booked, and whichever scheduler the host has.
+# As a mode, this lets the card follow whichever profile is booked. As a scheduler, it leaves the
+# node's own setting in force.
 AUTOMATIC = "automatic"
 MODES = (AUTOMATIC, *(mode.value for mode in Mode))
 POLICIES = (AUTOMATIC, *SCHEDULERS)
@@ -22,12 +23,13 @@ def supported(card: Card) -> list[str]:
 
 
 def supported_in_list(card: Card) -> list[str]:
-    """For a page of many cards, which need not load their profiles."""
+    """Returns the same as `supported`, for a page of many cards, with one query for them all."""
     return _modes_of(_kinds_by_card()[card.id])
 
 
 @once_a_transaction
 def _kinds_by_card() -> dict[int, list[tuple[str, bool]]]:
+    """Returns, for each card, its profiles' modes and whether those profiles have placements."""
     placed = cast(CardProfile.starts, Text) != "[]"
     kinds = defaultdict(list)
     for card_id, mode, mixes in fetch_rows(
@@ -38,7 +40,10 @@ def _kinds_by_card() -> dict[int, list[tuple[str, bool]]]:
 
 
 def _modes_of(kinds: Iterable[tuple[str, bool]]) -> list[str]:
-    """From each profile's mode, and whether it has placements."""
+    """Returns a card's modes, given each profile's mode and whether the profile has placements.
+
+    A time-sliced profile with placements can also be used in memory slicing.
+    """
     found = set(kinds)
     modes = {mode for mode, _ in found}
     if (Mode.TIME_SLICING, True) in found:

@@ -1,4 +1,4 @@
-"""Reads what each usable card offers: its profiles' seats and shapes, and its pinned plans."""
+"""Loads what each usable card offers: its profiles' seats and shapes, and its pinned plans."""
 
 import json
 from collections import defaultdict
@@ -23,14 +23,14 @@ from hypervisor.model import Mode
 Rows = tuple[tuple[Any, ...], ...]
 
 _WANTED = Card.node_id.in_(bindparam("node_ids")) & Card.usable
-# JSON comes as text, so that the rows can be a cache's key.
+# JSON columns are read as text, so that the rows can be the key of `_offers_without_pins`' cache.
 _CARDS = (
     select(Card.id, Card.node_id, Card.vram_mib, cast(Card.foreign_devices, Text))
     .add_columns(Card.chosen_mode, Card.planned_only)
     .where(_WANTED)
     .order_by(Card.id)
 )
-# A session outlives its profile being disabled, and still has its shape.
+# A session keeps running after its profile is disabled, so that profile's shape is still needed.
 _RUNNING = select(Resource.profile).where(
     select(Booking.id)
     .where(Booking.state == BookingState.ACTIVE, Booking.resource_id == Resource.id)
@@ -41,7 +41,8 @@ _PROFILES = (
     .add_columns(CardProfile.mode, CardProfile.size, cast(CardProfile.starts, Text))
     .join(Card)
     .where(_WANTED, CardProfile.enabled | CardProfile.profile.in_(_RUNNING))
-    # Adds nothing, but spares reading the many profiles that were never enabled.
+    # Every profile that was ever enabled has a resource, so this condition changes no result. It
+    # saves reading the many profiles that never were.
     .where(CardProfile.profile.in_(select(Resource.profile)))
     .order_by(CardProfile.card_id, CardProfile.profile)
 )
@@ -53,9 +54,12 @@ _PLANS = (
 
 
 def load_cards(nodes: Collection[Node], window: Span) -> tuple[list[CardOffer], dict[int, int]]:
-    """The cards, and the VRAM of each node's largest time-sliced one."""
+    """Returns the nodes' usable cards, and the VRAM of each node's largest time-sliced card.
+
+    A card with a queued change is blocked until the change takes effect.
+    """
     node_ids = [node.id for node in nodes]
-    offers, largest_vram = _unpinned(
+    offers, largest_vram = _offers_without_pins(
         *(tuple(map(tuple, fetch_rows(query, node_ids=node_ids))) for query in (_CARDS, _PROFILES))
     )
     pins = defaultdict(list)
@@ -68,7 +72,10 @@ def load_cards(nodes: Collection[Node], window: Span) -> tuple[list[CardOffer], 
 
 
 @lru_cache(maxsize=32)
-def _unpinned(cards: Rows, profile_rows: Rows) -> tuple[Sequence[CardOffer], dict[int, int]]:
+def _offers_without_pins(
+    cards: Rows, profile_rows: Rows
+) -> tuple[Sequence[CardOffer], dict[int, int]]:
+    """Builds the offers from their rows. It is cached, since cards and profiles seldom change."""
     profiles = defaultdict(list)
     for card_id, *rest in profile_rows:
         profiles[card_id].append(rest)
@@ -84,7 +91,7 @@ def _unpinned(cards: Rows, profile_rows: Rows) -> tuple[Sequence[CardOffer], dic
             )
             if enabled and count and (chosen in (None, mode) or (sliced and mixes)):
                 most = min(count, len(shape.starts) or count)
-                # Someone else's device takes a seat, or the whole card if its profile differs.
+                # A foreign device takes one seat of its own profile, and all seats of any other.
                 seats[profile] = max(0, most - len(foreign)) if set(foreign) <= {profile} else 0
                 if sliced:
                     largest_vram[node_id] = max(largest_vram.get(node_id, 0), vram_mib or 0)

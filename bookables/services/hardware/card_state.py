@@ -1,38 +1,158 @@
-"""What placement needs to know of a card's health, pool and queued change."""
+"""A card's status: what can be wrong with it, and whether a change to it is queued.
 
+Each problem is tested, and put into words, in one place here. A card can have several at once.
+`obstacle`, `health`, `lasting_reason` and `temporary_reason` serve different pages, and differ only
+in which problems they report and in which order.
+"""
+
+from collections.abc import Sequence
 from datetime import datetime
+from enum import StrEnum
 
-from sqlalchemy import Select, func, select
-from sqlalchemy.orm import selectinload
+from sqlalchemy import bindparam, func, select
 
 from bookables import clock
 from bookables.core.devices import type_of
-from bookables.core.lifecycle import HOLDING, BookingState
-from bookables.core.sharing import best_share
+from bookables.core.inventory import Status
+from bookables.core.lifecycle import BookingState
 from bookables.core.spans import MINUTE
 from bookables.db import db, fetch_rows
 from bookables.models.bookings import Booking, GpuSession, Seat
-from bookables.models.card_pools import CardPool
+from bookables.models.devices import QUARANTINED, GpuDevice
 from bookables.models.hardware import Card
-from bookables.models.people import User
+from bookables.models.plans import Plan
+from bookables.services.hardware import freshness
 
-NOT_FOR_VMS = "It shares its machine's memory, and cannot be given to a VM."
 _QUEUED = select(Card.id).where(Card.queued_at.is_not(None))
-_POOLED = select(Card.id, Card.pool_id).where(Card.pool_id.is_not(None))
+_QUARANTINED = (
+    select(GpuDevice.id)
+    .where(GpuDevice.card_id == bindparam("id"), QUARANTINED)
+    .order_by(GpuDevice.id)
+)
+
+
+class Health(StrEnum):
+    """A card's status in one word, as the devices table and the API show it."""
+
+    HEALTHY = "healthy"
+    FAULTY = "faulty"
+    CORDONED = "cordoned"
+    UNSCHEDULABLE = "unschedulable"
+    UNKNOWN = "unknown"
+    MISSING = "missing"
+    REMOVED = "removed"
+    NOT_FOR_VMS = "not_for_vms"
 
 
 def obstacle(card: Card) -> str | None:
-    if card.faulty:
-        return "An admin has marked it faulty."
+    """Returns why the card is out of service, or None if it is in service.
+
+    The answer is stored as `Card.obstacle`, which is what placement reads.
+    """
+    return (
+        _unreadable(card)
+        or _quarantined(card)
+        or _blocked(card)
+        or _faulty(card)
+        or _built_in(card)
+        or _cordoned(card)
+        or card.ailment
+    )
+
+
+def health(card: Card) -> Health:
+    problems = (
+        (_faulty(card), Health.FAULTY),
+        (_removed(card), Health.REMOVED),
+        (_missing(card), Health.MISSING),
+        (_built_in(card), Health.NOT_FOR_VMS),
+        (_cordoned(card), Health.CORDONED),
+        (_unreachable(card) or _unreadable(card), Health.UNKNOWN),
+        (card.obstacle, Health.UNSCHEDULABLE),
+    )
+    return next((word for problem, word in problems if problem), Health.HEALTHY)
+
+
+def lasting_reason(card: Card, *, has_profile: bool) -> str | None:
+    """Returns why the card can be booked neither now nor for later, or None if it can."""
+    fleet = card.node.fleet
+    if not card.usable:
+        return _removed(card) or _missing(card) or card.obstacle or "Out of service."
+    if card.node.drained:
+        return "Its node is drained."
+    if not fleet.capabilities:
+        return f"Its fleet, {fleet.name}, allows no purpose."
+    if fleet.share_list and not fleet.share_list.entries:
+        return f"Its fleet, {fleet.name}, is visible to nobody."
+    return None if has_profile else "No profile is enabled on it."
+
+
+def temporary_reason(card: Card, inventory: Status, current_plans: Sequence[Plan]) -> str | None:
+    """Returns why nothing can start on the card now, though it may be booked for later."""
+    if unreachable := _unreachable(card):
+        return unreachable
+    if not freshness.is_current(inventory):
+        return f"Its node's inventory is {inventory}, so it takes no start now."
+    if block := next((plan for plan in current_plans if plan.profile is None), None):
+        return f"Blocked for maintenance. {block.note}".strip()
+    if card.planned_only and not current_plans:
+        return "Planned only, and no plan covers this time."
+    return None
+
+
+def quarantined_devices(card: Card) -> Sequence[GpuDevice]:
+    return [db.session.get_one(GpuDevice, key) for (key,) in fetch_rows(_QUARANTINED, id=card.id)]
+
+
+def _faulty(card: Card) -> str | None:
+    return "An admin has marked it faulty." if card.faulty else None
+
+
+def _removed(card: Card) -> str | None:
+    return "Removed by an admin." if card.removed else None
+
+
+def _missing(card: Card) -> str | None:
+    return None if card.present else "Its node no longer reports it."
+
+
+def _built_in(card: Card) -> str | None:
     if type_of(card.model).is_built_in:
-        return NOT_FOR_VMS
-    if card.node.cordon:
-        return f"Its node is cordoned. {card.node.cordon}"
-    return card.ailment
+        return "It shares its node's memory, and cannot be given to a desktop."
+    return None
+
+
+def _cordoned(card: Card) -> str | None:
+    return f"Its node is cordoned. {card.node.cordon}" if card.node.cordon else None
+
+
+def _unreachable(card: Card) -> str | None:
+    return "Its node is not answering." if card.node.error else None
+
+
+def _unreadable(card: Card) -> str | None:
+    return f"Its state is unknown. {card.unreadable}" if card.unreadable else None
+
+
+def _quarantined(card: Card) -> str | None:
+    if stuck := quarantined_devices(card):
+        return f"Quarantined: a {stuck[0].profile} will not let go. {stuck[0].quarantine}"
+    return None
+
+
+def _blocked(card: Card) -> str | None:
+    if not (card.blocked_until or card.foreign_holders):
+        return None
+    held = f", held by {', '.join(card.foreign_holders)}" if card.foreign_holders else ""
+    profiles = ", ".join(sorted(set(card.foreign_devices)))
+    return f"Blocked by {profiles} that Bookables did not make{held}."
 
 
 def draining() -> dict[int, datetime]:
-    """Each card with a queued change, and when the last session from before it ends."""
+    """Returns the cards whose change of mode or pool is queued, each with the time it takes effect.
+
+    That is when the last session that began before the change was queued is due to end.
+    """
     if not fetch_rows(_QUEUED):
         return {}
     query = (
@@ -46,33 +166,3 @@ def draining() -> dict[int, datetime]:
     )
     now = clock.now()
     return {key: end if end > now else now + MINUTE for key, end in db.session.execute(query)}
-
-
-class PoolAccess:
-    """Which pooled cards are closed to whom. Costs one query on a site without pools."""
-
-    def __init__(self) -> None:
-        self._cards: dict[int | None, set[int]] = {}
-        for card_id, pool_id in fetch_rows(_POOLED):
-            self._cards.setdefault(pool_id, set()).add(card_id)
-        self._closed: dict[int, frozenset[int]] = {}
-
-    def open_to(self, owner_id: int, card_ids: frozenset[int]) -> frozenset[int]:
-        if not self._cards:
-            return card_ids
-        if not self._closed:
-            # The ledger goes on to ask about everyone who has a booking.
-            self._learn(select(Booking.owner_id).where(Booking.state.in_(HOLDING)))
-        if owner_id not in self._closed:
-            self._learn([owner_id])
-        return card_ids - self._closed[owner_id]
-
-    def _learn(self, user_ids: Select[int] | list[int]) -> None:
-        now = clock.now()
-        pools = db.session.scalars(select(CardPool).where(CardPool.id.in_(self._cards)))
-        shares = [(pool.share_list.shares, self._cards[pool.id]) for pool in pools]
-        query = select(User).where(User.id.in_(user_ids)).options(selectinload(User.groups))
-        for user in db.session.scalars(query):
-            person = user.person
-            closed = (cards for listed, cards in shares if not best_share(listed, person, now))
-            self._closed[user.id] = frozenset[int]().union(*closed)

@@ -1,4 +1,4 @@
-"""Nodes, their cards, and the resources that those offer."""
+"""Looks up nodes, cards and resources, and makes a resource when a profile is enabled."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import joinedload, selectinload
 
 from bookables.core.sharing import EVERYONE
-from bookables.db import Row, db, fetch_rows
+from bookables.db import Row, db, fetch_rows, require_writing
 from bookables.errors import NotFound
 from bookables.models.fleets import Fleet
 from bookables.models.hardware import Card, CardProfile, Node, Resource
@@ -21,6 +21,8 @@ DEFAULT_FLEET = "default"
 
 @dataclass(frozen=True)
 class Offer:
+    """A resource, with the number of cards and seats on which it is enabled."""
+
     resource: Resource
     model: str
     vram_mib: int | None
@@ -40,7 +42,7 @@ _ENABLED = (
 
 
 def all_nodes(*, cards: bool = True) -> Sequence[Node]:
-    """`cards` loads those too, with their profiles."""
+    """Returns all nodes, by name. With `cards`, their cards and profiles are loaded too."""
     query = select(Node).order_by(Node.name)
     if cards:
         query = query.options(selectinload(Node.cards).selectinload(Card.profiles))
@@ -52,7 +54,7 @@ def find_node(name: str) -> Node | None:
 
 
 def fleet_named(name: str) -> Fleet:
-    """A new one, for nodes and open to all, unless it exists."""
+    """Returns the fleet of that name, or else a new, unsaved fleet of nodes that is open to all."""
     return db.session.scalar(select(Fleet).filter_by(name=name)) or Fleet(name=name)
 
 
@@ -61,7 +63,8 @@ def find_resource(profile: str) -> Resource | None:
 
 
 def resource_of(profile: str) -> Resource:
-    """A new one is shared with everyone."""
+    """Returns a profile's resource. If there is none, it makes one that is shared with everyone."""
+    require_writing()
     if found := find_resource(profile):
         return found
     resource = Resource(profile=profile, name=profile, share_list=ShareList.of([EVERYONE]))
@@ -71,15 +74,18 @@ def resource_of(profile: str) -> Resource:
 
 
 def wanted_on(card: Card) -> set[str]:
-    """The profiles that the site file asks for on this card."""
+    """Returns the profiles that the site file asks to have enabled on this card."""
     node = card.node
-    twins = [c for c in node.cards if c.simulated and c.model == card.model]
+    # The node's simulated cards of one model match the file's entries for that model, in order.
+    same_model = [c for c in node.cards if c.simulated and c.model == card.model]
     entries = [entry for entry in node.simulated_cards if entry["model"] == card.model]
-    own = next((e["profiles"] for c, e in zip(twins, entries, strict=False) if c is card), [])
+    own = next((e["profiles"] for c, e in zip(same_model, entries, strict=False) if c is card), [])
     return {*node.wanted_profiles, *own}
 
 
 def enable(offers: Collection[CardProfile]) -> None:
+    """Enables profiles on their cards, and makes sure that each profile has a resource."""
+    require_writing()
     for offer in offers:
         offer.enabled = True
     for profile in sorted({offer.profile for offer in offers}):
@@ -87,7 +93,7 @@ def enable(offers: Collection[CardProfile]) -> None:
 
 
 def offers() -> list[Offer]:
-    """Each resource that is enabled on some card, smallest first."""
+    """Returns each resource that is enabled on some card, with the least VRAM first."""
     rows = fetch_rows(_ENABLED)
     resources = {each.profile: each for each in db.session.scalars(_RESOURCES).unique()}
     found = [
@@ -98,6 +104,7 @@ def offers() -> list[Offer]:
 
 
 def offers_for(user: User) -> list[Offer]:
+    """Returns the offers whose resource is shared with the user. An admin gets them all."""
     return [
         offer
         for offer in offers()
@@ -106,7 +113,10 @@ def offers_for(user: User) -> list[Offer]:
 
 
 def seats_by_node(resource: Resource) -> dict[Node, int]:
-    """The nodes that offer the resource. One that is meant to, but was never read, has 0."""
+    """Returns the nodes that offer the resource, each with its number of seats.
+
+    A node that may offer it, but that has never been read, is included with 0 seats.
+    """
     query = (
         select(Node, func.coalesce(func.sum(CardProfile.seats), 0))
         .select_from(Node)
@@ -151,4 +161,5 @@ def _found(row: Row | None, what: str) -> Row:
 
 
 def is_this_machine(uri: str) -> bool:
+    """Returns whether a libvirt URI names the server on which Bookables runs."""
     return uri == LOCAL_URI or uri.startswith("qemu:///")

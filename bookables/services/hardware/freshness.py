@@ -1,4 +1,4 @@
-"""Inventory status: what the latest polls and heartbeats amount to."""
+"""Tells how fresh a node's inventory is, from its latest poll and its agent's heartbeat."""
 
 from collections.abc import Collection
 from datetime import timedelta
@@ -15,13 +15,13 @@ from bookables.core.inventory import (
     extent_of,
     status_of,
 )
-from bookables.db import fetch_all, fetch_rows
+from bookables.db import fetch_all, fetch_rows, require_writing
 from bookables.models.fleets import Agent
 from bookables.models.hardware import Card, CardProfile, Node
 from hypervisor.model import Inventory
 from hypervisor.reports import Report, report_of
 
-# The longest that workers leave between two inspections of a node.
+# Workers inspect each node at least this often.
 POLL_INTERVAL = timedelta(seconds=60)
 _UNREAD = (
     select(Card.node_id)
@@ -32,13 +32,15 @@ _UNREAD = (
 
 
 def note_poll(node: Node, inventory: Inventory) -> None:
-    """Call inside `writing`."""
+    """Records that the node answered a poll, and keeps its first good inventory as a report."""
+    require_writing()
     node.polled_at = clock.real_now()
     if node.first_report is None and not inventory.problem:
         node.registered_at, node.first_report = node.polled_at, report_of(inventory).to_json()
 
 
 def extent_of_report(report: Report) -> Extent:
+    """Returns whether all, some or none of the report's GPUs could be read."""
     if report.gpus is None:
         return Extent.NONE
     return extent_of([group.problem is None for group in report.gpus])
@@ -50,6 +52,7 @@ def heartbeat_of(agent: Agent) -> Reading:
 
 
 def readings_of(node: Node) -> list[Reading]:
+    """Returns the node's latest heartbeat and its latest poll, where it has them."""
     found = [heartbeat_of(node.agent)] if node.agent else []
     if node.polled_at:
         extent = extent_of([not card.unreadable for card in node.cards if card.present])
@@ -63,21 +66,26 @@ def status_of_node(node: Node) -> Status:
     return status_of(readings_of(node), clock.real_now())
 
 
-def silent(nodes: Collection[Node]) -> set[int]:
-    """Those that workers cannot reach, or that have not been read lately: no start now there."""
-    now, silent = clock.real_now(), {node.id for node in nodes if node.error}
+def is_current(status: Status) -> bool:
+    """Returns whether an inventory is recent enough to start a desktop on its node."""
+    return status not in (Status.STALE, Status.UNKNOWN)
+
+
+def unreachable_or_stale(nodes: Collection[Node]) -> set[int]:
+    """Returns the ids of the nodes that do not answer, or that have not been read lately."""
+    now, node_ids = clock.real_now(), {node.id for node in nodes if node.error}
     since = now - FRESH_INTERVALS * POLL_INTERVAL
-    # Only these need their cards and agents loaded.
+    # Cards and agents are loaded only for the nodes whose poll is overdue.
     if late := [node.id for node in nodes if node.polled_at and node.polled_at < since]:
         related = (selectinload(Node.cards), selectinload(Node.agent))
         for node in fetch_all(select(Node).where(Node.id.in_(late)).options(*related)):
-            if status_of(readings_of(node), now) in (Status.STALE, Status.UNKNOWN):
-                silent.add(node.id)
-    return silent
+            if not is_current(status_of(readings_of(node), now)):
+                node_ids.add(node.id)
+    return node_ids
 
 
 def might_offer(nodes: Collection[Node], profile: str) -> bool:
-    """Whether hardware whose state is unknown could turn out to have seats of the profile."""
+    """Returns whether a node or card that could not be read may have seats of the profile."""
     if any(node.read_at is None or (node.cards_error and not node.cards) for node in nodes):
         return True
     unread = {node_id for (node_id,) in fetch_rows(_UNREAD, profile=profile)}

@@ -1,1 +1,1 @@
-"""Measured use, reports and the site's health."""
+"""Measures how the cards are used, reports on that use, and checks the site's health."""

@@ -1,4 +1,4 @@
-"""Allocated beside used, over time, and where the two are far apart."""
+"""Compares the GPU share that was allocated with what was used, and finds where it is wasted."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,20 +14,22 @@ from bookables.models.samples import CardSample, SessionSample
 from bookables.services.hardware.allocation import Allocation
 from bookables.services.monitoring import sampling
 
+# A chart has about this many points at most.
 POINTS = 240
-# What a verdict on waste rests on.
-LATELY = timedelta(minutes=30)
+# Waste is judged over this period. A session is judged only if it has enough readings in it.
+WASTE_PERIOD = timedelta(minutes=30)
 LEAST_READINGS = 3
+# Waste counts as high only if at least this much of the cards is allocated.
 HIGH_PERCENT = 50
 # Use below this fraction of what is allocated counts as low.
-LOW = 0.25
+LOW_FRACTION = 0.25
 
 Values = list[float | None]
 
 
 @dataclass(frozen=True)
 class UsageSeries:
-    """Percentages. None is a gap."""
+    """Percentages allocated and used, at times in POSIX seconds. None means no reading."""
 
     times: list[int]
     allocated: Values
@@ -40,6 +42,8 @@ class UsageSeries:
 
 @dataclass(frozen=True)
 class Oversized:
+    """A session that uses so little VRAM that a smaller profile would do."""
+
     booking: Booking
     peak_mib: int
     given_mib: int
@@ -48,7 +52,9 @@ class Oversized:
 
 @dataclass(frozen=True)
 class Waste:
-    # Over the cards whose use was measured.
+    """How much of what was allocated lately went unused, and which sessions are the cause."""
+
+    # These two are mean percentages, over the cards whose use was measured.
     allocated: float | None
     used: float | None
     idle: list[Booking]
@@ -58,11 +64,11 @@ class Waste:
     def is_high(self) -> bool:
         if self.allocated is None or self.used is None:
             return False
-        return self.allocated >= HIGH_PERCENT and self.used < self.allocated * LOW
+        return self.allocated >= HIGH_PERCENT and self.used < self.allocated * LOW_FRACTION
 
 
 def of_cards(window: Span, card_id: int | None = None) -> UsageSeries:
-    """For one card, or the mean of all."""
+    """Returns the use of one card, or the mean of all cards if no card is given."""
     step, times = _buckets(window)
     bucket = (CardSample.at // step).label("bucket")
     query = select(bucket, func.avg(CardSample.allocated), func.avg(CardSample.used)).where(
@@ -76,7 +82,7 @@ def of_cards(window: Span, card_id: int | None = None) -> UsageSeries:
 
 
 def of_session(booking: Booking) -> UsageSeries:
-    """As percentages of its own share."""
+    """Returns a session's use, as percentages of its own share of the card."""
     assert booking.session is not None
     window = Span(booking.session.started_at, booking.session.ended_at or clock.now())
     step, times = _buckets(window)
@@ -87,14 +93,14 @@ def of_session(booking: Booking) -> UsageSeries:
 
 
 def latest() -> dict[int, CardSample]:
-    """By card, for those with a reading that is still fresh."""
+    """Returns each card's latest sample, by card id. Cards with no recent sample are left out."""
     fresh = CardSample.at >= (clock.now() - sampling.LONGEST_GAP).timestamp()
     query = select(CardSample).where(fresh, CardSample.at <= clock.now().timestamp())
     return {row.card_id: row for row in db.session.scalars(query.order_by(CardSample.at))}
 
 
 def waste(allocations: Sequence[Allocation]) -> Waste:
-    since = int((clock.now() - LATELY).timestamp())
+    since = int((clock.now() - WASTE_PERIOD).timestamp())
     means = select(func.avg(CardSample.allocated), func.avg(CardSample.used)).where(
         CardSample.at >= since,
         CardSample.used.is_not(None),
@@ -116,8 +122,9 @@ def waste(allocations: Sequence[Allocation]) -> Waste:
             percent, mib = peak_of.get(booking.id, (None, None))
             if percent is not None and percent < sampling.IDLE_PERCENT:
                 idle[booking.id] = booking
-            if mib and len(booking.seats) == 1 and mib < tenant.vram_mib * LOW:
-                # Twice the peak leaves it room.
+            if mib and len(booking.seats) == 1 and mib < tenant.vram_mib * LOW_FRACTION:
+                # The smaller profile must have twice the peak use, and be of the same series, which
+                # is the last letter of its name.
                 fitting = [
                     (row.vram_mib, row.profile)
                     for row in allocation.card.profiles
@@ -132,7 +139,8 @@ def waste(allocations: Sequence[Allocation]) -> Waste:
 
 
 def _buckets(window: Span) -> tuple[int, list[int]]:
-    # Two intervals at least, so that a late reading leaves no false gap.
+    """Returns the length of a chart's steps in seconds, and the start of each step."""
+    # A step spans at least two sampling intervals, so that a late reading leaves no false gap.
     step = int(max(window.length / POINTS, 2 * sampling.INTERVAL).total_seconds())
     first, last = int(window.start.timestamp()), int(window.end.timestamp())
     return step, list(range(first // step * step, max(first, last) + 1, step))

@@ -1,4 +1,4 @@
-"""Figures for Prometheus. All come from the database, so any web process gives the same."""
+"""Serves metrics to Prometheus. None is kept in memory, so every web process gives the same."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -24,24 +24,25 @@ from bookables.services.base.site import get_site
 from bookables.services.hardware import catalog
 from bookables.services.monitoring import site_health
 
-LATELY = timedelta(hours=1)
+LAST_HOUR = timedelta(hours=1)
 
 
 def exposition(actor: User) -> bytes:
+    """Returns all metrics, in Prometheus's text format."""
     permissions.require_admin(actor)
     registry = CollectorRegistry()
-    registry.register(_Site())
+    registry.register(_SiteCollector())
     return generate_latest(registry)
 
 
-def _gauge(name: str, words: str, label: str, values: dict[str, float]) -> Metric:
-    family = GaugeMetricFamily(f"bookables_{name}", words, labels=[label])
+def _gauge(name: str, description: str, label: str, values: dict[str, float]) -> Metric:
+    family = GaugeMetricFamily(f"bookables_{name}", description, labels=[label])
     for key, value in values.items():
         family.add_metric([key], value)
     return family
 
 
-class _Site(Collector):
+class _SiteCollector(Collector):
     def collect(self) -> Iterator[Metric]:
         yield from self._tasks()
         yield from self._seats()
@@ -56,7 +57,7 @@ class _Site(Collector):
             return db.session.scalar(select(func.count(Task.id)).where(*conditions)) or 0
 
         starts = select(Task.due_at, Task.began_at).where(
-            Task.kind == TaskKind.START, Task.due_at > now - LATELY
+            Task.kind == TaskKind.START, Task.due_at > now - LAST_HOUR
         )
         rows = db.session.execute(starts)
         delays = sorted((began - due).total_seconds() for due, began in rows if began)
@@ -70,7 +71,7 @@ class _Site(Collector):
         tasks = {
             "due": count(pending, Task.run_at <= now),
             "retrying": count(pending, Task.error.is_not(None)),
-            "failed": count(Task.state == TaskState.FAILED, Task.due_at > now - LATELY),
+            "failed": count(Task.state == TaskState.FAILED, Task.due_at > now - LAST_HOUR),
         }
         yield _gauge("tasks", "Tasks now; failed ones over the last hour.", "state", tasks)
         with suppress(RedisError):
@@ -84,12 +85,12 @@ class _Site(Collector):
         held = held.where(Booking.state == BookingState.ACTIVE).group_by(Resource.profile)
         refused = (
             select(RefusedRequest.profile, func.count())
-            .where(RefusedRequest.created_at > clock.now() - LATELY)
+            .where(RefusedRequest.created_at > clock.now() - LAST_HOUR)
             .group_by(RefusedRequest.profile)
         )
         yield _gauge("seats", "Seats if all its cards carried the profile.", "profile", offered)
-        for name, words, query in (
+        for name, description, query in (
             ("seats_in_use", "Seats that sessions hold.", held),
             ("refusals", "Requests refused for want of a seat, over the last hour.", refused),
         ):
-            yield _gauge(name, words, "profile", none | dict(db.session.execute(query).all()))
+            yield _gauge(name, description, "profile", none | dict(db.session.execute(query).all()))

@@ -1,4 +1,4 @@
-"""Stores a node's readings of use, and ends idle sessions. Call inside `writing`."""
+"""Stores the readings of how a node's cards are used, and ends sessions that stay idle."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ from bookables import clock
 from bookables.core.lifecycle import EndReason
 from bookables.core.spans import MINUTE
 from bookables.core.wallclock import say_clock
-from bookables.db import db, fetch_rows
+from bookables.db import db, fetch_rows, require_writing
 from bookables.models.bookings import Booking
 from bookables.models.hardware import Card
 from bookables.models.samples import CardSample, SessionSample
@@ -24,25 +24,29 @@ from hypervisor.helper.wire import CardHealth
 INTERVAL = timedelta(seconds=30)
 # Readings further apart than this say nothing of the time between them.
 LONGEST_GAP = 3 * INTERVAL
-# Of the session's own share.
+# A session is idle while it uses less than this percentage of its own share.
 IDLE_PERCENT = 5
+# The owner is warned this long before an idle session is ended.
 IDLE_WARNING = 5 * MINUTE
-# Each round deletes at most this much of the oldest readings, to keep the lock briefly.
-TRIMMED_SECONDS = 600
-_TAKEN = select(CardSample.at).where(
+# Each call deletes at most this many seconds of expired samples, so the write lock is held briefly.
+DELETE_BATCH_SECONDS = 600
+_ALREADY_SAMPLED = select(CardSample.at).where(
     CardSample.card_id.in_(bindparam("ids")), CardSample.at == bindparam("at")
 )
 _OLDEST = {table: select(func.min(table.at)) for table in (CardSample, SessionSample)}
 
-Use = tuple[float | None, int | None]
+# A session's use of one card: the percentage of its share, and MiB of VRAM. None is unknown.
+SessionUse = tuple[float | None, int | None]
 
 
 def record(allocations: Sequence[Allocation], readings: Mapping[Card, CardHealth]) -> None:
+    """Stores a sample for each card and session, unless the cards have one for this second."""
+    require_writing()
     at = int(clock.now().timestamp())
     card_ids = [allocation.card.id for allocation in allocations]
-    if not allocations or fetch_rows(_TAKEN, ids=card_ids, at=at):
+    if not allocations or fetch_rows(_ALREADY_SAMPLED, ids=card_ids, at=at):
         return
-    uses: dict[Booking, list[Use]] = defaultdict(list)
+    uses: dict[Booking, list[SessionUse]] = defaultdict(list)
     rows = []
     for allocation in allocations:
         reading = readings.get(allocation.card) or CardHealth("", "")
@@ -61,11 +65,11 @@ def record(allocations: Sequence[Allocation], readings: Mapping[Card, CardHealth
             uses[tenant.booking].append(_use_of(tenant, allocation, reading))
     db.session.connection().execute(insert(CardSample), rows)
     for booking, on_each_card in uses.items():
-        _follow(booking, on_each_card, at)
-    _trim(at)
+        _record_session(booking, on_each_card, at)
+    _delete_expired(at)
 
 
-def _use_of(tenant: Tenancy, allocation: Allocation, reading: CardHealth) -> Use:
+def _use_of(tenant: Tenancy, allocation: Allocation, reading: CardHealth) -> SessionUse:
     booking, card_percent = tenant.booking, reading.utilisation_percent
     names = {booking.desktop.uuid, *(device.uuid for device in booking.live_devices)}
     guests = [guest for guest in reading.guests if names & {guest.vm_id, guest.device_id}]
@@ -75,14 +79,15 @@ def _use_of(tenant: Tenancy, allocation: Allocation, reading: CardHealth) -> Use
     if loads:
         of_card: float = sum(loads)
     elif card_percent is not None and (alone or card_percent == 0):
-        # The card's own figure says something of one session only in these two cases.
+        # The whole card's load is also this session's if it is alone on the card, or the load is 0.
         of_card = card_percent
     else:
         return None, None
     return min(100, 100 * of_card / (tenant.percent or 100)), sum(memory) if memory else None
 
 
-def _follow(booking: Booking, on_each_card: list[Use], at: int) -> None:
+def _record_session(booking: Booking, on_each_card: list[SessionUse], at: int) -> None:
+    """Stores a session's sample, and updates its busy time and how long it has been idle."""
     now, session = clock.now(), booking.session
     assert session is not None
     percents = [percent for percent, _ in on_each_card if percent is not None]
@@ -104,12 +109,13 @@ def _follow(booking: Booking, on_each_card: list[Use], at: int) -> None:
         session.busy_seconds += round(covered.total_seconds())
         session.last_busy_at = now
     elif not (booking.meeting and now < booking.meeting.starts_at):
-        # A desktop that booted ahead of its class is not idle until the bell.
+        # A desktop that booted ahead of its class does not count as idle before the class starts.
         session.idle_since = session.idle_since or now
         _enforce_idle_timeout(booking)
 
 
 def _enforce_idle_timeout(booking: Booking) -> None:
+    """Warns the owner as the rule's idle limit nears, and ends the session if it stays idle."""
     now, session, minutes = clock.now(), booking.session, booking.rule.idle_minutes
     if not (minutes and booking.is_open and session and session.idle_since):
         return
@@ -126,10 +132,10 @@ def _enforce_idle_timeout(booking: Booking) -> None:
         transitions.end(None, booking, f"Its GPU was idle for {minutes} minutes.", EndReason.IDLE)
 
 
-def _trim(at: int) -> None:
+def _delete_expired(at: int) -> None:
     cutoff = at - get_site().sample_days * 86400
     for table, query in _OLDEST.items():
         ((oldest,),) = fetch_rows(query)
         if oldest is not None and oldest < cutoff:
-            old = delete(table).where(table.at < min(cutoff, oldest + TRIMMED_SECONDS))
+            old = delete(table).where(table.at < min(cutoff, oldest + DELETE_BATCH_SECONDS))
             db.session.execute(old, execution_options={"synchronize_session": False})

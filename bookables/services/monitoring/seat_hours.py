@@ -1,4 +1,4 @@
-"""Seat-hours booked, attached, busy and refused, by category, group or profile."""
+"""Reports the seat-hours booked, attached, busy and refused, by category, group or profile."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -34,19 +34,21 @@ class By(StrEnum):
 
 @dataclass
 class Hours:
+    """One row of the report. Each figure is in seat-hours, except the count of `refusals`."""
+
     name: str
     booked: float = 0
     attached: float = 0
-    # Of the attached hours, those in sessions whose use was measured.
+    # These are the attached hours of sessions whose use was measured.
     measured: float = 0
-    # None if none was.
+    # This is None if no session's use was measured.
     busy: float | None = None
     refused: float = 0
     refusals: int = 0
 
 
 def report(actor: User, window: Span, by: By) -> list[Hours]:
-    """People count under their present category, and under each of their groups."""
+    """Returns the report's rows. People count under their current category, or all their groups."""
     permissions.require_admin(actor)
     availability.check_window(window)
     names, rows = _names(by), dict[str, Hours]()
@@ -84,8 +86,8 @@ def _epoch(moment: Any) -> ColumnElement[int]:
     return cast(extract("epoch", moment), BigInteger)
 
 
-def _inside(start: Any, end: Any, window: Span) -> ColumnElement[int]:
-    """The seconds of a span that lie in the window."""
+def _seconds_inside(start: Any, end: Any, window: Span) -> ColumnElement[int]:
+    """Returns an SQL expression for the number of seconds of a span that lie in the window."""
     low, high = int(window.start.timestamp()), int(window.end.timestamp())
     until = case((end > window.end, high), else_=_epoch(end))
     since = case((start < window.start, low), else_=_epoch(start))
@@ -93,16 +95,18 @@ def _inside(start: Any, end: Any, window: Span) -> ColumnElement[int]:
 
 
 def _used(window: Span) -> Any:
+    """Returns the seconds booked, attached, measured and busy, for each owner and profile."""
     session = GpuSession
     ended = func.coalesce(session.ended_at, literal(clock.now(), UtcDateTime))
-    attached = _inside(session.started_at, ended, window)
+    attached = _seconds_inside(session.started_at, ended, window)
     whole = (session.started_at >= window.start) & (ended <= window.end)
-    # A session's busy time is known only in all, so a cut session has its share of it.
+    # Only a session's total busy time is stored. A session that is partly inside the window counts
+    # for that same part of its busy time.
     length = func.nullif(_epoch(ended) - _epoch(session.started_at), 0)
     busy = cast(session.busy_seconds, Float) * case((whole, 1.0), else_=attached / length)
     query = (
         select(Booking.owner_id, Resource.profile)
-        .add_columns(func.sum(_inside(Booking.starts_at, Booking.ends_at, window)))
+        .add_columns(func.sum(_seconds_inside(Booking.starts_at, Booking.ends_at, window)))
         .add_columns(func.sum(attached))
         .add_columns(func.sum(case((session.busy_seconds.is_not(None), attached))))
         .add_columns(cast(func.sum(busy), Float))
@@ -118,7 +122,11 @@ def _used(window: Span) -> Any:
 
 
 def _refused(window: Span) -> Any:
-    """A desktop wants one thing at a time: not counted where it was booked, or refused before."""
+    """Returns the number of refusals and their seat-seconds, for each owner and profile.
+
+    A desktop can have only one booking at a time. So a refusal is not counted if it overlaps a
+    booking or an earlier refusal of the same desktop.
+    """
     asked, earlier = RefusedRequest, aliased(RefusedRequest)
 
     def overlapping(other: Any) -> Any:
@@ -127,7 +135,9 @@ def _refused(window: Span) -> Any:
 
     query = (
         select(Desktop.owner_id, asked.profile, func.count())
-        .add_columns(func.sum(asked.seats * _inside(asked.starts_at, asked.ends_at, window)))
+        .add_columns(
+            func.sum(asked.seats * _seconds_inside(asked.starts_at, asked.ends_at, window))
+        )
         .select_from(asked)
         .join(Desktop)
         .where(asked.ends_at > window.start, asked.starts_at < window.end)

@@ -1,4 +1,4 @@
-"""Which parts of the site are working."""
+"""Keeps the heartbeats of the scheduler and the workers, and tells which parts are down."""
 
 import time
 from dataclasses import dataclass
@@ -17,11 +17,15 @@ from bookables.services.base import events
 from bookables.services.base.site import get_site
 
 BEAT_SECONDS = 5
-SILENCE = timedelta(seconds=20)
+# A part counts as down if its last heartbeat is older than this.
+DOWN_AFTER = timedelta(seconds=20)
+# The admins are told of a gap between heartbeats that is longer than this.
 OUTAGE = timedelta(seconds=60)
 _BEATS = select(Heartbeat.part, Heartbeat.at, Heartbeat.real_at)
-_SILENT = select(Node.name, Node.error).where(Node.error.is_not(None)).order_by(Node.name)
-_BEATEN = select(Heartbeat.part).where(
+_UNREACHABLE_NODES = (
+    select(Node.name, Node.error).where(Node.error.is_not(None)).order_by(Node.name)
+)
+_RECENT_BEAT = select(Heartbeat.part).where(
     Heartbeat.part == bindparam("part"), Heartbeat.real_at > bindparam("since")
 )
 
@@ -35,32 +39,32 @@ class Part(StrEnum):
 class Problem:
     part: str
     text: str
-    # For admins.
+    # Only admins are shown the detail.
     detail: str = ""
 
 
 class Pulse:
-    """One process's share in its part's heartbeat."""
+    """Writes a part's heartbeat from one process, unless another process has just written it."""
 
     def __init__(self, part: Part) -> None:
         self._part = part
-        self._looked: float | None = None
+        self._checked_at: float | None = None
 
     def keep_up(self) -> bool:
-        """Call often. True once in each period."""
-        first, now = self._looked is None, time.monotonic()
-        if self._looked is not None and now - self._looked < BEAT_SECONDS:
+        """Call this often. Once every `BEAT_SECONDS` it renews the heartbeat, and returns True."""
+        first, now = self._checked_at is None, time.monotonic()
+        if self._checked_at is not None and now - self._checked_at < BEAT_SECONDS:
             return False
         since = clock.real_now() - timedelta(seconds=BEAT_SECONDS)
-        if first or not fetch_rows(_BEATEN, part=self._part, since=since):
+        if first or not fetch_rows(_RECENT_BEAT, part=self._part, since=since):
             beat(self._part, first=first)
         stop_reading()
-        self._looked = now
+        self._checked_at = now
         return True
 
 
 def beat(part: Part, *, first: bool = False) -> None:
-    """Also tells the admins of a gap since the last beat."""
+    """Writes a part's heartbeat, and tells the admins if there was an outage since the last one."""
     now, real_now = clock.now(), clock.real_now()
     with writing():
         last = db.session.get(Heartbeat, part)
@@ -75,9 +79,9 @@ def beat(part: Part, *, first: bool = False) -> None:
 
 
 def last_beats() -> dict[Part, tuple[bool, datetime | None]]:
-    """Whether each part is alive, and when it was last heard of."""
+    """Returns, for each part, whether it is running and the time of its last heartbeat."""
     beats = {row.part: row for row in fetch_rows(_BEATS)}
-    fresh = clock.real_now() - SILENCE
+    fresh = clock.real_now() - DOWN_AFTER
     return {
         part: (last.real_at > fresh, last.at) if (last := beats.get(part)) else (False, None)
         for part in Part
@@ -94,6 +98,6 @@ def problems() -> list[Problem]:
     if Part.SCHEDULER not in alive:
         text = "The scheduler is not running."
         found.append(Problem("scheduler", text, "Run `bookables scheduler`."))
-    for name, error in fetch_rows(_SILENT):
+    for name, error in fetch_rows(_UNREACHABLE_NODES):
         found.append(Problem("libvirt", f"libvirt on {name} is not answering.", error or ""))
     return found

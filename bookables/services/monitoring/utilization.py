@@ -1,4 +1,8 @@
-"""Cards held against cards available: counted as time passes, and worked out for the future."""
+"""Charts the cards held against the cards available, for each model.
+
+The past comes from counts that are stored as time passes. The future is worked out from bookings
+and plans.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -6,12 +10,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
 
-from sqlalchemy import String, cast, func, select
+from sqlalchemy import func, select
 
 from bookables import clock
 from bookables.core.lifecycle import HOLDING
 from bookables.core.spans import MINUTE, Span
-from bookables.db import db, fetch_all, writing
+from bookables.db import cached_time, db, fetch_all, fetch_rows, writing
 from bookables.models.bookings import Booking, Seat
 from bookables.models.fleets import CapacitySample
 from bookables.models.people import User
@@ -21,12 +25,13 @@ from bookables.services.capacity import availability
 from bookables.services.monitoring import card_status
 from bookables.services.monitoring.card_status import CardUse, Use
 
+# Counts are stored for each quarter of an hour, which is this many seconds.
 QUARTER = 900
 MOST_POINTS = 750
-# In quarters of an hour.
+# A chart's step is one of these numbers of quarters: the shortest that keeps to `MOST_POINTS`.
 _STEPS = (1, 2, 4, 8, 12, 24, 48)
 
-# A value for each step. None is not known.
+# There is one value for each step, which is None where it is not known.
 Values = list[float | None]
 
 
@@ -47,7 +52,11 @@ class Chart:
 
 
 def count_cards() -> None:
-    """The scheduler calls this each minute. A model none of whose cards is known gets no count."""
+    """Adds the cards that are held and available now to this quarter's counts.
+
+    The scheduler calls it each minute. Cards whose state is unknown are left out, so a model with
+    only such cards gets no count.
+    """
     by_model = defaultdict(list)
     for each in card_status.of_every_card():
         if each.known:
@@ -67,7 +76,7 @@ def count_cards() -> None:
 
 
 def chart(actor: User, window: Span, cards: list[CardUse] | None = None) -> Chart:
-    """Each value is the mean over its step."""
+    """Returns the chart for a window. Each value is the mean number of cards over its step."""
     permissions.require_admin(actor)
     availability.check_window(window)
     cards = card_status.of_every_card() if cards is None else cards
@@ -111,7 +120,7 @@ def chart(actor: User, window: Span, cards: list[CardUse] | None = None) -> Char
 def _booked(
     cards: list[CardUse], times: list[int], step: int
 ) -> dict[str, list[tuple[int, float, float]]]:
-    """By model: each step from now on, with the cards held and available in it."""
+    """Returns, for each model, the index of each future step with its cards held and available."""
     if not times:
         return {}
     origin, end = max(int(clock.now().timestamp()) // 60 * 60, times[0]), times[-1] + step
@@ -133,7 +142,7 @@ def _booked(
         totals = sums.setdefault(card.model, [[0] * len(steps), [0] * len(steps)])
         if each.lasting:
             continue
-        # A byte for each minute.
+        # Each array has one byte for each minute, which is 1 while the card is held, or available.
         held, available = bytearray(length), bytearray([not card.planned_only]) * length
         _fill(available, pins[card.id], 1)
         _fill(held, holds[card.id], 1)
@@ -157,15 +166,14 @@ _ByCard = dict[int, list[tuple[int, int]]]
 
 
 def _spans_by_card(ahead: Span) -> tuple[_ByCard, _ByCard, _ByCard]:
-    """Bookings, pinned plans and blocks, in minutes from the span's start."""
+    """Returns each card's bookings, pinned plans and blocks, in minutes from the span's start."""
 
+    @cache
     def minute(moment: datetime) -> int:
         return (min(max(moment, ahead.start), ahead.end) - ahead.start) // MINUTE
 
-    # As text, so that each distinct time is parsed once.
-    parsed = cache(lambda text: minute(datetime.fromisoformat(text).replace(tzinfo=UTC)))
     booked = (
-        select(Seat.card_id, cast(Booking.starts_at, String), cast(Booking.ends_at, String))
+        select(Seat.card_id, cached_time(Booking.starts_at), cached_time(Booking.ends_at))
         .select_from(Booking)
         .join(Seat)
         .where(Booking.state.in_(HOLDING), Booking.ends_at > ahead.start)
@@ -173,8 +181,8 @@ def _spans_by_card(ahead: Span) -> tuple[_ByCard, _ByCard, _ByCard]:
         .distinct()
     )
     holds, pins, blocks = (defaultdict[int, list[tuple[int, int]]](list) for _ in range(3))
-    for card_id, start, end in db.session.connection().execute(booked).all():
-        holds[card_id].append((parsed(start), parsed(end)))
+    for card_id, start, end in fetch_rows(booked):
+        holds[card_id].append((minute(start), minute(end)))
     for plan in fetch_all(
         select(Plan).where(Plan.ends_at > ahead.start, Plan.starts_at < ahead.end)
     ):
