@@ -20,7 +20,7 @@ def decode(data: bytes, encoding: str | None = None) -> tuple[str, str | None]:
 
     # chardet scores only 16 KB, where ASCII headings and addresses would outweigh a few accents.
     # So it gets every word that is not ASCII. Zero bytes mean wide text, which cannot be cut up.
-    words = _NON_ASCII_WORD.findall(data)
+    words = [] if data.isascii() else _NON_ASCII_WORD.findall(data)
     sample = data if b"\x00" in data.rstrip(b"\x00") else b" ".join([*words, b""])
     found = chardet.detect(
         sample,
