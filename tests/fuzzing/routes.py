@@ -6,7 +6,7 @@ from urllib.parse import quote, urlencode
 
 from tests.fuzzing.values import USUAL, USUAL_IN_PATH, resolved, usual_for
 
-# Every other route only records an address. Workers and couriers use it, and none runs here.
+# Every other route only records an address. Workers and senders use it, and none runs here.
 EXCLUDED = {
     "POST /api/v1/settings/ldap/check": "It connects to the directory that the settings name.",
     "POST /api/v1/settings/oidc/check": "It connects to the provider that the settings name.",

@@ -15,7 +15,7 @@ REPORT = {"gpus": [{"model": "NVIDIA A40", "vram_mib": 49152, "simulated": True}
 def fill(site):
     """Booking 1 is running and booking 2 is to come. Returns the secrets that were handed out.
 
-    Nothing is sent to the addresses in it, since no courier runs.
+    Nothing is sent to the addresses in it, since no sender runs.
     """
 
     def ok(username, method, path, **body):
