@@ -3,8 +3,6 @@
 import re
 from enum import StrEnum
 
-from bookables.core.ledger import NodeMemory as NodeMemory
-
 _XIDS = re.compile(r"([0-9]{1,4})(?:-([0-9]{1,4}))?")
 
 

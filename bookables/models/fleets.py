@@ -1,10 +1,10 @@
-"""Fleets, the ways in which nodes join them, and the history of their capacity.
+"""Fleets, the nodes of clusters, join tokens, and the history of capacity.
 
 The times in this module are in real time, unless a comment says otherwise.
 """
 
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sqlalchemy import JSON, ForeignKey, String, Text, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
@@ -12,9 +12,6 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 from bookables.db import Base
 from bookables.models.columns import Id, Moment, text_enum
 from bookables.models.shares import ShareList
-
-if TYPE_CHECKING:
-    from bookables.models.hardware import Node
 
 # A `hypervisor.reports.Report`, as JSON.
 StoredReport = dict[str, Any]
@@ -100,35 +97,6 @@ class JoinToken(Base):
     used: Mapped[bool] = mapped_column(default=False)
 
     fleet: Mapped[Fleet] = relationship()
-
-
-class Agent(Base):
-    """The agent of a computer that has joined a fleet.
-
-    The computer becomes a `Node` once an admin confirms its address.
-    """
-
-    __tablename__ = "agents"
-
-    id: Mapped[Id]
-    fleet_id: Mapped[int] = mapped_column(ForeignKey("fleets.id", ondelete="CASCADE"))
-    node_id: Mapped[int | None] = mapped_column(ForeignKey("nodes.id"), unique=True)
-    name: Mapped[str] = mapped_column(String(80), unique=True)
-    # The hash of the agent's credential. Revoking the credential deletes this row.
-    digest: Mapped[str] = mapped_column(String(64), unique=True)
-    # The libvirt address that the agent proposed. It is not trusted, so it is only shown to an
-    # admin.
-    proposed_uri: Mapped[str] = mapped_column(String(500))
-    # The network address from which it joined, as the site saw it.
-    joined_from: Mapped[str] = mapped_column(String(64))
-    registered_at: Mapped[Moment]
-    first_report: Mapped[StoredReport] = mapped_column(JSON)
-    read_at: Mapped[Moment]
-    report: Mapped[StoredReport] = mapped_column(JSON)
-    interval_seconds: Mapped[int]
-
-    fleet: Mapped[Fleet] = relationship()
-    node: Mapped["Node | None"] = relationship(back_populates="agent")
 
 
 class CapacitySample(Base):

@@ -1,4 +1,4 @@
-"""Nodes, their cards and profiles, and the resources that people book."""
+"""Nodes, their agents, cards and profiles, and the resources that people book."""
 
 from typing import NotRequired, TypedDict
 
@@ -10,7 +10,7 @@ from bookables.core.priorities import DEFAULT_FAMILY
 from bookables.db import Base
 from bookables.models.card_pools import CardPool
 from bookables.models.columns import Id, Moment
-from bookables.models.fleets import Agent, Fleet, StoredReport
+from bookables.models.fleets import Fleet, StoredReport
 from bookables.models.shares import ShareList
 
 
@@ -29,6 +29,35 @@ class CardChoice(TypedDict):
     card: str
     mode: NotRequired[str]
     scheduler: NotRequired[str]
+
+
+class Agent(Base):
+    """The agent of a computer that has joined a fleet.
+
+    The computer becomes a `Node` once an admin confirms its address. Its times are in real time.
+    """
+
+    __tablename__ = "agents"
+
+    id: Mapped[Id]
+    fleet_id: Mapped[int] = mapped_column(ForeignKey("fleets.id", ondelete="CASCADE"))
+    node_id: Mapped[int | None] = mapped_column(ForeignKey("nodes.id"), unique=True)
+    name: Mapped[str] = mapped_column(String(80), unique=True)
+    # The hash of the agent's credential. Revoking the credential deletes this row.
+    digest: Mapped[str] = mapped_column(String(64), unique=True)
+    # The libvirt address that the agent proposed. It is not trusted, so it is only shown to an
+    # admin.
+    proposed_uri: Mapped[str] = mapped_column(String(500))
+    # The network address from which it joined, as the site saw it.
+    joined_from: Mapped[str] = mapped_column(String(64))
+    registered_at: Mapped[Moment]
+    first_report: Mapped[StoredReport] = mapped_column(JSON)
+    read_at: Mapped[Moment]
+    report: Mapped[StoredReport] = mapped_column(JSON)
+    interval_seconds: Mapped[int]
+
+    fleet: Mapped[Fleet] = relationship()
+    node: Mapped["Node | None"] = relationship(back_populates="agent")
 
 
 class Node(Base):

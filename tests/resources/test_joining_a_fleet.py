@@ -5,7 +5,8 @@ from sqlalchemy import select, update
 
 from bookables import clock
 from bookables.db import db, writing
-from bookables.models.fleets import Agent, JoinToken
+from bookables.models.fleets import JoinToken
+from bookables.models.hardware import Agent
 from tests.support.sites import campus
 
 A40 = {"model": "NVIDIA A40", "simulated": True}

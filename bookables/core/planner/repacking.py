@@ -19,8 +19,6 @@ from bookables.core.planner.programs import Program, Solver, Terms
 MAX_CARDS = 8
 MAX_ALIKE_SETS = 110
 
-Desktop = SeatGroup
-
 
 @dataclass(eq=False)
 class _AlikeDesktops:

@@ -11,8 +11,8 @@ from datetime import UTC, datetime
 
 from bookables.core.ledger import CardOffer, Demand, Ledger
 from bookables.core.planner.board import Board
+from bookables.core.planner.cards import SeatGroup
 from bookables.core.planner.programs import Solver, cp_sat
-from bookables.core.planner.repacking import Desktop
 from bookables.core.planner.seating import seat
 from bookables.core.spans import Span
 from bookables.errors import BookablesError
@@ -52,7 +52,7 @@ class Replay:
         self.board = Board(Ledger(offers, []), [request.span for request in requests])
         self._solve, self._card_ids = solve, frozenset(range(len(cards)))
         self._total_seats = sum(map(Counter, cards), Counter[str]())
-        self._decided: list[Sequence[Desktop]] = []
+        self._decided: list[Sequence[SeatGroup]] = []
 
     def decide(self, request: Asked) -> bool:
         """Seats the request if it fits, moving earlier ones if needed. Returns whether it fits."""

@@ -16,8 +16,7 @@ from bookables.core.inventory import (
     status_of,
 )
 from bookables.db import fetch_all, fetch_rows, require_writing
-from bookables.models.fleets import Agent
-from bookables.models.hardware import Card, CardProfile, Node
+from bookables.models.hardware import Agent, Card, CardProfile, Node
 from hypervisor.model import Inventory
 from hypervisor.reports import Report, report_of
 

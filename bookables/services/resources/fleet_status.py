@@ -11,8 +11,8 @@ from sqlalchemy.orm import selectinload
 from bookables import clock
 from bookables.core.inventory import Extent, Reading, Status, overall, status_of
 from bookables.db import fetch_all
-from bookables.models.fleets import Agent, ClusterNode, Fleet
-from bookables.models.hardware import Node
+from bookables.models.fleets import ClusterNode, Fleet
+from bookables.models.hardware import Agent, Node
 from bookables.models.people import User
 from bookables.services.base import permissions
 from bookables.services.hardware import freshness

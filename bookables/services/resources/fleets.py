@@ -11,8 +11,8 @@ from bookables.core.sharing import EVERYONE, Share
 from bookables.core.text import text_problem
 from bookables.db import db, fetch_all, require_writing, writing
 from bookables.errors import Conflict, Invalid, NotFound, reject
-from bookables.models.fleets import Agent, Fleet, FleetKind, Purpose
-from bookables.models.hardware import Card, Node
+from bookables.models.fleets import Fleet, FleetKind, Purpose
+from bookables.models.hardware import Agent, Card, Node
 from bookables.models.people import User
 from bookables.models.shares import ShareList
 from bookables.services.base import events, permissions, task_schedule

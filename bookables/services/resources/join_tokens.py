@@ -12,8 +12,8 @@ from bookables.core.spans import MINUTE
 from bookables.core.text import number_problem, text_problem
 from bookables.db import db, writing
 from bookables.errors import Conflict, Forbidden, Invalid, reject
-from bookables.models.fleets import Agent, FleetKind, JoinToken
-from bookables.models.hardware import Node, SimulatedCard
+from bookables.models.fleets import FleetKind, JoinToken
+from bookables.models.hardware import Agent, Node, SimulatedCard
 from bookables.models.people import User
 from bookables.services.base import events, task_schedule
 from bookables.services.hardware.catalog import find_node
