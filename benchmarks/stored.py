@@ -25,7 +25,7 @@ from bookables.models.desktops import Desktop
 from bookables.models.hardware import Card
 from bookables.services.admin.sitefile.apply import apply_site
 from bookables.services.admin.sitefile.schema import check_site
-from bookables.services.bookings import bookings
+from bookables.services.bookings import booking_changes, new_booking
 from bookables.services.bookings.seat_reservation import SeatReserver
 from bookables.services.capacity import availability, snapshot
 from bookables.services.capacity.replay import Asked
@@ -82,10 +82,10 @@ def measure(
             for request in random.sample([r for r in requests if r.profile in SEATS], 60):
                 desktop, began, made = desktops[request.profile], time.perf_counter(), None
                 with suppress(Refused):
-                    made = bookings.book(desktop.owner, desktop.id, request.span)
+                    made = new_booking.book(desktop.owner, desktop.id, request.span)
                 times[made is not None].append(time.perf_counter() - began)
                 if made:
-                    bookings.end(desktop.owner, made.id)
+                    booking_changes.end(desktop.owner, made.id)
     full = answers[False, False] + answers[True, False]
     wrong = (answers[True, False], answers[False, True])
     return SiteOutcome(stored, seconds, cpu, calendar, slots, full, *wrong, *times.values())

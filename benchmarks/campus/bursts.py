@@ -18,7 +18,7 @@ from bookables.models.bookings import Booking, Seat
 from bookables.models.desktops import Desktop, Power
 from bookables.models.hardware import Node
 from bookables.models.tasks import Task, TaskKind
-from bookables.services.bookings import bookings
+from bookables.services.bookings import new_booking
 from bookables.services.people import credentials
 from bookables.services.storage import host_specs
 from hypervisor.simulated.store import Store
@@ -51,7 +51,7 @@ def start_together(site: Served, span: Span, count: int) -> tuple[float, float]:
     booked = select(Booking.desktop_id).filter_by(starts_at=span.start)
     unbooked = select(Desktop).where(Desktop.id <= count, Desktop.id.not_in(booked))
     for desktop in fetch_all(unbooked):
-        bookings.book(desktop.owner, desktop.id, span)
+        new_booking.book(desktop.owner, desktop.id, span)
     site.set_clock(span.start - 2 * MINUTE)
     unprepared = select(Task.id).filter_by(kind=TaskKind.PREPARE, state="pending")
     until(0, unprepared.where(Task.run_at < span.end))

@@ -18,7 +18,7 @@ from bookables.models.bookings import Booking
 from bookables.models.desktops import Desktop, Power
 from bookables.services.admin.sitefile.apply import apply_site
 from bookables.services.admin.sitefile.schema import check_site
-from bookables.services.bookings import bookings
+from bookables.services.bookings import new_booking
 from bookables.services.storage import host_specs
 
 # QEMU serves at most 32 viewers.
@@ -43,7 +43,7 @@ def open_consoles(site: Served) -> Iterator[None]:
         apply_site(check_site({"nodes": [node], "desktops": wanted}))
         real = select(Desktop).where(Desktop.name.startswith("real"))
         for desktop in fetch_all(real):
-            bookings.start_now(desktop.owner, desktop.id, 60)
+            new_booking.start_now(desktop.owner, desktop.id, 60)
         until(GUESTS, real.where(Desktop.power == Power.RUNNING).join(Booking))
         time.sleep(BOOT_SECONDS)
         viewers = []

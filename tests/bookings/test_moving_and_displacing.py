@@ -13,7 +13,7 @@ from bookables.models.bookings import Booking, Seat
 from bookables.models.desktops import Desktop
 from bookables.models.hardware import Card
 from bookables.models.plans import Plan
-from bookables.services.bookings import bookings, reseating, seat_reservation
+from bookables.services.bookings import new_booking, reseating, seat_reservation
 from bookables.services.capacity.seat_request import Request
 from bookables.services.people import users
 from tests.support.sites import at, campus, rule
@@ -55,7 +55,7 @@ def book_class(site, numbers, start, end, **options):
         while True:
             with writing():
                 if reservation := reserver.reserve(request):
-                    return [made.id for made in bookings.create(teacher, request, reservation)]
+                    return [made.id for made in new_booking.create(teacher, request, reservation)]
             reserver.plan()
 
 

@@ -24,7 +24,7 @@ from bookables.services.admin.demo_history import make_up_history
 from bookables.services.admin.sitefile.apply import apply_site
 from bookables.services.admin.sitefile.schema import read_site_file
 from bookables.services.base import site
-from bookables.services.bookings import bookings
+from bookables.services.bookings import new_booking
 from bookables.services.classes import new_class
 from bookables.services.classes.class_changes import CourseDraft
 from bookables.services.people import credentials, users
@@ -133,4 +133,4 @@ def _book_the_week() -> None:
                     length = timedelta(hours=4 if "48Q" in desktop.resource.profile else 2)
                     with suppress(BookablesError, ImpossibleTime, AmbiguousTime):
                         start = to_utc(datetime.combine(day, time(generator.choice(hours))), zone)
-                        bookings.book(desktop.owner, desktop.id, Span(start, start + length))
+                        new_booking.book(desktop.owner, desktop.id, Span(start, start + length))

@@ -19,7 +19,7 @@ from bookables.models.bookings import Booking
 from bookables.models.people import User
 from bookables.models.rules import Rule
 from bookables.services.base import events, task_schedule
-from bookables.services.bookings import bookings, transitions, waiting_list
+from bookables.services.bookings import booking_lookup, transitions, waiting_list
 
 # A seat can be claimed from this long before its start.
 CHECK_IN_LEAD = 15 * MINUTE
@@ -52,7 +52,7 @@ def claim(actor: User, desktop_id: int) -> None:
 
 def check_in(actor: User, booking_id: int) -> Booking:
     with writing():
-        booking = bookings.get_booking(actor, booking_id)
+        booking = booking_lookup.get_booking(actor, booking_id)
         if not booking.is_open:
             raise Conflict("This booking holds no seat to check in to.")
         if clock.now() < booking.starts_at - CHECK_IN_LEAD:

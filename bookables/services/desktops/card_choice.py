@@ -18,7 +18,7 @@ from bookables.models.hardware import CardProfile
 from bookables.models.people import User
 from bookables.services.base import permissions
 from bookables.services.base.site import get_site
-from bookables.services.bookings import bookings
+from bookables.services.bookings import new_booking
 from bookables.services.capacity import snapshot
 from bookables.services.capacity.seat_request import Choice
 from bookables.services.capacity.usable_cards import UsableCards
@@ -105,7 +105,7 @@ def launch(
     resource = catalog.find_resource(row.profile)
     assert resource is not None
     choice = Choice(_cards_for(offered.desktop, option.allocation), resource)
-    return bookings.start_now(actor, desktop_id, minutes, choice=choice)
+    return new_booking.start_now(actor, desktop_id, minutes, choice=choice)
 
 
 def known_to(actor: User, offered: Dialog) -> set[int]:

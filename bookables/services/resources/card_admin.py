@@ -10,7 +10,7 @@ from bookables.models.card_pools import CardPool
 from bookables.models.hardware import Card, Node
 from bookables.models.people import User
 from bookables.services.base import events, permissions
-from bookables.services.bookings import bookings, impact, transitions
+from bookables.services.bookings import booking_lookup, impact, transitions
 from bookables.services.bookings.impact import Effect, ImpactKind
 from bookables.services.hardware import card_modes, card_state
 from bookables.services.hardware.catalog import get_card, get_node
@@ -88,7 +88,7 @@ def set_faulty(actor: User, card_id: int, faulty: bool, *, dry_run: bool = False
 def remove_desktop(actor: User, booking_id: int) -> None:
     """Ends a session, which stops its desktop and releases all of that desktop's GPUs."""
     with writing():
-        booking = bookings.get_booking(actor, booking_id)
+        booking = booking_lookup.get_booking(actor, booking_id)
         if booking.state is not BookingState.ACTIVE:
             raise Conflict(f"{booking.desktop.name} is not on a card under that booking.")
         if booking.is_open:

@@ -15,7 +15,7 @@ from bookables.models.courses import Meeting, Series
 from bookables.models.people import User
 from bookables.services.base import events
 from bookables.services.base.site import zone_of
-from bookables.services.bookings import bookings
+from bookables.services.bookings import booking_lookup, new_booking
 from bookables.services.bookings.seat_reservation import Reservation
 from bookables.services.capacity.seat_request import Request
 from bookables.services.series import closed_days, dates, series_lookup
@@ -46,9 +46,9 @@ def for_desktop(
     """Books a series for one desktop. Without a consent, it only previews the dates."""
 
     def request_for(one: PlannedDate) -> Request:
-        return Request([bookings.bookable(actor, desktop_id)], one.booked_span, Start.CHOSEN)
+        return Request([booking_lookup.bookable(actor, desktop_id)], one.booked_span, Start.CHOSEN)
 
-    bookings.bookable(actor, desktop_id)
+    booking_lookup.bookable(actor, desktop_id)
     previewed = dates.preview(dates_of(pattern, zone_of(actor)), request_for)
     if consent is None:
         return SeriesResult(previewed)
@@ -93,7 +93,7 @@ def create_bookings(
     actor: User, request: Request, reservation: Reservation, meeting: Meeting
 ) -> list[Booking]:
     """Saves the reserved seats as bookings of one date."""
-    made = bookings.create(actor, request, reservation)
+    made = new_booking.create(actor, request, reservation)
     for booking in made:
         booking.meeting, booking.course_id = meeting, meeting.series.course_id
     return made

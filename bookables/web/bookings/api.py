@@ -10,7 +10,12 @@ from bookables.core.spans import Span
 from bookables.db import fetch_all
 from bookables.models.bookings import Booking as BookingRow
 from bookables.models.people import User
-from bookables.services.bookings import bookings, check_ins
+from bookables.services.bookings import (
+    booking_changes,
+    booking_lookup,
+    check_ins,
+    new_booking,
+)
 from bookables.services.desktops import desktops
 from bookables.services.people import users
 from bookables.web.base import shared_blueprints
@@ -76,7 +81,7 @@ def create_booking(json_data: Json) -> tuple[BookingRow, int, dict[str, str]]:
     """Book a desktop's GPU"""
     desktop = desktops.get_named(actor(), json_data["desktop"])
     span = Span(json_data["start"], json_data["end"])
-    booking = bookings.book(
+    booking = new_booking.book(
         actor(), desktop.id, span, displace=json_data["displace"], wait=json_data["wait"]
     )
     return booking, 201, {"Location": url_for(".get_booking", booking_id=booking.id)}
@@ -96,7 +101,7 @@ def list_bookings(query_data: Json) -> Json:
         "since": BookingRow.ends_at.__gt__,
         "until": BookingRow.starts_at.__lt__,
     }
-    query = filtered(bookings.visible(actor()), query_data, conditions)
+    query = filtered(booking_lookup.visible(actor()), query_data, conditions)
     query = query.options(joinedload(BookingRow.rule), selectinload(BookingRow.seats))
     return page(query, BookingRow.id, query_data, fetch_all)
 
@@ -105,7 +110,7 @@ def list_bookings(query_data: Json) -> Json:
 @blueprint.output(Booking)
 def get_booking(booking_id: int) -> BookingRow:
     """Read a booking"""
-    return bookings.get_booking(actor(), booking_id)
+    return booking_lookup.get_booking(actor(), booking_id)
 
 
 @blueprint.patch("/bookings/<id:booking_id>")
@@ -114,7 +119,7 @@ def get_booking(booking_id: int) -> BookingRow:
 def change_booking(booking_id: int, json_data: Json) -> BookingRow:
     """Move, extend or shorten a booking"""
     start, end = json_data.get("start"), json_data.get("end")
-    return bookings.change(actor(), booking_id, start, end, displace=json_data["displace"])
+    return booking_changes.change(actor(), booking_id, start, end, displace=json_data["displace"])
 
 
 @blueprint.delete("/bookings/<id:booking_id>")
@@ -122,7 +127,7 @@ def change_booking(booking_id: int, json_data: Json) -> BookingRow:
 @blueprint.output({}, 204)
 def end_booking(booking_id: int, query_data: Json) -> str:
     """Cancel a booking, or end its session early"""
-    bookings.end(actor(), booking_id, query_data["reason"])
+    booking_changes.end(actor(), booking_id, query_data["reason"])
     return ""
 
 
@@ -130,8 +135,8 @@ def end_booking(booking_id: int, query_data: Json) -> str:
 @blueprint.output(Booking, 202)
 def allow_restart(booking_id: int) -> BookingRow:
     """Allow a running desktop to be restarted, so that this booking's GPU can be attached"""
-    bookings.allow_restart(actor(), booking_id)
-    return bookings.get_booking(actor(), booking_id)
+    booking_changes.allow_restart(actor(), booking_id)
+    return booking_lookup.get_booking(actor(), booking_id)
 
 
 @blueprint.post("/bookings/<id:booking_id>/check-in")

@@ -13,7 +13,7 @@ from bookables.models.devices import GpuDevice
 from bookables.models.hardware import Card
 from bookables.models.records import Notice
 from bookables.models.tasks import Task
-from bookables.services.bookings import bookings
+from bookables.services.bookings import new_booking
 from bookables.services.desktops import desktops
 from bookables.services.people import users
 from hypervisor.errors import HostError
@@ -57,7 +57,7 @@ class World:
         with self.site.app.app_context():
             for n in range(first, first + self.per_round):
                 desktop_id = desktops.find_named(f"d{n}").id
-                booking = bookings.book(users.get_user(f"u{n}"), desktop_id, span_of(number))
+                booking = new_booking.book(users.get_user(f"u{n}"), desktop_id, span_of(number))
                 assert booking.state == "confirmed"
 
     def is_built(self):

@@ -14,7 +14,13 @@ from bookables.core.wallclock import EARLIEST, LATEST
 from bookables.db import fetch_all
 from bookables.errors import Invalid, Refused
 from bookables.services.base import events, permissions, task_schedule
-from bookables.services.bookings import bookings, check_ins, waiting_list
+from bookables.services.bookings import (
+    booking_changes,
+    booking_lookup,
+    check_ins,
+    new_booking,
+    waiting_list,
+)
 from bookables.services.capacity import alternatives, availability, request_history, snapshot
 from bookables.services.hardware import catalog
 from bookables.web.base.formatting import format_span, wall_clock, zone
@@ -41,7 +47,7 @@ def book(desktop_id: int) -> ResponseReturnValue:
     form = SpanForm()
     if form.validate_on_submit():
         with form.showing_errors():
-            booking = bookings.book(
+            booking = new_booking.book(
                 actor(),
                 desktop_id,
                 form.span(),
@@ -81,18 +87,18 @@ def calendar_events(desktop_id: int) -> ResponseReturnValue:
     with suppress(Refused):
         found += [calendar.shade_event(s, zone()) for s in availability.shading(desktop, window)]
     found += calendar.clock_change_events(window, zone())
-    booked = bookings.within(actor(), desktop.owner_id, window)
+    booked = booking_lookup.within(actor(), desktop.owner_id, window)
     return found + [calendar.booking_event(booking, desktop_id, zone()) for booking in booked]
 
 
 @blueprint.route("/bookings/<id:booking_id>", methods=["GET", "POST"])
 def show(booking_id: int) -> ResponseReturnValue:
-    booking = bookings.get_booking(actor(), booking_id)
+    booking = booking_lookup.get_booking(actor(), booking_id)
     form = SpanForm.showing(booking.span)
     if form.validate_on_submit():
         with form.showing_errors():
             span = form.span(booking.span)
-            bookings.change(
+            booking_changes.change(
                 actor(), booking_id, span.start, span.end, displace=_was_pressed("displace")
             )
             flash(f"The booking is now {format_span(span)}.", "success")
@@ -116,7 +122,7 @@ def show(booking_id: int) -> ResponseReturnValue:
 @blueprint.post("/bookings/<id:booking_id>/drag")
 def drag(booking_id: int) -> ResponseReturnValue:
     """Moves or resizes a booking that was dragged on the calendar."""
-    booking = bookings.get_booking(actor(), booking_id)
+    booking = booking_lookup.get_booking(actor(), booking_id)
     form = SpanForm()
     if not form.validate():
         raise Invalid({name: errors[0] for name, errors in form.errors.items()})
@@ -124,14 +130,16 @@ def drag(booking_id: int) -> ResponseReturnValue:
     if span.start != booking.starts_at:
         # A move keeps the elapsed length, even across a change of the clocks.
         span = Span(span.start, span.start + round(booking.span.minutes) * MINUTE)
-    bookings.change(actor(), booking_id, span.start, span.end, displace=_was_pressed("displace"))
+    booking_changes.change(
+        actor(), booking_id, span.start, span.end, displace=_was_pressed("displace")
+    )
     return {"detail": f"The booking is now {format_span(span)}."}
 
 
 @blueprint.post("/bookings/<id:booking_id>/extend")
 def extend(booking_id: int) -> ResponseReturnValue:
     with flashing_errors():
-        booking = bookings.extend(actor(), booking_id, request.form.get("minutes", 0, int))
+        booking = booking_changes.extend(actor(), booking_id, request.form.get("minutes", 0, int))
         flash(f"Extended. The booking is now {format_span(booking.span)}.", "success")
     return go_back(url_for(".show", booking_id=booking_id))
 
@@ -139,8 +147,8 @@ def extend(booking_id: int) -> ResponseReturnValue:
 @blueprint.post("/bookings/<id:booking_id>/end")
 def end(booking_id: int) -> ResponseReturnValue:
     with flashing_errors():
-        bookings.end(actor(), booking_id, request.form.get("reason", "").strip())
-        began = bookings.get_booking(actor(), booking_id).session
+        booking_changes.end(actor(), booking_id, request.form.get("reason", "").strip())
+        began = booking_lookup.get_booking(actor(), booking_id).session
         flash("The booking is ending." if began else "The booking is cancelled.", "success")
     return go_back(url_for(".show", booking_id=booking_id))
 
@@ -148,7 +156,7 @@ def end(booking_id: int) -> ResponseReturnValue:
 @blueprint.post("/bookings/<id:booking_id>/restart")
 def restart(booking_id: int) -> ResponseReturnValue:
     with flashing_errors():
-        bookings.allow_restart(actor(), booking_id)
+        booking_changes.allow_restart(actor(), booking_id)
     return go_back(url_for(".show", booking_id=booking_id))
 
 

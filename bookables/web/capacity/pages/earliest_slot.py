@@ -10,7 +10,7 @@ from bookables import clock
 from bookables.core.spans import MINUTE, Span, ceil_minute
 from bookables.errors import Invalid
 from bookables.services.base import permissions
-from bookables.services.bookings import bookings
+from bookables.services.bookings import new_booking
 from bookables.services.capacity import earliest_slot, snapshot
 from bookables.web.base import shared_blueprints
 from bookables.web.base.formatting import format_span
@@ -59,7 +59,7 @@ def take_slot(desktop_id: int) -> ResponseReturnValue:
         # The earliest allowed start gets later while the page is open, so the slot may shift.
         opens = snapshot.rule_of(desktop).earliest_start(clock.now())
         start = max(datetime.fromtimestamp(seconds, UTC), opens, ceil_minute(clock.now()))
-        booking = bookings.book(actor(), desktop_id, Span(start, start + minutes * MINUTE))
+        booking = new_booking.book(actor(), desktop_id, Span(start, start + minutes * MINUTE))
         flash(f"Booked {desktop.name} for {format_span(booking.span)}.", "success")
         return redirect(url_for("bookings.show", booking_id=booking.id), 303)
     return go_back(url_for(".find_slot"))

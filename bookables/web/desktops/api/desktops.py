@@ -7,7 +7,7 @@ from bookables.errors import Invalid
 from bookables.models.desktops import Desktop as DesktopRow
 from bookables.models.fleets import Purpose
 from bookables.services.base import permissions
-from bookables.services.bookings import bookings
+from bookables.services.bookings import new_booking
 from bookables.services.desktops import desktop_status, desktops
 from bookables.services.hardware import catalog
 from bookables.web.base.api_blueprints import api_blueprint
@@ -126,7 +126,9 @@ def start_desktop(name: str, json_data: Json) -> desktop_status.Status:
     """
     desktop = desktops.get_named(actor(), name)
     if "minutes" in json_data:
-        bookings.start_now(actor(), desktop.id, json_data["minutes"], restart=json_data["restart"])
+        new_booking.start_now(
+            actor(), desktop.id, json_data["minutes"], restart=json_data["restart"]
+        )
     elif desktop.cpu_fallback or desktops.session_of(desktop):
         desktops.power_on(actor(), desktop.id)
     else:

@@ -4,7 +4,7 @@ from apiflask import Schema
 from marshmallow import fields, validate
 
 from bookables.models.bookings import Booking as BookingRow
-from bookables.services.bookings import bookings
+from bookables.services.bookings import new_booking
 from bookables.services.desktops import card_choice, desktops
 from bookables.web.base import shared_blueprints
 from bookables.web.base.api_schemas import (
@@ -18,7 +18,7 @@ from bookables.web.bookings.api import Booking
 
 blueprint = shared_blueprints.DEVICES_API
 
-_MINUTES = validate.Range(1, bookings.LONGEST_START_NOW)
+_MINUTES = validate.Range(1, new_booking.LONGEST_START_NOW)
 
 
 class LaunchQuery(Schema):

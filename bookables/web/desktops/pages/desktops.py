@@ -8,7 +8,7 @@ from wtforms import SelectChoice
 from bookables.errors import Refused
 from bookables.models.desktops import Desktop
 from bookables.services.base import permissions
-from bookables.services.bookings import bookings
+from bookables.services.bookings import new_booking
 from bookables.services.desktops import consoles, desktop_status, desktops, guest_access
 from bookables.services.hardware import catalog
 from bookables.web.base.forms import flashing_errors, go_back, local_path
@@ -119,7 +119,7 @@ def start_now(desktop_id: int) -> ResponseReturnValue:
     minutes, restart = request.form.get("minutes", 0, int), "restart" in request.form
     with flashing_errors():
         try:
-            booking = bookings.start_now(actor(), desktop_id, minutes, restart=restart)
+            booking = new_booking.start_now(actor(), desktop_id, minutes, restart=restart)
         except Refused as refused:
             flash(f"It cannot start now. {refused}", "danger")
         else:

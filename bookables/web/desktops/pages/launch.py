@@ -7,7 +7,7 @@ from flask.typing import ResponseReturnValue
 
 from bookables.errors import Invalid, Refused
 from bookables.services.base import permissions
-from bookables.services.bookings import bookings
+from bookables.services.bookings import new_booking
 from bookables.services.capacity import snapshot
 from bookables.services.desktops import card_choice, consoles
 from bookables.web.base.forms import Form
@@ -31,7 +31,7 @@ def show(desktop_id: int) -> ResponseReturnValue:
     if form.validate_on_submit():
         with form.showing_errors():
             if card_id is None:
-                booking = bookings.start_now(actor(), desktop_id, minutes)
+                booking = new_booking.start_now(actor(), desktop_id, minutes)
             else:
                 booking = card_choice.launch(
                     actor(), desktop_id, minutes, card_id, _quota_mib(card_id)

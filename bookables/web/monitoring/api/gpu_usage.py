@@ -5,7 +5,7 @@ from marshmallow import fields
 
 from bookables.core.spans import Span
 from bookables.errors import NotFound
-from bookables.services.bookings import bookings
+from bookables.services.bookings import booking_lookup
 from bookables.services.capacity import availability
 from bookables.services.monitoring import gpu_usage
 from bookables.web.base import shared_blueprints
@@ -45,7 +45,7 @@ def get_card_use(query_data: Json) -> gpu_usage.UsageSeries:
 @blueprint.output(Use)
 def get_session_use(booking_id: int) -> gpu_usage.UsageSeries:
     """A session's use, in percent of its own share"""
-    booking = bookings.get_booking(actor(), booking_id)
+    booking = booking_lookup.get_booking(actor(), booking_id)
     if booking.session is None:
         raise NotFound("That booking has had no session.")
     return gpu_usage.of_session(booking)

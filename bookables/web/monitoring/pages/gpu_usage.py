@@ -10,7 +10,7 @@ from bookables import clock
 from bookables.core.spans import Span
 from bookables.errors import NotFound
 from bookables.services.base import permissions
-from bookables.services.bookings import bookings
+from bookables.services.bookings import booking_lookup
 from bookables.services.hardware import catalog
 from bookables.services.hardware.allocation import allocations
 from bookables.services.monitoring import gpu_usage
@@ -75,7 +75,7 @@ def index() -> str:
 
 @blueprint.get("/sessions/<id:booking_id>")
 def session(booking_id: int) -> str:
-    booking = bookings.get_booking(actor(), booking_id)
+    booking = booking_lookup.get_booking(actor(), booking_id)
     if booking.session is None:
         raise NotFound("That booking has had no session.")
     series = gpu_usage.of_session(booking)

@@ -6,7 +6,7 @@ from marshmallow import fields
 from bookables.db import writing
 from bookables.models.bookings import Booking as BookingRow
 from bookables.models.hardware import Node as NodeRow
-from bookables.services.bookings import bookings
+from bookables.services.bookings import booking_lookup
 from bookables.services.hardware import catalog
 from bookables.services.hardware.allocation import Allocation, Health, allocations
 from bookables.services.planning import plans
@@ -174,4 +174,4 @@ def acknowledge_node(node_id: int) -> NodeRow:
 def remove_desktop(booking_id: int) -> BookingRow:
     """Remove a desktop from its cards"""
     card_admin.remove_desktop(actor(), booking_id)
-    return bookings.get_booking(actor(), booking_id)
+    return booking_lookup.get_booking(actor(), booking_id)

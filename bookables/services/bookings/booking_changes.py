@@ -1,0 +1,146 @@
+"""Moves, extends, shortens and ends a booking."""
+
+from datetime import datetime
+
+from bookables import clock
+from bookables.core.admission import Start
+from bookables.core.lifecycle import HOLDING, QUEUED, BookingState, EndReason
+from bookables.core.spans import MINUTE, Span
+from bookables.core.text import number_problem, text_problem
+from bookables.core.wallclock import say_span
+from bookables.db import writing
+from bookables.errors import Conflict, Invalid, Refused, reject
+from bookables.models.bookings import Booking
+from bookables.models.people import User
+from bookables.services.base import events, task_schedule
+from bookables.services.base.site import zone_of
+from bookables.services.bookings import transitions, waiting_list
+from bookables.services.bookings.booking_lookup import get_booking, reloaded
+from bookables.services.bookings.new_booking import LONGEST_START_NOW, check_span, with_alternatives
+from bookables.services.bookings.seat_reservation import Reservation, SeatReserver
+from bookables.services.capacity.seat_request import Request
+
+
+def change(
+    actor: User,
+    booking_id: int,
+    start: datetime | None,
+    end: datetime | None,
+    *,
+    displace: bool = False,
+) -> Booking:
+    """Moves, extends or shortens a booking. A start or end of None stays as it is."""
+    _, request = _read_change(actor, booking_id, start, end)
+    waiting_list.serve_thoroughly(request.span)
+    reserver = SeatReserver(displace=displace)
+    try:
+        while True:
+            with writing():
+                waiting_list.serve(request.span)
+                booking, request = _read_change(actor, booking_id, start, end)
+                _check_change(booking, request.span)
+                # Giving time back needs no check, even under a rule that has since become stricter.
+                if request.start is Start.KEPT and request.span.end <= booking.ends_at:
+                    _save_change(actor, booking, request.span, None)
+                    break
+                if reservation := reserver.reserve(request):
+                    _save_change(actor, booking, request.span, reservation)
+                    break
+            reserver.plan()
+    except Refused as refused:
+        raise with_alternatives(refused, request, actor) from None
+    return reloaded(booking)
+
+
+def extend(actor: User, booking_id: int, minutes: int) -> Booking:
+    reject({"minutes": number_problem(minutes, 1, LONGEST_START_NOW)})
+    return change(
+        actor, booking_id, None, get_booking(actor, booking_id).ends_at + minutes * MINUTE
+    )
+
+
+def end(actor: User, booking_id: int, reason: str = "") -> None:
+    """Cancels a booking that has not begun, or ends a session early. It is safe to repeat."""
+    reject({"reason": text_problem(reason, 500, required=False)})
+    with writing():
+        booking = get_booking(actor, booking_id)
+        if booking.is_open or booking.state in QUEUED:
+            freed = booking.span
+            transitions.end(actor, booking, reason)
+            waiting_list.serve(freed)
+        elif booking.state in (BookingState.FINISHED, BookingState.MISSED) and (
+            booking.end_reason is not EndReason.ENDED_EARLY
+        ):
+            raise Conflict("This booking is already over.")
+
+
+def allow_restart(actor: User, booking_id: int) -> None:
+    """Records the consent to restart a desktop that is running without its booked GPU."""
+    with writing():
+        booking = get_booking(actor, booking_id)
+        _require_open(booking)
+        booking.restart_allowed = True
+        task_schedule.nudge_desktop(booking.desktop_id)
+        events.log(actor, "Allowed a restart to attach the GPU", booking)
+
+
+def _read_change(
+    actor: User, booking_id: int, start: datetime | None, end: datetime | None
+) -> tuple[Booking, Request]:
+    """Returns the booking, and the request for seats at its new time."""
+    booking = get_booking(actor, booking_id)
+    if booking.course_id:
+        raise Conflict("This seat is part of a class, whose teachers set its times.")
+    span = Span(start or booking.starts_at, end or booking.ends_at)
+    check_span(span)
+    how = Start.KEPT if span.start == booking.starts_at else Start.CHOSEN
+    return booking, Request([booking.desktop], span, how, booking)
+
+
+def _check_change(booking: Booking, span: Span) -> None:
+    _require_open(booking)
+    moved = span.start != booking.starts_at
+    if moved and booking.state is BookingState.ACTIVE:
+        raise Conflict("This booking has begun, so only its end can change.")
+    if not moved and span.end <= clock.now():
+        raise Invalid({"end": "The end must be in the future. To stop now, end the booking."})
+
+
+def _save_change(
+    actor: User, booking: Booking, span: Span, reservation: Reservation | None
+) -> None:
+    """Gives the booking its new time. Without a reservation, it keeps the seats that it has."""
+    old, spots = booking.span, booking.spots
+    if span == old:
+        return
+    moved = span.start != old.start
+    if reservation:
+        booking.rule_id = reservation.rule.id
+        transitions.seat_on(booking, reservation.placements[0])
+    booking.starts_at, booking.ends_at = span.start, span.end
+    if meeting := booking.meeting:
+        if meeting.head_start >= span.minutes:
+            meeting.head_start = 0
+        meeting.starts_at, meeting.ends_at = span.start + meeting.head_start * MINUTE, span.end
+    if moved:
+        booking.claimed_at = None
+    if moved or spots != booking.spots:
+        task_schedule.retire(booking, booking.kept_devices)
+        task_schedule.plan_opening(booking)
+    task_schedule.plan_closing(booking)
+    task_schedule.nudge_desktop(booking.desktop_id)
+    zone = zone_of(booking.owner)
+    verb = "Moved" if moved else "Extended" if span.end > old.end else "Shortened"
+    changes = {"time": [say_span(old, zone), say_span(span, zone)]}
+    events.log(actor, f"{verb} the booking of {booking.desktop.name}", booking, changes)
+    if actor.id != booking.owner_id:
+        text = f"{actor.display_name} changed your booking to {transitions.describe(booking)}."
+        events.notify(booking.owner_id, "changed", text, booking)
+    waiting_list.serve(old)
+
+
+def _require_open(booking: Booking) -> None:
+    if booking.state not in HOLDING:
+        raise Conflict(f"This booking is {booking.state}, so it cannot be changed.")
+    if not booking.is_open or booking.ends_at <= clock.now():
+        raise Conflict("This booking is already ending, so it cannot be changed.")

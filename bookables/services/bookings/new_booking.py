@@ -1,0 +1,172 @@
+"""Makes a booking: for a chosen time, from now, or on the waiting list."""
+
+from bookables import clock
+from bookables.core.admission import Code, Start
+from bookables.core.ledger import Spots
+from bookables.core.lifecycle import BookingState
+from bookables.core.priorities import RuleTerms
+from bookables.core.spans import MINUTE, Span
+from bookables.core.text import number_problem
+from bookables.db import db, is_writing, require_writing, writing
+from bookables.errors import Conflict, Invalid, Refused, reject
+from bookables.models.bookings import Booking
+from bookables.models.desktops import Desktop
+from bookables.models.people import User
+from bookables.services.base import events, outbox, task_schedule
+from bookables.services.base.site import zone_of
+from bookables.services.bookings import transitions, waiting_list
+from bookables.services.bookings.booking_lookup import bookable, reloaded
+from bookables.services.bookings.seat_reservation import Reservation, SeatReserver
+from bookables.services.capacity import alternatives, request_history, snapshot
+from bookables.services.capacity.seat_request import Choice, Request
+
+LONGEST_START_NOW = 10_000_000
+
+
+def book(
+    actor: User, desktop_id: int, span: Span, *, displace: bool = False, wait: bool = False
+) -> Booking:
+    """Books a desktop for a span, or raises `Refused`.
+
+    `displace` is the actor's consent to displace bookings of lower priority. With `wait`, a request
+    for which there is no room joins the waiting list instead of being refused.
+    """
+    check_span(span)
+    try:
+        return _reserve_and_create(actor, desktop_id, span, Start.CHOSEN, displace=displace)
+    except Refused as refused:
+        if not (wait and refused.refusal.code in waiting_list.WORTH_WAITING):
+            raise
+    return _join_waiting_list(actor, desktop_id, span)
+
+
+def start_now(
+    actor: User,
+    desktop_id: int,
+    minutes: int,
+    *,
+    restart: bool = False,
+    choice: Choice | None = None,
+) -> Booking:
+    """Books a desktop from this moment, displacing nobody.
+
+    `restart` is the actor's consent to restart a desktop that is running without a GPU.
+    """
+    reject({"minutes": number_problem(minutes, 1, LONGEST_START_NOW)})
+    now = clock.now().replace(microsecond=0)
+    span = Span(now, now + minutes * MINUTE)
+    return _reserve_and_create(actor, desktop_id, span, Start.NOW, restart=restart, choice=choice)
+
+
+def _reserve_and_create(
+    actor: User,
+    desktop_id: int,
+    span: Span,
+    start: Start,
+    *,
+    displace: bool = False,
+    restart: bool = False,
+    choice: Choice | None = None,
+) -> Booking:
+    # Displaced and waiting bookings have the first claim on any free seat. They are served once
+    # with the solver, and again under the lock in case a seat has been freed since.
+    waiting_list.serve_thoroughly(span)
+    reserver = SeatReserver(displace=displace)
+    try:
+        while True:
+            with writing():
+                waiting_list.serve(span)
+                request = Request([bookable(actor, desktop_id)], span, start, choice=choice)
+                if reservation := reserver.reserve(request):
+                    (booking,) = create(actor, request, reservation)
+                    if start is Start.NOW:
+                        _require_restart_consent(booking, restart)
+                    _notify_owner(actor, booking)
+                    break
+            reserver.plan()
+    except Refused as refused:
+        raise with_alternatives(refused, request, actor) from None
+    return reloaded(booking)
+
+
+def create(actor: User, request: Request, reservation: Reservation) -> list[Booking]:
+    """Saves a booking for each desktop of the request, with the tasks that will start and end it.
+
+    It sends no notice, because a series sends one notice for all of its bookings.
+    """
+    require_writing()
+    made = []
+    for desktop, spots in zip(request.desktops, reservation.placements, strict=True):
+        made.append(booking := _add_row(actor, request, desktop, reservation.rule, spots))
+        task_schedule.plan_new(booking)
+        events.log(actor, f"Booked {transitions.describe(booking)}", booking)
+    return made
+
+
+def check_span(span: Span) -> None:
+    if span.end <= span.start:
+        raise Invalid({"end": "The end must be after the start."})
+
+
+def with_alternatives(refused: Refused, request: Request, actor: User) -> Refused:
+    """Records a refusal as unmet demand, and adds the times and profiles that would work.
+
+    The search is skipped if the caller holds the write lock, or if no other time could help.
+    """
+    if is_writing() or refused.refusal.code in (Code.NO_RULE, Code.CAPACITY_UNKNOWN):
+        return refused
+    request_history.record(request, refused.refusal)
+    return alternatives.advised(refused.refusal, request, zone_of(actor))
+
+
+def _join_waiting_list(actor: User, desktop_id: int, span: Span) -> Booking:
+    with writing():
+        desktop = bookable(actor, desktop_id)
+        waiting_list.check_not_queued(desktop, span)
+        request = Request([desktop], span, Start.CHOSEN)
+        booking = _add_row(actor, request, desktop, snapshot.rule_of(desktop), ())
+        events.log(actor, f"Joined the waiting list for {transitions.describe(booking)}", booking)
+        waiting_list.serve(span)
+        return booking
+
+
+def _add_row(
+    actor: User, request: Request, desktop: Desktop, rule: RuleTerms, spots: Spots
+) -> Booking:
+    """Adds the booking's row. A booking that is given no seats goes on the waiting list."""
+    booking = Booking(
+        desktop=desktop,
+        owner_id=desktop.owner_id,
+        made_by_id=actor.id,
+        resource=request.resource,
+        organiser=request.organiser,
+        started_now=request.start is Start.NOW,
+        rule_id=rule.id,
+        priority=rule.priority,
+        memory_mib=desktop.memory_mib,
+        starts_at=request.span.start,
+        ends_at=request.span.end,
+        state=BookingState.CONFIRMED if spots else BookingState.WAITING,
+        created_at=clock.now(),
+        seats=transitions.seats_at(spots),
+    )
+    db.session.add(booking)
+    db.session.flush()
+    return booking
+
+
+def _require_restart_consent(booking: Booking, restart: bool) -> None:
+    if not (restart or booking.desktop.power.is_off):
+        raise Conflict(
+            "This desktop is running without a GPU, and must be restarted to get one. "
+            "Shut it down first, or allow the restart."
+        )
+    booking.restart_allowed = restart
+
+
+def _notify_owner(actor: User, booking: Booking) -> None:
+    if actor.id == booking.owner_id:
+        outbox.confirm(booking)
+    else:
+        text = f"{actor.display_name} booked {transitions.describe(booking)}, for you."
+        events.notify(booking.owner_id, "booked", text, booking)
