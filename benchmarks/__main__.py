@@ -11,7 +11,7 @@ import click
 
 from benchmarks import replays, stored
 from benchmarks.workloads import MIXES, generate
-from bookables.services.capacity.replay import Asked, read_requests
+from bookables.services.capacity.replay import ReplayRequest, read_requests
 
 METHOD = """\
 Each week is replayed in a fresh process, on NVIDIA A40 cards. A refusal is unexplained if the
@@ -64,7 +64,7 @@ def _site_lines(site: stored.SiteOutcome) -> Iterator[Line]:
             yield f"{name}, stored", f"{words}, of {len(times)}", None
 
 
-def _report(name: str, cards: int, requests: Sequence[Asked], slots: int) -> bool:
+def _report(name: str, cards: int, requests: Sequence[ReplayRequest], slots: int) -> bool:
     click.echo(f"\n{name}: {cards} cards, {len(requests):,} requests")
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         outcome = pool.submit(replays.measure, cards, requests).result()

@@ -26,7 +26,7 @@ from bookables.models.hardware import Card
 from bookables.services.admin.sitefile.apply import apply_site
 from bookables.services.admin.sitefile.schema import check_site
 from bookables.services.capacity import snapshot
-from bookables.services.monitoring.utilization import QUARTER
+from bookables.services.monitoring.utilization import QUARTER_HOUR_SECONDS
 from bookables.services.people import credentials, users
 from bookables.settings import Settings
 from bookables.web import create_app
@@ -94,9 +94,11 @@ def _history(now: datetime) -> dict[type, list[dict[str, Any]]]:
                     use = {"busy_seconds": random.randrange(7200)}
                     rows[GpuSession].append({"booking_id": key} | times | use)
         rows[CapacitySample] += [
-            {"quarter": at // QUARTER, "model": model, "counts": 1}
+            {"quarter": at // QUARTER_HOUR_SECONDS, "model": model, "counts": 1}
             | {"held": held[model], "available": 8 * nodes}
-            for at in range(int(start.timestamp()), int(min(end, now).timestamp()), QUARTER)
+            for at in range(
+                int(start.timestamp()), int(min(end, now).timestamp()), QUARTER_HOUR_SECONDS
+            )
             for model, (_, nodes) in MODELS.items()
         ]
     return rows

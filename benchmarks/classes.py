@@ -17,13 +17,13 @@ import click
 from benchmarks import replays, stored
 from benchmarks.workloads import MIXES, generate
 from bookables import clock
-from bookables.cli.opening import open_site
-from bookables.core.recurrence import WEEKDAYS, Hours, Pattern
+from bookables.cli.common import open_site
+from bookables.core.recurrence import WEEKDAYS, MeetingHours, WeeklyPattern
 from bookables.core.spans import Span
 from bookables.db import stop_reading
 from bookables.services.admin.sitefile.apply import apply_site
 from bookables.services.admin.sitefile.schema import check_site
-from bookables.services.capacity.replay import Asked, read_requests
+from bookables.services.capacity.replay import ReplayRequest, read_requests
 from bookables.services.classes import new_class
 from bookables.services.classes.class_changes import CourseDraft
 from bookables.services.desktops import desktops
@@ -38,7 +38,7 @@ HOURS = (9, 14, 18)
 PRIORITIES = {"may not displace": 1, "may displace": 500}
 
 
-def _fill(week: Sequence[Asked]) -> int:
+def _fill(week: Sequence[ReplayRequest]) -> int:
     """The same replayed week, in each week of the term."""
     placements = replays.measure(CARDS, week).placements
     shifts = (timedelta(weeks=n) for n in range(WEEKS))
@@ -49,7 +49,7 @@ def _fill(week: Sequence[Asked]) -> int:
     return count
 
 
-def _measure(terms: Sequence[Pattern], name: str, priority: int) -> bool:
+def _measure(terms: Sequence[WeeklyPattern], name: str, priority: int) -> bool:
     rule = {"name": "teaching", "priority": priority, "share": {"roles": ["teacher"]}}
     apply_site(check_site({"rules": [rule]}))
     teacher = users.get_user("teacher")
@@ -58,7 +58,7 @@ def _measure(terms: Sequence[Pattern], name: str, priority: int) -> bool:
     for term in terms:
         stop_reading()
         wall, cpu = time.perf_counter(), time.process_time()
-        fits.update(one.outlook.fit for one in create(term, None).dates)
+        fits.update(one.forecast.fit for one in create(term, None).dates)
         walls.append(time.perf_counter() - wall)
         cpus.append(time.process_time() - cpu)
     met = max(walls) < TARGET_SECONDS
@@ -83,7 +83,7 @@ def main(csv: Path | None) -> None:
     first = min(request.span.start for request in week)
     days = (first.date(), first.date() + timedelta(weeks=WEEKS, days=-1))
     terms = [
-        Pattern(frozenset({weekday}), *days, Hours(hour(start), hour(start + 2)))
+        WeeklyPattern(frozenset({weekday}), *days, MeetingHours(hour(start), hour(start + 2)))
         for weekday in (WEEKDAYS.index("tue"), WEEKDAYS.index("thu"))
         for start in HOURS
     ]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from benchmarks.workloads import MODEL, ByCount
-from bookables.services.capacity.replay import Asked, Replay, read_cards
+from bookables.services.capacity.replay import Replay, ReplayRequest, read_cards
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Outcome:
     placements: list[Counter[int]]
 
 
-def measure(cards: int, requests: Sequence[Asked]) -> Outcome:
+def measure(cards: int, requests: Sequence[ReplayRequest]) -> Outcome:
     """Run it in a fresh process, so that memory and the solver's import are counted."""
     offers = read_cards([f"{MODEL}={cards}"])
     began, replay, decisions, answers = time.process_time(), Replay(offers, requests), [], []

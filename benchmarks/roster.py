@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 import openpyxl
 
-from bookables.cli.opening import open_site
+from bookables.cli.common import open_site
 from bookables.errors import BadFile
 from bookables.services.people.roster_import import LAYOUT, Options, import_roster
 from bookables.settings import Settings

@@ -16,8 +16,8 @@ HIGHS_SECONDS = 1
 def highs(program: Program) -> Sequence[int] | None:
     solver = pywraplp.Solver.CreateSolver("HIGHS")
     solver.SetSolverSpecificParametersAsString("output_flag=false")
-    variables = [solver.IntVar(0, top, "") for top in program.tops]
-    for terms, least, most in program.rows:
+    variables = [solver.IntVar(0, top, "") for top in program.upper_bounds]
+    for terms, least, most in program.constraints:
         row = solver.Constraint(least, most)
         for index, factor in terms:
             row.SetCoefficient(variables[index], factor)

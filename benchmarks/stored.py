@@ -14,8 +14,8 @@ from sqlalchemy import insert, select
 
 from benchmarks.workloads import MODEL, SEATS
 from bookables import clock
-from bookables.cli.opening import open_site
-from bookables.core.admission import Start
+from bookables.cli.common import open_site
+from bookables.core.admission import StartKind
 from bookables.core.lifecycle import BookingState
 from bookables.core.spans import MINUTE, Span
 from bookables.db import db, fetch_all, stop_reading, writing
@@ -28,7 +28,7 @@ from bookables.services.admin.sitefile.schema import check_site
 from bookables.services.bookings import booking_changes, new_booking
 from bookables.services.bookings.seat_reservation import SeatReserver
 from bookables.services.capacity import availability, snapshot
-from bookables.services.capacity.replay import Asked
+from bookables.services.capacity.replay import ReplayRequest
 from bookables.services.capacity.seat_request import Request
 from bookables.settings import Settings
 
@@ -50,7 +50,7 @@ class SiteOutcome:
 
 
 def measure(
-    cards: int, requests: Sequence[Asked], placements: Sequence[Counter[int]], slots: int
+    cards: int, requests: Sequence[ReplayRequest], placements: Sequence[Counter[int]], slots: int
 ) -> SiteOutcome:
     first = min(request.span.start for request in requests).replace(hour=0, minute=0)
     week, random = Span(first, first + 7 * 1440 * MINUTE), Random(0)
@@ -64,11 +64,13 @@ def measure(
             asking = desktops["A40-8Q"]
 
             def seats() -> object:
-                return availability.seats_of_profile(asking.owner, "A40-8Q", week)
+                return availability.free_seats_of_profile(asking.owner, "A40-8Q", week)
 
             seconds, cpu = _timed(seats, 15)
-            calendar, _ = _timed(lambda: availability.shading(asking, week), 3)
-            shades = {name: availability.shading(each, week) for name, each in desktops.items()}
+            calendar, _ = _timed(lambda: availability.calendar_shading(asking, week), 3)
+            shades = {
+                name: availability.calendar_shading(each, week) for name, each in desktops.items()
+            }
             answers: Counter[tuple[bool, bool]] = Counter()
             for _ in range(slots):
                 profile, start = (
@@ -108,7 +110,7 @@ def _would_accept(desktop: Desktop, slot: Span) -> bool:
     with suppress(Refused):
         while True:
             with writing(dry_run=True):
-                if reserver.reserve(Request([desktop], slot, Start.CHOSEN)):
+                if reserver.reserve(Request([desktop], slot, StartKind.CHOSEN)):
                     return True
             reserver.plan()
     return False
@@ -133,7 +135,9 @@ def make_site(cards: int) -> dict[str, Desktop]:
 
 
 def store(
-    desktops: dict[str, Desktop], requests: Sequence[Asked], placements: Sequence[Counter[int]]
+    desktops: dict[str, Desktop],
+    requests: Sequence[ReplayRequest],
+    placements: Sequence[Counter[int]],
 ) -> int:
     """Each seat becomes a booking of a desktop of its own."""
     with writing():

@@ -8,7 +8,7 @@ from math import ceil
 from random import Random
 
 from bookables.core.spans import MINUTE, Span
-from bookables.services.capacity.replay import Asked
+from bookables.services.capacity.replay import ReplayRequest
 
 MODEL = "NVIDIA A40"
 SEATS = {"A40-4Q": 12, "A40-8Q": 6, "A40-12Q": 4, "A40-24Q": 2, "A40-48Q": 1}
@@ -35,7 +35,7 @@ MIXES = {
 }
 
 
-def generate(mix: Mix, cards: int, seed: int) -> list[Asked]:
+def generate(mix: Mix, cards: int, seed: int) -> list[ReplayRequest]:
     random = Random(seed)
 
     def span(day: int, hour: float, hours: float) -> Span:
@@ -62,30 +62,32 @@ def generate(mix: Mix, cards: int, seed: int) -> list[Asked]:
     if not mix.classes_first:
         classes, rest = [], rest + classes
     random.shuffle(rest)
-    return [Asked(str(n), *request) for n, request in enumerate(classes + rest, 1)]
+    return [ReplayRequest(str(n), *request) for n, request in enumerate(classes + rest, 1)]
 
 
 class ByCount:
     """Accepted seats, which may hop between cards. It shares no code with the planner."""
 
-    def __init__(self, cards: int, requests: Sequence[Asked], seats: dict[str, int]) -> None:
+    def __init__(
+        self, cards: int, requests: Sequence[ReplayRequest], seats: dict[str, int]
+    ) -> None:
         self.cards, self.seats = cards, seats
         moments = sorted({moment for r in requests for moment in (r.span.start, r.span.end)})
         self.step = {moment: step for step, moment in enumerate(moments)}
         self.held: dict[int, Counter[str]] = defaultdict(Counter)
         self.card_hours = 0.0
 
-    def _steps(self, request: Asked) -> Iterable[int]:
+    def _steps(self, request: ReplayRequest) -> Iterable[int]:
         return range(self.step[request.span.start], self.step[request.span.end])
 
-    def fits(self, request: Asked) -> bool:
+    def fits(self, request: ReplayRequest) -> bool:
         more = Counter({request.profile: request.seats})
         return all(
             sum(ceil(n / self.seats[p]) for p, n in (self.held[step] + more).items()) <= self.cards
             for step in self._steps(request)
         )
 
-    def add(self, request: Asked) -> None:
+    def add(self, request: ReplayRequest) -> None:
         for step in self._steps(request):
             self.held[step][request.profile] += request.seats
         self.card_hours += request.seats / self.seats[request.profile] * request.span.minutes / 60

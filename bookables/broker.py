@@ -14,7 +14,7 @@ from bookables.errors import SetupError
 from bookables.settings import current_settings
 
 # A page never waits longer than this for Redis.
-QUICK_SECONDS = 0.25
+SHORT_TIMEOUT_SECONDS = 0.25
 
 
 def connect(timeout: float | None) -> Redis:
@@ -22,10 +22,10 @@ def connect(timeout: float | None) -> Redis:
     return _client(current_settings().redis_url, timeout)
 
 
-def answers() -> bool:
+def is_reachable() -> bool:
     """Whether Redis answers a ping promptly."""
     try:
-        return bool(connect(QUICK_SECONDS).ping())
+        return bool(connect(SHORT_TIMEOUT_SECONDS).ping())
     except RedisError:
         return False
 
@@ -41,7 +41,7 @@ def wake_scheduler(site_key: str) -> None:
     """
     with suppress(RedisError):
         key = _wake_key(site_key)
-        pipeline = connect(QUICK_SECONDS).pipeline()
+        pipeline = connect(SHORT_TIMEOUT_SECONDS).pipeline()
         pipeline.lpush(key, 1)
         pipeline.ltrim(key, 0, 0)
         pipeline.execute()

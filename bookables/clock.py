@@ -16,10 +16,10 @@ SLOWDOWN = 200
 
 
 def now() -> datetime:
-    return now_under(current_settings())
+    return now_for(current_settings())
 
 
-def now_under(settings: Settings) -> datetime:
+def now_for(settings: Settings) -> datetime:
     """The site's time, for code that runs without an application context."""
     if settings.clock_file is None:
         return real_now()

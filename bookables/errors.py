@@ -72,7 +72,7 @@ class TooManyAttempts(BookablesError):
     """There have been too many failed sign-ins, and the person must wait."""
 
 
-def reject(problems: Mapping[str, str | None]) -> None:
+def raise_if_invalid(problems: Mapping[str, str | None]) -> None:
     """Raises `Invalid` if any field has a problem."""
     if found := {name: problem for name, problem in problems.items() if problem}:
         raise Invalid(found)

@@ -16,7 +16,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.samples import Sample
 
 from hypervisor.errors import HostError
-from hypervisor.helper.wire import CardHealth, Xid
+from hypervisor.helper.protocol import CardHealth, Xid
 
 TIMEOUT_SECONDS = 5
 MAX_REPLY_BYTES = 4 * 1024 * 1024

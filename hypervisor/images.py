@@ -36,7 +36,7 @@ _OTHER_FORMATS = (
 
 
 @dataclass(frozen=True)
-class ImageFacts:
+class ImageInfo:
     format: str
     # The size of the disk that a guest sees.
     capacity: int
@@ -72,7 +72,7 @@ class Images(Protocol):
     def delete(self, image: BaseImage) -> None: ...
 
 
-def examine(header: bytes, size: int, *, must_boot: bool = False) -> ImageFacts:
+def inspect_image(header: bytes, size: int, *, must_boot: bool = False) -> ImageInfo:
     """Returns an image's format and capacity, or raises `BadImage` if it is not safe to use.
 
     The header is parsed here, because a tool that opens an image also opens the paths named in it.
@@ -84,10 +84,10 @@ def examine(header: bytes, size: int, *, must_boot: bool = False) -> ImageFacts:
             raise BadImage(f"This is {kind}, not a qcow2 or raw disk. {remedy}")
     if not size or size % 512 or (must_boot and header[510:512] != b"\x55\xaa"):
         raise BadImage("This is neither a qcow2 image nor a raw disk with a boot sector.")
-    return ImageFacts("raw", size)
+    return ImageInfo("raw", size)
 
 
-def _examine_qcow(header: bytes, size: int) -> ImageFacts:
+def _examine_qcow(header: bytes, size: int) -> ImageInfo:
     damaged = BadImage("This qcow2 image is damaged or cut short.")
     if len(header) < 104:
         raise damaged
@@ -105,7 +105,7 @@ def _examine_qcow(header: bytes, size: int) -> ImageFacts:
         raise BadImage(f"This image is encrypted. {_CONVERT}")
     if features & _CORRUPT or table >= size or not 0 < capacity < 2**60:
         raise damaged
-    return ImageFacts("qcow2", capacity)
+    return ImageInfo("qcow2", capacity)
 
 
 def _extensions(header: bytes, offset: int) -> set[int]:

@@ -4,7 +4,7 @@ import socket
 from collections.abc import Sequence
 from typing import Protocol
 
-from hypervisor.helper.wire import CardHealth, Finding
+from hypervisor.helper.protocol import CardHealth, Finding
 from hypervisor.images import Images
 from hypervisor.model import DesktopSpec, Device, DomainInfo, Inventory
 
@@ -87,7 +87,7 @@ class Host(Protocol):
     def open_guest_vnc(self, uuid: str, port: int) -> socket.socket:
         """Opens a stream to the guest's own VNC server, at the address that libvirt leased it."""
 
-    def tell_guest(self, uuid: str, text: str) -> bool:
+    def show_message(self, uuid: str, text: str) -> bool:
         """Shows the text to the guest's users. Returns False if no guest agent accepted it."""
 
     def start_hook(self, uuid: str, seconds: int) -> int | None:

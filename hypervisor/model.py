@@ -6,7 +6,7 @@ from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
 
-from hypervisor.helper.wire import whole_profile
+from hypervisor.helper.protocol import whole_profile
 
 LOCAL_URI = "local"
 SIMULATED_URI = "simulated"

@@ -7,12 +7,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from hypervisor.helper.wire import CardHealth
+from hypervisor.helper.protocol import CardHealth
 from hypervisor.model import Inventory
 
 
 @dataclass(frozen=True)
-class Gpus:
+class GpuGroup:
     """One card, or all of a host's cards of one model."""
 
     model: str | None = None
@@ -33,7 +33,7 @@ class Gpus:
 class Report:
     """One host's GPUs, processors, memory and software."""
 
-    gpus: Sequence[Gpus] | None = None
+    gpus: Sequence[GpuGroup] | None = None
     cpus: int | None = None
     memory_mib: int | None = None
     system: str | None = None
@@ -58,7 +58,9 @@ class Report:
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Report":
         groups = stored.get("gpus")
-        values: dict[str, Any] = {"gpus": None if groups is None else [Gpus(**g) for g in groups]}
+        values: dict[str, Any] = {
+            "gpus": None if groups is None else [GpuGroup(**g) for g in groups]
+        }
         return cls(**{**stored, **values})
 
 
@@ -71,7 +73,7 @@ def report_of(inventory: Inventory, health: Sequence[CardHealth] = ()) -> Report
     for card in inventory.cards:
         state = by_uid.get(card.uid) or CardHealth(card.uid, card.address)
         groups.append(
-            Gpus(
+            GpuGroup(
                 card.model,
                 1,
                 card.vram_mib,

@@ -102,7 +102,7 @@ def mailbox(certificate):
 def long_sign_in_timeouts(monkeypatch):
     """Keeps a busy computer from being mistaken for a sign-in server that does not answer."""
     for client in (ldap, openid):
-        monkeypatch.setattr(client, "PATIENCE_SECONDS", 60)
+        monkeypatch.setattr(client, "TIMEOUT_SECONDS", 60)
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from benchmarks.campus import bursts, consoles, idling, pages
 from benchmarks.campus.filling import HOUR, USUAL, Size, fill
 from benchmarks.campus.serving import Served, serving, until
 from bookables import clock
-from bookables.cli.opening import open_site
+from bookables.cli.common import open_site
 from bookables.core.spans import Span
 from bookables.models.desktops import Desktop, Power
 from bookables.models.hardware import Node

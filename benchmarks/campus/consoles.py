@@ -31,7 +31,7 @@ _TIGHT = 7
 
 @contextmanager
 def open_consoles(site: Served) -> Iterator[None]:
-    host_specs.prepare_this_machine(click.echo, always=True)
+    host_specs.prepare_local_node(click.echo, always=True)
     cards = [{"model": "NVIDIA A40", "profiles": [PROFILE]}]
     node = {"name": "real", "uri": "local", "simulated_cards": cards, "helper": "none"}
     wanted = [

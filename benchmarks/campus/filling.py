@@ -17,8 +17,8 @@ from bookables.db import Base, db, fetch_all, writing
 from bookables.models.bookings import Booking, GpuSession, Seat
 from bookables.models.desktops import Desktop, Power
 from bookables.models.hardware import Node
+from bookables.models.notices_and_events import Event
 from bookables.models.people import User
-from bookables.models.records import Event
 from bookables.models.tasks import Task, TaskKind, TaskState
 from bookables.services.admin.sitefile.apply import apply_site
 from bookables.services.admin.sitefile.schema import check_site
@@ -129,7 +129,7 @@ def _add_history() -> None:
     derive(GpuSession, past, **of, **times, end_reason=EndReason.TIME_UP, gpu_seconds=3600)
     for text in EVENTS:
         derive(Event, past, **of, at=Booking.starts_at, subject_id=Booking.owner_id, text=text)
-    kept = past & (Booking.starts_at > clock.now() - retention.TASKS + DAY)
+    kept = past & (Booking.starts_at > clock.now() - retention.KEEP_TASKS_FOR + DAY)
     for kind in map(TaskKind, STEPS):
         step = {"kind": kind, "desktop_id": Booking.desktop_id, **of}
         step |= dict.fromkeys(("due_at", "run_at"), Booking.starts_at)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import click
 
-from bookables.cli.opening import open_site
+from bookables.cli.common import open_site
 from bookables.core.sharing import Role
 from bookables.db import writing
 from bookables.errors import Conflict

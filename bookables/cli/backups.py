@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from bookables.cli.opening import open_site
+from bookables.cli.common import open_site
 from bookables.services.admin import backups
 
 

@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from bookables.cli.opening import print_to_stderr
+from bookables.cli.common import print_to_stderr
 from bookables.jobs.stopping import stop_on
 from bookables.services.resources import node_agent
 from bookables.services.resources.join_tokens import HEARTBEAT_SECONDS, LONGEST_HEARTBEAT_SECONDS

@@ -4,7 +4,7 @@ from typing import BinaryIO
 
 import click
 
-from bookables.cli.opening import open_site, print_to_stderr
+from bookables.cli.common import open_site, print_to_stderr
 from bookables.services.base import uploads
 from bookables.services.people import roster_import
 
@@ -19,7 +19,7 @@ def users() -> None:
 @click.option("--dry-run", is_flag=True, help="Show what each row would do; save nothing.")
 @click.option("--replace-groups", is_flag=True, help="Take people out of groups not in their row.")
 @click.option("--campus", is_flag=True, help="Give each account to its first campus sign-in.")
-@click.option("--encoding", help="Such as cp1250, for a file whose encoding is not clear.")
+@click.option("--encoding", help="Such as cp1250, for a file whose encoding is guessed wrongly.")
 def import_users(
     file: BinaryIO, dry_run: bool, replace_groups: bool, campus: bool, encoding: str | None
 ) -> None:

@@ -12,7 +12,7 @@ import click
 from sqlalchemy.orm import configure_mappers
 
 from bookables.cli import main
-from bookables.cli.opening import open_site, print_to_stderr
+from bookables.cli.common import open_site, print_to_stderr
 from bookables.cli.supervisor import Child, hold_home, supervise
 from bookables.errors import SetupError
 from bookables.services.admin.demo import set_up_demo
@@ -44,7 +44,7 @@ def demo(host: str, port: int, remove: bool) -> None:
             return
         listener = _listen(host, port)
         with open_site(settings):
-            host_specs.prepare_this_machine(print_to_stderr, always=True)
+            host_specs.prepare_local_node(print_to_stderr, always=True)
             logins = set_up_demo()
         lines = ["", "Sign in as:", *(f"  {name:<8} {word}" for name, word in logins.items()), ""]
         _run_all_parts(settings, listener, WORKERS, "\n".join(lines))
@@ -60,7 +60,7 @@ def serve(host: str, port: int, workers: int) -> None:
         listener = _listen(host, port)
         with open_site(settings):
             try:
-                host_specs.prepare_this_machine(print_to_stderr)
+                host_specs.prepare_local_node(print_to_stderr)
             except SetupError as error:
                 print_to_stderr(f"Warning: {error}")
             hint = "" if users.has_admin() else "Create an admin: bookables admin create NAME"

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from bookables.cli.opening import open_site, print_to_stderr
+from bookables.cli.common import open_site, print_to_stderr
 from bookables.services.admin.sitefile.apply import apply_site
 from bookables.services.admin.sitefile.schema import read_site_file
 

@@ -13,7 +13,7 @@ from multiprocessing.process import BaseProcess
 
 import click
 
-from bookables.cli.opening import print_to_stderr
+from bookables.cli.common import print_to_stderr
 from bookables.errors import SetupError
 from bookables.jobs.forks import fork
 from bookables.jobs.stopping import stop_on

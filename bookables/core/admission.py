@@ -16,10 +16,10 @@ from bookables.core.planner.programs import Solver
 from bookables.core.priorities import RuleTerms
 from bookables.core.quotas import Quota, violations
 from bookables.core.spans import MINUTE, Load, Span, ceil_minute, peak
-from bookables.core.wallclock import say_moment, say_span
+from bookables.core.wallclock import format_moment, format_span
 
 
-class Code(StrEnum):
+class RefusalCode(StrEnum):
     """Why a request was refused. The API returns these values."""
 
     NO_RULE = "no_rule"
@@ -33,7 +33,7 @@ class Code(StrEnum):
     NO_CAPACITY = "no_capacity"
 
 
-class Start(StrEnum):
+class StartKind(StrEnum):
     """How a request got its start time, which decides the limits that apply to it."""
 
     # The person set or changed the start, so the forbid time applies.
@@ -48,7 +48,7 @@ class Start(StrEnum):
 class Refusal:
     """Why a request was refused, as a code and as a sentence for the person."""
 
-    code: Code
+    code: RefusalCode
     detail: str
     # For `WOULD_DISPLACE`, the number of bookings that would be displaced.
     displaces: int = 0
@@ -69,13 +69,13 @@ class Situation:
     rule_spans: tuple[Span, ...] = ()
     # The span and number of GPUs of each of the owner's bookings, past ones included. They are
     # loaded only if the rule has a quota.
-    own_use: tuple[Load, ...] = ()
+    owner_bookings: tuple[Load, ...] = ()
     # Weekly hours are counted in the site's zone, so that nobody gains hours by changing theirs.
     site_zone: tzinfo = UTC
     # When the person last used Start now, for the rule's cool-down.
     last_start_now: datetime | None = None
     # The cards of unreachable nodes. They can be booked for later, but not with Start now.
-    silent_card_ids: frozenset[int] = frozenset()
+    unreachable_card_ids: frozenset[int] = frozenset()
     # Whether a node that could serve the desktop has never been read.
     unread_nodes: bool = False
     # The zone in which a refusal states times.
@@ -98,13 +98,13 @@ class Situation:
         )
 
 
-def broken_limit(situation: Situation, span: Span, start: Start) -> Refusal | None:
+def broken_limit(situation: Situation, span: Span, start: StartKind) -> Refusal | None:
     """Returns the refusal for the first limit that the request breaks. Seats are not checked."""
     return next(_broken_limits(situation, span, start), None)
 
 
-def without_planning(
-    situation: Situation, span: Span, start: Start, proposal: Arrangement | None = None
+def arrange_without_search(
+    situation: Situation, span: Span, start: StartKind, proposal: Arrangement | None = None
 ) -> Arrangement | None:
     """Returns free seats or, failing that, the `proposal` if it is still valid.
 
@@ -113,7 +113,7 @@ def without_planning(
     ledger, demands, span = (
         situation.ledger,
         _reachable_demands(situation, start),
-        ahead(situation, span),
+        remaining_span(situation, span),
     )
     if found := on_free_seats(ledger, demands, span):
         return found
@@ -122,15 +122,15 @@ def without_planning(
     return None
 
 
-def plan(
-    situation: Situation, span: Span, start: Start, solve: Solver | None, *, displacing: bool
+def arrange_or_refuse(
+    situation: Situation, span: Span, start: StartKind, solve: Solver | None, *, displacing: bool
 ) -> Arrangement | Refusal:
     """Searches for seats, moving other bookings if necessary. It does not check the limits.
 
     `displacing` says that the requester has agreed to displace others. Start now never displaces.
     """
-    span = ahead(situation, span)
-    victims = frozenset() if start is Start.NOW else situation.victims
+    span = remaining_span(situation, span)
+    victims = frozenset() if start is StartKind.NOW else situation.victims
     found = arrange(situation.ledger, _reachable_demands(situation, start), span, solve, victims)
     if found is None:
         return explain_no_room(situation, span, start)
@@ -138,76 +138,78 @@ def plan(
         count = len(found.displaced)
         bookings = "1 booking" if count == 1 else f"{count} bookings"
         detail = f"There is room only by displacing {bookings} of lower priority."
-        return Refusal(Code.WOULD_DISPLACE, detail, count)
+        return Refusal(RefusalCode.WOULD_DISPLACE, detail, count)
     return found
 
 
-def _broken_limits(situation: Situation, span: Span, start: Start) -> Iterator[Refusal]:
+def _broken_limits(situation: Situation, span: Span, start: StartKind) -> Iterator[Refusal]:
     rule, zone = situation.rule, situation.zone
     named = f"Your rule, “{rule.name}”,"
-    if start is Start.CHOSEN and span.start < (earliest := rule.earliest_start(situation.now)):
+    if start is StartKind.CHOSEN and span.start < (earliest := rule.earliest_start(situation.now)):
         past = "That start is in the past. " if span.start < situation.now - MINUTE else ""
         yield Refusal(
-            Code.FORBID_TIME,
+            RefusalCode.FORBID_TIME,
             f"{past}{named} has a forbid time of {rule.forbid_time} minutes, "
-            f"so the earliest start is {say_moment(earliest, zone)}.",
+            f"so the earliest start is {format_moment(earliest, zone)}.",
         )
     # The forbid time ignores seconds, so a start can lie slightly in the past. It is refused once
     # the last quarter of the span has begun, since the shutdown could then be due.
-    if start is Start.CHOSEN and situation.now >= span.end - span.length / 4:
-        yield Refusal(Code.FORBID_TIME, "That start is in the past.")
-    if start is Start.NOW and not rule.start_now:
+    if start is StartKind.CHOSEN and situation.now >= span.end - span.length / 4:
+        yield Refusal(RefusalCode.FORBID_TIME, "That start is in the past.")
+    if start is StartKind.NOW and not rule.start_now:
         yield Refusal(
-            Code.FORBID_TIME,
+            RefusalCode.FORBID_TIME,
             f"{named} does not allow Start now, and has a forbid time of "
             f"{rule.forbid_time} minutes.",
         )
     if span.minutes > rule.max_time:
         yield Refusal(
-            Code.MAX_TIME,
+            RefusalCode.MAX_TIME,
             f"{named} has a max time of {rule.max_time} minutes, "
             f"and this booking would last {-(-span.length // MINUTE)}.",
         )
     if clash := next((other for other in situation.desktop_spans if other.overlaps(span)), None):
         which = "This desktop" if len(situation.demands) == 1 else "One of these desktops"
-        yield Refusal(Code.DESKTOP_BUSY, f"{which} is already booked for {say_span(clash, zone)}.")
-    if start is Start.NOW and situation.last_start_now is not None:
+        yield Refusal(
+            RefusalCode.DESKTOP_BUSY, f"{which} is already booked for {format_span(clash, zone)}."
+        )
+    if start is StartKind.NOW and situation.last_start_now is not None:
         again = situation.last_start_now + rule.cooldown * MINUTE
         if rule.cooldown and situation.now < again:
             yield Refusal(
-                Code.QUOTA,
+                RefusalCode.QUOTA,
                 f"{named} has a cool-down of {rule.cooldown} minutes between uses of Start now. "
-                f"You can use it again from {say_moment(ceil_minute(again), zone)}.",
+                f"You can use it again from {format_moment(ceil_minute(again), zone)}.",
             )
     asked = (span, situation.demands[0].seats)
     quota = Quota(days_ahead=rule.quota.days_ahead) if situation.for_class else rule.quota
     for violation in violations(
-        quota, situation.own_use, asked, situation.now, situation.site_zone
+        quota, situation.owner_bookings, asked, situation.now, situation.site_zone
     ):
-        yield Refusal(Code.QUOTA, f"{named} {violation}")
-    items = peak(((other, 1) for other in situation.rule_spans), ahead(situation, span))
+        yield Refusal(RefusalCode.QUOTA, f"{named} {violation}")
+    items = peak(((other, 1) for other in situation.rule_spans), remaining_span(situation, span))
     if items + len(situation.demands) > rule.max_items:
         yield Refusal(
-            Code.MAX_ITEMS,
+            RefusalCode.MAX_ITEMS,
             f"{named} has max items of {rule.max_items}: that many desktops at once, for all of "
             f"its people together. For part of that time, {items} are booked.",
         )
 
 
-def ahead(situation: Situation, span: Span) -> Span:
+def remaining_span(situation: Situation, span: Span) -> Span:
     """Returns the part of the span that still needs seats. For a running booking, it starts now."""
-    return Span(situation.now, span.end) if span.holds(situation.now) else span
+    return Span(situation.now, span.end) if span.contains(situation.now) else span
 
 
-def _reachable_demands(situation: Situation, start: Start) -> Sequence[Demand]:
+def _reachable_demands(situation: Situation, start: StartKind) -> Sequence[Demand]:
     """Returns the demands, without the cards of unreachable nodes if the request is Start now."""
-    if start is not Start.NOW:
+    if start is not StartKind.NOW:
         return situation.demands
-    unreachable = situation.silent_card_ids
+    unreachable = situation.unreachable_card_ids
     return [replace(demand, card_ids=demand.card_ids - unreachable) for demand in situation.demands]
 
 
-def explain_no_room(situation: Situation, span: Span, start: Start) -> Refusal:
+def explain_no_room(situation: Situation, span: Span, start: StartKind) -> Refusal:
     """Explains why no seats were found.
 
     It lifts the seat cap, the nodes' memory and the changeover gap one at a time, and names the
@@ -215,11 +217,11 @@ def explain_no_room(situation: Situation, span: Span, start: Start) -> Refusal:
     """
     ledger, demands = situation.ledger, situation.demands
     demand = next((demand for demand in demands if not demand.card_ids), demands[0])
-    skipped_unreachable = start is Start.NOW and situation.silent_card_ids
+    skipped_unreachable = start is StartKind.NOW and situation.unreachable_card_ids
     if situation.unread_nodes or (skipped_unreachable and arrange(ledger, demands, span)):
         return Refusal(
-            Code.CAPACITY_UNKNOWN,
-            "Capacity cannot be confirmed yet: a machine that could serve this desktop is not "
+            RefusalCode.CAPACITY_UNKNOWN,
+            "Capacity cannot be confirmed yet: a node that could serve this desktop is not "
             "answering. Try again shortly.",
         )
     near = ledger.narrowed(span.widened(ledger.changeover))
@@ -230,7 +232,7 @@ def explain_no_room(situation: Situation, span: Span, start: Start) -> Refusal:
         detail = f"At most {cap} {demand.profile} seats may be in use at once, and they are booked."
     elif on_free_seats(replace(near, memory={}), demands, span):
         detail = (
-            f"A {demand.profile} seat is free then, but its machine lacks the "
+            f"A {demand.profile} seat is free then, but its node lacks the "
             f"{demand.memory_mib} MiB of memory that this desktop needs."
         )
     elif on_free_seats(replace(near, changeover=timedelta()), demands, span):
@@ -242,4 +244,4 @@ def explain_no_room(situation: Situation, span: Span, start: Start) -> Refusal:
         detail = f"There are not {seats} seats free for all of that time."
     else:
         detail = f"No {demand.profile} seat is free for all of that time."
-    return Refusal(Code.NO_CAPACITY, detail)
+    return Refusal(RefusalCode.NO_CAPACITY, detail)

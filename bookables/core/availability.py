@@ -166,7 +166,7 @@ def _count_free(
             continue
         if moment in reclassify:
             for card in reclassify[moment]:
-                lacks = any(span.holds(moment) for span in short_of_memory.get(card.node_id, ()))
+                lacks = any(span.contains(moment) for span in short_of_memory.get(card.node_id, ()))
                 usable = card.id in demand.card_ids and not lacks
                 classes[card.id] = _class_of(card, on_card[card.id], moment, usable=usable)
             packing = _Packing(Counter(classes.values()), demand.profile)
@@ -181,11 +181,11 @@ def _class_of(
     card: CardOffer, begun: Sequence[tuple[Hold, int | None]], moment: datetime, *, usable: bool
 ) -> _CardClass:
     """Returns what a card can carry at a moment, given its plans and the holds that have begun."""
-    pinned = {pin.profile for pin in card.pins if pin.span.holds(moment)}
+    pinned = {pin.profile for pin in card.pins if pin.span.contains(moment)}
     names = [name for name in card.seats if pinned == {name} or not (pinned or card.planned_only)]
     taken = 0
     for hold, slot in begun:
-        if not hold.span.holds(moment):
+        if not hold.span.contains(moment):
             continue
         shape = card.shape(hold.profile)
         if slot is None:

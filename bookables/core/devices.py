@@ -30,7 +30,7 @@ _NAME_PATTERNS = {
 }
 
 
-def type_of(model: str) -> ResourceType:
+def resource_type_of(model: str) -> ResourceType:
     """Returns the type that the model name of a card or a processor indicates."""
     found = (
         kind for kind, pattern in _NAME_PATTERNS.items() if re.search(pattern, model, re.IGNORECASE)
@@ -38,7 +38,7 @@ def type_of(model: str) -> ResourceType:
     return next(found, ResourceType.OTHER)
 
 
-def xid_list(text: str) -> set[int]:
+def parse_xids(text: str) -> set[int]:
     """Returns the codes in a text such as "48, 79, 144-150"."""
     return {n for low, high in _XIDS.findall(text) for n in range(int(low), int(high or low) + 1)}
 
@@ -46,6 +46,6 @@ def xid_list(text: str) -> set[int]:
 def xid_list_problem(text: str) -> str | None:
     """Returns what is wrong with a list of Xids that someone typed, or None if it is valid."""
     parts = [_XIDS.fullmatch(part) for part in text.replace(",", " ").split()]
-    if len(text) <= 500 and all(part and xid_list(part[0]) for part in parts):
+    if len(text) <= 500 and all(part and parse_xids(part[0]) for part in parts):
         return None
     return "Give codes and ranges, such as: 48, 79, 144-150"

@@ -32,7 +32,7 @@ def account_name(username: str) -> str:
     return (f"u-{name}" if name[0].isdigit() or _RESERVED_NAMES.fullmatch(name) else name)[:32]
 
 
-def read_keys(text: str) -> list[str]:
+def parse_ssh_keys(text: str) -> list[str]:
     """Returns the OpenSSH public keys in the text, which has one on each line, without repeats.
 
     Raises `ValueError` with a message that can be shown to the person.

@@ -127,7 +127,7 @@ class Spot(NamedTuple):
 Spots = tuple[Spot, ...]
 
 
-def in_order(spots: Sequence[Spot]) -> Spots:
+def sorted_spots(spots: Sequence[Spot]) -> Spots:
     """Sorts spots by card and slot, so that two sets of spots can be compared."""
     return tuple(sorted(spots, key=lambda spot: (spot.card_id, spot.slot or 0)))
 
@@ -150,7 +150,7 @@ class Hold(NamedTuple):
     fixed: bool = False
     # Whether its desktop has another booking directly before or after, on the same seats. The
     # desktop would have to restart if only one of the two moved.
-    tied: bool = False
+    back_to_back: bool = False
 
     @property
     def card_ids(self) -> tuple[int, ...]:
@@ -195,4 +195,4 @@ class Demand:
     # desktop's booking just before it.
     preferred: Spots = ()
     # Whether only the preferred seats will do, as for a running session.
-    stays: bool = False
+    only_preferred: bool = False

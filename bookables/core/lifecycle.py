@@ -65,7 +65,7 @@ class EndReason(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Timeline:
+class BookingTimes:
     """When each step of a booking is due."""
 
     prepare: datetime
@@ -80,12 +80,12 @@ def grace(span: Span, grace_seconds: int) -> timedelta:
     return min(timedelta(seconds=grace_seconds), span.length / 4)
 
 
-def timeline(span: Span, grace_seconds: int) -> Timeline:
+def booking_times(span: Span, grace_seconds: int) -> BookingTimes:
     allowed = grace(span, grace_seconds)
     shutdown = span.end - allowed
     warnings = [span.end - lead for lead in WARNING_LEADS]
     useful = tuple(moment for moment in warnings if span.start < moment < shutdown)
-    return Timeline(
+    return BookingTimes(
         prepare=span.start - PREPARATION_LEAD,
         # If no usual warning falls between the start and the shutdown, one is still given.
         warnings=useful or (max(span.start, shutdown - WARNING_LEADS[-1]),),
@@ -94,7 +94,7 @@ def timeline(span: Span, grace_seconds: int) -> Timeline:
     )
 
 
-def force_moment(times: Timeline, asked_at: datetime, *, seat_wanted: bool) -> datetime:
+def force_off_time(times: BookingTimes, asked_at: datetime, *, seat_wanted: bool) -> datetime:
     """Returns when to force off a guest that was asked to shut down at `asked_at`.
 
     A guest that was asked too late, as after an outage, still gets its whole grace period unless

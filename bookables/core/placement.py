@@ -9,13 +9,13 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
-from bookables.core.ledger import ALWAYS, Demand, Ledger, Spots, in_order
+from bookables.core.ledger import ALWAYS, Demand, Ledger, Spots, sorted_spots
 from bookables.core.planner.board import Board
 from bookables.core.planner.cards import SeatGroup
 from bookables.core.planner.counting import CountCheck
 from bookables.core.planner.displacing import displace
 from bookables.core.planner.programs import Solver
-from bookables.core.planner.seating import seat
+from bookables.core.planner.seating import seat_desktops
 from bookables.core.spans import Span
 
 # Bookings up to this long before and after a request are loaded, and so can be moved for it.
@@ -36,7 +36,9 @@ class Arrangement:
 def on_free_seats(ledger: Ledger, demands: Sequence[Demand], span: Span) -> Arrangement | None:
     """Seats all the demands without moving any booking, or returns None."""
     board, desktops = _set_up_board(ledger, demands, span)
-    return _arrangement_from(board, desktops) if seat(board, desktops, moving=False) else None
+    return (
+        _arrangement_from(board, desktops) if seat_desktops(board, desktops, moving=False) else None
+    )
 
 
 def arrange(
@@ -54,7 +56,9 @@ def arrange(
     """
     board, desktops = _set_up_board(ledger, demands, span)
     priorities = {h.booking_id: h.priority for h in ledger.holds if h.booking_id in victims}
-    found = seat(board, desktops, solve) or displace(board, desktops, priorities, solve, quick)
+    found = seat_desktops(board, desktops, solve) or displace(
+        board, desktops, priorities, solve, quick
+    )
     return _arrangement_from(board, desktops) if found else None
 
 
@@ -69,7 +73,7 @@ def might_fit(ledger: Ledger, requests: Sequence[tuple[Demand, Span]]) -> list[b
     return [count.allows() and count.has_memory() for count in counts]
 
 
-def is_hopeless(
+def cannot_fit(
     ledger: Ledger, demands: Sequence[Demand], span: Span, victims: Collection[int] = ()
 ) -> bool:
     """Whether the planner's quick count rules the request out, even with all victims gone.
@@ -106,7 +110,7 @@ def still_works(
     )
 
 
-def repair(ledger: Ledger, suspects: Collection[int]) -> Arrangement:
+def plan_reseating(ledger: Ledger, suspects: Collection[int]) -> Arrangement:
     """Finds other seats for those of the `suspects` that no longer fit where they are.
 
     `suspects` are the ids of the bookings that a change to the cards may have affected. The highest
@@ -128,7 +132,7 @@ def repair(ledger: Ledger, suspects: Collection[int]) -> Arrangement:
                 each.fixed = False
     for hold in unseated:
         seats = board.desktops[hold.booking_id]
-        if not seat(board, [seats]):
+        if not seat_desktops(board, [seats]):
             lower = {
                 other.booking_id: other.priority
                 for other in ranked
@@ -139,7 +143,7 @@ def repair(ledger: Ledger, suspects: Collection[int]) -> Arrangement:
     for hold in ranked:
         seats = board.desktops[hold.booking_id]
         if not seats[0].card and not seats[0].fixed:
-            seat(board, [seats])
+            seat_desktops(board, [seats])
     return _arrangement_from(board, [], suspects)
 
 
@@ -167,4 +171,4 @@ def _arrangement_from(
 
 
 def _spots(desktop: SeatGroup) -> Spots:
-    return in_order([each.spot for each in desktop])
+    return sorted_spots([each.spot for each in desktop])

@@ -34,7 +34,7 @@ class RuleTerms:
 
 
 @dataclass(frozen=True, slots=True)
-class Match:
+class SharedRule:
     """A rule that is shared with a person, and the share through which it applies to them."""
 
     rule: RuleTerms
@@ -43,14 +43,14 @@ class Match:
 
 def ranked_rules(
     rules: Iterable[RuleTerms], family: str, person: Person, now: datetime
-) -> list[Match]:
+) -> list[SharedRule]:
     """Returns the family's rules that are shared with the person, with the one that applies first.
 
     If the family has none, the default family's are used. The highest priority wins, then the more
     specific share, then the older rule.
     """
     matches = [
-        Match(rule, share)
+        SharedRule(rule, share)
         for rule in rules
         if rule.family in (family, DEFAULT_FAMILY)
         and (share := best_share(rule.shares, person, now))
@@ -66,7 +66,7 @@ def applicable_rule(
     return ranked[0].rule if ranked else None
 
 
-def notice_problem(forbid_time: int, max_time: int, *, allow_short_notice: bool) -> str | None:
+def forbid_time_problem(forbid_time: int, max_time: int, *, allow_short_notice: bool) -> str | None:
     """Returns why a rule with this forbid time may not be saved, or None if it may."""
     if allow_short_notice:
         return None
@@ -81,7 +81,7 @@ def notice_problem(forbid_time: int, max_time: int, *, allow_short_notice: bool)
     return None
 
 
-def differences(old: RuleTerms | None, new: RuleTerms | None) -> tuple[list[str], list[str]]:
+def gains_and_losses(old: RuleTerms | None, new: RuleTerms | None) -> tuple[list[str], list[str]]:
     """Returns what a person gains and loses when `new` applies to them instead of `old`."""
     if old is None or new is None:
         return ["can book"] * (new is not None), ["can no longer book"] * (old is not None)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta, tzinfo
 
 from bookables.core.spans import Load, Span, peak
-from bookables.core.wallclock import say_minutes, say_moment
+from bookables.core.wallclock import format_minutes, format_moment
 
 WEEK = timedelta(days=7)
 
@@ -35,7 +35,7 @@ def gpu_minutes(use: Sequence[Load], window: Span) -> float:
     return sum(span.clipped(window).minutes * gpus for span, gpus in use if span.overlaps(window))
 
 
-def upcoming(use: Sequence[Load], now: datetime) -> int:
+def count_upcoming(use: Sequence[Load], now: datetime) -> int:
     """Returns how many of the bookings have not started yet."""
     return sum(span.start > now for span, _ in use)
 
@@ -54,12 +54,12 @@ def violations(
         if span.start > latest:
             yield (
                 f"lets you book {quota.days_ahead} days ahead, "
-                f"so the latest start is {say_moment(latest, zone)}."
+                f"so the latest start is {format_moment(latest, zone)}."
             )
     limit = quota.max_upcoming
-    if limit is not None and span.start > now and upcoming(use, now) >= limit:
-        yield f"limits your upcoming bookings to {limit}, and you have {upcoming(use, now)}."
-    remaining = Span(now, span.end) if span.holds(now) else span
+    if limit is not None and span.start > now and count_upcoming(use, now) >= limit:
+        yield f"limits your upcoming bookings to {limit}, and you have {count_upcoming(use, now)}."
+    remaining = Span(now, span.end) if span.contains(now) else span
     if quota.max_gpus is not None and peak(use, remaining) + gpus > quota.max_gpus:
         yield f"limits the GPUs that you hold at once to {quota.max_gpus}."
     if quota.weekly_hours is not None:
@@ -67,7 +67,7 @@ def violations(
         while week.start < span.end:
             left = quota.weekly_hours * 60 - gpu_minutes(use, week)
             if gpu_minutes([asked], week) > left:
-                monday, rest = week.start.astimezone(zone), say_minutes(max(0, left) // 1)
+                monday, rest = week.start.astimezone(zone), format_minutes(max(0, left) // 1)
                 yield (
                     f"allows {quota.weekly_hours} GPU hours a week, and you have "
                     f"{rest} left in the week of {monday.day} {monday:%B}."

@@ -12,13 +12,13 @@ from bookables.core.text import number_problem
 from bookables.core.wallclock import Occurrence, day_problem, to_local, to_utc
 
 WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
-MOST_DATES = 200
+MAX_DATES = 200
 # The longest head start, in minutes.
-LONGEST_HEAD_START = 120
+MAX_HEAD_START = 120
 
 
 @dataclass(frozen=True, slots=True)
-class Hours:
+class MeetingHours:
     """The times of day of a series. An end that is before the start falls on the next day."""
 
     start: time
@@ -41,19 +41,19 @@ class Hours:
         """Returns what is wrong with each field, with None for a valid one."""
         return {
             "end": "The end must differ from the start." if self.start == self.end else None,
-            "head_start": number_problem(self.head_start, 0, LONGEST_HEAD_START),
+            "head_start": number_problem(self.head_start, 0, MAX_HEAD_START),
         }
 
 
 @dataclass(frozen=True, slots=True)
-class Pattern:
+class WeeklyPattern:
     """The days and times at which a series meets."""
 
     # Monday is 0.
     weekdays: frozenset[int]
     first_day: date
     last_day: date
-    hours: Hours
+    hours: MeetingHours
 
     def days(self) -> list[date]:
         """Returns the pattern's dates. It stops at one more than a series may have, which is enough
@@ -61,7 +61,7 @@ class Pattern:
         """
         first, last = (datetime.combine(day, time()) for day in (self.first_day, self.last_day))
         rule = rrule(WEEKLY, first, until=last, byweekday=sorted(self.weekdays))
-        return [moment.date() for moment in islice(rule, MOST_DATES + 1)]
+        return [moment.date() for moment in islice(rule, MAX_DATES + 1)]
 
     def problems(self) -> dict[str, str | None]:
         """Returns what is wrong with the pattern, by field. A valid field is None or absent."""
@@ -76,8 +76,8 @@ class Pattern:
             return {"last_day": "This cannot be before the first day."}
         if not (days := self.days()):
             return {"weekdays": "None of these days falls between the first and the last day."}
-        if len(days) > MOST_DATES:
-            return {"last_day": f"A series has at most {MOST_DATES} dates. Choose an earlier day."}
+        if len(days) > MAX_DATES:
+            return {"last_day": f"A series has at most {MAX_DATES} dates. Choose an earlier day."}
         return {}
 
 

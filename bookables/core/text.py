@@ -3,7 +3,7 @@
 import unicodedata
 
 # This is the largest value of PostgreSQL's INTEGER, so no id or amount may be larger.
-LARGEST_INTEGER = 2**31 - 1
+MAX_INTEGER = 2**31 - 1
 
 
 def is_plain(text: str) -> bool:

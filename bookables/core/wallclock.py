@@ -76,28 +76,28 @@ def clock_changes(window: Span, zone: tzinfo) -> Iterator[tuple[datetime, timede
             yield moment, shift
 
 
-def say_clock(moment: datetime, zone: tzinfo) -> str:
+def format_clock(moment: datetime, zone: tzinfo) -> str:
     """Formats a time of day, as "14:30". A time that occurs twice gets the zone's abbreviation."""
     local = moment.astimezone(zone)
     repeated = local.replace(fold=0).utcoffset() != local.replace(fold=1).utcoffset()
     return f"{local:%H:%M %Z}" if repeated else f"{local:%H:%M}"
 
 
-def say_moment(moment: datetime, zone: tzinfo) -> str:
+def format_moment(moment: datetime, zone: tzinfo) -> str:
     """Formats a moment, as "Mon 7 Jan, 14:30"."""
     local = moment.astimezone(zone)
-    return f"{local:%a} {local.day} {local:%b}, {say_clock(moment, zone)}"
+    return f"{local:%a} {local.day} {local:%b}, {format_clock(moment, zone)}"
 
 
-def say_span(span: Span, zone: tzinfo) -> str:
+def format_span(span: Span, zone: tzinfo) -> str:
     """Formats a span, as "Mon 7 Jan, 14:30–16:00". The end gets its own date if that differs."""
     same_day = span.start.astimezone(zone).date() == span.end.astimezone(zone).date()
     if same_day:
-        return f"{say_moment(span.start, zone)}–{say_clock(span.end, zone)}"
-    return f"{say_moment(span.start, zone)} – {say_moment(span.end, zone)}"
+        return f"{format_moment(span.start, zone)}–{format_clock(span.end, zone)}"
+    return f"{format_moment(span.start, zone)} – {format_moment(span.end, zone)}"
 
 
-def say_minutes(minutes: float) -> str:
+def format_minutes(minutes: float) -> str:
     """Formats a duration, as "1 h 30 min"."""
     hours, rest = divmod(round(minutes), 60)
     if not hours:

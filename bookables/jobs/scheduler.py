@@ -45,11 +45,11 @@ def run_scheduler() -> None:
     for loop in (_keep_serving_waiting_list, _keep_deleting_old_rows):
         arguments = current_app.app_context(), stopping
         threading.Thread(target=loop, args=arguments, daemon=True).start()
-    pulse = site_health.Pulse(site_health.Part.SCHEDULER)
+    pulse = site_health.HeartbeatWriter(site_health.Part.SCHEDULER)
     last_error, poller = "", FleetPoller(queue)
     while not stopping.is_set():
         try:
-            if pulse.keep_up():
+            if pulse.renew_if_due():
                 readiness.run_due_checks()
                 check_ins.release_no_shows()
                 poller.poll_fleets_and_count_cards()
@@ -70,7 +70,7 @@ def _keep_serving_waiting_list(context: AppContext, stopping: threading.Event) -
     with context:
         while not stopping.wait(POLL_SECONDS):
             try:
-                latest = waiting_list.latest_change()
+                latest = waiting_list.latest_event_id()
                 if latest != seen or time.monotonic() - served_at >= WAITING_LIST_SECONDS:
                     seen, served_at = latest, time.monotonic()
                     waiting_list.serve_waiting_list()

@@ -23,7 +23,7 @@ CLEANUP_SECONDS = 3600
 
 def run_sender() -> None:
     """Sends each due batch of deliveries on a thread of its own, until the process is ended."""
-    intervals = {outbox.queue_reminders: REMINDER_SECONDS, deliveries.forget_old: CLEANUP_SECONDS}
+    intervals = {outbox.queue_reminders: REMINDER_SECONDS, deliveries.delete_old: CLEANUP_SECONDS}
     due = dict.fromkeys(intervals, 0.0)
     last_error = ""
     while True:

@@ -86,7 +86,7 @@ def run_worker(processes: int) -> None:
         f"jobs {n + 1}": lambda: _run_jobs(queue) for n in range(processes)
     }
     children: dict[str, BaseProcess] = {}
-    pulse = site_health.Pulse(site_health.Part.WORKERS)
+    pulse = site_health.HeartbeatWriter(site_health.Part.WORKERS)
     try:
         while not stopping.is_set():
             for name, work in wanted.items():
@@ -94,7 +94,7 @@ def run_worker(processes: int) -> None:
                     close_connections()
                     children[name] = fork(name, work, on_parent_death=signal.SIGKILL)
             try:
-                pulse.keep_up()
+                pulse.renew_if_due()
             except SQLAlchemyError as error:
                 log.warning("Cannot reach the database: %s", error)
                 db.session.remove()

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from sqlalchemy import CheckConstraint, ForeignKey, Index, Text
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from bookables.core.ledger import Spot, Spots, in_order
+from bookables.core.ledger import Spot, Spots, sorted_spots
 from bookables.core.lifecycle import HOLDING, BookingState, EndReason
 from bookables.core.spans import Span
 from bookables.db import Base
@@ -102,7 +102,7 @@ class Booking(Base):
 
     @property
     def spots(self) -> Spots:
-        return in_order([Spot(seat.card_id, seat.slot) for seat in self.seats])
+        return sorted_spots([Spot(seat.card_id, seat.slot) for seat in self.seats])
 
     @property
     def node(self) -> Node:

@@ -8,8 +8,8 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 from bookables.db import Base
 from bookables.models.bookings import Booking
 from bookables.models.columns import Id, Moment, text_enum
+from bookables.models.notices_and_events import Notice
 from bookables.models.people import User
-from bookables.models.records import Notice
 from bookables.sealing import unseal
 
 

@@ -19,7 +19,7 @@ class Power(StrEnum):
     """The state of a desktop's domain, as its node last reported it."""
 
     # The domain has yet to be created.
-    UNMADE = "unmade"
+    NOT_CREATED = "unmade"
     # The domain was created, but the node no longer has it.
     MISSING = "missing"
     STOPPED = "stopped"
@@ -30,7 +30,7 @@ class Power(StrEnum):
 
     @property
     def is_off(self) -> bool:
-        return self in (Power.UNMADE, Power.MISSING, Power.STOPPED)
+        return self in (Power.NOT_CREATED, Power.MISSING, Power.STOPPED)
 
 
 class Desktop(Base):
@@ -80,7 +80,7 @@ class Desktop(Base):
     auto_start: Mapped[bool] = mapped_column(default=True)
     # Whether it may run with no GPU and no booking.
     cpu_fallback: Mapped[bool] = mapped_column(default=False)
-    power: Mapped[Power] = mapped_column(text_enum(Power), default=Power.UNMADE)
+    power: Mapped[Power] = mapped_column(text_enum(Power), default=Power.NOT_CREATED)
     # When `power` was read, in real time. An older reading that arrives late must not overwrite it.
     power_read_at: Mapped[Moment | None]
     # Whether the domain's display can be reached from other computers, and not only on loopback.
@@ -107,7 +107,7 @@ class Desktop(Base):
     def total_disk_gib(self) -> int:
         return self.system_disk_gib + self.data_gib
 
-    def take_from(self, template: Template, version: TemplateVersion | None) -> None:
+    def copy_template_settings(self, template: Template, version: TemplateVersion | None) -> None:
         """Copies the settings of the template that are fixed when the system disk is created."""
         self.version, self.firmware = version, template.firmware
         self.disk_gib = template.disk_gib or 0

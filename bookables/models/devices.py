@@ -49,5 +49,5 @@ class GpuDevice(Base):
 
 # These mean "not removed" and "has a quarantine reason". They are written in a form that can use an
 # index. With `!=` or `IS NOT NULL`, a query would read every device that a card has ever had.
-LIVE = [state for state in DeviceState if state is not DeviceState.REMOVED]
+LIVE_STATES = [state for state in DeviceState if state is not DeviceState.REMOVED]
 QUARANTINED = GpuDevice.quarantine >= ""

@@ -19,7 +19,7 @@ class Firmware(StrEnum):
     UEFI = "uefi"
 
 
-class System(StrEnum):
+class GuestSystem(StrEnum):
     """The operating system of a template's guest."""
 
     LINUX = "linux"
@@ -29,7 +29,7 @@ class System(StrEnum):
     TINY = "tiny"
 
 
-class Origin(StrEnum):
+class ImageOrigin(StrEnum):
     """Where a version's image came from."""
 
     UPLOAD = "upload"
@@ -58,7 +58,7 @@ class Template(Base):
     owner_id: Mapped[int | None] = mapped_column(ForeignKey("users.id"))
     # Whether this is the tiny guest. Any node can build its image, so it has no versions.
     built_in: Mapped[bool] = mapped_column(default=False)
-    system: Mapped[System] = mapped_column(text_enum(System), default=System.LINUX)
+    system: Mapped[GuestSystem] = mapped_column(text_enum(GuestSystem), default=GuestSystem.LINUX)
     firmware: Mapped[Firmware] = mapped_column(text_enum(Firmware), default=Firmware.BIOS)
     network: Mapped[str | None] = mapped_column(String(255))
     memory_mib: Mapped[int]
@@ -104,7 +104,7 @@ class TemplateVersion(Base):
     template_id: Mapped[int] = mapped_column(ForeignKey("templates.id"))
     number: Mapped[int]
     note: Mapped[str] = mapped_column(String(200), default="")
-    origin: Mapped[Origin] = mapped_column(text_enum(Origin))
+    origin: Mapped[ImageOrigin] = mapped_column(text_enum(ImageOrigin))
     # The name of the file, volume or desktop that it came from.
     source: Mapped[str] = mapped_column(String(255))
     state: Mapped[ImageState] = mapped_column(text_enum(ImageState))

@@ -9,7 +9,7 @@ LIMIT_SECONDS = 20.0
 
 
 @dataclass(frozen=True)
-class Listing:
+class NodeListing:
     """A cluster's nodes, by name.
 
     A reader that cannot produce a listing raises `HostUnreachable` if the cluster did not answer,
@@ -18,7 +18,7 @@ class Listing:
 
     nodes: dict[str, Report]
     # Why the list may be incomplete, or None if it is complete.
-    cut_short: str | None = None
+    incomplete_reason: str | None = None
 
 
 def whole_number(value: object) -> int | None:

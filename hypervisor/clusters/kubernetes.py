@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from hypervisor.clusters import LIMIT_SECONDS, Listing
+from hypervisor.clusters import LIMIT_SECONDS, NodeListing
 from hypervisor.clusters.kubernetes_nodes import report_of
 from hypervisor.errors import HostError, HostUnreachable
 from hypervisor.reports import Report
@@ -14,7 +14,7 @@ PAGE_SIZE = 200
 CONNECT_SECONDS = 3.0
 
 
-def read(config: Path, seconds: float = LIMIT_SECONDS, page_size: int = PAGE_SIZE) -> Listing:
+def read(config: Path, seconds: float = LIMIT_SECONDS, page_size: int = PAGE_SIZE) -> NodeListing:
     """Lists the nodes of the cluster that the kubeconfig file's current context names."""
     api = _connect(config)
     deadline = time.monotonic() + seconds
@@ -27,10 +27,10 @@ def read(config: Path, seconds: float = LIMIT_SECONDS, page_size: int = PAGE_SIZ
             except HostError as error:
                 if not nodes:
                     raise
-                return Listing(nodes, f"The list broke off after {len(nodes)} nodes. {error}")
+                return NodeListing(nodes, f"The list broke off after {len(nodes)} nodes. {error}")
             nodes |= page
             if not token:
-                return Listing(nodes)
+                return NodeListing(nodes)
 
 
 def _connect(config: Path) -> Any:

@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from hypervisor.clusters import whole_number
-from hypervisor.reports import Gpus, Report
+from hypervisor.reports import GpuGroup, Report
 
 HAMI = "hami.io/node-nvidia-register"
 _NVIDIA = "nvidia.com/"
@@ -46,7 +46,7 @@ def report_of(node: dict[str, Any]) -> Report:
         return replace(report, problem=str(error))
 
 
-def _gpus(metadata: dict[str, Any], capacity: dict[str, str]) -> list[Gpus]:
+def _gpus(metadata: dict[str, Any], capacity: dict[str, str]) -> list[GpuGroup]:
     if register := metadata.get("annotations", {}).get(HAMI):
         return _from_hami(register)
     if not capacity:
@@ -61,7 +61,7 @@ def _gpus(metadata: dict[str, Any], capacity: dict[str, str]) -> list[Gpus]:
     if "gpu.product" not in labels:
         if offered:
             # Without GPU feature discovery, nothing tells replicas and MIG slices from cards.
-            return [Gpus(slices={f"{_NVIDIA}{name}": count for name, count in offered.items()})]
+            return [GpuGroup(slices={f"{_NVIDIA}{name}": count for name, count in offered.items()})]
         if any(all_labels.get(label) == "true" for label in _GPU_PRESENT_LABELS):
             raise ValueError("It has a GPU that no device plugin has announced.")
         return []
@@ -79,12 +79,12 @@ def _gpus(metadata: dict[str, Any], capacity: dict[str, str]) -> list[Gpus]:
             slices[f"{sharing} replicas"] += count
     if shape:
         # Under the "single" strategy, the count and the memory describe slices too.
-        return [Gpus(model, slices=dict(slices))]
+        return [GpuGroup(model, slices=dict(slices))]
     cards, vram_mib = (whole_number(labels.get(key)) for key in ("gpu.count", "gpu.memory"))
-    return [Gpus(model, cards, vram_mib, dict(slices))]
+    return [GpuGroup(model, cards, vram_mib, dict(slices))]
 
 
-def _from_hami(register: str) -> list[Gpus]:
+def _from_hami(register: str) -> list[GpuGroup]:
     """Reads the cards from the annotation that HAMi, a GPU-sharing scheduler, puts on a node."""
     try:
         cards = _hami_cards(register)
@@ -94,7 +94,7 @@ def _from_hami(register: str) -> list[Gpus]:
     for card in cards:
         alike[card.model.removeprefix("NVIDIA-"), card.vram_mib, card.healthy].append(card.splits)
     return [
-        Gpus(
+        GpuGroup(
             model,
             len(splits),
             vram_mib,

@@ -11,9 +11,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from hypervisor.clusters import LIMIT_SECONDS, Listing, whole_number
+from hypervisor.clusters import LIMIT_SECONDS, NodeListing, whole_number
 from hypervisor.errors import HostError, HostUnreachable
-from hypervisor.reports import Gpus, Report
+from hypervisor.reports import GpuGroup, Report
 
 # The first command needs Slurm 23.02 or later, and the second lists nodes only in earlier versions.
 # Slurm can be built without JSON, so the text command is the last resort.
@@ -34,7 +34,7 @@ _MIG = re.compile(r"\d+g\.\d+gb")
 _UNITS = {"": 1, "K": 1024, "M": 1024**2}
 
 
-def read(config: Path | None, seconds: float = LIMIT_SECONDS) -> Listing:
+def read(config: Path | None, seconds: float = LIMIT_SECONDS) -> NodeListing:
     """Lists the nodes of the cluster that the slurm.conf file at `config` describes.
 
     Without `config`, Slurm's commands use the cluster that the server itself is set up for.
@@ -74,13 +74,13 @@ def _run(
     return done
 
 
-def parse_json(output: str) -> Listing | None:
+def parse_json(output: str) -> NodeListing | None:
     """Parses the output of a JSON command. Returns None unless it is a complete list of nodes."""
     try:
         answer = json.loads(output)
         if answer.get("errors"):
             return None
-        return Listing({node["name"]: _from_json(node) for node in answer["nodes"]})
+        return NodeListing({node["name"]: _from_json(node) for node in answer["nodes"]})
     except (ValueError, KeyError, TypeError, AttributeError):
         return None
 
@@ -107,7 +107,7 @@ def _from_json(node: dict[str, Any]) -> Report:
     )
 
 
-def parse_text(output: str) -> Listing:
+def parse_text(output: str) -> NodeListing:
     """Parses the output of `scontrol --oneliner show nodes`."""
     nodes = {}
     for line in output.splitlines():
@@ -129,7 +129,7 @@ def parse_text(output: str) -> Listing:
             )
     if not nodes and "No nodes in the system" not in output:
         raise HostError("scontrol's answer could not be understood.")
-    return Listing(nodes)
+    return NodeListing(nodes)
 
 
 def _report(
@@ -160,7 +160,7 @@ def _report(
         return replace(report, problem=str(error))
 
 
-def parse_gres(gres: str) -> list[Gpus]:
+def parse_gres(gres: str) -> list[GpuGroup]:
     """Parses a node's generic resources (GRES), such as "gpu:a100:4(S:0-1),shard:16"."""
     whole: Counter[str | None] = Counter()
     mig: Counter[str] = Counter()
@@ -180,10 +180,10 @@ def parse_gres(gres: str) -> list[Gpus]:
             mig[f"MIG {shape[0]}"] += count
         else:
             whole[found["type"]] += count
-    groups = [Gpus(model, count) for model, count in whole.items() if count]
+    groups = [GpuGroup(model, count) for model, count in whole.items() if count]
     if mig:
         # Slurm does not say how many cards these MIG instances are on.
-        groups.append(Gpus(slices=dict(mig)))
+        groups.append(GpuGroup(slices=dict(mig)))
     if shares and groups:
         groups[0] = replace(groups[0], slices={**groups[0].slices, **shares})
     return groups

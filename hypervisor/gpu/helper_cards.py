@@ -5,12 +5,12 @@ from dataclasses import asdict
 from typing import Any
 from uuid import NAMESPACE_OID, uuid5
 
-from hypervisor import seating
+from hypervisor import placement
 from hypervisor.errors import DeviceInUse, HostError
 from hypervisor.gpu import hostdevs
 from hypervisor.gpu.driver import GuestDevice
-from hypervisor.helper import wire
-from hypervisor.helper_link import HelperLink
+from hypervisor.helper import protocol
+from hypervisor.helper_client import HelperClient
 from hypervisor.model import CardInfo, Device, Mode, ProfileOffer, whole_card
 from hypervisor.virt.connection import Connection
 
@@ -18,7 +18,7 @@ from hypervisor.virt.connection import Connection
 class HelperCards:
     """Asks the helper about cards and devices, and asks libvirt which domains hold them."""
 
-    def __init__(self, link: HelperLink, connection: Connection, site_id: str) -> None:
+    def __init__(self, link: HelperClient, connection: Connection, site_id: str) -> None:
         self._link = link
         self._connection = connection
         self._site = site_id
@@ -29,7 +29,7 @@ class HelperCards:
         return [self._describe(card, holders) for card in cards]
 
     def create(self, device: Device) -> None:
-        request = wire.CreateRequest(
+        request = protocol.CreateRequest(
             site=self._site,
             id=device.id,
             card=device.card_uid,
@@ -50,7 +50,7 @@ class HelperCards:
 
     def guest_devices(self, devices: Sequence[Device]) -> Sequence[GuestDevice]:
         cards = self._survey()
-        seating.check_together([self._describe(card, {}) for card in cards], devices)
+        placement.check_attachable_together([self._describe(card, {}) for card in cards], devices)
         found = []
         for device in devices:
             card, listed = _find(cards, device.id)
@@ -71,14 +71,14 @@ class HelperCards:
                 if holder := _holder(_find(cards, device_id)[1], holders):
                     raise DeviceInUse(f"Device {device_id} is in use by domain {holder}.")
 
-    def _survey(self) -> list[wire.Card]:
+    def _survey(self) -> list[protocol.Card]:
         return read_cards(self._link.call("survey"))
 
-    def _describe(self, card: wire.Card, holders: Mapping[str, str]) -> CardInfo:
+    def _describe(self, card: protocol.Card, holders: Mapping[str, str]) -> CardInfo:
         whole, listed = _whole_card_offer(card), list(card.devices)
         if card.address in holders and not listed:
             listed.append(
-                wire.CardDevice(str(uuid5(NAMESPACE_OID, card.uid)), "", None, [card.address])
+                protocol.CardDevice(str(uuid5(NAMESPACE_OID, card.uid)), "", None, [card.address])
             )
         offers = [_offer(kind) for kind in card.types]
         return CardInfo(
@@ -98,15 +98,15 @@ class HelperCards:
         )
 
 
-def read_cards(answer: dict[str, Any]) -> list[wire.Card]:
+def read_cards(answer: dict[str, Any]) -> list[protocol.Card]:
     """Parses the cards in the helper's answer to `survey` or `check`."""
     try:
         return [
-            wire.Card(
+            protocol.Card(
                 **card
                 | {
-                    "types": [wire.VgpuType(**kind) for kind in card["types"]],
-                    "devices": [wire.CardDevice(**listed) for listed in card["devices"]],
+                    "types": [protocol.VgpuType(**kind) for kind in card["types"]],
+                    "devices": [protocol.CardDevice(**listed) for listed in card["devices"]],
                 }
             )
             for card in answer["cards"]
@@ -115,15 +115,15 @@ def read_cards(answer: dict[str, Any]) -> list[wire.Card]:
         raise HostError(f"Cannot make sense of the helper's answer: {str(answer)[:2000]}") from None
 
 
-def read_health(answer: dict[str, Any]) -> list[wire.CardHealth]:
+def read_health(answer: dict[str, Any]) -> list[protocol.CardHealth]:
     """Parses the helper's answer to `health`."""
     try:
         return [
-            wire.CardHealth(
+            protocol.CardHealth(
                 **card
                 | {
-                    "guests": [wire.GuestHealth(**guest) for guest in card["guests"]],
-                    "xids": card["xids"] and [wire.Xid(**xid) for xid in card["xids"]],
+                    "guests": [protocol.GuestHealth(**guest) for guest in card["guests"]],
+                    "xids": card["xids"] and [protocol.Xid(**xid) for xid in card["xids"]],
                 }
             )
             for card in answer["cards"]
@@ -132,11 +132,11 @@ def read_health(answer: dict[str, Any]) -> list[wire.CardHealth]:
         raise HostError(f"Cannot make sense of the helper's answer: {str(answer)[:2000]}") from None
 
 
-def _whole_card_offer(card: wire.Card) -> ProfileOffer:
+def _whole_card_offer(card: protocol.Card) -> ProfileOffer:
     return whole_card(card.model, card.vram_mib)
 
 
-def _offer(kind: wire.VgpuType) -> ProfileOffer:
+def _offer(kind: protocol.VgpuType) -> ProfileOffer:
     mode = Mode.TIME_SLICING if kind.instance_profile is None else Mode.MIG
     starts = tuple(kind.starts)
     return ProfileOffer(
@@ -144,7 +144,7 @@ def _offer(kind: wire.VgpuType) -> ProfileOffer:
     )
 
 
-def _mode(card: wire.Card) -> Mode:
+def _mode(card: protocol.Card) -> Mode:
     if card.passed_through or not card.types:
         return Mode.EXCLUSIVE
     if card.mig:
@@ -153,12 +153,14 @@ def _mode(card: wire.Card) -> Mode:
     return Mode.MEMORY_SLICING if mixed else Mode.TIME_SLICING
 
 
-def _holder(listed: wire.CardDevice, holders: Mapping[str, str]) -> str | None:
+def _holder(listed: protocol.CardDevice, holders: Mapping[str, str]) -> str | None:
     """Returns the name of the running domain that holds the device, if one does."""
     return next(filter(None, map(holders.get, listed.functions or [listed.id])), None)
 
 
-def _find(cards: Sequence[wire.Card], device_id: str) -> tuple[wire.Card, wire.CardDevice]:
+def _find(
+    cards: Sequence[protocol.Card], device_id: str
+) -> tuple[protocol.Card, protocol.CardDevice]:
     for card in cards:
         for listed in card.devices:
             if listed.id == device_id:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import libvirt
 
-from hypervisor import seating
+from hypervisor import placement
 from hypervisor.errors import CardFull, DeviceInUse, HostError, OutcomeUnknown
 from hypervisor.gpu import hostdevs
 from hypervisor.gpu.driver import GuestDevice
@@ -68,7 +68,7 @@ class MdevCards:
             time.sleep(0.1)
 
     def guest_devices(self, devices: Sequence[Device]) -> Sequence[GuestDevice]:
-        seating.check_together(self.cards(), devices)
+        placement.check_attachable_together(self.cards(), devices)
         return [GuestDevice(d.id, [hostdevs.mdev(d.id)], has_graphics(d.profile)) for d in devices]
 
     def check_start(self, device_ids: Sequence[str]) -> None:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from uuid import NAMESPACE_OID, uuid5
 from xml.etree.ElementTree import Element, SubElement
 
-from hypervisor import seating
+from hypervisor import placement
 from hypervisor.catalog import CARD_MODELS
 from hypervisor.errors import DeviceInUse, HostError
 from hypervisor.gpu.driver import GuestDevice
@@ -55,7 +55,7 @@ class SimulatedCards:
         card = self._cards.get(device.card_uid)
         if card is None:
             raise HostError(f"The host has no card {device.card_uid}.")
-        seating.offer_for(card, device.profile)
+        placement.offer_for(card, device.profile)
         with self._store.open_if_reachable() as state:
             if existing := state.device(device.id):
                 if (existing.card_uid, existing.profile) != (device.card_uid, device.profile):
@@ -63,7 +63,7 @@ class SimulatedCards:
                 return
             if state.consume_fault(Fault.FAIL_CREATE, card.uid):
                 raise HostError(f"The card at {card.address} failed to create a vGPU (simulated).")
-            slot = seating.place(card, device, state.devices_on(card.uid))
+            slot = placement.find_slot(card, device, state.devices_on(card.uid))
             state.add_device(self._node, replace(device, slot=slot))
 
     def remove(self, device: Device) -> None:
@@ -77,7 +77,7 @@ class SimulatedCards:
             state.remove_device(device.id)
 
     def guest_devices(self, devices: Sequence[Device]) -> Sequence[GuestDevice]:
-        seating.check_together(list(self._cards.values()), devices)
+        placement.check_attachable_together(list(self._cards.values()), devices)
         return [GuestDevice(device.id, [_display_adapter()]) for device in devices]
 
     def check_start(self, device_ids: Sequence[str]) -> None:
@@ -93,7 +93,7 @@ class SimulatedCards:
 
 def _with_devices(card: CardInfo, devices: tuple[Device, ...]) -> CardInfo:
     offers = {offer.name: offer for offer in card.profiles}
-    modes = (seating.mode_of(offers[d.profile], d.slot) for d in devices if d.profile in offers)
+    modes = (placement.mode_of(offers[d.profile], d.slot) for d in devices if d.profile in offers)
     return replace(card, devices=devices, mode=next(modes, None))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from hypervisor.helper import nvidia
 from hypervisor.helper.host_os import NOT_INSTALLED, HostOS
 from hypervisor.helper.pci import PciFunction
-from hypervisor.helper.wire import Card, Finding
+from hypervisor.helper.protocol import Card, Finding
 
 
 def run(host: HostOS, cards: list[Card]) -> Iterator[Finding]:

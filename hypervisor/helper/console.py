@@ -10,7 +10,7 @@ from contextlib import suppress
 from xml.etree import ElementTree
 
 from hypervisor.helper.host_os import HostOS
-from hypervisor.helper.wire import HelperError, UnexpectedOutput
+from hypervisor.helper.protocol import HelperError, UnexpectedOutput
 
 _CHUNK = 256 * 1024
 

@@ -9,9 +9,7 @@ from hypervisor.helper.host_os import HostOS, write_kernel_file
 from hypervisor.helper.nvidia import NvidiaTools
 from hypervisor.helper.parsing import Instance
 from hypervisor.helper.pci import PciFunction
-from hypervisor.helper.state import Claim, HelperState
-from hypervisor.helper.survey import Survey
-from hypervisor.helper.wire import (
+from hypervisor.helper.protocol import (
     Card,
     CreateRequest,
     HelperError,
@@ -21,6 +19,8 @@ from hypervisor.helper.wire import (
     VgpuType,
     whole_profile,
 )
+from hypervisor.helper.state import Claim, HelperState
+from hypervisor.helper.survey import Survey
 
 
 def create(host: HostOS, request: CreateRequest) -> None:

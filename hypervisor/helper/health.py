@@ -10,8 +10,8 @@ from typing import Any
 
 from hypervisor.helper import parsing
 from hypervisor.helper.host_os import HostOS
+from hypervisor.helper.protocol import CardHealth, GuestHealth
 from hypervisor.helper.survey import Survey
-from hypervisor.helper.wire import CardHealth, GuestHealth
 
 _MAX_XIDS = 50
 

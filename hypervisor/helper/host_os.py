@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Protocol
 
-from hypervisor.helper.wire import TIME_LIMITS, Busy, HelperError, OutOfTime
+from hypervisor.helper.protocol import TIME_LIMITS, Busy, HelperError, OutOfTime
 
 NOT_INSTALLED = 127
 _ENVIRONMENT = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "LC_ALL": "C"}

@@ -9,7 +9,7 @@ import sys
 
 from hypervisor.helper import verbs
 from hypervisor.helper.host_os import RealHostOS
-from hypervisor.helper.wire import TIME_LIMITS, HelperError
+from hypervisor.helper.protocol import TIME_LIMITS, HelperError
 
 
 def main() -> None:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from hypervisor.helper.nvidia import NvidiaTools
 from hypervisor.helper.pci import PciFunction
-from hypervisor.helper.wire import Card, CreateRequest, HelperError, VgpuType
+from hypervisor.helper.protocol import Card, CreateRequest, HelperError, VgpuType
 
 
 def for_passthrough(card: Card, function: PciFunction) -> None:

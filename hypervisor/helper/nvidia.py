@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from hypervisor.helper import parsing
 from hypervisor.helper.host_os import HostOS
-from hypervisor.helper.wire import SCHEDULERS, HelperError, NoRoom, UnexpectedOutput, VgpuType
+from hypervisor.helper.protocol import SCHEDULERS, HelperError, NoRoom, UnexpectedOutput, VgpuType
 
 SRIOV_MANAGE = "/usr/lib/nvidia/sriov-manage"
 _BAD_ARGUMENT, _UNSUPPORTED, _NOT_FOUND = 2, 3, 6

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from hypervisor.helper.wire import UnexpectedOutput, VgpuType, Xid
+from hypervisor.helper.protocol import UnexpectedOutput, VgpuType, Xid
 
 GPU_FIELDS = "uuid,pci.bus_id,memory.total,mig.mode.current,mig.mode.pending,driver_version,name"
 _NUMBER = "[0-9]{1,9}"

@@ -8,8 +8,8 @@ from __future__ import annotations
 from hypervisor.helper import pci
 from hypervisor.helper.host_os import write_kernel_file
 from hypervisor.helper.pci import PciFunction
+from hypervisor.helper.protocol import HelperError
 from hypervisor.helper.state import Claim
-from hypervisor.helper.wire import HelperError
 
 _DRIVERS = "/sys/bus/pci/drivers"
 

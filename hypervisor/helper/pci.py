@@ -6,7 +6,7 @@ import re
 
 from hypervisor.helper.host_os import HostOS
 from hypervisor.helper.parsing import number
-from hypervisor.helper.wire import InUse
+from hypervisor.helper.protocol import InUse
 
 DEVICES = "/sys/bus/pci/devices"
 MDEVS = "/sys/bus/mdev/devices"

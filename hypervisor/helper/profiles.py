@@ -8,7 +8,7 @@ from dataclasses import replace
 from hypervisor.helper.nvidia import NvidiaTools
 from hypervisor.helper.parsing import Gpu
 from hypervisor.helper.pci import PciFunction
-from hypervisor.helper.wire import VgpuType
+from hypervisor.helper.protocol import VgpuType
 
 Placements = dict[int, tuple[int, list[int]]]
 

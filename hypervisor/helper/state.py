@@ -6,7 +6,7 @@ import json
 from dataclasses import asdict, dataclass, field
 
 from hypervisor.helper.host_os import HostOS
-from hypervisor.helper.wire import UnexpectedOutput, VgpuType
+from hypervisor.helper.protocol import UnexpectedOutput, VgpuType
 
 # The claims are under /run, so a reboot removes them along with the devices.
 _CLAIMS = "/run/bookables-helper/claims.json"

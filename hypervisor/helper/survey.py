@@ -12,8 +12,8 @@ from hypervisor.helper import nvidia, pci, profiles, vgpu
 from hypervisor.helper.host_os import HostOS
 from hypervisor.helper.parsing import Gpu
 from hypervisor.helper.pci import PciFunction
+from hypervisor.helper.protocol import Card, CardDevice, HelperError, UnexpectedOutput
 from hypervisor.helper.state import CachedCard, Claim, HelperState
-from hypervisor.helper.wire import Card, CardDevice, HelperError, UnexpectedOutput
 
 _TYPES_CACHE_SECONDS = 3600
 

@@ -10,8 +10,7 @@ from typing import Any
 
 from hypervisor.helper import checks, devices, health
 from hypervisor.helper.host_os import HostOS
-from hypervisor.helper.survey import Survey
-from hypervisor.helper.wire import (
+from hypervisor.helper.protocol import (
     PROTOCOL,
     SCHEDULERS,
     VERB_LIST_PREFIX,
@@ -19,6 +18,7 @@ from hypervisor.helper.wire import (
     CreateRequest,
     HelperError,
 )
+from hypervisor.helper.survey import Survey
 
 MAX_REQUEST_BYTES = 65536
 Json = dict[str, Any]

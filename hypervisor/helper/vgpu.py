@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from hypervisor.helper import parsing, pci
 from hypervisor.helper.host_os import write_kernel_file
 from hypervisor.helper.pci import PciFunction
+from hypervisor.helper.protocol import HelperError, UnexpectedOutput, VgpuType
 from hypervisor.helper.state import Claim
-from hypervisor.helper.wire import HelperError, UnexpectedOutput, VgpuType
 
 _CURRENT_TYPE = "nvidia/current_vgpu_type"
 

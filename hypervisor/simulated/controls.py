@@ -11,7 +11,7 @@ from hypervisor.model import SIMULATED_URI, Device, HostConfig
 from hypervisor.simulated.store import Domain, Fault, State, Store
 
 
-class Controls:
+class FaultInjector:
     """Faults of cards work on any host with simulated cards. The others need simulated domains."""
 
     def __init__(self, config: HostConfig) -> None:

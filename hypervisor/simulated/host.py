@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from hypervisor.errors import DomainActive, HostError, OutcomeUnknown
 from hypervisor.gpu.simulated import SimulatedCards
-from hypervisor.helper.wire import CardHealth, Finding
+from hypervisor.helper.protocol import CardHealth, Finding
 from hypervisor.model import DesktopSpec, Device, DomainInfo, DomainState, HostConfig, Inventory
 from hypervisor.simulated.images import SimulatedImages
 from hypervisor.simulated.store import Domain, Fault, Store
@@ -135,7 +135,7 @@ class SimulatedHost:
     def open_guest_vnc(self, uuid: str, port: int) -> socket.socket:
         return self.open_console(uuid)
 
-    def tell_guest(self, uuid: str, text: str) -> bool:
+    def show_message(self, uuid: str, text: str) -> bool:
         """Returns False, because a simulated desktop has no guest agent."""
         return False
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from hypervisor.errors import HelperMismatch, HelperMissing, HostError
 from hypervisor.gpu.helper_cards import read_cards
 from hypervisor.gpu.mdev import MdevCards
-from hypervisor.helper.wire import Finding
-from hypervisor.helper_link import INSTALL_ADVICE, HelperLink, too_old_for
+from hypervisor.helper.protocol import Finding
+from hypervisor.helper_client import INSTALL_ADVICE, HelperClient, too_old_for
 from hypervisor.virt.connection import Connection
 from hypervisor.virt.xmltree import attribute, parse
 
@@ -27,7 +27,9 @@ def check_libvirt(connection: Connection) -> Finding:
     return Finding("libvirt", f"Version {_format_version(version)}.", fix)
 
 
-def check_cards(connection: Connection, link: HelperLink | None, needed: bool) -> Iterator[Finding]:
+def check_cards(
+    connection: Connection, link: HelperClient | None, needed: bool
+) -> Iterator[Finding]:
     """Yields findings on the helper and the cards. If `needed`, a missing helper is a problem."""
     try:
         if link is None:

@@ -17,8 +17,8 @@ from hypervisor.gpu.driver import GpuDriver, GuestDevice
 from hypervisor.gpu.helper_cards import HelperCards, read_health
 from hypervisor.gpu.mdev import MdevCards
 from hypervisor.gpu.simulated import SimulatedCards
-from hypervisor.helper.wire import INSTALLED_AT, CardHealth, Finding
-from hypervisor.helper_link import link_for
+from hypervisor.helper.protocol import INSTALL_PATH, CardHealth, Finding
+from hypervisor.helper_client import client_for
 from hypervisor.model import DesktopSpec, Device, DomainInfo, DomainState, HostConfig, Inventory
 from hypervisor.simulated.store import Store
 from hypervisor.virt import checks, desktop_xml, disk_check, domain_xml, domains, guest
@@ -46,7 +46,7 @@ class LibvirtHost:
         self._simulated = bool(config.simulated_cards)
         if self._simulated:
             Store(config).require_reachable()
-        self._helper = None if self._simulated else link_for(config)
+        self._helper = None if self._simulated else client_for(config)
         self._connection = Connection(config.uri)
         storage = Storage(self._connection, config)
         self._desktops = Desktops(self._connection, storage, config.site_id)
@@ -60,7 +60,7 @@ class LibvirtHost:
             return SimulatedCards(config, self._holder_of)
         try:
             if self._helper is None:
-                raise HelperMissing(f"The helper is not installed at {INSTALLED_AT}.")
+                raise HelperMissing(f"The helper is not installed at {INSTALL_PATH}.")
             if not config.needs_helper:
                 self._helper.call("version")
         except HelperMissing:
@@ -166,7 +166,7 @@ class LibvirtHost:
     def open_console(self, uuid: str) -> socket.socket:
         if self._connection.is_remote:
             # libvirt can pass a display's socket only to a process on the same host.
-            if link := link_for(self._config):
+            if link := client_for(self._config):
                 return link.open_console(uuid)
             raise HostError("The console of a remote host needs its helper, reached over SSH.")
 
@@ -188,12 +188,12 @@ class LibvirtHost:
         if self._connection.is_remote:
             # The guest's address is in a private network of its host. From the server, the same
             # address would lead somewhere else, or nowhere.
-            if link := link_for(self._config):
+            if link := client_for(self._config):
                 return link.open_console(uuid, port)
             raise HostError("The console of a remote host needs its helper, reached over SSH.")
         return self._connection.read(lambda: guest.connect_vnc(self._lookup(uuid), port))
 
-    def tell_guest(self, uuid: str, text: str) -> bool:
+    def show_message(self, uuid: str, text: str) -> bool:
         return bool(self._if_present(uuid, lambda domain: guest.show_message(domain, text)))
 
     def start_hook(self, uuid: str, seconds: int) -> int | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hypervisor import helper_build
-from hypervisor.helper.wire import INSTALLED_AT
+from hypervisor.helper.protocol import INSTALL_PATH
 
 from .commands import run
 from .machine import Lab
@@ -52,7 +52,7 @@ def set_up(lab: Lab, folder: Path) -> Remote:
     ssh.chmod(0o755)
     login = ("-i", folder / "libvirt", "-p", str(lab.ssh_port), "bookables@127.0.0.1")
     run(ssh, *login, "base64 -d >helper", stdin=base64.b64encode(helper_build.build()).decode())
-    lab.run(f"install -m 755 /home/bookables/helper {INSTALLED_AT}")
+    lab.run(f"install -m 755 /home/bookables/helper {INSTALL_PATH}")
     address = f"bookables@127.0.0.1:{lab.ssh_port}"
     return Remote(
         uri=f"qemu+ssh://{address}/system?command={ssh}&keyfile={folder}/libvirt&proxy=netcat",

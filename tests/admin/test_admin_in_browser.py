@@ -32,10 +32,10 @@ def test_an_admin_runs_a_new_site_from_its_pages(live, chromium):
     live.apply({"timezone": "Europe/Madrid", "users": [{"username": "root", "role": "admin"}]})
     live.serve(workers=1)
     with signed_in(chromium, live, "root") as page:
-        go(page, "Add a hypervisor")
+        go(page, "Add a node")
         fill(page, Name="node-1", libvirt_URI="simulated")
         page.get_by_label("Cards", exact=True).select_option("NVIDIA A40")
-        press(page, "Add hypervisor")
+        press(page, "Add node")
         page.get_by_label("A40-48Q").check()
         page.get_by_label("A40-4Q").check()
         press(page, "Save profiles")

@@ -33,7 +33,7 @@ def test_it_gives_a_fix_for_each_problem_and_changes_nothing(site):
     with closing(StandInHost(good, display_on)) as rig:
         gone = {"name": "gone", "uri": f"test://{site.settings.home}/missing.xml"}
         site.apply(campus(nodes=[rig.node(), gone], desktops=[]))
-        rig.machine.iommu = False
+        rig.host_os.iommu = False
         before = contents(site)
 
         result = doctor(site.settings.home)

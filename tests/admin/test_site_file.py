@@ -2,8 +2,8 @@ import pytest
 from sqlalchemy import select
 
 from bookables.models.hardware import Card, Node
+from bookables.models.notices_and_events import Event
 from bookables.models.people import User
-from bookables.models.records import Event
 from bookables.services.admin.sitefile.apply import apply_site
 from bookables.services.admin.sitefile.schema import BadSiteFile, read_site_file
 from tests.support.sites import campus, rule

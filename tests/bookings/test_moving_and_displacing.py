@@ -5,7 +5,7 @@ from datetime import datetime
 import pytest
 from sqlalchemy import delete, select, update
 
-from bookables.core.admission import Start
+from bookables.core.admission import StartKind
 from bookables.core.spans import Span
 from bookables.db import db, fetch_all, is_writing, writing
 from bookables.errors import Refused
@@ -42,7 +42,7 @@ def cards_of(site, booking):
 def block(site, card_id, start, end):
     with site.app.app_context(), writing():
         db.session.add(Plan(card_id=card_id, starts_at=at(start), ends_at=at(end), batch="b"))
-        return reseating.heal([card_id], "The card is in maintenance.")
+        return reseating.reseat([card_id], "The card is in maintenance.")
 
 
 def book_class(site, numbers, start, end, **options):
@@ -50,7 +50,7 @@ def book_class(site, numbers, start, end, **options):
         teacher = users.get_user("u3")
         members = select(Desktop).where(Desktop.name.in_([f"d{number}" for number in numbers]))
         span = Span(at(start), at(end))
-        request = Request(fetch_all(members), span, Start.CHOSEN, organiser=teacher)
+        request = Request(fetch_all(members), span, StartKind.CHOSEN, organiser=teacher)
         reserver = seat_reservation.SeatReserver(**options)
         while True:
             with writing():
@@ -180,7 +180,7 @@ def test_a_plan_is_made_outside_the_lock_and_not_used_once_stale(site, monkeypat
     site.book(1, "10:00", "11:00")
     first, _ = site.book(2, "11:00", "12:00"), site.book(3, "11:00", "13:00")
     site.api("u2", "DELETE", f"/bookings/{first}")
-    plan, locked = seat_reservation.plan, []
+    plan, locked = seat_reservation.arrange_or_refuse, []
 
     def plan_and_be_overtaken(*arguments, **options):
         found = plan(*arguments, **options)
@@ -189,7 +189,7 @@ def test_a_plan_is_made_outside_the_lock_and_not_used_once_stale(site, monkeypat
             site.book(2, "10:00", "11:00")
         return found
 
-    monkeypatch.setattr(seat_reservation, "plan", plan_and_be_overtaken)
+    monkeypatch.setattr(seat_reservation, "arrange_or_refuse", plan_and_be_overtaken)
 
     assert site.refusal(4, "10:00", "13:00")["code"] == "no_capacity"
     assert locked == [False, False]
@@ -204,7 +204,7 @@ def test_sizes_mix_only_where_an_admin_chose_that(site):
 
     with site.app.app_context(), writing():
         db.session.execute(update(Card).values(chosen_mode="memory_slicing"))
-        assert len(reseating.heal([1], "Its mode changed.").moved) == 1
+        assert len(reseating.reseat([1], "Its mode changed.").moved) == 1
     site.book(2, "10:00", "11:00")
     site.book(3, "10:00", "11:00")
 

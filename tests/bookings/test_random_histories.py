@@ -20,8 +20,8 @@ from sqlalchemy import select
 from bookables.db import db, writing
 from bookables.models.bookings import Booking
 from bookables.models.hardware import Card
+from bookables.models.notices_and_events import Notice
 from bookables.models.plans import Plan
-from bookables.models.records import Notice
 from bookables.services.bookings import reseating
 from tests.support import sites
 from tests.support.inline import InlineSite
@@ -117,7 +117,7 @@ class History(RuleBasedStateMachine):
         with self.site.app.app_context(), writing():
             plan = Plan(card_id=card, profile=profile, starts_at=start, ends_at=end, batch="")
             db.session.add(plan)
-            reseating.heal([card], "A plan was pinned.")
+            reseating.reseat([card], "A plan was pinned.")
 
     @rule(card=st.integers(1, 3))
     def lose_or_regain_a_card(self, card):
@@ -125,7 +125,7 @@ class History(RuleBasedStateMachine):
             row, pins = db.session.get_one(Card, card), self.gpus[card].pins
             row.removed = not row.removed
             (pins.append if row.removed else pins.remove)((0, float("inf"), None))
-            reseating.heal([card], "A card was lost.")
+            reseating.reseat([card], "A card was lost.")
 
     @rule()
     def pass_time(self):

@@ -53,7 +53,9 @@ def test_a_whole_card_is_free_only_if_a_booking_can_move_to_the_other_node(
     query = f"profile={WHOLE}&from={hour.start.isoformat()}&to={hour.end.isoformat()}"
     steps = site.api("u3", "GET", f"/availability?{query}")[1]["items"]
     with site.app.app_context():
-        calendar = availability.shading(db.session.get_one(Desktop, site.row_id("d3")), hour)
+        calendar = availability.calendar_shading(
+            db.session.get_one(Desktop, site.row_id("d3")), hour
+        )
 
     assert site.ask(3, "10:00", "11:00")[0] == status
     assert [stretch.shade for stretch in calendar] == [shade]

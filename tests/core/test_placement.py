@@ -9,7 +9,7 @@ import pytest
 
 from bookables.core.availability import free_seats
 from bookables.core.ledger import CardOffer, Demand, Hold, Ledger, Pin, Shape, Spot
-from bookables.core.placement import Arrangement, arrange, repair, still_works
+from bookables.core.placement import Arrangement, arrange, plan_reseating, still_works
 from bookables.core.planner import seating
 from bookables.core.planner.programs import cp_sat
 from bookables.core.spans import Span
@@ -165,7 +165,7 @@ def test_repair_leaves_a_legal_site_and_gives_up_the_lowest_priority():
         site.priorities = {key: random.randrange(3) for key in site.uses}
         site.gpus[0].pins = [(0, 9, None)]
         before = dict(site.uses)
-        found = repair(site.ledger(), {k for k, u in before.items() if 0 in dict(u.seats)})
+        found = plan_reseating(site.ledger(), {k for k, u in before.items() if 0 in dict(u.seats)})
         site.apply(found)
         for key in found.displaced:
             lower = [k for k in site.uses if site.priorities[k] < site.priorities[key]]

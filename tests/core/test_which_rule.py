@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from bookables.core.priorities import RuleTerms, applicable_rule, notice_problem
+from bookables.core.priorities import RuleTerms, applicable_rule, forbid_time_problem
 from bookables.core.sharing import EVERYONE, Person, Role, Share, ShareKind
 
 NOW = datetime(2027, 1, 1, tzinfo=UTC)
@@ -55,5 +55,5 @@ def test_an_empty_or_expired_share_lets_nobody_in():
     ("forbid_time", "max_time", "allowed"), [(29, 5, False), (30, 29, True), (30, 30, False)]
 )
 def test_forbid_time_must_be_30_and_longer_than_max_time(forbid_time, max_time, allowed):
-    assert (notice_problem(forbid_time, max_time, allow_short_notice=False) is None) == allowed
-    assert notice_problem(forbid_time, max_time, allow_short_notice=True) is None
+    assert (forbid_time_problem(forbid_time, max_time, allow_short_notice=False) is None) == allowed
+    assert forbid_time_problem(forbid_time, max_time, allow_short_notice=True) is None

@@ -6,7 +6,7 @@ import json
 import pytest
 from pycdlib import PyCdlib
 
-from bookables.core.guests import account_name, host_name, read_keys
+from bookables.core.guests import account_name, host_name, parse_ssh_keys
 from bookables.services.desktops import desktops
 from bookables.services.storage import host_specs
 from hypervisor import cloud_init
@@ -45,7 +45,7 @@ def test_names_become_fit_for_a_guest():
 
 
 def test_keys_are_read_as_editors_save_them():
-    assert read_keys(f"\ufeff# mine\r\n\r\n  {KEY}\tme \r\n{KEY}") == [f"{KEY} me"]
+    assert parse_ssh_keys(f"\ufeff# mine\r\n\r\n  {KEY}\tme \r\n{KEY}") == [f"{KEY} me"]
 
 
 @pytest.mark.parametrize(
@@ -59,4 +59,4 @@ def test_keys_are_read_as_editors_save_them():
 )
 def test_what_is_not_a_public_key_is_named(text, reason):
     with pytest.raises(ValueError, match=reason):
-        read_keys(text)
+        parse_ssh_keys(text)

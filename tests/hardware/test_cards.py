@@ -130,7 +130,7 @@ def test_a_moved_card_keeps_its_row_and_bookings_and_its_successor_gets_none(sit
     booking = site.book(1, "10:00", "11:00")
 
     moved.bus = 0xAF
-    rig.machine.cards.append(successor)
+    rig.host_os.cards.append(successor)
     rig.reboot()
     site.jump("09:00")
     site.jump("10:00")
@@ -151,14 +151,14 @@ def test_an_unknown_card_takes_no_booking_and_loses_none(site, open_site):
     site.jump("08:05")
     device_ids = site.domain(1).device_ids
 
-    rig.machine.answers["nvidia-smi"] = [(18, "Driver/library version mismatch")] * 99
+    rig.host_os.answers["nvidia-smi"] = [(18, "Driver/library version mismatch")] * 99
     site.jump("08:10")
     site.jump("09:00")
     assert "version mismatch" in obstacles(site)[0]
     assert site.refusal(3, "10:00", "11:00")["code"] in ("capacity_unknown", "no_capacity")
     assert site.rows(select(CardProfile.seats).filter_by(profile="L40S-4Q")) == [12]
 
-    rig.machine.answers.clear()
+    rig.host_os.answers.clear()
     site.jump("09:01")
     site.jump("10:00")
     assert (site.state(running), site.state(later), obstacles(site)) == ("active", "active", [None])
@@ -177,7 +177,7 @@ def test_a_busy_helper_puts_no_card_out_of_service(site, open_site):
 def test_a_card_that_stays_away_displaces_its_bookings_in_the_end(site, open_site):
     rig, _ = open_site([Card(SMALL_T4)], ["T4-4Q"], ["T4-4Q"])
     booking = site.book(1, "10:00", "11:00")
-    rig.machine.cards.clear()
+    rig.host_os.cards.clear()
 
     site.jump("08:10")
     site.jump("08:20")
@@ -192,7 +192,7 @@ def test_a_device_that_will_not_let_go_is_quarantined_until_it_does(site, open_s
     booking = site.book(1, "09:00", "10:00")
     site.jump("09:00")
     rig.domain(domain).destroy()
-    rig.machine.stuck = set(card.vgpus)
+    rig.host_os.stuck = set(card.vgpus)
 
     site.jump("09:58")
     assert (site.state(booking), obstacles(site)) == ("active", [None])
@@ -200,10 +200,10 @@ def test_a_device_that_will_not_let_go_is_quarantined_until_it_does(site, open_s
     assert site.state(booking) == "finished"
     assert obstacles(site)[0].startswith("Quarantined: a L40S-4Q will not let go.")
 
-    rig.machine.stuck.clear()
+    rig.host_os.stuck.clear()
     site.jump("10:02")
     assert (card.vgpus, obstacles(site)) == ({}, [None])
-    assert not any("reset" in command or " -r" in command for command in rig.machine.commands)
+    assert not any("reset" in command or " -r" in command for command in rig.host_os.commands)
 
 
 def test_our_own_device_that_goes_during_a_reading_is_not_taken_for_a_stranger(
@@ -242,7 +242,7 @@ def test_the_sweep_takes_only_our_own_old_orphans(site, open_site):
 
     site.jump("08:06")
     assert set(site.devices()) == before
-    rig.machine.seconds += 301
+    rig.host_os.seconds += 301
     site.jump("08:11")
     assert (len(before), set(site.devices())) == (3, before - {orphan})
 

@@ -8,7 +8,7 @@ from uuid import uuid4
 
 import pytest
 
-from hypervisor import local
+from hypervisor import local_libvirt
 from hypervisor.connect import open_host
 from hypervisor.interface import Host
 from hypervisor.model import LOCAL_URI, SIMULATED_URI, DesktopSpec, Device, HostConfig
@@ -25,7 +25,7 @@ def uri(request: pytest.FixtureRequest) -> str:
 def new_config(uri: str, tmp_path: Path) -> Iterator[Callable[[], HostConfig]]:
     """Makes a site's view of the host. Whatever the site creates is removed afterwards."""
     if uri == LOCAL_URI:
-        local.ensure_daemon()
+        local_libvirt.ensure_daemon()
     with ExitStack() as cleanup:
 
         def make() -> HostConfig:
@@ -35,7 +35,7 @@ def new_config(uri: str, tmp_path: Path) -> Iterator[Callable[[], HostConfig]]:
             config = HostConfig(
                 "node", uri, home / "hosts", site_id, lambda: datetime.now(UTC), ("NVIDIA A40",)
             )
-            cleanup.callback(local.remove_site, config)
+            cleanup.callback(local_libvirt.remove_site, config)
             return config
 
         yield make

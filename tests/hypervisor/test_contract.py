@@ -17,7 +17,7 @@ from hypervisor.errors import (
     HostUnreachable,
 )
 from hypervisor.model import DomainInfo, DomainState
-from hypervisor.simulated.controls import Controls
+from hypervisor.simulated.controls import FaultInjector
 
 
 def devices_on(host):
@@ -198,7 +198,7 @@ def test_a_stopped_domain_has_no_console(host, new_desktop):
 
 
 def test_a_card_fault_strikes_as_often_as_asked(host, config, new_device):
-    Controls(config).fail_create(host.inventory().cards[0].uid, times=1)
+    FaultInjector(config).fail_create(host.inventory().cards[0].uid, times=1)
 
     with pytest.raises(HostError, match="failed to create"):
         new_device()
@@ -207,7 +207,7 @@ def test_a_card_fault_strikes_as_often_as_asked(host, config, new_device):
 
 
 def test_an_unreachable_host_says_so(host, config):
-    controls = Controls(config)
+    controls = FaultInjector(config)
     controls.set_unreachable(True)
     try:
         with pytest.raises(HostUnreachable):

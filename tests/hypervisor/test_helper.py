@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 
 from hypervisor import helper_build
 from hypervisor.errors import HelperMissing, HostError, OutcomeUnknown
-from hypervisor.helper import parsing, verbs, wire
+from hypervisor.helper import parsing, protocol, verbs
 from hypervisor.helper.host_os import RealHostOS
-from hypervisor.helper_link import FEATURES, HelperLink, link_for
+from hypervisor.helper_client import FEATURES, HelperClient, client_for
 from hypervisor.model import HostConfig
 from tests.support.standin import tools
 from tests.support.standin.cards import A100, L40S, Card, Type
@@ -52,15 +52,15 @@ def test_damaged_output_is_read_or_refused_and_never_gives_zero_seats(parse, dat
     start = data.draw(st.integers(0, len(text)))
     end = data.draw(st.integers(start, len(text)))
 
-    with suppress(wire.UnexpectedOutput):
+    with suppress(protocol.UnexpectedOutput):
         found = parse(text[:start] + data.draw(st.text(max_size=20)) + text[end:])
-        assert all(kind.seats for kind in found if isinstance(kind, wire.VgpuType))
+        assert all(kind.seats for kind in found if isinstance(kind, protocol.VgpuType))
 
 
 @pytest.mark.parametrize("parse", [parsing.supported_types, parsing.placements, parsing.instances])
 @given(text=st.text())
 def test_noise_is_never_read_as_an_empty_list(parse, text):
-    with pytest.raises(wire.UnexpectedOutput):
+    with pytest.raises(protocol.UnexpectedOutput):
         parse(text)
 
 
@@ -112,11 +112,11 @@ def test_a_card_outside_pci_domain_0_is_found_beside_one_that_is_lost():
     ],
 )
 def test_a_bad_request_is_refused(change, message):
-    order = vars(wire.CreateRequest("site", str(uuid4()), "GPU-1", "A40-4Q"))
-    request = {"protocol": wire.PROTOCOL, "verb": "create", **order}
+    order = vars(protocol.CreateRequest("site", str(uuid4()), "GPU-1", "A40-4Q"))
+    request = {"protocol": protocol.PROTOCOL, "verb": "create", **order}
     assert verbs.parse(json.dumps(request).encode()) == ("create", order)
 
-    with pytest.raises(wire.BadRequest, match=message):
+    with pytest.raises(protocol.BadRequest, match=message):
         verbs.parse(json.dumps(request | change).encode())
 
 
@@ -124,7 +124,7 @@ def test_the_packed_helper_runs_with_no_installed_package(tmp_path):
     (program := tmp_path / "helper").write_bytes(helper_build.build())
     bare = (sys.executable, "-I", "-S", str(program))
 
-    assert HelperLink(bare).call("version") == {"protocol": wire.PROTOCOL}
+    assert HelperClient(bare).call("version") == {"protocol": protocol.PROTOCOL}
     noise = subprocess.run(bare, input=b"\xff[[", capture_output=True)
     assert (noise.returncode, json.loads(noise.stdout)["error"], noise.stderr) == (
         1,
@@ -134,36 +134,36 @@ def test_the_packed_helper_runs_with_no_installed_package(tmp_path):
 
 
 def test_todays_helper_has_exactly_the_verbs_for_which_the_site_names_a_feature():
-    with pytest.raises(wire.BadRequest) as refusal:
-        verbs.parse(json.dumps({"protocol": wire.PROTOCOL, "verb": ""}).encode())
+    with pytest.raises(protocol.BadRequest) as refusal:
+        verbs.parse(json.dumps({"protocol": protocol.PROTOCOL, "verb": ""}).encode())
 
     assert str(refusal.value) == f"The verbs are: {', '.join(FEATURES)}."
 
 
 def test_a_call_that_is_not_answered_in_time_has_an_unknown_outcome(monkeypatch):
-    monkeypatch.setitem(wire.TIME_LIMITS, "version", -11.9)
+    monkeypatch.setitem(protocol.TIME_LIMITS, "version", -11.9)
 
     with pytest.raises(OutcomeUnknown):
-        HelperLink(("sleep", "30")).call("version")
+        HelperClient(("sleep", "30")).call("version")
 
 
 def test_a_missing_helper_is_told_from_a_failing_one():
     with pytest.raises(HelperMissing):
-        HelperLink(("sh", "-c", "exit 127")).call("version")
+        HelperClient(("sh", "-c", "exit 127")).call("version")
     with pytest.raises(HostError, match="SSH to the host failed: Host key"):
-        HelperLink(("sh", "-c", "echo Host key unknown >&2; exit 255")).open_console(str(uuid4()))
+        HelperClient(("sh", "-c", "echo Host key unknown >&2; exit 255")).open_console(str(uuid4()))
 
 
 def test_the_helper_is_reached_as_libvirt_is_with_host_keys_checked(tmp_path):
     config = HostConfig("n", "qemu+ssh://ops@gpu-1:2222/system?keyfile=/k", tmp_path, "s", None)
 
-    command = " ".join(link_for(config).command)
+    command = " ".join(client_for(config).command)
 
     assert "StrictHostKeyChecking=yes" in command
     assert "-i /k -p 2222 -l ops -- gpu-1 " in command
-    assert link_for(replace(config, helper="none")) is None
+    assert client_for(replace(config, helper="none")) is None
     with pytest.raises(HostError, match="Host keys must be checked"):
-        link_for(replace(config, uri="qemu+ssh://gpu-1/system?no_verify=1"))
+        client_for(replace(config, uri="qemu+ssh://gpu-1/system?no_verify=1"))
 
 
 def test_the_process_that_has_a_file_open_is_found(tmp_path):
@@ -176,8 +176,8 @@ def test_the_process_that_has_a_file_open_is_found(tmp_path):
 def test_a_busy_helper_is_told_from_one_that_is_stuck(tmp_path):
     host_os = RealHostOS(tmp_path / "lock", lock_wait_seconds=0)
     with host_os.lock():
-        with pytest.raises(wire.Busy), host_os.lock():
+        with pytest.raises(protocol.Busy), host_os.lock():
             pass
         os.utime(tmp_path / "lock", (0, 0))
-        with pytest.raises(wire.HelperError, match="state D"), host_os.lock():
+        with pytest.raises(protocol.HelperError, match="state D"), host_os.lock():
             pass

@@ -13,7 +13,7 @@ import pytest
 
 from hypervisor.connect import open_host
 from hypervisor.errors import HostError, HostUnreachable
-from hypervisor.local import remove_site
+from hypervisor.local_libvirt import remove_site
 from hypervisor.model import LOCAL_URI, BaseImage, DesktopSpec, DomainState
 from hypervisor.virt.connection import resolve_uri
 

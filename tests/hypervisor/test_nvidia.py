@@ -188,7 +188,7 @@ def test_health_tells_unknown_from_zero_and_lets_go_of_nvml(stand_in):
     rig, host = stand_in(*cards)
     make(host, cards[0], "L40S-4Q")
     make(host, cards[2], "L40S-whole")
-    rig.machine.kernel_log = (
+    rig.host_os.kernel_log = (
         "[9.1] NVRM: Xid (PCI:0000:5e:00): 79, pid=1, GPU has fallen off the bus"
     )
 
@@ -198,4 +198,4 @@ def test_health_tells_unknown_from_zero_and_lets_go_of_nvml(stand_in):
     assert [(guest.licensed, guest.utilisation_percent) for guest in busy.guests] == [(False, None)]
     assert (mig.utilisation_percent, [xid.code for xid in mig.xids]) == (None, [79])
     assert (whole.uid, whole.passed_through, whole.problem) == (cards[2].uuid, True, None)
-    assert not rig.machine.nvml().is_open
+    assert not rig.host_os.nvml().is_open

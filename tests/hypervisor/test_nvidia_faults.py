@@ -43,7 +43,7 @@ def test_a_card_that_monitoring_holds_is_left_alone(stand_in, profile):
 def test_a_vgpu_manager_that_is_still_starting_is_waited_for(stand_in):
     card = Card(L40S)
     rig, host = stand_in(card)
-    rig.machine.answers["sriov-manage"] = [(0, "GPU is not initialized yet")] * 2
+    rig.host_os.answers["sriov-manage"] = [(0, "GPU is not initialized yet")] * 2
 
     make(host, card, "L40S-4Q")
 
@@ -107,11 +107,11 @@ def test_a_mig_instance_is_rolled_back_when_its_vgpu_fails(stand_in):
     card = Card(A100, mig_pending=True)
     rig, host = stand_in(card)
     make(host, card, "A100-3-20C", 4)
-    rig.machine.failing_writes["current_vgpu_type"] = 1
+    rig.host_os.failing_writes["current_vgpu_type"] = 1
 
     with pytest.raises(HostError, match="Input/output error"):
         make(host, card, "A100-1-5C", 0)
-    rig.machine.answers["-cgi"] = [(255, "Unable to create a GPU instance: Insufficient Resources")]
+    rig.host_os.answers["-cgi"] = [(255, "Unable to create a GPU instance: Insufficient Resources")]
     with pytest.raises(CardFull):
         make(host, card, "A100-1-5C", 0)
 
@@ -150,12 +150,12 @@ def test_a_device_that_qemu_still_has_open_is_not_touched(stand_in, profile):
     card = Card(L40S)
     rig, host = stand_in(card)
     device = make(host, card, profile)
-    rig.machine.lingering = set(card.vgpus) or {card.address}
+    rig.host_os.lingering = set(card.vgpus) or {card.address}
 
     with pytest.raises(DeviceInUse, match="qemu-system"):
         host.remove_device(device)
 
-    rig.machine.lingering.clear()
+    rig.host_os.lingering.clear()
     host.remove_device(device)
     assert host.inventory().cards[0].devices == ()
 
@@ -178,7 +178,7 @@ def test_functions_are_taken_in_turn_and_not_those_that_others_name(stand_in):
 def test_a_failed_passthrough_gives_the_card_back(stand_in):
     card = Card(L40S, audio=True)
     rig, host = stand_in(card)
-    rig.machine.failing_writes["00.1/driver_override"] = 1
+    rig.host_os.failing_writes["00.1/driver_override"] = 1
 
     with pytest.raises(HostError, match="refused"):
         make(host, card, "L40S-whole")
@@ -189,13 +189,13 @@ def test_a_failed_passthrough_gives_the_card_back(stand_in):
 def test_output_that_makes_no_sense_leaves_that_card_unknown(stand_in):
     bad, good = Card(L40S), Card(L40S, 0xAF)
     rig, host = stand_in(bad, good)
-    rig.machine.answers["-v"] = [(0, "vGPU Type ID : 0x47e\nMax Instances : plenty")]
+    rig.host_os.answers["-v"] = [(0, "vGPU Type ID : 0x47e\nMax Instances : plenty")]
 
     first, second = host.inventory().cards
 
     assert (first.uid, second.problem) == (bad.uuid, None)
     assert "Max Instances : plenty" in first.problem
-    rig.machine.answers["-v"] = [(0, "plenty")]
+    rig.host_os.answers["-v"] = [(0, "plenty")]
     with pytest.raises(HostError, match="plenty"):
         host.create_device(Device(str(uuid4()), bad.uuid, "L40S-4Q"))
     assert host.inventory().cards[0].problem is None

@@ -15,7 +15,7 @@ from bookables.services.hardware import catalog
 from bookables.services.people import users
 from hypervisor.connect import open_host
 from hypervisor.errors import HostError, HostUnreachable
-from hypervisor.helper_link import link_for
+from hypervisor.helper_client import client_for
 from hypervisor.model import HostConfig
 from scripts.vfio_lab import remote as remote_setup
 from tests.lab.domains import define_bare
@@ -64,7 +64,7 @@ def test_bookings_change_profile_and_pass_a_card_through(site, lab, remote):
         # Each call of the helper takes seconds under emulation, and these would never let up.
         with writing():
             task_schedule.skip(
-                task_schedule.pending(Task.kind == TaskKind.INSPECT), "Not in this test."
+                task_schedule.pending_tasks(Task.kind == TaskKind.INSPECT), "Not in this test."
             )
     first, second = site.book(1, "10:00", "11:00"), site.book(2, "11:00", "12:00")
     whole = site.book(3, "10:00", "11:00")
@@ -112,6 +112,6 @@ def test_an_unknown_host_key_is_refused(config, remote):
         with pytest.raises(HostUnreachable, match="Host key verification failed"):
             open_host(config)
         with pytest.raises(HostError, match="Host key verification failed"):
-            link_for(replace(config, helper=remote.helper)).call("version")
+            client_for(replace(config, helper=remote.helper)).call("version")
     finally:
         remote.known_hosts.write_text(known)

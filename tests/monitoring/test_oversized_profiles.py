@@ -28,7 +28,7 @@ def test_a_desktop_that_leaves_most_of_its_vram_unused_is_shown_a_smaller_profil
         pages = site.pages("root")
 
         def page_after(readings, used_mib):
-            rig.machine.nvml().guests = list(zip(domains, used_mib, strict=True))
+            rig.host_os.nvml().guests = list(zip(domains, used_mib, strict=True))
             for _ in range(readings):
                 site.advance(31)
                 site.work()

@@ -119,10 +119,10 @@ def test_wrong_passwords_and_wildcards_let_nobody_in(site, directory):
 def test_a_silent_directory_is_given_up_on_and_keeps_no_local_admin_out(
     site, directory, monkeypatch
 ):
-    monkeypatch.setattr(ldap, "PATIENCE_SECONDS", 2)
+    monkeypatch.setattr(ldap, "TIMEOUT_SECONDS", 2)
     # The rest must outlast the tries below on any machine, and must not outlast the test.
-    monkeypatch.setattr(ldap, "REST_SECONDS", 3600)
-    monkeypatch.setattr(ldap, "_silent_until", {})
+    monkeypatch.setattr(ldap, "RETRY_AFTER_SECONDS", 3600)
+    monkeypatch.setattr(ldap, "_unreachable_until", {})
     with silent_port() as silent, ThreadPoolExecutor(1) as pool:
         configure(site, url=f"ldap://127.0.0.1:{silent.getsockname()[1]}", secret="x")
         waiting = pool.submit(sign_in, site, "ada")

@@ -22,7 +22,7 @@ from bookables.services.hardware import catalog
 from bookables.services.people import users
 from hypervisor.connect import open_host
 from hypervisor.errors import CardFull, DeviceInUse, HelperMismatch
-from hypervisor.helper_link import link_for
+from hypervisor.helper_client import client_for
 from hypervisor.model import Device
 from tests.support.release import unpack_release
 from tests.support.sites import campus, eventually
@@ -127,10 +127,10 @@ def test_the_released_helper_creates_lists_and_removes_devices(
 
     host.force_off(domain)
     host.detach(domain)
-    rig.machine.lingering = {device.id, card.address, *card.vgpus}
+    rig.host_os.lingering = {device.id, card.address, *card.vgpus}
     with pytest.raises(DeviceInUse, match="qemu-system"):
         host.remove_device(device)
-    rig.machine.lingering.clear()
+    rig.host_os.lingering.clear()
     host.remove_device(device)
     assert (card.vgpus, card.instances, card.visible) == ({}, {}, True)
 
@@ -138,9 +138,9 @@ def test_the_released_helper_creates_lists_and_removes_devices(
 def test_the_released_helper_is_detected_and_reports_health_and_findings(stand_in, released_helper):
     rig, host = stand_in(released_helper, card := Card(L40S))
     create(host, card, "L40S-4Q")
-    rig.machine.nvml().guests = [("a domain", 512)]
-    rig.machine.kernel_log = "NVRM: Xid (PCI:0000:3b:00): 79, GPU has fallen off the bus"
-    rig.machine.iommu = False
+    rig.host_os.nvml().guests = [("a domain", 512)]
+    rig.host_os.kernel_log = "NVRM: Xid (PCI:0000:3b:00): 79, GPU has fallen off the bus"
+    rig.host_os.iommu = False
 
     (health,) = host.health()
 
@@ -162,10 +162,10 @@ def test_the_released_helper_relays_a_console(stand_in, released_helper, guest_p
     with socket.create_server((address, guest_port or 0)) as server:
         server.settimeout(60)
         vnc = f"<graphics type='vnc' listen='{address}' port='{server.getsockname()[1]}'/>"
-        rig.machine.answers["dumpxml"] = [(0, f"<domain id='1'><devices>{vnc}</devices></domain>")]
-        rig.machine.answers["domifaddr"] = [(0, f" vnet0 52:54:00:00:00:01 ipv4 {address}/8")]
+        rig.host_os.answers["dumpxml"] = [(0, f"<domain id='1'><devices>{vnc}</devices></domain>")]
+        rig.host_os.answers["domifaddr"] = [(0, f" vnet0 52:54:00:00:00:01 ipv4 {address}/8")]
 
-        stream = link_for(rig.config()).open_console(str(uuid4()), guest_port)
+        stream = client_for(rig.config()).open_console(str(uuid4()), guest_port)
 
         with stream, server.accept()[0] as display:
             display.sendall(b"RFB 003.008\n")
@@ -213,7 +213,7 @@ def test_a_console_verb_that_the_helper_lacks_is_refused_by_name(stand_in, sourc
     rig, _ = stand_in(helper, Card(T4))
 
     with pytest.raises(HelperMismatch, match="too old for the console of a desktop on a remote"):
-        link_for(rig.config()).open_console(str(uuid4()))
+        client_for(rig.config()).open_console(str(uuid4()))
 
 
 def test_a_helper_of_a_protocol_that_was_never_released_is_to_be_replaced(

@@ -1,7 +1,7 @@
 import pytest
 from sqlalchemy import select
 
-from bookables.core.devices import type_of
+from bookables.core.devices import resource_type_of
 from bookables.core.ledger import NodeMemory
 from bookables.models.bookings import GpuSession
 from tests.support.sites import campus, rule
@@ -182,7 +182,7 @@ def test_memory_at_a_launch_in_time_slicing():
     ],
 )
 def test_resource_types(name, kind):
-    assert type_of(name) == kind
+    assert resource_type_of(name) == kind
 
 
 def test_a_built_in_gpu_is_shown_and_never_offered(site):

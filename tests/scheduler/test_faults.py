@@ -9,7 +9,7 @@ from bookables import clock
 from bookables.db import db, writing
 from bookables.jobs.job import run_claim
 from bookables.models.bookings import GpuSession
-from bookables.models.records import Event
+from bookables.models.notices_and_events import Event
 from bookables.models.tasks import Task, TaskKind, TaskState
 from bookables.services.scheduler import dispatch
 from hypervisor.model import DomainState

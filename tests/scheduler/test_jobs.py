@@ -8,7 +8,7 @@ from sqlalchemy import select
 from bookables.db import db, writing
 from bookables.models.bookings import Booking
 from bookables.models.hardware import Node
-from bookables.models.records import Event
+from bookables.models.notices_and_events import Event
 from bookables.models.tasks import Task, TaskKind
 from bookables.services.base import task_schedule
 from bookables.services.bookings import transitions
@@ -80,8 +80,8 @@ def test_a_new_bookings_steps_are_those_that_planning_it_again_gives(site, span)
 
     before = steps()
     with site.app.app_context(), writing():
-        task_schedule.plan_opening(booking := db.session.get_one(Booking, booking_id))
-        task_schedule.plan_closing(booking)
+        task_schedule.schedule_start(booking := db.session.get_one(Booking, booking_id))
+        task_schedule.schedule_end(booking)
     assert steps() == before
     assert [kind for kind, *_ in before].count(TaskKind.PREPARE) == 2
 

@@ -2,7 +2,7 @@
 
 from sqlalchemy import select
 
-from bookables.models.records import Event, Notice
+from bookables.models.notices_and_events import Event, Notice
 from bookables.models.tasks import Task
 from bookables.services.scheduler import retention
 from tests.support.sites import campus

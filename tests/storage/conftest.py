@@ -8,7 +8,7 @@ import libvirt
 import pytest
 
 from bookables.services.storage import host_specs
-from hypervisor import local
+from hypervisor import local_libvirt
 from hypervisor.virt.connection import resolve_uri
 from tests.support.daemons import SecondDaemon
 
@@ -24,7 +24,7 @@ def open_folder():
 
 @pytest.fixture(scope="module")
 def first():
-    local.ensure_daemon()
+    local_libvirt.ensure_daemon()
     with closing(libvirt.open(resolve_uri("local"))) as raw:
         yield raw
 

@@ -16,7 +16,7 @@ from bookables.services.desktops import desktops
 from bookables.services.scheduler.steps import image_copying
 from bookables.services.storage import host_specs, templates
 from hypervisor.errors import HostError
-from hypervisor.helper_link import HelperLink
+from hypervisor.helper_client import HelperClient
 from hypervisor.model import BaseImage, DesktopSpec
 from tests.support.guests import bootable_image, qemu_img, shell, until
 from tests.support.sites import at, campus, eventually
@@ -126,7 +126,7 @@ def test_the_guests_own_vnc_server_is_reached_at_its_leased_address(network, rea
         assert stream.recv(100) == b"RFB from the guest\n"
         with pytest.raises(HostError, match="No VNC server answers"):
             host.open_guest_vnc(uuid, 5902)
-    helper = HelperLink((sys.executable, "-c", "from hypervisor.helper.main import main; main()"))
+    helper = HelperClient((sys.executable, "-c", "from hypervisor.helper.main import main; main()"))
     with closing(helper.open_console(uuid, 5901)) as stream:
         assert stream.recv(100) == b"RFB from the guest\n"
     with pytest.raises(HostError, match="port is not valid"):

@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager, suppress
 
 import libvirt
 
-from hypervisor import local
+from hypervisor import local_libvirt
 from tests.support.postgres import unavailable
 from tests.support.sites import eventually
 
@@ -43,8 +43,8 @@ class SecondDaemon:
         self.socket = folder / "libvirt-sock"
         self.uri = f"qemu+unix:///system?socket={self.socket}"
         path = f"{os.environ['PATH']}:/usr/sbin:/sbin"
-        if local._WRAPPERS.is_dir():
-            path = f"{local._WRAPPERS}:{path}"
+        if local_libvirt._WRAPPERS.is_dir():
+            path = f"{local_libvirt._WRAPPERS}:{path}"
         command = [shutil.which("unshare"), "--mount", "sh", "-c", _SCRIPT, "sh", folder, *_PRIVATE]
         self._environment, self._log, pipe = {"PATH": path}, log, subprocess.PIPE
         self._keeper = subprocess.Popen(command, env=self._environment, stdin=pipe, stdout=pipe)

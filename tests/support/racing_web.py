@@ -11,7 +11,7 @@ from bookables import db
 from bookables.cli import main
 from bookables.services.bookings import seat_reservation
 
-judge = seat_reservation.without_planning
+judge = seat_reservation.arrange_without_search
 
 
 def judge_slowly(*arguments):
@@ -21,7 +21,7 @@ def judge_slowly(*arguments):
 
 
 if __name__ == "__main__":
-    seat_reservation.without_planning = judge_slowly
+    seat_reservation.arrange_without_search = judge_slowly
     if sys.argv[1] == "--unlocked":
         del sys.argv[1]
         db.take_write_lock = lambda connection: None

@@ -13,7 +13,7 @@ from bookables import clock
 from bookables.db import close_connections, db
 from bookables.models.desktops import Desktop
 from bookables.models.hardware import Node
-from bookables.models.records import Notice
+from bookables.models.notices_and_events import Notice
 from bookables.services.admin.sitefile.apply import apply_site
 from bookables.services.admin.sitefile.schema import check_site
 from bookables.services.people import credentials, users
@@ -21,7 +21,7 @@ from bookables.services.storage import host_specs
 from bookables.settings import Settings
 from bookables.web import create_app
 from hypervisor.connect import open_host
-from hypervisor.simulated.controls import Controls
+from hypervisor.simulated.controls import FaultInjector
 
 MADRID = ZoneInfo("Europe/Madrid")
 DAY = "2027-03-01"
@@ -119,7 +119,7 @@ class Site:
 
     @property
     def now(self):
-        return clock.now_under(self.settings)
+        return clock.now_for(self.settings)
 
     def apply(self, document):
         with self.app.app_context():
@@ -182,7 +182,7 @@ class Site:
             return host_specs.config_of(db.session.scalar(select(Node).filter_by(name=name)))
 
     def controls(self, name="node-1"):
-        return Controls(self.host_config(name))
+        return FaultInjector(self.host_config(name))
 
     @contextmanager
     def host(self, name="node-1"):

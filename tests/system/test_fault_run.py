@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
-from hypervisor import local, tiny_guest
+from hypervisor import local_libvirt, tiny_guest
 from tests.support.daemons import SecondDaemon
 from tests.support.faults.strikes import Strikes
 from tests.support.faults.traps import HOST_CALLS, SIDES, STEPS, Trap
@@ -28,7 +28,7 @@ ROUNDS = int(os.environ.get("FAULT_ROUNDS", 0))
 SEED = int(os.environ.get("FAULT_SEED", 1))
 # The rounds that it takes to deal the whole deck.
 FULL_ROUNDS = 11
-PATIENCE_SECONDS = 600
+TIMEOUT_SECONDS = 600
 KILLS = ("kill_worker", "kill_job", "kill_schedulers")
 # How often each lands at each point. Like a kill, a restart of the database costs a whole lease.
 MISHAPS = {"empty_redis": 3, "restart_redis": 3, "reboot_host": 2, "cut_off_host": 2}
@@ -74,7 +74,7 @@ class Run:
                     break
                 if calm_since != strikes.calm_since:
                     calm_since, spent = strikes.calm_since, Counter()
-                assert time.monotonic() - began < PATIENCE_SECONDS, (name, waiting, strikes.landed)
+                assert time.monotonic() - began < TIMEOUT_SECONDS, (name, waiting, strikes.landed)
                 for what in waiting or ["an inspection"]:
                     spent[what] += time.monotonic() - max(looked, calm_since)
                 looked = time.monotonic()
@@ -108,7 +108,7 @@ class Run:
 
 @pytest.fixture
 def run(postgres, tmp_path):
-    local.ensure_daemon()
+    local_libvirt.ensure_daemon()
     tiny_guest.ensure_built()
     with ExitStack() as stack:
         # QEMU's account cannot enter pytest's own folders.

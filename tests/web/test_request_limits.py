@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from bookables.core.recurrence import MOST_DATES, WEEKDAYS
-from bookables.services.base.uploads import LARGEST_FILE
+from bookables.core.recurrence import MAX_DATES, WEEKDAYS
+from bookables.services.base.uploads import MAX_FILE_BYTES
 from bookables.services.capacity.availability import LONGEST_RANGE
 from bookables.web.base.api_schemas import LARGEST_PAGE
 from bookables.web.base.security import LARGEST_BODY
@@ -38,8 +38,8 @@ def answers(site):
 
 def test_the_manual_states_each_limit():
     limits = MANUAL.read_text().partition("## Limits")[2]
-    stated = [f"{LARGEST_BODY >> 20} MiB", f"{LARGEST_FILE // 10**6} MB", f"{LARGEST_PAGE} items"]
-    stated += [f"{LONGEST_RANGE.days} days", f"{MOST_DATES} dates"]
+    stated = [f"{LARGEST_BODY >> 20} MiB", f"{MAX_FILE_BYTES // 10**6} MB", f"{LARGEST_PAGE} items"]
+    stated += [f"{LONGEST_RANGE.days} days", f"{MAX_DATES} dates"]
     assert [words for words in stated if f"| {words} |" not in limits] == []
 
 

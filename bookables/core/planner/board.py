@@ -90,7 +90,7 @@ class Board:
         known = self.ledger.window.covers(hold.span.widened(self._gap) if self._gap else hold.span)
         fixed = hold.fixed or not known or any(s.card_id not in self.cards for s in hold.spots)
         for seat in seats:
-            seat.fixed, seat.back_to_back = fixed, hold.tied
+            seat.fixed, seat.back_to_back = fixed, hold.back_to_back
         return seats
 
     def seats_for(self, key: int, demand: Demand, span: Span) -> SeatGroup:
@@ -108,7 +108,7 @@ class Board:
             seat.desktop = seats
         for seat, preferred in zip(seats, demand.preferred, strict=False):
             seat.preferred = preferred
-            if demand.stays:
+            if demand.only_preferred:
                 seat.only_preferred, seat.usable = (
                     True,
                     [c for c in usable if c.id == preferred.card_id],

@@ -17,7 +17,7 @@ from bookables.core.planner.counting import CountCheck
 from bookables.core.planner.moves import undo_needless_moves
 from bookables.core.planner.programs import Solver
 from bookables.core.planner.repacking import MAX_CARDS, repack
-from bookables.core.planner.seating import seat
+from bookables.core.planner.seating import seat_desktops
 
 # This limits how many guesses of each kind are tried with chains of moves, which are slow.
 MAX_GUESSES = 6
@@ -114,7 +114,7 @@ class _Round:
                 self._drop([victim])
                 promising = count.has_memory()
             if promising and tries >= MAX_GUESSES:
-                promising = seat(self.board, self.desktops, moving=False)
+                promising = seat_desktops(self.board, self.desktops, moving=False)
             self.board.undo(self.mark)
             if promising:
                 tries += 1
@@ -174,7 +174,7 @@ class _Round:
     def _apply(self, guess: list[SeatGroup]) -> bool:
         """Drops these victims and seats the request. On failure the caller must undo that."""
         self._drop(guess)
-        if not seat(self.board, self.desktops, quick=self.quick):
+        if not seat_desktops(self.board, self.desktops, quick=self.quick):
             return False
         self._reseat_victims()
         return True
@@ -196,7 +196,7 @@ class _Round:
         failures = MAX_GUESSES if self.quick else 0
         for victim in reversed(self.victims):
             if not victim[0].card:
-                failures += not seat(self.board, [victim], moving=failures < MAX_GUESSES)
+                failures += not seat_desktops(self.board, [victim], moving=failures < MAX_GUESSES)
         undo_needless_moves(self.board, self.mark)
 
     def _drop(self, victims: Sequence[SeatGroup]) -> None:

@@ -19,27 +19,27 @@ class Program:
     """An integer program. Variables are numbered from 0, and each is at least 0."""
 
     # The upper bound of each variable.
-    tops: list[int] = field(default_factory=list)
+    upper_bounds: list[int] = field(default_factory=list)
     # The values from which the solver starts its search, by variable.
     hints: dict[int, int] = field(default_factory=dict)
     # Each constraint is a sum, with the least and the most that it may be.
-    rows: list[tuple[Terms, int, int]] = field(default_factory=list)
+    constraints: list[tuple[Terms, int, int]] = field(default_factory=list)
     # The sum to minimise. If it is empty, any solution will do.
     costs: Terms = field(default_factory=list)
 
     def variable(self, upper_bound: int = 1) -> int:
         """Adds a variable, and returns its number."""
-        self.tops.append(upper_bound)
-        return len(self.tops) - 1
+        self.upper_bounds.append(upper_bound)
+        return len(self.upper_bounds) - 1
 
     def at_most(self, terms: Terms, bound: int) -> None:
         """Limits a sum. The constraint is left out if no values could break it."""
-        if sum(self.tops[index] * factor for index, factor in terms if factor > 0) > bound:
-            least = sum(self.tops[index] * factor for index, factor in terms if factor < 0)
-            self.rows.append((terms, min(least, bound), bound))
+        if sum(self.upper_bounds[index] * factor for index, factor in terms if factor > 0) > bound:
+            least = sum(self.upper_bounds[index] * factor for index, factor in terms if factor < 0)
+            self.constraints.append((terms, min(least, bound), bound))
 
     def exactly(self, terms: Terms, value: int) -> None:
-        self.rows.append((terms, value, value))
+        self.constraints.append((terms, value, value))
 
 
 # A solver returns the value of each variable, or None if it finds no solution.
@@ -56,8 +56,8 @@ def cp_sat(program: Program) -> Sequence[int] | None:
     from ortools.linear_solver import pywraplp  # type: ignore[import-untyped]
 
     solver = pywraplp.Solver.CreateSolver("CP_SAT")
-    variables = [solver.IntVar(0, upper_bound, "") for upper_bound in program.tops]
-    for terms, least, most in program.rows:
+    variables = [solver.IntVar(0, upper_bound, "") for upper_bound in program.upper_bounds]
+    for terms, least, most in program.constraints:
         constraint = solver.Constraint(least, most)
         for index, factor in terms:
             constraint.SetCoefficient(variables[index], factor)

@@ -203,7 +203,7 @@ def _limit_card(program: Program, card: BoardCard, entries: Sequence[_Entry]) ->
                 kinds[shape(seat.profile).kind].append((variable, 1))
         chosen = [program.variable() for _ in kinds]
         for flag, terms in zip(chosen, kinds.values(), strict=True):
-            program.at_most([*terms, (flag, -sum(program.tops[v] for v, _ in terms))], 0)
+            program.at_most([*terms, (flag, -sum(program.upper_bounds[v] for v, _ in terms))], 0)
         program.at_most([(flag, 1) for flag in chosen], 1)
 
 

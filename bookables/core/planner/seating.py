@@ -19,7 +19,7 @@ SHORT_CHAIN = 12
 LONG_CHAIN = 200
 
 
-def seat(
+def seat_desktops(
     board: Board,
     desktops: Sequence[SeatGroup],
     solve: Solver | None = None,

@@ -9,7 +9,7 @@ from pathlib import Path
 from sqlalchemy import select
 
 from bookables import clock
-from bookables.core.recurrence import Hours, Pattern
+from bookables.core.recurrence import MeetingHours, WeeklyPattern
 from bookables.core.spans import Span
 from bookables.core.wallclock import AmbiguousTime, ImpossibleTime, to_utc
 from bookables.db import db, writing
@@ -20,7 +20,7 @@ from bookables.models.desktops import Desktop
 from bookables.models.hardware import Node
 from bookables.models.people import User
 from bookables.models.templates import Template
-from bookables.services.admin.demo_history import make_up_history
+from bookables.services.admin.demo_history import generate_history
 from bookables.services.admin.sitefile.apply import apply_site
 from bookables.services.admin.sitefile.schema import read_site_file
 from bookables.services.base import site
@@ -33,7 +33,7 @@ from bookables.settings import current_settings
 
 LOGINS = ("admin", "manager", "teacher", "student")
 DAYS_BOOKED = 7
-CLASS_HOURS = Hours(time(13), time(14, 30), head_start=10)
+CLASS_HOURS = MeetingHours(time(13), time(14, 30), head_start=10)
 # For each profile, this gives the share of its desktops that are booked on a weekday, and the hours
 # from which their start times are drawn.
 BOOKING_PATTERNS = {
@@ -66,7 +66,7 @@ def set_up_demo() -> dict[str, str]:
         )
     _book_a_class()
     _book_the_week()
-    make_up_history()
+    generate_history()
     return _passwords()
 
 
@@ -97,7 +97,7 @@ def _book_a_class() -> None:
     """Books a class for three weeks from tomorrow, unless it still has dates to come."""
     now, teacher = clock.now(), users.get_user("teacher")
     first = now.astimezone(site.get_site().zone).date() + timedelta(days=1)
-    term = Pattern(frozenset({1, 3}), first, first + timedelta(weeks=3, days=-1), CLASS_HOURS)
+    term = WeeklyPattern(frozenset({1, 3}), first, first + timedelta(weeks=3, days=-1), CLASS_HOURS)
     course = db.session.scalar(select(Course).order_by(Course.id).limit(1))
     with suppress(BookablesError):
         if course is None:

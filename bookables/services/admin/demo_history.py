@@ -12,7 +12,7 @@ from bookables.models.fleets import CapacitySample
 from bookables.models.hardware import Card
 from bookables.models.samples import CardSample
 from bookables.services.base.site import get_site
-from bookables.services.monitoring.utilization import QUARTER
+from bookables.services.monitoring.utilization import QUARTER_HOUR_SECONDS
 from hypervisor.simulated.load import simulated_percent
 
 READINGS_SECONDS = 24 * 3600
@@ -22,7 +22,7 @@ COUNTED_SECONDS = 7 * 24 * 3600
 BUSY_HOURS = range(8, 20)
 
 
-def make_up_history() -> None:
+def generate_history() -> None:
     """Adds a day of readings and a week of card counts, unless the site already has readings."""
     now = int(clock.now().timestamp())
     with writing():
@@ -42,8 +42,10 @@ def make_up_history() -> None:
 
 def _counts(cards: Sequence[Card], now: int) -> Iterator[dict[str, object]]:
     zone = get_site().zone
-    for quarter in range((now - COUNTED_SECONDS) // QUARTER, now // QUARTER):
-        at = quarter * QUARTER
+    for quarter in range(
+        (now - COUNTED_SECONDS) // QUARTER_HOUR_SECONDS, now // QUARTER_HOUR_SECONDS
+    ):
+        at = quarter * QUARTER_HOUR_SECONDS
         by_day = datetime.fromtimestamp(at, zone).hour in BUSY_HOURS
         held = Counter(
             card.model for card in cards if by_day and _reading(card, at)["allocated"] > 25

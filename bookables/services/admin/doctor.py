@@ -19,8 +19,8 @@ from bookables.settings import Settings, packaged
 from hypervisor import helper_build
 from hypervisor.connect import open_host
 from hypervisor.errors import HostError
-from hypervisor.helper.wire import INSTALLED_AT as HELPER_PATH
-from hypervisor.helper.wire import Finding
+from hypervisor.helper.protocol import INSTALL_PATH as HELPER_PATH
+from hypervisor.helper.protocol import Finding
 from hypervisor.model import HostConfig
 
 __all__ = ["HELPER_PATH", "Finding", "examine", "helper_program", "missing_site"]
@@ -74,7 +74,7 @@ def _database() -> Finding:
 
 
 def _redis() -> Finding:
-    if broker.answers():
+    if broker.is_reachable():
         return Finding("Redis", "It answers.")
     fix = "Run `bookables serve`, or start the server that BOOKABLES_REDIS_URL names."
     return Finding("Redis", "It does not answer.", fix)
@@ -91,7 +91,7 @@ def _processes() -> Iterator[Finding]:
 
 def _secrets() -> Iterator[Finding]:
     fix = "Put back the former secret key, or enter it again under Settings."
-    for name in stored_secrets.lost():
+    for name in stored_secrets.undecryptable():
         yield Finding("secrets", f"The site's secret key does not open {name}.", fix)
 
 

@@ -6,7 +6,7 @@ from bookables.core.devices import xid_list_problem
 from bookables.core.lifecycle import HOLDING
 from bookables.core.text import number_problem
 from bookables.db import fetch_all, writing
-from bookables.errors import reject
+from bookables.errors import raise_if_invalid
 from bookables.models.bookings import Booking
 from bookables.models.people import User
 from bookables.services.base import events, permissions, task_schedule
@@ -32,7 +32,7 @@ def change_settings(actor: User | None, values: dict[str, object]) -> bool:
         problems["timezone"] = zone_problem(str(values["timezone"]))
     for name in values.keys() & {"fatal_xids", "application_xids"}:
         problems[name] = xid_list_problem(str(values[name]))
-    reject(problems)
+    raise_if_invalid(problems)
     with writing():
         permissions.require_admin(actor)
         if changes := events.assign(get_site(), values):
@@ -40,5 +40,5 @@ def change_settings(actor: User | None, values: dict[str, object]) -> bool:
         if "grace_seconds" in changes:
             for booking in fetch_all(select(Booking).where(Booking.state.in_(HOLDING))):
                 if booking.is_open:
-                    task_schedule.plan_closing(booking)
+                    task_schedule.schedule_end(booking)
     return bool(changes)

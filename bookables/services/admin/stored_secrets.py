@@ -13,7 +13,7 @@ from bookables.services.people import campus_servers
 _COLUMNS = (Integration.sealed_secret, Webhook.sealed_url, Webhook.sealed_secret)
 
 
-def lost() -> Iterator[str]:
+def undecryptable() -> Iterator[str]:
     """Yields the name of each secret in use that the site's secret key cannot decrypt."""
     for server in map(campus_servers.load, campus_servers.KINDS.values()):
         if server.enabled and server.secret_lost:

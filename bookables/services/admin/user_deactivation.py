@@ -35,7 +35,7 @@ def set_active(actor: User, user_id: int, active: bool, *, dry_run: bool = False
         users.revoke_access(user)
         queued = Booking.state.in_(QUEUED) & (Booking.ends_at > clock.now())
         own = select(Booking).filter_by(owner_id=user.id).where(Booking.state.in_(HOLDING) | queued)
-        found = class_changes.lose_teacher(actor, user)
+        found = class_changes.remove_teacher(actor, user)
         for booking in fetch_all(own.order_by(Booking.starts_at)):
             if booking.is_open or booking.state in QUEUED:
                 running = booking.state is BookingState.ACTIVE

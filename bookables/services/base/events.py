@@ -10,8 +10,8 @@ from bookables import clock
 from bookables.core.sharing import Role
 from bookables.db import db, fetch_rows, require_writing, writing
 from bookables.models.bookings import Booking
+from bookables.models.notices_and_events import Event, Notice
 from bookables.models.people import User
-from bookables.models.records import Event, Notice
 from bookables.models.tasks import Task, TaskKind, TaskState
 from bookables.services.base import outbox, permissions
 
@@ -59,7 +59,7 @@ def notify(user_id: int, kind: str, text: str, booking: Booking | None = None) -
     now, booking_id = clock.now(), booking.id if booking else None
     notice = Notice(user_id=user_id, booking_id=booking_id, kind=kind, text=text, created_at=now)
     db.session.add(notice)
-    outbox.mail_notice(notice)
+    outbox.queue_notice_mail(notice)
     # A finished task shows the owner's notice among the booking's tasks. The warning of the end
     # already has a task, and alerts to admins are in the event log.
     if booking and user_id == booking.owner_id and kind != "ending":
@@ -72,12 +72,12 @@ def notify_admins(kind: str, text: str, booking: Booking | None = None) -> None:
     """Logs the alert, queues it for every webhook, and notifies every active admin."""
     require_writing()
     log(None, text, booking)
-    outbox.call_webhooks(kind, text, booking)
+    outbox.queue_webhook_calls(kind, text, booking)
     for user_id in db.session.scalars(select(User.id).where(User.role == Role.ADMIN, User.active)):
         notify(user_id, kind, text, booking)
 
 
-def was_told(booking: Booking, kind: str) -> bool:
+def was_notified(booking: Booking, kind: str) -> bool:
     """Returns whether a notice of this kind has been sent about the booking."""
     query = select(Notice.id).filter_by(booking_id=booking.id, kind=kind).limit(1)
     return db.session.scalar(query) is not None
@@ -88,7 +88,7 @@ def history(booking: Booking) -> Sequence[Event]:
     return db.session.scalars(query).all()
 
 
-def events(actor: User) -> Select[Event]:
+def visible_events(actor: User) -> Select[Event]:
     """Returns a query for the events that are about, or by, people whom the actor may see."""
     query = select(Event).options(joinedload(Event.actor))
     if actor.is_admin:

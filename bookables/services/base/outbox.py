@@ -11,8 +11,8 @@ from bookables.db import db, fetch_all, fetch_rows, once_a_transaction, require_
 from bookables.models.bookings import Booking
 from bookables.models.deliveries import Delivery, Topic, Webhook
 from bookables.models.integrations import Integration
+from bookables.models.notices_and_events import Notice
 from bookables.models.people import User
-from bookables.models.records import Notice
 
 CONFIRMED, REMINDER, TEST = "confirmed", "reminder", "test"
 REMINDER_MINUTES = (15, 30, 60, 180, 1440)
@@ -44,18 +44,18 @@ def topic_of(kind: str) -> Topic:
     return _TOPICS.get(kind, Topic.OTHER)
 
 
-def wants(user: User, kind: str) -> bool:
+def wants_mail(user: User, kind: str) -> bool:
     """Returns whether the user should get mail of this kind."""
     return user.active and bool(user.email) and (kind == TEST or topic_of(kind) not in user.muted)
 
 
-def mail_notice(notice: Notice) -> None:
+def queue_notice_mail(notice: Notice) -> None:
     require_writing()
     if notice.kind not in _NEVER_MAILED:
         _mail(notice.user_id, notice.kind, notice=notice, booking_id=notice.booking_id)
 
 
-def confirm(booking: Booking) -> None:
+def queue_confirmation(booking: Booking) -> None:
     """Queues the mail that confirms a booking.
 
     No notice is made, since confirmations would bury the other notices in the inbox. A booking that
@@ -66,7 +66,7 @@ def confirm(booking: Booking) -> None:
         _mail(booking.owner_id, CONFIRMED, booking_id=booking.id)
 
 
-def call_webhooks(kind: str, text: str, booking: Booking | None) -> None:
+def queue_webhook_calls(kind: str, text: str, booking: Booking | None) -> None:
     require_writing()
     for webhook in fetch_all(select(Webhook)):
         add(kind, webhook=webhook, text=text, booking_id=booking.id if booking else None)
@@ -111,7 +111,7 @@ def _to_remind() -> list[Booking]:
     return [
         booking
         for booking in fetch_all(query.where(Booking.state == BookingState.CONFIRMED, *window))
-        if wants(booking.owner, REMINDER)
+        if wants_mail(booking.owner, REMINDER)
         # Someone who booked within the reminder period has just had the confirmation.
         and booking.starts_at - booking.created_at > booking.owner.reminder_minutes * MINUTE
     ]
@@ -119,7 +119,7 @@ def _to_remind() -> list[Booking]:
 
 def _mail(user_id: int, kind: str, **values: object) -> None:
     with db.session.no_autoflush:
-        if _mail_is_on() and wants(db.session.get_one(User, user_id), kind):
+        if _mail_is_on() and wants_mail(db.session.get_one(User, user_id), kind):
             add(kind, after=_MAIL_DELAY, user_id=user_id, **values)
 
 

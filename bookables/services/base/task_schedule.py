@@ -8,7 +8,7 @@ from itertools import zip_longest
 from sqlalchemy import ColumnElement, Update, bindparam, case, insert, select, update
 
 from bookables import broker, clock
-from bookables.core.lifecycle import HOLDING, Timeline, timeline
+from bookables.core.lifecycle import HOLDING, BookingTimes, booking_times
 from bookables.db import after_commit, before_commit, db, require_writing
 from bookables.models.bookings import Booking
 from bookables.models.desktops import Desktop
@@ -17,12 +17,12 @@ from bookables.models.hardware import Card, Node
 from bookables.models.tasks import Task, TaskKind, TaskState
 from bookables.services.base.site import get_site
 
-OPENING = (TaskKind.PREPARE, TaskKind.ATTACH, TaskKind.START)
+START_KINDS = (TaskKind.PREPARE, TaskKind.ATTACH, TaskKind.START)
 # The scheduler is woken for a task that is due within this time. It finds later tasks by itself,
 # since it polls every second.
 _WAKE_WITHIN = timedelta(seconds=2)
 _FIRST_POLL_DELAY = timedelta(seconds=5)
-POWER = (TaskKind.POWER_ON, TaskKind.POWER_OFF, TaskKind.FORCE_OFF)
+POWER_KINDS = (TaskKind.POWER_ON, TaskKind.POWER_OFF, TaskKind.FORCE_OFF)
 _INSERT = insert(Task)
 _POLL_AT = bindparam("soon", type_=Task.run_at.type)
 _POLL_EARLIER = (
@@ -40,26 +40,26 @@ _RECHECK_DESKTOPS = _RECHECK.where(Task.desktop_id.in_(bindparam("ids")))
 _RECHECK_CARDS = _RECHECK.where(Task.card_id.in_(bindparam("ids")), Task.kind == TaskKind.PREPARE)
 
 
-def times_of(booking: Booking) -> Timeline:
+def timeline_of(booking: Booking) -> BookingTimes:
     """Returns when the booking's cards are prepared, and when it is warned and stopped."""
-    return timeline(booking.span, get_site().grace_seconds)
+    return booking_times(booking.span, get_site().grace_seconds)
 
 
-def pending(*conditions: ColumnElement[bool]) -> Sequence[Task]:
+def pending_tasks(*conditions: ColumnElement[bool]) -> Sequence[Task]:
     """Returns the pending tasks that meet the conditions, in the order in which they are due."""
     query = select(Task).where(Task.state == TaskState.PENDING, *conditions)
     # With ORDER BY, SQLite would choose the index on time instead of a much more selective one.
     return sorted(db.session.scalars(query), key=lambda task: (task.due_at, task.id))
 
 
-def steps_left(booking: Booking, *kinds: TaskKind) -> list[Task]:
+def pending_tasks_of(booking: Booking, *kinds: TaskKind) -> list[Task]:
     """Returns the booking's pending tasks of these kinds, or of any kind if none is given."""
     existing = (task for task in booking.tasks if task.state is TaskState.PENDING)
     return [task for task in existing if not kinds or task.kind in kinds]
 
 
-def step_of(booking: Booking, kind: TaskKind) -> Task:
-    """Adds a pending task to the booking. `steps_left` lists it even before a flush."""
+def add_task(booking: Booking, kind: TaskKind) -> Task:
+    """Adds a pending task to the booking. `pending_tasks_of` lists it even before a flush."""
     require_writing()
     times = dict.fromkeys(("due_at", "run_at"), booking.starts_at)
     task = Task(kind=kind, state=TaskState.PENDING, desktop_id=booking.desktop_id, **times)
@@ -67,14 +67,14 @@ def step_of(booking: Booking, kind: TaskKind) -> Task:
     return task
 
 
-def plan_new(booking: Booking) -> None:
+def schedule_new_booking(booking: Booking) -> None:
     """Creates all the tasks of a new booking.
 
-    The result is that of `plan_opening` and `plan_closing`. It takes a single INSERT, because a
+    This equals `schedule_start` and `schedule_end`. It takes a single INSERT, because a
     term's classes make thousands of bookings at once.
     """
     require_writing()
-    now, times = clock.now(), times_of(booking)
+    now, times = clock.now(), timeline_of(booking)
     cards = dict.fromkeys(booking.card_ids)
     tasks = [
         *((TaskKind.PREPARE, card_id, times.prepare) for card_id in cards),
@@ -95,13 +95,13 @@ def plan_new(booking: Booking) -> None:
     _wake_if_due_soon(min(moment for _, _, moment in tasks))
 
 
-def plan_opening(booking: Booking, *, start: bool = True) -> None:
+def schedule_start(booking: Booking, *, start: bool = True) -> None:
     """Schedules the tasks that prepare the cards, attach the devices and start the desktop.
 
     If `start` is false, no task is scheduled to start the desktop.
     """
     require_writing()
-    now, times, existing = clock.now(), times_of(booking), steps_left(booking)
+    now, times, existing = clock.now(), timeline_of(booking), pending_tasks_of(booking)
     begin = max(booking.starts_at, now)
     prepare = max(times.prepare, now)
     _schedule_per_card(
@@ -112,10 +112,10 @@ def plan_opening(booking: Booking, *, start: bool = True) -> None:
         _schedule(booking, existing, TaskKind.START, [begin])
 
 
-def plan_closing(booking: Booking) -> None:
+def schedule_end(booking: Booking) -> None:
     """Schedules the tasks that warn the owner, stop the desktop and release its devices."""
     require_writing()
-    now, times, existing = clock.now(), times_of(booking), steps_left(booking)
+    now, times, existing = clock.now(), timeline_of(booking), pending_tasks_of(booking)
     _schedule(
         booking, existing, TaskKind.WARN, _warning_times(times, now) if booking.is_open else []
     )
@@ -126,7 +126,7 @@ def plan_closing(booking: Booking) -> None:
     _schedule_release(booking, existing)
 
 
-def _warning_times(times: Timeline, now: datetime) -> list[datetime]:
+def _warning_times(times: BookingTimes, now: datetime) -> list[datetime]:
     """Returns the times of the warnings still to come. If all have passed, one is due now."""
     return [moment for moment in times.warnings if moment >= now] or [now]
 
@@ -138,13 +138,13 @@ def _node_for(booking: Booking, kind: TaskKind) -> int | None:
 
 def _schedule_release(booking: Booking, existing: Sequence[Task]) -> None:
     now = clock.now()
-    at_the_end = max(times_of(booking).force_off, now)
+    at_the_end = max(timeline_of(booking).force_off, now)
     due = dict.fromkeys(booking.card_ids if booking.state in HOLDING else (), at_the_end)
     due |= {d.card_id: now for d in booking.devices if d.state is DeviceState.RELEASING}
     _schedule_per_card(booking, existing, TaskKind.RELEASE, due)
 
 
-def retire(booking: Booking, devices: Iterable[GpuDevice]) -> None:
+def schedule_device_removal(booking: Booking, devices: Iterable[GpuDevice]) -> None:
     """Marks the devices for release, and schedules their removal now.
 
     The caller must make sure that no running domain has them attached.
@@ -152,13 +152,13 @@ def retire(booking: Booking, devices: Iterable[GpuDevice]) -> None:
     require_writing()
     for device in list(devices):
         device.state = DeviceState.RELEASING
-    _schedule_release(booking, steps_left(booking))
+    _schedule_release(booking, pending_tasks_of(booking))
 
 
 def bring_forward(booking: Booking, kind: TaskKind) -> None:
     """Makes the booking's task of this kind due now, and creates it if there is none."""
     require_writing()
-    _schedule(booking, steps_left(booking), kind, [clock.now()])
+    _schedule(booking, pending_tasks_of(booking), kind, [clock.now()])
 
 
 def skip(tasks: Iterable[Task], why: str) -> None:
@@ -172,7 +172,8 @@ def request_desktop_action(desktop: Desktop, kind: TaskKind) -> None:
     """Schedules an action on the desktop now, in place of any pending power action."""
     require_writing()
     skip(
-        pending(Task.desktop_id == desktop.id, Task.kind.in_(POWER)), "Replaced by a later request."
+        pending_tasks(Task.desktop_id == desktop.id, Task.kind.in_(POWER_KINDS)),
+        "Replaced by a later request.",
     )
     desktop.error = None
     _set_due(Task(kind=kind, desktop_id=desktop.id, node_id=desktop.node_id), clock.now())
@@ -181,14 +182,14 @@ def request_desktop_action(desktop: Desktop, kind: TaskKind) -> None:
 def inspect_soon(node: Node) -> None:
     """Makes the node's inspection due now, and creates the task if there is none."""
     require_writing()
-    found = pending(Task.node_id == node.id, Task.kind == TaskKind.INSPECT)
+    found = pending_tasks(Task.node_id == node.id, Task.kind == TaskKind.INSPECT)
     _set_due(found[0] if found else Task(kind=TaskKind.INSPECT, node_id=node.id), clock.now())
 
 
 def sweep_soon(card: Card) -> None:
     """Schedules a task now that removes the card's orphan devices, unless one is pending."""
     require_writing()
-    if not pending(Task.card_id == card.id, Task.kind == TaskKind.SWEEP):
+    if not pending_tasks(Task.card_id == card.id, Task.kind == TaskKind.SWEEP):
         _set_due(Task(kind=TaskKind.SWEEP, card_id=card.id, node_id=card.node_id), clock.now())
 
 
@@ -201,13 +202,13 @@ def recheck_now(*conditions: ColumnElement[bool]) -> None:
     _recheck(_RECHECK.where(*conditions))
 
 
-def nudge_desktop(desktop_id: int) -> None:
+def recheck_desktop(desktop_id: int) -> None:
     """Does `recheck_now` for the desktop's tasks, just before the transaction commits."""
     require_writing()
     before_commit(_recheck_desktops, desktop_id)
 
 
-def nudge_card(card_id: int) -> None:
+def recheck_card(card_id: int) -> None:
     """Does `recheck_now` for the tasks that prepare the card, just before the commit.
 
     These belong to bookings that are waiting for a seat on the card to become free.
@@ -216,7 +217,7 @@ def nudge_card(card_id: int) -> None:
     before_commit(_recheck_cards, card_id)
 
 
-def watch_node(node_id: int) -> None:
+def poll_node_soon(node_id: int) -> None:
     """Brings the node's next inspection and measurement forward to a few seconds from now.
 
     An idle node is polled seldom, so this is called when a node comes into use.
@@ -266,7 +267,7 @@ def _schedule(
         if moment is None:
             skip([task], "The booking changed.")
         else:
-            task = task or step_of(booking, kind)
+            task = task or add_task(booking, kind)
             task.node_id = _node_for(booking, kind)
             _set_due(task, moment)
 
@@ -278,7 +279,7 @@ def _schedule_per_card(
     tasks = {task.card_id: task for task in existing if task.kind is kind}
     skip((task for card, task in tasks.items() if card not in due_by_card), "Not needed.")
     for card_id, moment in due_by_card.items():
-        task = tasks.get(card_id) or step_of(booking, kind)
+        task = tasks.get(card_id) or add_task(booking, kind)
         task.card_id, task.node_id = card_id, db.session.get_one(Card, card_id).node_id
         _set_due(task, moment)
 

@@ -12,18 +12,18 @@ from bookables.errors import BadFile, NotFound
 from bookables.models.people import User
 from bookables.models.uploads import Upload
 
-LARGEST_FILE = 10_000_000
-TOO_LARGE = f"The file is larger than {LARGEST_FILE // 10**6} MB."
+MAX_FILE_BYTES = 10_000_000
+TOO_LARGE = f"The file is larger than {MAX_FILE_BYTES // 10**6} MB."
 KEPT_FOR = timedelta(hours=2)
 
 
 def read(file: IO[bytes]) -> bytes:
-    """Reads the whole file, and refuses one that is larger than `LARGEST_FILE`."""
+    """Reads the whole file, and refuses one that is larger than `MAX_FILE_BYTES`."""
     data = bytearray()
     # A request's stream may return fewer bytes than were requested.
     while chunk := file.read(1 << 20):
         data += chunk
-        if len(data) > LARGEST_FILE:
+        if len(data) > MAX_FILE_BYTES:
             raise BadFile(TOO_LARGE)
     return bytes(data)
 

@@ -3,13 +3,13 @@
 from datetime import datetime
 
 from bookables import clock
-from bookables.core.admission import Start
+from bookables.core.admission import StartKind
 from bookables.core.lifecycle import HOLDING, QUEUED, BookingState, EndReason
 from bookables.core.spans import MINUTE, Span
 from bookables.core.text import number_problem, text_problem
-from bookables.core.wallclock import say_span
+from bookables.core.wallclock import format_span
 from bookables.db import writing
-from bookables.errors import Conflict, Invalid, Refused, reject
+from bookables.errors import Conflict, Invalid, Refused, raise_if_invalid
 from bookables.models.bookings import Booking
 from bookables.models.people import User
 from bookables.services.base import events, task_schedule
@@ -31,7 +31,7 @@ def change(
 ) -> Booking:
     """Moves, extends or shortens a booking. A start or end of None stays as it is."""
     _, request = _read_change(actor, booking_id, start, end)
-    waiting_list.serve_thoroughly(request.span)
+    waiting_list.serve_with_solver(request.span)
     reserver = SeatReserver(displace=displace)
     try:
         while True:
@@ -40,7 +40,7 @@ def change(
                 booking, request = _read_change(actor, booking_id, start, end)
                 _check_change(booking, request.span)
                 # Giving time back needs no check, even under a rule that has since become stricter.
-                if request.start is Start.KEPT and request.span.end <= booking.ends_at:
+                if request.start is StartKind.KEPT and request.span.end <= booking.ends_at:
                     _save_change(actor, booking, request.span, None)
                     break
                 if reservation := reserver.reserve(request):
@@ -53,7 +53,7 @@ def change(
 
 
 def extend(actor: User, booking_id: int, minutes: int) -> Booking:
-    reject({"minutes": number_problem(minutes, 1, LONGEST_START_NOW)})
+    raise_if_invalid({"minutes": number_problem(minutes, 1, LONGEST_START_NOW)})
     return change(
         actor, booking_id, None, get_booking(actor, booking_id).ends_at + minutes * MINUTE
     )
@@ -61,7 +61,7 @@ def extend(actor: User, booking_id: int, minutes: int) -> Booking:
 
 def end(actor: User, booking_id: int, reason: str = "") -> None:
     """Cancels a booking that has not begun, or ends a session early. It is safe to repeat."""
-    reject({"reason": text_problem(reason, 500, required=False)})
+    raise_if_invalid({"reason": text_problem(reason, 500, required=False)})
     with writing():
         booking = get_booking(actor, booking_id)
         if booking.is_open or booking.state in QUEUED:
@@ -80,7 +80,7 @@ def allow_restart(actor: User, booking_id: int) -> None:
         booking = get_booking(actor, booking_id)
         _require_open(booking)
         booking.restart_allowed = True
-        task_schedule.nudge_desktop(booking.desktop_id)
+        task_schedule.recheck_desktop(booking.desktop_id)
         events.log(actor, "Allowed a restart to attach the GPU", booking)
 
 
@@ -93,7 +93,7 @@ def _read_change(
         raise Conflict("This seat is part of a class, whose teachers set its times.")
     span = Span(start or booking.starts_at, end or booking.ends_at)
     check_span(span)
-    how = Start.KEPT if span.start == booking.starts_at else Start.CHOSEN
+    how = StartKind.KEPT if span.start == booking.starts_at else StartKind.CHOSEN
     return booking, Request([booking.desktop], span, how, booking)
 
 
@@ -116,7 +116,7 @@ def _save_change(
     moved = span.start != old.start
     if reservation:
         booking.rule_id = reservation.rule.id
-        transitions.seat_on(booking, reservation.placements[0])
+        transitions.set_seats(booking, reservation.placements[0])
     booking.starts_at, booking.ends_at = span.start, span.end
     if meeting := booking.meeting:
         if meeting.head_start >= span.minutes:
@@ -125,13 +125,13 @@ def _save_change(
     if moved:
         booking.claimed_at = None
     if moved or spots != booking.spots:
-        task_schedule.retire(booking, booking.kept_devices)
-        task_schedule.plan_opening(booking)
-    task_schedule.plan_closing(booking)
-    task_schedule.nudge_desktop(booking.desktop_id)
+        task_schedule.schedule_device_removal(booking, booking.kept_devices)
+        task_schedule.schedule_start(booking)
+    task_schedule.schedule_end(booking)
+    task_schedule.recheck_desktop(booking.desktop_id)
     zone = zone_of(booking.owner)
     verb = "Moved" if moved else "Extended" if span.end > old.end else "Shortened"
-    changes = {"time": [say_span(old, zone), say_span(span, zone)]}
+    changes = {"time": [format_span(old, zone), format_span(span, zone)]}
     events.log(actor, f"{verb} the booking of {booking.desktop.name}", booking, changes)
     if actor.id != booking.owner_id:
         text = f"{actor.display_name} changed your booking to {transitions.describe(booking)}."

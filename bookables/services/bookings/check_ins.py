@@ -82,7 +82,7 @@ def deadline(booking: Booking) -> datetime | None:
     # Attaching takes a moment, which must not shift a deadline that people were told.
     since = ready if ready > _expected_at(booking) + MINUTE else _expected_at(booking)
     moment = since + minutes * MINUTE
-    return moment if moment < task_schedule.times_of(booking).shutdown else None
+    return moment if moment < task_schedule.timeline_of(booking).shutdown else None
 
 
 def may_check_in(booking: Booking) -> bool:
@@ -120,8 +120,10 @@ def _overdue() -> Sequence[Booking]:
 def _could_be_used(booking: Booking) -> bool:
     """Says whether the site did its part, so that nobody loses a seat that failed to start."""
     if booking.state is BookingState.CONFIRMED:
-        return events.was_told(booking, "restart")
-    return not (booking.node.error or task_schedule.steps_left(booking, *task_schedule.OPENING))
+        return events.was_notified(booking, "restart")
+    return not (
+        booking.node.error or task_schedule.pending_tasks_of(booking, *task_schedule.START_KINDS)
+    )
 
 
 def _expected_at(booking: Booking) -> datetime:

@@ -38,15 +38,15 @@ def effects(bookings: Iterable[Booking], outcome: ImpactKind) -> list[Effect]:
     return [Effect(b.id, b.desktop.name, b.owner.username, b.span, outcome) for b in ordered]
 
 
-def serve_the_waiting() -> None:
+def give_away_freed_seats() -> None:
     """Gives away freed seats now, so that the admin's next page shows who got them."""
     waiting_list.serve(ALWAYS)
 
 
-def heal(card_ids: Collection[int], cause: str) -> list[Effect]:
+def reseat(card_ids: Collection[int], cause: str) -> list[Effect]:
     """Reseats the bookings on these cards, gives away any freed seats, and lists the effects."""
-    reseated = reseating.heal(card_ids, cause)
-    serve_the_waiting()
+    reseated = reseating.reseat(card_ids, cause)
+    give_away_freed_seats()
     return effects(reseated.displaced, ImpactKind.DISPLACED) + effects(
         reseated.moved, ImpactKind.MOVED
     )

@@ -1,14 +1,14 @@
 """Makes a booking: for a chosen time, from now, or on the waiting list."""
 
 from bookables import clock
-from bookables.core.admission import Code, Start
+from bookables.core.admission import RefusalCode, StartKind
 from bookables.core.ledger import Spots
 from bookables.core.lifecycle import BookingState
 from bookables.core.priorities import RuleTerms
 from bookables.core.spans import MINUTE, Span
 from bookables.core.text import number_problem
 from bookables.db import db, is_writing, require_writing, writing
-from bookables.errors import Conflict, Invalid, Refused, reject
+from bookables.errors import Conflict, Invalid, Refused, raise_if_invalid
 from bookables.models.bookings import Booking
 from bookables.models.desktops import Desktop
 from bookables.models.people import User
@@ -18,7 +18,7 @@ from bookables.services.bookings import transitions, waiting_list
 from bookables.services.bookings.booking_lookup import bookable, reloaded
 from bookables.services.bookings.seat_reservation import Reservation, SeatReserver
 from bookables.services.capacity import alternatives, request_history, snapshot
-from bookables.services.capacity.seat_request import Choice, Request
+from bookables.services.capacity.seat_request import LaunchChoice, Request
 
 LONGEST_START_NOW = 10_000_000
 
@@ -33,7 +33,7 @@ def book(
     """
     check_span(span)
     try:
-        return _reserve_and_create(actor, desktop_id, span, Start.CHOSEN, displace=displace)
+        return _reserve_and_create(actor, desktop_id, span, StartKind.CHOSEN, displace=displace)
     except Refused as refused:
         if not (wait and refused.refusal.code in waiting_list.WORTH_WAITING):
             raise
@@ -46,31 +46,33 @@ def start_now(
     minutes: int,
     *,
     restart: bool = False,
-    choice: Choice | None = None,
+    choice: LaunchChoice | None = None,
 ) -> Booking:
     """Books a desktop from this moment, displacing nobody.
 
     `restart` is the actor's consent to restart a desktop that is running without a GPU.
     """
-    reject({"minutes": number_problem(minutes, 1, LONGEST_START_NOW)})
+    raise_if_invalid({"minutes": number_problem(minutes, 1, LONGEST_START_NOW)})
     now = clock.now().replace(microsecond=0)
     span = Span(now, now + minutes * MINUTE)
-    return _reserve_and_create(actor, desktop_id, span, Start.NOW, restart=restart, choice=choice)
+    return _reserve_and_create(
+        actor, desktop_id, span, StartKind.NOW, restart=restart, choice=choice
+    )
 
 
 def _reserve_and_create(
     actor: User,
     desktop_id: int,
     span: Span,
-    start: Start,
+    start: StartKind,
     *,
     displace: bool = False,
     restart: bool = False,
-    choice: Choice | None = None,
+    choice: LaunchChoice | None = None,
 ) -> Booking:
     # Displaced and waiting bookings have the first claim on any free seat. They are served once
     # with the solver, and again under the lock in case a seat has been freed since.
-    waiting_list.serve_thoroughly(span)
+    waiting_list.serve_with_solver(span)
     reserver = SeatReserver(displace=displace)
     try:
         while True:
@@ -79,7 +81,7 @@ def _reserve_and_create(
                 request = Request([bookable(actor, desktop_id)], span, start, choice=choice)
                 if reservation := reserver.reserve(request):
                     (booking,) = create(actor, request, reservation)
-                    if start is Start.NOW:
+                    if start is StartKind.NOW:
                         _require_restart_consent(booking, restart)
                     _notify_owner(actor, booking)
                     break
@@ -98,7 +100,7 @@ def create(actor: User, request: Request, reservation: Reservation) -> list[Book
     made = []
     for desktop, spots in zip(request.desktops, reservation.placements, strict=True):
         made.append(booking := _add_row(actor, request, desktop, reservation.rule, spots))
-        task_schedule.plan_new(booking)
+        task_schedule.schedule_new_booking(booking)
         events.log(actor, f"Booked {transitions.describe(booking)}", booking)
     return made
 
@@ -113,17 +115,17 @@ def with_alternatives(refused: Refused, request: Request, actor: User) -> Refuse
 
     The search is skipped if the caller holds the write lock, or if no other time could help.
     """
-    if is_writing() or refused.refusal.code in (Code.NO_RULE, Code.CAPACITY_UNKNOWN):
+    if is_writing() or refused.refusal.code in (RefusalCode.NO_RULE, RefusalCode.CAPACITY_UNKNOWN):
         return refused
-    request_history.record(request, refused.refusal)
-    return alternatives.advised(refused.refusal, request, zone_of(actor))
+    request_history.record_refusal(request, refused.refusal)
+    return alternatives.refusal_with_alternatives(refused.refusal, request, zone_of(actor))
 
 
 def _join_waiting_list(actor: User, desktop_id: int, span: Span) -> Booking:
     with writing():
         desktop = bookable(actor, desktop_id)
         waiting_list.check_not_queued(desktop, span)
-        request = Request([desktop], span, Start.CHOSEN)
+        request = Request([desktop], span, StartKind.CHOSEN)
         booking = _add_row(actor, request, desktop, snapshot.rule_of(desktop), ())
         events.log(actor, f"Joined the waiting list for {transitions.describe(booking)}", booking)
         waiting_list.serve(span)
@@ -140,7 +142,7 @@ def _add_row(
         made_by_id=actor.id,
         resource=request.resource,
         organiser=request.organiser,
-        started_now=request.start is Start.NOW,
+        started_now=request.start is StartKind.NOW,
         rule_id=rule.id,
         priority=rule.priority,
         memory_mib=desktop.memory_mib,
@@ -148,7 +150,7 @@ def _add_row(
         ends_at=request.span.end,
         state=BookingState.CONFIRMED if spots else BookingState.WAITING,
         created_at=clock.now(),
-        seats=transitions.seats_at(spots),
+        seats=transitions.new_seats(spots),
     )
     db.session.add(booking)
     db.session.flush()
@@ -166,7 +168,7 @@ def _require_restart_consent(booking: Booking, restart: bool) -> None:
 
 def _notify_owner(actor: User, booking: Booking) -> None:
     if actor.id == booking.owner_id:
-        outbox.confirm(booking)
+        outbox.queue_confirmation(booking)
     else:
         text = f"{actor.display_name} booked {transitions.describe(booking)}, for you."
         events.notify(booking.owner_id, "booked", text, booking)

@@ -7,7 +7,7 @@ from sqlalchemy import select
 
 from bookables import clock
 from bookables.core.lifecycle import BookingState
-from bookables.core.placement import NEIGHBOURHOOD, repair
+from bookables.core.placement import NEIGHBOURHOOD, plan_reseating
 from bookables.core.spans import Span
 from bookables.db import db, fetch_all, require_writing
 from bookables.models.bookings import Booking, Seat
@@ -17,12 +17,12 @@ from bookables.services.capacity import snapshot
 
 
 @dataclass
-class Healing:
+class ReseatResult:
     moved: list[Booking] = field(default_factory=list)
     displaced: list[Booking] = field(default_factory=list)
 
 
-def heal(card_ids: Collection[int], cause: str) -> Healing:
+def reseat(card_ids: Collection[int], cause: str) -> ReseatResult:
     """Moves or displaces the confirmed bookings that no longer fit on these cards.
 
     It is called after a change to what the cards offer. Running sessions are left alone. `cause` is
@@ -37,8 +37,8 @@ def heal(card_ids: Collection[int], cause: str) -> Healing:
         Booking.state == BookingState.CONFIRMED, Booking.ends_at > now, Booking.id.in_(on_the_cards)
     )
     if not (rows := db.session.execute(query).all()):
-        return Healing()
+        return ReseatResult()
     window = Span(min(row.starts_at for row in rows), max(row.ends_at for row in rows))
     ledger = snapshot.load_ledger(fetch_all(select(Node)), window.widened(NEIGHBOURHOOD))
     affected = {row.id for row in rows} & {hold.booking_id for hold in ledger.holds}
-    return Healing(*transitions.make_way(repair(ledger, affected), cause))
+    return ReseatResult(*transitions.move_and_displace(plan_reseating(ledger, affected), cause))

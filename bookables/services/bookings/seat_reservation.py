@@ -18,9 +18,16 @@ The loop always ends, because after `MOST_PLANS` plans `reserve` either succeeds
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from bookables.core.admission import Refusal, Situation, ahead, broken_limit, plan, without_planning
+from bookables.core.admission import (
+    Refusal,
+    Situation,
+    arrange_or_refuse,
+    arrange_without_search,
+    broken_limit,
+    remaining_span,
+)
 from bookables.core.ledger import Spots
-from bookables.core.placement import NEIGHBOURHOOD, Arrangement, is_hopeless
+from bookables.core.placement import NEIGHBOURHOOD, Arrangement, cannot_fit
 from bookables.core.planner.programs import Program, cp_sat
 from bookables.core.priorities import RuleTerms
 from bookables.core.spans import MINUTE, Span
@@ -75,12 +82,12 @@ class SeatReserver:
         situation = request.situation(self._window or request.span.widened(MARGIN))
         if refusal := broken_limit(situation, request.span, request.start):
             raise Refused(refusal)
-        found = without_planning(situation, request.span, request.start, self._proposal)
+        found = arrange_without_search(situation, request.span, request.start, self._proposal)
         if found is None and self._plans_left:
             self._needs_plan = request, situation
             return None
         found = found or self._search(self._surroundings(request, situation), request)
-        transitions.make_way(found, DISPLACED_BECAUSE)
+        transitions.move_and_displace(found, DISPLACED_BECAUSE)
         return Reservation(situation.rule, found.placements, len(found.displaced))
 
     def plan(self) -> None:
@@ -94,15 +101,17 @@ class SeatReserver:
 
     def _surroundings(self, request: Request, nearby: Situation) -> Situation:
         """Reads the bookings that could be moved, unless counting shows that no move can help."""
-        span = ahead(nearby, request.span)
-        if is_hopeless(nearby.ledger, nearby.demands, span, nearby.victims):
+        span = remaining_span(nearby, request.span)
+        if cannot_fit(nearby.ledger, nearby.demands, span, nearby.victims):
             return nearby
-        situation = surroundings(request)
+        situation = read_surroundings(request)
         return replace(situation, priority=0) if self._queued else situation
 
     def _search(self, situation: Situation, request: Request) -> Arrangement:
-        solve = None if is_writing() else solve_alone
-        found = plan(situation, request.span, request.start, solve, displacing=self._displace)
+        solve = None if is_writing() else solve_one_at_a_time
+        found = arrange_or_refuse(
+            situation, request.span, request.start, solve, displacing=self._displace
+        )
         if isinstance(found, Refusal):
             raise Refused(found)
         moved = [hold.span for hold in situation.ledger.holds if hold.booking_id in found.moves]
@@ -110,7 +119,7 @@ class SeatReserver:
         return found
 
 
-def surroundings(request: Request) -> Situation:
+def read_surroundings(request: Request) -> Situation:
     """Reads the request's situation over enough time for the planner to move other bookings."""
     situation = request.situation(request.span.widened(NEIGHBOURHOOD))
     # A booking in the way can move only if all of it, and its own surroundings, are known.
@@ -126,7 +135,7 @@ def hull(spans: Sequence[Span]) -> Span:
     return Span(min(span.start for span in spans), max(span.end for span in spans))
 
 
-def solve_alone(program: Program) -> Sequence[int] | None:
+def solve_one_at_a_time(program: Program) -> Sequence[int] | None:
     """Runs the solver in only one of the site's processes at a time, so that pages keep a core."""
     with file_lock(current_settings().home / "solver.lock"):
         return cp_sat(program)

@@ -19,7 +19,7 @@ from bookables.core.lifecycle import (
 )
 from bookables.core.placement import NEIGHBOURHOOD, Arrangement, arrange
 from bookables.core.spans import Span
-from bookables.core.wallclock import say_span
+from bookables.core.wallclock import format_span
 from bookables.db import after_commit, db, require_writing
 from bookables.models.bookings import Booking, GpuSession, Seat
 from bookables.models.devices import DeviceState
@@ -41,21 +41,21 @@ _MOVED_WITH = (Booking.seats, Booking.devices)
 
 def describe(booking: Booking) -> str:
     """Names the booking by its desktop and its time, in its owner's time zone."""
-    return f"{booking.desktop.name}, {say_span(booking.span, zone_of(booking.owner))}"
+    return f"{booking.desktop.name}, {format_span(booking.span, zone_of(booking.owner))}"
 
 
-def seats_at(spots: Spots) -> list[Seat]:
+def new_seats(spots: Spots) -> list[Seat]:
     return [
         Seat(card=db.session.get_one(Card, card_id), card_id=card_id, slot=slot)
         for card_id, slot in spots
     ]
 
 
-def seat_on(booking: Booking, spots: Spots) -> None:
+def set_seats(booking: Booking, spots: Spots) -> None:
     """Puts the booking on these seats."""
     require_writing()
     if spots != booking.spots:
-        booking.seats = seats_at(spots)
+        booking.seats = new_seats(spots)
 
 
 def confirm(booking: Booking, spots: Spots) -> None:
@@ -63,22 +63,22 @@ def confirm(booking: Booking, spots: Spots) -> None:
     require_writing()
     if booking.state is not BookingState.CONFIRMED:
         _enter(booking, BookingState.CONFIRMED)
-    seat_on(booking, spots)
-    task_schedule.plan_opening(booking)
-    task_schedule.plan_closing(booking)
+    set_seats(booking, spots)
+    task_schedule.schedule_start(booking)
+    task_schedule.schedule_end(booking)
 
 
 def move(booking: Booking, spots: Spots) -> None:
     """Gives a booking other seats for the same time, and schedules its tasks again."""
     require_writing()
-    seat_on(booking, spots)
-    task_schedule.retire(booking, booking.kept_devices)
-    task_schedule.plan_opening(booking)
-    task_schedule.plan_closing(booking)
+    set_seats(booking, spots)
+    task_schedule.schedule_device_removal(booking, booking.kept_devices)
+    task_schedule.schedule_start(booking)
+    task_schedule.schedule_end(booking)
     events.log(None, f"Moved to {booking.seats[0].card.label} on {booking.node.name}", booking)
 
 
-def make_way(arrangement: Arrangement, cause: str) -> tuple[list[Booking], list[Booking]]:
+def move_and_displace(arrangement: Arrangement, cause: str) -> tuple[list[Booking], list[Booking]]:
     """Moves and displaces the bookings that the arrangement names, and returns both lists.
 
     `cause` is a sentence that tells the displaced bookings' owners why.
@@ -92,7 +92,7 @@ def make_way(arrangement: Arrangement, cause: str) -> tuple[list[Booking], list[
     for booking in (booking for booking in moved if booking not in far_ahead):
         move(booking, arrangement.moves[booking.id])
     for booking in displaced:
-        give_up(None, booking, BookingState.DISPLACED, f"Displaced. {cause}")
+        withdraw(None, booking, BookingState.DISPLACED, f"Displaced. {cause}")
         text = (
             f"Your booking of {describe(booking)}, has lost its seat. {cause} "
             "It comes back by itself if a seat frees up."
@@ -109,7 +109,9 @@ def _notify_teachers(displaced: Collection[Booking], cause: str) -> None:
         lost = sorted(booking.span for booking in displaced if booking.course is course)
         seats = "1 seat, on" if len(lost) == 1 else f"{len(lost)} seats, the first on"
         for teacher in (user for user in course.teachers if user.active):
-            text = f"{course.name} has lost {seats} {say_span(lost[0], zone_of(teacher))}. {cause}"
+            text = (
+                f"{course.name} has lost {seats} {format_span(lost[0], zone_of(teacher))}. {cause}"
+            )
             events.notify(teacher.id, "displaced", text)
 
 
@@ -123,7 +125,7 @@ def _move_in_bulk(bookings: Sequence[Booking], moves: Mapping[int, Spots]) -> No
     """Does what `move` does in a few queries, because one plan can move a hundred bookings."""
     if not bookings:
         return
-    steps = task_schedule.pending(Task.booking_id.in_([booking.id for booking in bookings]))
+    steps = task_schedule.pending_tasks(Task.booking_id.in_([booking.id for booking in bookings]))
     card_ids = {moves[booking.id][0].card_id for booking in bookings}
     query = select(Card).where(Card.id.in_(card_ids)).options(selectinload(Card.node))
     cards = {card.id: card for card in db.session.scalars(query)}
@@ -160,7 +162,7 @@ def activate(booking: Booking) -> None:
         events.log(None, "The session began", booking)
 
 
-def give_up(actor: User | None, booking: Booking, state: BookingState, text: str) -> None:
+def withdraw(actor: User | None, booking: Booking, state: BookingState, text: str) -> None:
     """Takes the seats from a booking that has not begun, and puts it in the given state.
 
     `text` goes into the event log.
@@ -168,21 +170,23 @@ def give_up(actor: User | None, booking: Booking, state: BookingState, text: str
     require_writing()
     _enter(booking, state)
     steps = [
-        task for task in task_schedule.steps_left(booking) if task.kind is not TaskKind.RELEASE
+        task
+        for task in task_schedule.pending_tasks_of(booking)
+        if task.kind is not TaskKind.RELEASE
     ]
     task_schedule.skip(steps, f"The booking is {state}.")
-    task_schedule.retire(booking, booking.live_devices)
-    task_schedule.nudge_desktop(booking.desktop_id)
+    task_schedule.schedule_device_removal(booking, booking.live_devices)
+    task_schedule.recheck_desktop(booking.desktop_id)
     events.log(actor, text, booking)
 
 
-def miss(booking: Booking) -> None:
+def mark_missed(booking: Booking) -> None:
     """Marks a booking that could not start as missed, and tells its owner the likely cause."""
     require_writing()
-    steps = task_schedule.steps_left(booking, *task_schedule.OPENING)
+    steps = task_schedule.pending_tasks_of(booking, *task_schedule.START_KINDS)
     causes = [booking.node.error, *(t.error for t in steps), *(t.note for t in steps)]
     cause = next(filter(None, causes), "The scheduler or the workers were not running.")
-    give_up(None, booking, BookingState.MISSED, f"Missed. {cause}")
+    withdraw(None, booking, BookingState.MISSED, f"Missed. {cause}")
     text = f"Your booking of {describe(booking)}, could not start. {cause}"
     events.notify(booking.owner_id, "missed", text, booking)
 
@@ -202,7 +206,7 @@ def end(
         _end_early(booking, why)
         events.log(actor, f"Ended the booking early.{because}", booking)
     else:
-        give_up(actor, booking, BookingState.CANCELLED, f"Cancelled the booking.{because}")
+        withdraw(actor, booking, BookingState.CANCELLED, f"Cancelled the booking.{because}")
 
 
 def _end_early(booking: Booking, why: EndReason) -> None:
@@ -210,10 +214,11 @@ def _end_early(booking: Booking, why: EndReason) -> None:
     booking.end_reason = why
     booking.ends_at = min(booking.ends_at, now + grace(booking.span, get_site().grace_seconds))
     task_schedule.skip(
-        task_schedule.steps_left(booking, *task_schedule.OPENING), "The booking was ended early."
+        task_schedule.pending_tasks_of(booking, *task_schedule.START_KINDS),
+        "The booking was ended early.",
     )
-    task_schedule.plan_closing(booking)
-    task_schedule.nudge_desktop(booking.desktop_id)
+    task_schedule.schedule_end(booking)
+    task_schedule.recheck_desktop(booking.desktop_id)
 
 
 def settle(booking: Booking) -> None:
@@ -226,35 +231,36 @@ def settle(booking: Booking) -> None:
     session.gpu_seconds = round((now - session.started_at) / SECOND) * len(booking.seats)
     if booking.end_reason and booking.end_reason.is_early:
         booking.ends_at = min(booking.ends_at, max(now, booking.starts_at + SECOND))
-    task_schedule.skip(task_schedule.steps_left(booking), "Not needed.")
-    task_schedule.nudge_desktop(booking.desktop_id)
+    task_schedule.skip(task_schedule.pending_tasks_of(booking), "Not needed.")
+    task_schedule.recheck_desktop(booking.desktop_id)
     events.log(None, "The session ended", booking)
 
 
 def successor(booking: Booking) -> Booking | None:
     """Returns the next booking, if the desktop keeps running from this one into it."""
     later = adjoining_bookings([booking.desktop_id], booking.span)
-    return next((other for other in later if continues(booking, other)), None)
+    return next((other for other in later if is_continued_by(booking, other)), None)
 
 
 def predecessor(booking: Booking) -> Booking | None:
     """Returns the previous booking, if the desktop keeps running from it into this one."""
     earlier = adjoining_bookings([booking.desktop_id], booking.span)
-    return next((other for other in earlier if continues(other, booking)), None)
+    return next((other for other in earlier if is_continued_by(other, booking)), None)
 
 
 def hand_over(booking: Booking, following: Booking) -> None:
     """Passes a booking's devices to the one that follows, so that the desktop keeps running."""
     require_writing()
-    task_schedule.retire(following, following.kept_devices)
+    task_schedule.schedule_device_removal(following, following.kept_devices)
     for device in booking.kept_devices:
         device.booking = following
     booking.end_reason = EndReason.CONTINUED
     task_schedule.skip(
-        task_schedule.steps_left(booking, *task_schedule.OPENING, TaskKind.DETACH), "Not needed."
+        task_schedule.pending_tasks_of(booking, *task_schedule.START_KINDS, TaskKind.DETACH),
+        "Not needed.",
     )
     activate(following)
-    task_schedule.plan_opening(following)
+    task_schedule.schedule_start(following)
     if not booking.live_devices:
         settle(booking)
 
@@ -266,10 +272,10 @@ def relocate(booking: Booking, avoiding: Collection[int]) -> bool:
     span = Span(max(now, booking.starts_at), booking.ends_at)
     if span.end <= span.start:
         return False
-    nodes = storage_pools.nodes_reaching(booking.desktop)
+    nodes = storage_pools.nodes_with_disk_access(booking.desktop)
     ledger = snapshot.load_ledger(nodes, span.widened(NEIGHBOURHOOD), without=booking)
     demand = snapshot.demand_of(booking.desktop, booking.resource.profile, ledger)
-    usable = demand.card_ids - set(avoiding) - snapshot.silent_cards(nodes, ledger)
+    usable = demand.card_ids - set(avoiding) - snapshot.unreachable_cards(nodes, ledger)
     # The cards to avoid have just failed, so no other booking is moved onto them either.
     holds = [
         hold._replace(usable=hold.usable - (set(avoiding) - set(hold.card_ids)))
@@ -279,20 +285,20 @@ def relocate(booking: Booking, avoiding: Collection[int]) -> bool:
     arrangement = arrange(replace(ledger, holds=holds), [demand], span)
     if arrangement is None:
         return False
-    make_way(arrangement, "")
+    move_and_displace(arrangement, "")
     move(booking, arrangement.placements[0])
     return True
 
 
-def tell_of_delay(booking: Booking, cause: str) -> None:
+def notify_of_delay(booking: Booking, cause: str) -> None:
     """Tells the owner, once, that the booking is late to start."""
     require_writing()
-    if not events.was_told(booking, "delayed"):
+    if not events.was_notified(booking, "delayed"):
         text = f"Your booking of {describe(booking)}, has trouble starting. We keep trying. {cause}"
         events.notify(booking.owner_id, "delayed", text, booking)
 
 
-def continues(first: Booking, second: Booking) -> bool:
+def is_continued_by(first: Booking, second: Booking) -> bool:
     """Says whether the second booking follows the first at once, on the same seats."""
     return (
         first.is_open

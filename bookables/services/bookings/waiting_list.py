@@ -11,7 +11,7 @@ from sqlalchemy import Select, bindparam, func, select
 from sqlalchemy.orm import joinedload
 
 from bookables import clock
-from bookables.core.admission import Code, Start
+from bookables.core.admission import RefusalCode, StartKind
 from bookables.core.ledger import ALWAYS
 from bookables.core.lifecycle import QUEUED, BookingState
 from bookables.core.placement import might_fit
@@ -29,7 +29,7 @@ from bookables.errors import Conflict, Refused
 from bookables.models.bookings import Booking
 from bookables.models.desktops import Desktop, Power
 from bookables.models.hardware import Node
-from bookables.models.records import Event
+from bookables.models.notices_and_events import Event
 from bookables.services.base import events, task_schedule
 from bookables.services.base.site import get_site
 from bookables.services.bookings import failed_attempts, transitions
@@ -40,7 +40,12 @@ from bookables.services.capacity.seat_request import Request
 from bookables.services.capacity.usable_cards import UsableCards
 
 # These refusals can stop applying when someone else gives up a booking.
-WORTH_WAITING = (Code.NO_CAPACITY, Code.WOULD_DISPLACE, Code.MAX_ITEMS, Code.CAPACITY_UNKNOWN)
+WORTH_WAITING = (
+    RefusalCode.NO_CAPACITY,
+    RefusalCode.WOULD_DISPLACE,
+    RefusalCode.MAX_ITEMS,
+    RefusalCode.CAPACITY_UNKNOWN,
+)
 _LATEST_EVENT = select(func.max(Event.id))
 _ANY_QUEUED = (
     select(Booking.id)
@@ -58,7 +63,7 @@ def serve(span: Span) -> None:
             _promote(booking)
 
 
-def serve_thoroughly(span: Span) -> None:
+def serve_with_solver(span: Span) -> None:
     """Like `serve`, but with the solver, and with a transaction for each booking.
 
     It does nothing if the caller holds the write lock, because the solver is too slow to run there.
@@ -69,7 +74,7 @@ def serve_thoroughly(span: Span) -> None:
         try:
             _promote(booking)
         except Refused as refused:
-            if refused.refusal.code is Code.NO_CAPACITY:
+            if refused.refusal.code is RefusalCode.NO_CAPACITY:
                 failed_attempts.remember(attempt)
 
 
@@ -86,11 +91,11 @@ def serve_waiting_list() -> None:
         with writing():
             for booking in fetch_all(over):
                 _drop(booking)
-    serve_thoroughly(ALWAYS)
+    serve_with_solver(ALWAYS)
     stop_reading()
 
 
-def latest_change() -> int | None:
+def latest_event_id() -> int | None:
     """Returns the id of the newest event, which tells the scheduler that something has changed."""
     return fetch_rows(_LATEST_EVENT)[0][0]
 
@@ -181,7 +186,7 @@ def _promote(booking: Booking) -> None:
             if not _can_still_start(booking):
                 return
             desktops = [booking.desktop]
-            request = Request(desktops, booking.span, Start.KEPT, booking, booking.organiser)
+            request = Request(desktops, booking.span, StartKind.KEPT, booking, booking.organiser)
             if reservation := reserver.reserve(request):
                 _confirm(booking, reservation)
                 return
@@ -191,7 +196,7 @@ def _promote(booking: Booking) -> None:
 def _can_still_start(booking: Booking) -> bool:
     desktop = booking.desktop
     gone = desktop.deleted_at or desktop.power is Power.MISSING or not desktop.owner.active
-    in_time = clock.now() < task_schedule.times_of(booking).shutdown
+    in_time = clock.now() < task_schedule.timeline_of(booking).shutdown
     return booking.state in QUEUED and in_time and not gone and desktop.resource is booking.resource
 
 
@@ -209,6 +214,6 @@ def _drop(booking: Booking) -> None:
     if booking.desktop.deleted_at:
         transitions.end(None, booking, "The desktop was deleted.")
         return
-    transitions.give_up(None, booking, BookingState.MISSED, "No seat freed up in time.")
+    transitions.withdraw(None, booking, BookingState.MISSED, "No seat freed up in time.")
     text = f"You were waiting for {transitions.describe(booking)}, and no seat freed up in time."
     events.notify(booking.owner_id, "missed", text, booking)

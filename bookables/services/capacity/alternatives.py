@@ -10,16 +10,28 @@ from itertools import compress
 
 from sqlalchemy import select
 
-from bookables.core.admission import Code, Refusal, Situation, Start, ahead, broken_limit
+from bookables.core.admission import (
+    Refusal,
+    RefusalCode,
+    Situation,
+    StartKind,
+    broken_limit,
+    remaining_span,
+)
 from bookables.core.placement import NEIGHBOURHOOD, might_fit
 from bookables.core.spans import MINUTE, Span
-from bookables.core.suggestions import OFFERS, aim_of, fits, nearest_times
-from bookables.core.wallclock import say_span
+from bookables.core.suggestions import (
+    MAX_SUGGESTIONS,
+    fits_without_solver,
+    nearest_allowed_span,
+    nearest_times,
+)
+from bookables.core.wallclock import format_span
 from bookables.db import db, fetch_all, writing
 from bookables.errors import Refused
 from bookables.models.bookings import Booking
 from bookables.models.hardware import Resource
-from bookables.models.records import Notice
+from bookables.models.notices_and_events import Notice
 from bookables.services.base import permissions
 from bookables.services.base.site import zone_of
 from bookables.services.capacity import earliest_slot, snapshot
@@ -32,9 +44,9 @@ from bookables.services.priorities import rules
 SEARCH_DISTANCES = (timedelta(hours=8), timedelta(days=7))
 
 
-def advised(refusal: Refusal, request: Request, zone: tzinfo) -> Refused:
+def refusal_with_alternatives(refusal: Refusal, request: Request, zone: tzinfo) -> Refused:
     """Returns the error for a refusal, with the times and profiles that would work instead."""
-    if request.changing and request.start is Start.KEPT:
+    if request.changing and request.start is StartKind.KEPT:
         longest = _longest_extension(request, request.changing)
         times = [longest] if longest else []
         return Refused(refusal, _describe_times(times, zone) or "It cannot be extended.", times)
@@ -43,7 +55,7 @@ def advised(refusal: Refusal, request: Request, zone: tzinfo) -> Refused:
         _describe_times(times, zone)
         or f"No other time within {SEARCH_DISTANCES[-1].days} days would work."
     )
-    full = refusal.code in (Code.NO_CAPACITY, Code.WOULD_DISPLACE)
+    full = refusal.code in (RefusalCode.NO_CAPACITY, RefusalCode.WOULD_DISPLACE)
     if full:
         words = earliest_slot.local_storage_note(request) + words
     profiles = _other_profiles(request) if full else []
@@ -55,18 +67,18 @@ def advised(refusal: Refusal, request: Request, zone: tzinfo) -> Refused:
 def other_times(request: Request) -> list[Span]:
     """Returns the times nearest to the requested one at which the request would be accepted."""
     moment = Span(request.span.start, request.span.start + MINUTE)
-    aim = aim_of(request.situation(moment), request.span)
+    aim = nearest_allowed_span(request.situation(moment), request.span)
     for distance in SEARCH_DISTANCES:
         times = nearest_times(request.situation(aim.widened(distance * 1.5)), aim, distance)
-        if len(times) == OFFERS:
+        if len(times) == MAX_SUGGESTIONS:
             break
     return times
 
 
-def instead_of(booking: Booking) -> list[Span]:
+def other_times_for_booking(booking: Booking) -> list[Span]:
     """Returns other times for a booking that has no seat, or none if its owner cannot book."""
     with suppress(Refused):
-        return other_times(Request([booking.desktop], booking.span, Start.CHOSEN))
+        return other_times(Request([booking.desktop], booking.span, StartKind.CHOSEN))
     return []
 
 
@@ -76,7 +88,7 @@ def add_to_notice(booking_id: int) -> None:
     It runs after the displacement is committed, so that the search does not hold the write lock.
     """
     booking = db.session.get_one(Booking, booking_id)
-    if words := _describe_times(instead_of(booking), zone_of(booking.owner)):
+    if words := _describe_times(other_times_for_booking(booking), zone_of(booking.owner)):
         with writing():
             notices = select(Notice).filter_by(booking_id=booking_id, kind="displaced")
             if notice := db.session.scalar(notices.order_by(Notice.id.desc()).limit(1)):
@@ -86,7 +98,7 @@ def add_to_notice(booking_id: int) -> None:
 def _describe_times(times: list[Span], zone: tzinfo) -> str:
     if not times:
         return ""
-    nearest, *others = (say_span(span, zone) for span in times)
+    nearest, *others = (format_span(span, zone) for span in times)
     also = f" Also free: {'; '.join(others)}." if others else ""
     return f"The nearest time that works is {nearest}.{also}"
 
@@ -97,7 +109,7 @@ def _other_profiles(request: Request) -> list[str]:
     ledger, person = situation.ledger, request.organiser or request.desktops[0].owner
     offered = {name for card in ledger.cards for name in card.seats}
     offered.discard(situation.demands[0].profile)
-    access, span, found = UsableCards(ledger.cards), ahead(situation, request.span), []
+    access, span, found = UsableCards(ledger.cards), remaining_span(situation, request.span), []
     resources = fetch_all(select(Resource).where(Resource.profile.in_(offered)))
     singles = [(access.demand_of(request.desktops[0], each.profile), span) for each in resources]
     for resource in compress(resources, might_fit(ledger.narrowed(span), singles)):
@@ -105,7 +117,7 @@ def _other_profiles(request: Request) -> list[str]:
             person, resource
         ):
             demands = tuple(access.demand_of(each, resource.profile) for each in request.desktops)
-            if fits(ledger, demands, span):
+            if fits_without_solver(ledger, demands, span):
                 found.append(resource.profile)
     return sorted(found, key=lambda name: (len(name), name))
 
@@ -129,5 +141,7 @@ def _longest_extension(request: Request, booking: Booking) -> Span | None:
 
 
 def _works(situation: Situation, span: Span) -> bool:
-    within_limits = broken_limit(situation, span, Start.KEPT) is None
-    return within_limits and fits(situation.ledger, situation.demands, ahead(situation, span))
+    within_limits = broken_limit(situation, span, StartKind.KEPT) is None
+    return within_limits and fits_without_solver(
+        situation.ledger, situation.demands, remaining_span(situation, span)
+    )

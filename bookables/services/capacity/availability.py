@@ -69,7 +69,7 @@ class Shade(StrEnum):
 
 
 @dataclass(frozen=True)
-class Stretch:
+class ShadedSpan:
     span: Span
     shade: Shade
 
@@ -82,7 +82,7 @@ def check_window(window: Span) -> None:
         raise Invalid({"to": f"Ask for at most {LONGEST_RANGE.days} days at a time."})
 
 
-def seats_of_profile(actor: User, profile: str, window: Span) -> list[Load]:
+def free_seats_of_profile(actor: User, profile: str, window: Span) -> list[Load]:
     """Returns the seats of a profile that are free to the actor, on all nodes together."""
     check_window(window)
     query = select(Resource).filter_by(profile=profile)
@@ -187,7 +187,7 @@ class _LaterBookings:
                 self.rule_items.append((span, desktops))
 
 
-def shading(desktop: Desktop, window: Span) -> list[Stretch]:
+def calendar_shading(desktop: Desktop, window: Span) -> list[ShadedSpan]:
     """Returns the shades of a desktop's calendar, as spans that cover the window.
 
     Raises `Refused` if the owner cannot book at all.
@@ -198,7 +198,7 @@ def shading(desktop: Desktop, window: Span) -> list[Stretch]:
     rule, gap = situation.rule, situation.ledger.changeover
     opens = max(now, rule.earliest_start(now))
     stretches = [
-        Stretch(span.clipped(window), shade)
+        ShadedSpan(span.clipped(window), shade)
         for span, shade in (
             (Span(window.start, now), Shade.PAST),
             (Span(now, opens), Shade.TOO_SOON),
@@ -218,7 +218,7 @@ def shading(desktop: Desktop, window: Span) -> list[Stretch]:
     items = levels([*((span, 1) for span in situation.rule_spans), *later.rule_items], rest)
     rule_full = [(span, 1) for span, used in items if used >= rule.max_items]
     steps = side_by_side(rest, full, still_full, rule_full)
-    return stretches + [Stretch(span, _shade(*causes)) for span, causes in steps]
+    return stretches + [ShadedSpan(span, _shade(*causes)) for span, causes in steps]
 
 
 def _when_full(steps: Sequence[Load]) -> list[Load]:

@@ -6,16 +6,16 @@ from datetime import datetime, timedelta
 from sqlalchemy import select
 
 from bookables import clock
-from bookables.core.admission import Situation, Start, broken_limit
+from bookables.core.admission import Situation, StartKind, broken_limit
 from bookables.core.availability import free_seats
 from bookables.core.placement import NEIGHBOURHOOD
 from bookables.core.quotas import week_of
 from bookables.core.spans import MINUTE, Span, ceil_minute
-from bookables.core.suggestions import fits
+from bookables.core.suggestions import fits_without_solver
 from bookables.core.text import number_problem
-from bookables.core.wallclock import LATEST, say_minutes
+from bookables.core.wallclock import LATEST, format_minutes
 from bookables.db import fetch_all
-from bookables.errors import Refused, reject
+from bookables.errors import Refused, raise_if_invalid
 from bookables.models.desktops import Desktop, Power
 from bookables.models.fleets import Purpose
 from bookables.models.people import User
@@ -50,7 +50,7 @@ class Slot:
 
 def search(actor: User, minutes: int, min_vram_gib: int = 0) -> list[Slot]:
     """Returns a slot for each profile with enough VRAM, soonest first. No slot displaces anyone."""
-    reject(
+    raise_if_invalid(
         {
             "minutes": number_problem(minutes, 1, LONGEST_MINUTES),
             "min_vram_gib": number_problem(min_vram_gib, 0, 1024),
@@ -73,14 +73,14 @@ def local_storage_note(request: Request) -> str:
     That is the case if the request would fit were its desktops' disks accessible from every node.
     """
     local = [d for d in request.desktops if not (d.pool and d.pool.shared)]
-    if not local or len(storage_pools.nodes_reaching(local[0])) == len(
-        storage_pools.nodes_reaching(Desktop())
+    if not local or len(storage_pools.nodes_with_disk_access(local[0])) == len(
+        storage_pools.nodes_with_disk_access(Desktop())
     ):
         return ""
     free = [_on_any_node(d) if d in local else d for d in request.desktops]
     window = request.span.widened(NEIGHBOURHOOD)
     situation = snapshot.load_situation(free, window, request.changing, request.organiser)
-    if not fits(situation.ledger, situation.demands, request.span):
+    if not fits_without_solver(situation.ledger, situation.demands, request.span):
         return ""
     node_names = " and ".join(sorted({desktop.node.name for desktop in local}))
     disks = "This desktop's disk is" if len(request.desktops) == 1 else "These desktops' disks are"
@@ -110,7 +110,9 @@ def _earliest(
     except Refused as refused:
         return Slot(offer, desktop, why_not=str(refused))
     if minutes > rule.max_time:
-        return Slot(offer, desktop, why_not=f"Your max time here is {say_minutes(rule.max_time)}.")
+        return Slot(
+            offer, desktop, why_not=f"Your max time here is {format_minutes(rule.max_time)}."
+        )
     opens = max(rule.earliest_start(now), ceil_minute(now))
     for horizon in HORIZONS:
         window = Span(now, opens + horizon + length)
@@ -118,12 +120,12 @@ def _earliest(
         full = [
             s for s, free in free_seats(situation.ledger, situation.demands[0], window) if not free
         ]
-        if _works(situation, full, span := Span(now, now + length), Start.NOW):
+        if _works(situation, full, span := Span(now, now + length), StartKind.NOW):
             return Slot(offer, desktop, span, now=True)
         for start in _candidate_starts(situation, full, Span(opens, opens + horizon)):
-            if _works(situation, full, span := Span(start, start + length), Start.CHOSEN):
+            if _works(situation, full, span := Span(start, start + length), StartKind.CHOSEN):
                 return Slot(offer, desktop, span)
-    refusal = broken_limit(situation, Span(opens, opens + length), Start.CHOSEN)
+    refusal = broken_limit(situation, Span(opens, opens + length), StartKind.CHOSEN)
     why = (
         refusal.detail if refusal else f"Nothing that long is free within {HORIZONS[-1].days} days."
     )
@@ -138,14 +140,14 @@ def _candidate_starts(situation: Situation, full: list[Span], within: Span) -> l
     """
     ledger, days = situation.ledger, range(within.length.days + 1)
     weeks = {week_of(within.start + timedelta(days=day), situation.site_zone) for day in days}
-    own = (span for span, _ in situation.own_use)
+    own = (span for span, _ in situation.owner_bookings)
     ends = {s.end for s in (*full, *situation.desktop_spans, *situation.rule_spans, *own, *weeks)}
     ends |= {hold.span.end for hold in ledger.holds}
     ends |= {pin.span.end for card in ledger.cards for pin in card.pins}
-    return sorted({within.start, *(ceil_minute(end) for end in ends if within.holds(end))})
+    return sorted({within.start, *(ceil_minute(end) for end in ends if within.contains(end))})
 
 
-def _works(situation: Situation, full: list[Span], span: Span, start: Start) -> bool:
+def _works(situation: Situation, full: list[Span], span: Span, start: StartKind) -> bool:
     if any(span.overlaps(other) for other in full) or broken_limit(situation, span, start):
         return False
-    return fits(situation.ledger, situation.demands, span)
+    return fits_without_solver(situation.ledger, situation.demands, span)

@@ -9,7 +9,7 @@ from typing import Any
 from sqlalchemy import bindparam, select
 
 from bookables import clock
-from bookables.core.ledger import Hold, Spot, in_order
+from bookables.core.ledger import Hold, Spot, sorted_spots
 from bookables.core.lifecycle import BookingState
 from bookables.core.spans import MINUTE, Span
 from bookables.db import cached_time, fetch_rows, without_index
@@ -73,7 +73,7 @@ class HeldSeats:
             disk, purpose, pool, node, card, slot = rest
             spot = Spot(card, slot)
             if hold := holds.get(key):
-                holds[key] = hold._replace(spots=in_order([*hold.spots, spot]))
+                holds[key] = hold._replace(spots=sorted_spots([*hold.spots, spot]))
                 continue
             span = Span(start, end)
             if active and span.end <= now:
@@ -120,5 +120,5 @@ def _tie_back_to_back(holds: dict[int, Hold], keys: Iterable[int]) -> None:
     for key, next_key in pairwise(sorted(keys, key=lambda key: holds[key].span.start)):
         one, other = holds[key], holds[next_key]
         if (one.span.end, one.profile, one.spots) == (other.span.start, other.profile, other.spots):
-            holds[key] = one._replace(tied=True)
-            holds[next_key] = other._replace(tied=True, fixed=one.fixed)
+            holds[key] = one._replace(back_to_back=True)
+            holds[next_key] = other._replace(back_to_back=True, fixed=one.fixed)

@@ -13,7 +13,7 @@ from bookables.core.ledger import CardOffer, Demand, Ledger
 from bookables.core.planner.board import Board
 from bookables.core.planner.cards import SeatGroup
 from bookables.core.planner.programs import Solver, cp_sat
-from bookables.core.planner.seating import seat
+from bookables.core.planner.seating import seat_desktops
 from bookables.core.spans import Span
 from bookables.errors import BookablesError
 from bookables.services.base.tables.reading import Layout, read_table
@@ -32,7 +32,7 @@ class BadReplay(BookablesError):
 
 
 @dataclass(frozen=True, slots=True)
-class Asked:
+class ReplayRequest:
     """A request for `seats` desktops with one GPU each. It gets all of its seats or none."""
 
     id: str
@@ -45,7 +45,10 @@ class Replay:
     """Decides requests one after another, and remembers where the accepted ones are seated."""
 
     def __init__(
-        self, cards: Sequence[Mapping[str, int]], requests: Sequence[Asked], solve: Solver = cp_sat
+        self,
+        cards: Sequence[Mapping[str, int]],
+        requests: Sequence[ReplayRequest],
+        solve: Solver = cp_sat,
     ) -> None:
         """`cards` has a mapping for each card, from a profile to its number of seats there."""
         offers = [CardOffer(index, 0, seats) for index, seats in enumerate(cards)]
@@ -54,13 +57,13 @@ class Replay:
         self._total_seats = sum(map(Counter, cards), Counter[str]())
         self._decided: list[Sequence[SeatGroup]] = []
 
-    def decide(self, request: Asked) -> bool:
+    def decide(self, request: ReplayRequest) -> bool:
         """Seats the request if it fits, moving earlier ones if needed. Returns whether it fits."""
         board, demand = self.board, Demand(request.profile, self._card_ids)
         wanted = request.seats if request.seats <= self._total_seats[request.profile] else 0
         keys = range(len(board.desktops), len(board.desktops) + wanted)
         desktops = [board.seats_for(key, demand, request.span) for key in keys]
-        accepted = bool(desktops) and seat(board, desktops, self._solve)
+        accepted = bool(desktops) and seat_desktops(board, desktops, self._solve)
         board.journal.clear()
         self._decided.append(desktops if accepted else ())
         return accepted
@@ -90,7 +93,7 @@ def read_cards(texts: Sequence[str]) -> list[dict[str, int]]:
     return cards
 
 
-def read_requests(data: bytes) -> list[Asked]:
+def read_requests(data: bytes) -> list[ReplayRequest]:
     requests, lines = [], dict[str, int]()
     for row in read_table(data, LAYOUT).rows:
         if row.problem:
@@ -105,7 +108,7 @@ def read_requests(data: bytes) -> list[Asked]:
     return requests
 
 
-def _request(values: Mapping[str, str]) -> Asked:
+def _request(values: Mapping[str, str]) -> ReplayRequest:
     if missing := [name for name in COLUMNS if not values[name]]:
         raise ValueError(f"{missing[0]} is empty")
     if (profile := _PROFILE_NAMES.get(values["profile"].casefold())) is None:
@@ -114,7 +117,7 @@ def _request(values: Mapping[str, str]) -> Asked:
     span = Span(_moment(values["start"]), _moment(values["end"]))
     if span.end <= span.start:
         raise ValueError("the end must be after the start")
-    return Asked(values["id"], profile, seats, span)
+    return ReplayRequest(values["id"], profile, seats, span)
 
 
 def _whole_number(text: str) -> int:

@@ -8,7 +8,7 @@ from datetime import datetime
 from sqlalchemy import func, select
 
 from bookables import clock
-from bookables.core.admission import Code, Refusal
+from bookables.core.admission import Refusal, RefusalCode
 from bookables.core.lifecycle import BookingState
 from bookables.core.spans import Span
 from bookables.db import db, fetch_all, writing
@@ -20,9 +20,9 @@ from bookables.services.base import permissions
 from bookables.services.capacity.seat_request import Request
 
 
-def record(request: Request, refusal: Refusal) -> None:
+def record_refusal(request: Request, refusal: Refusal) -> None:
     """Stores a refusal that more cards could have prevented. A repeated request is stored once."""
-    if refusal.code not in (Code.NO_CAPACITY, Code.WOULD_DISPLACE):
+    if refusal.code not in (RefusalCode.NO_CAPACITY, RefusalCode.WOULD_DISPLACE):
         return
     with writing():
         span = request.span

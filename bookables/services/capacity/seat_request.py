@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from sqlalchemy import bindparam, select
 
-from bookables.core.admission import Situation, Start
+from bookables.core.admission import Situation, StartKind
 from bookables.core.lifecycle import HOLDING, BookingState
 from bookables.core.spans import Span
 from bookables.db import fetch_all
@@ -29,7 +29,7 @@ _ADJOINING = (
 
 
 @dataclass(frozen=True)
-class Choice:
+class LaunchChoice:
     """The cards and resource that a person picked in the launch dialog."""
 
     card_ids: frozenset[int]
@@ -42,12 +42,12 @@ class Request:
 
     desktops: Sequence[Desktop]
     span: Span
-    start: Start
+    start: StartKind
     # The booking that is to get the seats, if it exists already.
     changing: Booking | None = None
     # For a class, this is the teacher whose rule applies.
     organiser: User | None = None
-    choice: Choice | None = None
+    choice: LaunchChoice | None = None
     # When a date of a series changes, this takes the place of `changing`, with a booking for each
     # desktop.
     together: Sequence[Booking] = ()
@@ -63,14 +63,16 @@ class Request:
             self.desktops, window, changing, self.organiser, self.resource
         )
         if self.together:
-            return self._with_present_seats(leaving_out(situation, self.together))
+            return self._with_present_seats(without_bookings(situation, self.together))
         if self.choice:
             (demand,) = situation.demands
             demand = replace(demand, card_ids=demand.card_ids & self.choice.card_ids)
             return replace(situation, demands=(demand,))
         if changing and changing.state is BookingState.ACTIVE:
             spots = changing.spots
-            demand = replace(situation.demands[0], preferred=spots, seats=len(spots), stays=True)
+            demand = replace(
+                situation.demands[0], preferred=spots, seats=len(spots), only_preferred=True
+            )
             return replace(situation, demands=(demand,))
         # A desktop keeps running across back-to-back bookings only on the same seats. So it prefers
         # those of the booking before, then those of the booking after, and then its present ones.
@@ -86,7 +88,9 @@ class Request:
 
     def _with_present_seats(self, situation: Situation) -> Situation:
         demands = tuple(
-            replace(demand, preferred=booking.spots, stays=booking.state is BookingState.ACTIVE)
+            replace(
+                demand, preferred=booking.spots, only_preferred=booking.state is BookingState.ACTIVE
+            )
             for demand, booking in zip(situation.demands, self.together, strict=True)
         )
         return replace(situation, demands=demands, priority=min(b.priority for b in self.together))
@@ -97,7 +101,7 @@ def adjoining_bookings(desktop_ids: Sequence[int], span: Span) -> Sequence[Booki
     return fetch_all(_ADJOINING, desktop_ids=desktop_ids, start=span.start, end=span.end)
 
 
-def leaving_out(situation: Situation, bookings: Sequence[Booking]) -> Situation:
+def without_bookings(situation: Situation, bookings: Sequence[Booking]) -> Situation:
     """Returns the situation as if these bookings of the request's desktops held no seats."""
     if not (held := [booking for booking in bookings if booking.state in HOLDING]):
         return situation
@@ -108,7 +112,7 @@ def leaving_out(situation: Situation, bookings: Sequence[Booking]) -> Situation:
         ledger=replace(ledger, holds=[h for h in ledger.holds if h.booking_id not in ids]),
         desktop_spans=_minus(situation.desktop_spans, [booking.span for booking in held]),
         rule_spans=_minus(situation.rule_spans, same_rule),
-        own_use=_minus(situation.own_use, [(b.span, len(b.seats)) for b in held]),
+        owner_bookings=_minus(situation.owner_bookings, [(b.span, len(b.seats)) for b in held]),
     )
 
 

@@ -6,7 +6,7 @@ from datetime import datetime
 from sqlalchemy import func, select
 
 from bookables import clock
-from bookables.core.admission import Code, Refusal, Situation
+from bookables.core.admission import Refusal, RefusalCode, Situation
 from bookables.core.ledger import Demand, Ledger, guest_memory_budget
 from bookables.core.lifecycle import BookingState
 from bookables.core.priorities import RuleTerms
@@ -74,7 +74,7 @@ def pinned_cards(booking: Booking) -> set[int]:
     return set(db.session.scalars(query))
 
 
-def silent_cards(nodes: Collection[Node], ledger: Ledger) -> frozenset[int]:
+def unreachable_cards(nodes: Collection[Node], ledger: Ledger) -> frozenset[int]:
     """Returns the cards of unreachable or stale nodes, on which nothing can start now."""
     node_ids = freshness.unreachable_or_stale(nodes)
     return frozenset(card.id for card in ledger.cards if card.node_id in node_ids)
@@ -89,14 +89,16 @@ def rule_of(
     """
     owner, resource = organiser or desktop.owner, resource or desktop.resource
     if not owner.active:
-        raise Refused(Refusal(Code.NO_RULE, f"The account of {owner.username} is deactivated."))
+        raise Refused(
+            Refusal(RefusalCode.NO_RULE, f"The account of {owner.username} is deactivated.")
+        )
     if not permissions.is_shared_with(resource.share_list, owner):
         detail = f"{resource.name} is not shared with you. Ask an admin for access."
-        raise Refused(Refusal(Code.NO_RULE, detail))
+        raise Refused(Refusal(RefusalCode.NO_RULE, detail))
     if rule := rules.rule_for(owner, resource):
         return rule
     detail = "No priority rule applies to you, so you cannot book. Ask an admin for one."
-    raise Refused(Refusal(Code.NO_RULE, detail))
+    raise Refused(Refusal(RefusalCode.NO_RULE, detail))
 
 
 def load_situation(
@@ -127,10 +129,10 @@ def load_situation(
         demands=tuple(access.demand_of(desktop, resource.profile) for desktop in desktops),
         desktop_spans=tuple(span for desktop in desktops for span in held.of_desktop[desktop.id]),
         rule_spans=tuple(held.of_rule[rule.id]),
-        own_use=quota_usage.use_of(person.id, rule, window, without=changing),
+        owner_bookings=quota_usage.counted_bookings(person.id, rule, window, without=changing),
         site_zone=get_site().zone,
         last_start_now=_last_start_now(person, rule) if rule.cooldown else None,
-        silent_card_ids=silent_cards(nodes, ledger),
+        unreachable_card_ids=unreachable_cards(nodes, ledger),
         unread_nodes=freshness.might_offer(open_nodes, resource.profile),
         zone=zone_of(person),
         priority=changing.priority if changing else rule.priority,

@@ -7,10 +7,10 @@ from sqlalchemy import func, select
 
 from bookables import clock
 from bookables.core.lifecycle import BookingState
-from bookables.core.recurrence import Pattern
+from bookables.core.recurrence import WeeklyPattern
 from bookables.core.text import is_plain, text_problem
 from bookables.db import db, fetch_all, require_writing, writing
-from bookables.errors import NotFound, reject
+from bookables.errors import NotFound, raise_if_invalid
 from bookables.models.bookings import Booking
 from bookables.models.courses import Course, Meeting, Series
 from bookables.models.desktops import Desktop
@@ -47,7 +47,7 @@ def groups(actor: User) -> list[tuple[str, int]]:
     return [(name, size) for name, size in db.session.execute(query.order_by(Group.name))]
 
 
-def reject_new(actor: User, draft: CourseDraft, pattern: Pattern) -> None:
+def check_draft(actor: User, draft: CourseDraft, pattern: WeeklyPattern) -> None:
     """Raises `Invalid` with every problem of a new class."""
     problems = pattern.problems() | _problems(None, draft.name, draft.teacher, draft.co_teachers)
     if not (is_plain(draft.group) and users.find_named(Group, draft.group)):
@@ -59,12 +59,12 @@ def reject_new(actor: User, draft: CourseDraft, pattern: Pattern) -> None:
         problems["template"] = "Choose a template that is shared with the teacher."
     if all(offer.resource.profile != draft.profile for offer in catalog.offers_for(teacher)):
         problems["profile"] = "Choose a GPU that is shared with the teacher."
-    reject(problems)
-    course = drafted(actor, draft)
-    reject({"profile": templates.gpu_problem(course.template, course.resource)})
+    raise_if_invalid(problems)
+    course = course_from_draft(actor, draft)
+    raise_if_invalid({"profile": templates.gpu_problem(course.template, course.resource)})
 
 
-def drafted(actor: User, draft: CourseDraft) -> Course:
+def course_from_draft(actor: User, draft: CourseDraft) -> Course:
     """Builds the class that a checked draft describes, without saving it."""
     teacher = users.get_user(draft.teacher) if draft.teacher else actor
     offers = (offer.resource for offer in catalog.offers_for(teacher))
@@ -95,7 +95,7 @@ def change(
         problems = _problems(course, name, handing, co_teachers or ())
         if handing is not None and not (actor.is_admin or actor is course.teacher):
             problems["teacher"] = "Only its teacher or an admin can hand a class over."
-        reject(problems)
+        raise_if_invalid(problems)
         assert new_teacher is not None
         changes = events.assign(course, {"name": name.strip()})
         if new_teacher is not course.teacher:
@@ -157,7 +157,7 @@ def end_term(actor: User, course_id: int, *, dry_run: bool = False) -> list[Effe
         return found
 
 
-def lose_teacher(actor: User, teacher: User) -> list[Effect]:
+def remove_teacher(actor: User, teacher: User) -> list[Effect]:
     """Passes each of a leaving teacher's classes to a co-teacher, or else cancels its dates."""
     require_writing()
     found = []
@@ -191,7 +191,7 @@ def _hand_over(course: Course, new_teacher: User) -> Sequence[Booking]:
     course.co_teachers = [user for user in course.co_teachers if user is not new_teacher]
     live = select(Booking).where(
         Booking.course_id == course.id,
-        Booking.state.in_(series_lookup.LIVE),
+        Booking.state.in_(series_lookup.UNFINISHED),
         Booking.ends_at > clock.now(),
     )
     for booking in (found := fetch_all(live)):
@@ -200,7 +200,7 @@ def _hand_over(course: Course, new_teacher: User) -> Sequence[Booking]:
 
 
 def _dates_to_come(course: Course) -> list[Meeting]:
-    found = series_lookup.entries(Series.course_id == course.id)
+    found = series_lookup.date_summaries(Series.course_id == course.id)
     return [entry.meeting for entry in found if entry.is_ahead]
 
 
@@ -215,7 +215,7 @@ def _remove(actor: User, desktop: Desktop) -> None:
     held = desktops.open_bookings(desktop)
     for booking in held:
         if booking.state is BookingState.CONFIRMED:
-            transitions.give_up(actor, booking, BookingState.CANCELLED, "The desktop was deleted.")
+            transitions.withdraw(actor, booking, BookingState.CANCELLED, "The desktop was deleted.")
     desktops.discard(actor, desktop)
     for booking in held:
         waiting_list.serve(booking.span)

@@ -56,7 +56,8 @@ def choose(
             break
     version = image_copies.version_for(template)
     has_image = {
-        node: image_copies.has_copy(version, image_copies.place_for(version, node)) for node in room
+        node: image_copies.has_copy(version, image_copies.location_for(version, node))
+        for node in room
     }
     order = sorted(
         room, key=lambda node: (node.error is not None, not has_image[node], -room[node])

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from sqlalchemy import select
 
 from bookables import clock
-from bookables.core.admission import Start
+from bookables.core.admission import StartKind
 from bookables.core.lifecycle import QUEUED, BookingState, EndReason
 from bookables.core.spans import MINUTE, Span
 from bookables.core.text import number_problem
-from bookables.core.wallclock import say_span
+from bookables.core.wallclock import format_span
 from bookables.db import writing
-from bookables.errors import Conflict, NotFound, reject
+from bookables.errors import Conflict, NotFound, raise_if_invalid
 from bookables.models.bookings import Booking
 from bookables.models.courses import Course, Meeting
 from bookables.models.desktops import Desktop
@@ -53,17 +53,19 @@ def get_meeting(actor: User, meeting_id: int) -> tuple[Meeting, Course]:
 
 def attendance(actor: User, meeting_id: int) -> list[Attendance]:
     meeting, course = get_meeting(actor, meeting_id)
-    latest = {b.owner_id: b for b in series_lookup.bookings_of(meeting, series_lookup.ANY)}
+    latest = {b.owner_id: b for b in series_lookup.bookings_of(meeting, series_lookup.ALL_STATES)}
     ids = [booking.desktop_id for booking in latest.values()]
     chosen = select(Desktop).where(Desktop.id.in_(ids))
     statuses = {s.desktop.id: s for s in desktop_status.statuses(chosen, until=meeting.ends_at)}
-    visitors = console_viewers.visitors(ids)
+    visitors = console_viewers.viewers_by_desktop(ids)
     found = [
         _attendance(b, statuses[b.desktop_id], b.owner in visitors[b.desktop_id])
         for b in latest.values()
     ]
-    if series_lookup.entry_of(meeting).is_ahead:
-        lacking = (p for p in members.places(course) if p.is_member and p.person.id not in latest)
+    if series_lookup.summary_of(meeting).is_ahead:
+        lacking = (
+            p for p in members.members_of(course) if p.is_member and p.person.id not in latest
+        )
         found += [Attendance(member.person, member.desktop, None, "no_seat") for member in lacking]
     return sorted(found, key=lambda seat: seat.person.display_name.casefold())
 
@@ -81,7 +83,8 @@ def power_all(actor: User, meeting_id: int, *, on: bool) -> int:
         for booking in running:
             if not on:
                 task_schedule.skip(
-                    task_schedule.steps_left(booking, TaskKind.START), "The teacher stopped it."
+                    task_schedule.pending_tasks_of(booking, TaskKind.START),
+                    "The teacher stopped it.",
                 )
             if booking.desktop.power.is_off == on:
                 task_schedule.request_desktop_action(
@@ -95,7 +98,7 @@ def power_all(actor: User, meeting_id: int, *, on: bool) -> int:
 
 def extend_all(actor: User, meeting_id: int, minutes: int, *, displace: bool = False) -> Meeting:
     """Extends every seat of a date, or raises `Refused` and extends none."""
-    reject({"minutes": number_problem(minutes, 1, LONGEST_EXTENSION)})
+    raise_if_invalid({"minutes": number_problem(minutes, 1, LONGEST_EXTENSION)})
     reserver = SeatReserver(displace=displace)
     while True:
         with writing():
@@ -103,13 +106,15 @@ def extend_all(actor: User, meeting_id: int, minutes: int, *, displace: bool = F
             old, seats = meeting.booked_span, series_lookup.bookings_of(meeting)
             span = Span(old.start, old.end + minutes * MINUTE)
             held = [booking for booking in seats if booking.is_open]
-            if not held or clock.now() >= task_schedule.times_of(held[0]).shutdown:
+            if not held or clock.now() >= task_schedule.timeline_of(held[0]).shutdown:
                 raise Conflict("This class is over or already ending, so it cannot be extended.")
             waiting_list.serve(Span(old.end, span.end))
             # Serving the waiting list may have restored some of the class's own seats.
             held = [booking for booking in seats if booking.is_open]
             desktops = [booking.desktop for booking in held]
-            request = Request(desktops, span, Start.KEPT, organiser=course.teacher, together=held)
+            request = Request(
+                desktops, span, StartKind.KEPT, organiser=course.teacher, together=held
+            )
             if reservation := reserver.reserve(request):
                 _save_extension(actor, meeting, request, reservation, seats)
                 return meeting
@@ -125,12 +130,12 @@ def _save_extension(
 ) -> None:
     old, span, zone = meeting.booked_span, request.span, meeting.series.zone
     meeting.ends_at = span.end
-    changes = {"time": [say_span(old, zone), say_span(span, zone)]}
+    changes = {"time": [format_span(old, zone), format_span(span, zone)]}
     for booking, spots in zip(request.together, reservation.placements, strict=True):
         booking.ends_at, booking.rule_id = span.end, reservation.rule.id
         if spots != booking.spots:
             transitions.move(booking, spots)
-        task_schedule.plan_closing(booking)
+        task_schedule.schedule_end(booking)
         events.log(actor, f"Extended the booking of {booking.desktop.name}", booking, changes)
     # A displaced seat is extended too, so that it ends with the class if it is restored.
     for booking in seats:

@@ -17,7 +17,7 @@ from bookables.models.people import User
 from bookables.services.classes import disk_placement
 from bookables.services.desktops import desktops
 from bookables.services.people import teaching
-from bookables.services.series.series_lookup import LIVE, Entry
+from bookables.services.series.series_lookup import UNFINISHED, DateSummary
 from bookables.services.storage import image_copies
 
 
@@ -34,7 +34,7 @@ class ClassMember:
     def state(self) -> str | None:
         if self.desktop is None:
             return None
-        return "creating" if self.desktop.power is Power.UNMADE else self.desktop.power
+        return "creating" if self.desktop.power is Power.NOT_CREATED else self.desktop.power
 
     @property
     def note(self) -> str | None:
@@ -43,34 +43,36 @@ class ClassMember:
         return self.desktop.error if self.is_member else "No longer a member."
 
 
-def places(course: Course) -> list[ClassMember]:
+def members_of(course: Course) -> list[ClassMember]:
     members = teaching.members(course.group, course.teachers)
     owned = {desktop.owner: desktop for desktop in fetch_all(teaching.desktops_of(course))}
     everyone = sorted({*members, *owned}, key=lambda user: user.username)
     return [ClassMember(user, owned.get(user), user in members) for user in everyone]
 
 
-def shortage(people: Sequence[ClassMember], entries: Sequence[Entry]) -> tuple[int, int] | None:
+def shortage(
+    people: Sequence[ClassMember], entries: Sequence[DateSummary]
+) -> tuple[int, int] | None:
     """Returns the numbers of members and of seats, if a date to come has too few seats."""
     members = [member for member in people if member.is_member]
     ahead = [entry.meeting.id for entry in entries if entry.is_ahead]
     owned = [member.desktop.id for member in members if member.desktop]
     held = select(func.count()).where(
-        Booking.meeting_id.in_(ahead), Booking.desktop_id.in_(owned), Booking.state.in_(LIVE)
+        Booking.meeting_id.in_(ahead), Booking.desktop_id.in_(owned), Booking.state.in_(UNFINISHED)
     )
     seats = min(fetch_all(held.group_by(Booking.meeting_id)), default=len(owned))
     return (len(members), seats) if seats < len(members) else None
 
 
-def seated(course: Course) -> list[Desktop]:
+def member_desktops(course: Course) -> list[Desktop]:
     """Returns the present members' desktops, for which new dates are booked."""
-    return [member.desktop for member in places(course) if member.desktop and member.is_member]
+    return [member.desktop for member in members_of(course) if member.desktop and member.is_member]
 
 
-def imagine(course: Course, spans: Sequence[Span]) -> list[Desktop]:
-    """Builds, for a preview, the desktops that `equip` would make. They are never saved."""
+def preview_desktops(course: Course, spans: Sequence[Span]) -> list[Desktop]:
+    """Builds, for a preview, what `create_desktops` would make. These are never saved."""
     version, unsaved = image_copies.version_for(course.template), []
-    location_on = cache(lambda node: image_copies.place_for(version, node))
+    location_on = cache(lambda node: image_copies.location_for(version, node))
     for draft in _drafts(course, spans):
         location = location_on(draft.node)
         unsaved.append(
@@ -90,7 +92,7 @@ def imagine(course: Course, spans: Sequence[Span]) -> list[Desktop]:
     return unsaved
 
 
-def equip(course: Course, spans: Sequence[Span]) -> None:
+def create_desktops(course: Course, spans: Sequence[Span]) -> None:
     """Gives a desktop to each member who has none, on nodes that have room in these spans."""
     require_writing()
     for draft in _drafts(course, spans):
@@ -103,7 +105,7 @@ def _drafts(course: Course, spans: Sequence[Span]) -> list[desktops.DesktopDraft
     if course.id is None:
         lacking = teaching.members(course.group, course.teachers)
     else:
-        lacking = [member.person for member in places(course) if member.desktop is None]
+        lacking = [member.person for member in members_of(course) if member.desktop is None]
     nodes = disk_placement.choose(lacking, course.template, course.resource, spans)
     stem = re.sub(r"\W+", "-", course.name.lower())[:24].strip("-") or "class"
     return [

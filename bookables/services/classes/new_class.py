@@ -6,9 +6,9 @@ Each function takes the teacher's consent to a preview. Without one, it only ret
 from collections.abc import Sequence
 
 from bookables import clock
-from bookables.core.admission import Start
-from bookables.core.lifecycle import timeline
-from bookables.core.recurrence import Pattern
+from bookables.core.admission import StartKind
+from bookables.core.lifecycle import booking_times
+from bookables.core.recurrence import WeeklyPattern
 from bookables.db import db, writing
 from bookables.errors import Conflict, Invalid
 from bookables.models.bookings import Booking
@@ -28,23 +28,23 @@ from bookables.services.series.new_series import SeriesResult
 
 
 def create(
-    actor: User, draft: CourseDraft, pattern: Pattern, consent: Consent | None
+    actor: User, draft: CourseDraft, pattern: WeeklyPattern, consent: Consent | None
 ) -> SeriesResult:
     teaching.require_teacher(actor)
-    class_changes.reject_new(actor, draft, pattern)
+    class_changes.check_draft(actor, draft, pattern)
     wanted = new_series.dates_of(pattern, zone_of(actor))
-    previewed = _preview(class_changes.drafted(actor, draft), wanted)
+    previewed = _preview(class_changes.course_from_draft(actor, draft), wanted)
     if consent is None:
         return SeriesResult(previewed)
     made: list[int] = []
 
     def make_series() -> Series:
-        class_changes.reject_new(actor, draft, pattern)
-        db.session.add(course := class_changes.drafted(actor, draft))
+        class_changes.check_draft(actor, draft, pattern)
+        db.session.add(course := class_changes.course_from_draft(actor, draft))
         db.session.flush()
         made.append(course.id)
         events.log(actor, f"Created the class {course.name}", about=course.teacher)
-        members.equip(course, dates.spans_of(wanted))
+        members.create_desktops(course, dates.spans_of(wanted))
         return Series(course=course)
 
     return new_series.book(
@@ -53,7 +53,7 @@ def create(
 
 
 def add_dates(
-    actor: User, course_id: int, pattern: Pattern, consent: Consent | None
+    actor: User, course_id: int, pattern: WeeklyPattern, consent: Consent | None
 ) -> SeriesResult:
     course = teaching.get_taught_course(actor, course_id)
     wanted = new_series.dates_of(pattern, zone_of(actor))
@@ -62,7 +62,9 @@ def add_dates(
         return SeriesResult(previewed)
 
     def make_series() -> Series:
-        members.equip(teaching.get_taught_course(actor, course_id), dates.spans_of(wanted))
+        members.create_desktops(
+            teaching.get_taught_course(actor, course_id), dates.spans_of(wanted)
+        )
         return Series(course_id=course_id)
 
     return new_series.book(
@@ -75,15 +77,17 @@ def add_seats(actor: User, course_id: int, consent: Consent | None) -> SeriesRes
     course, now = teaching.get_taught_course(actor, course_id), clock.now()
     ahead = [
         entry.meeting
-        for entry in series_lookup.entries(Series.course_id == course_id, Meeting.ends_at > now)
+        for entry in series_lookup.date_summaries(
+            Series.course_id == course_id, Meeting.ends_at > now
+        )
         if not entry.meeting.left_out
     ]
     spans = [meeting.booked_span for meeting in ahead]
-    unsaved, seated = members.imagine(course, spans), members.seated(course)
+    unsaved, seated = members.preview_desktops(course, spans), members.member_desktops(course)
     lacking = {
         meeting.id: [*_unseated(meeting, seated), *unsaved]
         for meeting in ahead
-        if now < timeline(meeting.booked_span, get_site().grace_seconds).shutdown
+        if now < booking_times(meeting.booked_span, get_site().grace_seconds).shutdown
     }
     wanted = [
         PlannedDate(meeting.day, meeting.span, meeting.head_start, meeting_id=meeting.id)
@@ -92,19 +96,21 @@ def add_seats(actor: User, course_id: int, consent: Consent | None) -> SeriesRes
     ]
 
     def request_of(one: PlannedDate, desktops: Sequence[Desktop]) -> Request:
-        return Request(desktops, one.booked_span, Start.KEPT, organiser=course.teacher)
+        return Request(desktops, one.booked_span, StartKind.KEPT, organiser=course.teacher)
 
     previewed = dates.preview(wanted, lambda one: request_of(one, lacking[one.meeting_id or 0]))
     if consent is None:
         return SeriesResult(previewed)
     if previewed:
-        dates.require_some(previewed, consent)
+        dates.require_bookable_date(previewed, consent)
     with writing():
-        members.equip(teaching.get_taught_course(actor, course_id), spans)
+        members.create_desktops(teaching.get_taught_course(actor, course_id), spans)
 
     def request_for(one: PlannedDate) -> Request:
         meeting = db.session.get_one(Meeting, one.meeting_id)
-        desktops = _unseated(meeting, members.seated(teaching.get_taught_course(actor, course_id)))
+        desktops = _unseated(
+            meeting, members.member_desktops(teaching.get_taught_course(actor, course_id))
+        )
         if meeting.left_out or meeting.booked_span != one.booked_span or not desktops:
             raise Conflict("Someone else has just changed this date.")
         return request_of(one, desktops)
@@ -115,7 +121,7 @@ def add_seats(actor: User, course_id: int, consent: Consent | None) -> SeriesRes
         meeting.checked_at = None
         return new_series.create_bookings(actor, request, reservation, meeting)
 
-    results, owners = dates.carry_out(previewed, request_for, save, consent)
+    results, owners = dates.book_dates(previewed, request_for, save, consent)
     with writing():
         for owner_id in sorted(owners):
             text = f"You have a seat in {course.name}. Its dates are under Classes."
@@ -133,20 +139,20 @@ def _unseated(meeting: Meeting, desktops: Sequence[Desktop]) -> list[Desktop]:
 
 
 def _preview(course: Course, wanted: Sequence[PlannedDate]) -> list[PlannedDate]:
-    desktops = members.imagine(course, dates.spans_of(wanted))
+    desktops = members.preview_desktops(course, dates.spans_of(wanted))
     if course.id is not None:
-        desktops += members.seated(course)
+        desktops += members.member_desktops(course)
     if not desktops:
         raise Invalid({"group": "Nobody but the teachers is in the class's group."})
     dates.check_size(len(wanted), len(desktops))
     teacher = course.teacher
     return dates.preview(
-        wanted, lambda one: Request(desktops, one.booked_span, Start.CHOSEN, organiser=teacher)
+        wanted, lambda one: Request(desktops, one.booked_span, StartKind.CHOSEN, organiser=teacher)
     )
 
 
 def _request_for(actor: User, course_id: int, one: PlannedDate) -> Request:
     course = teaching.get_taught_course(actor, course_id)
-    if not (desktops := members.seated(course)):
+    if not (desktops := members.member_desktops(course)):
         raise Conflict("The class no longer has any members.")
-    return Request(desktops, one.booked_span, Start.CHOSEN, organiser=course.teacher)
+    return Request(desktops, one.booked_span, StartKind.CHOSEN, organiser=course.teacher)

@@ -8,9 +8,9 @@ from sqlalchemy import select
 
 from bookables import clock
 from bookables.core.lifecycle import BookingState
-from bookables.core.recurrence import LONGEST_HEAD_START
+from bookables.core.recurrence import MAX_HEAD_START
 from bookables.core.spans import MINUTE
-from bookables.core.wallclock import say_span
+from bookables.core.wallclock import format_span
 from bookables.db import fetch_all, stop_reading, writing
 from bookables.errors import Conflict
 from bookables.models.bookings import Booking
@@ -35,7 +35,7 @@ def run_due_checks() -> None:
     shows in the database is reported whenever it appears.
     """
     now = clock.now()
-    horizon = now + LEADS[0] + LONGEST_HEAD_START * MINUTE
+    horizon = now + LEADS[0] + MAX_HEAD_START * MINUTE
     near = (
         select(Meeting)
         .join(Series)
@@ -96,14 +96,14 @@ def _is_due(meeting: Meeting, now: datetime) -> bool:
 
 def _pending_checks(meeting: Meeting) -> Sequence[Task]:
     seats = select(Booking.id).filter_by(meeting_id=meeting.id)
-    return task_schedule.pending(Task.booking_id.in_(seats), Task.kind == TaskKind.CHECK_SEAT)
+    return task_schedule.pending_tasks(Task.booking_id.in_(seats), Task.kind == TaskKind.CHECK_SEAT)
 
 
 def _schedule_checks(meeting: Meeting) -> None:
     meeting.checked_at = clock.now()
     for booking in series_lookup.bookings_of(meeting, (BookingState.CONFIRMED,)):
         task_schedule.bring_forward(booking, TaskKind.CHECK_SEAT)
-        for task in task_schedule.steps_left(booking, TaskKind.CHECK_SEAT):
+        for task in task_schedule.pending_tasks_of(booking, TaskKind.CHECK_SEAT):
             task.node_id = booking.desktop.node_id
 
 
@@ -127,7 +127,7 @@ def _alert(meeting: Meeting) -> None:
     told = [f"{booking.id} {problem}" for problem, seats in problems.items() for booking in seats]
     meeting.alerted = [*meeting.alerted, *told]
     seats = "1 seat" if len(told) == 1 else f"{len(told)} seats"
-    when = say_span(meeting.span, meeting.series.zone)
+    when = format_span(meeting.span, meeting.series.zone)
     causes = " ".join(f"{_names(bookings)}: {problem}" for problem, bookings in problems.items())
     text = f"{course.name}, {when}: {seats} may not start. {causes}"
     events.notify_admins("failure", text)

@@ -20,7 +20,7 @@ from bookables.services.base import permissions
 from bookables.services.base.site import get_site
 from bookables.services.bookings import new_booking
 from bookables.services.capacity import snapshot
-from bookables.services.capacity.seat_request import Choice
+from bookables.services.capacity.seat_request import LaunchChoice
 from bookables.services.capacity.usable_cards import UsableCards
 from bookables.services.hardware import catalog
 from bookables.services.hardware.allocation import Allocation, allocations
@@ -70,7 +70,7 @@ class Dialog:
 def dialog(actor: User, desktop_id: int, minutes: int) -> Dialog:
     """Returns the dialog for a session that starts now and lasts `minutes`."""
     desktop = permissions.get_desktop(actor, desktop_id)
-    nodes = storage_pools.nodes_reaching(desktop)
+    nodes = storage_pools.nodes_with_disk_access(desktop)
     now = clock.now()
     span = Span(now, now + minutes * MINUTE)
     ledger = snapshot.load_ledger(nodes, span.widened(NEIGHBOURHOOD))
@@ -104,11 +104,11 @@ def launch(
     row = next(row for row in option.profiles if (row.vram_mib or 0) >= (quota_mib or 0))
     resource = catalog.find_resource(row.profile)
     assert resource is not None
-    choice = Choice(_cards_for(offered.desktop, option.allocation), resource)
+    choice = LaunchChoice(_cards_for(offered.desktop, option.allocation), resource)
     return new_booking.start_now(actor, desktop_id, minutes, choice=choice)
 
 
-def known_to(actor: User, offered: Dialog) -> set[int]:
+def visible_booking_ids(actor: User, offered: Dialog) -> set[int]:
     """Returns the ids of the dialog's bookings that the actor may see by name and may end."""
     ids = [tenant.booking.id for option in offered.options for tenant in option.allocation.tenants]
     visible = permissions.visible_to(actor, Booking.owner_id)

@@ -19,7 +19,7 @@ from bookables.services.bookings import check_ins
 from bookables.services.people import teaching
 
 RENEW_SECONDS = 20
-LAPSE = timedelta(seconds=3 * RENEW_SECONDS)
+VIEWER_TIMEOUT = timedelta(seconds=3 * RENEW_SECONDS)
 _IN_CLASS = (
     select(Booking.id)
     .filter_by(desktop_id=bindparam("id"), state=BookingState.ACTIVE)
@@ -34,12 +34,12 @@ def in_class_of(actor: User, desktop_id: int) -> Desktop | None:
     """
     for (key,) in fetch_rows(_IN_CLASS, id=desktop_id):
         booking = db.session.get_one(Booking, key)
-        if booking.course and teaching.runs(actor, booking.course):
+        if booking.course and teaching.may_manage_course(actor, booking.course):
             return booking.desktop
     return None
 
 
-def stay(key: str, actor: User, desktop_id: int) -> None:
+def record_viewer(key: str, actor: User, desktop_id: int) -> None:
     """Records that the actor has the console open, which can also check in the booking.
 
     Call it when the console opens and every `RENEW_SECONDS` after that, or the record expires.
@@ -49,7 +49,9 @@ def stay(key: str, actor: User, desktop_id: int) -> None:
         if visit := db.session.get(ConsoleVisit, key):
             visit.seen_at = now
         else:
-            db.session.execute(delete(ConsoleVisit).where(ConsoleVisit.seen_at < now - LAPSE))
+            db.session.execute(
+                delete(ConsoleVisit).where(ConsoleVisit.seen_at < now - VIEWER_TIMEOUT)
+            )
             db.session.add(
                 ConsoleVisit(key=key, desktop_id=desktop_id, user_id=actor.id, seen_at=now)
             )
@@ -59,18 +61,18 @@ def stay(key: str, actor: User, desktop_id: int) -> None:
         check_ins.claim(actor, desktop_id)
 
 
-def leave(key: str) -> None:
+def remove_viewer(key: str) -> None:
     """Records that a console has been closed."""
     with writing():
         db.session.execute(delete(ConsoleVisit).filter_by(key=key))
 
 
-def visitors(desktop_ids: Collection[int]) -> dict[int, list[User]]:
+def viewers_by_desktop(desktop_ids: Collection[int]) -> dict[int, list[User]]:
     """Returns the people who have each desktop's console open, by desktop id."""
     return _by_desktop(ConsoleVisit.desktop_id.in_(desktop_ids))
 
 
-def watchers(desktop: Desktop) -> list[User]:
+def other_viewers(desktop: Desktop) -> list[User]:
     """Returns the people, other than its owner, who have the desktop's console open."""
     return [] if desktop.power.is_off else _non_owners_by_desktop()[desktop.id]
 
@@ -82,7 +84,9 @@ def _non_owners_by_desktop() -> dict[int, list[User]]:
 
 
 def _by_desktop(condition: ColumnElement[bool]) -> dict[int, list[User]]:
-    query = select(ConsoleVisit).where(condition, ConsoleVisit.seen_at > clock.real_now() - LAPSE)
+    query = select(ConsoleVisit).where(
+        condition, ConsoleVisit.seen_at > clock.real_now() - VIEWER_TIMEOUT
+    )
     found: dict[int, list[User]] = defaultdict(list)
     for visit in fetch_all(query.options(joinedload(ConsoleVisit.user)).order_by("user_id")):
         if visit.user not in found[visit.desktop_id]:

@@ -8,7 +8,7 @@ from sqlalchemy.orm import joinedload
 
 from bookables.core.text import number_problem
 from bookables.db import db, fetch_all, writing
-from bookables.errors import Conflict, NotFound, reject
+from bookables.errors import Conflict, NotFound, raise_if_invalid
 from bookables.models.desktops import Desktop
 from bookables.models.people import Category, User
 from bookables.services.base import events, permissions
@@ -74,7 +74,9 @@ def set_limits(actor: User | None, category_id: int, values: Mapping[str, int | 
     """Sets the limits, and returns whether any changed. People already over keep their desktops."""
     with writing():
         category = get_category(actor, category_id)
-        reject({k: number_problem(n, 0, 1_000_000) for k, n in values.items() if n is not None})
+        raise_if_invalid(
+            {k: number_problem(n, 0, 1_000_000) for k, n in values.items() if n is not None}
+        )
         if changes := events.assign(category, values):
             events.log(actor, f"Changed the desktop limits of {category.name}", changes=changes)
         return bool(changes)

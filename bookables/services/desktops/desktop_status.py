@@ -67,7 +67,7 @@ class Status:
     @property
     def state(self) -> State:
         power, current = self.desktop.power, self.current
-        if power is Power.UNMADE:
+        if power is Power.NOT_CREATED:
             return State.CREATING
         starts_itself = current and (self.desktop.auto_start or current.started_now)
         if power is Power.STOPPED and (
@@ -109,14 +109,14 @@ class Status:
         """The last of the back-to-back bookings through which the desktop keeps running."""
         last = self.current
         for booking in self.upcoming:
-            if last and transitions.continues(last, booking):
+            if last and transitions.is_continued_by(last, booking):
                 last = booking
         return last
 
     @property
     def shutdown_at(self) -> datetime | None:
         last = self.last_booking
-        return task_schedule.times_of(last).shutdown if last and last.is_open else None
+        return task_schedule.timeline_of(last).shutdown if last and last.is_open else None
 
     @property
     def is_warned(self) -> bool:
@@ -126,7 +126,7 @@ class Status:
         return (
             attached
             and last is not None
-            and clock.now() >= task_schedule.times_of(last).warnings[0]
+            and clock.now() >= task_schedule.timeline_of(last).warnings[0]
         )
 
     @property

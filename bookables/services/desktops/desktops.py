@@ -13,7 +13,7 @@ from bookables import clock
 from bookables.core.lifecycle import HOLDING, QUEUED, BookingState
 from bookables.core.text import is_plain, number_problem, text_problem
 from bookables.db import db, fetch_all, fetch_one, require_writing, writing
-from bookables.errors import Conflict, Forbidden, Invalid, reject
+from bookables.errors import Conflict, Forbidden, Invalid, raise_if_invalid
 from bookables.models.bookings import Booking
 from bookables.models.desktops import Desktop, Power
 from bookables.models.fleets import Purpose
@@ -81,7 +81,7 @@ def create(actor: User | None, draft: DesktopDraft) -> Desktop:
     with writing():
         memory_mib = draft.template.memory_mib if draft.memory_mib is None else draft.memory_mib
         vcpus = draft.template.vcpus if draft.vcpus is None else draft.vcpus
-        reject(
+        raise_if_invalid(
             {
                 "name": _name_problem(draft.name),
                 "memory_mib": number_problem(memory_mib, *templates.MEMORY_MIB),
@@ -92,9 +92,9 @@ def create(actor: User | None, draft: DesktopDraft) -> Desktop:
         )
         if actor is not None and not actor.is_admin:
             _check_self_service(actor, draft)
-        reject({"profile": templates.gpu_problem(draft.template, draft.resource)})
+        raise_if_invalid({"profile": templates.gpu_problem(draft.template, draft.resource)})
         version = image_copies.version_for(draft.template)
-        location = image_copies.place_for(version, _choose_node(draft, version))
+        location = image_copies.location_for(version, _choose_node(draft, version))
         desktop = Desktop(
             name=draft.name,
             owner=draft.owner,
@@ -110,7 +110,7 @@ def create(actor: User | None, draft: DesktopDraft) -> Desktop:
             uuid=str(uuid4()),
             created_at=clock.now(),
         )
-        desktop.take_from(draft.template, version)
+        desktop.copy_template_settings(draft.template, version)
         if actor is not None and not actor.is_admin:
             disk_gib = desktop.total_disk_gib
             desktop_limits.check(actor, desktops=1, memory_mib=memory_mib, disk_gib=disk_gib)
@@ -137,7 +137,7 @@ def adopt(actor: User, uuid: str, name: str, owner: User, resource: Resource) ->
         domain = next((domain for domain in adoptable(actor) if domain.uuid == uuid), None)
         if domain is None:
             raise Invalid({"domain": "No node reports that domain as free to adopt."})
-        reject({"name": _name_problem(name)})
+        raise_if_invalid({"name": _name_problem(name)})
         _require_offered([domain.node], resource)
         desktop = Desktop(
             name=name,
@@ -177,13 +177,13 @@ def reconfigure(
     if owner is not desktop.owner:
         changes["owner"] = [desktop.owner.username, owner.username]
     if resource is not desktop.resource:
-        _require_offered(storage_pools.nodes_reaching(desktop), resource)
+        _require_offered(storage_pools.nodes_with_disk_access(desktop), resource)
         if desktop.template:
-            reject({"profile": templates.gpu_problem(desktop.template, resource)})
+            raise_if_invalid({"profile": templates.gpu_problem(desktop.template, resource)})
         changes["profile"] = [desktop.resource.profile, resource.profile]
     if changes.keys() & {"profile", "gpu_count"}:
-        reject({"gpu_count": number_problem(desktop.gpu_count, *GPU_COUNT)})
-        with_disk_access = storage_pools.nodes_reaching(desktop)
+        raise_if_invalid({"gpu_count": number_problem(desktop.gpu_count, *GPU_COUNT)})
+        with_disk_access = storage_pools.nodes_with_disk_access(desktop)
         candidates = [node for node in catalog.seats_by_node(resource) if node in with_disk_access]
         _nodes_with_enough_gpus(desktop.gpu_count, resource, candidates)
     booked = [
@@ -223,7 +223,7 @@ def power_off(actor: User, desktop_id: int, *, force: bool = False) -> None:
         desktop = permissions.get_desktop(actor, desktop_id)
         if session := session_of(desktop):
             task_schedule.skip(
-                task_schedule.steps_left(session, TaskKind.START), "The owner turned it off."
+                task_schedule.pending_tasks_of(session, TaskKind.START), "The owner turned it off."
             )
         task_schedule.request_desktop_action(
             desktop, TaskKind.FORCE_OFF if force else TaskKind.POWER_OFF
@@ -319,7 +319,7 @@ def _choose_node(draft: DesktopDraft, version: TemplateVersion | None) -> Node:
     def rank(node: Node) -> tuple[bool, bool, bool, float]:
         unusable = node.error is not None
         lacks = version is not None and not image_copies.has_copy(
-            version, image_copies.place_for(version, node)
+            version, image_copies.location_for(version, node)
         )
         share = (desktops.get(node.id, 0) + 1) / (seats[node] or 1)
         return not seats[node], unusable, lacks, share

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 from sqlalchemy import select
 
-from bookables.core.guests import account_name, read_keys
+from bookables.core.guests import account_name, parse_ssh_keys
 from bookables.core.text import number_problem
 from bookables.db import fetch_all, require_writing, writing
-from bookables.errors import Conflict, Invalid, reject
+from bookables.errors import Conflict, Invalid, raise_if_invalid
 from bookables.models.bookings import Booking
 from bookables.models.desktops import Desktop
 from bookables.models.people import User
 from bookables.models.tasks import Task, TaskKind
-from bookables.models.templates import System, Template
+from bookables.models.templates import GuestSystem, Template
 from bookables.services.base import events, permissions, task_schedule
 from bookables.services.desktops import desktop_limits
 from bookables.services.storage import storage_pools, templates
@@ -52,26 +52,26 @@ class ConnectionInfo:
 
 def connection_info(actor: User, desktop: Desktop) -> ConnectionInfo:
     system = desktop.template.system if desktop.template else None
-    own = actor.id == desktop.owner_id and system is System.LINUX
+    own = actor.id == desktop.owner_id and system is GuestSystem.LINUX
     return ConnectionInfo(
         address=None if desktop.power.is_off else desktop.address,
         user=account_name(desktop.owner.username),
         password=desktop.guest_password if own else None,
-        hook=WINDOWS_HOOK if system is System.WINDOWS else LINUX_HOOK,
+        hook=WINDOWS_HOOK if system is GuestSystem.WINDOWS else LINUX_HOOK,
     )
 
 
 def set_keys(actor: User, text: str) -> list[str]:
     """Replaces the actor's SSH keys, and has their Linux desktops updated. Returns the keys."""
     try:
-        keys = read_keys(text)
+        keys = parse_ssh_keys(text)
     except ValueError as error:
         raise Invalid({"keys": str(error)}) from None
     with writing():
         if keys != (actor.ssh_keys or []):
             actor.ssh_keys = keys
             owned = select(Desktop).filter_by(owner_id=actor.id, deleted_at=None).join(Template)
-            for desktop in fetch_all(owned.where(Template.system == System.LINUX)):
+            for desktop in fetch_all(owned.where(Template.system == GuestSystem.LINUX)):
                 _update_soon(desktop)
             events.log(actor, "Changed their SSH keys", about=actor)
     return keys
@@ -80,7 +80,7 @@ def set_keys(actor: User, text: str) -> list[str]:
 def add_data_disk(actor: User, desktop_id: int, gib: int) -> None:
     with writing():
         desktop = permissions.get_desktop(actor, desktop_id)
-        reject({"data_gib": number_problem(gib, *templates.DISK_GIB)})
+        raise_if_invalid({"data_gib": number_problem(gib, *templates.DISK_GIB)})
         if desktop.template is None:
             raise Conflict("An adopted domain gets its disks in libvirt.")
         if desktop.data_gib:
@@ -103,17 +103,17 @@ def set_console(actor: User, desktop_id: int, port: int | None) -> None:
             events.log(actor, f"Changed the desktop {desktop.name}", changes=changes)
 
 
-def tell_soon(booking: Booking, text: str) -> None:
+def send_guest_message(booking: Booking, text: str) -> None:
     """Schedules a message to be shown inside the guest, if it is running and has a guest agent."""
     require_writing()
     desktop = booking.desktop
     if desktop.has_agent and not desktop.power.is_off:
-        task = task_schedule.step_of(booking, TaskKind.TELL_GUEST)
+        task = task_schedule.add_task(booking, TaskKind.TELL_GUEST)
         task.note, task.node_id = text, desktop.node_id
-        storage_pools.put_due(task)
+        storage_pools.schedule_now(task)
 
 
 def _update_soon(desktop: Desktop) -> None:
     """Schedules the task that brings the desktop's domain up to date with its row."""
     ids = {"desktop_id": desktop.id, "node_id": desktop.node_id}
-    storage_pools.put_due(Task(kind=TaskKind.RESIZE_DESKTOP, **ids))
+    storage_pools.schedule_now(Task(kind=TaskKind.RESIZE_DESKTOP, **ids))

@@ -28,7 +28,7 @@ from bookables.services.storage import storage_pools
 _TASKS_TIED_TO_NODE = (TaskKind.CREATE_DESKTOP, TaskKind.RESIZE_DESKTOP)
 
 
-def obstacle(booking: Booking) -> str | None:
+def advance_move(booking: Booking) -> str | None:
     """Starts or continues moving the desktop to the booking's node.
 
     Returns what the booking is waiting for, or None if the desktop is already on that node.
@@ -38,7 +38,7 @@ def obstacle(booking: Booking) -> str | None:
     source = desktop.node
     if source.uri == target.uri:
         return None
-    if target not in storage_pools.nodes_reaching(desktop):
+    if target not in storage_pools.nodes_with_disk_access(desktop):
         transitions.relocate(booking, ())
         return f"{target.name} cannot reach the desktop's disk."
     if desktop.pool and any(m.node is target and not m.read_at for m in desktop.pool.members):
@@ -46,27 +46,27 @@ def obstacle(booking: Booking) -> str | None:
     if source.error is None:
         _undefine_soon(desktop)
     elif desktop.released:
-        rehome(desktop, target)
+        assign_to_node(desktop, target)
     else:
         return _ask_for_confirmation(booking)
     return f"Moving the desktop from {source.name} to {target.name}."
 
 
-def destination(desktop: Desktop) -> Booking | None:
+def booking_on_other_node(desktop: Desktop) -> Booking | None:
     """Returns the booking that is waiting for the desktop on another node, if there is one."""
     attaching = (Task.kind == TaskKind.ATTACH) & (Task.due_at <= clock.now())
-    tasks = task_schedule.pending(Task.desktop_id == desktop.id, attaching)
+    tasks = task_schedule.pending_tasks(Task.desktop_id == desktop.id, attaching)
     waiting = (task.booking for task in tasks if task.booking and task.booking.is_open)
     return next((b for b in waiting if b.node.uri != desktop.node.uri), None)
 
 
-def rehome(desktop: Desktop, node: Node) -> None:
+def assign_to_node(desktop: Desktop, node: Node) -> None:
     """Assigns the desktop to this node, and has it defined there.
 
     The caller must have made sure that its former node can no longer run it.
     """
     require_writing()
-    unfinished = task_schedule.pending(
+    unfinished = task_schedule.pending_tasks(
         Task.desktop_id == desktop.id, Task.kind.in_(_TASKS_TIED_TO_NODE)
     )
     task_schedule.skip(unfinished, "The desktop moved.")
@@ -74,11 +74,11 @@ def rehome(desktop: Desktop, node: Node) -> None:
         text = f"{desktop.name} moves from {desktop.node.name} to {node.name}"
         events.log(None, text, about=desktop.owner)
     desktop.node, desktop.node_id = node, node.id
-    desktop.power, desktop.released = Power.UNMADE, False
+    desktop.power, desktop.released = Power.NOT_CREATED, False
     task_schedule.request_desktop_action(desktop, TaskKind.CREATE_DESKTOP)
 
 
-def held_by(node: Node) -> Sequence[Desktop]:
+def desktops_stuck_on(node: Node) -> Sequence[Desktop]:
     """Returns the desktops on shared storage that cannot move because this node is unreachable."""
     same = select(Node.id).filter_by(uri=node.uri)
     query = select(Desktop).filter_by(deleted_at=None, released=False).join(StoragePool)
@@ -90,7 +90,7 @@ def blocking_nodes(actor: User) -> list[tuple[Node, Sequence[Desktop]]]:
     """Returns each unreachable node that keeps desktops from moving, with those desktops."""
     permissions.require_admin(actor)
     unreachable = fetch_all(select(Node).where(Node.error.is_not(None)).order_by(Node.name))
-    return [(node, held) for node in unreachable if (held := held_by(node))]
+    return [(node, held) for node in unreachable if (held := desktops_stuck_on(node))]
 
 
 def confirm_off(actor: User, node_id: int) -> int:
@@ -103,7 +103,7 @@ def confirm_off(actor: User, node_id: int) -> int:
         same_libvirt = fetch_all(select(Node).filter_by(uri=node.uri))
         if any(other.error is None for other in same_libvirt):
             raise Conflict(f"{node.name} answers, so it is not off.")
-        held = held_by(node)
+        held = desktops_stuck_on(node)
         for desktop in held:
             desktop.released = True
             if not desktop.power.is_off:
@@ -113,7 +113,7 @@ def confirm_off(actor: User, node_id: int) -> int:
             for booking in desktops.open_bookings(desktop):
                 if booking.state is BookingState.ACTIVE:
                     _move_or_end_session(actor, booking)
-            task_schedule.nudge_desktop(desktop.id)
+            task_schedule.recheck_desktop(desktop.id)
         events.log(actor, f"Confirmed that {node.name} is off")
         return len(held)
 
@@ -122,7 +122,9 @@ def _move_or_end_session(actor: User, booking: Booking) -> None:
     """Moves a session from a node that is off to another node, or ends it if none has room."""
     for device in booking.live_devices:
         device.state = DeviceState.REMOVED
-    task_schedule.skip(task_schedule.steps_left(booking, TaskKind.RELEASE), "Its node is off.")
+    task_schedule.skip(
+        task_schedule.pending_tasks_of(booking, TaskKind.RELEASE), "Its node is off."
+    )
     if booking.is_open and transitions.relocate(booking, booking.card_ids):
         return
     if booking.is_open:
@@ -134,13 +136,15 @@ def _move_or_end_session(actor: User, booking: Booking) -> None:
 def _undefine_soon(desktop: Desktop) -> None:
     """Schedules the task that undefines the desktop on its present node."""
     ids = {"kind": TaskKind.LEAVE_NODE, "desktop_id": desktop.id, "node_id": desktop.node_id}
-    if not task_schedule.pending(*(getattr(Task, key) == value for key, value in ids.items())):
-        storage_pools.put_due(Task(**ids))
+    if not task_schedule.pending_tasks(
+        *(getattr(Task, key) == value for key, value in ids.items())
+    ):
+        storage_pools.schedule_now(Task(**ids))
 
 
 def _ask_for_confirmation(booking: Booking) -> str:
     desktop = booking.desktop
-    if not events.was_told(booking, "node_off"):
+    if not events.was_notified(booking, "node_off"):
         text = (
             f"{desktop.name} cannot start on {booking.node.name}: it was last on "
             f"{desktop.node.name}, which is not answering. If that node is off, confirm it under "

@@ -26,20 +26,20 @@ def reset(actor: User | None, desktop_id: int) -> Desktop:
             raise Conflict(f"{desktop.name} has no template to go back to.")
         if image_copies.is_being_saved(desktop):
             raise Conflict(f"{desktop.name} is being saved as a template. Try again after that.")
-        powering = task_schedule.pending(
+        powering = task_schedule.pending_tasks(
             Task.desktop_id == desktop.id, Task.kind == TaskKind.POWER_ON
         )
         was_on, before = powering or not desktop.power.is_off, desktop.total_disk_gib
-        desktop.take_from(template, image_copies.version_for(template))
+        desktop.copy_template_settings(template, image_copies.version_for(template))
         if actor and not actor.is_admin and desktop.course_id is None:
             desktop_limits.check(
                 desktop.owner, disk_gib=desktop.total_disk_gib - before, counted=True
             )
-        desktop.wipe, desktop.power = True, Power.UNMADE
+        desktop.wipe, desktop.power = True, Power.NOT_CREATED
         task_schedule.request_desktop_action(desktop, TaskKind.CREATE_DESKTOP)
         if (session := desktops.session_of(desktop)) and session.is_open:
-            task_schedule.plan_opening(session, start=False)
-            if was_on and not task_schedule.steps_left(session, TaskKind.START):
+            task_schedule.schedule_start(session, start=False)
+            if was_on and not task_schedule.pending_tasks_of(session, TaskKind.START):
                 task_schedule.request_desktop_action(desktop, TaskKind.POWER_ON)
         text = f"{desktop.name} to its template, {template.name}"
         events.log(actor, f"Reset {text}", session, about=desktop.owner)

@@ -9,7 +9,7 @@ from bookables.errors import Conflict, Forbidden, Invalid
 from bookables.models.desktops import Desktop, Power
 from bookables.models.people import User
 from bookables.models.tasks import Task, TaskKind
-from bookables.models.templates import ImageState, Origin, Template, TemplateVersion
+from bookables.models.templates import ImageOrigin, ImageState, Template, TemplateVersion
 from bookables.services.base import permissions, task_schedule
 from bookables.services.people.share_lists import ShareNames
 from bookables.services.storage import image_copies, images, templates
@@ -61,11 +61,11 @@ def takes_disk_of(template: Template, desktop: Desktop) -> bool:
 
 def _save(actor: User, desktop: Desktop, template: Template, note: str) -> TemplateVersion:
     starting = Task.kind.in_((TaskKind.START, TaskKind.POWER_ON)) & (Task.due_at <= clock.now())
-    if desktop.power is not Power.STOPPED or task_schedule.pending(
+    if desktop.power is not Power.STOPPED or task_schedule.pending_tasks(
         Task.desktop_id == desktop.id, starting
     ):
         raise Conflict("Shut the desktop down first, so that its disk is at rest.")
-    version = images.new_version(actor, template, Origin.DESKTOP, desktop.name, note)
+    version = images.new_version(actor, template, ImageOrigin.DESKTOP, desktop.name, note)
     image_copies.begin(
         image_copies.add(version, DiskLocation.of(desktop), ImageState.PREPARING), desktop
     )

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from sqlalchemy import bindparam, select
 from sqlalchemy.orm import joinedload, selectinload
 
-from bookables.core.devices import ResourceType, type_of
+from bookables.core.devices import ResourceType, resource_type_of
 from bookables.core.lifecycle import BookingState
 from bookables.db import db, fetch_all, without_index
 from bookables.models.bookings import Booking, Seat
 from bookables.models.hardware import Card, CardProfile, Node, Resource
 from bookables.services.hardware import card_modes, card_state
-from bookables.services.hardware.card_state import Health as Health
+from bookables.services.hardware.card_state import Health
 
 # A MIG card has seven compute slices in eight slots.
 _MIG_SLICES = 7
@@ -34,7 +34,7 @@ _PROFILES_IN_USE = select(CardProfile).where(
 
 
 @dataclass
-class Tenancy:
+class SessionShare:
     """One session's share of one card."""
 
     booking: Booking
@@ -52,13 +52,13 @@ class Allocation:
     """One card and the sessions on it."""
 
     card: Card
-    tenants: list[Tenancy] = field(default_factory=list)
+    tenants: list[SessionShare] = field(default_factory=list)
     # Whether a change of mode or pool is waiting for sessions on the card to end.
     queued: bool = False
 
     @property
     def type(self) -> ResourceType:
-        return type_of(self.card.model)
+        return resource_type_of(self.card.model)
 
     @property
     def vram_mib(self) -> int:
@@ -110,7 +110,7 @@ def allocations(
 
 
 def allocations_on(cards: Sequence[Card]) -> list[Allocation]:
-    queued = card_state.draining()
+    queued = card_state.queued_changes()
     found = {card.id: Allocation(card, queued=card.id in queued) for card in cards}
     seats: dict[tuple[int, Booking], int] = defaultdict(int)
     for card_id, booking in db.session.execute(_ACTIVE_SEATS, {"ids": list(found)}):
@@ -119,7 +119,7 @@ def allocations_on(cards: Sequence[Card]) -> list[Allocation]:
     rows = fetch_all(_PROFILES_IN_USE, ids=in_use) if in_use else ()
     carried = {(row.card_id, row.profile): row for row in rows}
     for (card_id, booking), count in seats.items():
-        allocation, tenant = found[card_id], Tenancy(booking)
+        allocation, tenant = found[card_id], SessionShare(booking)
         if row := carried.get((card_id, booking.resource.profile)):
             tenant.vram_mib = count * (row.vram_mib or 0)
             tenant.percent = count * _compute_percent(allocation.card, row)

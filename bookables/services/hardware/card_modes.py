@@ -8,7 +8,7 @@ from sqlalchemy import Text, cast, select
 from bookables.db import fetch_rows, once_a_transaction
 from bookables.errors import Invalid
 from bookables.models.hardware import Card, CardProfile
-from hypervisor.helper.wire import SCHEDULERS
+from hypervisor.helper.protocol import SCHEDULERS
 from hypervisor.model import Mode
 
 # As a mode, this lets the card follow whichever profile is booked. As a scheduler, it leaves the

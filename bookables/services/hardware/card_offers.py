@@ -65,7 +65,7 @@ def load_cards(nodes: Collection[Node], window: Span) -> tuple[list[CardOffer], 
     pins = defaultdict(list)
     for card_id, start, end, profile in fetch_rows(_PLANS, start=window.start, end=window.end):
         pins[card_id].append(Pin(Span(start, end), profile))
-    for card_id, until in card_state.draining().items():
+    for card_id, until in card_state.queued_changes().items():
         pins[card_id].append(Pin(Span(clock.now() - MINUTE, until), None))
     cards = [replace(o, pins=tuple(pins[o.id])) if o.id in pins else o for o in offers]
     return cards, dict(largest_vram)

@@ -12,9 +12,9 @@ from enum import StrEnum
 from sqlalchemy import bindparam, func, select
 
 from bookables import clock
-from bookables.core.devices import type_of
-from bookables.core.inventory import Status
+from bookables.core.devices import resource_type_of
 from bookables.core.lifecycle import BookingState
+from bookables.core.node_status import ReadingStatus
 from bookables.core.spans import MINUTE
 from bookables.db import db, fetch_rows
 from bookables.models.bookings import Booking, GpuSession, Seat
@@ -87,7 +87,9 @@ def lasting_reason(card: Card, *, has_profile: bool) -> str | None:
     return None if has_profile else "No profile is enabled on it."
 
 
-def temporary_reason(card: Card, inventory: Status, current_plans: Sequence[Plan]) -> str | None:
+def temporary_reason(
+    card: Card, inventory: ReadingStatus, current_plans: Sequence[Plan]
+) -> str | None:
     """Returns why nothing can start on the card now, though it may be booked for later."""
     if unreachable := _unreachable(card):
         return unreachable
@@ -117,7 +119,7 @@ def _missing(card: Card) -> str | None:
 
 
 def _built_in(card: Card) -> str | None:
-    if type_of(card.model).is_built_in:
+    if resource_type_of(card.model).is_built_in:
         return "It shares its node's memory, and cannot be given to a desktop."
     return None
 
@@ -148,7 +150,7 @@ def _blocked(card: Card) -> str | None:
     return f"Blocked by {profiles} that Bookables did not make{held}."
 
 
-def draining() -> dict[int, datetime]:
+def queued_changes() -> dict[int, datetime]:
     """Returns the cards whose change of mode or pool is queued, each with the time it takes effect.
 
     That is when the last session that began before the change was queued is due to end.

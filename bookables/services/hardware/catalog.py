@@ -62,7 +62,7 @@ def find_resource(profile: str) -> Resource | None:
     return db.session.scalar(select(Resource).filter_by(profile=profile))
 
 
-def resource_of(profile: str) -> Resource:
+def get_or_create_resource(profile: str) -> Resource:
     """Returns a profile's resource. If there is none, it makes one that is shared with everyone."""
     require_writing()
     if found := find_resource(profile):
@@ -73,7 +73,7 @@ def resource_of(profile: str) -> Resource:
     return resource
 
 
-def wanted_on(card: Card) -> set[str]:
+def profiles_wanted_on(card: Card) -> set[str]:
     """Returns the profiles that the site file asks to have enabled on this card."""
     node = card.node
     # The node's simulated cards of one model match the file's entries for that model, in order.
@@ -89,7 +89,7 @@ def enable(offers: Collection[CardProfile]) -> None:
     for offer in offers:
         offer.enabled = True
     for profile in sorted({offer.profile for offer in offers}):
-        resource_of(profile)
+        get_or_create_resource(profile)
 
 
 def offers() -> list[Offer]:
@@ -160,6 +160,6 @@ def _found(row: Row | None, what: str) -> Row:
     return row
 
 
-def is_this_machine(uri: str) -> bool:
+def is_local_uri(uri: str) -> bool:
     """Returns whether a libvirt URI names the server on which Bookables runs."""
     return uri == LOCAL_URI or uri.startswith("qemu:///")

@@ -7,11 +7,11 @@ from sqlalchemy import bindparam, select
 from sqlalchemy.orm import selectinload
 
 from bookables import clock
-from bookables.core.inventory import (
+from bookables.core.node_status import (
     FRESH_INTERVALS,
     Extent,
     Reading,
-    Status,
+    ReadingStatus,
     extent_of,
     status_of,
 )
@@ -30,7 +30,7 @@ _UNREAD = (
 )
 
 
-def note_poll(node: Node, inventory: Inventory) -> None:
+def record_poll(node: Node, inventory: Inventory) -> None:
     """Records that the node answered a poll, and keeps its first good inventory as a report."""
     require_writing()
     node.polled_at = clock.real_now()
@@ -61,13 +61,13 @@ def readings_of(node: Node) -> list[Reading]:
     return found
 
 
-def status_of_node(node: Node) -> Status:
+def status_of_node(node: Node) -> ReadingStatus:
     return status_of(readings_of(node), clock.real_now())
 
 
-def is_current(status: Status) -> bool:
+def is_current(status: ReadingStatus) -> bool:
     """Returns whether an inventory is recent enough to start a desktop on its node."""
-    return status not in (Status.STALE, Status.UNKNOWN)
+    return status not in (ReadingStatus.STALE, ReadingStatus.UNKNOWN)
 
 
 def unreachable_or_stale(nodes: Collection[Node]) -> set[int]:

@@ -75,7 +75,9 @@ class _SiteCollector(Collector):
         }
         yield _gauge("tasks", "Tasks now; failed ones over the last hour.", "state", tasks)
         with suppress(RedisError):
-            queue = Queue(broker.queue_name(get_site().key), broker.connect(broker.QUICK_SECONDS))
+            queue = Queue(
+                broker.queue_name(get_site().key), broker.connect(broker.SHORT_TIMEOUT_SECONDS)
+            )
             yield GaugeMetricFamily("bookables_queue_depth", "Jobs that wait.", queue.count)
 
     def _seats(self) -> Iterator[Metric]:

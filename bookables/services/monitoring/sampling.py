@@ -10,7 +10,7 @@ from sqlalchemy import bindparam, delete, func, insert, select
 from bookables import clock
 from bookables.core.lifecycle import EndReason
 from bookables.core.spans import MINUTE
-from bookables.core.wallclock import say_clock
+from bookables.core.wallclock import format_clock
 from bookables.db import db, fetch_rows, require_writing
 from bookables.models.bookings import Booking
 from bookables.models.hardware import Card
@@ -18,8 +18,8 @@ from bookables.models.samples import CardSample, SessionSample
 from bookables.services.base import events
 from bookables.services.base.site import get_site, zone_of
 from bookables.services.bookings import transitions
-from bookables.services.hardware.allocation import Allocation, Tenancy
-from hypervisor.helper.wire import CardHealth
+from bookables.services.hardware.allocation import Allocation, SessionShare
+from hypervisor.helper.protocol import CardHealth
 
 INTERVAL = timedelta(seconds=30)
 # Readings further apart than this say nothing of the time between them.
@@ -69,7 +69,7 @@ def record(allocations: Sequence[Allocation], readings: Mapping[Card, CardHealth
     _delete_expired(at)
 
 
-def _use_of(tenant: Tenancy, allocation: Allocation, reading: CardHealth) -> SessionUse:
+def _use_of(tenant: SessionShare, allocation: Allocation, reading: CardHealth) -> SessionUse:
     booking, card_percent = tenant.booking, reading.utilisation_percent
     names = {booking.desktop.uuid, *(device.uuid for device in booking.live_devices)}
     guests = [guest for guest in reading.guests if names & {guest.vm_id, guest.device_id}]
@@ -123,7 +123,7 @@ def _enforce_idle_timeout(booking: Booking) -> None:
     if session.idle_warned_at is None:
         if now - session.idle_since >= minutes * MINUTE - lead:
             session.idle_warned_at = now
-            moment = say_clock(now + lead, zone_of(booking.owner))
+            moment = format_clock(now + lead, zone_of(booking.owner))
             text = (
                 f"{booking.desktop.name} has an idle GPU. Unless you use it, it stops at {moment}."
             )

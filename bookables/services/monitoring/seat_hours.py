@@ -26,7 +26,7 @@ NO_GROUP = "(No group)"
 _BOOKED = (BookingState.CONFIRMED, BookingState.ACTIVE, BookingState.FINISHED, BookingState.MISSED)
 
 
-class By(StrEnum):
+class Grouping(StrEnum):
     CATEGORY = "category"
     GROUP = "group"
     PROFILE = "profile"
@@ -47,14 +47,14 @@ class Hours:
     refusals: int = 0
 
 
-def report(actor: User, window: Span, by: By) -> list[Hours]:
+def report(actor: User, window: Span, by: Grouping) -> list[Hours]:
     """Returns the report's rows. People count under their current category, or all their groups."""
     permissions.require_admin(actor)
     availability.check_window(window)
     names, rows = _names(by), dict[str, Hours]()
 
     def rows_of(owner_id: int, profile: str) -> Iterator[Hours]:
-        for name in [profile] if by is By.PROFILE else names.get(owner_id, [NO_GROUP]):
+        for name in [profile] if by is Grouping.PROFILE else names.get(owner_id, [NO_GROUP]):
             yield rows.setdefault(name, Hours(name))
 
     for owner_id, profile, booked, attached, measured, busy in _used(window):
@@ -73,11 +73,11 @@ def report(actor: User, window: Span, by: By) -> list[Hours]:
     return sorted(rows.values(), key=lambda row: row.name)
 
 
-def _names(by: By) -> dict[int, list[str]]:
+def _names(by: Grouping) -> dict[int, list[str]]:
     names = defaultdict(list)
     categories = select(User.id, Category.name).join(Category)
     groups = select(memberships.c.user_id, Group.name).join(Group)
-    for user_id, name in db.session.execute(groups if by is By.GROUP else categories):
+    for user_id, name in db.session.execute(groups if by is Grouping.GROUP else categories):
         names[user_id].append(name)
     return names
 

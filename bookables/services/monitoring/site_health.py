@@ -9,7 +9,7 @@ from sqlalchemy import bindparam, select
 
 from bookables import broker, clock
 from bookables.core.spans import Span
-from bookables.core.wallclock import say_span
+from bookables.core.wallclock import format_span
 from bookables.db import db, fetch_rows, stop_reading, writing
 from bookables.models.hardware import Node
 from bookables.models.tasks import Heartbeat
@@ -43,14 +43,14 @@ class Problem:
     detail: str = ""
 
 
-class Pulse:
+class HeartbeatWriter:
     """Writes a part's heartbeat from one process, unless another process has just written it."""
 
     def __init__(self, part: Part) -> None:
         self._part = part
         self._checked_at: float | None = None
 
-    def keep_up(self) -> bool:
+    def renew_if_due(self) -> bool:
         """Call this often. Once every `BEAT_SECONDS` it renews the heartbeat, and returns True."""
         first, now = self._checked_at is None, time.monotonic()
         if self._checked_at is not None and now - self._checked_at < BEAT_SECONDS:
@@ -72,13 +72,13 @@ def beat(part: Part, *, first: bool = False) -> None:
             db.session.add(Heartbeat(part=part, at=now, real_at=real_now))
             return
         if (now - last.at if first else real_now - last.real_at) > OUTAGE:
-            gap = say_span(Span(last.at, now), get_site().zone)
+            gap = format_span(Span(last.at, now), get_site().zone)
             verb = "was" if part is Part.SCHEDULER else "were"
             events.notify_admins("outage", f"The {part} {verb} down: {gap}.")
         last.at, last.real_at = now, real_now
 
 
-def last_beats() -> dict[Part, tuple[bool, datetime | None]]:
+def last_heartbeats() -> dict[Part, tuple[bool, datetime | None]]:
     """Returns, for each part, whether it is running and the time of its last heartbeat."""
     beats = {row.part: row for row in fetch_rows(_BEATS)}
     fresh = clock.real_now() - DOWN_AFTER
@@ -89,9 +89,9 @@ def last_beats() -> dict[Part, tuple[bool, datetime | None]]:
 
 
 def problems() -> list[Problem]:
-    alive = {part for part, (is_alive, _) in last_beats().items() if is_alive}
+    alive = {part for part, (is_alive, _) in last_heartbeats().items() if is_alive}
     found = []
-    if not broker.answers():
+    if not broker.is_reachable():
         found.append(Problem("redis", "Redis is down."))
     elif Part.WORKERS not in alive:
         found.append(Problem("workers", "No worker is running.", "Run `bookables worker`."))

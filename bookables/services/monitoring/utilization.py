@@ -26,7 +26,7 @@ from bookables.services.monitoring import card_status
 from bookables.services.monitoring.card_status import CardUse, Use
 
 # Counts are stored for each quarter of an hour, which is this many seconds.
-QUARTER = 900
+QUARTER_HOUR_SECONDS = 900
 MOST_POINTS = 750
 # A chart's step is one of these numbers of quarters: the shortest that keeps to `MOST_POINTS`.
 _STEPS = (1, 2, 4, 8, 12, 24, 48)
@@ -63,7 +63,7 @@ def count_cards() -> None:
             by_model[each.card.model].append(each.use)
     if not by_model:
         return
-    quarter = int(clock.now().timestamp()) // QUARTER
+    quarter = int(clock.now().timestamp()) // QUARTER_HOUR_SECONDS
     with writing():
         for model, uses in by_model.items():
             row = db.session.get(CapacitySample, (quarter, model)) or CapacitySample(
@@ -80,9 +80,9 @@ def chart(actor: User, window: Span, cards: list[CardUse] | None = None) -> Char
     permissions.require_admin(actor)
     availability.check_window(window)
     cards = card_status.of_every_card() if cards is None else cards
-    quarters = window.length.total_seconds() / QUARTER
+    quarters = window.length.total_seconds() / QUARTER_HOUR_SECONDS
     size = next(size for size in _STEPS if quarters / size <= MOST_POINTS)
-    step = size * QUARTER
+    step = size * QUARTER_HOUR_SECONDS
     first = int(window.start.timestamp()) // step
     times = list(range(first * step, int(window.end.timestamp()), step))
     simulated = {each.card.model for each in cards if each.card.simulated}

@@ -88,7 +88,7 @@ def send(batch: Batch) -> None:
         _fail(batch, None, "An internal error. See the worker's log.")
 
 
-def forget_old() -> None:
+def delete_old() -> None:
     """Deletes the deliveries that are older than `KEPT_FOR` and are no longer pending."""
     with writing():
         old = Delivery.created_at < clock.now() - KEPT_FOR
@@ -107,7 +107,7 @@ def _send_mail(batch: Batch) -> None:
     server = campus_servers.load(campus_servers.Mail)
     by_user_and_topic, skipped = defaultdict(list), defaultdict(list)
     for delivery in _claimed(batch.ids):
-        if reason := mail.why_not(delivery) if server.enabled else "E-mail was turned off.":
+        if reason := mail.skip_reason(delivery) if server.enabled else "E-mail was turned off.":
             skipped[reason].append(delivery.id)
         elif delivery.user:
             by_user_and_topic[delivery.user, outbox.topic_of(delivery.kind)].append(delivery)

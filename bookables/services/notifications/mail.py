@@ -8,9 +8,9 @@ from email.utils import format_datetime, formataddr
 
 from bookables import clock
 from bookables.core.lifecycle import HOLDING, BookingState
-from bookables.core.wallclock import say_span
+from bookables.core.wallclock import format_span
 from bookables.db import stop_reading, writing
-from bookables.errors import Conflict, Unreachable, reject
+from bookables.errors import Conflict, Unreachable, raise_if_invalid
 from bookables.models.deliveries import Delivery, Topic
 from bookables.models.people import User
 from bookables.services.base import events, outbox
@@ -18,7 +18,7 @@ from bookables.services.base.site import get_site, zone_of
 from bookables.services.people import campus_servers
 from bookables.services.people.campus_servers import Mail
 
-PATIENCE_SECONDS = 10
+TIMEOUT_SECONDS = 10
 # Each topic has a subject for one delivery, and a subject for several.
 _SUBJECTS = {
     Topic.CONFIRMATION: ("Your booking has changed", "{} changes to your bookings"),
@@ -36,7 +36,7 @@ def set_preferences(user: User, topics: Collection[str], reminder_minutes: int) 
     """Saves the topics that the user wants mail about, and how early reminders are sent."""
     if reminder_minutes not in outbox.REMINDER_MINUTES:
         choices = ", ".join(map(str, outbox.REMINDER_MINUTES))
-        reject({"reminder_minutes": f"Choose one of: {choices}."})
+        raise_if_invalid({"reminder_minutes": f"Choose one of: {choices}."})
     muted = [topic.value for topic in Topic if topic not in topics]
     with writing():
         if changes := events.assign(user, {"muted": muted, "reminder_minutes": reminder_minutes}):
@@ -56,10 +56,10 @@ def queue_test(actor: User) -> Delivery:
         return outbox.add(outbox.TEST, user=actor, text="This is a test. Mail from the site works.")
 
 
-def why_not(delivery: Delivery) -> str | None:
+def skip_reason(delivery: Delivery) -> str | None:
     """Returns the reason why a queued mail should no longer be sent, or None if it should be."""
     booking = delivery.booking
-    if delivery.user is None or not outbox.wants(delivery.user, delivery.kind):
+    if delivery.user is None or not outbox.wants_mail(delivery.user, delivery.kind):
         return "The person no longer gets such mail."
     if delivery.kind == outbox.CONFIRMED and booking and booking.state not in HOLDING:
         return "The booking no longer stands."
@@ -115,11 +115,9 @@ def connected(server: Mail) -> Iterator[smtplib.SMTP]:
     try:
         if server.security == "tls":
             secure = server.tls_context()
-            smtp: smtplib.SMTP = smtplib.SMTP_SSL(
-                *address, timeout=PATIENCE_SECONDS, context=secure
-            )
+            smtp: smtplib.SMTP = smtplib.SMTP_SSL(*address, timeout=TIMEOUT_SECONDS, context=secure)
         else:
-            smtp = smtplib.SMTP(*address, timeout=PATIENCE_SECONDS)
+            smtp = smtplib.SMTP(*address, timeout=TIMEOUT_SECONDS)
         with closing(smtp):
             if server.security == "starttls":
                 smtp.starttls(context=server.tls_context())
@@ -152,5 +150,5 @@ def _text(user: User, delivery: Delivery) -> str:
         what, span = f"{booking.desktop.name} with {booking.resource.name}", booking.span
         if booking.course and booking.meeting:
             what, span = f"{booking.course.name}, on {booking.desktop.name}", booking.meeting.span
-        return f"{opening}: {what}, {say_span(span, zone)} ({zone})."
+        return f"{opening}: {what}, {format_span(span, zone)} ({zone})."
     return delivery.notice.text if delivery.notice else delivery.text

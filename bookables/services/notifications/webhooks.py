@@ -12,7 +12,7 @@ from sqlalchemy import Select, select
 from bookables import clock
 from bookables.core.text import text_problem
 from bookables.db import db, writing
-from bookables.errors import NotFound, Unreachable, reject
+from bookables.errors import NotFound, Unreachable, raise_if_invalid
 from bookables.models.deliveries import Delivery, Webhook
 from bookables.models.people import User
 from bookables.sealing import seal
@@ -20,7 +20,7 @@ from bookables.services.base import events, outbox, permissions
 from bookables.services.base.site import get_site
 from bookables.services.people import campus_servers
 
-PATIENCE_SECONDS = 10
+TIMEOUT_SECONDS = 10
 _SECRET_PREFIX = "whsec_"
 _KEY_CHANGED = "The site's secret key has changed. Remove this webhook, and enter it again."
 
@@ -50,7 +50,7 @@ def create(actor: User, name: str, url: str) -> Webhook:
     with writing():
         permissions.require_admin(actor)
         problem = text_problem(url, 2000) or campus_servers.url_problem(url, "https", "http")
-        reject({"name": text_problem(name, 80), "url": problem})
+        raise_if_invalid({"name": text_problem(name, 80), "url": problem})
         secret = _SECRET_PREFIX + base64.b64encode(secrets.token_bytes(32)).decode()
         webhook = Webhook(name=name, sealed_url=seal(url), sealed_secret=seal(secret))
         db.session.add(webhook)
@@ -106,13 +106,13 @@ def post(call: Call) -> int:
             call.url,
             call.body,
             headers=headers,
-            timeout=PATIENCE_SECONDS,
+            timeout=TIMEOUT_SECONDS,
             allow_redirects=False,
             stream=True,
         ) as answer:
             return answer.status_code
     except requests.Timeout:
-        raise Unreachable(f"No answer came within {PATIENCE_SECONDS} seconds.") from None
+        raise Unreachable(f"No answer came within {TIMEOUT_SECONDS} seconds.") from None
     except requests.exceptions.SSLError:
         raise Unreachable("TLS failed. Is the server's certificate trusted here?") from None
     except (OSError, ValueError):

@@ -14,7 +14,7 @@ from sqlalchemy.orm import joinedload
 from bookables.core.sharing import Role
 from bookables.core.text import is_plain, text_problem
 from bookables.db import db, fetch_all, writing
-from bookables.errors import Conflict, Forbidden, NotFound, reject
+from bookables.errors import Conflict, Forbidden, NotFound, raise_if_invalid
 from bookables.models.people import Category, Group, GroupMapping, Identity, SignIn, User
 from bookables.services.base import events, permissions
 from bookables.services.people import campus_servers, users
@@ -24,7 +24,7 @@ _ROLES_HIGHEST_FIRST = (Role.ADMIN, Role.MANAGER, Role.TEACHER, Role.USER)
 
 
 @dataclass(frozen=True)
-class Vouched:
+class CampusPerson:
     """What the directory or the OpenID provider says about a person."""
 
     issuer: str
@@ -36,14 +36,14 @@ class Vouched:
     groups: Sequence[str] = ()
 
 
-def is_offered() -> bool:
+def is_sign_in_enabled() -> bool:
     """Returns whether sign-in through LDAP or OpenID Connect is turned on."""
     return any(
         campus_servers.load(kind).enabled for kind in (campus_servers.Ldap, campus_servers.Oidc)
     )
 
 
-def admit(person: Vouched) -> User:
+def sync_account(person: CampusPerson) -> User:
     """Returns the account of a person whom the campus has signed in, after updating it.
 
     At their first sign-in, an account is created or an existing one is linked.
@@ -68,7 +68,7 @@ def admit(person: Vouched) -> User:
         return user
 
 
-def expect(actor: User, user_id: int, expected: bool) -> None:
+def set_awaits_identity(actor: User, user_id: int, expected: bool) -> None:
     """Sets whether the next campus sign-in with the user's username is linked to their account.
 
     Turning this off also removes an existing link, and signs the user out.
@@ -105,10 +105,10 @@ def add_mapping(
             "category": category and text_problem(category, 80),
             "group": group and text_problem(group, 80),
         }
-        reject(problems)
+        raise_if_invalid(problems)
         mapping = GroupMapping(directory_group=directory_group.strip(), role=role)
-        mapping.category = users.named(Category, category) if category else None
-        mapping.group = users.named(Group, group) if group else None
+        mapping.category = users.get_or_create_named(Category, category) if category else None
+        mapping.group = users.get_or_create_named(Group, group) if group else None
         db.session.add(mapping)
         given = {"role": role, "category": category, "group": group}
         changes = {key: [None, value] for key, value in given.items() if value}
@@ -125,7 +125,7 @@ def remove_mapping(actor: User, mapping_id: int) -> None:
         db.session.delete(mapping)
 
 
-def matching(groups: Iterable[str]) -> list[GroupMapping]:
+def matching_mappings(groups: Iterable[str]) -> list[GroupMapping]:
     """Returns the mappings that apply to these directory groups, oldest first.
 
     A mapping can give a group's whole distinguished name, or only its first value: `staff` matches
@@ -153,12 +153,12 @@ def _unescape(found: re.Match[str]) -> str:
     return f"\\{letter}" if letter == "," else letter
 
 
-def _account_for(person: Vouched) -> User:
+def _account_for(person: CampusPerson) -> User:
     """Returns the account that waits for this person's first sign-in, or creates a new one."""
     wanted = _username(person)
     user = users.find_user(wanted)
     # A username that had to be shortened or cleaned could match someone else's account.
-    exact = wanted == users.normal_username(person.username)
+    exact = wanted == users.normalize_username(person.username)
     if user and exact and user.awaits_identity and not (user.identity or user.is_admin):
         user.awaits_identity, user.password_hash = False, None
         # Whoever used the account's password until now may be a different person.
@@ -167,7 +167,7 @@ def _account_for(person: Vouched) -> User:
         return user
     names = itertools.chain([wanted], (f"{wanted[:70]}.{n}" for n in itertools.count(2)))
     free = next(name for name in names if users.find_user(name) is None)
-    user = User(username=free, category=users.named(Category, users.DEFAULT_CATEGORY))
+    user = User(username=free, category=users.get_or_create_named(Category, users.DEFAULT_CATEGORY))
     db.session.add(user)
     db.session.flush()
     events.log(None, f"Created the user {free} at their first campus sign-in", about=user)
@@ -177,17 +177,17 @@ def _account_for(person: Vouched) -> User:
     return user
 
 
-def _username(person: Vouched) -> str:
-    cleaned = re.sub(r"[^\w.@+-]+", "-", users.normal_username(person.username))
+def _username(person: CampusPerson) -> str:
+    cleaned = re.sub(r"[^\w.@+-]+", "-", users.normalize_username(person.username))
     return cleaned.lstrip(".@+-")[:80] or "person"
 
 
-def _details(user: User, person: Vouched) -> dict[str, str]:
+def _details(user: User, person: CampusPerson) -> dict[str, str]:
     """Returns the values to update. One that is missing or unusable is left out, and so kept."""
     details = {}
     if (name := " ".join(person.name.split())[:120]) and is_plain(name):
         details["name"] = name
-    if users.is_address(person.email) and len(person.email) <= 254:
+    if users.is_email_address(person.email) and len(person.email) <= 254:
         details["email"] = person.email
     if users.find_user(username := _username(person)) is None:
         details["username"] = username
@@ -200,7 +200,7 @@ def _apply_mappings(identity: Identity, directory_groups: Sequence[str]) -> even
     What earlier mappings gave is taken back. Groups that the user was given by hand are kept, and
     so are a role and a category that no mapping sets.
     """
-    user, before, matched = identity.user, identity.granted, matching(directory_groups)
+    user, before, matched = identity.user, identity.granted, matching_mappings(directory_groups)
     role = min((m.role for m in matched if m.role), key=_ROLES_HIGHEST_FIRST.index, default=None)
     category = next((m.category for m in matched if m.category), None)
     groups = {m.group for m in matched if m.group}
@@ -212,7 +212,7 @@ def _apply_mappings(identity: Identity, directory_groups: Sequence[str]) -> even
     if role is None and user.role == before.get("role"):
         role = Role.USER
     if category is None and user.category_id == before.get("category"):
-        category = users.named(Category, users.DEFAULT_CATEGORY)
+        category = users.get_or_create_named(Category, users.DEFAULT_CATEGORY)
     groups |= {group for group in user.groups if group.id not in before.get("groups", [])}
     changes = events.assign(user, {"role": role or user.role})
     if category and category is not user.category:

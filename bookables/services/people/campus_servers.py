@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from bookables.core.text import number_problem, text_problem
 from bookables.db import db, writing
-from bookables.errors import Unreachable, reject
+from bookables.errors import Unreachable, raise_if_invalid
 from bookables.models.integrations import Integration
 from bookables.models.people import User
 from bookables.sealing import seal, unseal
@@ -25,7 +25,7 @@ _ATTRIBUTE = re.compile(r"[A-Za-z][A-Za-z0-9-]*")
 
 
 @dataclass(frozen=True)
-class Server:
+class CampusServer:
     """The settings that every kind of campus server has."""
 
     kind: ClassVar[str]
@@ -71,7 +71,7 @@ class Server:
 
 
 @dataclass(frozen=True)
-class Mail(Server):
+class Mail(CampusServer):
     kind = "mail"
     title = "e-mail"
     required = ("host", "sender", "site_url")
@@ -98,8 +98,8 @@ class Mail(Server):
         if self.security not in MAIL_SECURITY:
             found["security"] = f"Choose one of: {', '.join(MAIL_SECURITY)}."
         elif self.security == "none" and self.username and not is_loopback(self.host):
-            found["security"] = "A password needs TLS, unless the server is on this machine."
-        if self.sender and not users.is_address(self.sender):
+            found["security"] = "A password needs TLS, unless the mail server is localhost."
+        if self.sender and not users.is_email_address(self.sender):
             found["sender"] = "That is not an e-mail address."
         if not self.secret.isascii():
             found["secret"] = "SMTP passwords must be ASCII."
@@ -107,7 +107,7 @@ class Mail(Server):
 
 
 @dataclass(frozen=True)
-class Ldap(Server):
+class Ldap(CampusServer):
     kind = "ldap"
     title = "LDAP"
     required = ("url", "people_base", "username_attribute", "id_attribute")
@@ -144,7 +144,7 @@ class Ldap(Server):
 
 
 @dataclass(frozen=True)
-class Oidc(Server):
+class Oidc(CampusServer):
     kind = "oidc"
     title = "OpenID Connect"
     secret_name = "client secret"
@@ -163,15 +163,15 @@ class Oidc(Server):
         if not problem and self.issuer:
             parts = urlsplit(self.issuer)
             if parts.scheme == "http" and not is_loopback(parts.hostname or ""):
-                problem = "Use https, unless the provider is on this machine."
+                problem = "Use https, unless the provider is on localhost."
             elif "/.well-known/" in parts.path:
                 problem = "Leave out /.well-known/ and what follows it."
         scopes = None if "openid" in self.scopes.split() else "The scopes must include openid."
         return {"issuer": problem, "scopes": scopes}
 
 
-Kind = TypeVar("Kind", bound=Server)
-KINDS: dict[str, type[Server]] = {kind.kind: kind for kind in (Mail, Ldap, Oidc)}
+Kind = TypeVar("Kind", bound=CampusServer)
+KINDS: dict[str, type[CampusServer]] = {kind.kind: kind for kind in (Mail, Ldap, Oidc)}
 
 
 def load(kind: type[Kind]) -> Kind:
@@ -208,7 +208,7 @@ def change(actor: User | None, kind: type[Kind], values: dict[str, Any]) -> Kind
             problems["secret"] = "The site's secret key has changed, so enter this again."
         elif connection_changed and new.secret and not renewed:
             problems["secret"] = "The connection has changed, so enter this again."
-        reject(problems)
+        raise_if_invalid(problems)
         before, after = asdict(old), asdict(new)
         changes = {k: [before[k], v] for k, v in after.items() if before[k] != v}
         for hidden in changes.keys() & {"secret", "ca_certificate"}:
@@ -233,7 +233,7 @@ def url_problem(url: str, *schemes: str) -> str | None:
     return "Leave the name and password out of the address." if "@" in parts.netloc else None
 
 
-def _store(server: Server) -> None:
+def _store(server: CampusServer) -> None:
     stored_apart = ("enabled", "secret", "secret_lost")
     settings = {name: value for name, value in asdict(server).items() if name not in stored_apart}
     row = Integration(kind=server.kind, enabled=server.enabled, settings=settings)
@@ -243,7 +243,7 @@ def _store(server: Server) -> None:
     db.session.merge(row)
 
 
-def _problems(server: Server) -> Problems:
+def _problems(server: CampusServer) -> Problems:
     found: Problems = {}
     for name in (f.name for f in fields(server) if f.name != "ca_certificate"):
         if isinstance(value := getattr(server, name), str):

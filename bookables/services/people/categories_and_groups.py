@@ -6,7 +6,7 @@ from sqlalchemy import ScalarSelect, Select, func, select
 
 from bookables.core.text import text_problem
 from bookables.db import db, writing
-from bookables.errors import Conflict, Invalid, NotFound, reject
+from bookables.errors import Conflict, Invalid, NotFound, raise_if_invalid
 from bookables.models.people import Category, Group, User, memberships
 from bookables.services.base import events, permissions
 from bookables.services.people import users
@@ -15,7 +15,7 @@ CategoryOrGroup = Category | Group
 KINDS: dict[str, type[CategoryOrGroup]] = {"categories": Category, "groups": Group}
 
 
-def size_of(kind: type[CategoryOrGroup]) -> ScalarSelect[int]:
+def member_count(kind: type[CategoryOrGroup]) -> ScalarSelect[int]:
     """Returns a subquery that counts the members of each category or group."""
     owner = User.category_id if kind is Category else memberships.c.group_id
     return select(func.count()).where(owner == kind.id).correlate(kind).scalar_subquery()
@@ -23,10 +23,10 @@ def size_of(kind: type[CategoryOrGroup]) -> ScalarSelect[int]:
 
 def listing(actor: User, kind: type[CategoryOrGroup]) -> Select[Any]:
     permissions.require_admin(actor)
-    return select(kind.id).add_columns(kind.name, size_of(kind).label("members"))
+    return select(kind.id).add_columns(kind.name, member_count(kind).label("members"))
 
 
-def get_circle(actor: User, kind: type[CategoryOrGroup], row_id: int) -> CategoryOrGroup:
+def get_category_or_group(actor: User, kind: type[CategoryOrGroup], row_id: int) -> CategoryOrGroup:
     permissions.require_admin(actor)
     found = db.session.get(kind, row_id)
     if not isinstance(found, CategoryOrGroup):
@@ -34,14 +34,14 @@ def get_circle(actor: User, kind: type[CategoryOrGroup], row_id: int) -> Categor
     return found
 
 
-def save_circle(
+def save_category_or_group(
     actor: User, kind: type[CategoryOrGroup], row_id: int | None, name: str
 ) -> CategoryOrGroup:
     """Renames the category or group, or creates one if `row_id` is None."""
     with writing():
         permissions.require_admin(actor)
-        row = kind() if row_id is None else get_circle(actor, kind, row_id)
-        reject({"name": text_problem(name, 80)})
+        row = kind() if row_id is None else get_category_or_group(actor, kind, row_id)
+        raise_if_invalid({"name": text_problem(name, 80)})
         if users.find_named(kind, name) not in (None, row):  # type: ignore[type-var]
             raise Invalid({"name": f"Another {_kind_name(kind)} has this name."})
         if changes := events.assign(row, {"name": name.strip()}):
@@ -52,10 +52,10 @@ def save_circle(
         return row
 
 
-def delete_circle(actor: User, kind: type[CategoryOrGroup], row_id: int) -> None:
+def delete_category_or_group(actor: User, kind: type[CategoryOrGroup], row_id: int) -> None:
     """Deletes the category or group, and with it every share that names it."""
     with writing():
-        row = get_circle(actor, kind, row_id)
+        row = get_category_or_group(actor, kind, row_id)
         if kind is Category and db.session.scalar(select(User.id).filter_by(category_id=row_id)):
             raise Conflict("Everyone needs a category, so move its people to another first.")
         events.log(actor, f"Deleted the {_kind_name(kind)} “{row.name}”")

@@ -12,7 +12,14 @@ from werkzeug.security import check_password_hash, generate_password_hash
 from bookables import clock
 from bookables.core.text import is_plain, text_problem
 from bookables.db import db, fetch_one, stop_reading, writing
-from bookables.errors import Conflict, Invalid, NotFound, TooManyAttempts, Unreachable, reject
+from bookables.errors import (
+    Conflict,
+    Invalid,
+    NotFound,
+    TooManyAttempts,
+    Unreachable,
+    raise_if_invalid,
+)
 from bookables.models.people import ApiToken, SignIn, SignInAttempt, User
 from bookables.services.base import events, permissions
 from bookables.services.people import campus_accounts, campus_servers, users
@@ -88,7 +95,7 @@ def sign_in(username: str, password: str, address: str, *, local_only: bool = Fa
 
     The local password is tried before LDAP, so it works even when the directory is down.
     """
-    username = users.normal_username(username)[:80] if is_plain(username) else ""
+    username = users.normalize_username(username)[:80] if is_plain(username) else ""
     password, address = password if is_plain(password) else "", address[:64]
     _count_attempt(username, address)
     user, ldap_settings = users.find_user(username), campus_servers.load(campus_servers.Ldap)
@@ -107,7 +114,7 @@ def sign_in(username: str, password: str, address: str, *, local_only: bool = Fa
                 # No password was checked, so an outage of the directory must not lock anyone out.
                 _uncount_attempt(username, address)
             raise
-        user = campus_accounts.admit(person) if person else None
+        user = campus_accounts.sync_account(person) if person else None
         if user and stored:
             # A local account has the same name. Only this attempt is taken back, so that someone
             # in the directory cannot reset the count of guesses at the local password.
@@ -140,7 +147,7 @@ def user_of_session(secret: str) -> User | None:
 
 def create_tokens(actor: User | None, usernames: Sequence[str], label: str = "") -> list[str]:
     """Returns a new API token for each username. If a name is unknown, none is created."""
-    reject({"label": text_problem(label, 80, required=False)})
+    raise_if_invalid({"label": text_problem(label, 80, required=False)})
     tokens = [f"bk_{secrets.token_urlsafe(32)}" for _ in usernames]
     with writing():
         for username, token in zip(usernames, tokens, strict=True):

@@ -1,6 +1,6 @@
 """Checks passwords and looks people up in an LDAP directory.
 
-No call takes longer than `PATIENCE_SECONDS`.
+No call takes longer than `TIMEOUT_SECONDS`.
 """
 
 import logging
@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from bookables.errors import Conflict, Unreachable
-from bookables.services.people.campus_accounts import LDAP, Vouched
+from bookables.services.people.campus_accounts import LDAP, CampusPerson
 from bookables.services.people.campus_servers import Ldap
 
 with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
@@ -26,27 +26,27 @@ with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
-PATIENCE_SECONDS = 3
+TIMEOUT_SECONDS = 3
 # After a timeout, sign-ins fail at once for this long, so that they cannot use up the web threads.
-REST_SECONDS = 10
+RETRY_AFTER_SECONDS = 10
 _SUCCESS, _INVALID_CREDENTIALS = 0, 49
-_silent_until: dict[str, float] = {}
+_unreachable_until: dict[str, float] = {}
 
 
-def authenticate(server: Ldap, username: str, password: str) -> Vouched | None:
+def authenticate(server: Ldap, username: str, password: str) -> CampusPerson | None:
     """Returns what the directory says of the person, or None if the name or password is wrong."""
     # LDAP treats a bind with an empty password as anonymous, and lets it succeed.
     if not (username and password):
         return None
 
-    def query() -> Vouched | None:
+    def query() -> CampusPerson | None:
         if (found := _find(server, username)) is None:
             return None
         with _connection(server, found[0], password) as connection:
             return found[1] if connection.bind() else None
 
     try:
-        if time.monotonic() < _silent_until.get(server.url, 0):
+        if time.monotonic() < _unreachable_until.get(server.url, 0):
             raise Unreachable("It was unreachable a moment ago.")
         return _with_deadline(server, query)
     except Unreachable as error:
@@ -56,7 +56,7 @@ def authenticate(server: Ldap, username: str, password: str) -> Vouched | None:
         ) from None
 
 
-def look_up(server: Ldap, username: str) -> Vouched | None:
+def look_up(server: Ldap, username: str) -> CampusPerson | None:
     """Finds a person without their password, so that an admin can test the settings.
 
     Unlike at sign-in, an error names its cause.
@@ -84,10 +84,10 @@ def _with_deadline(server: Ldap, query: Callable[[], Result]) -> Result:
 
     threading.Thread(target=run, daemon=True).start()
     try:
-        return answer.result(PATIENCE_SECONDS)
+        return answer.result(TIMEOUT_SECONDS)
     except TimeoutError:
-        _silent_until[server.url] = time.monotonic() + REST_SECONDS
-        raise Unreachable(f"No answer came within {PATIENCE_SECONDS} seconds.") from None
+        _unreachable_until[server.url] = time.monotonic() + RETRY_AFTER_SECONDS
+        raise Unreachable(f"No answer came within {TIMEOUT_SECONDS} seconds.") from None
 
 
 class _Tls(ldap3.Tls):  # type: ignore[misc]
@@ -112,7 +112,7 @@ def _connection(server: Ldap, name: str, password: str) -> Iterator[Any]:
         use_ssl=secure,
         tls=_Tls(server.tls_context()) if secure or server.start_tls else None,
         get_info=ldap3.NONE,
-        connect_timeout=PATIENCE_SECONDS + 1,
+        connect_timeout=TIMEOUT_SECONDS + 1,
     )
     connection = ldap3.Connection(
         host,
@@ -121,7 +121,7 @@ def _connection(server: Ldap, name: str, password: str) -> Iterator[Any]:
         password.encode() or None,
         auto_referrals=False,
         read_only=True,
-        receive_timeout=PATIENCE_SECONDS + 1,
+        receive_timeout=TIMEOUT_SECONDS + 1,
     )
     try:
         connection.open(read_server_info=False)
@@ -133,7 +133,7 @@ def _connection(server: Ldap, name: str, password: str) -> Iterator[Any]:
             connection.unbind()
 
 
-def _find(server: Ldap, username: str) -> tuple[str, Vouched] | None:
+def _find(server: Ldap, username: str) -> tuple[str, CampusPerson] | None:
     """Returns the person's distinguished name and details, or None unless one entry matches."""
     wanted = [server.id_attribute, server.username_attribute, "memberOf"]
     wanted += filter(None, (server.name_attribute, server.email_attribute))
@@ -163,7 +163,7 @@ def _find(server: Ldap, username: str) -> tuple[str, Vouched] | None:
     details = (server.id_attribute, server.username_attribute)
     subject, username = map(first, details)
     full_name, email = first(server.name_attribute), first(server.email_attribute)
-    return name, Vouched(LDAP, subject, username, full_name, email, sorted(set(groups)))
+    return name, CampusPerson(LDAP, subject, username, full_name, email, sorted(set(groups)))
 
 
 def _search(connection: Any, base: str, search_filter: str, attributes: list[str]) -> list[Any]:

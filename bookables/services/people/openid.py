@@ -16,12 +16,12 @@ from authlib.integrations.requests_client import OAuth2Session
 from joserfc.errors import JoseError
 
 from bookables.errors import Conflict, Forbidden, Unreachable
-from bookables.services.people.campus_accounts import Vouched
+from bookables.services.people.campus_accounts import CampusPerson
 from bookables.services.people.campus_servers import Oidc
 
 log = logging.getLogger(__name__)
 
-PATIENCE_SECONDS = 3
+TIMEOUT_SECONDS = 3
 
 
 class _Session(OAuth2Session):  # type: ignore[misc]
@@ -42,7 +42,7 @@ def begin(provider: Oidc, callback: str) -> tuple[str, dict[str, str]]:
     return pending.pop("url"), pending | {"callback": callback}
 
 
-def finish(provider: Oidc, pending: Mapping[str, str], answer: Mapping[str, str]) -> Vouched:
+def finish(provider: Oidc, pending: Mapping[str, str], answer: Mapping[str, str]) -> CampusPerson:
     """Checks the provider's answer against `pending`, and returns who has signed in."""
     state = answer.get("state", "").encode()
     if not pending or not secrets.compare_digest(pending["state"].encode(), state):
@@ -82,7 +82,7 @@ def _client(provider: Oidc, *, explain: bool = False) -> Iterator[Any]:
     options: dict[str, Any] = {
         "scope": provider.scopes,
         "code_challenge_method": "S256",
-        "default_timeout": PATIENCE_SECONDS,
+        "default_timeout": TIMEOUT_SECONDS,
     }
     # requests takes a certificate only as a file.
     with tempfile.NamedTemporaryFile("w", suffix=".pem") as authority:
@@ -106,7 +106,7 @@ def _client(provider: Oidc, *, explain: bool = False) -> Iterator[Any]:
             raise Unreachable(str(error) if explain else plain) from None
 
 
-def _person_from(provider: Oidc, claims: dict[str, Any]) -> Vouched:
+def _person_from(provider: Oidc, claims: dict[str, Any]) -> CampusPerson:
     def text(name: str) -> str:
         return value if isinstance(value := _claim(claims, name), str) else ""
 
@@ -114,7 +114,9 @@ def _person_from(provider: Oidc, claims: dict[str, Any]) -> Vouched:
     groups = _claim(claims, provider.groups_claim)
     names = [group for group in (groups if isinstance(groups, list) else [groups]) if group]
     username = text(provider.username_claim) or email or text("sub")
-    return Vouched(text("iss"), text("sub"), username, text("name"), email, list(map(str, names)))
+    return CampusPerson(
+        text("iss"), text("sub"), username, text("name"), email, list(map(str, names))
+    )
 
 
 def _claim(claims: dict[str, Any], name: str) -> Any:

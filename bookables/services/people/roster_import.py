@@ -14,10 +14,10 @@ from bookables import clock
 from bookables.core.sharing import Role
 from bookables.db import db, fetch_all, require_writing, stop_reading, writing
 from bookables.errors import Forbidden, Invalid
+from bookables.models.notices_and_events import Event
 from bookables.models.people import Category, Group, User, memberships
-from bookables.models.records import Event
 from bookables.services.base import events, permissions
-from bookables.services.base.tables.reading import Layout, Row, read_table, tidy
+from bookables.services.base.tables.reading import Layout, Row, normalize_text, read_table
 from bookables.services.people import users
 from bookables.services.people.users import UserDraft
 
@@ -129,7 +129,7 @@ class _Import:
         """Works out what each row would change, and saves nothing."""
         lines = []
         for row in rows:
-            username = users.normal_username(row.values["username"])
+            username = users.normalize_username(row.values["username"])
             try:
                 changes = self._changes(username, row)
             except (Invalid, Forbidden) as error:
@@ -186,14 +186,16 @@ class _Import:
             values["awaits_identity"] = True
         if name := values.pop("category", None):
             if name not in self.categories:
-                self.categories[name] = users.named(Category, name)
+                self.categories[name] = users.get_or_create_named(Category, name)
             values["category_id"] = self.categories[name].id
         return values
 
     def _groups(self, line: Line) -> list[Group]:
         """Returns the user's groups if the line changes them, and creates those that are new."""
         names = line.changes.get("groups", [[], []])[1]
-        self.groups |= {n: users.named(Group, n) for n in names if n not in self.groups}
+        self.groups |= {
+            n: users.get_or_create_named(Group, n) for n in names if n not in self.groups
+        }
         return [self.groups[name] for name in names]
 
     def _changes(self, username: str, row: Row) -> events.Changes:
@@ -214,7 +216,7 @@ class _Import:
                 raise Forbidden("Only an admin can change that person.")
         changes = self._difference(user, draft)
         if self.manager and (changes or user is None):
-            changes = self._difference(user, users.as_manager(self.manager, user, draft))
+            changes = self._difference(user, users.limit_to_manager(self.manager, user, draft))
         if user and "role" in changes:
             if user is self.actor:
                 raise Invalid({"role": users.OWN_ROLE})
@@ -228,7 +230,7 @@ class _Import:
         # An unchanged export must change nothing, though reading it drops a name's own leading
         # apostrophe and its extra spaces.
         for key in ("name", "email"):
-            if user and tidy(getattr(user, key)) in (given.get(key), row.values.get(key)):
+            if user and normalize_text(getattr(user, key)) in (given.get(key), row.values.get(key)):
                 given.pop(key, None)
         if given.get("role", "user").lower() not in list(Role):
             raise Invalid({"role": f"“{given['role'][:40]}” is not one of {', '.join(Role)}."})
@@ -272,7 +274,7 @@ class _Import:
 
 
 def _key(name: str) -> str:
-    return tidy(name).casefold()
+    return normalize_text(name).casefold()
 
 
 def _known_spelling(name: str, exact: dict[str, Any], spellings: dict[str, str]) -> str:

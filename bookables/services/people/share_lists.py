@@ -8,9 +8,9 @@ from sqlalchemy import func, select
 
 from bookables.core.sharing import Role, Share, ShareKind
 from bookables.core.text import text_problem
-from bookables.core.wallclock import say_moment
+from bookables.core.wallclock import format_moment
 from bookables.db import db, require_writing
-from bookables.errors import Invalid, reject
+from bookables.errors import Invalid, raise_if_invalid
 from bookables.models.people import Category, Group, User
 from bookables.models.shares import ShareList
 from bookables.services.base import permissions
@@ -53,8 +53,8 @@ class ShareNames:
         found = []
         for kind, name in self.entries:
             end = self.expires.get(key_of(kind, name))
-            until = f" until {say_moment(end, get_site().zone)}" if end else ""
-            found.append(say_share(kind, name) + until)
+            until = f" until {format_moment(end, get_site().zone)}" if end else ""
+            found.append(share_label(kind, name) + until)
         return found
 
 
@@ -63,7 +63,7 @@ def key_of(kind: ShareKind, name: str) -> str:
     return f"{kind}:{name}"
 
 
-def say_share(kind: ShareKind, name: str) -> str:
+def share_label(kind: ShareKind, name: str) -> str:
     """Returns the label of a share, such as “Teachers” or “Group CAD 101”."""
     if kind is ShareKind.ROLE:
         return f"{name.capitalize()}s"
@@ -86,10 +86,10 @@ def names_of(
 ) -> ShareNames:
     """Turns shares into names.
 
-    To convert many share lists with few queries, make one `namer` for all their shares and pass it
+    To convert many share lists with few queries, make one `name_lookup` for all their shares and pass it
     as `name_of`.
     """
-    name_of = name_of or namer(shares)
+    name_of = name_of or name_lookup(shares)
     named = {kind: sorted(name_of(s) for s in shares if s.kind is kind) for kind in ShareKind}
     return ShareNames(
         everyone=bool(named[ShareKind.EVERYONE]),
@@ -101,7 +101,7 @@ def names_of(
     )
 
 
-def namer(shares: Collection[Share]) -> Callable[[Share], str]:
+def name_lookup(shares: Collection[Share]) -> Callable[[Share], str]:
     """Returns a function that names the target of any of these shares, with no further query."""
     names: dict[tuple[ShareKind, object], str] = {}
     for kind, (key, name) in _TABLES.items():
@@ -114,11 +114,11 @@ def namer(shares: Collection[Share]) -> Callable[[Share], str]:
 def _target(kind: ShareKind, name: str) -> Role | int | None:
     if kind in (ShareKind.EVERYONE, ShareKind.ROLE):
         return Role(name) if name else None
-    reject({"share": text_problem(name, 80)})
+    raise_if_invalid({"share": text_problem(name, 80)})
     if kind is ShareKind.CATEGORY:
-        return users.named(Category, name).id
+        return users.get_or_create_named(Category, name).id
     if kind is ShareKind.GROUP:
-        return users.named(Group, name).id
+        return users.get_or_create_named(Group, name).id
     if user := users.find_user(name):
         return user.id
     raise Invalid({"share": f"There is no user named “{name}”."})

@@ -21,7 +21,7 @@ def require_teacher(actor: User) -> None:
         raise Forbidden("Only a teacher or an admin can do that.")
 
 
-def runs(actor: User, course: Course) -> bool:
+def may_manage_course(actor: User, course: Course) -> bool:
     """Returns whether the actor may manage the class, as one of its teachers or as an admin."""
     return actor.is_admin or (may_teach(actor) and actor in course.teachers)
 
@@ -55,7 +55,7 @@ def get_course(actor: User, course_id: int) -> Course:
 def get_taught_course(actor: User, course_id: int, *, changing: bool = True) -> Course:
     """Returns a class that the actor may manage. If `changing`, its term must not have ended."""
     course = get_course(actor, course_id)
-    if not runs(actor, course):
+    if not may_manage_course(actor, course):
         raise Forbidden("Only the class's teachers and admins can do that.")
     if changing and course.ended_at:
         raise Conflict("This class's term has ended.")

@@ -11,7 +11,7 @@ from sqlalchemy.orm import joinedload, selectinload
 from bookables.core.sharing import Role
 from bookables.core.text import is_plain, text_problem
 from bookables.db import db, require_writing, writing
-from bookables.errors import Forbidden, Invalid, NotFound, reject
+from bookables.errors import Forbidden, Invalid, NotFound, raise_if_invalid
 from bookables.models.feeds import Feed
 from bookables.models.people import ApiToken, Category, Group, SignIn, User
 from bookables.models.shares import ShareEntry
@@ -38,11 +38,11 @@ class UserDraft:
     groups: Sequence[str] | None = None
 
 
-def normal_username(username: str) -> str:
+def normalize_username(username: str) -> str:
     return username.strip().lower()
 
 
-def is_address(text: str) -> bool:
+def is_email_address(text: str) -> bool:
     """Returns whether the text is a single e-mail address, with no display name beside it."""
     return is_plain(text) and bool(re.fullmatch(r'[^@\s,;:<>()"\\]+@[^@\s,;:<>()"\\]+', text))
 
@@ -50,7 +50,7 @@ def is_address(text: str) -> bool:
 def find_user(username: str) -> User | None:
     if not is_plain(username):
         return None
-    return db.session.scalar(select(User).filter_by(username=normal_username(username)))
+    return db.session.scalar(select(User).filter_by(username=normalize_username(username)))
 
 
 def get_user(username: str) -> User:
@@ -79,7 +79,7 @@ def find_named(kind: type[Named], name: str) -> Named | None:
     return db.session.scalar(query.limit(1))
 
 
-def named(kind: type[Named], name: str) -> Named:
+def get_or_create_named(kind: type[Named], name: str) -> Named:
     """Returns the category or group with this name, and creates it if there is none."""
     require_writing()
     if found := find_named(kind, name):
@@ -92,29 +92,34 @@ def named(kind: type[Named], name: str) -> Named:
 
 def save_user(actor: User | None, draft: UserDraft) -> bool:
     """Creates or updates the user of that name. Returns whether anything changed."""
-    username = normal_username(draft.username)
+    username = normalize_username(draft.username)
     with writing():
         check_draft(username, draft)
         user = find_user(username)
         if actor is not None and not actor.is_admin:
-            draft = as_manager(actor, user, draft)
+            draft = limit_to_manager(actor, user, draft)
         if actor is not None and user is actor and draft.role not in (None, actor.role):
             raise Invalid({"role": OWN_ROLE})
         if user is not None and draft.role not in (None, Role.ADMIN) and is_last_admin(user):
             raise Invalid({"role": LAST_ADMIN})
         is_new = user is None
         if user is None:
-            category = named(Category, draft.category or DEFAULT_CATEGORY)
+            category = get_or_create_named(Category, draft.category or DEFAULT_CATEGORY)
             user = User(username=username, category=category)
             db.session.add(user)
             db.session.flush()
         given = {"name": draft.name, "email": draft.email, "role": draft.role}
         changes = events.assign(user, {k: v for k, v in given.items() if v is not None})
-        if draft.category and (category := named(Category, draft.category)) is not user.category:
+        if (
+            draft.category
+            and (category := get_or_create_named(Category, draft.category)) is not user.category
+        ):
             changes["category"] = [user.category.name, category.name]
             user.category = category
         if draft.groups is not None:
-            groups = sorted({named(Group, name) for name in draft.groups}, key=lambda g: g.name)
+            groups = sorted(
+                {get_or_create_named(Group, name) for name in draft.groups}, key=lambda g: g.name
+            )
             if set(groups) != set(user.groups):
                 changes["groups"] = [[g.name for g in user.groups], [g.name for g in groups]]
                 user.groups = groups
@@ -164,13 +169,13 @@ def revoke_access(user: User) -> None:
 
 def set_timezone(user: User, name: str | None) -> None:
     """Sets the user's time zone. With None, the user follows the site's."""
-    reject({"timezone": name and site.zone_problem(name)})
+    raise_if_invalid({"timezone": name and site.zone_problem(name)})
     with writing():
         if changes := events.assign(user, {"timezone": name}):
             events.log(user, "Changed their time zone", changes=changes, about=user)
 
 
-def as_manager(actor: User, user: User | None, draft: UserDraft) -> UserDraft:
+def limit_to_manager(actor: User, user: User | None, draft: UserDraft) -> UserDraft:
     """Checks a manager's draft, and returns it with the manager's own category filled in.
 
     A manager may not change who is in a group that has members from other categories, or in an
@@ -204,6 +209,6 @@ def check_draft(username: str, draft: UserDraft) -> None:
     }
     if not USERNAME.fullmatch(username):
         problems["username"] = "Use 1 to 80 letters, digits and the signs . _ @ + -"
-    if draft.email and not is_address(draft.email):
+    if draft.email and not is_email_address(draft.email):
         problems["email"] = "That is not an e-mail address."
-    reject(problems)
+    raise_if_invalid(problems)

@@ -12,9 +12,9 @@ from bookables import clock
 from bookables.core.recurrence import each_week
 from bookables.core.spans import Span
 from bookables.core.text import text_problem
-from bookables.core.wallclock import ImpossibleTime, say_span
+from bookables.core.wallclock import ImpossibleTime, format_span
 from bookables.db import db, fetch_all, writing
-from bookables.errors import Invalid, NotFound, reject
+from bookables.errors import Invalid, NotFound, raise_if_invalid
 from bookables.models.hardware import Card
 from bookables.models.people import User
 from bookables.models.plans import Plan
@@ -67,7 +67,7 @@ def create(actor: User, draft: PlanDraft, *, dry_run: bool = False) -> Planned:
                 db.session.add(made[-1])
             repeats = f", and {len(spans) - 1} more weeks" if spans[1:] else ""
             events.log(actor, f"Planned {_describe(made[-len(spans)], zone)}{repeats}")
-        found = impact.heal(draft.card_ids, CAUSE)
+        found = impact.reseat(draft.card_ids, CAUSE)
         return Planned([plan.id for plan in made], found)
 
 
@@ -82,25 +82,25 @@ def change(actor: User, plan_id: int, draft: PlanDraft, *, dry_run: bool = False
         before = _describe(plan, zone)
         events.assign(plan, {"card": card} | _columns(draft, draft.span))
         events.log(actor, "Changed a plan", changes={"plan": [before, _describe(plan, zone)]})
-        return Planned([plan_id], impact.heal({old_card_id, card.id}, CAUSE))
+        return Planned([plan_id], impact.reseat({old_card_id, card.id}, CAUSE))
 
 
 def delete(
     actor: User, plan_id: int, *, following: bool = False, dry_run: bool = False
 ) -> list[Effect]:
-    """Deletes a plan. With `following`, it also deletes the plans that `companions` returns."""
+    """Deletes a plan. With `following`, it also deletes the plans that `later_in_batch` returns."""
     with writing(dry_run=dry_run):
         plan = get_plan(actor, plan_id)
-        to_delete = [plan, *(companions(plan) if following else ())]
+        to_delete = [plan, *(later_in_batch(plan) if following else ())]
         more = f", and {len(to_delete) - 1} more" if to_delete[1:] else ""
         events.log(actor, f"Deleted the plan of {_describe(plan, zone_of(actor))}{more}")
         card_ids = {row.card_id for row in to_delete}
         for row in to_delete:
             db.session.delete(row)
-        return impact.heal(card_ids, CAUSE)
+        return impact.reseat(card_ids, CAUSE)
 
 
-def companions(plan: Plan) -> Sequence[Plan]:
+def later_in_batch(plan: Plan) -> Sequence[Plan]:
     """Returns the other plans that were created together with this one and start no earlier."""
     later = select(Plan).where(Plan.batch == plan.batch, Plan.starts_at >= plan.starts_at)
     return fetch_all(later.where(Plan.id != plan.id))
@@ -112,8 +112,8 @@ def set_planned_only(
     with writing(dry_run=dry_run):
         card = catalog.get_card(actor, card_id)
         if changes := events.assign(card, {"planned_only": planned_only}):
-            events.log(actor, f"Changed {resources.where(card)}", changes=changes)
-        return impact.heal([card_id], CAUSE)
+            events.log(actor, f"Changed {resources.card_and_node_name(card)}", changes=changes)
+        return impact.reseat([card_id], CAUSE)
 
 
 def _columns(draft: PlanDraft, span: Span) -> dict[str, object]:
@@ -123,7 +123,7 @@ def _columns(draft: PlanDraft, span: Span) -> dict[str, object]:
 
 def _describe(plan: Plan, zone: tzinfo) -> str:
     what = plan.profile or "maintenance"
-    return f"{what} for {resources.where(plan.card)}, {say_span(plan.span, zone)}"
+    return f"{what} for {resources.card_and_node_name(plan.card)}, {format_span(plan.span, zone)}"
 
 
 def _check(draft: PlanDraft, cards: Collection[Card]) -> None:
@@ -136,8 +136,10 @@ def _check(draft: PlanDraft, cards: Collection[Card]) -> None:
         if draft.profile and not any(
             p.enabled and p.profile == draft.profile for p in card.profiles
         ):
-            problems["profile"] = f"{draft.profile} is not enabled on {resources.where(card)}."
-    reject(problems)
+            problems["profile"] = (
+                f"{draft.profile} is not enabled on {resources.card_and_node_name(card)}."
+            )
+    raise_if_invalid(problems)
 
 
 def _weekly(first: Span, until: date | None, zone: tzinfo) -> list[Span]:
@@ -166,7 +168,8 @@ def _require_free(
         if booking.span.overlaps(span) and booking.resource.profile != profile:
             raise Invalid(
                 {
-                    "start": f"{booking.desktop.name} is running on {resources.where(card)}, "
-                    f"{say_span(booking.span, zone)}. Start later, or end that booking first."
+                    "start": f"{booking.desktop.name} is running on "
+                    f"{resources.card_and_node_name(card)}, "
+                    f"{format_span(booking.span, zone)}. Start later, or end that booking first."
                 }
             )

@@ -51,7 +51,7 @@ def cards_in_service(actor: User, *, profiles: bool = True) -> Sequence[Card]:
     return fetch_all(query.options(contains_eager(Card.node)))
 
 
-def stints(actor: User, window: Span) -> list[TimelineBar]:
+def bars(actor: User, window: Span) -> list[TimelineBar]:
     """Returns the timeline's bars that overlap the window, in order of their start."""
     cards = {card.id: card for card in cards_in_service(actor)}
     availability.check_window(window)

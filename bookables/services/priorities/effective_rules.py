@@ -7,7 +7,13 @@ from dataclasses import dataclass
 from sqlalchemy import select
 
 from bookables import clock
-from bookables.core.priorities import DEFAULT_FAMILY, Match, RuleTerms, differences, ranked_rules
+from bookables.core.priorities import (
+    DEFAULT_FAMILY,
+    RuleTerms,
+    SharedRule,
+    gains_and_losses,
+    ranked_rules,
+)
 from bookables.core.sharing import Person, ShareKind
 from bookables.db import db, fetch_rows, writing
 from bookables.models.hardware import Resource
@@ -46,7 +52,7 @@ class Limits:
     """What one person may do with the resources of one family."""
 
     family: str
-    verdict: RuleMatch
+    match: RuleMatch
     open_resources: list[Resource]
     closed_resources: list[Resource]
     allowances: list[quota_usage.Allowance]
@@ -70,7 +76,7 @@ def families() -> list[str]:
     return [DEFAULT_FAMILY, *sorted(named - {DEFAULT_FAMILY})]
 
 
-def computed(actor: User, family: str) -> list[tuple[Member, RuleMatch]]:
+def rules_by_user(actor: User, family: str) -> list[tuple[Member, RuleMatch]]:
     """Returns each active user whom the actor may see, with their rule in this family."""
     permissions.require_staff(actor)
     terms, members = _terms(), _members(actor)
@@ -125,7 +131,7 @@ def _shifts(
         key = (old.id if old else None, new.id if new else None)
         if key not in alike:
             names = (old.name if old else None, new.name if new else None)
-            alike[key] = Shift(family, *names, *differences(old, new), usernames=[])
+            alike[key] = Shift(family, *names, *gains_and_losses(old, new), usernames=[])
         alike[key].usernames.append(member.username)
     return (shift for shift in alike.values() if shift.gains or shift.losses)
 
@@ -156,7 +162,7 @@ def _matches(terms: list[RuleTerms], family: str, persons: Sequence[Person]) -> 
     Most people match the same shares, so the rule is worked out once for all who are alike.
     """
     now, all_shares = clock.now(), [share for rule in terms for share in rule.shares]
-    name_of = share_lists.namer(all_shares)
+    name_of = share_lists.name_lookup(all_shares)
     named_users = {share.target for share in all_shares if share.kind is ShareKind.USER}
     groups = {share.target for share in all_shares if share.kind is ShareKind.GROUP}
     known: dict[object, RuleMatch] = {}
@@ -168,14 +174,14 @@ def _matches(terms: list[RuleTerms], family: str, persons: Sequence[Person]) -> 
             known[key] = RuleMatch()
             if ranked := ranked_rules(terms, family, person, now):
                 winner = ranked[0]
-                share = share_lists.say_share(winner.share.kind, name_of(winner.share))
+                share = share_lists.share_label(winner.share.kind, name_of(winner.share))
                 lost = tuple(_why_lost(loser, winner) for loser in ranked[1:])
                 known[key] = RuleMatch(winner.rule, share, lost)
         found.append(known[key])
     return found
 
 
-def _why_lost(loser: Match, winner: Match) -> str:
+def _why_lost(loser: SharedRule, winner: SharedRule) -> str:
     if loser.rule.priority < winner.rule.priority:
         return f"{loser.rule.name} (priority {loser.rule.priority})"
     wider = loser.share.specificity < winner.share.specificity

@@ -7,7 +7,7 @@ from sqlalchemy import func, select
 from bookables import clock
 from bookables.core.lifecycle import HOLDING, BookingState
 from bookables.core.priorities import RuleTerms
-from bookables.core.quotas import NO_QUOTA, WEEK, gpu_minutes, upcoming, week_of
+from bookables.core.quotas import NO_QUOTA, WEEK, count_upcoming, gpu_minutes, week_of
 from bookables.core.spans import Load, Span
 from bookables.db import db
 from bookables.models.bookings import Booking, Seat
@@ -32,16 +32,16 @@ def allowances(owner_id: int, rule: RuleTerms) -> list[Allowance]:
     """Returns the person's use of each limit that the rule's quota sets."""
     now, quota = clock.now(), rule.quota
     week = week_of(now, get_site().zone)
-    use = use_of(owner_id, rule, week)
+    use = counted_bookings(owner_id, rule, week)
     found = [
-        ("upcoming_bookings", quota.max_upcoming, upcoming(use, now)),
-        ("gpus_now", quota.max_gpus, sum(gpus for span, gpus in use if span.holds(now))),
+        ("upcoming_bookings", quota.max_upcoming, count_upcoming(use, now)),
+        ("gpus_now", quota.max_gpus, sum(gpus for span, gpus in use if span.contains(now))),
         ("gpu_hours_this_week", quota.weekly_hours, round(gpu_minutes(use, week) / 60, 2)),
     ]
     return [Allowance(name, limit, used) for name, limit, used in found if limit is not None]
 
 
-def use_of(
+def counted_bookings(
     owner_id: int, rule: RuleTerms, window: Span, without: Booking | None = None
 ) -> tuple[Load, ...]:
     """Returns the span and GPU count of each booking that counts against the person's quota.

@@ -11,11 +11,16 @@ from sqlalchemy.orm import joinedload
 
 from bookables import clock
 from bookables.core.lifecycle import HOLDING
-from bookables.core.priorities import DEFAULT_FAMILY, RuleTerms, applicable_rule, notice_problem
+from bookables.core.priorities import (
+    DEFAULT_FAMILY,
+    RuleTerms,
+    applicable_rule,
+    forbid_time_problem,
+)
 from bookables.core.spans import Span, peak
 from bookables.core.text import number_problem, text_problem
 from bookables.db import db, writing
-from bookables.errors import NotFound, reject
+from bookables.errors import NotFound, raise_if_invalid
 from bookables.models.bookings import Booking
 from bookables.models.hardware import Resource
 from bookables.models.people import User
@@ -168,9 +173,9 @@ def _check(rule_id: int | None, draft: RuleDraft) -> None:
     problems["family"] = text_problem(draft.family, 80)
     if not problems["name"] and (other := find_rule(draft.name)) and other.id != rule_id:
         problems["name"] = "Another rule has this name."
-    problems["forbid_time"] = problems["forbid_time"] or notice_problem(
+    problems["forbid_time"] = problems["forbid_time"] or forbid_time_problem(
         draft.forbid_time, draft.max_time, allow_short_notice=get_site().allow_short_notice
     )
     if draft.days_ahead and draft.days_ahead * 24 * 60 <= draft.forbid_time:
         problems["days_ahead"] = "This must reach beyond the forbid time."
-    reject(problems)
+    raise_if_invalid(problems)

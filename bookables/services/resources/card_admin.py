@@ -5,7 +5,7 @@ from sqlalchemy import select
 from bookables.core.lifecycle import BookingState, EndReason
 from bookables.core.text import text_problem
 from bookables.db import db, fetch_all, writing
-from bookables.errors import Conflict, Invalid, reject
+from bookables.errors import Conflict, Invalid, raise_if_invalid
 from bookables.models.card_pools import CardPool
 from bookables.models.hardware import Card, Node
 from bookables.models.people import User
@@ -15,7 +15,7 @@ from bookables.services.bookings.impact import Effect, ImpactKind
 from bookables.services.hardware import card_modes, card_state
 from bookables.services.hardware.catalog import get_card, get_node
 from bookables.services.resources import card_mode_choice, out_of_service
-from bookables.services.resources.resources import end_sessions, sessions_on, where
+from bookables.services.resources.resources import card_and_node_name, end_sessions, sessions_on
 from hypervisor.exporter import url_problem
 
 LONGEST_ALIAS = 32
@@ -24,14 +24,14 @@ LONGEST_ALIAS = 32
 def set_alias(actor: User, card_id: int, alias: str | None) -> None:
     """Names the card. An empty alias brings back the generated name."""
     alias = (alias or "").strip() or None
-    reject({"alias": alias and text_problem(alias, LONGEST_ALIAS)})
+    raise_if_invalid({"alias": alias and text_problem(alias, LONGEST_ALIAS)})
     with writing():
         card = get_card(actor, card_id)
         fleet = select(Card).join(Node).where(Node.fleet_id == card.node.fleet_id)
         taken = {other.label.casefold() for other in fetch_all(fleet) if other is not card}
         if alias and alias.casefold() in taken:
             raise Invalid({"alias": "Another card in this fleet has that name."})
-        before = where(card)
+        before = card_and_node_name(card)
         if changes := events.assign(card, {"alias": alias}):
             events.log(actor, f"Renamed {before}", changes=changes)
 
@@ -63,7 +63,7 @@ def cancel_change(actor: User, card_id: int, *, dry_run: bool = False) -> list[E
     """Cancels a queued change, which gives the card back its former mode and pool."""
     with writing(dry_run=dry_run):
         card = get_card(actor, card_id)
-        if card.id not in card_state.draining():
+        if card.id not in card_state.queued_changes():
             raise Conflict(f"{card.label} has no change queued. It may have taken effect.")
         return _change(actor, card, card.former_mode, card.former_pool, now=False)
 
@@ -74,18 +74,20 @@ def set_faulty(actor: User, card_id: int, faulty: bool, *, dry_run: bool = False
         card = get_card(actor, card_id)
         if not events.assign(card, {"faulty": faulty}):
             return []
-        events.log(actor, f"{'Marked faulty:' if faulty else 'Restored'} {where(card)}")
+        events.log(
+            actor, f"{'Marked faulty:' if faulty else 'Restored'} {card_and_node_name(card)}"
+        )
         if not faulty:
             out_of_service.review([card])
-            impact.serve_the_waiting()
+            impact.give_away_freed_seats()
             return []
         card.obstacle = card_state.obstacle(card)
         cause = f"Its GPU, {card.label}, has a fault."
         ended = end_sessions(actor, card, f"{cause} Unused time is returned.", EndReason.GPU_FAULT)
-        return ended + impact.heal([card.id], cause)
+        return ended + impact.reseat([card.id], cause)
 
 
-def remove_desktop(actor: User, booking_id: int) -> None:
+def end_session(actor: User, booking_id: int) -> None:
     """Ends a session, which stops its desktop and releases all of that desktop's GPUs."""
     with writing():
         booking = booking_lookup.get_booking(actor, booking_id)
@@ -103,13 +105,13 @@ def lift_cordon(actor: User, node_id: int) -> None:
         if events.assign(node, {"cordon": None}):
             events.log(actor, f"Acknowledged the Xid on {node.name}, and lifted its cordon")
             out_of_service.review(node.cards)
-            impact.serve_the_waiting()
+            impact.give_away_freed_seats()
 
 
 def set_exporter(actor: User | None, node: Node, url: str | None) -> bool:
     """Sets the address of the node's GPU metrics exporter, and returns whether it changed."""
     url = (url or "").strip() or None
-    reject({"exporter": url and (text_problem(url, 500) or url_problem(url))})
+    raise_if_invalid({"exporter": url and (text_problem(url, 500) or url_problem(url))})
     with writing():
         permissions.require_admin(actor)
         if changes := events.assign(node, {"exporter": url}):
@@ -128,9 +130,9 @@ def _change(
         changes["pool"] = [value and value.name for value in (card.pool, pool)]
     differs = card_mode_choice.set_mode_and_pool(card, mode, pool)
     if changes:
-        events.log(actor, f"Changed {where(card)}", changes=changes)
+        events.log(actor, f"Changed {card_and_node_name(card)}", changes=changes)
     if differs and now:
         running = end_sessions(actor, card, card_mode_choice.CAUSE, EndReason.CARD_CHANGED)
     else:
         running = impact.effects(sessions_on([card.id]) if differs else (), ImpactKind.FINISHES)
-    return running + impact.heal([card.id], card_mode_choice.CAUSE)
+    return running + impact.reseat([card.id], card_mode_choice.CAUSE)

@@ -5,16 +5,16 @@ from collections.abc import Mapping
 from sqlalchemy import bindparam, func, select
 
 from bookables import clock
-from bookables.core.devices import xid_list
+from bookables.core.devices import parse_xids
 from bookables.db import db, fetch_rows, require_writing
-from bookables.models.devices import LIVE, QUARANTINED, GpuDevice
+from bookables.models.devices import LIVE_STATES, QUARANTINED, GpuDevice
 from bookables.models.hardware import Card, Node
 from bookables.models.samples import CardSample
 from bookables.services.base import events
 from bookables.services.base.site import get_site
 from bookables.services.bookings import reseating
 from bookables.services.resources import out_of_service
-from hypervisor.helper.wire import CardHealth
+from hypervisor.helper.protocol import CardHealth
 
 MEMORY_ERRORS = "It has memory errors"
 FOREIGN_PROCESS = "A process that is not ours is using it."
@@ -25,26 +25,26 @@ FOREIGN_LOAD_PERCENT = 10
 _DEVICES_ON_CARD = select(GpuDevice.id).where(GpuDevice.card_id == Card.id)
 _CARDS_WITH_OUR_DEVICES = select(Card.id).where(
     Card.node_id == bindparam("id"),
-    _DEVICES_ON_CARD.where(GpuDevice.state.in_(LIVE)).exists()
+    _DEVICES_ON_CARD.where(GpuDevice.state.in_(LIVE_STATES)).exists()
     | _DEVICES_ON_CARD.where(QUARANTINED).exists(),
 )
 
 
-def held_by_us(node: Node) -> set[int]:
+def cards_with_our_devices(node: Node) -> set[int]:
     """Returns the ids of the node's cards that carry a device that Bookables made."""
     return {row.id for row in fetch_rows(_CARDS_WITH_OUR_DEVICES, id=node.id)}
 
 
-def judge(node: Node, readings: Mapping[Card, CardHealth], held_before: set[int]) -> None:
+def record_health(node: Node, readings: Mapping[Card, CardHealth], held_before: set[int]) -> None:
     """Records each card's health, and reseats the bookings of cards that have a new fault.
 
-    `held_before` is the result of `held_by_us` from before the readings were taken. A device can be
+    `held_before` is what `cards_with_our_devices` gave before the readings were taken. A device can be
     removed while they are taken, and its load must not be mistaken for a foreign process.
     """
     require_writing()
-    held = held_before | held_by_us(node)
+    held = held_before | cards_with_our_devices(node)
     site = get_site()
-    fatal = xid_list(site.fatal_xids) - xid_list(site.application_xids)
+    fatal = parse_xids(site.fatal_xids) - parse_xids(site.application_xids)
     was_cordoned, newly_faulty, changed = node.cordon is not None, [], False
     for card, reading in readings.items():
         _record_xids(card, reading, fatal)
@@ -57,7 +57,7 @@ def judge(node: Node, readings: Mapping[Card, CardHealth], held_before: set[int]
         newly_faulty = list(node.cards)
     if changed or newly_faulty:
         out_of_service.review([card for card in node.cards if not card.removed])
-        reseating.heal([card.id for card in newly_faulty], "Its GPU has a fault.")
+        reseating.reseat([card.id for card in newly_faulty], "Its GPU has a fault.")
 
 
 def _record_xids(card: Card, reading: CardHealth, fatal: set[int]) -> None:

@@ -33,7 +33,7 @@ def set_mode_and_pool(card: Card, mode: str | None, pool: CardPool | None) -> bo
     before a change that is still queued. That change is then cancelled.
     """
     require_writing()
-    if card.id not in card_state.draining():
+    if card.id not in card_state.queued_changes():
         card.former_mode, card.former_pool = card.chosen_mode, card.pool
     card.chosen_mode, card.pool = mode, pool
     on_card = select(Booking.id).join(Seat).where(Seat.card_id == card.id)
@@ -73,7 +73,7 @@ def follow_site_file(card: Card) -> bool:
     if changes:
         events.log(None, f"Changed {card.label} on {card.node.name}", changes=changes)
     if "chosen_mode" in changes:
-        reseating.heal([card.id], CAUSE)
+        reseating.reseat([card.id], CAUSE)
     return bool(changes)
 
 

@@ -7,7 +7,7 @@ from sqlalchemy.orm import selectinload
 
 from bookables.core.text import text_problem
 from bookables.db import db, fetch_all, writing
-from bookables.errors import Conflict, Invalid, NotFound, reject
+from bookables.errors import Conflict, Invalid, NotFound, raise_if_invalid
 from bookables.models.card_pools import CardPool
 from bookables.models.hardware import Card
 from bookables.models.people import User
@@ -44,7 +44,7 @@ def save_pool(
     with writing(dry_run=dry_run):
         others = [pool for pool in all_pools(actor) if pool.id != pool_id]
         pool = CardPool(share_list=ShareList()) if pool_id is None else get_pool(actor, pool_id)
-        reject({"name": text_problem(name, 80)})
+        raise_if_invalid({"name": text_problem(name, 80)})
         if any(other.name.casefold() == name.casefold() for other in others):
             raise Invalid({"name": "Another pool has this name."})
         changes = events.assign(pool, {"name": name})
@@ -56,7 +56,7 @@ def save_pool(
             events.log(actor, f"{verb} the pool “{name}”", changes=changes)
         db.session.flush()
         card_ids = [card.id for card in cards_of(pool)]
-        return pool.id, impact.heal(card_ids, "Its card's pool is no longer shared with you.")
+        return pool.id, impact.reseat(card_ids, "Its card's pool is no longer shared with you.")
 
 
 def delete_pool(actor: User, pool_id: int) -> None:

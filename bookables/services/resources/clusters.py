@@ -9,12 +9,12 @@ from pathlib import Path
 from sqlalchemy import select
 
 from bookables import clock
-from bookables.core.inventory import Extent
+from bookables.core.node_status import Extent
 from bookables.db import db, fetch_all, fetch_rows, stop_reading, writing
 from bookables.models.fleets import ClusterNode, Fleet, FleetKind
 from bookables.services.base import events
 from bookables.settings import current_settings
-from hypervisor.clusters import LIMIT_SECONDS, Listing, kubernetes, slurm
+from hypervisor.clusters import LIMIT_SECONDS, NodeListing, kubernetes, slurm
 from hypervisor.errors import HostError, HostUnreachable
 
 POLL_INTERVAL = timedelta(seconds=60)
@@ -60,7 +60,7 @@ def _next_due(now: datetime) -> Fleet | None:
     return min(due, key=lambda fleet: fleet.poll_due_at or now - LEASE, default=None)
 
 
-def _read(kind: FleetKind, config: str) -> Listing | HostError:
+def _read(kind: FleetKind, config: str) -> NodeListing | HostError:
     path = config_folder() / config
     if config and not path.is_file():
         return HostError(f"The workers find no file at {path}.")
@@ -72,7 +72,7 @@ def _read(kind: FleetKind, config: str) -> Listing | HostError:
         return error
 
 
-def _record(fleet: Fleet, answer: Listing | HostError) -> None:
+def _record(fleet: Fleet, answer: NodeListing | HostError) -> None:
     now = clock.real_now()
     if isinstance(answer, HostError):
         if fleet.error is None:
@@ -82,8 +82,8 @@ def _record(fleet: Fleet, answer: Listing | HostError) -> None:
         if not isinstance(answer, HostUnreachable):
             fleet.read_at, fleet.extent = now, Extent.NONE
         return
-    fleet.read_at, fleet.error = now, answer.cut_short
-    fleet.extent = Extent.SOME if answer.cut_short else Extent.ALL
+    fleet.read_at, fleet.error = now, answer.incomplete_reason
+    fleet.extent = Extent.SOME if answer.incomplete_reason else Extent.ALL
     rows = {row.name: row for row in fetch_all(select(ClusterNode).filter_by(fleet_id=fleet.id))}
     for name, report in answer.nodes.items():
         row = rows.pop(name, None) or ClusterNode(fleet_id=fleet.id, name=name)
@@ -92,5 +92,5 @@ def _record(fleet: Fleet, answer: Listing | HostError) -> None:
         if row.first_report is None or (row.first_report["gpus"] is None and report.gpus):
             row.registered_at, row.first_report = now, row.report
         db.session.add(row)
-    for row in () if answer.cut_short else rows.values():
+    for row in () if answer.incomplete_reason else rows.values():
         db.session.delete(row)

@@ -9,7 +9,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import selectinload
 
 from bookables import clock
-from bookables.core.inventory import Extent, Reading, Status, overall, status_of
+from bookables.core.node_status import Extent, Reading, ReadingStatus, combined_status, status_of
 from bookables.db import fetch_all
 from bookables.models.fleets import ClusterNode, Fleet
 from bookables.models.hardware import Agent, Node
@@ -19,15 +19,15 @@ from bookables.services.hardware import freshness
 from bookables.services.people import share_lists
 from bookables.services.people.share_lists import ShareNames
 from bookables.services.resources import clusters, fleets
-from hypervisor.reports import Gpus, Report
+from hypervisor.reports import GpuGroup, Report
 
 
 @dataclass(frozen=True)
-class Machine:
+class FleetNode:
     """A libvirt node, a cluster's node, or a node that has joined and awaits confirmation."""
 
     name: str
-    status: Status
+    status: ReadingStatus
     report: Report
     read_at: datetime | None
     registered_at: datetime | None
@@ -46,15 +46,15 @@ class Machine:
 
     @property
     def cards(self) -> int | None:
-        return None if self.status is Status.UNKNOWN else self.report.cards
+        return None if self.status is ReadingStatus.UNKNOWN else self.report.cards
 
 
 @dataclass(frozen=True)
 class FleetView:
     fleet: Fleet
     share: ShareNames
-    status: Status
-    machines: Sequence[Machine]
+    status: ReadingStatus
+    nodes: Sequence[FleetNode]
 
     @property
     def node_count(self) -> int | None:
@@ -71,18 +71,18 @@ class FleetView:
     @property
     def cards_known(self) -> int:
         """The number of cards that are known. The fleet may have more."""
-        read = (member for member in self._counted if member.status is not Status.UNKNOWN)
+        read = (member for member in self._counted if member.status is not ReadingStatus.UNKNOWN)
         return sum(group.cards or 0 for member in read for group in member.report.gpus or ())
 
     @property
     def statuses(self) -> dict[str, int]:
-        counts = Counter(member.status for member in self.machines)
-        return {status: counts[status] for status in Status if counts[status]}
+        counts = Counter(member.status for member in self.nodes)
+        return {status: counts[status] for status in ReadingStatus if counts[status]}
 
     @property
-    def _counted(self) -> list[Machine]:
+    def _counted(self) -> list[FleetNode]:
         """The nodes, one for each name. A node that is joining again is otherwise listed twice."""
-        return list({member.name: member for member in reversed(self.machines)}.values())
+        return list({member.name: member for member in reversed(self.nodes)}.values())
 
 
 def all_fleets(actor: User) -> list[FleetView]:
@@ -98,7 +98,7 @@ def view_of(actor: User, fleet_id: int) -> FleetView:
 
 def _views(found: Sequence[Fleet]) -> list[FleetView]:
     now, by_id = clock.real_now(), {fleet.id: fleet for fleet in found}
-    members: dict[int, list[Machine]] = {key: [] for key in by_id}
+    members: dict[int, list[FleetNode]] = {key: [] for key in by_id}
     listed = select(ClusterNode).where(ClusterNode.fleet_id.in_(by_id))
     for row in fetch_all(listed.order_by(ClusterNode.id)):
         members[row.fleet_id].append(_of_cluster(by_id[row.fleet_id], row, now))
@@ -108,7 +108,9 @@ def _views(found: Sequence[Fleet]) -> list[FleetView]:
     waiting = select(Agent).where(Agent.fleet_id.in_(by_id), Agent.node_id.is_(None))
     for agent in fetch_all(waiting.order_by(Agent.id)):
         members[agent.fleet_id].append(_of_agent(agent, now))
-    name_of = share_lists.namer([share for fleet in found for share in fleets.shares_of(fleet)])
+    name_of = share_lists.name_lookup(
+        [share for fleet in found for share in fleets.shares_of(fleet)]
+    )
     shared = {fleet.id: share_lists.names_of(fleets.shares_of(fleet), name_of) for fleet in found}
     return [
         FleetView(fleet, shared[key], _status(fleet, members[key], now), members[key])
@@ -116,32 +118,34 @@ def _views(found: Sequence[Fleet]) -> list[FleetView]:
     ]
 
 
-def _status(fleet: Fleet, members: Sequence[Machine], now: datetime) -> Status:
+def _status(fleet: Fleet, members: Sequence[FleetNode], now: datetime) -> ReadingStatus:
     if not fleet.kind.is_cluster:
-        return overall([member.status for member in members])
+        return combined_status([member.status for member in members])
     if fleet.read_at is None or fleet.extent is None:
-        return Status.UNKNOWN
+        return ReadingStatus.UNKNOWN
     own = status_of([Reading(fleet.read_at, clusters.POLL_INTERVAL, Extent(fleet.extent))], now)
-    if own is Status.FRESH and any(member.status is not Status.FRESH for member in members):
-        return Status.PARTIAL
+    if own is ReadingStatus.FRESH and any(
+        member.status is not ReadingStatus.FRESH for member in members
+    ):
+        return ReadingStatus.PARTIAL
     return own
 
 
-def _of_cluster(fleet: Fleet, row: ClusterNode, now: datetime) -> Machine:
+def _of_cluster(fleet: Fleet, row: ClusterNode, now: datetime) -> FleetNode:
     report = Report.from_json(row.report)
     extent = Extent.NONE if fleet.extent == Extent.NONE else freshness.extent_of_report(report)
     status = status_of([Reading(row.read_at, clusters.POLL_INTERVAL, extent)], now)
     problem = report.problem or _card_problem(report)
     if report.silent:
         problem = "The cluster has lost touch with it."
-        status = status if status is Status.UNKNOWN else Status.STALE
+        status = status if status is ReadingStatus.UNKNOWN else ReadingStatus.STALE
     first = Report.from_json(row.first_report)
-    return Machine(row.name, status, report, row.read_at, row.registered_at, first, problem)
+    return FleetNode(row.name, status, report, row.read_at, row.registered_at, first, problem)
 
 
-def _of_agent(agent: Agent, now: datetime) -> Machine:
+def _of_agent(agent: Agent, now: datetime) -> FleetNode:
     report = Report.from_json(agent.report)
-    return Machine(
+    return FleetNode(
         agent.name,
         status_of([freshness.heartbeat_of(agent)], now),
         report,
@@ -153,17 +157,18 @@ def _of_agent(agent: Agent, now: datetime) -> Machine:
     )
 
 
-def _of_node(node: Node, now: datetime) -> Machine:
+def _of_node(node: Node, now: datetime) -> FleetNode:
     found, agent = freshness.readings_of(node), node.agent
     report = _as_polled(node)
     # A heartbeat has more detail than a poll, so it is shown if it is fresh, or if the poll found
     # out nothing about the cards.
     if agent and (
-        report.gpus is None or status_of([freshness.heartbeat_of(agent)], now) is Status.FRESH
+        report.gpus is None
+        or status_of([freshness.heartbeat_of(agent)], now) is ReadingStatus.FRESH
     ):
         report = Report.from_json(agent.report)
     unreachable = f"Workers cannot reach it. {node.error}" if node.error else None
-    return Machine(
+    return FleetNode(
         node.name,
         status_of(found, now),
         report,
@@ -181,7 +186,7 @@ def _as_polled(node: Node) -> Report:
     if node.read_at is None or node.cards_error:
         return Report(memory_mib=node.memory_mib)
     cards = [
-        Gpus(card.model, 1, card.vram_mib, simulated=card.simulated, problem=card.unreadable)
+        GpuGroup(card.model, 1, card.vram_mib, simulated=card.simulated, problem=card.unreadable)
         for card in node.cards
         if card.present
     ]
@@ -193,11 +198,11 @@ def _card_problem(report: Report) -> str | None:
     return next((f"{group.model or 'A card'}: {group.problem}" for group in with_problem), None)
 
 
-def say_gpus(report: Report | None) -> list[str]:
+def describe_gpus(report: Report | None) -> list[str]:
     """Describes the report's GPUs, with one line for each model."""
     if report is None or report.gpus is None:
         return []
-    by_model: dict[str | None, list[Gpus]] = {}
+    by_model: dict[str | None, list[GpuGroup]] = {}
     for group in report.gpus:
         by_model.setdefault(group.model, []).append(group)
     lines = []
@@ -211,7 +216,7 @@ def say_gpus(report: Report | None) -> list[str]:
     return lines or ["No GPUs"]
 
 
-def say_health(report: Report) -> list[str]:
+def describe_health(report: Report) -> list[str]:
     """Describes the GPUs' average load, highest temperature and memory errors, where known."""
 
     def known(name: str) -> list[int]:

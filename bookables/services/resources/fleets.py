@@ -10,7 +10,7 @@ from sqlalchemy import select
 from bookables.core.sharing import EVERYONE, Share
 from bookables.core.text import text_problem
 from bookables.db import db, fetch_all, require_writing, writing
-from bookables.errors import Conflict, Invalid, NotFound, reject
+from bookables.errors import Conflict, Invalid, NotFound, raise_if_invalid
 from bookables.models.fleets import Fleet, FleetKind, Purpose
 from bookables.models.hardware import Agent, Card, Node
 from bookables.models.people import User
@@ -18,7 +18,7 @@ from bookables.models.shares import ShareList
 from bookables.services.base import events, permissions, task_schedule
 from bookables.services.bookings import impact
 from bookables.services.bookings.impact import Effect, ImpactKind
-from bookables.services.hardware.catalog import DEFAULT_FLEET, find_node, is_this_machine
+from bookables.services.hardware.catalog import DEFAULT_FLEET, find_node, is_local_uri
 from bookables.services.people import share_lists
 from bookables.services.people.share_lists import ShareNames
 from bookables.services.resources import resources
@@ -134,7 +134,7 @@ def set_drained(
         if not drained:
             return []
         card_ids = [card.id for card in node.cards]
-        reseated = impact.heal(card_ids, "An admin has drained its node.")
+        reseated = impact.reseat(card_ids, "An admin has drained its node.")
         return reseated + impact.effects(resources.sessions_on(card_ids), ImpactKind.FINISHES)
 
 
@@ -149,7 +149,7 @@ def _assign(fleet: Fleet, wanted: FleetChange) -> events.Changes:
         problems["name"] = "Another fleet has this name."
     if fleet.kind.is_cluster and Purpose.DESKTOPS in chosen:
         problems["capabilities"] = "Desktops are not placed on Kubernetes or Slurm fleets."
-    reject(problems)
+    raise_if_invalid(problems)
     capabilities = [purpose.value for purpose in Purpose if purpose in chosen]
     changes = events.assign(fleet, {"name": name, "config": config, "capabilities": capabilities})
     if wanted.share is not None and (fleet.share_list or wanted.share != ShareNames(everyone=True)):
@@ -170,7 +170,7 @@ def _config_problem(kind: FleetKind, config: str) -> str | None:
 
 def _reseat_bookings(fleet: Fleet) -> list[Effect]:
     cards = select(Card.id).join(Node).where(Node.fleet_id == fleet.id)
-    return impact.heal(fetch_all(cards), "Its node's fleet is no longer open to it.")
+    return impact.reseat(fetch_all(cards), "Its node's fleet is no longer open to it.")
 
 
 def _local_fleet() -> Fleet | None:
@@ -179,7 +179,7 @@ def _local_fleet() -> Fleet | None:
 
 def _add_local_node(actor: User, fleet: Fleet) -> None:
     """Puts the server's own libvirt in the local fleet, and adds a node for it if necessary."""
-    nodes = [node for node in fetch_all(select(Node)) if is_this_machine(node.uri)]
+    nodes = [node for node in fetch_all(select(Node)) if is_local_uri(node.uri)]
     if elsewhere := next((n for n in nodes if n.fleet.name != DEFAULT_FLEET), None):
         problem = f"This server is already in {elsewhere.fleet.name}, as {elsewhere.name}."
         raise Invalid({"kind": problem})

@@ -42,18 +42,18 @@ def record_inventory(node: Node, inventory: Inventory, asked_at: datetime) -> No
         task_schedule.recheck_now(Task.node_id == node.id)
     node.error, node.read_at, node.memory_mib = None, clock.now(), inventory.memory_mib
     node.processor = inventory.processor
-    freshness.note_poll(node, inventory)
+    freshness.record_poll(node, inventory)
     if not inventory.busy:
         _record_card_report(node, inventory)
     domains = {domain.uuid: domain for domain in inventory.domains}
     for desktop in fetch_all(_DESKTOPS, id=node.id):
-        if desktop.power is not Power.UNMADE:
+        if desktop.power is not Power.NOT_CREATED:
             missing = DomainInfo(desktop.uuid, "", DomainState.MISSING)
             record_power(desktop, domains.get(desktop.uuid, missing), asked_at)
     _record_foreign_domains(node, inventory.domains)
 
 
-def record_silence(node: Node, cause: str) -> None:
+def record_unreachable(node: Node, cause: str) -> None:
     """Marks the node as unreachable, and tells the admins if it was reachable until now."""
     require_writing()
     if node.error is None:
@@ -137,7 +137,7 @@ def _record_absence(card: Card) -> None:
         card.present, card.missing_since, card.unreadable = False, now, None
     elif card.missing_since and now - card.missing_since >= MISSING_CARD_GRACE:
         card.missing_since = None
-        reseating.heal([card.id], "Its card is no longer in its node.")
+        reseating.reseat([card.id], "Its card is no longer in its node.")
 
 
 def _record_profiles(card: Card, info: CardInfo) -> None:
@@ -160,7 +160,7 @@ def _record_profiles(card: Card, info: CardInfo) -> None:
         for row in rows.values():
             row.seats = None
     if new:
-        wanted = catalog.wanted_on(card)
+        wanted = catalog.profiles_wanted_on(card)
         catalog.enable([row for row in new if row.profile in wanted])
     if first and new:
         db.session.flush()
@@ -171,7 +171,7 @@ def _record_profiles(card: Card, info: CardInfo) -> None:
     # Without the host helper, seats are counted from the free instances. That figure can lag, so a
     # lower count is not trusted.
     if shrunk and card.node.has_helper:
-        reseating.heal([card.id], "Its card has fewer seats than it had.")
+        reseating.reseat([card.id], "Its card has fewer seats than it had.")
 
 
 def _record_foreign_domains(node: Node, domains: tuple[DomainInfo, ...]) -> None:

@@ -11,7 +11,7 @@ from bookables import clock
 from bookables.core.spans import MINUTE
 from bookables.core.text import number_problem, text_problem
 from bookables.db import db, writing
-from bookables.errors import Conflict, Forbidden, Invalid, reject
+from bookables.errors import Conflict, Forbidden, Invalid, raise_if_invalid
 from bookables.models.fleets import FleetKind, JoinToken
 from bookables.models.hardware import Agent, Node, SimulatedCard
 from bookables.models.people import User
@@ -33,25 +33,25 @@ _WHY_NOT_JOINABLE = {
 
 
 @dataclass(frozen=True)
-class Minted:
+class NewJoinToken:
     token: str
     expires_at: datetime
 
 
 @dataclass(frozen=True)
-class Granted:
+class AgentCredential:
     id: int
     credential: str
 
 
-def mint(actor: User, fleet_id: int, minutes: int = TOKEN_MINUTES) -> Minted:
+def create_token(actor: User, fleet_id: int, minutes: int = TOKEN_MINUTES) -> NewJoinToken:
     """Creates a join token that one node can use once. Only its digest is stored."""
     with writing():
         fleet = fleets.get_fleet(actor, fleet_id)
         if why := _WHY_NOT_JOINABLE.get(fleet.kind):
             raise Conflict(f"No node can join {fleet.name}, a {fleet.kind} fleet: {why}.")
-        reject({"minutes": number_problem(minutes, 1, LONGEST_TOKEN_MINUTES)})
-        new_token = Minted(f"bkj_{secrets.token_urlsafe(32)}", clock.now() + minutes * MINUTE)
+        raise_if_invalid({"minutes": number_problem(minutes, 1, LONGEST_TOKEN_MINUTES)})
+        new_token = NewJoinToken(f"bkj_{secrets.token_urlsafe(32)}", clock.now() + minutes * MINUTE)
         long_expired = JoinToken.expires_at < clock.now() - LONGEST_TOKEN_MINUTES * MINUTE
         db.session.execute(delete(JoinToken).where(long_expired))
         db.session.add(
@@ -75,7 +75,9 @@ def report_from(sent: dict[str, Any]) -> Report:
     return Report.from_json(sent | {"gpus": cards})
 
 
-def join(secret: str, name: str, fleet: str, address: str, report: Report, source: str) -> Granted:
+def join(
+    secret: str, name: str, fleet: str, address: str, report: Report, source: str
+) -> AgentCredential:
     """Exchanges a join token for an agent's credential. If it refuses, the token stays unused.
 
     `address` is the libvirt URI that the node proposes for itself. `source` is the network address
@@ -113,7 +115,7 @@ def join(secret: str, name: str, fleet: str, address: str, report: Report, sourc
         db.session.flush()
         text = f"{name} has joined the fleet {fleet}. Confirm its address under Capacity, Fleets."
         events.notify_admins("node_joined", text)
-        return Granted(agent.id, credential)
+        return AgentCredential(agent.id, credential)
 
 
 def record_heartbeat(credential: str, agent_id: int, interval: int, report: Report) -> None:
@@ -135,7 +137,7 @@ def confirm(actor: User, fleet_id: int, name: str, address: str) -> None:
         agent = _get_agent(actor, fleet_id, name)
         if agent.node:
             raise Conflict(f"The address of {name} is already confirmed.")
-        reject({"address": resources.uri_problem(address)})
+        raise_if_invalid({"address": resources.uri_problem(address)})
         node = find_node(name)
         if node and (node.fleet_id, node.uri) != (agent.fleet_id, address):
             problem = f"A node named {name} is at {node.uri} in {node.fleet.name}, and stays there."

@@ -4,7 +4,7 @@
 other cards if they can, and otherwise wait for it to clear.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from datetime import timedelta
 
 from sqlalchemy import select
@@ -66,10 +66,6 @@ def quarantine(device: GpuDevice, cause: str) -> None:
     review([device.card])
 
 
-def quarantined_on(card: Card) -> Sequence[GpuDevice]:
-    return card_state.quarantined_devices(card)
-
-
 def _lift_ended_block(card: Card) -> None:
     if card.blocked_until and (not card.foreign_devices or card.blocked_until <= clock.now()):
         card.blocked_until = None
@@ -91,7 +87,7 @@ def _move_off(card: Card, ahead: timedelta) -> None:
         )
         ready = any(device.state is DeviceState.READY for device in booking.devices)
         if not (settled or ready) and booking.starts_at <= now:
-            transitions.tell_of_delay(booking, "Its card is out of service.")
+            transitions.notify_of_delay(booking, "Its card is out of service.")
 
 
 def _name(card: Card) -> str:

@@ -8,7 +8,7 @@ from sqlalchemy import select
 from bookables.core.lifecycle import BookingState, EndReason
 from bookables.core.text import number_problem, text_problem
 from bookables.db import db, fetch_all, require_writing, writing
-from bookables.errors import Invalid, reject
+from bookables.errors import Invalid, raise_if_invalid
 from bookables.models.bookings import Booking, Seat
 from bookables.models.hardware import Card, CardProfile, Node, SimulatedCard
 from bookables.models.people import User
@@ -54,7 +54,7 @@ def add_node(actor: User, name: str, uri: str, simulated: Sequence[str] = ()) ->
             problems["simulated"] = f"Choose up to 64 of: {', '.join(SIMULATED_MODELS)}."
         elif uri == "simulated" and not simulated:
             problems["simulated"] = "A simulated node needs simulated cards."
-        reject(problems)
+        raise_if_invalid(problems)
         fleet = catalog.fleet_named(catalog.DEFAULT_FLEET)
         cards = [SimulatedCard(model=model, profiles=[]) for model in simulated]
         node = Node(name=name, uri=uri, fleet=fleet, simulated_cards=cards)
@@ -77,7 +77,7 @@ def change_resource(
     with writing(dry_run=dry_run):
         resource = catalog.get_resource(actor, resource_id)
         changes = events.assign(resource, values)
-        reject(
+        raise_if_invalid(
             {
                 "name": text_problem(resource.name, 120),
                 "description": text_problem(resource.description, 500, required=False),
@@ -92,7 +92,9 @@ def change_resource(
         if "seat_cap" not in changes:
             return []
         carrying = select(CardProfile.card_id).filter_by(profile=resource.profile, enabled=True)
-        return impact.heal(fetch_all(carrying), f"An admin has limited the {resource.name} seats.")
+        return impact.reseat(
+            fetch_all(carrying), f"An admin has limited the {resource.name} seats."
+        )
 
 
 def set_profiles(
@@ -115,10 +117,10 @@ def set_profiles(
         catalog.enable([row for row in card.profiles if row.profile in profiles])
         after = [row.profile for row in card.profiles if row.enabled]
         if before != after:
-            text = f"Changed the profiles of {where(card)}"
+            text = f"Changed the profiles of {card_and_node_name(card)}"
             events.log(actor, text, changes={"profiles": [before, after]})
         running = [b for b in sessions_on([card.id]) if b.resource.profile not in profiles]
-        reseated = impact.heal([card.id], "An admin has disabled its GPU profile.")
+        reseated = impact.reseat([card.id], "An admin has disabled its GPU profile.")
         return reseated + impact.effects(running, ImpactKind.FINISHES)
 
 
@@ -128,14 +130,14 @@ def set_removed(actor: User, card_id: int, removed: bool, *, dry_run: bool = Fal
         card = catalog.get_card(actor, card_id)
         if not events.assign(card, {"removed": removed}):
             return []
-        events.log(actor, f"{'Removed' if removed else 'Put back'} {where(card)}")
+        events.log(actor, f"{'Removed' if removed else 'Put back'} {card_and_node_name(card)}")
         if not removed:
-            impact.serve_the_waiting()
+            impact.give_away_freed_seats()
             return []
         cause = "An admin has removed its card."
         ended = end_sessions(actor, card, cause, EndReason.CARD_CHANGED)
         _schedule_card_task(card, TaskKind.REMOVE_CARD)
-        return ended + impact.heal([card.id], cause)
+        return ended + impact.reseat([card.id], cause)
 
 
 def sessions_on(card_ids: Collection[int]) -> Sequence[Booking]:
@@ -154,10 +156,10 @@ def end_sessions(actor: User, card: Card, cause: str, why: EndReason) -> list[Ef
     return ended
 
 
-def where(card: Card) -> str:
+def card_and_node_name(card: Card) -> str:
     """Names the card together with its node, for messages."""
     return f"{card.label} on {card.node.name}"
 
 
 def _schedule_card_task(card: Card, kind: TaskKind, profile: str | None = None) -> None:
-    storage_pools.put_due(Task(kind=kind, card=card, node=card.node, profile=profile))
+    storage_pools.schedule_now(Task(kind=kind, card=card, node=card.node, profile=profile))

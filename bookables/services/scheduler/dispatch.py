@@ -129,7 +129,7 @@ def mark_missed() -> None:
     if fetch_rows(_NEVER_STARTED, now=clock.now()):
         with writing():
             for (key,) in fetch_rows(_NEVER_STARTED, now=clock.now()):
-                transitions.miss(db.session.get_one(Booking, key))
+                transitions.mark_missed(db.session.get_one(Booking, key))
 
 
 class _DueTasks:

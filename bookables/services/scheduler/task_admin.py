@@ -22,7 +22,7 @@ LABELS = {
     TaskKind.MEASURE: "Measure use",
 }
 # A task of these kinds stays pending, and runs again and again.
-RECURRING = (TaskKind.READ_POOLS, TaskKind.INSPECT, TaskKind.MEASURE)
+RECURRING_KINDS = (TaskKind.READ_POOLS, TaskKind.INSPECT, TaskKind.MEASURE)
 
 
 class Action(StrEnum):
@@ -36,7 +36,7 @@ def label_of(kind: TaskKind) -> str:
     return LABELS.get(kind) or kind.replace("_", " ").capitalize()
 
 
-def visible(actor: User) -> Select[Task]:
+def visible_tasks(actor: User) -> Select[Task]:
     """A query for the tasks that the actor may see."""
     permissions.require_staff(actor)
     related = (contains_eager(Task.desktop), joinedload(Task.card), joinedload(Task.node))
@@ -54,7 +54,7 @@ def delay_seconds(task: Task) -> float | None:
 
     Returns None for a task that is recurring, skipped or not yet due.
     """
-    if task.kind in RECURRING or task.state is TaskState.SKIPPED:
+    if task.kind in RECURRING_KINDS or task.state is TaskState.SKIPPED:
         return None
     acted = task.began_at or task.finished_at
     if acted is None and task.due_at > clock.now():
@@ -69,7 +69,7 @@ def safe_action(task: Task) -> Action | None:
     whether to try again.
     """
     if task.state is TaskState.FAILED:
-        return None if task.kind in task_schedule.POWER else Action.RETRY
+        return None if task.kind in task_schedule.POWER_KINDS else Action.RETRY
     if task.state is not TaskState.PENDING or task.due_at > clock.now():
         return None
     return Action.RETRY if task.error else Action.RUN_NOW
@@ -78,7 +78,7 @@ def safe_action(task: Task) -> Action | None:
 def run_again(actor: User, task_id: int) -> Task:
     """Makes a waiting or failed task run now."""
     with writing():
-        task = db.session.scalar(visible(actor).where(Task.id == task_id))
+        task = db.session.scalar(visible_tasks(actor).where(Task.id == task_id))
         if task is None:
             raise NotFound("There is no such task.")
         if safe_action(task) is None:

@@ -12,7 +12,7 @@ from bookables.models.hardware import Card, Node
 LONGEST_GAP = timedelta(seconds=20)
 
 
-def turn_of(booking: Booking) -> datetime:
+def boot_time(booking: Booking) -> datetime:
     """Returns when the desktop boots. The last on a node still has half of the head start."""
     meeting = booking.meeting
     if meeting is None or not meeting.head_start:

@@ -25,7 +25,7 @@ from bookables.models.people import User
 from bookables.services.base import events
 from bookables.services.base.site import get_site
 from bookables.services.people import credentials, teaching
-from bookables.services.series.series_lookup import Entry, entries
+from bookables.services.series.series_lookup import DateSummary, date_summaries
 
 HISTORY = timedelta(days=60)
 REFRESH = timedelta(hours=1)
@@ -126,7 +126,7 @@ def _events_of(feed: Feed) -> list[FeedEvent]:
     taught = select(Course.id).where(teaching.taught_by(feed.user))
     which = Series.course_id == feed.course_id if feed.course_id else Series.course_id.in_(taught)
     # A date that was skipped from the start has no bookings, and was never announced.
-    dates = [_of_meeting(e) for e in entries(which, Meeting.ends_at > since) if e.states]
+    dates = [_of_meeting(e) for e in date_summaries(which, Meeting.ends_at > since) if e.states]
     if feed.course_id:
         return dates
     query = select(Booking).where(Booking.owner_id == feed.user_id, Booking.ends_at > since)
@@ -134,7 +134,7 @@ def _events_of(feed: Feed) -> list[FeedEvent]:
     return [*dates, *map(_of_booking, fetch_all(query.options(*related).order_by(Booking.id)))]
 
 
-def _of_meeting(entry: Entry) -> FeedEvent:
+def _of_meeting(entry: DateSummary) -> FeedEvent:
     meeting, series = entry.meeting, entry.meeting.series
     status, label = _STATUSES.get(entry.state, _CONFIRMED)
     path = f"/classes/{series.course_id}"

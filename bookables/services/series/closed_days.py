@@ -8,7 +8,7 @@ from sqlalchemy import Select, select
 from bookables.core.text import text_problem
 from bookables.core.wallclock import day_problem
 from bookables.db import db, fetch_all, writing
-from bookables.errors import NotFound, reject
+from bookables.errors import NotFound, raise_if_invalid
 from bookables.models.closed_days import ClosedDay
 from bookables.models.people import User
 from bookables.services.base import events, permissions
@@ -39,7 +39,7 @@ def close(actor: User, name: str, first: date, last: date | None = None) -> dict
         problems["last"] = "The last day cannot be before the first."
     elif (last - first).days >= LONGEST_CLOSURE:
         problems["last"] = f"Close at most {LONGEST_CLOSURE} days at once."
-    reject(problems)
+    raise_if_invalid(problems)
     return close_all(actor, dict.fromkeys(days_from(first, last), name.strip()))
 
 

@@ -6,23 +6,23 @@ from datetime import date, tzinfo
 
 from sqlalchemy import select
 
-from bookables.core.admission import Code, Situation, broken_limit
+from bookables.core.admission import RefusalCode, Situation, broken_limit
+from bookables.core.forecast import Fit, Forecast, forecast_request
 from bookables.core.lifecycle import HOLDING
-from bookables.core.outlook import Fit, Outlook, foresee
-from bookables.core.recurrence import Hours
+from bookables.core.recurrence import MeetingHours
 from bookables.core.spans import MINUTE, Load, Span
-from bookables.core.wallclock import AmbiguousTime, ImpossibleTime, say_span
+from bookables.core.wallclock import AmbiguousTime, ImpossibleTime, format_span
 from bookables.db import fetch_all, stop_reading, writing
 from bookables.errors import Conflict, Invalid, Refused
 from bookables.models.bookings import Booking
 from bookables.services.bookings import seat_reservation, waiting_list
 from bookables.services.bookings.seat_reservation import Reservation, SeatReserver
 from bookables.services.capacity import request_history
-from bookables.services.capacity.seat_request import Request, leaving_out
+from bookables.services.capacity.seat_request import Request, without_bookings
 
 # Booking this many seats takes about a minute, which is as long as anyone waits for a page.
 MOST_SEATS = 6000
-NOT_PREVIEWED = Outlook(Fit.FITS)
+NOT_PREVIEWED = Forecast(Fit.FITS)
 
 
 @dataclass(frozen=True)
@@ -34,22 +34,24 @@ class PlannedDate:
     # clocks skips or repeats that time.
     span: Span | None
     head_start: int = 0
-    outlook: Outlook = NOT_PREVIEWED
+    forecast: Forecast = NOT_PREVIEWED
     meeting_id: int | None = None
     done: bool = False
 
     @classmethod
-    def at(cls, day: date, hours: Hours, zone: tzinfo, closed: Mapping[date, str]) -> "PlannedDate":
-        span, outlook = None, NOT_PREVIEWED
+    def at(
+        cls, day: date, hours: MeetingHours, zone: tzinfo, closed: Mapping[date, str]
+    ) -> "PlannedDate":
+        span, forecast = None, NOT_PREVIEWED
         try:
             span = hours.on(day, zone)
         except AmbiguousTime as error:
-            outlook = Outlook(Fit.AMBIGUOUS, str(error))
+            forecast = Forecast(Fit.AMBIGUOUS, str(error))
         except ImpossibleTime as error:
-            outlook = Outlook(Fit.REFUSED, str(error))
+            forecast = Forecast(Fit.REFUSED, str(error))
         if day in closed:
-            outlook = Outlook(Fit.CLOSED, f"The site is closed: {closed[day]}.")
-        return cls(day, span, hours.head_start, outlook)
+            forecast = Forecast(Fit.CLOSED, f"The site is closed: {closed[day]}.")
+        return cls(day, span, hours.head_start, forecast)
 
     @property
     def booked_span(self) -> Span:
@@ -81,7 +83,9 @@ class Consent:
 
     def takes(self, one: PlannedDate) -> bool:
         allowed = self.allowance(one)
-        return one.outlook.is_possible and allowed is not None and one.outlook.displaces <= allowed
+        return (
+            one.forecast.is_possible and allowed is not None and one.forecast.displaces <= allowed
+        )
 
 
 # Builds a date's request from the rows as they are now.
@@ -97,7 +101,7 @@ def check_size(dates: int, desktops: int) -> None:
 
 
 def spans_of(dates: Sequence[PlannedDate]) -> list[Span]:
-    return [one.booked_span for one in dates if one.outlook.is_possible]
+    return [one.booked_span for one in dates if one.forecast.is_possible]
 
 
 def preview(dates: Sequence[PlannedDate], request_for: RequestFor) -> list[PlannedDate]:
@@ -106,20 +110,20 @@ def preview(dates: Sequence[PlannedDate], request_for: RequestFor) -> list[Plann
     moved_away: list[Booking] = []
     taken: list[Load] = []
     for one in dates:
-        if not one.outlook.is_possible:
+        if not one.forecast.is_possible:
             judged.append(one)
             continue
         request = request_for(one)
-        outlook = _judge(request, moved_away, taken)
-        if outlook.is_possible:
+        forecast = _judge(request, moved_away, taken)
+        if forecast.is_possible:
             moved_away += request.together
             taken.append((request.span, request.desktops[0].gpu_count))
-        judged.append(replace(one, outlook=outlook))
+        judged.append(replace(one, forecast=forecast))
     stop_reading()
     return judged
 
 
-def carry_out(
+def book_dates(
     dates: Sequence[PlannedDate], request_for: RequestFor, save: SaveDate, consent: Consent
 ) -> tuple[list[PlannedDate], set[int]]:
     """Books the previewed dates that the consent covers.
@@ -134,17 +138,17 @@ def carry_out(
                 one, owners = _reserve(one, request_for, save, consent.allowance(one) or 0)
                 owner_ids |= owners
             except Conflict as conflict:
-                one = replace(one, outlook=Outlook(Fit.REFUSED, str(conflict)))
+                one = replace(one, forecast=Forecast(Fit.REFUSED, str(conflict)))
             except Refused as refused:
-                one = replace(one, outlook=_explain(refused, request_for(one)))
+                one = replace(one, forecast=_explain(refused, request_for(one)))
         results.append(one)
     return results, owner_ids
 
 
-def require_some(dates: Sequence[PlannedDate], consent: Consent) -> None:
+def require_bookable_date(dates: Sequence[PlannedDate], consent: Consent) -> None:
     """Raises `Conflict` unless the consent covers at least one date that can be booked."""
     if not any(map(consent.takes, dates)):
-        causes = (one.outlook.detail for one in dates if consent.allowance(one) is not None)
+        causes = (one.forecast.detail for one in dates if consent.allowance(one) is not None)
         cause = next(filter(None, causes), "Choose at least one date.")
         raise Conflict(f"Nothing was saved. {cause}")
 
@@ -152,7 +156,7 @@ def require_some(dates: Sequence[PlannedDate], consent: Consent) -> None:
 def _reserve(
     one: PlannedDate, request_for: RequestFor, save: SaveDate, may_displace: float
 ) -> tuple[PlannedDate, set[int]]:
-    waiting_list.serve_thoroughly(one.booked_span)
+    waiting_list.serve_with_solver(one.booked_span)
     reserver = SeatReserver(displace=may_displace > 0)
     while True:
         with writing():
@@ -162,21 +166,21 @@ def _reserve(
                 if (displaced := reservation.displaced) > may_displace:
                     raise Conflict(f"It would now displace {displaced} bookings.")
                 owner_ids = {booking.owner_id for booking in save(one, request, reservation)}
-                outlook = Outlook(Fit.DISPLACES if displaced else Fit.FITS, displaces=displaced)
-                return replace(one, outlook=outlook, done=True), owner_ids
+                forecast = Forecast(Fit.DISPLACES if displaced else Fit.FITS, displaces=displaced)
+                return replace(one, forecast=forecast, done=True), owner_ids
         reserver.plan()
 
 
-def _explain(refused: Refused, request: Request) -> Outlook:
+def _explain(refused: Refused, request: Request) -> Forecast:
     """Records a refused date as unmet demand, and words it as a new preview would."""
-    request_history.record(request, refused.refusal)
-    outlook = _judge(request)
-    return Outlook(Fit.REFUSED, refused.refusal.detail) if outlook.fit is Fit.FITS else outlook
+    request_history.record_refusal(request, refused.refusal)
+    forecast = _judge(request)
+    return Forecast(Fit.REFUSED, refused.refusal.detail) if forecast.fit is Fit.FITS else forecast
 
 
 def _judge(
     request: Request, moved_away: Sequence[Booking] = (), taken: Sequence[Load] = ()
-) -> Outlook:
+) -> Forecast:
     """Predicts what would happen to one date's request.
 
     The preview's earlier dates have freed the seats of `moved_away`, and added `taken` to the
@@ -184,25 +188,25 @@ def _judge(
     """
 
     def widen() -> Situation:
-        return leaving_out(seat_reservation.surroundings(request), moved_away)
+        return without_bookings(seat_reservation.read_surroundings(request), moved_away)
 
     try:
-        situation = leaving_out(request.situation(request.span.widened(MINUTE)), moved_away)
-        situation = replace(situation, own_use=(*situation.own_use, *taken))
-        outlook = foresee(
-            situation, request.span, request.start, widen, seat_reservation.solve_alone
+        situation = without_bookings(request.situation(request.span.widened(MINUTE)), moved_away)
+        situation = replace(situation, owner_bookings=(*situation.owner_bookings, *taken))
+        forecast = forecast_request(
+            situation, request.span, request.start, widen, seat_reservation.solve_one_at_a_time
         )
     except Refused as refused:
-        return Outlook(Fit.REFUSED, refused.refusal.detail)
-    if outlook.fit is Fit.REFUSED and (clash := _clash(request, situation)):
-        return Outlook(Fit.REFUSED, clash)
-    return outlook
+        return Forecast(Fit.REFUSED, refused.refusal.detail)
+    if forecast.fit is Fit.REFUSED and (clash := _clash(request, situation)):
+        return Forecast(Fit.REFUSED, clash)
+    return forecast
 
 
 def _clash(request: Request, situation: Situation) -> str | None:
     """Names the class's desktop that is already booked then, so that its teacher can act."""
     refusal = broken_limit(situation, request.span, request.start)
-    if request.organiser is None or refusal is None or refusal.code is not Code.DESKTOP_BUSY:
+    if request.organiser is None or refusal is None or refusal.code is not RefusalCode.DESKTOP_BUSY:
         return None
     own = {booking.id for booking in request.together}
     query = select(Booking).where(
@@ -214,4 +218,6 @@ def _clash(request: Request, situation: Situation) -> str | None:
     other = next((booking for booking in fetch_all(query) if booking.id not in own), None)
     if other is None or other.course_id:
         return "The class is already booked for part of that time."
-    return f"{other.desktop.name} is booked for homework, {say_span(other.span, situation.zone)}."
+    return (
+        f"{other.desktop.name} is booked for homework, {format_span(other.span, situation.zone)}."
+    )

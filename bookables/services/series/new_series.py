@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from zoneinfo import ZoneInfo
 
-from bookables.core.admission import Start
-from bookables.core.outlook import Fit
-from bookables.core.recurrence import Pattern
-from bookables.core.wallclock import say_span
+from bookables.core.admission import StartKind
+from bookables.core.forecast import Fit
+from bookables.core.recurrence import WeeklyPattern
+from bookables.core.wallclock import format_span
 from bookables.db import db, writing
-from bookables.errors import reject
+from bookables.errors import raise_if_invalid
 from bookables.models.bookings import Booking
 from bookables.models.courses import Meeting, Series
 from bookables.models.people import User
@@ -33,20 +33,22 @@ class SeriesResult:
         return [one for one in self.dates if one.done]
 
 
-def dates_of(pattern: Pattern, zone: ZoneInfo) -> list[PlannedDate]:
+def dates_of(pattern: WeeklyPattern, zone: ZoneInfo) -> list[PlannedDate]:
     """Returns the pattern's dates in this time zone, with the site's closed days marked."""
-    reject(pattern.problems())
+    raise_if_invalid(pattern.problems())
     closed = closed_days.between(pattern.first_day, pattern.last_day)
     return [PlannedDate.at(day, pattern.hours, zone, closed) for day in pattern.days()]
 
 
 def for_desktop(
-    actor: User, desktop_id: int, pattern: Pattern, consent: Consent | None
+    actor: User, desktop_id: int, pattern: WeeklyPattern, consent: Consent | None
 ) -> SeriesResult:
     """Books a series for one desktop. Without a consent, it only previews the dates."""
 
     def request_for(one: PlannedDate) -> Request:
-        return Request([booking_lookup.bookable(actor, desktop_id)], one.booked_span, Start.CHOSEN)
+        return Request(
+            [booking_lookup.bookable(actor, desktop_id)], one.booked_span, StartKind.CHOSEN
+        )
 
     booking_lookup.bookable(actor, desktop_id)
     previewed = dates.preview(dates_of(pattern, zone_of(actor)), request_for)
@@ -67,7 +69,7 @@ def book(
     `make_series` runs under the write lock. It makes the series, and any desktops that
     `request_for` needs.
     """
-    dates.require_some(previewed, consent)
+    dates.require_bookable_date(previewed, consent)
     with writing():
         series = make_series()
         series.timezone = zone_of(actor).key
@@ -76,16 +78,16 @@ def book(
     def save(one: PlannedDate, request: Request, reservation: Reservation) -> list[Booking]:
         return create_bookings(actor, request, reservation, _add_meeting(series, one))
 
-    results, owners = dates.carry_out(previewed, request_for, save, consent)
+    results, owners = dates.book_dates(previewed, request_for, save, consent)
     outcome = SeriesResult(results, series)
     with writing():
         for one in outcome.dates:
             if one.span and not one.done:
                 _add_meeting(series, one).left_out = _why_left_out(one)
         if done := outcome.done:
-            text = f"{series.name} is booked for {say_dates(done, series)}."
+            text = f"{series.name} is booked for {describe_dates(done, series)}."
             events.log(actor, text.removesuffix("."), about=actor)
-            series_lookup.tell(None, series, "confirmed", text, owners)
+            series_lookup.notify_people(None, series, "confirmed", text, owners)
     return outcome
 
 
@@ -99,9 +101,9 @@ def create_bookings(
     return made
 
 
-def say_dates(done: Sequence[PlannedDate], series: Series) -> str:
+def describe_dates(done: Sequence[PlannedDate], series: Series) -> str:
     first = min(one.span for one in done if one.span)
-    words = f"{say_span(first, series.zone)} ({series.timezone})"
+    words = f"{format_span(first, series.zone)} ({series.timezone})"
     return words if len(done) == 1 else f"{len(done)} dates, the first on {words}"
 
 
@@ -115,7 +117,7 @@ def _add_meeting(series: Series, one: PlannedDate) -> Meeting:
 
 
 def _why_left_out(one: PlannedDate) -> str:
-    outlook = one.outlook
-    if outlook.fit is Fit.SHORT:
-        return f"Short by {outlook.short_by}. {outlook.detail}"
-    return outlook.detail or "Left out when the series was booked."
+    forecast = one.forecast
+    if forecast.fit is Fit.SHORT:
+        return f"Short by {forecast.short_by}. {forecast.detail}"
+    return forecast.detail or "Left out when the series was booked."

@@ -7,13 +7,13 @@ from enum import StrEnum
 from functools import partial
 
 from bookables import clock
-from bookables.core.admission import Start
+from bookables.core.admission import StartKind
 from bookables.core.lifecycle import BookingState
-from bookables.core.recurrence import Hours
+from bookables.core.recurrence import MeetingHours
 from bookables.core.text import text_problem
-from bookables.core.wallclock import day_problem, say_span
+from bookables.core.wallclock import day_problem, format_span
 from bookables.db import db, require_writing, writing
-from bookables.errors import Conflict, reject
+from bookables.errors import Conflict, raise_if_invalid
 from bookables.models.bookings import Booking
 from bookables.models.courses import Meeting, Series
 from bookables.models.people import User
@@ -23,7 +23,7 @@ from bookables.services.bookings.seat_reservation import Reservation
 from bookables.services.capacity.seat_request import Request
 from bookables.services.series import closed_days, dates, series_lookup
 from bookables.services.series.dates import Consent, PlannedDate
-from bookables.services.series.new_series import SeriesResult, say_dates
+from bookables.services.series.new_series import SeriesResult, describe_dates
 
 
 class Scope(StrEnum):
@@ -32,26 +32,31 @@ class Scope(StrEnum):
     ALL = "all"
 
 
-def in_scope(meeting: Meeting, scope: Scope) -> list[series_lookup.Entry]:
+def in_scope(meeting: Meeting, scope: Scope) -> list[series_lookup.DateSummary]:
     """Returns the dates that a change applies to, leaving out past, cancelled and skipped ones."""
     within = {
         Scope.ONE: Meeting.id == meeting.id,
         Scope.FOLLOWING: Meeting.starts_at >= meeting.starts_at,
         Scope.ALL: Series.id == meeting.series_id,
     }
-    found = series_lookup.entries(Series.id == meeting.series_id, within[scope])
+    found = series_lookup.date_summaries(Series.id == meeting.series_id, within[scope])
     return [entry for entry in found if entry.is_ahead]
 
 
 def move(
-    actor: User, meeting_id: int, scope: Scope, day: date, hours: Hours, consent: Consent | None
+    actor: User,
+    meeting_id: int,
+    scope: Scope,
+    day: date,
+    hours: MeetingHours,
+    consent: Consent | None,
 ) -> SeriesResult:
     """Moves a date to another day and time, and shifts the others in scope by as many days.
 
     A date that does not fit stays where it is. Without a consent, it only previews the move.
     """
     meeting = series_lookup.get_meeting(actor, meeting_id)
-    reject(hours.problems() | {"day": day_problem(day)})
+    raise_if_invalid(hours.problems() | {"day": day_problem(day)})
     series, shift, now = meeting.series, day - meeting.day, clock.now()
     moving = [e.meeting for e in in_scope(meeting, scope) if e.meeting.booked_span.start > now]
     if not moving:
@@ -70,19 +75,20 @@ def move(
 
     found, owners = dates.preview(wanted, request_for), set[int]()
     if consent is not None:
-        dates.require_some(found, consent)
-        found, owners = dates.carry_out(found, request_for, partial(_save_move, actor), consent)
+        dates.require_bookable_date(found, consent)
+        found, owners = dates.book_dates(found, request_for, partial(_save_move, actor), consent)
     outcome = SeriesResult(sorted(found, key=lambda one: one.day), series)
     if outcome.done:
         with writing():
-            text = f"{actor.display_name} moved {series.name} to {say_dates(outcome.done, series)}."
-            series_lookup.tell(actor, series, "changed", text, owners)
+            when = describe_dates(outcome.done, series)
+            text = f"{actor.display_name} moved {series.name} to {when}."
+            series_lookup.notify_people(actor, series, "changed", text, owners)
     return outcome
 
 
 def cancel(actor: User, meeting_id: int, scope: Scope, reason: str = "") -> int:
     """Cancels the dates in scope, and returns how many. A date that is running ends early."""
-    reject({"reason": text_problem(reason, 500, required=False)})
+    raise_if_invalid({"reason": text_problem(reason, 500, required=False)})
     with writing():
         meeting = series_lookup.get_meeting(actor, meeting_id)
         meetings = [entry.meeting for entry in in_scope(meeting, scope)]
@@ -101,7 +107,7 @@ def release(actor: User, meetings: Sequence[Meeting], reason: str) -> None:
         for booking in series_lookup.bookings_of(meeting):
             if booking.state is not BookingState.ACTIVE:
                 owners.add(booking.owner_id)
-                transitions.give_up(actor, booking, BookingState.CANCELLED, f"Cancelled.{because}")
+                transitions.withdraw(actor, booking, BookingState.CANCELLED, f"Cancelled.{because}")
             elif booking.is_open:
                 transitions.end(actor, booking, reason)
         if meeting.starts_at > clock.now():
@@ -109,9 +115,9 @@ def release(actor: User, meetings: Sequence[Meeting], reason: str) -> None:
     for meeting in meetings:
         waiting_list.serve(meeting.booked_span)
     series = meetings[0].series
-    which = say_dates([PlannedDate(each.day, each.span) for each in meetings], series)
+    which = describe_dates([PlannedDate(each.day, each.span) for each in meetings], series)
     text = f"{actor.display_name} cancelled {series.name} for {which}.{because}"
-    series_lookup.tell(actor, series, "cancelled", text, owners)
+    series_lookup.notify_people(actor, series, "cancelled", text, owners)
 
 
 def _request(meeting: Meeting, one: PlannedDate) -> Request:
@@ -119,7 +125,7 @@ def _request(meeting: Meeting, one: PlannedDate) -> Request:
     if not held or meeting.booked_span.start <= clock.now():
         raise Conflict("This date has begun, or has been cancelled.")
     course, span = meeting.series.course, one.booked_span
-    start = Start.KEPT if span.start == meeting.booked_span.start else Start.CHOSEN
+    start = StartKind.KEPT if span.start == meeting.booked_span.start else StartKind.CHOSEN
     organiser = course.teacher if course else None
     return Request([b.desktop for b in held], span, start, organiser=organiser, together=held)
 
@@ -133,11 +139,11 @@ def _save_move(
     assert one.span is not None
     meeting.starts_at, meeting.ends_at = one.span.start, one.span.end
     meeting.head_start, meeting.checked_at, meeting.alerted = one.head_start, None, []
-    changes = {"time": [say_span(old, zone), say_span(span, zone)]}
+    changes = {"time": [format_span(old, zone), format_span(span, zone)]}
     for booking, spots in zip(request.together, placements, strict=True):
         booking.starts_at, booking.ends_at, booking.rule_id = span.start, span.end, rule.id
         booking.claimed_at = None
-        task_schedule.retire(booking, booking.kept_devices)
+        task_schedule.schedule_device_removal(booking, booking.kept_devices)
         transitions.confirm(booking, spots)
         events.log(actor, f"Moved the booking of {booking.desktop.name}", booking, changes)
     waiting_list.serve(old)

@@ -18,12 +18,12 @@ from bookables.models.people import User
 from bookables.services.base import events, permissions
 from bookables.services.people import teaching
 
-LIVE = (*HOLDING, *QUEUED)
-ANY = tuple(BookingState)
+UNFINISHED = (*HOLDING, *QUEUED)
+ALL_STATES = tuple(BookingState)
 
 
 @dataclass(frozen=True)
-class Entry:
+class DateSummary:
     """One date of a series, with a summary of its bookings."""
 
     meeting: Meeting
@@ -50,14 +50,14 @@ class Entry:
             return "skipped"
         if meeting.left_out or set(states) == {BookingState.CANCELLED}:
             return "cancelled"
-        if meeting.ends_at <= now or not any(states[state] for state in LIVE):
+        if meeting.ends_at <= now or not any(states[state] for state in UNFINISHED):
             return "finished" if self.seats else "missed"
         if not self.seats:
             return "displaced"
         return "active" if meeting.booked_span.start <= now else "confirmed"
 
 
-def entries(*conditions: ColumnElement[bool]) -> list[Entry]:
+def date_summaries(*conditions: ColumnElement[bool]) -> list[DateSummary]:
     """Returns the dates that meet conditions on `Meeting` and `Series`, earliest first."""
     chosen = select(Meeting).join(Series).where(*conditions)
     counting = select(Booking.meeting_id, Booking.state, func.count()).where(
@@ -69,14 +69,14 @@ def entries(*conditions: ColumnElement[bool]) -> list[Entry]:
     ):
         states[key][state] = count
     query = chosen.options(contains_eager(Meeting.series)).order_by(Meeting.starts_at, Meeting.id)
-    return [Entry(meeting, states[meeting.id]) for meeting in fetch_all(query)]
+    return [DateSummary(meeting, states[meeting.id]) for meeting in fetch_all(query)]
 
 
-def entry_of(meeting: Meeting) -> Entry:
-    return entries(Meeting.id == meeting.id)[0]
+def summary_of(meeting: Meeting) -> DateSummary:
+    return date_summaries(Meeting.id == meeting.id)[0]
 
 
-def bookings_of(meeting: Meeting, states: Sequence[BookingState] = LIVE) -> Sequence[Booking]:
+def bookings_of(meeting: Meeting, states: Sequence[BookingState] = UNFINISHED) -> Sequence[Booking]:
     query = select(Booking).where(Booking.meeting_id == meeting.id, Booking.state.in_(states))
     related = (joinedload(Booking.desktop), selectinload(Booking.seats))
     return fetch_all(query.options(*related).order_by(Booking.id))
@@ -101,7 +101,9 @@ def get_meeting(actor: User, meeting_id: int) -> Meeting:
     raise NotFound("There is no such date.")
 
 
-def tell(actor: User | None, series: Series, kind: str, text: str, owners: set[int]) -> None:
+def notify_people(
+    actor: User | None, series: Series, kind: str, text: str, owners: set[int]
+) -> None:
     """Sends one notice to each of these owners and the class's teachers, except the actor."""
     teachers = {user.id for user in series.course.teachers if user.active} if series.course else ()
     for user_id in sorted({*owners, *teachers} - {actor.id if actor else 0}):

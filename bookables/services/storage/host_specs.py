@@ -14,15 +14,15 @@ from bookables.models.desktops import Desktop
 from bookables.models.devices import GpuDevice
 from bookables.models.hardware import Card, Node
 from bookables.models.storage import StoragePool
-from bookables.models.templates import Firmware, ImageCopy, System, Template
+from bookables.models.templates import Firmware, GuestSystem, ImageCopy, Template
 from bookables.services.base.site import get_site
 from bookables.services.storage import image_copies
 from bookables.services.storage.storage_pools import DiskLocation
 from bookables.settings import current_settings
-from hypervisor import local, tiny_guest
+from hypervisor import local_libvirt, tiny_guest
 from hypervisor.connect import open_host
 from hypervisor.errors import HostError
-from hypervisor.helper_link import NO_HELPER
+from hypervisor.helper_client import NO_HELPER
 from hypervisor.model import (
     IMAGE_POOL,
     LOCAL_URI,
@@ -52,7 +52,7 @@ def config_of(node: Node) -> HostConfig:
         # earlier site kept in the same home.
         state_dir=settings.home / "hosts" / get_site().key,
         site_id=get_site().key,
-        now=partial(clock.now_under, settings),
+        now=partial(clock.now_for, settings),
         simulated_cards=tuple(card["model"] for card in node.simulated_cards),
         simulated_memory_mib=node.simulated_memory_mib or DEFAULT_SIMULATED_MEMORY_MIB,
         helper=node.helper,
@@ -68,7 +68,7 @@ def spec_of(desktop: Desktop) -> DesktopSpec:
     version, owner, pool = desktop.version, desktop.owner, _pool_name(desktop.pool, template)
     copy = image_copies.copy_at(version, DiskLocation.of(desktop)) if version else None
     names = (host_name(desktop.name), account_name(owner.username), desktop.guest_password)
-    linux = template.system is System.LINUX
+    linux = template.system is GuestSystem.LINUX
     return DesktopSpec(
         uuid=desktop.uuid,
         domain_name=f"{DOMAIN_PREFIX}{get_site().key}-{desktop.id}",
@@ -78,10 +78,10 @@ def spec_of(desktop: Desktop) -> DesktopSpec:
         image=image_of(copy) if copy else None,
         network=template.network,
         image_format=version.format if version else None,
-        tiny_image=template.system is System.TINY,
+        tiny_image=template.system is GuestSystem.TINY,
         pool=pool,
         uefi=desktop.firmware is Firmware.UEFI,
-        windows=template.system is System.WINDOWS,
+        windows=template.system is GuestSystem.WINDOWS,
         disk_gib=desktop.disk_gib,
         data_gib=desktop.data_gib,
         login=Login(*names, tuple(owner.ssh_keys or ())) if linux else None,
@@ -94,7 +94,7 @@ def image_of(copy: ImageCopy) -> BaseImage:
 
 
 def _pool_name(pool: StoragePool | None, template: Template) -> str:
-    return pool.name if pool else TINY_POOL if template.system is System.TINY else IMAGE_POOL
+    return pool.name if pool else TINY_POOL if template.system is GuestSystem.TINY else IMAGE_POOL
 
 
 def device_of(device: GpuDevice) -> Device:
@@ -123,20 +123,20 @@ def probe(config: HostConfig) -> Inventory | HostError:
     """Reads a node's inventory and waits for it. Commands use this, and web requests never do."""
     try:
         if config.uri == LOCAL_URI:
-            local.ensure_daemon()
+            local_libvirt.ensure_daemon()
         with closing(open_host(config)) as host:
             return host.inventory()
     except HostError as error:
         return error
 
 
-def prepare_this_machine(say: Callable[[str], None], *, always: bool = False) -> None:
+def prepare_local_node(say: Callable[[str], None], *, always: bool = False) -> None:
     """Starts libvirt and builds the tiny guest, if the server is a node or `always` is set."""
     needed = always or db.session.scalar(select(Node.id).filter_by(uri=LOCAL_URI).limit(1))
     stop_reading()
     if needed:
         try:
-            local.ensure_daemon()
+            local_libvirt.ensure_daemon()
             tiny_guest.ensure_built(say)
         except HostError as error:
             raise SetupError(str(error)) from error
@@ -148,7 +148,7 @@ def remove_domains() -> None:
     stop_reading()
     for config in configs.values():
         try:
-            local.remove_site(config)
+            local_libvirt.remove_site(config)
         except HostError as error:
             raise SetupError(f"Could not clear {config.name}: {error}") from error
 

@@ -52,9 +52,9 @@ def has_copy(version: TemplateVersion | None, location: DiskLocation) -> bool:
     return version is None or (copy is not None and copy.state in PRESENT)
 
 
-def place_for(version: TemplateVersion | None, node: Node) -> DiskLocation:
+def location_for(version: TemplateVersion | None, node: Node) -> DiskLocation:
     """Returns where a desktop's disk goes on this node, preferring a pool that has its image."""
-    locations = storage_pools.places_on(node)
+    locations = storage_pools.locations_on(node)
     return next((location for location in locations if has_copy(version, location)), locations[0])
 
 
@@ -83,7 +83,7 @@ def begin(copy: ImageCopy, desktop: Desktop | None = None) -> None:
     require_writing()
     copy.state, copy.error, copy.copied = ImageState.PREPARING, None, 0
     kind = TaskKind.SAVE_IMAGE if desktop else TaskKind.COPY_IMAGE
-    storage_pools.put_due(Task(kind=kind, copy_id=copy.id, node=copy.node, desktop=desktop))
+    storage_pools.schedule_now(Task(kind=kind, copy_id=copy.id, node=copy.node, desktop=desktop))
 
 
 def is_being_saved(desktop: Desktop) -> bool:
@@ -92,7 +92,7 @@ def is_being_saved(desktop: Desktop) -> bool:
 
 def desktops_on(version: TemplateVersion) -> int:
     """Counts the desktops that use the version, including deleted ones that still have a disk."""
-    alive = Desktop.deleted_at.is_(None) | Desktop.id.in_(storage_pools.with_disks())
+    alive = Desktop.deleted_at.is_(None) | Desktop.id.in_(storage_pools.desktops_awaiting_erasure())
     query = select(func.count(Desktop.id)).where(Desktop.version_id == version.id, alive)
     return db.session.scalar(query) or 0
 
@@ -113,5 +113,7 @@ def discard(version: TemplateVersion) -> None:
     after_commit(lambda: staged.unlink(missing_ok=True))
     for copy in version.copies:
         if not copy.adopted and copy.state is not ImageState.UPLOADING:
-            storage_pools.put_due(Task(kind=TaskKind.DELETE_IMAGE, copy_id=copy.id, node=copy.node))
+            storage_pools.schedule_now(
+                Task(kind=TaskKind.DELETE_IMAGE, copy_id=copy.id, node=copy.node)
+            )
         copy.state = ImageState.DELETED

@@ -7,17 +7,23 @@ from typing import IO
 from bookables import clock
 from bookables.core.text import number_problem, text_problem
 from bookables.db import db, require_writing, stop_reading, writing
-from bookables.errors import Conflict, Invalid, NotFound, reject
+from bookables.errors import Conflict, Invalid, NotFound, raise_if_invalid
 from bookables.models.hardware import Node
 from bookables.models.people import User
-from bookables.models.templates import ImageState, Origin, System, Template, TemplateVersion
+from bookables.models.templates import (
+    GuestSystem,
+    ImageOrigin,
+    ImageState,
+    Template,
+    TemplateVersion,
+)
 from bookables.services.base import events, permissions
 from bookables.services.hardware import catalog
 from bookables.services.storage import image_copies, storage_pools, templates
 from bookables.services.storage.storage_pools import DiskLocation
 from bookables.settings import current_settings
 from hypervisor.errors import BadImage
-from hypervisor.images import HEADER_BYTES, examine
+from hypervisor.images import HEADER_BYTES, inspect_image
 
 LARGEST_UPLOAD = 2**42
 # An upload must leave this many bytes free, because the database is on the same disk.
@@ -31,20 +37,22 @@ def get_version(actor: User, template_id: int, number: int) -> TemplateVersion:
     raise NotFound("There is no such version.")
 
 
-def all_places() -> list[DiskLocation]:
+def all_locations() -> list[DiskLocation]:
     """Returns every location where a disk can be stored, with the declared pools first."""
     found: list[DiskLocation] = []
     for node in catalog.all_nodes():
-        found += [p for p in storage_pools.places_on(node) if not any(map(p.same_as, found))]
+        found += [p for p in storage_pools.locations_on(node) if not any(map(p.same_as, found))]
     return sorted(found, key=lambda location: (location.pool is None, not location.is_shared))
 
 
-def find_place(node: str | None, pool: str | None) -> DiskLocation:
+def find_location(node: str | None, pool: str | None) -> DiskLocation:
     """Returns the best location with this node and pool. None matches any node, or any pool.
 
     An empty pool name means the pool that the site creates on the node.
     """
-    locations = storage_pools.places_on(storage_pools.find_node(node)) if node else all_places()
+    locations = (
+        storage_pools.locations_on(storage_pools.find_node(node)) if node else all_locations()
+    )
     for location in locations:
         if pool is None or pool == (location.pool.name if location.pool else ""):
             return location
@@ -58,7 +66,7 @@ def adopt(
     permissions.require_admin(actor)
     with writing():
         template = templates.get_managed(actor, template_id)
-        return add_adopted(actor, template, find_place(node, pool), volume, note)
+        return add_adopted(actor, template, find_location(node, pool), volume, note)
 
 
 def add_adopted(
@@ -66,10 +74,10 @@ def add_adopted(
 ) -> TemplateVersion:
     """Does the work of `adopt`, for a caller that has already checked the actor's permission."""
     require_writing()
-    reject({"volume": storage_pools.name_problem(volume)})
+    raise_if_invalid({"volume": storage_pools.name_problem(volume)})
     if volume.startswith("bookables-"):
         raise Invalid({"volume": "That belongs to a desktop or a template, and may change."})
-    version = new_version(actor, template, Origin.POOL, volume, note)
+    version = new_version(actor, template, ImageOrigin.POOL, volume, note)
     copy = image_copies.add(version, location, ImageState.PREPARING)
     copy.volume, copy.adopted = volume, True
     image_copies.begin(copy)
@@ -89,15 +97,17 @@ def begin_upload(
     permissions.require_admin(actor)
     with writing():
         template = templates.get_managed(actor, template_id)
-        reject({"file_name": text_problem(name, 255)})
-        reject({"size": number_problem(size, 1, LARGEST_UPLOAD) if size else "The file is empty."})
+        raise_if_invalid({"file_name": text_problem(name, 255)})
+        raise_if_invalid(
+            {"size": number_problem(size, 1, LARGEST_UPLOAD) if size else "The file is empty."}
+        )
         if size > (room := shutil.disk_usage(current_settings().home).free - _RESERVED_BYTES):
             raise Conflict(
                 f"The server has room for an upload of {max(room, 0) >> 20:,} MiB. "
                 "Copy the file into a storage pool and adopt it instead."
             )
-        location = find_place(node, pool)
-        version = new_version(actor, template, Origin.UPLOAD, name, note)
+        location = find_location(node, pool)
+        version = new_version(actor, template, ImageOrigin.UPLOAD, name, note)
         version.state, version.size = ImageState.UPLOADING, size
         image_copies.add(version, location, ImageState.UPLOADING)
         return version
@@ -122,7 +132,7 @@ def receive(
     version = get_version(actor, template_id, number)
     if version.state is not ImageState.UPLOADING:
         # The client did not get the answer to its last part, and has sent that part again.
-        if version.origin is Origin.UPLOAD and offset > 0:
+        if version.origin is ImageOrigin.UPLOAD and offset > 0:
             return version
         raise Conflict("This upload is over.")
     path, size = image_copies.staged_file(version), version.size or 0
@@ -143,7 +153,11 @@ def receive(
             # The header is checked as soon as it has arrived, so that a wrong file is refused
             # before the rest of it is sent.
             whole_header = end >= min(size, HEADER_BYTES)
-            facts = examine(file.read(HEADER_BYTES), size, must_boot=True) if whole_header else None
+            facts = (
+                inspect_image(file.read(HEADER_BYTES), size, must_boot=True)
+                if whole_header
+                else None
+            )
         except BadImage as error:
             with writing():
                 events.log(actor, f"Refused the upload {version.source}. {error}")
@@ -165,7 +179,9 @@ def nodes_lacking(version: TemplateVersion) -> list[Node]:
     """Returns the nodes that have cards but no copy of this version."""
     nodes = [node for node in catalog.all_nodes() if node.cards]
     return [
-        n for n in nodes if not image_copies.has_copy(version, image_copies.place_for(version, n))
+        n
+        for n in nodes
+        if not image_copies.has_copy(version, image_copies.location_for(version, n))
     ]
 
 
@@ -185,7 +201,7 @@ def distribute(actor: User, template_id: int, number: int, nodes: list[str] | No
         begun = 0
         chosen = [storage_pools.find_node(name, "nodes") for name in nodes or ()]
         for node in chosen or nodes_lacking(version):
-            location = image_copies.place_for(version, node)
+            location = image_copies.location_for(version, node)
             begun += not image_copies.has_copy(version, location)
             image_copies.ensure(version, location)
         if begun:
@@ -201,11 +217,13 @@ def delete_version(actor: User, template_id: int, number: int) -> None:
 
 
 def new_version(
-    actor: User | None, template: Template, origin: Origin, source: str, note: str
+    actor: User | None, template: Template, origin: ImageOrigin, source: str, note: str
 ) -> TemplateVersion:
     require_writing()
-    reject({"note": text_problem(note, 200, required=False)})
-    if template.built_in or (template.system is System.TINY and origin is not Origin.DESKTOP):
+    raise_if_invalid({"note": text_problem(note, 200, required=False)})
+    if template.built_in or (
+        template.system is GuestSystem.TINY and origin is not ImageOrigin.DESKTOP
+    ):
         raise Conflict("The tiny guest takes no image. Make a new template for it.")
     version = TemplateVersion(
         number=1 + max((earlier.number for earlier in template.history), default=0),

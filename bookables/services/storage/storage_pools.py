@@ -10,7 +10,7 @@ from sqlalchemy.orm import defer, selectinload
 from bookables import clock
 from bookables.core.text import text_problem
 from bookables.db import db, fetch_all, fetch_rows, require_writing, writing
-from bookables.errors import Conflict, Invalid, NotFound, reject
+from bookables.errors import Conflict, Invalid, NotFound, raise_if_invalid
 from bookables.models.desktops import Desktop
 from bookables.models.hardware import Node
 from bookables.models.people import User
@@ -87,12 +87,12 @@ class DiskAccess:
         return [node for node in self._nodes if node.id in ids]
 
 
-def nodes_reaching(*desktops: Desktop) -> Sequence[Node]:
+def nodes_with_disk_access(*desktops: Desktop) -> Sequence[Node]:
     """Returns the nodes that can access the disk of at least one of these desktops."""
     return DiskAccess().nodes(desktops)
 
 
-def places_on(node: Node) -> list[DiskLocation]:
+def locations_on(node: Node) -> list[DiskLocation]:
     """Returns the node's locations, best first: shared pools, local pools, and the site's own."""
     usable = (Node.uri == node.uri) & PoolMember.error.is_(None)
     query = select(StoragePool).join(PoolMember).join(Node).where(usable)
@@ -126,7 +126,7 @@ def find_node(name: str, field: str = "node") -> Node:
 def declare(actor: User, name: str, nodes: Collection[str], *, shared: bool) -> StoragePool:
     permissions.require_admin(actor)
     with writing():
-        reject({"name": name_problem(name)})
+        raise_if_invalid({"name": name_problem(name)})
         if find_pool(name):
             raise Invalid({"name": "This pool is declared already. Add nodes to it instead."})
         return save(actor, name, nodes, shared=shared)[0]
@@ -138,7 +138,7 @@ def save(
     """Creates or changes a pool's declaration. Returns the pool, and whether anything changed."""
     permissions.require_admin(actor)
     with writing():
-        reject({"name": name_problem(name), "nodes": None if nodes else "Choose a node."})
+        raise_if_invalid({"name": name_problem(name), "nodes": None if nodes else "Choose a node."})
         wanted = [find_node(node, "nodes") for node in dict.fromkeys(nodes)]
         pool = find_pool(name) or StoragePool(name=name, shared=shared)
         before = [member.node for member in pool.members]
@@ -166,12 +166,12 @@ def include(name: str, node: Node) -> StoragePool:
         return pool
     if pool and pool.shared:
         raise Invalid({"pool": f"{node.name} is not one of the nodes that share {name}."})
-    reject({"pool": name_problem(name)})
+    raise_if_invalid({"pool": name_problem(name)})
     others = [member.node.name for member in pool.members] if pool else []
     return save(None, name, [*others, node.name], shared=False)[0]
 
 
-def forget(actor: User, pool_id: int) -> None:
+def remove_pool(actor: User, pool_id: int) -> None:
     """Removes the pool's declaration. The pool itself stays in libvirt."""
     with writing():
         pool = get_pool(actor, pool_id)
@@ -190,15 +190,15 @@ def read_soon(pool: StoragePool) -> None:
     """Has a worker read the pool again on each of its nodes."""
     require_writing()
     for member in pool.members:
-        found = task_schedule.pending(
+        found = task_schedule.pending_tasks(
             Task.node_id == member.node_id, Task.kind == TaskKind.READ_POOLS
         )
         task = found[0] if found else Task(kind=TaskKind.READ_POOLS, node_id=member.node_id)
         task.failures, task.error = 0, None
-        put_due(task)
+        schedule_now(task)
 
 
-def put_due(task: Task) -> None:
+def schedule_now(task: Task) -> None:
     """Saves the task as due now, and wakes the scheduler after the commit."""
     require_writing()
     task.due_at = task.run_at = clock.now()
@@ -207,7 +207,7 @@ def put_due(task: Task) -> None:
     task_schedule.wake_after_commit()
 
 
-def with_disks() -> Sequence[int]:
+def desktops_awaiting_erasure() -> Sequence[int]:
     """Returns the ids of deleted desktops whose disks have not been erased yet."""
     erasing = (Task.kind == TaskKind.DELETE_DESKTOP) & (Task.state == TaskState.PENDING)
     return [key for key in fetch_all(select(Task.desktop_id).where(erasing)) if key]
@@ -220,7 +220,7 @@ def name_problem(name: str) -> str | None:
 
 def _contents(pool: StoragePool) -> list[Desktop | ImageCopy]:
     """Returns the desktops and image copies that have a volume in the pool."""
-    alive = Desktop.deleted_at.is_(None) | Desktop.id.in_(with_disks())
+    alive = Desktop.deleted_at.is_(None) | Desktop.id.in_(desktops_awaiting_erasure())
     erasing = select(Task.copy_id).filter_by(kind=TaskKind.DELETE_IMAGE, state=TaskState.PENDING)
     gone = (ImageState.DELETED, ImageState.FAILED)
     there = ImageCopy.state.not_in(gone) | ImageCopy.id.in_(erasing)

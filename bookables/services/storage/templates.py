@@ -10,13 +10,13 @@ from bookables import clock
 from bookables.core.sharing import Role, ShareKind
 from bookables.core.text import number_problem, text_problem
 from bookables.db import db, fetch_all, require_writing, writing
-from bookables.errors import Conflict, Forbidden, Invalid, NotFound, reject
+from bookables.errors import Conflict, Forbidden, Invalid, NotFound, raise_if_invalid
 from bookables.models.courses import Course
 from bookables.models.desktops import Desktop
 from bookables.models.hardware import CardProfile, Resource
 from bookables.models.people import User
 from bookables.models.shares import ShareList
-from bookables.models.templates import Firmware, ImageState, System, Template
+from bookables.models.templates import Firmware, GuestSystem, ImageState, Template
 from bookables.services.base import events, permissions
 from bookables.services.hardware import catalog
 from bookables.services.people import share_lists
@@ -33,9 +33,9 @@ _RANGES = {
     "min_vram_gib": (1, 1024),
 }
 # These settings decide what a desktop uses of its node, so only admins may set them.
-MACHINE = ("system", "firmware", "vcpus", "memory_mib", "disk_gib", "network")
-SETTINGS = ("name", "description", "min_vram_gib", "profiles", *MACHINE)
-DEFAULTS = {"memory_mib": 4096, "vcpus": 2, "system": System.LINUX, "firmware": Firmware.BIOS}
+HARDWARE_SETTINGS = ("system", "firmware", "vcpus", "memory_mib", "disk_gib", "network")
+SETTINGS = ("name", "description", "min_vram_gib", "profiles", *HARDWARE_SETTINGS)
+DEFAULTS = {"memory_mib": 4096, "vcpus": 2, "system": GuestSystem.LINUX, "firmware": Firmware.BIOS}
 
 
 def may_author(actor: User) -> bool:
@@ -102,7 +102,7 @@ def create(actor: User | None, values: Mapping[str, Any], share: ShareNames) -> 
     """Creates a template that has no image yet."""
     permissions.require_admin(actor)
     with writing():
-        if values.get("system") is System.TINY:
+        if values.get("system") is GuestSystem.TINY:
             raise Invalid({"system": "Only a template made from the tiny guest can be one."})
         return add(actor, values, share)
 
@@ -140,11 +140,11 @@ def update(
     """
     require_writing()
     changed = {key: value for key, value in values.items() if getattr(template, key) != value}
-    if changed.keys() & set(MACHINE):
+    if changed.keys() & set(HARDWARE_SETTINGS):
         permissions.require_admin(actor)
     _check(template, changed)
-    tiny = template.system is System.TINY
-    if "system" in changed and (tiny or changed["system"] is System.TINY):
+    tiny = template.system is GuestSystem.TINY
+    if "system" in changed and (tiny or changed["system"] is GuestSystem.TINY):
         raise Invalid({"system": "The tiny guest and other systems boot in different ways."})
     if tiny and "firmware" in changed:
         raise Invalid({"firmware": "The tiny guest boots without firmware."})
@@ -212,7 +212,7 @@ def _check(template: Template | None, values: Mapping[str, Any]) -> None:
     for profile in values.get("profiles", ()):
         if text_problem(profile, 120) or not catalog.find_resource(profile):
             problems["profiles"] = f"No card offers “{profile}”."
-    reject(problems)
+    raise_if_invalid(problems)
 
 
 def _check_share(actor: User | None, template: Template, share: ShareNames) -> None:

@@ -12,9 +12,9 @@ from marshmallow import ValidationError, fields, post_load, validate
 from sqlalchemy import Select
 from sqlalchemy.orm import InstrumentedAttribute
 
-from bookables.core.admission import Code
+from bookables.core.admission import RefusalCode
 from bookables.core.sharing import Role
-from bookables.core.text import LARGEST_INTEGER, text_problem
+from bookables.core.text import MAX_INTEGER, text_problem
 from bookables.core.wallclock import ImpossibleTime, check_range
 from bookables.services.bookings.impact import ImpactKind
 from bookables.services.people.share_lists import ShareNames
@@ -32,7 +32,10 @@ PROBLEM = {
         "title": {"type": "string"},
         "status": {"type": "integer"},
         "detail": {"type": "string"},
-        "code": {"type": "string", "description": f"Refusals give one of: {', '.join(Code)}."},
+        "code": {
+            "type": "string",
+            "description": f"Refusals give one of: {', '.join(RefusalCode)}.",
+        },
         "fields": {"type": "object", "description": "What is wrong with each field."},
         "nearest": {"type": "object", "description": "A start and end that would be accepted."},
         "times": {"type": "array", "description": "Up to three such spans, nearest first."},
@@ -81,7 +84,7 @@ def text(longest: int, *, may_be_empty: bool = False, **options: Any) -> fields.
 
 def id_argument(**options: Any) -> fields.Integer:
     """An id in a query string, where it arrives as text."""
-    return fields.Integer(validate=validate.Range(0, LARGEST_INTEGER), **options)
+    return fields.Integer(validate=validate.Range(0, MAX_INTEGER), **options)
 
 
 class Paging(Schema):
@@ -96,7 +99,7 @@ class Paging(Schema):
 
 def number(**options: Any) -> fields.Integer:
     """An integer in a JSON body, limited to what the database can store."""
-    within = validate.Range(-LARGEST_INTEGER, LARGEST_INTEGER)
+    within = validate.Range(-MAX_INTEGER, MAX_INTEGER)
     return fields.Integer(strict=True, validate=within, **options)
 
 

@@ -67,11 +67,11 @@ def format_words(value: object) -> str:
 
 def format_time_left(moment: datetime) -> str:
     minutes = (moment - clock.now()) / MINUTE
-    return "under a minute" if minutes < 1 else wallclock.say_minutes(minutes)
+    return "under a minute" if minutes < 1 else wallclock.format_minutes(minutes)
 
 
 def format_span(span: Span) -> str:
-    return wallclock.say_span(span, zone())
+    return wallclock.format_span(span, zone())
 
 
 def install(app: Flask) -> None:
@@ -88,10 +88,10 @@ def install(app: Flask) -> None:
         zone=zone,
     )
     app.jinja_env.filters.update(
-        clock=lambda moment: wallclock.say_clock(moment, zone()),
+        clock=lambda moment: wallclock.format_clock(moment, zone()),
         memory=format_memory,
-        minutes=wallclock.say_minutes,
-        moment=lambda moment: wallclock.say_moment(moment, zone()),
+        minutes=wallclock.format_minutes,
+        moment=lambda moment: wallclock.format_moment(moment, zone()),
         offset=lambda moment: moment.astimezone(zone()).isoformat()[-6:],
         resource=format_resource,
         second=lambda moment: (

@@ -21,7 +21,7 @@ def count_request(user: User) -> None:
     minute, second = divmod(int(time.time()), 60)
     key = f"{broker.queue_name(get_site().key)}:requests:{user.id}:{minute}"
     with suppress(RedisError):
-        pipeline = broker.connect(broker.QUICK_SECONDS).pipeline()
+        pipeline = broker.connect(broker.SHORT_TIMEOUT_SECONDS).pipeline()
         pipeline.incr(key)
         pipeline.expire(key, 120)
         count = pipeline.execute()[0]

@@ -11,7 +11,7 @@ from flask_login import LoginManager, UserMixin, current_user
 from flask_wtf.csrf import CSRFProtect
 from werkzeug.routing import BaseConverter
 
-from bookables.core.text import LARGEST_INTEGER, is_plain
+from bookables.core.text import MAX_INTEGER, is_plain
 from bookables.models.people import User
 from bookables.services.base import uploads
 from bookables.services.people import credentials
@@ -70,7 +70,7 @@ class _IdConverter(BaseConverter):
     regex = "[0-9]{1,10}"
 
     def to_python(self, value: str) -> int:
-        return min(int(value), LARGEST_INTEGER)
+        return min(int(value), MAX_INTEGER)
 
 
 class _SessionCookies(SecureCookieSessionInterface):
@@ -122,7 +122,7 @@ def _check_request() -> ResponseReturnValue | None:
     if not all(is_plain(value) for value in values if isinstance(value, str)):
         abort(422, "The address holds a control character.")
     if request.endpoint in UPLOAD_ENDPOINTS:
-        request.max_content_length = uploads.LARGEST_FILE + LARGEST_BODY
+        request.max_content_length = uploads.MAX_FILE_BYTES + LARGEST_BODY
         if (request.content_length or 0) > request.max_content_length:
             abort(413, uploads.TOO_LARGE)
     if request.endpoint in PUBLIC_ENDPOINTS or is_api():

@@ -94,7 +94,7 @@ def list_bookings(query_data: Json) -> Json:
     """List bookings, oldest first"""
     conditions = {
         "desktop": lambda name: BookingRow.desktop_id == desktops.get_named(actor(), name).id,
-        "owner": lambda name: BookingRow.owner.has(username=users.normal_username(name)),
+        "owner": lambda name: BookingRow.owner.has(username=users.normalize_username(name)),
         "category": lambda name: BookingRow.owner.has(User.category.has(name=name)),
         "profile": lambda name: BookingRow.resource.has(profile=name),
         "state": BookingRow.state.__eq__,

@@ -9,9 +9,9 @@ from flask import url_for
 
 from bookables.core.lifecycle import QUEUED, BookingState
 from bookables.core.spans import Span
-from bookables.core.wallclock import clock_changes, say_clock, to_local
+from bookables.core.wallclock import clock_changes, format_clock, to_local
 from bookables.models.bookings import Booking
-from bookables.services.capacity.availability import Shade, Stretch
+from bookables.services.capacity.availability import Shade, ShadedSpan
 
 Event = dict[str, Any]
 
@@ -29,7 +29,7 @@ def days(first: date, after_last: date, zone: ZoneInfo) -> Span:
     return Span(start.astimezone(UTC), end.astimezone(UTC))
 
 
-def shade_event(stretch: Stretch, zone: ZoneInfo) -> Event:
+def shade_event(stretch: ShadedSpan, zone: ZoneInfo) -> Event:
     """Returns the background that shows whether a stretch of time can be booked."""
     return _background(
         *_wall_clock_range(stretch.span, zone), stretch.shade, TITLES.get(stretch.shade, "")
@@ -59,7 +59,9 @@ def booking_event(booking: Booking, chosen_desktop_id: int, zone: ZoneInfo) -> E
         "durationEditable": booking.is_open and not booking.course_id,
         "extendedProps": {
             "url": url_for("bookings.show", booking_id=booking.id),
-            "times": f"{say_clock(booking.starts_at, zone)}–{say_clock(booking.ends_at, zone)}",
+            "times": "–".join(
+                format_clock(end, zone) for end in (booking.starts_at, booking.ends_at)
+            ),
         },
     }
 

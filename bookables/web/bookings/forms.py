@@ -5,7 +5,7 @@ from datetime import datetime
 from wtforms import DateTimeLocalField, RadioField, SelectChoice
 from wtforms.validators import Optional
 
-from bookables.core.admission import Code
+from bookables.core.admission import RefusalCode
 from bookables.core.spans import Span, floor_minute
 from bookables.core.wallclock import AmbiguousTime, ImpossibleTime, Occurrence, to_local, to_utc
 from bookables.errors import Invalid, Refused
@@ -82,7 +82,9 @@ class SpanForm(Form):
         return self.refusal is not None and self.refusal.refusal.code in WORTH_WAITING
 
     def field_for(self, refused: Refused) -> str | None:
-        return {Code.FORBID_TIME: "start", Code.MAX_TIME: "end"}.get(refused.refusal.code)
+        return {RefusalCode.FORBID_TIME: "start", RefusalCode.MAX_TIME: "end"}.get(
+            refused.refusal.code
+        )
 
     def _moment(self, name: str, current: datetime | None) -> datetime:
         typed, which = floor_minute(self[name].data), self[f"{name}_occurrence"].data

@@ -140,7 +140,7 @@ def end_term(course_id: int, query_data: Json) -> Json:
 def get_dates(course_id: int) -> Json:
     """List a class's dates, with those left out"""
     course = teaching.get_course(actor(), course_id)
-    return single_page(series_lookup.entries(Series.course_id == course.id))
+    return single_page(series_lookup.date_summaries(Series.course_id == course.id))
 
 
 @blueprint.post("/classes/<id:course_id>/series")
@@ -158,7 +158,7 @@ def add_dates(course_id: int, json_data: Json, query_data: Json) -> tuple[Series
 def get_people(course_id: int) -> Json:
     """List the members, and those who left the group but still have a desktop"""
     return single_page(
-        members.places(teaching.get_taught_course(actor(), course_id, changing=False))
+        members.members_of(teaching.get_taught_course(actor(), course_id, changing=False))
     )
 
 
@@ -209,6 +209,6 @@ def act_on_all(meeting_id: int, wish: str) -> Json:
 @blueprint.post("/dates/<id:meeting_id>/extend")
 @blueprint.input(Extension)
 @blueprint.output(SeriesDate)
-def extend_all(meeting_id: int, json_data: Json) -> series_lookup.Entry:
+def extend_all(meeting_id: int, json_data: Json) -> series_lookup.DateSummary:
     """Extend every seat, or none"""
-    return series_lookup.entry_of(live.extend_all(actor(), meeting_id, **json_data))
+    return series_lookup.summary_of(live.extend_all(actor(), meeting_id, **json_data))

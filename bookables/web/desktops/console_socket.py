@@ -58,13 +58,13 @@ async def serve_console(app: Flask, scope: Message, receive: Receive, send: Send
     async def renew_viewer() -> int:
         with suppress(BookablesError):
             while True:
-                await asyncio.to_thread(call_as_user, partial(console_viewers.stay, visit))
+                await asyncio.to_thread(call_as_user, partial(console_viewers.record_viewer, visit))
                 await asyncio.sleep(console_viewers.RENEW_SECONDS)
         return POLICY_VIOLATION
 
     def remove_viewer() -> None:
         with app.app_context():
-            console_viewers.leave(visit)
+            console_viewers.remove_viewer(visit)
 
     visit = secrets.token_hex(16)
     try:

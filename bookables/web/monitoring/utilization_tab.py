@@ -28,9 +28,17 @@ KEPT_ARGUMENTS = ("range", "from", "to", "by")
 
 def respond() -> ResponseReturnValue:
     chosen, window, problems = _chosen_range()
-    by = next((by for by in seat_hours.By if by == request.args.get("by")), seat_hours.By.CATEGORY)
+    by = next(
+        (by for by in seat_hours.Grouping if by == request.args.get("by")),
+        seat_hours.Grouping.CATEGORY,
+    )
     kept = {key: value for key in KEPT_ARGUMENTS if (value := request.args.get(key))}
-    context: dict[str, Any] = {"window": window, "by": by, "groupings": seat_hours.By, "kept": kept}
+    context: dict[str, Any] = {
+        "window": window,
+        "by": by,
+        "groupings": seat_hours.Grouping,
+        "kept": kept,
+    }
     as_csv = request.args.get("format") == "csv"
     if problems and as_csv:
         raise Invalid(problems)
@@ -89,7 +97,7 @@ def _chart_data(times: list[int], series: utilization.ModelSeries) -> dict[str, 
     return {"times": times, "series": lines, "now": int(clock.now().timestamp())}
 
 
-def _hours_table(window: Span, by: seat_hours.By) -> Table:
+def _hours_table(window: Span, by: seat_hours.Grouping) -> Table:
     columns = [
         Column("name", by.capitalize(), lambda row: row.name),
         Column("booked", "Hours booked", lambda row: row.booked),

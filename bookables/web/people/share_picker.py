@@ -45,7 +45,7 @@ class ShareField(Field):
 
 def shared_with(lists: Mapping[int, ShareList]) -> dict[int, list[str]]:
     """Describes many share lists for a table, with no more queries than one list takes."""
-    name_of = share_lists.namer([share for each in lists.values() for share in each.shares])
+    name_of = share_lists.name_lookup([share for each in lists.values() for share in each.shares])
     return {
         key: share_lists.names_of(each.shares, name_of).words or ["Nobody"]
         for key, each in lists.items()

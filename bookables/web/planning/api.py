@@ -69,7 +69,7 @@ class Deletion(DryRun):
 @blueprint.output(list_of(Plan))
 def list_plans(query_data: Json) -> Json:
     """Pinned and automatic plans in a range"""
-    return single_page(timeline.stints(actor(), Span(**query_data)))
+    return single_page(timeline.bars(actor(), Span(**query_data)))
 
 
 @blueprint.post("/plans")

@@ -67,7 +67,7 @@ def events() -> ResponseReturnValue:
             "editable": bar.plan_id is not None,
             "extendedProps": {"url": _plan_url(bar), "kind": bar.kind},
         }
-        for number, bar in enumerate(timeline.stints(actor(), Span(**times)))
+        for number, bar in enumerate(timeline.bars(actor(), Span(**times)))
     ]
 
 
@@ -80,7 +80,7 @@ def listing() -> ResponseReturnValue:
     columns = [
         Column("start", "Start", lambda bar: bar.span.start, style="moment", link=_plan_url),
         Column("end", "End", lambda bar: bar.span.end, style="moment"),
-        Column("card", "Card", lambda bar: resources.where(bar.card)),
+        Column("card", "Card", lambda bar: resources.card_and_node_name(bar.card)),
         Column("kind", "Kind", lambda bar: bar.kind, style="state"),
         Column("profile", "Profile", lambda bar: bar.profile),
         Column("booked", "Seats booked", lambda bar: bar.booked),
@@ -94,7 +94,7 @@ def listing() -> ResponseReturnValue:
     ]
     table = Table("plans", [], columns, "start", filters=filters)
     try:
-        table.source = timeline.stints(actor(), window)
+        table.source = timeline.bars(actor(), window)
     except Invalid as invalid:
         table.problems.update(invalid.fields)
     return table.respond("planning/list.html", window=window)
@@ -128,7 +128,7 @@ def edit(plan_id: int | None = None) -> ResponseReturnValue:
             flash("Saved the plan." if count == 1 else f"Saved {count} plans.", "success")
             at = wall_clock(draft.span.start)
             return redirect(url_for(".index", at=at), 303)
-    later = len(plans.companions(plan)) if plan else 0
+    later = len(plans.later_in_batch(plan)) if plan else 0
     return render_template("planning/edit.html", form=form, plan=plan, later=later), form.status
 
 
@@ -167,7 +167,7 @@ def set_planning(card_id: int, wish: str) -> ResponseReturnValue:
     words = "planned only" if planned_only else "automatic"
     return run_after_review(
         lambda dry_run: plans.set_planned_only(actor(), card_id, planned_only, dry_run=dry_run),
-        f"Make {resources.where(card)} {words}?",
+        f"Make {resources.card_and_node_name(card)} {words}?",
         f"Make it {words}",
         f"{card.label} is now {words}.",
         url_for(".cards"),

@@ -90,9 +90,9 @@ class Terms(Schema):
 class Verdict(Schema):
     """Which rule applies to a person, the share that matched, and the rules that lost to it."""
 
-    applies = fields.Nested(Terms, attribute="verdict.rule", allow_none=True)
-    share = fields.String(attribute="verdict.share")
-    lost = fields.List(fields.String(), attribute="verdict.lost")
+    applies = fields.Nested(Terms, attribute="match.rule", allow_none=True)
+    share = fields.String(attribute="match.share")
+    lost = fields.List(fields.String(), attribute="match.lost")
 
 
 class ComputedPriority(Verdict):
@@ -174,9 +174,11 @@ def delete_rule(rule_id: int, query_data: Json) -> Json:
 def list_priorities(query_data: Json) -> Json:
     """The rule that really applies to each person, for one Rule"""
     family, after, limit = (query_data[key] for key in ("family", "after", "limit"))
-    rows = [row for row in effective_rules.computed(actor(), family) if row[0].person.id > after]
+    rows = [
+        row for row in effective_rules.rules_by_user(actor(), family) if row[0].person.id > after
+    ]
     rows.sort(key=lambda row: row[0].person.id)
-    items = [{"username": m.username, "verdict": verdict} for m, verdict in rows[:limit]]
+    items = [{"username": m.username, "match": match} for m, match in rows[:limit]]
     return {
         "items": items,
         "next": next_url(rows[limit - 1][0].person.id) if rows[limit:] else None,

@@ -70,7 +70,7 @@ def computed() -> ResponseReturnValue:
     family = (
         request.args.get("rule", "") if request.args.get("rule") in families else DEFAULT_FAMILY
     )
-    rows = effective_rules.computed(actor(), family)
+    rows = effective_rules.rules_by_user(actor(), family)
 
     def rule_name(row: tuple[effective_rules.Member, effective_rules.RuleMatch]) -> str:
         return row[1].rule.name if row[1].rule else "None: cannot book"

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from flask import url_for
 
-from bookables.core.devices import ResourceType, type_of
+from bookables.core.devices import ResourceType, resource_type_of
 from bookables.models.hardware import Node
-from bookables.services.hardware.allocation import Allocation, Health, allocations
+from bookables.services.hardware.allocation import Allocation, allocations
+from bookables.services.hardware.card_state import Health
 from bookables.web.base.formatting import format_memory, format_words
 from bookables.web.base.tables import Column, Filter, Table, choices
 
@@ -37,7 +38,7 @@ def devices_of(nodes: Sequence[Node]) -> list[DeviceRow]:
         for allocation in cards
     ]
     for node in (node for node in nodes if node.read_at):
-        kind = type_of(node.processor or "")
+        kind = resource_type_of(node.processor or "")
         if kind.is_built_in and not any(d.node is node and d.type is kind for d in found):
             found.append(DeviceRow(node, kind, node.processor))
         found.append(DeviceRow(node, ResourceType.CPU, node.processor))

@@ -3,7 +3,7 @@
 from flask import url_for
 from flask.typing import ResponseReturnValue
 
-from bookables.core.inventory import Status
+from bookables.core.node_status import ReadingStatus
 from bookables.models.fleets import Purpose
 from bookables.services.resources import fleet_status
 from bookables.web.base.security import actor
@@ -42,7 +42,7 @@ def one_fleet(fleet_id: int) -> ResponseReturnValue:
         Column(
             "gpus",
             "GPUs",
-            lambda fleet_node: fleet_status.say_gpus(fleet_node.report),
+            lambda fleet_node: fleet_status.describe_gpus(fleet_node.report),
             style="lines",
         ),
         Column("memory", "Memory", lambda fleet_node: fleet_node.report.memory_mib, style="memory"),
@@ -51,13 +51,15 @@ def one_fleet(fleet_id: int) -> ResponseReturnValue:
             "registered", "Registered", lambda fleet_node: fleet_node.registered_at, style="moment"
         ),
     ]
-    by_status = Filter("status", "Inventory", lambda s: lambda m: m.status == s, choices(Status))
-    return Table("nodes", view.machines, columns, "name", filters=[by_status]).respond(
+    by_status = Filter(
+        "status", "Inventory", lambda s: lambda m: m.status == s, choices(ReadingStatus)
+    )
+    return Table("nodes", view.nodes, columns, "name", filters=[by_status]).respond(
         "resources/fleets/show.html",
         view=view,
         fleet=view.fleet,
         kinds=KINDS,
         capabilities=_capabilities(view),
-        say_gpus=fleet_status.say_gpus,
-        say_health=fleet_status.say_health,
+        describe_gpus=fleet_status.describe_gpus,
+        describe_health=fleet_status.describe_health,
     )

@@ -54,7 +54,7 @@ def list_tasks(query_data: Json) -> Json:
         "until": TaskRow.due_at.__lt__,
         "q": lambda words: TaskRow.error.icontains(words, autoescape=True),
     }
-    query = filtered(task_admin.visible(actor()), query_data, conditions)
+    query = filtered(task_admin.visible_tasks(actor()), query_data, conditions)
     return page(query, TaskRow.id, query_data, fetch_all)
 
 

@@ -35,13 +35,13 @@ def index() -> ResponseReturnValue:
         "all": true(),
     }
     tab = asked if (asked := request.args.get("tab")) in tabs else "coming"
-    query = task_admin.visible(actor()).where(tabs[tab])
+    query = task_admin.visible_tasks(actor()).where(tabs[tab])
     # The count uses IN instead of !=. The database counts faster that way, but sorts more slowly.
     tabs["past"] = Task.state.in_(NOT_PENDING) & (Task.due_at <= clock.now())
     unjoined = select(Task).where(tabs[tab]) if actor().is_admin else None
 
     def due(task: Task) -> object:
-        return task.run_at if task.kind in task_admin.RECURRING else task.due_at
+        return task.run_at if task.kind in task_admin.RECURRING_KINDS else task.due_at
 
     columns = [
         Column("due", "Due", due, Task.run_at if tab == "coming" else Task.due_at, "second"),
@@ -71,8 +71,8 @@ def index() -> ResponseReturnValue:
     ).respond(
         "scheduler/index.html",
         tab=tab,
-        beats=site_health.last_beats(),
-        redis_answers=broker.answers(),
+        beats=site_health.last_heartbeats(),
+        redis_answers=broker.is_reachable(),
         safe_action=task_admin.safe_action,
     )
 

@@ -17,7 +17,7 @@ from wtforms import (
 from wtforms.validators import Optional
 
 from bookables import clock
-from bookables.core.recurrence import WEEKDAYS, Hours, Pattern
+from bookables.core.recurrence import WEEKDAYS, MeetingHours, WeeklyPattern
 from bookables.core.wallclock import Occurrence
 from bookables.services.series.dates import Consent
 from bookables.services.series.series_changes import Scope
@@ -68,11 +68,11 @@ class HoursForm(PreviewedForm):
     )
     occurrence = RadioField("Where a time happens twice", [Optional()], choices=OCCURRENCES)
 
-    def hours(self) -> Hours:
+    def hours(self) -> MeetingHours:
         assert self.start.data is not None
         assert self.end.data is not None
         which = Occurrence(self.occurrence.data) if self.occurrence.data else None
-        return Hours(self.start.data, self.end.data, self.head_start.data or 0, which)
+        return MeetingHours(self.start.data, self.end.data, self.head_start.data or 0, which)
 
 
 def _tomorrow() -> date:
@@ -86,10 +86,10 @@ class PatternForm(HoursForm):
     first_day = DateField("First day", [REQUIRED], default=_tomorrow)
     last_day = DateField("Last day", [REQUIRED], default=lambda: _tomorrow() + TERM)
 
-    def pattern(self) -> Pattern:
+    def pattern(self) -> WeeklyPattern:
         values: dict[str, Any] = self.data
         weekdays = frozenset(map(WEEKDAYS.index, values["weekdays"] or ()))
-        return Pattern(weekdays, values["first_day"], values["last_day"], self.hours())
+        return WeeklyPattern(weekdays, values["first_day"], values["last_day"], self.hours())
 
 
 class MoveForm(HoursForm):

@@ -6,12 +6,12 @@ from typing import Any
 from flask import flash, redirect, render_template, request
 from flask.typing import ResponseReturnValue
 
-from bookables.core.outlook import Fit
+from bookables.core.forecast import Fit
 from bookables.errors import Conflict
 from bookables.services.series import closed_days
 from bookables.services.series.dates import Consent
 from bookables.services.series.new_series import SeriesResult
-from bookables.services.series.series_lookup import Entry
+from bookables.services.series.series_lookup import DateSummary
 from bookables.web.base.formatting import count_of
 from bookables.web.base.tables import Column, Table
 from bookables.web.series.forms import PreviewedForm
@@ -41,7 +41,7 @@ def preview_then_save(
                     form.add_error(None, str(conflict))
             preview = act(None).dates
     is_ambiguous = form.data.get("occurrence") or any(
-        planned.outlook.fit is Fit.AMBIGUOUS for planned in preview or ()
+        planned.forecast.fit is Fit.AMBIGUOUS for planned in preview or ()
     )
     stale = "confirmed" in request.form and not form.errors
     context |= {"preview": preview, "is_ambiguous": is_ambiguous, "stale": stale}
@@ -57,15 +57,15 @@ def _report(
     for planned in outcome.dates:
         if not planned.done and consent.allowance(planned) is not None:
             day = f"{planned.day:%a} {planned.day.day} {planned.day:%b}"
-            flash(f"{day} has changed since the preview. {planned.outlook.detail}", "warning")
+            flash(f"{day} has changed since the preview. {planned.forecast.detail}", "warning")
     return redirect(go_to(outcome), 303)
 
 
-def dates_table(entries: Sequence[Entry], link: Callable[[Entry], str | None]) -> Table:
+def dates_table(entries: Sequence[DateSummary], link: Callable[[DateSummary], str | None]) -> Table:
     days = [entry.meeting.day for entry in entries]
     closed = closed_days.between(min(days), max(days)) if days else {}
 
-    def note(entry: Entry) -> str | None:
+    def note(entry: DateSummary) -> str | None:
         day = entry.meeting.day
         if entry.is_ahead and entry.displaced:
             return f"{count_of(entry.displaced, 'seat')} displaced, until one frees up."

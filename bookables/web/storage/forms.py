@@ -4,16 +4,16 @@ from typing import Any
 
 from wtforms import SelectChoice, SelectField, SelectMultipleField
 
-from bookables.models.templates import Firmware, System
+from bookables.models.templates import Firmware, GuestSystem
 from bookables.services.storage import templates
 from bookables.web.base.forms import REQUIRED, Form, NumberField, TextField, optional_number
 from bookables.web.people.share_picker import ShareField
 
 SYSTEMS = {
-    System.LINUX: "Linux, with cloud-init",
-    System.WINDOWS: "Windows",
-    System.OTHER: "Other",
-    System.TINY: "Tiny guest",
+    GuestSystem.LINUX: "Linux, with cloud-init",
+    GuestSystem.WINDOWS: "Windows",
+    GuestSystem.OTHER: "Other",
+    GuestSystem.TINY: "Tiny guest",
 }
 FIRMWARES = {Firmware.BIOS: "BIOS", Firmware.UEFI: "UEFI, with Secure Boot and a TPM"}
 
@@ -26,7 +26,7 @@ class TemplateForm(Form):
     name = TextField("Name", [REQUIRED])
     description = TextField("Description", description="Shown to people who choose a template.")
     system = SelectField(
-        "System", coerce=System, description="Linux gets a host name, a user and SSH keys."
+        "System", coerce=GuestSystem, description="Linux gets a host name, a user and SSH keys."
     )
     firmware = SelectField(
         "Firmware",

@@ -11,7 +11,7 @@ from bookables.models.bookings import Booking, Seat
 from bookables.models.desktops import Desktop
 from bookables.models.devices import GpuDevice
 from bookables.models.hardware import Card
-from bookables.models.records import Notice
+from bookables.models.notices_and_events import Notice
 from bookables.models.tasks import Task
 from bookables.services.bookings import new_booking
 from bookables.services.desktops import desktops

@@ -21,7 +21,7 @@ import libvirt
 
 from hypervisor.gpu import hostdevs
 from hypervisor.helper import verbs
-from hypervisor.helper.wire import HelperError
+from hypervisor.helper.protocol import HelperError
 from hypervisor.model import HostConfig
 from tests.support.standin.host_os import StandInOS
 
@@ -44,7 +44,7 @@ class StandInHost:
     def __init__(self, *cards):
         # The test driver keeps its domains only while a connection is open.
         self.libvirt = libvirt.open(URI)
-        self.machine = StandInOS(cards, lambda: set(hostdevs.holders(self.libvirt)))
+        self.host_os = StandInOS(cards, lambda: set(hostdevs.holders(self.libvirt)))
         self._crashes = []
         self._folder = Path(tempfile.mkdtemp())
         self.program = self._folder / "helper"
@@ -90,7 +90,7 @@ class StandInHost:
     def reboot(self):
         for domain in self.libvirt.listAllDomains(libvirt.VIR_CONNECT_LIST_DOMAINS_ACTIVE):
             domain.destroy()
-        self.machine.reboot()
+        self.host_os.reboot()
 
     def close(self):
         for server in self._servers:
@@ -110,11 +110,11 @@ class StandInHost:
 
     def _serve_os_calls(self, stream, _address, _server):
         """Answers one helper process's reads, writes and commands, until that process ends."""
-        with Connection(stream.dup().detach()) as helper, self.machine.lock(), suppress(EOFError):
+        with Connection(stream.dup().detach()) as helper, self.host_os.lock(), suppress(EOFError):
             while True:
                 method, arguments = helper.recv()
                 try:
-                    result = getattr(self.machine, method)(*arguments)
+                    result = getattr(self.host_os, method)(*arguments)
                 except OSError as error:
                     result = error
                 except BaseException as error:
@@ -126,7 +126,7 @@ class StandInHost:
         with stream.makefile("rb") as lines:
             request = lines.readline()
         try:
-            answer = verbs.run(self.machine, *verbs.parse(request))
+            answer = verbs.run(self.host_os, *verbs.parse(request))
         except HelperError as error:
             answer = verbs.refusal(error)
         except BaseException as error:

@@ -10,13 +10,13 @@ from typing import TypeVar
 
 from bookables.core.text import number_problem
 from bookables.db import writing
-from bookables.errors import Conflict, Invalid, reject
+from bookables.errors import Conflict, Invalid, raise_if_invalid
 from bookables.models.desktops import Desktop
 from bookables.models.fleets import Purpose
 from bookables.models.shares import ShareList
 from bookables.services.admin.site_settings import change_settings
 from bookables.services.admin.sitefile import fleet_entries, node_entries, storage_entries
-from bookables.services.admin.sitefile.schema import IDENTITY, BadSiteFile, Entry, place
+from bookables.services.admin.sitefile.schema import IDENTITY, BadSiteFile, Entry, describe_position
 from bookables.services.base import events
 from bookables.services.desktops import desktops
 from bookables.services.hardware import catalog
@@ -79,12 +79,12 @@ def apply_site(document: Entry, *, dry_run: bool = False) -> Report:
                         report.unchanged += 1
         except Invalid as error:
             problems = [
-                f"{place(document, (*path, _KEYS.get(key, key)))}: {problem}"
+                f"{describe_position(document, (*path, _KEYS.get(key, key)))}: {problem}"
                 for key, problem in error.fields.items()
             ]
             raise BadSiteFile(*problems) from None
         except Conflict as error:
-            raise BadSiteFile(f"{place(document, path)}: {error}") from None
+            raise BadSiteFile(f"{describe_position(document, path)}: {error}") from None
     return report
 
 
@@ -129,7 +129,9 @@ def _apply_resource(entry: Entry) -> bool:
 
 def _check_size(values: Entry) -> None:
     ranges = {"memory_mib": templates.MEMORY_MIB, "vcpus": templates.VCPUS}
-    reject({key: number_problem(values[key], *ranges[key]) for key in ranges if key in values})
+    raise_if_invalid(
+        {key: number_problem(values[key], *ranges[key]) for key in ranges if key in values}
+    )
 
 
 def _apply_desktop(entry: Entry) -> bool:
@@ -169,5 +171,5 @@ def _require_same_disk(desktop: Desktop, draft: desktops.DesktopDraft, entry: En
     """
     if "template" in entry and desktop.template is not draft.template:
         raise Invalid({"template": "An existing desktop keeps its template, and so its disk."})
-    if draft.node and draft.node not in storage_pools.nodes_reaching(desktop):
+    if draft.node and draft.node not in storage_pools.nodes_with_disk_access(desktop):
         raise Invalid({"node": "An existing desktop stays where its disk is."})

@@ -17,12 +17,7 @@ from bookables.services.admin.sitefile.schema import Entry
 from bookables.services.base import events, task_schedule
 from bookables.services.bookings import reseating
 from bookables.services.hardware import catalog
-from bookables.services.hardware.catalog import (
-    DEFAULT_FLEET,
-    find_node,
-    fleet_named,
-    is_this_machine,
-)
+from bookables.services.hardware.catalog import DEFAULT_FLEET, find_node, fleet_named, is_local_uri
 from bookables.services.resources import card_admin, card_mode_choice, inventory
 from bookables.services.storage import host_specs
 from hypervisor.errors import HostError
@@ -81,19 +76,19 @@ def apply_node(entry: Entry, probe: Probe) -> bool:
             node.fleet = fleet_named(entry["fleet"])
             if node.agent:
                 node.agent.fleet = node.fleet
-            reseating.heal([card.id for card in node.cards], "Its node has changed fleets.")
+            reseating.reseat([card.id for card in node.cards], "Its node has changed fleets.")
         if changed := bool(changes):
             events.log(None, f"Changed the node {node.name}", changes=changes)
     _require_fitting_fleet(node)
     if isinstance(probe.answer, HostError):
-        inventory.record_silence(node, str(probe.answer))
+        inventory.record_unreachable(node, str(probe.answer))
     else:
         inventory.record_inventory(node, probe.answer, probe.asked_at)
         if not unknown_card_warnings(node.name, probe):
             _require_offered(node, entry.get("profiles", []))
             changed = _choose_modes(node, entry.get("cards", [])) or changed
     for card in node.cards:
-        wanted = catalog.wanted_on(card)
+        wanted = catalog.profiles_wanted_on(card)
         disabled = [row for row in card.profiles if row.profile in wanted and not row.enabled]
         catalog.enable(disabled)
         changed = changed or bool(disabled)
@@ -101,7 +96,7 @@ def apply_node(entry: Entry, probe: Probe) -> bool:
         *node.wanted_profiles,
         *(p for c in node.simulated_cards for p in c["profiles"]),
     ]:
-        catalog.resource_of(profile)
+        catalog.get_or_create_resource(profile)
     if "exporter" in entry:
         changed = card_admin.set_exporter(None, node, entry["exporter"]) or changed
     task_schedule.inspect_soon(node)
@@ -162,7 +157,7 @@ def _union(first: list[str], second: list[str]) -> list[str]:
 def _require_fitting_fleet(node: Node) -> None:
     if node.fleet.kind.is_cluster:
         raise Invalid({"fleet": "That fleet is a cluster, whose nodes are only read."})
-    if node.fleet.kind is FleetKind.LOCAL and not is_this_machine(node.uri):
+    if node.fleet.kind is FleetKind.LOCAL and not is_local_uri(node.uri):
         raise Invalid({"fleet": "That fleet is local, so it has only the site's own machine."})
 
 

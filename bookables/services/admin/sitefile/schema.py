@@ -21,10 +21,10 @@ from bookables.models.fleets import FleetKind, Purpose
 from bookables.services.base.text_files import decode
 from bookables.services.hardware.card_modes import MODES, POLICIES
 from hypervisor.catalog import CARD_MODELS
-from hypervisor.helper_link import helper_problem, ssh_problem
+from hypervisor.helper_client import helper_problem, ssh_problem
 from hypervisor.model import LOCAL_URI, SIMULATED_URI
 
-LARGEST_FILE = 20 * 1024 * 1024
+MAX_FILE_BYTES = 20 * 1024 * 1024
 # For each kind of entry, this key identifies it and matches it with an existing row.
 IDENTITY = {
     "fleets": "name",
@@ -237,11 +237,11 @@ _SITE = _table(
 def read_site_file(path: Path) -> Entry:
     try:
         with path.open("rb") as file:
-            data = file.read(LARGEST_FILE + 1)
+            data = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise BadSiteFile(f"Cannot read {path}: {error.strerror}.") from error
-    if len(data) > LARGEST_FILE:
-        raise BadSiteFile(f"{path} is larger than {LARGEST_FILE >> 20} MiB.")
+    if len(data) > MAX_FILE_BYTES:
+        raise BadSiteFile(f"{path} is larger than {MAX_FILE_BYTES >> 20} MiB.")
     try:
         return check_site(tomllib.loads(_text_of(data)))
     except (ValueError, RecursionError) as error:
@@ -259,7 +259,7 @@ def check_site(document: Entry) -> Entry:
     return site
 
 
-def place(document: Mapping[str, Any], path: tuple[str | int, ...]) -> str:
+def describe_position(document: Mapping[str, Any], path: tuple[str | int, ...]) -> str:
     """Describes a position in the file, such as: [[users]] entry 2 ('ada'), key 'role'."""
     entry = ""
     if len(path) > 1 and isinstance(kind := path[0], str) and isinstance(index := path[1], int):
@@ -296,7 +296,7 @@ def _flatten(document: Entry, messages: Any, path: tuple[str | int, ...]) -> Ite
             close = difflib.get_close_matches(str(path[-1]).lower(), known, 1)
             hint = f"Did you mean {close[0]!r}?" if close else f"Known: {', '.join(known)}."
             message = f"There is no such key. {hint}"
-        yield f"{place(document, path)}: {message}"
+        yield f"{describe_position(document, path)}: {message}"
 
 
 def _duplicates(site: Entry) -> Iterator[str]:
@@ -306,7 +306,8 @@ def _duplicates(site: Entry) -> Iterator[str]:
         for index, entry in enumerate(site.get(kind, [])):
             name = entry[key].strip().lower() if kind == "users" else entry[key]
             if first.setdefault(name, index) != index:
-                yield f"{place(site, (kind, index, key))}: Entry {first[name] + 1} has it too."
+                position = describe_position(site, (kind, index, key))
+                yield f"{position}: Entry {first[name] + 1} has it too."
 
 
 def _node_problems(site: Entry) -> Iterator[str]:
@@ -336,4 +337,4 @@ def _node_problems(site: Entry) -> Iterator[str]:
         ):
             found.append((("memory_gib",), "Only a node with simulated cards takes this."))
         for path, problem in found:
-            yield f"{place(site, ('nodes', index, *path))}: {problem}"
+            yield f"{describe_position(site, ('nodes', index, *path))}: {problem}"

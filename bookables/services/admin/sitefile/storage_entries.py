@@ -4,9 +4,9 @@ Each `apply_` function returns whether it changed anything.
 """
 
 from bookables.db import require_writing
-from bookables.errors import Invalid, reject
+from bookables.errors import Invalid, raise_if_invalid
 from bookables.models.people import Category
-from bookables.models.templates import Firmware, System, Template
+from bookables.models.templates import Firmware, GuestSystem, Template
 from bookables.services.admin.sitefile.schema import Entry
 from bookables.services.desktops import desktop_limits
 from bookables.services.people import users
@@ -20,7 +20,9 @@ _IMAGE = ("node", "pool", "volume")
 def apply_category(entry: Entry) -> bool:
     require_writing()
     limits = {key: entry[key] for key in desktop_limits.LIMITS if key in entry}
-    return desktop_limits.set_limits(None, users.named(Category, entry["name"]).id, limits)
+    return desktop_limits.set_limits(
+        None, users.get_or_create_named(Category, entry["name"]).id, limits
+    )
 
 
 def apply_pool(entry: Entry) -> bool:
@@ -42,14 +44,16 @@ def apply_template(entry: Entry) -> bool:
     require_writing()
     values = {key: entry[key] for key in templates.SETTINGS if key in entry}
     values |= {
-        k: kind(entry[k]) for k, kind in (("system", System), ("firmware", Firmware)) if k in entry
+        k: kind(entry[k])
+        for k, kind in (("system", GuestSystem), ("firmware", Firmware))
+        if k in entry
     }
     share = ShareNames(**entry["share"]) if "share" in entry else None
     template, names_image = templates.find_named(entry["name"]), entry.keys() & set(_IMAGE)
     if template and template.built_in and names_image:
         raise Invalid({"name": "This is the built-in template. Choose another name."})
     if template is None or names_image:
-        reject({key: "This key is required." for key in _IMAGE if key not in entry})
+        raise_if_invalid({key: "This key is required." for key in _IMAGE if key not in entry})
     if template is None:
         template, changed = templates.add(None, values, share or ShareNames(everyone=True)), True
     else:

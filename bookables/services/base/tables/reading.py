@@ -56,7 +56,7 @@ class Sheet:
     notes: list[str]
 
 
-def tidy(text: str) -> str:
+def normalize_text(text: str) -> str:
     """Removes invisible characters, blank lines and extra spaces, and composes accents (NFC)."""
     if not text.isascii():
         text = unicodedata.normalize("NFC", text.translate(_INVISIBLE))
@@ -71,7 +71,7 @@ def read_table(data: bytes, layout: Layout, encoding: str | None = None) -> Shee
     else:
         text, note = decode(data, encoding)
         header, body = _from_text(text, layout)
-    header_line, headings = header[0], [tidy(cell) for cell in header[1]]
+    header_line, headings = header[0], [normalize_text(cell) for cell in header[1]]
     columns = [layout.column_of(heading) for heading in headings]
     for column in filter(None, columns):
         if columns.count(column) > 1:
@@ -84,7 +84,10 @@ def read_table(data: bytes, layout: Layout, encoding: str | None = None) -> Shee
     if len(found) > layout.most_rows:
         raise BadFile(f"The file has more than {layout.most_rows:,} rows. Split it.")
     width = max(index for index, heading in enumerate(headings) if heading) + 1
-    rows = (_row(line, [tidy(cell) for cell in cells], columns[:width]) for line, cells in found)
+    rows = (
+        _row(line, [normalize_text(cell) for cell in cells], columns[:width])
+        for line, cells in found
+    )
     return Sheet([row for row in rows if not _repeats_header(row, layout)], notes)
 
 

@@ -1,8 +1,8 @@
 """The steps at a booking's end: warn the owner, stop the desktop, and detach its devices."""
 
 from bookables import clock
-from bookables.core.lifecycle import BookingState, EndReason, force_moment
-from bookables.core.wallclock import say_clock
+from bookables.core.lifecycle import BookingState, EndReason, force_off_time
+from bookables.core.wallclock import format_clock
 from bookables.models.bookings import Booking
 from bookables.models.tasks import Task, TaskKind
 from bookables.services.base import events, task_schedule
@@ -22,21 +22,21 @@ def warn(step: Step) -> StepResult:
     The notice is written in the transaction that marks the task done, so it is sent only once.
     """
     booking, now = step.booking, clock.now()
-    shutdown = task_schedule.times_of(booking).shutdown
+    shutdown = task_schedule.timeline_of(booking).shutdown
     if not booking.is_open or now >= shutdown:
         return Skip("The booking is already ending.")
-    warnings = task_schedule.steps_left(booking, TaskKind.WARN)
+    warnings = task_schedule.pending_tasks_of(booking, TaskKind.WARN)
     if any(step.task.due_at < other.due_at <= now for other in warnings):
         return Skip("A later warning is due.")
     if booking.state is not BookingState.ACTIVE:
         return wait(5)
     if transitions.successor(booking):
         return Wait(shutdown, "The desktop keeps running into its next booking.")
-    moment = say_clock(shutdown, zone_of(booking.owner))
+    moment = format_clock(shutdown, zone_of(booking.owner))
     or_extend = "" if booking.course_id else ", or extend the booking"
     text = f"{booking.desktop.name} shuts down at {moment}. Save your work{or_extend}."
     events.notify(booking.owner_id, "ending", text, booking)
-    guest_access.tell_soon(booking, text)
+    guest_access.send_guest_message(booking, text)
     return Done()
 
 
@@ -47,15 +47,16 @@ def stop(step: Step) -> StepGenerator[StepResult]:
         return result
     booking.end_reason = booking.end_reason or EndReason.TIME_UP
     task_schedule.skip(
-        task_schedule.steps_left(booking, *task_schedule.OPENING), "The booking is ending."
+        task_schedule.pending_tasks_of(booking, *task_schedule.START_KINDS),
+        "The booking is ending.",
     )
     info = yield from step.read_domain()
     if _runs_with_device(booking, info):
         info = yield from step.ask_to_shut_down()
     if _runs_with_device(booking, info):
         wanted = _seat_is_wanted(booking)
-        deadline = force_moment(
-            task_schedule.times_of(booking), step.mark_begun(), seat_wanted=wanted
+        deadline = force_off_time(
+            task_schedule.timeline_of(booking), step.mark_begun(), seat_wanted=wanted
         )
         discarded = booking.desktop.deleted_at and booking.desktop.template_id
         if clock.now() < deadline and not discarded:
@@ -69,7 +70,7 @@ def stop(step: Step) -> StepGenerator[StepResult]:
 def detach(step: Step) -> StepGenerator[StepResult]:
     """Takes the devices out of the stopped desktop's domain, and schedules their removal."""
     booking = step.booking
-    if booking.end_reason is None or task_schedule.steps_left(booking, TaskKind.STOP):
+    if booking.end_reason is None or task_schedule.pending_tasks_of(booking, TaskKind.STOP):
         return wait(2)
     info = yield from step.read_domain()
     if _runs_with_device(booking, info):
@@ -78,8 +79,8 @@ def detach(step: Step) -> StepGenerator[StepResult]:
     if _has_device_attached(booking, info):
         step.mark_begun()
         yield from call_host(Host.detach, step.domain_uuid)
-    task_schedule.retire(booking, booking.live_devices)
-    task_schedule.nudge_desktop(booking.desktop_id)
+    task_schedule.schedule_device_removal(booking, booking.live_devices)
+    task_schedule.recheck_desktop(booking.desktop_id)
     return Done()
 
 
@@ -89,15 +90,17 @@ def _reason_not_to_stop(booking: Booking) -> StepResult | None:
     This also marks a booking that never started as missed, and hands a running desktop over to a
     booking that follows at once.
     """
-    now, times = clock.now(), task_schedule.times_of(booking)
+    now, times = clock.now(), task_schedule.timeline_of(booking)
     if booking.is_open and now < times.shutdown:
         return Wait(times.shutdown)
     if booking.state is BookingState.CONFIRMED:
-        transitions.miss(booking)
+        transitions.mark_missed(booking)
     if booking.state is not BookingState.ACTIVE or booking.end_reason is EndReason.CONTINUED:
         return Skip(f"The booking is {booking.state}.")
     following = transitions.successor(booking)
-    if following is None or task_schedule.steps_left(booking, TaskKind.PREPARE, TaskKind.ATTACH):
+    if following is None or task_schedule.pending_tasks_of(
+        booking, TaskKind.PREPARE, TaskKind.ATTACH
+    ):
         return None
     if cancel_if_access_lost(following):
         return None
@@ -120,7 +123,7 @@ def _seat_is_wanted(booking: Booking) -> bool:
     due = Task.due_at <= clock.now()
     same_seat = (Task.kind == TaskKind.PREPARE) & Task.card_id.in_(booking.card_ids)
     same_desktop = (Task.kind == TaskKind.ATTACH) & (Task.desktop_id == booking.desktop_id)
-    return bool(task_schedule.pending(due, same_seat | same_desktop))
+    return bool(task_schedule.pending_tasks(due, same_seat | same_desktop))
 
 
 def _force_off(step: Step) -> StepGenerator[DomainInfo]:

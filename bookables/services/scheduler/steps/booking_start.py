@@ -37,10 +37,10 @@ def attach(step: Step) -> StepGenerator[StepResult]:
     # This is committed before the call, so that after a crash we still know that the domain may
     # have the devices.
     transitions.activate(booking)
-    task_schedule.watch_node(booking.node_id)
+    task_schedule.poll_node_soon(booking.node_id)
     devices = [host_specs.device_of(device) for device in booking.kept_devices]
     step.mark_begun()
-    task_schedule.nudge_desktop(booking.desktop_id)
+    task_schedule.recheck_desktop(booking.desktop_id)
     yield from call_host(Host.attach, step.domain_uuid, devices)
     return Done()
 
@@ -48,13 +48,13 @@ def attach(step: Step) -> StepGenerator[StepResult]:
 def start(step: Step) -> StepGenerator[StepResult]:
     """Powers the desktop on once its devices are attached, unless its owner chose otherwise."""
     booking = step.booking
-    if not booking.is_open or clock.now() >= task_schedule.times_of(booking).shutdown:
+    if not booking.is_open or clock.now() >= task_schedule.timeline_of(booking).shutdown:
         return Skip("The booking is ending.")
-    if task_schedule.steps_left(booking, TaskKind.ATTACH):
+    if task_schedule.pending_tasks_of(booking, TaskKind.ATTACH):
         return wait(2)
     if not (booking.desktop.auto_start or booking.started_now or booking.restart_allowed):
         return Skip("Its owner turned automatic start off.")
-    if (turn := boot_order.turn_of(booking)) > clock.now():
+    if (turn := boot_order.boot_time(booking)) > clock.now():
         return Wait(turn, "Waiting for its turn to boot.")
     return (yield from power_up(step))
 
@@ -68,7 +68,7 @@ def power_up(step: Step) -> StepGenerator[StepResult]:
     if step.task.node and step.task.node.uri != step.desktop.node.uri:
         return Skip("The desktop is on another node.")
     step.mark_begun()
-    task_schedule.watch_node(step.desktop.node_id)
+    task_schedule.poll_node_soon(step.desktop.node_id)
     state = (yield from step.read_domain(first=Host.start)).state
     if state is DomainState.STARTING:
         return wait(1, "The desktop is starting.")
@@ -97,23 +97,25 @@ def _reason_not_to_attach(booking: Booking) -> StepResult | None:
         return Skip("The booking is over.")
     if clock.now() < booking.starts_at:
         return wait(0)
-    if clock.now() >= task_schedule.times_of(booking).shutdown:
+    if clock.now() >= task_schedule.timeline_of(booking).shutdown:
         return Skip("Too late to start.")
     desktop = booking.desktop
     if booking.state is BookingState.CONFIRMED and cancel_if_access_lost(booking):
         return Skip("Its owner lost access.")
-    if desktop.power is Power.UNMADE and desktop.node.error is None:
+    if desktop.power is Power.NOT_CREATED and desktop.node.error is None:
         return wait(2, "Waiting for the desktop to be created.")
     # Only this sequence can give the desktop a session, so the query need not flush the changes of
     # the other sequences.
     with db.session.no_autoflush:
         earlier = desktops.sessions_of(desktop)
-    ending = any(b is not booking and task_schedule.steps_left(b, TaskKind.DETACH) for b in earlier)
+    ending = any(
+        b is not booking and task_schedule.pending_tasks_of(b, TaskKind.DETACH) for b in earlier
+    )
     if ending and desktop.node.error is None:
         return wait(2, "Waiting for this desktop's previous session to end.")
-    if note := node_moves.obstacle(booking):
+    if note := node_moves.advance_move(booking):
         return wait(2, note)
-    if ending or desktop.power is Power.UNMADE:
+    if ending or desktop.power is Power.NOT_CREATED:
         return wait(2, f"Waiting for {desktop.node.name} to answer.")
     ready = [d for d in booking.kept_devices if d.state is not DeviceState.CREATING]
     if len(ready) < len(booking.seats):
@@ -127,7 +129,7 @@ def shut_down_for_restart(step: Step, booking: Booking) -> StepGenerator[StepRes
     Returns a `Wait` until the desktop is off, and then None.
     """
     if not booking.restart_allowed:
-        if not events.was_told(booking, "restart"):
+        if not events.was_notified(booking, "restart"):
             text = (
                 f"Your booking of {transitions.describe(booking)}, has begun. "
                 f"{transitions.NEEDS_RESTART}"

@@ -4,7 +4,7 @@ from sqlalchemy import func, select
 
 from bookables import clock
 from bookables.db import db
-from bookables.models.devices import LIVE, GpuDevice
+from bookables.models.devices import LIVE_STATES, GpuDevice
 from bookables.services.resources import inventory
 from bookables.services.scheduler.steps.context import Step, StepGenerator, call_host
 from bookables.services.scheduler.steps.results import Done, Fail, StepResult, wait
@@ -39,6 +39,6 @@ def drain(step: Step) -> StepResult:
     query = select(func.count(GpuDevice.id)).filter_by(card_id=task.card_id)
     if task.profile:
         query = query.filter_by(profile=task.profile)
-    if left := db.session.scalar(query.where(GpuDevice.state.in_(LIVE))):
+    if left := db.session.scalar(query.where(GpuDevice.state.in_(LIVE_STATES))):
         return wait(5, f"Waiting for its devices to be released: {left} left.")
     return Done()

@@ -15,8 +15,8 @@ def check_seat(step: Step) -> StepGenerator[StepResult]:
     """Records in `Booking.defect` what would keep the desktop from starting, if anything."""
     if step.booking.state is not BookingState.CONFIRMED:
         return Skip(f"The booking is {step.booking.state}.")
-    if step.desktop.power is Power.UNMADE:
-        making = task_schedule.pending(
+    if step.desktop.power is Power.NOT_CREATED:
+        making = task_schedule.pending_tasks(
             Task.desktop_id == step.desktop.id, Task.kind == TaskKind.CREATE_DESKTOP
         )
         cause = step.desktop.error or next((task.error for task in making), None)

@@ -7,7 +7,7 @@ from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from bookables import clock
-from bookables.core.lifecycle import timeline
+from bookables.core.lifecycle import booking_times
 from bookables.db import db, stop_reading
 from bookables.models.bookings import Booking
 from bookables.models.desktops import Desktop, Power
@@ -85,7 +85,7 @@ class Step:
             return clock.real_now(), connection.get().domain(domain)
 
         asked_at, info = yield from outside_lock(read)
-        if (desktop := self.desktop).power is not Power.UNMADE:
+        if (desktop := self.desktop).power is not Power.NOT_CREATED:
             inventory.record_power(desktop, info, asked_at)
             desktop.power_read_at = max(desktop.power_read_at or asked_at, asked_at)
         return info
@@ -121,7 +121,7 @@ class Step:
         """
         allowed, pid = timedelta(seconds=get_site().grace_seconds), self.task.hook_pid
         if self.task.booking:
-            times = timeline(self.task.booking.span, get_site().grace_seconds)
+            times = booking_times(self.task.booking.span, get_site().grace_seconds)
             allowed = times.force_off - times.shutdown
         left = (self.mark_begun() + allowed / 2 - clock.now()).total_seconds()
         if left <= 0:

@@ -29,7 +29,7 @@ def create_desktop(step: Step) -> StepGenerator[StepResult]:
     desktop = step.desktop
     if desktop.deleted_at:
         return Skip("The desktop was deleted.")
-    if desktop.power is not Power.UNMADE:
+    if desktop.power is not Power.NOT_CREATED:
         return Skip("The desktop is made already.")
     step.mark_begun()
     version_id = desktop.version_id
@@ -48,7 +48,7 @@ def create_desktop(step: Step) -> StepGenerator[StepResult]:
     if not desktop.wipe and desktop.node is step.task.node:
         desktop.power, desktop.power_read_at = Power.STOPPED, clock.real_now()
         desktop.has_disk, desktop.error = True, None
-    task_schedule.nudge_desktop(desktop.id)
+    task_schedule.recheck_desktop(desktop.id)
     return Done()
 
 
@@ -79,7 +79,7 @@ def _wait_for_image(step: Step) -> StepResult | None:
 def resize_desktop(step: Step) -> StepGenerator[StepResult]:
     if step.desktop.deleted_at or step.desktop.power is Power.MISSING:
         return Skip("The desktop no longer exists.")
-    if step.desktop.power is Power.UNMADE:
+    if step.desktop.power is Power.NOT_CREATED:
         return wait(2, "Waiting for the desktop to be created.")
     spec = host_specs.spec_of(step.desktop)
     yield from call_host(Host.resize_desktop, spec)
@@ -95,7 +95,7 @@ def delete_desktop(step: Step) -> StepGenerator[StepResult]:
         return Done("The adopted domain stays on its node.")
     if image_copies.is_being_saved(desktop):
         return wait(2, "Waiting for its disk to be saved as a template.")
-    creation = task_schedule.pending(
+    creation = task_schedule.pending_tasks(
         Task.desktop_id == desktop.id, Task.kind == TaskKind.CREATE_DESKTOP
     )
     task_schedule.skip(creation, "The desktop was deleted.")
@@ -109,11 +109,11 @@ def power_on(step: Step) -> StepGenerator[StepResult]:
     """Starts the desktop: in its session, or without a GPU if it is allowed to run so."""
     desktop = step.desktop
     session = desktops.session_of(desktop)
-    if desktop.power is Power.UNMADE:
+    if desktop.power is Power.NOT_CREATED:
         return wait(2, "Waiting for the desktop to be created.")
     if not (session.is_open if session else desktop.cpu_fallback):
         return Skip("The booking is over.")
-    if session and task_schedule.steps_left(session, TaskKind.ATTACH):
+    if session and task_schedule.pending_tasks_of(session, TaskKind.ATTACH):
         return wait(1)
     if session is None and (yield from step.read_domain()).state.is_off:
         yield from call_host(Host.detach, step.domain_uuid)
@@ -139,5 +139,5 @@ def tell_guest(step: Step) -> StepGenerator[StepResult]:
     if not (text and step.booking.is_open) or clock.now() > step.task.due_at + MESSAGE_LIFETIME:
         return Skip("Too late to be of use.")
     step.mark_begun()
-    told = yield from call_host(Host.tell_guest, step.domain_uuid, text)
+    told = yield from call_host(Host.show_message, step.domain_uuid, text)
     return Done(text) if told else Skip("No agent answered.")

@@ -12,7 +12,7 @@ from bookables import clock
 from bookables.core.lifecycle import HOLDING, BookingState
 from bookables.db import db
 from bookables.models.bookings import Booking
-from bookables.models.devices import LIVE, DeviceState, GpuDevice
+from bookables.models.devices import LIVE_STATES, DeviceState, GpuDevice
 from bookables.models.hardware import Card
 from bookables.models.tasks import TaskKind
 from bookables.services.base import task_schedule
@@ -21,7 +21,7 @@ from bookables.services.resources import out_of_service
 from bookables.services.scheduler.steps.context import Step, StepGenerator, call_host
 from bookables.services.scheduler.steps.results import Done, Skip, StepResult, Wait, wait
 from bookables.services.storage import host_specs, storage_pools
-from hypervisor import seating
+from hypervisor import placement
 from hypervisor.errors import CardFull, HostError, HostUnreachable, OutcomeUnknown
 from hypervisor.interface import Host
 from hypervisor.model import Device, Mode
@@ -45,7 +45,7 @@ def prepare(step: Step) -> StepGenerator[StepResult]:
     booking, card = step.booking, step.task.card
     if card is None or not booking.is_open or card.id not in booking.card_ids:
         return Skip("Not needed.")
-    if clock.now() >= task_schedule.times_of(booking).shutdown:
+    if clock.now() >= task_schedule.timeline_of(booking).shutdown:
         return Skip("Too late to start.")
     if booking.state is BookingState.CONFIRMED and transitions.predecessor(booking):
         return wait(5, "Takes over the GPU of the booking before it.")
@@ -63,7 +63,7 @@ def prepare(step: Step) -> StepGenerator[StepResult]:
             raise
         if row.state is DeviceState.CREATING:
             row.state = DeviceState.READY
-    task_schedule.nudge_desktop(booking.desktop_id)
+    task_schedule.recheck_desktop(booking.desktop_id)
     return Done()
 
 
@@ -85,12 +85,12 @@ def release(step: Step) -> StepGenerator[StepResult]:
                 raise
             out_of_service.quarantine(row, str(error))
         row.state = DeviceState.REMOVED
-        task_schedule.nudge_card(row.card_id)
-    detaching = task_schedule.steps_left(booking, TaskKind.DETACH)
+        task_schedule.recheck_card(row.card_id)
+    detaching = task_schedule.pending_tasks_of(booking, TaskKind.DETACH)
     in_use = booking.is_open or any(d.card_id == card_id for d in booking.kept_devices)
     if booking.state in HOLDING and card_id in booking.card_ids and (in_use or detaching):
-        later = max(task_schedule.times_of(booking).force_off, wait(5).until)
-        step.task.due_at = max(step.task.due_at, task_schedule.times_of(booking).force_off)
+        later = max(task_schedule.timeline_of(booking).force_off, wait(5).until)
+        step.task.due_at = max(step.task.due_at, task_schedule.timeline_of(booking).force_off)
         return Wait(later)
     if booking.state is BookingState.ACTIVE and booking.end_reason and not booking.live_devices:
         transitions.settle(booking)
@@ -120,7 +120,7 @@ def _reserve_devices(booking: Booking, card: Card) -> Wait | None:
             own.append(device)
         elif _is_unused(device):
             # The booking's seat has moved to another slot of the card, so this device is of no use.
-            task_schedule.retire(booking, [device])
+            task_schedule.schedule_device_removal(booking, [device])
     others = [device for device in _devices_on(card) if device not in own]
     blocked = not _has_room(card, profile, slots, others)
     if blocked:
@@ -134,8 +134,8 @@ def _reserve_devices(booking: Booking, card: Card) -> Wait | None:
             return wait(2, WAITING_FOR_SEAT)
         while not _has_room(card, profile, slots, others):
             others.remove(evicted := unused.pop())
-            task_schedule.retire(evicted.booking, [evicted])
-            task_schedule.plan_opening(evicted.booking)
+            task_schedule.schedule_device_removal(evicted.booking, [evicted])
+            task_schedule.schedule_start(evicted.booking)
     for slot in missing:
         device = GpuDevice(uuid=str(uuid4()), card=card, profile=profile, slot=slot)
         device.state = DeviceState.CREATING
@@ -154,7 +154,7 @@ def _is_ending_normally(booking: Booking) -> bool:
     now = clock.now()
     if booking.ends_at > now:
         return False
-    steps = task_schedule.steps_left(booking)
+    steps = task_schedule.pending_tasks_of(booking)
     return bool(steps) and not any(
         task.error or (task.began_at and now - task.began_at > NORMAL_END_STEP_TIME)
         for task in steps
@@ -168,7 +168,7 @@ def _is_unused(device: GpuDevice) -> bool:
 
 
 def _devices_on(card: Card) -> Sequence[GpuDevice]:
-    query = select(GpuDevice).where(GpuDevice.card_id == card.id, GpuDevice.state.in_(LIVE))
+    query = select(GpuDevice).where(GpuDevice.card_id == card.id, GpuDevice.state.in_(LIVE_STATES))
     return db.session.scalars(query.options(joinedload(GpuDevice.booking))).all()
 
 
@@ -183,7 +183,7 @@ def _has_room(
     try:
         for slot in slots:
             wanted = Device("", card.uid, profile, slot)
-            present.append(replace(wanted, slot=seating.place(info, wanted, present)))
+            present.append(replace(wanted, slot=placement.find_slot(info, wanted, present)))
     except HostError:
         return False
     return True
@@ -192,7 +192,7 @@ def _has_room(
 def _full_cards(booking: Booking) -> set[int]:
     """The booking's own cards, and the others on which its device could not be created now."""
     profile, full = booking.resource.profile, set(booking.card_ids)
-    for node in storage_pools.nodes_reaching(booking.desktop):
+    for node in storage_pools.nodes_with_disk_access(booking.desktop):
         for card in node.cards:
             row = next((row for row in card.profiles if row.profile == profile), None)
             mixes = row and card.chosen_mode == Mode.MEMORY_SLICING

@@ -36,7 +36,7 @@ from hypervisor.errors import (
     OutcomeUnknown,
     PoolFull,
 )
-from hypervisor.images import HEADER_BYTES, examine
+from hypervisor.images import HEADER_BYTES, inspect_image
 from hypervisor.model import BaseImage
 
 BLOCK_BYTES = 32 * 2**20
@@ -74,7 +74,7 @@ def save_image(step: LongStep) -> StepResult:
 @long_step
 def delete_image(step: LongStep) -> StepResult:
     copy = _copy_of(step)
-    if task_schedule.pending(Task.copy_id == copy.id, Task.kind != TaskKind.DELETE_IMAGE):
+    if task_schedule.pending_tasks(Task.copy_id == copy.id, Task.kind != TaskKind.DELETE_IMAGE):
         return wait(2, "Waiting for the copy to stop.")
     image = host_specs.image_of(copy)
     step.host.images.delete(image)
@@ -196,7 +196,7 @@ def _record_image_details(step: LongStep, copy: ImageCopy) -> StepResult:
     size = step.host.images.size(image)
     if size is None:
         raise BadImage(f"Storage pool {image.pool} has no volume named {image.volume}.")
-    facts = examine(step.host.images.read(image, 0, HEADER_BYTES), size)
+    facts = inspect_image(step.host.images.read(image, 0, HEADER_BYTES), size)
     with writing():
         version = copy.version
         version.size, version.capacity, version.format = size, facts.capacity, facts.format

@@ -50,7 +50,7 @@ def inspect(step: Step) -> StepGenerator[StepResult]:
     try:
         report = yield from call_host(Host.inventory)
     except HostError as error:
-        inventory.record_silence(node, str(error))
+        inventory.record_unreachable(node, str(error))
         _relocate_due_bookings(node)
         return wait(UNREACHABLE_RETRY_SECONDS)
     listed = {device.id for card in report.cards for device in card.devices}
@@ -79,8 +79,8 @@ def _recreate(device: GpuDevice) -> None:
     be on another virtual function than the one that the domain refers to.
     """
     booking = device.booking
-    task_schedule.retire(booking, [device])
-    task_schedule.plan_opening(booking, start=not booking.desktop.power.is_off)
+    task_schedule.schedule_device_removal(booking, [device])
+    task_schedule.schedule_start(booking, start=not booking.desktop.power.is_off)
     events.log(None, f"{device.card.label} lost the vGPU, which is being made again", booking)
 
 
@@ -104,7 +104,7 @@ def _begin_changeovers(node: Node) -> None:
 
 def _relocate_due_bookings(node: Node) -> None:
     """Moves the bookings that are due on an unreachable node, or else tells their owners."""
-    stuck = task_schedule.pending(
+    stuck = task_schedule.pending_tasks(
         Task.node_id == node.id,
         Task.kind.in_((TaskKind.PREPARE, TaskKind.ATTACH)),
         Task.due_at <= clock.now(),
@@ -115,4 +115,4 @@ def _relocate_due_bookings(node: Node) -> None:
             and booking.state is BookingState.CONFIRMED
             and not transitions.relocate(booking, ())
         ):
-            transitions.tell_of_delay(booking, f"Its node, {node.name}, is not answering.")
+            transitions.notify_of_delay(booking, f"Its node, {node.name}, is not answering.")

@@ -17,7 +17,7 @@ from bookables.services.scheduler.steps.context import Step, StepGenerator, call
 from bookables.services.scheduler.steps.results import StepResult, Wait
 from hypervisor.errors import HostError
 from hypervisor.exporter import read_exporter
-from hypervisor.helper.wire import CardHealth, GuestHealth
+from hypervisor.helper.protocol import CardHealth, GuestHealth
 from hypervisor.interface import Host
 from hypervisor.simulated.load import simulated_percent
 
@@ -37,7 +37,7 @@ def ensure_scheduled(node: Node) -> None:
 def measure(step: Step) -> StepGenerator[StepResult]:
     node = step.task.node
     assert node is not None
-    held = card_health.held_by_us(node)
+    held = card_health.cards_with_our_devices(node)
     try:
         readings, problem = (yield from _read(node)), None
     except HostError as error:
@@ -58,7 +58,7 @@ def measure(step: Step) -> StepGenerator[StepResult]:
         problem = "The readings are of other cards than this node's."
     node.telemetry_error = problem or next((r.problem for r in readings if r.problem), None)
     sampling.record(allocations, matched)
-    card_health.judge(node, matched, held)
+    card_health.record_health(node, matched, held)
     return Wait(poll_times.next_poll(node, sampling.INTERVAL), node.telemetry_error)
 
 

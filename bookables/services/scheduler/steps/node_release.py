@@ -20,10 +20,10 @@ def leave_node(step: Step) -> StepGenerator[StepResult]:
         yield from call_host(Host.release_desktop, step.domain_uuid, stale=True)
         return Done("Removed what this node still had of the desktop.")
     desktop.released = False
-    booking = node_moves.destination(desktop)
+    booking = node_moves.booking_on_other_node(desktop)
     if booking is None and not step.task.began_at:
         return Skip("The desktop stays.")
-    if desktop.power is Power.UNMADE or image_copies.is_being_saved(desktop):
+    if desktop.power is Power.NOT_CREATED or image_copies.is_being_saved(desktop):
         return wait(2, "Waiting for the desktop's disk.")
     if not (yield from step.read_domain()).state.is_off:
         if booking is None:
@@ -34,6 +34,6 @@ def leave_node(step: Step) -> StepGenerator[StepResult]:
     # same node if the move is no longer needed.
     step.mark_begun()
     yield from call_host(Host.release_desktop, step.domain_uuid)
-    booking = node_moves.destination(desktop)
-    node_moves.rehome(desktop, booking.node if booking else desktop.node)
+    booking = node_moves.booking_on_other_node(desktop)
+    node_moves.assign_to_node(desktop, booking.node if booking else desktop.node)
     return Done()

@@ -8,6 +8,7 @@ from sqlalchemy import select
 from bookables.db import db
 from bookables.models.devices import DeviceState, GpuDevice
 from bookables.services.base import events, task_schedule
+from bookables.services.hardware import card_state
 from bookables.services.resources import out_of_service
 from bookables.services.scheduler.steps.context import Step, StepGenerator, call_host
 from bookables.services.scheduler.steps.results import Done, StepResult, wait
@@ -45,7 +46,7 @@ def sweep(step: Step) -> StepGenerator[StepResult]:
     found = [
         device for info in report.cards if info.uid == card.uid for device in find_orphans(info)
     ]
-    found += map(host_specs.device_of, out_of_service.quarantined_on(card))
+    found += map(host_specs.device_of, card_state.quarantined_devices(card))
     refused = None
     for device in {device.id: device for device in found}.values():
         step.mark_begun()
@@ -60,6 +61,6 @@ def sweep(step: Step) -> StepGenerator[StepResult]:
             row.quarantine = cause
         if cause is None:
             events.log(None, f"Removed a leftover {device.profile} from {card.label}")
-            task_schedule.nudge_card(card.id)
+            task_schedule.recheck_card(card.id)
         out_of_service.review([card])
     return wait(RETRY_SECONDS, refused) if refused else Done()

@@ -33,7 +33,7 @@ def record_outcome(
     """
     require_writing()
     if isinstance(outcome, HostUnreachable) and task.node:
-        inventory.record_silence(task.node, str(outcome))
+        inventory.record_unreachable(task.node, str(outcome))
         task_schedule.inspect_soon(task.node)
     elif isinstance(outcome, Done) and task.state is TaskState.SKIPPED:
         _close(task, TaskState.DONE, outcome.note)
@@ -93,10 +93,10 @@ def _back_off(task: Task, error: Exception) -> None:
         events.notify_admins("failure", text, task.booking)
     if task.failures % FAILURES_BEFORE_ESCALATION:
         return
-    if task.kind in task_schedule.POWER:
+    if task.kind in task_schedule.POWER_KINDS:
         _give_up(task, cause)
-    elif task.kind in task_schedule.OPENING and task.booking and task.booking.is_open:
-        transitions.tell_of_delay(task.booking, cause)
+    elif task.kind in task_schedule.START_KINDS and task.booking and task.booking.is_open:
+        transitions.notify_of_delay(task.booking, cause)
         if task.booking.desktop.power.is_off and not isinstance(error, DomainMissing):
             transitions.relocate(task.booking, avoiding=_tried_cards(task))
 

@@ -4,7 +4,7 @@ from apiflask import Schema
 from marshmallow import fields
 
 from bookables.db import fetch_all
-from bookables.models.records import Event as EventRow
+from bookables.models.notices_and_events import Event as EventRow
 from bookables.services.base import events
 from bookables.web.base import shared_blueprints
 from bookables.web.base.api_schemas import (
@@ -45,5 +45,5 @@ def list_events(query_data: Json) -> Json:
         "until": EventRow.at.__lt__,
         "q": lambda words: EventRow.text.icontains(words, autoescape=True),
     }
-    query = filtered(events.events(actor()), query_data, conditions)
+    query = filtered(events.visible_events(actor()), query_data, conditions)
     return page(query, EventRow.id, query_data, fetch_all)

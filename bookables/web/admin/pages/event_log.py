@@ -6,8 +6,8 @@ from flask import Blueprint
 from flask.typing import ResponseReturnValue
 from sqlalchemy import String, cast
 
+from bookables.models.notices_and_events import Event
 from bookables.models.people import User
-from bookables.models.records import Event
 from bookables.services.base import events, permissions
 from bookables.services.people import users
 from bookables.web.base.security import actor
@@ -34,7 +34,7 @@ def _changes(event: Event) -> list[str]:
 @blueprint.get("")
 def index() -> ResponseReturnValue:
     permissions.require_staff(actor())
-    visible = events.events(actor())
+    visible = events.visible_events(actor())
     query = visible.outerjoin(Event.actor)
     columns = [
         Column("when", "When", lambda event: event.at, Event.at, "second"),

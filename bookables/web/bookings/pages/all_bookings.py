@@ -53,7 +53,7 @@ def index() -> ResponseReturnValue:
     filters = [
         Filter("from", "From", lambda at: Booking.ends_at > at, is_time=True),
         Filter("to", "To", lambda at: Booking.starts_at < at, is_time=True),
-        Filter("person", "Username", lambda name: User.username == users.normal_username(name)),
+        Filter("person", "Username", lambda name: User.username == users.normalize_username(name)),
         *category_filter(),
         Filter("resource", "Resource", lambda profile: Resource.profile == profile, named),
         Filter("state", "State", lambda state: Booking.state == state, choices(BookingState)),

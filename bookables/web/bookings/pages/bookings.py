@@ -85,7 +85,9 @@ def calendar_events(desktop_id: int) -> ResponseReturnValue:
     availability.check_window(window)
     found = []
     with suppress(Refused):
-        found += [calendar.shade_event(s, zone()) for s in availability.shading(desktop, window)]
+        found += [
+            calendar.shade_event(s, zone()) for s in availability.calendar_shading(desktop, window)
+        ]
     found += calendar.clock_change_events(window, zone())
     booked = booking_lookup.within(actor(), desktop.owner_id, window)
     return found + [calendar.booking_event(booking, desktop_id, zone()) for booking in booked]
@@ -107,12 +109,12 @@ def show(booking_id: int) -> ResponseReturnValue:
         "bookings/show.html",
         booking=booking,
         form=form,
-        times=task_schedule.times_of(booking),
+        times=task_schedule.timeline_of(booking),
         history=events.history(booking),
         pinned=snapshot.pinned_cards(booking),
         place=(place := waiting_list.place_in_line(booking)),
         # The alternatives are outside the part of the page that htmx refreshes, so it skips them.
-        offers=alternatives.instead_of(booking)
+        offers=alternatives.other_times_for_booking(booking)
         if place and "HX-Request" not in request.headers
         else [],
     )

@@ -33,6 +33,6 @@ def get_availability(query_data: Json) -> Json:
     It counts seats only. A large desktop can still be refused for want of memory.
     """
     window = Span(query_data["since"], query_data["until"])
-    steps = availability.seats_of_profile(actor(), query_data["profile"], window)
+    steps = availability.free_seats_of_profile(actor(), query_data["profile"], window)
     items = [{"start": span.start, "end": span.end, "free": free} for span, free in steps]
     return {"items": items, "next": None}

@@ -16,7 +16,7 @@ from bookables.services.desktops import console_viewers, desktops
 from bookables.services.hardware import catalog
 from bookables.services.people import teaching
 from bookables.services.series import series_lookup
-from bookables.services.series.series_lookup import Entry
+from bookables.services.series.series_lookup import DateSummary
 from bookables.web.base.formatting import count_of, format_resource
 from bookables.web.base.forms import flashing_errors, go_back
 from bookables.web.base.reviews import review
@@ -28,7 +28,7 @@ from bookables.web.series.pages.series import series_url
 from bookables.web.series.previews import dates_table, preview_then_save
 
 blueprint = Blueprint("classes", __name__, url_prefix="/classes")
-for _function in (teaching.has_classes, console_viewers.watchers, check_ins.may_check_in):
+for _function in (teaching.has_classes, console_viewers.other_viewers, check_ins.may_check_in):
     blueprint.add_app_template_global(_function)
 blueprint.add_app_template_global(check_ins.deadline, "check_in_deadline")
 
@@ -77,7 +77,7 @@ def create() -> ResponseReturnValue:
 def show(course_id: int) -> ResponseReturnValue:
     context = _context(teaching.get_course(actor(), course_id))
 
-    def link(entry: Entry) -> str | None:
+    def link(entry: DateSummary) -> str | None:
         shown = context["teaches"] and entry.states
         return url_for("live_class.show", meeting_id=entry.meeting.id) if shown else None
 
@@ -108,7 +108,7 @@ def edit(course_id: int) -> ResponseReturnValue:
             teacher, named = form.teacher.data or None, form.co_teacher_names()
             class_changes.change(actor(), course_id, form.name.data, teacher, named)
             flash("Saved.", "success")
-            still_teaches = teaching.runs(actor(), course)
+            still_teaches = teaching.may_manage_course(actor(), course)
             return redirect(request.path if still_teaches else url_for(".index"), 303)
     return render_template("classes/edit.html", form=form, **_context(course)), form.status
 
@@ -144,7 +144,9 @@ def add_seats(course_id: int) -> ResponseReturnValue:
         "classes/seats.html",
         at_once=request.method == "GET",
         course=course,
-        newcomers=[member.person for member in members.places(course) if member.desktop is None],
+        newcomers=[
+            member.person for member in members.members_of(course) if member.desktop is None
+        ],
         back=back,
     )
 
@@ -188,11 +190,11 @@ def _gpu_choice(offer: catalog.Offer) -> SelectChoice:
 
 def _context(course: Course) -> dict[str, Any]:
     """Returns the values that classes/base.html needs on each tab of a class's page."""
-    entries = series_lookup.entries(Series.course_id == course.id)
-    class_members = [] if course.ended_at else members.places(course)
+    entries = series_lookup.date_summaries(Series.course_id == course.id)
+    class_members = [] if course.ended_at else members.members_of(course)
     return {
         "course": course,
-        "teaches": teaching.runs(actor(), course),
+        "teaches": teaching.may_manage_course(actor(), course),
         "entries": entries,
         "upcoming": next((entry for entry in entries if entry.is_ahead), None),
         "members": class_members,

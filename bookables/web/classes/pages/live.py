@@ -21,7 +21,7 @@ def show(meeting_id: int) -> str:
         "classes/live.html",
         meeting=meeting,
         course=course,
-        entry=series_lookup.entry_of(meeting),
+        entry=series_lookup.summary_of(meeting),
         seats=live.attendance(actor(), meeting_id),
         checking=readiness.is_checking(meeting),
     )
@@ -32,7 +32,8 @@ def watch(meeting_id: int, desktop_id: int) -> ResponseReturnValue:
     """Shows a student's screen to a teacher."""
     meeting, _ = live.get_meeting(actor(), meeting_id)
     if all(
-        b.desktop_id != desktop_id for b in series_lookup.bookings_of(meeting, series_lookup.ANY)
+        b.desktop_id != desktop_id
+        for b in series_lookup.bookings_of(meeting, series_lookup.ALL_STATES)
     ):
         raise NotFound("The class has no such desktop.")
     desktop = console_viewers.in_class_of(actor(), desktop_id)

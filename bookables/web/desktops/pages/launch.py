@@ -51,7 +51,7 @@ def show(desktop_id: int) -> ResponseReturnValue:
         longest=longest,
         card_id=card_id,
         explain=card_choice.explain,
-        known=card_choice.known_to(actor(), offered),
+        known=card_choice.visible_booking_ids(actor(), offered),
     )
     return page, form.status
 

@@ -19,7 +19,7 @@ class Range(Schema):
 
 
 class HoursQuery(Range):
-    by = fields.Enum(seat_hours.By, by_value=True, load_default=seat_hours.By.CATEGORY)
+    by = fields.Enum(seat_hours.Grouping, by_value=True, load_default=seat_hours.Grouping.CATEGORY)
 
 
 class ModelSeries(Schema):

@@ -88,6 +88,6 @@ def session(booking_id: int) -> str:
 @blueprint.post("/sessions/<id:booking_id>/remove")
 def remove(booking_id: int) -> ResponseReturnValue:
     with flashing_errors():
-        card_admin.remove_desktop(actor(), booking_id)
+        card_admin.end_session(actor(), booking_id)
         flash("The desktop is shutting down. Its GPUs are free once the node confirms.", "success")
     return go_back(url_for(".session", booking_id=booking_id))

@@ -4,7 +4,7 @@ from apiflask import Schema
 from marshmallow import fields
 
 from bookables.db import fetch_all
-from bookables.models.records import Notice as NoticeRow
+from bookables.models.notices_and_events import Notice as NoticeRow
 from bookables.services.base import events
 from bookables.web.base import shared_blueprints
 from bookables.web.base.api_schemas import (

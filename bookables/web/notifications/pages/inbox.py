@@ -5,7 +5,7 @@ from flask.typing import ResponseReturnValue
 from sqlalchemy import func
 
 from bookables.db import db
-from bookables.models.records import Notice
+from bookables.models.notices_and_events import Notice
 from bookables.services.base import events
 from bookables.web.base.security import actor
 from bookables.web.base.tables import Column, Table

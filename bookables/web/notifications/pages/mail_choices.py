@@ -4,7 +4,7 @@ from flask import flash, redirect, render_template, request
 from flask.typing import ResponseReturnValue
 from wtforms import BooleanField, SelectChoice, SelectField
 
-from bookables.core.wallclock import say_minutes
+from bookables.core.wallclock import format_minutes
 from bookables.models.deliveries import Topic
 from bookables.services.base import outbox
 from bookables.services.notifications import mail
@@ -27,7 +27,9 @@ class MailForm(Form):
     reminder_minutes = SelectField(
         "Remind me",
         coerce=int,
-        choices=[SelectChoice(str(m), f"{say_minutes(m)} before") for m in outbox.REMINDER_MINUTES],
+        choices=[
+            SelectChoice(str(m), f"{format_minutes(m)} before") for m in outbox.REMINDER_MINUTES
+        ],
     )
 
 

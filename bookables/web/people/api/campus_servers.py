@@ -52,7 +52,7 @@ class Expectation(Schema):
     expected = Flag(required=True)
 
 
-def _add_settings_routes(kind: type[campus_servers.Server]) -> None:
+def _add_settings_routes(kind: type[campus_servers.CampusServer]) -> None:
     """Adds the routes that read and change one server's settings, from its dataclass's fields."""
     field_types: dict[Any, Any] = {bool: Flag, int: number, str: fields.String}
     keys = {field.name: field_types[field.type]() for field in dataclass_fields(kind)}
@@ -64,14 +64,14 @@ def _add_settings_routes(kind: type[campus_servers.Server]) -> None:
     @blueprint.get(path, endpoint=f"get_{kind.kind}")
     @blueprint.output(schema)
     @blueprint.doc(summary=f"Read the {kind.title} settings")
-    def read() -> campus_servers.Server:
+    def read() -> campus_servers.CampusServer:
         return campus_servers.read(actor(), kind)
 
     @blueprint.patch(path, endpoint=f"change_{kind.kind}")
     @blueprint.input(schema)
     @blueprint.output(schema)
     @blueprint.doc(summary=f"Change the {kind.title} settings")
-    def change(json_data: Json) -> campus_servers.Server:
+    def change(json_data: Json) -> campus_servers.CampusServer:
         return campus_servers.change(actor(), kind, json_data)
 
 
@@ -82,7 +82,7 @@ for _kind in campus_servers.KINDS.values():
 @blueprint.post("/settings/ldap/check")
 @blueprint.input(LookUp)
 @blueprint.output(DirectoryEntry)
-def check_ldap(json_data: Json) -> campus_accounts.Vouched:
+def check_ldap(json_data: Json) -> campus_accounts.CampusPerson:
     """Look a person up in the directory"""
     from bookables.services.people import ldap
 
@@ -110,7 +110,7 @@ def check_oidc() -> str:
 @blueprint.output({}, 204)
 def expect_identity(user_id: int, json_data: Json) -> str:
     """Give an account to the next campus sign-in under its username. False also unlinks it."""
-    campus_accounts.expect(actor(), user_id, json_data["expected"])
+    campus_accounts.set_awaits_identity(actor(), user_id, json_data["expected"])
     return ""
 
 

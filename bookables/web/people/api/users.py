@@ -180,20 +180,22 @@ def _add_category_or_group_routes(kind: str) -> None:
     @blueprint.output(Circle, 201)
     @blueprint.doc(summary=f"Add to the {kind}")
     def create(json_data: Json) -> categories_and_groups.CategoryOrGroup:
-        return categories_and_groups.save_circle(actor(), model, None, json_data["name"])
+        return categories_and_groups.save_category_or_group(actor(), model, None, json_data["name"])
 
     @blueprint.patch(f"/{kind}/<id:circle_id>", endpoint=f"rename_in_{kind}")
     @blueprint.input(Circle)
     @blueprint.output(Circle)
     @blueprint.doc(summary=f"Rename one of the {kind}")
     def rename(circle_id: int, json_data: Json) -> categories_and_groups.CategoryOrGroup:
-        return categories_and_groups.save_circle(actor(), model, circle_id, json_data["name"])
+        return categories_and_groups.save_category_or_group(
+            actor(), model, circle_id, json_data["name"]
+        )
 
     @blueprint.delete(f"/{kind}/<id:circle_id>", endpoint=f"delete_from_{kind}")
     @blueprint.output({}, 204)
     @blueprint.doc(summary=f"Delete one of the {kind}")
     def delete(circle_id: int) -> str:
-        categories_and_groups.delete_circle(actor(), model, circle_id)
+        categories_and_groups.delete_category_or_group(actor(), model, circle_id)
         return ""
 
 

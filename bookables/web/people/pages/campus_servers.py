@@ -53,7 +53,7 @@ def check_ldap() -> ResponseReturnValue:
         stop_reading()
         try:
             if found := ldap.look_up(saved, lookup_form.person.data or ""):
-                matched = campus_accounts.matching(found.groups)
+                matched = campus_accounts.matching_mappings(found.groups)
             else:
                 lookup_form.add_error(
                     "person", "The directory answers, but not with exactly one person."

@@ -61,7 +61,7 @@ def come_back() -> ResponseReturnValue:
 
     pending = session.pop("openid", {})
     try:
-        user = campus_accounts.admit(openid.finish(_provider(), pending, request.args))
+        user = campus_accounts.sync_account(openid.finish(_provider(), pending, request.args))
     except (Unreachable, Forbidden) as error:
         return _refusal_page(error)
     return _start_session(credentials.open_session(user), pending["next"])

@@ -105,7 +105,7 @@ def edit(user_id: int) -> ResponseReturnValue:
         user=user,
         categories=_categories(),
         may_manage=users.may_manage(actor(), user),
-        has_campus=campus_accounts.is_offered(),
+        has_campus=campus_accounts.is_sign_in_enabled(),
         limits=effective_rules.limits_of(user),
     )
     return page, form.status
@@ -132,7 +132,7 @@ def set_active(user_id: int, wish: str) -> ResponseReturnValue:
 def expect_identity(user_id: int) -> ResponseReturnValue:
     """Links an account to the next campus sign-in under its username, or unlinks it."""
     with flashing_errors():
-        campus_accounts.expect(actor(), user_id, "expected" in request.form)
+        campus_accounts.set_awaits_identity(actor(), user_id, "expected" in request.form)
         flash("Saved.", "success")
     return redirect(url_for(".edit", user_id=user_id), 303)
 
@@ -154,7 +154,7 @@ def list_circles(kind: str) -> ResponseReturnValue:
             "members",
             "People",
             lambda row: row.members,
-            categories_and_groups.size_of(model),
+            categories_and_groups.member_count(model),
             link=lambda row: url_for(".index", **{singular: row.name}),
         ),
     ]
@@ -169,11 +169,17 @@ def edit_circle(kind: str, row_id: int | None = None) -> ResponseReturnValue:
     """Creates or renames a category or a group."""
     permissions.require_admin(actor())
     model = categories_and_groups.KINDS[kind]
-    row = None if row_id is None else categories_and_groups.get_circle(actor(), model, row_id)
+    row = (
+        None
+        if row_id is None
+        else categories_and_groups.get_category_or_group(actor(), model, row_id)
+    )
     form = NameForm(obj=row)
     if form.validate_on_submit():
         with form.showing_errors():
-            saved = categories_and_groups.save_circle(actor(), model, row_id, form.name.data or "")
+            saved = categories_and_groups.save_category_or_group(
+                actor(), model, row_id, form.name.data or ""
+            )
             flash(f"Saved “{saved.name}”.", "success")
             return redirect(url_for(".list_circles", kind=kind), 303)
     context = {"form": form, "kind": kind, "row": row, "word": model.__name__.lower()}
@@ -184,7 +190,9 @@ def edit_circle(kind: str, row_id: int | None = None) -> ResponseReturnValue:
 def delete_circle(kind: str, row_id: int) -> ResponseReturnValue:
     """Deletes a category or a group."""
     with flashing_errors():
-        categories_and_groups.delete_circle(actor(), categories_and_groups.KINDS[kind], row_id)
+        categories_and_groups.delete_category_or_group(
+            actor(), categories_and_groups.KINDS[kind], row_id
+        )
         flash("Deleted.", "success")
     return redirect(url_for(".list_circles", kind=kind), 303)
 

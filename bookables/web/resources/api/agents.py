@@ -80,7 +80,7 @@ def check_secret() -> None:
 @blueprint.post("/agents")
 @blueprint.input(Joining)
 @blueprint.output(Credential, 201)
-def join(json_data: Json) -> join_tokens.Granted:
+def join(json_data: Json) -> join_tokens.AgentCredential:
     """Join a fleet. The bearer token is a join token."""
     json_data["report"] = join_tokens.report_from(json_data["report"])
     return join_tokens.join(_bearer_token(), source=request.remote_addr or "", **json_data)

@@ -8,7 +8,8 @@ from bookables.models.bookings import Booking as BookingRow
 from bookables.models.hardware import Node as NodeRow
 from bookables.services.bookings import booking_lookup
 from bookables.services.hardware import catalog
-from bookables.services.hardware.allocation import Allocation, Health, allocations
+from bookables.services.hardware.allocation import Allocation, allocations
+from bookables.services.hardware.card_state import Health
 from bookables.services.planning import plans
 from bookables.services.resources import card_admin, resources
 from bookables.web.base import shared_blueprints
@@ -173,5 +174,5 @@ def acknowledge_node(node_id: int) -> NodeRow:
 @blueprint.output(Booking, 202)
 def remove_desktop(booking_id: int) -> BookingRow:
     """Remove a desktop from its cards"""
-    card_admin.remove_desktop(actor(), booking_id)
+    card_admin.end_session(actor(), booking_id)
     return booking_lookup.get_booking(actor(), booking_id)

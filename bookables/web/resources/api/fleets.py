@@ -3,7 +3,7 @@
 from apiflask import Schema
 from marshmallow import fields
 
-from bookables.core.inventory import Status
+from bookables.core.node_status import ReadingStatus
 from bookables.models.fleets import FleetKind, Purpose
 from bookables.services.base import permissions
 from bookables.services.resources import fleet_status, fleets, join_tokens
@@ -51,7 +51,7 @@ class Machine(Schema):
     """One node of a fleet."""
 
     name = fields.String()
-    status = fields.Enum(Status, by_value=True)
+    status = fields.Enum(ReadingStatus, by_value=True)
     cards = fields.Integer(allow_none=True)
     read_at = Time(allow_none=True)
     report = fields.Nested(MachineReport)
@@ -75,11 +75,11 @@ class Fleet(Schema):
     capabilities = fields.List(fields.String(), attribute="fleet.capabilities")
     share = fields.Nested(Share)
     config = fields.String(attribute="fleet.config")
-    status = fields.Enum(Status, by_value=True)
+    status = fields.Enum(ReadingStatus, by_value=True)
     error = fields.String(attribute="fleet.error", allow_none=True)
     node_count = fields.Integer(allow_none=True)
     cards = fields.Integer(allow_none=True)
-    nodes = fields.List(fields.Nested(Machine), attribute="machines")
+    nodes = fields.List(fields.Nested(Machine))
 
 
 class FleetChange(Schema):
@@ -159,9 +159,9 @@ def delete_fleet(fleet_id: int) -> str:
 @blueprint.post("/fleets/<id:fleet_id>/tokens")
 @blueprint.input(TokenWish)
 @blueprint.output(JoinToken, 201)
-def mint_join_token(fleet_id: int, json_data: Json) -> join_tokens.Minted:
+def mint_join_token(fleet_id: int, json_data: Json) -> join_tokens.NewJoinToken:
     """Make a join token, which is shown only this once"""
-    return join_tokens.mint(actor(), fleet_id, json_data["minutes"])
+    return join_tokens.create_token(actor(), fleet_id, json_data["minutes"])
 
 
 @blueprint.post("/fleets/<id:fleet_id>/confirm")

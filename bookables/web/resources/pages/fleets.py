@@ -69,7 +69,10 @@ def delete(fleet_id: int) -> ResponseReturnValue:
 def mint(fleet_id: int) -> ResponseReturnValue:
     """Makes a join token, and shows it once."""
     with flashing_errors():
-        minted, fleet = join_tokens.mint(actor(), fleet_id), fleets.get_fleet(actor(), fleet_id)
+        minted, fleet = (
+            join_tokens.create_token(actor(), fleet_id),
+            fleets.get_fleet(actor(), fleet_id),
+        )
         words = ["bookables", "node", "join", request.url_root.rstrip("/"), "--fleet", fleet.name]
         context = {"minted": minted, "fleet": fleet, "command": shlex.join(words)}
         return render_template("resources/fleets/join_token.html", **context)

@@ -112,7 +112,7 @@ def set_profiles(card_id: int) -> ResponseReturnValue:
     card, chosen = catalog.get_card(actor(), card_id), request.form.getlist("profile")
     return run_after_review(
         lambda dry_run: resources.set_profiles(actor(), card_id, chosen, dry_run=dry_run),
-        f"Change the profiles of {resources.where(card)}?",
+        f"Change the profiles of {resources.card_and_node_name(card)}?",
         "Save profiles",
         f"Saved the profiles of {card.label}.",
         url_for(".node", node_id=card.node_id),
@@ -124,7 +124,7 @@ def set_removed(card_id: int, wish: str) -> ResponseReturnValue:
     card, removed = catalog.get_card(actor(), card_id), wish == "remove"
     return run_after_review(
         lambda dry_run: resources.set_removed(actor(), card_id, removed, dry_run=dry_run),
-        f"Remove {resources.where(card)}?",
+        f"Remove {resources.card_and_node_name(card)}?",
         "Remove card",
         f"{card.label} is {'removed' if removed else 'back in service'}.",
         url_for(".node", node_id=card.node_id),

@@ -6,8 +6,8 @@ from typing import Any
 from apiflask import Schema
 from marshmallow import ValidationError, fields, validate
 
-from bookables.core.outlook import Fit
-from bookables.core.recurrence import MOST_DATES, WEEKDAYS, Hours, Pattern
+from bookables.core.forecast import Fit
+from bookables.core.recurrence import MAX_DATES, WEEKDAYS, MeetingHours, WeeklyPattern
 from bookables.core.wallclock import Occurrence, to_local
 from bookables.models.courses import Meeting, Series
 from bookables.services.desktops import desktops
@@ -48,7 +48,7 @@ class Choice(Schema):
     """Whether to displace other bookings, and which dates to skip."""
 
     displace = Flag(load_default=False)
-    skip = fields.List(fields.Date(), load_default=(), validate=validate.Length(max=MOST_DATES))
+    skip = fields.List(fields.Date(), load_default=(), validate=validate.Length(max=MAX_DATES))
 
 
 class NewHours(Choice):
@@ -82,10 +82,10 @@ class DateOutlook(Schema):
     day = fields.Date()
     start = Time(attribute="span.start")
     end = Time(attribute="span.end")
-    fit = fields.Enum(Fit, by_value=True, attribute="outlook.fit")
-    displaces = fields.Integer(attribute="outlook.displaces")
-    short_by = fields.Integer(attribute="outlook.short_by")
-    detail = fields.String(attribute="outlook.detail")
+    fit = fields.Enum(Fit, by_value=True, attribute="forecast.fit")
+    displaces = fields.Integer(attribute="forecast.displaces")
+    short_by = fields.Integer(attribute="forecast.short_by")
+    detail = fields.String(attribute="forecast.detail")
     done = fields.Boolean()
 
 
@@ -112,9 +112,9 @@ def consent_of(given: Json, query: Json) -> Consent | None:
     return None if query["dry_run"] else Consent(None, given["displace"], given["skip"])
 
 
-def pattern_of(given: Json) -> Pattern:
+def pattern_of(given: Json) -> WeeklyPattern:
     weekdays = frozenset(map(WEEKDAYS.index, given["weekdays"]))
-    return Pattern(weekdays, given["first_day"], given["last_day"], _hours(given))
+    return WeeklyPattern(weekdays, given["first_day"], given["last_day"], _hours(given))
 
 
 def created(outcome: SeriesResult) -> tuple[SeriesResult, int]:
@@ -122,8 +122,10 @@ def created(outcome: SeriesResult) -> tuple[SeriesResult, int]:
     return outcome, 201 if outcome.series else 200
 
 
-def _hours(given: Json) -> Hours:
-    return Hours(given["start"], given["end"], given.get("head_start", 0), given.get("occurrence"))
+def _hours(given: Json) -> MeetingHours:
+    return MeetingHours(
+        given["start"], given["end"], given.get("head_start", 0), given.get("occurrence")
+    )
 
 
 @blueprint.post("/desktops/<name>/series")
@@ -141,7 +143,7 @@ def create_series(name: str, json_data: Json, query_data: Json) -> tuple[SeriesR
 def list_dates(series_id: int) -> Json:
     """List a series' dates, with those left out"""
     return single_page(
-        series_lookup.entries(Series.id == series_lookup.get_series(actor(), series_id).id)
+        series_lookup.date_summaries(Series.id == series_lookup.get_series(actor(), series_id).id)
     )
 
 

@@ -3,7 +3,7 @@
 from flask import Blueprint, Response, flash, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
-from bookables.core.text import LARGEST_INTEGER
+from bookables.core.text import MAX_INTEGER
 from bookables.db import fetch_all
 from bookables.services.series import calendar_feeds
 from bookables.web.base.security import actor
@@ -29,7 +29,7 @@ def index() -> ResponseReturnValue:
     if request.method == "POST":
         course_id = request.form.get("course_id", type=int)
         made = feed_url(
-            calendar_feeds.create(actor(), course_id and min(abs(course_id), LARGEST_INTEGER))
+            calendar_feeds.create(actor(), course_id and min(abs(course_id), MAX_INTEGER))
         )
     columns = [
         Column("name", "Feed", lambda feed: feed.name),

@@ -45,7 +45,7 @@ def show(series_id: int) -> ResponseReturnValue:
     series = series_lookup.get_series(actor(), series_id)
     if series.course_id:
         return redirect(series_url(series))
-    table = dates_table(series_lookup.entries(Series.id == series_id), lambda _: None)
+    table = dates_table(series_lookup.date_summaries(Series.id == series_id), lambda _: None)
     return table.respond("series/show.html", series=series)
 
 

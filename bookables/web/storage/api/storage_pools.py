@@ -76,7 +76,7 @@ def change_storage_pool(pool_id: int, json_data: Json) -> StoragePool:
 @blueprint.output({}, 204)
 def delete_storage_pool(pool_id: int) -> str:
     """Stop using a pool that holds none of the site's disks"""
-    storage_pools.forget(actor(), pool_id)
+    storage_pools.remove_pool(actor(), pool_id)
     return ""
 
 

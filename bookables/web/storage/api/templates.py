@@ -41,7 +41,7 @@ class Version(Schema):
     state = fields.Enum(rows.ImageState, by_value=True)
     error = fields.String(allow_none=True)
     note = fields.String()
-    origin = fields.Enum(rows.Origin, by_value=True)
+    origin = fields.Enum(rows.ImageOrigin, by_value=True)
     source = fields.String()
     format = fields.String(allow_none=True)
     size = fields.Integer(allow_none=True)
@@ -54,7 +54,7 @@ class Version(Schema):
 class TemplateChange(Schema):
     name = text(80)
     description = text(500, may_be_empty=True)
-    system = fields.Enum(rows.System, by_value=True)
+    system = fields.Enum(rows.GuestSystem, by_value=True)
     firmware = fields.Enum(rows.Firmware, by_value=True)
     vcpus = number()
     memory_mib = number()

@@ -76,7 +76,7 @@ def refresh(pool_id: int) -> ResponseReturnValue:
 @blueprint.post("/<id:pool_id>/delete")
 def delete(pool_id: int) -> ResponseReturnValue:
     with flashing_errors():
-        storage_pools.forget(actor(), pool_id)
+        storage_pools.remove_pool(actor(), pool_id)
         flash("The site no longer uses that pool.", "success")
     return redirect(url_for(".index"), 303)
 

@@ -9,7 +9,7 @@ from flask.typing import ResponseReturnValue
 from wtforms import SelectChoice
 
 from bookables.errors import Conflict, Invalid
-from bookables.models.templates import System, Template, TemplateVersion
+from bookables.models.templates import GuestSystem, Template, TemplateVersion
 from bookables.services.base import permissions
 from bookables.services.desktops import template_saving
 from bookables.services.hardware import catalog
@@ -80,13 +80,17 @@ def edit(template_id: int | None = None) -> ResponseReturnValue:
     else:
         template = templates.get_managed(actor(), template_id)
         form = TemplateForm(obj=template, share=share_lists.names_of(template.share_list.shares))
-    tiny = template is not None and template.system is System.TINY
-    form.system.choices = [SelectChoice(*s) for s in SYSTEMS.items() if s[0] is not System.TINY]
+    tiny = template is not None and template.system is GuestSystem.TINY
+    form.system.choices = [
+        SelectChoice(*s) for s in SYSTEMS.items() if s[0] is not GuestSystem.TINY
+    ]
     profiles = [offer.resource.profile for offer in catalog.offers()]
     profiles += template.profiles if template else []
     form.profiles.choices = [SelectChoice(profile) for profile in dict.fromkeys(profiles)]
     # Only admins choose the virtual hardware, and the tiny guest's system and firmware are fixed.
-    for key in templates.MACHINE if not actor().is_admin else ("system", "firmware") * tiny:
+    for key in (
+        templates.HARDWARE_SETTINGS if not actor().is_admin else ("system", "firmware") * tiny
+    ):
         del form[key]
     if form.validate_on_submit():
         with form.showing_errors():
@@ -106,7 +110,7 @@ def show(template_id: int) -> str:
         "storage/templates/show.html",
         template=template,
         share=share_lists.names_of(template.share_list.shares).words,
-        places=images.all_places() if actor().is_admin else [],
+        places=images.all_locations() if actor().is_admin else [],
         words=SYSTEMS | FIRMWARES,
         place_of=DiskLocation.of,
         received=images.received,

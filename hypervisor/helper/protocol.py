@@ -15,7 +15,7 @@ PROTOCOL = 1
 # A helper refuses an unknown verb with this text, followed by its verbs. Every released helper
 # does so, and that is how the site learns which verbs an installed helper has.
 VERB_LIST_PREFIX = "The verbs are: "
-INSTALLED_AT = "/usr/local/sbin/bookables-helper"
+INSTALL_PATH = "/usr/local/sbin/bookables-helper"
 # The time-slicing policies, with the numbers that nvidia-smi uses for them.
 SCHEDULERS = {"best_effort": 1, "equal_share": 2, "fixed_share": 3}
 # Each verb's time limit in seconds, which includes waiting for another call to finish.

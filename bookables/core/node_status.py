@@ -9,7 +9,7 @@ from enum import StrEnum
 FRESH_INTERVALS = 3
 
 
-class Status(StrEnum):
+class ReadingStatus(StrEnum):
     # A recent reading is complete.
     FRESH = "fresh"
     # There is a recent reading, but parts of it are missing.
@@ -43,22 +43,26 @@ def extent_of(answered: Collection[bool]) -> Extent:
     return Extent.ALL if all(answered) else Extent.SOME if any(answered) else Extent.NONE
 
 
-def status_of(readings: Collection[Reading], now: datetime) -> Status:
+def status_of(readings: Collection[Reading], now: datetime) -> ReadingStatus:
     """Returns a node's status, given the latest reading from each of its sources."""
     recent = {r.extent for r in readings if now - r.at <= FRESH_INTERVALS * r.interval}
     if Extent.ALL in recent:
-        return Status.FRESH
+        return ReadingStatus.FRESH
     if Extent.SOME in recent:
-        return Status.PARTIAL
+        return ReadingStatus.PARTIAL
     latest = max(readings, key=lambda reading: reading.at, default=None)
-    return Status.UNKNOWN if latest is None or latest.extent is Extent.NONE else Status.STALE
+    return (
+        ReadingStatus.UNKNOWN
+        if latest is None or latest.extent is Extent.NONE
+        else ReadingStatus.STALE
+    )
 
 
-def overall(statuses: Collection[Status]) -> Status:
+def combined_status(statuses: Collection[ReadingStatus]) -> ReadingStatus:
     """Returns a fleet's status, given those of its nodes."""
     found = set(statuses)
-    if found == {Status.FRESH}:
-        return Status.FRESH
-    if found & {Status.FRESH, Status.PARTIAL}:
-        return Status.PARTIAL
-    return Status.STALE if Status.STALE in found else Status.UNKNOWN
+    if found == {ReadingStatus.FRESH}:
+        return ReadingStatus.FRESH
+    if found & {ReadingStatus.FRESH, ReadingStatus.PARTIAL}:
+        return ReadingStatus.PARTIAL
+    return ReadingStatus.STALE if ReadingStatus.STALE in found else ReadingStatus.UNKNOWN

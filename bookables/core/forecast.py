@@ -8,16 +8,16 @@ from enum import StrEnum
 from functools import partial
 
 from bookables.core.admission import (
-    Code,
     Refusal,
+    RefusalCode,
     Situation,
-    Start,
-    ahead,
+    StartKind,
     broken_limit,
     explain_no_room,
+    remaining_span,
 )
 from bookables.core.ledger import ALWAYS, Demand, Ledger
-from bookables.core.placement import arrange, is_hopeless, on_free_seats
+from bookables.core.placement import arrange, cannot_fit, on_free_seats
 from bookables.core.planner.board import Board
 from bookables.core.planner.counting import CountCheck
 from bookables.core.planner.programs import Solver
@@ -39,7 +39,7 @@ class Fit(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Outlook:
+class Forecast:
     """The prediction for one date, with a sentence that explains it."""
 
     fit: Fit
@@ -53,46 +53,46 @@ class Outlook:
         return self.fit in (Fit.FITS, Fit.DISPLACES)
 
 
-def foresee(
-    near: Situation, span: Span, start: Start, widen: Callable[[], Situation], solve: Solver
-) -> Outlook:
+def forecast_request(
+    near: Situation, span: Span, start: StartKind, widen: Callable[[], Situation], solve: Solver
+) -> Forecast:
     """Predicts whether the request fits, would displace others, or is short of seats.
 
     `near` needs to cover only the span itself, and `widen` loads the situation with the bookings
     around it. A preview has many dates, so `widen` and the solver are called only if the cheaper
     checks leave the answer open.
     """
-    asked, rest = len(near.demands), ahead(near, span)
+    asked, rest = len(near.demands), remaining_span(near, span)
     if refusal := broken_limit(near, span, start):
-        if refusal.code is not Code.MAX_ITEMS:
-            return Outlook(Fit.REFUSED, refusal.detail)
+        if refusal.code is not RefusalCode.MAX_ITEMS:
+            return Forecast(Fit.REFUSED, refusal.detail)
         items = peak(((other, 1) for other in near.rule_spans), rest)
         short_by = min(asked, items + asked - near.rule.max_items)
-        return Outlook(Fit.SHORT, refusal.detail, short_by=short_by)
+        return Forecast(Fit.SHORT, refusal.detail, short_by=short_by)
     ledger = near.ledger.narrowed(rest.widened(near.ledger.changeover))
     if on_free_seats(ledger, near.demands, rest):
-        return Outlook(Fit.FITS)
+        return Forecast(Fit.FITS)
     seated = _most_by_count(ledger, near.demands, rest, near.victims)
     if seated < asked:
         return _short_of_seats(explain_no_room(near, span, start), asked, seated)
     wide = widen()
     found = arrange(wide.ledger, wide.demands, rest, None, wide.victims, quick=True)
-    if found is None or (found.displaced and not is_hopeless(ledger, near.demands, rest)):
+    if found is None or (found.displaced and not cannot_fit(ledger, near.demands, rest)):
         found = arrange(wide.ledger, wide.demands, rest, solve, wide.victims)
     if found is None:
         return _short_of_seats(explain_no_room(wide, span, start), asked, _most_seated(wide, rest))
     if count := len(found.displaced):
         bookings = "1 booking" if count == 1 else f"up to {count} bookings"
         detail = f"There is room only by displacing {bookings} of lower priority."
-        return Outlook(Fit.DISPLACES, detail, count)
-    return Outlook(Fit.FITS)
+        return Forecast(Fit.DISPLACES, detail, count)
+    return Forecast(Fit.FITS)
 
 
-def _short_of_seats(refusal: Refusal, asked: int, seated: int) -> Outlook:
-    if refusal.code is not Code.NO_CAPACITY:
-        return Outlook(Fit.REFUSED, refusal.detail)
+def _short_of_seats(refusal: Refusal, asked: int, seated: int) -> Forecast:
+    if refusal.code is not RefusalCode.NO_CAPACITY:
+        return Forecast(Fit.REFUSED, refusal.detail)
     room = f"There is room for at most {seated} of {asked} desktops."
-    return Outlook(Fit.SHORT, room if seated else refusal.detail, short_by=asked - seated)
+    return Forecast(Fit.SHORT, room if seated else refusal.detail, short_by=asked - seated)
 
 
 def _most_by_count(

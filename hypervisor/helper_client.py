@@ -21,11 +21,17 @@ from hypervisor.errors import (
     HostError,
     OutcomeUnknown,
 )
-from hypervisor.helper.wire import INSTALLED_AT, PROTOCOL, TIME_LIMITS, VERB_LIST_PREFIX, BadRequest
+from hypervisor.helper.protocol import (
+    INSTALL_PATH,
+    PROTOCOL,
+    TIME_LIMITS,
+    VERB_LIST_PREFIX,
+    BadRequest,
+)
 from hypervisor.model import LOCAL_URI, HostConfig
 
 NO_HELPER = "none"
-INSTALL_ADVICE = f"Run `bookables helper FILE`, and install the file on the host as {INSTALLED_AT}."
+INSTALL_ADVICE = f"Run `bookables helper FILE`, and install the file on the host as {INSTALL_PATH}."
 # What each verb is needed for, in the words that are shown when an installed helper lacks it.
 FEATURES = {
     "version": "detecting the helper",
@@ -44,7 +50,7 @@ _ERRORS = {"full": CardFull, "in_use": DeviceInUse, "timeout": OutcomeUnknown, "
 
 
 @dataclass(frozen=True)
-class HelperLink:
+class HelperClient:
     """The client of one host's helper. Each call runs `command` once."""
 
     command: tuple[str, ...]
@@ -147,7 +153,7 @@ def ssh_problem(uri: str) -> str | None:
     return None if parts.hostname else "The address names no host."
 
 
-def link_for(config: HostConfig) -> HelperLink | None:
+def client_for(config: HostConfig) -> HelperClient | None:
     """Returns the client for this host's helper, or None if there is no way to call it.
 
     Unless `config.helper` says otherwise, the helper is called the way that libvirt is: over SSH
@@ -156,12 +162,12 @@ def link_for(config: HostConfig) -> HelperLink | None:
     if config.helper == NO_HELPER:
         return None
     if config.helper and config.helper.startswith("/"):
-        return HelperLink((config.helper,))
+        return HelperClient((config.helper,))
     address = config.helper or config.uri
     if urlsplit(address).scheme in ("ssh", "qemu+ssh"):
-        return HelperLink(_ssh_command(address))
-    if address in (LOCAL_URI, "qemu:///system") and Path(INSTALLED_AT).exists():
-        return HelperLink(("sudo", "-n", INSTALLED_AT) if os.geteuid() else (INSTALLED_AT,))
+        return HelperClient(_ssh_command(address))
+    if address in (LOCAL_URI, "qemu:///system") and Path(INSTALL_PATH).exists():
+        return HelperClient(("sudo", "-n", INSTALL_PATH) if os.geteuid() else (INSTALL_PATH,))
     return None
 
 
@@ -182,7 +188,7 @@ def _ssh_command(address: str) -> tuple[str, ...]:
     if parts.username:
         command += ["-l", unquote(parts.username)]
     sudo = "" if parts.username == "root" else "sudo -n "
-    remote = f"test -e {INSTALLED_AT} || exit {_NOT_FOUND}; exec {sudo}{INSTALLED_AT}"
+    remote = f"test -e {INSTALL_PATH} || exit {_NOT_FOUND}; exec {sudo}{INSTALL_PATH}"
     return (*command, "--", parts.hostname or "", remote)
 
 
@@ -217,7 +223,7 @@ def _parse_answer(output: bytes, status: int, errors: bytes) -> dict[str, Any]:
     if isinstance(answer, dict):
         return answer
     if status == _NOT_FOUND:
-        raise HelperMissing(f"The helper is not installed at {INSTALLED_AT}.")
+        raise HelperMissing(f"The helper is not installed at {INSTALL_PATH}.")
     printed = (errors + output).decode(errors="replace").strip()[-2000:]
     what = "SSH to the host failed" if status == _SSH_FAILED else "The host's helper gave no answer"
     raise HostError(f"{what}: {printed or f'status {status}'}")

@@ -20,7 +20,7 @@ def mode_of(offer: ProfileOffer, slot: int | None) -> Mode:
     return Mode.MEMORY_SLICING if mixes else offer.mode
 
 
-def place(card: CardInfo, device: Device, present: Sequence[Device]) -> int | None:
+def find_slot(card: CardInfo, device: Device, present: Sequence[Device]) -> int | None:
     """Returns the slot at which the device fits beside the `present` ones, or raises `CardFull`.
 
     The slot is None in a mode that does not mix sizes.
@@ -49,7 +49,7 @@ def place(card: CardInfo, device: Device, present: Sequence[Device]) -> int | No
     raise CardFull(f"The card at {card.address} has no free place for a {offer.name}.")
 
 
-def check_together(cards: Sequence[CardInfo], devices: Sequence[Device]) -> None:
+def check_attachable_together(cards: Sequence[CardInfo], devices: Sequence[Device]) -> None:
     """Raises `HostError` if these devices cannot all be attached to one domain."""
     by_uid = {card.uid: card for card in cards}
     for device in devices:
