@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from bookables import clock
+from bookables.core import max_lengths
 from bookables.core.admission import StartKind
 from bookables.core.lifecycle import HOLDING, QUEUED, BookingState, EndReason
 from bookables.core.spans import MINUTE, Span
@@ -61,7 +62,7 @@ def extend(actor: User, booking_id: int, minutes: int) -> Booking:
 
 def end(actor: User, booking_id: int, reason: str = "") -> None:
     """Cancels a booking that has not begun, or ends a session early. It is safe to repeat."""
-    raise_if_invalid({"reason": text_problem(reason, 500, required=False)})
+    raise_if_invalid({"reason": text_problem(reason, max_lengths.REASON, required=False)})
     with writing():
         booking = get_booking(actor, booking_id)
         if booking.is_open or booking.state in QUEUED:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from sqlalchemy import func, select
 
 from bookables import clock
+from bookables.core import max_lengths
 from bookables.core.lifecycle import BookingState
 from bookables.core.recurrence import WeeklyPattern
 from bookables.core.text import is_plain, text_problem
@@ -230,7 +231,7 @@ def _co_teachers(usernames: Sequence[str], teacher: User) -> list[User]:
 def _problems(
     course: Course | None, name: str, teacher: str | None, co_teachers: Sequence[str]
 ) -> dict[str, str | None]:
-    problem = text_problem(name, 120)
+    problem = text_problem(name, max_lengths.DISPLAY_NAME)
     if not problem:
         same = select(Course).where(func.lower(Course.name) == func.lower(name.strip()))
         if db.session.scalar(same.filter_by(ended_at=None).limit(1)) not in (None, course):

@@ -10,6 +10,7 @@ from uuid import uuid4
 from sqlalchemy import bindparam, func, select
 
 from bookables import clock
+from bookables.core import max_lengths
 from bookables.core.lifecycle import HOLDING, QUEUED, BookingState
 from bookables.core.text import is_plain, number_problem, text_problem
 from bookables.db import db, fetch_all, fetch_one, require_writing, writing
@@ -249,7 +250,7 @@ def discard(actor: User, desktop: Desktop) -> None:
 
 
 def _name_problem(name: str) -> str | None:
-    if problem := text_problem(name, 64):
+    if problem := text_problem(name, max_lengths.DESKTOP_NAME):
         return problem
     # The name is used as a path segment in the API's URLs.
     if "/" in name or not name.strip(".") or name != name.strip():

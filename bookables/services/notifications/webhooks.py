@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from sqlalchemy import Select, select
 
 from bookables import clock
+from bookables.core import max_lengths
 from bookables.core.text import text_problem
 from bookables.db import db, writing
 from bookables.errors import NotFound, Unreachable, raise_if_invalid
@@ -49,8 +50,10 @@ def host_of(webhook: Webhook) -> str:
 def create(actor: User, name: str, url: str) -> Webhook:
     with writing():
         permissions.require_admin(actor)
-        problem = text_problem(url, 2000) or campus_servers.url_problem(url, "https", "http")
-        raise_if_invalid({"name": text_problem(name, 80), "url": problem})
+        problem = text_problem(url, max_lengths.WEBHOOK_URL) or campus_servers.url_problem(
+            url, "https", "http"
+        )
+        raise_if_invalid({"name": text_problem(name, max_lengths.NAME), "url": problem})
         secret = _SECRET_PREFIX + base64.b64encode(secrets.token_bytes(32)).decode()
         webhook = Webhook(name=name, sealed_url=seal(url), sealed_secret=seal(secret))
         db.session.add(webhook)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from sqlalchemy import Select, delete, select
 from sqlalchemy.orm import joinedload
 
+from bookables.core import max_lengths
 from bookables.core.sharing import Role
 from bookables.core.text import is_plain, text_problem
 from bookables.db import db, fetch_all, writing
@@ -48,7 +49,7 @@ def sync_account(person: CampusPerson) -> User:
 
     At their first sign-in, an account is created or an existing one is linked.
     """
-    if text_problem(person.subject, 255):
+    if text_problem(person.subject, max_lengths.EXTERNAL_NAME):
         raise Forbidden("The campus gave no usable id for you. Ask an admin.")
     with writing():
         key = {"issuer": person.issuer, "subject": person.subject}
@@ -100,10 +101,10 @@ def add_mapping(
     with writing():
         permissions.require_admin(actor)
         problems = {
-            "directory_group": text_problem(directory_group, 500),
+            "directory_group": text_problem(directory_group, max_lengths.DIRECTORY_GROUP),
             "role": None if role or category or group else "Give a role, a category or a group.",
-            "category": category and text_problem(category, 80),
-            "group": group and text_problem(group, 80),
+            "category": category and text_problem(category, max_lengths.NAME),
+            "group": group and text_problem(group, max_lengths.NAME),
         }
         raise_if_invalid(problems)
         mapping = GroupMapping(directory_group=directory_group.strip(), role=role)

@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, ClassVar, TypeVar
 from urllib.parse import urlsplit
 
+from bookables.core import max_lengths
 from bookables.core.text import number_problem, text_problem
 from bookables.db import db, writing
 from bookables.errors import Unreachable, raise_if_invalid
@@ -248,7 +249,7 @@ def _problems(server: CampusServer) -> Problems:
     for name in (f.name for f in fields(server) if f.name != "ca_certificate"):
         if isinstance(value := getattr(server, name), str):
             needed = server.enabled and name in server.required
-            found[name] = text_problem(value, 500, required=needed)
+            found[name] = text_problem(value, max_lengths.SETTING, required=needed)
     if server.ca_certificate:
         try:
             server.tls_context()

@@ -4,6 +4,7 @@ from typing import Any
 
 from sqlalchemy import ScalarSelect, Select, func, select
 
+from bookables.core import max_lengths
 from bookables.core.text import text_problem
 from bookables.db import db, writing
 from bookables.errors import Conflict, Invalid, NotFound, raise_if_invalid
@@ -41,7 +42,7 @@ def save_category_or_group(
     with writing():
         permissions.require_admin(actor)
         row = kind() if row_id is None else get_category_or_group(actor, kind, row_id)
-        raise_if_invalid({"name": text_problem(name, 80)})
+        raise_if_invalid({"name": text_problem(name, max_lengths.NAME)})
         if users.find_named(kind, name) not in (None, row):  # type: ignore[type-var]
             raise Invalid({"name": f"Another {_kind_name(kind)} has this name."})
         if changes := events.assign(row, {"name": name.strip()}):

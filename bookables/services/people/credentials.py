@@ -10,6 +10,7 @@ from sqlalchemy import Select, bindparam, delete, select
 from werkzeug.security import check_password_hash, generate_password_hash
 
 from bookables import clock
+from bookables.core import max_lengths
 from bookables.core.text import is_plain, text_problem
 from bookables.db import db, fetch_one, stop_reading, writing
 from bookables.errors import (
@@ -147,7 +148,7 @@ def user_of_session(secret: str) -> User | None:
 
 def create_tokens(actor: User | None, usernames: Sequence[str], label: str = "") -> list[str]:
     """Returns a new API token for each username. If a name is unknown, none is created."""
-    raise_if_invalid({"label": text_problem(label, 80, required=False)})
+    raise_if_invalid({"label": text_problem(label, max_lengths.NAME, required=False)})
     tokens = [f"bk_{secrets.token_urlsafe(32)}" for _ in usernames]
     with writing():
         for username, token in zip(usernames, tokens, strict=True):

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from sqlalchemy import func, select
 
+from bookables.core import max_lengths
 from bookables.core.sharing import Role, Share, ShareKind
 from bookables.core.text import text_problem
 from bookables.core.wallclock import format_moment
@@ -86,8 +87,8 @@ def names_of(
 ) -> ShareNames:
     """Turns shares into names.
 
-    To convert many share lists with few queries, make one `name_lookup` for all their shares and pass it
-    as `name_of`.
+    To convert many share lists with few queries, make one `name_lookup` for all their shares and
+    pass it as `name_of`.
     """
     name_of = name_of or name_lookup(shares)
     named = {kind: sorted(name_of(s) for s in shares if s.kind is kind) for kind in ShareKind}
@@ -114,7 +115,7 @@ def name_lookup(shares: Collection[Share]) -> Callable[[Share], str]:
 def _target(kind: ShareKind, name: str) -> Role | int | None:
     if kind in (ShareKind.EVERYONE, ShareKind.ROLE):
         return Role(name) if name else None
-    raise_if_invalid({"share": text_problem(name, 80)})
+    raise_if_invalid({"share": text_problem(name, max_lengths.NAME)})
     if kind is ShareKind.CATEGORY:
         return users.get_or_create_named(Category, name).id
     if kind is ShareKind.GROUP:

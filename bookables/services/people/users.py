@@ -8,6 +8,7 @@ from typing import TypeVar
 from sqlalchemy import Select, delete, func, select
 from sqlalchemy.orm import joinedload, selectinload
 
+from bookables.core import max_lengths
 from bookables.core.sharing import Role
 from bookables.core.text import is_plain, text_problem
 from bookables.db import db, require_writing, writing
@@ -202,10 +203,14 @@ def limit_to_manager(actor: User, user: User | None, draft: UserDraft) -> UserDr
 def check_draft(username: str, draft: UserDraft) -> None:
     """Raises `Invalid` with a message for each field of the draft that is not acceptable."""
     problems = {
-        "name": text_problem(draft.name or "", 120, required=False),
-        "email": text_problem(draft.email or "", 254, required=False),
-        "category": None if draft.category is None else text_problem(draft.category, 80),
-        "groups": next(filter(None, (text_problem(g, 80) for g in draft.groups or ())), None),
+        "name": text_problem(draft.name or "", max_lengths.DISPLAY_NAME, required=False),
+        "email": text_problem(draft.email or "", max_lengths.EMAIL, required=False),
+        "category": None
+        if draft.category is None
+        else text_problem(draft.category, max_lengths.NAME),
+        "groups": next(
+            filter(None, (text_problem(g, max_lengths.NAME) for g in draft.groups or ())), None
+        ),
     }
     if not USERNAME.fullmatch(username):
         problems["username"] = "Use 1 to 80 letters, digits and the signs . _ @ + -"

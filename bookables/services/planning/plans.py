@@ -9,6 +9,7 @@ from itertools import islice
 from sqlalchemy import select
 
 from bookables import clock
+from bookables.core import max_lengths
 from bookables.core.recurrence import each_week
 from bookables.core.spans import Span
 from bookables.core.text import text_problem
@@ -127,7 +128,7 @@ def _describe(plan: Plan, zone: tzinfo) -> str:
 
 
 def _check(draft: PlanDraft, cards: Collection[Card]) -> None:
-    problems = {"note": text_problem(draft.note, 200, required=False)}
+    problems = {"note": text_problem(draft.note, max_lengths.NOTE, required=False)}
     if not cards:
         problems["cards"] = "Choose a card."
     if draft.span.end <= max(draft.span.start, clock.now()):

@@ -10,6 +10,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import joinedload
 
 from bookables import clock
+from bookables.core import max_lengths
 from bookables.core.lifecycle import HOLDING
 from bookables.core.priorities import (
     DEFAULT_FAMILY,
@@ -168,9 +169,11 @@ def bookings_over_limit(rule: Rule) -> list[tuple[Booking, str]]:
 def _check(rule_id: int | None, draft: RuleDraft) -> None:
     numbers = {name: value for name in RANGES if (value := getattr(draft, name)) is not None}
     problems = {name: number_problem(value, *RANGES[name]) for name, value in numbers.items()}
-    problems["name"] = text_problem(draft.name, 80)
-    problems["description"] = text_problem(draft.description, 500, required=False)
-    problems["family"] = text_problem(draft.family, 80)
+    problems["name"] = text_problem(draft.name, max_lengths.NAME)
+    problems["description"] = text_problem(
+        draft.description, max_lengths.DESCRIPTION, required=False
+    )
+    problems["family"] = text_problem(draft.family, max_lengths.NAME)
     if not problems["name"] and (other := find_rule(draft.name)) and other.id != rule_id:
         problems["name"] = "Another rule has this name."
     problems["forbid_time"] = problems["forbid_time"] or forbid_time_problem(

@@ -2,6 +2,7 @@
 
 from sqlalchemy import select
 
+from bookables.core import max_lengths
 from bookables.core.lifecycle import BookingState, EndReason
 from bookables.core.text import text_problem
 from bookables.db import db, fetch_all, writing
@@ -18,13 +19,11 @@ from bookables.services.resources import card_mode_choice, out_of_service
 from bookables.services.resources.resources import card_and_node_name, end_sessions, sessions_on
 from hypervisor.exporter import url_problem
 
-LONGEST_ALIAS = 32
-
 
 def set_alias(actor: User, card_id: int, alias: str | None) -> None:
     """Names the card. An empty alias brings back the generated name."""
     alias = (alias or "").strip() or None
-    raise_if_invalid({"alias": alias and text_problem(alias, LONGEST_ALIAS)})
+    raise_if_invalid({"alias": alias and text_problem(alias, max_lengths.CARD_ALIAS)})
     with writing():
         card = get_card(actor, card_id)
         fleet = select(Card).join(Node).where(Node.fleet_id == card.node.fleet_id)
@@ -111,7 +110,9 @@ def lift_cordon(actor: User, node_id: int) -> None:
 def set_exporter(actor: User | None, node: Node, url: str | None) -> bool:
     """Sets the address of the node's GPU metrics exporter, and returns whether it changed."""
     url = (url or "").strip() or None
-    raise_if_invalid({"exporter": url and (text_problem(url, 500) or url_problem(url))})
+    raise_if_invalid(
+        {"exporter": url and (text_problem(url, max_lengths.ADDRESS) or url_problem(url))}
+    )
     with writing():
         permissions.require_admin(actor)
         if changes := events.assign(node, {"exporter": url}):

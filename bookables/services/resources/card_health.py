@@ -38,8 +38,8 @@ def cards_with_our_devices(node: Node) -> set[int]:
 def record_health(node: Node, readings: Mapping[Card, CardHealth], held_before: set[int]) -> None:
     """Records each card's health, and reseats the bookings of cards that have a new fault.
 
-    `held_before` is what `cards_with_our_devices` gave before the readings were taken. A device can be
-    removed while they are taken, and its load must not be mistaken for a foreign process.
+    `held_before` is what `cards_with_our_devices` gave before the readings were taken. A device can
+    be removed while they are taken, and its load must not be mistaken for a foreign process.
     """
     require_writing()
     held = held_before | cards_with_our_devices(node)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from sqlalchemy import select, update
 from sqlalchemy.orm import selectinload
 
+from bookables.core import max_lengths
 from bookables.core.text import text_problem
 from bookables.db import db, fetch_all, writing
 from bookables.errors import Conflict, Invalid, NotFound, raise_if_invalid
@@ -44,7 +45,7 @@ def save_pool(
     with writing(dry_run=dry_run):
         others = [pool for pool in all_pools(actor) if pool.id != pool_id]
         pool = CardPool(share_list=ShareList()) if pool_id is None else get_pool(actor, pool_id)
-        raise_if_invalid({"name": text_problem(name, 80)})
+        raise_if_invalid({"name": text_problem(name, max_lengths.NAME)})
         if any(other.name.casefold() == name.casefold() for other in others):
             raise Invalid({"name": "Another pool has this name."})
         changes = events.assign(pool, {"name": name})

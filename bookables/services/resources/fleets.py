@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import select
 
+from bookables.core import max_lengths
 from bookables.core.sharing import EVERYONE, Share
 from bookables.core.text import text_problem
 from bookables.db import db, fetch_all, require_writing, writing
@@ -125,7 +126,7 @@ def set_drained(
                 f"{fleet.name} is a {fleet.kind} fleet, which Bookables only reads. "
                 "Drain its nodes with the cluster's own tools."
             )
-        node = None if text_problem(name, 80) else find_node(name)
+        node = None if text_problem(name, max_lengths.NAME) else find_node(name)
         if node is None or node.fleet_id != fleet.id:
             raise Invalid({"node": f"{fleet.name} has no node of that name."})
         if not events.assign(node, {"drained": drained}):
@@ -142,7 +143,10 @@ def _assign(fleet: Fleet, wanted: FleetChange) -> events.Changes:
     name = fleet.name if wanted.name is None else wanted.name
     config = fleet.config if wanted.config is None else wanted.config
     chosen = fleet.capabilities if wanted.capabilities is None else wanted.capabilities
-    problems = {"name": text_problem(name, 80), "config": _config_problem(fleet.kind, config)}
+    problems = {
+        "name": text_problem(name, max_lengths.NAME),
+        "config": _config_problem(fleet.kind, config),
+    }
     if name == DEFAULT_FLEET and fleet.kind is not FleetKind.NODE:
         problems["name"] = "That name is kept for the nodes that name no fleet."
     elif not problems["name"] and find_fleet(name) not in (None, fleet):

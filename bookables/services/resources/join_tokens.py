@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import delete, select
 
 from bookables import clock
+from bookables.core import max_lengths
 from bookables.core.spans import MINUTE
 from bookables.core.text import number_problem, text_problem
 from bookables.db import db, writing
@@ -165,7 +166,7 @@ def revoke(actor: User, fleet_id: int, name: str) -> None:
 def _get_agent(actor: User, fleet_id: int, name: str) -> Agent:
     fleet = fleets.get_fleet(actor, fleet_id)
     query = select(Agent).filter_by(fleet_id=fleet.id, name=name)
-    if not text_problem(name, 80) and (agent := db.session.scalar(query)):
+    if not text_problem(name, max_lengths.NAME) and (agent := db.session.scalar(query)):
         return agent
     raise Invalid({"node": f"No node of that name holds a credential for {fleet.name}."})
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 
 from sqlalchemy import select
 
+from bookables.core import max_lengths
 from bookables.core.lifecycle import BookingState, EndReason
 from bookables.core.text import number_problem, text_problem
 from bookables.db import db, fetch_all, require_writing, writing
@@ -23,6 +24,7 @@ from bookables.services.storage import storage_pools
 from hypervisor.catalog import CARD_MODELS
 
 SIMULATED_MODELS = tuple(CARD_MODELS)
+MOST_SIMULATED_CARDS = 64
 # A URI's parameters can name a program to run, so only the site file may give parameters.
 _PLAIN_URI = re.compile(
     r"local|simulated|qemu(\+(ssh|tls|tcp))?://((\w[\w.-]*@)?\w[\w.-]*(:\d+)?)?/(system|session)",
@@ -31,7 +33,7 @@ _PLAIN_URI = re.compile(
 
 
 def uri_problem(uri: str) -> str | None:
-    if len(uri) <= 500 and _PLAIN_URI.fullmatch(uri):
+    if len(uri) <= max_lengths.ADDRESS and _PLAIN_URI.fullmatch(uri):
         return None
     return (
         "Use local, simulated, or a URI such as qemu+ssh://user@host/system. "
@@ -46,12 +48,14 @@ def add_node(actor: User, name: str, uri: str, simulated: Sequence[str] = ()) ->
     """
     with writing():
         permissions.require_admin(actor)
-        problems = {"name": text_problem(name, 80)}
+        problems = {"name": text_problem(name, max_lengths.NAME)}
         if not problems["name"] and catalog.find_node(name):
             problems["name"] = "Another node has this name."
         problems["uri"] = uri_problem(uri)
-        if set(simulated) - set(SIMULATED_MODELS) or len(simulated) > 64:
-            problems["simulated"] = f"Choose up to 64 of: {', '.join(SIMULATED_MODELS)}."
+        if set(simulated) - set(SIMULATED_MODELS) or len(simulated) > MOST_SIMULATED_CARDS:
+            problems["simulated"] = (
+                f"Choose up to {MOST_SIMULATED_CARDS} of: {', '.join(SIMULATED_MODELS)}."
+            )
         elif uri == "simulated" and not simulated:
             problems["simulated"] = "A simulated node needs simulated cards."
         raise_if_invalid(problems)
@@ -79,9 +83,11 @@ def change_resource(
         changes = events.assign(resource, values)
         raise_if_invalid(
             {
-                "name": text_problem(resource.name, 120),
-                "description": text_problem(resource.description, 500, required=False),
-                "family": text_problem(resource.family, 80),
+                "name": text_problem(resource.name, max_lengths.DISPLAY_NAME),
+                "description": text_problem(
+                    resource.description, max_lengths.DESCRIPTION, required=False
+                ),
+                "family": text_problem(resource.family, max_lengths.NAME),
                 "seat_cap": number_problem(resource.seat_cap or 0, 0, 1_000_000),
             }
         )

@@ -5,6 +5,7 @@ from datetime import date, timedelta
 
 from sqlalchemy import Select, select
 
+from bookables.core import max_lengths
 from bookables.core.text import text_problem
 from bookables.core.wallclock import day_problem
 from bookables.db import db, fetch_all, writing
@@ -34,7 +35,7 @@ def close(actor: User, name: str, first: date, last: date | None = None) -> dict
     """Closes the site on a range of days, and returns those that were not closed before."""
     permissions.require_admin(actor)
     last = last or first
-    problems = {"name": text_problem(name, 120), "first": day_problem(first)}
+    problems = {"name": text_problem(name, max_lengths.DISPLAY_NAME), "first": day_problem(first)}
     if last < first:
         problems["last"] = "The last day cannot be before the first."
     elif (last - first).days >= LONGEST_CLOSURE:

@@ -7,6 +7,7 @@ from enum import StrEnum
 from functools import partial
 
 from bookables import clock
+from bookables.core import max_lengths
 from bookables.core.admission import StartKind
 from bookables.core.lifecycle import BookingState
 from bookables.core.recurrence import MeetingHours
@@ -88,7 +89,7 @@ def move(
 
 def cancel(actor: User, meeting_id: int, scope: Scope, reason: str = "") -> int:
     """Cancels the dates in scope, and returns how many. A date that is running ends early."""
-    raise_if_invalid({"reason": text_problem(reason, 500, required=False)})
+    raise_if_invalid({"reason": text_problem(reason, max_lengths.REASON, required=False)})
     with writing():
         meeting = series_lookup.get_meeting(actor, meeting_id)
         meetings = [entry.meeting for entry in in_scope(meeting, scope)]

@@ -5,6 +5,7 @@ import shutil
 from typing import IO
 
 from bookables import clock
+from bookables.core import max_lengths
 from bookables.core.text import number_problem, text_problem
 from bookables.db import db, require_writing, stop_reading, writing
 from bookables.errors import Conflict, Invalid, NotFound, raise_if_invalid
@@ -97,7 +98,7 @@ def begin_upload(
     permissions.require_admin(actor)
     with writing():
         template = templates.get_managed(actor, template_id)
-        raise_if_invalid({"file_name": text_problem(name, 255)})
+        raise_if_invalid({"file_name": text_problem(name, max_lengths.EXTERNAL_NAME)})
         raise_if_invalid(
             {"size": number_problem(size, 1, LARGEST_UPLOAD) if size else "The file is empty."}
         )
@@ -220,7 +221,7 @@ def new_version(
     actor: User | None, template: Template, origin: ImageOrigin, source: str, note: str
 ) -> TemplateVersion:
     require_writing()
-    raise_if_invalid({"note": text_problem(note, 200, required=False)})
+    raise_if_invalid({"note": text_problem(note, max_lengths.NOTE, required=False)})
     if template.built_in or (
         template.system is GuestSystem.TINY and origin is not ImageOrigin.DESKTOP
     ):

@@ -8,6 +8,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import defer, selectinload
 
 from bookables import clock
+from bookables.core import max_lengths
 from bookables.core.text import text_problem
 from bookables.db import db, fetch_all, fetch_rows, require_writing, writing
 from bookables.errors import Conflict, Invalid, NotFound, raise_if_invalid
@@ -215,7 +216,9 @@ def desktops_awaiting_erasure() -> Sequence[int]:
 
 def name_problem(name: str) -> str | None:
     plain = "/" not in name and name not in (".", "..")
-    return text_problem(name, 255) or (None if plain else "This is a name, not a path.")
+    return text_problem(name, max_lengths.EXTERNAL_NAME) or (
+        None if plain else "This is a name, not a path."
+    )
 
 
 def _contents(pool: StoragePool) -> list[Desktop | ImageCopy]:

@@ -7,6 +7,7 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import selectinload
 
 from bookables import clock
+from bookables.core import max_lengths
 from bookables.core.sharing import Role, ShareKind
 from bookables.core.text import number_problem, text_problem
 from bookables.db import db, fetch_all, require_writing, writing
@@ -202,15 +203,17 @@ def _check(template: Template | None, values: Mapping[str, Any]) -> None:
         if values.get(key) is not None
     }
     if "name" in values:
-        problems["name"] = text_problem(values["name"], 80)
+        problems["name"] = text_problem(values["name"], max_lengths.NAME)
         if not problems["name"] and find_named(values["name"]) not in (None, template):
             problems["name"] = "Another template has this name."
     if "description" in values:
-        problems["description"] = text_problem(values["description"], 500, required=False)
+        problems["description"] = text_problem(
+            values["description"], max_lengths.DESCRIPTION, required=False
+        )
     if values.get("network") is not None:
         problems["network"] = storage_pools.name_problem(values["network"])
     for profile in values.get("profiles", ()):
-        if text_problem(profile, 120) or not catalog.find_resource(profile):
+        if text_problem(profile, max_lengths.PROFILE) or not catalog.find_resource(profile):
             problems["profiles"] = f"No card offers “{profile}”."
     raise_if_invalid(problems)
 

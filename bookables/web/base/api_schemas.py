@@ -12,6 +12,7 @@ from marshmallow import ValidationError, fields, post_load, validate
 from sqlalchemy import Select
 from sqlalchemy.orm import InstrumentedAttribute
 
+from bookables.core import max_lengths
 from bookables.core.admission import RefusalCode
 from bookables.core.sharing import Role
 from bookables.core.text import MAX_INTEGER, text_problem
@@ -104,7 +105,7 @@ def number(**options: Any) -> fields.Integer:
 
 
 class Search(Paging):
-    q = text(200)
+    q = text(max_lengths.SEARCH)
 
 
 class Period(Search):
@@ -123,9 +124,9 @@ class Share(Schema):
 
     everyone = Flag()
     roles = fields.List(fields.Enum(Role, by_value=True))
-    categories = fields.List(text(80))
-    groups = fields.List(text(80))
-    users = fields.List(text(80))
+    categories = fields.List(text(max_lengths.NAME))
+    groups = fields.List(text(max_lengths.NAME))
+    users = fields.List(text(max_lengths.NAME))
     expires = fields.Dict(
         text(100), Time(), metadata={"description": "Ends of shares, by keys such as user:u1."}
     )

@@ -10,7 +10,7 @@ from flask import Flask, g
 from markupsafe import Markup
 
 from bookables import clock
-from bookables.core import wallclock
+from bookables.core import max_lengths, wallclock
 from bookables.core.spans import MINUTE, Span
 from bookables.models.hardware import Resource
 from bookables.services.admin import setup_progress
@@ -81,6 +81,7 @@ def install(app: Flask) -> None:
         count_of=count_of,
         setup_progress=setup_progress.progress,
         icon=icon,
+        max_lengths=max_lengths,
         now=clock.now,
         problems=site_health.problems,
         site=get_site,

@@ -5,6 +5,7 @@ from flask import url_for
 from marshmallow import ValidationError, fields, validates_schema
 from sqlalchemy.orm import joinedload, selectinload
 
+from bookables.core import max_lengths
 from bookables.core.lifecycle import BookingState, EndReason
 from bookables.core.spans import Span
 from bookables.db import fetch_all
@@ -42,7 +43,7 @@ class Booking(Schema):
 
 
 class NewBooking(Schema):
-    desktop = text(200, required=True)
+    desktop = text(max_lengths.SEARCH, required=True)
     start = Time(required=True)
     end = Time(required=True)
     displace = Flag(load_default=False)
@@ -61,17 +62,17 @@ class BookingChange(Schema):
 
 
 class BookingFilter(Paging):
-    desktop = text(200)
-    owner = text(80)
-    category = text(80)
-    profile = text(120)
+    desktop = text(max_lengths.SEARCH)
+    owner = text(max_lengths.NAME)
+    category = text(max_lengths.NAME)
+    profile = text(max_lengths.PROFILE)
     state = fields.Enum(BookingState, by_value=True)
     since = Time(data_key="from")
     until = Time(data_key="to")
 
 
 class Ending(Schema):
-    reason = text(500, may_be_empty=True, load_default="")
+    reason = text(max_lengths.REASON, may_be_empty=True, load_default="")
 
 
 @blueprint.post("/bookings")

@@ -3,6 +3,7 @@
 from apiflask import Schema
 from marshmallow import fields, validate
 
+from bookables.core import max_lengths
 from bookables.db import fetch_all
 from bookables.models.courses import Course, Series
 from bookables.services.classes import class_changes, live, members, new_class, readiness
@@ -53,16 +54,16 @@ class Class(Schema):
 
 
 class ClassChange(Schema):
-    name = text(120)
-    teacher = text(80)
-    co_teachers = fields.List(text(80), validate=validate.Length(max=100))
+    name = text(max_lengths.DISPLAY_NAME)
+    teacher = text(max_lengths.NAME)
+    co_teachers = fields.List(text(max_lengths.NAME), validate=validate.Length(max=100))
 
 
 class NewClass(ClassChange, NewSeries):
-    name = text(120, required=True)
-    group = text(80, required=True)
-    template = text(80, required=True)
-    profile = text(120, required=True)
+    name = text(max_lengths.DISPLAY_NAME, required=True)
+    group = text(max_lengths.NAME, required=True)
+    template = text(max_lengths.NAME, required=True)
+    profile = text(max_lengths.PROFILE, required=True)
 
 
 class ClassPerson(Schema):

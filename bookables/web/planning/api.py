@@ -3,6 +3,7 @@
 from apiflask import Schema
 from marshmallow import fields
 
+from bookables.core import max_lengths
 from bookables.core.spans import Span
 from bookables.services.base import permissions
 from bookables.services.planning import plans, timeline
@@ -41,19 +42,19 @@ class Plan(Schema):
 
 class NewPlan(Schema):
     card_ids = fields.List(number(), required=True)
-    profile = text(120, required=True, allow_none=True)
+    profile = text(max_lengths.PROFILE, required=True, allow_none=True)
     start = Time(required=True)
     end = Time(required=True)
-    note = text(200, may_be_empty=True, load_default="")
+    note = text(max_lengths.NOTE, may_be_empty=True, load_default="")
     weekly_until = fields.Date(load_default=None)
 
 
 class PlanChange(Schema):
     card_id = number()
-    profile = text(120, allow_none=True)
+    profile = text(max_lengths.PROFILE, allow_none=True)
     start = Time()
     end = Time()
-    note = text(200, may_be_empty=True)
+    note = text(max_lengths.NOTE, may_be_empty=True)
 
 
 class Planned(Effects):

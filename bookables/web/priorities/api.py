@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 from apiflask import Schema
 from marshmallow import fields
 
+from bookables.core import max_lengths
 from bookables.core.priorities import DEFAULT_FAMILY
 from bookables.models.rules import Rule as RuleRow
 from bookables.services.base import permissions
@@ -29,9 +30,9 @@ blueprint = api_blueprint("priorities", permissions.require_staff)
 
 
 class RuleChange(Schema):
-    name = text(80)
-    description = text(500, may_be_empty=True)
-    family = text(80, data_key="rule")
+    name = text(max_lengths.NAME)
+    description = text(max_lengths.DESCRIPTION, may_be_empty=True)
+    family = text(max_lengths.NAME, data_key="rule")
     priority = number()
     forbid_time = number()
     max_time = number()
@@ -48,7 +49,7 @@ class RuleChange(Schema):
 
 
 class NewRule(RuleChange):
-    name = text(80, required=True)
+    name = text(max_lengths.NAME, required=True)
 
 
 class Rule(RuleChange):
@@ -100,7 +101,7 @@ class ComputedPriority(Verdict):
 
 
 class ComputedQuery(Paging):
-    family = text(80, data_key="rule", load_default=DEFAULT_FAMILY)
+    family = text(max_lengths.NAME, data_key="rule", load_default=DEFAULT_FAMILY)
 
 
 def _rule_json(rule: RuleRow, use: dict[int, list[int]]) -> Json:

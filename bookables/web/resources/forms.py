@@ -5,7 +5,7 @@ from wtforms.validators import NumberRange
 
 from bookables.models.fleets import FleetKind, Purpose
 from bookables.services.resources.fleets import FleetChange
-from bookables.services.resources.resources import SIMULATED_MODELS
+from bookables.services.resources.resources import MOST_SIMULATED_CARDS, SIMULATED_MODELS
 from bookables.web.base.forms import REQUIRED, Form, NumberField, TextField, optional_number
 from bookables.web.people.share_picker import ShareField
 
@@ -36,7 +36,9 @@ class NodeForm(Form):
         ],
         description="Simulated cards let you try Bookables with no GPU.",
     )
-    count = NumberField("How many simulated cards", [REQUIRED, NumberRange(1, 64)], default=1)
+    count = NumberField(
+        "How many simulated cards", [REQUIRED, NumberRange(1, MOST_SIMULATED_CARDS)], default=1
+    )
 
 
 class ExporterForm(Form):

@@ -14,6 +14,7 @@ from typing import Any
 from marshmallow import Schema, ValidationError, fields, validate
 from marshmallow.exceptions import SCHEMA
 
+from bookables.core import max_lengths
 from bookables.core.sharing import Role
 from bookables.core.text import text_problem
 from bookables.errors import BadFile, BookablesError
@@ -107,71 +108,71 @@ def _role() -> fields.Field[Any]:
 
 
 def _share() -> fields.Nested:
-    names = {key: _list(_text(80)) for key in ("categories", "groups", "users")}
+    names = {key: _list(_text(max_lengths.NAME)) for key in ("categories", "groups", "users")}
     return fields.Nested(_table({"everyone": _flag(), "roles": _list(_role()), **names}))
 
 
 _SITE = _table(
     {
-        "timezone": _text(64),
+        "timezone": _text(max_lengths.TIMEZONE),
         "allow_short_notice": _flag(),
         "grace_seconds": _number(),
         "protected_minutes": _number(),
         "changeover_minutes": _number(),
-        "fatal_xids": _text(500, may_be_empty=True),
-        "application_xids": _text(500, may_be_empty=True),
+        "fatal_xids": _text(max_lengths.SETTING, may_be_empty=True),
+        "application_xids": _text(max_lengths.SETTING, may_be_empty=True),
         "sample_days": _number(),
         "host_reserve_mib": _number(),
         "fleets": _tables(
             {
-                "name": _text(80, required=True),
+                "name": _text(max_lengths.NAME, required=True),
                 "kind": _one_of(tuple(FleetKind)),
                 "capabilities": _list(_one_of(tuple(Purpose))),
                 "share": _share(),
-                "config": _text(120, may_be_empty=True),
+                "config": _text(max_lengths.CLUSTER_CONFIG, may_be_empty=True),
             }
         ),
         "nodes": _tables(
             {
-                "name": _text(80, required=True),
-                "uri": _text(500, required=True),
-                "fleet": _text(80),
-                "exporter": _text(500, may_be_empty=True),
+                "name": _text(max_lengths.NAME, required=True),
+                "uri": _text(max_lengths.ADDRESS, required=True),
+                "fleet": _text(max_lengths.NAME),
+                "exporter": _text(max_lengths.ADDRESS, may_be_empty=True),
                 "memory_gib": _number(1, 1_000_000),
-                "profiles": _list(_text(120)),
-                "helper": _text(500),
+                "profiles": _list(_text(max_lengths.PROFILE)),
+                "helper": _text(max_lengths.SETTING),
                 "gpu_display": _flag(),
                 "cards": _tables(
                     {
-                        "card": _text(255, required=True),
+                        "card": _text(max_lengths.EXTERNAL_NAME, required=True),
                         "mode": _one_of(MODES),
                         "scheduler": _one_of(POLICIES),
                     }
                 ),
                 "simulated_cards": _tables(
                     {
-                        "model": _text(255, required=True),
+                        "model": _text(max_lengths.EXTERNAL_NAME, required=True),
                         "count": _number(1, 1000),
-                        "profiles": _list(_text(120)),
+                        "profiles": _list(_text(max_lengths.PROFILE)),
                     }
                 ),
             }
         ),
         "users": _tables(
             {
-                "username": _text(80, required=True),
-                "name": _text(120, may_be_empty=True),
-                "email": _text(254, may_be_empty=True),
+                "username": _text(max_lengths.NAME, required=True),
+                "name": _text(max_lengths.DISPLAY_NAME, may_be_empty=True),
+                "email": _text(max_lengths.EMAIL, may_be_empty=True),
                 "role": _role(),
-                "category": _text(80),
-                "groups": _list(_text(80)),
+                "category": _text(max_lengths.NAME),
+                "groups": _list(_text(max_lengths.NAME)),
             }
         ),
         "rules": _tables(
             {
-                "name": _text(80, required=True),
-                "description": _text(500, may_be_empty=True),
-                "rule": _text(80),
+                "name": _text(max_lengths.NAME, required=True),
+                "description": _text(max_lengths.DESCRIPTION, may_be_empty=True),
+                "rule": _text(max_lengths.NAME),
                 **{key: _number() for key in ("priority", "forbid_time", "max_time", "max_items")},
                 "start_now": _flag(),
                 "cooldown": _number(),
@@ -183,32 +184,36 @@ _SITE = _table(
         ),
         "resources": _tables(
             {
-                "profile": _text(120, required=True),
-                "name": _text(120),
-                "description": _text(500, may_be_empty=True),
-                "rule": _text(80),
+                "profile": _text(max_lengths.PROFILE, required=True),
+                "name": _text(max_lengths.DISPLAY_NAME),
+                "description": _text(max_lengths.DESCRIPTION, may_be_empty=True),
+                "rule": _text(max_lengths.NAME),
                 "share": _share(),
             }
         ),
         "categories": _tables(
             {
-                "name": _text(80, required=True),
+                "name": _text(max_lengths.NAME, required=True),
                 **{key: _number() for key in ("max_desktops", "max_memory_gib", "max_disk_gib")},
             }
         ),
         "pools": _tables(
-            {"name": _text(255, required=True), "nodes": _list(_text(80)), "shared": _flag()}
+            {
+                "name": _text(max_lengths.EXTERNAL_NAME, required=True),
+                "nodes": _list(_text(max_lengths.NAME)),
+                "shared": _flag(),
+            }
         ),
         "templates": _tables(
             {
-                "name": _text(80, required=True),
-                "description": _text(500, may_be_empty=True),
-                "node": _text(80),
-                **{key: _text(255) for key in ("pool", "volume", "network")},
+                "name": _text(max_lengths.NAME, required=True),
+                "description": _text(max_lengths.DESCRIPTION, may_be_empty=True),
+                "node": _text(max_lengths.NAME),
+                **{key: _text(max_lengths.EXTERNAL_NAME) for key in ("pool", "volume", "network")},
                 "system": _one_of(("linux", "windows", "other")),
                 "firmware": _one_of(("bios", "uefi")),
                 **{key: _number() for key in ("disk_gib", "min_vram_gib")},
-                "profiles": _list(_text(120)),
+                "profiles": _list(_text(max_lengths.PROFILE)),
                 "memory_mib": _number(),
                 "vcpus": _number(),
                 "share": _share(),
@@ -216,11 +221,11 @@ _SITE = _table(
         ),
         "desktops": _tables(
             {
-                "name": _text(64, required=True),
-                "owner": _text(80, required=True),
-                "profile": _text(120, required=True),
-                "template": _text(80),
-                "node": _text(80),
+                "name": _text(max_lengths.DESKTOP_NAME, required=True),
+                "owner": _text(max_lengths.NAME, required=True),
+                "profile": _text(max_lengths.PROFILE, required=True),
+                "template": _text(max_lengths.NAME),
+                "node": _text(max_lengths.NAME),
                 "memory_mib": _number(),
                 "vcpus": _number(),
                 "gpu_count": _number(),

@@ -2,6 +2,7 @@
 
 from apiflask import Schema
 
+from bookables.core import max_lengths
 from bookables.models.site import Site
 from bookables.services.admin.site_settings import change_settings
 from bookables.services.base import permissions, site
@@ -18,14 +19,14 @@ blueprint = shared_blueprints.OPERATIONS_API
 
 
 class Settings(Schema):
-    timezone = text(64)
+    timezone = text(max_lengths.TIMEZONE)
     allow_short_notice = Flag()
     grace_seconds = number()
     protected_minutes = number()
     changeover_minutes = number()
     host_reserve_mib = number()
-    fatal_xids = text(500, may_be_empty=True)
-    application_xids = text(500, may_be_empty=True)
+    fatal_xids = text(max_lengths.SETTING, may_be_empty=True)
+    application_xids = text(max_lengths.SETTING, may_be_empty=True)
     sample_days = number()
 
 

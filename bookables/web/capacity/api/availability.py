@@ -3,6 +3,7 @@
 from apiflask import Schema
 from marshmallow import fields
 
+from bookables.core import max_lengths
 from bookables.core.spans import Span
 from bookables.services.capacity import availability
 from bookables.web.base import shared_blueprints
@@ -13,7 +14,7 @@ blueprint = shared_blueprints.BOOKINGS_API
 
 
 class AvailabilityQuery(Schema):
-    profile = text(120, required=True)
+    profile = text(max_lengths.PROFILE, required=True)
     since = Time(data_key="from", required=True)
     until = Time(data_key="to", required=True)
 

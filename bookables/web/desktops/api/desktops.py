@@ -3,6 +3,7 @@
 from apiflask import Schema
 from marshmallow import fields
 
+from bookables.core import max_lengths
 from bookables.errors import Invalid
 from bookables.models.desktops import Desktop as DesktopRow
 from bookables.models.fleets import Purpose
@@ -50,9 +51,9 @@ class Desktop(Schema):
 
 
 class NewDesktop(Schema):
-    name = text(64, required=True)
-    profile = text(120, required=True)
-    template = text(80)
+    name = text(max_lengths.DESKTOP_NAME, required=True)
+    profile = text(max_lengths.PROFILE, required=True)
+    template = text(max_lengths.NAME)
     gpu_count = fields.Integer(strict=True, load_default=1)
     data_gib = fields.Integer(strict=True, load_default=0)
     purpose = fields.Enum(Purpose, by_value=True, load_default=Purpose.DESKTOPS)

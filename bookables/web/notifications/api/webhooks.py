@@ -3,6 +3,7 @@
 from apiflask import Schema
 from marshmallow import fields
 
+from bookables.core import max_lengths
 from bookables.db import fetch_all
 from bookables.models import deliveries as rows
 from bookables.services.notifications import deliveries, mail, webhooks
@@ -15,8 +16,8 @@ blueprint = shared_blueprints.CAMPUS_API
 
 class Webhook(Schema):
     id = fields.Integer(dump_only=True)
-    name = text(80, required=True)
-    url = text(2000, required=True, load_only=True)
+    name = text(max_lengths.NAME, required=True)
+    url = text(max_lengths.WEBHOOK_URL, required=True, load_only=True)
     host = fields.Function(webhooks.host_of, dump_only=True, metadata={"type": "string"})
 
 

@@ -4,6 +4,7 @@ from apiflask import Schema
 from flask import request
 from marshmallow import fields
 
+from bookables.core import max_lengths
 from bookables.db import fetch_all
 from bookables.models.people import ApiToken
 from bookables.models.people import User as UserRow
@@ -26,17 +27,17 @@ blueprint = shared_blueprints.ACCOUNT_API
 
 
 class AccountChange(Schema):
-    timezone = text(64, required=True, allow_none=True)
+    timezone = text(max_lengths.TIMEZONE, required=True, allow_none=True)
 
 
 class PasswordChange(Schema):
-    current = text(256, required=True)
-    password = text(256, required=True)
+    current = text(max_lengths.PASSWORD, required=True)
+    password = text(max_lengths.PASSWORD, required=True)
 
 
 class Token(Schema):
     id = fields.Integer(dump_only=True)
-    label = text(80, required=True)
+    label = text(max_lengths.NAME, required=True)
     created_at = Time(dump_only=True)
 
 

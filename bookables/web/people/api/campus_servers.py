@@ -6,6 +6,7 @@ from typing import Any
 from apiflask import Schema
 from marshmallow import fields
 
+from bookables.core import max_lengths
 from bookables.core.sharing import Role
 from bookables.db import fetch_all, stop_reading
 from bookables.errors import NotFound
@@ -28,14 +29,14 @@ blueprint = shared_blueprints.CAMPUS_API
 
 class Mapping(Schema):
     id = fields.Integer(dump_only=True)
-    directory_group = text(500, required=True)
+    directory_group = text(max_lengths.DIRECTORY_GROUP, required=True)
     role = fields.Enum(Role, by_value=True, allow_none=True)
-    category = text(80)
-    group = text(80)
+    category = text(max_lengths.NAME)
+    group = text(max_lengths.NAME)
 
 
 class LookUp(Schema):
-    username = text(80, required=True)
+    username = text(max_lengths.NAME, required=True)
 
 
 class DirectoryEntry(Schema):

@@ -3,6 +3,7 @@
 from apiflask import Schema
 from marshmallow import fields
 
+from bookables.core import max_lengths
 from bookables.core.sharing import Role
 from bookables.db import db, fetch_all, writing
 from bookables.models.people import Category, Group
@@ -32,15 +33,15 @@ blueprint = api_blueprint("people", permissions.require_staff)
 
 
 class Details(Schema):
-    name = text(120, may_be_empty=True)
-    email = text(254, may_be_empty=True)
+    name = text(max_lengths.DISPLAY_NAME, may_be_empty=True)
+    email = text(max_lengths.EMAIL, may_be_empty=True)
     role = fields.Enum(Role, by_value=True)
-    category = text(80)
-    groups = fields.List(text(80))
+    category = text(max_lengths.NAME)
+    groups = fields.List(text(max_lengths.NAME))
 
 
 class NewUser(Details):
-    username = text(80, required=True)
+    username = text(max_lengths.NAME, required=True)
 
 
 class UserChange(Details):
@@ -66,8 +67,8 @@ class User(Schema):
 
 class UserFilter(Search):
     role = fields.Enum(Role, by_value=True)
-    category = text(80)
-    group = text(80)
+    category = text(max_lengths.NAME)
+    group = text(max_lengths.NAME)
 
 
 class Allowance(Schema):
@@ -96,7 +97,7 @@ class Circle(Schema):
     """A category or a group."""
 
     id = fields.Integer(dump_only=True)
-    name = text(80, required=True)
+    name = text(max_lengths.NAME, required=True)
     members = fields.Integer(dump_only=True)
 
 

@@ -4,6 +4,7 @@ from apiflask import APIBlueprint, Schema
 from flask import abort, request
 from marshmallow import fields, validate
 
+from bookables.core import max_lengths
 from bookables.services.resources import join_tokens
 from bookables.web.base.api_schemas import Flag, Json, text
 
@@ -18,7 +19,7 @@ def _optional_count(most: int) -> fields.Integer:
 
 
 class ReportedCard(Schema):
-    model = text(255, allow_none=True)
+    model = text(max_lengths.EXTERNAL_NAME, allow_none=True)
     vram_mib = _optional_count(2**24)
     simulated = Flag()
     problem = text(500, allow_none=True)
@@ -37,15 +38,15 @@ class HostReport(Schema):
     )
     cpus = _optional_count(2**16)
     memory_mib = _optional_count(2**31 - 1)
-    system = text(255, allow_none=True)
-    software = text(255, allow_none=True)
+    system = text(max_lengths.EXTERNAL_NAME, allow_none=True)
+    software = text(max_lengths.EXTERNAL_NAME, allow_none=True)
     problem = text(500, allow_none=True)
 
 
 class Joining(Schema):
-    name = text(80, required=True)
-    fleet = text(80, required=True)
-    address = text(500, required=True)
+    name = text(max_lengths.NAME, required=True)
+    fleet = text(max_lengths.NAME, required=True)
+    address = text(max_lengths.ADDRESS, required=True)
     report = fields.Nested(HostReport, required=True)
 
 

@@ -3,6 +3,7 @@
 from apiflask import Schema
 from marshmallow import fields
 
+from bookables.core import max_lengths
 from bookables.services.people import share_lists
 from bookables.services.resources import card_pools
 from bookables.web.base import shared_blueprints
@@ -22,7 +23,7 @@ blueprint = shared_blueprints.DEVICES_API
 
 class Pool(Schema):
     id = fields.Integer(dump_only=True)
-    name = text(80, required=True)
+    name = text(max_lengths.NAME, required=True)
     share = fields.Nested(Share)
     card_ids = fields.List(fields.Integer(), dump_only=True)
     effects = fields.List(fields.Nested(Effect), dump_only=True)

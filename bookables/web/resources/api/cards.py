@@ -3,6 +3,7 @@
 from apiflask import Schema
 from marshmallow import fields
 
+from bookables.core import max_lengths
 from bookables.db import writing
 from bookables.models.bookings import Booking as BookingRow
 from bookables.models.hardware import Node as NodeRow
@@ -71,8 +72,10 @@ class Card(Schema):
 
 
 class CardChange(Schema):
-    alias = text(200, may_be_empty=True, allow_none=True)
-    profiles = fields.List(text(120), metadata={"description": "All that are to be enabled."})
+    alias = text(max_lengths.CARD_ALIAS, may_be_empty=True, allow_none=True)
+    profiles = fields.List(
+        text(max_lengths.PROFILE), metadata={"description": "All that are to be enabled."}
+    )
     mode = text(32)
     pool_id = number(allow_none=True)
     now = Flag(load_default=False, metadata={"description": "End sessions to switch at once."})
@@ -81,7 +84,7 @@ class CardChange(Schema):
 
 
 class NodeChange(Schema):
-    exporter = text(500, required=True, allow_none=True)
+    exporter = text(max_lengths.ADDRESS, required=True, allow_none=True)
 
 
 def _allocation_of(card_id: int) -> Allocation:

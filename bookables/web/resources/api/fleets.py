@@ -3,6 +3,7 @@
 from apiflask import Schema
 from marshmallow import fields
 
+from bookables.core import max_lengths
 from bookables.core.node_status import ReadingStatus
 from bookables.models.fleets import FleetKind, Purpose
 from bookables.services.base import permissions
@@ -83,14 +84,14 @@ class Fleet(Schema):
 
 
 class FleetChange(Schema):
-    name = text(80)
+    name = text(max_lengths.NAME)
     capabilities = fields.List(fields.Enum(Purpose, by_value=True))
     share = fields.Nested(Share, metadata={"description": "Its visibility."})
-    config = text(120, may_be_empty=True)
+    config = text(max_lengths.CLUSTER_CONFIG, may_be_empty=True)
 
 
 class NewFleet(FleetChange):
-    name = text(80, required=True)
+    name = text(max_lengths.NAME, required=True)
     kind = fields.Enum(FleetKind, by_value=True, required=True)
 
 
@@ -106,11 +107,11 @@ class JoinToken(Schema):
 
 
 class NamedNode(Schema):
-    node = text(255, required=True)
+    node = text(max_lengths.EXTERNAL_NAME, required=True)
 
 
 class Confirmation(NamedNode):
-    address = text(500, required=True)
+    address = text(max_lengths.ADDRESS, required=True)
 
 
 @blueprint.get("/fleets")

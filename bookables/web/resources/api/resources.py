@@ -3,6 +3,7 @@
 from apiflask import Schema
 from marshmallow import fields
 
+from bookables.core import max_lengths
 from bookables.models.hardware import Node as NodeRow
 from bookables.services.base import permissions
 from bookables.services.hardware import catalog
@@ -26,9 +27,9 @@ blueprint = api_blueprint("resources", permissions.require_admin)
 
 
 class ResourceChange(Schema):
-    name = text(120)
-    description = text(500, may_be_empty=True)
-    family = text(80, data_key="rule")
+    name = text(max_lengths.DISPLAY_NAME)
+    description = text(max_lengths.DESCRIPTION, may_be_empty=True)
+    family = text(max_lengths.NAME, data_key="rule")
     seat_cap = number(allow_none=True)
     share = fields.Nested(Share)
 
@@ -56,9 +57,9 @@ class Node(Schema):
 
 
 class NewNode(Schema):
-    name = text(80, required=True)
-    uri = text(500, required=True)
-    simulated = fields.List(text(255), load_default=list)
+    name = text(max_lengths.NAME, required=True)
+    uri = text(max_lengths.ADDRESS, required=True)
+    simulated = fields.List(text(max_lengths.EXTERNAL_NAME), load_default=list)
 
 
 @blueprint.get("/resources")

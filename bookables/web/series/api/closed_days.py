@@ -4,6 +4,7 @@ from apiflask import Schema
 from flask import request
 from marshmallow import fields
 
+from bookables.core import max_lengths
 from bookables.db import fetch_all
 from bookables.models.closed_days import ClosedDay as ClosedDayRow
 from bookables.services.base import permissions, uploads
@@ -22,7 +23,7 @@ class ClosedDay(Schema):
 
 
 class Closure(Schema):
-    name = text(120, required=True)
+    name = text(max_lengths.DISPLAY_NAME, required=True)
     first = fields.Date(required=True)
     last = fields.Date()
 

@@ -6,6 +6,7 @@ from typing import Any
 from apiflask import Schema
 from marshmallow import ValidationError, fields, validate
 
+from bookables.core import max_lengths
 from bookables.core.forecast import Fit
 from bookables.core.recurrence import MAX_DATES, WEEKDAYS, MeetingHours, WeeklyPattern
 from bookables.core.wallclock import Occurrence, to_local
@@ -73,7 +74,7 @@ class DateChange(NewHours):
 
 class Cancelling(Schema):
     scope = fields.Enum(Scope, by_value=True, load_default=Scope.ONE)
-    reason = text(500, may_be_empty=True, load_default="")
+    reason = text(max_lengths.REASON, may_be_empty=True, load_default="")
 
 
 class DateOutlook(Schema):

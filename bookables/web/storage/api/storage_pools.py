@@ -3,6 +3,7 @@
 from apiflask import Schema
 from marshmallow import fields
 
+from bookables.core import max_lengths
 from bookables.models.storage import StoragePool
 from bookables.services.desktops import node_moves
 from bookables.services.storage import storage_pools
@@ -32,13 +33,13 @@ class DeclaredPool(Schema):
 
 class DeclarationChange(Schema):
     shared = Flag()
-    nodes = fields.List(text(80))
+    nodes = fields.List(text(max_lengths.NAME))
 
 
 class Declaration(Schema):
-    name = text(255, required=True)
+    name = text(max_lengths.EXTERNAL_NAME, required=True)
     shared = Flag(load_default=False)
-    nodes = fields.List(text(80), required=True)
+    nodes = fields.List(text(max_lengths.NAME), required=True)
 
 
 class Released(Schema):

@@ -6,6 +6,7 @@ from apiflask import Schema
 from flask import request
 from marshmallow import fields, validate
 
+from bookables.core import max_lengths
 from bookables.errors import Invalid
 from bookables.models import templates as rows
 from bookables.services.desktops import desktops, template_saving
@@ -52,16 +53,16 @@ class Version(Schema):
 
 
 class TemplateChange(Schema):
-    name = text(80)
-    description = text(500, may_be_empty=True)
+    name = text(max_lengths.NAME)
+    description = text(max_lengths.DESCRIPTION, may_be_empty=True)
     system = fields.Enum(rows.GuestSystem, by_value=True)
     firmware = fields.Enum(rows.Firmware, by_value=True)
     vcpus = number()
     memory_mib = number()
     disk_gib = number(allow_none=True)
-    network = text(255, allow_none=True)
+    network = text(max_lengths.EXTERNAL_NAME, allow_none=True)
     min_vram_gib = number(allow_none=True)
-    profiles = fields.List(text(120))
+    profiles = fields.List(text(max_lengths.PROFILE))
     share = fields.Nested(Share)
 
 
@@ -78,17 +79,17 @@ class NewVersion(Schema):
     """A new version's source: `size` for an upload, `pool` and `volume`, or a `desktop`."""
 
     size = fields.Integer(strict=True)
-    file_name = text(255, load_default="upload")
-    volume = text(255)
-    desktop = text(64)
-    node = text(80, load_default=None)
-    pool = text(255, load_default=None)
-    note = text(200, may_be_empty=True, load_default="")
+    file_name = text(max_lengths.EXTERNAL_NAME, load_default="upload")
+    volume = text(max_lengths.EXTERNAL_NAME)
+    desktop = text(max_lengths.DESKTOP_NAME)
+    node = text(max_lengths.NAME, load_default=None)
+    pool = text(max_lengths.EXTERNAL_NAME, load_default=None)
+    note = text(max_lengths.NOTE, may_be_empty=True, load_default="")
 
 
 class SavedTemplate(Schema):
-    name = text(80, load_default="")
-    description = text(500, may_be_empty=True, load_default="")
+    name = text(max_lengths.NAME, load_default="")
+    description = text(max_lengths.DESCRIPTION, may_be_empty=True, load_default="")
     share = fields.Nested(Share, load_default=ShareNames)
 
 
@@ -97,7 +98,7 @@ class Offset(Schema):
 
 
 class CopyRequest(Schema):
-    nodes = fields.List(text(80), load_default=None)
+    nodes = fields.List(text(max_lengths.NAME), load_default=None)
 
 
 def _template_json(template: rows.Template) -> Json:
