@@ -1,1 +1,1 @@
-"""Use cases. Each checks its actor's permission and owns its transaction."""
+"""The use cases, in one package for each subject. docs/architecture.md gives their order."""

@@ -31,7 +31,7 @@ ATTEMPT_WINDOW = timedelta(minutes=15)
 ATTEMPTS_PER_NAME_AND_ADDRESS = 5
 ATTEMPTS_PER_NAME = 50
 ATTEMPTS_PER_ADDRESS = 200
-PASSWORD_LENGTHS = range(10, 257)
+PASSWORD_LENGTHS = range(10, max_lengths.PASSWORD + 1)
 _BY_SESSION = (
     select(User)
     .join(SignIn)

@@ -1,3 +1,5 @@
+"""The form field for a share list. It searches, so it works with any number of people."""
+
 from collections.abc import Mapping
 from typing import Any
 
