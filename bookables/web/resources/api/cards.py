@@ -72,7 +72,8 @@ class Card(Schema):
 
 
 class CardChange(Schema):
-    alias = text(max_lengths.CARD_ALIAS, may_be_empty=True, allow_none=True)
+    # The released API promises this length. The service trims the alias, and has a lower limit.
+    alias = text(200, may_be_empty=True, allow_none=True)
     profiles = fields.List(
         text(max_lengths.PROFILE), metadata={"description": "All that are to be enabled."}
     )
