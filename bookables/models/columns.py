@@ -2,10 +2,12 @@
 
 from datetime import UTC, datetime
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 
-from sqlalchemy import DateTime, Dialect, Enum, Index, TypeDecorator, text
+from sqlalchemy import JSON, DateTime, Dialect, Enum, Index, TypeDecorator, text
 from sqlalchemy.orm import mapped_column
+
+from bookables.core.messages import Message, from_json, to_json
 
 
 class UtcDateTime(TypeDecorator[datetime]):
@@ -28,6 +30,20 @@ class UtcDateTime(TypeDecorator[datetime]):
         return None if value is None else value.replace(tzinfo=UTC)
 
 
+class MessageJson(TypeDecorator[Message]):
+    """A message that is stored as JSON."""
+
+    impl = JSON(none_as_null=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: Message | None, dialect: Dialect) -> Any:
+        return to_json(value)
+
+    def process_result_value(self, value: Any, dialect: Dialect) -> Message | None:
+        message: Message | None = from_json(value)
+        return message
+
+
 def text_enum(kind: type[StrEnum]) -> Enum:
     """A column type that stores an enum's values as text, so a new member needs no migration."""
     return Enum(
@@ -47,3 +63,4 @@ def unique_unless_deleted(table: str, column: str) -> Index:
 
 Id = Annotated[int, mapped_column(primary_key=True)]
 Moment = Annotated[datetime, mapped_column(UtcDateTime)]
+OptionalMessage = Annotated[Message | None, mapped_column(MessageJson)]

@@ -7,7 +7,7 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from bookables.db import Base
 from bookables.models.bookings import Booking
-from bookables.models.columns import Id, Moment, text_enum
+from bookables.models.columns import Id, Moment, OptionalMessage, text_enum
 from bookables.models.notices_and_events import Notice
 from bookables.models.people import User
 from bookables.sealing import unseal
@@ -74,6 +74,8 @@ class Delivery(Base):
     )
     notice_id: Mapped[int | None] = mapped_column(ForeignKey("notices.id", ondelete="SET NULL"))
     kind: Mapped[str] = mapped_column(String(32))
+    # What a webhook call or a test mail says. One from before messages were stored has `text`.
+    message: Mapped[OptionalMessage]
     text: Mapped[str] = mapped_column(Text, default="")
     # For a reminder, this is the start time that it announces.
     starts_at: Mapped[Moment | None]

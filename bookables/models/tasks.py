@@ -7,7 +7,7 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from bookables.db import Base
 from bookables.models.bookings import Booking
-from bookables.models.columns import Id, Moment, text_enum
+from bookables.models.columns import Id, Moment, OptionalMessage, text_enum
 from bookables.models.desktops import Desktop
 from bookables.models.hardware import Card, Node
 from bookables.models.templates import ImageCopy
@@ -93,6 +93,8 @@ class Task(Base):
     error: Mapped[str | None] = mapped_column(Text)
     # What the task is waiting for, or why it was skipped, as a message for the owner.
     note: Mapped[str | None] = mapped_column(Text)
+    # What a notify task told the owner. It is shown in place of the note.
+    message: Mapped[OptionalMessage]
     # The job that has claimed the task. The claim expires at `claimed_until`, in real time, unless
     # that job renews it.
     claim: Mapped[str | None] = mapped_column(String(32), index=True)

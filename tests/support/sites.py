@@ -16,6 +16,8 @@ from bookables.models.hardware import Node
 from bookables.models.notices_and_events import Notice
 from bookables.services.admin.sitefile.apply import apply_site
 from bookables.services.admin.sitefile.schema import check_site
+from bookables.services.base import wording
+from bookables.services.base.site import zone_of
 from bookables.services.people import credentials, users
 from bookables.services.storage import host_specs
 from bookables.settings import Settings
@@ -172,10 +174,11 @@ class Site:
             return db.session.scalars(query).all()
 
     def notices(self, username, kind):
+        """Returns the person's notices of one kind, in the words that they would read."""
         with self.app.app_context():
-            user_id = users.get_user(username).id
-        query = select(Notice.text).filter_by(user_id=user_id, kind=kind).order_by(Notice.id)
-        return self.rows(query)
+            user = users.get_user(username)
+            query = select(Notice).filter_by(user_id=user.id, kind=kind).order_by(Notice.id)
+            return [wording.text_of(row, zone_of(user)) for row in db.session.scalars(query)]
 
     def host_config(self, name="node-1"):
         with self.app.app_context():

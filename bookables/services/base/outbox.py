@@ -6,6 +6,7 @@ from sqlalchemy import exists, or_, select
 
 from bookables import clock
 from bookables.core.lifecycle import BookingState
+from bookables.core.messages import Message
 from bookables.core.spans import MINUTE
 from bookables.db import db, fetch_all, fetch_rows, once_a_transaction, require_writing, writing
 from bookables.models.bookings import Booking
@@ -66,10 +67,18 @@ def queue_confirmation(booking: Booking) -> None:
         _mail(booking.owner_id, CONFIRMED, booking_id=booking.id)
 
 
-def queue_webhook_calls(kind: str, text: str, booking: Booking | None) -> None:
+def queue_webhook_calls(
+    kind: str, message: Message | None, text: str, booking: Booking | None
+) -> None:
     require_writing()
     for webhook in fetch_all(select(Webhook)):
-        add(kind, webhook=webhook, text=text, booking_id=booking.id if booking else None)
+        add(
+            kind,
+            webhook=webhook,
+            message=message,
+            text=text,
+            booking_id=booking.id if booking else None,
+        )
 
 
 def add(kind: str, *, after: timedelta = timedelta(), **values: object) -> Delivery:

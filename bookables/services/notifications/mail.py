@@ -5,31 +5,30 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from email.message import EmailMessage
 from email.utils import format_datetime, formataddr
+from zoneinfo import ZoneInfo
 
 from bookables import clock
 from bookables.core.lifecycle import HOLDING, BookingState
-from bookables.core.wallclock import format_span
+from bookables.core.messages import Message
 from bookables.db import stop_reading, writing
 from bookables.errors import Conflict, Unreachable, raise_if_invalid
 from bookables.models.deliveries import Delivery, Topic
 from bookables.models.people import User
-from bookables.services.base import events, outbox
+from bookables.services.base import events, outbox, wording
 from bookables.services.base.site import get_site, zone_of
 from bookables.services.people import campus_servers
 from bookables.services.people.campus_servers import Mail
 
 TIMEOUT_SECONDS = 10
-# Each topic has a subject for one delivery, and a subject for several.
 _SUBJECTS = {
-    Topic.CONFIRMATION: ("Your booking has changed", "{} changes to your bookings"),
-    Topic.REMINDER: ("Your booking starts soon", "{} bookings start soon"),
-    Topic.DISPLACEMENT: ("Your booking has lost its seat", "{} bookings have lost their seats"),
-    Topic.RESTORATION: ("Your booking has a seat", "{} bookings have seats"),
-    Topic.FAILURE: ("A booking is in trouble", "{} problems with bookings"),
-    Topic.FAULT: ("A fault needs attention", "{} faults need attention"),
-    Topic.OTHER: ("A notice from Bookables", "{} notices from Bookables"),
+    Topic.CONFIRMATION: "mail_subject.changed",
+    Topic.REMINDER: "mail_subject.reminder",
+    Topic.DISPLACEMENT: "mail_subject.displacement",
+    Topic.RESTORATION: "mail_subject.restoration",
+    Topic.FAILURE: "mail_subject.failure",
+    Topic.FAULT: "mail_subject.fault",
+    Topic.OTHER: "mail_subject.notice",
 }
-_CONFIRMATIONS = ("Your booking is confirmed", "{} bookings are confirmed")
 
 
 def set_preferences(user: User, topics: Collection[str], reminder_minutes: int) -> None:
@@ -40,7 +39,9 @@ def set_preferences(user: User, topics: Collection[str], reminder_minutes: int) 
     muted = [topic.value for topic in Topic if topic not in topics]
     with writing():
         if changes := events.assign(user, {"muted": muted, "reminder_minutes": reminder_minutes}):
-            events.log(user, "Changed what they get mail about", changes=changes, about=user)
+            events.log(
+                user, Message("people_event.mail_choices_changed"), changes=changes, about=user
+            )
 
 
 def topics_of(user: User) -> list[Topic]:
@@ -53,7 +54,7 @@ def queue_test(actor: User) -> Delivery:
             raise Conflict("Turn e-mail on first.")
         if not actor.email:
             raise Conflict("Your account has no e-mail address. Add one under People.")
-        return outbox.add(outbox.TEST, user=actor, text="This is a test. Mail from the site works.")
+        return outbox.add(outbox.TEST, user=actor, message=Message("mail.test"))
 
 
 def skip_reason(delivery: Delivery) -> str | None:
@@ -74,24 +75,23 @@ def skip_reason(delivery: Delivery) -> str | None:
 
 def compose(server: Mail, user: User, deliveries: Sequence[Delivery]) -> EmailMessage:
     """Returns one message for several deliveries of one topic, such as the dates of a series."""
-    first, site_url = deliveries[0], server.site_url.rstrip("/")
+    first, site_url, zone = deliveries[0], server.site_url.rstrip("/"), zone_of(user)
     confirming = all(delivery.kind in (outbox.CONFIRMED, "booked") for delivery in deliveries)
-    one, several = _CONFIRMATIONS if confirming else _SUBJECTS[outbox.topic_of(first.kind)]
+    subject = "mail_subject.confirmed" if confirming else _SUBJECTS[outbox.topic_of(first.kind)]
     message = EmailMessage()
-    message["Subject"] = several.format(len(deliveries)) if deliveries[1:] else one
+    message["Subject"] = wording.word(Message(subject, count=len(deliveries)), zone)
     message["From"] = formataddr(("Bookables", server.sender))
     message["To"] = user.email
     message["Date"] = format_datetime(first.created_at)
     # The id is the same at every attempt, so that a mailbox can drop duplicates.
     message["Message-ID"] = f"<{get_site().key}.{first.id}@{server.sender.split('@')[1]}>"
     message["Auto-Submitted"] = "auto-generated"
-    paragraphs = [f"Hello {user.display_name},"]
-    for delivery in deliveries:
-        booking = delivery.booking
-        may_open = booking and (booking.owner_id == user.id or user.is_admin)
-        path = f"/bookings/{delivery.booking_id}" if may_open else "/inbox"
-        paragraphs.append(f"{_text(user, delivery)}\n{site_url}{path}")
-    paragraphs.append(f"-- \nChoose what you get mail about: {site_url}/account/mail")
+    footer = Message("mail.footer", zone=zone.key, url=f"{site_url}/account/mail")
+    paragraphs = [
+        wording.word(Message("mail.greeting", name=user.display_name), zone),
+        *(f"{_text(each, zone)}\n{site_url}{_path(user, each)}" for each in deliveries),
+        f"-- \n{wording.word(footer, zone)}",
+    ]
     message.set_content("\n\n".join(paragraphs), cte="quoted-printable")
     return message
 
@@ -143,12 +143,23 @@ def send(smtp: smtplib.SMTP, message: EmailMessage) -> None:
         raise Rejected(553, "it takes only ASCII addresses") from None
 
 
-def _text(user: User, delivery: Delivery) -> str:
-    booking, zone = delivery.booking, zone_of(user)
-    if booking and delivery.kind in (outbox.CONFIRMED, outbox.REMINDER):
-        opening = "Confirmed" if delivery.kind == outbox.CONFIRMED else "Starting soon"
-        what, span = f"{booking.desktop.name} with {booking.resource.name}", booking.span
-        if booking.course and booking.meeting:
-            what, span = f"{booking.course.name}, on {booking.desktop.name}", booking.meeting.span
-        return f"{opening}: {what}, {format_span(span, zone)} ({zone})."
-    return delivery.notice.text if delivery.notice else delivery.text
+def _path(user: User, delivery: Delivery) -> str:
+    """Returns the page that the mail links to for this delivery."""
+    booking, notice = delivery.booking, delivery.notice
+    if booking and (booking.owner_id == user.id or user.is_admin):
+        return f"/bookings/{booking.id}"
+    return (notice and notice.path) or "/inbox"
+
+
+def _text(delivery: Delivery, zone: ZoneInfo) -> str:
+    booking = delivery.booking
+    if not booking or delivery.kind not in (outbox.CONFIRMED, outbox.REMINDER):
+        return wording.text_of(delivery.notice or delivery, zone)
+    confirming, shared = delivery.kind == outbox.CONFIRMED, {"desktop": booking.desktop.name}
+    if booking.course and booking.meeting:
+        key = "mail.confirmed_class" if confirming else "mail.reminder_class"
+        message = Message(key, course=booking.course.name, span=booking.meeting.span, **shared)
+    else:
+        key = "mail.confirmed" if confirming else "mail.reminder"
+        message = Message(key, resource=booking.resource.name, span=booking.span, **shared)
+    return wording.word(message.with_values(zone=zone.key), zone)

@@ -11,13 +11,14 @@ from sqlalchemy import Select, select
 
 from bookables import clock
 from bookables.core import max_lengths
+from bookables.core.messages import Message, to_json
 from bookables.core.text import text_problem
 from bookables.db import db, writing
 from bookables.errors import NotFound, Unreachable, raise_if_invalid
 from bookables.models.deliveries import Delivery, Webhook
 from bookables.models.people import User
 from bookables.sealing import seal
-from bookables.services.base import events, outbox, permissions
+from bookables.services.base import events, outbox, permissions, wording
 from bookables.services.base.site import get_site
 from bookables.services.people import campus_servers
 
@@ -57,33 +58,40 @@ def create(actor: User, name: str, url: str) -> Webhook:
         secret = _SECRET_PREFIX + base64.b64encode(secrets.token_bytes(32)).decode()
         webhook = Webhook(name=name, sealed_url=seal(url), sealed_secret=seal(secret))
         db.session.add(webhook)
-        events.log(actor, f"Added the webhook “{name}” to {host_of(webhook)}")
+        events.log(actor, Message("site_event.webhook_added", name=name, host=host_of(webhook)))
         return webhook
 
 
 def remove(actor: User, webhook_id: int) -> None:
     with writing():
         webhook = _get(actor, webhook_id)
-        events.log(actor, f"Removed the webhook “{webhook.name}”")
+        events.log(actor, Message("site_event.webhook_removed", name=webhook.name))
         db.session.delete(webhook)
 
 
 def queue_test(actor: User, webhook_id: int) -> Delivery:
     with writing():
-        text = f"A test from {actor.display_name}."
-        return outbox.add(outbox.TEST, webhook=_get(actor, webhook_id), text=text)
+        message = Message("mail.webhook_test", name=actor.display_name)
+        return outbox.add(outbox.TEST, webhook=_get(actor, webhook_id), message=message)
 
 
 def call_for(webhook: Webhook, delivery: Delivery) -> Call:
     url, secret = webhook.url, webhook.secret
     if not (url and secret):
         raise Unreachable(_KEY_CHANGED)
+    zone = get_site().zone
+    text = wording.text_of(delivery, zone)
     body = {
         "type": f"alert.{delivery.kind}",
         "timestamp": delivery.created_at.isoformat(timespec="seconds"),
         # Chat services display this field, and treat &, < and > as markup.
-        "text": delivery.text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;"),
-        "data": {"text": delivery.text, "booking_id": delivery.booking_id},
+        "text": text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;"),
+        "data": {
+            "text": text,
+            "booking_id": delivery.booking_id,
+            "timezone": zone.key,
+            "message": to_json(delivery.message),
+        },
     }
     name = f"msg_{get_site().key}_{delivery.id}"
     return Call(url, secret, name, json.dumps(body).encode())

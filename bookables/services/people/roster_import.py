@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import insert, select
 from sqlalchemy.orm import joinedload, selectinload
 
-from bookables import clock
+from bookables.core.messages import Message
 from bookables.core.sharing import Role
 from bookables.db import db, fetch_all, require_writing, stop_reading, writing
 from bookables.errors import Forbidden, Invalid
@@ -166,12 +166,14 @@ class _Import:
             events.assign(user := self.users[line.username], values)
             if "groups" in line.changes:
                 user.groups = groups
-        common = {"at": clock.now(), "actor_id": self.actor.id if self.actor else None}
         event_rows = [
-            common
-            | {"subject_id": ids[line.username], "changes": line.changes}
-            | {"text": f"{verb} the user {line.username} from a roster"}
-            for verb, some in (("Created", new), ("Changed", changed))
+            events.event_columns(
+                self.actor, Message(key, username=line.username), ids[line.username], line.changes
+            )
+            for key, some in (
+                ("people_event.created_from_roster", new),
+                ("people_event.changed_from_roster", changed),
+            )
             for line in some
         ]
         if pairs:

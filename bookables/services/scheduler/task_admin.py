@@ -1,5 +1,6 @@
 """Lists tasks for admins, and lets them run a task again."""
 
+from datetime import tzinfo
 from enum import StrEnum
 from typing import Any
 
@@ -12,7 +13,7 @@ from bookables.errors import Conflict, NotFound
 from bookables.models.desktops import Desktop
 from bookables.models.people import User
 from bookables.models.tasks import Task, TaskKind, TaskState
-from bookables.services.base import events, permissions, task_schedule
+from bookables.services.base import events, permissions, task_schedule, wording
 
 # The names shown for kinds of task, where the kind's own name would be unclear.
 LABELS = {
@@ -42,6 +43,10 @@ def visible_tasks(actor: User) -> Select[Task]:
     related = (contains_eager(Task.desktop), joinedload(Task.card), joinedload(Task.node))
     query = select(Task).outerjoin(Task.desktop).options(*related)
     return query.where(permissions.visible_to(actor, Desktop.owner_id))
+
+
+def note_of(task: Task, zone: tzinfo) -> str | None:
+    return wording.word(task.message, zone) if task.message else task.note
 
 
 def attempts(task: Task) -> int:

@@ -13,8 +13,9 @@ from bookables import clock
 from bookables.core import max_lengths, wallclock
 from bookables.core.spans import MINUTE, Span
 from bookables.models.hardware import Resource
+from bookables.models.notices_and_events import Event
 from bookables.services.admin import setup_progress
-from bookables.services.base import events
+from bookables.services.base import events, wording
 from bookables.services.base.site import get_site, zone_of
 from bookables.services.monitoring import site_health
 from bookables.settings import packaged
@@ -74,6 +75,15 @@ def format_span(span: Span) -> str:
     return wallclock.format_span(span, zone())
 
 
+def text_of(row: wording.StoredMessage) -> str:
+    """Returns the words of a notice or an event, in the signed-in person's time zone."""
+    return wording.text_of(row, zone())
+
+
+def change_lines(event: Event) -> list[str]:
+    return wording.change_lines(event.changes, zone())
+
+
 def install(app: Flask) -> None:
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     app.jinja_env.globals.update(
@@ -89,6 +99,7 @@ def install(app: Flask) -> None:
         zone=zone,
     )
     app.jinja_env.filters.update(
+        change_lines=change_lines,
         clock=lambda moment: wallclock.format_clock(moment, zone()),
         memory=format_memory,
         minutes=wallclock.format_minutes,
@@ -99,6 +110,7 @@ def install(app: Flask) -> None:
             f"{(local := moment.astimezone(zone())):%a} {local.day} {local:%b, %X}"
         ),
         span=format_span,
+        text_of=text_of,
         time_left=format_time_left,
         wall_clock=wall_clock,
         words=format_words,

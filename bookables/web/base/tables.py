@@ -51,7 +51,8 @@ class Table:
     columns: Sequence[Column]
     # This is a column's key. A leading minus sorts in descending order.
     default_sort: str
-    # The database searches these columns. A table whose source is a list searches all of its own.
+    # The database searches these columns. In place of a column, a function can turn a word into
+    # an SQL condition. A table whose source is a list searches all of its own columns.
     search: Sequence[Any] = ()
     filters: Sequence[Filter] = ()
     # This unique column orders rows that sort equally, so that pages neither skip nor repeat any.
@@ -110,7 +111,7 @@ class Table:
         column = next(c for c in self.columns if c.key == self.sort.removeprefix("-"))
         descending = self.sort.startswith("-")
         if isinstance(self.source, Select):
-            tests += [or_(*(mentions(c, w) for c in self.search)) for w in words]
+            tests += [or_(*(_search(c, w) for c in self.search)) for w in words]
             keys = [key.desc() if descending else key for key in (column.order, self.tiebreak)]
             return self.source.where(*tests).order_by(None).order_by(*keys)
         if words:
@@ -167,6 +168,10 @@ def spreadsheet_cell(value: Any) -> str:
 def choices(values: Iterable[str]) -> dict[str, str]:
     """Returns a filter's options, with a label made from each value."""
     return {value: format_words(value) for value in values}
+
+
+def _search(searched: Any, word: str) -> Any:
+    return searched(word) if callable(searched) else mentions(searched, word)
 
 
 def _as_text(value: Any) -> str:

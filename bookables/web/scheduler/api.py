@@ -16,6 +16,7 @@ from bookables.web.base.api_schemas import (
     list_of,
     page,
 )
+from bookables.web.base.formatting import zone
 from bookables.web.base.security import actor
 
 blueprint = shared_blueprints.OPERATIONS_API
@@ -33,7 +34,9 @@ class Task(Schema):
     delay_seconds = fields.Function(task_admin.delay_seconds, metadata={"type": ["number", "null"]})
     action = fields.Function(task_admin.safe_action, metadata={"type": ["string", "null"]})
     error = fields.String(allow_none=True)
-    note = fields.String(allow_none=True)
+    note = fields.Function(
+        lambda task: task_admin.note_of(task, zone()), metadata={"type": ["string", "null"]}
+    )
 
 
 class TaskFilter(EventFilter):

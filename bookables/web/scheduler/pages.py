@@ -9,6 +9,7 @@ from bookables.models.desktops import Desktop
 from bookables.models.tasks import Task, TaskKind, TaskState
 from bookables.services.monitoring import site_health
 from bookables.services.scheduler import task_admin
+from bookables.web.base.formatting import zone
 from bookables.web.base.forms import flashing_errors, go_back
 from bookables.web.base.security import actor
 from bookables.web.base.tables import Column, Filter, Table, choices
@@ -53,7 +54,7 @@ def index() -> ResponseReturnValue:
         Column(
             "note",
             "Error or note",
-            lambda t: t.error or t.note,
+            lambda t: t.error or task_admin.note_of(t, zone()),
             func.coalesce(Task.error, Task.note),
         ),
     ]

@@ -5,7 +5,7 @@ from marshmallow import fields
 
 from bookables.db import fetch_all
 from bookables.models.notices_and_events import Event as EventRow
-from bookables.services.base import events
+from bookables.services.base import events, wording
 from bookables.web.base import shared_blueprints
 from bookables.web.base.api_schemas import (
     Json,
@@ -16,6 +16,8 @@ from bookables.web.base.api_schemas import (
     list_of,
     page,
 )
+from bookables.web.base.formatting import zone
+from bookables.web.base.message_fields import message_field, text_field
 from bookables.web.base.security import actor
 
 blueprint = shared_blueprints.OPERATIONS_API
@@ -29,9 +31,18 @@ class Event(Schema):
     id = fields.Integer()
     at = Time()
     actor = fields.String(attribute="actor.username")
+    about = fields.String(attribute="subject.username")
     booking_id = fields.Integer(allow_none=True)
-    text = fields.String()
-    changes = fields.Dict(metadata={"description": "The old and the new value, by field."})
+    text = text_field()
+    message = message_field()
+    changes = fields.Function(
+        lambda event: wording.word_changes(event.changes, zone()),
+        metadata={
+            "type": "object",
+            "additionalProperties": {},
+            "description": "The old and the new value, by field.",
+        },
+    )
 
 
 @blueprint.get("/events")
@@ -43,7 +54,7 @@ def list_events(query_data: Json) -> Json:
         "booking_id": EventRow.booking_id.__eq__,
         "since": EventRow.at.__ge__,
         "until": EventRow.at.__lt__,
-        "q": lambda words: EventRow.text.icontains(words, autoescape=True),
+        "q": events.mentioning,
     }
     query = filtered(events.visible_events(actor()), query_data, conditions)
     return page(query, EventRow.id, query_data, fetch_all)

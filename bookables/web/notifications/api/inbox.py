@@ -15,6 +15,7 @@ from bookables.web.base.api_schemas import (
     number,
     page,
 )
+from bookables.web.base.message_fields import message_field, text_field
 from bookables.web.base.security import actor
 
 blueprint = shared_blueprints.ACCOUNT_API
@@ -23,7 +24,8 @@ blueprint = shared_blueprints.ACCOUNT_API
 class Notice(Schema):
     id = fields.Integer()
     kind = fields.String()
-    text = fields.String()
+    text = text_field()
+    message = message_field()
     booking_id = fields.Integer(allow_none=True)
     created_at = Time()
     read_at = Time(allow_none=True)

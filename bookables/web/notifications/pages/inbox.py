@@ -1,12 +1,13 @@
 """The page that lists a person's notices."""
 
-from flask import Blueprint, redirect, url_for
+from flask import Blueprint, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 from sqlalchemy import func
 
 from bookables.db import db
 from bookables.models.notices_and_events import Notice
 from bookables.services.base import events
+from bookables.web.base.formatting import text_of
 from bookables.web.base.security import actor
 from bookables.web.base.tables import Column, Table
 from bookables.web.bookings.links import booking_url
@@ -14,18 +15,16 @@ from bookables.web.bookings.links import booking_url
 blueprint = Blueprint("inbox", __name__, url_prefix="/inbox")
 
 
+def _link(notice: Notice) -> str | None:
+    return request.script_root + notice.path if notice.path else booking_url(notice.booking_id)
+
+
 @blueprint.get("")
 def show() -> ResponseReturnValue:
     notices = events.inbox(actor())
     columns = [
         Column("when", "When", lambda n: n.created_at, Notice.created_at, "moment"),
-        Column(
-            "text",
-            "Notice",
-            lambda n: n.text,
-            Notice.text,
-            link=lambda n: booking_url(n.booking_id),
-        ),
+        Column("text", "Notice", text_of, Notice.text, link=_link),
         Column("state", "State", lambda n: "read" if n.read_at else "new", Notice.read_at, "state"),
     ]
     table = Table("inbox", notices, columns, "-when", [Notice.text], tiebreak=Notice.id)

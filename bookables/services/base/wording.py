@@ -1,0 +1,97 @@
+"""Puts messages into words, with the sentences of `messages.toml` and the reader's time zone."""
+
+import tomllib
+from collections.abc import Mapping, Sequence
+from datetime import date, datetime, timedelta, tzinfo
+from functools import cache
+from importlib.resources import files
+from string import Formatter
+from typing import Protocol
+
+from bookables.core.messages import Message, from_json
+from bookables.core.spans import MINUTE, Span
+from bookables.core.wallclock import format_clock, format_minutes, format_moment, format_span
+
+StoredChanges = Mapping[str, Sequence[object]]
+
+
+class StoredMessage(Protocol):
+    """A row with a message. One from before messages were stored has only its text."""
+
+    @property
+    def message(self) -> Message | None: ...
+
+    @property
+    def text(self) -> str: ...
+
+
+@cache
+def catalogue() -> Mapping[str, str | Mapping[str, str]]:
+    """Returns the wording of each message by its key. One with a `count` has plural forms."""
+    source = files("bookables.services.base").joinpath("messages.toml").read_text("utf-8")
+    return {
+        f"{section}.{name}": wording
+        for section, entries in tomllib.loads(source).items()
+        for name, wording in entries.items()
+    }
+
+
+def word(message: Message, zone: tzinfo) -> str:
+    """Returns the message's words. An empty value is left out, with the space before it."""
+    wording = catalogue()[message.key]
+    if not isinstance(wording, str):
+        wording = wording["one" if message.values["count"] == 1 else "other"]
+    text = ""
+    for literal, name, style, _ in Formatter().parse(wording):
+        text += literal
+        if name:
+            words = _word_value(message.values[name], zone, style or "")
+            text = text + words if words else text.removesuffix(" ")
+    return text.strip()
+
+
+def text_of(row: StoredMessage, zone: tzinfo) -> str:
+    """Returns the words of a notice, an event or a delivery."""
+    return word(row.message, zone) if row.message else row.text
+
+
+def word_changes(changes: StoredChanges, zone: tzinfo) -> StoredChanges:
+    """Returns an event's stored changes, with each time, span and message put into words."""
+
+    def shown(stored: object) -> object:
+        value = from_json(stored)
+        worded = isinstance(value, Message | Span | date | timedelta)
+        return _word_value(value, zone) if worded else stored
+
+    return {name: [shown(value) for value in pair] for name, pair in changes.items()}
+
+
+def change_lines(changes: StoredChanges, zone: tzinfo) -> list[str]:
+    """Returns a line for each of an event's stored changes, such as "Role: user → teacher"."""
+    return [
+        f"{name.replace('_', ' ').capitalize()}: {_word_setting(old)} → {_word_setting(new)}"
+        for name, (old, new) in word_changes(changes, zone).items()
+    ]
+
+
+def _word_setting(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    text = ", ".join(map(str, value)) if isinstance(value, list) else value
+    return "none" if text in (None, "") else str(text)
+
+
+def _word_value(value: object, zone: tzinfo, style: str = "") -> str:
+    match value:
+        case Message():
+            return word(value, zone)
+        case Span():
+            return format_span(value, zone)
+        case datetime():
+            return format_clock(value, zone) if style == "clock" else format_moment(value, zone)
+        case timedelta():
+            return format_minutes(value / MINUTE)
+        case list() | tuple():
+            # A style gives the separator, as in "{times:; }".
+            return (style or ", ").join(_word_value(item, zone) for item in value)
+    return "" if value is None else format(value, style)
