@@ -11,7 +11,13 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from enum import StrEnum
 
 from bookables.core.ledger import Demand, Ledger
-from bookables.core.placement import Arrangement, arrange, on_free_seats, still_works
+from bookables.core.placement import (
+    Arrangement,
+    arrange,
+    fits_without_solver,
+    on_free_seats,
+    still_works,
+)
 from bookables.core.planner.programs import Solver
 from bookables.core.priorities import RuleTerms
 from bookables.core.quotas import Quota, violations
@@ -101,6 +107,21 @@ class Situation:
 def broken_limit(situation: Situation, span: Span, start: StartKind) -> Refusal | None:
     """Returns the refusal for the first limit that the request breaks. Seats are not checked."""
     return next(_broken_limits(situation, span, start), None)
+
+
+def would_accept(situation: Situation, span: Span, start: StartKind) -> bool:
+    """Whether the request would be booked as it is, with nobody displaced.
+
+    Whatever offers a time, a card or a profile asks this first. It leaves out the solver, so it can
+    miss room that a booking would find, but it never passes a request that would be refused.
+    """
+    return broken_limit(situation, span, start) is None and has_room(situation, span, start)
+
+
+def has_room(situation: Situation, span: Span, start: StartKind) -> bool:
+    """Checks only the seats for `would_accept`, for a caller that has checked the limits."""
+    demands = _reachable_demands(situation, start)
+    return fits_without_solver(situation.ledger, demands, remaining_span(situation, span))
 
 
 def arrange_without_search(

@@ -62,6 +62,15 @@ def arrange(
     return _arrangement_from(board, desktops) if found else None
 
 
+def fits_without_solver(ledger: Ledger, demands: Sequence[Demand], span: Span) -> bool:
+    """Whether the demands can be seated without the solver and without displacing anyone."""
+    if on_free_seats(ledger.narrowed(span.widened(ledger.changeover)), demands, span):
+        return True
+    if cannot_fit(ledger, demands, span):
+        return False
+    return arrange(ledger.narrowed(span.widened(NEIGHBOURHOOD)), demands, span) is not None
+
+
 def might_fit(ledger: Ledger, requests: Sequence[tuple[Demand, Span]]) -> list[bool]:
     """Returns for each request, taken alone, whether it passes the planner's quick count.
 

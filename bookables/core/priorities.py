@@ -70,13 +70,14 @@ def forbid_time_problem(forbid_time: int, max_time: int, *, allow_short_notice: 
     """Returns why a rule with this forbid time may not be saved, or None if it may."""
     if allow_short_notice:
         return None
+    way_out = "To allow it, turn on the site setting Allow short notice (allow_short_notice)."
     if forbid_time < MIN_FORBID_TIME:
-        return f"Forbid time must be at least {MIN_FORBID_TIME} minutes."
+        return f"Forbid time must be at least {MIN_FORBID_TIME} minutes. {way_out}"
     if forbid_time <= max_time:
         return (
             f"Forbid time must be longer than max time ({max_time} minutes). With less notice "
             "than a booking's length, a GPU could be reserved while an earlier reservation "
-            "of it is still running."
+            f"of it is still running. {way_out}"
         )
     return None
 

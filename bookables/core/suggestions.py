@@ -3,12 +3,12 @@
 import heapq
 from datetime import datetime, timedelta
 
-from bookables.core.admission import Situation, StartKind, broken_limit
+from bookables.core.admission import Situation, StartKind, broken_limit, has_room
 from bookables.core.availability import free_seats
-from bookables.core.ledger import Demand, Ledger
-from bookables.core.placement import NEIGHBOURHOOD, arrange, cannot_fit, on_free_seats
+from bookables.core.priorities import RuleTerms
 from bookables.core.quotas import week_of
-from bookables.core.spans import MINUTE, Span, ceil_minute, floor_minute
+from bookables.core.spans import MINUTE, Span
+from bookables.core.wallclock import EARLIEST
 
 # The most times that are suggested.
 MAX_SUGGESTIONS = 3
@@ -16,35 +16,54 @@ MAX_SUGGESTIONS = 3
 MIN_SPACING = 30 * MINUTE
 # The most spans that are tried on the planner for one refusal.
 MAX_TRIES = 12
+# An offered start is a multiple of this, such as 10:05 or 10:10.
+ROUND_TO = 5 * MINUTE
+# The forbid time still allows an offered start this long after it was offered.
+TIME_TO_ACCEPT = 5 * MINUTE
+
+
+def round_down(moment: datetime) -> datetime:
+    return moment - (moment - EARLIEST) % ROUND_TO
+
+
+def round_up(moment: datetime) -> datetime:
+    return moment + (EARLIEST - moment) % ROUND_TO
+
+
+def first_start_to_offer(rule: RuleTerms, now: datetime) -> datetime:
+    """Returns the first round start that the rule will still allow after `TIME_TO_ACCEPT`."""
+    accepted_at = now + TIME_TO_ACCEPT
+    return round_up(max(rule.earliest_start(accepted_at), accepted_at))
 
 
 def nearest_allowed_span(situation: Situation, asked: Span) -> Span:
-    """Returns the span asked for, moved and shortened as far as the rule's forbid time, days ahead
-    and max time require.
+    """Returns the span asked for with a round start, moved and shortened as far as the rule's
+    forbid time, days ahead and max time require.
     """
     rule = situation.rule
-    start = max(asked.start, rule.earliest_start(situation.now), ceil_minute(situation.now))
+    start = max(round_up(asked.start), first_start_to_offer(rule, situation.now))
     if rule.quota.days_ahead is not None:
-        start = min(start, floor_minute(situation.now + timedelta(days=rule.quota.days_ahead)))
+        start = min(start, round_down(situation.now + timedelta(days=rule.quota.days_ahead)))
     return Span(start, start + min(asked.length, rule.max_time * MINUTE))
 
 
 def nearest_times(situation: Situation, aim: Span, max_distance: timedelta) -> list[Span]:
     """Returns the spans nearest to `aim` that would be accepted without displacing anyone.
 
-    The nearest comes first, and none starts more than `max_distance` away from `aim`.
+    The nearest comes first, and none starts more than `max_distance` away from `aim`, which must
+    have a round start.
     """
     ledger, demands, window = situation.ledger, situation.demands, aim.widened(max_distance)
     alike = sum(demand.seats for demand in demands if demand.profile == demands[0].profile)
     full = [span for span, free in free_seats(ledger, demands[0], window) if free < alike]
-    starts = {aim.start, aim.start - MIN_SPACING, aim.start + MIN_SPACING}
-    starts.add(max(situation.rule.earliest_start(situation.now), ceil_minute(situation.now)))
+    first = first_start_to_offer(situation.rule, situation.now)
+    starts = {first, aim.start, aim.start - MIN_SPACING, aim.start + MIN_SPACING}
     own = (span for span, _ in situation.owner_bookings)
     week = week_of(aim.start, situation.site_zone)
     # The likely starts are just after something that is in the way, or just early enough to end
     # before it.
     for span in {*full, *situation.desktop_spans, *situation.rule_spans, *own, week}:
-        starts.update((ceil_minute(span.end), floor_minute(span.start - aim.length)))
+        starts.update((round_up(span.end), round_down(span.start - aim.length)))
     queue = sorted((abs(start - aim.start), start) for start in starts)
     found: list[Span] = []
     tried: list[datetime] = []
@@ -56,7 +75,7 @@ def nearest_times(situation: Situation, aim: Span, max_distance: timedelta) -> l
     ):
         span = aim.starting(heapq.heappop(queue)[1])
         if (
-            span.start < situation.now
+            span.start < first
             or span.start in tried
             or any(abs(span.start - other.start) < MIN_SPACING for other in found)
             or any(span.overlaps(other) for other in full)
@@ -64,17 +83,8 @@ def nearest_times(situation: Situation, aim: Span, max_distance: timedelta) -> l
         ):
             continue
         tried.append(span.start)
-        if fits_without_solver(ledger, demands, span):
+        if has_room(situation, span, StartKind.CHOSEN):
             found.append(span)
         for start in (span.start - MIN_SPACING, span.start + MIN_SPACING):
             heapq.heappush(queue, (abs(start - aim.start), start))
     return found
-
-
-def fits_without_solver(ledger: Ledger, demands: tuple[Demand, ...], span: Span) -> bool:
-    """Whether the demands can be seated without the solver and without displacing anyone."""
-    if on_free_seats(ledger.narrowed(span.widened(ledger.changeover)), demands, span):
-        return True
-    if cannot_fit(ledger, demands, span):
-        return False
-    return arrange(ledger.narrowed(span.widened(NEIGHBOURHOOD)), demands, span) is not None

@@ -31,9 +31,9 @@ def test_the_server_checks_forbid_time_max_time_and_the_dates(site):
     assert (past["code"], soon["code"], long["code"]) == ("forbid_time", "forbid_time", "max_time")
     assert "in the past" in past["detail"]
     assert "forbid time of 30 minutes" in soon["detail"]
-    assert "nearest time that works is Mon 1 Mar, 17:30–17:46" in soon["detail"]
+    assert "nearest time that works is Mon 1 Mar, 17:35–17:51" in soon["detail"]
     assert "max time of 20 minutes" in long["detail"]
-    assert "17:30–17:50" in long["detail"]
+    assert "17:35–17:55" in long["detail"]
     assert (backwards[0], backwards[1]["code"]) == (422, "invalid")
     assert "after the start" in backwards[1]["detail"]
     assert (unreadable[0], list(unreadable[1]["fields"])) == (422, ["start", "end"])

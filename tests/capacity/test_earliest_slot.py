@@ -22,7 +22,7 @@ def test_the_earliest_slot_is_the_first_gap_that_is_long_enough_on_any_profile(s
         return at(text).isoformat()
 
     assert earliest(site, "minutes=120") == [
-        ("A40-4Q", moment("09:00")),
+        ("A40-4Q", moment("09:05")),
         ("A40-48Q", moment("11:00")),
     ]
     assert earliest(site, "minutes=121&min_vram_gib=5") == [("A40-48Q", moment("18:00"))]

@@ -13,16 +13,14 @@ from sqlalchemy import select
 from bookables.core.admission import (
     Refusal,
     RefusalCode,
-    Situation,
     StartKind,
-    broken_limit,
     remaining_span,
+    would_accept,
 )
-from bookables.core.placement import NEIGHBOURHOOD, might_fit
+from bookables.core.placement import might_fit
 from bookables.core.spans import MINUTE, Span
 from bookables.core.suggestions import (
     MAX_SUGGESTIONS,
-    fits_without_solver,
     nearest_allowed_span,
     nearest_times,
 )
@@ -32,12 +30,10 @@ from bookables.errors import Refused
 from bookables.models.bookings import Booking
 from bookables.models.hardware import Resource
 from bookables.models.notices_and_events import Notice
-from bookables.services.base import permissions
 from bookables.services.base.site import zone_of
-from bookables.services.capacity import earliest_slot, snapshot
+from bookables.services.capacity import earliest_slot, extensions
+from bookables.services.capacity.resource_choice import ResourceSituations
 from bookables.services.capacity.seat_request import Request
-from bookables.services.capacity.usable_cards import UsableCards
-from bookables.services.priorities import rules
 
 # The search tries each distance in order. Most refusals have a free time close by, which is much
 # cheaper to find.
@@ -47,10 +43,12 @@ SEARCH_DISTANCES = (timedelta(hours=8), timedelta(days=7))
 def refusal_with_alternatives(refusal: Refusal, request: Request, zone: tzinfo) -> Refused:
     """Returns the error for a refusal, with the times and profiles that would work instead."""
     if request.changing and request.start is StartKind.KEPT:
-        longest = _longest_extension(request, request.changing)
-        times = [longest] if longest else []
+        booked = request.changing.span
+        minutes = extensions.longest(request.changing, (request.span.end - booked.end) // MINUTE)
+        times = [Span(booked.start, booked.end + minutes * MINUTE)] if minutes else []
         return Refused(refusal, _describe_times(times, zone) or "It cannot be extended.", times)
-    times = other_times(request)
+    # A later booking cannot name a card or another profile, so the offers ignore that choice.
+    times = other_times(replace(request, choice=None))
     words = (
         _describe_times(times, zone)
         or f"No other time within {SEARCH_DISTANCES[-1].days} days would work."
@@ -104,44 +102,19 @@ def _describe_times(times: list[Span], zone: tzinfo) -> str:
 
 
 def _other_profiles(request: Request) -> list[str]:
-    """Returns the other profiles that the person may book and that fit at the requested time."""
-    situation = request.situation(request.span.widened(SEARCH_DISTANCES[0]))
-    ledger, person = situation.ledger, request.organiser or request.desktops[0].owner
-    offered = {name for card in ledger.cards for name in card.seats}
-    offered.discard(situation.demands[0].profile)
-    access, span, found = UsableCards(ledger.cards), remaining_span(situation, request.span), []
+    """Returns the other profiles on which the request would be accepted at the requested time."""
+    window = request.span.widened(SEARCH_DISTANCES[0])
+    own = request.situation(window)
+    situations, span = ResourceSituations(request, window, own), remaining_span(own, request.span)
+    offered = {name for card in own.ledger.cards for name in card.seats}
+    offered.discard(request.resource.profile)
     resources = fetch_all(select(Resource).where(Resource.profile.in_(offered)))
-    singles = [(access.demand_of(request.desktops[0], each.profile), span) for each in resources]
-    for resource in compress(resources, might_fit(ledger.narrowed(span), singles)):
-        if permissions.is_shared_with(resource.share_list, person) and rules.rule_for(
-            person, resource
-        ):
-            demands = tuple(access.demand_of(each, resource.profile) for each in request.desktops)
-            if fits_without_solver(ledger, demands, span):
+    singles = [
+        (situations.access.demand_of(request.desktops[0], r.profile), span) for r in resources
+    ]
+    found = []
+    for resource in compress(resources, might_fit(own.ledger.narrowed(span), singles)):
+        with suppress(Refused):
+            if would_accept(situations.on(resource), request.span, request.start):
                 found.append(resource.profile)
     return sorted(found, key=lambda name: (len(name), name))
-
-
-def _longest_extension(request: Request, booking: Booking) -> Span | None:
-    """Returns the booking's span with the latest end that works, or None if no later end does.
-
-    A binary search finds it, since a booking that fits until some end also fits until earlier ones.
-    """
-    most = snapshot.rule_of(booking.desktop, request.organiser).max_time * MINUTE
-    limit = min(request.span.end, booking.starts_at + most + MINUTE)
-    situation = request.situation(Span(booking.starts_at, limit).widened(NEIGHBOURHOOD))
-    works, fails = 0, -((booking.ends_at - limit) // MINUTE)
-    while fails - works > 1:
-        middle = (works + fails) // 2
-        if _works(situation, replace(booking.span, end=booking.ends_at + middle * MINUTE)):
-            works = middle
-        else:
-            fails = middle
-    return Span(booking.starts_at, booking.ends_at + works * MINUTE) if works else None
-
-
-def _works(situation: Situation, span: Span) -> bool:
-    within_limits = broken_limit(situation, span, StartKind.KEPT) is None
-    return within_limits and fits_without_solver(
-        situation.ledger, situation.demands, remaining_span(situation, span)
-    )

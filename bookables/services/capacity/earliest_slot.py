@@ -6,20 +6,19 @@ from datetime import datetime, timedelta
 from sqlalchemy import select
 
 from bookables import clock
-from bookables.core.admission import Situation, StartKind, broken_limit
+from bookables.core.admission import Situation, StartKind, broken_limit, would_accept
 from bookables.core.availability import free_seats
-from bookables.core.placement import NEIGHBOURHOOD
+from bookables.core.placement import NEIGHBOURHOOD, fits_without_solver
 from bookables.core.quotas import week_of
-from bookables.core.spans import MINUTE, Span, ceil_minute
-from bookables.core.suggestions import fits_without_solver
+from bookables.core.spans import MINUTE, Span
+from bookables.core.suggestions import first_start_to_offer, round_up
 from bookables.core.text import number_problem
 from bookables.core.wallclock import LATEST, format_minutes
 from bookables.db import fetch_all
 from bookables.errors import Refused, raise_if_invalid
 from bookables.models.desktops import Desktop, Power
-from bookables.models.fleets import Purpose
 from bookables.models.people import User
-from bookables.services.capacity import snapshot
+from bookables.services.capacity import new_desktop, snapshot
 from bookables.services.capacity.seat_request import Request
 from bookables.services.hardware import catalog
 from bookables.services.hardware.catalog import Offer
@@ -96,15 +95,9 @@ def _on_any_node(like: Desktop) -> Desktop:
 def _earliest(
     actor: User, offer: Offer, desktop: Desktop | None, minutes: int, now: datetime
 ) -> Slot:
-    asker = desktop or Desktop(
-        id=0,
-        owner=actor,
-        owner_id=actor.id,
-        resource=offer.resource,
-        purpose=Purpose.DESKTOPS,
-        gpu_count=1,
-        memory_mib=min((t.memory_mib for t in templates.usable(actor)), default=0),
-    )
+    asker = desktop or new_desktop.smallest_possible(actor, offer.resource)
+    if asker is None:
+        return Slot(offer, None, why_not="No template that is shared with you runs with this GPU.")
     try:
         rule, length = snapshot.rule_of(asker), minutes * MINUTE
     except Refused as refused:
@@ -113,7 +106,7 @@ def _earliest(
         return Slot(
             offer, desktop, why_not=f"Your max time here is {format_minutes(rule.max_time)}."
         )
-    opens = max(rule.earliest_start(now), ceil_minute(now))
+    opens = first_start_to_offer(rule, now)
     for horizon in HORIZONS:
         window = Span(now, opens + horizon + length)
         situation = snapshot.load_situation([asker], window.widened(NEIGHBOURHOOD))
@@ -135,19 +128,18 @@ def _earliest(
 def _candidate_starts(situation: Situation, full: list[Span], within: Span) -> list[datetime]:
     """Returns the starts that are worth trying, in order.
 
-    The earliest start is either the first that is allowed, or a moment at which a booking, a plan
-    or a quota's week ends.
+    The earliest start is either the first that may be offered, or the first round time after a
+    booking, a plan or a quota's week ends, or a pinned plan begins.
     """
     ledger, days = situation.ledger, range(within.length.days + 1)
     weeks = {week_of(within.start + timedelta(days=day), situation.site_zone) for day in days}
     own = (span for span, _ in situation.owner_bookings)
     ends = {s.end for s in (*full, *situation.desktop_spans, *situation.rule_spans, *own, *weeks)}
     ends |= {hold.span.end for hold in ledger.holds}
+    ends |= {pin.span.start for card in ledger.cards for pin in card.pins if pin.profile}
     ends |= {pin.span.end for card in ledger.cards for pin in card.pins}
-    return sorted({within.start, *(ceil_minute(end) for end in ends if within.contains(end))})
+    return sorted({within.start, *(round_up(end) for end in ends if within.contains(end))})
 
 
 def _works(situation: Situation, full: list[Span], span: Span, start: StartKind) -> bool:
-    if any(span.overlaps(other) for other in full) or broken_limit(situation, span, start):
-        return False
-    return fits_without_solver(situation.ledger, situation.demands, span)
+    return not any(span.overlaps(other) for other in full) and would_accept(situation, span, start)

@@ -56,6 +56,17 @@ class Request:
     def resource(self) -> Resource:
         return (self.choice or self.changing or (self.together or self.desktops)[0]).resource
 
+    @property
+    def gives_time_back(self) -> bool:
+        """Whether it asks only for part of the time that its bookings already have.
+
+        That is always allowed, even under a rule that has since become stricter. The bookings keep
+        their seats and their rule.
+        """
+        if self.changing:
+            return self.changing.state in HOLDING and self.changing.span.covers(self.span)
+        return bool(self.together) and all(b.span.covers(self.span) for b in self.together)
+
     def situation(self, window: Span) -> Situation:
         """Reads all that decides this request, with the bookings that lie in the window."""
         changing = self.changing
@@ -65,9 +76,7 @@ class Request:
         if self.together:
             return self._with_present_seats(without_bookings(situation, self.together))
         if self.choice:
-            (demand,) = situation.demands
-            demand = replace(demand, card_ids=demand.card_ids & self.choice.card_ids)
-            return replace(situation, demands=(demand,))
+            return on_cards(situation, self.choice.card_ids)
         if changing and changing.state is BookingState.ACTIVE:
             spots = changing.spots
             demand = replace(
@@ -94,6 +103,12 @@ class Request:
             for demand, booking in zip(situation.demands, self.together, strict=True)
         )
         return replace(situation, demands=demands, priority=min(b.priority for b in self.together))
+
+
+def on_cards(situation: Situation, card_ids: frozenset[int]) -> Situation:
+    """Returns the situation of a request that will take only these cards."""
+    demands = (replace(each, card_ids=each.card_ids & card_ids) for each in situation.demands)
+    return replace(situation, demands=tuple(demands))
 
 
 def adjoining_bookings(desktop_ids: Sequence[int], span: Span) -> Sequence[Booking]:

@@ -26,6 +26,7 @@ from bookables.services.capacity.usable_cards import UsableCards
 from bookables.services.hardware import freshness
 from bookables.services.hardware.card_offers import load_cards
 from bookables.services.priorities import quota_usage, rules
+from bookables.services.storage import templates
 from bookables.services.storage.storage_pools import DiskAccess
 
 _CAPS = select(Resource.profile, Resource.seat_cap).where(Resource.seat_cap.is_not(None))
@@ -85,7 +86,9 @@ def rule_of(
 ) -> RuleTerms:
     """Returns the rule under which a desktop is booked, or raises `Refused` if it cannot be.
 
-    That is the owner's rule, except that a class is booked under its organiser's rule.
+    That is the owner's rule, except that a class is booked under its organiser's rule. A `resource`
+    other than the desktop's own must also suit its template. Its own was checked when it was
+    chosen.
     """
     owner, resource = organiser or desktop.owner, resource or desktop.resource
     if not owner.active:
@@ -95,6 +98,9 @@ def rule_of(
     if not permissions.is_shared_with(resource.share_list, owner):
         detail = f"{resource.name} is not shared with you. Ask an admin for access."
         raise Refused(Refusal(RefusalCode.NO_RULE, detail))
+    template = None if resource is desktop.resource else desktop.template
+    if template and (problem := templates.gpu_problem(template, resource)):
+        raise Refused(Refusal(RefusalCode.NO_RULE, problem))
     if rule := rules.rule_for(owner, resource):
         return rule
     detail = "No priority rule applies to you, so you cannot book. Ask an admin for one."

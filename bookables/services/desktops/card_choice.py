@@ -1,17 +1,19 @@
 """The launch dialog, which shows the cards that could take a desktop now, and why others cannot."""
 
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass
 from enum import StrEnum
 
 from sqlalchemy import select
 
 from bookables import clock
+from bookables.core.admission import Refusal, Situation, StartKind, broken_limit, has_room
 from bookables.core.devices import ResourceType
-from bookables.core.ledger import Ledger, NodeMemory, memory_at_launch
-from bookables.core.placement import NEIGHBOURHOOD, arrange
+from bookables.core.ledger import NodeMemory, memory_at_launch
+from bookables.core.placement import NEIGHBOURHOOD
 from bookables.core.spans import MINUTE, Span
 from bookables.db import fetch_all
-from bookables.errors import Invalid
+from bookables.errors import Invalid, Refused
 from bookables.models.bookings import Booking
 from bookables.models.desktops import Desktop
 from bookables.models.hardware import CardProfile
@@ -19,10 +21,9 @@ from bookables.models.people import User
 from bookables.services.base import permissions
 from bookables.services.base.site import get_site
 from bookables.services.bookings import new_booking
-from bookables.services.capacity import snapshot
-from bookables.services.capacity.seat_request import LaunchChoice
-from bookables.services.capacity.usable_cards import UsableCards
-from bookables.services.hardware import catalog
+from bookables.services.capacity.resource_choice import ResourceSituations
+from bookables.services.capacity.seat_request import LaunchChoice, Request, on_cards
+from bookables.services.hardware import catalog, freshness
 from bookables.services.hardware.allocation import Allocation, allocations
 from bookables.services.storage import storage_pools
 
@@ -34,7 +35,8 @@ class Case(StrEnum):
     TOO_LITTLE_FREE = "too_little_free"
     TOO_SMALL = "too_small"
     NODE_MEMORY = "node_memory"
-    # The card is out of service, is closed to the owner, or has no profile for the desktop.
+    # The card is out of service, is closed to the owner or has no profile for the desktop, or the
+    # owner's rule does not allow this start.
     NOT_OFFERED = "not_offered"
 
 
@@ -47,6 +49,8 @@ class Option:
     # The profiles that would fit now, smallest first. Only memory slicing offers more than one.
     profiles: tuple[CardProfile, ...] = ()
     memory: NodeMemory | None = None
+    # Why the owner may not start on this card's profile, however much of the card is free.
+    refusal: Refusal | None = None
 
     @property
     def free_mib(self) -> int | None:
@@ -62,6 +66,7 @@ class Option:
 @dataclass(frozen=True)
 class Dialog:
     desktop: Desktop
+    span: Span
     type: ResourceType | None
     least_vram_mib: int | None
     options: list[Option]
@@ -73,14 +78,13 @@ def dialog(actor: User, desktop_id: int, minutes: int) -> Dialog:
     nodes = storage_pools.nodes_with_disk_access(desktop)
     now = clock.now()
     span = Span(now, now + minutes * MINUTE)
-    ledger = snapshot.load_ledger(nodes, span.widened(NEIGHBOURHOOD))
     cards = allocations([node.id for node in nodes])
     own = [(a, p) for a in cards for p in a.card.profiles if p.profile == desktop.resource.profile]
     kind, least_vram_mib = (own[0][0].type, own[0][1].vram_mib) if own else (None, None)
-    checker = _CardChecker(desktop, least_vram_mib, ledger, span, cards)
+    checker = _CardChecker(desktop, least_vram_mib, span, cards)
     shown = [a for a in cards if a.card.present and not a.card.removed and kind in (None, a.type)]
     return Dialog(
-        desktop, kind, least_vram_mib, [checker.option(allocation) for allocation in shown]
+        desktop, span, kind, least_vram_mib, [checker.option(allocation) for allocation in shown]
     )
 
 
@@ -92,6 +96,9 @@ def launch(
     option = next((o for o in offered.options if o.allocation.card.id == card_id), None)
     if option is None:
         raise Invalid({"card_id": "This desktop cannot use that card."})
+    if option.refusal:
+        request = Request([offered.desktop], offered.span, StartKind.NOW)
+        raise new_booking.with_alternatives(Refused(option.refusal), request, actor)
     if option.case is not Case.FITS:
         raise Invalid({"card_id": explain(option, offered)})
     if quota_mib is not None and not option.has_quota:
@@ -138,8 +145,13 @@ def explain(option: Option, offered: Dialog) -> str:
             return "Too little is free now. Removing a desktop from it may make room."
         return "Too little is free now: it is booked or set aside for part of that time."
     if option.case is Case.NOT_OFFERED:
-        out = not card.usable or card.node.error
-        return "It is out of service." if out else "It offers you no profile for this desktop."
+        if not card.usable or card.node.drained or freshness.unreachable_or_stale([card.node]):
+            return "It is out of service."
+        return (
+            option.refusal.detail
+            if option.refusal
+            else "It offers you no profile for this desktop."
+        )
     return ""
 
 
@@ -156,34 +168,33 @@ class _CardChecker:
     """Decides, card by card, whether the desktop could start there."""
 
     def __init__(
-        self,
-        desktop: Desktop,
-        least_vram_mib: int | None,
-        ledger: Ledger,
-        span: Span,
-        cards: list[Allocation],
+        self, desktop: Desktop, least_vram_mib: int | None, span: Span, cards: list[Allocation]
     ) -> None:
-        self.desktop, self.least_vram_mib, self.ledger, self.span = (
-            desktop,
-            least_vram_mib,
-            ledger,
-            span,
-        )
-        self.usable_cards = UsableCards(ledger.cards)
-        self.shared_profiles = {
-            offer.resource.profile
-            for offer in catalog.offers()
-            if permissions.is_shared_with(offer.resource.share_list, desktop.owner)
-        }
+        self.desktop, self.least_vram_mib, self.span = desktop, least_vram_mib, span
         self.running = {(a.card.node_id, t.booking) for a in cards for t in a.tenants}
+        request = Request([desktop], span, StartKind.NOW)
+        situations = ResourceSituations(request, span.widened(NEIGHBOURHOOD))
+        # This has each profile that is large enough, and that the desktop may be booked on.
+        self.situations: dict[str, Situation] = {}
+        for offer in catalog.offers():
+            large_enough = least_vram_mib and (offer.vram_mib or 0) >= least_vram_mib
+            if large_enough or offer.resource is desktop.resource:
+                with suppress(Refused):
+                    self.situations[offer.resource.profile] = situations.on(offer.resource)
+        self.refusals = {
+            profile: broken_limit(situation, span, StartKind.NOW)
+            for profile, situation in self.situations.items()
+        }
 
     def option(self, allocation: Allocation) -> Option:
         card = allocation.card
         if card.vram_mib and self.least_vram_mib and card.vram_mib < self.least_vram_mib:
             return Option(allocation, Case.TOO_SMALL)
-        candidates = self._candidates(allocation)
-        if not candidates or card.node.error:
+        if not (offered := self._offered(allocation)):
             return Option(allocation, Case.NOT_OFFERED)
+        if not (allowed := [row for row in offered if not self.refusals[row.profile]]):
+            return Option(allocation, Case.NOT_OFFERED, refusal=self.refusals[offered[0].profile])
+        candidates = allowed if card.chosen_mode == "memory_slicing" else allowed[:1]
         if fitting := tuple(row for row in candidates if self._fits(allocation, row)):
             return Option(allocation, Case.FITS, fitting)
         memory = self._memory(allocation, candidates[0])
@@ -191,26 +202,21 @@ class _CardChecker:
             return Option(allocation, Case.NODE_MEMORY, memory=memory)
         return Option(allocation, Case.TOO_LITTLE_FREE)
 
-    def _candidates(self, allocation: Allocation) -> list[CardProfile]:
-        """Returns the card's profiles that the desktop could use if there were room for it."""
+    def _offered(self, allocation: Allocation) -> list[CardProfile]:
+        """Returns the card's profiles that the desktop can use now, smallest first."""
         card, own = allocation.card, self.desktop.resource.profile
         rows = [
             row
             for row in card.profiles
-            if row.profile in self.shared_profiles
-            and (
-                row.profile == own
-                or (self.least_vram_mib and (row.vram_mib or 0) >= self.least_vram_mib)
-            )
-            and card.id in self.usable_cards.demand_of(self.desktop, row.profile).card_ids
+            if (situation := self.situations.get(row.profile))
+            and card.id in situation.demands[0].card_ids
+            and card.id not in situation.unreachable_card_ids
         ]
-        rows.sort(key=lambda row: (row.vram_mib or 0, row.profile != own))
-        return rows if card.chosen_mode == "memory_slicing" else rows[:1]
+        return sorted(rows, key=lambda row: (row.vram_mib or 0, row.profile != own))
 
     def _fits(self, allocation: Allocation, row: CardProfile) -> bool:
-        demand = self.usable_cards.demand_of(self.desktop, row.profile)
-        chosen = demand.card_ids & _cards_for(self.desktop, allocation)
-        return arrange(self.ledger, [replace(demand, card_ids=chosen)], self.span) is not None
+        situation = on_cards(self.situations[row.profile], _cards_for(self.desktop, allocation))
+        return has_room(situation, self.span, StartKind.NOW)
 
     def _memory(self, allocation: Allocation, row: CardProfile) -> NodeMemory | None:
         card = allocation.card
