@@ -7,7 +7,7 @@ from flask_migrate import Migrate
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
-from bookables import models  # noqa: F401
+from bookables import costly_requests, models  # noqa: F401
 from bookables.db import configure_engine, db
 from bookables.errors import SetupError
 from bookables.settings import Settings, packaged
@@ -35,6 +35,7 @@ def configure(app: App, settings: Settings) -> App:
         raise SetupError(
             f"The database driver is missing ({error}). Install Bookables' `postgresql` extra."
         ) from error
+    app.teardown_appcontext(costly_requests.release)
     Migrate(app, db, directory=str(packaged("migrations")))
     with app.app_context():
         configure_engine(db.engine)

@@ -1,8 +1,9 @@
 """The database session, the lock under which everything is written, and helpers for queries."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from functools import lru_cache, wraps
 from pathlib import Path
@@ -28,6 +29,7 @@ from sqlalchemy import Row as PlainRow
 from sqlalchemy.orm import DeclarativeBase
 from sqlalchemy.types import UserDefinedType
 
+from bookables import costly_requests, dry_runs
 from hypervisor.locking import file_lock
 
 Row = TypeVar("Row")
@@ -38,6 +40,11 @@ Columns = TypeVarTuple("Columns")
 WRITE_LOCK_KEY = 0x626F6F6B
 SQLITE_BEGIN_WRITING = "BEGIN IMMEDIATE"
 LOCK_WAIT_SECONDS = 30
+# A long write is saved in parts. The first part is the longest, so that most writes need only one.
+FIRST_PART_SECONDS = 1.0
+LATER_PART_SECONDS = 0.2
+# Starting a desktop takes several short transactions in a row, and they all fit in this pause.
+PAUSE_SECONDS = 0.1
 _thread_queue = threading.Lock()
 
 
@@ -150,51 +157,105 @@ def take_turn() -> Iterator[None]:
         yield
 
 
+class _Write:
+    """The transaction of the outermost `writing` block."""
+
+    def __init__(self, *, dry_run: bool) -> None:
+        self.dry_run = dry_run
+        self.before_commit: dict[Callable[[set[int]], None], set[int]] = {}
+        self.after_commit: dict[Callable[[], None], None] = {}
+        self.part_ends_at = float("inf")
+        self._cleanup = ExitStack()
+
+    def begin(self, part_seconds: float) -> None:
+        # Rows that were read before the lock was taken may be out of date, so they are discarded.
+        db.session.rollback()
+        if not self.dry_run:
+            self._cleanup.enter_context(take_turn())
+        db.session.info["write"] = self
+        self._cleanup.callback(db.session.info.pop, "write")
+        self._cleanup.callback(db.session.rollback)
+        if self.dry_run:
+            dry_runs.write_to_copies(db.session.connection(), Base.metadata)
+        else:
+            take_write_lock(db.session.connection(execution_options={"write_lock": True}))
+            self.part_ends_at = time.monotonic() + part_seconds
+
+    def commit(self) -> None:
+        for finish, keys in self.before_commit.items():
+            finish(keys)
+        db.session.commit()
+        self.close()
+        callbacks, self.before_commit, self.after_commit = self.after_commit, {}, {}
+        for callback in callbacks:
+            callback()
+
+    def close(self) -> None:
+        """Rolls back whatever has not been committed, and releases the lock."""
+        self._cleanup.close()
+
+
 @contextmanager
 def writing(*, dry_run: bool = False) -> Iterator[None]:
     """Runs a block as one transaction under the site's write lock, and commits it.
 
     Rows are read afresh inside the block, so what it checks is still true when it writes. A nested
-    block joins the outer one. A dry run rolls back instead of committing, to preview a change.
-    Never call a node from inside the block, since every other writer would wait for the answer.
+    block joins the outer one. Never call a node from inside the block, since every other writer
+    would wait for the answer.
+
+    A dry run previews a change. It takes no lock, writes to private copies of the tables, and is
+    rolled back. It counts as one of the person's costly requests.
     """
-    info = db.session.info
-    if "after_commit" in info:
+    if is_writing():
         assert not dry_run, "only the outer block can be a dry run"
         yield
         return
-    # Rows that were read before the lock was taken may be out of date, so they are discarded.
-    db.session.rollback()
-    info["after_commit"] = callbacks = dict[Callable[[], None], None]()
+    if dry_run:
+        costly_requests.admit()
+    write = _Write(dry_run=dry_run)
     try:
-        with take_turn():
-            try:
-                take_write_lock(db.session.connection(execution_options={"write_lock": True}))
-                yield
-                if dry_run:
-                    return
-                for finish, keys in info.get("before_commit", {}).items():
-                    finish(keys)
-                db.session.commit()
-            finally:
-                db.session.rollback()
+        write.begin(FIRST_PART_SECONDS)
+        yield
+        if not dry_run:
+            write.commit()
     finally:
-        del info["after_commit"]
-        info.pop("before_commit", None)
-    for callback in callbacks:
-        callback()
+        write.close()
+
+
+def has_held_lock_long() -> bool:
+    """Whether the current `writing` block has kept other writers waiting for as long as it may."""
+    return time.monotonic() >= _current_write().part_ends_at
+
+
+def let_others_write() -> bool:
+    """If the block has held the lock long, commits its work so far and lets other writers go first.
+
+    A long write calls this between its items, at points where it is safe to stop for good. Returns
+    whether it committed, in which case the site may have changed since the rows were last read.
+    """
+    if not has_held_lock_long():
+        return False
+    write = _current_write()
+    write.commit()
+    time.sleep(PAUSE_SECONDS)
+    write.begin(LATER_PART_SECONDS)
+    return True
+
+
+def _current_write() -> _Write:
+    require_writing()
+    write: _Write = db.session.info["write"]
+    return write
 
 
 def before_commit(finish: Callable[[set[int]], None], key: int) -> None:
     """Calls `finish` once, just before the commit, with all the keys that were given for it."""
-    require_writing()
-    db.session.info.setdefault("before_commit", {}).setdefault(finish, set()).add(key)
+    _current_write().before_commit.setdefault(finish, set()).add(key)
 
 
 def after_commit(callback: Callable[[], None]) -> None:
     """Runs `callback` once, after the current `writing` block has committed."""
-    require_writing()
-    db.session.info["after_commit"][callback] = None
+    _current_write().after_commit[callback] = None
 
 
 def fetch_all(query: Select[Row], **values: object) -> Sequence[Row]:
@@ -238,7 +299,7 @@ def once_a_transaction(read: Callable[[], Row]) -> Callable[[], Row]:
 
 
 def is_writing() -> bool:
-    return "after_commit" in db.session.info
+    return "write" in db.session.info
 
 
 def require_writing() -> None:

@@ -26,6 +26,10 @@ class Conflict(BookablesError):
     """The action is not possible in the present state of the booking, desktop or other thing."""
 
 
+class TooManyCostlyRequests(Conflict):
+    """The person already has as many previews, imports or exports in progress as they may."""
+
+
 class Invalid(BookablesError):
     """Some of the input is not valid. `fields` maps each bad field's name to its problem."""
 

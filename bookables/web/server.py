@@ -7,7 +7,6 @@ from contextvars import Context
 from typing import Any, ClassVar
 
 import uvicorn
-from a2wsgi import WSGIMiddleware
 from flask import Flask
 from gunicorn.app.base import BaseApplication
 from sqlalchemy.orm import configure_mappers
@@ -16,8 +15,8 @@ from uvicorn_worker import UvicornWorker
 from bookables.settings import Settings
 from bookables.web import create_app
 from bookables.web.desktops.console_socket import Message, Receive, Send, serve_console
+from bookables.web.thread_pools import ThreadPools
 
-THREADS = 8
 TICK_SECONDS = 0.5
 
 
@@ -52,7 +51,7 @@ class Site:
 
     def __init__(self, app: Flask) -> None:
         self._app = app
-        self._pages: Any = WSGIMiddleware(self._wsgi, workers=THREADS)  # type: ignore[arg-type]
+        self._pages = ThreadPools(self._wsgi)
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         # Each request starts with an empty context. Reading a large body leaves that request's

@@ -3,7 +3,7 @@
 import hashlib
 import secrets
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import cache
 
 from sqlalchemy import Select, bindparam, delete, select
@@ -12,7 +12,7 @@ from werkzeug.security import check_password_hash, generate_password_hash
 from bookables import clock
 from bookables.core import max_lengths
 from bookables.core.text import is_plain, text_problem
-from bookables.db import db, fetch_one, stop_reading, writing
+from bookables.db import db, fetch_one, fetch_rows, stop_reading, writing
 from bookables.errors import (
     Conflict,
     Invalid,
@@ -38,6 +38,11 @@ _BY_SESSION = (
     .where(SignIn.digest == bindparam("digest"), SignIn.expires_at > bindparam("now"), User.active)
 )
 _BY_TOKEN = select(User).join(ApiToken).where(ApiToken.digest == bindparam("digest"), User.active)
+_ATTEMPTS = select(SignInAttempt.username, SignInAttempt.address).where(
+    (SignInAttempt.username == bindparam("username"))
+    | (SignInAttempt.address == bindparam("address")),
+    SignInAttempt.at > bindparam("since"),
+)
 
 
 def new_password() -> str:
@@ -180,22 +185,27 @@ def user_of_token(token: str) -> User | None:
 def _count_attempt(username: str, address: str) -> None:
     """Records a sign-in attempt, or raises `TooManyAttempts` if a limit has been reached.
 
-    This happens before the password is checked, so parallel guesses cannot exceed the limits.
+    This happens before the password is checked, so parallel guesses cannot exceed the limits. They
+    are checked without the write lock first, so that a flood of refused attempts delays nobody.
     """
     now = clock.real_now()
+    _require_attempts_left(username, address, now)
     with writing():
+        _require_attempts_left(username, address, now)
         db.session.execute(delete(SignInAttempt).where(SignInAttempt.at <= now - ATTEMPT_WINDOW))
-        related = (SignInAttempt.username == username) | (SignInAttempt.address == address)
-        recent = db.session.scalars(select(SignInAttempt).where(related)).all()
-        by_name = [attempt for attempt in recent if attempt.username == username]
-        if (
-            sum(attempt.address == address for attempt in by_name) >= ATTEMPTS_PER_NAME_AND_ADDRESS
-            or len(by_name) >= ATTEMPTS_PER_NAME
-            or sum(attempt.address == address for attempt in recent) >= ATTEMPTS_PER_ADDRESS
-        ):
-            minutes = ATTEMPT_WINDOW // timedelta(minutes=1)
-            raise TooManyAttempts(f"Too many failed sign-ins. Try again in {minutes} minutes.")
         db.session.add(SignInAttempt(username=username, address=address, at=now))
+
+
+def _require_attempts_left(username: str, address: str, now: datetime) -> None:
+    recent = fetch_rows(_ATTEMPTS, username=username, address=address, since=now - ATTEMPT_WINDOW)
+    by_name = [attempt for attempt in recent if attempt.username == username]
+    if (
+        sum(attempt.address == address for attempt in by_name) >= ATTEMPTS_PER_NAME_AND_ADDRESS
+        or len(by_name) >= ATTEMPTS_PER_NAME
+        or sum(attempt.address == address for attempt in recent) >= ATTEMPTS_PER_ADDRESS
+    ):
+        minutes = ATTEMPT_WINDOW // timedelta(minutes=1)
+        raise TooManyAttempts(f"Too many failed sign-ins. Try again in {minutes} minutes.")
 
 
 def _uncount_attempt(username: str, address: str) -> None:

@@ -6,6 +6,7 @@ from datetime import date, tzinfo
 
 from sqlalchemy import select
 
+from bookables import costly_requests
 from bookables.core.admission import RefusalCode, Situation, broken_limit
 from bookables.core.forecast import Fit, Forecast, forecast_request
 from bookables.core.lifecycle import HOLDING
@@ -106,6 +107,7 @@ def spans_of(dates: Sequence[PlannedDate]) -> list[Span]:
 
 def preview(dates: Sequence[PlannedDate], request_for: RequestFor) -> list[PlannedDate]:
     """Judges each date as if those before it had been booked. It takes no lock."""
+    costly_requests.admit()
     judged: list[PlannedDate] = []
     moved_away: list[Booking] = []
     taken: list[Load] = []

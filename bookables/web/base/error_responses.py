@@ -26,6 +26,7 @@ STATUSES = {
     errors.Invalid: 422,
     errors.BadFile: 422,
     errors.TooManyAttempts: 429,
+    errors.TooManyCostlyRequests: 429,
 }
 _CODES = {
     401: "unauthorized",
@@ -79,7 +80,10 @@ def _bookables_error(error: errors.BookablesError) -> Response:
             extra["nearest"] = times[0]
         if error.refusal.displaces:
             extra["displaces"] = error.refusal.displaces
-    return _respond(status_of(error), str(error), **extra)
+    response = _respond(status_of(error), str(error), **extra)
+    if isinstance(error, errors.TooManyCostlyRequests):
+        response.headers["Retry-After"] = "2"
+    return response
 
 
 def _api_framework_error(error: HTTPError) -> Response:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from redis import RedisError
 from werkzeug.exceptions import TooManyRequests
 
-from bookables import broker
+from bookables import broker, costly_requests
 from bookables.models.people import User
 from bookables.services.base.site import get_site
 from bookables.settings import current_settings
@@ -15,8 +15,10 @@ from bookables.settings import current_settings
 def count_request(user: User) -> None:
     """Counts one request, and raises if the user is over their limit for this minute.
 
-    While Redis is down there is no limit, since pages must still load.
+    While Redis is down there is no limit, since pages must still load. Any costly work that the
+    request goes on to do is charged to the user too.
     """
+    costly_requests.charge_to(user.id)
     limit, count = current_settings().requests_per_minute, 0
     minute, second = divmod(int(time.time()), 60)
     key = f"{broker.queue_name(get_site().key)}:requests:{user.id}:{minute}"
