@@ -1,0 +1,1 @@
+"""Measures how much one person, row or node can delay everyone else."""
