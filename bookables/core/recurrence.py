@@ -9,7 +9,7 @@ from dateutil.rrule import WEEKLY, rrule
 
 from bookables.core.spans import Span
 from bookables.core.text import number_problem
-from bookables.core.wallclock import Occurrence, day_problem, to_local, to_utc
+from bookables.core.wallclock import Occurrence, day_problem, to_local, to_utc, to_utc_or_next
 
 WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 MAX_DATES = 200
@@ -84,13 +84,17 @@ class WeeklyPattern:
 def each_week(first: Span, last_day: date, zone: tzinfo) -> Iterator[Span]:
     """Yields the span and its weekly repeats that start on or before `last_day`.
 
-    If a repeat starts or ends at a time that occurs twice, it takes the longer span. Raises
-    `ImpossibleTime` for a time that the clocks skip.
+    If a repeat starts or ends at a time that occurs twice, it takes the longer span. If the clocks
+    skip part of a repeat, it covers the rest, and if they skip all of it, it is left out. Raises
+    `ImpossibleTime` for a repeat beyond the years that the site accepts.
     """
     start, end = to_local(first.start, zone), to_local(first.end, zone)
+    # A span within a repeated hour can end at an earlier time of day than it starts.
+    length = end - start if end > start else first.length
     for week, local in enumerate(rrule(WEEKLY, start, until=datetime.combine(last_day, time.max))):
+        since = to_utc_or_next(local, zone, Occurrence.FIRST)
+        until = to_utc_or_next(local + length, zone, Occurrence.SECOND)
         if week == 0:
             yield first
-        else:
-            until = to_utc(local + (end - start), zone, Occurrence.SECOND)
-            yield Span(to_utc(local, zone, Occurrence.FIRST), until)
+        elif since < until:
+            yield Span(since, until)

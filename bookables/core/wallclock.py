@@ -59,6 +59,28 @@ def to_local(moment: datetime, zone: tzinfo) -> datetime:
     return moment.astimezone(zone).replace(tzinfo=None)
 
 
+def occurrence_of(moment: datetime, zone: tzinfo) -> Occurrence | None:
+    """Says which of the two the moment is if its local time occurs twice, and None otherwise."""
+    local = moment.astimezone(zone)
+    if local.replace(fold=0).utcoffset() == local.replace(fold=1).utcoffset():
+        return None
+    return Occurrence.SECOND if local.fold else Occurrence.FIRST
+
+
+def to_utc_or_next(local: datetime, zone: tzinfo, occurrence: Occurrence) -> datetime:
+    """Converts a local time to UTC. A time that the clocks skip gives the moment when they jump."""
+    check_range(local)
+    first, second = (local.replace(tzinfo=zone, fold=fold).astimezone(UTC) for fold in (0, 1))
+    if first > second:
+        return next(moment for moment, _ in clock_changes(Span(second, first), zone))
+    return to_utc(local, zone, occurrence)
+
+
+def add_days(moment: datetime, days: float, zone: tzinfo) -> datetime:
+    """Adds calendar days in the zone, so that the time of day is kept when the clocks change."""
+    return (moment.astimezone(zone) + timedelta(days=days)).astimezone(UTC)
+
+
 def clock_changes(window: Span, zone: tzinfo) -> Iterator[tuple[datetime, timedelta]]:
     """Yields each moment at which the zone's offset changes, with the size of the change."""
 
@@ -76,25 +98,33 @@ def clock_changes(window: Span, zone: tzinfo) -> Iterator[tuple[datetime, timede
             yield moment, shift
 
 
-def format_clock(moment: datetime, zone: tzinfo) -> str:
+def format_clock(moment: datetime, zone: tzinfo, *, seconds: bool = False) -> str:
     """Formats a time of day, as "14:30". A time that occurs twice gets the zone's abbreviation."""
     local = moment.astimezone(zone)
-    repeated = local.replace(fold=0).utcoffset() != local.replace(fold=1).utcoffset()
-    return f"{local:%H:%M %Z}" if repeated else f"{local:%H:%M}"
+    time_of_day = f"{local:%H:%M:%S}" if seconds else f"{local:%H:%M}"
+    return f"{time_of_day} {local:%Z}" if occurrence_of(moment, zone) else time_of_day
 
 
-def format_moment(moment: datetime, zone: tzinfo) -> str:
-    """Formats a moment, as "Mon 7 Jan, 14:30"."""
-    local = moment.astimezone(zone)
-    return f"{local:%a} {local.day} {local:%b}, {format_clock(moment, zone)}"
+def format_day(day: date, today: date) -> str:
+    """Formats a day, as "Mon 7 Jan". A day in another year than `today` also shows its year."""
+    words = f"{day:%a} {day.day} {day:%b}"
+    return words if day.year == today.year else f"{words} {day.year}"
 
 
-def format_span(span: Span, zone: tzinfo) -> str:
+def format_moment(
+    moment: datetime, zone: tzinfo, now: datetime | None = None, *, seconds: bool = False
+) -> str:
+    """Formats a moment, as "Mon 7 Jan, 14:30", with its year if that is not the year of `now`."""
+    day = format_day(moment.astimezone(zone).date(), (now or moment).astimezone(zone).date())
+    return f"{day}, {format_clock(moment, zone, seconds=seconds)}"
+
+
+def format_span(span: Span, zone: tzinfo, now: datetime | None = None) -> str:
     """Formats a span, as "Mon 7 Jan, 14:30–16:00". The end gets its own date if that differs."""
     same_day = span.start.astimezone(zone).date() == span.end.astimezone(zone).date()
     if same_day:
-        return f"{format_moment(span.start, zone)}–{format_clock(span.end, zone)}"
-    return f"{format_moment(span.start, zone)} – {format_moment(span.end, zone)}"
+        return f"{format_moment(span.start, zone, now)}–{format_clock(span.end, zone)}"
+    return f"{format_moment(span.start, zone, now)} – {format_moment(span.end, zone, now)}"
 
 
 def format_minutes(minutes: float) -> str:

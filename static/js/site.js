@@ -107,15 +107,6 @@ document.addEventListener("click", async (event) => {
   }
 });
 
-// A button with data-start and data-end puts those times in its form, and submits it.
-document.addEventListener("click", (event) => {
-  const offer = event.target.closest("[data-start][data-end]");
-  if (!offer) return;
-  offer.form.elements.start.value = offer.dataset.start;
-  offer.form.elements.end.value = offer.dataset.end;
-  offer.form.requestSubmit();
-});
-
 // The calendar library sets a table's ARIA roles without a table's structure, which misleads screen
 // readers, so they are removed. Its grid is also made focusable, so that the keyboard can scroll it.
 const grid = document.getElementById("calendar");

@@ -50,13 +50,30 @@ def test_a_weekly_plan_keeps_its_wall_clock_time(site):
 
 
 @pytest.mark.parametrize(
+    ("start", "end", "in_utc"),
+    [
+        ("02:30", "05:00", [("03-28T01:00", "03-28T03:00")]),
+        ("01:00", "02:30", [("03-28T00:00", "03-28T01:00")]),
+        ("02:00", "05:00", [("03-28T01:00", "03-28T03:00")]),
+        ("02:10", "02:50", []),
+    ],
+)
+def test_a_weekly_plan_loses_only_the_time_that_the_clocks_skip(site, start, end, in_utc):
+    site.apply(campus())
+    plan(site, None, f"2027-03-21 {start}", f"2027-03-21 {end}", weekly_until="2027-04-04")
+    _, *on_the_day, last = plans(site)
+
+    assert [(p["start"][5:16], p["end"][5:16]) for p in on_the_day] == in_utc
+    assert last["start"] == at(f"2027-04-04 {start}").isoformat()
+
+
+@pytest.mark.parametrize(
     ("until", "problem"),
-    [("2027-03-20", "from the first"), ("9999-12-31", "weeks later"), ("2027-03-28", "not exist")],
+    [("2027-03-20", "from the first"), ("9999-12-31", "weeks later")],
 )
 def test_weeks_that_cannot_be_planned_are_refused(site, until, problem):
     site.apply(campus())
-    start = "2027-03-21 02:30" if problem == "not exist" else "2027-03-21 04:00"
-    refusal = plan(site, None, start, "2027-03-21 05:00", weekly_until=until)[1]
+    refusal = plan(site, None, "2027-03-21 04:00", "2027-03-21 05:00", weekly_until=until)[1]
     assert (problem in refusal["fields"]["weekly_until"], plans(site)) == (True, [])
 
 

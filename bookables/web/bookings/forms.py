@@ -1,16 +1,26 @@
 """The form for a start and an end, typed as wall-clock times in the person's zone."""
 
 from datetime import datetime
+from typing import Any
+from urllib.parse import parse_qsl, urlencode
 
+from werkzeug.datastructures import MultiDict
 from wtforms import DateTimeLocalField, RadioField, SelectChoice
 from wtforms.validators import Optional
 
 from bookables.core.admission import RefusalCode
-from bookables.core.spans import Span, floor_minute
-from bookables.core.wallclock import AmbiguousTime, ImpossibleTime, Occurrence, to_local, to_utc
+from bookables.core.spans import MINUTE, Span, floor_minute
+from bookables.core.wallclock import (
+    AmbiguousTime,
+    ImpossibleTime,
+    Occurrence,
+    occurrence_of,
+    to_local,
+    to_utc,
+)
 from bookables.errors import Invalid, Refused
 from bookables.services.bookings.waiting_list import WORTH_WAITING
-from bookables.web.base.formatting import zone
+from bookables.web.base.formatting import wall_clock, zone
 from bookables.web.base.forms import REQUIRED, Form
 
 OCCURRENCES = [
@@ -39,6 +49,31 @@ class SpanForm(Form):
     start_occurrence = RadioField("Which start", [Optional()], choices=OCCURRENCES)
     end_occurrence = RadioField("Which end", [Optional()], choices=OCCURRENCES)
 
+    class Meta(Form.Meta):  # type: ignore[misc]
+        def wrap_formdata(self, form: Form, formdata: Any) -> Any:
+            """Replaces the typed times with those of the offer's button, if one was pressed."""
+            posted = super().wrap_formdata(form, formdata)
+            if posted and "offer" in posted:
+                posted = MultiDict(posted)
+                for name, value in parse_qsl(posted["offer"]):
+                    posted[name] = value
+            return posted
+
+    @staticmethod
+    def values_for(span: Span) -> dict[str, str]:
+        """Returns the field values that mean exactly this span, even within a repeated hour."""
+        values = {}
+        for name, moment in (("start", span.start), ("end", span.end)):
+            values[name] = wall_clock(moment)
+            if occurrence := occurrence_of(moment, zone()):
+                values[f"{name}_occurrence"] = occurrence.value
+        return values
+
+    @classmethod
+    def offer(cls, span: Span) -> str:
+        """Returns the value for a button named "offer", which submits the form with this span."""
+        return urlencode(cls.values_for(span))
+
     @classmethod
     def showing(cls, span: Span | None) -> "SpanForm":
         """Returns a form that is filled in with a span."""
@@ -60,6 +95,20 @@ class SpanForm(Form):
         if problems:
             raise Invalid(problems)
         return Span(**moments)
+
+    def dragged_span(self, current: Span) -> Span:
+        """Returns the span to which `current` was dragged on a calendar.
+
+        A move keeps the elapsed length, even across a change of the clocks. The end at which the
+        calendar drew it is then ignored, because the clocks may skip or repeat that time.
+        """
+        try:
+            start = self._moment("start", current.start)
+        except (AmbiguousTime, ImpossibleTime) as error:
+            raise Invalid({"start": str(error)}) from None
+        if start == current.start:
+            return self.span(current)
+        return Span(start, start + round(current.minutes) * MINUTE)
 
     def add_error(self, name: str | None, problem: str) -> None:
         """Shows a refusal without its suggested times, which the page offers as buttons."""

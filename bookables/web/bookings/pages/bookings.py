@@ -9,7 +9,6 @@ from flask.typing import ResponseReturnValue
 from bookables import clock
 from bookables.core.ledger import ALWAYS
 from bookables.core.lifecycle import BookingState
-from bookables.core.spans import MINUTE, Span
 from bookables.core.wallclock import EARLIEST, LATEST
 from bookables.db import fetch_all
 from bookables.errors import Invalid, Refused
@@ -128,10 +127,7 @@ def drag(booking_id: int) -> ResponseReturnValue:
     form = SpanForm()
     if not form.validate():
         raise Invalid({name: errors[0] for name, errors in form.errors.items()})
-    span = form.span(booking.span)
-    if span.start != booking.starts_at:
-        # A move keeps the elapsed length, even across a change of the clocks.
-        span = Span(span.start, span.start + round(booking.span.minutes) * MINUTE)
+    span = form.dragged_span(booking.span)
     booking_changes.change(
         actor(), booking_id, span.start, span.end, displace=_was_pressed("displace")
     )

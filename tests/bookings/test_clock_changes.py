@@ -1,0 +1,43 @@
+"""Booking around the days when the clocks change, and across the turn of a year."""
+
+import re
+from datetime import UTC, datetime
+from html import unescape
+
+from tests.support.sites import at, campus
+
+# In Madrid, 02:00 to 03:00 happens twice on 31 October 2027. This is the second 02:00.
+SECOND_TWO_O_CLOCK = datetime(2027, 10, 31, 1, tzinfo=UTC)
+
+
+def times_of(site, booking_id):
+    found = site.api("root", "GET", f"/bookings/{booking_id}")[1]
+    return datetime.fromisoformat(found["start"]), datetime.fromisoformat(found["end"])
+
+
+def book_until_the_second_two_o_clock(site):
+    times = {"start": at("2027-10-30 20:00").isoformat(), "end": SECOND_TWO_O_CLOCK.isoformat()}
+    assert site.api("u2", "POST", "/bookings", desktop="d2", **times)[0] == 201
+
+
+def test_a_move_keeps_its_length_when_the_drawn_end_does_not_exist(site):
+    site.apply(campus())
+    booking = site.book(1, "2027-03-27 10:00", "2027-03-27 12:00")
+    pages, path = site.pages("u1"), f"/bookings/{booking}/drag"
+
+    assert pages.post(path, start="2027-03-28T00:00", end="2027-03-28T02:00").status_code == 200
+    assert times_of(site, booking) == (at("2027-03-28 00:00"), at("2027-03-28 03:00"))
+    skipped = pages.post(path, start="2027-03-28T02:30", end="2027-03-28T04:30")
+    assert (skipped.status_code, "does not exist" in skipped.text) == (422, True)
+
+
+def test_an_offer_inside_a_repeated_hour_is_booked_without_a_question(site):
+    site.apply(campus())
+    book_until_the_second_two_o_clock(site)
+    pages, path = site.pages("u1"), "/desktops/1/calendar"
+    typed = {"start": "2027-10-31T01:00", "end": "2027-10-31T01:30"}
+    refusal = pages.post(path, **typed).text
+    offer = re.search(r'name="offer" value="([^"]+)"[^>]*>[^<]*02:00 CET–02:30 CET', refusal)[1]
+
+    assert "Which one?" not in pages.post(path, **typed, offer=unescape(offer)).text
+    assert times_of(site, 2) == (SECOND_TWO_O_CLOCK, SECOND_TWO_O_CLOCK.replace(minute=30))
