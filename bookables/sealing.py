@@ -9,9 +9,12 @@ from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from bookables.settings import current_settings
 
 
-def seal(text: str) -> str:
-    """Encrypts a secret. An empty secret is stored empty, unencrypted."""
-    return text and _cipher().encrypt(text.encode()).decode()
+def seal(text: str, secret_key: str | None = None) -> str:
+    """Encrypts a secret with `secret_key`, or by default with the site's secret key.
+
+    An empty secret is stored empty, unencrypted.
+    """
+    return text and _cipher(secret_key).encrypt(text.encode()).decode()
 
 
 def unseal(sealed: str, secret_key: str | None = None) -> str | None:

@@ -15,7 +15,7 @@ from bookables.application import configure
 from bookables.db import close_connections
 from bookables.schema import upgrade_database
 from bookables.settings import Settings, packaged
-from bookables.web.base import error_responses, formatting, openapi, security
+from bookables.web.base import error_responses, formatting, openapi, repeated_forms, security
 
 
 def blueprints_in(kind: Literal["pages", "api"]) -> list[Blueprint]:
@@ -44,6 +44,7 @@ def create_app(settings: Settings | None = None) -> Flask:
     )
     configure(app, settings)
     security.install(app, settings)
+    repeated_forms.install(app)
     formatting.install(app)
     openapi.install(app)
     for blueprint in blueprints_in("pages"):

@@ -7,7 +7,6 @@ from typing import Any
 
 from apiflask import HTTPError
 from flask import Flask, Response, render_template, request
-from flask_wtf.csrf import CSRFError
 from sqlalchemy.exc import OperationalError
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 from werkzeug.http import HTTP_STATUS_CODES
@@ -106,8 +105,6 @@ def _http_error(error: HTTPException) -> Response:
     status = error.code or 500
     if status == 500 and is_api() and _has_unreadable_json():
         status = 400
-    if isinstance(error, CSRFError):
-        return _respond(400, "This form has expired. Go back, reload the page and try again.")
     if status == 400 and is_api():
         return _respond(422, "The request's body is not valid JSON.")
     message = _MESSAGES.get(status) or error.description or ""

@@ -16,6 +16,7 @@ from bookables.models.people import User
 from bookables.services.base import uploads
 from bookables.services.people import credentials
 from bookables.settings import Settings
+from bookables.web.base import unsent_forms
 from bookables.web.base.rate_limit import count_request
 
 LARGEST_BODY = 1024 * 1024
@@ -132,6 +133,8 @@ def _check_request() -> ResponseReturnValue | None:
         return None
     if request.headers.get("HX-Request"):
         return "", 401, {"HX-Refresh": "true"}
+    if unsent_forms.is_from_own_page() and request.endpoint != "auth.sign_out":
+        raise unsent_forms.SignInEnded
     back = request.script_root + request.full_path.rstrip("?") if request.method == "GET" else None
     return redirect(url_for("auth.sign_in", next=None if back == "/" else back))
 

@@ -1,31 +1,59 @@
 """Pages for signing in, by password or through OpenID Connect, and for signing out."""
 
-from flask import Blueprint, redirect, render_template, request, session, url_for
+from contextlib import suppress
+
+from flask import Blueprint, current_app, redirect, render_template, request, session, url_for
 from flask.typing import ResponseReturnValue
 from flask_login import current_user, login_user
-from wtforms import PasswordField
+from flask_wtf.csrf import CSRFError, generate_csrf, validate_csrf
+from werkzeug.exceptions import BadRequest
+from wtforms import HiddenField, PasswordField, ValidationError
 
 from bookables.db import stop_reading
 from bookables.errors import BookablesError, Forbidden, TooManyAttempts, Unreachable
 from bookables.services.people import campus_accounts, campus_servers, credentials, users
+from bookables.web.base import unsent_forms
 from bookables.web.base.error_responses import status_of
 from bookables.web.base.forms import REQUIRED, Form, TextField, local_path
-from bookables.web.base.security import SignedInUser
+from bookables.web.base.security import SignedInUser, csrf
 
 blueprint = Blueprint("auth", __name__)
 
+# Signing in or out replaces the session's CSRF token. The sign-in form has a token of its own,
+# which is kept, so that a sign-in page in another tab goes on working.
+_SIGN_IN_TOKEN = "sign_in_token"
+
+
+@blueprint.app_template_global()
+def sign_in_token() -> str:
+    token: str = generate_csrf(token_key=_SIGN_IN_TOKEN)
+    return token
+
 
 class SignInForm(Form):
+    class Meta:
+        csrf = False
+
+    # This holds a form that was posted after its sender's sign-in had ended.
+    unsent = HiddenField()
     username = TextField("Username", [REQUIRED])
     password = PasswordField("Password", [REQUIRED])
 
 
 @blueprint.route("/login", methods=["GET", "POST"])
+@csrf.exempt  # type: ignore[untyped-decorator]
 def sign_in() -> ResponseReturnValue:
     if request.method == "GET" and current_user.is_authenticated:
         return _redirect_after_sign_in(request.args.get("next"))
     form, status = SignInForm(), None
-    if form.validate_on_submit():
+    if form.is_submitted() and not _has_valid_token():
+        form.add_error(None, "This page was out of date. Enter your password again.")
+        return _sign_in_page(form), 400
+    if "resume" in request.form:
+        if current_user.is_authenticated:
+            return _redirect_after_sign_in(None)
+        form.add_error(None, "You are not signed in yet.")
+    elif form.validate_on_submit():
         username, address = form.username.data or "", request.remote_addr or ""
         try:
             if secret := credentials.sign_in(username, form.password.data or "", address):
@@ -70,7 +98,7 @@ def come_back() -> ResponseReturnValue:
 @blueprint.post("/logout")
 def sign_out() -> ResponseReturnValue:
     credentials.sign_out(current_user.secret)
-    session.clear()
+    _clear_session()
     return redirect(url_for("auth.sign_in"), 303)
 
 
@@ -82,14 +110,37 @@ def _provider() -> campus_servers.Oidc:
     return provider
 
 
+def _has_valid_token() -> bool:
+    for key in (_SIGN_IN_TOKEN, "csrf_token"):
+        with suppress(ValidationError):
+            validate_csrf(request.form.get("csrf_token"), token_key=key)
+            return True
+    return False
+
+
+def _clear_session() -> None:
+    for key in session.keys() - {_SIGN_IN_TOKEN}:
+        del session[key]
+
+
 def _start_session(secret: str, target: str | None) -> ResponseReturnValue:
-    session.clear()
-    if user := credentials.user_of_session(secret):
-        login_user(SignedInUser(user, secret))
+    user = credentials.user_of_session(secret)
+    if current_user.is_authenticated and current_user.user is user:
+        # The person has signed in on another tab, whose open forms need that sign-in to stay.
+        credentials.sign_out(secret)
+    else:
+        if current_user.is_authenticated:
+            credentials.sign_out(current_user.secret)
+        _clear_session()
+        if user:
+            login_user(SignedInUser(user, secret))
     return _redirect_after_sign_in(target)
 
 
 def _redirect_after_sign_in(target: str | None) -> ResponseReturnValue:
+    unsent = unsent_forms.UnsentForm.load(request.form.get("unsent", ""))
+    if unsent and current_user.is_authenticated:
+        return unsent_forms.page(unsent, 200)
     return redirect(local_path(target) or url_for("desktops.mine"), 303)
 
 
@@ -97,6 +148,20 @@ def _refusal_page(error: BookablesError) -> ResponseReturnValue:
     form = SignInForm()
     form.add_error(None, str(error))
     return _sign_in_page(form), status_of(error)
+
+
+@blueprint.app_errorhandler(unsent_forms.SignInEnded)
+def _sign_in_to_send_form(_error: unsent_forms.SignInEnded) -> ResponseReturnValue:
+    form = SignInForm(formdata=None, unsent=unsent_forms.UnsentForm.of_request().signed)
+    return _sign_in_page(form), 401
+
+
+@blueprint.app_errorhandler(CSRFError)
+def _offer_stale_form_again(_error: CSRFError) -> ResponseReturnValue:
+    if unsent_forms.is_from_own_page():
+        return unsent_forms.page(unsent_forms.UnsentForm.of_request(), 400)
+    stale = BadRequest("This page is older than your sign-in. Reload it, and try again.")
+    return current_app.handle_http_exception(stale)
 
 
 def _sign_in_page(form: SignInForm) -> str:
