@@ -63,9 +63,7 @@ def short_bookings(bench: Bench) -> Iterator[Figure]:
     assert accepted(MINUTE) == count
     bench.prepare_start(5, start)
     late = bench.lateness(5, start)
-    yield Figure(
-        f"{count:,} bookings of a minute: another's start is late by", late, undisturbed, 2
-    )
+    yield Figure(f"{count:,} one-minute bookings: another's start, late by", late, undisturbed, 2)
 
 
 CASES: dict[str, Case] = {"previews": previews, "short-bookings": short_bookings}
