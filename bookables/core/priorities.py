@@ -27,6 +27,8 @@ class RuleTerms:
     cooldown: int = 0
     quota: Quota = NO_QUOTA
     shares: tuple[Share, ...] = ()
+    no_show_minutes: int | None = None
+    idle_minutes: int | None = None
 
     def earliest_start(self, now: datetime) -> datetime:
         """Returns the first start that the forbid time allows. Seconds on the clock are ignored."""
@@ -93,6 +95,8 @@ def gains_and_losses(old: RuleTerms | None, new: RuleTerms | None) -> tuple[list
         ("max time", 1, old.max_time, new.max_time),
         ("max items", 1, old.max_items, new.max_items),
         ("cool-down", -1, old.cooldown, new.cooldown),
+        ("no-show timeout", 1, old.no_show_minutes, new.no_show_minutes),
+        ("idle timeout", 1, old.idle_minutes, new.idle_minutes),
         ("upcoming bookings", 1, old.quota.max_upcoming, new.quota.max_upcoming),
         ("GPUs at once", 1, old.quota.max_gpus, new.quota.max_gpus),
         ("GPU hours a week", 1, old.quota.weekly_hours, new.quota.weekly_hours),

@@ -58,4 +58,6 @@ class Rule(Base):
             cooldown=self.cooldown,
             quota=Quota(self.max_upcoming, self.max_gpus, self.weekly_hours, self.days_ahead),
             shares=self.share_list.shares,
+            no_show_minutes=self.no_show_minutes,
+            idle_minutes=self.idle_minutes,
         )

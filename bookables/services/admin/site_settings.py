@@ -5,12 +5,13 @@ from sqlalchemy import select
 from bookables.core.devices import xid_list_problem
 from bookables.core.lifecycle import HOLDING
 from bookables.core.text import number_problem
-from bookables.db import fetch_all, writing
+from bookables.db import fetch_all
 from bookables.errors import raise_if_invalid
 from bookables.models.bookings import Booking
 from bookables.models.people import User
 from bookables.services.base import events, permissions, task_schedule
 from bookables.services.base.site import get_site, zone_problem
+from bookables.services.changes.site_changes import site_change
 
 RANGES = {
     "grace_seconds": (1, 3600),
@@ -33,7 +34,7 @@ def change_settings(actor: User | None, values: dict[str, object]) -> bool:
     for name in values.keys() & {"fatal_xids", "application_xids"}:
         problems[name] = xid_list_problem(str(values[name]))
     raise_if_invalid(problems)
-    with writing():
+    with site_change(actor, "An admin has changed the site's settings."):
         permissions.require_admin(actor)
         if changes := events.assign(get_site(), values):
             events.log(actor, "Changed the site's settings", changes=changes)

@@ -3,24 +3,24 @@
 from sqlalchemy import select
 
 from bookables import clock
-from bookables.core.lifecycle import HOLDING, QUEUED, BookingState
-from bookables.db import fetch_all, writing
+from bookables.core.lifecycle import HOLDING, QUEUED
+from bookables.db import fetch_all
 from bookables.errors import Conflict
 from bookables.models.bookings import Booking
 from bookables.models.people import User
 from bookables.services.base import events
 from bookables.services.bookings import transitions
-from bookables.services.bookings.impact import Effect, ImpactKind, effects
+from bookables.services.changes.site_changes import site_change
 from bookables.services.classes import class_changes
 from bookables.services.people import users
 
 
-def set_active(actor: User, user_id: int, active: bool, *, dry_run: bool = False) -> list[Effect]:
+def set_active(actor: User, user_id: int, active: bool) -> None:
     """Deactivating ends the person's sign-ins, tokens and bookings. Their desktops are kept.
 
     A class that they teach passes to a co-teacher, or else its dates are released.
     """
-    with writing(dry_run=dry_run):
+    with site_change(actor):
         user = users.get_visible(actor, user_id)
         users.require_managing(actor, user)
         if user is actor and not active:
@@ -31,14 +31,11 @@ def set_active(actor: User, user_id: int, active: bool, *, dry_run: bool = False
             verb = "Reactivated" if active else "Deactivated"
             events.log(actor, f"{verb} the user {user.username}", about=user)
         if active:
-            return []
+            return
         users.revoke_access(user)
         queued = Booking.state.in_(QUEUED) & (Booking.ends_at > clock.now())
         own = select(Booking).filter_by(owner_id=user.id).where(Booking.state.in_(HOLDING) | queued)
-        found = class_changes.remove_teacher(actor, user)
+        class_changes.remove_teacher(actor, user)
         for booking in fetch_all(own.order_by(Booking.starts_at)):
             if booking.is_open or booking.state in QUEUED:
-                running = booking.state is BookingState.ACTIVE
-                found += effects([booking], ImpactKind.ENDED if running else ImpactKind.CANCELLED)
                 transitions.end(actor, booking, "Your account was deactivated.")
-        return found

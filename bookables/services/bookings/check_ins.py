@@ -93,17 +93,17 @@ def release_no_shows() -> None:
     """Ends the bookings that were not claimed in time. The scheduler calls this regularly."""
     if _overdue():
         with writing():
-            for booking in _overdue():
-                freed = booking.span
-                allowed = booking.rule.no_show_minutes
-                transitions.end(
-                    None,
-                    booking,
-                    f"It was not claimed within {allowed} minutes.",
-                    EndReason.NO_SHOW,
-                )
-                waiting_list.serve(freed)
+            end_overdue()
     stop_reading()
+
+
+def end_overdue() -> None:
+    """Does the work of `release_no_shows`, in the caller's transaction."""
+    for booking in _overdue():
+        freed, allowed = booking.span, booking.rule.no_show_minutes
+        reason = f"It was not claimed within {allowed} minutes."
+        transitions.end(None, booking, reason, EndReason.NO_SHOW)
+        waiting_list.serve(freed)
 
 
 def _overdue() -> Sequence[Booking]:

@@ -11,12 +11,12 @@ from bookables.core.lifecycle import BookingState
 from bookables.core.recurrence import WeeklyPattern
 from bookables.core.text import is_plain, text_problem
 from bookables.db import db, fetch_all, require_writing, writing
-from bookables.errors import NotFound, raise_if_invalid
+from bookables.errors import Invalid, NotFound, raise_if_invalid
 from bookables.models.bookings import Booking
 from bookables.models.courses import Course, Meeting, Series
 from bookables.models.desktops import Desktop
 from bookables.models.people import Group, User
-from bookables.services.base import events
+from bookables.services.base import events, permissions
 from bookables.services.bookings import transitions, waiting_list
 from bookables.services.bookings.impact import Effect, ImpactKind, effects
 from bookables.services.desktops import desktops, resets
@@ -98,6 +98,9 @@ def change(
             problems["teacher"] = "Only its teacher or an admin can hand a class over."
         raise_if_invalid(problems)
         assert new_teacher is not None
+        if handing and not permissions.is_shared_with(course.resource.share_list, new_teacher):
+            problem = f"{course.resource.name} is not shared with {new_teacher.username}."
+            raise Invalid({"teacher": f"{problem} Ask an admin for access first."})
         changes = events.assign(course, {"name": name.strip()})
         if new_teacher is not course.teacher:
             _hand_over(course, new_teacher)
@@ -158,35 +161,36 @@ def end_term(actor: User, course_id: int, *, dry_run: bool = False) -> list[Effe
         return found
 
 
-def remove_teacher(actor: User, teacher: User) -> list[Effect]:
-    """Passes each of a leaving teacher's classes to a co-teacher, or else cancels its dates."""
+def remove_teacher(actor: User | None, teacher: User) -> None:
+    """Takes someone who may no longer teach out of their classes.
+
+    Each class of their own passes to the first co-teacher who could book it. If there is none, its
+    dates are cancelled.
+    """
     require_writing()
-    found = []
     taught = select(Course).where(teaching.taught_by(teacher), Course.ended_at.is_(None))
     for course in fetch_all(taught.order_by(Course.id)):
         course.co_teachers = [user for user in course.co_teachers if user is not teacher]
         if course.teacher is not teacher:
             continue
-        able = (user for user in course.co_teachers if teaching.may_teach(user))
-        if new_teacher := next(
-            (user for user in able if rules.rule_for(user, course.resource)), None
-        ):
-            found += effects(_hand_over(course, new_teacher), ImpactKind.HANDED_OVER)
+        able = (user for user in course.co_teachers if _can_book(user, course))
+        if new_teacher := next(able, None):
+            _hand_over(course, new_teacher)
             events.log(
                 actor, f"Handed {course.name} over to {new_teacher.username}", about=new_teacher
             )
-            text = f"{teacher.display_name} has left, so {course.name} is now your class."
+            text = f"{teacher.display_name} no longer teaches, so {course.name} is now your class."
             events.notify(new_teacher.id, "class", text)
         else:
-            ahead = _dates_to_come(course)
-            found += _effects_of_ending(
-                [b for each in ahead for b in series_lookup.bookings_of(each)]
-            )
-            series_changes.release(actor, ahead, "Its teacher has left.")
-    return found
+            series_changes.release(actor, _dates_to_come(course), "It no longer has a teacher.")
 
 
-def _hand_over(course: Course, new_teacher: User) -> Sequence[Booking]:
+def _can_book(teacher: User, course: Course) -> bool:
+    shared = permissions.is_shared_with(course.resource.share_list, teacher)
+    return teaching.may_teach(teacher) and shared and bool(rules.rule_for(teacher, course.resource))
+
+
+def _hand_over(course: Course, new_teacher: User) -> None:
     """Makes another person the teacher. The seats keep the rule and priority that they have."""
     course.teacher = new_teacher
     course.co_teachers = [user for user in course.co_teachers if user is not new_teacher]
@@ -195,9 +199,8 @@ def _hand_over(course: Course, new_teacher: User) -> Sequence[Booking]:
         Booking.state.in_(series_lookup.UNFINISHED),
         Booking.ends_at > clock.now(),
     )
-    for booking in (found := fetch_all(live)):
+    for booking in fetch_all(live):
         booking.organiser = new_teacher
-    return found
 
 
 def _dates_to_come(course: Course) -> list[Meeting]:

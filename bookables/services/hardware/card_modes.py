@@ -51,6 +51,17 @@ def _modes_of(kinds: Iterable[tuple[str, bool]]) -> list[str]:
     return [mode.value for mode in Mode if mode in modes]
 
 
+def allows(chosen_mode: str | None, profile_mode: str) -> bool:
+    """Says whether a card in the chosen mode can carry a profile. None is the automatic mode."""
+    in_slices = (chosen_mode, profile_mode) == (Mode.MEMORY_SLICING, Mode.TIME_SLICING)
+    return chosen_mode in (None, profile_mode) or in_slices
+
+
+def offered_profiles(card: Card) -> list[str]:
+    """Returns the card's enabled profiles that its mode allows."""
+    return [p.profile for p in card.profiles if p.enabled and allows(card.chosen_mode, p.mode)]
+
+
 def require_supported(card: Card, mode: str) -> None:
     if mode not in (AUTOMATIC, *supported(card)):
         choices = ", ".join([AUTOMATIC, *supported(card)])

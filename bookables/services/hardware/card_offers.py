@@ -17,7 +17,7 @@ from bookables.db import fetch_rows
 from bookables.models.bookings import Booking
 from bookables.models.hardware import Card, CardProfile, Node, Resource
 from bookables.models.plans import Plan
-from bookables.services.hardware import card_state
+from bookables.services.hardware import card_modes, card_state
 from hypervisor.model import Mode
 
 Rows = tuple[tuple[Any, ...], ...]
@@ -89,7 +89,7 @@ def _offers_without_pins(
             shapes[profile] = shape = Shape(
                 "vgpu" if sliced else mode, size or 1, tuple(json.loads(starts)) if mixes else ()
             )
-            if enabled and count and (chosen in (None, mode) or (sliced and mixes)):
+            if enabled and count and card_modes.allows(chosen, mode):
                 most = min(count, len(shape.starts) or count)
                 # A foreign device takes one seat of its own profile, and all seats of any other.
                 seats[profile] = max(0, most - len(foreign)) if set(foreign) <= {profile} else 0

@@ -14,16 +14,15 @@ from bookables.core.recurrence import each_week
 from bookables.core.spans import Span
 from bookables.core.text import text_problem
 from bookables.core.wallclock import ImpossibleTime, format_span
-from bookables.db import db, fetch_all, writing
+from bookables.db import db, fetch_all
 from bookables.errors import Invalid, NotFound, raise_if_invalid
 from bookables.models.hardware import Card
 from bookables.models.people import User
 from bookables.models.plans import Plan
 from bookables.services.base import events, permissions
 from bookables.services.base.site import zone_of
-from bookables.services.bookings import impact
-from bookables.services.bookings.impact import Effect
-from bookables.services.hardware import catalog
+from bookables.services.changes.site_changes import site_change
+from bookables.services.hardware import card_modes, catalog
 from bookables.services.resources import resources
 
 MOST_WEEKS = 106
@@ -41,12 +40,6 @@ class PlanDraft:
     weekly_until: date | None = None
 
 
-@dataclass(frozen=True)
-class Planned:
-    plan_ids: list[int]
-    effects: list[Effect]
-
-
 def get_plan(actor: User, plan_id: int) -> Plan:
     permissions.require_admin(actor)
     if plan := db.session.get(Plan, plan_id):
@@ -54,8 +47,9 @@ def get_plan(actor: User, plan_id: int) -> Plan:
     raise NotFound("There is no such plan.")
 
 
-def create(actor: User, draft: PlanDraft, *, dry_run: bool = False) -> Planned:
-    with writing(dry_run=dry_run):
+def create(actor: User, draft: PlanDraft) -> list[int]:
+    """Creates a plan for each card and week of the draft, and returns their ids."""
+    with site_change(actor, CAUSE) as change:
         cards = [catalog.get_card(actor, card_id) for card_id in dict.fromkeys(draft.card_ids)]
         zone, batch = zone_of(actor), secrets.token_hex(16)
         _check(draft, cards)
@@ -68,12 +62,13 @@ def create(actor: User, draft: PlanDraft, *, dry_run: bool = False) -> Planned:
                 db.session.add(made[-1])
             repeats = f", and {len(spans) - 1} more weeks" if spans[1:] else ""
             events.log(actor, f"Planned {_describe(made[-len(spans)], zone)}{repeats}")
-        found = impact.reseat(draft.card_ids, CAUSE)
-        return Planned([plan.id for plan in made], found)
+        change.check_cards(draft.card_ids)
+        db.session.flush()
+        return [plan.id for plan in made]
 
 
-def change(actor: User, plan_id: int, draft: PlanDraft, *, dry_run: bool = False) -> Planned:
-    with writing(dry_run=dry_run):
+def change(actor: User, plan_id: int, draft: PlanDraft) -> None:
+    with site_change(actor, CAUSE) as change:
         plan, zone = get_plan(actor, plan_id), zone_of(actor)
         if len(draft.card_ids) != 1:
             raise Invalid({"cards": "A plan is on one card."})
@@ -83,22 +78,19 @@ def change(actor: User, plan_id: int, draft: PlanDraft, *, dry_run: bool = False
         before = _describe(plan, zone)
         events.assign(plan, {"card": card} | _columns(draft, draft.span))
         events.log(actor, "Changed a plan", changes={"plan": [before, _describe(plan, zone)]})
-        return Planned([plan_id], impact.reseat({old_card_id, card.id}, CAUSE))
+        change.check_cards([old_card_id, card.id])
 
 
-def delete(
-    actor: User, plan_id: int, *, following: bool = False, dry_run: bool = False
-) -> list[Effect]:
+def delete(actor: User, plan_id: int, *, following: bool = False) -> None:
     """Deletes a plan. With `following`, it also deletes the plans that `later_in_batch` returns."""
-    with writing(dry_run=dry_run):
+    with site_change(actor, CAUSE) as change:
         plan = get_plan(actor, plan_id)
         to_delete = [plan, *(later_in_batch(plan) if following else ())]
         more = f", and {len(to_delete) - 1} more" if to_delete[1:] else ""
         events.log(actor, f"Deleted the plan of {_describe(plan, zone_of(actor))}{more}")
-        card_ids = {row.card_id for row in to_delete}
+        change.check_cards(row.card_id for row in to_delete)
         for row in to_delete:
             db.session.delete(row)
-        return impact.reseat(card_ids, CAUSE)
 
 
 def later_in_batch(plan: Plan) -> Sequence[Plan]:
@@ -107,14 +99,12 @@ def later_in_batch(plan: Plan) -> Sequence[Plan]:
     return fetch_all(later.where(Plan.id != plan.id))
 
 
-def set_planned_only(
-    actor: User, card_id: int, planned_only: bool, *, dry_run: bool = False
-) -> list[Effect]:
-    with writing(dry_run=dry_run):
+def set_planned_only(actor: User, card_id: int, planned_only: bool) -> None:
+    with site_change(actor, CAUSE) as change:
         card = catalog.get_card(actor, card_id)
         if changes := events.assign(card, {"planned_only": planned_only}):
             events.log(actor, f"Changed {resources.card_and_node_name(card)}", changes=changes)
-        return impact.reseat([card_id], CAUSE)
+            change.check_cards([card_id])
 
 
 def _columns(draft: PlanDraft, span: Span) -> dict[str, object]:
@@ -139,6 +129,10 @@ def _check(draft: PlanDraft, cards: Collection[Card]) -> None:
         ):
             problems["profile"] = (
                 f"{draft.profile} is not enabled on {resources.card_and_node_name(card)}."
+            )
+        elif draft.profile and draft.profile not in card_modes.offered_profiles(card):
+            problems["profile"] = (
+                f"The mode of {resources.card_and_node_name(card)} does not allow {draft.profile}."
             )
     raise_if_invalid(problems)
 

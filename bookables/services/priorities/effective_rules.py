@@ -1,10 +1,10 @@
-"""Works out which rule applies to each person and why, and previews a change of rules."""
+"""Works out which rule applies to each person and why, and who gains or loses by a change."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import select
+from sqlalchemy import select, true
 
 from bookables import clock
 from bookables.core.priorities import (
@@ -15,15 +15,13 @@ from bookables.core.priorities import (
     ranked_rules,
 )
 from bookables.core.sharing import Person, ShareKind
-from bookables.db import db, fetch_rows, writing
+from bookables.db import db, fetch_rows
 from bookables.models.hardware import Resource
 from bookables.models.people import Category, User, memberships
 from bookables.services.base import permissions
 from bookables.services.hardware import catalog
 from bookables.services.people import share_lists
-from bookables.services.people.share_lists import ShareNames
 from bookables.services.priorities import quota_usage, rules
-from bookables.services.priorities.rules import RuleDraft
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +68,20 @@ class Shift:
     usernames: list[str]
 
 
+@dataclass(frozen=True)
+class RuleSet:
+    """The site's rules, and the family that each resource names, as plain values."""
+
+    rules: list[RuleTerms]
+    # Maps a resource's id to its family.
+    families: Mapping[int, str]
+
+    @classmethod
+    def read(cls) -> "RuleSet":
+        rows = fetch_rows(select(Resource.id, Resource.family))
+        return cls(_terms(), {row.id: row.family for row in rows})
+
+
 def families() -> list[str]:
     """Returns the families that resources or rules name, with the default family first."""
     named = {*db.session.scalars(select(Resource.family)), *(r.family for r in rules.all_rules())}
@@ -98,34 +110,27 @@ def limits_of(user: User) -> list[Limits]:
     return found
 
 
-def preview(
-    actor: User, rule_id: int | None, draft: RuleDraft | None, share: ShareNames | None
-) -> list[Shift]:
-    """Returns who would gain and who would lose if the rule were saved. It changes nothing.
-
-    With no draft, it previews deleting the rule.
-    """
-    with writing(dry_run=True):
-        before = _terms()
-        if draft is not None:
-            rules.save_rule(actor, rule_id, draft, share)
-        elif rule_id is not None:
-            rules.delete_rule(actor, rule_id)
-        after = _terms()
-    touched = {rule.family for rule in set(before) ^ set(after)}
+def shifts_between(before: RuleSet, after: RuleSet) -> list[Shift]:
+    """Returns who gains and who loses when the rules, or the families of resources, change."""
+    touched = {rule.family for rule in set(before.rules) ^ set(after.rules)}
     if DEFAULT_FAMILY in touched:
         # Every resource's family can fall back on the default family's rules.
-        touched.update(db.session.scalars(select(Resource.family)))
-    members = _members(actor)
-    return [shift for name in sorted(touched) for shift in _shifts(name, before, after, members)]
+        touched.update(after.families.values())
+    pairs = {(before.families.get(key, new), new) for key, new in after.families.items()}
+    pairs = {(old, new) for old, new in pairs if old != new} | {(name, name) for name in touched}
+    members = _members(None) if pairs else []
+    return [
+        shift for old, new in sorted(pairs) for shift in _shifts(old, before, new, after, members)
+    ]
 
 
 def _shifts(
-    family: str, before: list[RuleTerms], after: list[RuleTerms], members: list[Member]
+    old_family: str, before: RuleSet, family: str, after: RuleSet, members: list[Member]
 ) -> Iterator[Shift]:
     persons = [member.person for member in members]
     alike: dict[tuple[int | None, ...], Shift] = {}
-    pairs = zip(_matches(before, family, persons), _matches(after, family, persons), strict=True)
+    old_matches = _matches(before.rules, old_family, persons)
+    pairs = zip(old_matches, _matches(after.rules, family, persons), strict=True)
     for member, (was, will_be) in zip(members, pairs, strict=True):
         old, new = was.rule, will_be.rule
         key = (old.id if old else None, new.id if new else None)
@@ -140,14 +145,14 @@ def _terms() -> list[RuleTerms]:
     return [rule.terms for rule in rules.all_rules()]
 
 
-def _members(actor: User) -> list[Member]:
+def _members(actor: User | None) -> list[Member]:
     groups = defaultdict(set)
     for user_id, group_id in fetch_rows(select(memberships)):
         groups[user_id].add(group_id)
     query = (
         select(User.id, User.role, User.category_id, User.username, User.name, Category.name)
         .join(Category)
-        .where(User.active, permissions.visible_to(actor, User.id))
+        .where(User.active, permissions.visible_to(actor, User.id) if actor else true())
         .order_by(User.username)
     )
     return [

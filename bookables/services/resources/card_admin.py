@@ -11,12 +11,12 @@ from bookables.models.card_pools import CardPool
 from bookables.models.hardware import Card, Node
 from bookables.models.people import User
 from bookables.services.base import events, permissions
-from bookables.services.bookings import booking_lookup, impact, transitions
-from bookables.services.bookings.impact import Effect, ImpactKind
+from bookables.services.bookings import booking_lookup, transitions
+from bookables.services.changes.site_changes import site_change
 from bookables.services.hardware import card_modes, card_state
 from bookables.services.hardware.catalog import get_card, get_node
 from bookables.services.resources import card_mode_choice, out_of_service
-from bookables.services.resources.resources import card_and_node_name, end_sessions, sessions_on
+from bookables.services.resources.resources import card_and_node_name, end_sessions
 from hypervisor.exporter import url_problem
 
 
@@ -35,55 +35,53 @@ def set_alias(actor: User, card_id: int, alias: str | None) -> None:
             events.log(actor, f"Renamed {before}", changes=changes)
 
 
-def change_mode(
-    actor: User, card_id: int, mode: str, *, now: bool = False, dry_run: bool = False
-) -> list[Effect]:
+def change_mode(actor: User, card_id: int, mode: str, *, now: bool = False) -> None:
     """Queues the change until the card is empty. With `now`, its sessions are ended instead."""
-    with writing(dry_run=dry_run):
+    with site_change(actor, card_mode_choice.CAUSE) as change:
         card = get_card(actor, card_id)
         card_mode_choice.check_mode(card, mode, card.scheduler)
         chosen = None if mode == card_modes.AUTOMATIC else mode
-        return _change(actor, card, chosen, card.pool, now=now)
+        change.check_cards([card.id])
+        _change(actor, card, chosen, card.pool, now=now)
 
 
-def change_pool(
-    actor: User, card_id: int, pool_id: int | None, *, now: bool = False, dry_run: bool = False
-) -> list[Effect]:
+def change_pool(actor: User, card_id: int, pool_id: int | None, *, now: bool = False) -> None:
     """Moves the card to a pool, or with None to no pool. It is queued like a change of mode."""
-    with writing(dry_run=dry_run):
+    with site_change(actor, card_mode_choice.CAUSE) as change:
         card = get_card(actor, card_id)
         pool = None if pool_id is None else db.session.get(CardPool, pool_id)
         if pool_id is not None and pool is None:
             raise Invalid({"pool": "There is no such pool."})
-        return _change(actor, card, card.chosen_mode, pool, now=now)
+        change.check_cards([card.id])
+        _change(actor, card, card.chosen_mode, pool, now=now)
 
 
-def cancel_change(actor: User, card_id: int, *, dry_run: bool = False) -> list[Effect]:
+def cancel_change(actor: User, card_id: int) -> None:
     """Cancels a queued change, which gives the card back its former mode and pool."""
-    with writing(dry_run=dry_run):
+    with site_change(actor, card_mode_choice.CAUSE) as change:
         card = get_card(actor, card_id)
         if card.id not in card_state.queued_changes():
             raise Conflict(f"{card.label} has no change queued. It may have taken effect.")
-        return _change(actor, card, card.former_mode, card.former_pool, now=False)
+        change.check_cards([card.id])
+        _change(actor, card, card.former_mode, card.former_pool, now=False)
 
 
-def set_faulty(actor: User, card_id: int, faulty: bool, *, dry_run: bool = False) -> list[Effect]:
+def set_faulty(actor: User, card_id: int, faulty: bool) -> None:
     """Marks the card as faulty, which ends its sessions, or puts it back in service."""
-    with writing(dry_run=dry_run):
+    cause = f"Its GPU, {get_card(actor, card_id).label}, has a fault."
+    with site_change(actor, cause) as change:
         card = get_card(actor, card_id)
         if not events.assign(card, {"faulty": faulty}):
-            return []
+            return
         events.log(
             actor, f"{'Marked faulty:' if faulty else 'Restored'} {card_and_node_name(card)}"
         )
-        if not faulty:
+        if faulty:
+            card.obstacle = card_state.obstacle(card)
+            end_sessions(actor, card, f"{cause} Unused time is returned.", EndReason.GPU_FAULT)
+            change.check_cards([card.id])
+        else:
             out_of_service.review([card])
-            impact.give_away_freed_seats()
-            return []
-        card.obstacle = card_state.obstacle(card)
-        cause = f"Its GPU, {card.label}, has a fault."
-        ended = end_sessions(actor, card, f"{cause} Unused time is returned.", EndReason.GPU_FAULT)
-        return ended + impact.reseat([card.id], cause)
 
 
 def end_session(actor: User, booking_id: int) -> None:
@@ -99,12 +97,11 @@ def end_session(actor: User, booking_id: int) -> None:
 
 def lift_cordon(actor: User, node_id: int) -> None:
     """Acknowledges the Xid errors of the node's cards, so that they can be booked again."""
-    with writing():
+    with site_change(actor):
         node = get_node(actor, node_id)
         if events.assign(node, {"cordon": None}):
             events.log(actor, f"Acknowledged the Xid on {node.name}, and lifted its cordon")
             out_of_service.review(node.cards)
-            impact.give_away_freed_seats()
 
 
 def set_exporter(actor: User | None, node: Node, url: str | None) -> bool:
@@ -121,9 +118,7 @@ def set_exporter(actor: User | None, node: Node, url: str | None) -> bool:
         return bool(changes)
 
 
-def _change(
-    actor: User, card: Card, mode: str | None, pool: CardPool | None, *, now: bool
-) -> list[Effect]:
+def _change(actor: User, card: Card, mode: str | None, pool: CardPool | None, *, now: bool) -> None:
     changes: events.Changes = {}
     if mode != card.chosen_mode:
         changes["mode"] = [value or card_modes.AUTOMATIC for value in (card.chosen_mode, mode)]
@@ -133,7 +128,4 @@ def _change(
     if changes:
         events.log(actor, f"Changed {card_and_node_name(card)}", changes=changes)
     if differs and now:
-        running = end_sessions(actor, card, card_mode_choice.CAUSE, EndReason.CARD_CHANGED)
-    else:
-        running = impact.effects(sessions_on([card.id]) if differs else (), ImpactKind.FINISHES)
-    return running + impact.reseat([card.id], card_mode_choice.CAUSE)
+        end_sessions(actor, card, card_mode_choice.CAUSE, EndReason.CARD_CHANGED)

@@ -14,8 +14,7 @@ from bookables.models.hardware import Card
 from bookables.models.people import User
 from bookables.models.shares import ShareList
 from bookables.services.base import events, permissions
-from bookables.services.bookings import impact
-from bookables.services.bookings.impact import Effect
+from bookables.services.changes.site_changes import site_change
 from bookables.services.people import share_lists
 from bookables.services.people.share_lists import ShareNames
 
@@ -38,11 +37,9 @@ def cards_of(pool: CardPool) -> Sequence[Card]:
     return fetch_all(select(Card).filter_by(pool_id=pool.id).order_by(Card.id))
 
 
-def save_pool(
-    actor: User, pool_id: int | None, name: str, share: ShareNames | None, *, dry_run: bool = False
-) -> tuple[int, list[Effect]]:
-    """Creates or changes a pool. Returns its id, and the change's effects on bookings."""
-    with writing(dry_run=dry_run):
+def save_pool(actor: User, pool_id: int | None, name: str, share: ShareNames | None) -> int:
+    """Creates or changes a pool, and returns its id."""
+    with site_change(actor, "Its card's pool is no longer shared with you.") as change:
         others = [pool for pool in all_pools(actor) if pool.id != pool_id]
         pool = CardPool(share_list=ShareList()) if pool_id is None else get_pool(actor, pool_id)
         raise_if_invalid({"name": text_problem(name, max_lengths.NAME)})
@@ -56,8 +53,9 @@ def save_pool(
             verb = "Created" if pool_id is None else "Changed"
             events.log(actor, f"{verb} the pool “{name}”", changes=changes)
         db.session.flush()
-        card_ids = [card.id for card in cards_of(pool)]
-        return pool.id, impact.reseat(card_ids, "Its card's pool is no longer shared with you.")
+        if "share" in changes:
+            change.check_cards(card.id for card in cards_of(pool))
+        return pool.id
 
 
 def delete_pool(actor: User, pool_id: int) -> None:

@@ -10,24 +10,23 @@ from sqlalchemy import select
 from bookables.core import max_lengths
 from bookables.core.sharing import EVERYONE, Share
 from bookables.core.text import text_problem
-from bookables.db import db, fetch_all, require_writing, writing
+from bookables.db import db, fetch_all, writing
 from bookables.errors import Conflict, Invalid, NotFound, raise_if_invalid
 from bookables.models.fleets import Fleet, FleetKind, Purpose
 from bookables.models.hardware import Agent, Card, Node
 from bookables.models.people import User
 from bookables.models.shares import ShareList
 from bookables.services.base import events, permissions, task_schedule
-from bookables.services.bookings import impact
-from bookables.services.bookings.impact import Effect, ImpactKind
+from bookables.services.changes.site_changes import site_change
 from bookables.services.hardware.catalog import DEFAULT_FLEET, find_node, is_local_uri
 from bookables.services.people import share_lists
 from bookables.services.people.share_lists import ShareNames
-from bookables.services.resources import resources
 from hypervisor.model import LOCAL_URI
 
 # A kubeconfig can name a program to run. So an admin cannot upload one or give a path, and can only
 # name a file that the operator has put in the clusters folder.
 _FILE_NAME = re.compile(r"\w[\w.-]{0,119}", re.ASCII)
+_CLOSED = "Its node's fleet is no longer open to it."
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,7 @@ def shares_of(fleet: Fleet) -> tuple[Share, ...]:
 
 
 def create(actor: User | None, kind: FleetKind, change: FleetChange) -> Fleet:
-    with writing():
+    with site_change(actor, _CLOSED):
         permissions.require_admin(actor)
         if kind is FleetKind.LOCAL and (other := _local_fleet()):
             raise Invalid({"kind": f"The fleet {other.name} already has this server."})
@@ -79,25 +78,17 @@ def create(actor: User | None, kind: FleetKind, change: FleetChange) -> Fleet:
         return fleet
 
 
-def change(
-    actor: User | None, fleet_id: int, wanted: FleetChange, *, dry_run: bool = False
-) -> list[Effect]:
-    with writing(dry_run=dry_run):
-        return apply_change(actor, get_fleet(actor, fleet_id), wanted)[1]
-
-
-def apply_change(
-    actor: User | None, fleet: Fleet, wanted: FleetChange
-) -> tuple[bool, list[Effect]]:
-    """Changes the fleet. Returns whether anything changed, and the effects on bookings."""
-    require_writing()
-    if changes := _assign(fleet, wanted):
-        events.log(actor, f"Changed the fleet {fleet.name}", changes=changes)
-    if "config" in changes:
-        fleet.poll_due_at = None
-    if not changes.keys() & {"share", "capabilities"}:
-        return bool(changes), []
-    return True, _reseat_bookings(fleet)
+def change(actor: User | None, fleet_id: int, wanted: FleetChange) -> bool:
+    """Changes the fleet, and returns whether anything changed."""
+    with site_change(actor, _CLOSED) as change:
+        fleet = get_fleet(actor, fleet_id)
+        if changes := _assign(fleet, wanted):
+            events.log(actor, f"Changed the fleet {fleet.name}", changes=changes)
+        if "config" in changes:
+            fleet.poll_due_at = None
+        if changes.keys() & {"share", "capabilities"}:
+            change.check_cards(fetch_all(select(Card.id).join(Node).filter_by(fleet_id=fleet.id)))
+        return bool(changes)
 
 
 def delete(actor: User, fleet_id: int) -> None:
@@ -112,14 +103,9 @@ def delete(actor: User, fleet_id: int) -> None:
         db.session.delete(fleet)
 
 
-def set_drained(
-    actor: User, fleet_id: int, name: str, drained: bool, *, dry_run: bool = False
-) -> list[Effect]:
-    """Drains a node, which moves or displaces its bookings, or stops draining it.
-
-    When draining stops, displaced bookings get their seats back at the waiting list's next pass.
-    """
-    with writing(dry_run=dry_run):
+def set_drained(actor: User, fleet_id: int, name: str, drained: bool) -> None:
+    """Drains a node, which moves or displaces its bookings, or stops draining it."""
+    with site_change(actor, "An admin has drained its node.") as change:
         fleet = get_fleet(actor, fleet_id)
         if fleet.kind.is_cluster:
             raise Conflict(
@@ -130,13 +116,10 @@ def set_drained(
         if node is None or node.fleet_id != fleet.id:
             raise Invalid({"node": f"{fleet.name} has no node of that name."})
         if not events.assign(node, {"drained": drained}):
-            return []
+            return
         events.log(actor, f"{'Drained' if drained else 'Stopped draining'} the node {name}")
-        if not drained:
-            return []
-        card_ids = [card.id for card in node.cards]
-        reseated = impact.reseat(card_ids, "An admin has drained its node.")
-        return reseated + impact.effects(resources.sessions_on(card_ids), ImpactKind.FINISHES)
+        if drained:
+            change.check_cards(card.id for card in node.cards)
 
 
 def _assign(fleet: Fleet, wanted: FleetChange) -> events.Changes:
@@ -172,11 +155,6 @@ def _config_problem(kind: FleetKind, config: str) -> str | None:
     return None
 
 
-def _reseat_bookings(fleet: Fleet) -> list[Effect]:
-    cards = select(Card.id).join(Node).where(Node.fleet_id == fleet.id)
-    return impact.reseat(fetch_all(cards), "Its node's fleet is no longer open to it.")
-
-
 def _local_fleet() -> Fleet | None:
     return db.session.scalar(select(Fleet).filter_by(kind=FleetKind.LOCAL))
 
@@ -197,4 +175,3 @@ def _add_local_node(actor: User, fleet: Fleet) -> None:
         db.session.flush()
         task_schedule.inspect_soon(node)
         events.log(actor, f"Put the node {node.name} in {fleet.name}")
-    _reseat_bookings(fleet)

@@ -11,12 +11,12 @@ from bookables.core.text import number_problem, text_problem
 from bookables.db import db, fetch_all, require_writing, writing
 from bookables.errors import Invalid, raise_if_invalid
 from bookables.models.bookings import Booking, Seat
-from bookables.models.hardware import Card, CardProfile, Node, SimulatedCard
+from bookables.models.hardware import Card, Node, SimulatedCard
 from bookables.models.people import User
 from bookables.models.tasks import Task, TaskKind
 from bookables.services.base import events, permissions, task_schedule
-from bookables.services.bookings import impact, transitions
-from bookables.services.bookings.impact import Effect, ImpactKind
+from bookables.services.bookings import transitions
+from bookables.services.changes.site_changes import site_change
 from bookables.services.hardware import catalog
 from bookables.services.people import share_lists
 from bookables.services.people.share_lists import ShareNames
@@ -70,15 +70,10 @@ def add_node(actor: User, name: str, uri: str, simulated: Sequence[str] = ()) ->
 
 
 def change_resource(
-    actor: User,
-    resource_id: int,
-    values: dict[str, object],
-    share: ShareNames | None,
-    *,
-    dry_run: bool = False,
-) -> list[Effect]:
+    actor: User, resource_id: int, values: dict[str, object], share: ShareNames | None
+) -> None:
     """Changes a resource. `values` may hold `name`, `description`, `family` and `seat_cap`."""
-    with writing(dry_run=dry_run):
+    with site_change(actor, "An admin has limited the seats of its GPU profile."):
         resource = catalog.get_resource(actor, resource_id)
         changes = events.assign(resource, values)
         raise_if_invalid(
@@ -95,22 +90,15 @@ def change_resource(
             changes |= share_lists.replace(resource.share_list, share)
         if changes:
             events.log(actor, f"Changed the resource {resource.profile}", changes=changes)
-        if "seat_cap" not in changes:
-            return []
-        carrying = select(CardProfile.card_id).filter_by(profile=resource.profile, enabled=True)
-        return impact.reseat(
-            fetch_all(carrying), f"An admin has limited the {resource.name} seats."
-        )
 
 
-def set_profiles(
-    actor: User, card_id: int, profiles: Collection[str], *, dry_run: bool = False
-) -> list[Effect]:
+def set_profiles(actor: User, card_id: int, profiles: Collection[str]) -> None:
     """Enables these profiles on the card, and disables its others.
 
-    A session on a profile that is disabled runs to its end.
+    A session on a profile that is disabled runs to its end. The plans that pin the card to such a
+    profile are removed.
     """
-    with writing(dry_run=dry_run):
+    with site_change(actor, "An admin has changed the profiles of its card.") as change:
         card = catalog.get_card(actor, card_id)
         if unknown := set(profiles) - {row.profile for row in card.profiles}:
             raise Invalid({"profiles": f"{card.label} does not offer {min(unknown)}."})
@@ -125,25 +113,21 @@ def set_profiles(
         if before != after:
             text = f"Changed the profiles of {card_and_node_name(card)}"
             events.log(actor, text, changes={"profiles": [before, after]})
-        running = [b for b in sessions_on([card.id]) if b.resource.profile not in profiles]
-        reseated = impact.reseat([card.id], "An admin has disabled its GPU profile.")
-        return reseated + impact.effects(running, ImpactKind.FINISHES)
+            change.check_cards([card.id])
 
 
-def set_removed(actor: User, card_id: int, removed: bool, *, dry_run: bool = False) -> list[Effect]:
+def set_removed(actor: User, card_id: int, removed: bool) -> None:
     """Takes a card out of service, which ends its sessions, or puts it back."""
-    with writing(dry_run=dry_run):
+    cause = "An admin has removed its card."
+    with site_change(actor, cause) as change:
         card = catalog.get_card(actor, card_id)
         if not events.assign(card, {"removed": removed}):
-            return []
+            return
         events.log(actor, f"{'Removed' if removed else 'Put back'} {card_and_node_name(card)}")
-        if not removed:
-            impact.give_away_freed_seats()
-            return []
-        cause = "An admin has removed its card."
-        ended = end_sessions(actor, card, cause, EndReason.CARD_CHANGED)
-        _schedule_card_task(card, TaskKind.REMOVE_CARD)
-        return ended + impact.reseat([card.id], cause)
+        if removed:
+            end_sessions(actor, card, cause, EndReason.CARD_CHANGED)
+            _schedule_card_task(card, TaskKind.REMOVE_CARD)
+            change.check_cards([card.id])
 
 
 def sessions_on(card_ids: Collection[int]) -> Sequence[Booking]:
@@ -153,13 +137,10 @@ def sessions_on(card_ids: Collection[int]) -> Sequence[Booking]:
     return fetch_all(select(Booking).where(running, Booking.id.in_(seated)))
 
 
-def end_sessions(actor: User, card: Card, cause: str, why: EndReason) -> list[Effect]:
+def end_sessions(actor: User, card: Card, cause: str, why: EndReason) -> None:
     require_writing()
-    running = sessions_on([card.id])
-    ended = impact.effects(running, ImpactKind.ENDED)
-    for booking in running:
+    for booking in sessions_on([card.id]):
         transitions.end(actor, booking, cause, why)
-    return ended
 
 
 def card_and_node_name(card: Card) -> str:

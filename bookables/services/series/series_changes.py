@@ -97,13 +97,13 @@ def cancel(actor: User, meeting_id: int, scope: Scope, reason: str = "") -> int:
         return len(meetings)
 
 
-def release(actor: User, meetings: Sequence[Meeting], reason: str) -> None:
+def release(actor: User | None, meetings: Sequence[Meeting], reason: str) -> None:
     """Cancels the bookings of these dates, which are in order and of one class or one series."""
     require_writing()
     if not meetings:
         return
     because = f" Reason: {reason}" if reason else ""
-    owners = set()
+    owners, who = set(), actor.display_name if actor else "The site"
     for meeting in meetings:
         for booking in series_lookup.bookings_of(meeting):
             if booking.state is not BookingState.ACTIVE:
@@ -112,12 +112,12 @@ def release(actor: User, meetings: Sequence[Meeting], reason: str) -> None:
             elif booking.is_open:
                 transitions.end(actor, booking, reason)
         if meeting.starts_at > clock.now():
-            meeting.left_out = f"Cancelled by {actor.display_name}.{because}"
+            meeting.left_out = f"Cancelled by {who}.{because}"
     for meeting in meetings:
         waiting_list.serve(meeting.booked_span)
     series = meetings[0].series
     which = describe_dates([PlannedDate(each.day, each.span) for each in meetings], series)
-    text = f"{actor.display_name} cancelled {series.name} for {which}.{because}"
+    text = f"{who} cancelled {series.name} for {which}.{because}"
     series_lookup.notify_people(actor, series, "cancelled", text, owners)
 
 

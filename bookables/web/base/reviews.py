@@ -1,59 +1,71 @@
 """Shows whom a change would affect, and asks for confirmation before it is saved."""
 
-import hashlib
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
+from typing import NoReturn, TypeVar
 
-from flask import flash, redirect, render_template, request
+from flask import abort, flash, make_response, redirect, render_template, request
 from flask.typing import ResponseReturnValue
 
-from bookables.services.bookings.impact import Effect
+from bookables.services.changes.site_changes import EffectsDiffer, SiteChange, site_change
 from bookables.web.base.forms import flashing_errors
+from bookables.web.base.security import actor
+
+Result = TypeVar("Result")
 
 
-def review(
-    question: str,
-    button: str,
-    *,
-    effects: Sequence[Effect] = (),
-    shifts: Sequence[Any] = (),
-    always: bool = False,
-) -> str | None:
-    """Returns a page that asks for confirmation, or None if the change may be saved.
+def save_after_review(
+    save: Callable[[], Result], question: str, button: str, *, always: bool = False
+) -> Result:
+    """Runs `save` as a change to the site, and returns its result.
 
-    `effects` says what happens to bookings, and `shifts` says whose rule changes. With neither,
-    nothing is asked unless `always` is set. A confirmation counts only for the outcome that was
-    shown, so the page asks again if the outcome has changed since.
+    If the change affects anyone, or `always` is set, the request instead ends with a page that asks
+    for confirmation. A confirmation counts only for the outcome that was shown. That is checked in
+    the transaction that saves, and the page asks again if the outcome differs.
     """
-    fingerprint = hashlib.sha256(repr((effects, shifts)).encode()).hexdigest()
-    if not (effects or shifts or always) or request.form.get("reviewed") == fingerprint:
-        return None
-    fields = [(k, v) for k, v in request.form.items(multi=True) if k not in ("reviewed", "editing")]
-    return render_template(
-        "base/review.html",
-        question=question,
-        button=button,
-        effects=effects,
-        shifts=shifts,
-        fields=fields,
-        fingerprint=fingerprint,
-        stale="reviewed" in request.form,
-    )
+    if not (expected := request.form.get("reviewed")):
+        with site_change(actor(), dry_run=True) as preview:
+            save()
+        if always or preview.fingerprint != SiteChange().fingerprint:
+            _ask(preview, question, button)
+        expected = preview.fingerprint
+    try:
+        with site_change(actor(), expected=expected):
+            return save()
+    except EffectsDiffer as differing:
+        _ask(differing.change, question, button)
 
 
 def run_after_review(
-    change: Callable[[bool], Sequence[Effect]], question: str, button: str, done: str, back: str
+    save: Callable[[], object],
+    question: str,
+    button: str,
+    done: str,
+    back: str,
+    *,
+    always: bool = False,
 ) -> ResponseReturnValue:
-    """Handles a button whose change may need confirmation, and then redirects to `back`.
-
-    `change` is called with True for a dry run, and with False to save. `done` is the message that
-    is shown once it is saved.
-    """
-    if "editing" in request.form:
-        return redirect(back, 303)
-    with flashing_errors():
-        if page := review(question, button, effects=change(True)):
-            return page
-        change(False)
-        flash(done, "success")
+    """Does `save_after_review` for a button, shows the message `done`, and redirects to `back`."""
+    if "editing" not in request.form:
+        with flashing_errors():
+            save_after_review(save, question, button, always=always)
+            flash(done, "success")
     return redirect(back, 303)
+
+
+def require_confirmation(preview: SiteChange, question: str, button: str) -> None:
+    """Ends the request with the review page, unless it confirms this very preview."""
+    if request.form.get("reviewed") != preview.fingerprint:
+        _ask(preview, question, button)
+
+
+def _ask(change: SiteChange, question: str, button: str) -> NoReturn:
+    fields = [(k, v) for k, v in request.form.items(multi=True) if k not in ("reviewed", "editing")]
+    page = render_template(
+        "base/review.html",
+        question=question,
+        button=button,
+        change=change,
+        fields=fields,
+        stale="reviewed" in request.form,
+    )
+    abort(make_response(page))

@@ -6,6 +6,7 @@ from marshmallow import fields
 from bookables.core import max_lengths
 from bookables.core.spans import Span
 from bookables.services.base import permissions
+from bookables.services.changes.site_changes import site_change
 from bookables.services.planning import plans, timeline
 from bookables.web.base.api_blueprints import api_blueprint
 from bookables.web.base.api_schemas import (
@@ -80,15 +81,18 @@ def list_plans(query_data: Json) -> Json:
 def create_plans(json_data: Json, query_data: Json) -> tuple[Json, int]:
     """Pin a profile on cards, or with a null profile, block them"""
     span = Span(json_data.pop("start"), json_data.pop("end"))
-    made = plans.create(actor(), plans.PlanDraft(span=span, **json_data), **query_data)
-    return ({"effects": made.effects}, 200) if query_data["dry_run"] else (vars(made), 201)
+    with site_change(actor(), **query_data) as change:
+        made = plans.create(actor(), plans.PlanDraft(span=span, **json_data))
+    return (
+        (vars(change), 200) if query_data["dry_run"] else (vars(change) | {"plan_ids": made}, 201)
+    )
 
 
 @blueprint.patch("/plans/<id:plan_id>")
 @blueprint.input(PlanChange)
 @blueprint.input(DryRun, location="query")
 @blueprint.output(Planned)
-def change_plan(plan_id: int, json_data: Json, query_data: Json) -> plans.Planned:
+def change_plan(plan_id: int, json_data: Json, query_data: Json) -> Json:
     """Change a plan"""
     plan = plans.get_plan(actor(), plan_id)
     draft = plans.PlanDraft(
@@ -97,7 +101,9 @@ def change_plan(plan_id: int, json_data: Json, query_data: Json) -> plans.Planne
         span=Span(json_data.get("start", plan.starts_at), json_data.get("end", plan.ends_at)),
         note=json_data.get("note", plan.note),
     )
-    return plans.change(actor(), plan_id, draft, **query_data)
+    with site_change(actor(), **query_data) as change:
+        plans.change(actor(), plan_id, draft)
+    return vars(change) | {"plan_ids": [plan_id]}
 
 
 @blueprint.delete("/plans/<id:plan_id>")
@@ -105,4 +111,6 @@ def change_plan(plan_id: int, json_data: Json, query_data: Json) -> plans.Planne
 @blueprint.output(Effects)
 def delete_plan(plan_id: int, query_data: Json) -> Json:
     """Delete a plan, and with `following`, the later ones made with it"""
-    return {"effects": plans.delete(actor(), plan_id, **query_data)}
+    with site_change(actor(), dry_run=query_data["dry_run"]) as change:
+        plans.delete(actor(), plan_id, following=query_data["following"])
+    return vars(change)

@@ -7,6 +7,7 @@ from wtforms.validators import Optional
 
 from bookables.core.spans import Span
 from bookables.models.hardware import Card
+from bookables.models.plans import Plan
 from bookables.services.planning.plans import PlanDraft
 from bookables.web.base.forms import TextField
 from bookables.web.bookings.forms import SpanForm
@@ -23,18 +24,23 @@ class PlanForm(SpanForm):
     )
     note = TextField("Note")
 
-    def set_choices(self, cards: Sequence[Card], *, whole_nodes: bool) -> None:
+    def set_choices(self, cards: Sequence[Card], plan: Plan | None) -> None:
         """Fills in the cards and profiles to choose from.
 
-        `whole_nodes` adds a choice for each node.
+        A new plan can be for a whole node. An existing plan always shows its own card and profile,
+        even if the card has been removed or the profile disabled.
         """
+        if plan and plan.card not in cards:
+            cards = [*cards, plan.card]
         self.targets = {str(card.id): [card.id] for card in cards}
         options = [SelectChoice(str(c.id), f"{c.label} on {c.node.name}") for c in cards]
-        for node in dict.fromkeys(card.node for card in cards if whole_nodes):
+        for node in dict.fromkeys(card.node for card in cards if plan is None):
             self.targets[f"node-{node.id}"] = [card.id for card in cards if card.node is node]
             options.append(SelectChoice(f"node-{node.id}", f"Every card of {node.name}"))
         self.cards.choices = options
         enabled = dict.fromkeys(p.profile for card in cards for p in card.profiles if p.enabled)
+        if plan and plan.profile:
+            enabled[plan.profile] = None
         blocked = SelectChoice(MAINTENANCE, "Nothing: blocked for maintenance")
         self.profile.choices = [*map(SelectChoice, enabled), blocked]
 

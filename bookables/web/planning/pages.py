@@ -18,7 +18,7 @@ from bookables.services.planning.timeline import Kind, TimelineBar
 from bookables.services.resources import resources
 from bookables.web.base.formatting import wall_clock, zone
 from bookables.web.base.guards import admins_only
-from bookables.web.base.reviews import review, run_after_review
+from bookables.web.base.reviews import run_after_review, save_after_review
 from bookables.web.base.security import actor
 from bookables.web.base.tables import Column, Filter, Table, choices, read_time
 from bookables.web.planning.forms import MAINTENANCE, PlanForm
@@ -113,18 +113,15 @@ def edit(plan_id: int | None = None) -> ResponseReturnValue:
         note=plan.note if plan else "",
         **{name: to_local(moment, zone()) for name, moment in shown.items()},
     )
-    form.set_choices(timeline.cards_in_service(actor()), whole_nodes=plan is None)
+    form.set_choices(timeline.cards_in_service(actor()), plan)
     if form.is_ready_to_save():
         with form.showing_errors():
             draft = form.draft(plan.span if plan else None)
-            save = (
-                partial(plans.change, actor(), plan.id, draft)
-                if plan
-                else partial(plans.create, actor(), draft)
-            )
-            if page := review("Save this plan?", "Save plan", effects=save(dry_run=True).effects):
-                return page
-            count = len(save().plan_ids)
+            asking, count = ("Save this plan?", "Save plan"), 1
+            if plan:
+                save_after_review(partial(plans.change, actor(), plan.id, draft), *asking)
+            else:
+                count = len(save_after_review(partial(plans.create, actor(), draft), *asking))
             flash("Saved the plan." if count == 1 else f"Saved {count} plans.", "success")
             at = wall_clock(draft.span.start)
             return redirect(url_for(".index", at=at), 303)
@@ -136,7 +133,7 @@ def edit(plan_id: int | None = None) -> ResponseReturnValue:
 def delete(plan_id: int) -> ResponseReturnValue:
     following = "following" in request.form
     return run_after_review(
-        lambda dry_run: plans.delete(actor(), plan_id, following=following, dry_run=dry_run),
+        lambda: plans.delete(actor(), plan_id, following=following),
         "Delete this plan?",
         "Delete plan",
         "Deleted.",
@@ -166,7 +163,7 @@ def set_planning(card_id: int, wish: str) -> ResponseReturnValue:
     card, planned_only = catalog.get_card(actor(), card_id), wish == "planned"
     words = "planned only" if planned_only else "automatic"
     return run_after_review(
-        lambda dry_run: plans.set_planned_only(actor(), card_id, planned_only, dry_run=dry_run),
+        lambda: plans.set_planned_only(actor(), card_id, planned_only),
         f"Make {resources.card_and_node_name(card)} {words}?",
         f"Make it {words}",
         f"{card.label} is now {words}.",

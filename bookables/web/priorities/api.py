@@ -9,11 +9,13 @@ from bookables.core import max_lengths
 from bookables.core.priorities import DEFAULT_FAMILY
 from bookables.models.rules import Rule as RuleRow
 from bookables.services.base import permissions
+from bookables.services.changes.site_changes import site_change
 from bookables.services.people import share_lists
 from bookables.services.priorities import effective_rules, rules
 from bookables.web.base.api_blueprints import api_blueprint
 from bookables.web.base.api_schemas import (
     DryRun,
+    Effects,
     Flag,
     Json,
     Paging,
@@ -69,7 +71,7 @@ class Shift(Schema):
     usernames = fields.List(fields.String())
 
 
-class SavedRule(Schema):
+class SavedRule(Effects):
     rule = fields.Nested(Rule, allow_none=True)
     shifts = fields.List(fields.Nested(Shift))
     bookings_over_limit = fields.List(fields.Integer())
@@ -113,13 +115,13 @@ def _rule_json(rule: RuleRow, use: dict[int, list[int]]) -> Json:
 def _save(rule_id: int | None, base: rules.RuleDraft, values: Json, dry_run: bool) -> Json:
     share = values.pop("share", None)
     draft = replace(base, **values)
-    shifts = effective_rules.preview(actor(), rule_id, draft, share)
+    with site_change(actor(), dry_run=dry_run) as change:
+        rule, _ = rules.save_rule(actor(), rule_id, draft, share)
     if dry_run:
-        return {"rule": None, "shifts": shifts}
-    rule, _ = rules.save_rule(actor(), rule_id, draft, share)
+        return vars(change) | {"rule": None}
     over = [booking.id for booking, _ in rules.bookings_over_limit(rule)]
     described = _rule_json(rule, rules.items_in_use())
-    return {"rule": described, "shifts": shifts, "bookings_over_limit": over}
+    return vars(change) | {"rule": described, "bookings_over_limit": over}
 
 
 @blueprint.get("/rules")
@@ -163,10 +165,9 @@ def change_rule(rule_id: int, json_data: Json, query_data: Json) -> Json:
 @blueprint.output(SavedRule)
 def delete_rule(rule_id: int, query_data: Json) -> Json:
     """Delete a rule, and see who gains and loses"""
-    shifts = effective_rules.preview(actor(), rule_id, None, None)
-    if not query_data["dry_run"]:
+    with site_change(actor(), **query_data) as change:
         rules.delete_rule(actor(), rule_id)
-    return {"rule": None, "shifts": shifts}
+    return vars(change) | {"rule": None}
 
 
 @blueprint.get("/priorities")

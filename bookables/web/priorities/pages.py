@@ -11,7 +11,7 @@ from bookables.models.rules import Rule
 from bookables.services.base import permissions
 from bookables.services.people import share_lists
 from bookables.services.priorities import effective_rules, rules
-from bookables.web.base.reviews import review
+from bookables.web.base.reviews import save_after_review
 from bookables.web.base.security import actor
 from bookables.web.base.tables import Column, Filter, Table
 from bookables.web.people.share_picker import shared_with
@@ -105,10 +105,11 @@ def edit(rule_id: int | None = None) -> ResponseReturnValue:
     )
     if form.is_ready_to_save():
         with form.showing_errors():
-            shifts = effective_rules.preview(actor(), rule_id, form.draft(), form.share.data)
-            if page := review(f"Save the rule “{form.name.data}”?", "Save rule", shifts=shifts):
-                return page
-            saved, _ = rules.save_rule(actor(), rule_id, form.draft(), form.share.data)
+            saved, _ = save_after_review(
+                lambda: rules.save_rule(actor(), rule_id, form.draft(), form.share.data),
+                f"Save the rule “{form.name.data}”?",
+                "Save rule",
+            )
             flash(f"Saved the rule “{saved.name}”.", "success")
             if rules.bookings_over_limit(saved):
                 return redirect(url_for(".edit", rule_id=saved.id), 303)
@@ -128,9 +129,9 @@ def delete(rule_id: int) -> ResponseReturnValue:
     name = rules.get_rule(actor(), rule_id).name
     if "editing" in request.form:
         return redirect(url_for(".edit", rule_id=rule_id), 303)
-    shifts = effective_rules.preview(actor(), rule_id, None, None)
-    if page := review(f"Delete the rule “{name}”?", "Delete rule", shifts=shifts, always=True):
-        return page
-    rules.delete_rule(actor(), rule_id)
+    question = f"Delete the rule “{name}”?"
+    save_after_review(
+        lambda: rules.delete_rule(actor(), rule_id), question, "Delete rule", always=True
+    )
     flash("Deleted the rule. Bookings made under it stand.", "success")
     return redirect(url_for(".index"), 303)

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from bookables.core.text import number_problem
-from bookables.db import writing
 from bookables.errors import Conflict, Invalid, raise_if_invalid
 from bookables.models.desktops import Desktop
 from bookables.models.fleets import Purpose
@@ -18,6 +17,7 @@ from bookables.services.admin.site_settings import change_settings
 from bookables.services.admin.sitefile import fleet_entries, node_entries, storage_entries
 from bookables.services.admin.sitefile.schema import IDENTITY, BadSiteFile, Entry, describe_position
 from bookables.services.base import events
+from bookables.services.changes.site_changes import GENERAL_CAUSE, SiteChange, site_change
 from bookables.services.desktops import desktops
 from bookables.services.hardware import catalog
 from bookables.services.people import share_lists, users
@@ -38,6 +38,7 @@ class Report:
     changed: list[str] = field(default_factory=list)
     unchanged: int = 0
     warnings: list[str] = field(default_factory=list)
+    change: SiteChange = field(default_factory=SiteChange)
 
 
 def apply_site(document: Entry, *, dry_run: bool = False) -> Report:
@@ -63,7 +64,7 @@ def apply_site(document: Entry, *, dry_run: bool = False) -> Report:
         "templates": storage_entries.apply_template,
         "desktops": _apply_desktop,
     }
-    with writing(dry_run=dry_run):
+    with site_change(None, GENERAL_CAUSE, dry_run=dry_run) as report.change:
         path: tuple[str | int, ...] = ()
         try:
             if change_settings(None, {k: v for k, v in document.items() if k not in IDENTITY}):

@@ -23,4 +23,4 @@ def apply_fleet(entry: Entry) -> bool:
         return True
     if entry.get("kind", fleet.kind) != fleet.kind:
         raise Invalid({"kind": f"This fleet is of the kind {fleet.kind}, which cannot change."})
-    return fleets.apply_change(None, fleet, wanted)[0]
+    return fleets.change(None, fleet.id, wanted)

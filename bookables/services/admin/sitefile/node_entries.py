@@ -15,7 +15,6 @@ from bookables.models.fleets import FleetKind
 from bookables.models.hardware import Card, CardChoice, Node, SimulatedCard
 from bookables.services.admin.sitefile.schema import Entry
 from bookables.services.base import events, task_schedule
-from bookables.services.bookings import reseating
 from bookables.services.hardware import catalog
 from bookables.services.hardware.catalog import DEFAULT_FLEET, find_node, fleet_named, is_local_uri
 from bookables.services.resources import card_admin, card_mode_choice, inventory
@@ -76,7 +75,6 @@ def apply_node(entry: Entry, probe: Probe) -> bool:
             node.fleet = fleet_named(entry["fleet"])
             if node.agent:
                 node.agent.fleet = node.fleet
-            reseating.reseat([card.id for card in node.cards], "Its node has changed fleets.")
         if changed := bool(changes):
             events.log(None, f"Changed the node {node.name}", changes=changes)
     _require_fitting_fleet(node)

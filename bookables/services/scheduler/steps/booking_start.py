@@ -7,9 +7,9 @@ from bookables.models.bookings import Booking
 from bookables.models.desktops import Power
 from bookables.models.devices import DeviceState
 from bookables.models.tasks import TaskKind
-from bookables.services.base import events, permissions, task_schedule
+from bookables.services.base import events, task_schedule
 from bookables.services.base.site import get_site
-from bookables.services.bookings import transitions
+from bookables.services.bookings import access, transitions
 from bookables.services.desktops import desktops, node_moves
 from bookables.services.scheduler.steps.context import Step, StepGenerator, call_host
 from bookables.services.scheduler.steps.results import Done, Skip, StepResult, Wait, wait
@@ -80,14 +80,14 @@ def power_up(step: Step) -> StepGenerator[StepResult]:
 
 
 def cancel_if_access_lost(booking: Booking) -> bool:
-    """Cancels a booking whose owner may no longer use its resource, and says whether it did."""
+    """Cancels a booking whose owner may no longer use its resource, and says whether it did.
+
+    Every change to the site already cancels such bookings. This catches those that an older release
+    left confirmed.
+    """
     require_writing()
-    person = booking.organiser or booking.owner
-    lost = not (
-        booking.owner.active and permissions.is_shared_with(booking.resource.share_list, person)
-    )
-    if lost:
-        transitions.end(None, booking, f"You no longer have access to {booking.resource.name}.")
+    if lost := not access.has_access(booking):
+        transitions.end(None, booking, access.why_lost(booking))
     return lost
 
 

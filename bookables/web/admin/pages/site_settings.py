@@ -7,6 +7,7 @@ from wtforms import BooleanField, SelectChoice, SelectField
 from bookables.services.admin.site_settings import change_settings
 from bookables.services.base import permissions, site
 from bookables.web.base.forms import REQUIRED, Form, NumberField, TextField
+from bookables.web.base.reviews import save_after_review
 from bookables.web.base.security import actor
 
 blueprint = Blueprint("site_settings", __name__, url_prefix="/admin/settings")
@@ -50,10 +51,12 @@ def edit() -> ResponseReturnValue:
     permissions.require_admin(actor())
     form = SettingsForm(obj=site.get_site())
     form.timezone.choices = [SelectChoice(name) for name in sorted(site.zone_names())]
-    if form.validate_on_submit():
+    if form.is_ready_to_save():
         with form.showing_errors():
             values = {name: value for name, value in form.data.items() if name != "csrf_token"}
-            change_settings(actor(), values)
+            save_after_review(
+                lambda: change_settings(actor(), values), "Save these settings?", "Save settings"
+            )
             flash("Saved the settings.", "success")
             return redirect(request.path, 303)
     return render_template("admin/site_settings.html", form=form), form.status

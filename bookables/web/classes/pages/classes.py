@@ -11,6 +11,7 @@ from bookables import clock
 from bookables.db import db
 from bookables.models.courses import Course, Meeting, Series
 from bookables.services.bookings import check_ins
+from bookables.services.changes.site_changes import SiteChange
 from bookables.services.classes import class_changes, members, new_class
 from bookables.services.desktops import console_viewers, desktops
 from bookables.services.hardware import catalog
@@ -19,7 +20,7 @@ from bookables.services.series import series_lookup
 from bookables.services.series.series_lookup import DateSummary
 from bookables.web.base.formatting import count_of, format_resource
 from bookables.web.base.forms import flashing_errors, go_back
-from bookables.web.base.reviews import review
+from bookables.web.base.reviews import require_confirmation
 from bookables.web.base.security import actor
 from bookables.web.base.tables import Column, Table
 from bookables.web.classes.forms import NamesForm, NewClassForm
@@ -176,8 +177,7 @@ def delete(course_id: int) -> ResponseReturnValue:
             count = len(db.session.scalars(teaching.desktops_of(course)).all())
             question = f"End the term of {course.name}, and delete {count_of(count, 'desktop')}?"
             effects = class_changes.end_term(actor(), course_id, dry_run=True)
-            if page := review(question, "End the term", effects=effects, always=True):
-                return page
+            require_confirmation(SiteChange(effects), question, "End the term")
             class_changes.end_term(actor(), course_id)
             flash("The term has ended, and its desktops are being deleted.", "success")
     return redirect(url_for(".show", course_id=course_id), 303)

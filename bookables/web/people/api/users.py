@@ -5,11 +5,12 @@ from marshmallow import fields
 
 from bookables.core import max_lengths
 from bookables.core.sharing import Role
-from bookables.db import db, fetch_all, writing
+from bookables.db import db, fetch_all
 from bookables.models.people import Category, Group
 from bookables.models.people import User as UserRow
 from bookables.services.admin import user_deactivation
 from bookables.services.base import permissions
+from bookables.services.changes.site_changes import site_change
 from bookables.services.people import categories_and_groups, credentials, users
 from bookables.services.priorities import effective_rules
 from bookables.web.base.api_blueprints import api_blueprint
@@ -140,14 +141,12 @@ def get_user(user_id: int) -> UserRow:
 def change_user(user_id: int, json_data: Json, query_data: Json) -> Json:
     """Change or deactivate a person"""
     active = json_data.pop("active", None)
-    with writing(**query_data):
+    with site_change(actor(), **query_data) as change:
         username = users.get_visible(actor(), user_id).username
         users.save_user(actor(), users.UserDraft(username, **json_data))
-        return {
-            "effects": []
-            if active is None
-            else user_deactivation.set_active(actor(), user_id, active)
-        }
+        if active is not None:
+            user_deactivation.set_active(actor(), user_id, active)
+    return vars(change)
 
 
 @blueprint.post("/users/<id:user_id>/password")

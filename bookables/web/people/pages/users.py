@@ -13,7 +13,7 @@ from bookables.services.people import campus_accounts, categories_and_groups, cr
 from bookables.services.priorities import effective_rules
 from bookables.web.base.forms import flashing_errors
 from bookables.web.base.guards import staff_only
-from bookables.web.base.reviews import run_after_review
+from bookables.web.base.reviews import run_after_review, save_after_review
 from bookables.web.base.security import actor
 from bookables.web.base.tables import Column, Filter, Table, choices
 from bookables.web.people.forms import NameForm, UserForm
@@ -94,9 +94,10 @@ def edit(user_id: int) -> ResponseReturnValue:
     values = {name: getattr(user, name) for name in ("username", "name", "email", "role")}
     groups = "\n".join(group.name for group in user.groups)
     form = UserForm(data=values, category=user.category.name, groups=groups)
-    if form.validate_on_submit():
+    if form.is_ready_to_save():
         with form.showing_errors():
-            users.save_user(actor(), form.draft(user.username))
+            draft, question = form.draft(user.username), f"Change {user.username}?"
+            save_after_review(lambda: users.save_user(actor(), draft), question, "Save person")
             flash(f"Saved {user.username}.", "success")
             return redirect(url_for(".edit", user_id=user_id), 303)
     page = render_template(
@@ -120,7 +121,7 @@ def reset_password(user_id: int) -> str:
 def set_active(user_id: int, wish: str) -> ResponseReturnValue:
     user, active = users.get_visible(actor(), user_id), wish == "activate"
     return run_after_review(
-        lambda dry_run: user_deactivation.set_active(actor(), user_id, active, dry_run=dry_run),
+        lambda: user_deactivation.set_active(actor(), user_id, active),
         f"Deactivate {user.username}?",
         "Deactivate",
         f"{user.username} is {'active' if active else 'deactivated'}.",
@@ -189,12 +190,15 @@ def edit_circle(kind: str, row_id: int | None = None) -> ResponseReturnValue:
 @blueprint.post(f"{CATEGORY_OR_GROUP_PATH}/<id:row_id>/delete")
 def delete_circle(kind: str, row_id: int) -> ResponseReturnValue:
     """Deletes a category or a group."""
-    with flashing_errors():
-        categories_and_groups.delete_category_or_group(
-            actor(), categories_and_groups.KINDS[kind], row_id
-        )
-        flash("Deleted.", "success")
-    return redirect(url_for(".list_circles", kind=kind), 303)
+    model = categories_and_groups.KINDS[kind]
+    name = categories_and_groups.get_category_or_group(actor(), model, row_id).name
+    return run_after_review(
+        lambda: categories_and_groups.delete_category_or_group(actor(), model, row_id),
+        f"Delete “{name}”?",
+        f"Delete {model.__name__.lower()}",
+        "Deleted.",
+        url_for(".list_circles", kind=kind),
+    )
 
 
 def _reset_and_show_password(user: User) -> str:

@@ -4,6 +4,7 @@ from apiflask import Schema
 from marshmallow import fields
 
 from bookables.core import max_lengths
+from bookables.services.changes.site_changes import site_change
 from bookables.services.people import share_lists
 from bookables.services.resources import card_pools
 from bookables.web.base import shared_blueprints
@@ -49,7 +50,7 @@ def list_pools() -> Json:
 def create_pool(json_data: Json) -> Json:
     """Create a pool"""
     return _pool_json(
-        card_pools.save_pool(actor(), None, json_data["name"], json_data.get("share"))[0]
+        card_pools.save_pool(actor(), None, json_data["name"], json_data.get("share"))
     )
 
 
@@ -60,8 +61,9 @@ def create_pool(json_data: Json) -> Json:
 def change_pool(pool_id: int, json_data: Json, query_data: Json) -> Json:
     """Rename a pool, or change its share list"""
     name, share = json_data["name"], json_data.get("share")
-    _, effects = card_pools.save_pool(actor(), pool_id, name, share, **query_data)
-    return _pool_json(pool_id) | {"effects": effects}
+    with site_change(actor(), **query_data) as change:
+        card_pools.save_pool(actor(), pool_id, name, share)
+    return _pool_json(pool_id) | {"effects": change.effects}
 
 
 @blueprint.delete("/pools/<id:pool_id>")

@@ -4,10 +4,10 @@ from apiflask import Schema
 from marshmallow import fields
 
 from bookables.core import max_lengths
-from bookables.db import writing
 from bookables.models.bookings import Booking as BookingRow
 from bookables.models.hardware import Node as NodeRow
 from bookables.services.bookings import booking_lookup
+from bookables.services.changes.site_changes import site_change
 from bookables.services.hardware import catalog
 from bookables.services.hardware.allocation import Allocation, allocations
 from bookables.services.hardware.card_state import Health
@@ -114,22 +114,22 @@ def get_card(card_id: int) -> Allocation:
 @blueprint.output(Effects)
 def change_card(card_id: int, json_data: Json, query_data: Json) -> Json:
     """Set a card's alias, profiles, mode, pool or planning, or remove it"""
-    effects, now = [], json_data["now"]
-    with writing(**query_data):
+    now = json_data["now"]
+    with site_change(actor(), **query_data) as change:
         catalog.get_card(actor(), card_id)
         if "alias" in json_data:
             card_admin.set_alias(actor(), card_id, json_data["alias"])
         if "profiles" in json_data:
-            effects += resources.set_profiles(actor(), card_id, json_data["profiles"])
+            resources.set_profiles(actor(), card_id, json_data["profiles"])
         if "mode" in json_data:
-            effects += card_admin.change_mode(actor(), card_id, json_data["mode"], now=now)
+            card_admin.change_mode(actor(), card_id, json_data["mode"], now=now)
         if "pool_id" in json_data:
-            effects += card_admin.change_pool(actor(), card_id, json_data["pool_id"], now=now)
+            card_admin.change_pool(actor(), card_id, json_data["pool_id"], now=now)
         if "planned_only" in json_data:
-            effects += plans.set_planned_only(actor(), card_id, json_data["planned_only"])
+            plans.set_planned_only(actor(), card_id, json_data["planned_only"])
         if "removed" in json_data:
-            effects += resources.set_removed(actor(), card_id, json_data["removed"])
-    return {"effects": effects}
+            resources.set_removed(actor(), card_id, json_data["removed"])
+    return vars(change)
 
 
 @blueprint.post("/cards/<id:card_id>/cancel-change")
@@ -137,7 +137,9 @@ def change_card(card_id: int, json_data: Json, query_data: Json) -> Json:
 @blueprint.output(Effects)
 def cancel_card_change(card_id: int, query_data: Json) -> Json:
     """Cancel a queued change of mode or pool"""
-    return {"effects": card_admin.cancel_change(actor(), card_id, **query_data)}
+    with site_change(actor(), **query_data) as change:
+        card_admin.cancel_change(actor(), card_id)
+    return vars(change)
 
 
 @blueprint.post("/cards/<id:card_id>/fault")

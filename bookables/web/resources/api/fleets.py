@@ -7,6 +7,7 @@ from bookables.core import max_lengths
 from bookables.core.node_status import ReadingStatus
 from bookables.models.fleets import FleetKind, Purpose
 from bookables.services.base import permissions
+from bookables.services.changes.site_changes import site_change
 from bookables.services.resources import fleet_status, fleets, join_tokens
 from bookables.web.base.api_blueprints import api_blueprint
 from bookables.web.base.api_schemas import (
@@ -146,7 +147,9 @@ def get_fleet(fleet_id: int) -> fleet_status.FleetView:
 def change_fleet(fleet_id: int, json_data: Json, query_data: Json) -> Json:
     """Change a fleet's name, capabilities or visibility"""
     wanted = fleets.FleetChange(**json_data)
-    return {"effects": fleets.change(actor(), fleet_id, wanted, **query_data)}
+    with site_change(actor(), **query_data) as change:
+        fleets.change(actor(), fleet_id, wanted)
+    return vars(change)
 
 
 @blueprint.delete("/fleets/<id:fleet_id>")
@@ -189,7 +192,9 @@ def revoke_credential(fleet_id: int, json_data: Json) -> str:
 @blueprint.output(Effects)
 def drain_node(fleet_id: int, json_data: Json, query_data: Json) -> Json:
     """Drain a node"""
-    return {"effects": fleets.set_drained(actor(), fleet_id, json_data["node"], True, **query_data)}
+    with site_change(actor(), **query_data) as change:
+        fleets.set_drained(actor(), fleet_id, json_data["node"], True)
+    return vars(change)
 
 
 @blueprint.post("/fleets/<id:fleet_id>/undrain")

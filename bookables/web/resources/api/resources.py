@@ -6,6 +6,7 @@ from marshmallow import fields
 from bookables.core import max_lengths
 from bookables.models.hardware import Node as NodeRow
 from bookables.services.base import permissions
+from bookables.services.changes.site_changes import site_change
 from bookables.services.hardware import catalog
 from bookables.services.people import share_lists
 from bookables.services.resources import resources
@@ -84,9 +85,9 @@ def list_resources() -> Json:
 def change_resource(resource_id: int, json_data: Json, query_data: Json) -> Json:
     """Change a resource"""
     share = json_data.pop("share", None)
-    return {
-        "effects": resources.change_resource(actor(), resource_id, json_data, share, **query_data)
-    }
+    with site_change(actor(), **query_data) as change:
+        resources.change_resource(actor(), resource_id, json_data, share)
+    return vars(change)
 
 
 @blueprint.get("/nodes")

@@ -10,7 +10,7 @@ from bookables.services.people import share_lists
 from bookables.services.resources import card_pools
 from bookables.web.base.forms import REQUIRED, Form, TextField, flashing_errors
 from bookables.web.base.guards import admins_only
-from bookables.web.base.reviews import review
+from bookables.web.base.reviews import save_after_review
 from bookables.web.base.security import actor
 from bookables.web.base.tables import Column, Table
 from bookables.web.people.share_picker import ShareField, shared_with
@@ -47,11 +47,13 @@ def edit(pool_id: int | None = None) -> ResponseReturnValue:
     form = PoolForm(obj=pool, share=share_lists.names_of(pool.share_list.shares) if pool else None)
     if form.is_ready_to_save():
         with form.showing_errors():
-            change = (actor(), pool_id, form.name.data or "", form.share.data)
-            _, effects = card_pools.save_pool(*change, dry_run=True)
-            if page := review("Save this pool?", "Save pool", effects=effects):
-                return page
-            card_pools.save_pool(*change)
+            save_after_review(
+                lambda: card_pools.save_pool(
+                    actor(), pool_id, form.name.data or "", form.share.data
+                ),
+                "Save this pool?",
+                "Save pool",
+            )
             flash("Saved the pool. Move cards into it from their pages.", "success")
             return redirect(url_for(".index"), 303)
     return render_template("resources/card_pools/edit.html", form=form, pool=pool), form.status

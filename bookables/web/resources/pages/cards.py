@@ -3,7 +3,6 @@
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from bookables.services.bookings.impact import Effect
 from bookables.services.hardware import card_modes, catalog
 from bookables.services.hardware.allocation import allocations
 from bookables.services.monitoring import gpu_usage
@@ -62,10 +61,11 @@ def change(card_id: int) -> ResponseReturnValue:
     card, now = catalog.get_card(actor(), card_id), "now" in request.form
     mode, pool_id = request.form.get("mode"), request.form.get("pool", type=int)
 
-    def make(dry_run: bool) -> list[Effect]:
+    def make() -> None:
         if mode is not None:
-            return card_admin.change_mode(actor(), card_id, mode, now=now, dry_run=dry_run)
-        return card_admin.change_pool(actor(), card_id, pool_id, now=now, dry_run=dry_run)
+            card_admin.change_mode(actor(), card_id, mode, now=now)
+        else:
+            card_admin.change_pool(actor(), card_id, pool_id, now=now)
 
     return run_after_review(
         make,
@@ -80,7 +80,7 @@ def change(card_id: int) -> ResponseReturnValue:
 def cancel(card_id: int) -> ResponseReturnValue:
     label = catalog.get_card(actor(), card_id).label
     return run_after_review(
-        lambda dry_run: card_admin.cancel_change(actor(), card_id, dry_run=dry_run),
+        lambda: card_admin.cancel_change(actor(), card_id),
         f"Cancel the change of {label}?",
         "Cancel the change",
         f"{label} stays as it is.",
@@ -92,7 +92,7 @@ def cancel(card_id: int) -> ResponseReturnValue:
 def set_faulty(card_id: int, wish: str) -> ResponseReturnValue:
     label, faulty = catalog.get_card(actor(), card_id).label, wish == "fault"
     return run_after_review(
-        lambda dry_run: card_admin.set_faulty(actor(), card_id, faulty, dry_run=dry_run),
+        lambda: card_admin.set_faulty(actor(), card_id, faulty),
         f"Mark {label} faulty?",
         "Mark faulty",
         f"{label} is {'marked faulty' if faulty else 'restored'}.",

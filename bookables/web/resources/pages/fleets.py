@@ -11,7 +11,7 @@ from bookables.services.people.share_lists import ShareNames
 from bookables.services.resources import clusters, fleets, join_tokens
 from bookables.web.base import shared_blueprints
 from bookables.web.base.forms import flashing_errors
-from bookables.web.base.reviews import review, run_after_review
+from bookables.web.base.reviews import run_after_review, save_after_review
 from bookables.web.base.security import actor
 from bookables.web.resources.fleets_tab import fleet_url
 from bookables.web.resources.forms import KINDS, FleetForm, NewFleetForm
@@ -26,7 +26,11 @@ def create() -> ResponseReturnValue:
     if form.is_ready_to_save():
         with form.showing_errors():
             kind = FleetKind(form.kind.data)
-            fleet = fleets.create(actor(), kind, form.to_change(kind))
+            fleet = save_after_review(
+                lambda: fleets.create(actor(), kind, form.to_change(kind)),
+                "Create this fleet?",
+                "Create fleet",
+            )
             flash(f"Created {fleet.name}.", "success")
             return redirect(fleet_url(fleet.id), 303)
     return _form_page(form, None)
@@ -40,10 +44,10 @@ def edit(fleet_id: int) -> ResponseReturnValue:
     if form.is_ready_to_save():
         with form.showing_errors():
             wanted = form.to_change(fleet.kind)
-            effects = fleets.change(actor(), fleet_id, wanted, dry_run=True)
-            if page := review(f"Change the fleet {fleet.name}?", "Save fleet", effects=effects):
-                return page
-            fleets.change(actor(), fleet_id, wanted)
+            question = f"Change the fleet {fleet.name}?"
+            save_after_review(
+                lambda: fleets.change(actor(), fleet_id, wanted), question, "Save fleet"
+            )
             flash(f"Saved {fleet.name}.", "success")
             return redirect(fleet_url(fleet_id), 303)
     return _form_page(form, fleet)
@@ -110,7 +114,7 @@ def revoke(fleet_id: int) -> ResponseReturnValue:
 def drain(fleet_id: int) -> ResponseReturnValue:
     name, drained = request.form.get("node", ""), "undo" not in request.form
     return run_after_review(
-        lambda dry_run: fleets.set_drained(actor(), fleet_id, name, drained, dry_run=dry_run),
+        lambda: fleets.set_drained(actor(), fleet_id, name, drained),
         f"Drain {name}?",
         "Drain node",
         f"{name} takes {'no new work' if drained else 'work again'}.",

@@ -10,7 +10,7 @@ from bookables.services.people import share_lists
 from bookables.services.priorities import effective_rules
 from bookables.services.resources import card_admin, resources
 from bookables.web.base.guards import admins_only
-from bookables.web.base.reviews import review, run_after_review
+from bookables.web.base.reviews import run_after_review, save_after_review
 from bookables.web.base.security import actor
 from bookables.web.base.tables import Column, Table
 from bookables.web.people.share_picker import shared_with
@@ -52,11 +52,11 @@ def edit(resource_id: int) -> ResponseReturnValue:
     if form.is_ready_to_save():
         with form.showing_errors():
             values = {key: form[key].data for key in ("name", "description", "family", "seat_cap")}
-            change = (actor(), resource_id, values, form.share.data)
-            effects = resources.change_resource(*change, dry_run=True)
-            if page := review("Lower the cap on seats?", "Save resource", effects=effects):
-                return page
-            resources.change_resource(*change)
+            save_after_review(
+                lambda: resources.change_resource(actor(), resource_id, values, form.share.data),
+                f"Change the resource {resource.name}?",
+                "Save resource",
+            )
             flash(f"Saved {resource.name}.", "success")
             return redirect(url_for(".index"), 303)
     return render_template("resources/edit.html", form=form, resource=resource), form.status
@@ -111,7 +111,7 @@ def node(node_id: int) -> ResponseReturnValue:
 def set_profiles(card_id: int) -> ResponseReturnValue:
     card, chosen = catalog.get_card(actor(), card_id), request.form.getlist("profile")
     return run_after_review(
-        lambda dry_run: resources.set_profiles(actor(), card_id, chosen, dry_run=dry_run),
+        lambda: resources.set_profiles(actor(), card_id, chosen),
         f"Change the profiles of {resources.card_and_node_name(card)}?",
         "Save profiles",
         f"Saved the profiles of {card.label}.",
@@ -123,7 +123,7 @@ def set_profiles(card_id: int) -> ResponseReturnValue:
 def set_removed(card_id: int, wish: str) -> ResponseReturnValue:
     card, removed = catalog.get_card(actor(), card_id), wish == "remove"
     return run_after_review(
-        lambda dry_run: resources.set_removed(actor(), card_id, removed, dry_run=dry_run),
+        lambda: resources.set_removed(actor(), card_id, removed),
         f"Remove {resources.card_and_node_name(card)}?",
         "Remove card",
         f"{card.label} is {'removed' if removed else 'back in service'}.",

@@ -9,6 +9,7 @@ from bookables.services.hardware import catalog
 from bookables.services.storage import storage_pools
 from bookables.web.base import shared_blueprints
 from bookables.web.base.forms import REQUIRED, Form, TextField, flashing_errors
+from bookables.web.base.reviews import save_after_review
 from bookables.web.base.security import actor
 from bookables.web.base.tables import Column, Table
 
@@ -53,14 +54,18 @@ def edit(pool_id: int | None = None) -> ResponseReturnValue:
     form.nodes.choices = [SelectChoice(node.name) for node in catalog.all_nodes()]
     if pool:
         del form["name"]
-    if form.validate_on_submit():
+    if form.is_ready_to_save():
         with form.showing_errors():
             name, save = (
                 (pool.name, storage_pools.save)
                 if pool
                 else (form["name"].data, storage_pools.declare)
             )
-            save(actor(), name, form.nodes.data or [], shared=form.shared.data)
+            save_after_review(
+                lambda: save(actor(), name, form.nodes.data or [], shared=form.shared.data),
+                f"Save the storage pool {name}?",
+                "Save pool",
+            )
             flash(f"Saved {name}.", "success")
             return redirect(url_for(".index"), 303)
     return render_template("storage/pools/edit.html", form=form, pool=pool), form.status

@@ -1,0 +1,1 @@
+"""The one path for admins' changes to the site, which works out what they do to bookings."""
