@@ -4,9 +4,11 @@ import zipfile
 
 import openpyxl
 import pytest
+from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 
 from bookables.errors import BadFile
 from bookables.services.base import uploads
+from bookables.services.base.tables import workbook_limits
 from bookables.services.base.tables.reading import read_table
 from bookables.services.people.roster_import import LAYOUT
 
@@ -152,7 +154,37 @@ def test_lines_are_the_file_s_own_and_a_stray_separator_spoils_only_its_row():
 
 
 FILLED_ROW = b"<row><c><v>1</v></c></row>"
+
+
+def with_xml(before, xml):
+    """Returns a workbook whose sheet has this XML in front of the first `before`."""
+    return repacked(workbook(CELLS), lambda sheet: sheet.replace(before, xml + before, 1))
+
+
+def with_one_long_text_in_every_row():
+    saved, rows = io.BytesIO(), b'<row><c t="s"><v>0</v></c></row>' * 2000
+    declared = (
+        f'<Override PartName="/xl/sharedStrings.xml" ContentType="{SHARED_STRINGS}"/></Types>'
+    )
+    with (
+        zipfile.ZipFile(io.BytesIO(with_xml(b"</sheetData>", rows))) as old,
+        zipfile.ZipFile(saved, "w", 8) as new,
+    ):
+        for name in set(old.namelist()) - {"xl/sharedStrings.xml"}:
+            new.writestr(name, old.read(name).replace(b"</Types>", declared.encode()))
+        texts = f"<si><t>{'x' * 30_000}</t></si>"
+        new.writestr("xl/sharedStrings.xml", f'<sst xmlns="{SHEET_MAIN_NS}">{texts}</sst>')
+    return saved.getvalue()
+
+
 REFUSED = {
+    "A row has more than 16,384 cells": lambda: with_xml(b"</row>", b"<c/>" * 12_000_000),
+    "more than 163,840 XML elements": lambda: with_xml(b"</c>", b"<x/>" * 200_000),
+    "more than 500,000 styles, links": lambda: with_xml(b"<sheetData>", b"<x/>" * 500_001),
+    "more than 255 sheets": lambda: workbook(CELLS, *[[]] * 255),
+    "more than 50,000,000 characters": with_one_long_text_in_every_row,
+    "Line 2: The row has more than 16,384 cells": lambda: b"username\nu1" + b"," * 20_000,
+    "more than 1,048,576 lines": lambda: b"username" + b"\n" * 1_100_000,
     "is empty": lambda: b"\n",
     "needs a header with the column username": lambda: b"u1,Ada\n",
     "Line 1: The header names the column email twice": lambda: b"username,email,E-mail\n",
@@ -179,3 +211,14 @@ REFUSED = {
 def test_a_file_that_cannot_be_trusted_is_refused_with_the_cause(message):
     with pytest.raises(BadFile, match=message):
         read_table(uploads.read(io.BytesIO(REFUSED[message]())), LAYOUT)
+
+
+def test_a_workbook_with_too_many_empty_cells_in_all_is_refused(monkeypatch):
+    monkeypatch.setattr(workbook_limits, "MAX_CELLS", 1000)
+    data = with_xml(b"</sheetData>", (b"<row>" + b"<c/>" * 100 + b"</row>") * 10)
+    with pytest.raises(BadFile, match="more than 1,000 cells"):
+        read_table(data, LAYOUT)
+
+
+def test_a_row_that_is_formatted_to_excels_last_column_is_read():
+    assert values(with_xml(b"</row>", b"<c/>" * 16_382)) == ROWS

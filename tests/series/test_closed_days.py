@@ -1,9 +1,12 @@
 import io
-from datetime import date
+from datetime import date, datetime
 
 import pytest
+from dateutil.rrule import rrulestr
+from icalendar import vRecur
 
 from bookables.services.series import closed_days
+from bookables.services.series.calendar_repeats import RuleExpander
 
 PAGE = "/admin/settings/closed-days"
 
@@ -83,7 +86,69 @@ def test_a_file_that_cannot_be_used_gets_its_cause_beside_the_field(pages):
         (calendar(f"{day}|RRULE:FREQ=SECONDLY"), "repeats within a day"),
         (calendar(f"{day}|DTEND;VALUE=DATE:20370401"), "more than 366 days"),
         (calendar(f"{day}|RRULE:FREQ=DAILY;INTERVAL=0"), "RRULE of “X”"),
+        (calendar(f"{day}|RRULE:FREQ=DAILY;BYMONTHDAY={'1,' * 100}1"), "longer than 200"),
+        (calendar(day + "|RRULE:FREQ=YEARLY" * 201), "more than 200 repeating events"),
+        (calendar(*[f"{day}|RRULE:FREQ=DAILY"] * 10), "more than 20,000 dates"),
+        (calendar("DTSTART:00020101|RRULE:FREQ=DAILY;BYSETPOS=2"), "more than 1,500,000 steps"),
+        (calendar(f"{day}|RDATE:{'20270402,' * 50_000}20270402"), "more than 50,000 dates"),
+        (calendar(day + "|X-A:b" * 150_000), "more than 150,000 lines"),
         (calendar(), "No event lasts a whole day"),
     ]:
         answer = upload(pages, data)
         assert (answer.status_code, cause in answer.text) == (422, True), cause
+
+
+@pytest.mark.parametrize(
+    "rule", ["DAILY;BYMONTH=2;BYMONTHDAY=30", "DAILY;INTERVAL=7;BYDAY=MO", "WEEKLY;BYSETPOS=2"]
+)
+def test_rules_that_never_occur_add_no_days_and_leave_the_rest_usable(site, pages, rule):
+    never = [f"SUMMARY:Never|DTSTART;VALUE=DATE:20260101|RRULE:FREQ={rule}"] * 10
+    preview = upload(pages, calendar(*never, "SUMMARY:Real|DTSTART;VALUE=DATE:20270401"))
+    pages.post(preview.request.path)
+    assert closed(site) == {"2027-04-01": "Real"}
+
+
+def test_the_rules_of_a_files_own_time_zone_are_not_expanded(site, pages):
+    zone = (
+        "BEGIN:VTIMEZONE|TZID:Ours|BEGIN:STANDARD|DTSTART:16010101T000000|RRULE:FREQ=SECONDLY"
+        "|TZOFFSETFROM:+0100|TZOFFSETTO:+0100|END:STANDARD|END:VTIMEZONE|BEGIN:VEVENT"
+    )
+    data = calendar("SUMMARY:X|DTSTART;TZID=Ours:20270601T000000|DTEND;TZID=Ours:20270602T000000")
+    preview = upload(pages, data.replace(b"BEGIN:VEVENT", zone.replace("|", "\r\n").encode()))
+    pages.post(preview.request.path)
+    assert closed(site) == {"2027-06-01": "X"}
+
+
+def test_a_repeating_event_keeps_its_end_its_exceptions_and_its_moved_dates(site, pages):
+    midnight = ";TZID=Europe/Madrid:202703{}T000000"
+    data = calendar(
+        "UID:a|SUMMARY:A|DTSTART;VALUE=DATE:20270503|RRULE:FREQ=WEEKLY;UNTIL=20270524"
+        "|EXDATE;VALUE=DATE:20270510",
+        "UID:a|SUMMARY:Moved|RECURRENCE-ID;VALUE=DATE:20270517|DTSTART;VALUE=DATE:20270518",
+        f"SUMMARY:B|DTSTART{midnight.format(22)}|DTEND{midnight.format(23)}"
+        "|RRULE:FREQ=WEEKLY;UNTIL=20270404T220000Z",
+    )
+    pages.post(upload(pages, data).request.path)
+    assert closed(site) == {
+        **dict.fromkeys(("2027-03-22", "2027-03-29", "2027-04-05"), "B"),
+        **{"2027-05-03": "A", "2027-05-18": "Moved", "2027-05-24": "A"},
+    }
+
+
+@pytest.mark.parametrize("year", [1604, 1970, 2027])
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "YEARLY;BYMONTH=11;BYDAY=4TH",
+        "YEARLY;INTERVAL=3;BYWEEKNO=1,53;BYDAY=MO,SU",
+        "YEARLY;BYMONTH=2;BYMONTHDAY=-1",
+        "MONTHLY;INTERVAL=5;BYDAY=MO,FR;BYSETPOS=-1",
+        "WEEKLY;INTERVAL=9;COUNT=2500",
+        "DAILY;INTERVAL=100;COUNT=212",
+    ],
+)
+def test_a_rule_gives_the_dates_that_dateutil_finds_in_the_real_years(rule, year):
+    first, last, start = map(datetime.fromisoformat, ("2026-03-01", "2033-01-01", f"{year}-01-05"))
+    expected = rrulestr(f"FREQ={rule}", dtstart=start).between(first, last, inc=True)
+    expander = RuleExpander(first.date(), last.date())
+    assert expander.dates("X", start, vRecur.from_ical(f"FREQ={rule}")) == expected

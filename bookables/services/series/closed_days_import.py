@@ -10,12 +10,17 @@ from bookables import clock
 from bookables.errors import BadFile
 from bookables.services.base.site import get_site
 from bookables.services.base.text_files import decode
+from bookables.services.series.calendar_repeats import RuleExpander
 from bookables.services.series.closed_days import LONGEST_CLOSURE, days_from
 
 YEARS_AHEAD = 5
 MAX_EVENTS = 5000
-# Expanding a recurrence rule takes time for every date since its start, however long ago that was.
-MAX_RECURRENCE_RULES = 200
+MAX_LINES = 150_000
+# This counts every date that is written in the file, such as each start, end and exception.
+MAX_WRITTEN_DATES = 50_000
+_DATE_PROPERTIES = {"DTSTART", "DTEND", "DURATION", "RRULE", "RDATE", "EXDATE", "RECURRENCE-ID"}
+_USED_PROPERTIES = _DATE_PROPERTIES | {"UID", "SEQUENCE", "STATUS", "SUMMARY"}
+_TIME_ZONE_EDGE = re.compile(r"(BEGIN|END)\b.*:\s*VTIMEZONE\b", re.IGNORECASE)
 _DAY = timedelta(days=1)
 _TIMED = "Events that do not last a whole day are left out"
 
@@ -41,21 +46,24 @@ def read_holidays(data: bytes) -> Holidays:
     text, note = decode(re.sub(rb"\r?\n[ \t](?=[\x80-\xbf])", b"", data))
     days: dict[date, str] = {}
     timed = Counter[str]()
+    expander = RuleExpander(today - LONGEST_CLOSURE * _DAY, horizon + _DAY)
     for calendar in _calendars(text):
         try:
+            for event in calendar.walk("VEVENT"):
+                _replace_rules_with_dates(event, expander)
             events = recurring_ical_events.of(calendar).between(today, horizon + _DAY)
-        except (ValueError, TypeError, KeyError, AttributeError, OverflowError) as error:
+        except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
             raise BadFile(f"An event's dates cannot be read: {str(error)[:200]}") from None
         for event in events:
             if str(event.get("STATUS", "")).upper() == "CANCELLED":
                 continue
-            first, last = _whole_days(event, zone)
+            name, (first, last) = _name(event), _whole_days(event, zone)
             if last < first:
-                timed[_name(event)] += 1
+                timed[name] += 1
             elif (last - first).days >= LONGEST_CLOSURE:
-                raise BadFile(f"“{_name(event)}” lasts more than {LONGEST_CLOSURE} days.")
+                raise BadFile(f"“{name}” lasts more than {LONGEST_CLOSURE} days.")
             for day in days_from(max(first, today), min(last, horizon)):
-                days.setdefault(day, _name(event))
+                days.setdefault(day, name)
     notes = [note] if note else []
     if timed:
         notes.append(f"{_TIMED}: {timed.total()}, such as “{next(iter(timed))}”.")
@@ -74,39 +82,54 @@ def _calendars(text: str) -> list[Any]:
         raise BadFile("The file is cut short: it must end with END:VCALENDAR.")
     if upper_case.count("BEGIN:VEVENT") > MAX_EVENTS:
         raise BadFile(f"The file has more than {MAX_EVENTS:,} events.")
+    text = re.sub(r"\n[ \t]", "", re.sub(r"\n+", "\n", text.strip()))
+    if text.count("\n") > MAX_LINES:
+        raise BadFile(f"The file has more than {MAX_LINES:,} lines.")
+    if len(re.findall(r"[:,]\d{8}", text)) > MAX_WRITTEN_DATES:
+        raise BadFile(f"The file lists more than {MAX_WRITTEN_DATES:,} dates.")
     try:
-        calendars: list[Any] = Calendar.from_ical(text.strip(), multiple=True)
-    except (ValueError, TypeError, KeyError, AttributeError, IndexError, OSError) as error:
+        calendars: list[Any] = Calendar.from_ical(_without_time_zones(text), multiple=True)
+        events = [event for calendar in calendars for event in calendar.walk("VEVENT")]
+    except (ValueError, TypeError, LookupError, AttributeError, OSError, RecursionError) as error:
         raise BadFile(f"This is not valid iCalendar: {str(error)[:200]}") from None
-    events = [event for calendar in calendars for event in calendar.walk("VEVENT")]
-    if sum("RRULE" in event for event in events) > MAX_RECURRENCE_RULES:
-        raise BadFile(f"The file has more than {MAX_RECURRENCE_RULES} repeating events.")
     for number, event in enumerate(events):
         _check(event)
         # Events without a UID would be treated as revisions of one event.
         event.setdefault("UID", f"event-{number}")
+        # An event is copied for each of its dates, so it keeps only what is needed.
+        for unused in set(event) - _USED_PROPERTIES:
+            del event[unused]
+        event["SUMMARY"], event.subcomponents = _name(event), []
     return calendars
 
 
+def _without_time_zones(text: str) -> str:
+    """Removes the file's own definitions of time zones.
+
+    Their recurrence rules would be expanded without any limit, and kept for later files. icalendar
+    knows the IANA and Windows zones by name, and takes a time in any other zone as it is written.
+    """
+    kept, is_inside = [], False
+    for line in text.split("\n"):
+        if edge := _TIME_ZONE_EDGE.match(line):
+            is_inside = edge[1].upper() == "BEGIN"
+        elif not is_inside:
+            kept.append(line)
+    return "\n".join(kept)
+
+
+def _replace_rules_with_dates(event: Any, expander: RuleExpander) -> None:
+    rules = event.pop("RRULE", [])
+    for rule in rules if isinstance(rules, list) else [rules]:
+        if dates := expander.dates(_name(event), event["DTSTART"].dt, rule):
+            event.add("RDATE", dates)
+
+
 def _check(event: Any) -> None:
-    """Refuses an event whose dates cannot be read, or whose recurrence rule cannot be used."""
-    broken = {name for name, _ in event.errors} & {
-        "DTSTART",
-        "DTEND",
-        "DURATION",
-        "RRULE",
-        "EXDATE",
-    }
+    """Refuses an event whose dates cannot be read."""
+    broken = {name for name, _ in event.errors} & _DATE_PROPERTIES
     if broken or "DTSTART" not in event:
         raise BadFile(f"The {min(broken, default='DTSTART')} of “{_name(event)}” cannot be read.")
-    rules = event.get("RRULE", [])
-    for rule in rules if isinstance(rules, list) else [rules]:
-        # With such an interval, expanding the rule would never end.
-        if any(step < 1 for step in rule.get("INTERVAL", [])):
-            raise BadFile(f"The RRULE of “{_name(event)}” has an interval below 1.")
-        within_a_day = {"HOURLY", "MINUTELY", "SECONDLY"} & set(rule.get("FREQ", []))
-        if within_a_day or {"BYHOUR", "BYMINUTE", "BYSECOND"} & set(rule):
-            raise BadFile(f"“{_name(event)}” repeats within a day, so it is not a closed day.")
 
 
 def _name(event: Any) -> str:

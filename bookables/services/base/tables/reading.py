@@ -11,6 +11,7 @@ from itertools import islice
 from bookables.errors import BadFile
 from bookables.services.base.tables import workbook
 from bookables.services.base.tables.workbook import Cells
+from bookables.services.base.tables.workbook_limits import LAST_COLUMN, LAST_ROW
 from bookables.services.base.text_files import decode
 
 SEPARATORS = ",;\t|"
@@ -84,18 +85,19 @@ def read_table(data: bytes, layout: Layout, encoding: str | None = None) -> Shee
     if len(found) > layout.most_rows:
         raise BadFile(f"The file has more than {layout.most_rows:,} rows. Split it.")
     width = max(index for index, heading in enumerate(headings) if heading) + 1
-    rows = (
-        _row(line, [normalize_text(cell) for cell in cells], columns[:width])
-        for line, cells in found
-    )
+    positions = {column: index for index, column in enumerate(columns) if column}
+    rows = (_row(line, cells, positions, width) for line, cells in found)
     return Sheet([row for row in rows if not _repeats_header(row, layout)], notes)
 
 
-def _row(line: int, cells: list[str], columns: Sequence[str | None]) -> Row:
-    padded = cells + [""] * (len(columns) - len(cells))
-    values = {column: cell for column, cell in zip(columns, padded, strict=False) if column}
+def _row(line: int, cells: list[str], positions: Mapping[str, int], width: int) -> Row:
+    """Takes each column's value from its position. `width` is the number of the header's cells."""
+    values = {
+        column: normalize_text(cells[index]) if index < len(cells) else ""
+        for column, index in positions.items()
+    }
     problem = None
-    if extra := next(filter(None, cells[len(columns) :]), None):
+    if extra := next(filter(None, map(normalize_text, filter(str.strip, cells[width:]))), None):
         problem = (
             f"“{extra[:40]}” is beyond the header's last column. "
             "Put a value that holds the separator in double quotes."
@@ -136,6 +138,8 @@ def _from_workbook(data: bytes, layout: Layout) -> tuple[tuple[int, list[str]], 
 
 
 def _from_text(text: str, layout: Layout) -> tuple[tuple[int, list[str]], Cells]:
+    if text.count("\n") > LAST_ROW:
+        raise BadFile(f"The file has more than {LAST_ROW:,} lines, counting the empty ones.")
     lines = io.StringIO(text)
     for number, line in enumerate(islice(lines, HEADER_WITHIN), 1):
         separator = _separator_of(line[:10_000])
@@ -168,6 +172,8 @@ def _records(lines: Iterator[str], separator: str, lines_above: int) -> Cells:
     line = lines_above + 1
     try:
         for cells in reader:
+            if len(cells) > LAST_COLUMN:
+                raise BadFile(f"The row has more than {LAST_COLUMN:,} cells.", line=line)
             yield line, cells
             line = lines_above + reader.line_num + 1
     except csv.Error:

@@ -8,11 +8,9 @@ from datetime import date
 from typing import Any
 
 from bookables.errors import BadFile
+from bookables.services.base.tables.workbook_limits import LARGEST_UNPACKED, LAST_ROW, check_size
 
-LARGEST_UNPACKED = 50_000_000
 MAX_COLUMNS = 100
-# This is Excel's own limit. Formatting alone can fill a sheet with empty rows down to it.
-LAST_ROW = 1_048_576
 # Old .xls files and encrypted xlsx files are both OLE containers, which begin like this.
 _OLE_SIGNATURE = b"\xd0\xcf\x11\xe0"
 _OLD_OR_LOCKED = "This is an old .xls or a password-protected workbook, which cannot be read here."
@@ -33,7 +31,7 @@ def sheets(data: bytes, most_rows: int) -> dict[str, Cells]:
         raise BadFile(_OLD_OR_LOCKED)
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            _check_size(archive, most_rows)
+            check_size(archive, most_rows)
         with warnings.catch_warnings(action="ignore"):
             book = openpyxl.load_workbook(
                 io.BytesIO(data), read_only=True, data_only=True, keep_links=False
@@ -46,26 +44,22 @@ def sheets(data: bytes, most_rows: int) -> dict[str, Cells]:
     return {s.title: _cells(s) for s in book.worksheets if s.sheet_state == "visible"}
 
 
-def _check_size(archive: zipfile.ZipFile, most_rows: int) -> None:
-    """Refuses a workbook that unpacks too large or has too many rows, before it is parsed."""
-    # zipfile never unpacks more than an entry declares.
-    if sum(entry.file_size for entry in archive.infolist()) > LARGEST_UNPACKED:
-        raise BadFile(f"The workbook unpacks to more than {LARGEST_UNPACKED // 10**6} MB.")
-    for name in archive.namelist():
-        if name.startswith("xl/worksheets/") and name.endswith(".xml"):
-            # Filled rows are counted in the raw XML, since parsing them all would take seconds.
-            rows = archive.read(name).split(b"</row>")
-            if sum(b"</v>" in row or b"</is>" in row for row in rows) > most_rows + 100:
-                raise BadFile(f"The file has more than {most_rows:,} rows. Split it.")
-
-
 def _cells(sheet: Any) -> Cells:
     # Some programs declare too small a size for the sheet, and openpyxl would read no further.
     sheet.reset_dimensions()
+    length = 0
     try:
         for line, row in enumerate(sheet.iter_rows(max_row=LAST_ROW), 1):
-            if row:
-                yield line, [_text(cell) for cell in row[:MAX_COLUMNS]]
+            if not row:
+                continue
+            cells = [_text(cell) for cell in row[:MAX_COLUMNS]]
+            # A text is stored once however many cells show it, so the file's size is no limit.
+            length += sum(map(len, cells))
+            if length > LARGEST_UNPACKED:
+                raise BadFile(f"A sheet holds more than {LARGEST_UNPACKED:,} characters of text.")
+            yield line, cells
+    except BadFile:
+        raise
     except Exception:
         raise BadFile(_DAMAGED) from None
 
