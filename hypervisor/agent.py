@@ -21,6 +21,7 @@ import urllib3
 from requests.adapters import HTTPAdapter
 from requests.utils import get_environ_proxies
 
+from hypervisor import network_errors
 from hypervisor.connect import open_host
 from hypervisor.errors import HostError
 from hypervisor.model import HostConfig
@@ -169,7 +170,7 @@ def _post(url: str, secret: str, body: dict[str, Any]) -> bytes:
         ):
             status, answer = response.status_code, response.raw.read(MAX_ANSWER_BYTES)
     except (OSError, urllib3.exceptions.HTTPError) as error:
-        raise SiteError(f"Cannot reach the site: {_root_cause(error)}.") from None
+        raise SiteError(f"Cannot reach the site. {network_errors.explain(error)}") from None
     if 200 <= status < 300:
         return bytes(answer)
     try:
@@ -184,10 +185,3 @@ def _proxies(url: str) -> dict[str, str]:
     """Returns the proxies that `http_proxy`, `https_proxy` and `no_proxy` set for this URL."""
     proxies = get_environ_proxies(url)
     return {scheme: proxies[scheme] for scheme in ("http", "https") if scheme in proxies}
-
-
-def _root_cause(error: BaseException) -> BaseException:
-    """Returns the system's own error, whose message is shorter than that of its wrappers."""
-    while cause := error.__cause__ or error.__context__:
-        error = cause
-    return error

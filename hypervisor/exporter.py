@@ -15,6 +15,7 @@ from urllib.parse import urlsplit
 from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.samples import Sample
 
+from hypervisor import network_errors
 from hypervisor.errors import HostError
 from hypervisor.helper.protocol import CardHealth, Xid
 
@@ -39,7 +40,8 @@ def read_exporter(url: str, seconds: float = TIMEOUT_SECONDS) -> list[CardHealth
     try:
         text = _fetch(url, seconds).decode()
     except (OSError, http.client.HTTPException, UnicodeError) as error:
-        raise HostError(f"Cannot read the exporter: {error}") from error
+        cause = network_errors.explain(error, "Its reply is not text. Check its address.")
+        raise HostError(f"Cannot read the exporter. {cause}") from error
     return parse_metrics(text)
 
 

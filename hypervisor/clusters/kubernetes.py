@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from hypervisor import network_errors
 from hypervisor.clusters import LIMIT_SECONDS, NodeListing
 from hypervisor.clusters.kubernetes_nodes import report_of
 from hypervisor.errors import HostError, HostUnreachable
@@ -42,10 +43,10 @@ def _connect(config: Path) -> Any:
     settings = Configuration()
     try:
         load_kube_config(str(config), client_configuration=settings, persist_config=False)
-    except Exception as error:
+    except Exception:
         # The error's message is left out, because it could quote a secret from the file.
-        kind = type(error).__name__
-        raise HostError(f"{config.name} is not a usable kubeconfig ({kind}).") from None
+        advice = "Check that it is YAML, and that its current context and the files it names exist."
+        raise HostError(f"{config.name} is not a usable kubeconfig. {advice}") from None
     settings.retries = 0
     return CoreV1Api(ApiClient(settings))
 
@@ -73,8 +74,8 @@ def _page(
     except ApiException as error:
         status, body = error.status, b""
     except HTTPError as error:
-        cause = type(getattr(error, "reason", error)).__name__
-        raise HostUnreachable(f"The API server cannot be reached ({cause}).") from None
+        cause = network_errors.explain(error)
+        raise HostUnreachable(f"The API server cannot be reached. {cause}") from None
     if status in (401, 403):
         raise HostError(f"The API server does not let this account list nodes (HTTP {status}).")
     if status != 200:

@@ -10,6 +10,7 @@ from xml.etree.ElementTree import Element
 import libvirt
 import libvirt_qemu
 
+from hypervisor import network_errors
 from hypervisor.errors import HostError
 from hypervisor.model import GUEST_VNC_PORTS, LINUX_HOOK, WINDOWS_HOOK
 from hypervisor.virt.xmltree import parse
@@ -59,7 +60,8 @@ def connect_vnc(domain: libvirt.virDomain, port: int) -> socket.socket:
     try:
         stream = socket.create_connection((leased, port), _CONNECT_SECONDS)
     except OSError as error:
-        raise HostError(f"No VNC server answers at {leased}, port {port}: {error}") from error
+        cause = network_errors.explain(error)
+        raise HostError(f"No VNC server answers at {leased}, port {port}. {cause}") from error
     stream.settimeout(None)
     return stream
 

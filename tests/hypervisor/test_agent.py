@@ -104,13 +104,15 @@ def test_no_more_than_64_kib_of_an_answer_are_read(serve, join):
 
 def test_a_site_that_is_down_or_never_answers_gives_a_short_message(join, monkeypatch):
     down = f"http://127.0.0.1:{free_port()}"
-    assert refusal(join, down) == ("Cannot reach the site: [Errno 111] Connection refused.", None)
+    refused = "Cannot reach the site. It refused the connection. Check its address and port."
+    assert refusal(join, down) == (refused, None)
 
     monkeypatch.setattr(agent, "TIMEOUT_SECONDS", 0.2)
     # This server listens, and never accepts a connection.
     with ThreadingHTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler) as server:
         url = f"http://127.0.0.1:{server.server_port}"
-        assert refusal(join, url) == ("Cannot reach the site: timed out.", None)
+        late = "It did not answer in time. Check the address, and any firewall on the way."
+        assert refusal(join, url) == (f"Cannot reach the site. {late}", None)
 
 
 def test_the_environment_sets_the_proxy_and_never_the_secret(serve, join, tmp_path, monkeypatch):

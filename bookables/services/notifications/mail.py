@@ -18,6 +18,7 @@ from bookables.services.base import events, outbox, wording
 from bookables.services.base.site import get_site, zone_of
 from bookables.services.people import campus_servers
 from bookables.services.people.campus_servers import Mail
+from hypervisor import network_errors
 
 TIMEOUT_SECONDS = 10
 _SUBJECTS = {
@@ -129,7 +130,17 @@ def connected(server: Mail) -> Iterator[smtplib.SMTP]:
     except smtplib.SMTPAuthenticationError:
         raise Unreachable("The mail server refuses the username or the password.") from None
     except (OSError, UnicodeError) as error:
-        raise Unreachable(f"Cannot use the mail server: {error}") from None
+        raise Unreachable(f"Cannot use the mail server. {_cause_of(error)}") from None
+
+
+def _cause_of(error: Exception) -> str:
+    if isinstance(error, smtplib.SMTPResponseException):
+        return str(Rejected(error.smtp_code, error.smtp_error))
+    if isinstance(error, smtplib.SMTPNotSupportedError):
+        return "It does not offer the chosen encryption, or signing in. Check those settings."
+    if isinstance(error, UnicodeError):
+        return "Its host name, username or password has a character that SMTP cannot send."
+    return network_errors.explain(error, "It closed the connection. Check the port and encryption.")
 
 
 def send(smtp: smtplib.SMTP, message: EmailMessage) -> None:

@@ -21,6 +21,7 @@ from bookables.sealing import seal
 from bookables.services.base import events, outbox, permissions, wording
 from bookables.services.base.site import get_site
 from bookables.services.people import campus_servers
+from hypervisor import network_errors
 
 TIMEOUT_SECONDS = 10
 _SECRET_PREFIX = "whsec_"
@@ -124,10 +125,9 @@ def post(call: Call) -> int:
             return answer.status_code
     except requests.Timeout:
         raise Unreachable(f"No answer came within {TIMEOUT_SECONDS} seconds.") from None
-    except requests.exceptions.SSLError:
-        raise Unreachable("TLS failed. Is the server's certificate trusted here?") from None
-    except (OSError, ValueError):
-        raise Unreachable("Cannot connect to the server.") from None
+    except (OSError, ValueError) as error:
+        cause = network_errors.explain(error)
+        raise Unreachable(f"Cannot connect to the server. {cause}") from None
 
 
 def _get(actor: User, webhook_id: int) -> Webhook:

@@ -17,6 +17,7 @@ from urllib.parse import urlsplit
 from bookables.errors import Conflict, Unreachable
 from bookables.services.people.campus_accounts import LDAP, CampusPerson
 from bookables.services.people.campus_servers import Ldap
+from hypervisor import network_errors
 
 with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
     import ldap3
@@ -30,6 +31,7 @@ TIMEOUT_SECONDS = 3
 # After a timeout, sign-ins fail at once for this long, so that they cannot use up the web threads.
 RETRY_AFTER_SECONDS = 10
 _SUCCESS, _INVALID_CREDENTIALS = 0, 49
+_NOT_UNDERSTOOD = "Check the address, StartTLS and the filter. The server's log has the details."
 _unreachable_until: dict[str, float] = {}
 
 
@@ -78,7 +80,9 @@ def _with_deadline(server: Ldap, query: Callable[[], Result]) -> Result:
         try:
             answer.set_result(query())
         except (LDAPException, OSError) as error:
-            answer.set_exception(Unreachable(f"The connection failed: {error}"))
+            log.warning("The connection to the directory failed: %s", error)
+            cause = network_errors.explain(error, _NOT_UNDERSTOOD)
+            answer.set_exception(Unreachable(f"Cannot use the directory. {cause}"))
         except Exception as error:
             answer.set_exception(error)
 
@@ -114,6 +118,9 @@ def _connection(server: Ldap, name: str, password: str) -> Iterator[Any]:
         get_info=ldap3.NONE,
         connect_timeout=TIMEOUT_SECONDS + 1,
     )
+    # ldap3 hides why it found no address.
+    if not host.address_info:
+        raise Unreachable(f"Cannot use the directory. {network_errors.UNKNOWN_HOST}")
     connection = ldap3.Connection(
         host,
         name or None,
@@ -170,7 +177,9 @@ def _search(connection: Any, base: str, search_filter: str, attributes: list[str
     connection.search(base, search_filter, attributes=attributes)
     # If a failed search counted as "no groups", people would lose their roles.
     if connection.result["result"] != _SUCCESS:
-        raise Unreachable(f"The search under {base} failed: {connection.result['description']}.")
+        code = connection.result["description"]
+        advice = "The directory has no such base." if code == "noSuchObject" else ""
+        raise Unreachable(f"The search under {base} failed ({code}). {advice}".strip())
     return [entry for entry in connection.response if entry["type"] == "searchResEntry"]
 
 

@@ -14,14 +14,18 @@ from authlib.common.errors import AuthlibBaseError
 from authlib.integrations.flask_client import FlaskIntegration, FlaskOAuth2App
 from authlib.integrations.requests_client import OAuth2Session
 from joserfc.errors import JoseError
+from requests import HTTPError
 
 from bookables.errors import Conflict, Forbidden, Unreachable
 from bookables.services.people.campus_accounts import CampusPerson
 from bookables.services.people.campus_servers import Oidc
+from hypervisor import network_errors
 
 log = logging.getLogger(__name__)
 
 TIMEOUT_SECONDS = 3
+# Authlib does not check the shape of the provider's JSON, so a wrong one raises built-in errors.
+_BAD_ANSWERS = (ValueError, RuntimeError, TypeError, KeyError)
 
 
 class _Session(OAuth2Session):  # type: ignore[misc]
@@ -100,10 +104,17 @@ def _client(provider: Oidc, *, explain: bool = False) -> Iterator[Any]:
                 ),
                 client_kwargs=options,
             )
-        except (AuthlibBaseError, JoseError, OSError, ValueError, RuntimeError) as error:
+        except (AuthlibBaseError, JoseError, OSError, *_BAD_ANSWERS) as error:
             log.warning("Cannot use the OpenID provider: %s", error)
             plain = "The campus's sign-in service did not answer as it should. Try again shortly."
-            raise Unreachable(str(error) if explain else plain) from None
+            raise Unreachable(_cause_of(error) if explain else plain) from None
+
+
+def _cause_of(error: Exception) -> str:
+    if isinstance(error, HTTPError) and error.response is not None:
+        return f"It answered with HTTP {error.response.status_code}. Check the issuer's address."
+    senseless = "Its answer is not an OpenID Connect configuration. Check the issuer's address."
+    return network_errors.explain(error, senseless)
 
 
 def _person_from(provider: Oidc, claims: dict[str, Any]) -> CampusPerson:

@@ -8,7 +8,7 @@ from flask.typing import ResponseReturnValue
 
 from bookables.core.sharing import Role
 from bookables.db import fetch_all, stop_reading
-from bookables.errors import Unreachable
+from bookables.errors import Conflict, Unreachable
 from bookables.services.notifications import mail
 from bookables.services.people import campus_accounts, campus_servers
 from bookables.web.base.forms import flashing_errors
@@ -73,8 +73,8 @@ def check_oidc() -> ResponseReturnValue:
     try:
         openid.check(saved)
         flash("The provider answers, and its signing keys were read.", "success")
-    except Unreachable as error:
-        flash(f"The provider cannot be used. {error}"[:500], "danger")
+    except (Conflict, Unreachable) as error:
+        flash(f"The provider cannot be used. {error}", "danger")
     return redirect(url_for(".edit", server="oidc"), 303)
 
 
