@@ -1,4 +1,4 @@
-"""Deletes old tasks and notices. Bookings, sessions and events are kept permanently."""
+"""Deletes old tasks, notices and abandoned uploads. Bookings, sessions and events are kept."""
 
 from datetime import timedelta
 
@@ -8,6 +8,7 @@ from bookables import clock
 from bookables.db import db, fetch_all, stop_reading, writing
 from bookables.models.notices_and_events import Notice
 from bookables.models.tasks import Task, TaskState
+from bookables.services.storage import stalled_uploads
 
 KEEP_TASKS_FOR = timedelta(days=90)
 KEEP_NOTICES_FOR = timedelta(days=180)
@@ -23,4 +24,5 @@ def delete_old_rows() -> None:
         if ids := fetch_all(select(table.id).where(old).limit(ROWS_AT_ONCE)):
             with writing():
                 db.session.execute(delete(table).where(table.id.in_(ids), old))
+    stalled_uploads.delete_abandoned()
     stop_reading()

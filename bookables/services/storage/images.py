@@ -1,6 +1,7 @@
 """Adds a template's versions by upload or from a pool, copies them to nodes, and deletes them."""
 
 import fcntl
+import os
 import shutil
 from typing import IO
 
@@ -149,6 +150,8 @@ def receive(
         if not 0 <= offset <= have:
             raise Conflict(f"The server has {have} bytes of this upload. Go on from there.")
         end = _append(file, offset, size, body)
+        # `stalled_uploads` compares this time with the site's clock.
+        os.utime(path, (now := clock.now().timestamp(), now))
         file.seek(0)
         try:
             # The header is checked as soon as it has arrived, so that a wrong file is refused
@@ -242,7 +245,7 @@ def new_version(
 
 
 def _append(file: IO[bytes], offset: int, size: int, body: IO[bytes]) -> int:
-    """Writes the body at `offset`, in location of anything after it, and returns the new length."""
+    """Writes the body at `offset`, in place of anything after it, and returns the new length."""
     try:
         file.truncate(file.seek(offset))
         while data := body.read(2**20):

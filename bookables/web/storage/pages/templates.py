@@ -9,12 +9,18 @@ from flask.typing import ResponseReturnValue
 from wtforms import SelectChoice
 
 from bookables.errors import Conflict, Invalid
-from bookables.models.templates import GuestSystem, Template, TemplateVersion
+from bookables.models.templates import GuestSystem, ImageState, Template, TemplateVersion
 from bookables.services.base import permissions
 from bookables.services.desktops import template_saving
 from bookables.services.hardware import catalog
 from bookables.services.people import share_lists
-from bookables.services.storage import image_copies, images, storage_pools, templates
+from bookables.services.storage import (
+    image_copies,
+    images,
+    stalled_uploads,
+    storage_pools,
+    templates,
+)
 from bookables.services.storage.storage_pools import DiskLocation
 from bookables.web.base.forms import flashing_errors, message_of
 from bookables.web.base.security import actor
@@ -49,6 +55,12 @@ def _redirect_to_template(template_id: int) -> ResponseReturnValue:
     return redirect(url_for(".show", template_id=template_id), 303)
 
 
+def _state_of(template: Template) -> str:
+    is_uploading = template.state == ImageState.UPLOADING
+    is_stalled = is_uploading and stalled_uploads.stalled_since(template.versions[0])
+    return "interrupted" if is_stalled else template.state
+
+
 @blueprint.get("/templates")
 def index() -> ResponseReturnValue:
     templates.require_author(actor())
@@ -60,7 +72,7 @@ def index() -> ResponseReturnValue:
 
     columns = [
         Column("name", "Name", lambda t: t.name, link=link),
-        Column("state", "State", lambda t: t.state, style="state"),
+        Column("state", "State", _state_of, style="state"),
         Column("version", "Version", lambda t: t.current.number if t.current else None),
         Column("system", "System", lambda t: SYSTEMS[t.system].partition(",")[0]),
         Column("vcpus", "vCPUs", lambda t: t.vcpus),
@@ -114,6 +126,7 @@ def show(template_id: int) -> str:
         words=SYSTEMS | FIRMWARES,
         place_of=DiskLocation.of,
         received=images.received,
+        stalled_since=stalled_uploads.stalled_since,
         desktops_on=image_copies.desktops_on,
         lacking=images.nodes_lacking,
         can_retry=lambda version: image_copies.staged_file(version).exists(),
