@@ -71,6 +71,14 @@ class Refused(BookablesError):
         self.times, self.profiles = times, profiles
         self.nearest = times[0] if times else None
 
+    @property
+    def without_times(self) -> str:
+        """The text for a page that offers `times` as buttons, and so need not list them."""
+        if not self.times:
+            return str(self)
+        others = f"Free at the time that you asked for: {', '.join(self.profiles)}."
+        return f"{self.refusal.detail} {others}" if self.profiles else self.refusal.detail
+
 
 class TooManyAttempts(BookablesError):
     """There have been too many failed sign-ins, and the person must wait."""

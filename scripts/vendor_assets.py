@@ -21,6 +21,8 @@ COPIES = {
     "@tabler/icons/LICENSE": "tabler/LICENSE",
     "htmx.org/dist/htmx.min.js": "htmx/htmx.min.js",
     "htmx.org/LICENSE": "htmx/LICENSE",
+    "idiomorph/dist/idiomorph.esm.js": "idiomorph/idiomorph.esm.js",
+    "idiomorph/LICENSE": "idiomorph/LICENSE",
     "uplot/dist/uPlot.esm.js": "uplot/uPlot.esm.js",
     "uplot/dist/uPlot.min.css": "uplot/uPlot.min.css",
     "uplot/LICENSE": "uplot/LICENSE",

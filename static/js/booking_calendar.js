@@ -1,6 +1,6 @@
 // Draws a desktop's booking calendar, and keeps it in step with the form beside it.
-import { confirmed } from "./confirm_dialog.js";
-import { fetchEvents, showMessage, sharedOptions, wallClock } from "./calendar_shared.js";
+import { addMinutes, draggedTimes, fetchEvents, followPage, sharedOptions, withWallClock } from "./calendar_shared.js";
+import { showMessage, showRendered } from "./messages.js";
 
 const element = document.getElementById("calendar");
 const form = document.getElementById("booking-form");
@@ -10,21 +10,17 @@ const focus = IS_TIME.test(at) ? at : opens;
 const DRAFT = "draft";
 const DEFAULT_MINUTES = Math.min(60, maxTime);
 
-function addMinutes(time, minutes) {
-  return new Date(Date.parse(`${time}Z`) + minutes * 60000).toISOString().slice(0, 16);
-}
-
 // Returns a list of at most one event, which shows the times in the form that are not booked yet.
 function draft() {
   const [start, end] = [form.elements.start.value, form.elements.end.value];
   const times = `${start.slice(11)}–${end.slice(11)}`;
   const event = { id: DRAFT, start, end, title: "Not booked yet", classNames: ["booking-draft"], extendedProps: { times } };
-  return start && start < end ? [event] : [];
+  return start && start < end ? [withWallClock(event)] : [];
 }
 
 function drawDraft() {
-  // The Displace button counted bookings for the old times, so it no longer applies.
-  form.querySelector("[data-for-these-times]")?.remove();
+  // The offers to displace and to wait were for the old times, so they no longer apply.
+  document.querySelectorAll(".offers form:has([name=choice])").forEach((offer) => offer.remove());
   calendar.removeEventById(DRAFT);
   draft().forEach((event) => calendar.addEvent(event));
 }
@@ -37,21 +33,31 @@ function choose(start, end) {
   document.getElementById("book").focus();
 }
 
-async function dragged({ event, revert }, choice = "") {
-  const [start, end] = [wallClock(event.start), wallClock(event.end)];
-  if (event.id === DRAFT) return choose(start, end);
-  const body = new URLSearchParams({ start, end, choice, csrf_token: form.elements.csrf_token.value });
+async function dragged(drag) {
+  const [start, end] = draggedTimes(drag);
+  if (drag.event.id === DRAFT) return choose(start, end);
+  const body = new URLSearchParams({ start, end, csrf_token: form.elements.csrf_token.value });
+  // Nothing can be dragged until the events have been loaded again, since a drag counts from the loaded times.
+  setSaving(true);
   try {
-    const response = await fetch(`${event.extendedProps.url}/drag`, { method: "POST", body, headers: { Accept: "application/json" } });
+    const response = await fetch(`${drag.event.extendedProps.url}/drag`, { method: "POST", body, headers: { Accept: "application/json" } });
     const answer = await response.json();
-    if (answer.displaces && (await confirmed(answer.detail, "Displace"))) return dragged({ event, revert }, "displace");
-    const hint = answer.fields ? `${Object.values(answer.fields).join(" ")} Open the booking to set its time.` : answer.detail;
-    showMessage(response.ok ? "success" : "danger", hint);
-    if (!response.ok) revert();
+    if (response.ok) {
+      showMessage("success", answer.detail);
+      return calendar.refetchEvents();
+    }
+    if (answer.message) showRendered(answer.message);
+    else showMessage("danger", answer.fields ? `${Object.values(answer.fields).join(" ")} Open the booking to set its time.` : answer.detail);
   } catch {
-    showMessage("danger", "The site did not answer. The calendar shows what is booked.");
+    showMessage("danger", "The move was lost, because the site did not answer. Try again.");
   }
-  calendar.refetchEvents();
+  drag.revert();
+  setSaving(false);
+}
+
+function setSaving(saving) {
+  element.inert = saving;
+  element.setAttribute("aria-busy", saving);
 }
 
 function content({ event, timeText }) {
@@ -80,8 +86,9 @@ const calendar = EventCalendar.create(element, {
   eventSources: [{ events: async (range) => [...(await fetchEvents(events, range)), ...draft()] }],
   select: ({ startStr, endStr }) => choose(startStr.slice(0, 16), endStr.slice(0, 16)),
   dateClick: ({ dateStr }) => choose(dateStr.slice(0, 16), addMinutes(dateStr.slice(0, 16), DEFAULT_MINUTES)),
-  eventDrop: (drop) => dragged(drop),
-  eventResize: (resize) => dragged(resize),
+  loading: (busy) => (busy ? element.setAttribute("aria-busy", true) : setSaving(false)),
+  eventDrop: dragged,
+  eventResize: dragged,
   eventContent: content,
 });
 
@@ -92,4 +99,4 @@ form.addEventListener("change", (event) => {
   if (event.target === start && IS_TIME.test(start.value) && !(typed > 0 && typed <= maxTime)) end.value = addMinutes(start.value, DEFAULT_MINUTES);
   drawDraft();
 });
-setInterval(() => document.hidden || element.querySelector(".ec-dragging, .ec-selecting") || calendar.refetchEvents(), 60000);
+followPage(calendar);

@@ -1,5 +1,6 @@
 // The booking calendar and the planning timeline share this code.
 // All of their times are wall-clock times, which the server converts with the person's zone.
+import { showMessage } from "./messages.js";
 
 const HOURS = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
 
@@ -17,26 +18,40 @@ export function sharedOptions(element) {
   };
 }
 
-// The library gives Dates in the browser's zone, so only their fields are right, and not their instant.
-export function wallClock(date) {
-  const two = (number) => String(number).padStart(2, "0");
-  const day = `${date.getFullYear()}-${two(date.getMonth() + 1)}-${two(date.getDate())}`;
-  return `${day}T${two(date.getHours())}:${two(date.getMinutes())}`;
+export function addMinutes(time, minutes) {
+  return new Date(Date.parse(`${time}Z`) + minutes * 60000).toISOString().slice(0, 16);
 }
 
-export function showMessage(kind, text) {
-  const note = Object.assign(document.createElement("div"), { className: `alert alert-${kind}`, textContent: text });
-  document.getElementById("messages").replaceChildren(note);
+// Returns the event with a copy of its wall-clock times, which `draggedTimes` needs.
+export function withWallClock(event) {
+  return { ...event, extendedProps: { ...event.extendedProps, wallClock: [event.start.slice(0, 16), event.end.slice(0, 16)] } };
 }
 
+// Returns the start and end that an event shows after a drag, by adding the distance to its old times.
+// The library's own Dates are in the browser's zone, which cannot express an hour that its clocks skip.
+export function draggedTimes({ event, delta, startDelta = delta, endDelta = delta }) {
+  const [start, end] = event.extendedProps.wallClock;
+  return [addMinutes(start, startDelta.seconds / 60), addMinutes(end, endDelta.seconds / 60)];
+}
+
+let loadFailure = null;
+
+// Fetches the events of a range of days. If that fails it throws, and the library keeps the events that it has.
 export async function fetchEvents(url, { startStr, endStr }) {
   const range = new URLSearchParams({ start: startStr.slice(0, 10), end: endStr.slice(0, 10) });
   try {
     const response = await fetch(`${url}?${range}`, { headers: { Accept: "application/json" } });
     if (!response.ok) throw new Error(response.statusText);
-    return await response.json();
-  } catch {
-    showMessage("danger", "The calendar could not be loaded. Reload the page to try again.");
-    return [];
+    const events = await response.json();
+    loadFailure?.remove();
+    return events.map(withWallClock);
+  } catch (error) {
+    if (!loadFailure?.isConnected) loadFailure = showMessage("danger", "The calendar could not be loaded, so it may be out of date. We keep trying.");
+    throw error;
   }
+}
+
+// Loads the events again whenever the page around the calendar has been refreshed.
+export function followPage(calendar) {
+  document.addEventListener("refreshed", () => calendar.refetchEvents());
 }

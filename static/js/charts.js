@@ -6,6 +6,7 @@ import uPlot from "../vendor/uplot/uPlot.esm.js";
 const COLOURS = ["#868e96", "#2f80d9"];
 const WHOLE_STEPS = [1, 10, 100, 1000].flatMap((unit) => [unit, 2 * unit, 5 * unit]);
 
+// Draws one chart, and returns a function that erases it.
 function draw(element) {
   const { zone, unit = "", max, now, times, series } = JSON.parse(element.dataset.chart);
   const textColour = () => getComputedStyle(element).getPropertyValue("--muted");
@@ -56,7 +57,27 @@ function draw(element) {
     [times, ...series.map(({ values }) => values)],
     element,
   );
-  new ResizeObserver(() => chart.setSize(size())).observe(element);
+  const observer = new ResizeObserver(() => chart.setSize(size()));
+  observer.observe(element);
+  return () => {
+    observer.disconnect();
+    chart.destroy();
+  };
 }
 
-document.querySelectorAll("[data-chart]").forEach(draw);
+// Maps each chart's element to the data that it shows, and to the function that erases it.
+const drawn = new Map();
+
+function drawAll() {
+  for (const [element, { data, erase }] of drawn) {
+    if (element.isConnected && element.dataset.chart === data) continue;
+    erase();
+    drawn.delete(element);
+  }
+  for (const element of document.querySelectorAll("[data-chart]")) {
+    if (!drawn.has(element)) drawn.set(element, { data: element.dataset.chart, erase: draw(element) });
+  }
+}
+
+document.addEventListener("refreshed", drawAll);
+drawAll();

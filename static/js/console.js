@@ -85,7 +85,7 @@ clipboard.addEventListener("close", () => {
   screen?.focus();
 });
 
-document.addEventListener("htmx:afterSettle", connectIfPowered);
+document.addEventListener("refreshed", connectIfPowered);
 document.addEventListener("click", (event) => {
   const action = event.target.closest("[data-console]")?.dataset.console;
   if (action === "clipboard") return clipboard.showModal();

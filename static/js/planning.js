@@ -1,5 +1,5 @@
 // Draws the cards' timeline. Dragging opens a filled-in form, and nothing changes until that is saved.
-import { fetchEvents, sharedOptions, wallClock } from "./calendar_shared.js";
+import { draggedTimes, fetchEvents, followPage, sharedOptions } from "./calendar_shared.js";
 
 const element = document.getElementById("calendar");
 const cards = [...document.querySelectorAll("[data-card]")];
@@ -8,8 +8,9 @@ function open(url, card, start, end) {
   location.assign(`${url}?${new URLSearchParams({ card, start, end })}`);
 }
 
-function dragged({ event }) {
-  open(event.extendedProps.url, event.resourceIds[0], wallClock(event.start), wallClock(event.end));
+function dragged(drag) {
+  open(drag.event.extendedProps.url, drag.event.resourceIds[0], ...draggedTimes(drag));
+  drag.revert();
 }
 
 function content({ event, timeText }) {
@@ -19,7 +20,7 @@ function content({ event, timeText }) {
 }
 
 if (element) {
-  EventCalendar.create(element, {
+  const calendar = EventCalendar.create(element, {
     ...sharedOptions(element),
     view: "resourceTimelineDay",
     headerToolbar: { start: "today prev,next", center: "title", end: "resourceTimelineDay,resourceTimelineWeek" },
@@ -32,11 +33,12 @@ if (element) {
     firstDay: 1,
     snapDuration: "00:30",
     dayHeaderFormat: { weekday: "short", day: "numeric", month: "short" },
-    resources: cards.map((card) => ({ id: card.dataset.card, title: { domNodes: [...card.children] } })),
+    resources: cards.map((card) => ({ id: card.dataset.card, title: { domNodes: [...card.cloneNode(true).children] } })),
     eventSources: [{ events: (range) => fetchEvents(element.dataset.events, range) }],
     select: ({ resource, startStr, endStr }) => open(element.dataset.new, resource.id, startStr.slice(0, 16), endStr.slice(0, 16)),
     eventDrop: dragged,
     eventResize: dragged,
     eventContent: content,
   });
+  followPage(calendar);
 }

@@ -37,33 +37,6 @@ document.addEventListener("submit", async (event) => {
   showSending(form, button);
 });
 
-// An element with data-live refreshes itself, but only if it has changed and nobody is using it.
-const lastSeen = new Map();
-let pointerIsDown = false;
-addEventListener("pointerdown", () => (pointerIsDown = true));
-for (const name of ["pointerup", "pointercancel"]) {
-  addEventListener(name, () => setTimeout(() => (pointerIsDown = false), 50));
-}
-
-document.addEventListener("htmx:beforeRequest", (event) => {
-  if (document.hidden && event.target.matches("[data-live], #banner")) event.preventDefault();
-});
-
-document.addEventListener("htmx:beforeSwap", (event) => {
-  const region = event.detail.target;
-  if (!region.matches("[data-live]")) return;
-  if ([403, 404].includes(event.detail.xhr.status)) return location.reload();
-  const page = new DOMParser().parseFromString(event.detail.serverResponse, "text/html");
-  const fresh = page.getElementById(region.id)?.outerHTML.replace(/name="csrf_token" value="[^"]*"/g, "");
-  const inUse = pointerIsDown || document.getElementById("confirm")?.open || region.querySelector(".dropdown-menu.show, [data-sending]") || listIsOpen(region);
-  if (!fresh || inUse || lastSeen.get(region.id) === fresh) event.detail.shouldSwap = false;
-  else lastSeen.set(region.id, fresh);
-});
-
-function listIsOpen(region) {
-  return region.querySelector(CSS.supports("selector(:open)") ? "select:open" : "select:focus");
-}
-
 // A click on a search result with data-share adds it to the share list.
 document.addEventListener("click", (event) => {
   const match = event.target.closest("[data-share]");

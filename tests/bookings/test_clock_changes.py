@@ -1,9 +1,8 @@
 """Booking around the days when the clocks change, and across the turn of a year."""
 
-import re
 from datetime import UTC, datetime
-from html import unescape
 
+from tests.support.forms import take_offer
 from tests.support.sites import at, campus
 
 # In Madrid, 02:00 to 03:00 happens twice on 31 October 2027. This is the second 02:00.
@@ -37,7 +36,6 @@ def test_an_offer_inside_a_repeated_hour_is_booked_without_a_question(site):
     pages, path = site.pages("u1"), "/desktops/1/calendar"
     typed = {"start": "2027-10-31T01:00", "end": "2027-10-31T01:30"}
     refusal = pages.post(path, **typed).text
-    offer = re.search(r'name="offer" value="([^"]+)"[^>]*>[^<]*02:00 CET–02:30 CET', refusal)[1]
 
-    assert "Which one?" not in pages.post(path, **typed, offer=unescape(offer)).text
+    assert "Which one?" not in take_offer(pages, refusal, "02:00 CET–02:30 CET").text
     assert times_of(site, 2) == (SECOND_TWO_O_CLOCK, SECOND_TWO_O_CLOCK.replace(minute=30))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from playwright.sync_api import expect, sync_playwright
 
+from scripts.vendor_assets import vendor
 from tests.support.postgres import unavailable
 from tests.support.sites import PASSWORD
 
@@ -18,7 +19,8 @@ FLAGS = [
     "--disable-sync",
 ]
 PATIENCE_MS = 90_000
-AXE = Path(__file__).parents[2] / "node_modules" / "axe-core" / "axe.min.js"
+ROOT = Path(__file__).parents[2]
+AXE = ROOT / "node_modules" / "axe-core" / "axe.min.js"
 
 
 @contextmanager
@@ -27,6 +29,8 @@ def running_chromium():
     program = next(filter(None, map(shutil.which, names)), None)
     if program is None:
         unavailable("Chromium is not installed")
+    # A plain `pytest` skips the build, so the libraries could be older than package.json.
+    vendor(ROOT)
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=FLAGS)

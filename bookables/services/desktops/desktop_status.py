@@ -13,7 +13,7 @@ from sqlalchemy import Select, select
 from sqlalchemy.orm import joinedload, selectinload
 
 from bookables import clock
-from bookables.core.lifecycle import HOLDING, BookingState
+from bookables.core.lifecycle import HOLDING, QUEUED, BookingState
 from bookables.core.priorities import RuleTerms, applicable_rule
 from bookables.core.wallclock import LATEST
 from bookables.db import db
@@ -43,7 +43,9 @@ class Status:
     desktop: Desktop
     # The rule that would apply to a new booking of this desktop.
     rule: RuleTerms | None
+    # The bookings that hold seats, and those that are waiting or displaced, each by start.
     bookings: list[Booking] = field(default_factory=list)
+    queued: list[Booking] = field(default_factory=list)
     # The desktop's tasks that are due and have not finished.
     steps: list[Task] = field(default_factory=list)
 
@@ -56,6 +58,11 @@ class Status:
     def upcoming(self) -> list[Booking]:
         now = clock.now()
         return [booking for booking in self.bookings if booking.starts_at > now]
+
+    @property
+    def coming(self) -> list[Booking]:
+        """The bookings that have not begun, whether or not they have seats yet, by start."""
+        return sorted(self.upcoming + self.queued, key=lambda booking: booking.starts_at)
 
     @property
     def gpus(self) -> list[GpuDevice]:
@@ -162,7 +169,8 @@ def statuses(query: Select[Desktop], until: datetime = LATEST) -> list[Status]:
         Status(
             desktop=desktop,
             rule=applicable_rule(terms, desktop.resource.family, desktop.owner.person, now),
-            bookings=bookings[desktop.id],
+            bookings=[b for b in bookings[desktop.id] if b.state in HOLDING],
+            queued=[b for b in bookings[desktop.id] if b.state in QUEUED],
             steps=steps[desktop.id],
         )
         for desktop in desktops
@@ -174,7 +182,10 @@ def status_of(desktop: Desktop) -> Status:
 
 
 def _open_bookings(desktop_ids: list[int], until: datetime) -> Sequence[Booking]:
-    query = select(Booking).where(Booking.desktop_id.in_(desktop_ids), Booking.state.in_(HOLDING))
+    # A displaced booking stays displaced after its time has passed.
+    is_queued = Booking.state.in_(QUEUED) & (Booking.ends_at > clock.now())
+    query = select(Booking).where(Booking.desktop_id.in_(desktop_ids))
+    query = query.where(Booking.state.in_(HOLDING) | is_queued)
     query = query.where(Booking.starts_at <= until)
     related = (
         selectinload(Booking.devices).joinedload(GpuDevice.card),

@@ -51,7 +51,7 @@ def status_of(error: errors.BookablesError) -> int:
 
 
 def install(app: Flask) -> None:
-    app.register_error_handler(errors.BookablesError, _bookables_error)
+    app.register_error_handler(errors.BookablesError, response_for)
     app.register_error_handler(HTTPError, _api_framework_error)
     app.register_error_handler(HTTPException, _http_error)
     app.register_error_handler(OperationalError, _database_error)
@@ -67,8 +67,8 @@ def _log_crash(exc_info: Any) -> None:
     log.error("%s %s failed", request.method, path, exc_info=exc_info)
 
 
-def _bookables_error(error: errors.BookablesError) -> Response:
-    extra: dict[str, Any] = {}
+def response_for(error: errors.BookablesError, **extra: Any) -> Response:
+    """Returns the error's page, or its problem document with the `extra` fields added."""
     if isinstance(error, errors.Invalid):
         extra["fields"] = error.fields
     if isinstance(error, errors.Refused):
@@ -87,7 +87,7 @@ def _bookables_error(error: errors.BookablesError) -> Response:
 
 def _api_framework_error(error: HTTPError) -> Response:
     if error.status_code == 422:
-        return _bookables_error(errors.Invalid(dict(_field_problems(error.detail))))
+        return response_for(errors.Invalid(dict(_field_problems(error.detail))))
     return _respond(error.status_code, _MESSAGES.get(error.status_code) or str(error.message))
 
 

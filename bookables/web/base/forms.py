@@ -11,6 +11,7 @@ from wtforms import IntegerField, StringField
 from wtforms.validators import InputRequired, Optional
 
 from bookables.errors import Conflict, Invalid, Refused
+from bookables.web.base.refusals import OffersFor, flash_refusal, no_offers
 
 REQUIRED = InputRequired("This cannot be empty.")
 
@@ -18,13 +19,12 @@ REQUIRED = InputRequired("This cannot be empty.")
 class Form(FlaskForm):  # type: ignore[misc]
     """A form that can show a service's errors beside its fields."""
 
-    # `showing_errors` keeps a refusal here, so that the page can offer alternatives.
-    refusal: Refused | None = None
+    is_refused = False
 
     @property
     def status(self) -> int:
         """The HTTP status of the page that shows this form."""
-        return 422 if self.errors else 200
+        return 422 if self.errors or self.is_refused else 200
 
     def is_ready_to_save(self) -> bool:
         """Tells whether the form was posted, is valid and is meant to be saved.
@@ -41,20 +41,25 @@ class Form(FlaskForm):  # type: ignore[misc]
             self.form_errors.append(problem)
 
     def field_for(self, refused: Refused) -> str | None:
-        """Returns the field beside which a refusal is shown. None shows it above the form."""
+        """Returns the field to mark when the request is refused, if one field is the cause."""
         return None
 
     @contextmanager
-    def showing_errors(self) -> Iterator[None]:
-        """Catches a service's errors, and shows each beside the field that it concerns."""
+    def showing_errors(self, offers: OffersFor = no_offers) -> Iterator[None]:
+        """Catches a service's errors, and shows each beside the field that it concerns.
+
+        A refusal is shown at the top of the page, with the buttons that `offers` makes for it.
+        """
         try:
             yield
         except Invalid as invalid:
             for name, problem in invalid.fields.items():
                 self.add_error(name, problem)
         except Refused as refused:
-            self.refusal = refused
-            self.add_error(self.field_for(refused), str(refused))
+            self.is_refused = True
+            flash_refusal(refused, offers(refused))
+            if name := self.field_for(refused):
+                self.add_error(name, refused.refusal.detail)
         except Conflict as conflict:
             self.add_error(None, str(conflict))
 
@@ -85,14 +90,17 @@ def message_of(error: Conflict | Invalid | Refused) -> str:
 
 
 @contextmanager
-def flashing_errors() -> Iterator[None]:
+def flashing_errors(offers: OffersFor = no_offers, lead: str = "") -> Iterator[None]:
     """Catches a service's errors, and shows them at the top of the next page.
 
-    This is for buttons, which have no field to put a message beside.
+    This is for buttons, which have no field to put a message beside. A refusal starts with `lead`,
+    and gets the buttons that `offers` makes for it.
     """
     try:
         yield
-    except (Conflict, Invalid, Refused) as error:
+    except Refused as refused:
+        flash_refusal(refused, offers(refused), lead)
+    except (Conflict, Invalid) as error:
         flash(message_of(error), "danger")
 
 
@@ -103,11 +111,16 @@ def local_path(target: str | None) -> str | None:
     return None if target.startswith("//") or "\\" in target else target
 
 
-def go_back(default: str) -> Response:
-    """Redirects to the page of this site that the request came from, or else to `default`."""
+def referring_page() -> str | None:
+    """Returns the address of the page that the request came from, if that is on this site."""
     try:
         origin = urlsplit(request.referrer or "")
     except ValueError:
-        return redirect(default, 303)
+        return None
     path = f"{origin.path}?{origin.query}".rstrip("?") if origin.netloc == request.host else None
-    return redirect(local_path(path) or default, 303)
+    return local_path(path)
+
+
+def go_back(default: str) -> Response:
+    """Redirects to the page of this site that the request came from, or else to `default`."""
+    return redirect(referring_page() or default, 303)

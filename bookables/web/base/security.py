@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from flask import Flask, Response, abort, g, redirect, request, url_for
-from flask.sessions import SecureCookieSessionInterface
+from flask.sessions import SecureCookieSessionInterface, SessionMixin
 from flask.typing import ResponseReturnValue
 from flask_login import LoginManager, UserMixin, current_user
 from flask_wtf.csrf import CSRFProtect
@@ -75,10 +75,16 @@ class _IdConverter(BaseConverter):
 
 
 class _SessionCookies(SecureCookieSessionInterface):
-    """Marks the session cookie as secure whenever the request came over HTTPS."""
-
     def get_cookie_secure(self, app: Flask) -> bool:
+        """Marks the session cookie as secure whenever the request came over HTTPS."""
         return request.is_secure
+
+    def should_set_cookie(self, app: Flask, session: SessionMixin) -> bool:
+        """Leaves the cookie alone when a page refreshes itself.
+
+        The refresh would otherwise use up the messages that are meant for another tab's next page.
+        """
+        return "X-Refresh" not in request.headers and super().should_set_cookie(app, session)
 
 
 def actor() -> User:

@@ -1,10 +1,7 @@
 """The form for a start and an end, typed as wall-clock times in the person's zone."""
 
 from datetime import datetime
-from typing import Any
-from urllib.parse import parse_qsl, urlencode
 
-from werkzeug.datastructures import MultiDict
 from wtforms import DateTimeLocalField, RadioField, SelectChoice
 from wtforms.validators import Optional
 
@@ -19,7 +16,6 @@ from bookables.core.wallclock import (
     to_utc,
 )
 from bookables.errors import Invalid, Refused
-from bookables.services.bookings.waiting_list import WORTH_WAITING
 from bookables.web.base.formatting import wall_clock, zone
 from bookables.web.base.forms import REQUIRED, Form
 
@@ -49,16 +45,6 @@ class SpanForm(Form):
     start_occurrence = RadioField("Which start", [Optional()], choices=OCCURRENCES)
     end_occurrence = RadioField("Which end", [Optional()], choices=OCCURRENCES)
 
-    class Meta(Form.Meta):  # type: ignore[misc]
-        def wrap_formdata(self, form: Form, formdata: Any) -> Any:
-            """Replaces the typed times with those of the offer's button, if one was pressed."""
-            posted = super().wrap_formdata(form, formdata)
-            if posted and "offer" in posted:
-                posted = MultiDict(posted)
-                for name, value in parse_qsl(posted["offer"]):
-                    posted[name] = value
-            return posted
-
     @staticmethod
     def values_for(span: Span) -> dict[str, str]:
         """Returns the field values that mean exactly this span, even within a repeated hour."""
@@ -68,11 +54,6 @@ class SpanForm(Form):
             if occurrence := occurrence_of(moment, zone()):
                 values[f"{name}_occurrence"] = occurrence.value
         return values
-
-    @classmethod
-    def offer(cls, span: Span) -> str:
-        """Returns the value for a button named "offer", which submits the form with this span."""
-        return urlencode(cls.values_for(span))
 
     @classmethod
     def showing(cls, span: Span | None) -> "SpanForm":
@@ -110,12 +91,6 @@ class SpanForm(Form):
             return self.span(current)
         return Span(start, start + round(current.minutes) * MINUTE)
 
-    def add_error(self, name: str | None, problem: str) -> None:
-        """Shows a refusal without its suggested times, which the page offers as buttons."""
-        if self.refusal and self.refusal.times:
-            problem = self.refusal.refusal.detail
-        super().add_error(name, problem)
-
     def is_ambiguous(self, name: str) -> bool:
         """Tells whether the named field's time happens twice, because the clocks go back."""
         try:
@@ -124,11 +99,6 @@ class SpanForm(Form):
         except (AmbiguousTime, ImpossibleTime) as error:
             return isinstance(error, AmbiguousTime)
         return False
-
-    @property
-    def may_wait(self) -> bool:
-        """Whether the refused booking could join the waiting list."""
-        return self.refusal is not None and self.refusal.refusal.code in WORTH_WAITING
 
     def field_for(self, refused: Refused) -> str | None:
         return {RefusalCode.FORBID_TIME: "start", RefusalCode.MAX_TIME: "end"}.get(

@@ -22,10 +22,12 @@ from bookables.services.bookings import (
 )
 from bookables.services.capacity import alternatives, availability, request_history, snapshot
 from bookables.services.hardware import catalog
+from bookables.web.base.error_responses import response_for
 from bookables.web.base.formatting import format_span, wall_clock, zone
-from bookables.web.base.forms import flashing_errors, go_back
+from bookables.web.base.forms import flashing_errors, go_back, local_path, referring_page
+from bookables.web.base.refusals import render_refusal
 from bookables.web.base.security import actor
-from bookables.web.bookings import calendar
+from bookables.web.bookings import calendar, offers
 from bookables.web.bookings.forms import SpanForm
 from bookables.web.desktops.pages.desktops import own_desktops
 
@@ -45,7 +47,7 @@ def book(desktop_id: int) -> ResponseReturnValue:
     desktop = permissions.get_desktop(actor(), desktop_id)
     form = SpanForm()
     if form.validate_on_submit():
-        with form.showing_errors():
+        with form.showing_errors(lambda no: offers.for_new_booking(no, desktop_id, form.span())):
             booking = new_booking.book(
                 actor(),
                 desktop_id,
@@ -97,13 +99,16 @@ def show(booking_id: int) -> ResponseReturnValue:
     booking = booking_lookup.get_booking(actor(), booking_id)
     form = SpanForm.showing(booking.span)
     if form.validate_on_submit():
-        with form.showing_errors():
+        back = local_path(request.args.get("next"))
+        with form.showing_errors(lambda no: offers.for_change(no, booking, span, back)):
             span = form.span(booking.span)
             booking_changes.change(
                 actor(), booking_id, span.start, span.end, displace=_was_pressed("displace")
             )
             flash(f"The booking is now {format_span(span)}.", "success")
-            return redirect(request.path, 303)
+            return redirect(back or request.path, 303)
+    place = waiting_list.place_in_line(booking)
+    other_times = alternatives.other_times_for_booking(booking) if place else []
     page = render_template(
         "bookings/show.html",
         booking=booking,
@@ -111,11 +116,8 @@ def show(booking_id: int) -> ResponseReturnValue:
         times=task_schedule.timeline_of(booking),
         history=events.history(booking),
         pinned=snapshot.pinned_cards(booking),
-        place=(place := waiting_list.place_in_line(booking)),
-        # The alternatives are outside the part of the page that htmx refreshes, so it skips them.
-        offers=alternatives.other_times_for_booking(booking)
-        if place and "HX-Request" not in request.headers
-        else [],
+        place=place,
+        offers=offers.to_book(booking.desktop_id, other_times),
     )
     return page, form.status
 
@@ -128,16 +130,23 @@ def drag(booking_id: int) -> ResponseReturnValue:
     if not form.validate():
         raise Invalid({name: errors[0] for name, errors in form.errors.items()})
     span = form.dragged_span(booking.span)
-    booking_changes.change(
-        actor(), booking_id, span.start, span.end, displace=_was_pressed("displace")
-    )
+    try:
+        booking_changes.change(
+            actor(), booking_id, span.start, span.end, displace=_was_pressed("displace")
+        )
+    except Refused as refused:
+        back = url_for(".book", desktop_id=booking.desktop_id, at=wall_clock(span.start))
+        message = render_refusal(refused, offers.for_change(refused, booking, span, back))
+        return response_for(refused, message=message)
     return {"detail": f"The booking is now {format_span(span)}."}
 
 
 @blueprint.post("/bookings/<id:booking_id>/extend")
 def extend(booking_id: int) -> ResponseReturnValue:
-    with flashing_errors():
-        booking = booking_changes.extend(actor(), booking_id, request.form.get("minutes", 0, int))
+    booking = booking_lookup.get_booking(actor(), booking_id)
+    minutes = request.form.get("minutes", 0, int)
+    with flashing_errors(lambda no: offers.for_extension(no, booking, minutes, referring_page())):
+        booking = booking_changes.extend(actor(), booking_id, minutes)
         flash(f"Extended. The booking is now {format_span(booking.span)}.", "success")
     return go_back(url_for(".show", booking_id=booking_id))
 

@@ -16,6 +16,7 @@ from bookables.web.base import shared_blueprints
 from bookables.web.base.formatting import format_span
 from bookables.web.base.forms import Form, NumberField, flashing_errors, go_back, optional_number
 from bookables.web.base.security import actor
+from bookables.web.bookings.offers import to_book
 
 blueprint = shared_blueprints.GUEST_PAGES
 
@@ -53,7 +54,7 @@ def find_slot() -> ResponseReturnValue:
 def take_slot(desktop_id: int) -> ResponseReturnValue:
     desktop = permissions.get_desktop(actor(), desktop_id)
     seconds, minutes = (request.form.get(key, 0, int) for key in ("start", "minutes"))
-    with flashing_errors():
+    with flashing_errors(lambda no: to_book(desktop_id, no.times)):
         if not (0 < seconds < 2**33 and 0 < minutes <= earliest_slot.LONGEST_MINUTES):
             raise Invalid({"start": "Choose one of the slots."})
         # The earliest allowed start gets later while the page is open, so the slot may shift.

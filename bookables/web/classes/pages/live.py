@@ -3,13 +3,14 @@
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from bookables.errors import NotFound, Refused
+from bookables.errors import NotFound
 from bookables.services.classes import live, readiness
 from bookables.services.desktops import console_viewers
 from bookables.services.series import series_lookup
 from bookables.web.base.formatting import count_of, format_span
 from bookables.web.base.forms import flashing_errors
 from bookables.web.base.security import actor
+from bookables.web.bookings.offers import to_displace
 
 blueprint = Blueprint("live_class", __name__, url_prefix="/dates/<id:meeting_id>")
 
@@ -52,16 +53,10 @@ def power(meeting_id: int, wish: str) -> ResponseReturnValue:
 def extend(meeting_id: int) -> ResponseReturnValue:
     """Extends every seat. If that would displace bookings, the page first asks to confirm."""
     minutes, displace = request.form.get("minutes", 0, int), "displace" in request.form
-    with flashing_errors():
-        try:
-            meeting = live.extend_all(actor(), meeting_id, minutes, displace=displace)
-        except Refused as refused:
-            if not (displaces := refused.refusal.displaces):
-                raise
-            confirmation_url = url_for(
-                ".show", meeting_id=meeting_id, minutes=minutes, displaces=displaces
-            )
-            return redirect(confirmation_url, 303)
+    action = url_for(".extend", meeting_id=meeting_id)
+    again = {"minutes": str(minutes), "displace": "1"}
+    with flashing_errors(lambda no: to_displace(no, "extend", action, again)):
+        meeting = live.extend_all(actor(), meeting_id, minutes, displace=displace)
         flash(f"Extended. The class is now {format_span(meeting.span)}.", "success")
     return redirect(url_for(".show", meeting_id=meeting_id), 303)
 

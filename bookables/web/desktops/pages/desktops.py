@@ -5,7 +5,6 @@ from flask.typing import ResponseReturnValue
 from sqlalchemy import Select
 from wtforms import SelectChoice
 
-from bookables.errors import Refused
 from bookables.models.desktops import Desktop
 from bookables.services.base import permissions
 from bookables.services.bookings import new_booking
@@ -13,6 +12,7 @@ from bookables.services.desktops import consoles, desktop_status, desktops, gues
 from bookables.services.hardware import catalog
 from bookables.web.base.forms import flashing_errors, go_back, local_path
 from bookables.web.base.security import actor
+from bookables.web.bookings.offers import to_book
 from bookables.web.desktops.forms import AdoptForm, NewDesktopForm, OptionsForm
 
 blueprint = Blueprint("desktops", __name__)
@@ -117,14 +117,10 @@ def console(desktop_id: int) -> str:
 @blueprint.post("/desktops/<id:desktop_id>/start-now")
 def start_now(desktop_id: int) -> ResponseReturnValue:
     minutes, restart = request.form.get("minutes", 0, int), "restart" in request.form
-    with flashing_errors():
-        try:
-            booking = new_booking.start_now(actor(), desktop_id, minutes, restart=restart)
-        except Refused as refused:
-            flash(f"It cannot start now. {refused}", "danger")
-        else:
-            page = ".console" if consoles.may_open(actor(), booking.desktop) else ".show"
-            return redirect(url_for(page, desktop_id=desktop_id), 303)
+    with flashing_errors(lambda no: to_book(desktop_id, no.times), "It cannot start now."):
+        booking = new_booking.start_now(actor(), desktop_id, minutes, restart=restart)
+        page = ".console" if consoles.may_open(actor(), booking.desktop) else ".show"
+        return redirect(url_for(page, desktop_id=desktop_id), 303)
     return go_back(url_for(".mine"))
 
 

@@ -12,6 +12,7 @@ from bookables.services.capacity import snapshot
 from bookables.services.desktops import card_choice, consoles
 from bookables.web.base.forms import Form
 from bookables.web.base.security import actor
+from bookables.web.bookings.offers import to_book
 
 blueprint = Blueprint("launch", __name__)
 
@@ -29,7 +30,7 @@ def show(desktop_id: int) -> ResponseReturnValue:
     minutes = min(max(1, request.values.get("minutes", DEFAULT_MINUTES, int)), longest)
     card_id = request.form.get("card", type=int)
     if form.validate_on_submit():
-        with form.showing_errors():
+        with form.showing_errors(lambda no: to_book(desktop_id, no.times)):
             if card_id is None:
                 booking = new_booking.start_now(actor(), desktop_id, minutes)
             else:

@@ -33,4 +33,5 @@ def serve_metrics() -> Response:
 
 @blueprint.get("/status/banner")
 def banner() -> str:
-    return render_template("monitoring/outage_banner.html")
+    """Returns the outage banner and the unread count, for pages that do not refresh whole."""
+    return render_template("monitoring/page_status.html")
