@@ -12,7 +12,8 @@ import openpyxl
 
 from bookables.cli.common import open_site
 from bookables.errors import BadFile
-from bookables.services.people.roster_import import LAYOUT, Options, import_roster
+from bookables.services.changes.roster import import_roster
+from bookables.services.people.roster_import import LAYOUT, Options
 from bookables.settings import Settings
 
 
@@ -56,7 +57,7 @@ def main() -> None:
                 import_roster(None, data, Options(), dry_run=True)
         for outcome in ("new", "unchanged"):
             with _timed(f"Importing {most:,} {outcome} rows of CSV"):
-                assert import_roster(None, files["CSV"], Options()).counts[outcome] == most
+                assert import_roster(None, files["CSV"], Options())[0].counts[outcome] == most
 
 
 if __name__ == "__main__":

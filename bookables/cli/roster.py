@@ -5,7 +5,9 @@ from typing import BinaryIO
 import click
 
 from bookables.cli.common import open_site, print_to_stderr
+from bookables.cli.effects import print_effects
 from bookables.services.base import uploads
+from bookables.services.changes.roster import import_roster
 from bookables.services.people import roster_import
 
 
@@ -30,7 +32,8 @@ def import_users(
     """
     data, options = uploads.read(file), roster_import.Options(encoding, replace_groups, campus)
     with open_site():
-        report = roster_import.import_roster(None, data, options, dry_run=dry_run)
+        report, change = import_roster(None, data, options, dry_run=dry_run)
+        print_effects(change)
     for line in report.lines:
         detail = f" ({line.detail})" if line.detail else ""
         click.echo(f"Line {line.line}: {line.username or '?'}: {line.outcome}{detail}")

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from bookables.cli.common import open_site, print_to_stderr
+from bookables.cli.effects import print_effects
 from bookables.services.admin.sitefile.apply import apply_site
 from bookables.services.admin.sitefile.schema import read_site_file
 
@@ -17,6 +18,7 @@ def apply(site_file: Path, dry_run: bool) -> None:
     document = read_site_file(site_file)
     with open_site():
         report = apply_site(document, dry_run=dry_run)
+        print_effects(report.change)
     for warning in report.warnings:
         print_to_stderr(f"Warning: {warning}")
     for name in report.changed:

@@ -53,7 +53,8 @@ def test_a_queued_mode_takes_no_new_session_and_switches_once_empty(site):
 
     effects = change(site, mode="memory_slicing")
 
-    assert effects == {1: "finishes", soon: "displaced", later: "moved"}
+    assert effects == {1: "finishes", soon: "displaced"}
+    assert site.state(later) == "confirmed"
     assert (card(site)["mode"], card(site)["target_mode"]) == ("automatic", "memory_slicing")
     assert start(site, 3, 10) == "no_capacity"
     site.jump("08:59")

@@ -65,6 +65,9 @@ class SiteChange:
         return hashlib.sha256(repr(shown).encode()).hexdigest()
 
 
+NO_EFFECT = SiteChange().fingerprint
+
+
 class EffectsDiffer(Conflict):
     """A change was not saved, because it would not have done what its preview showed."""
 

@@ -5,7 +5,8 @@ Group mappings turn their directory groups into a role, a category and groups on
 
 import itertools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from sqlalchemy import Select, delete, select
@@ -22,6 +23,8 @@ from bookables.services.people import campus_servers, users
 
 LDAP = "ldap"
 _ROLES_HIGHEST_FIRST = (Role.ADMIN, Role.MANAGER, Role.TEACHER, Role.USER)
+# Returns the block in which a user's role, category or groups are to be changed.
+Regrouping = Callable[[User], AbstractContextManager[object]]
 
 
 @dataclass(frozen=True)
@@ -44,10 +47,11 @@ def is_sign_in_enabled() -> bool:
     )
 
 
-def sync_account(person: CampusPerson) -> User:
+def sync_account(person: CampusPerson, regrouping: Regrouping) -> User:
     """Returns the account of a person whom the campus has signed in, after updating it.
 
-    At their first sign-in, an account is created or an existing one is linked.
+    At their first sign-in, an account is created or an existing one is linked. Sign-ins call
+    this through `changes.campus_sign_in`, which looks after the person's bookings.
     """
     if text_problem(person.subject, max_lengths.EXTERNAL_NAME):
         raise Forbidden("The campus gave no usable id for you. Ask an admin.")
@@ -61,7 +65,7 @@ def sync_account(person: CampusPerson) -> User:
         if not user.active:
             raise Forbidden("Your account here is deactivated. Ask an admin.")
         changes = events.assign(user, _details(user, person)) | _apply_mappings(
-            identity, person.groups
+            identity, person.groups, regrouping
         )
         if changes:
             text = f"Updated the user {user.username} from their campus sign-in"
@@ -195,7 +199,9 @@ def _details(user: User, person: CampusPerson) -> dict[str, str]:
     return details
 
 
-def _apply_mappings(identity: Identity, directory_groups: Sequence[str]) -> events.Changes:
+def _apply_mappings(
+    identity: Identity, directory_groups: Sequence[str], regrouping: Regrouping
+) -> events.Changes:
     """Gives the user the role, category and groups from the mappings that match now.
 
     What earlier mappings gave is taken back. Groups that the user was given by hand are kept, and
@@ -215,11 +221,15 @@ def _apply_mappings(identity: Identity, directory_groups: Sequence[str]) -> even
     if category is None and user.category_id == before.get("category"):
         category = users.get_or_create_named(Category, users.DEFAULT_CATEGORY)
     groups |= {group for group in user.groups if group.id not in before.get("groups", [])}
-    changes = events.assign(user, {"role": role or user.role})
-    if category and category is not user.category:
-        changes["category"] = [user.category.name, category.name]
-        user.category = category
-    if groups != set(user.groups):
-        changes["groups"] = [sorted(g.name for g in some) for some in (user.groups, groups)]
-        user.groups = list(groups)
+    role, category = role or user.role, category or user.category
+    if (role, category, groups) == (user.role, user.category, set(user.groups)):
+        return {}
+    with regrouping(user):
+        changes = events.assign(user, {"role": role})
+        if category is not user.category:
+            changes["category"] = [user.category.name, category.name]
+            user.category = category
+        if groups != set(user.groups):
+            changes["groups"] = [sorted(g.name for g in some) for some in (user.groups, groups)]
+            user.groups = list(groups)
     return changes

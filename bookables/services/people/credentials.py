@@ -2,7 +2,7 @@
 
 import hashlib
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from functools import cache
 
@@ -23,7 +23,8 @@ from bookables.errors import (
 )
 from bookables.models.people import ApiToken, SignIn, SignInAttempt, User
 from bookables.services.base import events, permissions
-from bookables.services.people import campus_accounts, campus_servers, users
+from bookables.services.people import campus_servers, users
+from bookables.services.people.campus_accounts import CampusPerson
 
 SIGN_IN_LIFETIME = timedelta(days=14)
 ATTEMPT_WINDOW = timedelta(minutes=15)
@@ -75,7 +76,7 @@ def set_password(actor: User | None, user: User, password_hash: str) -> None:
 def change_password(user: User, current: str, new: str, address: str) -> None:
     """Changes the user's own password. A wrong current password counts as a failed sign-in."""
     password_hash = hash_password(new)
-    if sign_in(user.username, current, address, local_only=True) is None:
+    if sign_in(user.username, current, address) is None:
         raise Invalid({"current": "That is not your current password."})
     set_password(user, user, password_hash)
 
@@ -96,10 +97,16 @@ def reset_password(actor: User, user: User) -> str:
     return password
 
 
-def sign_in(username: str, password: str, address: str, *, local_only: bool = False) -> str | None:
+def sign_in(
+    username: str,
+    password: str,
+    address: str,
+    sync_account: Callable[[CampusPerson], User] | None = None,
+) -> str | None:
     """Returns the secret of a new browser sign-in, or None if the name or password is wrong.
 
-    The local password is tried before LDAP, so it works even when the directory is down.
+    The local password is tried before LDAP, so it works even when the directory is down. LDAP
+    is tried only if `sync_account` is given, to find the account of a person whom it accepts.
     """
     username = users.normalize_username(username)[:80] if is_plain(username) else ""
     password, address = password if is_plain(password) else "", address[:64]
@@ -110,7 +117,7 @@ def sign_in(username: str, password: str, address: str, *, local_only: bool = Fa
     # The decoy makes an unknown name take as long to refuse as a wrong password.
     if not (check_password_hash(stored or _decoy_hash(), password) and stored):
         user = None
-    if user is None and ldap_settings.enabled and not local_only:
+    if user is None and ldap_settings.enabled and sync_account:
         from bookables.services.people import ldap
 
         try:
@@ -120,7 +127,7 @@ def sign_in(username: str, password: str, address: str, *, local_only: bool = Fa
                 # No password was checked, so an outage of the directory must not lock anyone out.
                 _uncount_attempt(username, address)
             raise
-        user = campus_accounts.sync_account(person) if person else None
+        user = sync_account(person) if person else None
         if user and stored:
             # A local account has the same name. Only this attempt is taken back, so that someone
             # in the directory cannot reset the count of guesses at the local password.

@@ -12,12 +12,12 @@ from sqlalchemy.orm import joinedload, selectinload
 
 from bookables.core.messages import Message
 from bookables.core.sharing import Role
-from bookables.db import db, fetch_all, require_writing, stop_reading, writing
+from bookables.db import db, fetch_all, require_writing
 from bookables.errors import Forbidden, Invalid
 from bookables.models.notices_and_events import Event
 from bookables.models.people import Category, Group, User, memberships
-from bookables.services.base import events, permissions
-from bookables.services.base.tables.reading import Layout, Row, normalize_text, read_table
+from bookables.services.base import events
+from bookables.services.base.tables.reading import Layout, Row, normalize_text
 from bookables.services.people import users
 from bookables.services.people.users import UserDraft
 
@@ -88,26 +88,7 @@ class Report:
         return f"{new:,} new, {changed:,} changed, {same:,} unchanged, {errors:,} with errors."
 
 
-def import_roster(
-    actor: User | None, data: bytes, options: Options, *, dry_run: bool = False
-) -> Report:
-    """Imports the file, or only reports what each row would do if `dry_run` is set."""
-    if actor is not None:
-        permissions.require_staff(actor)
-    if options.campus:
-        permissions.require_admin(actor)
-    stop_reading()
-    sheet = read_table(data, LAYOUT, options.encoding)
-    if dry_run:
-        return Report(_Import(actor, options).plan(sheet.rows), sheet.notes)
-    with writing():
-        work = _Import(actor, options)
-        report = Report(work.plan(sheet.rows), sheet.notes)
-        work.save(report.lines)
-    return report
-
-
-class _Import:
+class RosterImport:
     """One import. It reads all users once and writes in bulk, so that it holds the write lock for
     as short a time as it can.
     """

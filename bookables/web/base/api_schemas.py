@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 from apiflask import Schema
-from flask import request, url_for
+from flask import Response, make_response, request, url_for
 from marshmallow import ValidationError, fields, post_load, validate
 from sqlalchemy import Select
 from sqlalchemy.orm import InstrumentedAttribute
@@ -18,6 +18,7 @@ from bookables.core.sharing import Role
 from bookables.core.text import MAX_INTEGER, text_problem
 from bookables.core.wallclock import ImpossibleTime, check_range
 from bookables.services.bookings.impact import ImpactKind
+from bookables.services.changes.site_changes import SiteChange
 from bookables.services.people.share_lists import ShareNames
 
 Row = TypeVar("Row")
@@ -137,7 +138,7 @@ class Share(Schema):
 
 
 class Effect(Schema):
-    """What a change does to one booking."""
+    """What a change does to one booking. The names are empty if you may not see the booking."""
 
     booking_id = fields.Integer()
     desktop = fields.String()
@@ -147,8 +148,39 @@ class Effect(Schema):
     outcome = fields.Enum(ImpactKind, by_value=True)
 
 
+class Shift(Schema):
+    """How a change of the rules affects some people: their rule before and after it."""
+
+    family = fields.String(data_key="rule")
+    before = fields.String(allow_none=True)
+    after = fields.String(allow_none=True)
+    gains = fields.List(fields.String())
+    losses = fields.List(fields.String())
+    usernames = fields.List(fields.String())
+
+
+class RemovedPlan(Schema):
+    """A pinned plan that a change removes, because its card no longer offers its profile."""
+
+    plan_id = fields.Integer()
+    node = fields.String()
+    card = fields.String()
+    profile = fields.String()
+    start = Time(attribute="span.start")
+    end = Time(attribute="span.end")
+
+
 class Effects(Schema):
-    effects = fields.List(fields.Nested(Effect))
+    """What a change does. Only the response to a change has these fields."""
+
+    effects = fields.List(fields.Nested(Effect), dump_only=True)
+    shifts = fields.List(fields.Nested(Shift), dump_only=True)
+    removed_plans = fields.List(fields.Nested(RemovedPlan), dump_only=True)
+
+
+def with_effects(body: Json, change: SiteChange, status: int = 200) -> Response:
+    """Returns the response to a change, given the JSON of the thing that was changed."""
+    return make_response(body | Effects().dump(change), status)
 
 
 def single_page(items: Sequence[Any]) -> Json:

@@ -6,7 +6,12 @@ from typing import NoReturn, TypeVar
 from flask import abort, flash, make_response, redirect, render_template, request
 from flask.typing import ResponseReturnValue
 
-from bookables.services.changes.site_changes import EffectsDiffer, SiteChange, site_change
+from bookables.services.changes.site_changes import (
+    NO_EFFECT,
+    EffectsDiffer,
+    SiteChange,
+    site_change,
+)
 from bookables.web.base.forms import flashing_errors
 from bookables.web.base.security import actor
 
@@ -25,7 +30,7 @@ def save_after_review(
     if not (expected := request.form.get("reviewed")):
         with site_change(actor(), dry_run=True) as preview:
             save()
-        if always or preview.fingerprint != SiteChange().fingerprint:
+        if always or preview.fingerprint != NO_EFFECT:
             _ask(preview, question, button)
         expected = preview.fingerprint
     try:

@@ -60,20 +60,8 @@ class Rule(RuleChange):
     items_by_day = fields.List(fields.Integer())
 
 
-class Shift(Schema):
-    """How a change of the rules affects some people: their rule before and after it."""
-
-    family = fields.String(data_key="rule")
-    before = fields.String(allow_none=True)
-    after = fields.String(allow_none=True)
-    gains = fields.List(fields.String())
-    losses = fields.List(fields.String())
-    usernames = fields.List(fields.String())
-
-
 class SavedRule(Effects):
     rule = fields.Nested(Rule, allow_none=True)
-    shifts = fields.List(fields.Nested(Shift))
     bookings_over_limit = fields.List(fields.Integer())
 
 

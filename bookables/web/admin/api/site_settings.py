@@ -1,24 +1,28 @@
 """Admins' API routes for the site's general settings."""
 
-from apiflask import Schema
+from flask import Response
 
 from bookables.core import max_lengths
 from bookables.models.site import Site
 from bookables.services.admin.site_settings import change_settings
 from bookables.services.base import permissions, site
+from bookables.services.changes.site_changes import site_change
 from bookables.web.base import shared_blueprints
 from bookables.web.base.api_schemas import (
+    DryRun,
+    Effects,
     Flag,
     Json,
     number,
     text,
+    with_effects,
 )
 from bookables.web.base.security import actor
 
 blueprint = shared_blueprints.OPERATIONS_API
 
 
-class Settings(Schema):
+class Settings(Effects):
     timezone = text(max_lengths.TIMEZONE)
     allow_short_notice = Flag()
     grace_seconds = number()
@@ -40,8 +44,12 @@ def get_settings() -> Site:
 
 @blueprint.patch("/settings")
 @blueprint.input(Settings)
+@blueprint.input(DryRun, location="query")
 @blueprint.output(Settings)
-def update_settings(json_data: Json) -> Site:
+def update_settings(json_data: Json, query_data: Json) -> Response:
     """Change the site's settings"""
-    change_settings(actor(), json_data)
-    return site.get_site()
+    permissions.require_admin(actor())
+    with site_change(actor(), **query_data) as change:
+        change_settings(actor(), json_data)
+        changed = Settings().dump(site.get_site())
+    return with_effects(changed, change)

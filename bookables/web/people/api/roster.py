@@ -5,9 +5,10 @@ from flask import request
 from marshmallow import fields
 
 from bookables.services.base import permissions, uploads
+from bookables.services.changes import roster
 from bookables.services.people import roster_import
 from bookables.web.base.api_blueprints import api_blueprint
-from bookables.web.base.api_schemas import DryRun, Json, text
+from bookables.web.base.api_schemas import DryRun, Effects, Json, text
 from bookables.web.base.security import actor
 
 blueprint = api_blueprint("roster", permissions.require_staff)
@@ -26,7 +27,7 @@ class RosterLine(Schema):
     detail = fields.String()
 
 
-class RosterReport(Schema):
+class RosterReport(Effects):
     counts = fields.Dict(fields.String(), fields.Integer())
     notes = fields.List(fields.String())
     lines = fields.List(fields.Nested(RosterLine))
@@ -35,9 +36,9 @@ class RosterReport(Schema):
 @blueprint.post("/users/import")
 @blueprint.input(RosterOptions, location="query")
 @blueprint.output(RosterReport)
-def import_roster(query_data: Json) -> roster_import.Report:
+def import_roster(query_data: Json) -> Json:
     """Add and update people from a CSV or xlsx file, sent as the body"""
     dry_run, data = query_data.pop("dry_run"), uploads.read(request.stream)
-    return roster_import.import_roster(
-        actor(), data, roster_import.Options(**query_data), dry_run=dry_run
-    )
+    options = roster_import.Options(**query_data)
+    report, change = roster.import_roster(actor(), data, options, dry_run=dry_run)
+    return vars(change) | vars(report) | {"counts": report.counts}

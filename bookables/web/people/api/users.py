@@ -1,6 +1,9 @@
 """API routes with which admins and managers manage users, categories and groups."""
 
+from typing import Any
+
 from apiflask import Schema
+from flask import Response
 from marshmallow import fields
 
 from bookables.core import max_lengths
@@ -26,11 +29,17 @@ from bookables.web.base.api_schemas import (
     page,
     single_page,
     text,
+    with_effects,
 )
 from bookables.web.base.security import actor
 from bookables.web.priorities.api import Verdict
 
 blueprint = api_blueprint("people", permissions.require_staff)
+
+_DRY_RUN_RESPONSE: Any = {
+    "description": "What a dry run found",
+    "content": {"application/json": {"schema": Effects}},
+}
 
 
 class Details(Schema):
@@ -192,11 +201,13 @@ def _add_category_or_group_routes(kind: str) -> None:
         )
 
     @blueprint.delete(f"/{kind}/<id:circle_id>", endpoint=f"delete_from_{kind}")
+    @blueprint.input(DryRun, location="query")
     @blueprint.output({}, 204)
-    @blueprint.doc(summary=f"Delete one of the {kind}")
-    def delete(circle_id: int) -> str:
-        categories_and_groups.delete_category_or_group(actor(), model, circle_id)
-        return ""
+    @blueprint.doc(summary=f"Delete one of the {kind}", responses={200: _DRY_RUN_RESPONSE})
+    def delete(circle_id: int, query_data: Json) -> Response | str:
+        with site_change(actor(), **query_data) as change:
+            categories_and_groups.delete_category_or_group(actor(), model, circle_id)
+        return with_effects({}, change) if query_data["dry_run"] else ""
 
 
 for _kind in categories_and_groups.KINDS:

@@ -11,7 +11,8 @@ from wtforms import HiddenField, PasswordField, ValidationError
 
 from bookables.db import stop_reading
 from bookables.errors import BookablesError, Forbidden, TooManyAttempts, Unreachable
-from bookables.services.people import campus_accounts, campus_servers, credentials, users
+from bookables.services.changes.campus_sign_in import sync_account
+from bookables.services.people import campus_servers, credentials, users
 from bookables.web.base import unsent_forms
 from bookables.web.base.error_responses import status_of
 from bookables.web.base.forms import REQUIRED, Form, TextField, local_path
@@ -56,7 +57,8 @@ def sign_in() -> ResponseReturnValue:
     elif form.validate_on_submit():
         username, address = form.username.data or "", request.remote_addr or ""
         try:
-            if secret := credentials.sign_in(username, form.password.data or "", address):
+            password = form.password.data or ""
+            if secret := credentials.sign_in(username, password, address, sync_account):
                 return _start_session(secret, request.args.get("next"))
             form.add_error("password", "The username or the password is wrong.")
         except (TooManyAttempts, Unreachable, Forbidden) as error:
@@ -89,7 +91,7 @@ def come_back() -> ResponseReturnValue:
 
     pending = session.pop("openid", {})
     try:
-        user = campus_accounts.sync_account(openid.finish(_provider(), pending, request.args))
+        user = sync_account(openid.finish(_provider(), pending, request.args))
     except (Unreachable, Forbidden) as error:
         return _refusal_page(error)
     return _start_session(credentials.open_session(user), pending["next"])

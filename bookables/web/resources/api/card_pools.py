@@ -1,6 +1,5 @@
 """API routes for card pools."""
 
-from apiflask import Schema
 from marshmallow import fields
 
 from bookables.core import max_lengths
@@ -10,7 +9,7 @@ from bookables.services.resources import card_pools
 from bookables.web.base import shared_blueprints
 from bookables.web.base.api_schemas import (
     DryRun,
-    Effect,
+    Effects,
     Json,
     Share,
     list_of,
@@ -22,12 +21,11 @@ from bookables.web.base.security import actor
 blueprint = shared_blueprints.DEVICES_API
 
 
-class Pool(Schema):
+class Pool(Effects):
     id = fields.Integer(dump_only=True)
     name = text(max_lengths.NAME, required=True)
     share = fields.Nested(Share)
     card_ids = fields.List(fields.Integer(), dump_only=True)
-    effects = fields.List(fields.Nested(Effect), dump_only=True)
 
 
 def _pool_json(pool_id: int) -> Json:
@@ -63,7 +61,7 @@ def change_pool(pool_id: int, json_data: Json, query_data: Json) -> Json:
     name, share = json_data["name"], json_data.get("share")
     with site_change(actor(), **query_data) as change:
         card_pools.save_pool(actor(), pool_id, name, share)
-    return _pool_json(pool_id) | {"effects": change.effects}
+    return _pool_json(pool_id) | vars(change)
 
 
 @blueprint.delete("/pools/<id:pool_id>")

@@ -1,6 +1,7 @@
 """API routes for cards, the desktops on them, and their nodes' exporters and cordons."""
 
 from apiflask import Schema
+from flask import Response
 from marshmallow import fields
 
 from bookables.core import max_lengths
@@ -24,6 +25,7 @@ from bookables.web.base.api_schemas import (
     number,
     single_page,
     text,
+    with_effects,
 )
 from bookables.web.base.security import actor
 from bookables.web.bookings.api import Booking
@@ -48,7 +50,7 @@ class Tenant(Schema):
     releasing = fields.Boolean()
 
 
-class Card(Schema):
+class Card(Effects):
     id = fields.Integer(attribute="card.id")
     model = fields.String(attribute="card.model")
     alias = fields.String(attribute="card.alias", allow_none=True)
@@ -143,19 +145,26 @@ def cancel_card_change(card_id: int, query_data: Json) -> Json:
 
 
 @blueprint.post("/cards/<id:card_id>/fault")
+@blueprint.input(DryRun, location="query")
 @blueprint.output(Card)
-def fault_card(card_id: int) -> Allocation:
+def fault_card(card_id: int, query_data: Json) -> Response:
     """Mark a card faulty: end its sessions, and move its bookings"""
-    card_admin.set_faulty(actor(), card_id, True)
-    return _allocation_of(card_id)
+    return _set_faulty(card_id, True, **query_data)
 
 
 @blueprint.post("/cards/<id:card_id>/restore")
+@blueprint.input(DryRun, location="query")
 @blueprint.output(Card)
-def restore_card(card_id: int) -> Allocation:
+def restore_card(card_id: int, query_data: Json) -> Response:
     """Put a faulty card back"""
-    card_admin.set_faulty(actor(), card_id, False)
-    return _allocation_of(card_id)
+    return _set_faulty(card_id, False, **query_data)
+
+
+def _set_faulty(card_id: int, faulty: bool, dry_run: bool) -> Response:
+    with site_change(actor(), dry_run=dry_run) as change:
+        card_admin.set_faulty(actor(), card_id, faulty)
+        changed = Card().dump(_allocation_of(card_id))
+    return with_effects(changed, change)
 
 
 @blueprint.put("/nodes/<id:node_id>/exporter")

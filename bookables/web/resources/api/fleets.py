@@ -1,6 +1,7 @@
 """Admins' API routes for fleets, and for admitting and draining their nodes."""
 
 from apiflask import Schema
+from flask import Response
 from marshmallow import fields
 
 from bookables.core import max_lengths
@@ -20,6 +21,7 @@ from bookables.web.base.api_schemas import (
     number,
     single_page,
     text,
+    with_effects,
 )
 from bookables.web.base.security import actor
 
@@ -70,7 +72,7 @@ class Machine(Schema):
     )
 
 
-class Fleet(Schema):
+class Fleet(Effects):
     id = fields.Integer(attribute="fleet.id")
     name = fields.String(attribute="fleet.name")
     kind = fields.Enum(FleetKind, by_value=True, attribute="fleet.kind")
@@ -124,13 +126,16 @@ def list_fleets() -> Json:
 
 @blueprint.post("/fleets")
 @blueprint.input(NewFleet)
+@blueprint.input(DryRun, location="query")
 @blueprint.output(Fleet, 201)
-def create_fleet(json_data: Json) -> fleet_status.FleetView:
+def create_fleet(json_data: Json, query_data: Json) -> Response:
     """Create a fleet"""
     kind = json_data.pop("kind")
-    return fleet_status.view_of(
-        actor(), fleets.create(actor(), kind, fleets.FleetChange(**json_data)).id
-    )
+    with site_change(actor(), **query_data) as change:
+        fleet_id = fleets.create(actor(), kind, fleets.FleetChange(**json_data)).id
+    if query_data["dry_run"]:
+        return with_effects({}, change)
+    return with_effects(Fleet().dump(fleet_status.view_of(actor(), fleet_id)), change, 201)
 
 
 @blueprint.get("/fleets/<id:fleet_id>")

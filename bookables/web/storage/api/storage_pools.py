@@ -1,14 +1,26 @@
 """Admins' API routes for storage pools."""
 
 from apiflask import Schema
+from flask import Response
 from marshmallow import fields
 
 from bookables.core import max_lengths
 from bookables.models.storage import StoragePool
+from bookables.services.changes.site_changes import site_change
 from bookables.services.desktops import node_moves
 from bookables.services.storage import storage_pools
 from bookables.web.base import shared_blueprints
-from bookables.web.base.api_schemas import Flag, Json, Time, list_of, single_page, text
+from bookables.web.base.api_schemas import (
+    DryRun,
+    Effects,
+    Flag,
+    Json,
+    Time,
+    list_of,
+    single_page,
+    text,
+    with_effects,
+)
 from bookables.web.base.security import actor
 
 blueprint = shared_blueprints.STORAGE_API
@@ -24,7 +36,7 @@ class PoolOnNode(Schema):
     volumes = fields.List(fields.String())
 
 
-class DeclaredPool(Schema):
+class DeclaredPool(Effects):
     id = fields.Integer()
     name = fields.String()
     shared = fields.Boolean()
@@ -63,14 +75,17 @@ def declare_storage_pool(json_data: Json) -> StoragePool:
 
 @blueprint.patch("/storage-pools/<id:pool_id>")
 @blueprint.input(DeclarationChange)
+@blueprint.input(DryRun, location="query")
 @blueprint.output(DeclaredPool)
-def change_storage_pool(pool_id: int, json_data: Json) -> StoragePool:
+def change_storage_pool(pool_id: int, json_data: Json, query_data: Json) -> Response:
     """Change a declaration, and have the pool read again"""
-    pool = storage_pools.get_pool(actor(), pool_id)
-    present: Json = {"shared": pool.shared, "nodes": [member.node.name for member in pool.members]}
-    storage_pools.save(actor(), pool.name, **present | json_data)
-    storage_pools.refresh(actor(), pool_id)
-    return pool
+    with site_change(actor(), **query_data) as change:
+        pool = storage_pools.get_pool(actor(), pool_id)
+        present: Json = {"shared": pool.shared, "nodes": [each.node.name for each in pool.members]}
+        storage_pools.save(actor(), pool.name, **present | json_data)
+        storage_pools.refresh(actor(), pool_id)
+        changed = DeclaredPool().dump(pool)
+    return with_effects(changed, change)
 
 
 @blueprint.delete("/storage-pools/<id:pool_id>")
