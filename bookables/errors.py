@@ -56,7 +56,8 @@ class Refused(BookablesError):
     """A request for a booking was refused.
 
     `times` are other times that would work, nearest first. `profiles` are other profiles that are
-    free at the time asked for.
+    free at the time asked for. `short_advice` is the advice without its list of `times`, for a page
+    that offers those as buttons.
     """
 
     def __init__(
@@ -65,19 +66,13 @@ class Refused(BookablesError):
         advice: str = "",
         times: Sequence[Span] = (),
         profiles: Sequence[str] = (),
+        short_advice: str = "",
     ) -> None:
         super().__init__(f"{refusal.detail} {advice}".strip())
         self.refusal = refusal
         self.times, self.profiles = times, profiles
         self.nearest = times[0] if times else None
-
-    @property
-    def without_times(self) -> str:
-        """The text for a page that offers `times` as buttons, and so need not list them."""
-        if not self.times:
-            return str(self)
-        others = f"Free at the time that you asked for: {', '.join(self.profiles)}."
-        return f"{self.refusal.detail} {others}" if self.profiles else self.refusal.detail
+        self.without_times = f"{refusal.detail} {short_advice}".strip() if times else str(self)
 
 
 class TooManyAttempts(BookablesError):

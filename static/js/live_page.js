@@ -15,14 +15,17 @@ const FIELD_STATE = ["value", "checked", "selected"];
 // A form that came back with errors shows what was typed as its defaults, so it cannot be seen to be edited.
 const postedForms = root?.hasAttribute("data-posted") ? [...document.forms].filter((form) => form.action === location.href) : [];
 
+function fields() {
+  return [...root.querySelectorAll("input, select, textarea")].filter((field) => !field.closest("dialog"));
+}
+
 function isEdited(field) {
   if (field.options) return field.selectedIndex !== Math.max(0, [...field.options].findIndex((option) => option.defaultSelected));
   return field.checked !== field.defaultChecked || (!field.matches("[type=checkbox], [type=radio]") && field.value !== field.defaultValue);
 }
 
 function formsInUse() {
-  const fields = [...root.querySelectorAll("input, select, textarea")];
-  const inUse = fields.filter((field) => field === document.activeElement || isEdited(field));
+  const inUse = fields().filter((field) => field === document.activeElement || isEdited(field));
   return new Set([...postedForms, ...inUse.map((field) => field.form)]);
 }
 
@@ -86,8 +89,10 @@ function update(page) {
 async function fetchPage() {
   const options = { headers: { "X-Refresh": "1" }, redirect: "manual", signal: AbortSignal.timeout(TIMEOUT_MS) };
   const response = await fetch(root.dataset.address ?? root.dataset.banner, options);
-  // The person is signed out, or the page's subject is gone. Loading the page again says which.
-  if (response.type === "opaqueredirect" || [403, 404].includes(response.status)) location.replace(root.dataset.address ?? location.pathname + location.search);
+  // The person is signed out, or the page's subject is gone. Loading the page again says which,
+  // but would lose what has been typed.
+  const isGone = response.type === "opaqueredirect" || [403, 404].includes(response.status);
+  if (isGone && !fields().some(isEdited)) location.replace(root.dataset.address ?? location.pathname + location.search);
   // A page with an invalid search or filter has the status 422, and is still a whole page.
   if (!response.ok && response.status !== 422) throw new Error(response.statusText);
   return new DOMParser().parseFromString(await response.text(), "text/html");

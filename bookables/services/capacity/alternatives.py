@@ -54,12 +54,10 @@ def refusal_with_alternatives(refusal: Refusal, request: Request, zone: tzinfo) 
         or f"No other time within {SEARCH_DISTANCES[-1].days} days would work."
     )
     full = refusal.code in (RefusalCode.NO_CAPACITY, RefusalCode.WOULD_DISPLACE)
-    if full:
-        words = earliest_slot.local_storage_note(request) + words
+    note = earliest_slot.local_storage_note(request) if full else ""
     profiles = _other_profiles(request) if full else []
-    if profiles:
-        words += f" Free at the time that you asked for: {', '.join(profiles)}."
-    return Refused(refusal, words, times, profiles)
+    free = f"Free at the time that you asked for: {', '.join(profiles)}." if profiles else ""
+    return Refused(refusal, f"{note}{words} {free}", times, profiles, note + free)
 
 
 def other_times(request: Request) -> list[Span]:
