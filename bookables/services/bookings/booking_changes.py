@@ -32,12 +32,10 @@ def change(
 ) -> Booking:
     """Moves, extends or shortens a booking. A start or end of None stays as it is."""
     _, request = _read_change(actor, booking_id, start, end)
-    waiting_list.serve_with_solver(request.span)
     reserver = SeatReserver(displace=displace)
     try:
         while True:
-            with writing():
-                waiting_list.serve(request.span)
+            with waiting_list.writing_after_queue(request.span):
                 booking, request = _read_change(actor, booking_id, start, end)
                 _check_change(booking, request.span)
                 # Giving time back needs no check, even under a rule that has since become stricter.

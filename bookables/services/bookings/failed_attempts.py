@@ -1,11 +1,11 @@
 """Remembers for which waiting bookings the solver has just found no seats.
 
 The solver can take a second, and given the same problem it fails in the same way. So each process
-skips a booking until something around it changes. This memory only saves time: a process that
-lacks it tries again, and gets the same answer.
+skips a booking until something around it changes in a way that could help. This memory only saves
+time: a process that lacks it tries again, and gets the same answer.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bookables import clock
 from bookables.core.ledger import Demand, Ledger
@@ -35,7 +35,11 @@ def remember(attempt: Attempt) -> None:
 
 
 def has_just_failed(attempt: Attempt) -> bool:
-    return _recent_failures().get(attempt.booking_id) == attempt
+    """Whether the attempt failed before, and nothing has changed since but for new bookings."""
+    if (failed := _recent_failures().get(attempt.booking_id)) is None:
+        return False
+    with_old_holds = replace(attempt, ledger=replace(attempt.ledger, holds=failed.ledger.holds))
+    return with_old_holds == failed and set(failed.ledger.holds) <= set(attempt.ledger.holds)
 
 
 def _recent_failures() -> dict[int, Attempt]:

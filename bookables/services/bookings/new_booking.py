@@ -21,6 +21,8 @@ from bookables.services.capacity import alternatives, request_history, snapshot
 from bookables.services.capacity.seat_request import LaunchChoice, Request
 
 LONGEST_START_NOW = 10_000_000
+# Every booking starts and stops a desktop, so shorter ones would keep a node too busy for others.
+SHORTEST_BOOKING = MINUTE
 
 
 def book(
@@ -70,14 +72,10 @@ def _reserve_and_create(
     restart: bool = False,
     choice: LaunchChoice | None = None,
 ) -> Booking:
-    # Displaced and waiting bookings have the first claim on any free seat. They are served once
-    # with the solver, and again under the lock in case a seat has been freed since.
-    waiting_list.serve_with_solver(span)
     reserver = SeatReserver(displace=displace)
     try:
         while True:
-            with writing():
-                waiting_list.serve(span)
+            with waiting_list.writing_after_queue(span):
                 request = Request([bookable(actor, desktop_id)], span, start, choice=choice)
                 if reservation := reserver.reserve(request):
                     (booking,) = create(actor, request, reservation)
@@ -108,6 +106,8 @@ def create(actor: User, request: Request, reservation: Reservation) -> list[Book
 def check_span(span: Span) -> None:
     if span.end <= span.start:
         raise Invalid({"end": "The end must be after the start."})
+    if span.length < SHORTEST_BOOKING:
+        raise Invalid({"end": "A booking lasts at least one minute."})
 
 
 def with_alternatives(refused: Refused, request: Request, actor: User) -> Refused:
@@ -124,7 +124,7 @@ def with_alternatives(refused: Refused, request: Request, actor: User) -> Refuse
 def _join_waiting_list(actor: User, desktop_id: int, span: Span) -> Booking:
     with writing():
         desktop = bookable(actor, desktop_id)
-        waiting_list.check_not_queued(desktop, span)
+        waiting_list.check_may_join(desktop, span)
         request = Request([desktop], span, StartKind.CHOSEN)
         booking = _add_row(actor, request, desktop, snapshot.rule_of(desktop), ())
         events.log(actor, f"Joined the waiting list for {transitions.describe(booking)}", booking)
@@ -136,6 +136,7 @@ def _add_row(
     actor: User, request: Request, desktop: Desktop, rule: RuleTerms, spots: Spots
 ) -> Booking:
     """Adds the booking's row. A booking that is given no seats goes on the waiting list."""
+    check_span(request.span)
     booking = Booking(
         desktop=desktop,
         owner_id=desktop.owner_id,

@@ -4,17 +4,16 @@ Displaced bookings come first, and then waiting ones. Within each, the order is 
 by age.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from sqlalchemy import Select, bindparam, func, select
+from sqlalchemy import bindparam, func, select
 from sqlalchemy.orm import joinedload
 
 from bookables import clock
-from bookables.core.admission import RefusalCode, StartKind
+from bookables.core.admission import Refusal, RefusalCode, StartKind
 from bookables.core.ledger import ALWAYS
 from bookables.core.lifecycle import QUEUED, BookingState
-from bookables.core.placement import might_fit
 from bookables.core.spans import MINUTE, Span
 from bookables.db import (
     db,
@@ -28,16 +27,13 @@ from bookables.db import (
 from bookables.errors import Conflict, Refused
 from bookables.models.bookings import Booking
 from bookables.models.desktops import Desktop, Power
-from bookables.models.hardware import Node
 from bookables.models.notices_and_events import Event
 from bookables.services.base import events, task_schedule
 from bookables.services.base.site import get_site
-from bookables.services.bookings import failed_attempts, transitions
+from bookables.services.bookings import failed_attempts, transitions, waiting_prospects
 from bookables.services.bookings.failed_attempts import Attempt
 from bookables.services.bookings.seat_reservation import Reservation, SeatReserver, hull
-from bookables.services.capacity import snapshot
 from bookables.services.capacity.seat_request import Request
-from bookables.services.capacity.usable_cards import UsableCards
 
 # These refusals can stop applying when someone else gives up a booking.
 WORTH_WAITING = (
@@ -47,20 +43,21 @@ WORTH_WAITING = (
     RefusalCode.CAPACITY_UNKNOWN,
 )
 _LATEST_EVENT = select(func.max(Event.id))
-_ANY_QUEUED = (
-    select(Booking.id)
-    .where(Booking.state.in_(QUEUED))
-    .where(Booking.ends_at > bindparam("start"), Booking.starts_at < bindparam("end"))
-    .limit(1)
+_QUEUED = select(Booking).where(
+    Booking.state.in_(QUEUED),
+    Booking.ends_at > bindparam("start"),
+    Booking.starts_at < bindparam("end"),
 )
+_ANY_QUEUED = _QUEUED.with_only_columns(Booking.id).limit(1)
+_LINE = _QUEUED.options(joinedload(Booking.desktop))
+# The most places on the waiting list that one person may hold. Displaced bookings do not count.
+MOST_PLACES = 30
 
 
 def serve(span: Span) -> None:
     """Confirms the bookings queued near the span that can be seated without the solver."""
     require_writing()
-    for booking, _ in _candidates(span):
-        with suppress(Refused):
-            _promote(booking)
+    _serve(span)
 
 
 def serve_with_solver(span: Span) -> None:
@@ -68,14 +65,26 @@ def serve_with_solver(span: Span) -> None:
 
     It does nothing if the caller holds the write lock, because the solver is too slow to run there.
     """
-    if is_writing():
-        return
-    for booking, attempt in _candidates(span):
-        try:
-            _promote(booking)
-        except Refused as refused:
-            if refused.refusal.code is RefusalCode.NO_CAPACITY:
-                failed_attempts.remember(attempt)
+    if not is_writing():
+        _serve(span)
+
+
+@contextmanager
+def writing_after_queue(span: Span) -> Iterator[None]:
+    """Opens a `writing` block in which the bookings queued near the span have had their turn.
+
+    Displaced and waiting bookings have the first claim on any free seat, so whatever takes seats
+    does it in this block.
+    """
+    with writing():
+        if not _candidates(span):
+            yield
+            return
+    # They are served once with the solver, and again under the lock in case a seat was freed since.
+    serve_with_solver(span)
+    with writing():
+        serve(span)
+        yield
 
 
 def serve_waiting_list() -> None:
@@ -100,82 +109,76 @@ def latest_event_id() -> int | None:
     return fetch_rows(_LATEST_EVENT)[0][0]
 
 
-def check_not_queued(desktop: Desktop, span: Span) -> None:
-    if db.session.scalar(_queued(span).where(Booking.desktop_id == desktop.id).limit(1)):
+def check_may_join(desktop: Desktop, span: Span) -> None:
+    """Refuses a second place for the desktop at that time, and one too many for its owner."""
+    now = clock.now()
+    own = _ANY_QUEUED.where(Booking.desktop_id == desktop.id)
+    if fetch_rows(own, start=max(span.start, now), end=span.end):
         raise Conflict("This desktop is already waiting for part of that time.")
+    places = select(func.count()).where(
+        Booking.owner_id == desktop.owner_id,
+        Booking.state == BookingState.WAITING,
+        Booking.ends_at > now,
+    )
+    if fetch_rows(places)[0][0] >= MOST_PLACES:
+        detail = (
+            f"One person can hold at most {MOST_PLACES} places on the waiting list. "
+            "Leave one of them first."
+        )
+        raise Refused(Refusal(RefusalCode.QUOTA, detail))
 
 
 def place_in_line(booking: Booking) -> int | None:
     """Returns its place, from 1, among the overlapping bookings queued for the same resource."""
     if booking.state not in QUEUED:
         return None
-    line = _in_order(_queued(booking.span).where(Booking.resource_id == booking.resource_id))
+    line = [other for other in _line(booking.span) if other.resource_id == booking.resource_id]
     return line.index(booking) + 1 if booking in line else None
 
 
-def _queued(span: Span) -> Select[Booking]:
-    return select(Booking).where(
-        Booking.state.in_(QUEUED),
-        Booking.ends_at > max(span.start, clock.now()),
-        Booking.starts_at < span.end,
-    )
-
-
-def _in_order(query: Select[Booking]) -> list[Booking]:
-    found = fetch_all(query.options(joinedload(Booking.desktop)))
+def _line(span: Span) -> list[Booking]:
+    """Returns the bookings that are queued for any of the span, in their order."""
+    found = fetch_all(_LINE, start=max(span.start, clock.now()), end=span.end)
     return sorted(found, key=lambda b: (QUEUED.index(b.state), -b.priority, b.id))
 
 
-def _candidates(span: Span) -> Iterator[tuple[Booking, Attempt]]:
-    """Yields, in order, the bookings queued near the span that are worth trying to seat.
+def _serve(span: Span) -> None:
+    candidates, has_seated = _candidates(span), False
+    while candidates:
+        (booking, attempt), *candidates = candidates
+        try:
+            _promote(booking)
+            has_seated = True
+        except Refused as refused:
+            if has_seated:
+                # The seats that were free may now be taken, which would rule out all the rest.
+                rest = {each.booking_id for _, each in candidates}
+                candidates = [pair for pair in _candidates(span) if pair[1].booking_id in rest]
+                has_seated = False
+            elif refused.refusal.code is RefusalCode.NO_CAPACITY and not is_writing():
+                failed_attempts.remember(attempt)
 
-    It skips those that cannot fit by count, and those for which the solver has just failed.
-    """
-    site, now = get_site(), clock.now()
-    near = span.widened(site.changeover_minutes * MINUTE)
-    if not fetch_rows(_ANY_QUEUED, start=max(near.start, now), end=near.end):
-        return
-    line = _in_order(_queued(near))
+
+def _candidates(span: Span) -> list[tuple[Booking, Attempt]]:
+    """Returns, in order, the bookings queued near the span that are worth trying to seat."""
+    near = span.widened(get_site().changeover_minutes * MINUTE)
+    if not fetch_rows(_ANY_QUEUED, start=max(near.start, clock.now()), end=near.end):
+        return []
+    line = nearby = _line(near)
+    if not (found := waiting_prospects.worth_trying(nearby)):
+        return []
     # A booking in this line may compete with one that is ahead of it but lies outside the span.
     # So the span grows until it covers every queued booking that overlaps another in the line.
-    while line and not span.covers(whole := _time_of(line)):
+    while line and not span.covers(whole := hull([booking.span for booking in line])):
         span = hull([span, whole])
-        line = _in_order(_queued(span))
-    attempts = {}
-    for group in _overlapping_groups(line):
-        ledger = snapshot.load_ledger(fetch_all(select(Node)), _time_of(group))
-        usable = UsableCards(ledger.cards)
-        requests = [
-            (
-                usable.demand_of(b.desktop, b.resource.profile),
-                Span(max(now, b.starts_at), b.ends_at),
-            )
-            for b in group
-        ]
-        for booking, request, passes in zip(
-            group, requests, might_fit(ledger, requests), strict=True
-        ):
-            if passes:
-                attempts[booking] = Attempt(booking.id, *request, ledger)
-    for booking in line:
-        if (attempt := attempts.get(booking)) and not failed_attempts.has_just_failed(attempt):
-            yield booking, attempt
-
-
-def _overlapping_groups(bookings: Sequence[Booking]) -> list[list[Booking]]:
-    """Splits the bookings into groups that do not overlap each other in time."""
-    groups: list[list[Booking]] = []
-    end = ALWAYS.start
-    for booking in sorted(bookings, key=lambda booking: booking.starts_at):
-        if booking.starts_at >= end:
-            groups.append([])
-        groups[-1].append(booking)
-        end = max(end, booking.ends_at)
-    return groups
-
-
-def _time_of(bookings: Sequence[Booking]) -> Span:
-    return hull([booking.span for booking in bookings])
+        line = _line(span)
+    if line != nearby:
+        found = waiting_prospects.worth_trying(line)
+    return [
+        (booking, attempt)
+        for booking, attempt in found
+        if _can_still_start(booking) and not failed_attempts.has_just_failed(attempt)
+    ]
 
 
 def _promote(booking: Booking) -> None:

@@ -40,6 +40,14 @@ def load_ledger(nodes: Collection[Node], window: Span, without: Booking | None =
     return _load(nodes, window, without, DiskAccess(), window)[0]
 
 
+def load_for_desktops(
+    desktops: Sequence[Desktop], window: Span
+) -> tuple[Ledger, UsableCards, HeldSeats]:
+    """Returns the ledger of the nodes that can run these desktops, and what it was built from."""
+    disks = DiskAccess()
+    return _load(disks.nodes(desktops), window, None, disks, window)
+
+
 def _load(
     nodes: Collection[Node], window: Span, without: Booking | None, disks: DiskAccess, held_in: Span
 ) -> tuple[Ledger, UsableCards, HeldSeats]:

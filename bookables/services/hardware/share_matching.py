@@ -1,6 +1,7 @@
 """Asks a few share lists about many people, without a query for each person."""
 
 from collections import defaultdict
+from collections.abc import Collection
 
 from sqlalchemy import ColumnElement, select, true
 
@@ -31,6 +32,11 @@ class ShareMatcher:
             self._load(self._next_batch(user_id))
         person = self._people.get(user_id)
         return bool(person and best_share(self._shares[share_list_id], person, self._now))
+
+    def people(self, user_ids: Collection[int]) -> dict[int, Person]:
+        """Returns what share lists are matched against for each of these users, by id."""
+        self._load(User.id.in_(user_ids))
+        return {user_id: self._people[user_id] for user_id in user_ids}
 
     def _next_batch(self, user_id: int) -> ColumnElement[bool]:
         """Chooses whom to load. Each batch is wider than the last, so three queries are enough.

@@ -13,7 +13,7 @@ from bookables.core.lifecycle import HOLDING
 from bookables.core.recurrence import MeetingHours
 from bookables.core.spans import MINUTE, Load, Span
 from bookables.core.wallclock import AmbiguousTime, ImpossibleTime, format_span
-from bookables.db import fetch_all, stop_reading, writing
+from bookables.db import fetch_all, stop_reading
 from bookables.errors import Conflict, Invalid, Refused
 from bookables.models.bookings import Booking
 from bookables.services.bookings import seat_reservation, waiting_list
@@ -158,11 +158,9 @@ def require_bookable_date(dates: Sequence[PlannedDate], consent: Consent) -> Non
 def _reserve(
     one: PlannedDate, request_for: RequestFor, save: SaveDate, may_displace: float
 ) -> tuple[PlannedDate, set[int]]:
-    waiting_list.serve_with_solver(one.booked_span)
     reserver = SeatReserver(displace=may_displace > 0)
     while True:
-        with writing():
-            waiting_list.serve(one.booked_span)
+        with waiting_list.writing_after_queue(one.booked_span):
             request = request_for(one)
             if reservation := reserver.reserve(request):
                 if (displaced := reservation.displaced) > may_displace:
