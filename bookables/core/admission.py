@@ -164,14 +164,14 @@ def arrange_or_refuse(
 
 
 def _broken_limits(situation: Situation, span: Span, start: StartKind) -> Iterator[Refusal]:
-    rule, zone = situation.rule, situation.zone
+    rule, zone, now = situation.rule, situation.zone, situation.now
     named = f"Your rule, “{rule.name}”,"
     if start is StartKind.CHOSEN and span.start < (earliest := rule.earliest_start(situation.now)):
         past = "That start is in the past. " if span.start < situation.now - MINUTE else ""
         yield Refusal(
             RefusalCode.FORBID_TIME,
             f"{past}{named} has a forbid time of {rule.forbid_time} minutes, "
-            f"so the earliest start is {format_moment(earliest, zone)}.",
+            f"so the earliest start is {format_moment(earliest, zone, now)}.",
         )
     # The forbid time ignores seconds, so a start can lie slightly in the past. It is refused once
     # the last quarter of the span has begun, since the shutdown could then be due.
@@ -192,7 +192,8 @@ def _broken_limits(situation: Situation, span: Span, start: StartKind) -> Iterat
     if clash := next((other for other in situation.desktop_spans if other.overlaps(span)), None):
         which = "This desktop" if len(situation.demands) == 1 else "One of these desktops"
         yield Refusal(
-            RefusalCode.DESKTOP_BUSY, f"{which} is already booked for {format_span(clash, zone)}."
+            RefusalCode.DESKTOP_BUSY,
+            f"{which} is already booked for {format_span(clash, zone, now)}.",
         )
     if start is StartKind.NOW and situation.last_start_now is not None:
         again = situation.last_start_now + rule.cooldown * MINUTE
@@ -200,12 +201,12 @@ def _broken_limits(situation: Situation, span: Span, start: StartKind) -> Iterat
             yield Refusal(
                 RefusalCode.QUOTA,
                 f"{named} has a cool-down of {rule.cooldown} minutes between uses of Start now. "
-                f"You can use it again from {format_moment(ceil_minute(again), zone)}.",
+                f"You can use it again from {format_moment(ceil_minute(again), zone, now)}.",
             )
     asked = (span, situation.demands[0].seats)
     quota = Quota(days_ahead=rule.quota.days_ahead) if situation.for_class else rule.quota
     for violation in violations(
-        quota, situation.owner_bookings, asked, situation.now, situation.site_zone
+        quota, situation.owner_bookings, asked, situation.now, situation.site_zone, zone
     ):
         yield Refusal(RefusalCode.QUOTA, f"{named} {violation}")
     items = peak(((other, 1) for other in situation.rule_spans), remaining_span(situation, span))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta, tzinfo
 
 from bookables.core.spans import Load, Span, peak
-from bookables.core.wallclock import format_minutes, format_moment
+from bookables.core.wallclock import add_days, format_day, format_minutes, format_moment
 
 WEEK = timedelta(days=7)
 
@@ -18,6 +18,10 @@ class Quota:
     max_gpus: int | None = None
     weekly_hours: int | None = None
     days_ahead: int | None = None
+
+    def latest_start(self, now: datetime, site_zone: tzinfo) -> datetime | None:
+        """Returns the latest start that `days_ahead` allows, in the calendar days of the site."""
+        return None if self.days_ahead is None else add_days(now, self.days_ahead, site_zone)
 
 
 NO_QUOTA = Quota()
@@ -41,21 +45,20 @@ def count_upcoming(use: Sequence[Load], now: datetime) -> int:
 
 
 def violations(
-    quota: Quota, use: Sequence[Load], asked: Load, now: datetime, zone: tzinfo
+    quota: Quota, use: Sequence[Load], asked: Load, now: datetime, site_zone: tzinfo, zone: tzinfo
 ) -> Iterator[str]:
     """Yields each way in which `asked` would break the quota, as the end of a sentence that begins
     with the rule's name.
 
-    `use` has the span and number of GPUs of each of the person's other bookings.
+    `use` has the span and number of GPUs of each of the person's other bookings. Days and weeks
+    are counted in `site_zone`, and times are stated in `zone`.
     """
     span, gpus = asked
-    if quota.days_ahead is not None:
-        latest = now + timedelta(days=quota.days_ahead)
-        if span.start > latest:
-            yield (
-                f"lets you book {quota.days_ahead} days ahead, "
-                f"so the latest start is {format_moment(latest, zone)}."
-            )
+    if (latest := quota.latest_start(now, site_zone)) and span.start > latest:
+        yield (
+            f"lets you book {quota.days_ahead} days ahead, "
+            f"so the latest start is {format_moment(latest, zone, now)}."
+        )
     limit = quota.max_upcoming
     if limit is not None and span.start > now and count_upcoming(use, now) >= limit:
         yield f"limits your upcoming bookings to {limit}, and you have {count_upcoming(use, now)}."
@@ -63,13 +66,14 @@ def violations(
     if quota.max_gpus is not None and peak(use, remaining) + gpus > quota.max_gpus:
         yield f"limits the GPUs that you hold at once to {quota.max_gpus}."
     if quota.weekly_hours is not None:
-        week = week_of(span.start, zone)
+        week = week_of(span.start, site_zone)
         while week.start < span.end:
             left = quota.weekly_hours * 60 - gpu_minutes(use, week)
             if gpu_minutes([asked], week) > left:
-                monday, rest = week.start.astimezone(zone), format_minutes(max(0, left) // 1)
+                monday, today = (at.astimezone(site_zone).date() for at in (week.start, now))
+                rest = format_minutes(max(0, left) // 1)
                 yield (
                     f"allows {quota.weekly_hours} GPU hours a week, and you have "
-                    f"{rest} left in the week of {monday.day} {monday:%B}."
+                    f"{rest} left in the week of {format_day(monday, today)}."
                 )
-            week = week_of(week.end, zone)
+            week = week_of(week.end, site_zone)

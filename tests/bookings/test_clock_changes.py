@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from tests.support.forms import take_offer
-from tests.support.sites import at, campus
+from tests.support.sites import at, campus, rule
 
 # In Madrid, 02:00 to 03:00 happens twice on 31 October 2027. This is the second 02:00.
 SECOND_TWO_O_CLOCK = datetime(2027, 10, 31, 1, tzinfo=UTC)
@@ -39,3 +39,12 @@ def test_an_offer_inside_a_repeated_hour_is_booked_without_a_question(site):
 
     assert "Which one?" not in take_offer(pages, refusal, "02:00 CET–02:30 CET").text
     assert times_of(site, 2) == (SECOND_TWO_O_CLOCK, SECOND_TWO_O_CLOCK.replace(minute=30))
+
+
+def test_days_ahead_are_calendar_days_and_the_refusal_is_in_the_readers_zone(site):
+    site.apply(campus(rules=[rule(forbid_time=0, max_time=600, days_ahead=30)]))
+    site.apply({"users": [{"username": "u1", "timezone": "America/New_York"}]})
+
+    refusal = site.refusal(1, "2027-03-31 08:30", "2027-03-31 09:30")
+    assert "the latest start is Wed 31 Mar, 02:00" in refusal["detail"]
+    site.book(1, "2027-03-31 08:00", "2027-03-31 09:00")

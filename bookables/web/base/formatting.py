@@ -2,8 +2,8 @@
 
 import re
 import zipfile
-from datetime import datetime
-from functools import cache
+from datetime import date, datetime
+from functools import cache, partial
 from zoneinfo import ZoneInfo
 
 from flask import Flask, g
@@ -71,8 +71,16 @@ def format_time_left(moment: datetime) -> str:
     return "under a minute" if minutes < 1 else wallclock.format_minutes(minutes)
 
 
+def format_day(day: date) -> str:
+    return wallclock.format_day(day, clock.now().astimezone(zone()).date())
+
+
+def format_moment(moment: datetime, *, seconds: bool = False) -> str:
+    return wallclock.format_moment(moment, zone(), clock.now(), seconds=seconds)
+
+
 def format_span(span: Span) -> str:
-    return wallclock.format_span(span, zone())
+    return wallclock.format_span(span, zone(), clock.now())
 
 
 def text_of(row: wording.StoredMessage) -> str:
@@ -101,14 +109,13 @@ def install(app: Flask) -> None:
     app.jinja_env.filters.update(
         change_lines=change_lines,
         clock=lambda moment: wallclock.format_clock(moment, zone()),
+        day=format_day,
         memory=format_memory,
         minutes=wallclock.format_minutes,
-        moment=lambda moment: wallclock.format_moment(moment, zone()),
+        moment=format_moment,
         offset=lambda moment: moment.astimezone(zone()).isoformat()[-6:],
         resource=format_resource,
-        second=lambda moment: (
-            f"{(local := moment.astimezone(zone())):%a} {local.day} {local:%b, %X}"
-        ),
+        second=partial(format_moment, seconds=True),
         span=format_span,
         text_of=text_of,
         time_left=format_time_left,
