@@ -23,6 +23,13 @@ START_KINDS = (TaskKind.PREPARE, TaskKind.ATTACH, TaskKind.START)
 _WAKE_WITHIN = timedelta(seconds=2)
 _FIRST_POLL_DELAY = timedelta(seconds=5)
 POWER_KINDS = (TaskKind.POWER_ON, TaskKind.POWER_OFF, TaskKind.FORCE_OFF)
+# The pending power actions that a new action overrides. Any action not listed overrides them all.
+# Force off is what helps a hung guest, so it still runs before a later start or shutdown.
+_OVERRIDES = {
+    TaskKind.RESIZE_DESKTOP: (),
+    TaskKind.POWER_ON: (TaskKind.POWER_ON, TaskKind.POWER_OFF),
+    TaskKind.POWER_OFF: (TaskKind.POWER_ON, TaskKind.POWER_OFF),
+}
 _INSERT = insert(Task)
 _POLL_AT = bindparam("soon", type_=Task.run_at.type)
 _POLL_EARLIER = (
@@ -169,13 +176,12 @@ def skip(tasks: Iterable[Task], why: str) -> None:
 
 
 def request_desktop_action(desktop: Desktop, kind: TaskKind) -> None:
-    """Schedules an action on the desktop now, in place of any pending power action."""
+    """Schedules an action on the desktop now, in place of the power actions that it overrides."""
     require_writing()
-    skip(
-        pending_tasks(Task.desktop_id == desktop.id, Task.kind.in_(POWER_KINDS)),
-        "Replaced by a later request.",
-    )
-    desktop.error = None
+    if overridden := _OVERRIDES.get(kind, POWER_KINDS):
+        replaced = pending_tasks(Task.desktop_id == desktop.id, Task.kind.in_(overridden))
+        skip(replaced, "Replaced by a later request.")
+        desktop.error = None
     _set_due(Task(kind=kind, desktop_id=desktop.id, node_id=desktop.node_id), clock.now())
 
 

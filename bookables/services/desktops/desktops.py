@@ -84,7 +84,7 @@ def create(actor: User | None, draft: DesktopDraft) -> Desktop:
         vcpus = draft.template.vcpus if draft.vcpus is None else draft.vcpus
         raise_if_invalid(
             {
-                "name": _name_problem(draft.name),
+                "name": name_problem(draft.name),
                 "memory_mib": number_problem(memory_mib, *templates.MEMORY_MIB),
                 "vcpus": number_problem(vcpus, *templates.VCPUS),
                 "gpu_count": number_problem(draft.gpu_count, *GPU_COUNT),
@@ -138,7 +138,7 @@ def adopt(actor: User, uuid: str, name: str, owner: User, resource: Resource) ->
         domain = next((domain for domain in adoptable(actor) if domain.uuid == uuid), None)
         if domain is None:
             raise Invalid({"domain": "No node reports that domain as free to adopt."})
-        raise_if_invalid({"name": _name_problem(name)})
+        raise_if_invalid({"name": name_problem(name)})
         _require_offered([domain.node], resource)
         desktop = Desktop(
             name=name,
@@ -249,7 +249,7 @@ def discard(actor: User, desktop: Desktop) -> None:
         events.log(actor, f"Deleted the desktop {desktop.name}")
 
 
-def _name_problem(name: str) -> str | None:
+def name_problem(name: str) -> str | None:
     if problem := text_problem(name, max_lengths.DESKTOP_NAME):
         return problem
     # The name is used as a path segment in the API's URLs.

@@ -11,7 +11,7 @@ from bookables.errors import Conflict, Invalid, raise_if_invalid
 from bookables.models.bookings import Booking
 from bookables.models.desktops import Desktop
 from bookables.models.people import User
-from bookables.models.tasks import Task, TaskKind
+from bookables.models.tasks import TaskKind
 from bookables.models.templates import GuestSystem, Template
 from bookables.services.base import events, permissions, task_schedule
 from bookables.services.desktops import desktop_limits
@@ -72,7 +72,7 @@ def set_keys(actor: User, text: str) -> list[str]:
             actor.ssh_keys = keys
             owned = select(Desktop).filter_by(owner_id=actor.id, deleted_at=None).join(Template)
             for desktop in fetch_all(owned.where(Template.system == GuestSystem.LINUX)):
-                _update_soon(desktop)
+                task_schedule.request_desktop_action(desktop, TaskKind.RESIZE_DESKTOP)
             events.log(actor, "Changed their SSH keys", about=actor)
     return keys
 
@@ -88,7 +88,7 @@ def add_data_disk(actor: User, desktop_id: int, gib: int) -> None:
         if not actor.is_admin:
             desktop_limits.check(desktop.owner, disk_gib=gib)
         desktop.data_gib = gib
-        _update_soon(desktop)
+        task_schedule.request_desktop_action(desktop, TaskKind.RESIZE_DESKTOP)
         events.log(actor, f"Gave {desktop.name} a data disk of {gib} GiB", about=desktop.owner)
 
 
@@ -111,9 +111,3 @@ def send_guest_message(booking: Booking, text: str) -> None:
         task = task_schedule.add_task(booking, TaskKind.TELL_GUEST)
         task.note, task.node_id = text, desktop.node_id
         storage_pools.schedule_now(task)
-
-
-def _update_soon(desktop: Desktop) -> None:
-    """Schedules the task that brings the desktop's domain up to date with its row."""
-    ids = {"desktop_id": desktop.id, "node_id": desktop.node_id}
-    storage_pools.schedule_now(Task(kind=TaskKind.RESIZE_DESKTOP, **ids))

@@ -11,6 +11,7 @@ from bookables.core.spans import Span
 from bookables.db import fetch_all
 from bookables.models.bookings import Booking as BookingRow
 from bookables.models.people import User
+from bookables.services.base import events
 from bookables.services.bookings import (
     booking_changes,
     booking_lookup,
@@ -20,7 +21,18 @@ from bookables.services.bookings import (
 from bookables.services.desktops import desktops
 from bookables.services.people import users
 from bookables.web.base import shared_blueprints
-from bookables.web.base.api_schemas import Flag, Json, Paging, Time, filtered, list_of, page, text
+from bookables.web.base.api_schemas import (
+    Flag,
+    Json,
+    Paging,
+    Time,
+    filtered,
+    list_of,
+    page,
+    single_page,
+    text,
+)
+from bookables.web.base.message_fields import message_field, text_field
 from bookables.web.base.security import actor
 
 blueprint = shared_blueprints.BOOKINGS_API
@@ -40,6 +52,13 @@ class Booking(Schema):
     rule = fields.String(attribute="rule.name")
     card_ids = fields.List(fields.Integer())
     end_reason = fields.Enum(EndReason, by_value=True, allow_none=True)
+
+
+class BookingEvent(Schema):
+    at = Time()
+    actor = fields.String(attribute="actor.username")
+    text = text_field()
+    message = message_field()
 
 
 class NewBooking(Schema):
@@ -112,6 +131,13 @@ def list_bookings(query_data: Json) -> Json:
 def get_booking(booking_id: int) -> BookingRow:
     """Read a booking"""
     return booking_lookup.get_booking(actor(), booking_id)
+
+
+@blueprint.get("/bookings/<id:booking_id>/history")
+@blueprint.output(list_of(BookingEvent))
+def get_booking_history(booking_id: int) -> Json:
+    """List what has happened to a booking"""
+    return single_page(events.history(booking_lookup.get_booking(actor(), booking_id)))
 
 
 @blueprint.patch("/bookings/<id:booking_id>")

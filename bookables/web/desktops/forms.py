@@ -43,6 +43,7 @@ class AdoptForm(Form):
 
 
 class OptionsForm(Form):
+    name = TextField("Name")
     auto_start = BooleanField(
         "Power on when a booking starts",
         description="Otherwise the GPU is attached, and you power the desktop on yourself.",

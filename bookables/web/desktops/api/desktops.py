@@ -9,10 +9,10 @@ from bookables.models.desktops import Desktop as DesktopRow
 from bookables.models.fleets import Purpose
 from bookables.services.base import permissions
 from bookables.services.bookings import new_booking
-from bookables.services.desktops import desktop_status, desktops
+from bookables.services.desktops import desktop_options, desktop_status, desktops
 from bookables.services.hardware import catalog
 from bookables.web.base.api_blueprints import api_blueprint
-from bookables.web.base.api_schemas import Flag, Json, Paging, list_of, page, text
+from bookables.web.base.api_schemas import Flag, Json, Paging, list_of, number, page, text
 from bookables.web.base.security import actor
 from bookables.web.bookings.api import Booking
 
@@ -44,6 +44,8 @@ class Desktop(Schema):
     data_gib = fields.Integer(attribute="desktop.data_gib")
     address = fields.String(attribute="desktop.address", allow_none=True)
     has_agent = fields.Boolean(attribute="desktop.has_agent")
+    auto_start = fields.Boolean(attribute="desktop.auto_start")
+    cpu_fallback = fields.Boolean(attribute="desktop.cpu_fallback")
     guest_vnc_port = fields.Integer(attribute="desktop.guest_vnc_port", allow_none=True)
     booking = fields.Nested(Booking, attribute="current", allow_none=True)
     progress = fields.String(allow_none=True)
@@ -57,6 +59,13 @@ class NewDesktop(Schema):
     gpu_count = fields.Integer(strict=True, load_default=1)
     data_gib = fields.Integer(strict=True, load_default=0)
     purpose = fields.Enum(Purpose, by_value=True, load_default=Purpose.DESKTOPS)
+
+
+class DesktopChange(Schema):
+    name = text(max_lengths.DESKTOP_NAME)
+    auto_start = Flag()
+    cpu_fallback = Flag()
+    guest_vnc_port = number(allow_none=True)
 
 
 class StartRequest(Schema):
@@ -107,6 +116,15 @@ def create_desktop(json_data: Json) -> desktop_status.Status:
 def get_desktop(name: str) -> desktop_status.Status:
     """Read a desktop"""
     return desktop_status.status_of(desktops.get_named(actor(), name))
+
+
+@blueprint.patch("/desktops/<name>")
+@blueprint.input(DesktopChange)
+@blueprint.output(Desktop)
+def change_desktop(name: str, json_data: Json) -> desktop_status.Status:
+    """Rename a desktop, or change its options. Only an admin can change `cpu_fallback`."""
+    desktop = desktops.get_named(actor(), name)
+    return desktop_status.status_of(desktop_options.change(actor(), desktop.id, json_data))
 
 
 @blueprint.delete("/desktops/<name>")
