@@ -7,7 +7,7 @@ from typing import BinaryIO
 import click
 from tqdm import tqdm
 
-from bookables.services.capacity.replay import Replay, read_cards, read_requests
+from bookables.services.capacity.replay import MAX_FILE_BYTES, Replay, read_cards, read_requests
 
 
 @click.command()
@@ -25,7 +25,7 @@ def replay(file: BinaryIO, models: tuple[str, ...]) -> None:
 
     The file has the columns id, profile, seats, start and end. No site data is touched.
     """
-    cards, requests = read_cards(models), read_requests(file.read())
+    cards, requests = read_cards(models), read_requests(file.read(MAX_FILE_BYTES + 1))
     run = Replay(cards, requests)
     progress = tqdm(requests, unit=" requests", leave=False, disable=None)
     accepted = [request for request in progress if run.decide(request)]

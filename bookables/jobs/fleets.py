@@ -3,8 +3,15 @@
 from rq import Queue
 
 from bookables import clock
+from bookables.jobs import job_threads
 from bookables.services.monitoring import utilization
 from bookables.services.resources import clusters
+
+
+def poll_cluster(fleet_id: int) -> None:
+    """The job that reads a cluster. It mostly waits, so it leaves its worker free for others."""
+    job_threads.free_worker()
+    clusters.poll(fleet_id)
 
 
 class FleetPoller:
@@ -22,7 +29,7 @@ class FleetPoller:
         if (fleet_id := clusters.claim_due()) is not None:
             seconds = int(clusters.LEASE.total_seconds())
             self._queue.enqueue(
-                clusters.poll,
+                poll_cluster,
                 fleet_id,
                 job_timeout=seconds,
                 ttl=seconds // 2,

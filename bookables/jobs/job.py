@@ -4,14 +4,18 @@ It alternates between advancing steps under the write lock, and waiting for the 
 yield, which run on a pool of threads. `bookables.services.scheduler.steps` explains that.
 """
 
+import threading
 import time
+from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 
 from flask import current_app
 from flask.ctx import AppContext
 
 from bookables import broker
 from bookables.db import stop_reading
+from bookables.jobs import job_threads
 from bookables.services.base.site import get_site
 from bookables.services.scheduler import dispatch
 from bookables.services.scheduler.steps import runner
@@ -21,13 +25,14 @@ from bookables.services.scheduler.steps.runner import TaskSequence
 CALLS_AT_ONCE = 32
 # This limits how long one transaction holds the write lock.
 SEQUENCES_PER_TRANSACTION = 48
-# For this long after its start, a job claims more of its node's tasks. It then ends, so that other
-# nodes get the worker.
+# For this long after its start, a job claims more of its node's tasks.
 CLAIM_MORE_SECONDS = 5
-# A job that is still busy holds its worker anyway, so it goes on claiming for longer. The node's
-# other tasks then need not wait for a slow step.
+# A job that is still busy goes on claiming for longer, so that the node's other tasks need not wait
+# for a slow step.
 CLAIM_MORE_WHILE_BUSY_SECONDS = 120
 POLL_SECONDS = 0.25
+# When no call has returned for this long, the job's worker goes on to other nodes' jobs.
+FREE_WORKER_SECONDS = 0.05
 # When a call returns, the job waits this long for others, so that their steps can share a
 # transaction.
 BATCH_SECONDS = 0.05
@@ -47,9 +52,43 @@ def run_claim(claim: str) -> None:
     """
     node_id, sequences = dispatch.begin_job(claim)
     if sequences:
-        _Job(claim, node_id).run(sequences)
+        with _renewer.holding(claim):
+            _Job(claim, node_id).run(sequences)
         broker.wake_scheduler(get_site().key)
     stop_reading()
+
+
+class _ClaimRenewer:
+    """Renews the claims of all this process's running jobs in one transaction.
+
+    Whichever job first finds a renewal due makes it. So the number of writes does not grow with the
+    number of nodes that hang, and a job keeps its claim while it waits for the write lock.
+    """
+
+    def __init__(self) -> None:
+        self._renewed_at: dict[str, float] = {}
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def holding(self, claim: str) -> Iterator[None]:
+        with self._lock:
+            self._renewed_at[claim] = time.monotonic()
+        try:
+            yield
+        finally:
+            with self._lock:
+                del self._renewed_at[claim]
+
+    def renew_if_due(self) -> None:
+        with self._lock:
+            now = time.monotonic()
+            if now - min(self._renewed_at.values()) < RENEW_SECONDS:
+                return
+            self._renewed_at = dict.fromkeys(claims := list(self._renewed_at), now)
+        dispatch.renew(claims)
+
+
+_renewer = _ClaimRenewer()
 
 
 class _Job:
@@ -62,7 +101,7 @@ class _Job:
         # A sequence is either ready to advance, or waiting for its call to return.
         self._ready: list[TaskSequence] = []
         self._waiting: dict[Future[object], TaskSequence] = {}
-        self._began = self._renewed = self._polled = self._answered = time.monotonic()
+        self._began = self._polled = self._answered = time.monotonic()
 
     def run(self, sequences: list[dispatch.TaskIds]) -> None:
         self._add(sequences)
@@ -99,7 +138,7 @@ class _Job:
 
     def _collect_answers(self) -> None:
         """Makes ready the sequences whose calls have returned, waiting briefly if none is."""
-        if not self._ready and wait(self._waiting, POLL_SECONDS, FIRST_COMPLETED).done:
+        if self._waiting and not self._ready and self._wait_for_an_answer():
             wait(self._waiting, BATCH_SECONDS)
         for answer in [answer for answer in self._waiting if answer.done()]:
             self._ready.append(sequence := self._waiting.pop(answer))
@@ -109,13 +148,19 @@ class _Job:
         elif time.monotonic() - self._answered > LONGEST_CALL_SECONDS:
             raise CallTimedOut
 
+    def _wait_for_an_answer(self) -> bool:
+        """Waits briefly for any call to return, and says whether one has."""
+        if wait(self._waiting, FREE_WORKER_SECONDS, FIRST_COMPLETED).done:
+            return True
+        job_threads.free_worker()
+        return bool(wait(self._waiting, POLL_SECONDS - FREE_WORKER_SECONDS, FIRST_COMPLETED).done)
+
     def _renew_and_claim_more(self) -> None:
         now, busy = time.monotonic(), bool(self._ready or self._waiting)
-        if busy and now - self._renewed >= RENEW_SECONDS:
-            dispatch.renew(self._claim)
-            self._renewed = now
+        if busy:
+            _renewer.renew_if_due()
         limit = CLAIM_MORE_WHILE_BUSY_SECONDS if busy else CLAIM_MORE_SECONDS
-        may_claim = now - self._began < limit
+        may_claim = now - self._began < limit and not job_threads.is_exiting()
         if may_claim and (not busy or now - self._polled >= POLL_SECONDS):
             self._add(dispatch.claim_more(self._claim, self._node_id))
             self._polled = now

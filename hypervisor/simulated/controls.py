@@ -22,6 +22,11 @@ class FaultInjector:
         with self._store.open() as state:
             state.set_fault(Fault.UNREACHABLE, self._config.name, unreachable)
 
+    def set_hung(self, hung: bool) -> None:
+        """While the host hangs, calls to it wait for an answer until they time out."""
+        with self._store.open() as state:
+            state.set_fault(Fault.HUNG, self._config.name, hung)
+
     def fail_create(self, card_uid: str, times: int = 1) -> None:
         with self._store.open() as state:
             state.set_fault(Fault.FAIL_CREATE, card_uid, times)

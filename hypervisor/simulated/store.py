@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass, field
@@ -12,6 +13,8 @@ from hypervisor.errors import DomainMissing, HostError, HostUnreachable
 from hypervisor.locking import file_lock
 from hypervisor.model import Device, DomainInfo, DomainState, HostConfig
 
+# A call to a hung host fails after this long, as one to libvirt does.
+HUNG_CALL_SECONDS = 60
 _SCHEMA = """
 BEGIN;
 CREATE TABLE devices (id TEXT PRIMARY KEY, card_uid TEXT, profile TEXT, slot INTEGER, node TEXT);
@@ -26,6 +29,7 @@ COMMIT;
 
 class Fault(StrEnum):
     UNREACHABLE = "unreachable"
+    HUNG = "hung"
     IGNORE_SHUTDOWN = "ignore_shutdown"
     SLOW_START = "slow_start"
     FAIL_START = "fail_start"
@@ -204,11 +208,19 @@ class Store:
 
     @contextmanager
     def open_if_reachable(self) -> Iterator[State]:
-        """Opens the store, or raises `HostUnreachable` if a test has made this host unreachable."""
-        with self.open() as state:
-            if state.fault(Fault.UNREACHABLE, self._node):
-                raise HostUnreachable(f"{self._node} does not answer (simulated).")
-            yield state
+        """Opens the store, or raises `HostUnreachable` if a test has made this host unreachable.
+
+        If a test has made the host hang, this first waits for the hang to end.
+        """
+        deadline = time.monotonic() + HUNG_CALL_SECONDS
+        while True:
+            with self.open() as state:
+                if state.fault(Fault.UNREACHABLE, self._node) or time.monotonic() > deadline:
+                    raise HostUnreachable(f"{self._node} does not answer (simulated).")
+                if not state.fault(Fault.HUNG, self._node):
+                    yield state
+                    return
+            time.sleep(0.5)
 
     def require_reachable(self) -> None:
         with self.open_if_reachable():

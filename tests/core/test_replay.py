@@ -1,10 +1,13 @@
 """Replay's input, and its placements against the independent checker."""
 
+import tracemalloc
 from dataclasses import replace
 
 import pytest
+from click.testing import CliRunner
 
 from benchmarks.workloads import MIXES, SEATS, ByCount, generate
+from bookables.cli.replay import replay
 from bookables.errors import BadFile
 from bookables.services.capacity.replay import BadReplay, Replay, read_cards, read_requests
 from tests.support.seat_checker import Gpu, Use, faults
@@ -75,3 +78,17 @@ def test_a_bad_file_is_named_by_line(text, problem):
 def test_bad_cards_are_refused(text):
     with pytest.raises(BadReplay, match="NVIDIA A40"):
         read_cards([text])
+
+
+def test_a_huge_file_is_refused_without_being_read_whole(tmp_path):
+    with (path := tmp_path / "requests.csv").open("wb") as file:
+        file.truncate(3 << 30)
+    tracemalloc.start()
+    try:
+        result = CliRunner().invoke(replay, [str(path), "--cards", "NVIDIA A40=1"])
+        _, peak_bytes = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+
+    assert "larger than 100 MiB" in str(result.exception)
+    assert peak_bytes < 200 << 20

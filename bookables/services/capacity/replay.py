@@ -21,6 +21,8 @@ from hypervisor.catalog import CARD_MODELS
 
 COLUMNS = ("id", "profile", "seats", "start", "end")
 LAYOUT = Layout(COLUMNS, most_rows=1_000_000)
+# This leaves room for the most rows, in the form that the site exports.
+MAX_FILE_BYTES = 100 * 1024 * 1024
 MAX_CARDS = 10_000
 _PROFILE_NAMES = {
     p.name.casefold(): p.name for model in CARD_MODELS.values() for p in model.profiles
@@ -94,6 +96,8 @@ def read_cards(texts: Sequence[str]) -> list[dict[str, int]]:
 
 
 def read_requests(data: bytes) -> list[ReplayRequest]:
+    if len(data) > MAX_FILE_BYTES:
+        raise BadReplay(f"The file is larger than {MAX_FILE_BYTES >> 20} MiB. Split it.")
     requests, lines = [], dict[str, int]()
     for row in read_table(data, LAYOUT).rows:
         if row.problem:

@@ -1,7 +1,4 @@
-"""Polls Kubernetes and Slurm fleets.
-
-Only one fleet is polled at a time, so unreachable clusters never occupy more than one worker.
-"""
+"""Polls Kubernetes and Slurm fleets, one at a time."""
 
 from datetime import datetime, timedelta
 from pathlib import Path

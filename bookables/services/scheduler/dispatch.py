@@ -63,10 +63,16 @@ _PENDING = Task.state == TaskState.PENDING
 _TASK_ROWS = select(*(getattr(Task, name) for name in _TaskRow._fields))
 _CLAIMED = _TASK_ROWS.where(Task.claim > "", Task.claimed_until > _NOW)
 _DUE = _TASK_ROWS.where(_PENDING, Task.run_at <= _NOW).order_by(Task.run_at)
+_ANY_UNCLAIMED = (
+    select(Task.id)
+    .where(_PENDING, Task.run_at <= _NOW, Task.node_id.is_not_distinct_from(bindparam("node")))
+    .where(Task.claimed_until.is_(None) | (Task.claimed_until <= bindparam("real_now")))
+    .limit(1)
+)
 _NEXT_DUE = select(func.min(Task.run_at)).where(_PENDING, Task.run_at > _NOW)
 _UNREACHABLE = select(Node.id).where(Node.error.is_not(None))
 _CLAIM = update(Task).where(Task.id.in_(bindparam("ids")))
-_RENEW = update(Task).where(Task.claim == bindparam("held"))
+_RENEW = update(Task).where(Task.claim.in_(bindparam("held")))
 _NEVER_STARTED = select(Booking.id).where(
     Booking.state == BookingState.CONFIRMED, Booking.ends_at <= _NOW
 )
@@ -92,6 +98,10 @@ def claim_more(claim: str, node_id: int | None) -> list[TaskIds]:
 
     One step often makes the next one due, and this saves starting another job for it.
     """
+    times = {"now": clock.now(), "real_now": clock.real_now()}
+    # Every running job asks this several times a second, so a cheap query comes first.
+    if not fetch_rows(_ANY_UNCLAIMED, node=node_id, **times):
+        return []
     if node_id not in _DueTasks().unclaimed:
         return []
     with writing():
@@ -108,10 +118,10 @@ def begin_job(claim: str) -> tuple[int | None, list[TaskIds]]:
         return (tasks[0].node_id if tasks else None), _in_sequences(tasks)
 
 
-def renew(claim: str) -> None:
-    """Extends a claim by another lease."""
+def renew(claims: Sequence[str]) -> None:
+    """Extends the claims by another lease."""
     with writing():
-        values = {"held": claim, "claimed_until": clock.real_now() + LEASE}
+        values = {"held": claims, "claimed_until": clock.real_now() + LEASE}
         db.session.connection().execute(_RENEW, values)
 
 
@@ -158,15 +168,11 @@ class _DueTasks:
         jobs = defaultdict(set)
         for task in self._claimed:
             jobs[task.node_id].add(task.claim)
-        # All unreachable nodes share one job at a time, so that they tie up only one worker.
-        probing = any(jobs[node_id] for node_id in self._unreachable)
-        startable = {}
-        for node_id, tasks in self.unclaimed.items():
-            unreachable = node_id in self._unreachable
-            if len(jobs[node_id]) < JOBS_PER_NODE and not (probing and unreachable):
-                startable[node_id] = tasks
-                probing = probing or unreachable
-        return startable
+        return {
+            node_id: tasks
+            for node_id, tasks in self.unclaimed.items()
+            if len(jobs[node_id]) < JOBS_PER_NODE
+        }
 
 
 def _claimed() -> list[_TaskRow]:
