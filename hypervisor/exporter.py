@@ -4,15 +4,17 @@ A metric that the exporter leaves out is unknown (None), not zero.
 """
 
 import http.client
+import io
 import math
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import closing, suppress
 from socket import SHUT_RDWR
 from urllib.parse import urlsplit
 
-from prometheus_client.parser import text_string_to_metric_families
+from prometheus_client.parser import text_fd_to_metric_families
 from prometheus_client.samples import Sample
 
 from hypervisor import network_errors
@@ -21,6 +23,10 @@ from hypervisor.helper.protocol import CardHealth, Xid
 
 TIMEOUT_SECONDS = 5
 MAX_REPLY_BYTES = 4 * 1024 * 1024
+# The parser's time grows faster than a line's length. A real line has a few hundred characters.
+MAX_LINE_LENGTH = 8192
+# Parsing competes with the worker's other jobs. A real reply takes a small part of this CPU time.
+MAX_PARSE_SECONDS = 3
 # A card has seven compute slices. A MIG profile's name starts with how many of them it takes.
 _SLICES = 7
 
@@ -49,17 +55,37 @@ def parse_metrics(text: str) -> list[CardHealth]:
     """Returns one reading for each card that the Prometheus text names. Raises `HostError`."""
     by_card = defaultdict(list)
     try:
-        for family in text_string_to_metric_families(text):
+        for family in text_fd_to_metric_families(_LimitedLines(text)):
             for sample in family.samples:
                 uid = sample.labels.get("UUID") or sample.labels.get("uuid")
                 if uid and math.isfinite(sample.value) and sample.value >= 0:
                     by_card[uid].append(sample)
+    except HostError:
+        raise
     # On bad input, the parser raises other errors besides ValueError.
     except Exception as error:
         raise HostError("The exporter's reply is not in Prometheus's format.") from error
     if not by_card:
         raise HostError("The exporter's reply names no GPU.")
     return [_card(uid, samples) for uid, samples in by_card.items()]
+
+
+class _LimitedLines(io.StringIO):
+    """A reply's text, which raises `HostError` at the line where it becomes too costly to parse."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self._deadline = time.thread_time() + MAX_PARSE_SECONDS
+
+    def __next__(self) -> str:  # type: ignore[override]
+        line = super().__next__()
+        if len(line) > MAX_LINE_LENGTH:
+            raise HostError(
+                f"The exporter's reply has a line of more than {MAX_LINE_LENGTH:,} characters."
+            )
+        if time.thread_time() > self._deadline:
+            raise HostError(f"The exporter's reply takes more than {MAX_PARSE_SECONDS} s to read.")
+        return line
 
 
 def _card(uid: str, samples: list[Sample]) -> CardHealth:

@@ -21,11 +21,14 @@ class FleetPoller:
         self._queue = queue
         self._counted_minute: int | None = None
 
-    def poll_fleets_and_count_cards(self) -> None:
-        """Counts the cards once a minute, and queues a job for a cluster whose poll is due."""
+    def count_cards_if_due(self) -> None:
+        """Counts the cards once a minute."""
         if (minute := int(clock.now().timestamp()) // 60) != self._counted_minute:
             self._counted_minute = minute
             utilization.count_cards()
+
+    def queue_due_poll(self) -> None:
+        """Queues a job for a cluster whose poll is due, if there is one."""
         if (fleet_id := clusters.claim_due()) is not None:
             seconds = int(clusters.LEASE.total_seconds())
             self._queue.enqueue(

@@ -16,6 +16,8 @@ from flask.ctx import AppContext
 from bookables import broker
 from bookables.db import stop_reading
 from bookables.jobs import job_threads
+from bookables.models.set_aside import Duty
+from bookables.services.base import isolation
 from bookables.services.base.site import get_site
 from bookables.services.scheduler import dispatch
 from bookables.services.scheduler.steps import runner
@@ -52,8 +54,14 @@ def run_claim(claim: str) -> None:
     """
     node_id, sequences = dispatch.begin_job(claim)
     if sequences:
-        with _renewer.holding(claim):
-            _Job(claim, node_id).run(sequences)
+        try:
+            with _renewer.holding(claim):
+                _Job(claim, node_id).run(sequences)
+        except isolation.OUTAGES:
+            raise
+        except Exception as error:
+            isolation.report(Duty.RUN_TASKS, node_id or isolation.WHOLE_DUTY, error)
+            raise
         broker.wake_scheduler(get_site().key)
     stop_reading()
 

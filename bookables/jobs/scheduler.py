@@ -4,31 +4,30 @@ import logging
 import signal
 import threading
 import time
-from contextlib import closing, suppress
 
-from flask import current_app
-from flask.ctx import AppContext
-from redis import RedisError
 from rq import Queue
-from sqlalchemy.exc import SQLAlchemyError
 
 from bookables import broker, clock
 from bookables.db import db, stop_reading
+from bookables.jobs import duties
 from bookables.jobs.fleets import FleetPoller
 from bookables.jobs.job import run_claim
 from bookables.jobs.stopping import stop_on
+from bookables.models.set_aside import Duty
+from bookables.models.tasks import Part
+from bookables.services.base import isolation
 from bookables.services.base.site import get_site
 from bookables.services.bookings import check_ins, waiting_list
 from bookables.services.classes import readiness
 from bookables.services.monitoring import site_health
 from bookables.services.scheduler import dispatch, retention
+from bookables.services.scheduler.clock_changes import ClockWatcher
 
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 1.0
 REDIS_TICK_SECONDS = 0.3
 WAITING_LIST_SECONDS = 15
-RETENTION_SECONDS = 300
 
 
 def job_queue(site_key: str, timeout: float | None) -> Queue:
@@ -37,65 +36,76 @@ def job_queue(site_key: str, timeout: float | None) -> Queue:
 
 
 def run_scheduler() -> None:
-    """Runs until SIGTERM or SIGINT, and keeps trying while Redis or the database is down."""
+    """Runs until SIGTERM or SIGINT, and keeps trying whatever fails.
+
+    This thread only hands out tasks and writes heartbeats, so that no other duty delays a start.
+    """
     stopping = stop_on(signal.SIGTERM, signal.SIGINT)
     site_key = get_site().key
     queue = job_queue(site_key, timeout=5)
-    # These have their own threads, so that a long run of the planner never delays a start.
-    for loop in (_keep_serving_waiting_list, _keep_deleting_old_rows):
-        arguments = current_app.app_context(), stopping
-        threading.Thread(target=loop, args=arguments, daemon=True).start()
-    pulse = site_health.HeartbeatWriter(site_health.Part.SCHEDULER)
-    last_error, poller = "", FleetPoller(queue)
+    # The watcher reads the last heartbeat before it is overwritten. The duties then find in the new
+    # one how long the scheduler was down.
+    clock_watcher, pulse = ClockWatcher(), site_health.HeartbeatWriter()
+    pulse.renew_if_due(Part.SCHEDULER)
+    poller = FleetPoller(queue)
+    for duty, work, seconds in (
+        (Duty.FOLLOW_CLOCK, clock_watcher.check, 1),
+        (Duty.MARK_MISSED, dispatch.mark_missed, 2),
+        (Duty.SERVE_WAITING_LIST, _WaitingListWatcher().serve_if_due, 1),
+        (Duty.RELEASE_NO_SHOWS, check_ins.release_no_shows, 5),
+        (Duty.CHECK_CLASSES, readiness.run_due_checks, 5),
+        (Duty.COUNT_CARDS, poller.count_cards_if_due, 5),
+        (Duty.POLL_CLUSTERS, poller.queue_due_poll, 5),
+        (Duty.DELETE_OLD_ROWS, retention.delete_old_rows, 300),
+    ):
+        duties.repeat(duty, work, seconds, stopping)
+    last_error = ""
     while not stopping.is_set():
         try:
-            if pulse.renew_if_due():
-                readiness.run_due_checks()
-                check_ins.release_no_shows()
-                poller.poll_fleets_and_count_cards()
-            dispatch.mark_missed()
-            _enqueue_due_tasks(queue)
+            _dispatch(queue, pulse)
             _sleep(site_key, stopping)
             last_error = ""
-        except (RedisError, SQLAlchemyError) as error:
+        except Exception as error:
             if str(error) != last_error:
-                log.warning("Cannot schedule just now: %s", last_error := str(error))
+                unexpected = not isinstance(error, isolation.OUTAGES)
+                log.warning("Cannot schedule just now: %s", error, exc_info=unexpected)
+                last_error = str(error)
             db.session.remove()
             stopping.wait(POLL_SECONDS)
 
 
-def _keep_serving_waiting_list(context: AppContext, stopping: threading.Event) -> None:
+class _WaitingListWatcher:
     """Serves the waiting list after each logged event, and regularly for changes that log none."""
-    seen, served_at = None, time.monotonic()
-    with context:
-        while not stopping.wait(POLL_SECONDS):
-            try:
-                latest = waiting_list.latest_event_id()
-                if latest != seen or time.monotonic() - served_at >= WAITING_LIST_SECONDS:
-                    seen, served_at = latest, time.monotonic()
-                    waiting_list.serve_waiting_list()
-                stop_reading()
-            except Exception as error:
-                if isinstance(error, SQLAlchemyError):
-                    # The main loop reports a database that is down. This loop only tries again.
-                    seen = None
-                else:
-                    log.exception("Cannot serve the waiting list")
-                db.session.remove()
+
+    def __init__(self) -> None:
+        self._seen_event_id: int | None = None
+        self._served_at = time.monotonic()
+
+    def serve_if_due(self) -> None:
+        latest, now = waiting_list.latest_event_id(), time.monotonic()
+        if latest != self._seen_event_id or now - self._served_at >= WAITING_LIST_SECONDS:
+            waiting_list.serve_waiting_list()
+            self._seen_event_id, self._served_at = latest, now
 
 
-def _keep_deleting_old_rows(context: AppContext, stopping: threading.Event) -> None:
-    with context:
-        while not stopping.wait(RETENTION_SECONDS):
-            # The main loop reports a database that is down.
-            with suppress(SQLAlchemyError), closing(db.session):
-                retention.delete_old_rows()
+def _dispatch(queue: Queue, pulse: site_health.HeartbeatWriter) -> None:
+    """Queues the due tasks, and renews the heartbeats of the parts that this shows to work."""
+    working = [Part.SCHEDULER]
+    try:
+        # This raises while Redis is down. Nothing is claimed then, since the tasks would have to
+        # wait for their claims to lapse.
+        earlier_jobs_were_taken = queue.is_empty()
+        working.append(Part.REDIS)
+        _enqueue_due_tasks(queue)
+        if earlier_jobs_were_taken:
+            working.append(Part.DISPATCH)
+    finally:
+        stop_reading()
+        pulse.renew_if_due(*working)
 
 
 def _enqueue_due_tasks(queue: Queue) -> None:
-    # Nothing is claimed while Redis is down, since the tasks would then have to wait for their
-    # claims to lapse.
-    if not (dispatch.has_work() and queue.connection.ping()):
+    if not dispatch.has_work():
         return
     for claim in dispatch.claim_due():
         queue.enqueue(

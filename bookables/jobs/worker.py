@@ -33,6 +33,7 @@ from bookables.jobs.forks import fork
 from bookables.jobs.scheduler import job_queue
 from bookables.jobs.sender import run_sender
 from bookables.jobs.stopping import stop_on
+from bookables.models.tasks import Part
 from bookables.services.base.site import get_site
 from bookables.services.monitoring import site_health
 from bookables.services.storage import host_specs
@@ -142,7 +143,7 @@ def run_worker(processes: int) -> None:
     configure_mappers()
     queue = job_queue(get_site().key, timeout=None)
     stopping = stop_on(signal.SIGTERM, signal.SIGINT)
-    pulse = site_health.HeartbeatWriter(site_health.Part.WORKERS)
+    pulse = site_health.HeartbeatWriter()
     try:
         sender = _fork("sender", run_sender)
         workers = [_JobProcess(f"jobs {n + 1}", queue) for n in range(processes)]
@@ -154,7 +155,7 @@ def run_worker(processes: int) -> None:
                     workers[index] = _JobProcess(worker.process.name, queue)
                     worker.retire()
             try:
-                pulse.renew_if_due()
+                pulse.renew_if_due(Part.WORKERS)
             except SQLAlchemyError as error:
                 log.warning("Cannot reach the database: %s", error)
                 db.session.remove()

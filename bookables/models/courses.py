@@ -7,11 +7,13 @@ from sqlalchemy import JSON, CheckConstraint, Column, ForeignKey, String, Table,
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from bookables.core.spans import MINUTE, Span
-from bookables.db import Base
+from bookables.core.zones import zone_named
+from bookables.db import Base, db
 from bookables.models.columns import Id, Moment
 from bookables.models.desktops import Desktop
 from bookables.models.hardware import Resource
 from bookables.models.people import Group, User
+from bookables.models.site import Site
 from bookables.models.templates import Template
 
 co_teaching = Table(
@@ -69,7 +71,7 @@ class Series(Base):
 
     @property
     def zone(self) -> ZoneInfo:
-        return ZoneInfo(self.timezone)
+        return zone_named(self.timezone) or db.session.get_one(Site, 1).zone
 
     @property
     def name(self) -> str:

@@ -5,6 +5,7 @@ from zoneinfo import ZoneInfo
 from sqlalchemy import CheckConstraint, String
 from sqlalchemy.orm import Mapped, mapped_column
 
+from bookables.core.zones import zone_named
 from bookables.db import Base
 from bookables.models.columns import Id
 
@@ -32,4 +33,4 @@ class Site(Base):
 
     @property
     def zone(self) -> ZoneInfo:
-        return ZoneInfo(self.timezone)
+        return zone_named(self.timezone) or ZoneInfo("UTC")

@@ -110,6 +110,16 @@ class Task(Base):
     copy: Mapped[ImageCopy | None] = relationship()
 
 
+class Part(StrEnum):
+    """A part of the site that has a heartbeat. The scheduler writes all but that of the workers."""
+
+    SCHEDULER = "scheduler"
+    REDIS = "redis"
+    WORKERS = "workers"
+    # This beats while the scheduler queues the due tasks, and the workers take them.
+    DISPATCH = "dispatch"
+
+
 class Heartbeat(Base):
     """When one part of the site last did its work, by the site's clock and in real time."""
 
@@ -118,3 +128,6 @@ class Heartbeat(Base):
     part: Mapped[str] = mapped_column(String(32), primary_key=True)
     at: Mapped[Moment]
     real_at: Mapped[Moment]
+    # The latest gap between its heartbeats, by the site's clock.
+    down_from: Mapped[Moment | None]
+    down_until: Mapped[Moment | None]

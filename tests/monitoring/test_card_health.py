@@ -111,8 +111,9 @@ def test_load_on_an_empty_card_is_a_strangers(site, exporter):
         (503, "status 503"),
         (None, "did not answer"),
         (b"# padding\n" * 500_000, "larger than 4 MiB"),
+        (f'DCGM_FI_DEV_GPU_UTIL{{UUID="{"x" * 4_000_000}"}} 1\n', "more than 8,192 characters"),
     ],
-    ids=["garbage", "binary", "other", "status", "silence", "oversized"],
+    ids=["garbage", "binary", "other", "status", "silence", "oversized", "long label"],
 )
 def test_a_bad_reply_is_a_gap_and_cancels_nothing(site, exporter, monkeypatch, reply, message):
     report = watched(site, exporter, cards=1)

@@ -13,8 +13,8 @@ from sqlalchemy import select
 
 from bookables.db import writing
 from bookables.models.deliveries import Delivery
-from bookables.services.base import events, outbox
-from bookables.services.notifications import deliveries
+from bookables.services.base import events
+from bookables.services.notifications import deliveries, reminders
 from tests.support.campus_servers import receiving_webhooks, silent_port
 from tests.support.live import BOOKABLES
 from tests.support.sites import campus, eventually, rule
@@ -36,7 +36,7 @@ def deliver(site, after=5):
     """One round of a sender."""
     site.advance(after)
     with site.app.app_context():
-        outbox.queue_reminders()
+        reminders.queue_reminders()
         for batch in deliveries.claim_due():
             deliveries.send(batch)
 

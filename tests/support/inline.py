@@ -6,8 +6,11 @@ import shutil
 from contextlib import closing
 from datetime import timedelta
 
+from sqlalchemy import select
+
 from bookables.db import writing
 from bookables.jobs.job import run_claim
+from bookables.models.set_aside import SetAsideRow
 from bookables.services.base.site import get_site
 from bookables.services.bookings import waiting_list
 from bookables.services.bookings.check_ins import release_no_shows
@@ -42,6 +45,14 @@ class Pages:
 class InlineSite(Site):
     # Or a slow machine would reach a retry or a deadline that the test has not asked for yet.
     clock_runs = False
+
+    # An error in background work is set aside instead of being raised, so `close` looks for any.
+    may_set_rows_aside = False
+
+    def close(self):
+        set_aside = self.rows(select(SetAsideRow.error))
+        super().close()
+        assert self.may_set_rows_aside or not set_aside, set_aside
 
     def api(self, username, method, path, /, **body):
         headers = {"Authorization": f"Bearer {self.token(username)}"}

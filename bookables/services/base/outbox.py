@@ -2,13 +2,11 @@
 
 from datetime import timedelta
 
-from sqlalchemy import exists, or_, select
+from sqlalchemy import select
 
 from bookables import clock
-from bookables.core.lifecycle import BookingState
 from bookables.core.messages import Message
-from bookables.core.spans import MINUTE
-from bookables.db import db, fetch_all, fetch_rows, once_a_transaction, require_writing, writing
+from bookables.db import db, fetch_all, fetch_rows, once_a_transaction, require_writing
 from bookables.models.bookings import Booking
 from bookables.models.deliveries import Delivery, Topic, Webhook
 from bookables.models.integrations import Integration
@@ -90,48 +88,12 @@ def add(kind: str, *, after: timedelta = timedelta(), **values: object) -> Deliv
     return delivery
 
 
-def queue_reminders() -> None:
-    """Queues a reminder for each booking that starts soon and has had none for that start.
-
-    The bookings are found by a query, so one that is moved or restored needs no timer.
-    """
-    if not (_mail_is_on() and _to_remind()):
-        return
-    with writing():
-        for booking in _to_remind():
-            add(REMINDER, user=booking.owner, booking=booking, starts_at=booking.starts_at)
-
-
-def _to_remind() -> list[Booking]:
-    now = clock.now()
-    starting_soon = (
-        (User.reminder_minutes == minutes) & (Booking.starts_at <= now + minutes * MINUTE)
-        for minutes in REMINDER_MINUTES
-    )
-    reminded = exists().where(
-        Delivery.booking_id == Booking.id,
-        Delivery.kind == REMINDER,
-        Delivery.starts_at == Booking.starts_at,
-    )
-    query = (
-        select(Booking).join(Booking.owner).where(or_(*starting_soon), ~reminded, User.email != "")
-    )
-    window = Booking.starts_at > now, Booking.starts_at <= now + max(REMINDER_MINUTES) * MINUTE
-    return [
-        booking
-        for booking in fetch_all(query.where(Booking.state == BookingState.CONFIRMED, *window))
-        if wants_mail(booking.owner, REMINDER)
-        # Someone who booked within the reminder period has just had the confirmation.
-        and booking.starts_at - booking.created_at > booking.owner.reminder_minutes * MINUTE
-    ]
-
-
 def _mail(user_id: int, kind: str, **values: object) -> None:
     with db.session.no_autoflush:
-        if _mail_is_on() and wants_mail(db.session.get_one(User, user_id), kind):
+        if mail_is_on() and wants_mail(db.session.get_one(User, user_id), kind):
             add(kind, after=_MAIL_DELAY, user_id=user_id, **values)
 
 
 @once_a_transaction
-def _mail_is_on() -> bool:
+def mail_is_on() -> bool:
     return bool(fetch_rows(_MAIL_ON))

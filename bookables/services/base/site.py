@@ -5,6 +5,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from sqlalchemy import select
 
+from bookables.core.zones import zone_named
 from bookables.db import fetch_all, once_a_transaction
 from bookables.models.people import User
 from bookables.models.site import Site
@@ -18,8 +19,8 @@ def get_site() -> Site:
 
 
 def zone_of(user: User) -> ZoneInfo:
-    """Returns the user's own time zone, or the site's if they have not chosen one."""
-    return ZoneInfo(user.timezone) if user.timezone else get_site().zone
+    """Returns the user's own time zone, or the site's if they have none that is known here."""
+    return zone_named(user.timezone) or get_site().zone
 
 
 @cache

@@ -4,7 +4,7 @@ A seat is claimed by checking in or by using the desktop. If its rule has a no-s
 that is not claimed in time goes to the waiting list.
 """
 
-from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 
 from sqlalchemy import bindparam, select
@@ -18,7 +18,8 @@ from bookables.errors import Conflict
 from bookables.models.bookings import Booking
 from bookables.models.people import User
 from bookables.models.rules import Rule
-from bookables.services.base import events, task_schedule
+from bookables.models.set_aside import Duty
+from bookables.services.base import events, isolation, task_schedule
 from bookables.services.bookings import booking_lookup, transitions, waiting_list
 
 # A seat can be claimed from this long before its start.
@@ -26,10 +27,13 @@ CHECK_IN_LEAD = 15 * MINUTE
 _NOW = bindparam("now", type_=Booking.ends_at.type)
 _UNCLAIMED = (
     select(Booking)
-    .join(Rule)
+    .join(Booking.rule)
     .where(Rule.no_show_minutes.is_not(None), Booking.claimed_at.is_(None))
     .where(Booking.state.in_(HOLDING), Booking.ends_at > _NOW, Booking.starts_at <= _NOW)
-    .options(contains_eager(Booking.rule), *map(joinedload, (Booking.session, Booking.meeting)))
+)
+_UNCLAIMED_IDS = _UNCLAIMED.with_only_columns(Booking.id)
+_UNCLAIMED_WITH_DETAILS = _UNCLAIMED.options(
+    contains_eager(Booking.rule), *map(joinedload, (Booking.session, Booking.meeting))
 )
 _RULES_WITH_TIMEOUT = select(Rule.id).where(Rule.no_show_minutes.is_not(None))
 
@@ -91,30 +95,32 @@ def may_check_in(booking: Booking) -> bool:
 
 def release_no_shows() -> None:
     """Ends the bookings that were not claimed in time. The scheduler calls this regularly."""
-    if _overdue():
-        with writing():
-            end_overdue()
+    if fetch_rows(_RULES_WITH_TIMEOUT):
+        now, _loaded = clock.now(), None
+        # One query loads them all, and this variable keeps them loaded. If a row cannot be read,
+        # they are loaded one by one instead.
+        with suppress(LookupError, ValueError):
+            _loaded = fetch_all(_UNCLAIMED_WITH_DETAILS, now=now)
+        ids = fetch_all(_UNCLAIMED_IDS, now=now)
+        isolation.for_each(Duty.RELEASE_NO_SHOWS, ids, _release_if_overdue)
     stop_reading()
 
 
-def end_overdue() -> None:
-    """Does the work of `release_no_shows`, in the caller's transaction."""
-    for booking in _overdue():
-        freed, allowed = booking.span, booking.rule.no_show_minutes
-        reason = f"It was not claimed within {allowed} minutes."
-        transitions.end(None, booking, reason, EndReason.NO_SHOW)
-        waiting_list.serve(freed)
+def _release_if_overdue(booking_id: int) -> None:
+    if not _is_overdue(booking := db.session.get_one(Booking, booking_id)):
+        return
+    with writing():
+        if _is_overdue(booking):
+            freed, allowed = booking.span, booking.rule.no_show_minutes
+            transitions.end(
+                None, booking, f"It was not claimed within {allowed} minutes.", EndReason.NO_SHOW
+            )
+            waiting_list.serve(freed)
 
 
-def _overdue() -> Sequence[Booking]:
-    now = clock.now()
-    if not fetch_rows(_RULES_WITH_TIMEOUT):
-        return []
-    return [
-        booking
-        for booking in fetch_all(_UNCLAIMED, now=now)
-        if (moment := deadline(booking)) and moment <= now and _could_be_used(booking)
-    ]
+def _is_overdue(booking: Booking) -> bool:
+    moment = deadline(booking)
+    return bool(moment and moment <= clock.now() < booking.ends_at and _could_be_used(booking))
 
 
 def _could_be_used(booking: Booking) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
 
 from sqlalchemy import select
@@ -17,6 +17,7 @@ from bookables.core.lifecycle import (
     EndReason,
     grace,
 )
+from bookables.core.messages import Message
 from bookables.core.placement import NEIGHBOURHOOD, Arrangement, arrange
 from bookables.core.spans import Span
 from bookables.core.wallclock import format_span
@@ -28,6 +29,7 @@ from bookables.models.people import User
 from bookables.models.tasks import Task, TaskKind
 from bookables.services.base import events, task_schedule
 from bookables.services.base.site import get_site, zone_of
+from bookables.services.bookings import missed_causes
 from bookables.services.capacity import alternatives, snapshot
 from bookables.services.capacity.seat_request import adjoining_bookings
 from bookables.services.storage import storage_pools
@@ -162,7 +164,9 @@ def activate(booking: Booking) -> None:
         events.log(None, "The session began", booking)
 
 
-def withdraw(actor: User | None, booking: Booking, state: BookingState, text: str) -> None:
+def withdraw(
+    actor: User | None, booking: Booking, state: BookingState, text: Message | str
+) -> None:
     """Takes the seats from a booking that has not begun, and puts it in the given state.
 
     `text` goes into the event log.
@@ -183,12 +187,11 @@ def withdraw(actor: User | None, booking: Booking, state: BookingState, text: st
 def mark_missed(booking: Booking) -> None:
     """Marks a booking that could not start as missed, and tells its owner the likely cause."""
     require_writing()
-    steps = task_schedule.pending_tasks_of(booking, *task_schedule.START_KINDS)
-    causes = [booking.node.error, *(t.error for t in steps), *(t.note for t in steps)]
-    cause = next(filter(None, causes), "The scheduler or the workers were not running.")
-    withdraw(None, booking, BookingState.MISSED, f"Missed. {cause}")
-    text = f"Your booking of {describe(booking)}, could not start. {cause}"
-    events.notify(booking.owner_id, "missed", text, booking)
+    cause = missed_causes.cause_of(booking)
+    logged = events.booking_message("booking_event.missed", booking, cause=cause)
+    withdraw(None, booking, BookingState.MISSED, logged)
+    told = events.booking_message("booking.missed", booking, cause=cause)
+    events.notify(booking.owner_id, "missed", told, booking)
 
 
 def end(
@@ -210,15 +213,30 @@ def end(
 
 
 def _end_early(booking: Booking, why: EndReason) -> None:
-    now = clock.now()
     booking.end_reason = why
-    booking.ends_at = min(booking.ends_at, now + grace(booking.span, get_site().grace_seconds))
     task_schedule.skip(
         task_schedule.pending_tasks_of(booking, *task_schedule.START_KINDS),
         "The booking was ended early.",
     )
+    end_within_grace(booking)
+
+
+def end_within_grace(booking: Booking) -> None:
+    """Stops the desktop of a session that is ending now, and ends it within one grace period."""
+    require_writing()
+    begin_by(booking, now := clock.now())
+    booking.ends_at = min(booking.ends_at, now + grace(booking.span, get_site().grace_seconds))
     task_schedule.schedule_end(booking)
     task_schedule.recheck_desktop(booking.desktop_id)
+
+
+def begin_by(booking: Booking, now: datetime) -> None:
+    """Moves an active booking's start to the present, if the clock was set back to before it."""
+    require_writing()
+    if booking.starts_at > now:
+        booking.starts_at = now - SECOND
+    if booking.session and booking.session.started_at > now:
+        booking.session.started_at = now
 
 
 def settle(booking: Booking) -> None:
@@ -226,6 +244,7 @@ def settle(booking: Booking) -> None:
     require_writing()
     now, session = clock.now(), booking.session
     assert session is not None
+    begin_by(booking, now)
     _enter(booking, BookingState.FINISHED)
     session.ended_at, session.end_reason = now, booking.end_reason
     session.gpu_seconds = round((now - session.started_at) / SECOND) * len(booking.seats)

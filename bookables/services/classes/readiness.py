@@ -11,14 +11,15 @@ from bookables.core.lifecycle import BookingState
 from bookables.core.recurrence import MAX_HEAD_START
 from bookables.core.spans import MINUTE
 from bookables.core.wallclock import format_span
-from bookables.db import fetch_all, stop_reading, writing
+from bookables.db import db, fetch_all, stop_reading, writing
 from bookables.errors import Conflict
 from bookables.models.bookings import Booking
 from bookables.models.courses import Meeting, Series
 from bookables.models.desktops import Power
 from bookables.models.people import User
+from bookables.models.set_aside import Duty
 from bookables.models.tasks import Task, TaskKind
-from bookables.services.base import events, task_schedule
+from bookables.services.base import events, isolation, task_schedule
 from bookables.services.series import series_lookup
 
 # The seats are checked this long before their bookings begin.
@@ -37,7 +38,7 @@ def run_due_checks() -> None:
     now = clock.now()
     horizon = now + LEADS[0] + MAX_HEAD_START * MINUTE
     near = (
-        select(Meeting)
+        select(Meeting.id)
         .join(Series)
         .where(
             Series.course_id.is_not(None),
@@ -46,15 +47,19 @@ def run_due_checks() -> None:
             Meeting.starts_at <= horizon,
         )
     )
-    for meeting in fetch_all(near):
-        if _is_due(meeting, now):
-            with writing():
-                if _is_due(meeting, now):
-                    _schedule_checks(meeting)
-        elif meeting.checked_at and _new_problems(meeting):
-            with writing():
-                _alert(meeting)
+    isolation.for_each(Duty.CHECK_CLASSES, fetch_all(near), _check_if_due)
     stop_reading()
+
+
+def _check_if_due(meeting_id: int) -> None:
+    meeting, now = db.session.get_one(Meeting, meeting_id), clock.now()
+    if _is_due(meeting, now):
+        with writing():
+            if _is_due(meeting, now):
+                _schedule_checks(meeting)
+    elif meeting.checked_at and _new_problems(meeting):
+        with writing():
+            _alert(meeting)
 
 
 def check_now(actor: User, meeting_id: int) -> None:

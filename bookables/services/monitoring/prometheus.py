@@ -47,7 +47,7 @@ class _SiteCollector(Collector):
         yield from self._tasks()
         yield from self._seats()
         down = {problem.part for problem in site_health.problems()}
-        parts = ("redis", "scheduler", "workers", "libvirt")
+        parts = ("redis", "scheduler", "workers", "dispatch", "libvirt")
         yield _gauge("up", "1 if it works.", "part", {p: float(p not in down) for p in parts})
 
     def _tasks(self) -> Iterator[Metric]:

@@ -15,7 +15,8 @@ from bookables.db import db, fetch_rows, require_writing
 from bookables.models.bookings import Booking
 from bookables.models.hardware import Card
 from bookables.models.samples import CardSample, SessionSample
-from bookables.services.base import events
+from bookables.models.set_aside import Duty
+from bookables.services.base import events, isolation
 from bookables.services.base.site import get_site, zone_of
 from bookables.services.bookings import transitions
 from bookables.services.hardware.allocation import Allocation, SessionShare
@@ -46,7 +47,7 @@ def record(allocations: Sequence[Allocation], readings: Mapping[Card, CardHealth
     card_ids = [allocation.card.id for allocation in allocations]
     if not allocations or fetch_rows(_ALREADY_SAMPLED, ids=card_ids, at=at):
         return
-    uses: dict[Booking, list[SessionUse]] = defaultdict(list)
+    uses: dict[int, list[SessionUse]] = defaultdict(list)
     rows = []
     for allocation in allocations:
         reading = readings.get(allocation.card) or CardHealth("", "")
@@ -62,10 +63,9 @@ def record(allocations: Sequence[Allocation], readings: Mapping[Card, CardHealth
             }
         )
         for tenant in allocation.tenants:
-            uses[tenant.booking].append(_use_of(tenant, allocation, reading))
+            uses[tenant.booking.id].append(_use_of(tenant, allocation, reading))
     db.session.connection().execute(insert(CardSample), rows)
-    for booking, on_each_card in uses.items():
-        _record_session(booking, on_each_card, at)
+    isolation.for_each(Duty.MEASURE_SESSIONS, uses, lambda key: _record_session(key, uses[key], at))
     _delete_expired(at)
 
 
@@ -86,15 +86,16 @@ def _use_of(tenant: SessionShare, allocation: Allocation, reading: CardHealth) -
     return min(100, 100 * of_card / (tenant.percent or 100)), sum(memory) if memory else None
 
 
-def _record_session(booking: Booking, on_each_card: list[SessionUse], at: int) -> None:
+def _record_session(booking_id: int, on_each_card: list[SessionUse], at: int) -> None:
     """Stores a session's sample, and updates its busy time and how long it has been idle."""
+    booking = db.session.get_one(Booking, booking_id)
     now, session = clock.now(), booking.session
     assert session is not None
     percents = [percent for percent, _ in on_each_card if percent is not None]
     measured = len(percents) == len(on_each_card)
     busy = any(percent >= IDLE_PERCENT for percent in percents)
     since = now - session.measured_at if session.measured_at else None
-    if busy or not measured or since is None or since > LONGEST_GAP:
+    if busy or not measured or since is None or not timedelta() <= since <= LONGEST_GAP:
         session.idle_since = session.idle_warned_at = None
     if not measured:
         return
@@ -106,7 +107,7 @@ def _record_session(booking: Booking, on_each_card: list[SessionUse], at: int) -
         covered = (
             since if since and since <= LONGEST_GAP else min(INTERVAL, now - session.started_at)
         )
-        session.busy_seconds += round(covered.total_seconds())
+        session.busy_seconds += max(0, round(covered.total_seconds()))
         session.last_busy_at = now
     elif not (booking.meeting and now < booking.meeting.starts_at):
         # A desktop that booted ahead of its class does not count as idle before the class starts.

@@ -1,38 +1,32 @@
-"""Keeps the heartbeats of the scheduler and the workers, and tells which parts are down."""
+"""Writes the heartbeats of the site's parts, and tells which parts are down."""
 
 import time
+from collections.abc import Collection
 from dataclasses import dataclass
-from datetime import datetime, timedelta
-from enum import StrEnum
+from datetime import timedelta
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import select
 
 from bookables import broker, clock
+from bookables.core.messages import Message
 from bookables.core.spans import Span
-from bookables.core.wallclock import format_span
 from bookables.db import db, fetch_rows, stop_reading, writing
 from bookables.models.hardware import Node
-from bookables.models.tasks import Heartbeat
-from bookables.services.base import events
-from bookables.services.base.site import get_site
+from bookables.models.tasks import Heartbeat, Part
+from bookables.services.base import events, outages
 
-BEAT_SECONDS = 5
-# A part counts as down if its last heartbeat is older than this.
-DOWN_AFTER = timedelta(seconds=20)
+BEAT_INTERVAL = timedelta(seconds=5)
 # The admins are told of a gap between heartbeats that is longer than this.
 OUTAGE = timedelta(seconds=60)
-_BEATS = select(Heartbeat.part, Heartbeat.at, Heartbeat.real_at)
+# A part's heartbeat also stops while these parts are down. That is not an outage of its own.
+_DEPENDS_ON = {
+    Part.REDIS: (Part.SCHEDULER,),
+    Part.DISPATCH: (Part.SCHEDULER, Part.REDIS, Part.WORKERS),
+}
+_BEATS = select(Heartbeat.part, Heartbeat.real_at)
 _UNREACHABLE_NODES = (
     select(Node.name, Node.error).where(Node.error.is_not(None)).order_by(Node.name)
 )
-_RECENT_BEAT = select(Heartbeat.part).where(
-    Heartbeat.part == bindparam("part"), Heartbeat.real_at > bindparam("since")
-)
-
-
-class Part(StrEnum):
-    SCHEDULER = "scheduler"
-    WORKERS = "workers"
 
 
 @dataclass(frozen=True)
@@ -44,52 +38,56 @@ class Problem:
 
 
 class HeartbeatWriter:
-    """Writes a part's heartbeat from one process, unless another process has just written it."""
+    """Writes heartbeats from one process, unless another process has just written them."""
 
-    def __init__(self, part: Part) -> None:
-        self._part = part
+    def __init__(self) -> None:
         self._checked_at: float | None = None
+        # The parts of the last renewal, and those that have been seen to work since.
+        self._renewed: set[Part] = set()
+        self._working: set[Part] = set()
 
-    def renew_if_due(self) -> bool:
-        """Call this often. Once every `BEAT_SECONDS` it renews the heartbeat, and returns True."""
+    def renew_if_due(self, *working: Part) -> None:
+        """Call this often, with the parts that work now.
+
+        It renews their heartbeats once every `BEAT_INTERVAL`, and at once if one has come back.
+        """
+        self._working.update(working)
         first, now = self._checked_at is None, time.monotonic()
-        if self._checked_at is not None and now - self._checked_at < BEAT_SECONDS:
-            return False
-        since = clock.real_now() - timedelta(seconds=BEAT_SECONDS)
-        if first or not fetch_rows(_RECENT_BEAT, part=self._part, since=since):
-            beat(self._part, first=first)
-        stop_reading()
-        self._checked_at = now
-        return True
-
-
-def beat(part: Part, *, first: bool = False) -> None:
-    """Writes a part's heartbeat, and tells the admins if there was an outage since the last one."""
-    now, real_now = clock.now(), clock.real_now()
-    with writing():
-        last = db.session.get(Heartbeat, part)
-        if last is None:
-            db.session.add(Heartbeat(part=part, at=now, real_at=real_now))
+        too_soon = now - (self._checked_at or 0) < BEAT_INTERVAL.total_seconds()
+        if too_soon and self._working <= self._renewed:
             return
-        if (now - last.at if first else real_now - last.real_at) > OUTAGE:
-            gap = format_span(Span(last.at, now), get_site().zone)
-            verb = "was" if part is Part.SCHEDULER else "were"
-            events.notify_admins("outage", f"The {part} {verb} down: {gap}.")
-        last.at, last.real_at = now, real_now
+        fresh = {part for part, at in fetch_rows(_BEATS) if outages.is_recent(at, BEAT_INTERVAL)}
+        if first or not self._working <= fresh:
+            beat(self._working, first=first)
+        stop_reading()
+        self._checked_at, self._renewed, self._working = now, self._working, set()
 
 
-def last_heartbeats() -> dict[Part, tuple[bool, datetime | None]]:
-    """Returns, for each part, whether it is running and the time of its last heartbeat."""
-    beats = {row.part: row for row in fetch_rows(_BEATS)}
-    fresh = clock.real_now() - DOWN_AFTER
-    return {
-        part: (last.real_at > fresh, last.at) if (last := beats.get(part)) else (False, None)
-        for part in Part
-    }
+def beat(parts: Collection[Part], *, first: bool = False) -> None:
+    """Writes the parts' heartbeats, and tells the admins of an outage since the last ones."""
+    with writing():
+        now, real_now = clock.now(), clock.real_now()
+        for part in (part for part in Part if part in parts):
+            last = db.session.get(Heartbeat, part)
+            if last is None:
+                db.session.add(Heartbeat(part=part, at=now, real_at=real_now))
+                continue
+            gap = now - last.at if first else real_now - last.real_at
+            if gap > outages.DOWN_AFTER:
+                last.down_from, last.down_until = now - gap, now
+                _report_outage(part, Span(now - gap, now))
+            last.at, last.real_at = now, real_now
+
+
+def _report_outage(part: Part, gap: Span) -> None:
+    down = outages.latest_outages()
+    explained = [down[other].end for other in _DEPENDS_ON.get(part, ()) if other in down]
+    if (span := Span(max([gap.start, *explained]), gap.end)).length > OUTAGE:
+        events.notify_admins("outage", Message(f"site.{part}_was_down", span=span))
 
 
 def problems() -> list[Problem]:
-    alive = {part for part, (is_alive, _) in last_heartbeats().items() if is_alive}
+    alive = {part for part, (is_alive, _) in outages.last_heartbeats().items() if is_alive}
     found = []
     if not broker.is_reachable():
         found.append(Problem("redis", "Redis is down."))
@@ -98,6 +96,9 @@ def problems() -> list[Problem]:
     if Part.SCHEDULER not in alive:
         text = "The scheduler is not running."
         found.append(Problem("scheduler", text, "Run `bookables scheduler`."))
+    if not found and Part.DISPATCH not in alive:
+        detail = "See the logs of the scheduler and the workers. They must use the same Redis."
+        found.append(Problem("dispatch", "Due work is not being handed out.", detail))
     for name, error in fetch_rows(_UNREACHABLE_NODES):
         found.append(Problem("libvirt", f"libvirt on {name} is not answering.", error or ""))
     return found

@@ -18,7 +18,8 @@ from bookables.db import db, fetch_all, fetch_rows, require_writing, stop_readin
 from bookables.errors import Conflict, NotFound, Unreachable
 from bookables.models.deliveries import Delivery, DeliveryState
 from bookables.models.people import User
-from bookables.services.base import events, outbox, permissions
+from bookables.models.set_aside import Duty
+from bookables.services.base import events, isolation, outbox, permissions
 from bookables.services.notifications import mail, webhooks
 from bookables.services.people import campus_servers
 
@@ -30,6 +31,7 @@ MAX_BATCH_SIZE = 1000
 # These are the waits after each failure. Together they come to about a day.
 RETRY_MINUTES = (0.5, 2, 5, 15, 30, 60, 120, 240, 480, 480)
 KEPT_FOR = timedelta(days=30)
+_INTERNAL_ERROR = "An internal error. See the worker's log."
 _PENDING = Delivery.state == DeliveryState.PENDING
 _DUE = (
     select(Delivery.webhook_id, Delivery.id)
@@ -85,7 +87,7 @@ def send(batch: Batch) -> None:
         _fail(batch, None, str(error))
     except Exception:
         log.exception("Cannot send a batch of deliveries")
-        _fail(batch, None, "An internal error. See the worker's log.")
+        _fail(batch, None, _INTERNAL_ERROR)
 
 
 def delete_old() -> None:
@@ -106,19 +108,30 @@ def _due() -> list[Batch]:
 def _send_mail(batch: Batch) -> None:
     server = campus_servers.load(campus_servers.Mail)
     by_user_and_topic, skipped = defaultdict(list), defaultdict(list)
-    for delivery in _claimed(batch.ids):
+    messages: list[tuple[EmailMessage, list[int]]] = []
+
+    def sort(delivery_id: int) -> None:
+        delivery = db.session.get_one(Delivery, delivery_id)
         if reason := mail.skip_reason(delivery) if server.enabled else "E-mail was turned off.":
             skipped[reason].append(delivery.id)
         elif delivery.user:
-            by_user_and_topic[delivery.user, outbox.topic_of(delivery.kind)].append(delivery)
-    messages: list[tuple[EmailMessage, list[int]]] = []
-    for (user, _), items in by_user_and_topic.items():
-        ids = [item.id for item in items]
+            by_user_and_topic[delivery.user, outbox.topic_of(delivery.kind)].append(delivery.id)
+
+    def compose(first_id: int) -> None:
+        user, ids = groups[first_id]
+        items = [db.session.get_one(Delivery, key) for key in ids]
         try:
             messages.append((mail.compose(server, user, items), ids))
         except (ValueError, IndexError, AttributeError):
             # Python's address parser raises any of these for a malformed address.
             skipped["The person's e-mail address cannot be used."] += ids
+
+    broken = isolation.for_each(Duty.SEND_DELIVERIES, _claimed_ids(batch), sort)
+    groups = {ids[0]: (user, ids) for (user, _), ids in by_user_and_topic.items()}
+    for first_id in isolation.for_each(Duty.SEND_DELIVERIES, groups, compose):
+        broken.update(groups[first_id][1])
+    if broken:
+        _fail(batch, broken, _INTERNAL_ERROR)
     for reason, ids in skipped.items():
         _finish(batch, ids, DeliveryState.SKIPPED, reason)
     if not messages:
@@ -134,13 +147,25 @@ def _send_mail(batch: Batch) -> None:
 
 
 def _call_webhook(batch: Batch) -> None:
-    calls = {d.id: webhooks.call_for(d.webhook, d) for d in _claimed(batch.ids) if d.webhook}
+    calls = {}
+
+    def prepare(delivery_id: int) -> None:
+        if (delivery := db.session.get_one(Delivery, delivery_id)).webhook:
+            calls[delivery_id] = webhooks.call_for(delivery.webhook, delivery)
+
+    if broken := isolation.for_each(Duty.SEND_DELIVERIES, _claimed_ids(batch), prepare):
+        _fail(batch, broken, _INTERNAL_ERROR)
     stop_reading()
     for delivery_id, call in calls.items():
         if 200 <= (status := webhooks.post(call)) < 300:
             _finish(batch, [delivery_id], DeliveryState.SENT)
         else:
             _fail(batch, [delivery_id], f"The server answered {status}.")
+
+
+def _claimed_ids(batch: Batch) -> Sequence[int]:
+    query = select(Delivery.id).where(Delivery.id.in_(batch.ids))
+    return fetch_all(query.where(Delivery.claimed_until.is_not(None)).order_by(Delivery.id))
 
 
 def _claimed(ids: Collection[int]) -> Sequence[Delivery]:

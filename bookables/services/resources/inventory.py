@@ -64,7 +64,8 @@ def record_unreachable(node: Node, cause: str) -> None:
 def record_power(desktop: Desktop, info: DomainInfo, asked_at: datetime) -> None:
     """Stores the state of the desktop's domain, unless a newer reading is already stored."""
     require_writing()
-    if desktop.power_read_at and desktop.power_read_at > asked_at:
+    # A reading from the future was taken before the clock was set back, so it is not newer.
+    if desktop.power_read_at and asked_at < desktop.power_read_at <= clock.real_now():
         return
     power = Power(info.state.value)
     seen = {"address": info.address, "has_agent": info.has_agent}

@@ -17,10 +17,12 @@ from sqlalchemy import bindparam, func, select, update
 
 from bookables import clock
 from bookables.core.lifecycle import BookingState
-from bookables.db import db, fetch_rows, require_writing, writing
+from bookables.db import db, fetch_all, fetch_rows, require_writing, writing
 from bookables.models.bookings import Booking
 from bookables.models.hardware import Node
+from bookables.models.set_aside import Duty
 from bookables.models.tasks import Task, TaskKind, TaskState
+from bookables.services.base import isolation
 from bookables.services.bookings import transitions
 
 LEASE = timedelta(seconds=10)
@@ -136,10 +138,13 @@ def mark_missed() -> None:
 
     This is not a task, so it happens even while the workers or the nodes are down.
     """
-    if fetch_rows(_NEVER_STARTED, now=clock.now()):
-        with writing():
-            for (key,) in fetch_rows(_NEVER_STARTED, now=clock.now()):
-                transitions.mark_missed(db.session.get_one(Booking, key))
+    isolation.for_each(Duty.MARK_MISSED, fetch_all(_NEVER_STARTED, now=clock.now()), _mark_missed)
+
+
+def _mark_missed(booking_id: int) -> None:
+    with writing():
+        if fetch_rows(_NEVER_STARTED.filter_by(id=booking_id), now=clock.now()):
+            transitions.mark_missed(db.session.get_one(Booking, booking_id))
 
 
 class _DueTasks:

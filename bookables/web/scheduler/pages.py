@@ -6,8 +6,8 @@ from sqlalchemy import func, select, true
 
 from bookables import broker, clock
 from bookables.models.desktops import Desktop
-from bookables.models.tasks import Task, TaskKind, TaskState
-from bookables.services.monitoring import site_health
+from bookables.models.tasks import Part, Task, TaskKind, TaskState
+from bookables.services.base import outages
 from bookables.services.scheduler import task_admin
 from bookables.web.base.formatting import zone
 from bookables.web.base.forms import flashing_errors, go_back
@@ -72,7 +72,9 @@ def index() -> ResponseReturnValue:
     ).respond(
         "scheduler/index.html",
         tab=tab,
-        beats=site_health.last_heartbeats(),
+        beats={
+            part: last for part, last in outages.last_heartbeats().items() if part != Part.REDIS
+        },
         redis_answers=broker.is_reachable(),
         safe_action=task_admin.safe_action,
     )

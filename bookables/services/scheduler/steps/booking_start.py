@@ -91,14 +91,21 @@ def cancel_if_access_lost(booking: Booking) -> bool:
     return lost
 
 
+def too_late(booking: Booking) -> Skip:
+    """Gives up on a start. The booking is marked as missed while its tasks still tell why."""
+    if booking.state is BookingState.CONFIRMED:
+        transitions.mark_missed(booking)
+    return Skip("Too late to start.")
+
+
 def _reason_not_to_attach(booking: Booking) -> StepResult | None:
     """Returns the step's result if the devices cannot be attached now, and otherwise None."""
     if not booking.is_open:
         return Skip("The booking is over.")
     if clock.now() < booking.starts_at:
-        return wait(0)
+        return Wait(booking.starts_at)
     if clock.now() >= task_schedule.timeline_of(booking).shutdown:
-        return Skip("Too late to start.")
+        return too_late(booking)
     desktop = booking.desktop
     if booking.state is BookingState.CONFIRMED and cancel_if_access_lost(booking):
         return Skip("Its owner lost access.")

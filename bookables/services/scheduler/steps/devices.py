@@ -18,6 +18,7 @@ from bookables.models.tasks import TaskKind
 from bookables.services.base import task_schedule
 from bookables.services.bookings import transitions
 from bookables.services.resources import out_of_service
+from bookables.services.scheduler.steps.booking_start import too_late
 from bookables.services.scheduler.steps.context import Step, StepGenerator, call_host
 from bookables.services.scheduler.steps.results import Done, Skip, StepResult, Wait, wait
 from bookables.services.storage import host_specs, storage_pools
@@ -46,7 +47,7 @@ def prepare(step: Step) -> StepGenerator[StepResult]:
     if card is None or not booking.is_open or card.id not in booking.card_ids:
         return Skip("Not needed.")
     if clock.now() >= task_schedule.timeline_of(booking).shutdown:
-        return Skip("Too late to start.")
+        return too_late(booking)
     if booking.state is BookingState.CONFIRMED and transitions.predecessor(booking):
         return wait(5, "Takes over the GPU of the booking before it.")
     if waiting := _reserve_devices(booking, card):

@@ -1,16 +1,20 @@
 """The recurring step that reads a node's inventory, and compares it with the database."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from datetime import timedelta
 
 from sqlalchemy import bindparam, select
 
 from bookables import clock
 from bookables.core.lifecycle import PREPARATION_LEAD, BookingState
-from bookables.db import fetch_all, fetch_rows
+from bookables.db import db, fetch_all, fetch_rows
+from bookables.models.bookings import Booking
 from bookables.models.devices import DeviceState, GpuDevice
 from bookables.models.hardware import Card, Node
+from bookables.models.set_aside import Duty
 from bookables.models.tasks import Task, TaskKind, TaskState
-from bookables.services.base import events, task_schedule
+from bookables.services.base import events, isolation, task_schedule
 from bookables.services.base.site import get_site
 from bookables.services.bookings import transitions
 from bookables.services.hardware import freshness
@@ -56,10 +60,11 @@ def inspect(step: Step) -> StepGenerator[StepResult]:
     listed = {device.id for card in report.cards for device in card.devices}
     unread = {card.uid for card in report.cards if card.problem}
     missing = set() if report.problem else expected - listed
+    lost = defaultdict(list)
     for device in fetch_all(_CREATED, id=node.id) if missing else ():
-        lost = device.uuid in missing and device.card.uid not in unread
-        if lost and device.booking.is_open:
-            _recreate(device)
+        if device.uuid in missing and device.card.uid not in unread:
+            lost[device.booking_id].append(device)
+    isolation.for_each(Duty.RESCUE_BOOKINGS, lost, lambda booking_id: _recreate(lost[booking_id]))
     inventory.record_inventory(node, report, asked_at)
     with_orphans = {
         card.uid for card in report.cards if card.devices and orphan_devices.find_orphans(card)
@@ -72,16 +77,18 @@ def inspect(step: Step) -> StepGenerator[StepResult]:
     return Wait(poll_times.next_poll(node, INTERVAL_IN_USE))
 
 
-def _recreate(device: GpuDevice) -> None:
-    """Replaces a device that the node has lost, as it does in a reboot.
+def _recreate(devices: Sequence[GpuDevice]) -> None:
+    """Replaces the devices of one booking that the node has lost, as it does in a reboot.
 
     A desktop that its owner had turned off stays off. The new device gets a new id, because it may
     be on another virtual function than the one that the domain refers to.
     """
-    booking = device.booking
-    task_schedule.schedule_device_removal(booking, [device])
+    if not (booking := devices[0].booking).is_open:
+        return
+    task_schedule.schedule_device_removal(booking, devices)
     task_schedule.schedule_start(booking, start=not booking.desktop.power.is_off)
-    events.log(None, f"{device.card.label} lost the vGPU, which is being made again", booking)
+    for device in devices:
+        events.log(None, f"{device.card.label} lost the vGPU, which is being made again", booking)
 
 
 def _begin_changeovers(node: Node) -> None:
@@ -109,10 +116,15 @@ def _relocate_due_bookings(node: Node) -> None:
         Task.kind.in_((TaskKind.PREPARE, TaskKind.ATTACH)),
         Task.due_at <= clock.now(),
     )
-    for booking in dict.fromkeys(task.booking for task in stuck):
-        if (
-            booking
-            and booking.state is BookingState.CONFIRMED
-            and not transitions.relocate(booking, ())
-        ):
-            transitions.notify_of_delay(booking, f"Its node, {node.name}, is not answering.")
+    cause = f"Its node, {node.name}, is not answering."
+    for task in stuck:
+        # If the node comes back too late, this note tells why the booking was missed.
+        events.assign(task, {"note": cause})
+
+    def rescue(booking_id: int) -> None:
+        booking = db.session.get_one(Booking, booking_id)
+        if booking.state is BookingState.CONFIRMED and not transitions.relocate(booking, ()):
+            transitions.notify_of_delay(booking, cause)
+
+    booking_ids = dict.fromkeys(task.booking_id for task in stuck if task.booking_id)
+    isolation.for_each(Duty.RESCUE_BOOKINGS, booking_ids, rescue)

@@ -8,8 +8,9 @@ from sqlalchemy import select
 from bookables import clock
 from bookables.core.lifecycle import retry_delay
 from bookables.db import db, require_writing
+from bookables.models.set_aside import Duty
 from bookables.models.tasks import Task, TaskKind, TaskState
-from bookables.services.base import events, task_schedule
+from bookables.services.base import events, isolation, task_schedule
 from bookables.services.bookings import transitions
 from bookables.services.resources import inventory
 from bookables.services.scheduler.steps.results import Done, Fail, Skip, StepResult, Wait, wait
@@ -96,9 +97,15 @@ def _back_off(task: Task, error: Exception) -> None:
     if task.kind in task_schedule.POWER_KINDS:
         _give_up(task, cause)
     elif task.kind in task_schedule.START_KINDS and task.booking and task.booking.is_open:
-        transitions.notify_of_delay(task.booking, cause)
-        if task.booking.desktop.power.is_off and not isinstance(error, DomainMissing):
-            transitions.relocate(task.booking, avoiding=_tried_cards(task))
+        booking = task.booking
+
+        def rescue(_: int) -> None:
+            transitions.notify_of_delay(booking, cause)
+            if booking.desktop.power.is_off and not isinstance(error, DomainMissing):
+                transitions.relocate(booking, avoiding=_tried_cards(task))
+
+        # What broke the step can break this too, and the failure must still be recorded.
+        isolation.for_each(Duty.RESCUE_BOOKINGS, [booking.id], rescue)
 
 
 def _tried_cards(task: Task) -> set[int]:
