@@ -160,8 +160,8 @@ def take_turn() -> Iterator[None]:
 class _Write:
     """The transaction of the outermost `writing` block."""
 
-    def __init__(self, *, dry_run: bool) -> None:
-        self.dry_run = dry_run
+    def __init__(self, *, dry_run: bool, in_parts: bool) -> None:
+        self.dry_run, self.in_parts = dry_run, in_parts
         self.before_commit: dict[Callable[[set[int]], None], set[int]] = {}
         self.after_commit: dict[Callable[[], None], None] = {}
         self.part_ends_at = float("inf")
@@ -179,7 +179,8 @@ class _Write:
             dry_runs.write_to_copies(db.session.connection(), Base.metadata)
         else:
             take_write_lock(db.session.connection(execution_options={"write_lock": True}))
-            self.part_ends_at = time.monotonic() + part_seconds
+            if self.in_parts:
+                self.part_ends_at = time.monotonic() + part_seconds
 
     def commit(self) -> None:
         for finish, keys in self.before_commit.items():
@@ -196,7 +197,7 @@ class _Write:
 
 
 @contextmanager
-def writing(*, dry_run: bool = False) -> Iterator[None]:
+def writing(*, dry_run: bool = False, in_parts: bool = False) -> Iterator[None]:
     """Runs a block as one transaction under the site's write lock, and commits it.
 
     Rows are read afresh inside the block, so what it checks is still true when it writes. A nested
@@ -205,6 +206,8 @@ def writing(*, dry_run: bool = False) -> Iterator[None]:
 
     A dry run previews a change. It takes no lock, writes to private copies of the tables, and is
     rolled back. It counts as one of the person's costly requests.
+
+    With `in_parts`, an outermost block may be several transactions. See `let_others_write`.
     """
     if is_writing():
         assert not dry_run, "only the outer block can be a dry run"
@@ -212,7 +215,7 @@ def writing(*, dry_run: bool = False) -> Iterator[None]:
         return
     if dry_run:
         costly_requests.admit()
-    write = _Write(dry_run=dry_run)
+    write = _Write(dry_run=dry_run, in_parts=in_parts)
     try:
         write.begin(FIRST_PART_SECONDS)
         yield
@@ -222,20 +225,16 @@ def writing(*, dry_run: bool = False) -> Iterator[None]:
         write.close()
 
 
-def has_held_lock_long() -> bool:
-    """Whether the current `writing` block has kept other writers waiting for as long as it may."""
-    return time.monotonic() >= _current_write().part_ends_at
-
-
 def let_others_write() -> bool:
-    """If the block has held the lock long, commits its work so far and lets other writers go first.
+    """If the lock has been held long, commits the work so far and lets other writers go first.
 
-    A long write calls this between its items, at points where it is safe to stop for good. Returns
-    whether it committed, in which case the site may have changed since the rows were last read.
+    A long loop calls this between its items, wherever it would be safe to stop for good. It does
+    nothing unless the outermost block is `in_parts`. Returns whether it committed, in which case
+    the site may have changed since the rows were last read.
     """
-    if not has_held_lock_long():
-        return False
     write = _current_write()
+    if time.monotonic() < write.part_ends_at:
+        return False
     write.commit()
     time.sleep(PAUSE_SECONDS)
     write.begin(LATER_PART_SECONDS)

@@ -7,7 +7,7 @@ from datetime import datetime
 
 from sqlalchemy import func, select
 
-from bookables import clock
+from bookables import clock, costly_requests
 from bookables.core.admission import Refusal, RefusalCode
 from bookables.core.lifecycle import BookingState
 from bookables.core.spans import Span
@@ -41,6 +41,7 @@ def export(actor: User, window: Span) -> str:
     or an earlier refusal of the same desktop.
     """
     permissions.require_admin(actor)
+    costly_requests.admit()
     booked = (
         select(Booking.created_at, Booking.id, Booking.desktop_id, Resource.profile)
         .add_columns(func.count(Seat.id), Booking.starts_at, Booking.ends_at)

@@ -1,13 +1,25 @@
 """Imports a roster, and follows its changes of role, category and groups through to bookings."""
 
-from bookables.db import fetch_all, stop_reading, writing
+from collections.abc import Sequence
+
+from bookables import costly_requests
+from bookables.db import fetch_all, let_others_write, stop_reading, writing
 from bookables.models.people import User
 from bookables.services.base import permissions
-from bookables.services.base.tables.reading import read_table
+from bookables.services.base.tables.reading import Row, read_table
 from bookables.services.changes import stakeholders
 from bookables.services.changes.site_changes import NO_EFFECT, SiteChange, site_change
-from bookables.services.people.roster_import import LAYOUT, Line, Options, Report, RosterImport
+from bookables.services.people.roster_import import (
+    LAYOUT,
+    Line,
+    Options,
+    Report,
+    RosterImport,
+    RowResult,
+)
 
+# Between batches of this many rows, a long import lets other writers have the write lock.
+ROWS_AT_ONCE = 200
 CAUSE = "Your role, category or groups have changed, and its card is no longer open to you."
 
 
@@ -17,38 +29,66 @@ def import_roster(
     """Imports the file, or with `dry_run` only reports what it would do.
 
     The few rows that can cost a booking are saved first, as one site change. `expected` is the
-    fingerprint of that change's preview.
+    fingerprint of that change's preview. The other rows follow in batches.
     """
     if actor is not None:
         permissions.require_staff(actor)
     if options.campus:
         permissions.require_admin(actor)
+    costly_requests.admit()
     stop_reading()
     sheet, change = read_table(data, LAYOUT, options.encoding), SiteChange()
+    lines = RosterImport(actor, options).plan(sheet.rows)
+    costly = _costly_lines(lines)
     if dry_run:
-        lines = RosterImport(actor, options).plan(sheet.rows)
-        if costly := _costly_lines(lines):
+        if costly:
             with site_change(actor, CAUSE, dry_run=True) as change:
-                RosterImport(actor, options).save(costly)
+                RosterImport(actor, options, [line.username for line in costly]).save(costly)
         return Report(lines, sheet.notes), change
-    with writing():
-        work = RosterImport(actor, options)
-        lines = work.plan(sheet.rows)
-        if (costly := _costly_lines(lines)) or expected not in ("", NO_EFFECT):
-            with site_change(actor, CAUSE, expected=expected) as change:
-                work.save(costly)
-            # The site change has expired the loaded users, which are quicker to read all at once.
-            work = RosterImport(actor, options)
-        saved = {line.line for line in costly}
-        work.save([line for line in lines if line.line not in saved])
-    return Report(lines, sheet.notes), change
+    rows, outcomes = {row.line: row for row in sheet.rows}, {line.line: line for line in lines}
+    first, to_save = {line.line for line in costly}, (RowResult.NEW, RowResult.CHANGED)
+    others = [line for line in lines if line.outcome in to_save and line.line not in first]
+    batches = [others[n : n + ROWS_AT_ONCE] for n in range(0, len(others), ROWS_AT_ONCE)]
+    with writing(in_parts=True):
+        for batch in (costly, *batches):
+            let_others_write()
+            saved, made = _save(actor, options, batch, rows, expected if batch is costly else "")
+            outcomes |= {line.line: line for line in saved}
+            if batch is costly:
+                change = made
+            else:
+                # Someone in this batch has made their first booking since the import began.
+                change.effects += made.effects
+    return Report(list(outcomes.values()), sheet.notes), change
+
+
+def _save(
+    actor: User | None,
+    options: Options,
+    planned: Sequence[Line],
+    rows: dict[int, Row],
+    expected: str,
+) -> tuple[list[Line], SiteChange]:
+    """Plans these lines again under the write lock, and saves them."""
+    usernames, change = [line.username for line in planned], SiteChange()
+    work = RosterImport(actor, options, usernames)
+    lines = work.plan([rows[line.line] for line in planned])
+    if (costly := _costly_lines(lines)) or expected not in ("", NO_EFFECT):
+        with site_change(actor, CAUSE, expected=expected) as change:
+            work.save(costly)
+        # The site change has expired the loaded users, which are quicker to read all at once.
+        work = RosterImport(actor, options, usernames)
+    work.save([line for line in lines if line not in costly])
+    return lines, change
 
 
 def _costly_lines(lines: list[Line]) -> list[Line]:
     """Returns the lines that regroup someone who has bookings or classes."""
-    at_stake = set(fetch_all(stakeholders.usernames()))
-    return [
+    regrouping = [
         line
         for line in lines
-        if line.username in at_stake and line.changes.keys() & {"role", "category", "groups"}
+        if line.outcome is RowResult.CHANGED
+        and line.changes.keys() & {"role", "category", "groups"}
     ]
+    at_stake = set(fetch_all(stakeholders.usernames())) if regrouping else set()
+    return [line for line in regrouping if line.username in at_stake]

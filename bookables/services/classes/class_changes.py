@@ -10,7 +10,7 @@ from bookables.core import max_lengths
 from bookables.core.lifecycle import BookingState
 from bookables.core.recurrence import WeeklyPattern
 from bookables.core.text import is_plain, text_problem
-from bookables.db import db, fetch_all, require_writing, writing
+from bookables.db import db, fetch_all, let_others_write, require_writing, writing
 from bookables.errors import Invalid, NotFound, raise_if_invalid
 from bookables.models.bookings import Booking
 from bookables.models.courses import Course, Meeting, Series
@@ -126,11 +126,12 @@ def get_desktop(actor: User, course_id: int, desktop_id: int) -> Desktop:
 
 def reset(actor: User, course_id: int, desktop_id: int | None = None) -> int:
     """Resets one desktop, or all, to the template, and returns how many. They keep their seats."""
-    with writing():
+    with writing(in_parts=True):
         course = teaching.get_taught_course(actor, course_id)
         one = None if desktop_id is None else [get_desktop(actor, course_id, desktop_id)]
         chosen = one or fetch_all(teaching.desktops_of(course))
         for desktop in chosen:
+            let_others_write()
             resets.reset(None, desktop.id)
             text = f"{actor.display_name} reset {desktop.name} to its template."
             events.notify(desktop.owner_id, "reset", text)
@@ -146,7 +147,7 @@ def remove_desktop(actor: User, course_id: int, desktop_id: int) -> None:
 
 def end_term(actor: User, course_id: int, *, dry_run: bool = False) -> list[Effect]:
     """Deletes the class's desktops and cancels all their bookings. The history is kept."""
-    with writing(dry_run=dry_run):
+    with writing(dry_run=dry_run, in_parts=True):
         course = teaching.get_taught_course(actor, course_id)
         owned = fetch_all(teaching.desktops_of(course))
         found = _effects_of_ending(
@@ -155,6 +156,7 @@ def end_term(actor: User, course_id: int, *, dry_run: bool = False) -> list[Effe
         if not dry_run:
             series_changes.release(actor, _dates_to_come(course), "The term has ended.")
             for desktop in owned:
+                let_others_write()
                 _remove(actor, desktop)
             course.ended_at = clock.now()
             events.log(actor, f"Ended the term of {course.name}", about=course.teacher)

@@ -12,7 +12,7 @@ from werkzeug.security import check_password_hash, generate_password_hash
 from bookables import clock
 from bookables.core import max_lengths
 from bookables.core.text import is_plain, text_problem
-from bookables.db import db, fetch_one, fetch_rows, stop_reading, writing
+from bookables.db import db, fetch_one, fetch_rows, let_others_write, stop_reading, writing
 from bookables.errors import (
     Conflict,
     Invalid,
@@ -162,9 +162,11 @@ def create_tokens(actor: User | None, usernames: Sequence[str], label: str = "")
     """Returns a new API token for each username. If a name is unknown, none is created."""
     raise_if_invalid({"label": text_problem(label, max_lengths.NAME, required=False)})
     tokens = [f"bk_{secrets.token_urlsafe(32)}" for _ in usernames]
-    with writing():
-        for username, token in zip(usernames, tokens, strict=True):
-            user = users.get_user(username)
+    owner_ids = [users.get_user(username).id for username in usernames]
+    with writing(in_parts=True):
+        for owner_id, token in zip(owner_ids, tokens, strict=True):
+            let_others_write()
+            user = db.session.get_one(User, owner_id)
             db.session.add(
                 ApiToken(user=user, label=label, digest=digest(token), created_at=clock.now())
             )

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
@@ -89,15 +89,19 @@ class Report:
 
 
 class RosterImport:
-    """One import. It reads all users once and writes in bulk, so that it holds the write lock for
-    as short a time as it can.
-    """
+    """Plans and saves some rows of a roster. It reads their users at once, and writes in bulk."""
 
-    def __init__(self, actor: User | None, options: Options) -> None:
+    def __init__(
+        self, actor: User | None, options: Options, only: Collection[str] | None = None
+    ) -> None:
+        """`only` has the usernames of the rows that will be planned. Without it, all are read."""
         self.actor, self.options = actor, options
         self.manager = actor if actor is not None and not actor.is_admin else None
         related = joinedload(User.category), joinedload(User.identity), selectinload(User.groups)
-        self.users = {user.username: user for user in fetch_all(select(User).options(*related))}
+        query = select(User).options(*related)
+        if only is not None:
+            query = query.where(User.username.in_(only) | (User.role == Role.ADMIN))
+        self.users = {user.username: user for user in fetch_all(query)}
         self.categories = {category.name: category for category in fetch_all(select(Category))}
         self.groups = {group.name: group for group in fetch_all(select(Group))}
         # Names that differ only in letter case or spacing share one spelling.
@@ -135,7 +139,8 @@ class RosterImport:
                 blank | {"username": n.username} | c for n, c in zip(new, columns, strict=False)
             ]
             db.session.execute(insert(User), rows)
-            ids = {name: key for name, key in db.session.execute(select(User.username, User.id))}  # noqa: C416
+            added = User.username.in_([line.username for line in new])
+            ids |= dict(db.session.execute(select(User.username, User.id).where(added)).all())
         pairs = [
             {"user_id": ids[line.username], "group_id": group.id}
             for line, groups in zip(new, joined, strict=False)

@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import date, tzinfo
-from itertools import islice
+from itertools import islice, pairwise
 
 from sqlalchemy import select
 
@@ -56,10 +56,9 @@ def create(actor: User, draft: PlanDraft) -> list[int]:
         spans = _weekly(draft.span, draft.weekly_until, zone)
         made = []
         for card in cards:
-            for span in spans:
-                _require_free(card, span, draft.profile, zone)
-                made.append(Plan(card=card, batch=batch, **_columns(draft, span)))
-                db.session.add(made[-1])
+            _require_free(card, spans, draft.profile, zone)
+            made += [Plan(card=card, batch=batch, **_columns(draft, span)) for span in spans]
+            db.session.add_all(made[-len(spans) :])
             repeats = f", and {len(spans) - 1} more weeks" if spans[1:] else ""
             events.log(actor, f"Planned {_describe(made[-len(spans)], zone)}{repeats}")
         change.check_cards(draft.card_ids)
@@ -74,7 +73,7 @@ def change(actor: User, plan_id: int, draft: PlanDraft) -> None:
             raise Invalid({"cards": "A plan is on one card."})
         card, old_card_id = catalog.get_card(actor, draft.card_ids[0]), plan.card_id
         _check(draft, [card])
-        _require_free(card, draft.span, draft.profile, zone, plan)
+        _require_free(card, [draft.span], draft.profile, zone, plan)
         before = _describe(plan, zone)
         events.assign(plan, {"card": card} | _columns(draft, draft.span))
         events.log(actor, "Changed a plan", changes={"plan": [before, _describe(plan, zone)]})
@@ -151,16 +150,23 @@ def _weekly(first: Span, until: date | None, zone: tzinfo) -> list[Span]:
 
 
 def _require_free(
-    card: Card, span: Span, profile: str | None, zone: tzinfo, changing: Plan | None = None
+    card: Card,
+    spans: Sequence[Span],
+    profile: str | None,
+    zone: tzinfo,
+    changing: Plan | None = None,
 ) -> None:
-    """Raises `Invalid` if the span overlaps another plan, or a session of another profile."""
-    overlapping = select(Plan).where(
-        Plan.card_id == card.id, Plan.ends_at > span.start, Plan.starts_at < span.end
+    """Raises `Invalid` if a span overlaps another plan, or a session of another profile."""
+    if any(one.overlaps(following) for one, following in pairwise(spans)):
+        raise Invalid({"start": "This overlaps another plan: its own repeat a week later."})
+    around = select(Plan).where(
+        Plan.card_id == card.id, Plan.ends_at > spans[0].start, Plan.starts_at < spans[-1].end
     )
-    if other := next((plan for plan in fetch_all(overlapping) if plan is not changing), None):
-        raise Invalid({"start": f"This overlaps another plan: {_describe(other, zone)}."})
+    for other in fetch_all(around.order_by(Plan.starts_at)):
+        if other is not changing and any(map(other.span.overlaps, spans)):
+            raise Invalid({"start": f"This overlaps another plan: {_describe(other, zone)}."})
     for booking in resources.sessions_on([card.id]):
-        if booking.span.overlaps(span) and booking.resource.profile != profile:
+        if any(map(booking.span.overlaps, spans)) and booking.resource.profile != profile:
             raise Invalid(
                 {
                     "start": f"{booking.desktop.name} is running on "

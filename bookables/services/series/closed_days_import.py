@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta, tzinfo
 from typing import Any
 
-from bookables import clock
+from bookables import clock, costly_requests
 from bookables.errors import BadFile
 from bookables.services.base.site import get_site
 from bookables.services.base.text_files import decode
@@ -39,6 +39,7 @@ def read_holidays(data: bytes) -> Holidays:
     """
     import recurring_ical_events
 
+    costly_requests.admit()
     zone = get_site().zone
     today = clock.now().astimezone(zone).date()
     horizon = date(today.year + YEARS_AHEAD, 12, 31)

@@ -11,6 +11,7 @@ from flask import Response, render_template, request, stream_with_context, url_f
 from flask.typing import ResponseReturnValue
 from sqlalchemy import Select, func, or_
 
+from bookables import costly_requests
 from bookables.core.wallclock import Occurrence, to_utc
 from bookables.db import db, mentions
 from bookables.web.base.formatting import format_words, zone
@@ -93,6 +94,7 @@ class Table:
         """Renders `template` with one page of rows, or sends all rows if the URL asks for CSV."""
         found = self._matching()
         if request.args.get("format") == "csv" and not self.problems:
+            costly_requests.admit_stream()
             disposition = {"Content-Disposition": f'attachment; filename="{self.name}.csv"'}
             return Response(stream_with_context(self._csv(found)), 200, disposition, "text/csv")
         total = _count(found if self.is_filtered or self.unjoined is None else self.unjoined)

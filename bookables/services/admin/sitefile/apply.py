@@ -1,22 +1,33 @@
 """Changes the site to match a site file.
 
-The whole file is applied or none of it is. Applying it again changes nothing, and nothing is ever
+A file with an error saves nothing. Applying a file again changes nothing, and nothing is ever
 deleted.
+
+Saving thousands of users and desktops in one transaction would hold up every booking. So a large
+file is first checked whole in a dry run. Its users and desktops that cannot affect a booking are
+then saved in parts, and all the rest in one transaction.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
+from sqlalchemy import select
+
+from bookables.core.sharing import Role
 from bookables.core.text import number_problem
+from bookables.db import fetch_all, let_others_write, writing
 from bookables.errors import Conflict, Invalid, raise_if_invalid
 from bookables.models.desktops import Desktop
 from bookables.models.fleets import Purpose
+from bookables.models.people import User
 from bookables.models.shares import ShareList
 from bookables.services.admin.site_settings import change_settings
 from bookables.services.admin.sitefile import fleet_entries, node_entries, storage_entries
 from bookables.services.admin.sitefile.schema import IDENTITY, BadSiteFile, Entry, describe_position
 from bookables.services.base import events
+from bookables.services.changes import stakeholders
 from bookables.services.changes.site_changes import GENERAL_CAUSE, SiteChange, site_change
 from bookables.services.desktops import desktops
 from bookables.services.hardware import catalog
@@ -31,6 +42,16 @@ T = TypeVar("T")
 _SINGULAR = {"categories": "category"}
 # Maps a field's name in the code to its key in the file, where the two differ.
 _KEYS = {"family": "rule"}
+# A file that changes no more users and desktops than this is saved in one transaction.
+MOST_IN_ONE_TRANSACTION = 100
+_NUMEROUS = ("users", "desktops")
+_PARTLY_SAVED = (
+    "The site changed while this large file was being saved, so only some of it is saved. "
+    "Correct the entry, and apply the file again."
+)
+
+# An entry's kind, and its index among the entries of that kind.
+Position = tuple[str, int]
 
 
 @dataclass
@@ -42,7 +63,7 @@ class Report:
 
 
 def apply_site(document: Entry, *, dry_run: bool = False) -> Report:
-    """Applies a checked site file in one transaction. A dry run only reports the changes."""
+    """Applies a checked site file. A dry run only reports the changes."""
     probes = {entry["name"]: node_entries.probe_node(entry) for entry in document.get("nodes", [])}
     report = Report()
     report.warnings = [
@@ -53,40 +74,120 @@ def apply_site(document: Entry, *, dry_run: bool = False) -> Report:
     report.warnings += [
         text for item in probes.items() for text in node_entries.unknown_card_warnings(*item)
     ]
-    appliers: dict[str, Callable[[Entry], bool]] = {
-        "fleets": fleet_entries.apply_fleet,
-        "nodes": lambda entry: node_entries.apply_node(entry, probes[entry["name"]]),
-        "users": lambda entry: users.save_user(None, users.UserDraft(**entry)),
-        "rules": _apply_rule,
-        "resources": _apply_resource,
-        "categories": storage_entries.apply_category,
-        "pools": storage_entries.apply_pool,
-        "templates": storage_entries.apply_template,
-        "desktops": _apply_desktop,
-    }
-    with site_change(None, GENERAL_CAUSE, dry_run=dry_run) as report.change:
-        path: tuple[str | int, ...] = ()
+    file = _SiteFile(document, probes)
+    positions = file.positions()
+    if not dry_run and _is_large(positions):
+        trial = _SiteFile(document, probes)
+        trial.apply_together(positions, dry_run=True)
+        positions = [p for p in positions if p in trial.changed or p[0] not in _NUMEROUS]
+    if not dry_run and _is_large(positions):
+        report.change = file.apply_in_parts(positions)
+    else:
+        report.change = file.apply_together(positions, dry_run=dry_run)
+    changed = [position for position in positions if position in file.changed]
+    report.changed = ["settings"] * file.settings_changed + [
+        f"{_SINGULAR.get(kind, kind[:-1])} {document[kind][index][IDENTITY[kind]]}"
+        for kind, index in changed
+    ]
+    report.unchanged = len(file.positions()) - len(changed)
+    return report
+
+
+def _is_large(positions: Sequence[Position]) -> bool:
+    return sum(kind in _NUMEROUS for kind, _ in positions) > MOST_IN_ONE_TRANSACTION
+
+
+class _SiteFile:
+    """Applies entries of one file, and remembers which of them changed something."""
+
+    def __init__(self, document: Entry, probes: dict[str, node_entries.Probe]) -> None:
+        self._document = document
+        self.settings_changed = False
+        self.changed: set[Position] = set()
+        self._appliers: dict[str, Callable[[Entry], bool]] = {
+            "fleets": fleet_entries.apply_fleet,
+            "nodes": lambda entry: node_entries.apply_node(entry, probes[entry["name"]]),
+            "users": lambda entry: users.save_user(None, users.UserDraft(**entry)),
+            "rules": _apply_rule,
+            "resources": _apply_resource,
+            "categories": storage_entries.apply_category,
+            "pools": storage_entries.apply_pool,
+            "templates": storage_entries.apply_template,
+            "desktops": _apply_desktop,
+        }
+
+    def positions(self) -> list[Position]:
+        """Returns all the entries, in the order in which they must be applied."""
+        counts = {kind: len(self._document.get(kind, [])) for kind in self._appliers}
+        return [(kind, index) for kind, count in counts.items() for index in range(count)]
+
+    def apply_together(self, positions: Sequence[Position], *, dry_run: bool = False) -> SiteChange:
+        """Applies the settings and these entries as one change to the site."""
+        settings = {key: value for key, value in self._document.items() if key not in IDENTITY}
+        with site_change(None, GENERAL_CAUSE, dry_run=dry_run) as change:
+            with self._naming_errors(()):
+                self.settings_changed = bool(change_settings(None, settings))
+            for position in positions:
+                self._apply(position)
+        return change
+
+    def apply_in_parts(self, positions: Sequence[Position]) -> SiteChange:
+        """Applies entries that a dry run has passed, without holding the write lock for long."""
         try:
-            if change_settings(None, {k: v for k, v in document.items() if k not in IDENTITY}):
-                report.changed.append("settings")
-            for kind, apply in appliers.items():
-                for index, entry in enumerate(document.get(kind, [])):
-                    path = (kind, index)
-                    if apply(entry):
-                        report.changed.append(
-                            f"{_SINGULAR.get(kind, kind[:-1])} {entry[IDENTITY[kind]]}"
-                        )
-                    else:
-                        report.unchanged += 1
+            done = self._apply_users_without_stake([p for p in positions if p[0] == "users"])
+            at_stake = User.username.in_(stakeholders.usernames())
+            booked = set(fetch_all(select(Desktop.name).join(Desktop.owner).where(at_stake)))
+            last = [p for p in positions if p[0] == "desktops" and self._name(p) not in booked]
+            apart = {*done, *last}
+            change = self.apply_together([p for p in positions if p not in apart])
+            with writing(in_parts=True):
+                for position in last:
+                    let_others_write()
+                    self._apply(position)
+        except BadSiteFile as error:
+            raise BadSiteFile(*error.problems, outcome=_PARTLY_SAVED) from None
+        return change
+
+    def _apply_users_without_stake(self, positions: Sequence[Position]) -> list[Position]:
+        """Applies, and returns, the entries of users who have no booking and teach no class.
+
+        Admins are left out too, since whether one may be demoted depends on the entries before.
+        """
+        admins = select(User.username).filter_by(role=Role.ADMIN)
+        done, left_out = [], None
+        with writing(in_parts=True):
+            for position in positions:
+                if let_others_write() or left_out is None:
+                    left_out = {*fetch_all(stakeholders.usernames()), *fetch_all(admins)}
+                if users.normalize_username(self._name(position)) not in left_out:
+                    self._apply(position)
+                    done.append(position)
+        return done
+
+    def _name(self, position: Position) -> str:
+        kind, index = position
+        name: str = self._document[kind][index][IDENTITY[kind]]
+        return name
+
+    def _apply(self, position: Position) -> None:
+        kind, index = position
+        with self._naming_errors(position):
+            if self._appliers[kind](self._document[kind][index]):
+                self.changed.add(position)
+
+    @contextmanager
+    def _naming_errors(self, path: tuple[str | int, ...]) -> Iterator[None]:
+        """Turns a service's error into a `BadSiteFile` that says where in the file it is."""
+        try:
+            yield
         except Invalid as error:
             problems = [
-                f"{describe_position(document, (*path, _KEYS.get(key, key)))}: {problem}"
+                f"{describe_position(self._document, (*path, _KEYS.get(key, key)))}: {problem}"
                 for key, problem in error.fields.items()
             ]
             raise BadSiteFile(*problems) from None
         except Conflict as error:
-            raise BadSiteFile(f"{describe_position(document, path)}: {error}") from None
-    return report
+            raise BadSiteFile(f"{describe_position(self._document, path)}: {error}") from None
 
 
 def _pick(entry: Entry, *fields: str) -> Entry:

@@ -43,8 +43,9 @@ Entry = dict[str, Any]
 
 
 class BadSiteFile(BookablesError):
-    def __init__(self, *problems: str) -> None:
-        super().__init__("\n".join([*problems, "Nothing was changed."]))
+    def __init__(self, *problems: str, outcome: str = "Nothing was changed.") -> None:
+        super().__init__("\n".join([*problems, outcome]))
+        self.problems = problems
 
 
 def _messages(kind: str) -> dict[str, Any]:
