@@ -8,7 +8,7 @@ def test_an_abandoned_upload_is_interrupted_can_resume_and_is_deleted_in_the_end
     site.apply(campus(people=0))
     site.work()
     template = site.api("root", "POST", "/templates", name="Lab")[1]["id"]
-    assert site.api("root", "POST", f"/templates/{template}/versions", size=100)[0] == 201
+    assert site.api("root", "POST", f"/templates/{template}/versions", size=100)[0] == 202
     pages, staged = site.pages("root"), site.settings.home / "uploads"
 
     def send(offset):

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 TIMEOUT_SECONDS = 3
 # Authlib does not check the shape of the provider's JSON, so a wrong one raises built-in errors.
-_BAD_ANSWERS = (ValueError, RuntimeError, TypeError, KeyError)
+_BAD_ANSWERS = (ValueError, RuntimeError, TypeError, KeyError, AttributeError)
 
 
 class _Session(OAuth2Session):  # type: ignore[misc]
