@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from sqlalchemy import CheckConstraint, ForeignKey, Index, Text
+from sqlalchemy import CheckConstraint, ForeignKey, Index, Text, false
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from bookables.core.ledger import Spot, Spots, sorted_spots
@@ -73,6 +73,8 @@ class Booking(Base):
     restart_allowed: Mapped[bool] = mapped_column(default=False)
     # This is set as soon as the booking begins to end. From then on it cannot be extended.
     end_reason: Mapped[EndReason | None] = mapped_column(text_enum(EndReason))
+    # Whether it is a class's seat that its owner cancelled, or ended early.
+    given_back: Mapped[bool] = mapped_column(default=False, server_default=false())
     # When its owner checked in.
     claimed_at: Mapped[Moment | None]
     # What the readiness check before a class found wrong with the desktop.

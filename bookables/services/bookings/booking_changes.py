@@ -65,6 +65,7 @@ def end(actor: User, booking_id: int, reason: str = "") -> None:
         booking = get_booking(actor, booking_id)
         if booking.is_open or booking.state in QUEUED:
             freed = booking.span
+            booking.given_back = booking.course_id is not None and actor.id == booking.owner_id
             transitions.end(actor, booking, reason)
             waiting_list.serve(freed)
         elif booking.state in (BookingState.FINISHED, BookingState.MISSED) and (

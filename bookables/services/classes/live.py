@@ -1,4 +1,4 @@
-"""One date of a class as it takes member: each seat's state, and actions on all of the seats."""
+"""One date of a class as it takes place: each seat's state, and actions on all of the seats."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -43,6 +43,18 @@ class Attendance:
     connected: bool = False
     claimed: bool = False
 
+    @property
+    def given_back(self) -> bool:
+        return self.booking is not None and self.booking.given_back
+
+    @property
+    def is_powered(self) -> bool:
+        """Whether the desktop is on in this date's session, so that a teacher can force it off."""
+        booking = self.booking
+        return bool(
+            booking and booking.state is BookingState.ACTIVE and not booking.desktop.power.is_off
+        )
+
 
 def get_meeting(actor: User, meeting_id: int) -> tuple[Meeting, Course]:
     meeting = series_lookup.get_meeting(actor, meeting_id)
@@ -53,7 +65,19 @@ def get_meeting(actor: User, meeting_id: int) -> tuple[Meeting, Course]:
 
 def attendance(actor: User, meeting_id: int) -> list[Attendance]:
     meeting, course = get_meeting(actor, meeting_id)
-    latest = {b.owner_id: b for b in series_lookup.bookings_of(meeting, series_lookup.ALL_STATES)}
+    is_ahead = series_lookup.summary_of(meeting).is_ahead
+    expected = [each for each in members.members_of(course) if each.takes_part] if is_ahead else []
+    desktops = {member.desktop for member in expected}
+
+    def belongs(booking: Booking) -> bool:
+        """Says whether the booking's owner is, or was at the time, part of this date."""
+        if is_ahead:
+            return booking.desktop in desktops or booking.is_open or booking.state in QUEUED
+        was_removed = booking.desktop.deleted_at and booking.state is BookingState.CANCELLED
+        return bool(meeting.left_out or booking.given_back or not was_removed)
+
+    bookings = series_lookup.bookings_of(meeting, series_lookup.ALL_STATES)
+    latest = {booking.owner_id: booking for booking in bookings if belongs(booking)}
     ids = [booking.desktop_id for booking in latest.values()]
     chosen = select(Desktop).where(Desktop.id.in_(ids))
     statuses = {s.desktop.id: s for s in desktop_status.statuses(chosen, until=meeting.ends_at)}
@@ -62,11 +86,8 @@ def attendance(actor: User, meeting_id: int) -> list[Attendance]:
         _attendance(b, statuses[b.desktop_id], b.owner in visitors[b.desktop_id])
         for b in latest.values()
     ]
-    if series_lookup.summary_of(meeting).is_ahead:
-        lacking = (
-            p for p in members.members_of(course) if p.is_member and p.person.id not in latest
-        )
-        found += [Attendance(member.person, member.desktop, None, "no_seat") for member in lacking]
+    lacking = (member for member in expected if member.person.id not in latest)
+    found += [Attendance(member.person, member.desktop, None, "no_seat") for member in lacking]
     return sorted(found, key=lambda seat: seat.person.display_name.casefold())
 
 
@@ -94,6 +115,29 @@ def power_all(actor: User, meeting_id: int, *, on: bool) -> int:
                 events.log(actor, f"{verb} {booking.desktop.name}", booking)
                 asked += 1
         return asked
+
+
+def force_off(actor: User, meeting_id: int, desktop_id: int | None = None) -> int:
+    """Cuts the power of one of the class's desktops, or of all, and returns how many were on.
+
+    Their disks and seats are kept.
+    """
+    with writing():
+        meeting, course = get_meeting(actor, meeting_id)
+        seats = series_lookup.bookings_of(meeting, series_lookup.ALL_STATES)
+        chosen = [booking for booking in seats if desktop_id in (None, booking.desktop_id)]
+        if desktop_id and not chosen:
+            raise NotFound("The class has no such desktop.")
+        # Outside the class's session, a desktop may be running its owner's homework.
+        if not (sessions := [b for b in chosen if b.state is BookingState.ACTIVE]):
+            raise Conflict("A teacher can force a desktop off only while it has its class seat.")
+        powered = [booking for booking in sessions if not booking.desktop.power.is_off]
+        for booking in powered:
+            starts = task_schedule.pending_tasks_of(booking, TaskKind.START)
+            task_schedule.skip(starts, "The teacher stopped it.")
+            task_schedule.request_desktop_action(booking.desktop, TaskKind.FORCE_OFF)
+            events.log(actor, f"Forced off {booking.desktop.name} in {course.name}", booking)
+        return len(powered)
 
 
 def extend_all(actor: User, meeting_id: int, minutes: int, *, displace: bool = False) -> Meeting:

@@ -10,13 +10,14 @@ from sqlalchemy import func, select
 
 from bookables.core.spans import Span
 from bookables.db import fetch_all, require_writing
+from bookables.errors import NotFound
 from bookables.models.bookings import Booking
 from bookables.models.courses import Course
 from bookables.models.desktops import Desktop, Power
 from bookables.models.people import User
 from bookables.services.classes import disk_placement
 from bookables.services.desktops import desktops
-from bookables.services.people import teaching
+from bookables.services.people import teaching, users
 from bookables.services.series.series_lookup import UNFINISHED, DateSummary
 from bookables.services.storage import image_copies
 
@@ -29,6 +30,12 @@ class ClassMember:
     # Someone who joined the group after the desktops were made has none yet.
     desktop: Desktop | None
     is_member: bool
+    # Whether their desktop was deleted. They then get another only if a teacher adds them back.
+    removed: bool = False
+
+    @property
+    def takes_part(self) -> bool:
+        return self.is_member and not self.removed
 
     @property
     def state(self) -> str | None:
@@ -39,7 +46,7 @@ class ClassMember:
     @property
     def note(self) -> str | None:
         if self.desktop is None:
-            return "Has no desktop yet."
+            return "Removed from the class." if self.removed else "Has no desktop yet."
         return self.desktop.error if self.is_member else "No longer a member."
 
 
@@ -47,21 +54,50 @@ def members_of(course: Course) -> list[ClassMember]:
     members = teaching.members(course.group, course.teachers)
     owned = {desktop.owner: desktop for desktop in fetch_all(teaching.desktops_of(course))}
     everyone = sorted({*members, *owned}, key=lambda user: user.username)
-    return [ClassMember(user, owned.get(user), user in members) for user in everyone]
+    ever_owned = set(fetch_all(select(Desktop.owner_id).filter_by(course_id=course.id)))
+    return [
+        ClassMember(
+            user, owned.get(user), user in members, user.id in ever_owned and user not in owned
+        )
+        for user in everyone
+    ]
+
+
+def get_member(course: Course, username: str) -> ClassMember:
+    """Returns the named member of the class's group, even one who was removed from the class."""
+    user = users.find_user(username)
+    for member in members_of(course):
+        if member.is_member and member.person is user:
+            return member
+    raise NotFound("The class's group has no such member.")
 
 
 def shortage(
     people: Sequence[ClassMember], entries: Sequence[DateSummary]
 ) -> tuple[int, int] | None:
-    """Returns the numbers of members and of seats, if a date to come has too few seats."""
-    members = [member for member in people if member.is_member]
+    """Returns the numbers of members and of seats, if a date to come has too few seats.
+
+    A seat that its owner gave back is not missing.
+    """
+    members = [member for member in people if member.takes_part]
     ahead = [entry.meeting.id for entry in entries if entry.is_ahead]
     owned = [member.desktop.id for member in members if member.desktop]
-    held = select(func.count()).where(
-        Booking.meeting_id.in_(ahead), Booking.desktop_id.in_(owned), Booking.state.in_(UNFINISHED)
+    held = select(func.count(Booking.desktop_id.distinct())).where(
+        Booking.meeting_id.in_(ahead),
+        Booking.desktop_id.in_(owned),
+        Booking.state.in_(UNFINISHED) | Booking.given_back,
     )
     seats = min(fetch_all(held.group_by(Booking.meeting_id)), default=len(owned))
     return (len(members), seats) if seats < len(members) else None
+
+
+def newcomers(course: Course, only: User | None = None) -> list[User]:
+    """Returns the members who are due a desktop, or just `only` if that person has none."""
+    return [
+        member.person
+        for member in members_of(course)
+        if member.desktop is None and (member.person is only if only else not member.removed)
+    ]
 
 
 def member_desktops(course: Course) -> list[Desktop]:
@@ -69,11 +105,13 @@ def member_desktops(course: Course) -> list[Desktop]:
     return [member.desktop for member in members_of(course) if member.desktop and member.is_member]
 
 
-def preview_desktops(course: Course, spans: Sequence[Span]) -> list[Desktop]:
+def preview_desktops(
+    course: Course, spans: Sequence[Span], only: User | None = None
+) -> list[Desktop]:
     """Builds, for a preview, what `create_desktops` would make. These are never saved."""
     version, unsaved = image_copies.version_for(course.template), []
     location_on = cache(lambda node: image_copies.location_for(version, node))
-    for draft in _drafts(course, spans):
+    for draft in _drafts(course, spans, only):
         location = location_on(draft.node)
         unsaved.append(
             Desktop(
@@ -92,20 +130,25 @@ def preview_desktops(course: Course, spans: Sequence[Span]) -> list[Desktop]:
     return unsaved
 
 
-def create_desktops(course: Course, spans: Sequence[Span]) -> None:
-    """Gives a desktop to each member who has none, on nodes that have room in these spans."""
+def create_desktops(course: Course, spans: Sequence[Span], only: User | None = None) -> None:
+    """Gives a desktop to each member who has none, on nodes that have room in these spans.
+
+    A member who was removed gets one only by being named as `only`.
+    """
     require_writing()
-    for draft in _drafts(course, spans):
+    for draft in _drafts(course, spans, only):
         free = (name for name in _names(draft.name) if not desktops.find_named(name))
         named = replace(draft, name=next(free))
         desktops.create(None, named).course_id = course.id
 
 
-def _drafts(course: Course, spans: Sequence[Span]) -> list[desktops.DesktopDraft]:
+def _drafts(
+    course: Course, spans: Sequence[Span], only: User | None
+) -> list[desktops.DesktopDraft]:
     if course.id is None:
         lacking = teaching.members(course.group, course.teachers)
     else:
-        lacking = [member.person for member in members_of(course) if member.desktop is None]
+        lacking = newcomers(course, only)
     nodes = disk_placement.choose(lacking, course.template, course.resource, spans)
     stem = re.sub(r"\W+", "-", course.name.lower())[:24].strip("-") or "class"
     return [

@@ -72,20 +72,31 @@ def add_dates(
     )
 
 
-def add_seats(actor: User, course_id: int, consent: Consent | None) -> SeriesResult:
-    """Gives each member a desktop, and a seat on each date to come. No forbid time applies."""
+def add_seats(
+    actor: User,
+    course_id: int,
+    consent: Consent | None,
+    username: str | None = None,
+    meeting_id: int | None = None,
+) -> SeriesResult:
+    """Gives each member a desktop, and a seat on each date to come. No forbid time applies.
+
+    Seats that were given back, and members who were removed, are left alone unless `username`
+    names that one person. `meeting_id` limits it to one date.
+    """
     course, now = teaching.get_taught_course(actor, course_id), clock.now()
+    only = members.get_member(course, username).person if username else None
     ahead = [
         entry.meeting
         for entry in series_lookup.date_summaries(
             Series.course_id == course_id, Meeting.ends_at > now
         )
-        if not entry.meeting.left_out
+        if not entry.meeting.left_out and meeting_id in (None, entry.meeting.id)
     ]
     spans = [meeting.booked_span for meeting in ahead]
-    unsaved, seated = members.preview_desktops(course, spans), members.member_desktops(course)
+    unsaved, seated = members.preview_desktops(course, spans, only), members.member_desktops(course)
     lacking = {
-        meeting.id: [*_unseated(meeting, seated), *unsaved]
+        meeting.id: [*_unseated(meeting, seated, only), *unsaved]
         for meeting in ahead
         if now < booking_times(meeting.booked_span, get_site().grace_seconds).shutdown
     }
@@ -104,12 +115,12 @@ def add_seats(actor: User, course_id: int, consent: Consent | None) -> SeriesRes
     if previewed:
         dates.require_bookable_date(previewed, consent)
     with writing():
-        members.create_desktops(teaching.get_taught_course(actor, course_id), spans)
+        members.create_desktops(teaching.get_taught_course(actor, course_id), spans, only)
 
     def request_for(one: PlannedDate) -> Request:
         meeting = db.session.get_one(Meeting, one.meeting_id)
         desktops = _unseated(
-            meeting, members.member_desktops(teaching.get_taught_course(actor, course_id))
+            meeting, members.member_desktops(teaching.get_taught_course(actor, course_id)), only
         )
         if meeting.left_out or meeting.booked_span != one.booked_span or not desktops:
             raise Conflict("Someone else has just changed this date.")
@@ -129,13 +140,18 @@ def add_seats(actor: User, course_id: int, consent: Consent | None) -> SeriesRes
     return SeriesResult(results)
 
 
-def _unseated(meeting: Meeting, desktops: Sequence[Desktop]) -> list[Desktop]:
-    """Returns the desktops with no booking on this date.
+def _unseated(meeting: Meeting, desktops: Sequence[Desktop], only: User | None) -> list[Desktop]:
+    """Returns the desktops that are to get a seat on this date: everyone's, or that of `only`.
 
-    A displaced booking counts as one, because it is restored when a seat frees up.
+    A displaced booking counts as a seat, because it is restored when one frees up.
     """
-    held = {booking.desktop_id for booking in series_lookup.bookings_of(meeting)}
-    return [desktop for desktop in desktops if desktop.id not in held]
+    bookings = series_lookup.bookings_of(meeting, series_lookup.ALL_STATES)
+    skipped = {b.desktop_id for b in bookings if b.state in series_lookup.UNFINISHED}
+    if only:
+        desktops = [desktop for desktop in desktops if desktop.owner_id == only.id]
+    else:
+        skipped |= {booking.desktop_id for booking in bookings if booking.given_back}
+    return [desktop for desktop in desktops if desktop.id not in skipped]
 
 
 def _preview(course: Course, wanted: Sequence[PlannedDate]) -> list[PlannedDate]:
@@ -143,6 +159,8 @@ def _preview(course: Course, wanted: Sequence[PlannedDate]) -> list[PlannedDate]
     if course.id is not None:
         desktops += members.member_desktops(course)
     if not desktops:
+        if course.id is not None and any(each.removed for each in members.members_of(course)):
+            raise Conflict("Every member was removed. Add someone back under People and desktops.")
         raise Invalid({"group": "Nobody but the teachers is in the class's group."})
     dates.check_size(len(wanted), len(desktops))
     teacher = course.teacher

@@ -142,13 +142,20 @@ def _of_meeting(entry: DateSummary) -> FeedEvent:
 
 
 def _of_booking(booking: Booking) -> FeedEvent:
-    status, label = _STATUSES.get(booking.state, _CONFIRMED)
-    title, span = f"{booking.desktop.name}: {booking.resource.name}", booking.span
-    if booking.course and booking.meeting:
-        # The event begins at the class's start, because nobody need be there for the head start.
-        class_start = booking.meeting.starts_at
-        title = booking.course.name
-        span = Span(class_start, span.end) if span.start < class_start < span.end else span
+    title, span, state = (
+        f"{booking.desktop.name}: {booking.resource.name}",
+        booking.span,
+        booking.state,
+    )
+    if meeting := booking.meeting:
+        # A booking that was ended during the head start had a session, but its date never began.
+        if meeting.left_out or (booking.end_reason and span.end <= meeting.starts_at):
+            state, span = BookingState.CANCELLED, Span(span.start, max(span.end, meeting.ends_at))
+        if booking.course:
+            # The event begins at the class's start, as nobody need be there for the head start.
+            title, class_start = booking.course.name, meeting.starts_at
+            span = Span(class_start, span.end) if span.start < class_start < span.end else span
+    status, label = _STATUSES.get(state, _CONFIRMED)
     return FeedEvent(
         f"booking-{booking.id}", label + title, span, status, f"/bookings/{booking.id}"
     )

@@ -1,7 +1,7 @@
 """The days on which the site holds no classes."""
 
 from collections.abc import Mapping
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 
 from sqlalchemy import Select, select
 
@@ -13,8 +13,14 @@ from bookables.errors import NotFound, raise_if_invalid
 from bookables.models.closed_days import ClosedDay
 from bookables.models.people import User
 from bookables.services.base import events, permissions
+from bookables.services.base.site import get_site
 
 LONGEST_CLOSURE = 366
+
+
+def site_day(moment: datetime) -> date:
+    """Returns the moment's day in the site's time zone, which is the zone of the closed days."""
+    return moment.astimezone(get_site().zone).date()
 
 
 def between(first: date, last: date) -> dict[date, str]:

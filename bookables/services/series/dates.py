@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import date, tzinfo
+from datetime import date, timedelta, tzinfo
 
 from sqlalchemy import select
 
@@ -12,7 +12,7 @@ from bookables.core.forecast import Fit, Forecast, forecast_request
 from bookables.core.lifecycle import HOLDING
 from bookables.core.recurrence import MeetingHours
 from bookables.core.spans import MINUTE, Load, Span
-from bookables.core.wallclock import AmbiguousTime, ImpossibleTime, format_span
+from bookables.core.wallclock import AmbiguousTime, ImpossibleTime, format_minutes, format_span
 from bookables.db import fetch_all, stop_reading
 from bookables.errors import Conflict, Invalid, Refused
 from bookables.models.bookings import Booking
@@ -20,6 +20,7 @@ from bookables.services.bookings import seat_reservation, waiting_list
 from bookables.services.bookings.seat_reservation import Reservation, SeatReserver
 from bookables.services.capacity import request_history
 from bookables.services.capacity.seat_request import Request, without_bookings
+from bookables.services.series import closed_days
 
 # Booking this many seats takes about a minute, which is as long as anyone waits for a page.
 MOST_SEATS = 6000
@@ -38,6 +39,8 @@ class PlannedDate:
     forecast: Forecast = NOT_PREVIEWED
     meeting_id: int | None = None
     done: bool = False
+    # For a date that is being moved, this is its time before the move.
+    moved_from: Span | None = None
 
     @classmethod
     def at(
@@ -50,8 +53,8 @@ class PlannedDate:
             forecast = Forecast(Fit.AMBIGUOUS, str(error))
         except ImpossibleTime as error:
             forecast = Forecast(Fit.REFUSED, str(error))
-        if day in closed:
-            forecast = Forecast(Fit.CLOSED, f"The site is closed: {closed[day]}.")
+        if occasion := closed.get(closed_days.site_day(span.start) if span else day):
+            forecast = Forecast(Fit.CLOSED, f"The site is closed: {occasion}.")
         return cls(day, span, hours.head_start, forecast)
 
     @property
@@ -95,6 +98,14 @@ RequestFor = Callable[[PlannedDate], Request]
 SaveDate = Callable[[PlannedDate, Request, Reservation], Sequence[Booking]]
 
 
+def on_days(days: Sequence[date], hours: MeetingHours, zone: tzinfo) -> list[PlannedDate]:
+    """Returns a date for each day, and marks those that start on a closed day of the site."""
+    # A day in this zone can be up to two days from the site's.
+    margin = timedelta(days=2)
+    closed = closed_days.between(min(days) - margin, max(days) + margin)
+    return [PlannedDate.at(day, hours, zone, closed) for day in days]
+
+
 def check_size(dates: int, desktops: int) -> None:
     if dates * desktops > MOST_SEATS:
         problem = f"That is {dates * desktops:,} seats. Book at most {MOST_SEATS:,} at a time."
@@ -116,7 +127,7 @@ def preview(dates: Sequence[PlannedDate], request_for: RequestFor) -> list[Plann
             judged.append(one)
             continue
         request = request_for(one)
-        forecast = _judge(request, moved_away, taken)
+        forecast = _judge(request, one.head_start, moved_away, taken)
         if forecast.is_possible:
             moved_away += request.together
             taken.append((request.span, request.desktops[0].gpu_count))
@@ -142,7 +153,7 @@ def book_dates(
             except Conflict as conflict:
                 one = replace(one, forecast=Forecast(Fit.REFUSED, str(conflict)))
             except Refused as refused:
-                one = replace(one, forecast=_explain(refused, request_for(one)))
+                one = replace(one, forecast=_explain(refused, request_for(one), one.head_start))
         results.append(one)
     return results, owner_ids
 
@@ -171,20 +182,23 @@ def _reserve(
         reserver.plan()
 
 
-def _explain(refused: Refused, request: Request) -> Forecast:
+def _explain(refused: Refused, request: Request, head_start: int) -> Forecast:
     """Records a refused date as unmet demand, and words it as a new preview would."""
     request_history.record_refusal(request, refused.refusal)
-    forecast = _judge(request)
+    forecast = _judge(request, head_start)
     return Forecast(Fit.REFUSED, refused.refusal.detail) if forecast.fit is Fit.FITS else forecast
 
 
 def _judge(
-    request: Request, moved_away: Sequence[Booking] = (), taken: Sequence[Load] = ()
+    request: Request,
+    head_start: int,
+    moved_away: Sequence[Booking] = (),
+    taken: Sequence[Load] = (),
 ) -> Forecast:
     """Predicts what would happen to one date's request.
 
-    The preview's earlier dates have freed the seats of `moved_away`, and added `taken` to the
-    person's quota use.
+    The preview's earlier dates have freed the seats of `moved_away`, and booked the desktops for
+    `taken`.
     """
 
     def widen() -> Situation:
@@ -192,7 +206,11 @@ def _judge(
 
     try:
         situation = without_bookings(request.situation(request.span.widened(MINUTE)), moved_away)
-        situation = replace(situation, owner_bookings=(*situation.owner_bookings, *taken))
+        situation = replace(
+            situation,
+            owner_bookings=(*situation.owner_bookings, *taken),
+            desktop_spans=(*situation.desktop_spans, *(span for span, _ in taken)),
+        )
         forecast = forecast_request(
             situation, request.span, request.start, widen, seat_reservation.solve_one_at_a_time
         )
@@ -200,7 +218,23 @@ def _judge(
         return Forecast(Fit.REFUSED, refused.refusal.detail)
     if forecast.fit is Fit.REFUSED and (clash := _clash(request, situation)):
         return Forecast(Fit.REFUSED, clash)
+    if forecast.fit is Fit.REFUSED and (
+        advice := _head_start_advice(request, situation, head_start)
+    ):
+        return Forecast(Fit.REFUSED, f"{forecast.detail} {advice}")
     return forecast
+
+
+def _head_start_advice(request: Request, situation: Situation, head_start: int) -> str | None:
+    """Names the head start if it counts toward the limit that refuses the date."""
+    refusal = broken_limit(situation, request.span, request.start) if head_start else None
+    length = format_minutes(head_start)
+    if refusal and refusal.code is RefusalCode.FORBID_TIME:
+        return f"The booking begins with the head start, {length} earlier than the time given."
+    if refusal and refusal.code is RefusalCode.MAX_TIME:
+        over = format_minutes(request.span.minutes - situation.rule.max_time)
+        return f"That includes the head start of {length}. Make the whole {over} shorter."
+    return None
 
 
 def _clash(request: Request, situation: Situation) -> str | None:
@@ -218,6 +252,5 @@ def _clash(request: Request, situation: Situation) -> str | None:
     other = next((booking for booking in fetch_all(query) if booking.id not in own), None)
     if other is None or other.course_id:
         return "The class is already booked for part of that time."
-    return (
-        f"{other.desktop.name} is booked for homework, {format_span(other.span, situation.zone)}."
-    )
+    when = format_span(other.span, situation.zone, situation.now)
+    return f"{other.desktop.name} is booked for homework, {when}."

@@ -18,7 +18,7 @@ from bookables.services.base.site import zone_of
 from bookables.services.bookings import booking_lookup, new_booking
 from bookables.services.bookings.seat_reservation import Reservation
 from bookables.services.capacity.seat_request import Request
-from bookables.services.series import closed_days, dates, series_lookup
+from bookables.services.series import dates, series_lookup
 from bookables.services.series.dates import Consent, PlannedDate, RequestFor
 
 
@@ -36,8 +36,7 @@ class SeriesResult:
 def dates_of(pattern: WeeklyPattern, zone: ZoneInfo) -> list[PlannedDate]:
     """Returns the pattern's dates in this time zone, with the site's closed days marked."""
     raise_if_invalid(pattern.problems())
-    closed = closed_days.between(pattern.first_day, pattern.last_day)
-    return [PlannedDate.at(day, pattern.hours, zone, closed) for day in pattern.days()]
+    return dates.on_days(pattern.days(), pattern.hours, zone)
 
 
 def for_desktop(

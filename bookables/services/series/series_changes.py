@@ -6,23 +6,26 @@ from datetime import date
 from enum import StrEnum
 from functools import partial
 
+from sqlalchemy import true
+
 from bookables import clock
 from bookables.core import max_lengths
 from bookables.core.admission import StartKind
 from bookables.core.lifecycle import BookingState
 from bookables.core.recurrence import MeetingHours
+from bookables.core.spans import MINUTE
 from bookables.core.text import text_problem
 from bookables.core.wallclock import day_problem, format_span
 from bookables.db import db, require_writing, writing
 from bookables.errors import Conflict, raise_if_invalid
 from bookables.models.bookings import Booking
-from bookables.models.courses import Meeting, Series
+from bookables.models.courses import Meeting
 from bookables.models.people import User
 from bookables.services.base import events, task_schedule
 from bookables.services.bookings import transitions, waiting_list
 from bookables.services.bookings.seat_reservation import Reservation
 from bookables.services.capacity.seat_request import Request
-from bookables.services.series import closed_days, dates, series_lookup
+from bookables.services.series import dates, series_lookup
 from bookables.services.series.dates import Consent, PlannedDate
 from bookables.services.series.new_series import SeriesResult, describe_dates
 
@@ -34,13 +37,16 @@ class Scope(StrEnum):
 
 
 def in_scope(meeting: Meeting, scope: Scope) -> list[series_lookup.DateSummary]:
-    """Returns the dates that a change applies to, leaving out past, cancelled and skipped ones."""
+    """Returns the dates that a change applies to, leaving out past, cancelled and skipped ones.
+
+    A class's dates count together, whichever of its series they were booked in.
+    """
     within = {
         Scope.ONE: Meeting.id == meeting.id,
         Scope.FOLLOWING: Meeting.starts_at >= meeting.starts_at,
-        Scope.ALL: Series.id == meeting.series_id,
+        Scope.ALL: true(),
     }
-    found = series_lookup.date_summaries(Series.id == meeting.series_id, within[scope])
+    found = series_lookup.date_summaries(series_lookup.same_subject(meeting.series), within[scope])
     return [entry for entry in found if entry.is_ahead]
 
 
@@ -62,10 +68,11 @@ def move(
     moving = [e.meeting for e in in_scope(meeting, scope) if e.meeting.booked_span.start > now]
     if not moving:
         raise Conflict("Only dates that are booked and have not begun can be moved.")
-    closed = closed_days.between(moving[0].day + shift, moving[-1].day + shift)
+    # The new times are given in this series' zone, which a co-teacher's series may not share.
+    days = [each.starts_at.astimezone(series.zone).date() + shift for each in moving]
     wanted = [
-        replace(PlannedDate.at(each.day + shift, hours, series.zone, closed), meeting_id=each.id)
-        for each in moving
+        replace(one, meeting_id=each.id, moved_from=each.span)
+        for one, each in zip(dates.on_days(days, hours, series.zone), moving, strict=True)
     ]
     # A date that moves later may land on the next one, so the last date has to move first.
     if shift.days > 0:
@@ -119,6 +126,11 @@ def release(actor: User | None, meetings: Sequence[Meeting], reason: str) -> Non
     which = describe_dates([PlannedDate(each.day, each.span) for each in meetings], series)
     text = f"{who} cancelled {series.name} for {which}.{because}"
     series_lookup.notify_people(actor, series, "cancelled", text, owners)
+    for meeting in meetings:
+        if not meeting.left_out:
+            # The date has begun, so it stays in the calendars, and ends when its last session does.
+            ends = [booking.ends_at for booking in series_lookup.bookings_of(meeting)]
+            meeting.ends_at = max([meeting.starts_at + MINUTE, clock.now(), *ends])
 
 
 def _request(meeting: Meeting, one: PlannedDate) -> Request:

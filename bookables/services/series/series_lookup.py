@@ -1,6 +1,6 @@
 """Finds a series and its dates, and says what state each date is in."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import contains_eager, joinedload, selectinload
 
 from bookables import clock
-from bookables.core.lifecycle import HOLDING, QUEUED, BookingState
+from bookables.core.lifecycle import HOLDING, QUEUED, BookingState, EndReason
 from bookables.db import db, fetch_all
 from bookables.errors import NotFound
 from bookables.models.bookings import Booking
@@ -20,6 +20,10 @@ from bookables.services.people import teaching
 
 UNFINISHED = (*HOLDING, *QUEUED)
 ALL_STATES = tuple(BookingState)
+_SEATED = (*HOLDING, BookingState.FINISHED)
+_NOT_RELEASED = Booking.end_reason.is_(None) | Booking.end_reason.in_(
+    [reason for reason in EndReason if not reason.is_early]
+)
 
 
 @dataclass(frozen=True)
@@ -29,10 +33,16 @@ class DateSummary:
     meeting: Meeting
     # This counts the date's bookings in each state.
     states: Counter[BookingState]
+    # How many people have or had a seat, and how many of the seats were not released early.
+    people_seated: int = 0
+    seats_kept: int = 0
 
     @property
     def seats(self) -> int:
-        return sum(self.states[state] for state in (*HOLDING, BookingState.FINISHED))
+        """The seats that the date holds or, once it is over, the people who had one."""
+        if self.meeting.left_out:
+            return 0
+        return self.seats_kept if self.is_ahead else self.people_seated
 
     @property
     def displaced(self) -> int:
@@ -51,8 +61,8 @@ class DateSummary:
         if meeting.left_out or set(states) == {BookingState.CANCELLED}:
             return "cancelled"
         if meeting.ends_at <= now or not any(states[state] for state in UNFINISHED):
-            return "finished" if self.seats else "missed"
-        if not self.seats:
+            return "finished" if self.people_seated else "missed"
+        if not any(states[state] for state in HOLDING):
             return "displaced"
         return "active" if meeting.booked_span.start <= now else "confirmed"
 
@@ -60,16 +70,26 @@ class DateSummary:
 def date_summaries(*conditions: ColumnElement[bool]) -> list[DateSummary]:
     """Returns the dates that meet conditions on `Meeting` and `Series`, earliest first."""
     chosen = select(Meeting).join(Series).where(*conditions)
-    counting = select(Booking.meeting_id, Booking.state, func.count()).where(
-        Booking.meeting_id.in_(chosen.with_only_columns(Meeting.id))
-    )
-    states: dict[int | None, Counter[BookingState]] = defaultdict(Counter)
-    for key, state, count in db.session.execute(
-        counting.group_by(Booking.meeting_id, Booking.state)
-    ):
-        states[key][state] = count
+    seated = Booking.state.in_(_SEATED)
+    counting = select(
+        Booking.meeting_id,
+        func.count(Booking.owner_id.distinct()).filter(seated),
+        func.count().filter(seated & _NOT_RELEASED),
+        *(func.count().filter(Booking.state == state) for state in ALL_STATES),
+    ).where(Booking.meeting_id.in_(chosen.with_only_columns(Meeting.id)))
+    counts = {
+        key: (+Counter(dict(zip(ALL_STATES, by_state, strict=True))), people, kept)
+        for key, people, kept, *by_state in db.session.execute(
+            counting.group_by(Booking.meeting_id)
+        )
+    }
     query = chosen.options(contains_eager(Meeting.series)).order_by(Meeting.starts_at, Meeting.id)
-    return [DateSummary(meeting, states[meeting.id]) for meeting in fetch_all(query)]
+    return [DateSummary(each, *counts.get(each.id, (Counter(), 0, 0))) for each in fetch_all(query)]
+
+
+def same_subject(series: Series) -> ColumnElement[bool]:
+    """Returns a condition for this series and, if it is a class's, the class's other series."""
+    return Series.course_id == series.course_id if series.course_id else Series.id == series.id
 
 
 def summary_of(meeting: Meeting) -> DateSummary:

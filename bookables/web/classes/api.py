@@ -69,6 +69,7 @@ class NewClass(ClassChange, NewSeries):
 class ClassPerson(Schema):
     username = fields.String(attribute="person.username")
     is_member = fields.Boolean()
+    removed = fields.Boolean()
     desktop = fields.String(attribute="desktop.name")
     desktop_id = fields.Integer(attribute="desktop.id")
     state = fields.String(allow_none=True)
@@ -82,10 +83,20 @@ class ClassSeat(Schema):
     problem = fields.String(allow_none=True)
     connected = fields.Boolean()
     claimed = fields.Boolean()
+    given_back = fields.Boolean()
 
 
 class Reset(Schema):
     desktop_id = id_argument()
+
+
+class WhichDesktop(Schema):
+    desktop_id = id_argument()
+
+
+class WhichSeats(DryRun):
+    username = text(max_lengths.NAME)
+    date_id = id_argument()
 
 
 class Extension(Schema):
@@ -165,11 +176,15 @@ def get_people(course_id: int) -> Json:
 
 @blueprint.post("/classes/<id:course_id>/seats")
 @blueprint.input(Choice)
-@blueprint.input(DryRun, location="query")
+@blueprint.input(WhichSeats, location="query")
 @blueprint.output(SeriesOutcome)
 def add_seats(course_id: int, json_data: Json, query_data: Json) -> SeriesResult:
-    """Give each member a desktop, and a seat on each date still to come"""
-    return new_class.add_seats(actor(), course_id, consent_of(json_data, query_data))
+    """Give each member a desktop, and a seat on each date still to come
+
+    A seat that was given back, or a member who was removed, is added only if `username` names them.
+    """
+    which = query_data.get("username"), query_data.get("date_id")
+    return new_class.add_seats(actor(), course_id, consent_of(json_data, query_data), *which)
 
 
 @blueprint.post("/classes/<id:course_id>/reset")
@@ -204,6 +219,15 @@ def act_on_all(meeting_id: int, wish: str) -> Json:
         readiness.check_now(actor(), meeting_id)
     else:
         live.power_all(actor(), meeting_id, on=wish == "start")
+    return {}
+
+
+@blueprint.post("/dates/<id:meeting_id>/force-off")
+@blueprint.input(WhichDesktop, location="query")
+@blueprint.output({}, 202)
+def force_off_all(meeting_id: int, query_data: Json) -> Json:
+    """Cut the power of all desktops of a running class, or of one. Disks and seats are kept."""
+    live.force_off(actor(), meeting_id, query_data.get("desktop_id"))
     return {}
 
 

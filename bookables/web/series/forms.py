@@ -2,8 +2,8 @@
 
 import hashlib
 from contextlib import suppress
-from datetime import date, time, timedelta
-from typing import Any
+from datetime import datetime, time, timedelta
+from typing import Any, Self
 
 from flask import request
 from flask_wtf.file import FileField, FileRequired
@@ -17,8 +17,11 @@ from wtforms import (
 from wtforms.validators import Optional
 
 from bookables import clock
+from bookables.core.priorities import RuleTerms
 from bookables.core.recurrence import WEEKDAYS, MeetingHours, WeeklyPattern
-from bookables.core.wallclock import Occurrence
+from bookables.core.spans import MINUTE
+from bookables.core.wallclock import Occurrence, to_local
+from bookables.services.base.site import get_site
 from bookables.services.series.dates import Consent
 from bookables.services.series.series_changes import Scope
 from bookables.web.base.formatting import zone
@@ -31,6 +34,8 @@ SCOPES = [
     SelectChoice(Scope.ALL.value, "All dates still to come"),
 ]
 TERM = timedelta(weeks=12)
+USUAL_START = time(9)
+USUAL_MINUTES = 120
 
 
 class PreviewedForm(Form):
@@ -58,8 +63,8 @@ class PreviewedForm(Form):
 
 
 class HoursForm(PreviewedForm):
-    start = TimeField("From", [REQUIRED], default=time(9))
-    end = TimeField("To", [REQUIRED], default=time(11))
+    start = TimeField("From", [REQUIRED])
+    end = TimeField("To", [REQUIRED])
     head_start = NumberField(
         "Head start",
         [Optional()],
@@ -75,16 +80,34 @@ class HoursForm(PreviewedForm):
         return MeetingHours(self.start.data, self.end.data, self.head_start.data or 0, which)
 
 
-def _tomorrow() -> date:
-    return clock.now().astimezone(zone()).date() + timedelta(days=1)
-
-
 class PatternForm(HoursForm):
     weekdays = SelectMultipleField(
         "Every", choices=[SelectChoice(day, day.capitalize()) for day in WEEKDAYS]
     )
-    first_day = DateField("First day", [REQUIRED], default=_tomorrow)
-    last_day = DateField("Last day", [REQUIRED], default=lambda: _tomorrow() + TERM)
+    first_day = DateField("First day", [REQUIRED])
+    last_day = DateField("Last day", [REQUIRED])
+
+    @classmethod
+    def within(cls, rule: RuleTerms | None, head_start: int = 0) -> Self:
+        """Returns a form whose default times and days are ones that the rule allows."""
+        now, day = clock.now(), timedelta(days=1)
+        minutes, earliest = USUAL_MINUTES, now
+        if rule:
+            head_start = min(head_start, rule.max_time // 2)
+            minutes, earliest = min(minutes, rule.max_time - head_start), rule.earliest_start(now)
+        first = datetime.combine(to_local(now, zone()).date() + day, USUAL_START)
+        while first - head_start * MINUTE < to_local(earliest, zone()):
+            first += day
+        last = first + TERM
+        if rule and (latest := rule.quota.latest_start(now, get_site().zone)):
+            last = min(last, first + day * max(0, (to_local(latest, zone()) - first).days))
+        return cls(
+            start=USUAL_START,
+            end=(first + minutes * MINUTE).time(),
+            head_start=head_start,
+            first_day=first.date(),
+            last_day=last.date(),
+        )
 
     def pattern(self) -> WeeklyPattern:
         values: dict[str, Any] = self.data

@@ -12,7 +12,7 @@ from bookables.services.series import closed_days
 from bookables.services.series.dates import Consent
 from bookables.services.series.new_series import SeriesResult
 from bookables.services.series.series_lookup import DateSummary
-from bookables.web.base.formatting import count_of
+from bookables.web.base.formatting import count_of, format_day
 from bookables.web.base.tables import Column, Table
 from bookables.web.series.forms import PreviewedForm
 
@@ -56,17 +56,17 @@ def _report(
         flash(f"{verb} {count_of(len(outcome.done), 'date')}.", "success")
     for planned in outcome.dates:
         if not planned.done and consent.allowance(planned) is not None:
-            day = f"{planned.day:%a} {planned.day.day} {planned.day:%b}"
+            day = format_day(planned.day)
             flash(f"{day} has changed since the preview. {planned.forecast.detail}", "warning")
     return redirect(go_to(outcome), 303)
 
 
 def dates_table(entries: Sequence[DateSummary], link: Callable[[DateSummary], str | None]) -> Table:
-    days = [entry.meeting.day for entry in entries]
+    days = [closed_days.site_day(entry.meeting.starts_at) for entry in entries]
     closed = closed_days.between(min(days), max(days)) if days else {}
 
     def note(entry: DateSummary) -> str | None:
-        day = entry.meeting.day
+        day = closed_days.site_day(entry.meeting.starts_at)
         if entry.is_ahead and entry.displaced:
             return f"{count_of(entry.displaced, 'seat')} displaced, until one frees up."
         if entry.is_ahead and day in closed:

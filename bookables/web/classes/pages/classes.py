@@ -16,6 +16,7 @@ from bookables.services.classes import class_changes, members, new_class
 from bookables.services.desktops import console_viewers, desktops
 from bookables.services.hardware import catalog
 from bookables.services.people import teaching
+from bookables.services.priorities import rules
 from bookables.services.series import series_lookup
 from bookables.services.series.series_lookup import DateSummary
 from bookables.web.base.formatting import count_of, format_resource
@@ -59,12 +60,15 @@ def index() -> ResponseReturnValue:
 @blueprint.route("/new", methods=["GET", "POST"])
 def create() -> ResponseReturnValue:
     groups = class_changes.groups(actor())
-    form = NewClassForm(head_start=DEFAULT_HEAD_START_MINUTES)
+    offers = catalog.offers_for(actor())
+    # The form opens with the first GPU chosen, so that GPU's rule decides the default times.
+    rule = rules.rule_for(actor(), offers[0].resource) if offers else None
+    form = NewClassForm.within(rule, DEFAULT_HEAD_START_MINUTES)
     form.group.choices = [
         SelectChoice(name, f"{name} ({count_of(size, 'member')})") for name, size in groups
     ]
     form.template.choices = [SelectChoice(each.name) for each in desktops.templates_for(actor())]
-    form.profile.choices = [_gpu_choice(offer) for offer in catalog.offers_for(actor())]
+    form.profile.choices = [_gpu_choice(offer) for offer in offers]
     return preview_then_save(
         form,
         lambda consent: new_class.create(actor(), form.draft(), form.pattern(), consent),
@@ -116,10 +120,9 @@ def edit(course_id: int) -> ResponseReturnValue:
 
 @blueprint.route("/<id:course_id>/dates", methods=["GET", "POST"])
 def add_dates(course_id: int) -> ResponseReturnValue:
-    course, form = (
-        teaching.get_taught_course(actor(), course_id),
-        PatternForm(head_start=DEFAULT_HEAD_START_MINUTES),
-    )
+    course = teaching.get_taught_course(actor(), course_id)
+    rule = rules.rule_for(course.teacher, course.resource)
+    form = PatternForm.within(rule, DEFAULT_HEAD_START_MINUTES)
     return preview_then_save(
         form,
         lambda consent: new_class.add_dates(actor(), course_id, form.pattern(), consent),
@@ -137,17 +140,18 @@ def add_seats(course_id: int) -> ResponseReturnValue:
         teaching.get_taught_course(actor(), course_id),
         url_for(".show", course_id=course_id),
     )
+    username, meeting_id = request.args.get("username"), request.args.get("date", type=int)
+    only = members.get_member(course, username).person if username else None
     return preview_then_save(
         PreviewedForm(),
-        lambda consent: new_class.add_seats(actor(), course_id, consent),
+        lambda consent: new_class.add_seats(actor(), course_id, consent, username, meeting_id),
         "Added seats on",
         lambda _: back,
         "classes/seats.html",
         at_once=request.method == "GET",
         course=course,
-        newcomers=[
-            member.person for member in members.members_of(course) if member.desktop is None
-        ],
+        only=only,
+        newcomers=members.newcomers(course, only),
         back=back,
     )
 

@@ -49,6 +49,15 @@ def power(meeting_id: int, wish: str) -> ResponseReturnValue:
     return redirect(url_for(".show", meeting_id=meeting_id), 303)
 
 
+@blueprint.post("/force-off")
+@blueprint.post("/desktops/<id:desktop_id>/force-off")
+def force_off(meeting_id: int, desktop_id: int | None = None) -> ResponseReturnValue:
+    with flashing_errors():
+        count = live.force_off(actor(), meeting_id, desktop_id)
+        flash(f"Forcing off {count_of(count, 'desktop')}." if count else "Already off.", "success")
+    return redirect(url_for(".show", meeting_id=meeting_id), 303)
+
+
 @blueprint.post("/extend")
 def extend(meeting_id: int) -> ResponseReturnValue:
     """Extends every seat. If that would displace bookings, the page first asks to confirm."""

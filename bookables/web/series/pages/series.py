@@ -7,6 +7,7 @@ from bookables.core.wallclock import to_local
 from bookables.errors import Invalid
 from bookables.models.courses import Series
 from bookables.services.base import permissions
+from bookables.services.priorities import rules
 from bookables.services.series import new_series, series_changes, series_lookup
 from bookables.services.series.series_changes import Scope
 from bookables.web.base.formatting import count_of
@@ -28,7 +29,8 @@ def series_url(series: Series | None) -> str:
 
 @blueprint.route("/desktops/<id:desktop_id>/series", methods=["GET", "POST"])
 def create(desktop_id: int) -> ResponseReturnValue:
-    desktop, form = permissions.get_desktop(actor(), desktop_id), PatternForm()
+    desktop = permissions.get_desktop(actor(), desktop_id)
+    form = PatternForm.within(rules.rule_for(desktop.owner, desktop.resource))
     return preview_then_save(
         form,
         lambda consent: new_series.for_desktop(actor(), desktop_id, form.pattern(), consent),
