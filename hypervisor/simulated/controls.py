@@ -72,9 +72,9 @@ class FaultInjector:
         with self._domains() as state:
             state.remove_domain(uuid)
 
-    def add_foreign_domain(self, name: str) -> str:
+    def add_foreign_domain(self, name: str, uuid: str | None = None) -> str:
         """Defines a powered-off domain that the site did not create, and returns its UUID."""
-        domain = Domain(str(uuid4()), name, memory_mib=4096, vcpus=2, foreign=True)
+        domain = Domain(uuid or str(uuid4()), name, memory_mib=4096, vcpus=2, foreign=True)
         with self._domains() as state:
             state.add_domain(domain)
         return domain.uuid

@@ -2,7 +2,7 @@
 
 from fnmatch import fnmatch
 
-from tests.support.filled import REPORT
+from tests.support.filled import FOREIGN_DOMAIN, REPORT
 from tests.support.sites import PASSWORD
 
 START, END = "2027-03-01T12:00:00+01:00", "2027-03-01T13:00:00+01:00"
@@ -27,6 +27,7 @@ BY_ROUTE = {
     "PATCH */dates/*": HOURS,
     "PATCH */bookings/*": {"start": START, "end": END},
     "POST */nodes": {"simulated": ["NVIDIA A40"]},
+    "POST */adopt": {"domain": FOREIGN_DOMAIN, "owner": "u1"},
     "POST */group-mappings": {"role": "teacher"},
     "POST */templates": {"name": "new"},
     "POST */template": {"name": "d3"},

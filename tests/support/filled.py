@@ -9,6 +9,7 @@ from bookables.db import Base, db, writing
 from tests.support.sites import at
 from tests.support.teaching import book_class, school, tuesdays
 
+FOREIGN_DOMAIN = "0b5f6a3e-7c1d-4e2a-9f40-5d8c2b7a1e63"
 REPORT = {"gpus": [{"model": "NVIDIA A40", "vram_mib": 49152, "simulated": True}], "cpus": 8}
 
 
@@ -26,6 +27,7 @@ def fill(site):
     site.apply(school(cards=3, also=["A40-4Q"], fleets=[{"name": "lab"}]))
     site.apply({"users": [{"username": "boss", "role": "manager", "category": "art"}]})
     site.apply({"templates": [{"name": "CAD", "node": "node-1", "pool": "p", "volume": "v"}]})
+    site.controls().add_foreign_domain("legacy", FOREIGN_DOMAIN)
     site.give_password("root")
     site.give_password("u1")
     site.book(1, "08:00", "11:00")

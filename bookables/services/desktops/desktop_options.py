@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from bookables.core.messages import Message
 from bookables.db import writing
 from bookables.errors import Invalid, raise_if_invalid
 from bookables.models.desktops import Desktop
@@ -26,6 +27,6 @@ def change(actor: User, desktop_id: int, values: Mapping[str, Any]) -> Desktop:
         if "guest_vnc_port" in wanted:
             guest_access.set_console(actor, desktop_id, wanted.pop("guest_vnc_port"))
         if changes := events.assign(desktop, wanted):
-            changed = f"Changed the desktop {desktop.name}"
+            changed = Message("desktop_event.changed", desktop=desktop.name)
             events.log(actor, changed, changes=changes, about=desktop.owner)
         return desktop

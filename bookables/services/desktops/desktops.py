@@ -157,17 +157,6 @@ def adopt(actor: User, uuid: str, name: str, owner: User, resource: Resource) ->
         return desktop
 
 
-def set_options(actor: User, desktop_id: int, *, auto_start: bool, cpu_fallback: bool) -> None:
-    with writing():
-        desktop = permissions.get_desktop(actor, desktop_id)
-        if cpu_fallback != desktop.cpu_fallback:
-            # A desktop that runs without a GPU uses node memory that nobody has booked.
-            permissions.require_admin(actor)
-        values = {"auto_start": auto_start, "cpu_fallback": cpu_fallback}
-        if changes := events.assign(desktop, values):
-            events.log(actor, f"Changed the desktop {desktop.name}", changes=changes)
-
-
 def reconfigure(
     actor: User | None, desktop: Desktop, owner: User, resource: Resource, values: dict[str, object]
 ) -> bool:

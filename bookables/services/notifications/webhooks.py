@@ -52,10 +52,7 @@ def host_of(webhook: Webhook) -> str:
 def create(actor: User, name: str, url: str) -> Webhook:
     with writing():
         permissions.require_admin(actor)
-        problem = text_problem(url, max_lengths.WEBHOOK_URL) or campus_servers.url_problem(
-            url, "https", "http"
-        )
-        raise_if_invalid({"name": text_problem(name, max_lengths.NAME), "url": problem})
+        raise_if_invalid({"name": text_problem(name, max_lengths.NAME), "url": _url_problem(url)})
         secret = _SECRET_PREFIX + base64.b64encode(secrets.token_bytes(32)).decode()
         webhook = Webhook(name=name, sealed_url=seal(url), sealed_secret=seal(secret))
         db.session.add(webhook)
@@ -63,9 +60,32 @@ def create(actor: User, name: str, url: str) -> Webhook:
         return webhook
 
 
+def change(
+    actor: User, webhook_id: int, name: str | None = None, url: str | None = None
+) -> Webhook:
+    """Gives a webhook another name or address. It keeps its signing secret."""
+    with writing():
+        webhook = get_webhook(actor, webhook_id)
+        name = webhook.name if name is None else name
+        url_problem = None if url is None else _url_problem(url)
+        raise_if_invalid({"name": text_problem(name, max_lengths.NAME), "url": url_problem})
+        changes = events.assign(webhook, {"name": name})
+        if url is not None and url != webhook.url:
+            changes["host"] = [host_of(webhook), urlsplit(url).netloc]
+            webhook.sealed_url = seal(url)
+        if changes:
+            events.log(actor, Message("site_event.webhook_changed", name=name), changes=changes)
+        return webhook
+
+
+def _url_problem(url: str) -> str | None:
+    problem = text_problem(url, max_lengths.WEBHOOK_URL)
+    return problem or campus_servers.url_problem(url, "https", "http")
+
+
 def remove(actor: User, webhook_id: int) -> None:
     with writing():
-        webhook = _get(actor, webhook_id)
+        webhook = get_webhook(actor, webhook_id)
         events.log(actor, Message("site_event.webhook_removed", name=webhook.name))
         db.session.delete(webhook)
 
@@ -73,7 +93,7 @@ def remove(actor: User, webhook_id: int) -> None:
 def queue_test(actor: User, webhook_id: int) -> Delivery:
     with writing():
         message = Message("mail.webhook_test", name=actor.display_name)
-        return outbox.add(outbox.TEST, webhook=_get(actor, webhook_id), message=message)
+        return outbox.add(outbox.TEST, webhook=get_webhook(actor, webhook_id), message=message)
 
 
 def call_for(webhook: Webhook, delivery: Delivery) -> Call:
@@ -130,7 +150,7 @@ def post(call: Call) -> int:
         raise Unreachable(f"Cannot connect to the server. {cause}") from None
 
 
-def _get(actor: User, webhook_id: int) -> Webhook:
+def get_webhook(actor: User, webhook_id: int) -> Webhook:
     if webhook := db.session.scalar(listing(actor).filter_by(id=webhook_id)):
         return webhook
     raise NotFound("There is no such webhook.")

@@ -1,4 +1,4 @@
-"""The form that adds a webhook."""
+"""The forms that add and change a webhook."""
 
 from bookables.web.base.forms import REQUIRED, Form, TextField
 
@@ -6,3 +6,8 @@ from bookables.web.base.forms import REQUIRED, Form, TextField
 class WebhookForm(Form):
     name = TextField("Name", [REQUIRED])
     url = TextField("Address", [REQUIRED], description="Afterwards only its host name is shown.")
+
+
+class WebhookChangeForm(Form):
+    name = TextField("Name", [REQUIRED])
+    url = TextField("New address", description="Empty keeps the present address.")

@@ -8,7 +8,12 @@ from wtforms import SelectChoice
 from bookables.models.desktops import Desktop
 from bookables.services.base import permissions
 from bookables.services.bookings import new_booking
-from bookables.services.desktops import consoles, desktop_status, desktops, guest_access
+from bookables.services.desktops import (
+    consoles,
+    desktop_options,
+    desktop_status,
+    desktops,
+)
 from bookables.services.hardware import catalog
 from bookables.web.base.forms import flashing_errors, go_back, local_path
 from bookables.web.base.security import actor
@@ -92,13 +97,11 @@ def show(desktop_id: int) -> ResponseReturnValue:
     desktop = permissions.get_desktop(actor(), desktop_id)
     form = OptionsForm(obj=desktop)
     if form.validate_on_submit():
-        cpu_fallback = form.cpu_fallback.data if actor().is_admin else desktop.cpu_fallback
-        auto_start = form.auto_start.data
+        shown = ["auto_start", "guest_vnc_port"]
+        shown += ["cpu_fallback"] if actor().is_admin else []
+        shown += ["name"] if "name" in request.form else []
         with form.showing_errors():
-            guest_access.set_console(actor(), desktop_id, form.guest_vnc_port.data)
-            desktops.set_options(
-                actor(), desktop_id, auto_start=auto_start, cpu_fallback=cpu_fallback
-            )
+            desktop_options.change(actor(), desktop_id, {key: form[key].data for key in shown})
             flash("Saved.", "success")
             return redirect(request.path, 303)
     offers = {offer.resource.id: offer for offer in catalog.offers()}

@@ -21,6 +21,11 @@ class Webhook(Schema):
     host = fields.Function(webhooks.host_of, dump_only=True, metadata={"type": "string"})
 
 
+class WebhookChange(Schema):
+    name = text(max_lengths.NAME)
+    url = text(max_lengths.WEBHOOK_URL)
+
+
 class NewWebhook(Webhook):
     secret = fields.String(dump_only=True)
 
@@ -61,6 +66,14 @@ def list_webhooks(query_data: Json) -> Json:
 def add_webhook(json_data: Json) -> rows.Webhook:
     """Add a webhook. Its signing secret is shown only this once."""
     return webhooks.create(actor(), **json_data)
+
+
+@blueprint.patch("/webhooks/<id:webhook_id>")
+@blueprint.input(WebhookChange)
+@blueprint.output(Webhook)
+def change_webhook(webhook_id: int, json_data: Json) -> rows.Webhook:
+    """Change a webhook's name or address. It keeps its signing secret."""
+    return webhooks.change(actor(), webhook_id, **json_data)
 
 
 @blueprint.post("/webhooks/<id:webhook_id>/check")

@@ -1,6 +1,6 @@
 """Admins' pages for webhooks, and for the list of mail and webhook deliveries."""
 
-from flask import Blueprint, flash, redirect, url_for
+from flask import Blueprint, flash, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
 
 from bookables.db import fetch_all
@@ -11,7 +11,7 @@ from bookables.web.base.forms import flashing_errors, go_back
 from bookables.web.base.guards import admins_only
 from bookables.web.base.security import actor
 from bookables.web.base.tables import Column, Filter, Table, choices
-from bookables.web.notifications.forms import WebhookForm
+from bookables.web.notifications.forms import WebhookChangeForm, WebhookForm
 
 blueprint = Blueprint("webhooks", __name__, url_prefix="/admin/settings")
 blueprint.before_request(admins_only)
@@ -27,6 +27,19 @@ def index() -> ResponseReturnValue:
     columns = [Column("name", "Name", lambda w: w.name), Column("host", "Host", webhooks.host_of)]
     table = Table("webhooks", fetch_all(webhooks.listing(actor())), columns, "name")
     return table.respond("notifications/webhooks.html", form.status, form=form, made=made)
+
+
+@blueprint.route("/webhooks/<id:webhook_id>", methods=["GET", "POST"])
+def edit(webhook_id: int) -> ResponseReturnValue:
+    webhook = webhooks.get_webhook(actor(), webhook_id)
+    form = WebhookChangeForm(name=webhook.name)
+    if form.validate_on_submit():
+        with form.showing_errors():
+            webhooks.change(actor(), webhook_id, form.name.data, form.url.data or None)
+            flash(f"Saved {webhook.name}.", "success")
+            return redirect(url_for(".index"), 303)
+    context = {"form": form, "webhook": webhook, "host": webhooks.host_of(webhook)}
+    return render_template("notifications/edit_webhook.html", **context), form.status
 
 
 @blueprint.post("/webhooks/<id:webhook_id>/check")
