@@ -73,11 +73,13 @@ def confirm(booking: Booking, spots: Spots) -> None:
 def move(booking: Booking, spots: Spots) -> None:
     """Gives a booking other seats for the same time, and schedules its tasks again."""
     require_writing()
+    old_card_ids = booking.card_ids
     set_seats(booking, spots)
     task_schedule.schedule_device_removal(booking, booking.kept_devices)
     task_schedule.schedule_start(booking)
     task_schedule.schedule_end(booking)
-    events.log(None, f"Moved to {booking.seats[0].card.label} on {booking.node.name}", booking)
+    if booking.card_ids != old_card_ids:
+        events.log(None, f"Moved to {booking.seats[0].card.label} on {booking.node.name}", booking)
 
 
 def move_and_displace(arrangement: Arrangement, cause: str) -> tuple[list[Booking], list[Booking]]:
@@ -133,8 +135,9 @@ def _move_in_bulk(bookings: Sequence[Booking], moves: Mapping[int, Spots]) -> No
     cards = {card.id: card for card in db.session.scalars(query)}
     for booking in bookings:
         (seat,), (spot,) = booking.seats, moves[booking.id]
-        seat.card, seat.slot = (card := cards[spot.card_id]), spot.slot
-        events.log(None, f"Moved to {card.label} on {card.node.name}", booking)
+        if (card := cards[spot.card_id]).id != seat.card_id:
+            events.log(None, f"Moved to {card.label} on {card.node.name}", booking)
+        seat.card, seat.slot = card, spot.slot
     for step in steps:
         assert step.booking_id is not None
         card = cards[moves[step.booking_id][0].card_id]
