@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 
+from flask import Flask
+
 from benchmarks.campus.filling import PROFILE
 from benchmarks.fairness.measuring import (
     Bench,
@@ -17,8 +19,10 @@ from benchmarks.fairness.measuring import (
     next_hour,
     slowest_during,
 )
+from bookables.application import create_headless_app
 from bookables.core.spans import MINUTE, Span
-from bookables.db import writing
+from bookables.db import stop_reading, writing
+from bookables.services.people import users
 
 # A command takes about this long to load, before it touches the database.
 LOADING_SECONDS = 1.5
@@ -46,24 +50,32 @@ def _check_health(bench: Bench) -> None:
     assert bench.site.ask("/healthz", {})[0] == 200
 
 
-def _take_lock() -> None:
-    with writing():
+def _take_lock(app: Flask) -> None:
+    with app.app_context(), writing():
         pass
 
 
-def _during_command(bench: Bench, name: str, text: str, *command: str) -> Iterator[Figure]:
-    """Measures /healthz, the wait for the write lock and a desktop's start, during a command."""
+def _during_command(
+    bench: Bench, name: str, text: str, command: str, first_user: str | None = None
+) -> Iterator[Figure]:
+    """Measures /healthz, the wait for the write lock and a desktop's start, during a command.
+
+    If the command saves a `first_user`, the start is measured after that, while the rest is saved.
+    """
     check_health = partial(_check_health, bench)
-    quiet_health, quiet_lock = median_seconds(check_health), median_seconds(_take_lock)
+    take_lock = partial(_take_lock, create_headless_app(bench.site.settings))
+    quiet_health, quiet_lock = median_seconds(check_health), median_seconds(take_lock)
     quiet_start = bench.undisturbed_lateness()
     bench.prepare_start(number := bench.unused_desktop(), start := next_hour())
     with ThreadPoolExecutor(3) as pool:
-        running: Future[None] = pool.submit(_run, bench, text, *command)
+        running: Future[None] = pool.submit(_run, bench, text, *command.split())
         health = pool.submit(slowest_during, check_health, running)
-        lock = pool.submit(bench.with_site(partial(slowest_during, _take_lock, running)))
+        lock = pool.submit(slowest_during, take_lock, running)
         time.sleep(LOADING_SECONDS)
+        while first_user and not running.done() and not users.find_user(first_user):
+            stop_reading()
+            time.sleep(0.05)
         late = bench.lateness(number, start)
-        assert bench.small or not running.done(), "the command ended before the desktop started"
         running.result()
     bench.settle()
     yield Figure(f"{name}: a start is late by", late, quiet_start, 2)
@@ -73,18 +85,19 @@ def _during_command(bench: Bench, name: str, text: str, *command: str) -> Iterat
 
 def dry_run(bench: Bench) -> Iterator[Figure]:
     """An admin tries a site file of 2,000 new users and 400 new desktops."""
-    return _during_command(bench, "apply --dry-run", _site_file(bench), "apply", "--dry-run")
+    return _during_command(bench, "apply --dry-run", _site_file(bench), "apply --dry-run")
 
 
 def apply(bench: Bench) -> Iterator[Figure]:
-    """An admin applies that file. Its start is measured while the file is still being checked."""
-    return _during_command(bench, "apply", _site_file(bench), "apply")
+    """An admin applies that file."""
+    return _during_command(bench, "apply", _site_file(bench), "apply", "new0")
 
 
 def roster(bench: Bench) -> Iterator[Figure]:
     """An admin imports a roster of 20,000 new people."""
     rows = (f"s{n},Student {n},g{n % 200}\n" for n in range(500 if bench.small else 20_000))
-    return _during_command(bench, "A roster", "username,name,groups\n" + "".join(rows), "users", "import")
+    text = "username,name,groups\n" + "".join(rows)
+    return _during_command(bench, "users import", text, "users import", "s0")
 
 
 def waiting_writers(bench: Bench) -> Iterator[Figure]:

@@ -9,6 +9,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +52,8 @@ class Bench:
     def __init__(self, site: Callable[[], Served], *, small: bool) -> None:
         self._site, self.small = site, small
         self._tokens: dict[str, str] = {}
+        self._unused = count(SMALL.desktops - 1, -1)
+        self._undisturbed_lateness: float | None = None
 
     @property
     def site(self) -> Served:
@@ -73,6 +76,21 @@ class Bench:
     def book(self, username: str, desktop: str, span: Span, **more: Any) -> tuple[int, Any]:
         times = {"start": span.start, "end": span.end}
         return self.api(username, "/bookings", desktop=desktop, **times, **more)
+
+    def settle(self) -> None:
+        """Waits until the workers have created every desktop."""
+        until(0, select(Desktop.id).filter_by(power=Power.NOT_CREATED))
+
+    def unused_desktop(self) -> int:
+        """Returns the number of a desktop that no case has booked yet."""
+        return next(self._unused)
+
+    def undisturbed_lateness(self) -> float:
+        """Returns how late a desktop runs when nothing disturbs the site. It is measured once."""
+        if self._undisturbed_lateness is None:
+            self.prepare_start(number := self.unused_desktop(), start := next_hour())
+            self._undisturbed_lateness = self.lateness(number, start)
+        return self._undisturbed_lateness
 
     def prepare_start(self, number: int, start: datetime) -> None:
         """Books desktop d<number> from `start`, and moves the clock on until it is prepared."""

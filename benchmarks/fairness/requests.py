@@ -15,6 +15,8 @@ from benchmarks.fairness.measuring import (
 from bookables import clock
 from bookables.core.recurrence import MAX_DATES, WEEKDAYS
 from bookables.core.spans import MINUTE, Span
+from bookables.services.desktops import desktops
+from bookables.services.people import users
 
 AT_ONCE = 32
 
@@ -49,8 +51,7 @@ def short_bookings(bench: Bench) -> Iterator[Figure]:
     """
     bench.sign_in("u3")
     count = 20 if bench.small else 1000
-    bench.prepare_start(4, start := next_hour())
-    undisturbed = bench.lateness(4, start)
+    undisturbed = bench.undisturbed_lateness()
 
     def accepted(length: timedelta) -> int:
         first = start - 3 * length
@@ -61,8 +62,10 @@ def short_bookings(bench: Bench) -> Iterator[Figure]:
     start = next_hour()
     yield Figure("Spans of 50 ms: accepted", accepted(timedelta(milliseconds=50)), None, 0, "")
     assert accepted(MINUTE) == count
-    bench.prepare_start(5, start)
-    late = bench.lateness(5, start)
+    bench.prepare_start(number := bench.unused_desktop(), start)
+    late = bench.lateness(number, start)
+    owner = users.get_user("u3")
+    desktops.delete(owner, desktops.get_named(owner, "d3").id)
     yield Figure(f"{count:,} one-minute bookings: another's start, late by", late, undisturbed, 2)
 
 

@@ -9,7 +9,7 @@ from itertools import count
 from sqlalchemy import func, select
 
 from bookables.core.spans import Span
-from bookables.db import fetch_all, require_writing
+from bookables.db import fetch_all, let_others_write, require_writing
 from bookables.errors import NotFound
 from bookables.models.bookings import Booking
 from bookables.models.courses import Course
@@ -137,6 +137,7 @@ def create_desktops(course: Course, spans: Sequence[Span], only: User | None = N
     """
     require_writing()
     for draft in _drafts(course, spans, only):
+        let_others_write()
         free = (name for name in _names(draft.name) if not desktops.find_named(name))
         named = replace(draft, name=next(free))
         desktops.create(None, named).course_id = course.id
