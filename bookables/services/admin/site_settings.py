@@ -4,6 +4,7 @@ from sqlalchemy import select
 
 from bookables.core.devices import xid_list_problem
 from bookables.core.lifecycle import HOLDING
+from bookables.core.messages import Message
 from bookables.core.text import number_problem
 from bookables.db import fetch_all
 from bookables.errors import raise_if_invalid
@@ -34,10 +35,10 @@ def change_settings(actor: User | None, values: dict[str, object]) -> bool:
     for name in values.keys() & {"fatal_xids", "application_xids"}:
         problems[name] = xid_list_problem(str(values[name]))
     raise_if_invalid(problems)
-    with site_change(actor, "An admin has changed the site's settings."):
+    with site_change(actor, Message("cause.settings_changed")):
         permissions.require_admin(actor)
         if changes := events.assign(get_site(), values):
-            events.log(actor, "Changed the site's settings", changes=changes)
+            events.log(actor, Message("site_event.settings_changed"), changes=changes)
         if "grace_seconds" in changes:
             for booking in fetch_all(select(Booking).where(Booking.state.in_(HOLDING))):
                 if booking.is_open:

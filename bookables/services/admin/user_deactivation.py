@@ -4,6 +4,7 @@ from sqlalchemy import select
 
 from bookables import clock
 from bookables.core.lifecycle import HOLDING, QUEUED
+from bookables.core.messages import Message
 from bookables.db import fetch_all
 from bookables.errors import Conflict
 from bookables.models.bookings import Booking
@@ -28,8 +29,8 @@ def set_active(actor: User, user_id: int, active: bool) -> None:
         if not active and users.is_last_admin(user):
             raise Conflict(users.LAST_ADMIN)
         if events.assign(user, {"active": active}):
-            verb = "Reactivated" if active else "Deactivated"
-            events.log(actor, f"{verb} the user {user.username}", about=user)
+            key = "people_event.reactivated" if active else "people_event.deactivated"
+            events.log(actor, Message(key, username=user.username), about=user)
         if active:
             return
         users.revoke_access(user)
@@ -38,4 +39,4 @@ def set_active(actor: User, user_id: int, active: bool) -> None:
         class_changes.remove_teacher(actor, user)
         for booking in fetch_all(own.order_by(Booking.starts_at)):
             if booking.is_open or booking.state in QUEUED:
-                transitions.end(actor, booking, "Your account was deactivated.")
+                transitions.end(actor, booking, Message("cause.account_deactivated"))

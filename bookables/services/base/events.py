@@ -36,8 +36,13 @@ def booking_message(key: str, booking: Booking, /, **values: object) -> Message:
     return Message(key, desktop=booking.desktop.name, span=booking.span, **values)
 
 
-def reason_given(reason: str) -> Message | None:
-    """Returns the sentence that quotes a person's reason, or None if they gave none."""
+def class_path(course_id: int) -> str:
+    """Returns the `path` for a notice about a class."""
+    return f"/classes/{course_id}"
+
+
+def reason_given(reason: Message | str | None) -> Message | None:
+    """Returns the sentence that gives the reason for an action, or None if there is no reason."""
     return Message("cause.reason", reason=reason) if reason else None
 
 
@@ -112,13 +117,15 @@ def amend_notice(booking: Booking, kind: str, **values: object) -> None:
         notice.text = _search_text(notice.message)
 
 
-def notify_admins(kind: str, message: Message | str, booking: Booking | None = None) -> None:
+def notify_admins(
+    kind: str, message: Message | str, booking: Booking | None = None, *, path: str | None = None
+) -> None:
     """Logs the alert, queues it for every webhook, and notifies every active admin."""
     require_writing()
     log(None, message, booking)
     outbox.queue_webhook_calls(kind, _stored(message), _search_text(message), booking)
     for user_id in db.session.scalars(select(User.id).where(User.role == Role.ADMIN, User.active)):
-        notify(user_id, kind, message, booking)
+        notify(user_id, kind, message, booking, path=path)
 
 
 def was_notified(booking: Booking, kind: str) -> bool:

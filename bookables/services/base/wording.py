@@ -59,6 +59,8 @@ def word_changes(changes: StoredChanges, zone: tzinfo) -> StoredChanges:
     """Returns an event's stored changes, with each time, span and message put into words."""
 
     def shown(stored: object) -> object:
+        if isinstance(stored, list):
+            return [shown(item) for item in stored]
         value = from_json(stored)
         worded = isinstance(value, Message | Span | date | timedelta)
         return _word_value(value, zone) if worded else stored

@@ -10,6 +10,7 @@ from sqlalchemy import func, select
 
 from bookables import clock
 from bookables.core.lifecycle import HOLDING, QUEUED
+from bookables.core.messages import Message
 from bookables.core.sharing import best_share
 from bookables.db import db, fetch_rows
 from bookables.models.bookings import Booking
@@ -29,10 +30,10 @@ def has_access(booking: Booking) -> bool:
     return booking.owner.active and best_share(shares, person, booking.created_at) is not None
 
 
-def why_lost(booking: Booking) -> str:
+def why_lost(booking: Booking) -> Message:
     """Returns the reason that is given when a booking is cancelled for lack of access."""
-    who = "Its teacher no longer has" if booking.organiser else "You no longer have"
-    return f"{who} access to {booking.resource.name}."
+    key = "cause.teacher_access_lost" if booking.organiser else "cause.access_lost"
+    return Message(key, resource=booking.resource.name)
 
 
 def bookings_without_access() -> list[Booking]:

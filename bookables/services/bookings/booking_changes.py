@@ -8,13 +8,11 @@ from bookables.core.admission import StartKind
 from bookables.core.lifecycle import HOLDING, QUEUED, BookingState, EndReason
 from bookables.core.spans import MINUTE, Span
 from bookables.core.text import number_problem, text_problem
-from bookables.core.wallclock import format_span
 from bookables.db import writing
 from bookables.errors import Conflict, Invalid, Refused, raise_if_invalid
 from bookables.models.bookings import Booking
 from bookables.models.people import User
 from bookables.services.base import events, task_schedule
-from bookables.services.base.site import zone_of
 from bookables.services.bookings import transitions, waiting_list
 from bookables.services.bookings.booking_lookup import get_booking, reloaded
 from bookables.services.bookings.new_booking import LONGEST_START_NOW, check_span, with_alternatives
@@ -81,7 +79,7 @@ def allow_restart(actor: User, booking_id: int) -> None:
         _require_open(booking)
         booking.restart_allowed = True
         task_schedule.recheck_desktop(booking.desktop_id)
-        events.log(actor, "Allowed a restart to attach the GPU", booking)
+        events.log(actor, events.booking_message("booking_event.restart_allowed", booking), booking)
 
 
 def _read_change(
@@ -129,13 +127,10 @@ def _save_change(
         task_schedule.schedule_start(booking)
     task_schedule.schedule_end(booking)
     task_schedule.recheck_desktop(booking.desktop_id)
-    zone = zone_of(booking.owner)
-    verb = "Moved" if moved else "Extended" if span.end > old.end else "Shortened"
-    changes = {"time": [format_span(old, zone), format_span(span, zone)]}
-    events.log(actor, f"{verb} the booking of {booking.desktop.name}", booking, changes)
+    transitions.log_new_time(actor, booking, old)
     if actor.id != booking.owner_id:
-        text = f"{actor.display_name} changed your booking to {transitions.describe(booking)}."
-        events.notify(booking.owner_id, "changed", text, booking)
+        notice = events.booking_message("booking.changed", booking, actor=actor.display_name)
+        events.notify(booking.owner_id, "changed", notice, booking)
     waiting_list.serve(old)
 
 

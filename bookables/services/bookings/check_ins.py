@@ -12,6 +12,7 @@ from sqlalchemy.orm import contains_eager, joinedload
 
 from bookables import clock
 from bookables.core.lifecycle import HOLDING, BookingState, EndReason
+from bookables.core.messages import Message
 from bookables.core.spans import MINUTE
 from bookables.db import db, fetch_all, fetch_rows, stop_reading, writing
 from bookables.errors import Conflict
@@ -63,7 +64,7 @@ def check_in(actor: User, booking_id: int) -> Booking:
             raise Conflict(f"Check-in opens {CHECK_IN_LEAD // MINUTE} minutes before the start.")
         if booking.claimed_at is None:
             booking.claimed_at = clock.now()
-            events.log(actor, "Checked in", booking)
+            events.log(actor, events.booking_message("booking_event.checked_in", booking), booking)
         return booking
 
 
@@ -113,7 +114,7 @@ def _release_if_overdue(booking_id: int) -> None:
         if _is_overdue(booking):
             freed, allowed = booking.span, booking.rule.no_show_minutes
             transitions.end(
-                None, booking, f"It was not claimed within {allowed} minutes.", EndReason.NO_SHOW
+                None, booking, Message("cause.no_show", count=allowed), EndReason.NO_SHOW
             )
             waiting_list.serve(freed)
 

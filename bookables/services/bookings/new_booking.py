@@ -99,7 +99,7 @@ def create(actor: User, request: Request, reservation: Reservation) -> list[Book
     for desktop, spots in zip(request.desktops, reservation.placements, strict=True):
         made.append(booking := _add_row(actor, request, desktop, reservation.rule, spots))
         task_schedule.schedule_new_booking(booking)
-        events.log(actor, f"Booked {transitions.describe(booking)}", booking)
+        events.log(actor, events.booking_message("booking_event.booked", booking), booking)
     return made
 
 
@@ -127,7 +127,7 @@ def _join_waiting_list(actor: User, desktop_id: int, span: Span) -> Booking:
         waiting_list.check_may_join(desktop, span)
         request = Request([desktop], span, StartKind.CHOSEN)
         booking = _add_row(actor, request, desktop, snapshot.rule_of(desktop), ())
-        events.log(actor, f"Joined the waiting list for {transitions.describe(booking)}", booking)
+        events.log(actor, events.booking_message("booking_event.waiting", booking), booking)
         waiting_list.serve(span)
         return booking
 
@@ -171,5 +171,5 @@ def _notify_owner(actor: User, booking: Booking) -> None:
     if actor.id == booking.owner_id:
         outbox.queue_confirmation(booking)
     else:
-        text = f"{actor.display_name} booked {transitions.describe(booking)}, for you."
-        events.notify(booking.owner_id, "booked", text, booking)
+        notice = events.booking_message("booking.booked_for_you", booking, actor=actor.display_name)
+        events.notify(booking.owner_id, "booked", notice, booking)

@@ -7,6 +7,7 @@ from sqlalchemy import select
 
 from bookables import clock
 from bookables.core.lifecycle import BookingState
+from bookables.core.messages import Message
 from bookables.core.placement import NEIGHBOURHOOD, plan_reseating
 from bookables.core.spans import Span
 from bookables.db import db, fetch_all, require_writing
@@ -22,7 +23,7 @@ class ReseatResult:
     displaced: list[Booking] = field(default_factory=list)
 
 
-def reseat(card_ids: Collection[int], cause: str) -> ReseatResult:
+def reseat(card_ids: Collection[int], cause: Message) -> ReseatResult:
     """Moves or displaces the confirmed bookings that no longer fit on these cards.
 
     It is called after a change to what the cards offer. Running sessions are left alone. `cause` is

@@ -27,6 +27,7 @@ from bookables.core.admission import (
     remaining_span,
 )
 from bookables.core.ledger import Spots
+from bookables.core.messages import Message
 from bookables.core.placement import NEIGHBOURHOOD, Arrangement, cannot_fit
 from bookables.core.planner.programs import Program, cp_sat
 from bookables.core.priorities import RuleTerms
@@ -43,7 +44,7 @@ from hypervisor.locking import file_lock
 MOST_PLANS = 3
 # Bookings are read this far around a request, to see which profile a card carries before and after.
 MARGIN = 60 * MINUTE
-DISPLACED_BECAUSE = "A booking of higher priority needed it."
+DISPLACED_BECAUSE = Message("cause.higher_priority")
 
 
 @dataclass(frozen=True)

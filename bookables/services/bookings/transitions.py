@@ -20,7 +20,6 @@ from bookables.core.lifecycle import (
 from bookables.core.messages import Message
 from bookables.core.placement import NEIGHBOURHOOD, Arrangement, arrange
 from bookables.core.spans import Span
-from bookables.core.wallclock import format_span
 from bookables.db import after_commit, db, require_writing
 from bookables.models.bookings import Booking, GpuSession, Seat
 from bookables.models.devices import DeviceState
@@ -28,7 +27,7 @@ from bookables.models.hardware import Card
 from bookables.models.people import User
 from bookables.models.tasks import Task, TaskKind
 from bookables.services.base import events, task_schedule
-from bookables.services.base.site import get_site, zone_of
+from bookables.services.base.site import get_site
 from bookables.services.bookings import missed_causes
 from bookables.services.capacity import alternatives, snapshot
 from bookables.services.capacity.seat_request import adjoining_bookings
@@ -38,12 +37,7 @@ from bookables.services.storage import storage_pools
 NEEDS_RESTART = "The desktop is running without its GPU. It must be restarted to get it."
 
 SECOND = timedelta(seconds=1)
-_MOVED_WITH = (Booking.seats, Booking.devices)
-
-
-def describe(booking: Booking) -> str:
-    """Names the booking by its desktop and its time, in its owner's time zone."""
-    return f"{booking.desktop.name}, {format_span(booking.span, zone_of(booking.owner))}"
+_MOVED_WITH = (Booking.seats, Booking.devices, Booking.desktop)
 
 
 def new_seats(spots: Spots) -> list[Seat]:
@@ -79,10 +73,27 @@ def move(booking: Booking, spots: Spots) -> None:
     task_schedule.schedule_start(booking)
     task_schedule.schedule_end(booking)
     if booking.card_ids != old_card_ids:
-        events.log(None, f"Moved to {booking.seats[0].card.label} on {booking.node.name}", booking)
+        events.log(None, _reseated(booking, booking.seats[0].card), booking)
 
 
-def move_and_displace(arrangement: Arrangement, cause: str) -> tuple[list[Booking], list[Booking]]:
+def _reseated(booking: Booking, card: Card) -> Message:
+    return events.booking_message(
+        "booking_event.reseated", booking, card=card.label, node=card.node.name
+    )
+
+
+def log_new_time(actor: User, booking: Booking, old: Span) -> None:
+    """Logs that the booking, whose span was `old`, has been moved, extended or shortened."""
+    if booking.starts_at != old.start:
+        key = "booking_event.moved"
+    else:
+        key = "booking_event.extended" if booking.ends_at > old.end else "booking_event.shortened"
+    events.log(actor, events.booking_message(key, booking), booking, {"time": [old, booking.span]})
+
+
+def move_and_displace(
+    arrangement: Arrangement, cause: Message | None
+) -> tuple[list[Booking], list[Booking]]:
     """Moves and displaces the bookings that the arrangement names, and returns both lists.
 
     `cause` is a sentence that tells the displaced bookings' owners why.
@@ -96,27 +107,33 @@ def move_and_displace(arrangement: Arrangement, cause: str) -> tuple[list[Bookin
     for booking in (booking for booking in moved if booking not in far_ahead):
         move(booking, arrangement.moves[booking.id])
     for booking in displaced:
-        withdraw(None, booking, BookingState.DISPLACED, f"Displaced. {cause}")
-        text = (
-            f"Your booking of {describe(booking)}, has lost its seat. {cause} "
-            "It comes back by itself if a seat frees up."
-        )
-        events.notify(booking.owner_id, "displaced", text, booking)
-        after_commit(partial(alternatives.add_to_notice, booking.id))
+        withdraw(None, booking, BookingState.DISPLACED, cause)
+        _notify_displaced(booking, cause)
     _notify_teachers(displaced, cause)
     return moved, displaced
 
 
-def _notify_teachers(displaced: Collection[Booking], cause: str) -> None:
+def _notify_displaced(booking: Booking, cause: Message | None) -> None:
+    """Tells the owner. A student is offered no other times, because the teachers set a class's."""
+    if booking.course:
+        notice = events.booking_message(
+            "class.seat_displaced", booking, course=booking.course.name, cause=cause
+        )
+    else:
+        notice = events.booking_message("booking.displaced", booking, cause=cause, offer=None)
+        after_commit(partial(alternatives.add_to_notice, booking.id))
+    events.notify(booking.owner_id, "displaced", notice, booking)
+
+
+def _notify_teachers(displaced: Collection[Booking], cause: Message | None) -> None:
     """Sends each teacher one notice for a class, however many of its seats were displaced."""
     for course in {booking.course for booking in displaced if booking.course}:
         lost = sorted(booking.span for booking in displaced if booking.course is course)
-        seats = "1 seat, on" if len(lost) == 1 else f"{len(lost)} seats, the first on"
+        notice = Message(
+            "class.seats_displaced", course=course.name, count=len(lost), span=lost[0], cause=cause
+        )
         for teacher in (user for user in course.teachers if user.active):
-            text = (
-                f"{course.name} has lost {seats} {format_span(lost[0], zone_of(teacher))}. {cause}"
-            )
-            events.notify(teacher.id, "displaced", text)
+            events.notify(teacher.id, "displaced", notice, path=events.class_path(course.id))
 
 
 def _is_far_ahead(booking: Booking, spots: Spots) -> bool:
@@ -136,7 +153,7 @@ def _move_in_bulk(bookings: Sequence[Booking], moves: Mapping[int, Spots]) -> No
     for booking in bookings:
         (seat,), (spot,) = booking.seats, moves[booking.id]
         if (card := cards[spot.card_id]).id != seat.card_id:
-            events.log(None, f"Moved to {card.label} on {card.node.name}", booking)
+            events.log(None, _reseated(booking, card), booking)
         seat.card, seat.slot = card, spot.slot
     for step in steps:
         assert step.booking_id is not None
@@ -164,15 +181,15 @@ def activate(booking: Booking) -> None:
     if booking.state is BookingState.CONFIRMED:
         _enter(booking, BookingState.ACTIVE)
         booking.session = GpuSession(started_at=clock.now())
-        events.log(None, "The session began", booking)
+        events.log(None, events.booking_message("booking_event.began", booking), booking)
 
 
 def withdraw(
-    actor: User | None, booking: Booking, state: BookingState, text: Message | str
+    actor: User | None, booking: Booking, state: BookingState, cause: Message | str | None
 ) -> None:
     """Takes the seats from a booking that has not begun, and puts it in the given state.
 
-    `text` goes into the event log.
+    `cause` goes into the event log. For a cancellation, it is the reason that was given.
     """
     require_writing()
     _enter(booking, state)
@@ -184,35 +201,48 @@ def withdraw(
     task_schedule.skip(steps, f"The booking is {state}.")
     task_schedule.schedule_device_removal(booking, booking.live_devices)
     task_schedule.recheck_desktop(booking.desktop_id)
-    events.log(actor, text, booking)
+    if state is BookingState.CANCELLED:
+        event = events.booking_message(
+            "booking_event.cancelled", booking, reason=events.reason_given(cause)
+        )
+    else:
+        key = "booking_event.missed" if state is BookingState.MISSED else "booking_event.displaced"
+        event = events.booking_message(key, booking, cause=cause)
+    events.log(actor, event, booking)
 
 
 def mark_missed(booking: Booking) -> None:
     """Marks a booking that could not start as missed, and tells its owner the likely cause."""
     require_writing()
     cause = missed_causes.cause_of(booking)
-    logged = events.booking_message("booking_event.missed", booking, cause=cause)
-    withdraw(None, booking, BookingState.MISSED, logged)
+    withdraw(None, booking, BookingState.MISSED, cause)
     told = events.booking_message("booking.missed", booking, cause=cause)
     events.notify(booking.owner_id, "missed", told, booking)
 
 
 def end(
-    actor: User | None, booking: Booking, reason: str = "", why: EndReason = EndReason.ENDED_EARLY
+    actor: User | None,
+    booking: Booking,
+    reason: Message | str = "",
+    why: EndReason = EndReason.ENDED_EARLY,
 ) -> None:
     """Cancels a booking, or ends its session early. The owner is told if someone else did it."""
     require_writing()
-    verb = "ended" if booking.state is BookingState.ACTIVE else "cancelled"
-    because = f" Reason: {reason}" if reason else ""
+    running, because = booking.state is BookingState.ACTIVE, events.reason_given(reason)
     if actor is None or actor.id != booking.owner_id:
-        who = actor.display_name if actor else "The site"
-        text = f"{who} {verb} your booking of {describe(booking)}.{because}"
-        events.notify(booking.owner_id, verb, text, booking)
-    if booking.state is BookingState.ACTIVE:
+        if actor:
+            key = "booking.ended" if running else "booking.cancelled"
+        else:
+            key = "booking.ended_by_site" if running else "booking.cancelled_by_site"
+        name = actor and actor.display_name
+        notice = events.booking_message(key, booking, actor=name, reason=because)
+        events.notify(booking.owner_id, "ended" if running else "cancelled", notice, booking)
+    if running:
+        event = events.booking_message("booking_event.ended_early", booking, reason=because)
+        events.log(actor, event, booking)
         _end_early(booking, why)
-        events.log(actor, f"Ended the booking early.{because}", booking)
     else:
-        withdraw(actor, booking, BookingState.CANCELLED, f"Cancelled the booking.{because}")
+        withdraw(actor, booking, BookingState.CANCELLED, reason)
 
 
 def _end_early(booking: Booking, why: EndReason) -> None:
@@ -255,7 +285,7 @@ def settle(booking: Booking) -> None:
         booking.ends_at = min(booking.ends_at, max(now, booking.starts_at + SECOND))
     task_schedule.skip(task_schedule.pending_tasks_of(booking), "Not needed.")
     task_schedule.recheck_desktop(booking.desktop_id)
-    events.log(None, "The session ended", booking)
+    events.log(None, events.booking_message("booking_event.ended", booking), booking)
 
 
 def successor(booking: Booking) -> Booking | None:
@@ -307,17 +337,17 @@ def relocate(booking: Booking, avoiding: Collection[int]) -> bool:
     arrangement = arrange(replace(ledger, holds=holds), [demand], span)
     if arrangement is None:
         return False
-    move_and_displace(arrangement, "")
+    move_and_displace(arrangement, None)
     move(booking, arrangement.placements[0])
     return True
 
 
-def notify_of_delay(booking: Booking, cause: str) -> None:
+def notify_of_delay(booking: Booking, cause: Message | str) -> None:
     """Tells the owner, once, that the booking is late to start."""
     require_writing()
     if not events.was_notified(booking, "delayed"):
-        text = f"Your booking of {describe(booking)}, has trouble starting. We keep trying. {cause}"
-        events.notify(booking.owner_id, "delayed", text, booking)
+        notice = events.booking_message("booking.delayed", booking, cause=cause)
+        events.notify(booking.owner_id, "delayed", notice, booking)
 
 
 def is_continued_by(first: Booking, second: Booking) -> bool:

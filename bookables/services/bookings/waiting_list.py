@@ -14,6 +14,7 @@ from bookables import clock
 from bookables.core.admission import Refusal, RefusalCode, StartKind
 from bookables.core.ledger import ALWAYS
 from bookables.core.lifecycle import QUEUED, BookingState
+from bookables.core.messages import Message
 from bookables.core.spans import MINUTE, Span
 from bookables.db import (
     db,
@@ -207,16 +208,18 @@ def _confirm(booking: Booking, reservation: Reservation) -> None:
     restored = booking.state is BookingState.DISPLACED
     booking.rule_id, booking.memory_mib = reservation.rule.id, booking.desktop.memory_mib
     transitions.confirm(booking, reservation.placements[0])
-    outcome = "restored" if restored else "confirmed"
-    events.log(None, f"A seat freed up, so the booking is {outcome}", booking)
-    text = f"A seat freed up. Your booking of {transitions.describe(booking)}, is {outcome}."
-    events.notify(booking.owner_id, "restored" if restored else "promoted", text, booking)
+    if restored:
+        kind, event, notice = "restored", "booking_event.restored", "booking.restored"
+    else:
+        kind, event, notice = "promoted", "booking_event.promoted", "booking.promoted"
+    events.log(None, events.booking_message(event, booking), booking)
+    events.notify(booking.owner_id, kind, events.booking_message(notice, booking), booking)
 
 
 def _drop(booking: Booking) -> None:
     if booking.desktop.deleted_at:
-        transitions.end(None, booking, "The desktop was deleted.")
+        transitions.end(None, booking, Message("cause.desktop_deleted"))
         return
-    transitions.withdraw(None, booking, BookingState.MISSED, "No seat freed up in time.")
-    text = f"You were waiting for {transitions.describe(booking)}, and no seat freed up in time."
-    events.notify(booking.owner_id, "missed", text, booking)
+    transitions.withdraw(None, booking, BookingState.MISSED, Message("cause.no_seat_in_time"))
+    notice = events.booking_message("booking.wait_over", booking)
+    events.notify(booking.owner_id, "missed", notice, booking)

@@ -17,6 +17,7 @@ from bookables.core.admission import (
     remaining_span,
     would_accept,
 )
+from bookables.core.messages import Message
 from bookables.core.placement import might_fit
 from bookables.core.spans import MINUTE, Span
 from bookables.core.suggestions import (
@@ -24,13 +25,11 @@ from bookables.core.suggestions import (
     nearest_allowed_span,
     nearest_times,
 )
-from bookables.core.wallclock import format_span
 from bookables.db import db, fetch_all, writing
 from bookables.errors import Refused
 from bookables.models.bookings import Booking
 from bookables.models.hardware import Resource
-from bookables.models.notices_and_events import Notice
-from bookables.services.base.site import zone_of
+from bookables.services.base import events, wording
 from bookables.services.capacity import earliest_slot, extensions
 from bookables.services.capacity.resource_choice import ResourceSituations
 from bookables.services.capacity.seat_request import Request
@@ -72,7 +71,12 @@ def other_times(request: Request) -> list[Span]:
 
 
 def other_times_for_booking(booking: Booking) -> list[Span]:
-    """Returns other times for a booking that has no seat, or none if its owner cannot book."""
+    """Returns other times for a booking that has no seat, or none if its owner cannot book.
+
+    A class's seat gets none either, because only its teachers choose its time.
+    """
+    if booking.course_id:
+        return []
     with suppress(Refused):
         return other_times(Request([booking.desktop], booking.span, StartKind.CHOSEN))
     return []
@@ -84,19 +88,20 @@ def add_to_notice(booking_id: int) -> None:
     It runs after the displacement is committed, so that the search does not hold the write lock.
     """
     booking = db.session.get_one(Booking, booking_id)
-    if words := _describe_times(other_times_for_booking(booking), zone_of(booking.owner)):
+    if offer := _offer(other_times_for_booking(booking)):
         with writing():
-            notices = select(Notice).filter_by(booking_id=booking_id, kind="displaced")
-            if notice := db.session.scalar(notices.order_by(Notice.id.desc()).limit(1)):
-                notice.text += f" {words}"
+            events.amend_notice(booking, "displaced", offer=offer)
+
+
+def _offer(times: list[Span]) -> Message | None:
+    if not times:
+        return None
+    key = "booking.nearest_times" if times[1:] else "booking.nearest_time"
+    return Message(key, span=times[0], others=times[1:])
 
 
 def _describe_times(times: list[Span], zone: tzinfo) -> str:
-    if not times:
-        return ""
-    nearest, *others = (format_span(span, zone) for span in times)
-    also = f" Also free: {'; '.join(others)}." if others else ""
-    return f"The nearest time that works is {nearest}.{also}"
+    return wording.word(offer, zone) if (offer := _offer(times)) else ""
 
 
 def _other_profiles(request: Request) -> list[str]:

@@ -2,6 +2,7 @@
 
 from contextlib import AbstractContextManager, nullcontext
 
+from bookables.core.messages import Message
 from bookables.db import db
 from bookables.models.people import User
 from bookables.services.changes import stakeholders
@@ -9,7 +10,7 @@ from bookables.services.changes.site_changes import site_change
 from bookables.services.people import campus_accounts
 from bookables.services.people.campus_accounts import CampusPerson
 
-CAUSE = "Your groups in the campus directory have changed, and its card is no longer open to you."
+CAUSE = Message("cause.campus_groups_changed")
 
 
 def sync_account(person: CampusPerson) -> User:

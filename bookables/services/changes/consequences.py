@@ -8,6 +8,7 @@ from sqlalchemy import select
 
 from bookables import clock
 from bookables.core.lifecycle import HOLDING, BookingState
+from bookables.core.messages import Message
 from bookables.core.spans import Span
 from bookables.db import db, fetch_all
 from bookables.models.bookings import Booking
@@ -76,7 +77,10 @@ def remove_unusable_plans(actor: User | None, card_ids: Collection[int]) -> list
         else:
             db.session.delete(plan)
     for node, label, profile in dict.fromkeys((p.node, p.card, p.profile) for p in removed):
-        events.log(actor, f"Removed the plans of {profile} for {label} on {node}")
+        events.log(
+            actor,
+            Message("planning_event.removed_unusable", profile=profile, card=label, node=node),
+        )
     return removed
 
 
@@ -106,17 +110,11 @@ def apply_stricter_timeouts(before: SiteState, after: SiteState) -> set[int]:
         affected.update(booking.id for booking in bookings)
         for owner_id in sorted({booking.owner_id for booking in bookings}):
             if no_show:
-                text = (
-                    f"Your bookings under the rule “{rule.name}” are now released unless you check "
-                    f"in or use the desktop within {no_show} minutes of their start."
-                )
-                events.notify(owner_id, "changed", text)
+                notice = Message("booking.no_show_timeout", rule=rule.name, count=no_show)
+                events.notify(owner_id, "changed", notice)
             if idle:
-                text = (
-                    f"Your sessions under the rule “{rule.name}” now end once their GPU has been "
-                    f"idle for {idle} minutes."
-                )
-                events.notify(owner_id, "changed", text)
+                notice = Message("booking.idle_timeout", rule=rule.name, count=idle)
+                events.notify(owner_id, "changed", notice)
     return affected
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from bookables import costly_requests
+from bookables.core.messages import Message
 from bookables.db import fetch_all, let_others_write, stop_reading, writing
 from bookables.models.people import User
 from bookables.services.base import permissions
@@ -20,7 +21,7 @@ from bookables.services.people.roster_import import (
 
 # Between batches of this many rows, a long import lets other writers have the write lock.
 ROWS_AT_ONCE = 200
-CAUSE = "Your role, category or groups have changed, and its card is no longer open to you."
+CAUSE = Message("cause.person_changed")
 
 
 def import_roster(

@@ -1,6 +1,6 @@
 """The transaction in which every change that can cost a booking is made.
 
-    with site_change(actor, "An admin has drained its node.", dry_run=dry_run) as change:
+    with site_change(actor, Message("cause.node_drained"), dry_run=dry_run) as change:
         node.drained = True
     return change.effects
 
@@ -22,6 +22,7 @@ from sqlalchemy import select
 from bookables import clock
 from bookables.core.ledger import ALWAYS
 from bookables.core.lifecycle import BookingState
+from bookables.core.messages import Message
 from bookables.db import db, fetch_rows, writing
 from bookables.errors import Conflict
 from bookables.models.bookings import Booking
@@ -37,7 +38,7 @@ from bookables.services.priorities import effective_rules
 from bookables.services.priorities.effective_rules import Shift
 
 # The owners of displaced bookings are told this if the change has no cause, or several.
-GENERAL_CAUSE = "An admin has changed which cards it can use."
+GENERAL_CAUSE = Message("cause.cards_changed")
 
 
 @dataclass
@@ -48,7 +49,7 @@ class SiteChange:
     # The groups of people whose rule or limits change.
     shifts: list[Shift] = field(default_factory=list)
     removed_plans: list[RemovedPlan] = field(default_factory=list)
-    _causes: list[str] = field(default_factory=list)
+    _causes: list[Message] = field(default_factory=list)
     _card_ids: set[int] = field(default_factory=set)
 
     def check_cards(self, card_ids: Iterable[int]) -> None:
@@ -81,7 +82,7 @@ _current: ContextVar[SiteChange | None] = ContextVar("site_change", default=None
 
 @contextmanager
 def site_change(
-    actor: User | None, cause: str | None = None, *, dry_run: bool = False, expected: str = ""
+    actor: User | None, cause: Message | None = None, *, dry_run: bool = False, expected: str = ""
 ) -> Iterator[SiteChange]:
     """Runs a block as one transaction, and then deals with the bookings that it has affected.
 

@@ -8,6 +8,7 @@ from sqlalchemy import func, select
 from bookables import clock
 from bookables.core import max_lengths
 from bookables.core.lifecycle import BookingState
+from bookables.core.messages import Message
 from bookables.core.recurrence import WeeklyPattern
 from bookables.core.text import is_plain, text_problem
 from bookables.db import db, fetch_all, let_others_write, require_writing, writing
@@ -109,12 +110,23 @@ def change(
         old, new = ([user.username for user in users] for users in (before, course.teachers))
         changes |= {"teachers": [old, new]} if old != new else {}
         if changes:
-            events.log(
-                actor, f"Changed the class {course.name}", changes=changes, about=new_teacher
-            )
+            _log_change(actor, course, changes, before)
         for user in set(course.teachers) - {*before, actor}:
-            events.notify(user.id, "class", f"You now teach {course.name}.")
+            notice = Message("class.teaching", course=course.name)
+            events.notify(user.id, "class", notice, path=events.class_path(course.id))
         return course
+
+
+def _log_change(actor: User, course: Course, changes: events.Changes, before: list[User]) -> None:
+    """Logs a change to the class, and an event about each teacher who has joined or left it."""
+    # The list of teachers can name people from several categories, so it is for admins only.
+    about = None if "teachers" in changes else course.teacher
+    events.log(
+        actor, Message("class_event.changed", course=course.name), changes=changes, about=about
+    )
+    for user in sorted({*before} ^ {*course.teachers}, key=lambda user: user.id):
+        key = "class_event.teacher_removed" if user in before else "class_event.teacher_added"
+        events.log(actor, Message(key, username=user.username, course=course.name), about=user)
 
 
 def get_desktop(actor: User, course_id: int, desktop_id: int) -> Desktop:
@@ -133,10 +145,13 @@ def reset(actor: User, course_id: int, desktop_id: int | None = None) -> int:
         for desktop in chosen:
             let_others_write()
             resets.reset(None, desktop.id)
-            text = f"{actor.display_name} reset {desktop.name} to its template."
-            events.notify(desktop.owner_id, "reset", text)
-        which = chosen[0].name if one else f"the desktops of {course.name}"
-        events.log(actor, f"Asked for a reset of {which}", about=course.teacher)
+            notice = Message("class.desktop_reset", actor=actor.display_name, desktop=desktop.name)
+            events.notify(desktop.owner_id, "reset", notice)
+        if one:
+            event = Message("class_event.reset_one", desktop=one[0].name)
+        else:
+            event = Message("class_event.reset_all", course=course.name)
+        events.log(actor, event, about=one[0].owner if one else course.teacher)
         return len(chosen)
 
 
@@ -154,12 +169,14 @@ def end_term(actor: User, course_id: int, *, dry_run: bool = False) -> list[Effe
             [b for desktop in owned for b in desktops.open_bookings(desktop)]
         )
         if not dry_run:
-            series_changes.release(actor, _dates_to_come(course), "The term has ended.")
+            series_changes.release(actor, _dates_to_come(course), Message("cause.term_ended"))
             for desktop in owned:
                 let_others_write()
                 _remove(actor, desktop)
             course.ended_at = clock.now()
-            events.log(actor, f"Ended the term of {course.name}", about=course.teacher)
+            events.log(
+                actor, Message("class_event.term_ended", course=course.name), about=course.teacher
+            )
         return found
 
 
@@ -179,12 +196,16 @@ def remove_teacher(actor: User | None, teacher: User) -> None:
         if new_teacher := next(able, None):
             _hand_over(course, new_teacher)
             events.log(
-                actor, f"Handed {course.name} over to {new_teacher.username}", about=new_teacher
+                actor,
+                Message(
+                    "class_event.handed_over", course=course.name, username=new_teacher.username
+                ),
+                about=new_teacher,
             )
-            text = f"{teacher.display_name} no longer teaches, so {course.name} is now your class."
-            events.notify(new_teacher.id, "class", text)
+            notice = Message("class.taken_over", teacher=teacher.display_name, course=course.name)
+            events.notify(new_teacher.id, "class", notice, path=events.class_path(course.id))
         else:
-            series_changes.release(actor, _dates_to_come(course), "It no longer has a teacher.")
+            series_changes.release(actor, _dates_to_come(course), Message("cause.no_teacher"))
 
 
 def _can_book(teacher: User, course: Course) -> bool:
@@ -221,12 +242,14 @@ def _remove(actor: User, desktop: Desktop) -> None:
     held = desktops.open_bookings(desktop)
     for booking in held:
         if booking.state is BookingState.CONFIRMED:
-            transitions.withdraw(actor, booking, BookingState.CANCELLED, "The desktop was deleted.")
+            transitions.withdraw(
+                actor, booking, BookingState.CANCELLED, Message("cause.desktop_deleted")
+            )
     desktops.discard(actor, desktop)
     for booking in held:
         waiting_list.serve(booking.span)
-    text = f"{actor.display_name} deleted your class desktop {desktop.name}, with its bookings."
-    events.notify(desktop.owner_id, "class", text)
+    notice = Message("class.desktop_deleted", actor=actor.display_name, desktop=desktop.name)
+    events.notify(desktop.owner_id, "class", notice)
 
 
 def _co_teachers(usernames: Sequence[str], teacher: User) -> list[User]:

@@ -8,9 +8,9 @@ from sqlalchemy import select
 from bookables import clock
 from bookables.core.admission import StartKind
 from bookables.core.lifecycle import QUEUED, BookingState, EndReason
+from bookables.core.messages import Message
 from bookables.core.spans import MINUTE, Span
 from bookables.core.text import number_problem
-from bookables.core.wallclock import format_span
 from bookables.db import writing
 from bookables.errors import Conflict, NotFound, raise_if_invalid
 from bookables.models.bookings import Booking
@@ -111,8 +111,8 @@ def power_all(actor: User, meeting_id: int, *, on: bool) -> int:
                 task_schedule.request_desktop_action(
                     booking.desktop, TaskKind.POWER_ON if on else TaskKind.POWER_OFF
                 )
-                verb = "Powered on" if on else "Shut down"
-                events.log(actor, f"{verb} {booking.desktop.name}", booking)
+                key = "desktop_event.powered_on" if on else "desktop_event.shut_down"
+                events.log(actor, Message(key, desktop=booking.desktop.name), booking)
                 asked += 1
         return asked
 
@@ -172,15 +172,14 @@ def _save_extension(
     reservation: Reservation,
     seats: Sequence[Booking],
 ) -> None:
-    old, span, zone = meeting.booked_span, request.span, meeting.series.zone
+    old, span = meeting.booked_span, request.span
     meeting.ends_at = span.end
-    changes = {"time": [format_span(old, zone), format_span(span, zone)]}
     for booking, spots in zip(request.together, reservation.placements, strict=True):
         booking.ends_at, booking.rule_id = span.end, reservation.rule.id
         if spots != booking.spots:
             transitions.move(booking, spots)
         task_schedule.schedule_end(booking)
-        events.log(actor, f"Extended the booking of {booking.desktop.name}", booking, changes)
+        transitions.log_new_time(actor, booking, old)
     # A displaced seat is extended too, so that it ends with the class if it is restored.
     for booking in seats:
         if booking.state in QUEUED:

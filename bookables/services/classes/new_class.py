@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from bookables import clock
 from bookables.core.admission import StartKind
 from bookables.core.lifecycle import booking_times
+from bookables.core.messages import Message
 from bookables.core.recurrence import WeeklyPattern
 from bookables.db import db, writing
 from bookables.errors import Conflict, Invalid
@@ -43,7 +44,7 @@ def create(
         db.session.add(course := class_changes.course_from_draft(actor, draft))
         db.session.flush()
         made.append(course.id)
-        events.log(actor, f"Created the class {course.name}", about=course.teacher)
+        events.log(actor, Message("class_event.created", course=course.name), about=course.teacher)
         members.create_desktops(course, dates.spans_of(wanted))
         return Series(course=course)
 
@@ -135,8 +136,8 @@ def add_seats(
     results, owners = dates.book_dates(previewed, request_for, save, consent)
     with writing():
         for owner_id in sorted(owners):
-            text = f"You have a seat in {course.name}. Its dates are under Classes."
-            events.notify(owner_id, "confirmed", text)
+            notice = Message("class.seated", course=course.name)
+            events.notify(owner_id, "confirmed", notice, path=events.class_path(course.id))
     return SeriesResult(results)
 
 

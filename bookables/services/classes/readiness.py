@@ -8,9 +8,9 @@ from sqlalchemy import select
 
 from bookables import clock
 from bookables.core.lifecycle import BookingState
+from bookables.core.messages import Message
 from bookables.core.recurrence import MAX_HEAD_START
 from bookables.core.spans import MINUTE
-from bookables.core.wallclock import format_span
 from bookables.db import db, fetch_all, stop_reading, writing
 from bookables.errors import Conflict
 from bookables.models.bookings import Booking
@@ -19,7 +19,8 @@ from bookables.models.desktops import Power
 from bookables.models.people import User
 from bookables.models.set_aside import Duty
 from bookables.models.tasks import Task, TaskKind
-from bookables.services.base import events, isolation, task_schedule
+from bookables.services.base import events, isolation, task_schedule, wording
+from bookables.services.base.site import get_site
 from bookables.services.series import series_lookup
 
 # The seats are checked this long before their bookings begin.
@@ -78,18 +79,25 @@ def is_checking(meeting: Meeting) -> bool:
 
 def problem_of(booking: Booking) -> str | None:
     """Returns what would keep this seat from starting, if anything is known to."""
+    problem = _problem(booking)
+    return wording.word(problem, get_site().zone) if isinstance(problem, Message) else problem
+
+
+def _problem(booking: Booking) -> Message | str | None:
     if booking.state is BookingState.DISPLACED:
-        return "The seat was displaced. It comes back by itself if one frees up."
+        return Message("class.problem_displaced")
     if booking.state is not BookingState.CONFIRMED:
         return None
     node, desktop = booking.node, booking.desktop
     if node.error:
-        return f"The node {node.name} is not answering."
+        return Message("class.problem_node", node=node.name)
     for card in (seat.card for seat in booking.seats):
         if not card.usable:
-            return f"{card.label} on {node.name} is out of service. {card.obstacle or ''}".strip()
+            return Message(
+                "class.problem_card", card=card.label, node=node.name, cause=card.obstacle
+            )
     if desktop.power is Power.MISSING:
-        return "The virtual machine no longer exists on its node."
+        return Message("class.problem_domain")
     return booking.defect
 
 
@@ -131,16 +139,18 @@ def _alert(meeting: Meeting) -> None:
         return
     told = [f"{booking.id} {problem}" for problem, seats in problems.items() for booking in seats]
     meeting.alerted = [*meeting.alerted, *told]
-    seats = "1 seat" if len(told) == 1 else f"{len(told)} seats"
-    when = format_span(meeting.span, meeting.series.zone)
-    causes = " ".join(f"{_names(bookings)}: {problem}" for problem, bookings in problems.items())
-    text = f"{course.name}, {when}: {seats} may not start. {causes}"
-    events.notify_admins("failure", text)
+    causes, path = [_describe(seats) for seats in problems.values()], events.class_path(course.id)
+    alert = Message(
+        "class.not_ready", course=course.name, span=meeting.span, count=len(told), problems=causes
+    )
+    events.notify_admins("failure", alert, path=path)
     for teacher in course.teachers:
         if teacher.active and not teacher.is_admin:
-            events.notify(teacher.id, "failure", text)
+            events.notify(teacher.id, "failure", alert, path=path)
 
 
-def _names(bookings: Sequence[Booking]) -> str:
-    names = ", ".join(booking.desktop.name for booking in bookings[:3])
-    return names if len(bookings) <= 3 else f"{names} and {len(bookings) - 3} more"
+def _describe(bookings: Sequence[Booking]) -> Message:
+    """Names the first desktops of these bookings, and the problem that they all have."""
+    names, more = [booking.desktop.name for booking in bookings[:3]], len(bookings[3:])
+    key = "class.many_seats_with_problem" if more else "class.seats_with_problem"
+    return Message(key, desktops=names, more=more, problem=_problem(bookings[0]))

@@ -9,6 +9,7 @@ from sqlalchemy.orm import joinedload
 
 from bookables import clock
 from bookables.core.lifecycle import BookingState
+from bookables.core.messages import Message
 from bookables.db import db, fetch_all, fetch_rows, once_a_transaction, writing
 from bookables.models.bookings import Booking
 from bookables.models.desktops import Desktop
@@ -57,7 +58,11 @@ def record_viewer(key: str, actor: User, desktop_id: int) -> None:
             )
             desktop = db.session.get_one(Desktop, desktop_id)
             if desktop.owner_id != actor.id:
-                events.log(actor, f"Opened the console of {desktop.name}", about=desktop.owner)
+                events.log(
+                    actor,
+                    Message("desktop_event.console_opened", desktop=desktop.name),
+                    about=desktop.owner,
+                )
         check_ins.claim(actor, desktop_id)
 
 

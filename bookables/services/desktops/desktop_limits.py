@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from sqlalchemy import select
 from sqlalchemy.orm import joinedload
 
+from bookables.core.messages import Message
 from bookables.core.text import number_problem
 from bookables.db import db, fetch_all, writing
 from bookables.errors import Conflict, NotFound, raise_if_invalid
@@ -78,5 +79,9 @@ def set_limits(actor: User | None, category_id: int, values: Mapping[str, int | 
             {k: number_problem(n, 0, 1_000_000) for k, n in values.items() if n is not None}
         )
         if changes := events.assign(category, values):
-            events.log(actor, f"Changed the desktop limits of {category.name}", changes=changes)
+            events.log(
+                actor,
+                Message("desktop_event.limits_changed", category=category.name),
+                changes=changes,
+            )
         return bool(changes)

@@ -12,6 +12,7 @@ from sqlalchemy import bindparam, func, select
 from bookables import clock
 from bookables.core import max_lengths
 from bookables.core.lifecycle import HOLDING, QUEUED, BookingState
+from bookables.core.messages import Message
 from bookables.core.text import is_plain, number_problem, text_problem
 from bookables.db import db, fetch_all, fetch_one, require_writing, writing
 from bookables.errors import Conflict, Forbidden, Invalid, raise_if_invalid
@@ -118,7 +119,11 @@ def create(actor: User | None, draft: DesktopDraft) -> Desktop:
         db.session.add(desktop)
         db.session.flush()
         task_schedule.request_desktop_action(desktop, TaskKind.CREATE_DESKTOP)
-        events.log(actor, f"Created the desktop {desktop.name} for {draft.owner.username}")
+        events.log(
+            actor,
+            Message("desktop_event.created", desktop=desktop.name, username=draft.owner.username),
+            about=draft.owner,
+        )
         return desktop
 
 
@@ -153,7 +158,13 @@ def adopt(actor: User, uuid: str, name: str, owner: User, resource: Resource) ->
         )
         db.session.add(desktop)
         task_schedule.inspect_soon(domain.node)
-        events.log(actor, f"Adopted the domain {domain.name} as {name}, for {owner.username}")
+        events.log(
+            actor,
+            Message(
+                "desktop_event.adopted", domain=domain.name, desktop=name, username=owner.username
+            ),
+            about=owner,
+        )
         return desktop
 
 
@@ -184,14 +195,21 @@ def reconfigure(
     if changes.keys() & {"owner", "profile"}:
         queued = select(Booking).where(Booking.state.in_(QUEUED), Booking.ends_at > clock.now())
         for booking in db.session.scalars(queued.filter_by(desktop_id=desktop.id)).all():
-            transitions.end(actor, booking, "The desktop has a new owner or profile.")
+            transitions.end(actor, booking, Message("cause.desktop_changed"))
     if resized := [key for key in ("memory_mib", "vcpus") if key in changes]:
         if desktop.template is None:
             raise Invalid({resized[0]: "An adopted domain is resized in libvirt."})
         task_schedule.request_desktop_action(desktop, TaskKind.RESIZE_DESKTOP)
     desktop.owner, desktop.resource = owner, resource
     if changes:
-        events.log(actor, f"Changed the desktop {desktop.name}", changes=changes)
+        # A change of owner names two people, who may have different managers.
+        about = None if "owner" in changes else owner
+        events.log(
+            actor,
+            Message("desktop_event.changed", desktop=desktop.name),
+            changes=changes,
+            about=about,
+        )
     return bool(changes)
 
 
@@ -204,7 +222,12 @@ def power_on(actor: User, desktop_id: int) -> None:
         if session is None and not desktop.cpu_fallback:
             raise Conflict("This desktop has no GPU just now. Use Start now, or book a time.")
         task_schedule.request_desktop_action(desktop, TaskKind.POWER_ON)
-        events.log(actor, f"Powered on {desktop.name}", session)
+        events.log(
+            actor,
+            Message("desktop_event.powered_on", desktop=desktop.name),
+            session,
+            about=desktop.owner,
+        )
 
 
 def power_off(actor: User, desktop_id: int, *, force: bool = False) -> None:
@@ -218,7 +241,8 @@ def power_off(actor: User, desktop_id: int, *, force: bool = False) -> None:
         task_schedule.request_desktop_action(
             desktop, TaskKind.FORCE_OFF if force else TaskKind.POWER_OFF
         )
-        events.log(actor, f"{'Forced off' if force else 'Shut down'} {desktop.name}", session)
+        key = "desktop_event.forced_off" if force else "desktop_event.shut_down"
+        events.log(actor, Message(key, desktop=desktop.name), session, about=desktop.owner)
 
 
 def delete(actor: User, desktop_id: int) -> None:
@@ -232,10 +256,12 @@ def discard(actor: User, desktop: Desktop) -> None:
     with writing():
         for booking in open_bookings(desktop):
             if booking.is_open:
-                transitions.end(actor, booking, "The desktop was deleted.")
+                transitions.end(actor, booking, Message("cause.desktop_deleted"))
         desktop.deleted_at = clock.now()
         task_schedule.request_desktop_action(desktop, TaskKind.DELETE_DESKTOP)
-        events.log(actor, f"Deleted the desktop {desktop.name}")
+        events.log(
+            actor, Message("desktop_event.deleted", desktop=desktop.name), about=desktop.owner
+        )
 
 
 def name_problem(name: str) -> str | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from sqlalchemy import select
 
 from bookables.core.guests import account_name, parse_ssh_keys
+from bookables.core.messages import Message
 from bookables.core.text import number_problem
 from bookables.db import fetch_all, require_writing, writing
 from bookables.errors import Conflict, Invalid, raise_if_invalid
@@ -73,7 +74,7 @@ def set_keys(actor: User, text: str) -> list[str]:
             owned = select(Desktop).filter_by(owner_id=actor.id, deleted_at=None).join(Template)
             for desktop in fetch_all(owned.where(Template.system == GuestSystem.LINUX)):
                 task_schedule.request_desktop_action(desktop, TaskKind.RESIZE_DESKTOP)
-            events.log(actor, "Changed their SSH keys", about=actor)
+            events.log(actor, Message("people_event.ssh_keys_changed"), about=actor)
     return keys
 
 
@@ -89,7 +90,11 @@ def add_data_disk(actor: User, desktop_id: int, gib: int) -> None:
             desktop_limits.check(desktop.owner, disk_gib=gib)
         desktop.data_gib = gib
         task_schedule.request_desktop_action(desktop, TaskKind.RESIZE_DESKTOP)
-        events.log(actor, f"Gave {desktop.name} a data disk of {gib} GiB", about=desktop.owner)
+        events.log(
+            actor,
+            Message("desktop_event.data_disk_added", desktop=desktop.name, gib=gib),
+            about=desktop.owner,
+        )
 
 
 def set_console(actor: User, desktop_id: int, port: int | None) -> None:
@@ -100,7 +105,12 @@ def set_console(actor: User, desktop_id: int, port: int | None) -> None:
             first, last = GUEST_VNC_PORTS[0], GUEST_VNC_PORTS[-1]
             raise Invalid({"guest_vnc_port": f"Choose a port from {first} to {last}."})
         if changes := events.assign(desktop, {"guest_vnc_port": port}):
-            events.log(actor, f"Changed the desktop {desktop.name}", changes=changes)
+            events.log(
+                actor,
+                Message("desktop_event.changed", desktop=desktop.name),
+                changes=changes,
+                about=desktop.owner,
+            )
 
 
 def send_guest_message(booking: Booking, text: str) -> None:

@@ -10,6 +10,7 @@ from sqlalchemy import select
 
 from bookables import clock
 from bookables.core.lifecycle import BookingState, EndReason
+from bookables.core.messages import Message
 from bookables.db import fetch_all, require_writing, writing
 from bookables.errors import Conflict
 from bookables.models.bookings import Booking
@@ -71,8 +72,10 @@ def assign_to_node(desktop: Desktop, node: Node) -> None:
     )
     task_schedule.skip(unfinished, "The desktop moved.")
     if node is not desktop.node:
-        text = f"{desktop.name} moves from {desktop.node.name} to {node.name}"
-        events.log(None, text, about=desktop.owner)
+        event = Message(
+            "desktop_event.moved", desktop=desktop.name, old_node=desktop.node.name, node=node.name
+        )
+        events.log(None, event, about=desktop.owner)
     desktop.node, desktop.node_id = node, node.id
     desktop.power, desktop.released = Power.NOT_CREATED, False
     task_schedule.request_desktop_action(desktop, TaskKind.CREATE_DESKTOP)
@@ -114,7 +117,7 @@ def confirm_off(actor: User, node_id: int) -> int:
                 if booking.state is BookingState.ACTIVE:
                     _move_or_end_session(actor, booking)
             task_schedule.recheck_desktop(desktop.id)
-        events.log(actor, f"Confirmed that {node.name} is off")
+        events.log(actor, Message("hardware_event.node_off", node=node.name))
         return len(held)
 
 
@@ -128,7 +131,7 @@ def _move_or_end_session(actor: User, booking: Booking) -> None:
     if booking.is_open and transitions.relocate(booking, booking.card_ids):
         return
     if booking.is_open:
-        transitions.end(actor, booking, f"{booking.node.name} is off, and no other node has room.")
+        transitions.end(actor, booking, Message("cause.node_off", node=booking.node.name))
     booking.end_reason = booking.end_reason or EndReason.TIME_UP
     transitions.settle(booking)
 
@@ -145,12 +148,13 @@ def _undefine_soon(desktop: Desktop) -> None:
 def _ask_for_confirmation(booking: Booking) -> str:
     desktop = booking.desktop
     if not events.was_notified(booking, "node_off"):
-        text = (
-            f"{desktop.name} cannot start on {booking.node.name}: it was last on "
-            f"{desktop.node.name}, which is not answering. If that node is off, confirm it under "
-            "Storage."
+        alert = Message(
+            "desktop.confirm_node_off",
+            desktop=desktop.name,
+            node=booking.node.name,
+            last_node=desktop.node.name,
         )
-        events.notify_admins("node_off", text, booking)
+        events.notify_admins("node_off", alert, booking)
     return (
         f"The desktop was last on {desktop.node.name}, which is not answering. So that it never "
         "runs twice, it starts elsewhere only once an admin confirms that that node is off."

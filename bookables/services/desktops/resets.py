@@ -1,5 +1,6 @@
 """Resets a desktop to its template."""
 
+from bookables.core.messages import Message
 from bookables.db import db, writing
 from bookables.errors import Conflict
 from bookables.models.desktops import Desktop, Power
@@ -41,8 +42,12 @@ def reset(actor: User | None, desktop_id: int) -> Desktop:
             task_schedule.schedule_start(session, start=False)
             if was_on and not task_schedule.pending_tasks_of(session, TaskKind.START):
                 task_schedule.request_desktop_action(desktop, TaskKind.POWER_ON)
-        text = f"{desktop.name} to its template, {template.name}"
-        events.log(actor, f"Reset {text}", session, about=desktop.owner)
+        names = {"desktop": desktop.name, "template": template.name}
+        events.log(actor, Message("desktop_event.reset", **names), session, about=desktop.owner)
         if actor and actor.id != desktop.owner_id:
-            events.notify(desktop.owner_id, "reset", f"{actor.display_name} reset {text}.")
+            events.notify(
+                desktop.owner_id,
+                "reset",
+                Message("desktop.reset", actor=actor.display_name, **names),
+            )
         return desktop

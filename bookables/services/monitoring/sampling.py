@@ -9,15 +9,15 @@ from sqlalchemy import bindparam, delete, func, insert, select
 
 from bookables import clock
 from bookables.core.lifecycle import EndReason
+from bookables.core.messages import Message
 from bookables.core.spans import MINUTE
-from bookables.core.wallclock import format_clock
 from bookables.db import db, fetch_rows, require_writing
 from bookables.models.bookings import Booking
 from bookables.models.hardware import Card
 from bookables.models.samples import CardSample, SessionSample
 from bookables.models.set_aside import Duty
 from bookables.services.base import events, isolation
-from bookables.services.base.site import get_site, zone_of
+from bookables.services.base.site import get_site
 from bookables.services.bookings import transitions
 from bookables.services.hardware.allocation import Allocation, SessionShare
 from hypervisor.helper.protocol import CardHealth
@@ -124,13 +124,10 @@ def _enforce_idle_timeout(booking: Booking) -> None:
     if session.idle_warned_at is None:
         if now - session.idle_since >= minutes * MINUTE - lead:
             session.idle_warned_at = now
-            moment = format_clock(now + lead, zone_of(booking.owner))
-            text = (
-                f"{booking.desktop.name} has an idle GPU. Unless you use it, it stops at {moment}."
-            )
-            events.notify(booking.owner_id, "idle", text, booking)
+            warning = Message("booking.idle", desktop=booking.desktop.name, when=now + lead)
+            events.notify(booking.owner_id, "idle", warning, booking)
     elif now - session.idle_warned_at >= lead:
-        transitions.end(None, booking, f"Its GPU was idle for {minutes} minutes.", EndReason.IDLE)
+        transitions.end(None, booking, Message("cause.idle", count=minutes), EndReason.IDLE)
 
 
 def _delete_expired(at: int) -> None:

@@ -14,6 +14,7 @@ from sqlalchemy import Select, bindparam, delete, select, update
 from sqlalchemy.orm import joinedload
 
 from bookables import clock
+from bookables.core.messages import Message
 from bookables.db import db, fetch_all, fetch_rows, require_writing, stop_reading, writing
 from bookables.errors import Conflict, NotFound, Unreachable
 from bookables.models.deliveries import Delivery, DeliveryState
@@ -212,4 +213,4 @@ def _fail(
         _lease(batch.ids, renewing=True)
         if given_up:
             # This is only logged, because an alert would queue more deliveries that could fail.
-            events.log(None, f"Gave up on {given_up} of the mail and webhook deliveries. {error}")
+            events.log(None, Message("site_event.deliveries_failed", number=given_up, cause=error))

@@ -13,6 +13,7 @@ from sqlalchemy import Select, delete, select
 from sqlalchemy.orm import joinedload
 
 from bookables.core import max_lengths
+from bookables.core.messages import Message
 from bookables.core.sharing import Role
 from bookables.core.text import is_plain, text_problem
 from bookables.db import db, fetch_all, writing
@@ -68,8 +69,8 @@ def sync_account(person: CampusPerson, regrouping: Regrouping) -> User:
             identity, person.groups, regrouping
         )
         if changes:
-            text = f"Updated the user {user.username} from their campus sign-in"
-            events.log(None, text, changes=changes, about=user)
+            event = Message("people_event.changed_by_campus", username=user.username)
+            events.log(None, event, changes=changes, about=user)
         return user
 
 
@@ -88,9 +89,14 @@ def set_awaits_identity(actor: User, user_id: int, expected: bool) -> None:
                 raise Conflict("You would be locked out. Ask another admin.")
             user.identity = None
             db.session.execute(delete(SignIn).filter_by(user_id=user.id))
-            events.log(actor, f"Unlinked {user.username} from their campus sign-in", about=user)
+            events.log(actor, Message("people_event.unlinked", username=user.username), about=user)
         if changes := events.assign(user, {"awaits_identity": expected}):
-            events.log(actor, f"Changed the user {user.username}", changes=changes, about=user)
+            events.log(
+                actor,
+                Message("people_event.changed", username=user.username),
+                changes=changes,
+                about=user,
+            )
 
 
 def mappings(actor: User) -> Select[GroupMapping]:
@@ -117,7 +123,9 @@ def add_mapping(
         db.session.add(mapping)
         given = {"role": role, "category": category, "group": group}
         changes = {key: [None, value] for key, value in given.items() if value}
-        events.log(actor, f"Mapped the directory group “{directory_group}”", changes=changes)
+        events.log(
+            actor, Message("people_event.mapping_added", group=directory_group), changes=changes
+        )
         return mapping
 
 
@@ -126,7 +134,7 @@ def remove_mapping(actor: User, mapping_id: int) -> None:
         mapping = db.session.scalar(mappings(actor).where(GroupMapping.id == mapping_id))
         if mapping is None:
             raise NotFound("There is no such mapping.")
-        events.log(actor, f"Removed a mapping of the directory group “{mapping.directory_group}”")
+        events.log(actor, Message("people_event.mapping_removed", group=mapping.directory_group))
         db.session.delete(mapping)
 
 
@@ -168,17 +176,16 @@ def _account_for(person: CampusPerson) -> User:
         user.awaits_identity, user.password_hash = False, None
         # Whoever used the account's password until now may be a different person.
         users.revoke_access(user)
-        events.log(None, f"Linked {user.username} to their campus sign-in", about=user)
+        events.log(None, Message("people_event.linked", username=user.username), about=user)
         return user
     names = itertools.chain([wanted], (f"{wanted[:70]}.{n}" for n in itertools.count(2)))
     free = next(name for name in names if users.find_user(name) is None)
     user = User(username=free, category=users.get_or_create_named(Category, users.DEFAULT_CATEGORY))
     db.session.add(user)
     db.session.flush()
-    events.log(None, f"Created the user {free} at their first campus sign-in", about=user)
+    events.log(None, Message("people_event.created_by_campus", username=free), about=user)
     if free != wanted:
-        text = f"{wanted} signed in through the campus. Another account has that name, so "
-        events.notify_admins("namesake", f"{text}theirs is {free}.")
+        events.notify_admins("namesake", Message("people.namesake", wanted=wanted, username=free))
     return user
 
 

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, TypeVar
 from urllib.parse import urlsplit
 
 from bookables.core import max_lengths
+from bookables.core.messages import Message
 from bookables.core.text import number_problem, text_problem
 from bookables.db import db, writing
 from bookables.errors import Unreachable, raise_if_invalid
@@ -216,7 +217,9 @@ def change(actor: User | None, kind: type[Kind], values: dict[str, Any]) -> Kind
             changes[hidden] = ["(hidden)", "(changed)"]
         _store(new)
         if changes:
-            events.log(actor, f"Changed the {kind.title} settings", changes=changes)
+            events.log(
+                actor, Message("site_event.server_changed", server=kind.title), changes=changes
+            )
         return new
 
 

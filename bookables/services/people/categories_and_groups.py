@@ -5,6 +5,7 @@ from typing import Any
 from sqlalchemy import ScalarSelect, Select, func, select
 
 from bookables.core import max_lengths
+from bookables.core.messages import Message
 from bookables.core.text import text_problem
 from bookables.db import db, writing
 from bookables.errors import Conflict, Invalid, NotFound, raise_if_invalid
@@ -14,6 +15,10 @@ from bookables.services.people import users
 
 CategoryOrGroup = Category | Group
 KINDS: dict[str, type[CategoryOrGroup]] = {"categories": Category, "groups": Group}
+
+_CREATED = {Category: "people_event.category_created", Group: "people_event.group_created"}
+_RENAMED = {Category: "people_event.category_renamed", Group: "people_event.group_renamed"}
+_DELETED = {Category: "people_event.category_deleted", Group: "people_event.group_deleted"}
 
 
 def member_count(kind: type[CategoryOrGroup]) -> ScalarSelect[int]:
@@ -46,9 +51,10 @@ def save_category_or_group(
         if users.find_named(kind, name) not in (None, row):  # type: ignore[type-var]
             raise Invalid({"name": f"Another {_kind_name(kind)} has this name."})
         if changes := events.assign(row, {"name": name.strip()}):
-            verb = "Created" if row_id is None else "Renamed"
-            text = f"{verb} the {_kind_name(kind)} “{row.name}”"
-            events.log(actor, text, changes=None if row_id is None else changes)
+            if row_id is None:
+                events.log(actor, Message(_CREATED[kind], name=row.name))
+            else:
+                events.log(actor, Message(_RENAMED[kind], name=row.name), changes=changes)
         db.session.add(row)
         return row
 
@@ -59,7 +65,7 @@ def delete_category_or_group(actor: User, kind: type[CategoryOrGroup], row_id: i
         row = get_category_or_group(actor, kind, row_id)
         if kind is Category and db.session.scalar(select(User.id).filter_by(category_id=row_id)):
             raise Conflict("Everyone needs a category, so move its people to another first.")
-        events.log(actor, f"Deleted the {_kind_name(kind)} “{row.name}”")
+        events.log(actor, Message(_DELETED[kind], name=row.name))
         db.session.delete(row)
 
 

@@ -11,6 +11,7 @@ from werkzeug.security import check_password_hash, generate_password_hash
 
 from bookables import clock
 from bookables.core import max_lengths
+from bookables.core.messages import Message
 from bookables.core.text import is_plain, text_problem
 from bookables.db import db, fetch_one, fetch_rows, let_others_write, stop_reading, writing
 from bookables.errors import (
@@ -70,7 +71,7 @@ def set_password(actor: User | None, user: User, password_hash: str) -> None:
         user.password_hash = password_hash
         db.session.execute(delete(SignIn).filter_by(user_id=user.id))
         db.session.execute(delete(SignInAttempt).filter_by(username=user.username))
-        events.log(actor, f"Set the password of {user.username}", about=user)
+        events.log(actor, Message("people_event.password_set", username=user.username), about=user)
 
 
 def change_password(user: User, current: str, new: str, address: str) -> None:
@@ -170,7 +171,9 @@ def create_tokens(actor: User | None, usernames: Sequence[str], label: str = "")
             db.session.add(
                 ApiToken(user=user, label=label, digest=digest(token), created_at=clock.now())
             )
-            events.log(actor, f"Created an API token for {user.username}", about=user)
+            events.log(
+                actor, Message("people_event.token_created", username=user.username), about=user
+            )
     return tokens
 
 
@@ -184,7 +187,7 @@ def revoke_token(user: User, token_id: int) -> None:
         if token is None:
             raise NotFound("There is no such token.")
         db.session.delete(token)
-        events.log(user, f"Revoked an API token of {user.username}", about=user)
+        events.log(user, Message("people_event.token_revoked", username=user.username), about=user)
 
 
 def user_of_token(token: str) -> User | None:

@@ -7,14 +7,14 @@ from datetime import datetime
 from sqlalchemy import func, select
 
 from bookables.core import max_lengths
+from bookables.core.messages import Message
 from bookables.core.sharing import Role, Share, ShareKind
 from bookables.core.text import text_problem
-from bookables.core.wallclock import format_moment
 from bookables.db import db, require_writing
 from bookables.errors import Invalid, raise_if_invalid
 from bookables.models.people import Category, Group, User
 from bookables.models.shares import ShareList
-from bookables.services.base import permissions
+from bookables.services.base import permissions, wording
 from bookables.services.base.site import get_site
 from bookables.services.people import users
 
@@ -51,11 +51,16 @@ class ShareNames:
     @property
     def words(self) -> list[str]:
         """A phrase for each share, such as “Group CAD 101”, with its expiry if it has one."""
-        found = []
+        zone = get_site().zone
+        return [wording.word(p, zone) if isinstance(p, Message) else p for p in self.phrases]
+
+    @property
+    def phrases(self) -> list[Message | str]:
+        """The same as `words`, but a share that expires is a message that is not yet worded."""
+        found: list[Message | str] = []
         for kind, name in self.entries:
-            end = self.expires.get(key_of(kind, name))
-            until = f" until {format_moment(end, get_site().zone)}" if end else ""
-            found.append(share_label(kind, name) + until)
+            label, end = share_label(kind, name), self.expires.get(key_of(kind, name))
+            found.append(Message("people.share_until", share=label, end=end) if end else label)
         return found
 
 
@@ -128,9 +133,9 @@ def _target(kind: ShareKind, name: str) -> Role | int | None:
 def replace(share_list: ShareList, names: ShareNames) -> dict[str, list[object]]:
     """Replaces the list's shares, and returns the change, if there is one, for the event log."""
     require_writing()
-    before = names_of(share_list.shares).words
+    before = names_of(share_list.shares).phrases
     share_list.replace(resolve(names))
-    after = names_of(share_list.shares).words
+    after = names_of(share_list.shares).phrases
     return {} if before == after else {"share": [before, after]}
 
 

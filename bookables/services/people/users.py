@@ -9,6 +9,7 @@ from sqlalchemy import Select, delete, func, select
 from sqlalchemy.orm import joinedload, selectinload
 
 from bookables.core import max_lengths
+from bookables.core.messages import Message
 from bookables.core.sharing import Role
 from bookables.core.text import is_plain, text_problem
 from bookables.db import db, require_writing, writing
@@ -125,8 +126,8 @@ def save_user(actor: User | None, draft: UserDraft) -> bool:
                 changes["groups"] = [[g.name for g in user.groups], [g.name for g in groups]]
                 user.groups = groups
         if is_new or changes:
-            verb = "Created" if is_new else "Changed"
-            events.log(actor, f"{verb} the user {username}", changes=changes, about=user)
+            key = "people_event.created" if is_new else "people_event.changed"
+            events.log(actor, Message(key, username=username), changes=changes, about=user)
         return is_new or bool(changes)
 
 
@@ -173,7 +174,7 @@ def set_timezone(user: User, name: str | None) -> None:
     raise_if_invalid({"timezone": name and site.zone_problem(name)})
     with writing():
         if changes := events.assign(user, {"timezone": name}):
-            events.log(user, "Changed their time zone", changes=changes, about=user)
+            events.log(user, Message("people_event.zone_changed"), changes=changes, about=user)
 
 
 def limit_to_manager(actor: User, user: User | None, draft: UserDraft) -> UserDraft:

@@ -10,6 +10,7 @@ from sqlalchemy import select
 
 from bookables import clock
 from bookables.core import max_lengths
+from bookables.core.messages import Message
 from bookables.core.recurrence import each_week
 from bookables.core.spans import Span
 from bookables.core.text import text_problem
@@ -19,14 +20,14 @@ from bookables.errors import Invalid, NotFound, raise_if_invalid
 from bookables.models.hardware import Card
 from bookables.models.people import User
 from bookables.models.plans import Plan
-from bookables.services.base import events, permissions
+from bookables.services.base import events, permissions, wording
 from bookables.services.base.site import zone_of
 from bookables.services.changes.site_changes import site_change
 from bookables.services.hardware import card_modes, catalog
 from bookables.services.resources import resources
 
 MOST_WEEKS = 106
-CAUSE = "An admin has changed the plan of its card."
+CAUSE = Message("cause.plan_changed")
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,8 @@ def create(actor: User, draft: PlanDraft) -> list[int]:
             _require_free(card, spans, draft.profile, zone)
             made += [Plan(card=card, batch=batch, **_columns(draft, span)) for span in spans]
             db.session.add_all(made[-len(spans) :])
-            repeats = f", and {len(spans) - 1} more weeks" if spans[1:] else ""
-            events.log(actor, f"Planned {_describe(made[-len(spans)], zone)}{repeats}")
+            key = "planning_event.created_weekly" if spans[1:] else "planning_event.created"
+            events.log(actor, Message(key, plan=_describe(made[-len(spans)]), count=len(spans) - 1))
         change.check_cards(draft.card_ids)
         db.session.flush()
         return [plan.id for plan in made]
@@ -74,9 +75,11 @@ def change(actor: User, plan_id: int, draft: PlanDraft) -> None:
         card, old_card_id = catalog.get_card(actor, draft.card_ids[0]), plan.card_id
         _check(draft, [card])
         _require_free(card, [draft.span], draft.profile, zone, plan)
-        before = _describe(plan, zone)
+        before = _describe(plan)
         events.assign(plan, {"card": card} | _columns(draft, draft.span))
-        events.log(actor, "Changed a plan", changes={"plan": [before, _describe(plan, zone)]})
+        events.log(
+            actor, Message("planning_event.changed"), changes={"plan": [before, _describe(plan)]}
+        )
         change.check_cards([old_card_id, card.id])
 
 
@@ -85,8 +88,8 @@ def delete(actor: User, plan_id: int, *, following: bool = False) -> None:
     with site_change(actor, CAUSE) as change:
         plan = get_plan(actor, plan_id)
         to_delete = [plan, *(later_in_batch(plan) if following else ())]
-        more = f", and {len(to_delete) - 1} more" if to_delete[1:] else ""
-        events.log(actor, f"Deleted the plan of {_describe(plan, zone_of(actor))}{more}")
+        key = "planning_event.deleted_several" if to_delete[1:] else "planning_event.deleted"
+        events.log(actor, Message(key, plan=_describe(plan), more=len(to_delete) - 1))
         change.check_cards(row.card_id for row in to_delete)
         for row in to_delete:
             db.session.delete(row)
@@ -102,7 +105,11 @@ def set_planned_only(actor: User, card_id: int, planned_only: bool) -> None:
     with site_change(actor, CAUSE) as change:
         card = catalog.get_card(actor, card_id)
         if changes := events.assign(card, {"planned_only": planned_only}):
-            events.log(actor, f"Changed {resources.card_and_node_name(card)}", changes=changes)
+            events.log(
+                actor,
+                Message("hardware_event.card_changed", card=card.label, node=card.node.name),
+                changes=changes,
+            )
             change.check_cards([card_id])
 
 
@@ -111,9 +118,10 @@ def _columns(draft: PlanDraft, span: Span) -> dict[str, object]:
     return {"profile": draft.profile, "note": draft.note, **times}
 
 
-def _describe(plan: Plan, zone: tzinfo) -> str:
-    what = plan.profile or "maintenance"
-    return f"{what} for {resources.card_and_node_name(plan.card)}, {format_span(plan.span, zone)}"
+def _describe(plan: Plan) -> Message:
+    key = "planning_event.plan" if plan.profile else "planning_event.maintenance"
+    card = plan.card
+    return Message(key, profile=plan.profile, card=card.label, node=card.node.name, span=plan.span)
 
 
 def _check(draft: PlanDraft, cards: Collection[Card]) -> None:
@@ -164,7 +172,9 @@ def _require_free(
     )
     for other in fetch_all(around.order_by(Plan.starts_at)):
         if other is not changing and any(map(other.span.overlaps, spans)):
-            raise Invalid({"start": f"This overlaps another plan: {_describe(other, zone)}."})
+            raise Invalid(
+                {"start": f"This overlaps another plan: {wording.word(_describe(other), zone)}."}
+            )
     for booking in resources.sessions_on([card.id]):
         if any(map(booking.span.overlaps, spans)) and booking.resource.profile != profile:
             raise Invalid(

@@ -12,6 +12,7 @@ from sqlalchemy.orm import joinedload
 from bookables import clock
 from bookables.core import max_lengths
 from bookables.core.lifecycle import HOLDING
+from bookables.core.messages import Message
 from bookables.core.priorities import (
     DEFAULT_FAMILY,
     RuleTerms,
@@ -119,8 +120,8 @@ def save_rule(
             changes |= share_lists.replace(rule.share_list, share)
         changed = rule_id is None or bool(changes)
         if changed:
-            verb = "Created" if rule_id is None else "Changed"
-            events.log(actor, f"{verb} the rule “{rule.name}”", changes=changes)
+            key = "site_event.rule_created" if rule_id is None else "site_event.rule_changed"
+            events.log(actor, Message(key, rule=rule.name), changes=changes)
         db.session.flush()
         return rule, changed
 
@@ -130,7 +131,7 @@ def delete_rule(actor: User, rule_id: int) -> None:
     with writing():
         rule = get_rule(actor, rule_id)
         rule.deleted_at = clock.now()
-        events.log(actor, f"Deleted the rule “{rule.name}”")
+        events.log(actor, Message("site_event.rule_deleted", rule=rule.name))
 
 
 def items_in_use(days: int = 7) -> dict[int, list[int]]:

@@ -4,6 +4,7 @@ from sqlalchemy import select
 
 from bookables.core import max_lengths
 from bookables.core.lifecycle import BookingState, EndReason
+from bookables.core.messages import Message
 from bookables.core.text import text_problem
 from bookables.db import db, fetch_all, writing
 from bookables.errors import Conflict, Invalid, raise_if_invalid
@@ -16,7 +17,7 @@ from bookables.services.changes.site_changes import site_change
 from bookables.services.hardware import card_modes, card_state
 from bookables.services.hardware.catalog import get_card, get_node
 from bookables.services.resources import card_mode_choice, out_of_service
-from bookables.services.resources.resources import card_and_node_name, end_sessions
+from bookables.services.resources.resources import end_sessions
 from hypervisor.exporter import url_problem
 
 
@@ -30,9 +31,9 @@ def set_alias(actor: User, card_id: int, alias: str | None) -> None:
         taken = {other.label.casefold() for other in fetch_all(fleet) if other is not card}
         if alias and alias.casefold() in taken:
             raise Invalid({"alias": "Another card in this fleet has that name."})
-        before = card_and_node_name(card)
+        renamed = Message("hardware_event.card_renamed", card=card.label, node=card.node.name)
         if changes := events.assign(card, {"alias": alias}):
-            events.log(actor, f"Renamed {before}", changes=changes)
+            events.log(actor, renamed, changes=changes)
 
 
 def change_mode(actor: User, card_id: int, mode: str, *, now: bool = False) -> None:
@@ -68,17 +69,18 @@ def cancel_change(actor: User, card_id: int) -> None:
 
 def set_faulty(actor: User, card_id: int, faulty: bool) -> None:
     """Marks the card as faulty, which ends its sessions, or puts it back in service."""
-    cause = f"Its GPU, {get_card(actor, card_id).label}, has a fault."
+    cause = Message("cause.named_card_fault", card=get_card(actor, card_id).label)
     with site_change(actor, cause) as change:
         card = get_card(actor, card_id)
         if not events.assign(card, {"faulty": faulty}):
             return
-        events.log(
-            actor, f"{'Marked faulty:' if faulty else 'Restored'} {card_and_node_name(card)}"
-        )
+        key = "hardware_event.card_faulty" if faulty else "hardware_event.card_restored"
+        events.log(actor, Message(key, card=card.label, node=card.node.name))
         if faulty:
             card.obstacle = card_state.obstacle(card)
-            end_sessions(actor, card, f"{cause} Unused time is returned.", EndReason.GPU_FAULT)
+            end_sessions(
+                actor, card, Message("cause.fault_refund", card=card.label), EndReason.GPU_FAULT
+            )
             change.check_cards([card.id])
         else:
             out_of_service.review([card])
@@ -91,8 +93,10 @@ def end_session(actor: User, booking_id: int) -> None:
         if booking.state is not BookingState.ACTIVE:
             raise Conflict(f"{booking.desktop.name} is not on a card under that booking.")
         if booking.is_open:
-            cards = ", ".join(dict.fromkeys(seat.card.label for seat in booking.seats))
-            transitions.end(actor, booking, f"It was removed from {cards}.", EndReason.REMOVED)
+            cards = list(dict.fromkeys(seat.card.label for seat in booking.seats))
+            transitions.end(
+                actor, booking, Message("cause.removed_from_cards", cards=cards), EndReason.REMOVED
+            )
 
 
 def lift_cordon(actor: User, node_id: int) -> None:
@@ -100,7 +104,7 @@ def lift_cordon(actor: User, node_id: int) -> None:
     with site_change(actor):
         node = get_node(actor, node_id)
         if events.assign(node, {"cordon": None}):
-            events.log(actor, f"Acknowledged the Xid on {node.name}, and lifted its cordon")
+            events.log(actor, Message("hardware_event.cordon_lifted", node=node.name))
             out_of_service.review(node.cards)
 
 
@@ -114,7 +118,9 @@ def set_exporter(actor: User | None, node: Node, url: str | None) -> bool:
         permissions.require_admin(actor)
         if changes := events.assign(node, {"exporter": url}):
             node.telemetry_error = None
-            events.log(actor, f"Changed the node {node.name}", changes=changes)
+            events.log(
+                actor, Message("hardware_event.node_changed", node=node.name), changes=changes
+            )
         return bool(changes)
 
 
@@ -126,6 +132,10 @@ def _change(actor: User, card: Card, mode: str | None, pool: CardPool | None, *,
         changes["pool"] = [value and value.name for value in (card.pool, pool)]
     differs = card_mode_choice.set_mode_and_pool(card, mode, pool)
     if changes:
-        events.log(actor, f"Changed {card_and_node_name(card)}", changes=changes)
+        events.log(
+            actor,
+            Message("hardware_event.card_changed", card=card.label, node=card.node.name),
+            changes=changes,
+        )
     if differs and now:
         end_sessions(actor, card, card_mode_choice.CAUSE, EndReason.CARD_CHANGED)

@@ -6,6 +6,7 @@ from sqlalchemy import bindparam, func, select
 
 from bookables import clock
 from bookables.core.devices import parse_xids
+from bookables.core.messages import Message
 from bookables.db import db, fetch_rows, require_writing
 from bookables.models.devices import LIVE_STATES, QUARANTINED, GpuDevice
 from bookables.models.hardware import Card, Node
@@ -53,11 +54,13 @@ def record_health(node: Node, readings: Mapping[Card, CardHealth], held_before: 
         if card.ailment not in (before, None, FOREIGN_PROCESS):
             newly_faulty.append(card)
     if node.cordon and not was_cordoned:
-        events.notify_admins("cordon", f"{node.name} is cordoned. {node.cordon}")
+        events.notify_admins(
+            "cordon", Message("hardware.cordoned", node=node.name, cause=node.cordon)
+        )
         newly_faulty = list(node.cards)
     if changed or newly_faulty:
         out_of_service.review([card for card in node.cards if not card.removed])
-        reseating.reseat([card.id for card in newly_faulty], "Its GPU has a fault.")
+        reseating.reseat([card.id for card in newly_faulty], Message("cause.card_fault"))
 
 
 def _record_xids(card: Card, reading: CardHealth, fatal: set[int]) -> None:

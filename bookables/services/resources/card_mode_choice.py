@@ -4,6 +4,7 @@ from sqlalchemy import select
 
 from bookables import clock
 from bookables.core.lifecycle import BookingState
+from bookables.core.messages import Message
 from bookables.db import db, require_writing
 from bookables.errors import Invalid
 from bookables.models.bookings import Booking, Seat
@@ -15,7 +16,7 @@ from bookables.services.hardware import card_state
 from bookables.services.hardware.card_modes import AUTOMATIC, POLICIES, require_supported
 from hypervisor.model import Mode
 
-CAUSE = "An admin has changed how its card is shared."
+CAUSE = Message("cause.mode_changed")
 
 
 def check_mode(card: Card, mode: str, scheduler: str | None) -> None:
@@ -71,7 +72,11 @@ def follow_site_file(card: Card) -> bool:
         changes["chosen_mode"] = [card.chosen_mode, chosen]
         set_mode_and_pool(card, chosen, card.pool)
     if changes:
-        events.log(None, f"Changed {card.label} on {card.node.name}", changes=changes)
+        events.log(
+            None,
+            Message("hardware_event.card_changed", card=card.label, node=card.node.name),
+            changes=changes,
+        )
     if "chosen_mode" in changes:
         reseating.reseat([card.id], CAUSE)
     return bool(changes)

@@ -6,6 +6,7 @@ from sqlalchemy import select, update
 from sqlalchemy.orm import selectinload
 
 from bookables.core import max_lengths
+from bookables.core.messages import Message
 from bookables.core.text import text_problem
 from bookables.db import db, fetch_all, writing
 from bookables.errors import Conflict, Invalid, NotFound, raise_if_invalid
@@ -39,7 +40,7 @@ def cards_of(pool: CardPool) -> Sequence[Card]:
 
 def save_pool(actor: User, pool_id: int | None, name: str, share: ShareNames | None) -> int:
     """Creates or changes a pool, and returns its id."""
-    with site_change(actor, "Its card's pool is no longer shared with you.") as change:
+    with site_change(actor, Message("cause.pool_not_shared")) as change:
         others = [pool for pool in all_pools(actor) if pool.id != pool_id]
         pool = CardPool(share_list=ShareList()) if pool_id is None else get_pool(actor, pool_id)
         raise_if_invalid({"name": text_problem(name, max_lengths.NAME)})
@@ -50,8 +51,10 @@ def save_pool(actor: User, pool_id: int | None, name: str, share: ShareNames | N
         if share is not None:
             changes |= share_lists.replace(pool.share_list, share)
         if changes:
-            verb = "Created" if pool_id is None else "Changed"
-            events.log(actor, f"{verb} the pool “{name}”", changes=changes)
+            key = (
+                "hardware_event.pool_created" if pool_id is None else "hardware_event.pool_changed"
+            )
+            events.log(actor, Message(key, pool=name), changes=changes)
         db.session.flush()
         if "share" in changes:
             change.check_cards(card.id for card in cards_of(pool))
@@ -64,5 +67,5 @@ def delete_pool(actor: User, pool_id: int) -> None:
         if cards_of(pool):
             raise Conflict("Move its cards out of the pool first.")
         db.session.execute(update(Card).filter_by(former_pool=pool).values(former_pool_id=None))
-        events.log(actor, f"Deleted the pool “{pool.name}”")
+        events.log(actor, Message("hardware_event.pool_deleted", pool=pool.name))
         db.session.delete(pool)

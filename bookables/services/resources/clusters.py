@@ -6,6 +6,7 @@ from pathlib import Path
 from sqlalchemy import select
 
 from bookables import clock
+from bookables.core.messages import Message
 from bookables.core.node_status import Extent
 from bookables.db import db, fetch_all, fetch_rows, stop_reading, writing
 from bookables.models.fleets import ClusterNode, Fleet, FleetKind
@@ -73,7 +74,10 @@ def _record(fleet: Fleet, answer: NodeListing | HostError) -> None:
     now = clock.real_now()
     if isinstance(answer, HostError):
         if fleet.error is None:
-            events.notify_admins("host_down", f"The fleet {fleet.name} cannot be read. {answer}")
+            events.notify_admins(
+                "host_down",
+                Message("hardware.fleet_unreadable", fleet=fleet.name, cause=str(answer)),
+            )
         fleet.error = str(answer)
         # If the cluster is unreachable, its last reading is kept and becomes stale.
         if not isinstance(answer, HostUnreachable):

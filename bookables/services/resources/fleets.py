@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from sqlalchemy import select
 
 from bookables.core import max_lengths
+from bookables.core.messages import Message
 from bookables.core.sharing import EVERYONE, Share
 from bookables.core.text import text_problem
 from bookables.db import db, fetch_all, writing
@@ -26,7 +27,7 @@ from hypervisor.model import LOCAL_URI
 # A kubeconfig can name a program to run. So an admin cannot upload one or give a path, and can only
 # name a file that the operator has put in the clusters folder.
 _FILE_NAME = re.compile(r"\w[\w.-]{0,119}", re.ASCII)
-_CLOSED = "Its node's fleet is no longer open to it."
+_CLOSED = Message("cause.fleet_not_open")
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ def create(actor: User | None, kind: FleetKind, change: FleetChange) -> Fleet:
         _assign(fleet, change)
         db.session.add(fleet)
         db.session.flush()
-        events.log(actor, f"Created the {kind} fleet {fleet.name}")
+        events.log(actor, Message("hardware_event.fleet_created", kind=kind, fleet=fleet.name))
         # There is no actor when a site file is applied, and that file lists the nodes itself.
         if kind is FleetKind.LOCAL and actor is not None:
             _add_local_node(actor, fleet)
@@ -83,7 +84,9 @@ def change(actor: User | None, fleet_id: int, wanted: FleetChange) -> bool:
     with site_change(actor, _CLOSED) as change:
         fleet = get_fleet(actor, fleet_id)
         if changes := _assign(fleet, wanted):
-            events.log(actor, f"Changed the fleet {fleet.name}", changes=changes)
+            events.log(
+                actor, Message("hardware_event.fleet_changed", fleet=fleet.name), changes=changes
+            )
         if "config" in changes:
             fleet.poll_due_at = None
         if changes.keys() & {"share", "capabilities"}:
@@ -97,7 +100,7 @@ def delete(actor: User, fleet_id: int) -> None:
         members = (select(kind.id).filter_by(fleet_id=fleet.id).limit(1) for kind in (Node, Agent))
         if any(db.session.scalar(query) for query in members):
             raise Conflict("This fleet has nodes. Move them to another in the site file first.")
-        events.log(actor, f"Deleted the fleet {fleet.name}")
+        events.log(actor, Message("hardware_event.fleet_deleted", fleet=fleet.name))
         if fleet.share_list:
             db.session.delete(fleet.share_list)
         db.session.delete(fleet)
@@ -105,7 +108,7 @@ def delete(actor: User, fleet_id: int) -> None:
 
 def set_drained(actor: User, fleet_id: int, name: str, drained: bool) -> None:
     """Drains a node, which moves or displaces its bookings, or stops draining it."""
-    with site_change(actor, "An admin has drained its node.") as change:
+    with site_change(actor, Message("cause.node_drained")) as change:
         fleet = get_fleet(actor, fleet_id)
         if fleet.kind.is_cluster:
             raise Conflict(
@@ -117,7 +120,8 @@ def set_drained(actor: User, fleet_id: int, name: str, drained: bool) -> None:
             raise Invalid({"node": f"{fleet.name} has no node of that name."})
         if not events.assign(node, {"drained": drained}):
             return
-        events.log(actor, f"{'Drained' if drained else 'Stopped draining'} the node {name}")
+        key = "hardware_event.node_drained" if drained else "hardware_event.node_undrained"
+        events.log(actor, Message(key, node=name))
         if drained:
             change.check_cards(card.id for card in node.cards)
 
@@ -174,4 +178,4 @@ def _add_local_node(actor: User, fleet: Fleet) -> None:
         db.session.add(node)
         db.session.flush()
         task_schedule.inspect_soon(node)
-        events.log(actor, f"Put the node {node.name} in {fleet.name}")
+        events.log(actor, Message("hardware_event.node_placed", node=node.name, fleet=fleet.name))

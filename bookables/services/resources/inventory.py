@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import bindparam, select
 
 from bookables import clock
+from bookables.core.messages import Message
 from bookables.db import db, fetch_all, fetch_rows, require_writing
 from bookables.errors import Invalid
 from bookables.models.desktops import Desktop, Power
@@ -38,7 +39,7 @@ def record_inventory(node: Node, inventory: Inventory, asked_at: datetime) -> No
     """Stores a node's inventory. `asked_at` is the real time just before the node was asked."""
     require_writing()
     if node.error:
-        events.log(None, f"{node.name} answers again")
+        events.log(None, Message("hardware_event.node_answers", node=node.name))
         task_schedule.recheck_now(Task.node_id == node.id)
     node.error, node.read_at, node.memory_mib = None, clock.now(), inventory.memory_mib
     node.processor = inventory.processor
@@ -57,7 +58,9 @@ def record_unreachable(node: Node, cause: str) -> None:
     """Marks the node as unreachable, and tells the admins if it was reachable until now."""
     require_writing()
     if node.error is None:
-        events.notify_admins("host_down", f"{node.name} is not answering. {cause}")
+        events.notify_admins(
+            "host_down", Message("hardware.node_unreachable", node=node.name, cause=cause)
+        )
     node.error = cause
 
 
@@ -79,8 +82,8 @@ def record_power(desktop: Desktop, info: DomainInfo, asked_at: datetime) -> None
 
 def _record_card_report(node: Node, inventory: Inventory) -> None:
     if inventory.problem and not (node.cards_error or node.cards):
-        text = f"The cards of {node.name} cannot be read. {inventory.problem}"
-        events.notify_admins("card_trouble", text)
+        alert = Message("hardware.cards_unreadable", node=node.name, cause=inventory.problem)
+        events.notify_admins("card_trouble", alert)
     node.cards_error = inventory.problem
     if inventory.problem:
         for card in node.cards:
@@ -132,13 +135,15 @@ def _as_row(offer: ProfileOffer) -> tuple[object, ...]:
 
 def _record_absence(card: Card) -> None:
     """Marks an unreported card as missing, and reseats its bookings if it stays missing."""
-    now, text = clock.now(), f"{card.node.name} no longer reports {card.label}."
+    now = clock.now()
     if card.present:
-        events.notify_admins("card_lost", text)
+        events.notify_admins(
+            "card_lost", Message("hardware.card_missing", node=card.node.name, card=card.label)
+        )
         card.present, card.missing_since, card.unreadable = False, now, None
     elif card.missing_since and now - card.missing_since >= MISSING_CARD_GRACE:
         card.missing_since = None
-        reseating.reseat([card.id], "Its card is no longer in its node.")
+        reseating.reseat([card.id], Message("cause.card_missing"))
 
 
 def _record_profiles(card: Card, info: CardInfo) -> None:
@@ -168,11 +173,13 @@ def _record_profiles(card: Card, info: CardInfo) -> None:
         try:
             card_mode_choice.follow_site_file(card)
         except Invalid as error:
-            events.log(None, f"The site file does not fit {card.label}: {error}")
+            events.log(
+                None, Message("hardware_event.site_file_misfit", card=card.label, cause=str(error))
+            )
     # Without the host helper, seats are counted from the free instances. That figure can lag, so a
     # lower count is not trusted.
     if shrunk and card.node.has_helper:
-        reseating.reseat([card.id], "Its card has fewer seats than it had.")
+        reseating.reseat([card.id], Message("cause.card_shrunk"))
 
 
 def _record_foreign_domains(node: Node, domains: tuple[DomainInfo, ...]) -> None:

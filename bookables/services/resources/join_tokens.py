@@ -9,6 +9,7 @@ from sqlalchemy import delete, select
 
 from bookables import clock
 from bookables.core import max_lengths
+from bookables.core.messages import Message
 from bookables.core.spans import MINUTE
 from bookables.core.text import number_problem, text_problem
 from bookables.db import db, writing
@@ -58,7 +59,7 @@ def create_token(actor: User, fleet_id: int, minutes: int = TOKEN_MINUTES) -> Ne
         db.session.add(
             JoinToken(fleet=fleet, digest=digest(new_token.token), expires_at=new_token.expires_at)
         )
-        events.log(actor, f"Made a join token for the fleet {fleet.name}")
+        events.log(actor, Message("hardware_event.join_token_made", fleet=fleet.name))
         return new_token
 
 
@@ -114,8 +115,8 @@ def join(
         )
         db.session.add(agent)
         db.session.flush()
-        text = f"{name} has joined the fleet {fleet}. Confirm its address under Capacity, Fleets."
-        events.notify_admins("node_joined", text)
+        alert = Message("hardware.node_joined", node=name, fleet=fleet)
+        events.notify_admins("node_joined", alert)
         return AgentCredential(agent.id, credential)
 
 
@@ -153,14 +154,14 @@ def confirm(actor: User, fleet_id: int, name: str, address: str) -> None:
         agent.node = node
         db.session.flush()
         task_schedule.inspect_soon(node)
-        events.log(actor, f"Confirmed that the node {name} is at {address}")
+        events.log(actor, Message("hardware_event.node_confirmed", node=name, address=address))
 
 
 def revoke(actor: User, fleet_id: int, name: str) -> None:
     """Revokes an agent's credential. If its node was confirmed, workers go on using the node."""
     with writing():
         db.session.delete(_get_agent(actor, fleet_id, name))
-        events.log(actor, f"Revoked the credential of {name}")
+        events.log(actor, Message("hardware_event.credential_revoked", node=name))
 
 
 def _get_agent(actor: User, fleet_id: int, name: str) -> Agent:

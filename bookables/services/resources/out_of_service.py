@@ -11,6 +11,7 @@ from sqlalchemy import select
 
 from bookables import clock
 from bookables.core.lifecycle import BookingState
+from bookables.core.messages import Message
 from bookables.db import db, require_writing
 from bookables.models.bookings import Booking, Seat
 from bookables.models.devices import DeviceState, GpuDevice
@@ -34,10 +35,21 @@ def review(cards: Collection[Card]) -> None:
         _lift_ended_block(card)
         events.assign(card, {"obstacle": card_state.obstacle(card)})
         if card.obstacle and not before:
-            events.notify_admins("card_trouble", f"{_name(card)}: {card.obstacle}")
+            events.notify_admins(
+                "card_trouble",
+                Message(
+                    "hardware.card_out_of_service",
+                    card=card.label,
+                    node=card.node.name,
+                    cause=card.obstacle,
+                ),
+            )
             newly_out.append(card)
         elif before and not card.obstacle:
-            events.log(None, f"{_name(card)} is in service again")
+            events.log(
+                None,
+                Message("hardware_event.card_in_service", card=card.label, node=card.node.name),
+            )
     db.session.flush()
     for card in cards:
         if card.obstacle or not card.present:
@@ -87,8 +99,4 @@ def _move_off(card: Card, ahead: timedelta) -> None:
         )
         ready = any(device.state is DeviceState.READY for device in booking.devices)
         if not (settled or ready) and booking.starts_at <= now:
-            transitions.notify_of_delay(booking, "Its card is out of service.")
-
-
-def _name(card: Card) -> str:
-    return f"{card.label} on {card.node.name}"
+            transitions.notify_of_delay(booking, Message("cause.card_out_of_service"))

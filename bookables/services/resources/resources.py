@@ -7,6 +7,7 @@ from sqlalchemy import select
 
 from bookables.core import max_lengths
 from bookables.core.lifecycle import BookingState, EndReason
+from bookables.core.messages import Message
 from bookables.core.text import number_problem, text_problem
 from bookables.db import db, fetch_all, require_writing, writing
 from bookables.errors import Invalid, raise_if_invalid
@@ -65,7 +66,7 @@ def add_node(actor: User, name: str, uri: str, simulated: Sequence[str] = ()) ->
         db.session.add(node)
         db.session.flush()
         task_schedule.inspect_soon(node)
-        events.log(actor, f"Added the node {name}")
+        events.log(actor, Message("hardware_event.node_added", node=name))
         return node
 
 
@@ -73,7 +74,7 @@ def change_resource(
     actor: User, resource_id: int, values: dict[str, object], share: ShareNames | None
 ) -> None:
     """Changes a resource. `values` may hold `name`, `description`, `family` and `seat_cap`."""
-    with site_change(actor, "An admin has limited the seats of its GPU profile."):
+    with site_change(actor, Message("cause.seat_cap_lowered")):
         resource = catalog.get_resource(actor, resource_id)
         changes = events.assign(resource, values)
         raise_if_invalid(
@@ -89,7 +90,11 @@ def change_resource(
         if share is not None:
             changes |= share_lists.replace(resource.share_list, share)
         if changes:
-            events.log(actor, f"Changed the resource {resource.profile}", changes=changes)
+            events.log(
+                actor,
+                Message("hardware_event.resource_changed", profile=resource.profile),
+                changes=changes,
+            )
 
 
 def set_profiles(actor: User, card_id: int, profiles: Collection[str]) -> None:
@@ -98,7 +103,7 @@ def set_profiles(actor: User, card_id: int, profiles: Collection[str]) -> None:
     A session on a profile that is disabled runs to its end. The plans that pin the card to such a
     profile are removed.
     """
-    with site_change(actor, "An admin has changed the profiles of its card.") as change:
+    with site_change(actor, Message("cause.profiles_changed")) as change:
         card = catalog.get_card(actor, card_id)
         if unknown := set(profiles) - {row.profile for row in card.profiles}:
             raise Invalid({"profiles": f"{card.label} does not offer {min(unknown)}."})
@@ -111,19 +116,20 @@ def set_profiles(actor: User, card_id: int, profiles: Collection[str]) -> None:
         catalog.enable([row for row in card.profiles if row.profile in profiles])
         after = [row.profile for row in card.profiles if row.enabled]
         if before != after:
-            text = f"Changed the profiles of {card_and_node_name(card)}"
-            events.log(actor, text, changes={"profiles": [before, after]})
+            event = Message("hardware_event.profiles_changed", card=card.label, node=card.node.name)
+            events.log(actor, event, changes={"profiles": [before, after]})
             change.check_cards([card.id])
 
 
 def set_removed(actor: User, card_id: int, removed: bool) -> None:
     """Takes a card out of service, which ends its sessions, or puts it back."""
-    cause = "An admin has removed its card."
+    cause = Message("cause.card_removed")
     with site_change(actor, cause) as change:
         card = catalog.get_card(actor, card_id)
         if not events.assign(card, {"removed": removed}):
             return
-        events.log(actor, f"{'Removed' if removed else 'Put back'} {card_and_node_name(card)}")
+        key = "hardware_event.card_removed" if removed else "hardware_event.card_put_back"
+        events.log(actor, Message(key, card=card.label, node=card.node.name))
         if removed:
             end_sessions(actor, card, cause, EndReason.CARD_CHANGED)
             _schedule_card_task(card, TaskKind.REMOVE_CARD)
@@ -137,7 +143,7 @@ def sessions_on(card_ids: Collection[int]) -> Sequence[Booking]:
     return fetch_all(select(Booking).where(running, Booking.id.in_(seated)))
 
 
-def end_sessions(actor: User, card: Card, cause: str, why: EndReason) -> None:
+def end_sessions(actor: User, card: Card, cause: Message, why: EndReason) -> None:
     require_writing()
     for booking in sessions_on([card.id]):
         transitions.end(actor, booking, cause, why)

@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, Select, func, select
 from sqlalchemy.orm import contains_eager, joinedload
 
 from bookables import clock
+from bookables.core.messages import Message
 from bookables.db import db, writing
 from bookables.errors import Conflict, NotFound
 from bookables.models.desktops import Desktop
@@ -90,9 +91,12 @@ def run_again(actor: User, task_id: int) -> Task:
             raise Conflict("This task is not due, or is over, so it cannot be run now.")
         task.state, task.run_at, task.finished_at = TaskState.PENDING, clock.now(), None
         task_schedule.wake_after_commit()
-        events.log(
-            actor, f"Ran the task “{label_of(task.kind)}” ahead of its next try", task.booking
-        )
+        booking, label = task.booking, label_of(task.kind)
+        if booking:
+            event = events.booking_message("booking_event.task_rerun", booking, task=label)
+        else:
+            event = Message("site_event.task_rerun", task=label)
+        events.log(actor, event, booking, about=task.desktop.owner if task.desktop else None)
         return task
 
 

@@ -15,6 +15,7 @@ from sqlalchemy.orm import joinedload
 
 from bookables import clock
 from bookables.core.lifecycle import BookingState
+from bookables.core.messages import Message
 from bookables.core.spans import Span
 from bookables.db import db, fetch_all, writing
 from bookables.errors import NotFound
@@ -69,7 +70,7 @@ def create(user: User, course_id: int | None = None) -> str:
             user=user, course=course, digest=credentials.digest(secret), created_at=clock.now()
         )
         db.session.add(feed)
-        events.log(user, f"Made an address for the calendar feed “{feed.name}”", about=user)
+        events.log(user, Message("series_event.feed_made", name=feed.name), about=user)
     return secret
 
 
@@ -77,7 +78,7 @@ def revoke(user: User, feed_id: int) -> None:
     with writing():
         if (feed := db.session.scalar(feeds_of(user).filter_by(id=feed_id))) is None:
             raise NotFound("There is no such feed.")
-        events.log(user, f"Revoked the calendar feed “{feed.name}”", about=user)
+        events.log(user, Message("series_event.feed_revoked", name=feed.name), about=user)
         db.session.delete(feed)
 
 

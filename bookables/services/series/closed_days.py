@@ -6,6 +6,7 @@ from datetime import date, datetime, timedelta
 from sqlalchemy import Select, select
 
 from bookables.core import max_lengths
+from bookables.core.messages import Message
 from bookables.core.text import text_problem
 from bookables.core.wallclock import day_problem
 from bookables.db import db, fetch_all, writing
@@ -61,8 +62,9 @@ def close_all(actor: User, days: Mapping[date, str], *, dry_run: bool = False) -
         new = {day: name for day, name in sorted(days.items()) if day not in known}
         db.session.add_all(ClosedDay(day=day, name=name) for day, name in new.items())
         if new:
-            which = f"{len(new)} days from {min(new)} to {max(new)}" if len(new) > 1 else min(new)
-            events.log(actor, f"Closed the site on {which}")
+            events.log(
+                actor, Message("series_event.closed", count=len(new), first=min(new), last=max(new))
+            )
         return new
 
 
@@ -71,5 +73,5 @@ def reopen(actor: User, closed_day_id: int) -> None:
         permissions.require_admin(actor)
         if (closed := db.session.get(ClosedDay, closed_day_id)) is None:
             raise NotFound("There is no such closed day.")
-        events.log(actor, f"Opened the site on {closed.day}, which was “{closed.name}”")
+        events.log(actor, Message("series_event.opened", day=closed.day, name=closed.name))
         db.session.delete(closed)

@@ -6,8 +6,8 @@ from zoneinfo import ZoneInfo
 
 from bookables.core.admission import StartKind
 from bookables.core.forecast import Fit
+from bookables.core.messages import Message
 from bookables.core.recurrence import WeeklyPattern
-from bookables.core.wallclock import format_span
 from bookables.db import db, writing
 from bookables.errors import raise_if_invalid
 from bookables.models.bookings import Booking
@@ -84,9 +84,11 @@ def book(
             if one.span and not one.done:
                 _add_meeting(series, one).left_out = _why_left_out(one)
         if done := outcome.done:
-            text = f"{series.name} is booked for {describe_dates(done, series)}."
-            events.log(actor, text.removesuffix("."), about=actor)
-            series_lookup.notify_people(None, series, "confirmed", text, owners)
+            first = min(one.span for one in done if one.span)
+            values = {"name": series.name, "count": len(done), "span": first}
+            events.log(actor, Message("series_event.booked", **values), about=_person_of(series))
+            notice = Message("series.booked", **values)
+            series_lookup.notify_people(None, series, "confirmed", notice, owners)
     return outcome
 
 
@@ -100,10 +102,12 @@ def create_bookings(
     return made
 
 
-def describe_dates(done: Sequence[PlannedDate], series: Series) -> str:
-    first = min(one.span for one in done if one.span)
-    words = f"{format_span(first, series.zone)} ({series.timezone})"
-    return words if len(done) == 1 else f"{len(done)} dates, the first on {words}"
+def _person_of(series: Series) -> User:
+    """Returns the class's teacher, or the owner of the desktop whose series this is."""
+    if series.course:
+        return series.course.teacher
+    assert series.desktop is not None
+    return series.desktop.owner
 
 
 def _add_meeting(series: Series, one: PlannedDate) -> Meeting:

@@ -12,22 +12,23 @@ from bookables import clock
 from bookables.core import max_lengths
 from bookables.core.admission import StartKind
 from bookables.core.lifecycle import BookingState
+from bookables.core.messages import Message
 from bookables.core.recurrence import MeetingHours
 from bookables.core.spans import MINUTE
 from bookables.core.text import text_problem
-from bookables.core.wallclock import day_problem, format_span
+from bookables.core.wallclock import day_problem
 from bookables.db import db, require_writing, writing
 from bookables.errors import Conflict, raise_if_invalid
 from bookables.models.bookings import Booking
 from bookables.models.courses import Meeting
 from bookables.models.people import User
-from bookables.services.base import events, task_schedule
+from bookables.services.base import events, task_schedule, wording
 from bookables.services.bookings import transitions, waiting_list
 from bookables.services.bookings.seat_reservation import Reservation
 from bookables.services.capacity.seat_request import Request
 from bookables.services.series import dates, series_lookup
 from bookables.services.series.dates import Consent, PlannedDate
-from bookables.services.series.new_series import SeriesResult, describe_dates
+from bookables.services.series.new_series import SeriesResult
 
 
 class Scope(StrEnum):
@@ -88,9 +89,18 @@ def move(
     outcome = SeriesResult(sorted(found, key=lambda one: one.day), series)
     if outcome.done:
         with writing():
-            when = describe_dates(outcome.done, series)
-            text = f"{actor.display_name} moved {series.name} to {when}."
-            series_lookup.notify_people(actor, series, "changed", text, owners)
+            moves = [
+                Message("series.date_moved", old=one.moved_from, new=one.span)
+                for one in outcome.done
+            ]
+            notice = Message(
+                "series.moved",
+                actor=actor.display_name,
+                name=series.name,
+                count=len(moves),
+                moves=moves,
+            )
+            series_lookup.notify_people(actor, series, "changed", notice, owners)
     return outcome
 
 
@@ -104,28 +114,37 @@ def cancel(actor: User, meeting_id: int, scope: Scope, reason: str = "") -> int:
         return len(meetings)
 
 
-def release(actor: User | None, meetings: Sequence[Meeting], reason: str) -> None:
+def release(actor: User | None, meetings: Sequence[Meeting], reason: Message | str) -> None:
     """Cancels the bookings of these dates, which are in order and of one class or one series."""
     require_writing()
     if not meetings:
         return
-    because = f" Reason: {reason}" if reason else ""
-    owners, who = set(), actor.display_name if actor else "The site"
+    because = events.reason_given(reason)
+    owners, who = set(), actor and actor.display_name
     for meeting in meetings:
         for booking in series_lookup.bookings_of(meeting):
             if booking.state is not BookingState.ACTIVE:
                 owners.add(booking.owner_id)
-                transitions.withdraw(actor, booking, BookingState.CANCELLED, f"Cancelled.{because}")
+                transitions.withdraw(actor, booking, BookingState.CANCELLED, reason)
             elif booking.is_open:
                 transitions.end(actor, booking, reason)
         if meeting.starts_at > clock.now():
-            meeting.left_out = f"Cancelled by {who}.{because}"
+            key = "series.cancelled_by" if actor else "series.site_cancelled_date"
+            meeting.left_out = wording.word(
+                Message(key, actor=who, reason=because), meeting.series.zone
+            )
     for meeting in meetings:
         waiting_list.serve(meeting.booked_span)
     series = meetings[0].series
-    which = describe_dates([PlannedDate(each.day, each.span) for each in meetings], series)
-    text = f"{who} cancelled {series.name} for {which}.{because}"
-    series_lookup.notify_people(actor, series, "cancelled", text, owners)
+    notice = Message(
+        "series.cancelled" if actor else "series.cancelled_by_site",
+        actor=who,
+        name=series.name,
+        count=len(meetings),
+        span=meetings[0].span,
+        reason=because,
+    )
+    series_lookup.notify_people(actor, series, "cancelled", notice, owners)
     for meeting in meetings:
         if not meeting.left_out:
             # The date has begun, so it stays in the calendars, and ends when its last session does.
@@ -147,17 +166,16 @@ def _save_move(
     actor: User, one: PlannedDate, request: Request, reservation: Reservation
 ) -> Sequence[Booking]:
     meeting = db.session.get_one(Meeting, one.meeting_id)
-    old, span, zone = meeting.booked_span, request.span, meeting.series.zone
+    old, span = meeting.booked_span, request.span
     rule, placements = reservation.rule, reservation.placements
     assert one.span is not None
     meeting.starts_at, meeting.ends_at = one.span.start, one.span.end
     meeting.head_start, meeting.checked_at, meeting.alerted = one.head_start, None, []
-    changes = {"time": [format_span(old, zone), format_span(span, zone)]}
     for booking, spots in zip(request.together, placements, strict=True):
         booking.starts_at, booking.ends_at, booking.rule_id = span.start, span.end, rule.id
         booking.claimed_at = None
         task_schedule.schedule_device_removal(booking, booking.kept_devices)
         transitions.confirm(booking, spots)
-        events.log(actor, f"Moved the booking of {booking.desktop.name}", booking, changes)
+        transitions.log_new_time(actor, booking, old)
     waiting_list.serve(old)
     return request.together

@@ -9,6 +9,7 @@ from sqlalchemy.orm import contains_eager, joinedload, selectinload
 
 from bookables import clock
 from bookables.core.lifecycle import HOLDING, QUEUED, BookingState, EndReason
+from bookables.core.messages import Message
 from bookables.db import db, fetch_all
 from bookables.errors import NotFound
 from bookables.models.bookings import Booking
@@ -122,9 +123,10 @@ def get_meeting(actor: User, meeting_id: int) -> Meeting:
 
 
 def notify_people(
-    actor: User | None, series: Series, kind: str, text: str, owners: set[int]
+    actor: User | None, series: Series, kind: str, message: Message, owners: set[int]
 ) -> None:
     """Sends one notice to each of these owners and the class's teachers, except the actor."""
     teachers = {user.id for user in series.course.teachers if user.active} if series.course else ()
+    path = events.class_path(series.course_id) if series.course_id else f"/series/{series.id}"
     for user_id in sorted({*owners, *teachers} - {actor.id if actor else 0}):
-        events.notify(user_id, kind, text)
+        events.notify(user_id, kind, message, path=path)

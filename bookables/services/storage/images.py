@@ -7,6 +7,7 @@ from typing import IO
 
 from bookables import clock
 from bookables.core import max_lengths
+from bookables.core.messages import Message
 from bookables.core.text import number_problem, text_problem
 from bookables.db import db, require_writing, stop_reading, writing
 from bookables.errors import Conflict, Invalid, NotFound, raise_if_invalid
@@ -164,7 +165,12 @@ def receive(
             )
         except BadImage as error:
             with writing():
-                events.log(actor, f"Refused the upload {version.source}. {error}")
+                events.log(
+                    actor,
+                    Message(
+                        "storage_event.upload_refused", source=version.source, cause=str(error)
+                    ),
+                )
                 # The rows are deleted outright, so the version's number can be used again.
                 for row in (*version.copies, version):
                     db.session.delete(row)
@@ -209,7 +215,12 @@ def distribute(actor: User, template_id: int, number: int, nodes: list[str] | No
             begun += not image_copies.has_copy(version, location)
             image_copies.ensure(version, location)
         if begun:
-            events.log(actor, f"Began copying version {number} of {version.template.name}")
+            events.log(
+                actor,
+                Message(
+                    "storage_event.version_copying", number=number, template=version.template.name
+                ),
+            )
         return begun
 
 
@@ -217,7 +228,11 @@ def delete_version(actor: User, template_id: int, number: int) -> None:
     with writing():
         version = get_version(actor, template_id, number)
         image_copies.discard(version)
-        events.log(actor, f"Deleted version {number} of {version.template.name}")
+        events.log(
+            actor,
+            Message("storage_event.version_deleted", number=number, template=version.template.name),
+            about=version.template.owner,
+        )
 
 
 def new_version(
@@ -240,7 +255,11 @@ def new_version(
     )
     template.history.insert(0, version)
     db.session.flush()
-    events.log(actor, f"Added version {version.number} of {template.name}, from {source}")
+    added = Message(
+        "storage_event.version_added", number=version.number, template=template.name, source=source
+    )
+    # An admin can save anyone's desktop into a template, so only the owner's own act is about them.
+    events.log(actor, added, about=actor if actor is template.owner else None)
     return version
 
 

@@ -9,6 +9,7 @@ from sqlalchemy.orm import defer, selectinload
 
 from bookables import clock
 from bookables.core import max_lengths
+from bookables.core.messages import Message
 from bookables.core.text import text_problem
 from bookables.db import db, fetch_all, fetch_rows, require_writing, writing
 from bookables.errors import Conflict, Invalid, NotFound, raise_if_invalid
@@ -156,7 +157,7 @@ def save(
         db.session.flush()
         read_soon(pool)
         changes["nodes"] = [[node.name for node in nodes] for nodes in (before, wanted)]
-        events.log(actor, f"Declared the storage pool {name}", changes=changes)
+        events.log(actor, Message("storage_event.pool_declared", pool=name), changes=changes)
         return pool, True
 
 
@@ -179,7 +180,7 @@ def remove_pool(actor: User, pool_id: int) -> None:
         if _contents(pool):
             raise Conflict("Desktops or templates have their disks in this pool.")
         db.session.delete(pool)
-        events.log(actor, f"Removed the storage pool {pool.name}")
+        events.log(actor, Message("storage_event.pool_removed", pool=pool.name))
 
 
 def refresh(actor: User, pool_id: int) -> None:

@@ -8,6 +8,7 @@ from sqlalchemy.orm import selectinload
 
 from bookables import clock
 from bookables.core import max_lengths
+from bookables.core.messages import Message
 from bookables.core.sharing import Role, ShareKind
 from bookables.core.text import number_problem, text_problem
 from bookables.db import db, fetch_all, require_writing, writing
@@ -119,7 +120,11 @@ def add(actor: User | None, values: Mapping[str, Any], share: ShareNames) -> Tem
     share_lists.replace(template.share_list, share)
     db.session.add(template)
     db.session.flush()
-    events.log(actor, f"Created the template {template.name}")
+    events.log(
+        actor,
+        Message("storage_event.template_created", template=template.name),
+        about=template.owner,
+    )
     return template
 
 
@@ -154,7 +159,14 @@ def update(
         _check_share(actor, template, share)
         changes |= share_lists.replace(template.share_list, share)
     if changes:
-        events.log(actor, f"Changed the template {template.name}", changes=changes)
+        # A share list can name people whom the owner's manager may not read about.
+        about = None if "share" in changes else template.owner
+        events.log(
+            actor,
+            Message("storage_event.template_changed", template=template.name),
+            changes=changes,
+            about=about,
+        )
     return bool(changes)
 
 
@@ -168,7 +180,11 @@ def delete(actor: User, template_id: int) -> None:
         for version in template.versions:
             image_copies.discard(version)
         template.deleted_at = clock.now()
-        events.log(actor, f"Deleted the template {template.name}")
+        events.log(
+            actor,
+            Message("storage_event.template_deleted", template=template.name),
+            about=template.owner,
+        )
 
 
 def share_choices_of(teacher: User) -> list[tuple[ShareKind, str]]:

@@ -15,6 +15,7 @@ from typing import TypeVar
 
 from sqlalchemy import select
 
+from bookables.core.messages import Message
 from bookables.core.sharing import Role
 from bookables.core.text import number_problem
 from bookables.db import fetch_all, let_others_write, writing
@@ -201,12 +202,14 @@ def _require_found(found: T | None, key: str, problem: str) -> T:
     return found
 
 
-def _update(row: object, share_list: ShareList, entry: Entry, values: Entry, what: str) -> bool:
+def _update(
+    row: object, share_list: ShareList, entry: Entry, values: Entry, event: Message
+) -> bool:
     changes = events.assign(row, values)
     if "share" in entry:
         changes |= share_lists.replace(share_list, ShareNames(**entry["share"]))
     if changes:
-        events.log(None, f"Changed the {what}", changes=changes)
+        events.log(None, event, changes=changes)
     return bool(changes)
 
 
@@ -226,7 +229,13 @@ def _apply_resource(entry: Entry) -> bool:
     profile = entry["profile"]
     resource = _require_found(catalog.find_resource(profile), "profile", _no_profile(profile))
     values = _pick(entry, "name", "description", "family")
-    return _update(resource, resource.share_list, entry, values, f"resource {profile}")
+    return _update(
+        resource,
+        resource.share_list,
+        entry,
+        values,
+        Message("hardware_event.resource_changed", profile=profile),
+    )
 
 
 def _check_size(values: Entry) -> None:

@@ -8,6 +8,7 @@ from sqlalchemy import select
 
 from bookables import clock
 from bookables.core.lifecycle import HOLDING
+from bookables.core.messages import Message
 from bookables.db import db, require_writing, stop_reading
 from bookables.errors import Invalid
 from bookables.models.bookings import Booking, Seat
@@ -65,7 +66,7 @@ def apply_node(entry: Entry, probe: Probe) -> bool:
         )
         db.session.add(node)
         db.session.flush()
-        events.log(None, f"Added the node {node.name}")
+        events.log(None, Message("hardware_event.node_added", node=node.name))
     else:
         if node.uri != entry["uri"]:
             _require_no_session(node)
@@ -76,7 +77,9 @@ def apply_node(entry: Entry, probe: Probe) -> bool:
             if node.agent:
                 node.agent.fleet = node.fleet
         if changed := bool(changes):
-            events.log(None, f"Changed the node {node.name}", changes=changes)
+            events.log(
+                None, Message("hardware_event.node_changed", node=node.name), changes=changes
+            )
     _require_fitting_fleet(node)
     if isinstance(probe.answer, HostError):
         inventory.record_unreachable(node, str(probe.answer))

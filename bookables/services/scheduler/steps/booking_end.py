@@ -2,10 +2,10 @@
 
 from bookables import clock
 from bookables.core.lifecycle import BookingState, EndReason, force_off_time
-from bookables.core.wallclock import format_clock
+from bookables.core.messages import Message
 from bookables.models.bookings import Booking
 from bookables.models.tasks import Task, TaskKind
-from bookables.services.base import events, task_schedule
+from bookables.services.base import events, task_schedule, wording
 from bookables.services.base.site import zone_of
 from bookables.services.bookings import transitions
 from bookables.services.desktops import guest_access
@@ -32,11 +32,10 @@ def warn(step: Step) -> StepResult:
         return wait(5)
     if transitions.successor(booking):
         return Wait(shutdown, "The desktop keeps running into its next booking.")
-    moment = format_clock(shutdown, zone_of(booking.owner))
-    or_extend = "" if booking.course_id else ", or extend the booking"
-    text = f"{booking.desktop.name} shuts down at {moment}. Save your work{or_extend}."
-    events.notify(booking.owner_id, "ending", text, booking)
-    guest_access.send_guest_message(booking, text)
+    key = "class.ending" if booking.course_id else "booking.ending"
+    warning = Message(key, desktop=booking.desktop.name, when=shutdown)
+    events.notify(booking.owner_id, "ending", warning, booking)
+    guest_access.send_guest_message(booking, wording.word(warning, zone_of(booking.owner)))
     return Done()
 
 
@@ -131,5 +130,7 @@ def _force_off(step: Step) -> StepGenerator[DomainInfo]:
     session = step.booking.session
     if session and not session.forced_off:
         session.forced_off = True
-        events.log(None, "The guest did not shut down, and was forced off", step.booking)
+        events.log(
+            None, events.booking_message("booking_event.forced_off", step.booking), step.booking
+        )
     return info

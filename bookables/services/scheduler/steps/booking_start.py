@@ -137,11 +137,8 @@ def shut_down_for_restart(step: Step, booking: Booking) -> StepGenerator[StepRes
     """
     if not booking.restart_allowed:
         if not events.was_notified(booking, "restart"):
-            text = (
-                f"Your booking of {transitions.describe(booking)}, has begun. "
-                f"{transitions.NEEDS_RESTART}"
-            )
-            events.notify(booking.owner_id, "restart", text, booking)
+            notice = events.booking_message("booking.needs_restart", booking)
+            events.notify(booking.owner_id, "restart", notice, booking)
         return wait(3, transitions.NEEDS_RESTART)
     info = yield from step.ask_to_shut_down()
     allowed = grace(booking.span, get_site().grace_seconds)

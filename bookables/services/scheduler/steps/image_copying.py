@@ -15,6 +15,7 @@ from pathlib import Path
 from sqlalchemy import select
 
 from bookables import clock
+from bookables.core.messages import Message
 from bookables.db import fetch_all, stop_reading, writing
 from bookables.models.desktops import Desktop
 from bookables.models.hardware import Node
@@ -114,8 +115,10 @@ def _read_pool(step: LongStep, member: PoolMember) -> bool:
         problem = str(error)
     with writing():
         if problem and problem != member.error:
-            text = f"{member.node.name} cannot use the storage pool {name}. {problem}"
-            events.notify_admins("storage", text)
+            alert = Message(
+                "storage.pool_unusable", node=member.node.name, pool=name, cause=problem
+            )
+            events.notify_admins("storage", alert)
         if is_first and shared and not (problem or member.read_at):
             others = Task.node_id.in_([other.node_id for other in pool.members[1:]])
             task_schedule.recheck_now(Task.kind == TaskKind.READ_POOLS, others)
@@ -175,11 +178,16 @@ def _give_up(step: LongStep, copy: ImageCopy, error: HostError) -> StepResult:
             copy.state, copy.error, copy.copied = ImageState.FAILED, str(error), 0
         if version.state is ImageState.PREPARING:
             version.state, version.error = ImageState.FAILED, str(error)
-            text = f"Version {version.number} of {version.template.name} failed. {error}"
+            alert = Message(
+                "storage.version_failed",
+                number=version.number,
+                template=version.template.name,
+                cause=str(error),
+            )
             if version.made_by_id:
-                events.notify(version.made_by_id, "storage", text)
+                events.notify(version.made_by_id, "storage", alert)
             else:
-                events.notify_admins("storage", text)
+                events.notify_admins("storage", alert)
         _recheck_waiting_tasks(copy)
     return Fail(str(error))
 

@@ -8,6 +8,7 @@ from sqlalchemy import bindparam, select
 
 from bookables import clock
 from bookables.core.lifecycle import PREPARATION_LEAD, BookingState
+from bookables.core.messages import Message
 from bookables.db import db, fetch_all, fetch_rows
 from bookables.models.bookings import Booking
 from bookables.models.devices import DeviceState, GpuDevice
@@ -88,7 +89,8 @@ def _recreate(devices: Sequence[GpuDevice]) -> None:
     task_schedule.schedule_device_removal(booking, devices)
     task_schedule.schedule_start(booking, start=not booking.desktop.power.is_off)
     for device in devices:
-        events.log(None, f"{device.card.label} lost the vGPU, which is being made again", booking)
+        lost = events.booking_message("booking_event.device_lost", booking, card=device.card.label)
+    events.log(None, lost, booking)
 
 
 def _begin_changeovers(node: Node) -> None:
@@ -116,7 +118,7 @@ def _relocate_due_bookings(node: Node) -> None:
         Task.kind.in_((TaskKind.PREPARE, TaskKind.ATTACH)),
         Task.due_at <= clock.now(),
     )
-    cause = f"Its node, {node.name}, is not answering."
+    cause = Message("cause.node_unreachable", node=node.name)
     for task in stuck:
         # If the node comes back too late, this note tells why the booking was missed.
         events.assign(task, {"note": cause})

@@ -5,6 +5,7 @@ The step belongs to its card's sequence, so it never runs while a device is bein
 
 from sqlalchemy import select
 
+from bookables.core.messages import Message
 from bookables.db import db
 from bookables.models.devices import DeviceState, GpuDevice
 from bookables.services.base import events, task_schedule
@@ -60,7 +61,10 @@ def sweep(step: Step) -> StepGenerator[StepResult]:
         if row := db.session.scalar(select(GpuDevice).filter_by(uuid=device.id)):
             row.quarantine = cause
         if cause is None:
-            events.log(None, f"Removed a leftover {device.profile} from {card.label}")
+            events.log(
+                None,
+                Message("hardware_event.orphan_removed", profile=device.profile, card=card.label),
+            )
             task_schedule.recheck_card(card.id)
         out_of_service.review([card])
     return wait(RETRY_SECONDS, refused) if refused else Done()

@@ -7,6 +7,7 @@ from sqlalchemy import select
 
 from bookables import clock
 from bookables.core.lifecycle import retry_delay
+from bookables.core.messages import Message
 from bookables.db import db, require_writing
 from bookables.models.set_aside import Duty
 from bookables.models.tasks import Task, TaskKind, TaskState
@@ -89,9 +90,10 @@ def _back_off(task: Task, error: Exception) -> None:
         # The node may have lost the device, which an inspection would find and repair.
         task_schedule.inspect_soon(task.node)
     if task.failures == FAILURES_BEFORE_ESCALATION:
-        where = f" for {task.desktop.name}" if task.desktop else ""
-        text = f"The step “{task.kind.replace('_', ' ')}”{where} keeps failing. {cause}"
-        events.notify_admins("failure", text, task.booking)
+        key = "site.desktop_step_failing" if task.desktop else "site.step_failing"
+        desktop = task.desktop and task.desktop.name
+        alert = Message(key, step=task.kind.replace("_", " "), desktop=desktop, cause=cause)
+        events.notify_admins("failure", alert, task.booking)
     if task.failures % FAILURES_BEFORE_ESCALATION:
         return
     if task.kind in task_schedule.POWER_KINDS:
