@@ -103,11 +103,12 @@ def release_no_shows() -> None:
         with suppress(LookupError, ValueError):
             _loaded = fetch_all(_UNCLAIMED_WITH_DETAILS, now=now)
         ids = fetch_all(_UNCLAIMED_IDS, now=now)
-        isolation.for_each(Duty.RELEASE_NO_SHOWS, ids, _release_if_overdue)
+        isolation.for_each(Duty.RELEASE_NO_SHOWS, ids, release_if_overdue)
     stop_reading()
 
 
-def _release_if_overdue(booking_id: int) -> None:
+def release_if_overdue(booking_id: int) -> None:
+    """Ends the booking if its no-show timeout has passed and it is still unclaimed."""
     if not _is_overdue(booking := db.session.get_one(Booking, booking_id)):
         return
     with writing():

@@ -97,8 +97,9 @@ def apply_stricter_timeouts(before: SiteState, after: SiteState) -> set[int]:
         idle = _if_stricter(old.idle_minutes, rule.idle_minutes)
         if not (no_show or idle):
             continue
-        check_ins.end_overdue()
         held = select(Booking).where(Booking.rule_id == rule.id, Booking.state.in_(HOLDING))
+        for booking in fetch_all(held.where(Booking.starts_at <= clock.now()).order_by(Booking.id)):
+            check_ins.release_if_overdue(booking.id)
         bookings = [
             booking
             for booking in fetch_all(held)
