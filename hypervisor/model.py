@@ -219,3 +219,9 @@ class HostConfig:
     needs_helper: bool = False
     # If true, the console shows the vGPU's own display wherever the vGPU has one.
     gpu_display: bool = True
+    # What identifies the host's simulated cards and their state, if that is not its name.
+    simulation_key: str | None = None
+
+    @property
+    def simulated_as(self) -> str:
+        return self.simulation_key or self.name

@@ -2,6 +2,7 @@
 
 from bookables.cli.common import print_to_stderr
 from bookables.core.wallclock import format_span
+from bookables.services.base import wording
 from bookables.services.base.site import get_site
 from bookables.services.changes.site_changes import SiteChange
 
@@ -9,6 +10,8 @@ from bookables.services.changes.site_changes import SiteChange
 def print_effects(change: SiteChange) -> None:
     """Prints a line for each affected booking and plan. The site must be open."""
     zone = get_site().zone
+    for note in change.notes:
+        print_to_stderr(wording.word(note, zone))
     for effect in change.effects:
         what = f"{effect.desktop} of {effect.owner}, {format_span(effect.span, zone)} ({zone})"
         print_to_stderr(f"Booking {effect.booking_id}, {what}: {effect.outcome.replace('_', ' ')}")

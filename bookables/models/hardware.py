@@ -9,7 +9,7 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 from bookables.core.priorities import DEFAULT_FAMILY
 from bookables.db import Base
 from bookables.models.card_pools import CardPool
-from bookables.models.columns import Id, Moment
+from bookables.models.columns import Id, Moment, unique_unless_deleted
 from bookables.models.fleets import Fleet, StoredReport
 from bookables.models.shares import ShareList
 
@@ -64,14 +64,20 @@ class Node(Base):
     """A computer with cards, on which the site runs desktops through libvirt."""
 
     __tablename__ = "nodes"
+    __table_args__ = (unique_unless_deleted("nodes", "name"),)
 
     id: Mapped[Id]
-    name: Mapped[str] = mapped_column(String(80), unique=True)
-    fleet_id: Mapped[int] = mapped_column(ForeignKey("fleets.id"))
+    name: Mapped[str] = mapped_column(String(80))
+    # When an admin removed the node. From then on it is in no fleet, and its cards are removed.
+    deleted_at: Mapped[Moment | None]
+    fleet_id: Mapped[int | None] = mapped_column(ForeignKey("fleets.id"))
     # Nodes with the same URI share one libvirt, and so can use the same disks.
     uri: Mapped[str] = mapped_column(String(500))
     simulated_cards: Mapped[list[SimulatedCard]] = mapped_column(JSON, default=list)
     simulated_memory_mib: Mapped[int | None]
+    # What identifies the node's simulated cards and their state, and so must outlast a change of
+    # name. None means the name.
+    simulation_key: Mapped[str | None] = mapped_column(String(100))
     # Each of these profiles is enabled on a card of this node when the card first offers it.
     wanted_profiles: Mapped[list[str]] = mapped_column(JSON, default=list)
     card_choices: Mapped[list[CardChoice]] = mapped_column(JSON, default=list)

@@ -25,6 +25,10 @@ class StoragePool(Base):
         back_populates="pool", cascade="all, delete-orphan", order_by="PoolMember.id"
     )
 
+    @property
+    def node_names(self) -> list[str]:
+        return [member.node.name for member in self.members if not member.node.deleted_at]
+
 
 class PoolMember(Base):
     """The state of one pool on one node, as that node last reported it."""
@@ -49,6 +53,8 @@ class PoolMember(Base):
 
     @property
     def state(self) -> str:
+        if self.node.deleted_at:
+            return "removed"
         if self.node.error:
             return "unreachable"
         return "failed" if self.error else "online" if self.read_at else "connecting"

@@ -24,7 +24,7 @@ def empty_cards(config: HostConfig) -> dict[str, CardInfo]:
     for slot, name in enumerate(config.simulated_cards):
         if name not in CARD_MODELS:
             raise HostError(f"Cannot simulate a {name!r}. Choose from: {', '.join(CARD_MODELS)}.")
-        uid = f"GPU-{uuid5(NAMESPACE_OID, f'{config.name}/{name}/{seen[name]}')}"
+        uid = f"GPU-{uuid5(NAMESPACE_OID, f'{config.simulated_as}/{name}/{seen[name]}')}"
         seen[name] += 1
         cards[uid] = CardInfo(
             uid=uid,
@@ -42,7 +42,7 @@ def empty_cards(config: HostConfig) -> dict[str, CardInfo]:
 class SimulatedCards:
     def __init__(self, config: HostConfig, holder_of: Callable[[str], str | None]) -> None:
         """`holder_of` takes a device id, and returns the running domain that holds the device."""
-        self._node = config.name
+        self._node = config.simulated_as
         self._store = Store(config)
         self._cards = empty_cards(config)
         self._holder_of = holder_of

@@ -20,12 +20,12 @@ class FaultInjector:
 
     def set_unreachable(self, unreachable: bool) -> None:
         with self._store.open() as state:
-            state.set_fault(Fault.UNREACHABLE, self._config.name, unreachable)
+            state.set_fault(Fault.UNREACHABLE, self._config.simulated_as, unreachable)
 
     def set_hung(self, hung: bool) -> None:
         """While the host hangs, calls to it wait for an answer until they time out."""
         with self._store.open() as state:
-            state.set_fault(Fault.HUNG, self._config.name, hung)
+            state.set_fault(Fault.HUNG, self._config.simulated_as, hung)
 
     def fail_create(self, card_uid: str, times: int = 1) -> None:
         with self._store.open() as state:
@@ -39,7 +39,7 @@ class FaultInjector:
         """Adds a device that the site did not create."""
         device = Device(str(uuid4()), card_uid, profile)
         with self._store.open() as state:
-            state.add_device(self._config.name, device)
+            state.add_device(self._config.simulated_as, device)
         return device
 
     def ignore_shutdown(self, uuid: str) -> None:
@@ -65,7 +65,7 @@ class FaultInjector:
         with self._domains() as state:
             domain = state.require_domain(uuid)
             if domain.node is None:
-                state.power_on(domain, self._config.name)
+                state.power_on(domain, self._config.simulated_as)
 
     def undefine(self, uuid: str) -> None:
         """Simulates someone stopping and deleting the domain by hand."""
@@ -84,15 +84,15 @@ class FaultInjector:
         domain = Domain(str(uuid4()), name, 4096, 2, foreign=True, device_ids=[device.id])
         with self._domains() as state:
             state.add_domain(domain)
-            state.power_on(domain, self._config.name)
+            state.power_on(domain, self._config.simulated_as)
         return domain.uuid
 
     def reboot(self) -> None:
         """Simulates a reboot, which removes the host's devices and turns off its domains."""
         with self._domains() as state:
-            lost = state.remove_devices_of(self._config.name)
+            lost = state.remove_devices_of(self._config.simulated_as)
             for domain in state.domains():
-                if domain.node == self._config.name or lost.intersection(domain.device_ids):
+                if domain.node == self._config.simulated_as or lost.intersection(domain.device_ids):
                     state.power_off(domain)
 
     def start_count(self, uuid: str) -> int:

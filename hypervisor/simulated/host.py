@@ -107,7 +107,7 @@ class SimulatedHost:
                 if state.consume_fault(Fault.FAIL_START, uuid):
                     raise HostError(f"Domain {domain.name} failed to start (simulated).")
                 delay = state.fault(Fault.SLOW_START, uuid)
-                state.power_on(domain, self._config.name, now + delay if delay else None)
+                state.power_on(domain, self._config.simulated_as, now + delay if delay else None)
                 state.set_fault(Fault.SLOW_START, uuid, 0)
         if domain.state(now) is DomainState.STARTING:
             raise OutcomeUnknown(f"Domain {domain.name} has not finished starting.")

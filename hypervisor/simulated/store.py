@@ -184,7 +184,7 @@ class State:
 
 class Store:
     def __init__(self, config: HostConfig) -> None:
-        self._node, self._now = config.name, config.now
+        self._name, self._node, self._now = config.name, config.simulated_as, config.now
         self._path = config.state_dir / "simulated" / "state.sqlite3"
 
     @contextmanager
@@ -216,7 +216,7 @@ class Store:
         while True:
             with self.open() as state:
                 if state.fault(Fault.UNREACHABLE, self._node) or time.monotonic() > deadline:
-                    raise HostUnreachable(f"{self._node} does not answer (simulated).")
+                    raise HostUnreachable(f"{self._name} does not answer (simulated).")
                 if not state.fault(Fault.HUNG, self._node):
                     yield state
                     return

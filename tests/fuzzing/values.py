@@ -27,6 +27,7 @@ BY_ROUTE = {
     "PATCH */dates/*": HOURS,
     "PATCH */bookings/*": {"start": START, "end": END},
     "POST */nodes": {"simulated": ["NVIDIA A40"]},
+    "PATCH */nodes/*": {"name": "renamed", "fleet": "lab"},
     "POST */adopt": {"domain": FOREIGN_DOMAIN, "owner": "u1"},
     "POST */group-mappings": {"role": "teacher"},
     "POST */templates": {"name": "new"},

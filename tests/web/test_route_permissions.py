@@ -88,7 +88,7 @@ STAFF += ["roster.upload", "api_roster.*"]
 ADMIN += ["servers.*", "webhooks.*", "api_campus.*", "people.expect_identity"]
 ADMIN += ["closed_days.index", "closed_days.upload", "closed_days.delete"]
 ADMIN += ["api_calendars.close_days", "api_calendars.import_*", "api_calendars.reopen_day"]
-ADMIN += ["api_domains.*", "api_demand.*"]
+ADMIN += ["nodes.*", "api_nodes.*", "api_domains.*", "api_demand.*"]
 OWNER += ["api_desktops.change_desktop", "api_bookings.get_booking_history"]
 # Open to all, but they need the provider's word or a feed's secret.
 SINGLE_SIGN_ON = ["auth.go_to_provider", "auth.come_back"]
@@ -143,7 +143,7 @@ WISHES = {
 
 
 def routes(site):
-    """Those that delete something come last."""
+    """Those that delete something come last, and removing the node last of all."""
     found = []
     for rule in site.app.url_map.iter_rules():
         known = {"name": "d1", "filename": "logo.svg", "kind": "groups", "user_id": 2}
@@ -155,7 +155,7 @@ def routes(site):
         with site.app.test_request_context():
             path = url_for(rule.endpoint, **{name: known.get(name, 1) for name in rule.arguments})
         found += [(rule.endpoint, method, path) for method in rule.methods - {"HEAD", "OPTIONS"}]
-    return sorted(found, key=lambda route: (deletes(*route), route))
+    return sorted(found, key=lambda route: (deletes(*route), "nodes." in route[0], route))
 
 
 def deletes(endpoint, method, path):

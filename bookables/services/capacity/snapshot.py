@@ -72,15 +72,15 @@ def demand_of(desktop: Desktop, profile: str, ledger: Ledger) -> Demand:
     return UsableCards(ledger.cards).demand_of(desktop, profile)
 
 
-def pinned_cards(booking: Booking) -> set[int]:
-    """Returns the booking's cards that an admin has pinned to its profile for any of its time."""
-    query = select(Plan.card_id).where(
+def pinned_plans(booking: Booking) -> list[Plan]:
+    """Returns the plans that pin the booking's cards to its profile for any of its time."""
+    query = select(Plan).where(
         Plan.card_id.in_(booking.card_ids),
         Plan.profile == booking.resource.profile,
         Plan.starts_at < booking.ends_at,
         Plan.ends_at > booking.starts_at,
     )
-    return set(db.session.scalars(query))
+    return list(db.session.scalars(query.order_by(Plan.starts_at, Plan.id)))
 
 
 def unreachable_cards(nodes: Collection[Node], ledger: Ledger) -> frozenset[int]:

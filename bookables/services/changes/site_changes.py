@@ -43,12 +43,14 @@ GENERAL_CAUSE = Message("cause.cards_changed")
 
 @dataclass
 class SiteChange:
-    """What a change does. The three lists are filled in when the outermost block ends."""
+    """What a change does. Its first three lists are filled in when the outermost block ends."""
 
     effects: list[Effect] = field(default_factory=list)
     # The groups of people whose rule or limits change.
     shifts: list[Shift] = field(default_factory=list)
     removed_plans: list[RemovedPlan] = field(default_factory=list)
+    # Whatever else the admin should know before saving. The block adds these itself.
+    notes: list[Message] = field(default_factory=list)
     _causes: list[Message] = field(default_factory=list)
     _card_ids: set[int] = field(default_factory=set)
 
@@ -62,7 +64,7 @@ class SiteChange:
     @property
     def fingerprint(self) -> str:
         """A digest that is the same for two changes only if their consequences are the same."""
-        shown = (self.effects, self.shifts, self.removed_plans)
+        shown = (self.effects, self.shifts, self.removed_plans, self.notes)
         return hashlib.sha256(repr(shown).encode()).hexdigest()
 
 

@@ -74,6 +74,8 @@ class Status:
     @property
     def state(self) -> State:
         power, current = self.desktop.power, self.current
+        if self.desktop.node.deleted_at and current is None:
+            return State.MISSING
         if power is Power.NOT_CREATED:
             return State.CREATING
         starts_itself = current and (self.desktop.auto_start or current.started_now)
@@ -99,6 +101,8 @@ class Status:
     @property
     def trouble(self) -> str | None:
         """Describes what is going wrong with the desktop, if anything is."""
+        if self.desktop.node.deleted_at and not self.steps:
+            return f"It cannot run, because its node, {self.desktop.node.name}, has been removed."
         if self.steps and self.desktop.node.error:
             return f"Its node, {self.desktop.node.name}, is not answering. We keep trying."
         failing = next((step.error for step in self.steps if step.error), None)

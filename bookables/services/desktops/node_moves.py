@@ -45,7 +45,7 @@ def advance_move(booking: Booking) -> str | None:
     if desktop.pool and any(m.node is target and not m.read_at for m in desktop.pool.members):
         return f"Checking that {target.name} reaches the desktop's disk."
     if source.error is None:
-        _undefine_soon(desktop)
+        undefine_soon(desktop)
     elif desktop.released:
         assign_to_node(desktop, target)
     else:
@@ -81,6 +81,18 @@ def assign_to_node(desktop: Desktop, node: Node) -> None:
     task_schedule.request_desktop_action(desktop, TaskKind.CREATE_DESKTOP)
 
 
+def next_node(desktop: Desktop) -> Node:
+    """Returns the node on which to define a desktop that its present node is giving up.
+
+    That is the same node again, unless a booking waits elsewhere, or the node has been removed and
+    another can access the disk.
+    """
+    if booking := booking_on_other_node(desktop):
+        return booking.node
+    others = storage_pools.nodes_with_disk_access(desktop) if desktop.node.deleted_at else ()
+    return min(others, key=lambda node: node.error is not None, default=desktop.node)
+
+
 def desktops_stuck_on(node: Node) -> Sequence[Desktop]:
     """Returns the desktops on shared storage that cannot move because this node is unreachable."""
     same = select(Node.id).filter_by(uri=node.uri)
@@ -112,7 +124,7 @@ def confirm_off(actor: User, node_id: int) -> int:
             if not desktop.power.is_off:
                 desktop.power, desktop.power_read_at = Power.STOPPED, clock.real_now()
             # If the node ever answers again, this task removes the desktop's old domain from it.
-            _undefine_soon(desktop)
+            undefine_soon(desktop)
             for booking in desktops.open_bookings(desktop):
                 if booking.state is BookingState.ACTIVE:
                     _move_or_end_session(actor, booking)
@@ -136,7 +148,7 @@ def _move_or_end_session(actor: User, booking: Booking) -> None:
     transitions.settle(booking)
 
 
-def _undefine_soon(desktop: Desktop) -> None:
+def undefine_soon(desktop: Desktop) -> None:
     """Schedules the task that undefines the desktop on its present node."""
     ids = {"kind": TaskKind.LEAVE_NODE, "desktop_id": desktop.id, "node_id": desktop.node_id}
     if not task_schedule.pending_tasks(

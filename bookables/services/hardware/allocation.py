@@ -105,7 +105,8 @@ def allocations(
     nodes = joinedload(Card.node).joinedload(Node.fleet)
     query = select(Card).options(nodes, *map(joinedload, (Card.pool, Card.former_pool)))
     query = query.options(selectinload(Card.profiles)) if profiles else query
-    query = query if node_ids is None else query.where(Card.node_id.in_(node_ids))
+    wanted = select(Node.id).filter_by(deleted_at=None) if node_ids is None else node_ids
+    query = query.where(Card.node_id.in_(wanted))
     return allocations_on(fetch_all(query.order_by(Card.node_id, Card.position)))
 
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import count
+from typing import Any
 
 from sqlalchemy import func, select
 from sqlalchemy.orm import joinedload, selectinload
@@ -43,14 +45,25 @@ _ENABLED = (
 
 def all_nodes(*, cards: bool = True) -> Sequence[Node]:
     """Returns all nodes, by name. With `cards`, their cards and profiles are loaded too."""
-    query = select(Node).order_by(Node.name)
+    query = select(Node).filter_by(deleted_at=None).order_by(Node.name)
     if cards:
         query = query.options(selectinload(Node.cards).selectinload(Card.profiles))
     return db.session.scalars(query).all()
 
 
 def find_node(name: str) -> Node | None:
-    return db.session.scalar(select(Node).filter_by(name=name))
+    return db.session.scalar(select(Node).filter_by(name=name, deleted_at=None))
+
+
+def new_node(name: str, **values: Any) -> Node:
+    """Returns an unsaved node.
+
+    A renamed or removed node may have had its name, so its simulated state gets an unused key.
+    """
+    taken = set(db.session.scalars(select(func.coalesce(Node.simulation_key, Node.name))))
+    keys = (f"{name}#{number}" for number in count(2))
+    key = next(key for key in keys if key not in taken) if name in taken else None
+    return Node(name=name, simulation_key=key, **values)
 
 
 def fleet_named(name: str) -> Fleet:
@@ -131,8 +144,8 @@ def seats_by_node(resource: Resource) -> dict[Node, int]:
         .group_by(Node.id)
         .order_by(Node.id)
     )
-    seats = {node: count or 0 for node, count in db.session.execute(query)}
-    for node in db.session.scalars(select(Node).filter_by(read_at=None)):
+    seats = {node: total or 0 for node, total in db.session.execute(query)}
+    for node in db.session.scalars(select(Node).filter_by(read_at=None, deleted_at=None)):
         named = {*node.wanted_profiles, *(p for c in node.simulated_cards for p in c["profiles"])}
         if resource.profile in named or not named:
             seats[node] = 0
@@ -146,12 +159,21 @@ def get_resource(actor: User, resource_id: int) -> Resource:
 
 def get_node(actor: User, node_id: int) -> Node:
     permissions.require_admin(actor)
-    return _found(db.session.get(Node, node_id), "node")
+    node = _found(db.session.get(Node, node_id), "node")
+    _require_not_removed(node)
+    return node
 
 
 def get_card(actor: User, card_id: int) -> Card:
     permissions.require_admin(actor)
-    return _found(db.session.get(Card, card_id), "card")
+    card = _found(db.session.get(Card, card_id), "card")
+    _require_not_removed(card.node)
+    return card
+
+
+def _require_not_removed(node: Node) -> None:
+    if node.deleted_at:
+        raise NotFound(f"The node {node.name} has been removed.")
 
 
 def _found(row: Row | None, what: str) -> Row:

@@ -85,6 +85,7 @@ def unreachable_or_stale(nodes: Collection[Node]) -> set[int]:
 
 def might_offer(nodes: Collection[Node], profile: str) -> bool:
     """Returns whether a node or card that could not be read may have seats of the profile."""
+    nodes = [node for node in nodes if node.deleted_at is None]
     if any(node.read_at is None or (node.cards_error and not node.cards) for node in nodes):
         return True
     unread = {node_id for (node_id,) in fetch_rows(_UNREAD, profile=profile)}

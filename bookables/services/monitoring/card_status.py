@@ -38,7 +38,7 @@ class CardUse:
 
 def all_nodes() -> Sequence[Node]:
     loads = (selectinload(Node.cards), selectinload(Node.agent), joinedload(Node.fleet))
-    return fetch_all(select(Node).options(*loads).order_by(Node.name))
+    return fetch_all(select(Node).filter_by(deleted_at=None).options(*loads).order_by(Node.name))
 
 
 def unread_nodes() -> list[Node]:

@@ -19,7 +19,13 @@ from bookables.models.people import User
 from bookables.models.shares import ShareList
 from bookables.services.base import events, permissions, task_schedule
 from bookables.services.changes.site_changes import site_change
-from bookables.services.hardware.catalog import DEFAULT_FLEET, find_node, is_local_uri
+from bookables.services.hardware.catalog import (
+    DEFAULT_FLEET,
+    all_nodes,
+    find_node,
+    is_local_uri,
+    new_node,
+)
 from bookables.services.people import share_lists
 from bookables.services.people.share_lists import ShareNames
 from hypervisor.model import LOCAL_URI
@@ -49,6 +55,11 @@ def get_fleet(actor: User | None, fleet_id: int) -> Fleet:
 
 def find_fleet(name: str) -> Fleet | None:
     return db.session.scalar(select(Fleet).filter_by(name=name))
+
+
+def fleets_of_nodes() -> list[Fleet]:
+    """Returns the fleets that are not clusters, by name."""
+    return [f for f in fetch_all(select(Fleet).order_by(Fleet.name)) if not f.kind.is_cluster]
 
 
 def visibility_of(fleet: Fleet) -> ShareNames:
@@ -99,7 +110,7 @@ def delete(actor: User, fleet_id: int) -> None:
         fleet = get_fleet(actor, fleet_id)
         members = (select(kind.id).filter_by(fleet_id=fleet.id).limit(1) for kind in (Node, Agent))
         if any(db.session.scalar(query) for query in members):
-            raise Conflict("This fleet has nodes. Move them to another in the site file first.")
+            raise Conflict("This fleet has nodes. First move or remove each, on its own page.")
         events.log(actor, Message("hardware_event.fleet_deleted", fleet=fleet.name))
         if fleet.share_list:
             db.session.delete(fleet.share_list)
@@ -165,12 +176,12 @@ def _local_fleet() -> Fleet | None:
 
 def _add_local_node(actor: User, fleet: Fleet) -> None:
     """Puts the server's own libvirt in the local fleet, and adds a node for it if necessary."""
-    nodes = [node for node in fetch_all(select(Node)) if is_local_uri(node.uri)]
+    nodes = [node for node in all_nodes(cards=False) if is_local_uri(node.uri)]
     if elsewhere := next((n for n in nodes if n.fleet.name != DEFAULT_FLEET), None):
         problem = f"This server is already in {elsewhere.fleet.name}, as {elsewhere.name}."
         raise Invalid({"kind": problem})
     if not nodes:
-        nodes = [Node(name=socket.gethostname()[:80], uri=LOCAL_URI)]
+        nodes = [new_node(socket.gethostname()[:80], uri=LOCAL_URI)]
         if find_node(nodes[0].name):
             raise Invalid({"kind": f"Another node has this server's name, {nodes[0].name}."})
     for node in nodes:

@@ -16,7 +16,7 @@ from bookables.models.tasks import Task
 from bookables.services.base import events, task_schedule
 from bookables.services.bookings import reseating
 from bookables.services.hardware import catalog, freshness
-from bookables.services.resources import card_mode_choice, out_of_service
+from bookables.services.resources import card_mode_choice, node_disks, node_removal, out_of_service
 from bookables.services.storage.host_specs import DOMAIN_PREFIX
 from hypervisor.model import CardInfo, DomainInfo, DomainState, Inventory, ProfileOffer
 
@@ -38,6 +38,10 @@ _OFFERS = (
 def record_inventory(node: Node, inventory: Inventory, asked_at: datetime) -> None:
     """Stores a node's inventory. `asked_at` is the real time just before the node was asked."""
     require_writing()
+    if node.deleted_at:
+        return
+    if node.read_at is None:
+        node_disks.take_over_from_removed_nodes(node)
     if node.error:
         events.log(None, Message("hardware_event.node_answers", node=node.name))
         task_schedule.recheck_now(Task.node_id == node.id)
@@ -57,6 +61,9 @@ def record_inventory(node: Node, inventory: Inventory, asked_at: datetime) -> No
 def record_unreachable(node: Node, cause: str) -> None:
     """Marks the node as unreachable, and tells the admins if it was reachable until now."""
     require_writing()
+    if node.deleted_at:
+        node_removal.give_up_cleanup(node)
+        return
     if node.error is None:
         events.notify_admins(
             "host_down", Message("hardware.node_unreachable", node=node.name, cause=cause)

@@ -15,10 +15,10 @@ from bookables.core.text import number_problem, text_problem
 from bookables.db import db, writing
 from bookables.errors import Conflict, Forbidden, Invalid, raise_if_invalid
 from bookables.models.fleets import FleetKind, JoinToken
-from bookables.models.hardware import Agent, Node, SimulatedCard
+from bookables.models.hardware import Agent, SimulatedCard
 from bookables.models.people import User
 from bookables.services.base import events, task_schedule
-from bookables.services.hardware.catalog import find_node
+from bookables.services.hardware.catalog import find_node, new_node
 from bookables.services.people.credentials import digest
 from bookables.services.resources import fleets, resources
 from hypervisor.reports import Report
@@ -145,7 +145,7 @@ def confirm(actor: User, fleet_id: int, name: str, address: str) -> None:
             problem = f"A node named {name} is at {node.uri} in {node.fleet.name}, and stays there."
             raise Invalid({"address": problem})
         if node is None:
-            node = Node(name=name, uri=address, fleet=agent.fleet)
+            node = new_node(name, uri=address, fleet=agent.fleet)
             node.simulated_cards = _simulated_cards(agent)
             node.registered_at, node.first_report = agent.registered_at, agent.first_report
             if address == "simulated" and not node.simulated_cards:

@@ -62,7 +62,7 @@ def add_node(actor: User, name: str, uri: str, simulated: Sequence[str] = ()) ->
         raise_if_invalid(problems)
         fleet = catalog.fleet_named(catalog.DEFAULT_FLEET)
         cards = [SimulatedCard(model=model, profiles=[]) for model in simulated]
-        node = Node(name=name, uri=uri, fleet=fleet, simulated_cards=cards)
+        node = catalog.new_node(name, uri=uri, fleet=fleet, simulated_cards=cards)
         db.session.add(node)
         db.session.flush()
         task_schedule.inspect_soon(node)

@@ -58,6 +58,7 @@ def config_of(node: Node) -> HostConfig:
         helper=node.helper,
         needs_helper=node.helper != NO_HELPER and bool(node.helper or node.has_helper),
         gpu_display=node.gpu_display,
+        simulation_key=node.simulation_key,
     )
 
 
@@ -132,7 +133,9 @@ def probe(config: HostConfig) -> Inventory | HostError:
 
 def prepare_local_node(say: Callable[[str], None], *, always: bool = False) -> None:
     """Starts libvirt and builds the tiny guest, if the server is a node or `always` is set."""
-    needed = always or db.session.scalar(select(Node.id).filter_by(uri=LOCAL_URI).limit(1))
+    needed = always or db.session.scalar(
+        select(Node.id).filter_by(uri=LOCAL_URI, deleted_at=None).limit(1)
+    )
     stop_reading()
     if needed:
         try:
@@ -144,7 +147,8 @@ def prepare_local_node(say: Callable[[str], None], *, always: bool = False) -> N
 
 def remove_domains() -> None:
     """Stops and removes every domain and disk that this site created."""
-    configs = {node.uri: config_of(node) for node in db.session.scalars(select(Node))}
+    nodes = db.session.scalars(select(Node).filter_by(deleted_at=None))
+    configs = {node.uri: config_of(node) for node in nodes}
     stop_reading()
     for config in configs.values():
         try:

@@ -46,6 +46,16 @@ def copy_at(version: TemplateVersion, location: DiskLocation) -> ImageCopy | Non
     return min(there, key=lambda copy: copy.state not in PRESENT, default=None)
 
 
+def sources_of(version: TemplateVersion) -> list[tuple[ImageCopy, Node]]:
+    """Returns each ready copy of the version, once with every node that can read it."""
+    found = []
+    for copy in (copy for copy in version.copies if copy.state is ImageState.READY):
+        sharing = copy.pool.members if copy.pool and copy.pool.shared else []
+        nodes = [copy.node, *(member.node for member in sharing if member.error is None)]
+        found += [(copy, node) for node in nodes if node.deleted_at is None]
+    return found
+
+
 def has_copy(version: TemplateVersion | None, location: DiskLocation) -> bool:
     """Whether a copy is ready or being made at this location. With no version, none is needed."""
     copy = copy_at(version, location) if version else None
@@ -111,9 +121,9 @@ def discard(version: TemplateVersion) -> None:
         )
     version.state, staged = ImageState.DELETED, staged_file(version)
     after_commit(lambda: staged.unlink(missing_ok=True))
+    readers = dict(reversed(sources_of(version)))
     for copy in version.copies:
         if not copy.adopted and copy.state is not ImageState.UPLOADING:
-            storage_pools.schedule_now(
-                Task(kind=TaskKind.DELETE_IMAGE, copy_id=copy.id, node=copy.node)
-            )
+            node = readers.get(copy, copy.node)
+            storage_pools.schedule_now(Task(kind=TaskKind.DELETE_IMAGE, copy_id=copy.id, node=node))
         copy.state = ImageState.DELETED

@@ -80,7 +80,7 @@ class DiskAccess:
         if (node_id, pool_id) not in self._known:
             own = [self._uri_of[node_id]] if node_id else self._uri_of.values()
             uris = {*own, *self._sharing[pool_id]}
-            found = frozenset(key for key, uri in self._uri_of.items() if uri in uris)
+            found = frozenset(n.id for n in self._nodes if n.uri in uris and not n.deleted_at)
             self._known[node_id, pool_id] = found
         return self._known[node_id, pool_id]
 
@@ -169,7 +169,7 @@ def include(name: str, node: Node) -> StoragePool:
     if pool and pool.shared:
         raise Invalid({"pool": f"{node.name} is not one of the nodes that share {name}."})
     raise_if_invalid({"pool": name_problem(name)})
-    others = [member.node.name for member in pool.members] if pool else []
+    others = pool.node_names if pool else []
     return save(None, name, [*others, node.name], shared=False)[0]
 
 
@@ -237,6 +237,7 @@ def _contents(pool: StoragePool) -> list[Desktop | ImageCopy]:
 def _check_redeclaration(pool: StoragePool, wanted: list[Node], *, shared: bool) -> None:
     """Raises `Invalid` if the new declaration does not fit the volumes already in the pool."""
     contents, uris = _contents(pool), {node.uri for node in wanted}
+    uris |= {item.node.uri for item in contents if item.node.deleted_at}
     if pool.shared and not shared and contents:
         raise Invalid({"shared": "Bookings rest on this pool being shared while it holds disks."})
     if shared and not pool.shared and len({item.node.uri for item in contents}) > 1:

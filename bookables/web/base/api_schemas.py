@@ -17,9 +17,11 @@ from bookables.core.admission import RefusalCode
 from bookables.core.sharing import Role
 from bookables.core.text import MAX_INTEGER, text_problem
 from bookables.core.wallclock import ImpossibleTime, check_range
+from bookables.services.base import wording
 from bookables.services.bookings.impact import ImpactKind
 from bookables.services.changes.site_changes import SiteChange
 from bookables.services.people.share_lists import ShareNames
+from bookables.web.base.formatting import zone
 
 Row = TypeVar("Row")
 Json = dict[str, Any]
@@ -170,12 +172,20 @@ class RemovedPlan(Schema):
     end = Time(attribute="span.end")
 
 
+class _Words(fields.String):
+    """A message, put into words in the caller's time zone."""
+
+    def _serialize(self, value: Any, attr: str | None, obj: Any, **kwargs: Any) -> str:
+        return wording.word(value, zone())
+
+
 class Effects(Schema):
     """What a change does. Only the response to a change has these fields."""
 
     effects = fields.List(fields.Nested(Effect), dump_only=True)
     shifts = fields.List(fields.Nested(Shift), dump_only=True)
     removed_plans = fields.List(fields.Nested(RemovedPlan), dump_only=True)
+    notes = fields.List(_Words(), dump_only=True)
 
 
 def with_effects(body: Json, change: SiteChange, status: int = 200) -> Response:

@@ -120,5 +120,6 @@ def install(app: Flask) -> None:
         text_of=text_of,
         time_left=format_time_left,
         wall_clock=wall_clock,
+        worded=lambda message: wording.word(message, zone()),
         words=format_words,
     )

@@ -4,21 +4,16 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import select
-
 from bookables import clock
-from bookables.core.lifecycle import HOLDING
 from bookables.core.messages import Message
 from bookables.db import db, require_writing, stop_reading
 from bookables.errors import Invalid
-from bookables.models.bookings import Booking, Seat
-from bookables.models.fleets import FleetKind
-from bookables.models.hardware import Card, CardChoice, Node, SimulatedCard
+from bookables.models.hardware import CardChoice, Node, SimulatedCard
 from bookables.services.admin.sitefile.schema import Entry
 from bookables.services.base import events, task_schedule
 from bookables.services.hardware import catalog
-from bookables.services.hardware.catalog import DEFAULT_FLEET, find_node, fleet_named, is_local_uri
-from bookables.services.resources import card_admin, card_mode_choice, inventory
+from bookables.services.hardware.catalog import DEFAULT_FLEET, find_node, fleet_named
+from bookables.services.resources import card_admin, card_mode_choice, inventory, node_changes
 from bookables.services.storage import host_specs
 from hypervisor.errors import HostError
 from hypervisor.model import Inventory
@@ -39,9 +34,10 @@ def probe_node(entry: Entry) -> Probe:
     """
     node = find_node(entry["name"])
     has_helper = node is not None and node.has_helper and node.uri == entry["uri"]
-    config = host_specs.config_of(
-        Node(name=entry["name"], has_helper=has_helper, **_values(entry, node))
-    )
+    wanted = catalog.new_node(entry["name"], has_helper=has_helper, **_values(entry, node))
+    if node:
+        wanted.simulation_key = node.simulation_key
+    config = host_specs.config_of(wanted)
     stop_reading()
     return Probe(clock.real_now(), host_specs.probe(config))
 
@@ -61,26 +57,21 @@ def apply_node(entry: Entry, probe: Probe) -> bool:
     values = _values(entry, node)
     changed = node is None
     if node is None:
-        node = Node(
-            name=entry["name"], fleet=fleet_named(entry.get("fleet", DEFAULT_FLEET)), **values
-        )
+        _require_not_renamed(values)
+        fleet = fleet_named(entry.get("fleet", DEFAULT_FLEET))
+        node = catalog.new_node(entry["name"], fleet=fleet, **values)
         db.session.add(node)
         db.session.flush()
         events.log(None, Message("hardware_event.node_added", node=node.name))
     else:
-        if node.uri != entry["uri"]:
-            _require_no_session(node)
-        changes = events.assign(node, values)
-        if "fleet" in entry and entry["fleet"] != node.fleet.name:
-            changes["fleet"] = [node.fleet.name, entry["fleet"]]
-            node.fleet = fleet_named(entry["fleet"])
-            if node.agent:
-                node.agent.fleet = node.fleet
+        fleet = fleet_named(entry["fleet"]) if "fleet" in entry else node.fleet
+        changes = node_changes.set_address_and_fleet(None, node, entry["uri"], fleet)
+        changes |= events.assign(node, values)
         if changed := bool(changes):
             events.log(
                 None, Message("hardware_event.node_changed", node=node.name), changes=changes
             )
-    _require_fitting_fleet(node)
+    node_changes.require_fitting_fleet(node)
     if isinstance(probe.answer, HostError):
         inventory.record_unreachable(node, str(probe.answer))
     else:
@@ -155,13 +146,6 @@ def _union(first: list[str], second: list[str]) -> list[str]:
     return list(dict.fromkeys([*first, *second]))
 
 
-def _require_fitting_fleet(node: Node) -> None:
-    if node.fleet.kind.is_cluster:
-        raise Invalid({"fleet": "That fleet is a cluster, whose nodes are only read."})
-    if node.fleet.kind is FleetKind.LOCAL and not is_local_uri(node.uri):
-        raise Invalid({"fleet": "That fleet is local, so it has only the site's own machine."})
-
-
 def _require_offered(node: Node, profiles: list[str]) -> None:
     offered = sorted({row.profile for card in node.cards for row in card.profiles})
     for profile in profiles:
@@ -170,12 +154,9 @@ def _require_offered(node: Node, profiles: list[str]) -> None:
             raise Invalid({"profiles": f"No card of this node offers {profile!r}. {choices}"})
 
 
-def _require_no_session(node: Node) -> None:
-    """Refuses a new URI while a reachable node has sessions.
-
-    Their devices and running desktops would be left behind at the old URI.
-    """
-    held = select(Booking.id).join(Seat).join(Card).where(Card.node_id == node.id)
-    begun = held.where(Booking.state.in_(HOLDING), Booking.starts_at <= clock.now())
-    if node.error is None and db.session.scalar(begun.limit(1)):
-        raise Invalid({"uri": "This node has sessions running. Change its URI once they end."})
+def _require_not_renamed(values: Entry) -> None:
+    """Refuses to add again, under its former name, a node that an admin has renamed."""
+    others = node_changes.nodes_with_real_cards_at(values["uri"])
+    renamed = [node.name for node in others if node.simulation_key]
+    if renamed and not values["simulated_cards"]:
+        raise Invalid({"name": f"The node at this URI is now named {renamed[0]}. Use that name."})

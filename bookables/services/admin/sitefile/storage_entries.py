@@ -29,7 +29,7 @@ def apply_pool(entry: Entry) -> bool:
     require_writing()
     pool = storage_pools.find_pool(entry["name"])
     # A site file never deletes anything, so the pool keeps the nodes that it already has.
-    nodes = [*(m.node.name for m in (pool.members if pool else ())), *entry.get("nodes", ())]
+    nodes = [*(pool.node_names if pool else ()), *entry.get("nodes", ())]
     shared = entry.get("shared", bool(pool and pool.shared))
     return storage_pools.save(None, entry["name"], nodes, shared=shared)[1]
 

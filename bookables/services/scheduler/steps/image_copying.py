@@ -18,7 +18,6 @@ from bookables import clock
 from bookables.core.messages import Message
 from bookables.db import fetch_all, stop_reading, writing
 from bookables.models.desktops import Desktop
-from bookables.models.hardware import Node
 from bookables.models.storage import PoolMember
 from bookables.models.tasks import Task, TaskKind
 from bookables.models.templates import ImageCopy, ImageState
@@ -27,7 +26,6 @@ from bookables.services.base.site import get_site
 from bookables.services.scheduler.steps.context import LongStep, long_step
 from bookables.services.scheduler.steps.results import Done, Fail, Skip, StepResult, wait
 from bookables.services.storage import host_specs, image_copies
-from bookables.services.storage.storage_pools import DiskLocation
 from hypervisor.connect import open_host
 from hypervisor.errors import (
     BadImage,
@@ -272,7 +270,9 @@ def _open_source(copy: ImageCopy) -> Iterator[Reader]:
         return
     if not ready:
         raise BadImage("The uploaded file is not on this worker. It needs the web server's home.")
-    found = next(((c, n) for c in ready for n in _nodes_with(c) if n.error is None), None)
+    if not (sources := image_copies.sources_of(copy.version)):
+        raise BadImage("The only node that has the image has been removed.")
+    found = next((source for source in sources if source[1].error is None), None)
     if found is None:
         raise _SourceUnreachable
     image, config = host_specs.image_of(found[0]), host_specs.config_of(found[1])
@@ -295,12 +295,6 @@ def _as_source_error() -> Iterator[None]:
         yield
     except HostUnreachable as error:
         raise _SourceUnreachable from error
-
-
-def _nodes_with(copy: ImageCopy) -> list[Node]:
-    """The nodes that can read the copy."""
-    sharing = copy.pool.members if copy.pool and DiskLocation.of(copy).is_shared else []
-    return [copy.node, *(member.node for member in sharing if member.error is None)]
 
 
 def _read_file(path: Path, offset: int, length: int) -> bytes:

@@ -21,10 +21,13 @@ def leave_node(step: Step) -> StepGenerator[StepResult]:
         return Done("Removed what this node still had of the desktop.")
     desktop.released = False
     booking = node_moves.booking_on_other_node(desktop)
-    if booking is None and not step.task.began_at:
+    if booking is None and not (step.task.began_at or node.deleted_at):
         return Skip("The desktop stays.")
     if desktop.power is Power.NOT_CREATED or image_copies.is_being_saved(desktop):
         return wait(2, "Waiting for the desktop's disk.")
+    if node.deleted_at:
+        # The desktop was off when its node was removed, but could have been started by hand since.
+        yield from step.force_off()
     if not (yield from step.read_domain()).state.is_off:
         if booking is None:
             return Skip("The desktop stays.")
@@ -34,6 +37,5 @@ def leave_node(step: Step) -> StepGenerator[StepResult]:
     # same node if the move is no longer needed.
     step.mark_begun()
     yield from call_host(Host.release_desktop, step.domain_uuid)
-    booking = node_moves.booking_on_other_node(desktop)
-    node_moves.assign_to_node(desktop, booking.node if booking else desktop.node)
+    node_moves.assign_to_node(desktop, node_moves.next_node(desktop))
     return Done()

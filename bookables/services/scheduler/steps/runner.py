@@ -19,6 +19,7 @@ from bookables.models.devices import GpuDevice
 from bookables.models.hardware import Card, Node, Resource
 from bookables.models.people import User
 from bookables.models.tasks import Task, TaskState
+from bookables.services.resources import node_removal
 from bookables.services.scheduler.steps import retries
 from bookables.services.scheduler.steps.connection import HostConnection
 from bookables.services.scheduler.steps.context import SlowCall, Step, StepGenerator
@@ -114,7 +115,7 @@ class TaskSequence:
         outcome: StepResult | Exception | None = self._error
         if outcome:
             log.error("%s failed", retries.describe(task), exc_info=self._error)
-        elif due and task.node_id == self._node_id:
+        elif due and task.node_id == self._node_id and not node_removal.drop_if_not_allowed(task):
             try:
                 work = STEPS[task.kind](Step(task))
                 outcome = (yield from work) if isinstance(work, Generator) else work

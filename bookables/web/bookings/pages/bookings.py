@@ -56,7 +56,10 @@ def book(desktop_id: int) -> ResponseReturnValue:
                 wait=_was_pressed("wait"),
             )
             waits = booking.state is BookingState.WAITING
-            done = f"{desktop.name} is on the waiting list" if waits else f"Booked {desktop.name}"
+            name = desktop.name
+            if desktop.owner_id != actor().id:
+                name = f"{desktop.owner.display_name}'s {name}"
+            done = f"{name} is on the waiting list" if waits else f"Booked {name}"
             flash(f"{done} for {format_span(booking.span)}.", "success")
             day = wall_clock(booking.starts_at)
             return redirect(url_for(".book", desktop_id=desktop_id, at=day), 303)
@@ -115,7 +118,7 @@ def show(booking_id: int) -> ResponseReturnValue:
         form=form,
         times=task_schedule.timeline_of(booking),
         history=events.history(booking),
-        pinned=snapshot.pinned_cards(booking),
+        pinned=snapshot.pinned_plans(booking),
         place=place,
         offers=offers.to_book(booking.desktop_id, other_times),
     )

@@ -49,6 +49,7 @@ class Node(Schema):
     id = fields.Integer()
     name = fields.String()
     uri = fields.String()
+    fleet = fields.String(attribute="fleet.name")
     memory_mib = fields.Integer(allow_none=True)
     read_at = Time(allow_none=True)
     error = fields.String(allow_none=True)

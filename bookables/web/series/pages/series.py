@@ -38,6 +38,7 @@ def create(desktop_id: int) -> ResponseReturnValue:
         lambda outcome: series_url(outcome.series),
         "series/new.html",
         name=desktop.name,
+        owner=desktop.owner,
         back=url_for("bookings.book", desktop_id=desktop_id),
     )
 

@@ -81,7 +81,7 @@ def change_storage_pool(pool_id: int, json_data: Json, query_data: Json) -> Resp
     """Change a declaration, and have the pool read again"""
     with site_change(actor(), **query_data) as change:
         pool = storage_pools.get_pool(actor(), pool_id)
-        present: Json = {"shared": pool.shared, "nodes": [each.node.name for each in pool.members]}
+        present: Json = {"shared": pool.shared, "nodes": pool.node_names}
         storage_pools.save(actor(), pool.name, **present | json_data)
         storage_pools.refresh(actor(), pool_id)
         changed = DeclaredPool().dump(pool)

@@ -50,7 +50,7 @@ def index() -> ResponseReturnValue:
 @blueprint.route("/<id:pool_id>", methods=["GET", "POST"])
 def edit(pool_id: int | None = None) -> ResponseReturnValue:
     pool = None if pool_id is None else storage_pools.get_pool(actor(), pool_id)
-    form = PoolForm(obj=pool, nodes=[member.node.name for member in pool.members] if pool else [])
+    form = PoolForm(obj=pool, nodes=pool.node_names if pool else [])
     form.nodes.choices = [SelectChoice(node.name) for node in catalog.all_nodes()]
     if pool:
         del form["name"]

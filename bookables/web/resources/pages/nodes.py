@@ -1,0 +1,59 @@
+"""Admins' pages for giving a node another name, address or fleet, and for removing it."""
+
+from flask import Blueprint, flash, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+from wtforms import SelectChoice, SelectField
+
+from bookables.services.hardware import catalog
+from bookables.services.resources import fleets, node_changes, node_removal
+from bookables.web.base.forms import REQUIRED, Form, TextField, flashing_errors
+from bookables.web.base.guards import admins_only
+from bookables.web.base.reviews import save_after_review
+from bookables.web.base.security import actor
+
+blueprint = Blueprint("nodes", __name__, url_prefix="/admin/hypervisors/<id:node_id>")
+blueprint.before_request(admins_only)
+
+
+class NodeChangeForm(Form):
+    name = TextField("Name", [REQUIRED], description="Rename it in your site file too.")
+    uri = TextField(
+        "libvirt URI",
+        [REQUIRED],
+        description="Where workers reach this same computer. For another one, add a node.",
+    )
+    fleet = SelectField("Fleet")
+
+
+@blueprint.route("/edit", methods=["GET", "POST"])
+def edit(node_id: int) -> ResponseReturnValue:
+    node = catalog.get_node(actor(), node_id)
+    form = NodeChangeForm(name=node.name, uri=node.uri, fleet=node.fleet.name)
+    form.fleet.choices = [SelectChoice(fleet.name) for fleet in fleets.fleets_of_nodes()]
+    if form.is_ready_to_save():
+        with form.showing_errors():
+            wanted = (form.name.data, form.uri.data, form.fleet.data)
+            save_after_review(
+                lambda: node_changes.change(actor(), node_id, *wanted),
+                f"Change the node {node.name}?",
+                "Save node",
+            )
+            flash(f"Saved {node.name}.", "success")
+            return redirect(url_for("resources.node", node_id=node_id), 303)
+    return render_template("resources/edit_node.html", form=form, node=node), form.status
+
+
+@blueprint.post("/delete")
+def delete(node_id: int) -> ResponseReturnValue:
+    name = catalog.get_node(actor(), node_id).name
+    if "editing" not in request.form:
+        with flashing_errors():
+            save_after_review(
+                lambda: node_removal.remove(actor(), node_id),
+                f"Remove the node {name}?",
+                "Remove node",
+                always=True,
+            )
+            flash(f"Removed {name}. Its history stays.", "success")
+            return redirect(url_for("resources.nodes"), 303)
+    return redirect(url_for("resources.node", node_id=node_id), 303)
