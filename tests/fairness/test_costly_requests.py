@@ -86,7 +86,7 @@ def test_a_refused_preview_keeps_what_was_typed(site):
     site.apply(campus())
     pages = site.pages("u1")
     with busy(site, "u1"):
-        page = pages.post("/desktops/1/series", **SERIES | {"weekdays": ["1"]}).text
+        page = pages.post("/desktops/1/series", **SERIES).text
 
     assert "Try again when one has finished" in page and 'value="2027-03-09"' in page
 

@@ -110,6 +110,19 @@ def test_a_roster_is_saved_in_batches_with_the_outcome_of_its_preview(site):
     assert sorted(members) == ["a", "b", "c", "d", "e", "u1", "u2"]
 
 
+def test_deleting_a_desktop_lets_others_write_between_its_bookings(site):
+    site.apply(campus())
+    bookings = [site.book(1, f"{hour}:00", f"{hour}:30") for hour in ("08", "10", "11")]
+    site.work()
+
+    with counting(site) as counts:
+        assert site.api("u1", "DELETE", "/desktops/d1")[0] < 300
+
+    site.run_until("08:03")
+    assert counts.locks > len(bookings)
+    assert [site.state(key) for key in bookings] == ["finished", "cancelled", "cancelled"]
+
+
 def test_a_block_that_is_not_in_parts_stays_all_or_nothing(site):
     with site.app.app_context(), pytest.raises(ZeroDivisionError), db.writing():
         with db.writing(in_parts=True):

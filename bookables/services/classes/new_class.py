@@ -115,7 +115,7 @@ def add_seats(
         return SeriesResult(previewed)
     if previewed:
         dates.require_bookable_date(previewed, consent)
-    with writing():
+    with writing(in_parts=True):
         members.create_desktops(teaching.get_taught_course(actor, course_id), spans, only)
 
     def request_for(one: PlannedDate) -> Request:

@@ -14,7 +14,7 @@ from bookables.core import max_lengths
 from bookables.core.lifecycle import HOLDING, QUEUED, BookingState
 from bookables.core.messages import Message
 from bookables.core.text import is_plain, number_problem, text_problem
-from bookables.db import db, fetch_all, fetch_one, require_writing, writing
+from bookables.db import db, fetch_all, fetch_one, let_others_write, require_writing, writing
 from bookables.errors import Conflict, Forbidden, Invalid, raise_if_invalid
 from bookables.models.bookings import Booking
 from bookables.models.desktops import Desktop, Power
@@ -247,16 +247,19 @@ def power_off(actor: User, desktop_id: int, *, force: bool = False) -> None:
 
 def delete(actor: User, desktop_id: int) -> None:
     """Deletes the desktop and ends its bookings. An adopted domain stays on its node."""
-    with writing():
+    with writing(in_parts=True):
         discard(actor, permissions.get_desktop(actor, desktop_id))
 
 
 def discard(actor: User, desktop: Desktop) -> None:
     """Does the work of `delete`, for a caller that has already checked the actor's permission."""
     with writing():
-        for booking in open_bookings(desktop):
-            if booking.is_open:
-                transitions.end(actor, booking, Message("cause.desktop_deleted"))
+        # The bookings are read again, since the owner may add one while others have the lock.
+        while remaining := [booking for booking in open_bookings(desktop) if booking.is_open]:
+            for booking in remaining:
+                if booking.is_open:
+                    transitions.end(actor, booking, Message("cause.desktop_deleted"))
+                let_others_write()
         desktop.deleted_at = clock.now()
         task_schedule.request_desktop_action(desktop, TaskKind.DELETE_DESKTOP)
         events.log(

@@ -69,7 +69,7 @@ def book(
     `request_for` needs.
     """
     dates.require_bookable_date(previewed, consent)
-    with writing():
+    with writing(in_parts=True):
         series = make_series()
         series.timezone = zone_of(actor).key
         db.session.add(series)
