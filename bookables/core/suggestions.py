@@ -42,8 +42,8 @@ def nearest_allowed_span(situation: Situation, asked: Span) -> Span:
     """
     rule = situation.rule
     start = max(round_up(asked.start), first_start_to_offer(rule, situation.now))
-    if rule.quota.days_ahead is not None:
-        start = min(start, round_down(situation.now + timedelta(days=rule.quota.days_ahead)))
+    if latest := rule.quota.latest_start(situation.now, situation.site_zone):
+        start = min(start, round_down(latest))
     return Span(start, start + min(asked.length, rule.max_time * MINUTE))
 
 

@@ -43,8 +43,29 @@ def test_an_offer_inside_a_repeated_hour_is_booked_without_a_question(site):
 
 def test_days_ahead_are_calendar_days_and_the_refusal_is_in_the_readers_zone(site):
     site.apply(campus(rules=[rule(forbid_time=0, max_time=600, days_ahead=30)]))
-    site.apply({"users": [{"username": "u1", "timezone": "America/New_York"}]})
+    site.api("u1", "PATCH", "/me", timezone="America/New_York")
 
     refusal = site.refusal(1, "2027-03-31 08:30", "2027-03-31 09:30")
     assert "the latest start is Wed 31 Mar, 02:00" in refusal["detail"]
     site.book(1, "2027-03-31 08:00", "2027-03-31 09:00")
+
+
+def test_a_date_in_another_year_shows_its_year_in_pages_refusals_and_notices(site):
+    site.apply(campus())
+    this_year = site.book(1, "2027-12-30 10:00", "2027-12-30 11:00")
+    next_year = site.book(1, "2028-01-04 10:00", "2028-01-04 11:00")
+    pages, words = site.pages("u1"), "Tue 4 Jan 2028, 10:00–11:00"
+
+    assert "Thu 30 Dec, 10:00–11:00" in pages.get(f"/bookings/{this_year}").text
+    assert words in pages.get(f"/bookings/{next_year}").text
+    assert words in site.refusal(1, "2028-01-04 10:00", "2028-01-04 10:30")["detail"]
+    site.api("root", "DELETE", f"/bookings/{next_year}")
+    assert words in pages.get("/inbox").text
+
+
+def test_a_page_that_shows_a_time_names_its_zone_once(site):
+    site.apply(campus())
+    booking = site.book(1, "10:00", "11:00")
+    pages = site.pages("u1")
+    paths = ("/desktops/1", f"/bookings/{booking}", "/account/password")
+    assert [pages.get(p).text.count("Times are in Europe/Madrid") for p in paths] == [1, 1, 0]

@@ -83,3 +83,10 @@ def test_a_plan_does_not_cut_into_a_running_session(site):
     site.jump("09:00")
 
     assert "d1 is running" in plan(site, None, "10:00", "12:00")[1]["detail"]
+
+
+def test_a_plan_that_is_dragged_to_end_at_a_skipped_time_keeps_its_length(site):
+    site.apply(campus())
+    (plan_id,) = plan(site, None, "2027-03-27 10:00", "2027-03-27 12:00")[1]["plan_ids"]
+    dragged = f"/admin/planning/plans/{plan_id}?start=2027-03-28T00:00&end=2027-03-28T02:00"
+    assert 'value="2027-03-28T03:00"' in site.pages("root").get(dragged).text

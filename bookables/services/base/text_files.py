@@ -1,6 +1,7 @@
 """Turns the bytes of a roster, calendar or site file into text."""
 
 import re
+from itertools import islice
 
 from bookables.errors import BadFile
 
@@ -9,6 +10,8 @@ _EVIDENT = ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-l
 # Western Excel saves "CSV", "CSV (Macintosh)" and "CSV (MS-DOS)" in these.
 _GUESSED = {"cp1252": "Windows-1252", "mac-roman": "Mac Roman", "cp850": "DOS code page 850"}
 _NON_ASCII_WORD = re.compile(rb"(?<![A-Za-z])[A-Za-z]*+[\x80-\xff][A-Za-z\x80-\xff]*")
+# The encoding is judged from this many words and bytes, so that a large file takes no longer.
+_SAMPLE_WORDS, _SAMPLE_BYTES = 10_000, 200_000
 
 
 def decode(data: bytes, encoding: str | None = None) -> tuple[str, str | None]:
@@ -19,13 +22,14 @@ def decode(data: bytes, encoding: str | None = None) -> tuple[str, str | None]:
     import chardet
 
     # chardet scores only 16 KB, where ASCII headings and addresses would outweigh a few accents.
-    # So it gets every word that is not ASCII. Zero bytes mean wide text, which cannot be cut up.
-    words = [] if data.isascii() else _NON_ASCII_WORD.findall(data)
+    # So it gets the words that are not ASCII. Zero bytes mean wide text, which cannot be cut up.
+    matches = () if data.isascii() else islice(_NON_ASCII_WORD.finditer(data), _SAMPLE_WORDS)
+    words = [match[0] for match in matches]
     sample = data if b"\x00" in data.rstrip(b"\x00") else b" ".join([*words, b""])
     found = chardet.detect(
         sample,
         include_encodings=["ascii", "utf-8", *_EVIDENT, *_GUESSED],
-        max_bytes=len(sample) + 1,
+        max_bytes=_SAMPLE_BYTES,
         compat_names=False,
     )
     chosen = encoding if encoding and found["encoding"] not in _EVIDENT else found["encoding"]

@@ -8,6 +8,7 @@ from importlib.resources import files
 from string import Formatter
 from typing import Protocol
 
+from bookables import clock
 from bookables.core.messages import Message, from_json
 from bookables.core.spans import MINUTE, Span
 from bookables.core.wallclock import format_clock, format_minutes, format_moment, format_span
@@ -88,9 +89,11 @@ def _word_value(value: object, zone: tzinfo, style: str = "") -> str:
         case Message():
             return word(value, zone)
         case Span():
-            return format_span(value, zone)
+            return format_span(value, zone, clock.now())
+        case datetime() if style == "clock":
+            return format_clock(value, zone)
         case datetime():
-            return format_clock(value, zone) if style == "clock" else format_moment(value, zone)
+            return format_moment(value, zone, clock.now())
         case timedelta():
             return format_minutes(value / MINUTE)
         case list() | tuple():

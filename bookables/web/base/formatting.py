@@ -30,6 +30,12 @@ def zone() -> ZoneInfo:
     return chosen
 
 
+def _zone_of_shown_time() -> ZoneInfo:
+    """Returns the person's zone, and notes that the page shows a time, so it must name the zone."""
+    g.shows_times = True
+    return zone()
+
+
 @cache
 def icon(name: str) -> Markup:
     """Returns the Tabler icon of this name as inline SVG."""
@@ -76,20 +82,20 @@ def format_day(day: date) -> str:
 
 
 def format_moment(moment: datetime, *, seconds: bool = False) -> str:
-    return wallclock.format_moment(moment, zone(), clock.now(), seconds=seconds)
+    return wallclock.format_moment(moment, _zone_of_shown_time(), clock.now(), seconds=seconds)
 
 
 def format_span(span: Span) -> str:
-    return wallclock.format_span(span, zone(), clock.now())
+    return wallclock.format_span(span, _zone_of_shown_time(), clock.now())
 
 
 def text_of(row: wording.StoredMessage) -> str:
     """Returns the words of a notice or an event, in the signed-in person's time zone."""
-    return wording.text_of(row, zone())
+    return wording.text_of(row, _zone_of_shown_time())
 
 
 def change_lines(event: Event) -> list[str]:
-    return wording.change_lines(event.changes, zone())
+    return wording.change_lines(event.changes, _zone_of_shown_time())
 
 
 def install(app: Flask) -> None:
@@ -108,7 +114,7 @@ def install(app: Flask) -> None:
     )
     app.jinja_env.filters.update(
         change_lines=change_lines,
-        clock=lambda moment: wallclock.format_clock(moment, zone()),
+        clock=lambda moment: wallclock.format_clock(moment, _zone_of_shown_time()),
         day=format_day,
         memory=format_memory,
         minutes=wallclock.format_minutes,

@@ -1,6 +1,5 @@
 """The Utilization tab of the Capacity page, with its charts and its table of seat-hours."""
 
-from datetime import timedelta
 from typing import Any
 
 from flask import render_template, request
@@ -8,10 +7,12 @@ from flask.typing import ResponseReturnValue
 
 from bookables import clock
 from bookables.core.spans import Span
+from bookables.core.wallclock import add_days
 from bookables.errors import Invalid
 from bookables.services.capacity import availability
 from bookables.services.monitoring import card_status, seat_hours, utilization
 from bookables.services.monitoring.card_status import Use
+from bookables.web.base.formatting import zone
 from bookables.web.base.security import actor
 from bookables.web.base.tables import Column, Table, read_time
 
@@ -69,7 +70,7 @@ def _chosen_range() -> tuple[str | None, Span, dict[str, str]]:
     name = request.args.get("range", "") if request.args.get("range") in RANGES else "week"
     _, before, after = RANGES[name]
     now = clock.now().replace(second=0, microsecond=0)
-    preset = Span(now - timedelta(days=before), now + timedelta(days=after))
+    preset = Span(add_days(now, -before, zone()), add_days(now, after, zone()))
     if not {"from", "to"} & request.args.keys():
         return name, preset, {}
     ends, problems = [], {}

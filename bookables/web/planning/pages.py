@@ -1,7 +1,7 @@
 """Admins' pages for the cards' timeline, pinned plans and maintenance."""
 
 from contextlib import suppress
-from datetime import UTC, datetime, time, timedelta
+from datetime import UTC, datetime, time
 from functools import partial
 from typing import Any
 
@@ -10,7 +10,7 @@ from flask.typing import ResponseReturnValue
 
 from bookables import clock
 from bookables.core.spans import Span
-from bookables.core.wallclock import LATEST, to_local
+from bookables.core.wallclock import LATEST, add_days, to_local
 from bookables.errors import Invalid
 from bookables.services.hardware import catalog
 from bookables.services.planning import plans, timeline
@@ -26,7 +26,7 @@ from bookables.web.planning.forms import MAINTENANCE, PlanForm
 blueprint = Blueprint("planning", __name__, url_prefix="/admin/planning")
 blueprint.before_request(admins_only)
 
-LISTED_AHEAD = timedelta(days=28)
+LISTED_DAYS = 28
 
 
 def _plan_url(bar: TimelineBar) -> str | None:
@@ -75,8 +75,8 @@ def events() -> ResponseReturnValue:
 def listing() -> ResponseReturnValue:
     times = _time_arguments("from", "to")
     today = datetime.combine(clock.now().astimezone(zone()).date(), time(), zone()).astimezone(UTC)
-    start = times.get("from") or min(today, times.get("to", LATEST) - timedelta(days=1))
-    window = Span(start, times.get("to") or start + LISTED_AHEAD)
+    start = times.get("from") or min(today, add_days(times.get("to", LATEST), -1, zone()))
+    window = Span(start, times.get("to") or add_days(start, LISTED_DAYS, zone()))
     columns = [
         Column("start", "Start", lambda bar: bar.span.start, style="moment", link=_plan_url),
         Column("end", "End", lambda bar: bar.span.end, style="moment"),
@@ -104,9 +104,11 @@ def listing() -> ResponseReturnValue:
 @blueprint.route("/plans/<id:plan_id>", methods=["GET", "POST"])
 def edit(plan_id: int | None = None) -> ResponseReturnValue:
     plan = None if plan_id is None else plans.get_plan(actor(), plan_id)
-    shown = ({"start": plan.starts_at, "end": plan.ends_at} if plan else {}) | _time_arguments(
-        "start", "end"
-    )
+    shown = _time_arguments("start", "end")
+    if plan:
+        # A dragged plan whose drawn end is a time that the clocks skip keeps its length.
+        moved = plan.span.starting(shown.get("start", plan.starts_at))
+        shown = {"start": moved.start, "end": moved.end} | shown
     form = PlanForm(
         cards=request.args.get("card") or (plan and str(plan.card_id)),
         profile=(plan.profile or MAINTENANCE) if plan else request.args.get("profile"),
