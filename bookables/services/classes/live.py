@@ -123,7 +123,7 @@ def force_off(actor: User, meeting_id: int, desktop_id: int | None = None) -> in
     Their disks and seats are kept.
     """
     with writing():
-        meeting, course = get_meeting(actor, meeting_id)
+        meeting, _ = get_meeting(actor, meeting_id)
         seats = series_lookup.bookings_of(meeting, series_lookup.ALL_STATES)
         chosen = [booking for booking in seats if desktop_id in (None, booking.desktop_id)]
         if desktop_id and not chosen:
@@ -136,7 +136,8 @@ def force_off(actor: User, meeting_id: int, desktop_id: int | None = None) -> in
             starts = task_schedule.pending_tasks_of(booking, TaskKind.START)
             task_schedule.skip(starts, "The teacher stopped it.")
             task_schedule.request_desktop_action(booking.desktop, TaskKind.FORCE_OFF)
-            events.log(actor, f"Forced off {booking.desktop.name} in {course.name}", booking)
+            event = Message("desktop_event.forced_off", desktop=booking.desktop.name)
+            events.log(actor, event, booking)
         return len(powered)
 
 

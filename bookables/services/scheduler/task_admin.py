@@ -11,6 +11,7 @@ from bookables import clock
 from bookables.core.messages import Message
 from bookables.db import db, writing
 from bookables.errors import Conflict, NotFound
+from bookables.models.bookings import Booking
 from bookables.models.desktops import Desktop
 from bookables.models.people import User
 from bookables.models.tasks import Task, TaskKind, TaskState
@@ -43,7 +44,13 @@ def visible_tasks(actor: User) -> Select[Task]:
     permissions.require_staff(actor)
     related = (contains_eager(Task.desktop), joinedload(Task.card), joinedload(Task.node))
     query = select(Task).outerjoin(Task.desktop).options(*related)
-    return query.where(permissions.visible_to(actor, Desktop.owner_id))
+    if actor.is_admin:
+        return query
+    # A desktop can change hands. The tasks of its earlier bookings tell of its former owner.
+    own_booking = Task.booking.has(permissions.visible_to(actor, Booking.owner_id))
+    return query.where(
+        permissions.visible_to(actor, Desktop.owner_id), Task.booking_id.is_(None) | own_booking
+    )
 
 
 def note_of(task: Task, zone: tzinfo) -> str | None:

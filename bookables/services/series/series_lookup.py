@@ -14,7 +14,6 @@ from bookables.db import db, fetch_all
 from bookables.errors import NotFound
 from bookables.models.bookings import Booking
 from bookables.models.courses import Meeting, Series
-from bookables.models.desktops import Desktop
 from bookables.models.people import User
 from bookables.services.base import events, permissions
 from bookables.services.people import teaching
@@ -109,10 +108,17 @@ def get_series(actor: User, series_id: int) -> Series:
     if series and series.course_id:
         teaching.get_taught_course(actor, series.course_id, changing=False)
         return series
-    visible = select(Desktop.id).where(permissions.visible_to(actor, Desktop.owner_id))
-    if series and db.session.scalar(visible.filter_by(id=series.desktop_id)):
+    visible = select(User.id).where(permissions.visible_to(actor, User.id))
+    if series and db.session.scalar(visible.filter_by(id=_owner_id(series))):
         return series
     raise NotFound("There is no such series.")
+
+
+def _owner_id(series: Series) -> int:
+    """Returns for whom a desktop's series was booked. The desktop may have changed hands since."""
+    assert series.desktop is not None
+    owners = select(Booking.owner_id).join(Booking.meeting).where(Meeting.series_id == series.id)
+    return db.session.scalar(owners.limit(1)) or series.desktop.owner_id
 
 
 def get_meeting(actor: User, meeting_id: int) -> Meeting:
