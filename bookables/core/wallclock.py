@@ -111,15 +111,13 @@ def format_day(day: date, today: date) -> str:
     return words if day.year == today.year else f"{words} {day.year}"
 
 
-def format_moment(
-    moment: datetime, zone: tzinfo, now: datetime | None = None, *, seconds: bool = False
-) -> str:
+def format_moment(moment: datetime, zone: tzinfo, now: datetime, *, seconds: bool = False) -> str:
     """Formats a moment, as "Mon 7 Jan, 14:30", with its year if that is not the year of `now`."""
-    day = format_day(moment.astimezone(zone).date(), (now or moment).astimezone(zone).date())
+    day = format_day(moment.astimezone(zone).date(), now.astimezone(zone).date())
     return f"{day}, {format_clock(moment, zone, seconds=seconds)}"
 
 
-def format_span(span: Span, zone: tzinfo, now: datetime | None = None) -> str:
+def format_span(span: Span, zone: tzinfo, now: datetime) -> str:
     """Formats a span, as "Mon 7 Jan, 14:30–16:00". The end gets its own date if that differs."""
     same_day = span.start.astimezone(zone).date() == span.end.astimezone(zone).date()
     if same_day:

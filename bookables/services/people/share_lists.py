@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, tzinfo
 
 from sqlalchemy import func, select
 
@@ -15,7 +15,6 @@ from bookables.errors import Invalid, raise_if_invalid
 from bookables.models.people import Category, Group, User
 from bookables.models.shares import ShareList
 from bookables.services.base import permissions, wording
-from bookables.services.base.site import get_site
 from bookables.services.people import users
 
 _TABLES = {
@@ -48,10 +47,8 @@ class ShareNames:
         }
         return [(kind, name) for kind, names in named.items() for name in names]
 
-    @property
-    def words(self) -> list[str]:
+    def words(self, zone: tzinfo) -> list[str]:
         """A phrase for each share, such as “Group CAD 101”, with its expiry if it has one."""
-        zone = get_site().zone
         return [wording.word(p, zone) if isinstance(p, Message) else p for p in self.phrases]
 
     @property

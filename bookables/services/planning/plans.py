@@ -181,6 +181,7 @@ def _require_free(
                 {
                     "start": f"{booking.desktop.name} is running on "
                     f"{resources.card_and_node_name(card)}, "
-                    f"{format_span(booking.span, zone)}. Start later, or end that booking first."
+                    f"{format_span(booking.span, zone, clock.now())}. "
+                    "Start later, or end that booking first."
                 }
             )

@@ -30,7 +30,7 @@ def zone() -> ZoneInfo:
     return chosen
 
 
-def _zone_of_shown_time() -> ZoneInfo:
+def zone_of_shown_time() -> ZoneInfo:
     """Returns the person's zone, and notes that the page shows a time, so it must name the zone."""
     g.shows_times = True
     return zone()
@@ -82,20 +82,20 @@ def format_day(day: date) -> str:
 
 
 def format_moment(moment: datetime, *, seconds: bool = False) -> str:
-    return wallclock.format_moment(moment, _zone_of_shown_time(), clock.now(), seconds=seconds)
+    return wallclock.format_moment(moment, zone_of_shown_time(), clock.now(), seconds=seconds)
 
 
 def format_span(span: Span) -> str:
-    return wallclock.format_span(span, _zone_of_shown_time(), clock.now())
+    return wallclock.format_span(span, zone_of_shown_time(), clock.now())
 
 
 def text_of(row: wording.StoredMessage) -> str:
     """Returns the words of a notice or an event, in the signed-in person's time zone."""
-    return wording.text_of(row, _zone_of_shown_time())
+    return wording.text_of(row, zone_of_shown_time())
 
 
 def change_lines(event: Event) -> list[str]:
-    return wording.change_lines(event.changes, _zone_of_shown_time())
+    return wording.change_lines(event.changes, zone_of_shown_time())
 
 
 def install(app: Flask) -> None:
@@ -114,7 +114,7 @@ def install(app: Flask) -> None:
     )
     app.jinja_env.filters.update(
         change_lines=change_lines,
-        clock=lambda moment: wallclock.format_clock(moment, _zone_of_shown_time()),
+        clock=lambda moment: wallclock.format_clock(moment, zone_of_shown_time()),
         day=format_day,
         memory=format_memory,
         minutes=wallclock.format_minutes,

@@ -10,6 +10,7 @@ from bookables.core.sharing import Role, ShareKind
 from bookables.models.shares import ShareList
 from bookables.services.people import share_lists
 from bookables.services.people.share_lists import ShareNames
+from bookables.web.base.formatting import zone, zone_of_shown_time
 from bookables.web.base.tables import read_time
 
 
@@ -45,10 +46,14 @@ class ShareField(Field):
             raise ValueError(problem)
 
 
+def share_words(names: ShareNames) -> list[str]:
+    """Describes a share list, with any expiry in the signed-in person's time zone."""
+    return names.words(zone_of_shown_time() if names.expires else zone()) or ["Nobody"]
+
+
 def shared_with(lists: Mapping[int, ShareList]) -> dict[int, list[str]]:
     """Describes many share lists for a table, with no more queries than one list takes."""
     name_of = share_lists.name_lookup([share for each in lists.values() for share in each.shares])
     return {
-        key: share_lists.names_of(each.shares, name_of).words or ["Nobody"]
-        for key, each in lists.items()
+        key: share_words(share_lists.names_of(each.shares, name_of)) for key, each in lists.items()
     }

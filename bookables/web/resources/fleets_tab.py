@@ -8,6 +8,7 @@ from bookables.models.fleets import Purpose
 from bookables.services.resources import fleet_status
 from bookables.web.base.security import actor
 from bookables.web.base.tables import Column, Filter, Table, choices
+from bookables.web.people.share_picker import share_words
 from bookables.web.resources.forms import KINDS
 
 
@@ -27,7 +28,7 @@ def all_fleets() -> ResponseReturnValue:
         Column("nodes", "Nodes", lambda view: view.node_count),
         Column("cards", "Cards", lambda view: view.cards),
         Column("capability", "Capability", _capabilities, style="list"),
-        Column("visibility", "Visibility", lambda v: v.share.words or ["Nobody"], style="list"),
+        Column("visibility", "Visibility", lambda v: share_words(v.share), style="list"),
     ]
     table = Table("fleets", fleet_status.all_fleets(actor()), columns, "name")
     return table.respond("resources/fleets/index.html", kinds=KINDS)

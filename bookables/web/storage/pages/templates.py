@@ -22,6 +22,7 @@ from bookables.services.storage import (
     templates,
 )
 from bookables.services.storage.storage_pools import DiskLocation
+from bookables.web.base.formatting import zone_of_shown_time
 from bookables.web.base.forms import flashing_errors, message_of
 from bookables.web.base.security import actor
 from bookables.web.base.tables import Column, Table
@@ -121,7 +122,7 @@ def show(template_id: int) -> str:
     return render_template(
         "storage/templates/show.html",
         template=template,
-        share=share_lists.names_of(template.share_list.shares).words,
+        share=share_lists.names_of(template.share_list.shares).words(zone_of_shown_time()),
         places=images.all_locations() if actor().is_admin else [],
         words=SYSTEMS | FIRMWARES,
         place_of=DiskLocation.of,
