@@ -24,7 +24,7 @@ def now_for(settings: Settings) -> datetime:
     if settings.clock_file is None:
         return real_now()
     seconds, _, since = _read(settings.clock_file).strip().partition(" ")
-    moment = real_now()
+    moment = datetime.now(UTC)
     if since:
         start = datetime.fromisoformat(since)
         moment = start + (moment - start) / SLOWDOWN

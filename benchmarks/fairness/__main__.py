@@ -6,12 +6,13 @@ from functools import cache
 
 import click
 
-from benchmarks.fairness import long_writes, requests, waiting
+from benchmarks.fairness import background, long_writes, requests, waiting
 from benchmarks.fairness.measuring import Bench, Case, Figure, campus
 
 # Each module of cases has a `CASES` of its own, which maps a name to a case.
 CASES: dict[str, Case] = {
     **requests.CASES,
+    **background.CASES,
     **waiting.CASES,
     **long_writes.CASES,
 }

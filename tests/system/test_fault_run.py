@@ -1,4 +1,6 @@
-"""While bookings start and end, the real processes are killed and the hosts misbehave.
+"""While bookings start and end, the real processes are killed and the nodes misbehave.
+
+Meanwhile a row is bad, six nodes hang, the clock goes back, or one person floods the site.
 
 For the long run: FAULT_ROUNDS=11 FAULT_SEED=1 ./test tests/system/test_fault_run.py -s
 """
@@ -17,6 +19,7 @@ import pytest
 
 from hypervisor import local_libvirt, tiny_guest
 from tests.support.daemons import SecondDaemon
+from tests.support.faults import disturbances
 from tests.support.faults.strikes import Strikes
 from tests.support.faults.traps import HOST_CALLS, SIDES, STEPS, Trap
 from tests.support.faults.world import GRACE, World, span_of
@@ -105,9 +108,15 @@ class Run:
         self.until(f"Warning {number}", warned)
         assert world.warnings(number) == {1: world.per_round}
 
+    def set_clock_back(self):
+        """The clock goes back an hour. A session can still be ended, and every node is read."""
+        is_over = disturbances.set_clock_back(self.world.site)
+        self.until("The clock went back", lambda **_: is_over())
+
 
 @pytest.fixture
-def run(postgres, tmp_path):
+def run(request, tmp_path):
+    postgres = request.getfixturevalue("postgres") if request.param == "postgresql" else None
     local_libvirt.ensure_daemon()
     tiny_guest.ensure_built()
     with ExitStack() as stack:
@@ -117,15 +126,20 @@ def run(postgres, tmp_path):
         log = stack.enter_context((tmp_path / "processes.log").open("a"))
         print(f"\nThe processes log to {log.name}")
         daemon = stack.enter_context(closing(SecondDaemon(folder / "libvirt", log)))
-        site = stack.enter_context(closing(LiveSite(folder, postgres.new_database())))
+        site = stack.enter_context(closing(LiveSite(folder, postgres and postgres.new_database())))
         world = World(site, daemon.uri, *((6, 2) if ROUNDS else (1, 1)))
         strikes = Strikes(site, postgres, daemon, Random(SEED), 2 if ROUNDS else 1, log)
         yield Run(world, stack.enter_context(closing(strikes)))
 
 
+@pytest.mark.parametrize(
+    "run", ["postgresql", pytest.param("sqlite", marks=pytest.mark.long)], indirect=True
+)
 def test_no_booking_is_lost_no_seat_is_given_twice_and_no_device_leaks(run):
     world, landed = run.world, run.strikes.landed
     hands = deal(Random(SEED)) or [SHORT_HAND]
+    if run.strikes.postgres is None:
+        hands = [[trap for trap in hand if trap.fault != "restart_postgresql"] for hand in hands]
     for number in range(len(hands)):
         world.book(number)
     run.until("Making the desktops", lambda: world.is_built())
@@ -134,8 +148,13 @@ def test_no_booking_is_lost_no_seat_is_given_twice_and_no_device_leaks(run):
     for number, hand in enumerate(hands):
         for trap in hand:
             run.strikes.traps.arm(trap)
-        run.change_over(number)
-        run.warn(number)
+        with ExitStack() as stack:
+            for disturb in (disturbances.bad_row, disturbances.hung_nodes) if number == 0 else ():
+                stack.enter_context(disturb(world.site))
+            run.change_over(number)
+            run.warn(number)
+        if number == 0:
+            run.set_clock_back()
     run.change_over(len(hands))
 
     booked = len(hands) * world.per_round
@@ -149,4 +168,22 @@ def test_no_booking_is_lost_no_seat_is_given_twice_and_no_device_leaks(run):
         assert booked >= 1000 and len(landed) >= 200
         assert {(trap.fault, trap.step) for trap in landed} >= set(product(KILLS, STEPS))
     elif not ROUNDS:
-        assert set(landed) == set(SHORT_HAND)
+        assert set(landed) == set(hands[0])
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("run", ["postgresql", "sqlite"], indirect=True)
+def test_a_round_starts_and_ends_during_one_persons_flood_and_a_large_dry_run(run):
+    world, site = run.world, run.world.site
+    site.start_web()
+    world.book(0)
+    run.until("Making the desktops", lambda: world.is_built())
+
+    with disturbances.flood(site), disturbances.large_dry_run(site):
+        run.change_over(0)
+        assert site.api("u1", "GET", "/bookings")[0] == 200
+    run.warn(0)
+    run.change_over(1)
+
+    assert world.states() == {"finished": world.per_round}
+    world.check_plan()

@@ -3,15 +3,23 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from datetime import UTC
 
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
+from sqlalchemy import select, union
 from sqlalchemy.exc import DBAPIError
 
 from bookables import broker
+from bookables.core.zones import zone_named
 from bookables.db import db, stop_reading
+from bookables.models.courses import Series
 from bookables.models.hardware import Node
+from bookables.models.people import User
+from bookables.models.site import Site
 from bookables.services.admin import stored_secrets
+from bookables.services.base import isolation, wording
+from bookables.services.base.isolation import duty_name, row_name
 from bookables.services.hardware import catalog
 from bookables.services.monitoring import site_health
 from bookables.services.storage import host_specs
@@ -46,7 +54,14 @@ def missing_site(settings: Settings) -> Finding | None:
 def examine() -> Iterator[tuple[str, list[Finding]]]:
     """Yields a heading and its findings, first for the site and then for each node."""
     database = _database()
-    yield "Site", [database, _redis(), *([] if database.fix else [*_processes(), *_secrets()])]
+    yield (
+        "Site",
+        [
+            database,
+            _redis(),
+            *([] if database.fix else [*_processes(), *_stored_rows(), *_secrets()]),
+        ],
+    )
     if database.fix:
         return
     nodes = [
@@ -87,6 +102,22 @@ def _processes() -> Iterator[Finding]:
             yield Finding(part, "Not running.", f"Run `bookables serve`, or `bookables {command}`.")
         else:
             yield Finding(part, "Running.")
+    if "dispatch" in down:
+        fix = "Read the logs of the scheduler and the workers, and give both the same Redis."
+        yield Finding("dispatch", "Due work is not being handed out.", fix)
+
+
+def _stored_rows() -> Iterator[Finding]:
+    """Yields the rows that are set aside, and the stored time zones that this server lacks."""
+    fix = "Read the error in the log of the scheduler or the workers."
+    for entry in isolation.current_rows():
+        duty, row = (wording.word(name(entry), UTC) for name in (duty_name, row_name))
+        yield Finding("set aside", f"“{duty}” fails for {row}: {entry.error}", fix)
+    stored = union(*(select(model.timezone) for model in (Site, User, Series)))
+    fix = "Update the `tzdata` package. Until then the site's zone, or else UTC, is used instead."
+    for name in db.session.scalars(stored):
+        if name and zone_named(name) is None:
+            yield Finding("time zone", f"This server does not know “{name}”.", fix)
 
 
 def _secrets() -> Iterator[Finding]:

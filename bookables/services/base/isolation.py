@@ -8,6 +8,7 @@ import logging
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from datetime import timedelta
+from typing import TypeVar
 
 from redis import RedisError
 from sqlalchemy import bindparam, delete, exc, select
@@ -21,6 +22,8 @@ from bookables.models.set_aside import Duty, SetAsideRow
 from bookables.services.base import events, permissions
 
 log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
 
 WHOLE_DUTY = 0
 RETRY_AFTER = timedelta(minutes=1)
@@ -51,16 +54,32 @@ def for_each(duty: Duty, row_ids: Collection[int], work: Callable[[int], object]
     """
     if not row_ids:
         return set()
-    now, left_out = clock.now(), set()
-    failed_at = {row.row_id: row.last_failed_at for row in fetch_rows(_LAST_FAILURES, duty=duty)}
+    may_try, left_out = _may_try(duty), set()
     for row_id in row_ids:
-        too_soon = row_id in failed_at and abs(now - failed_at[row_id]) < RETRY_AFTER
-        if too_soon or not _succeeds(duty, row_id, work):
+        if not (may_try.get(row_id, True) and _succeeds(duty, row_id, work)):
             left_out.add(row_id)
-        elif row_id in failed_at:
+        elif row_id in may_try:
             with writing():
                 db.session.execute(delete(SetAsideRow).filter_by(duty=duty, row_id=row_id))
     return left_out
+
+
+def read_together(
+    duty: Duty, row_ids: Sequence[int], read: Callable[[Sequence[int]], list[Result]]
+) -> list[Result]:
+    """Returns what `read` gives for all the rows that are not set aside. It must change nothing.
+
+    This is for work that is much cheaper in bulk. If it raises, the rows are read one by one.
+    """
+    may_try = _may_try(duty)
+    try:
+        return read([row_id for row_id in row_ids if may_try.get(row_id, True)])
+    except OUTAGES:
+        raise
+    except Exception:
+        results: list[Result] = []
+        for_each(duty, row_ids, lambda row_id: results.extend(read([row_id])))
+        return results
 
 
 def run_duty(duty: Duty, work: Callable[[], object]) -> bool:
@@ -79,9 +98,10 @@ def report(duty: Duty, row_id: int, error: Exception) -> None:
         log.exception("Cannot record that %s failed on row %s", duty, row_id)
 
 
-def listing(actor: User) -> Sequence[SetAsideRow]:
-    permissions.require_admin(actor)
-    return current_rows()
+def visible_rows(actor: User) -> Sequence[SetAsideRow]:
+    """Returns what is set aside now. Managers see none of it, since an error can quote any data."""
+    permissions.require_staff(actor)
+    return current_rows() if actor.is_admin else []
 
 
 def current_rows() -> Sequence[SetAsideRow]:
@@ -102,6 +122,12 @@ def duty_name(entry: SetAsideRow) -> Message:
 def row_name(entry: SetAsideRow) -> Message:
     """Names the row by its id alone, because reading anything else of it might fail again."""
     return Message(f"duty_row.{row_kind(entry) or 'all'}", id=entry.row_id)
+
+
+def _may_try(duty: Duty) -> dict[int, bool]:
+    """Returns, for each of the duty's rows that has failed, whether its next try is due."""
+    now, rows = clock.now(), fetch_rows(_LAST_FAILURES, duty=duty)
+    return {row.row_id: abs(now - row.last_failed_at) >= RETRY_AFTER for row in rows}
 
 
 def _succeeds(duty: Duty, row_id: int, work: Callable[[int], object]) -> bool:

@@ -4,8 +4,10 @@ from apiflask import Schema
 from marshmallow import fields
 
 from bookables.db import fetch_all
+from bookables.models.set_aside import Duty
 from bookables.models.tasks import Task as TaskRow
 from bookables.models.tasks import TaskKind, TaskState
+from bookables.services.base import isolation
 from bookables.services.scheduler import task_admin
 from bookables.web.admin.api.event_log import EventFilter
 from bookables.web.base import shared_blueprints
@@ -15,6 +17,7 @@ from bookables.web.base.api_schemas import (
     filtered,
     list_of,
     page,
+    single_page,
 )
 from bookables.web.base.formatting import zone
 from bookables.web.base.security import actor
@@ -42,6 +45,21 @@ class Task(Schema):
 class TaskFilter(EventFilter):
     kind = fields.Enum(TaskKind, by_value=True)
     state = fields.Enum(TaskState, by_value=True)
+
+
+class SetAside(Schema):
+    duty = fields.Enum(Duty, by_value=True)
+    row = fields.Function(isolation.row_kind, metadata={"type": ["string", "null"]})
+    row_id = fields.Integer()
+    error = fields.String()
+    since = Time(attribute="first_failed_at")
+
+
+@blueprint.get("/set-aside")
+@blueprint.output(list_of(SetAside))
+def list_set_aside() -> Json:
+    """List the rows on which background work has failed, and which are being tried again"""
+    return single_page(isolation.visible_rows(actor()))
 
 
 @blueprint.get("/tasks")

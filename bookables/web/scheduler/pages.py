@@ -7,7 +7,7 @@ from sqlalchemy import func, select, true
 from bookables import broker, clock
 from bookables.models.desktops import Desktop
 from bookables.models.tasks import Part, Task, TaskKind, TaskState
-from bookables.services.base import outages
+from bookables.services.base import isolation, outages, wording
 from bookables.services.scheduler import task_admin
 from bookables.web.base.formatting import zone
 from bookables.web.base.forms import flashing_errors, go_back
@@ -25,6 +25,19 @@ def _subject(task: Task) -> str:
     card = task.card.label if task.card else None
     where = [task.desktop.name if task.desktop else None, task.profile, card]
     return ", ".join(filter(None, where)) or (task.node.name if task.node else "")
+
+
+def _set_aside() -> list[dict[str, object]]:
+    """Describes each row that background work has set aside."""
+    return [
+        {
+            "duty": wording.word(isolation.duty_name(entry), zone()),
+            "row": wording.word(isolation.row_name(entry), zone()),
+            "url": booking_url(entry.row_id) if isolation.row_kind(entry) == "booking" else None,
+            "entry": entry,
+        }
+        for entry in isolation.visible_rows(actor())
+    ]
 
 
 @blueprint.get("")
@@ -76,6 +89,7 @@ def index() -> ResponseReturnValue:
             part: last for part, last in outages.last_heartbeats().items() if part != Part.REDIS
         },
         redis_answers=broker.is_reachable(),
+        set_aside=_set_aside(),
         safe_action=task_admin.safe_action,
     )
 

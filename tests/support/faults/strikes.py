@@ -6,12 +6,12 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from pathlib import Path
 
 from tests.support.faults import traps
 from tests.support.faults.world import SIMULATED_NODES
-from tests.support.live import BOOKABLES
 
-# As many as `bookables serve` has: a hung host can hold two.
+# This is as many as `bookables serve` has.
 WORKERS = 3
 OUTAGE_SECONDS = 2
 
@@ -112,12 +112,13 @@ class Strikes:
 
     def _start(self, name):
         role = name.split()[0]
-        program = [sys.executable, "-P", traps.__file__] if role == "worker" else BOOKABLES
+        program = [sys.executable, "-m", traps.__name__]
         trapping = {"FAULT_TRAPS": str(self.traps.folder), "FAULT_PART": name}
         self.site.processes[name] = subprocess.Popen(
             [*program, role],
             env=self.site.environment | trapping,
             stderr=self._log,
+            cwd=Path(__file__).parents[3],
             process_group=0,
         )
 

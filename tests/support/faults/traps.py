@@ -98,7 +98,9 @@ def _main():
     from bookables.services.base import events
     from hypervisor.simulated.host import SimulatedHost
     from hypervisor.virt.host import LibvirtHost
+    from tests.support import system_clock
 
+    system_clock.install(Path(os.environ["BOOKABLES_HOME"]))
     for step, name in HOST_CALLS.items():
         setattr(SimulatedHost, name, _trapped(getattr(SimulatedHost, name), step, "any"))
         setattr(LibvirtHost, name, _trapped(getattr(LibvirtHost, name), step, "libvirt", "any"))

@@ -23,6 +23,11 @@ from tests.support.sites import at, campus
 SIMULATED_NODES, REAL_NODE = ("node-1", "node-2"), "real"
 SEATS = {"A40-6Q": 8, "A40-24Q": 2}
 SIMULATED_PROFILE, REAL_PROFILE = SEATS
+# The disturbances use these, and the people x1 to x3, whose desktops have their owners' names.
+IDLE_NODES = tuple(f"idle-{n}" for n in range(1, 7))
+SPARE_PROFILE, BYSTANDERS = "A40-48Q", ("x1", "x2", "x3")
+_ROUND_DESKTOPS = select(Desktop.id).where(Desktop.name.not_in(BYSTANDERS))
+_IN_ROUNDS = Booking.desktop_id.in_(_ROUND_DESKTOPS)
 GRACE = timedelta(seconds=15)
 HOUR = timedelta(hours=1)
 
@@ -50,6 +55,15 @@ class World:
             is_real = number % self.per_round < guests
             desktop |= {"node": REAL_NODE, "profile": REAL_PROFILE} if is_real else {}
             desktop.setdefault("node", SIMULATED_NODES[0])
+        document["nodes"] += [
+            campus(profile=SPARE_PROFILE)["nodes"][0] | {"name": "spare"},
+            *({"name": name, "uri": "simulated"} for name in IDLE_NODES),
+        ]
+        document["users"] += [{"username": name} for name in BYSTANDERS]
+        document["desktops"] += [
+            {"name": name, "owner": name, "profile": SPARE_PROFILE, "node": "spare"}
+            for name in BYSTANDERS
+        ]
         site.apply(document)
 
     def book(self, number):
@@ -64,7 +78,7 @@ class World:
         return not self._read(select(Desktop.id).filter_by(power="unmade"))
 
     def states(self):
-        return Counter(self.site.rows(select(Booking.state)))
+        return Counter(self.site.rows(select(Booking.state).where(_IN_ROUNDS)))
 
     def warnings(self, number):
         """How many bookings of a round were warned how often."""
@@ -78,7 +92,7 @@ class World:
         """Whether earlier rounds are over, and the hosts run this one's desktops and no more."""
         start = span_of(number).start
         due = select(Booking.id, Booking.starts_at, Booking.state, Desktop.uuid).join(Desktop)
-        due = due.where(Booking.starts_at <= start, Booking.state != "finished")
+        due = due.where(_IN_ROUNDS, Booking.starts_at <= start, Booking.state != "finished")
         if not with_real:
             due = due.where(~Booking.resource.has(profile=REAL_PROFILE))
         rows = self._read(due)
@@ -86,6 +100,7 @@ class World:
             return False
         uuid_of = {row.id: row.uuid for row in rows}
         live = select(GpuDevice.booking_id, GpuDevice.uuid).where(GpuDevice.state != "removed")
+        live = live.where(GpuDevice.profile.in_(SEATS))
         if not with_real:
             live = live.filter_by(profile=SIMULATED_PROFILE)
         recorded = [(uuid_of.get(booking_id), device) for booking_id, device in self._read(live)]
@@ -101,12 +116,12 @@ class World:
     def check_cards(self):
         """Holds at every moment."""
         made = select(GpuDevice.card_id, GpuDevice.profile)
-        made = made.where(GpuDevice.state.in_(("ready", "attached")))
+        made = made.where(GpuDevice.state.in_(("ready", "attached")), GpuDevice.profile.in_(SEATS))
         self._check([seat_checker.Use(p, 0, 1, ((card, None),)) for card, p in self._read(made)])
 
     def check_plan(self):
         query = select(Booking.starts_at, Booking.ends_at, Seat.card_id, Seat.slot).join(Seat)
-        rows, gpus = self._read(query), self._gpus()
+        rows, gpus = self._read(query.where(_IN_ROUNDS)), self._gpus()
         assert len(rows) == self.states().total()
         self._check(
             [
@@ -120,6 +135,7 @@ class World:
     def waiting_for(self):
         """The steps of bookings that are due and not done, for a report."""
         due = (Task.state == "pending") & (Task.due_at <= self.site.now) & (Task.booking_id > 0)
+        due &= Task.desktop_id.in_(_ROUND_DESKTOPS)
         rows = self._read(select(Task.kind, Task.claim, Task.error, Task.note).where(due))
         return Counter(
             f"{kind} ({'claimed' if claim else error or note or 'due'})"
@@ -129,12 +145,15 @@ class World:
     def _on_hosts(self, nodes):
         """The domains that are on or name a device, and all devices."""
         domains, devices = {}, set()
+        ignored = self.site.rows(select(Desktop.uuid).where(Desktop.name.in_(BYSTANDERS)))
         for node in nodes:
             with self.site.host(node) as host:
                 report = host.inventory()
             devices |= {device.id for card in report.cards for device in card.devices}
             used = (d for d in report.domains if d.device_ids or d.state != "stopped")
-            domains |= {d.uuid: (d.state, tuple(d.device_ids)) for d in used}
+            domains |= {
+                d.uuid: (d.state, tuple(d.device_ids)) for d in used if d.uuid not in ignored
+            }
         return domains, devices
 
     def _gpus(self):
