@@ -23,7 +23,7 @@ class FaultInjector:
             state.set_fault(Fault.UNREACHABLE, self._config.simulated_as, unreachable)
 
     def set_hung(self, hung: bool) -> None:
-        """While the host hangs, calls to it wait for an answer until they time out."""
+        """While the host hangs, calls to it wait, and never time out."""
         with self._store.open() as state:
             state.set_fault(Fault.HUNG, self._config.simulated_as, hung)
 

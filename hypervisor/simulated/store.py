@@ -13,8 +13,6 @@ from hypervisor.errors import DomainMissing, HostError, HostUnreachable
 from hypervisor.locking import file_lock
 from hypervisor.model import Device, DomainInfo, DomainState, HostConfig
 
-# A call to a hung host fails after this long, as one to libvirt does.
-HUNG_CALL_SECONDS = 60
 _SCHEMA = """
 BEGIN;
 CREATE TABLE devices (id TEXT PRIMARY KEY, card_uid TEXT, profile TEXT, slot INTEGER, node TEXT);
@@ -212,10 +210,9 @@ class Store:
 
         If a test has made the host hang, this first waits for the hang to end.
         """
-        deadline = time.monotonic() + HUNG_CALL_SECONDS
         while True:
             with self.open() as state:
-                if state.fault(Fault.UNREACHABLE, self._node) or time.monotonic() > deadline:
+                if state.fault(Fault.UNREACHABLE, self._node):
                     raise HostUnreachable(f"{self._name} does not answer (simulated).")
                 if not state.fault(Fault.HUNG, self._node):
                     yield state

@@ -127,15 +127,17 @@ def test_a_bad_waiting_booking_fails_neither_a_cancellation_nor_the_next_in_line
     assert "a &lt;fault&gt;" in page
 
 
-def test_a_bad_waiting_booking_keeps_no_other_from_being_dropped(site):
-    site.apply(campus())
-    site.book(1, "10:00", "11:00")
-    bad, good = (site.book(number, "10:00", "11:00", wait=True) for number in (2, 3))
+def test_an_unreadable_waiting_booking_keeps_no_other_from_being_seated_or_dropped(site):
+    site.apply(campus(people=4))
+    first = site.book(1, "10:00", "11:00")
+    bad, seated, dropped = (site.book(n, "10:00", "11:00", wait=True) for n in (2, 3, 4))
     bad_rows.make_unreadable(site, bad)
 
+    assert site.api("u1", "DELETE", f"/bookings/{first}")[0] < 300
+    assert site.state(seated) == "confirmed"
     site.jump("11:00")
 
-    assert (site.state(good), set_aside(site)) == ("missed", {("serve_waiting_list", bad)})
+    assert (site.state(dropped), set_aside(site)) == ("missed", {("serve_waiting_list", bad)})
 
 
 def test_a_bad_no_show_keeps_no_other_seat_from_being_released(site, monkeypatch):
@@ -152,11 +154,13 @@ def test_a_bad_no_show_keeps_no_other_seat_from_being_released(site, monkeypatch
 
 def test_a_bad_class_date_keeps_no_other_from_being_checked(site, monkeypatch):
     site.apply(school())
-    book_class(site, weekdays=["mon", "tue"], first_day="2027-03-01", last_day="2027-03-02")
+    book_class(
+        site, weekdays=["mon", "tue"], first_day="2027-03-01", last_day="2027-03-02", head_start=10
+    )
     bad, good = (date["id"] for date in dates(site))
     fail_after(monkeypatch, readiness, "_schedule_checks", lambda meeting: meeting.id == bad)
 
-    site.set_clock("08:59")
+    site.set_clock("08:55")
     with site.app.app_context():
         readiness.run_due_checks()
 

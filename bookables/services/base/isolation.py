@@ -35,6 +35,8 @@ OUTAGES = (
     *(exc.OperationalError, exc.InterfaceError, exc.TimeoutError),
     *(RedisError, TooManyCostlyRequests),
 )
+# Loading a row raises these if a column holds a value that its type does not have.
+UNREADABLE = (LookupError, ValueError)
 # The rows of any other duty are bookings.
 _ROW_KINDS = {
     Duty.CHECK_CLASSES: "meeting",

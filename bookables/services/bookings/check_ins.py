@@ -100,7 +100,7 @@ def release_no_shows() -> None:
         now, _loaded = clock.now(), None
         # One query loads them all, and this variable keeps them loaded. If a row cannot be read,
         # they are loaded one by one instead.
-        with suppress(LookupError, ValueError):
+        with suppress(*isolation.UNREADABLE):
             _loaded = fetch_all(_UNCLAIMED_WITH_DETAILS, now=now)
         ids = fetch_all(_UNCLAIMED_IDS, now=now)
         isolation.for_each(Duty.RELEASE_NO_SHOWS, ids, release_if_overdue)

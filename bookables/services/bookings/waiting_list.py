@@ -29,7 +29,8 @@ from bookables.errors import Conflict, Refused
 from bookables.models.bookings import Booking
 from bookables.models.desktops import Desktop, Power
 from bookables.models.notices_and_events import Event
-from bookables.services.base import events, task_schedule
+from bookables.models.set_aside import Duty
+from bookables.services.base import events, isolation, task_schedule
 from bookables.services.base.site import get_site
 from bookables.services.bookings import failed_attempts, transitions, waiting_prospects
 from bookables.services.bookings.failed_attempts import Attempt
@@ -96,11 +97,14 @@ def serve_waiting_list() -> None:
     now = clock.now()
     waited = (Booking.state == BookingState.WAITING) & (Booking.ends_at <= now)
     deleted = Booking.state.in_(QUEUED) & (Booking.ends_at > now) & Desktop.deleted_at.is_not(None)
-    over = select(Booking).join(Desktop).where(waited | deleted)
-    if db.session.scalar(over.limit(1)):
+    over = select(Booking.id).join(Desktop).where(waited | deleted)
+
+    def drop(booking_id: int) -> None:
         with writing():
-            for booking in fetch_all(over):
-                _drop(booking)
+            if fetch_rows(over.where(Booking.id == booking_id)):
+                _drop(db.session.get_one(Booking, booking_id))
+
+    isolation.for_each(Duty.SERVE_WAITING_LIST, fetch_all(over), drop)
     serve_with_solver(ALWAYS)
     stop_reading()
 
@@ -139,25 +143,55 @@ def place_in_line(booking: Booking) -> int | None:
 
 def _line(span: Span) -> list[Booking]:
     """Returns the bookings that are queued for any of the span, in their order."""
-    found = fetch_all(_LINE, start=max(span.start, clock.now()), end=span.end)
+    window = {"start": max(span.start, clock.now()), "end": span.end}
+    try:
+        found = fetch_all(_LINE, **window)
+    except isolation.UNREADABLE:
+        found = isolation.read_together(
+            Duty.SERVE_WAITING_LIST,
+            fetch_all(_QUEUED.with_only_columns(Booking.id), **window),
+            lambda ids: list(fetch_all(_LINE.where(Booking.id.in_(ids)), **window)),
+        )
     return sorted(found, key=lambda b: (QUEUED.index(b.state), -b.priority, b.id))
 
 
 def _serve(span: Span) -> None:
     candidates, has_seated = _candidates(span), False
     while candidates:
-        (booking, attempt), *candidates = candidates
-        try:
-            _promote(booking)
+        (_, attempt), *candidates = candidates
+        refusal = _try_promoting(attempt.booking_id)
+        if refusal is None:
             has_seated = True
+        elif has_seated:
+            # The seats that were free may now be taken, which would rule out all the rest.
+            rest = {each.booking_id for _, each in candidates}
+            candidates = [pair for pair in _candidates(span) if pair[1].booking_id in rest]
+            has_seated = False
+        elif refusal.code is RefusalCode.NO_CAPACITY and not is_writing():
+            failed_attempts.remember(attempt)
+
+
+def _try_promoting(booking_id: int) -> Refusal | None:
+    """Promotes the booking, or returns why it was refused. One that raises is set aside."""
+    refusals = []
+
+    def promote(_: int) -> None:
+        try:
+            _promote(db.session.get_one(Booking, booking_id))
         except Refused as refused:
-            if has_seated:
-                # The seats that were free may now be taken, which would rule out all the rest.
-                rest = {each.booking_id for _, each in candidates}
-                candidates = [pair for pair in _candidates(span) if pair[1].booking_id in rest]
-                has_seated = False
-            elif refused.refusal.code is RefusalCode.NO_CAPACITY and not is_writing():
-                failed_attempts.remember(attempt)
+            refusals.append(refused.refusal)
+
+    isolation.for_each(Duty.SERVE_WAITING_LIST, [booking_id], promote)
+    return refusals[0] if refusals else None
+
+
+def _worth_trying(line: list[Booking]) -> list[tuple[Booking, Attempt]]:
+    by_id = {booking.id: booking for booking in line}
+    return isolation.read_together(
+        Duty.SERVE_WAITING_LIST,
+        list(by_id),
+        lambda ids: waiting_prospects.worth_trying([by_id[key] for key in ids]),
+    )
 
 
 def _candidates(span: Span) -> list[tuple[Booking, Attempt]]:
@@ -166,7 +200,7 @@ def _candidates(span: Span) -> list[tuple[Booking, Attempt]]:
     if not fetch_rows(_ANY_QUEUED, start=max(near.start, clock.now()), end=near.end):
         return []
     line = nearby = _line(near)
-    if not (found := waiting_prospects.worth_trying(nearby)):
+    if not (found := _worth_trying(nearby)):
         return []
     # A booking in this line may compete with one that is ahead of it but lies outside the span.
     # So the span grows until it covers every queued booking that overlaps another in the line.
@@ -174,7 +208,7 @@ def _candidates(span: Span) -> list[tuple[Booking, Attempt]]:
         span = hull([span, whole])
         line = _line(span)
     if line != nearby:
-        found = waiting_prospects.worth_trying(line)
+        found = _worth_trying(line)
     return [
         (booking, attempt)
         for booking, attempt in found

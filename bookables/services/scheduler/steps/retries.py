@@ -89,25 +89,31 @@ def _back_off(task: Task, error: Exception) -> None:
     if task.node and task.kind in (TaskKind.START, TaskKind.POWER_ON):
         # The node may have lost the device, which an inspection would find and repair.
         task_schedule.inspect_soon(task.node)
+    if task.failures % FAILURES_BEFORE_ESCALATION:
+        return
+    if task.booking_id is None:
+        _escalate(task, error, cause)
+    else:
+        # What broke the step can break this too, and the failure must still be recorded.
+        booking_ids = [task.booking_id]
+        isolation.for_each(
+            Duty.RESCUE_BOOKINGS, booking_ids, lambda _: _escalate(task, error, cause)
+        )
+
+
+def _escalate(task: Task, error: Exception, cause: str) -> None:
+    """Tells people of a task that keeps failing, and gives it up or tries another card."""
     if task.failures == FAILURES_BEFORE_ESCALATION:
         key = "site.desktop_step_failing" if task.desktop else "site.step_failing"
         desktop = task.desktop and task.desktop.name
         alert = Message(key, step=task.kind.replace("_", " "), desktop=desktop, cause=cause)
         events.notify_admins("failure", alert, task.booking)
-    if task.failures % FAILURES_BEFORE_ESCALATION:
-        return
     if task.kind in task_schedule.POWER_KINDS:
         _give_up(task, cause)
     elif task.kind in task_schedule.START_KINDS and task.booking and task.booking.is_open:
-        booking = task.booking
-
-        def rescue(_: int) -> None:
-            transitions.notify_of_delay(booking, cause)
-            if booking.desktop.power.is_off and not isinstance(error, DomainMissing):
-                transitions.relocate(booking, avoiding=_tried_cards(task))
-
-        # What broke the step can break this too, and the failure must still be recorded.
-        isolation.for_each(Duty.RESCUE_BOOKINGS, [booking.id], rescue)
+        transitions.notify_of_delay(task.booking, cause)
+        if task.booking.desktop.power.is_off and not isinstance(error, DomainMissing):
+            transitions.relocate(task.booking, avoiding=_tried_cards(task))
 
 
 def _tried_cards(task: Task) -> set[int]:
