@@ -64,7 +64,7 @@ def test_following_and_all_cover_the_dates_that_were_added_later(site):
 
 def test_a_move_of_all_dates_is_in_one_zone_though_a_co_teacher_has_another(site):
     site.apply(school(1))
-    site.apply({"users": [{"username": "t2", "timezone": "Pacific/Auckland"}]})
+    site.api("t2", "PATCH", "/me", timezone="Pacific/Auckland")
     book_class(site, last_day="2027-03-02", co_teachers=["t2"])
     add_thursdays(site, "t2", last_day="2027-03-04")
 
@@ -74,7 +74,7 @@ def test_a_move_of_all_dates_is_in_one_zone_though_a_co_teacher_has_another(site
 
 def test_closed_days_are_days_of_the_sites_zone(site):
     site.apply(school(1))
-    site.apply({"users": [{"username": "t1", "timezone": "America/New_York"}]})
+    site.api("t1", "PATCH", "/me", timezone="America/New_York")
     close_site(site, "2027-03-03", "Holiday")
     close_site(site, "2027-03-09", "Another")
     evenings = preview_class(site, start="20:00", end="21:00", last_day="2027-03-09")
@@ -198,6 +198,7 @@ def test_a_teacher_forces_off_a_desktop_that_ignored_stop_all(site):
     site.work()
     assert [(s["state"], s["problem"]) for s in seats(site).values()] == [("stopped", None)] * 2
     assert (len(site.devices()), site.notices("s02", "reset")) == (2, [])
+    assert "Teacher 1 forced cad-s02 off" in site.notices("s02", "class")[-1]
 
     for action, state in [("start", "running"), ("force-off", "stopped")]:
         assert site.api("t1", "POST", f"/dates/1/{action}")[0] == 202
@@ -252,3 +253,17 @@ def test_a_preview_shows_that_two_dates_of_one_day_cannot_take_the_same_time(sit
         True,
         False,
     ]
+
+
+def test_extend_all_offers_only_what_the_rules_max_time_leaves(site):
+    site.apply(school(1, teaching={"max_time": 140}))
+    book_class(site, last_day="2027-03-02")
+    site.jump("2027-03-02 09:00")
+    pages = site.pages("t1")
+
+    def offered(page):
+        return re.findall(r'name="minutes" value="(\d+)"', page.text)
+
+    assert offered(pages.get("/dates/1")) == ["15", "20"]
+    extended = pages.post("/dates/1/extend", minutes=20)
+    assert ("09:00–11:20" in extended.text, offered(extended)) == (True, [])

@@ -24,9 +24,11 @@ from bookables.services.bookings.seat_reservation import Reservation, SeatReserv
 from bookables.services.capacity.seat_request import Request
 from bookables.services.classes import members, readiness
 from bookables.services.desktops import console_viewers, desktop_status
+from bookables.services.priorities import rules
 from bookables.services.series import series_lookup
 
 LONGEST_EXTENSION = 24 * 60
+USUAL_EXTENSIONS = (15, 30, 60)
 
 
 @dataclass(frozen=True)
@@ -123,7 +125,7 @@ def force_off(actor: User, meeting_id: int, desktop_id: int | None = None) -> in
     Their disks and seats are kept.
     """
     with writing():
-        meeting, _ = get_meeting(actor, meeting_id)
+        meeting, course = get_meeting(actor, meeting_id)
         seats = series_lookup.bookings_of(meeting, series_lookup.ALL_STATES)
         chosen = [booking for booking in seats if desktop_id in (None, booking.desktop_id)]
         if desktop_id and not chosen:
@@ -138,7 +140,18 @@ def force_off(actor: User, meeting_id: int, desktop_id: int | None = None) -> in
             task_schedule.request_desktop_action(booking.desktop, TaskKind.FORCE_OFF)
             event = Message("desktop_event.forced_off", desktop=booking.desktop.name)
             events.log(actor, event, booking)
+            if booking.owner_id != actor.id:
+                names = {"teacher": actor.display_name, "course": course.name}
+                notice = Message("class.forced_off", desktop=booking.desktop.name, **names)
+                events.notify(booking.owner_id, "class", notice, booking)
         return len(powered)
+
+
+def extensions(meeting: Meeting, course: Course) -> list[int]:
+    """Returns the usual extensions in minutes, each cut to what the teacher's max time leaves."""
+    rule = rules.rule_for(course.teacher, course.resource)
+    left = int(rule.max_time - meeting.booked_span.minutes) if rule else 0
+    return sorted({min(minutes, left) for minutes in USUAL_EXTENSIONS}) if left > 0 else []
 
 
 def extend_all(actor: User, meeting_id: int, minutes: int, *, displace: bool = False) -> Meeting:

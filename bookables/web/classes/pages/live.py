@@ -24,6 +24,7 @@ def show(meeting_id: int) -> str:
         course=course,
         entry=series_lookup.summary_of(meeting),
         seats=live.attendance(actor(), meeting_id),
+        extensions=live.extensions(meeting, course),
         checking=readiness.is_checking(meeting),
     )
 
