@@ -3,6 +3,8 @@
 An actor of None stands for a command run on the server, which may do everything.
 """
 
+from datetime import datetime
+
 from sqlalchemy import ColumnElement, Select, bindparam, select, true
 from sqlalchemy.orm import InstrumentedAttribute
 
@@ -42,8 +44,9 @@ def visible_to(actor: User, owner_id: InstrumentedAttribute[int | None]) -> Colu
     return own | owner_id.in_(managed)
 
 
-def is_shared_with(share_list: ShareList, user: User) -> bool:
-    return best_share(share_list.shares, user.person, clock.now()) is not None
+def is_shared_with(share_list: ShareList, user: User, at: datetime | None = None) -> bool:
+    """Says whether the list includes the user. With `at`, shares that expired later count too."""
+    return best_share(share_list.shares, user.person, at or clock.now()) is not None
 
 
 def visible_desktops(actor: User) -> Select[Desktop]:

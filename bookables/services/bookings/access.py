@@ -11,11 +11,11 @@ from sqlalchemy import func, select
 from bookables import clock
 from bookables.core.lifecycle import HOLDING, QUEUED
 from bookables.core.messages import Message
-from bookables.core.sharing import best_share
 from bookables.db import db, fetch_rows
 from bookables.models.bookings import Booking
 from bookables.models.hardware import Resource
 from bookables.models.people import User
+from bookables.services.base import permissions
 from bookables.services.hardware.share_matching import ShareMatcher
 
 
@@ -25,9 +25,8 @@ def has_access(booking: Booking) -> bool:
     A class is booked by its teacher. A share counts if it had not expired when the booking was
     made, so a share that merely runs out leaves earlier bookings standing.
     """
-    person = (booking.organiser or booking.owner).person
-    shares = booking.resource.share_list.shares
-    return booking.owner.active and best_share(shares, person, booking.created_at) is not None
+    person, shares = booking.organiser or booking.owner, booking.resource.share_list
+    return booking.owner.active and permissions.is_shared_with(shares, person, booking.created_at)
 
 
 def why_lost(booking: Booking) -> Message:

@@ -86,7 +86,7 @@ def _possible_attempts(
 
     allowed = []
     for booking in group:
-        demand = usable.demand_of(booking.desktop, booking.resource.profile)
+        demand = usable.for_booking(booking.id).demand_of(booking.desktop, booking.resource.profile)
         span = Span(max(now, booking.starts_at), booking.ends_at)
         if not breaks_limit(booking, attempt := Attempt(booking.id, demand, span, ledger)):
             allowed.append(attempt)

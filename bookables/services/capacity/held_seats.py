@@ -81,7 +81,7 @@ class HeldSeats:
                 span = Span(span.start, now + MINUTE)
             self.of_desktop[desktop].append(span)
             self.of_rule[rule].append(span)
-            usable = access.usable_cards(owner, disk, profile, purpose, pool)
+            usable = access.for_booking(key).usable_cards(owner, disk, profile, purpose, pool)
             if avoided and card not in avoided:
                 usable -= avoided
             begun = active or span.start <= now

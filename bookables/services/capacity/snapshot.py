@@ -8,7 +8,7 @@ from sqlalchemy import func, select
 from bookables import clock
 from bookables.core.admission import Refusal, RefusalCode, Situation
 from bookables.core.ledger import Demand, Ledger, guest_memory_budget
-from bookables.core.lifecycle import BookingState
+from bookables.core.lifecycle import QUEUED, BookingState
 from bookables.core.priorities import RuleTerms
 from bookables.core.spans import MINUTE, Span
 from bookables.db import db, fetch_rows
@@ -25,6 +25,7 @@ from bookables.services.capacity.held_seats import HeldSeats
 from bookables.services.capacity.usable_cards import UsableCards
 from bookables.services.hardware import freshness
 from bookables.services.hardware.card_offers import load_cards
+from bookables.services.people import teaching
 from bookables.services.priorities import quota_usage, rules
 from bookables.services.storage import templates
 from bookables.services.storage.storage_pools import DiskAccess
@@ -90,20 +91,26 @@ def unreachable_cards(nodes: Collection[Node], ledger: Ledger) -> frozenset[int]
 
 
 def rule_of(
-    desktop: Desktop, organiser: User | None = None, resource: Resource | None = None
+    desktop: Desktop,
+    organiser: User | None = None,
+    resource: Resource | None = None,
+    made_at: datetime | None = None,
 ) -> RuleTerms:
     """Returns the rule under which a desktop is booked, or raises `Refused` if it cannot be.
 
     That is the owner's rule, except that a class is booked under its organiser's rule. A `resource`
     other than the desktop's own must also suit its template. Its own was checked when it was
-    chosen.
+    chosen. With `made_at`, a share of the resource counts if it had not expired by then.
     """
     owner, resource = organiser or desktop.owner, resource or desktop.resource
     if not owner.active:
         raise Refused(
             Refusal(RefusalCode.NO_RULE, f"The account of {owner.username} is deactivated.")
         )
-    if not permissions.is_shared_with(resource.share_list, owner):
+    if organiser and not teaching.may_teach(organiser):
+        detail = f"{organiser.username} is no longer a teacher. Hand the class over first."
+        raise Refused(Refusal(RefusalCode.NO_RULE, detail))
+    if not permissions.is_shared_with(resource.share_list, owner, made_at):
         detail = f"{resource.name} is not shared with you. Ask an admin for access."
         raise Refused(Refusal(RefusalCode.NO_RULE, detail))
     template = None if resource is desktop.resource else desktop.template
@@ -131,11 +138,14 @@ def load_situation(
     """
     person = organiser or desktops[0].owner
     resource = resource or desktops[0].resource
-    rule = rule_of(desktops[0], organiser, resource)
+    # A queued booking asks for nothing new, so a share that has expired meanwhile still counts.
+    queued = changing if changing and changing.state in QUEUED else None
+    rule = rule_of(desktops[0], organiser, resource, queued.created_at if queued else None)
     now, disks = clock.now(), DiskAccess()
     nodes = disks.nodes(desktops)
     ledger, access, held = _load(nodes, window, changing, disks, held_in or window)
     open_nodes = access.fleets.open_nodes(nodes, desktops[0].owner_id, desktops[0].purpose)
+    access = access.for_booking(queued.id) if queued else access
     return Situation(
         now=now,
         rule=rule,

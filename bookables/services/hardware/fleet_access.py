@@ -41,6 +41,15 @@ class FleetAccess:
         closed = self._closed(owner_id if self._restricted else None, purpose)
         return self._without(card_ids, closed) if closed else card_ids
 
+    @property
+    def depends_on_owner(self) -> bool:
+        return self._restricted
+
+    @property
+    def depends_on_purpose(self) -> bool:
+        """Whether some node allows one purpose and not another."""
+        return any(0 < len(set(row.capabilities)) < len(Purpose) for row in self._nodes)
+
     def open_nodes(self, nodes: Iterable[Node], owner_id: int, purpose: Purpose) -> list[Node]:
         return [node for node in nodes if node.id not in self._closed(owner_id, purpose)]
 

@@ -22,6 +22,10 @@ class PoolAccess:
             self._cards_by_share_list[share_list_id].add(card_id)
         self._closed_to: dict[int, frozenset[int]] = {}
 
+    @property
+    def depends_on_owner(self) -> bool:
+        return bool(self._cards_by_share_list)
+
     def open_to(self, owner_id: int, card_ids: frozenset[int]) -> frozenset[int]:
         """Returns the given cards, without those whose pool is not shared with the owner."""
         if not self._cards_by_share_list:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection
+from datetime import datetime
 
 from sqlalchemy import ColumnElement, select, true
 
@@ -19,8 +20,9 @@ _HOLDS_SEATS = User.id.in_(select(Booking.owner_id).where(Booking.state.in_(HOLD
 class ShareMatcher:
     """Loads each share list and each person once, and leaves the matching to `core.sharing`."""
 
-    def __init__(self) -> None:
-        self._now = clock.now()
+    def __init__(self, at: datetime | None = None) -> None:
+        """With `at`, the shares that had not yet expired at that time count too."""
+        self._now = at or clock.now()
         self._shares: dict[int, tuple[Share, ...]] = {}
         self._people: dict[int, Person] = {}
         self._batches_loaded = 0
