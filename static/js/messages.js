@@ -45,4 +45,5 @@ export function showMessage(kind, text) {
   return message;
 }
 
-revealError();
+// By then other scripts have drawn their calendars, which move whatever is below them.
+addEventListener("load", revealError);

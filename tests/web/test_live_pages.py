@@ -15,10 +15,12 @@ def test_pages_with_changing_state_refresh_whole_and_forms_do_not(site):
     site.book(1, "10:00", "11:00")
     pages = site.pages("root")
     whole = ["/", "/inbox", "/bookings/1", "/desktops/1", "/admin/capacity?tab=fleets/1"]
-    whole += [f"/desktops/1/{page}" for page in ("console", "calendar", "launch")]
+    whole += [f"/desktops/1/{page}" for page in ("console", "calendar")]
 
     for path in whole:
         assert f'data-address="{path}"' in pages.get(path).text, path
+    refused = pages.post("/desktops/2/launch", minutes=240).text
+    assert 'data-address="/desktops/2/launch?minutes=240"' in refused
     assert 'data-banner="/status/banner"' in pages.get("/desktops/new").text
 
 
