@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from sqlalchemy import select
 
+from bookables.core.messages import Message
 from bookables.db import writing
 from bookables.models.deliveries import Delivery
 from bookables.services.base import events
@@ -41,9 +42,11 @@ def deliver(site, after=5):
             deliveries.send(batch)
 
 
-def alert(site, text="A40 #1 on <node-1> is gone."):
+def alert(site):
     with site.app.app_context(), writing():
-        events.notify_admins("card_lost", text)
+        events.notify_admins(
+            "card_lost", Message("hardware.card_missing", node="<node-1>", card="A40 #1")
+        )
 
 
 def subjects(mailbox):
@@ -195,7 +198,7 @@ def test_a_webhook_is_signed_retried_and_in_the_end_given_up(site):
         assert headers["Webhook-Signature"] == f"v1,{base64.b64encode(mac.digest()).decode()}"
         assert abs(int(headers["Webhook-Timestamp"]) - time.time()) < 300
         assert json.loads(body)["type"] == "alert.card_lost"
-        assert json.loads(body)["data"]["text"] == "A40 #1 on <node-1> is gone."
+        assert json.loads(body)["data"]["text"] == "<node-1> no longer reports A40 #1."
 
         receiver.status = 500
         alert(site)

@@ -65,7 +65,7 @@ def test_an_internal_error_fails_only_its_own_task(site, monkeypatch, fault):
 
     site.jump("10:01")
     assert site.domain(2).state == "running"
-    assert len(site.rows(select(Event.id).filter_by(text="The session began"))) == 4
+    assert len(site.rows(select(Event.id).where(Event.text.startswith("The session began")))) == 4
 
 
 @pytest.mark.parametrize("span", [("10:00", "11:00"), ("08:00", "08:04")])

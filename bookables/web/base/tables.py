@@ -96,7 +96,11 @@ class Table:
         if request.args.get("format") == "csv" and not self.problems:
             costly_requests.admit_stream()
             disposition = {"Content-Disposition": f'attachment; filename="{self.name}.csv"'}
-            return Response(stream_with_context(self._csv(found)), 200, disposition, "text/csv")
+            parts = self._csv(found)
+            # A streamed body is written after the request's session has closed. A list's rows
+            # belong to that session, so they are written now.
+            body = list(parts) if isinstance(found, list) else stream_with_context(parts)
+            return Response(body, 200, disposition, "text/csv")
         total = _count(found if self.is_filtered or self.unjoined is None else self.unjoined)
         pages = max(1, -(-total // PAGE_SIZE))
         number = min(max(1, request.args.get("page", 1, int)), pages)
