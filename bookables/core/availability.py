@@ -1,107 +1,95 @@
 """Counts the free seats of a profile over time.
 
-A booking that has not begun can still be moved to another card. So at each moment the count packs
-those bookings as tightly as it can, and reports the seats that are left. It is an estimate: only
-the planner decides whether a request fits.
+A booking that has not begun can still be moved to any card that its desktop can use. So at each
+moment the count packs those bookings as tightly as it can, and reports the seats that are left. It
+is an estimate: only the planner decides whether a request fits.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from bookables.core.ledger import CardOffer, Demand, Hold, Ledger, Shape
+from bookables.core.ledger import ALWAYS, CardOffer, Demand, Hold, Ledger
 from bookables.core.planner import layouts
+from bookables.core.seat_packing import CardClass, Packing
 from bookables.core.spans import Load, Span, levels
 
-# For each profile, the change in the number of held seats at each moment.
-SeatChanges = Mapping[str, Mapping[datetime, int]]
+# By how much an amount rises or falls at each moment.
+Changes = dict[datetime, int]
 
 
-@dataclass(frozen=True, slots=True)
-class _CardClass:
-    """What a card can carry at some moment. Cards of one class are interchangeable."""
-
-    # Each profile that the card can carry, with its number of seats and its shape.
-    offers: tuple[tuple[str, int, Shape], ...]
-    # Whether the desktop that asks can use the card.
-    usable: bool
-    # A bit mask of the slots that are covered by bookings that cannot move.
-    taken: int = 0
-
-
-class BookingTotal(NamedTuple):
-    """The sum of bookings that have not begun, and that have the same profile, span and node."""
+class Group(NamedTuple):
+    """What some bookings have in common, which makes their seats interchangeable."""
 
     profile: str
-    span: Span
-    node_id: int
-    # Whether their seats are on the ledger's cards. Other seats count only for caps and memory.
-    on_ledger: bool
-    seats: int
-    memory_mib: int
+    # The cards that their seats may be on. If there are none, they count only for caps and memory.
+    card_ids: frozenset[int]
+    # The node that they are on, and each desktop's memory. Both may be left out if memory is ample.
+    node_id: int | None = None
+    memory_mib: int = 0
+
+
+class BookingTotals:
+    """The seats and the memory that bookings hold over time, added up."""
+
+    def __init__(self) -> None:
+        self.seats: dict[Group, Changes] = defaultdict(lambda: defaultdict(int))
+        # The guests' memory in MiB, by node id.
+        self.memory: dict[int, Changes] = defaultdict(lambda: defaultdict(int))
+
+    def add(self, group: Group, start: datetime, end: datetime, seats: int, desktops: int) -> None:
+        changes = self.seats[group]
+        changes[start] += seats
+        changes[end] -= seats
+        if group.node_id is not None:
+            changes, mib = self.memory[group.node_id], desktops * group.memory_mib
+            changes[start] += mib
+            changes[end] -= mib
 
 
 def free_seats(
     ledger: Ledger,
     demand: Demand,
     window: Span,
-    totals: Iterable[BookingTotal] = (),
-    seat_changes: SeatChanges | None = None,
+    more: Sequence[BookingTotals] = (),
+    *,
+    enough: int | None = None,
 ) -> list[Load]:
     """Returns the number of seats that are free for the demand, as steps that cover the window.
 
-    Bookings are taken to be free to move among all of the ledger's cards. A node offers no seats
-    while it lacks the memory for the demand.
+    A node offers only as many seats as it has memory for. A caller that only needs to know whether
+    `enough` desktops fit saves work by saying so, and counts above that are then not exact.
 
-    A week of a large site has too many bookings to load one by one, so a caller may have the
-    database add them up, and leave them out of the ledger. `totals` count just as holds do.
-    `seat_changes` are cheaper still, but only take seats: they count for neither caps nor memory.
+    A week of a large site has too many bookings to load one by one. So a caller may have the
+    database add up those that have not begun, and pass them as `more` instead of in the ledger.
     """
-    card_ids = {card.id for card in ledger.cards}
-    changes: dict[str, dict[datetime, int]] = defaultdict(lambda: defaultdict(int))
-    for profile, by_moment in (seat_changes or {}).items():
-        changes[profile].update(by_moment)
-    guests, in_use = defaultdict(list), []
-    singles = (
-        BookingTotal(
-            h.profile, h.span, h.node_id, h.spots[0].card_id in card_ids, len(h.spots), h.memory_mib
-        )
-        for h in ledger.holds
-    )
-    for profile, span, node_id, on_ledger, seats, memory_mib in (*singles, *totals):
-        guests[node_id].append((span, memory_mib))
-        if on_ledger:
-            changes[profile][span.start] += seats
-            changes[profile][span.end] -= seats
-        if profile == demand.profile:
-            in_use.append((span, seats))
-    short_of_memory = {
-        node_id: [s for s, used in levels(guests[node_id], window) if used > room]
-        for node_id, budget in ledger.memory.items()
-        if sum(mib for _, mib in guests[node_id]) > (room := budget - demand.memory_mib)
-    }
-    begun = [hold for hold in ledger.holds if hold.fixed and hold.spots[0].card_id in card_ids]
-    steps = _count_free(
-        ledger.cards, changes, begun, demand, window, ledger.changeover, short_of_memory
-    )
+    totals = [_totals_of(ledger.holds), *more]
+    memory = _MemoryLimits(ledger, demand, totals, enough)
+    node_of = {card.id: card.node_id for card in ledger.cards}
+    groups: dict[Group, list[Changes]] = defaultdict(list)
+    for group, changes in (item for each in totals for item in each.seats.items()):
+        if card_ids := group.card_ids.intersection(node_of):
+            groups[memory.simplified(group._replace(card_ids=card_ids))].append(changes)
+    free: list[Load] = []
+    for node_ids in _joined_nodes(node_of, groups):
+        cards = [card for card in ledger.cards if card.node_id in node_ids]
+        if any(card.id in demand.card_ids for card in cards):
+            own = {g: groups[g] for g in groups if node_of[min(g.card_ids)] in node_ids}
+            free += _count_free(cards, own, ledger, demand, window, memory)
+    steps = list(levels(free, window))
     if (cap := ledger.caps.get(demand.profile)) is not None:
-        steps = within_cap(steps, cap, in_use, window)
-    # All of a desktop's seats must be on one node.
-    by_node: Counter[int] = Counter()
-    for card in (card for card in ledger.cards if card.id in demand.card_ids):
-        by_node[card.node_id] += card.seats.get(demand.profile, 0)
-    most = max(by_node.values(), default=0)
-    return list(levels(((s, n) for s, n in steps if min(n, most) >= demand.seats), window))
-
-
-def within_cap(steps: Sequence[Load], cap: int, in_use: Iterable[Load], window: Span) -> list[Load]:
-    """Lowers each step to the number of seats that the profile's cap still allows."""
-    both = side_by_side(window, steps, in_use)
-    allowed = ((span, max(0, min(free, cap - used))) for span, (free, used) in both)
-    return list(levels(allowed, window))
+        in_use = (
+            (Span(moment, ALWAYS.end), change)
+            for each in totals
+            for group, changes in each.seats.items()
+            if group.profile == demand.profile
+            for moment, change in changes.items()
+        )
+        both = side_by_side(window, steps, in_use)
+        steps = [(span, min(seats, cap - used)) for span, (seats, used) in both]
+    return list(levels(((span, n) for span, n in steps if n >= demand.seats), window))
 
 
 def side_by_side(window: Span, *series: Iterable[Load]) -> Iterator[tuple[Span, list[int]]]:
@@ -117,170 +105,194 @@ def side_by_side(window: Span, *series: Iterable[Load]) -> Iterator[tuple[Span, 
         yield Span(start, end), current
 
 
+def _totals_of(holds: Iterable[Hold]) -> BookingTotals:
+    totals = BookingTotals()
+    for hold in holds:
+        # The seats of a fixed hold are not packed, but taken off its own cards.
+        card_ids = frozenset() if hold.fixed else hold.usable
+        if not hold.fixed and hold.spots[0].card_id not in card_ids:
+            # A booking may stay on a card that it could no longer be moved to.
+            card_ids = card_ids.union(hold.card_ids)
+        group = Group(hold.profile, card_ids, hold.node_id, hold.memory_mib)
+        totals.add(group, hold.span.start, hold.span.end, len(hold.spots), 1)
+    return totals
+
+
+def _joined_nodes(node_of: Mapping[int, int], groups: Iterable[Group]) -> set[frozenset[int]]:
+    """Splits the nodes into sets, so that no booking can move from one set to another."""
+    sets = {frozenset([node_id]) for node_id in node_of.values()}
+    for card_ids in {group.card_ids for group in groups}:
+        node_ids = {node_of[card_id] for card_id in card_ids}
+        joined = {each for each in sets if each & node_ids}
+        sets = sets - joined | {frozenset[int]().union(*joined)}
+    return sets
+
+
+class _FixedSeat(NamedTuple):
+    """A seat that cannot move. Its span includes any changeover gap that the asker would need."""
+
+    profile: str
+    span: Span
+    slot: int | None
+
+
+class _NodeRoom(NamedTuple):
+    """What a node's free memory allows at some moment. None means that it sets no limit."""
+
+    # How many desktops like the asker's fit.
+    desktops: int | None = None
+    # The memory of the largest booked desktop that could still move to the node.
+    largest_mib: int | None = None
+
+
+class _MemoryLimits:
+    """Finds the nodes whose memory can run out, and the moments at which their room changes."""
+
+    def __init__(
+        self, ledger: Ledger, demand: Demand, totals: Sequence[BookingTotals], enough: int | None
+    ) -> None:
+        sizes = sorted({0, *(group.memory_mib for each in totals for group in each.seats)})
+        seats: Counter[int] = Counter()
+        for card in ledger.cards:
+            seats[card.node_id] += card.seats.get(demand.profile, 0) * (card.id in demand.card_ids)
+        self.changes: dict[int, list[tuple[datetime, _NodeRoom]]] = defaultdict(list)
+        # These nodes are at times too full for some booking to move to them.
+        self._crowded: set[int] = set()
+        for node_id, budget in ledger.memory.items():
+            wanted = min(seats[node_id] // demand.seats, enough or seats[node_id])
+            ample = max(sizes[-1], wanted * demand.memory_mib)
+            changes = [item for each in totals for item in each.memory.get(node_id, {}).items()]
+            if sum(mib for _, mib in changes if mib > 0) + ample <= budget:
+                continue
+            moments, amounts = zip((ALWAYS.start, 0), *sorted(changes), strict=True)
+            before = _NodeRoom()
+            for moment, used in dict(zip(moments, accumulate(amounts), strict=True)).items():
+                spare = max(0, budget - used)
+                room = _NodeRoom(
+                    spare // demand.memory_mib if spare < wanted * demand.memory_mib else None,
+                    max(mib for mib in sizes if mib <= spare) if spare < sizes[-1] else None,
+                )
+                if room != before:
+                    self.changes[node_id].append((moment, before := room))
+                if room.largest_mib is not None:
+                    self._crowded.add(node_id)
+
+    def simplified(self, group: Group) -> Group:
+        """Drops the group's node and memory unless they matter, so that more groups are alike."""
+        node_id = group.node_id if group.node_id in self._crowded else None
+        return group._replace(node_id=node_id, memory_mib=group.memory_mib if self._crowded else 0)
+
+
 def _count_free(
     cards: Sequence[CardOffer],
-    changes: SeatChanges,
-    begun: Sequence[Hold],
+    groups: Mapping[Group, Sequence[Changes]],
+    ledger: Ledger,
     demand: Demand,
     window: Span,
-    changeover: timedelta,
-    short_of_memory: Mapping[int, Sequence[Span]],
+    memory: _MemoryLimits,
 ) -> list[Load]:
-    """Sweeps through the window, and packs the held seats again at each moment of change.
-
-    `changes` counts all seats on the cards, including those of the `begun` holds.
-    `short_of_memory` has, for each node, the spans in which the demand's desktop does not fit.
-    """
-    kinds = {profile: card.shape(profile).kind for card in cards for profile in card.seats}
-    events: dict[datetime, list[tuple[str, int]]] = defaultdict(list)
-    for profile, by_moment in changes.items():
-        # A seat of another kind also takes its card for the changeover gap, before and after.
-        other_kind = kinds.get(profile) not in (None, kinds.get(demand.profile))
-        for moment, change in by_moment.items():
-            if change:
-                gap = (-changeover if change > 0 else changeover) if other_kind else None
-                events[moment + gap if gap else moment].append((profile, change))
+    """Sweeps through the window, and packs the held seats again at each moment of change."""
+    keys, by_id = list(groups), {card.id: card for card in cards}
+    events = _seat_events(cards, groups, demand, ledger.changeover)
+    fixed = [hold for hold in ledger.holds if hold.fixed and hold.spots[0].card_id in by_id]
     on_card = defaultdict(list)
-    for hold in begun:
+    for hold in fixed:
         for spot in hold.spots:
-            on_card[spot.card_id].append((hold, spot.slot))
-            if spot.slot is not None:
-                # Its slots are marked as taken on its own card, so it is not packed again.
-                events[hold.span.start].append((hold.profile, -1))
-                events[hold.span.end].append((hold.profile, 1))
+            card = by_id[spot.card_id]
+            other_kind = card.shape(hold.profile).kind != card.shape(demand.profile).kind
+            span = hold.span.widened(ledger.changeover) if other_kind else hold.span
+            on_card[card.id].append(_FixedSeat(hold.profile, span, spot.slot))
     # These are the moments at which a card's class may change.
     reclassify: dict[datetime, list[CardOffer]] = defaultdict(list, {window.start: list(cards)})
+    rooms_from: dict[datetime, dict[int, _NodeRoom]] = defaultdict(dict)
     for card in cards:
-        spans = [pin.span for pin in card.pins] + [hold.span for hold, _ in on_card[card.id]]
-        for span in (*spans, *short_of_memory.get(card.node_id, ())):
+        spans = {pin.span for pin in card.pins} | {seat.span for seat in on_card[card.id]}
+        for span in spans:
             reclassify[span.start].append(card)
             reclassify[span.end].append(card)
-    held: dict[str, int] = defaultdict(int)
-    classes: dict[int, _CardClass] = {}
+        for moment, room in memory.changes.get(card.node_id, ()):
+            reclassify[moment].append(card)
+            rooms_from[moment][card.node_id] = room
+    held, profiles = [0] * len(keys), [group.profile for group in keys]
+    rooms: dict[int, _NodeRoom] = defaultdict(_NodeRoom)
+    classes: dict[int, CardClass] = {}
     edges: list[tuple[datetime, int]] = []
-    packing = _Packing(Counter(), demand.profile)
+    packing = Packing(Counter(), profiles, demand)
     for moment in sorted(m for m in {*events, *reclassify} if m < window.end):
-        for profile, change in events.get(moment, ()):
-            held[profile] += change
-        if moment < window.start:
-            continue
+        for index, change in events.get(moment, ()):
+            held[index] += change
         if moment in reclassify:
-            for card in reclassify[moment]:
-                lacks = any(span.contains(moment) for span in short_of_memory.get(card.node_id, ()))
-                usable = card.id in demand.card_ids and not lacks
-                classes[card.id] = _class_of(card, on_card[card.id], moment, usable=usable)
-            packing = _Packing(Counter(classes.values()), demand.profile)
-        free = packing.free(held)
-        if not edges or edges[-1][1] != free:
-            edges.append((moment, free))
+            rooms |= rooms_from.get(moment, {})
+            if moment >= window.start:
+                for card in reclassify[moment]:
+                    present = [seat for seat in on_card[card.id] if seat.span.contains(moment)]
+                    room = rooms[card.node_id]
+                    classes[card.id] = _class_of(card, present, moment, demand, keys, room)
+                packing = Packing(Counter(classes.values()), profiles, demand)
+        if moment >= window.start:
+            free = packing.free(held)
+            if not edges or edges[-1][1] != free:
+                edges.append((moment, free))
     ends = [moment for moment, _ in edges[1:]] + [window.end]
     return [(Span(start, end), free) for (start, free), end in zip(edges, ends, strict=True)]
 
 
+def _seat_events(
+    cards: Sequence[CardOffer],
+    groups: Mapping[Group, Sequence[Changes]],
+    demand: Demand,
+    changeover: timedelta,
+) -> dict[datetime, list[tuple[int, int]]]:
+    """Returns, for each moment, the index of each group whose seats change, and by how many."""
+    kinds = {profile: card.shape(profile).kind for card in cards for profile in card.seats}
+    events: dict[datetime, list[tuple[int, int]]] = defaultdict(list)
+    for index, (group, parts) in enumerate(groups.items()):
+        by_moment = parts[0]
+        if len(parts) > 1:
+            by_moment = defaultdict(int)
+            for moment, change in (item for part in parts for item in part.items()):
+                by_moment[moment] += change
+        # A seat of another kind also takes its card for the changeover gap, before and after.
+        other_kind = kinds.get(group.profile) not in (None, kinds.get(demand.profile))
+        for moment, change in by_moment.items():
+            if change:
+                gap = (-changeover if change > 0 else changeover) if other_kind else None
+                events[moment + gap if gap else moment].append((index, change))
+    return events
+
+
 def _class_of(
-    card: CardOffer, begun: Sequence[tuple[Hold, int | None]], moment: datetime, *, usable: bool
-) -> _CardClass:
-    """Returns what a card can carry at a moment, given its plans and the holds that have begun."""
+    card: CardOffer,
+    fixed: Collection[_FixedSeat],
+    moment: datetime,
+    demand: Demand,
+    groups: Sequence[Group],
+    room: _NodeRoom,
+) -> CardClass:
+    """Returns what a card can carry at a moment, given its plans and the seats fixed on it then."""
     pinned = {pin.profile for pin in card.pins if pin.span.contains(moment)}
     names = [name for name in card.seats if pinned == {name} or not (pinned or card.planned_only)]
-    taken = 0
-    for hold, slot in begun:
-        if not hold.span.contains(moment):
-            continue
-        shape = card.shape(hold.profile)
+    taken = used = 0
+    for profile, _, slot in fixed:
+        shape = card.shape(profile)
         if slot is None:
-            names = [name for name in names if name == hold.profile and not shape.starts]
+            names = [name for name in names if name == profile and not shape.starts]
+            used += 1
         else:
             names = [n for n in names if card.shape(n).starts and card.shape(n).kind == shape.kind]
             taken |= layouts.covered(slot, shape.size)
-    offers = ((name, card.seats[name], card.shape(name)) for name in names if card.seats[name])
-    return _CardClass(tuple(sorted(offers)), usable, taken)
-
-
-class _Packing:
-    """Packs the seats of other profiles where they cost the wanted profile the fewest seats."""
-
-    def __init__(self, classes: Counter[_CardClass], wanted: str) -> None:
-        self.classes, self.cards, self.wanted = list(classes), list(classes.values()), wanted
-        self.shapes = [tuple(sorted({s for _, _, s in x.offers if s.starts})) for x in self.classes]
-        # For each profile, the classes that can carry it, with its seats and shape on each.
-        self.options: dict[str, list[tuple[int, int, Shape]]] = defaultdict(list)
-        for index, card_class in enumerate(self.classes):
-            for profile, seats, shape in card_class.offers:
-                self.options[profile].append((index, seats, shape))
-        self.wanted_options = {
-            index: (seats, shape) for index, seats, shape in self.options.pop(wanted, [])
-        }
-        for options in self.options.values():
-            options.sort(key=lambda option: self._cost(*option[:2]))
-        # Profiles that the fewest cards can carry are packed first, and larger ones before smaller.
-        self.order = sorted(
-            self.options,
-            key=lambda p: (sum(self.cards[o[0]] for o in self.options[p]), self.options[p][0][1]),
+    offers = ((n, card.seats[n] - used, card.shape(n)) for n in names if card.seats[n] > used)
+    allowed = frozenset(
+        index
+        for index, group in enumerate(groups)
+        if card.id in group.card_ids
+        and (
+            room.largest_mib is None
+            or group.memory_mib <= room.largest_mib
+            or group.node_id == card.node_id
         )
-
-    def _cost(self, index: int, seats: int) -> tuple[float, bool, int]:
-        """Ranks a class for another profile, first by the wanted seats lost for each seat."""
-        card_class = self.classes[index]
-        lost = (
-            self.wanted_options[index][0]
-            if card_class.usable and index in self.wanted_options
-            else 0
-        )
-        return lost / seats, not card_class.taken, len(card_class.offers)
-
-    def free(self, held: Mapping[str, int]) -> int:
-        """Returns the wanted profile's free seats, given the seats that each profile holds."""
-        left = list(self.cards)
-        # Each card on which sizes mix is listed with its class, its kind and the slots taken.
-        opened: list[tuple[int, str, int]] = []
-        for profile in self.order:
-            seats = held.get(profile, 0)
-            for index, most, shape in self.options[profile]:
-                if seats <= 0:
-                    break
-                if shape.starts:
-                    seats = self._pack_slots(index, shape, seats, left, opened)
-                else:
-                    cards = min(left[index], -(-seats // most))
-                    left[index] -= cards
-                    seats -= cards * most
-        usable_room = other_room = 0
-        for index, (most, shape) in self.wanted_options.items():
-            card_class = self.classes[index]
-            each = min(most, layouts.seats_left(shape, card_class.taken)) if shape.starts else most
-            room = left[index] * each + sum(
-                min(most, layouts.seats_left(shape, taken))
-                for other, kind, taken in opened
-                if other == index and kind == shape.kind
-            )
-            if card_class.usable:
-                usable_room += room
-            else:
-                other_room += room
-        # The wanted profile's own bookings first fill the cards that the desktop cannot use.
-        return max(0, usable_room - max(0, held.get(self.wanted, 0) - other_room))
-
-    def _pack_slots(
-        self,
-        index: int,
-        shape: Shape,
-        seats: int,
-        left: list[int],
-        opened: list[tuple[int, str, int]],
-    ) -> int:
-        """Packs seats into the slots of one class of cards, and returns how many did not fit."""
-        position = 0
-        while seats and (position < len(opened) or left[index]):
-            if position == len(opened):
-                left[index] -= 1
-                opened.append((index, shape.kind, self.classes[index].taken))
-            other, kind, taken = opened[position]
-            while (other, kind) == (index, shape.kind) and seats:
-                if not (starts := layouts.open_starts(self.shapes[index], shape, taken)):
-                    break
-                taken |= layouts.covered(starts[0][1], shape.size)
-                seats -= 1
-            opened[position] = (other, kind, taken)
-            position += 1
-        return seats
+    )
+    usable = card.id in demand.card_ids and room.desktops != 0
+    alone = usable and (demand.seats > 1 or room.desktops is not None)
+    node = (card.node_id, room.desktops) if alone else (None, None)
+    return CardClass(tuple(sorted(offers)), taken, usable, allowed, *node)

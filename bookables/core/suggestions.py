@@ -1,6 +1,7 @@
 """Suggests other times that would work to someone whose request was refused."""
 
 import heapq
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from bookables.core.admission import Situation, StartKind, broken_limit, has_room
@@ -55,7 +56,10 @@ def nearest_times(situation: Situation, aim: Span, max_distance: timedelta) -> l
     """
     ledger, demands, window = situation.ledger, situation.demands, aim.widened(max_distance)
     alike = sum(demand.seats for demand in demands if demand.profile == demands[0].profile)
-    full = [span for span, free in free_seats(ledger, demands[0], window) if free < alike]
+    # A class's desktops may have their disks on different nodes.
+    anywhere = replace(demands[0], card_ids=frozenset[int]().union(*(d.card_ids for d in demands)))
+    steps = free_seats(ledger, anywhere, window, enough=len(demands))
+    full = [span for span, free in steps if free < alike]
     first = first_start_to_offer(situation.rule, situation.now)
     starts = {first, aim.start, aim.start - MIN_SPACING, aim.start + MIN_SPACING}
     own = (span for span, _ in situation.owner_bookings)

@@ -3,55 +3,39 @@
 Both get their count from `core.availability.free_seats`. This module loads what it counts.
 """
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import timedelta
 from enum import StrEnum
+from itertools import compress, pairwise
 
-from sqlalchemy import ColumnElement, bindparam, func, select
+from sqlalchemy import bindparam, func, select
 
 from bookables import clock
 from bookables.core.admission import Situation
 from bookables.core.availability import (
-    BookingTotal,
-    SeatChanges,
     free_seats,
     side_by_side,
-    within_cap,
 )
-from bookables.core.ledger import Demand, Ledger
-from bookables.core.lifecycle import BookingState
-from bookables.core.spans import MINUTE, Load, Span, levels
+from bookables.core.ledger import Demand
+from bookables.core.quotas import NO_QUOTA, Quota, violations, week_of
+from bookables.core.spans import MINUTE, Load, Span, floor_minute, levels
 from bookables.core.text import is_plain
-from bookables.core.wallclock import LATEST
-from bookables.db import cached_time, db, fetch_all, fetch_rows
+from bookables.db import fetch_rows
 from bookables.errors import Invalid
-from bookables.models.bookings import Booking, Seat
 from bookables.models.desktops import Desktop
-from bookables.models.hardware import Card, Node, Resource
+from bookables.models.hardware import Resource
 from bookables.models.people import User
-from bookables.models.storage import StoragePool
 from bookables.services.base import permissions
-from bookables.services.base.site import get_site
-from bookables.services.capacity import held_seats, snapshot
+from bookables.services.capacity import new_desktop, snapshot
+from bookables.services.capacity.booking_totals import LaterBookings
 from bookables.services.capacity.usable_cards import UsableCards
-from bookables.services.hardware.card_offers import load_cards
+from bookables.services.hardware import catalog
 from bookables.services.storage.storage_pools import DiskAccess
 
 LONGEST_RANGE = timedelta(days=366)
-_SPAN = (cached_time(Booking.starts_at), cached_time(Booking.ends_at))
-_GROUPED_BY = (Card.node_id, Card.usable, Booking.memory_mib, Booking.priority, Booking.rule_id)
-_BOOKING_TOTALS = (
-    select(Resource.profile, *_SPAN, *_GROUPED_BY)
-    .add_columns(func.count(), func.count(Booking.id.distinct()))
-    .select_from(Booking)
-    .join(Resource)
-    .join(Seat)
-    .join(Card)
-    .where(Booking.state == BookingState.CONFIRMED, Booking.ends_at > bindparam("start"))
-    .where(Booking.starts_at >= bindparam("since"), Booking.starts_at < bindparam("end"))
-    .group_by(Booking.starts_at, Booking.ends_at, Resource.profile, *_GROUPED_BY)
+_LEAST_MEMORY = select(func.min(Desktop.memory_mib)).filter_by(
+    owner_id=bindparam("owner_id"), resource_id=bindparam("resource_id"), deleted_at=None
 )
 
 
@@ -65,6 +49,10 @@ class Shade(StrEnum):
     DISPLACE = "displace"
     # The person's rule has reached its max items.
     RULE_FULL = "rule_full"
+    # The start would be further off than the rule's days ahead.
+    TOO_FAR = "too_far"
+    # The person has used up one of the rule's limits on each person.
+    QUOTA = "quota"
     FREE = "free"
 
 
@@ -82,109 +70,46 @@ def check_window(window: Span) -> None:
         raise Invalid({"to": f"Ask for at most {LONGEST_RANGE.days} days at a time."})
 
 
-def free_seats_of_profile(actor: User, profile: str, window: Span) -> list[Load]:
-    """Returns the seats of a profile that are free to the actor, on all nodes together."""
+def free_seats_of_profile(
+    actor: User, profile: str, window: Span, desktop: Desktop | None = None
+) -> list[Load]:
+    """Returns the seats of a profile that are free to one desktop, on the nodes that it can use.
+
+    With no desktop, the count is over all nodes, for desktops of the actor's smallest size.
+    """
     check_window(window)
-    query = select(Resource).filter_by(profile=profile)
-    resource = db.session.scalar(query) if is_plain(profile) else None
+    resource = catalog.find_resource(profile) if is_plain(profile) else None
+    person = desktop.owner if desktop else actor
     if not resource or not (
-        actor.is_admin or permissions.is_shared_with(resource.share_list, actor)
+        person.is_admin or permissions.is_shared_with(resource.share_list, person)
     ):
         raise Invalid({"profile": "No profile of that name is open to you."})
-    nodes = fetch_all(select(Node))
-    gap = get_site().changeover_minutes * MINUTE
-    wide = window.widened(gap)
-    cards, _ = load_cards(nodes, wide)
+    if desktop and desktop.resource is not resource:
+        raise Invalid({"profile": f"{desktop.name} uses {desktop.resource.profile}."})
     disks = DiskAccess()
-    access = UsableCards(cards, disks)
-    demand = Demand(profile, access.usable_cards(actor.id, None, profile))
-    running = held_seats.running(access).holds
-    booked = (
-        (Booking.state == BookingState.CONFIRMED)
-        & (Booking.ends_at > max(wide.start, clock.now()))
-        & (Booking.starts_at < wide.end)
-    )
-    free: list[Load] = []
-    every_card = set(db.session.scalars(select(Card.id)))
-    for node_ids in _node_groups(nodes, disks, booked):
-        group = [card for card in cards if card.node_id in node_ids]
-        card_ids = {card.id for card in group}
-        if card_ids & demand.card_ids:
-            others = every_card - card_ids
-            changes = _seat_changes(booked & Seat.card_id.not_in(others) if others else booked)
-            ledger = Ledger(group, running, changeover=gap)
-            free += free_seats(ledger, demand, window, seat_changes=changes)
-    steps = list(levels(free, window))
-    if resource.seat_cap is None:
-        return steps
-    # The cap is on the whole site, so it is applied to the sum of the groups.
-    own = _seat_changes(booked & (Booking.resource_id == resource.id)).get(profile, {})
-    in_use = [(Span(moment, LATEST), change) for moment, change in own.items()]
-    in_use += [(hold.span, len(hold.spots)) for hold in running if hold.profile == profile]
-    return within_cap(steps, resource.seat_cap, in_use, window)
+    nodes, present = disks.nodes_joined_to(disks.nodes([desktop or Desktop()])), _present()
+    ledger = snapshot.load_ledger(nodes, window, held_in=present)
+    access, gap = UsableCards(ledger.cards, disks), ledger.changeover
+    if desktop:
+        demand = access.demand_of(desktop, profile)
+    else:
+        card_ids = access.usable_cards(actor.id, None, profile)
+        demand = Demand(profile, card_ids, memory_mib=_least_memory(actor, resource))
+    later = LaterBookings(ledger, nodes, access, window.widened(gap), present.end + gap)
+    return free_seats(ledger, demand, window, [later.totals(demand)])
 
 
-def _node_groups(
-    nodes: Sequence[Node], disks: DiskAccess, booked: ColumnElement[bool]
-) -> set[frozenset[int]]:
-    """Splits the nodes into groups, so that no booking can move from one group to another.
-
-    A booking can move to any node that has access to its desktop's disk. A shared storage pool
-    therefore joins its nodes into one group if a `booked` desktop has its disk in that pool.
-    """
-    groups = {disks.node_ids(node.id, None) for node in nodes}
-    if len(groups) == 1:
-        return groups
-    shared_disks = (
-        select(Desktop.node_id, Desktop.pool_id)
-        .join(StoragePool)
-        .where(StoragePool.shared, Desktop.id.in_(select(Booking.desktop_id).where(booked)))
-        .distinct()
-    )
-    for node_id, pool_id in fetch_rows(shared_disks):
-        with_access = disks.node_ids(node_id, pool_id)
-        joined = {group for group in groups if group & with_access}
-        groups = groups - joined | {frozenset[int]().union(*joined)}
-    return groups
+def _present() -> Span:
+    """Returns the coming minute. Its bookings are loaded one by one, since some cannot move."""
+    return Span(now := clock.now(), now + MINUTE)
 
 
-def _seat_changes(condition: ColumnElement[bool]) -> SeatChanges:
-    """Has the database add up the seats of the matching bookings, of which there are thousands."""
-    profiles = dict(db.session.execute(select(Resource.id, Resource.profile)).all())
-    query = (
-        select(Booking.resource_id, *_SPAN, func.count())
-        .join(Seat)
-        .where(condition)
-        .group_by(Booking.resource_id, Booking.starts_at, Booking.ends_at)
-    )
-    changes: dict[int, dict[datetime, int]] = defaultdict(lambda: defaultdict(int))
-    for resource_id, start, end, seats in fetch_rows(query):
-        by_moment = changes[resource_id]
-        by_moment[start] += seats
-        by_moment[end] -= seats
-    return {profiles[resource_id]: by_moment for resource_id, by_moment in changes.items()}
-
-
-class _LaterBookings:
-    """The confirmed bookings that start at `since` or later, added up by the database."""
-
-    def __init__(self, situation: Situation, since: datetime, window: Span) -> None:
-        self.all: list[BookingTotal] = []
-        # These are the bookings that the person cannot displace.
-        self.staying: list[BookingTotal] = []
-        # These count the desktops that are booked under the person's rule.
-        self.rule_items: list[Load] = []
-        nodes = {card.node_id for card in situation.ledger.cards}
-        protected_until = situation.now + situation.protected
-        for row in fetch_rows(_BOOKING_TOTALS, since=since, start=window.start, end=window.end):
-            profile, start, end, node, usable, mib, priority, rule_id, seats, desktops = row
-            span, on_ledger = Span(start, end), usable and node in nodes
-            total = BookingTotal(profile, span, node, on_ledger, seats, mib * desktops)
-            self.all.append(total)
-            if priority >= situation.priority or start <= protected_until:
-                self.staying.append(total)
-            if rule_id == situation.rule.id:
-                self.rule_items.append((span, desktops))
+def _least_memory(person: User, resource: Resource) -> int:
+    """Returns the memory of the person's smallest desktop on the resource, or else of a new one."""
+    ((least,),) = fetch_rows(_LEAST_MEMORY, owner_id=person.id, resource_id=resource.id)
+    if least is None and (possible := new_desktop.smallest_possible(person, resource)):
+        return possible.memory_mib
+    return least or 0
 
 
 def calendar_shading(desktop: Desktop, window: Span) -> list[ShadedSpan]:
@@ -193,7 +118,8 @@ def calendar_shading(desktop: Desktop, window: Span) -> list[ShadedSpan]:
     Raises `Refused` if the owner cannot book at all.
     """
     check_window(window)
-    present = Span(now := clock.now(), now + MINUTE)
+    present = _present()
+    now = present.start
     situation = snapshot.load_situation([desktop], window, held_in=present)
     rule, gap = situation.rule, situation.ledger.changeover
     opens = max(now, rule.earliest_start(now))
@@ -209,26 +135,52 @@ def calendar_shading(desktop: Desktop, window: Span) -> list[ShadedSpan]:
         return stretches
     rest = Span(max(opens, window.start), window.end)
     ledger, (demand,), victims = situation.ledger, situation.demands, situation.victims
-    later = _LaterBookings(situation, present.end + gap, rest.widened(gap))
-    full = still_full = _when_full(free_seats(ledger, demand, rest, later.all))
-    if full and (victims or len(later.staying) < len(later.all)):
-        staying = [hold for hold in ledger.holds if hold.booking_id not in victims]
-        after_displacing = replace(ledger, holds=staying)
-        still_full = _when_full(free_seats(after_displacing, demand, rest, later.staying))
-    items = levels([*((span, 1) for span in situation.rule_spans), *later.rule_items], rest)
-    rule_full = [(span, 1) for span, used in items if used >= rule.max_items]
-    steps = side_by_side(rest, full, still_full, rule_full)
-    return stretches + [ShadedSpan(span, _shade(*causes)) for span, causes in steps]
+    disks = DiskAccess()
+    nodes, access = disks.nodes([Desktop()]), UsableCards(ledger.cards, disks)
+    later = LaterBookings(ledger, nodes, access, rest.widened(gap), present.end + gap)
+    staying, displaceable, rule_items = later.ranked(
+        situation.priority, now + situation.protected, rule.id
+    )
+    everyone = [staying, displaceable]
+    full = still_full = _when_full(free_seats(ledger, demand, rest, everyone, enough=1))
+    if full and (victims or displaceable.seats):
+        kept = replace(ledger, holds=[h for h in ledger.holds if h.booking_id not in victims])
+        still_full = _when_full(free_seats(kept, demand, rest, [staying], enough=1))
+    items = levels([*((span, 1) for span in situation.rule_spans), *rule_items], rest)
+    # Where several shades apply, the first is shown. They are in the order of the refusals.
+    causes = {
+        Shade.TOO_FAR: _when_over(Quota(days_ahead=rule.quota.days_ahead), situation, rest),
+        Shade.QUOTA: _when_over(rule.quota, situation, rest),
+        Shade.RULE_FULL: [(span, 1) for span, used in items if used >= rule.max_items],
+        Shade.FULL: still_full,
+        Shade.DISPLACE: full,
+    }
+    return stretches + [
+        ShadedSpan(span, next(compress(causes, applies), Shade.FREE))
+        for span, applies in side_by_side(rest, *causes.values())
+    ]
+
+
+def _when_over(quota: Quota, situation: Situation, window: Span) -> list[Load]:
+    """Returns a load of 1 for each stretch in which even a minute would break the quota."""
+    if quota == NO_QUOTA:
+        return []
+    now, zone, use = situation.now, situation.site_zone, situation.owner_bookings
+    days = range(window.length.days + 2)
+    edges = {week_of(window.start + timedelta(days=day), zone).start for day in days}
+    edges.update(edge for span, _ in use for edge in (span.start, span.end))
+    if quota.days_ahead is not None:
+        edges.add(floor_minute(now + timedelta(days=quota.days_ahead)) + MINUTE)
+    inside = sorted({window.start, *filter(window.contains, edges), window.end})
+    # A start at this very moment is not upcoming, so it is not typical of the first stretch.
+    gpus, soon = situation.demands[0].seats, now + timedelta.resolution
+    return [
+        (Span(start, end), 1)
+        for start, end in pairwise(inside)
+        if any(violations(quota, use, (Span(max(start, soon), start + MINUTE), gpus), now, zone))
+    ]
 
 
 def _when_full(steps: Sequence[Load]) -> list[Load]:
     """Returns a load of 1 for each step that has no free seat."""
     return [(span, 1) for span, free in steps if not free]
-
-
-def _shade(full: int, full_after_displacing: int, rule_full: int) -> Shade:
-    if rule_full:
-        return Shade.RULE_FULL
-    if not full:
-        return Shade.FREE
-    return Shade.FULL if full_after_displacing else Shade.DISPLACE

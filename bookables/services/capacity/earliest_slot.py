@@ -110,9 +110,8 @@ def _earliest(
     for horizon in HORIZONS:
         window = Span(now, opens + horizon + length)
         situation = snapshot.load_situation([asker], window.widened(NEIGHBOURHOOD))
-        full = [
-            s for s, free in free_seats(situation.ledger, situation.demands[0], window) if not free
-        ]
+        steps = free_seats(situation.ledger, situation.demands[0], window, enough=1)
+        full = [span for span, free in steps if not free]
         if _works(situation, full, span := Span(now, now + length), StartKind.NOW):
             return Slot(offer, desktop, span, now=True)
         for start in _candidate_starts(situation, full, Span(opens, opens + horizon)):

@@ -31,7 +31,6 @@ _SEATS = (
     .join(Seat)
     .join(Card)
 )
-_RUNNING = _SEATS.where(_ACTIVE)
 
 # An index can narrow the search by a booking's start or by its end, but not by both. For a window
 # in the near future most confirmed bookings come later, so the search goes by start. For a window
@@ -106,10 +105,6 @@ def during(
     query = _HELD_SOON if window.end - now < _NEAR else _HELD_LATER
     rows = fetch_rows(query, start=start, end=window.end, without=without.id if without else 0)
     return HeldSeats(rows, now, access, avoided)
-
-
-def running(access: UsableCards) -> HeldSeats:
-    return HeldSeats(fetch_rows(_RUNNING), clock.now(), access, frozenset())
 
 
 def _tie_back_to_back(holds: dict[int, Hold], keys: Iterable[int]) -> None:

@@ -7,7 +7,7 @@ from sqlalchemy import func, select
 
 from bookables import clock
 from bookables.core.admission import Refusal, RefusalCode, Situation
-from bookables.core.ledger import Demand, Ledger, guest_memory_budget
+from bookables.core.ledger import CardOffer, Demand, Ledger, guest_memory_budget
 from bookables.core.lifecycle import QUEUED, BookingState
 from bookables.core.priorities import RuleTerms
 from bookables.core.spans import MINUTE, Span
@@ -33,12 +33,19 @@ from bookables.services.storage.storage_pools import DiskAccess
 _CAPS = select(Resource.profile, Resource.seat_cap).where(Resource.seat_cap.is_not(None))
 
 
-def load_ledger(nodes: Collection[Node], window: Span, without: Booking | None = None) -> Ledger:
+def load_ledger(
+    nodes: Collection[Node],
+    window: Span,
+    without: Booking | None = None,
+    *,
+    held_in: Span | None = None,
+) -> Ledger:
     """Returns the nodes' ledger for the window, widened at both ends by the changeover gap.
 
-    The booking `without` is left out, as if it held no seats.
+    The booking `without` is left out, as if it held no seats. With `held_in`, only the bookings in
+    that span are loaded.
     """
-    return _load(nodes, window, without, DiskAccess(), window)[0]
+    return _load(nodes, window, without, DiskAccess(), held_in or window)[0]
 
 
 def load_for_desktops(
@@ -61,12 +68,17 @@ def _load(
         for node in nodes
         if node.memory_mib is not None
     }
-    unreachable = {node.id for node in nodes if node.error}
-    avoided = frozenset(card.id for card in cards if card.node_id in unreachable)
+    avoided = avoided_cards(nodes, cards)
     access = UsableCards(cards, disks)
     held = held_seats.during(held_in.widened(gap), access, without, avoided)
     caps = {row.profile: row.seat_cap for row in fetch_rows(_CAPS)}
     return Ledger(cards, held.holds, memory, caps, gap, window), access, held
+
+
+def avoided_cards(nodes: Collection[Node], cards: Sequence[CardOffer]) -> frozenset[int]:
+    """Returns the cards of unreachable nodes, to which no booking is moved from elsewhere."""
+    unreachable = {node.id for node in nodes if node.error}
+    return frozenset(card.id for card in cards if card.node_id in unreachable)
 
 
 def demand_of(desktop: Desktop, profile: str, ledger: Ledger) -> Demand:
@@ -143,7 +155,9 @@ def load_situation(
     rule = rule_of(desktops[0], organiser, resource, queued.created_at if queued else None)
     now, disks = clock.now(), DiskAccess()
     nodes = disks.nodes(desktops)
-    ledger, access, held = _load(nodes, window, changing, disks, held_in or window)
+    # A booking in the way may be able to move to a node that these desktops cannot use.
+    joined = disks.nodes_joined_to(nodes)
+    ledger, access, held = _load(joined, window, changing, disks, held_in or window)
     open_nodes = access.fleets.open_nodes(nodes, desktops[0].owner_id, desktops[0].purpose)
     access = access.for_booking(queued.id) if queued else access
     return Situation(

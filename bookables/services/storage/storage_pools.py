@@ -88,6 +88,18 @@ class DiskAccess:
         ids = frozenset[int]().union(*{self.node_ids(d.node_id, d.pool_id) for d in desktops})
         return [node for node in self._nodes if node.id in ids]
 
+    @property
+    def joins_nodes(self) -> bool:
+        """Whether a shared pool lets any desktop move from one libvirt to another."""
+        return any(len(uris) > 1 for uris in self._sharing.values())
+
+    def nodes_joined_to(self, nodes: Sequence[Node]) -> Sequence[Node]:
+        """Returns these nodes, and all to which their bookings could move through shared pools."""
+        uris = {node.uri for node in nodes}
+        while more := [pool for pool in self._sharing.values() if pool & uris and pool - uris]:
+            uris = uris.union(*more)
+        return [node for node in self._nodes if node.uri in uris]
+
 
 def nodes_with_disk_access(*desktops: Desktop) -> Sequence[Node]:
     """Returns the nodes that can access the disk of at least one of these desktops."""

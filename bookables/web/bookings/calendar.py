@@ -20,6 +20,8 @@ TITLES = {
     Shade.FULL: "Full",
     Shade.DISPLACE: "Yours by displacing",
     Shade.RULE_FULL: "Your rule is full",
+    Shade.TOO_FAR: "Too far ahead",
+    Shade.QUOTA: "Over your quota",
 }
 
 

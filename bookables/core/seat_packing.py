@@ -1,0 +1,149 @@
+"""Packs the seats that are held at one moment onto the cards, and counts the room that is left.
+
+The packing is greedy, because it runs for every moment of a calendar. The seats that have the
+fewest cards to choose from go first, each onto the cards where they cost the asker least.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from bookables.core.ledger import Demand, Shape
+from bookables.core.planner import layouts
+
+
+class CardClass(NamedTuple):
+    """What a card can carry at some moment. Cards of one class are interchangeable."""
+
+    # Each profile that the card can carry, with its number of seats and its shape. The seats of
+    # bookings that cannot move are left out.
+    offers: tuple[tuple[str, int, Shape], ...]
+    # A bit mask of the slots that are covered by bookings that cannot move.
+    taken: int
+    # Whether the desktop that asks can use the card.
+    usable: bool
+    # The groups of bookings that may be put on the card, by their index.
+    groups: frozenset[int]
+    # This is set only if the card's node must be counted by itself, because its memory is short or
+    # because the desktop needs several seats on one node.
+    node_id: int | None = None
+    # How many more desktops like the asker's the node's memory can hold, if that is a limit.
+    most_desktops: int | None = None
+
+
+# A class of cards by its index, with the seats and shape that some profile has on each card.
+_Option = tuple[int, int, Shape]
+
+
+class Packing:
+    """Counts the free seats for a demand on one set of cards, for any number of held seats."""
+
+    def __init__(
+        self, classes: Counter[CardClass], profiles: Sequence[str], demand: Demand
+    ) -> None:
+        """`profiles` has the profile of each group of bookings."""
+        self.classes, self.cards, self.demand = list(classes), list(classes.values()), demand
+        self.shapes = [tuple(sorted({s for _, _, s in x.offers if s.starts})) for x in self.classes]
+        self.wanted = {i: (seats, shape) for i, seats, shape in self._options(demand.profile)}
+        # Groups of the wanted profile that can use all of its cards need no packing. They take
+        # whatever room the others leave.
+        self.unpacked: list[int] = []
+        self.packed: list[tuple[int, str, list[_Option]]] = []
+        for group, profile in enumerate(profiles):
+            options = [o for o in self._options(profile) if group in self.classes[o[0]].groups]
+            if profile == demand.profile and len(options) == len(self.wanted):
+                self.unpacked.append(group)
+            elif options:
+                self.packed.append((group, profile, sorted(options, key=self._cost)))
+        # Where two groups have as many cards, the one with the larger seats goes first.
+        self.packed.sort(key=lambda p: (sum(self.cards[o[0]] for o in p[2]), p[2][0][1]))
+
+    def _options(self, profile: str) -> list[_Option]:
+        return [
+            (index, seats, shape)
+            for index, card_class in enumerate(self.classes)
+            for name, seats, shape in card_class.offers
+            if name == profile
+        ]
+
+    def _cost(self, option: _Option) -> tuple[float, bool, int, int]:
+        """Ranks a class for a group's seats, first by the wanted seats lost for each of them."""
+        index, seats, _ = option
+        card_class = self.classes[index]
+        lost = self.wanted[index][0] if card_class.usable and index in self.wanted else 0
+        return lost / seats, not card_class.taken, len(card_class.offers), len(card_class.groups)
+
+    def free(self, held: Sequence[int]) -> int:
+        """Returns the seats that the demand can have, given the seats that each group holds."""
+        left = list(self.cards)
+        # The unused seats on equal-size cards that already carry a profile, by class and profile.
+        spare: dict[tuple[int, str], int] = {}
+        # Each card on which sizes mix is listed with its class, its kind and the slots taken.
+        opened: list[tuple[int, str, int]] = []
+        for group, profile, options in self.packed:
+            seats = held[group]
+            if seats and spare:
+                for index, _, _ in options:
+                    if unused := spare.get((index, profile)):
+                        spare[index, profile] = max(0, unused - seats)
+                        seats = max(0, seats - unused)
+            for index, most, shape in options:
+                if seats <= 0:
+                    break
+                if shape.starts:
+                    seats = self._pack_slots(index, shape, seats, left, opened)
+                else:
+                    cards = min(left[index], -(-seats // most))
+                    left[index] -= cards
+                    seats -= cards * most
+                    if seats < 0:
+                        spare[index, profile] = -seats
+        room = usable_room = 0
+        by_node: dict[tuple[int, int | None], int] = {}
+        for index, (most, shape) in self.wanted.items():
+            card_class = self.classes[index]
+            if shape.starts:
+                seats = left[index] * min(most, layouts.seats_left(shape, card_class.taken)) + sum(
+                    min(most, layouts.seats_left(shape, taken))
+                    for other, kind, taken in opened
+                    if other == index and kind == shape.kind
+                )
+            else:
+                seats = left[index] * most + spare.get((index, self.demand.profile), 0)
+            room += seats
+            if card_class.usable and card_class.node_id is None:
+                usable_room += seats
+            elif card_class.usable and card_class.node_id is not None:
+                node = card_class.node_id, card_class.most_desktops
+                by_node[node] = by_node.get(node, 0) + seats
+        each = self.demand.seats
+        for (_, most_desktops), seats in by_node.items():
+            usable_room += each * min(seats // each, most_desktops or seats)
+        # The groups that were not packed first fill the room that the demand cannot have.
+        for group in self.unpacked:
+            room -= held[group]
+        return max(0, min(usable_room, room))
+
+    def _pack_slots(
+        self,
+        index: int,
+        shape: Shape,
+        seats: int,
+        left: list[int],
+        opened: list[tuple[int, str, int]],
+    ) -> int:
+        """Packs seats into the slots of one class of cards, and returns how many did not fit."""
+        position = 0
+        while seats and (position < len(opened) or left[index]):
+            if position == len(opened):
+                left[index] -= 1
+                opened.append((index, shape.kind, self.classes[index].taken))
+            other, kind, taken = opened[position]
+            while (other, kind) == (index, shape.kind) and seats:
+                if not (starts := layouts.open_starts(self.shapes[index], shape, taken)):
+                    break
+                taken |= layouts.covered(starts[0][1], shape.size)
+                seats -= 1
+            opened[position] = (other, kind, taken)
+            position += 1
+        return seats
