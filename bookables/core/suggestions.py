@@ -33,8 +33,7 @@ def round_up(moment: datetime) -> datetime:
 
 def first_start_to_offer(rule: RuleTerms, now: datetime) -> datetime:
     """Returns the first round start that the rule will still allow after `TIME_TO_ACCEPT`."""
-    accepted_at = now + TIME_TO_ACCEPT
-    return round_up(max(rule.earliest_start(accepted_at), accepted_at))
+    return round_up(rule.earliest_start(now + TIME_TO_ACCEPT))
 
 
 def nearest_allowed_span(situation: Situation, asked: Span) -> Span:

@@ -1,4 +1,5 @@
-// On the page that starts a desktop on a chosen card, shows which profile a VRAM quota is rounded up to.
+// On the page that starts a desktop on a chosen card, shows which profile a VRAM quota is rounded up to,
+// and checks the cards again when the length changes.
 
 function explainQuotas() {
   for (const input of document.querySelectorAll("[data-profiles]")) {
@@ -14,6 +15,11 @@ document.addEventListener("input", ({ target }) => {
   if (!target.matches("[data-profiles]")) return;
   target.closest(".list-group-item").querySelector("[type=radio]").checked = true;
   explainQuotas();
+});
+document.addEventListener("change", ({ target }) => {
+  if (target.id !== "length") return;
+  const card = document.querySelector("[name=card]:checked")?.value ?? "";
+  location.replace(`?${new URLSearchParams({ minutes: target.value, card })}`);
 });
 document.addEventListener("refreshed", explainQuotas);
 explainQuotas();

@@ -52,7 +52,7 @@ def test_a_refusal_gives_each_other_time_once_as_a_button(site):
     response = book(site, "2027-03-01T09:00", "2027-03-01T10:00")
 
     assert "the earliest start is Mon 1 Mar, 10:00" in error_beside(response, "start")
-    assert re.findall(r"(Use )?Mon 1 Mar, 10:00–11:00", response.text) == ["Use "]
+    assert re.findall(r"(Use )?Mon 1 Mar, 10:05–11:05", response.text) == ["Use "]
 
 
 def test_a_time_that_happens_twice_is_asked_about(site):

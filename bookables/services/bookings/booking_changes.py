@@ -36,10 +36,6 @@ def change(
             with waiting_list.writing_after_queue(request.span):
                 booking, request = _read_change(actor, booking_id, start, end)
                 _check_change(booking, request.span)
-                # Giving time back needs no check, even under a rule that has since become stricter.
-                if request.start is StartKind.KEPT and request.span.end <= booking.ends_at:
-                    _save_change(actor, booking, request.span, None)
-                    break
                 if reservation := reserver.reserve(request):
                     _save_change(actor, booking, request.span, reservation)
                     break
@@ -100,21 +96,18 @@ def _check_change(booking: Booking, span: Span) -> None:
     moved = span.start != booking.starts_at
     if moved and booking.state is BookingState.ACTIVE:
         raise Conflict("This booking has begun, so only its end can change.")
-    if not moved and span.end <= clock.now():
+    if (not moved or booking.span.covers(span)) and span.end <= clock.now():
         raise Invalid({"end": "The end must be in the future. To stop now, end the booking."})
 
 
-def _save_change(
-    actor: User, booking: Booking, span: Span, reservation: Reservation | None
-) -> None:
-    """Gives the booking its new time. Without a reservation, it keeps the seats that it has."""
+def _save_change(actor: User, booking: Booking, span: Span, reservation: Reservation) -> None:
+    """Gives the booking its new time and seats."""
     old, spots = booking.span, booking.spots
     if span == old:
         return
     moved = span.start != old.start
-    if reservation:
-        booking.rule_id = reservation.rule.id
-        transitions.set_seats(booking, reservation.placements[0])
+    booking.rule_id = reservation.rule.id
+    transitions.set_seats(booking, reservation.placements[0])
     booking.starts_at, booking.ends_at = span.start, span.end
     if meeting := booking.meeting:
         if meeting.head_start >= span.minutes:

@@ -80,6 +80,10 @@ class SeatReserver:
         Returns None, having changed nothing, if the caller must leave the lock and call `plan`.
         """
         require_writing()
+        if request.gives_time_back:
+            return Reservation(
+                request.bookings[0].rule.terms, [b.spots for b in request.bookings], 0
+            )
         situation = request.situation(self._window or request.span.widened(MARGIN))
         if refusal := broken_limit(situation, request.span, request.start):
             raise Refused(refusal)

@@ -5,7 +5,7 @@ Both get their count from `core.availability.free_seats`. This module loads what
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from enum import StrEnum
 from itertools import compress, pairwise
 
@@ -169,16 +169,16 @@ def _when_over(quota: Quota, situation: Situation, window: Span) -> list[Load]:
     days = range(window.length.days + 2)
     edges = {week_of(window.start + timedelta(days=day), zone).start for day in days}
     edges.update(edge for span, _ in use for edge in (span.start, span.end))
-    if quota.days_ahead is not None:
-        edges.add(floor_minute(now + timedelta(days=quota.days_ahead)) + MINUTE)
+    if latest := quota.latest_start(now, zone):
+        edges.add(floor_minute(latest) + MINUTE)
     inside = sorted({window.start, *filter(window.contains, edges), window.end})
-    # A start at this very moment is not upcoming, so it is not typical of the first stretch.
-    gpus, soon = situation.demands[0].seats, now + timedelta.resolution
-    return [
-        (Span(start, end), 1)
-        for start, end in pairwise(inside)
-        if any(violations(quota, use, (Span(max(start, soon), start + MINUTE), gpus), now, zone))
-    ]
+
+    def is_over(start: datetime) -> bool:
+        # A start at this very moment is not upcoming, unlike any other in the first stretch.
+        minute = Span(max(start, now + timedelta.resolution), start + MINUTE)
+        return any(violations(quota, use, (minute, situation.demands[0].seats), now, zone, zone))
+
+    return [(Span(start, end), 1) for start, end in pairwise(inside) if is_over(start)]
 
 
 def _when_full(steps: Sequence[Load]) -> list[Load]:

@@ -44,6 +44,7 @@ def longest(booking: Booking, most: int) -> int:
     return bisect_left(range(1, most + 1), True, key=lambda minutes: not fits(around, minutes))
 
 
-def choices(most: int) -> list[int]:
-    """Returns the usual extensions, cut to `most` minutes."""
+def choices_for(booking: Booking) -> list[int]:
+    """Returns the usual extensions of a booking, in minutes, each cut to what fits."""
+    most = longest(booking, USUAL_MINUTES[-1]) if booking.is_open and not booking.course_id else 0
     return sorted({min(minutes, most) for minutes in USUAL_MINUTES} - {0})

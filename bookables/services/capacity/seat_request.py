@@ -57,15 +57,20 @@ class Request:
         return (self.choice or self.changing or (self.together or self.desktops)[0]).resource
 
     @property
+    def bookings(self) -> Sequence[Booking]:
+        """The existing bookings that the request is for."""
+        return [self.changing] if self.changing else self.together
+
+    @property
     def gives_time_back(self) -> bool:
         """Whether it asks only for part of the time that its bookings already have.
 
         That is always allowed, even under a rule that has since become stricter. The bookings keep
         their seats and their rule.
         """
-        if self.changing:
-            return self.changing.state in HOLDING and self.changing.span.covers(self.span)
-        return bool(self.together) and all(b.span.covers(self.span) for b in self.together)
+        if self.changing and self.changing.state not in HOLDING:
+            return False
+        return bool(self.bookings) and all(b.span.covers(self.span) for b in self.bookings)
 
     def situation(self, window: Span) -> Situation:
         """Reads all that decides this request, with the bookings that lie in the window."""

@@ -51,9 +51,9 @@ def load_ledger(
 def load_for_desktops(
     desktops: Sequence[Desktop], window: Span
 ) -> tuple[Ledger, UsableCards, HeldSeats]:
-    """Returns the ledger of the nodes that can run these desktops, and what it was built from."""
+    """Returns the ledger of the nodes that matter to these desktops, and what it was built from."""
     disks = DiskAccess()
-    return _load(disks.nodes(desktops), window, None, disks, window)
+    return _load(disks.nodes_joined_to(disks.nodes(desktops)), window, None, disks, window)
 
 
 def _load(

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
+from functools import cached_property
 
 from sqlalchemy import Select, select
 from sqlalchemy.orm import joinedload, selectinload
@@ -20,12 +21,17 @@ from bookables.db import db
 from bookables.models.bookings import Booking, Seat
 from bookables.models.desktops import Desktop, Power
 from bookables.models.devices import DeviceState, GpuDevice
+from bookables.models.hardware import Resource
 from bookables.models.people import User
 from bookables.models.tasks import Task, TaskKind, TaskState
 from bookables.services.base import task_schedule
 from bookables.services.bookings import transitions
 from bookables.services.bookings.transitions import NEEDS_RESTART
+from bookables.services.capacity import extensions
 from bookables.services.priorities import rules
+
+# A running desktop's pages offer to add up to this many minutes.
+OFFERED_EXTENSION = 30
 
 
 class State(StrEnum):
@@ -43,6 +49,8 @@ class Status:
     desktop: Desktop
     # The rule that would apply to a new booking of this desktop.
     rule: RuleTerms | None
+    # All of the site's rules.
+    rules: Sequence[RuleTerms]
     # The bookings that hold seats, and those that are waiting or displaced, each by start.
     bookings: list[Booking] = field(default_factory=list)
     queued: list[Booking] = field(default_factory=list)
@@ -53,6 +61,11 @@ class Status:
     def current(self) -> Booking | None:
         now = clock.now()
         return next((b for b in self.bookings if b.starts_at <= now), None)
+
+    @property
+    def resource(self) -> Resource:
+        """The current booking's GPU, which can differ from the desktop's own after a launch."""
+        return (self.current or self.desktop).resource
 
     @property
     def upcoming(self) -> list[Booking]:
@@ -140,6 +153,24 @@ class Status:
             and clock.now() >= task_schedule.timeline_of(last).warnings[0]
         )
 
+    @cached_property
+    def extension(self) -> int:
+        """The minutes of the extension to offer, or 0 if there is none.
+
+        Pages ask for this every few seconds. So only max time is checked until the owner has been
+        warned of the end, and from then on the seats and every other limit as well.
+        """
+        last = self.last_booking
+        if last is None or last.course_id or not last.is_open:
+            return 0
+        if self.is_warned:
+            return extensions.longest(last, OFFERED_EXTENSION)
+        person = self.desktop.owner.person
+        rule = applicable_rule(self.rules, last.resource.family, person, clock.now())
+        return (
+            min(OFFERED_EXTENSION, extensions.allowed_by_max_time(rule, last.span)) if rule else 0
+        )
+
     @property
     def is_idle(self) -> bool:
         """Whether its rule's idle timeout is about to end the session."""
@@ -173,6 +204,7 @@ def statuses(query: Select[Desktop], until: datetime = LATEST) -> list[Status]:
         Status(
             desktop=desktop,
             rule=applicable_rule(terms, desktop.resource.family, desktop.owner.person, now),
+            rules=terms,
             bookings=[b for b in bookings[desktop.id] if b.state in HOLDING],
             queued=[b for b in bookings[desktop.id] if b.state in QUEUED],
             steps=steps[desktop.id],

@@ -15,6 +15,7 @@ from bookables.models.hardware import Card, CardProfile, Node, Resource
 from bookables.services.hardware import card_modes, card_state
 from bookables.services.hardware.card_state import Health
 
+DRAINED = "drained"
 # A MIG card has seven compute slices in eight slots.
 _MIG_SLICES = 7
 _ACTIVE = Booking.state == BookingState.ACTIVE
@@ -93,6 +94,12 @@ class Allocation:
     @property
     def health(self) -> Health:
         return card_state.health(self.card)
+
+    @property
+    def shown_health(self) -> str:
+        """The health as pages show it. They name a drained node, which the API has no word for."""
+        health = self.health
+        return DRAINED if health is Health.UNSCHEDULABLE and not self.card.obstacle else health
 
 
 def allocations(

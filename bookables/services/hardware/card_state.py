@@ -68,22 +68,22 @@ def health(card: Card) -> Health:
         (_built_in(card), Health.NOT_FOR_VMS),
         (_cordoned(card), Health.CORDONED),
         (_unreachable(card) or _unreadable(card), Health.UNKNOWN),
-        (card.obstacle, Health.UNSCHEDULABLE),
+        (card.obstacle or _drained(card), Health.UNSCHEDULABLE),
     )
     return next((word for problem, word in problems if problem), Health.HEALTHY)
 
 
 def lasting_reason(card: Card, *, has_profile: bool) -> str | None:
-    """Returns why the card can be booked neither now nor for later, or None if it can."""
+    """Returns what about the card or its node keeps out all bookings, now and later, or None."""
     fleet = card.node.fleet
     if not card.usable:
         return _removed(card) or _missing(card) or card.obstacle or "Out of service."
-    if card.node.drained:
-        return "Its node is drained."
+    if drained := _drained(card):
+        return drained
     if not fleet.capabilities:
         return f"Its fleet, {fleet.name}, allows no purpose."
-    if fleet.share_list and not fleet.share_list.entries:
-        return f"Its fleet, {fleet.name}, is visible to nobody."
+    if not has_profile and card.chosen_mode:
+        return f"No profile of its mode, {card.chosen_mode.replace('_', ' ')}, is enabled on it."
     return None if has_profile else "No profile is enabled on it."
 
 
@@ -126,6 +126,10 @@ def _built_in(card: Card) -> str | None:
 
 def _cordoned(card: Card) -> str | None:
     return f"Its node is cordoned. {card.node.cordon}" if card.node.cordon else None
+
+
+def _drained(card: Card) -> str | None:
+    return "Its node is drained." if card.node.drained else None
 
 
 def _unreachable(card: Card) -> str | None:

@@ -10,11 +10,12 @@ from sqlalchemy import select
 from sqlalchemy.orm import joinedload, selectinload
 
 from bookables import clock
-from bookables.core.lifecycle import BookingState
+from bookables.core.spans import MINUTE, Span
 from bookables.db import db, fetch_all
-from bookables.models.bookings import Booking, Seat
-from bookables.models.hardware import Card, CardProfile, Node
+from bookables.models.hardware import Card, Node
 from bookables.models.plans import Plan
+from bookables.services.capacity import snapshot
+from bookables.services.capacity.unbookable_cards import UnbookableCards
 from bookables.services.hardware import card_state, freshness
 
 
@@ -48,18 +49,16 @@ def unread_nodes() -> list[Node]:
 
 def of_every_card() -> list[CardUse]:
     now, nodes = clock.now(), all_nodes()
-    begun = (Booking.state == BookingState.CONFIRMED) & (Booking.ends_at > now)
-    holding = select(Booking.id).where(begun, Booking.starts_at <= now)
-    running = select(Booking.id).where(Booking.state == BookingState.ACTIVE)
-    held = set(fetch_all(select(Seat.card_id).where(Seat.booking_id.in_(holding.union(running)))))
-    offering = select(CardProfile.card_id).where(CardProfile.enabled, CardProfile.seats > 0)
-    bookable = set(fetch_all(offering))
+    ledger = snapshot.load_ledger(nodes, Span(now, now + MINUTE))
+    # A booking that has begun starts, in the ledger, at the moment when it was loaded.
+    unbookable, loaded_at = UnbookableCards(ledger), clock.now()
+    held = {key for hold in ledger.holds if hold.span.start <= loaded_at for key in hold.card_ids}
     plans = _plans_at(now)
     found = []
     for node in nodes:
         status = freshness.status_of_node(node)
         for card in node.cards:
-            lasting = card_state.lasting_reason(card, has_profile=card.id in bookable)
+            lasting = unbookable.reason(card)
             reason = lasting or card_state.temporary_reason(card, status, plans[card.id])
             use = Use.UNSCHEDULABLE if reason else Use.HELD if card.id in held else Use.IDLE
             known = freshness.is_current(status) and not card.unreadable

@@ -201,6 +201,9 @@ def _judge(
     `taken`.
     """
 
+    if request.gives_time_back:
+        return Forecast(Fit.FITS)
+
     def widen() -> Situation:
         return without_bookings(seat_reservation.read_surroundings(request), moved_away)
 

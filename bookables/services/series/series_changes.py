@@ -11,7 +11,7 @@ from sqlalchemy import true
 from bookables import clock
 from bookables.core import max_lengths
 from bookables.core.admission import StartKind
-from bookables.core.lifecycle import BookingState
+from bookables.core.lifecycle import HOLDING, BookingState
 from bookables.core.messages import Message
 from bookables.core.recurrence import MeetingHours
 from bookables.core.spans import MINUTE
@@ -72,7 +72,7 @@ def move(
     # The new times are given in this series' zone, which a co-teacher's series may not share.
     days = [each.starts_at.astimezone(series.zone).date() + shift for each in moving]
     wanted = [
-        replace(one, meeting_id=each.id, moved_from=each.span)
+        _as_move_of(each, one)
         for one, each in zip(dates.on_days(days, hours, series.zone), moving, strict=True)
     ]
     # A date that moves later may land on the next one, so the last date has to move first.
@@ -152,6 +152,13 @@ def release(actor: User | None, meetings: Sequence[Meeting], reason: Message | s
             meeting.ends_at = max([meeting.starts_at + MINUTE, clock.now(), *ends])
 
 
+def _as_move_of(meeting: Meeting, one: PlannedDate) -> PlannedDate:
+    """Makes the date the meeting's new time. Time can be given back even on a closed day."""
+    if one.span and meeting.booked_span.covers(one.booked_span):
+        one = replace(one, forecast=dates.NOT_PREVIEWED)
+    return replace(one, meeting_id=meeting.id, moved_from=meeting.span)
+
+
 def _request(meeting: Meeting, one: PlannedDate) -> Request:
     held = series_lookup.bookings_of(meeting)
     if not held or meeting.booked_span.start <= clock.now():
@@ -168,14 +175,18 @@ def _save_move(
     meeting = db.session.get_one(Meeting, one.meeting_id)
     old, span = meeting.booked_span, request.span
     rule, placements = reservation.rule, reservation.placements
+    gives_back = request.gives_time_back
     assert one.span is not None
     meeting.starts_at, meeting.ends_at = one.span.start, one.span.end
     meeting.head_start, meeting.checked_at, meeting.alerted = one.head_start, None, []
     for booking, spots in zip(request.together, placements, strict=True):
-        booking.starts_at, booking.ends_at, booking.rule_id = span.start, span.end, rule.id
+        booking.starts_at, booking.ends_at = span.start, span.end
+        booking.rule_id = booking.rule_id if gives_back else rule.id
         booking.claimed_at = None
         task_schedule.schedule_device_removal(booking, booking.kept_devices)
-        transitions.confirm(booking, spots)
+        # When time is given back, a seat that is displaced stays so until one frees up.
+        if not gives_back or booking.state in HOLDING:
+            transitions.confirm(booking, spots)
         transitions.log_new_time(actor, booking, old)
     waiting_list.serve(old)
     return request.together

@@ -7,7 +7,7 @@ from flask import url_for
 
 from bookables.core.devices import ResourceType, resource_type_of
 from bookables.models.hardware import Node
-from bookables.services.hardware.allocation import Allocation, allocations
+from bookables.services.hardware.allocation import DRAINED, Allocation, allocations
 from bookables.services.hardware.card_state import Health
 from bookables.web.base.formatting import format_memory, format_words
 from bookables.web.base.tables import Column, Filter, Table, choices
@@ -23,9 +23,9 @@ class DeviceRow:
     allocation: Allocation | None = None
 
     @property
-    def health(self) -> Health:
+    def health(self) -> str:
         if self.allocation:
-            return self.allocation.health
+            return self.allocation.shown_health
         if self.type.is_built_in:
             return Health.NOT_FOR_VMS
         return Health.UNKNOWN if self.node.error else Health.HEALTHY
@@ -98,8 +98,9 @@ def device_table(nodes: Sequence[Node]) -> Table:
         Column("health", "Health", lambda device: device.health, style="state"),
     ]
     types = {kind.value: kind.value for kind in ResourceType}
+    healths = {**choices(Health), DRAINED: "Drained"}
     filters = [
         Filter("type", "Type", lambda kind: lambda device: device.type == kind, types),
-        Filter("health", "Health", lambda h: lambda device: device.health == h, choices(Health)),
+        Filter("health", "Health", lambda h: lambda device: device.health == h, healths),
     ]
     return Table("devices", devices_of(nodes), columns, "node", filters=filters)

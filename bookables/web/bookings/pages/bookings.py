@@ -20,7 +20,13 @@ from bookables.services.bookings import (
     new_booking,
     waiting_list,
 )
-from bookables.services.capacity import alternatives, availability, request_history, snapshot
+from bookables.services.capacity import (
+    alternatives,
+    availability,
+    extensions,
+    request_history,
+    snapshot,
+)
 from bookables.services.hardware import catalog
 from bookables.web.base.error_responses import response_for
 from bookables.web.base.formatting import format_span, wall_clock, zone
@@ -119,6 +125,7 @@ def show(booking_id: int) -> ResponseReturnValue:
         times=task_schedule.timeline_of(booking),
         history=events.history(booking),
         pinned=snapshot.pinned_plans(booking),
+        extensions=extensions.choices_for(booking),
         place=place,
         offers=offers.to_book(booking.desktop_id, other_times),
     )

@@ -28,7 +28,7 @@ def show(desktop_id: int) -> ResponseReturnValue:
         flash(str(refused), "danger")
         return redirect(url_for("desktops.show", desktop_id=desktop_id), 303)
     minutes = min(max(1, request.values.get("minutes", DEFAULT_MINUTES, int)), longest)
-    card_id = request.form.get("card", type=int)
+    card_id = request.values.get("card", type=int)
     if form.validate_on_submit():
         with form.showing_errors(lambda no: to_book(desktop_id, no.times)):
             if card_id is None:
