@@ -199,6 +199,7 @@ def test_a_webhook_is_signed_retried_and_in_the_end_given_up(site):
         assert abs(int(headers["Webhook-Timestamp"]) - time.time()) < 300
         assert json.loads(body)["type"] == "alert.card_lost"
         assert json.loads(body)["data"]["text"] == "<node-1> no longer reports A40 #1."
+        assert json.loads(body)["data"]["message"]["values"]["node"] == "<node-1>"
 
         receiver.status = 500
         alert(site)

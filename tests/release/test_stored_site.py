@@ -82,6 +82,13 @@ def test_old_passwords_sign_in_and_pages_show_every_notice_and_event(stored, rel
         assert_shown(pages, "/inbox", notices)
         if username == "root":
             assert_shown(pages, "/admin/events", released_rows["events"])
+    # After this, the name is only among old and new values, which the release stored with escapes.
+    stored.api("root", "PATCH", f"/users/{ids['u1']}", name="Alex")
+    found = stored.api("root", "GET", "/events?q=Núñez")[1]["items"]
+    assert [event["changes"]["name"] for event in found] == [
+        ["", "Àlex Núñez"],
+        ["Àlex Núñez", "Alex"],
+    ]
 
 
 def assert_shown(pages, path, rows):
