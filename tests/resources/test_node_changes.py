@@ -154,7 +154,7 @@ def test_a_dead_node_is_given_up_and_the_admins_are_told_what_is_left(site, one_
     assert (site.state(running), pending_on(site, 1)) == ("finished", [])
     (alert,) = site.notices("root", "failure")
     assert "d1" in alert
-    assert "not answering" not in site.pages("root").get("/status/banner").text
+    assert "node-1" not in site.pages("root").get("/status/banner").text
 
 
 def test_a_removed_node_is_left_alone_after_an_hour(site, one_node):
