@@ -45,6 +45,8 @@ async function upload(file, about) {
     bar.value = sent / file.size;
     status.textContent = `${mib(sent)} of ${mib(file.size)} MiB sent. Keep this page open.`;
   };
+  // Sending the same file again after a failure must begin a new upload, and is not a repeat.
+  about.delete("form_id");
   about.set("name", file.name);
   about.set("size", file.size);
   let { address, received } = await send("POST", form.action, about);

@@ -10,6 +10,7 @@ from bookables.db import db, writing
 from bookables.models.desktops import Desktop
 from bookables.models.hardware import Node
 from bookables.models.tasks import Task, TaskKind, TaskState
+from bookables.models.templates import ImageCopy, ImageState
 from bookables.services.admin.sitefile import node_entries
 from bookables.services.admin.sitefile.schema import BadSiteFile
 from bookables.services.hardware import catalog
@@ -129,6 +130,7 @@ def test_desktops_outlast_their_node_and_return_with_its_successor(site, one_nod
     assert "Removed node-1" in pages.confirm("/admin/hypervisors/1/delete").text
     site.work()
     assert (site.state(booking), site.desktop(1)["state"]) == ("displaced", "missing")
+    assert "node-1, has been removed" in pages.get("/desktops/2").text
     assert "disk is not erased" in site.notices("u2", "changed")[0]
     assert site.refusal(2, "12:00", "13:00")["code"] == "no_capacity"
     shown = ["/", "/desktops/1", "/desktops/1/calendar", "/desktops/1/launch", "/admin/devices"]
@@ -206,6 +208,20 @@ def test_a_dead_node_with_shared_desktops_must_be_confirmed_off(site, shared_sto
     admin(site, "POST", "/nodes/1/confirm-off")
     admin(site, "DELETE", "/nodes/1")
     assert site.desktop(1)["node"] == "node-2"
+
+
+def test_an_image_that_only_this_node_has_is_named_and_comes_back(site, one_node):
+    site.apply({"templates": [{"name": "CAD", "node": "node-1", "pool": "p", "volume": "v"}]})
+    with site.app.app_context(), writing():
+        copy = db.session.scalar(select(ImageCopy))
+        copy.state = copy.version.state = ImageState.READY
+
+    assert "an image of: CAD" in admin(site, "DELETE", "/nodes/1")["notes"][-1]
+    assert site.pages("root").get("/admin/storage").status_code == 200
+    site.apply({"nodes": [node_entry("node-2")]})
+    (pool,) = admin(site, "GET", "/storage-pools")["items"]
+    assert [member["node"] for member in pool["nodes"]] == ["node-2"]
+    assert site.rows(select(ImageCopy.node_id)) == [2]
 
 
 def test_an_agent_follows_a_rename_and_is_revoked_by_removal(site):

@@ -115,7 +115,7 @@ def confirm_off(actor: User, node_id: int) -> int:
     """
     with writing():
         node = catalog.get_node(actor, node_id)
-        same_libvirt = fetch_all(select(Node).filter_by(uri=node.uri))
+        same_libvirt = fetch_all(select(Node).filter_by(uri=node.uri, deleted_at=None))
         if any(other.error is None for other in same_libvirt):
             raise Conflict(f"{node.name} answers, so it is not off.")
         held = desktops_stuck_on(node)

@@ -11,9 +11,11 @@ from sqlalchemy import select
 from bookables.db import db, fetch_all, require_writing
 from bookables.models.desktops import Desktop, Power
 from bookables.models.hardware import Node
+from bookables.models.storage import PoolMember
 from bookables.models.tasks import Task, TaskKind
 from bookables.models.templates import ImageCopy
 from bookables.services.base import task_schedule
+from bookables.services.storage import storage_pools
 
 
 def desktops_on(node: Node) -> Sequence[Desktop]:
@@ -42,12 +44,31 @@ def hand_over(source: Node, target: Node) -> None:
     task_schedule.wake_after_commit()
 
 
+def leave_pools(node: Node, same_libvirt: Node | None) -> None:
+    """Takes a removed node out of its storage pools, in favour of any node with the same libvirt.
+
+    It stays listed in a pool that has no other node, so that an admin can still find that pool.
+    """
+    require_writing()
+    for member in fetch_all(select(PoolMember).filter_by(node_id=node.id)):
+        pool = member.pool
+        if same_libvirt and all(each.node is not same_libvirt for each in pool.members):
+            member.node, member.node_id = same_libvirt, same_libvirt.id
+        elif len(pool.members) > 1:
+            pool.members.remove(member)
+        # A shared pool's first node proves to the others that they share it, and may have changed.
+        pool.members[0].read_at = None
+        db.session.flush()
+        storage_pools.read_soon(pool)
+
+
 def take_over_from_removed_nodes(node: Node) -> None:
-    """Gives the node the desktops and images that removed nodes have left at its URI."""
+    """Gives the node the desktops, images and pools that removed nodes have left at its URI."""
     removed = select(Node).where(Node.uri == node.uri, Node.deleted_at.is_not(None))
     for former in fetch_all(removed):
         left = desktops_on(former)
         hand_over(former, node)
+        leave_pools(former, node)
         for desktop in left:
             desktop.error = None
             if desktop.power is Power.NOT_CREATED:

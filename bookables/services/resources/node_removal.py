@@ -18,7 +18,6 @@ from bookables.models.desktops import Desktop, Power
 from bookables.models.devices import LIVE_STATES, DeviceState, GpuDevice
 from bookables.models.hardware import Card, ForeignDomain, Node
 from bookables.models.people import User
-from bookables.models.storage import PoolMember
 from bookables.models.tasks import Task, TaskKind
 from bookables.models.templates import ImageCopy, ImageState
 from bookables.services.base import events, task_schedule
@@ -27,7 +26,7 @@ from bookables.services.changes.site_changes import SiteChange, site_change
 from bookables.services.desktops import desktops, node_moves
 from bookables.services.hardware import catalog
 from bookables.services.resources import node_disks, resources
-from bookables.services.storage import image_copies, storage_pools
+from bookables.services.storage import image_copies
 
 # After this long, the node's address may belong to another computer, so it is never used again.
 CLEANUP_TIME = timedelta(hours=1)
@@ -56,7 +55,7 @@ def remove(actor: User, node_id: int) -> Node:
         else:
             _move_or_leave_desktops(change, node)
             _note_lost_images(change, node)
-        _leave_pools(node, other)
+        node_disks.leave_pools(node, other)
         for card in node.cards:
             resources.end_sessions(actor, card, _CAUSE, EndReason.CARD_CHANGED)
             card.removed, card.pool, card.former_pool, card.queued_at = True, None, None, None
@@ -147,23 +146,6 @@ def _note_lost_images(change: SiteChange, node: Node) -> None:
     lost = {v.template.name for v in versions if not image_copies.sources_of(v)}
     if lost:
         change.notes.append(Message("node.images_left", templates=sorted(lost)))
-
-
-def _leave_pools(node: Node, same_libvirt: Node | None) -> None:
-    """Takes the node out of its storage pools.
-
-    It stays listed in a pool that has no other node, so that an admin can still find that pool.
-    """
-    for member in fetch_all(select(PoolMember).filter_by(node_id=node.id)):
-        pool = member.pool
-        if same_libvirt and all(each.node is not same_libvirt for each in pool.members):
-            member.node, member.node_id = same_libvirt, same_libvirt.id
-        elif len(pool.members) > 1:
-            pool.members.remove(member)
-        # A shared pool's first node proves to the others that they share it, and may have changed.
-        pool.members[0].read_at = None
-        db.session.flush()
-        storage_pools.read_soon(pool)
 
 
 def _drop(tasks: Sequence[Task]) -> None:

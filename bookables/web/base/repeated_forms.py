@@ -92,13 +92,13 @@ def _finish(response: Response) -> Response:
             return response
         session.pop("_flashes", None)
         return _first_answer(submission)
-    if response.status_code >= 400:
+    if 400 <= response.status_code < 500:
         form_receipts.discard(submission.key)
         return response
     answer = {
         "location": response.location,
         "messages": session.get("_flashes", []),
-        "page": None if response.location else response.get_data(as_text=True),
+        "page": response.get_data(as_text=True) if response.status_code == 200 else None,
     }
     form_receipts.store_answer(submission.key, sealing.seal(json.dumps(answer), submission.secret))
     return response

@@ -66,7 +66,8 @@ def is_from_own_page() -> bool:
         origin = urlsplit(request.referrer or "").netloc
     except ValueError:
         return False
-    by_script = request.headers.get("Sec-Fetch-Mode", "navigate") != "navigate"
+    wants_json = request.accept_mimetypes.best == "application/json"
+    by_script = wants_json or "X-CSRFToken" in request.headers
     return request.method == "POST" and origin == request.host and not by_script
 
 
