@@ -15,7 +15,7 @@ from bookables.models.devices import DeviceState, GpuDevice
 from bookables.models.hardware import Card, Node
 from bookables.models.set_aside import Duty
 from bookables.models.tasks import Task, TaskKind, TaskState
-from bookables.services.base import events, isolation, task_schedule
+from bookables.services.base import events, isolation, task_schedule, wording
 from bookables.services.base.site import get_site
 from bookables.services.bookings import transitions
 from bookables.services.hardware import freshness
@@ -121,7 +121,7 @@ def _relocate_due_bookings(node: Node) -> None:
     cause = Message("cause.node_unreachable", node=node.name)
     for task in stuck:
         # If the node comes back too late, this note tells why the booking was missed.
-        events.assign(task, {"note": cause})
+        events.assign(task, {"note": wording.word(cause, get_site().zone)})
 
     def rescue(booking_id: int) -> None:
         booking = db.session.get_one(Booking, booking_id)
