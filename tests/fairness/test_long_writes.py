@@ -4,6 +4,7 @@ import pytest
 from sqlalchemy import select
 
 from bookables import db
+from bookables.models.bookings import Booking
 from bookables.models.desktops import Desktop
 from bookables.models.people import User
 from bookables.services.admin.sitefile import apply
@@ -15,6 +16,7 @@ from bookables.services.people.users import UserDraft
 from tests.support.filled import all_rows
 from tests.support.locks import counting
 from tests.support.sites import campus
+from tests.support.teaching import book_class, school
 
 
 @pytest.fixture(autouse=True)
@@ -108,6 +110,19 @@ def test_a_roster_is_saved_in_batches_with_the_outcome_of_its_preview(site):
     assert report == preview and report.counts["new"] == 5 and counts.locks > 3
     members = site.rows(select(User.username).where(User.groups.any()))
     assert sorted(members) == ["a", "b", "c", "d", "e", "u1", "u2"]
+
+
+def test_cancelling_a_whole_class_lets_others_write_between_its_dates(site):
+    site.apply(school())
+    book_class(site, last_day="2027-03-30")
+    dates = len(set(site.rows(select(Booking.meeting_id))))
+    site.token("root")
+
+    with counting(site) as counts:
+        assert site.api("root", "DELETE", "/dates/1?scope=all")[0] == 204
+
+    assert counts.locks > dates > 3
+    assert set(site.rows(select(Booking.state))) == {"cancelled"}
 
 
 def test_deleting_a_desktop_lets_others_write_between_its_bookings(site):

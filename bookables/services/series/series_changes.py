@@ -17,7 +17,7 @@ from bookables.core.recurrence import MeetingHours
 from bookables.core.spans import MINUTE
 from bookables.core.text import text_problem
 from bookables.core.wallclock import day_problem
-from bookables.db import db, require_writing, writing
+from bookables.db import db, let_others_write, require_writing, writing
 from bookables.errors import Conflict, raise_if_invalid
 from bookables.models.bookings import Booking
 from bookables.models.courses import Meeting
@@ -107,7 +107,7 @@ def move(
 def cancel(actor: User, meeting_id: int, scope: Scope, reason: str = "") -> int:
     """Cancels the dates in scope, and returns how many. A date that is running ends early."""
     raise_if_invalid({"reason": text_problem(reason, max_lengths.REASON, required=False)})
-    with writing():
+    with writing(in_parts=True):
         meeting = series_lookup.get_meeting(actor, meeting_id)
         meetings = [entry.meeting for entry in in_scope(meeting, scope)]
         release(actor, meetings, reason)
@@ -122,6 +122,7 @@ def release(actor: User | None, meetings: Sequence[Meeting], reason: Message | s
     because = events.reason_given(reason)
     owners, who = set(), actor and actor.display_name
     for meeting in meetings:
+        let_others_write()
         for booking in series_lookup.bookings_of(meeting):
             if booking.state is not BookingState.ACTIVE:
                 owners.add(booking.owner_id)
@@ -134,6 +135,7 @@ def release(actor: User | None, meetings: Sequence[Meeting], reason: Message | s
                 Message(key, actor=who, reason=because), meeting.series.zone
             )
     for meeting in meetings:
+        let_others_write()
         waiting_list.serve(meeting.booked_span)
     series = meetings[0].series
     notice = Message(
