@@ -89,7 +89,7 @@ def _lower(value: object) -> object:
     return value.lower() if isinstance(value, str) else value
 
 
-def mentions(column: ColumnElement[str], word: str) -> ColumnElement[bool]:
+def mentions(column: SQLColumnExpression[Any], word: str) -> ColumnElement[bool]:
     """Returns the condition that a column contains a word, in any letter case.
 
     SQLite's LIKE already ignores the case of ASCII letters. For an ASCII word this saves calling
