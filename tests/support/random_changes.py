@@ -190,7 +190,7 @@ def undo_shortages(site):
     site.api("root", "POST", "/fleets/1/undrain", node="node-1")
 
 
-# A short history tries one of these groups, and a long one mixes them all.
+# Each short history makes the changes of one group. The long histories mix the groups.
 GROUPS = [
     [resource_share, role, pinned_plan, rule_timeout, host_reserve],
     [resource_expiry, membership, pool_share, card_loss, changeover],
