@@ -104,7 +104,7 @@ def _views(found: Sequence[Fleet]) -> list[FleetView]:
         members[row.fleet_id].append(_of_cluster(by_id[row.fleet_id], row, now))
     nodes = select(Node).where(Node.fleet_id.in_(by_id)).order_by(Node.id)
     for node in fetch_all(nodes.options(selectinload(Node.cards), selectinload(Node.agent))):
-        members[node.fleet_id].append(_of_node(node, now))
+        members[node.fleet.id].append(_of_node(node, now))
     waiting = select(Agent).where(Agent.fleet_id.in_(by_id), Agent.node_id.is_(None))
     for agent in fetch_all(waiting.order_by(Agent.id)):
         members[agent.fleet_id].append(_of_agent(agent, now))

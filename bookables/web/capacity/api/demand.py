@@ -14,7 +14,10 @@ from bookables.web.base.security import actor
 
 blueprint = api_blueprint("demand", permissions.require_admin)
 
-_CSV = {"description": "The requests", "content": {"text/csv": {"schema": {"type": "string"}}}}
+_CSV: Json = {
+    "description": "The requests",
+    "content": {"text/csv": {"schema": {"type": "string"}}},
+}
 
 
 class DemandPeriod(Schema):
