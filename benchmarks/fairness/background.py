@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
+from pathlib import Path
 
 from sqlalchemy import String, literal, select, update
 
@@ -31,9 +32,9 @@ _INSPECTIONS = (
 
 def bad_row(bench: Bench) -> Iterator[Figure]:
     """A booking that cannot be read is due to be marked as missed, just before another's start."""
-    undisturbed, owner = bench.undisturbed_lateness(), bench.unused_desktop()
+    owner = bench.unused_desktop()
     bench.sign_in(f"u{owner}")
-    start = next_hour()
+    undisturbed, start = bench.undisturbed_lateness(), next_hour()
     status, booking = bench.book(f"u{owner}", f"d{owner}", Span(start - 3 * MINUTE, start - MINUTE))
     assert status == 201, booking
     damage = update(Booking).filter_by(id=booking["id"])
@@ -49,11 +50,12 @@ def bad_row(bench: Bench) -> Iterator[Figure]:
 
 def hung_nodes(bench: Bench) -> Iterator[Figure]:
     """Six nodes hang, with three workers. Their jobs are queued just ahead of a healthy node's."""
+    path = bench.site.settings.home / "hung.sock"
     undisturbed = bench.undisturbed_lateness()
     apply_site(check_site({"nodes": [{"name": n, "uri": SIMULATED_URI} for n in HUNG_NODES]}))
     until(len(HUNG_NODES), select(Node.id).where(_HUNG, Node.read_at.is_not(None)))
     bench.prepare_start(number := bench.unused_desktop(), start := next_hour())
-    with _hanging_from(bench, start - timedelta(milliseconds=20)):
+    with _hanging_from(path, start - timedelta(milliseconds=20)):
         late = bench.lateness(number, start)
         until(len(HUNG_NODES), select(Task.id).where(_INSPECTIONS, Task.claim > ""))
         yield Figure("Six nodes hang: a start on another node, late by", late, undisturbed, 2)
@@ -65,9 +67,8 @@ def hung_nodes(bench: Bench) -> Iterator[Figure]:
 
 
 @contextmanager
-def _hanging_from(bench: Bench, moment: datetime) -> Iterator[None]:
+def _hanging_from(path: Path, moment: datetime) -> Iterator[None]:
     """Points the nodes at a libvirt socket that never answers. They are inspected at `moment`."""
-    path = bench.site.settings.home / "hung.sock"
     with socket.create_server(str(path), family=socket.AF_UNIX):
         # The inspections that moving the clock has made due must be over first.
         time.sleep(2)

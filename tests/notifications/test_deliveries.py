@@ -9,13 +9,16 @@ import time
 from pathlib import Path
 
 import pytest
-from sqlalchemy import select
+from sqlalchemy import JSON, literal, select
 
 from bookables.core.messages import Message
 from bookables.db import writing
 from bookables.models.deliveries import Delivery
+from bookables.models.notices_and_events import Notice
+from bookables.models.set_aside import SetAsideRow
 from bookables.services.base import events
 from bookables.services.notifications import deliveries, reminders
+from tests.support import bad_rows
 from tests.support.campus_servers import receiving_webhooks, silent_port
 from tests.support.live import BOOKABLES
 from tests.support.sites import campus, eventually, rule
@@ -256,3 +259,24 @@ def test_a_hanging_mail_server_delays_neither_a_start_nor_a_webhook(live, mailbo
     live.api("root", "PATCH", "/settings/mail", **mailbox.settings)
     live.api("root", "POST", "/deliveries/1/retry")
     assert "This is a test" in eventually(mailbox.take)[0].get_content()
+
+
+@pytest.mark.parametrize("message", [{"key": "no.such_key", "values": {}}, {"time": "never"}])
+def test_a_delivery_that_cannot_be_worded_or_read_holds_up_no_other(site, mailbox, message):
+    site.may_set_rows_aside = True
+    set_up(site, mailbox.settings)
+    site.book(1, "12:00", "13:00")
+    with receiving_webhooks() as receiver:
+        site.api("root", "POST", "/webhooks", name="chat", url=receiver.url)
+        alert(site)
+        (bad_call,) = site.rows(select(Delivery.id).where(Delivery.webhook_id.is_not(None)))
+        bad_rows.change(site, Delivery, Delivery.id == bad_call, message=literal(message, JSON))
+        bad_rows.change(site, Notice, message=literal(message, JSON))
+        alert(site)
+
+        deliver(site)
+
+        assert "u1" in dict(subjects(mailbox))
+        assert len(receiver.calls) == 1
+    assert site.rows(select(Delivery.failures).filter_by(id=bad_call)) == [1]
+    assert bad_call in site.rows(select(SetAsideRow.row_id))

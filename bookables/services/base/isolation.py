@@ -16,7 +16,7 @@ from sqlalchemy import bindparam, delete, exc, select
 from bookables import clock
 from bookables.core.messages import Message
 from bookables.db import db, fetch_all, fetch_rows, is_writing, writing
-from bookables.errors import TooManyCostlyRequests
+from bookables.errors import TooManyCostlyRequests, Unreachable
 from bookables.models.people import User
 from bookables.models.set_aside import Duty, SetAsideRow
 from bookables.services.base import events, permissions
@@ -33,7 +33,7 @@ MAX_ERROR_LENGTH = 300
 # These errors say nothing about the row that was in hand, so they are passed on to the caller.
 OUTAGES = (
     *(exc.OperationalError, exc.InterfaceError, exc.TimeoutError),
-    *(RedisError, TooManyCostlyRequests),
+    *(RedisError, Unreachable, TooManyCostlyRequests),
 )
 # Loading a row raises these if a column holds a value that its type does not have.
 UNREADABLE = (LookupError, ValueError)

@@ -11,7 +11,7 @@ from datetime import timedelta
 from email.message import EmailMessage
 
 from sqlalchemy import Select, bindparam, delete, select, update
-from sqlalchemy.orm import joinedload
+from sqlalchemy.orm import defer, joinedload
 
 from bookables import clock
 from bookables.core.messages import Message
@@ -111,12 +111,12 @@ def _send_mail(batch: Batch) -> None:
     by_user_and_topic, skipped = defaultdict(list), defaultdict(list)
     messages: list[tuple[EmailMessage, list[int]]] = []
 
-    def sort(delivery_id: int) -> None:
-        delivery = db.session.get_one(Delivery, delivery_id)
-        if reason := mail.skip_reason(delivery) if server.enabled else "E-mail was turned off.":
-            skipped[reason].append(delivery.id)
-        elif delivery.user:
-            by_user_and_topic[delivery.user, outbox.topic_of(delivery.kind)].append(delivery.id)
+    def read(ids: Sequence[int]) -> list[tuple[Delivery, str | None]]:
+        found = fetch_all(select(Delivery).where(Delivery.id.in_(ids)).order_by(Delivery.id))
+        return [
+            (each, mail.skip_reason(each) if server.enabled else "E-mail was turned off.")
+            for each in found
+        ]
 
     def compose(first_id: int) -> None:
         user, ids = groups[first_id]
@@ -127,7 +127,13 @@ def _send_mail(batch: Batch) -> None:
             # Python's address parser raises any of these for a malformed address.
             skipped["The person's e-mail address cannot be used."] += ids
 
-    broken = isolation.for_each(Duty.SEND_DELIVERIES, _claimed_ids(batch), sort)
+    broken = set(claimed := _claimed_ids(batch))
+    for delivery, reason in isolation.read_together(Duty.SEND_DELIVERIES, claimed, read):
+        broken.remove(delivery.id)
+        if reason:
+            skipped[reason].append(delivery.id)
+        elif delivery.user:
+            by_user_and_topic[delivery.user, outbox.topic_of(delivery.kind)].append(delivery.id)
     groups = {ids[0]: (user, ids) for (user, _), ids in by_user_and_topic.items()}
     for first_id in isolation.for_each(Duty.SEND_DELIVERIES, groups, compose):
         broken.update(groups[first_id][1])
@@ -171,7 +177,8 @@ def _claimed_ids(batch: Batch) -> Sequence[int]:
 
 def _claimed(ids: Collection[int]) -> Sequence[Delivery]:
     query = select(Delivery).where(Delivery.id.in_(ids), Delivery.claimed_until.is_not(None))
-    return fetch_all(query.order_by(Delivery.id))
+    # The message is left out, so that a failure can be recorded for one that cannot be read.
+    return fetch_all(query.options(defer(Delivery.message)).order_by(Delivery.id))
 
 
 def _lease(ids: Collection[int], *, renewing: bool = False) -> None:
