@@ -1,7 +1,7 @@
 """Chromium sees pages follow the state, and takes the offers of refusals on a phone."""
 
 import re
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from playwright.sync_api import expect
@@ -47,9 +47,9 @@ def refresh(page):
 
 
 def let_messages_age(page):
-    page.clock.set_fixed_time(datetime.now() + timedelta(minutes=2))
+    page.clock.set_fixed_time(datetime.now(UTC) + timedelta(minutes=2))
     refresh(page)
-    page.clock.set_system_time(datetime.now())
+    page.clock.set_system_time(datetime.now(UTC))
 
 
 def expect_refusal_in_view(page):
