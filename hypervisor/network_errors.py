@@ -21,7 +21,7 @@ _NO_ROUTE = (errno.EHOSTUNREACH, errno.ENETUNREACH)
 _CERTIFICATE_PROBLEMS = {
     "has expired": "Its certificate has expired.",
     "not yet valid": "Its certificate is not valid yet. Check both clocks.",
-    "mismatch": "Its certificate is for another host (name mismatch). Use the name that is in it.",
+    "mismatch": "Its certificate is for another host (Hostname mismatch). Use the name in it.",
 }
 _UNTRUSTED = "Its certificate is not trusted (certificate verify failed). Add its CA's certificate."
 

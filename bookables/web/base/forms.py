@@ -58,8 +58,8 @@ class Form(FlaskForm):  # type: ignore[misc]
         except Refused as refused:
             self.is_refused = True
             flash_refusal(refused, offers(refused))
-            if name := self.field_for(refused):
-                self.add_error(name, refused.refusal.detail)
+            if field := self.field_for(refused):
+                self.add_error(field, refused.refusal.detail)
         except Conflict as conflict:
             self.add_error(None, str(conflict))
 
