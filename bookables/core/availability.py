@@ -8,7 +8,7 @@ is an estimate: only the planner decides whether a request fits.
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import NamedTuple
 
 from bookables.core.ledger import ALWAYS, CardOffer, Demand, Hold, Ledger
@@ -72,13 +72,13 @@ def free_seats(
     for group, changes in (item for each in totals for item in each.seats.items()):
         if card_ids := group.card_ids.intersection(node_of):
             groups[memory.simplified(group._replace(card_ids=card_ids))].append(changes)
-    free: list[Load] = []
+    counts = []
     for node_ids in _joined_nodes(node_of, groups):
         cards = [card for card in ledger.cards if card.node_id in node_ids]
         if any(card.id in demand.card_ids for card in cards):
             own = {g: groups[g] for g in groups if node_of[min(g.card_ids)] in node_ids}
-            free += _count_free(cards, own, ledger, demand, window, memory)
-    steps = list(levels(free, window))
+            counts.append(_count_free(cards, own, ledger, demand, window, memory))
+    steps = counts[0] if len(counts) == 1 else list(levels(chain(*counts), window))
     if (cap := ledger.caps.get(demand.profile)) is not None:
         in_use = (
             (Span(moment, ALWAYS.end), change)
@@ -89,6 +89,8 @@ def free_seats(
         )
         both = side_by_side(window, steps, in_use)
         steps = [(span, min(seats, cap - used)) for span, (seats, used) in both]
+    if cap is None and demand.seats == 1:
+        return steps
     return list(levels(((span, n) for span, n in steps if n >= demand.seats), window))
 
 

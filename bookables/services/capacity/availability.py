@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 from itertools import compress, pairwise
 
-from sqlalchemy import bindparam, func, select
+from sqlalchemy import bindparam, select
 
 from bookables import clock
 from bookables.core.admission import Situation
@@ -31,11 +31,16 @@ from bookables.services.capacity import new_desktop, snapshot
 from bookables.services.capacity.booking_totals import LaterBookings
 from bookables.services.capacity.usable_cards import UsableCards
 from bookables.services.hardware import catalog
-from bookables.services.storage.storage_pools import DiskAccess
 
 LONGEST_RANGE = timedelta(days=366)
-_LEAST_MEMORY = select(func.min(Desktop.memory_mib)).filter_by(
-    owner_id=bindparam("owner_id"), resource_id=bindparam("resource_id"), deleted_at=None
+# One account can own thousands of desktops, so only its newest are compared.
+_OWN_MEMORY = (
+    select(Desktop.memory_mib)
+    .filter_by(
+        owner_id=bindparam("owner_id"), resource_id=bindparam("resource_id"), deleted_at=None
+    )
+    .order_by(Desktop.id.desc())
+    .limit(100)
 )
 
 
@@ -86,16 +91,14 @@ def free_seats_of_profile(
         raise Invalid({"profile": "No profile of that name is open to you."})
     if desktop and desktop.resource is not resource:
         raise Invalid({"profile": f"{desktop.name} uses {desktop.resource.profile}."})
-    disks = DiskAccess()
-    nodes, present = disks.nodes_joined_to(disks.nodes([desktop or Desktop()])), _present()
-    ledger = snapshot.load_ledger(nodes, window, held_in=present)
-    access, gap = UsableCards(ledger.cards, disks), ledger.changeover
+    present = _present()
+    ledger, access, _ = snapshot.load_for_desktops([desktop or Desktop()], window, held_in=present)
+    later = LaterBookings(ledger, access, window, present)
     if desktop:
         demand = access.demand_of(desktop, profile)
     else:
         card_ids = access.usable_cards(actor.id, None, profile)
         demand = Demand(profile, card_ids, memory_mib=_least_memory(actor, resource))
-    later = LaterBookings(ledger, nodes, access, window.widened(gap), present.end + gap)
     return free_seats(ledger, demand, window, [later.totals(demand)])
 
 
@@ -106,10 +109,10 @@ def _present() -> Span:
 
 def _least_memory(person: User, resource: Resource) -> int:
     """Returns the memory of the person's smallest desktop on the resource, or else of a new one."""
-    ((least,),) = fetch_rows(_LEAST_MEMORY, owner_id=person.id, resource_id=resource.id)
-    if least is None and (possible := new_desktop.smallest_possible(person, resource)):
-        return possible.memory_mib
-    return least or 0
+    if own := fetch_rows(_OWN_MEMORY, owner_id=person.id, resource_id=resource.id):
+        return min(mib for (mib,) in own)
+    possible = new_desktop.smallest_possible(person, resource)
+    return possible.memory_mib if possible else 0
 
 
 def calendar_shading(desktop: Desktop, window: Span) -> list[ShadedSpan]:
@@ -121,7 +124,7 @@ def calendar_shading(desktop: Desktop, window: Span) -> list[ShadedSpan]:
     present = _present()
     now = present.start
     situation = snapshot.load_situation([desktop], window, held_in=present)
-    rule, gap = situation.rule, situation.ledger.changeover
+    rule = situation.rule
     opens = max(now, rule.earliest_start(now))
     stretches = [
         ShadedSpan(span.clipped(window), shade)
@@ -135,9 +138,7 @@ def calendar_shading(desktop: Desktop, window: Span) -> list[ShadedSpan]:
         return stretches
     rest = Span(max(opens, window.start), window.end)
     ledger, (demand,), victims = situation.ledger, situation.demands, situation.victims
-    disks = DiskAccess()
-    nodes, access = disks.nodes([Desktop()]), UsableCards(ledger.cards, disks)
-    later = LaterBookings(ledger, nodes, access, rest.widened(gap), present.end + gap)
+    later = LaterBookings(ledger, UsableCards(ledger.cards), rest, present)
     staying, displaceable, rule_items = later.ranked(
         situation.priority, now + situation.protected, rule.id
     )

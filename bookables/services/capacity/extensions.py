@@ -47,4 +47,9 @@ def longest(booking: Booking, most: int) -> int:
 def choices_for(booking: Booking) -> list[int]:
     """Returns the usual extensions of a booking, in minutes, each cut to what fits."""
     most = longest(booking, USUAL_MINUTES[-1]) if booking.is_open and not booking.course_id else 0
+    return cut_to(most)
+
+
+def cut_to(most: int) -> list[int]:
+    """Returns the usual extensions, with none longer than `most` minutes."""
     return sorted({min(minutes, most) for minutes in USUAL_MINUTES} - {0})

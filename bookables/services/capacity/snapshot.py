@@ -33,27 +33,24 @@ from bookables.services.storage.storage_pools import DiskAccess
 _CAPS = select(Resource.profile, Resource.seat_cap).where(Resource.seat_cap.is_not(None))
 
 
-def load_ledger(
-    nodes: Collection[Node],
-    window: Span,
-    without: Booking | None = None,
-    *,
-    held_in: Span | None = None,
-) -> Ledger:
+def load_ledger(nodes: Collection[Node], window: Span, without: Booking | None = None) -> Ledger:
     """Returns the nodes' ledger for the window, widened at both ends by the changeover gap.
 
-    The booking `without` is left out, as if it held no seats. With `held_in`, only the bookings in
-    that span are loaded.
+    The booking `without` is left out, as if it held no seats.
     """
-    return _load(nodes, window, without, DiskAccess(), held_in or window)[0]
+    return _load(nodes, window, without, DiskAccess(), window)[0]
 
 
 def load_for_desktops(
-    desktops: Sequence[Desktop], window: Span
+    desktops: Sequence[Desktop], window: Span, *, held_in: Span | None = None
 ) -> tuple[Ledger, UsableCards, HeldSeats]:
-    """Returns the ledger of the nodes that matter to these desktops, and what it was built from."""
+    """Returns the ledger of the nodes that matter to these desktops, and what it was built from.
+
+    With `held_in`, only the bookings in that span are loaded.
+    """
     disks = DiskAccess()
-    return _load(disks.nodes_joined_to(disks.nodes(desktops)), window, None, disks, window)
+    nodes = disks.nodes_joined_to(disks.nodes(desktops))
+    return _load(nodes, window, None, disks, held_in or window)
 
 
 def _load(

@@ -66,6 +66,11 @@ class UsableCards:
         """
         return self._before_expiry.get(booking_id, self)
 
+    @property
+    def depends_on_booking(self) -> bool:
+        """Whether `for_booking` gives some booking other answers."""
+        return bool(self._before_expiry)
+
     @cached_property
     def _before_expiry(self) -> dict[int, "UsableCards"]:
         """The answers for each booking that is older than some share's expiry, by its id."""

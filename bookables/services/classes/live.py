@@ -21,6 +21,7 @@ from bookables.models.tasks import TaskKind
 from bookables.services.base import events, task_schedule
 from bookables.services.bookings import check_ins, transitions, waiting_list
 from bookables.services.bookings.seat_reservation import Reservation, SeatReserver
+from bookables.services.capacity.extensions import allowed_by_max_time, cut_to
 from bookables.services.capacity.seat_request import Request
 from bookables.services.classes import members, readiness
 from bookables.services.desktops import console_viewers, desktop_status
@@ -28,7 +29,6 @@ from bookables.services.priorities import rules
 from bookables.services.series import series_lookup
 
 LONGEST_EXTENSION = 24 * 60
-USUAL_EXTENSIONS = (15, 30, 60)
 
 
 @dataclass(frozen=True)
@@ -150,8 +150,7 @@ def force_off(actor: User, meeting_id: int, desktop_id: int | None = None) -> in
 def extensions(meeting: Meeting, course: Course) -> list[int]:
     """Returns the usual extensions in minutes, each cut to what the teacher's max time leaves."""
     rule = rules.rule_for(course.teacher, course.resource)
-    left = int(rule.max_time - meeting.booked_span.minutes) if rule else 0
-    return sorted({min(minutes, left) for minutes in USUAL_EXTENSIONS}) if left > 0 else []
+    return cut_to(allowed_by_max_time(rule, meeting.booked_span)) if rule else []
 
 
 def extend_all(actor: User, meeting_id: int, minutes: int, *, displace: bool = False) -> Meeting:
