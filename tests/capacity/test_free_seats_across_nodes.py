@@ -10,12 +10,12 @@ from bookables.models.desktops import Desktop
 from bookables.models.hardware import Card, Node
 from bookables.models.storage import PoolMember, StoragePool
 from bookables.services.capacity import availability
-from tests.support.sites import at, campus
+from tests.support.sites import at, campus, rule
 
 HALF, WHOLE = "A40-24Q", "A40-48Q"
 
 
-def half_of_each_card_booked(site, *, disks_are_shared):
+def half_of_each_card_booked(site, shared_disks):
     """Two nodes, with one card each, share a pool. d1 and d2 each hold half of one node's card."""
     cards = [{"model": "NVIDIA A40", "profiles": [HALF, WHOLE]}]
     nodes = [{"name": f"node-{n}", "uri": "simulated", "simulated_cards": cards} for n in (1, 2)]
@@ -35,19 +35,24 @@ def half_of_each_card_booked(site, *, disks_are_shared):
     site.book(1, "10:00", "11:00")
     site.book(2, "10:00", "11:00")
     assert site.rows(select(Card.node_id).join(Seat).order_by(Seat.id)) == [1, 2]
-    if disks_are_shared:
-        with site.app.app_context(), writing():
-            db.session.execute(update(Desktop).values(pool_id=1))
+    with site.app.app_context(), writing():
+        db.session.execute(update(Desktop).where(Desktop.name.in_(shared_disks)).values(pool_id=1))
 
 
 @pytest.mark.parametrize(
-    ("disks_are_shared", "free", "shade", "status"),
-    [(True, 1, "free", 201), (False, 0, "full", 409)],
+    ("shared_disks", "free", "shade", "status"),
+    [
+        (["d1", "d2", "d3"], 1, "free", 201),
+        ([], 0, "full", 409),
+        (["d3"], 0, "full", 409),
+        # d3 cannot leave its node, but d1 can make way for it.
+        (["d1"], 1, "free", 201),
+    ],
 )
 def test_a_whole_card_is_free_only_if_a_booking_can_move_to_the_other_node(
-    site, disks_are_shared, free, shade, status
+    site, shared_disks, free, shade, status
 ):
-    half_of_each_card_booked(site, disks_are_shared=disks_are_shared)
+    half_of_each_card_booked(site, shared_disks)
     hour = Span(at("10:00"), at("11:00"))
 
     query = f"profile={WHOLE}&from={hour.start.isoformat()}&to={hour.end.isoformat()}"
@@ -60,3 +65,42 @@ def test_a_whole_card_is_free_only_if_a_booking_can_move_to_the_other_node(
     assert site.ask(3, "10:00", "11:00")[0] == status
     assert [stretch.shade for stretch in calendar] == [shade]
     assert [step["free"] for step in steps] == [free]
+
+
+def free_at_ten(site, username, more=""):
+    query = f"profile=A40-4Q&from={at('10:00').isoformat()}&to={at('11:00').isoformat()}{more}"
+    status, body = site.api(username, "GET", f"/availability?{query}")
+    return [step["free"] for step in body["items"]] if status == 200 else status
+
+
+def test_availability_counts_only_the_seats_that_have_memory(site):
+    document = campus(profile="A40-4Q")
+    # After its reserves, this node has 9 GiB for guests.
+    document["nodes"][0]["memory_gib"] = 66
+    for desktop, mib in zip(document["desktops"], (4096, 2048, 8192), strict=True):
+        desktop["memory_mib"] = mib
+    site.apply(document)
+    site.book(1, "10:00", "11:00")
+
+    assert free_at_ten(site, "u2") == [2]
+    assert free_at_ten(site, "u3") == free_at_ten(site, "root", "&desktop=d3") == [0]
+    assert "memory" in site.refusal(3, "10:00", "11:00")["detail"]
+    assert free_at_ten(site, "u2", "&desktop=d3") == 404
+
+
+def test_the_calendar_shades_what_the_persons_own_limits_refuse(site):
+    site.apply(campus(rules=[rule(forbid_time=0, max_time=600, weekly_hours=1, days_ahead=9)]))
+    site.book(1, "10:00", "11:00")
+
+    with site.app.app_context():
+        desktop = db.session.get_one(Desktop, site.row_id("d1"))
+        shading = availability.calendar_shading(desktop, Span(at("12:00"), at("2027-03-12 00:00")))
+
+    assert [(each.span.start, each.shade) for each in shading] == [
+        (at("12:00"), "quota"),
+        (at("2027-03-08 00:00"), "free"),
+        (at("2027-03-10 08:01"), "too_far"),
+    ]
+    assert site.refusal(1, "12:00", "12:30")["code"] == "quota"
+    assert site.refusal(1, "2027-03-10 08:01", "2027-03-10 08:30")["code"] == "quota"
+    assert site.ask(1, "2027-03-10 08:00", "2027-03-10 08:30")[0] == 201

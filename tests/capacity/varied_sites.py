@@ -70,7 +70,8 @@ def build(site, random):
             for desktop in owned:
                 desktop.pool = pool if sometimes(shared) else None
                 desktop.node = random.choice(sharing if desktop.pool else rows)
-                desktop.gpu_count = 2 if sometimes(0.1) else 1
+                # Two GPUs would break the weekly hour by length alone, which no shade can show.
+                desktop.gpu_count = 2 if sometimes(0.1) and "weekly_hours" not in limits else 1
             if sometimes():
                 people = [Share(ShareKind.USER, owned[n - 1].owner_id) for n in some_people()]
                 random.choice(cards).pool = CardPool(name="lab", share_list=ShareList.of(people))

@@ -156,10 +156,12 @@ def calendar_shading(desktop: Desktop, window: Span) -> list[ShadedSpan]:
         Shade.FULL: still_full,
         Shade.DISPLACE: full,
     }
-    return stretches + [
-        ShadedSpan(span, next(compress(causes, applies), Shade.FREE))
-        for span, applies in side_by_side(rest, *causes.values())
-    ]
+    for span, applies in side_by_side(rest, *causes.values()):
+        shade = next(compress(causes, applies), Shade.FREE)
+        continues = stretches and stretches[-1].shade is shade
+        start = stretches.pop().span.start if continues else span.start
+        stretches.append(ShadedSpan(Span(start, span.end), shade))
+    return stretches
 
 
 def _when_over(quota: Quota, situation: Situation, window: Span) -> list[Load]:
