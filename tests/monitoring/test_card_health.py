@@ -10,6 +10,7 @@ from sqlalchemy import select
 from bookables.models.bookings import GpuSession
 from bookables.models.samples import CardSample
 from hypervisor import exporter as dcgm
+from hypervisor import exporter as exporter_module
 from hypervisor.errors import HostError
 from tests.support.exporter import metrics, running_exporter
 from tests.support.sites import at, campus, rule
@@ -194,3 +195,9 @@ def test_old_readings_are_deleted(site, exporter):
     site.jump("2027-03-02 09:00")
 
     assert min(site.rows(select(CardSample.at))) >= at("2027-03-02 09:00").timestamp()
+
+
+def test_a_reply_that_takes_too_long_to_parse_is_refused(monkeypatch):
+    monkeypatch.setattr(exporter_module, "MAX_PARSE_SECONDS", 0)
+    with pytest.raises(HostError, match="takes more than 0 s"):
+        exporter_module.parse_metrics('DCGM_FI_DEV_GPU_UTIL{UUID="GPU-1"} 1\n' * 10_000)

@@ -29,11 +29,12 @@ pytestmark = pytest.mark.slow
 
 ROUNDS = int(os.environ.get("FAULT_ROUNDS", 0))
 SEED = int(os.environ.get("FAULT_SEED", 1))
-# The rounds that it takes to deal the whole deck.
+# It takes this many rounds to inject every fault at every point.
 FULL_ROUNDS = 11
 TIMEOUT_SECONDS = 600
 KILLS = ("kill_worker", "kill_job", "kill_schedulers")
-# How often each lands at each point. Like a kill, a restart of the database costs a whole lease.
+# This is how often each fault is injected at each point. A restart of the database is rare, because
+# like a kill it delays the run by a whole lease.
 MISHAPS = {"empty_redis": 3, "restart_redis": 3, "reboot_host": 2, "cut_off_host": 2}
 MISHAPS |= {"restart_postgresql": 1}
 SHORT_HAND = [
@@ -49,7 +50,7 @@ SHORT_HAND = [
 
 
 def deal(dice):
-    """Each fault on each side of each step, shuffled into one hand a round."""
+    """Shuffles every fault before and after every step, and returns a list for each round."""
     faults = [*KILLS, *Counter(MISHAPS).elements()]
     deck = [Trap(*each) for each in product(faults, SIDES, STEPS)]
     on_libvirt = product(("restart_libvirtd", "hang_libvirtd"), SIDES, HOST_CALLS)
@@ -63,7 +64,7 @@ class Run:
         self.world, self.strikes, self.waits = world, strikes, []
 
     def until(self, name, converged):
-        """A hung host stays hung until the other nodes have done their part without it."""
+        """Injects faults until `converged` holds. A hung libvirtd resumes only after the others."""
         strikes, spent = self.strikes, Counter()
         struck = len(strikes.landed)
         began = looked = calm_since = strikes.calm_since = time.monotonic()
@@ -90,7 +91,7 @@ class Run:
             print(f"    {seconds:.0f} s for {what}")
 
     def change_over(self, number):
-        """The round before this one ends, and this one starts."""
+        """Ends the previous round, and starts this one."""
         world, start = self.world, span_of(number).start
         world.site.set_clock(start - GRACE)
         time.sleep(1)

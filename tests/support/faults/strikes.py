@@ -1,4 +1,4 @@
-"""Runs a site's schedulers and workers as systemd would, and strikes when a trap springs."""
+"""Runs a site's schedulers and workers as systemd would, and injects the faults."""
 
 import os
 import signal
@@ -22,7 +22,7 @@ class Strikes:
         self.traps = traps.Traps(site.settings.home / "traps")
         self.landed, self.calm_since = [], time.monotonic()
         self.hung_since, self._cut_off_since, self._log = None, {}, log
-        # The parts that ended with no kill, such as one that started while the database was down.
+        # These parts ended by themselves, as one does that starts while the database is down.
         self.exits = []
         self._schedulers = [f"scheduler {n}" for n in range(schedulers)]
         self._parts = [*self._schedulers, *(f"worker {n}" for n in range(WORKERS))]
@@ -41,7 +41,7 @@ class Strikes:
             self._kill(name)
 
     def attend(self):
-        """Strikes what is due. Returns whether all is calm, a hung host aside."""
+        """Injects the faults that are due. Returns whether none is under way, except a hang."""
         catches, dead = self.traps.catches(), set()
         for catch in catches:
             if catch.worker in dead:
@@ -70,7 +70,7 @@ class Strikes:
             self.hung_since, self.calm_since = None, time.monotonic()
 
     def kill_job(self, catch):
-        """Only the worker's child, as when memory runs out."""
+        """Kills only the worker's child, as the kernel does when memory runs out."""
         # An earlier fault may have ended it.
         with suppress(ProcessLookupError):
             os.kill(catch.job_pid, signal.SIGKILL)

@@ -1,6 +1,6 @@
-"""Holds a worker at a chosen step of a booking's life, so that a fault lands exactly there.
+"""Pauses a job at a chosen step of a booking, so that a fault is injected exactly there.
 
-Run as a program, this is `bookables` with a look at the traps around each step's deed. A trap is
+Run as a program, this is `bookables` that checks for traps before and after each step. A trap is
 a file in the folder FAULT_TRAPS. The job that reaches it renames it, and waits until it is gone.
 """
 
@@ -31,7 +31,7 @@ class Trap:
     fault: str
     side: str
     step: str
-    # Only a call to the real libvirt springs it.
+    # If this is set, only a call to the real libvirt triggers the trap.
     on_libvirt: bool = False
 
     def __str__(self):
@@ -64,7 +64,7 @@ class Traps:
         return [Catch(self._armed[n], worker, int(pid), file) for file, n, worker, pid in found]
 
     def clear(self):
-        # Twice, since a job can rename one meanwhile.
+        # This is done twice, because a job can rename a file in the meantime.
         for _ in range(2):
             for file in list(self.folder.iterdir()):
                 file.unlink(missing_ok=True)

@@ -81,7 +81,7 @@ class World:
         return Counter(self.site.rows(select(Booking.state).where(_IN_ROUNDS)))
 
     def warnings(self, number):
-        """How many bookings of a round were warned how often."""
+        """Counts a round's bookings by how often each was warned."""
         query = (
             select(func.count()).select_from(Notice).join(Booking, Notice.booking_id == Booking.id)
         )
@@ -114,7 +114,7 @@ class World:
         return (domains, devices) == (wanted, {device for _, device in recorded})
 
     def check_cards(self):
-        """Holds at every moment."""
+        """Checks that no card has more devices than seats, which must be true at every moment."""
         made = select(GpuDevice.card_id, GpuDevice.profile)
         made = made.where(GpuDevice.state.in_(("ready", "attached")), GpuDevice.profile.in_(SEATS))
         self._check([seat_checker.Use(p, 0, 1, ((card, None),)) for card, p in self._read(made)])
@@ -143,7 +143,7 @@ class World:
         )
 
     def _on_hosts(self, nodes):
-        """The domains that are on or name a device, and all devices."""
+        """Returns the domains that are running or have a device, and all the nodes' devices."""
         domains, devices = {}, set()
         ignored = self.site.rows(select(Desktop.uuid).where(Desktop.name.in_(BYSTANDERS)))
         for node in nodes:
