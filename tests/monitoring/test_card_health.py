@@ -10,7 +10,6 @@ from sqlalchemy import select
 from bookables.models.bookings import GpuSession
 from bookables.models.samples import CardSample
 from hypervisor import exporter as dcgm
-from hypervisor import exporter as exporter_module
 from hypervisor.errors import HostError
 from tests.support.exporter import metrics, running_exporter
 from tests.support.sites import at, campus, rule
@@ -198,6 +197,6 @@ def test_old_readings_are_deleted(site, exporter):
 
 
 def test_a_reply_that_takes_too_long_to_parse_is_refused(monkeypatch):
-    monkeypatch.setattr(exporter_module, "MAX_PARSE_SECONDS", 0)
+    monkeypatch.setattr(dcgm, "MAX_PARSE_SECONDS", 0)
     with pytest.raises(HostError, match="takes more than 0 s"):
-        exporter_module.parse_metrics('DCGM_FI_DEV_GPU_UTIL{UUID="GPU-1"} 1\n' * 10_000)
+        dcgm.parse_metrics('DCGM_FI_DEV_GPU_UTIL{UUID="GPU-1"} 1\n' * 10_000)
