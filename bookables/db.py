@@ -241,6 +241,17 @@ def let_others_write() -> bool:
     return True
 
 
+@contextmanager
+def in_one_part() -> Iterator[None]:
+    """Keeps `let_others_write` from committing in the middle of this piece of a long write."""
+    write = _current_write()
+    part_ends_at, write.part_ends_at = write.part_ends_at, float("inf")
+    try:
+        yield
+    finally:
+        write.part_ends_at = part_ends_at
+
+
 def _current_write() -> _Write:
     require_writing()
     write: _Write = db.session.info["write"]

@@ -236,6 +236,17 @@ class TestTeachers:
         status, body = site.api("root", "POST", "/classes/1/series", **dates, **hours)
         assert (status, "t1 is no longer a teacher" in str(body)) == (409, True)
 
+    def test_a_long_import_cancels_no_date_that_was_not_confirmed(self, site, monkeypatch):
+        site.apply(school(1))
+        book_class(site)
+        pages, file = site.pages("root"), (io.BytesIO(b"username,role\nt1,user"), "people.csv")
+        path = pages.post("/admin/people/import", file=file).request.path
+        for name in ("FIRST_PART_SECONDS", "LATER_PART_SECONDS"):
+            monkeypatch.setattr(f"bookables.db.{name}", 0)
+
+        assert "The effect has changed" in pages.post(path, reviewed="stale").text
+        assert [site.state(key) for key in (1, 2, 3)] == ["confirmed"] * 3
+
     def test_a_class_passes_to_a_co_teacher_and_starts(self, site):
         site.apply(school(resources=[{"profile": "A40-12Q", "share": {"roles": ["teacher"]}}]))
         book_class(site, co_teachers=["t2"])

@@ -23,7 +23,7 @@ from bookables import clock
 from bookables.core.ledger import ALWAYS
 from bookables.core.lifecycle import BookingState
 from bookables.core.messages import Message
-from bookables.db import db, fetch_rows, writing
+from bookables.db import db, fetch_rows, in_one_part, writing
 from bookables.errors import Conflict
 from bookables.models.bookings import Booking
 from bookables.models.desktops import Desktop
@@ -102,7 +102,7 @@ def site_change(
         return
     if actor is not None:
         permissions.require_staff(actor)
-    with writing(dry_run=dry_run):
+    with writing(dry_run=dry_run), in_one_part():
         now = clock.now()
         before, bookings = SiteState.read(now), site_state.read_bookings(now)
         token = _current.set(change)
