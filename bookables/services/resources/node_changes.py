@@ -93,7 +93,7 @@ def require_fitting_fleet(node: Node) -> None:
     if node.fleet.kind.is_cluster:
         raise Invalid({"fleet": "That fleet is a cluster, whose nodes are only read."})
     if node.fleet.kind is FleetKind.LOCAL and not catalog.is_local_uri(node.uri):
-        raise Invalid({"fleet": "That fleet is local, so it has only the site's own server."})
+        raise Invalid({"fleet": "That fleet is local, so it has only the site's own machine."})
 
 
 def nodes_with_real_cards_at(uri: str) -> list[Node]:
