@@ -100,12 +100,13 @@ def test_every_type_of_value_survives_storage():
     assert from_json(to_json(message)) == message
 
 
-def test_a_message_is_worded_in_the_given_zone_and_leaves_no_gap_for_a_missing_cause():
+def test_a_message_is_worded_in_the_given_zone_and_leaves_no_gap_for_a_missing_cause(site):
     span = Span(at("09:00"), at("10:00"))
     one = Message("series.cancelled", actor="{span}", name="CAD", count=1, span=span, reason=None)
     several = one.with_values(count=2, reason=Message("cause.reason", reason="Ill."))
 
-    assert word(one, MADRID) == "{span} cancelled CAD for Mon 1 Mar, 09:00–10:00."
-    assert word(several, UTC) == (
-        "{span} cancelled CAD for 2 dates, the first on Mon 1 Mar, 08:00–09:00. Reason: Ill."
-    )
+    with site.app.app_context():
+        assert word(one, MADRID) == "{span} cancelled CAD for Mon 1 Mar, 09:00–10:00."
+        assert word(several, UTC) == (
+            "{span} cancelled CAD for 2 dates, the first on Mon 1 Mar, 08:00–09:00. Reason: Ill."
+        )

@@ -48,7 +48,7 @@ def reason_given(reason: Message | str | None) -> Message | None:
 
 def log(
     actor: User | None,
-    message: Message | str,
+    message: Message,
     booking: Booking | None = None,
     changes: Changes | None = None,
     *,
@@ -65,7 +65,7 @@ def log(
 
 
 def event_columns(
-    actor: User | None, message: Message | str, subject_id: int | None, changes: Changes
+    actor: User | None, message: Message, subject_id: int | None, changes: Changes
 ) -> dict[str, Any]:
     """Returns the column values of a new event, for code that inserts many at once."""
     stored = {name: to_json(pair) for name, pair in changes.items()}
@@ -73,7 +73,7 @@ def event_columns(
         "at": clock.now(),
         "actor_id": actor.id if actor else None,
         "subject_id": subject_id,
-        "message": _stored(message),
+        "message": message,
         "text": _search_text(message),
         "changes": stored,
         "changes_text": "\n".join(wording.change_lines(stored, get_site().zone)) or None,
@@ -83,7 +83,7 @@ def event_columns(
 def notify(
     user_id: int,
     kind: str,
-    message: Message | str,
+    message: Message,
     booking: Booking | None = None,
     *,
     path: str | None = None,
@@ -94,7 +94,7 @@ def notify(
     """
     require_writing()
     now, text = clock.now(), _search_text(message)
-    shared = {"booking_id": booking.id if booking else None, "message": _stored(message)}
+    shared = {"booking_id": booking.id if booking else None, "message": message}
     notice = Notice(user_id=user_id, kind=kind, text=text, path=path, created_at=now, **shared)
     db.session.add(notice)
     outbox.queue_notice_mail(notice)
@@ -118,12 +118,12 @@ def amend_notice(booking: Booking, kind: str, **values: object) -> None:
 
 
 def notify_admins(
-    kind: str, message: Message | str, booking: Booking | None = None, *, path: str | None = None
+    kind: str, message: Message, booking: Booking | None = None, *, path: str | None = None
 ) -> None:
     """Logs the alert, queues it for every webhook, and notifies every active admin."""
     require_writing()
     log(None, message, booking)
-    outbox.queue_webhook_calls(kind, _stored(message), _search_text(message), booking)
+    outbox.queue_webhook_calls(kind, message, booking)
     for user_id in db.session.scalars(select(User.id).where(User.role == Role.ADMIN, User.active)):
         notify(user_id, kind, message, booking, path=path)
 
@@ -173,9 +173,6 @@ def mark_read(user: User, up_to_id: int) -> None:
         db.session.execute(unread.where(Notice.id <= up_to_id).values(read_at=clock.now()))
 
 
-def _stored(message: Message | str) -> Message | None:
-    return message if isinstance(message, Message) else None
-
-
-def _search_text(message: Message | str) -> str:
-    return wording.word(message, get_site().zone) if isinstance(message, Message) else message
+def _search_text(message: Message) -> str:
+    """Returns the words that are stored beside a message, for the database to search and sort."""
+    return wording.word(message, get_site().zone)

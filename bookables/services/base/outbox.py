@@ -65,16 +65,13 @@ def queue_confirmation(booking: Booking) -> None:
         _mail(booking.owner_id, CONFIRMED, booking_id=booking.id)
 
 
-def queue_webhook_calls(
-    kind: str, message: Message | None, text: str, booking: Booking | None
-) -> None:
+def queue_webhook_calls(kind: str, message: Message, booking: Booking | None) -> None:
     require_writing()
     for webhook in fetch_all(select(Webhook)):
         add(
             kind,
             webhook=webhook,
             message=message,
-            text=text,
             booking_id=booking.id if booking else None,
         )
 
