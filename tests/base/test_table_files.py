@@ -184,7 +184,7 @@ REFUSED = {
     "more than 255 sheets": lambda: workbook(CELLS, *[[]] * 255),
     "more than 50,000,000 characters": with_one_long_text_in_every_row,
     "Line 2: The row has more than 16,384 cells": lambda: b"username\nu1" + b"," * 20_000,
-    "more than 1,048,576 lines": lambda: b"username" + b"\n" * 1_100_000,
+    "more than 2,000,000 lines": lambda: b"username" + b"\n" * 2_100_000,
     "is empty": lambda: b"\n",
     "needs a header with the column username": lambda: b"u1,Ada\n",
     "Line 1: The header names the column email twice": lambda: b"username,email,E-mail\n",

@@ -11,11 +11,13 @@ from itertools import islice
 from bookables.errors import BadFile
 from bookables.services.base.tables import workbook
 from bookables.services.base.tables.workbook import Cells
-from bookables.services.base.tables.workbook_limits import LAST_COLUMN, LAST_ROW
+from bookables.services.base.tables.workbook_limits import LAST_COLUMN
 from bookables.services.base.text_files import decode
 
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 100
+# Even empty lines take time to read. Excel can save a million of them, so this is well above that.
+MOST_LINES = 2_000_000
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u202a\u202c\u2060\ufeff\xad"))
 _QUOTED = re.compile(r"\"[^\"]*\"|[\"']")
 _ERROR_VALUE = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!|SPILL!)")
@@ -138,8 +140,8 @@ def _from_workbook(data: bytes, layout: Layout) -> tuple[tuple[int, list[str]], 
 
 
 def _from_text(text: str, layout: Layout) -> tuple[tuple[int, list[str]], Cells]:
-    if text.count("\n") > LAST_ROW:
-        raise BadFile(f"The file has more than {LAST_ROW:,} lines, counting the empty ones.")
+    if text.count("\n") > MOST_LINES:
+        raise BadFile(f"The file has more than {MOST_LINES:,} lines, counting the empty ones.")
     lines = io.StringIO(text)
     for number, line in enumerate(islice(lines, HEADER_WITHIN), 1):
         separator = _separator_of(line[:10_000])
