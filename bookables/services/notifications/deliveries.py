@@ -108,7 +108,8 @@ def _due() -> list[Batch]:
 
 def _send_mail(batch: Batch) -> None:
     server = campus_servers.load(campus_servers.Mail)
-    by_user_and_topic, skipped = defaultdict(list), defaultdict(list)
+    by_user_and_topic = defaultdict(list)
+    skipped: dict[str, list[int]] = defaultdict(list)
     messages: list[tuple[EmailMessage, list[int]]] = []
 
     def read(ids: Sequence[int]) -> list[tuple[Delivery, str | None]]:
