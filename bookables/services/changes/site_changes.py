@@ -171,7 +171,7 @@ def _compare(
 def _describe(
     actor: User | None, outcomes: Mapping[int, ImpactKind], before: Mapping[int, BookingStatus]
 ) -> list[Effect]:
-    """Lists the effects by start. The names are empty for bookings that the actor may not see."""
+    """Lists the effects by kind and start. A booking that the actor may not see has empty names."""
     if not outcomes:
         return []
     query = (
@@ -182,8 +182,9 @@ def _describe(
     )
     if actor is not None:
         query = query.where(permissions.visible_to(actor, Booking.owner_id))
+    rank = list(ImpactKind).index
     names = {key: (desktop, owner) for key, desktop, owner in fetch_rows(query)}
     return [
         Effect(key, *names.get(key, ("", "")), before[key].span, outcomes[key])
-        for key in sorted(outcomes, key=lambda key: (before[key].span.start, key))
+        for key in sorted(outcomes, key=lambda key: (rank(outcomes[key]), before[key].span, key))
     ]
