@@ -14,7 +14,7 @@ from bookables.web.base.security import actor
 
 blueprint = api_blueprint("demand", permissions.require_admin)
 
-_CSV: Json = {
+_CSV: dict[str, str | dict[str, Json]] = {
     "description": "The requests",
     "content": {"text/csv": {"schema": {"type": "string"}}},
 }
