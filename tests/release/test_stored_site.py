@@ -62,6 +62,10 @@ def test_every_stored_value_is_kept_and_every_secret_unseals(stored, released_ro
 
 def test_the_api_and_the_feeds_give_the_answers_that_the_release_gave(stored, recording):
     answers = read_json(recording / "answers.json")
+    if recording.name == "cd7ef44":
+        # That release offered cards to a desktop that is booked already, and then refused each.
+        for option in answers["root"]["/desktops/d1/launch"]["items"]:
+            option |= {"case": "not_offered", "profiles": []}
 
     today = {
         username: {path: stored.api(username, "GET", path)[1] for path in paths}
