@@ -14,9 +14,8 @@ from bookables.web.base.security import actor
 
 blueprint = api_blueprint("demand", permissions.require_admin)
 
-_CSV: dict[str, str | dict[str, Json]] = {
-    "description": "The requests",
-    "content": {"text/csv": {"schema": {"type": "string"}}},
+_RESPONSES: dict[int | str, Json] = {
+    200: {"description": "The requests", "content": {"text/csv": {"schema": {"type": "string"}}}}
 }
 
 
@@ -27,7 +26,7 @@ class DemandPeriod(Schema):
 
 @blueprint.get("/demand.csv")
 @blueprint.input(DemandPeriod, location="query")
-@blueprint.doc(responses={200: _CSV})
+@blueprint.doc(responses=_RESPONSES)
 def export_demand(query_data: Json) -> Response:
     """Export the bookings and refusals that start in a period, in the format that replay reads"""
     start, end = query_data.get("start", ALWAYS.start), query_data.get("end", ALWAYS.end)
