@@ -69,7 +69,7 @@ def test_an_admin_runs_a_new_site_from_its_pages(live, chromium):
         go(page, "Bookings", "Book for someone", "Book")
         fill(page, Start="2027-03-01T10:00", End="2027-03-01T10:20")
         press(page, "Book")
-        see(page, "Booked d1")
+        see(page, "Booked u1's d1")
         live.book(1, "14:00", "14:20")
         go(page, "Bookings", "Mon 1 Mar, 14:00")
         see(page, "NVIDIA A40 #0 on node-1")

@@ -134,7 +134,7 @@ def test_moving_checks_the_forbid_time_and_extending_does_not(site):
     site.book(2, "11:40", "12:00")
     site.set_clock("09:30")
 
-    assert site.change(1, booking, start="10:15")[1]["code"] == "forbid_time"
+    assert site.change(1, booking, start="10:15", end="11:15")[1]["code"] == "forbid_time"
     assert site.change(1, booking, end="12:01")[1]["code"] == "max_time"
     blocked = site.change(1, booking, end="12:00")[1]
     assert (blocked["code"], blocked["nearest"]["end"]) == ("no_capacity", at("11:40").isoformat())

@@ -111,6 +111,7 @@ def test_a_class_gets_all_of_its_seats_or_none_and_loses_only_those_needed(site)
     document = ranked(people=7, cards=2)
     document["nodes"].append(campus()["nodes"][0] | {"name": "node-2"})
     site.apply(document)
+    site.apply({"users": [{"username": "u3", "role": "teacher"}]})
     held = [site.book(number, *TOMORROW) for number in (1, 2, 3)]
 
     with pytest.raises(Refused, match="There are not 3 seats free"):

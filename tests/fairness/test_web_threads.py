@@ -3,6 +3,7 @@
 import asyncio
 import re
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 from bookables.web import thread_pools
 from bookables.web.server import Site
@@ -10,6 +11,12 @@ from bookables.web.thread_pools import THREADS_PER_CLIENT, THREADS_PER_POOL, Thr
 from tests.support.filled import fill
 from tests.support.locks import counting, write_lock_held
 from tests.support.sites import campus
+
+
+def run_on_own_thread(coroutine):
+    """Playwright may already be running an event loop on the main thread, for other tests."""
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(asyncio.run, coroutine).result()
 
 
 async def ask(app, method, path, token=None):
@@ -42,7 +49,7 @@ def test_reads_are_answered_while_more_writers_wait_than_there_are_threads(site)
             assert not writes.done()
         assert set(await writes) == {201}
 
-    asyncio.run(run())
+    run_on_own_thread(run())
 
 
 def test_one_client_has_only_a_few_threads_and_its_other_requests_wait():
@@ -68,7 +75,7 @@ def test_one_client_has_only_a_few_threads_and_its_other_requests_wait():
             release.set()
         assert await flood == [200] * 32
 
-    asyncio.run(run())
+    run_on_own_thread(run())
 
 
 def test_no_request_in_the_pool_of_readers_takes_the_write_lock(site):
