@@ -25,6 +25,10 @@ class HelperMismatch(HostError):
     """The installed helper lacks the verb that was asked for, or speaks another protocol."""
 
 
+class GuestUnreachable(HostError):
+    """The guest has no address, or nothing answers on its port. The text is for its user."""
+
+
 class CardFull(HostError):
     """The card has no room for this profile now."""
 

@@ -40,6 +40,7 @@ FEATURES = {
     "health": "reading the cards' load and health",
     "console": "the console of a desktop on a remote host",
     "guest_console": "the console through a guest's own VNC server",
+    "gateway": "apps, files, SSH and RDP in the desktops of a remote host",
     "remove": "removing devices",
     "create": "creating devices",
 }
@@ -82,7 +83,14 @@ class HelperClient:
         """Returns a stream to a domain's display, or to `guest_port` inside its guest."""
         verb = "guest_console" if guest_port else "console"
         port = {"port": guest_port} if guest_port else {}
-        request = _encode_request(verb, {"domain": uuid, **port})
+        return self._open_stream(verb, {"domain": uuid, **port})
+
+    def open_gateway(self) -> socket.socket:
+        """Returns the stream for a `Link`. The helper keeps running until it is closed."""
+        return self._open_stream("gateway", {})
+
+    def _open_stream(self, verb: str, arguments: dict[str, object]) -> socket.socket:
+        request = _encode_request(verb, arguments)
         ours, theirs = socket.socketpair()
         with theirs, tempfile.TemporaryFile() as errors:
             process = self._start(theirs.fileno(), theirs.fileno(), errors.fileno())
@@ -97,8 +105,8 @@ class HelperClient:
                 _kill_without_waiting(process)
                 if isinstance(error, HostError):
                     raise
-                raise HostError("The host's helper did not open the console in time.") from None
-        threading.Thread(target=process.wait, name="console", daemon=True).start()
+                raise HostError("The host's helper did not answer in time.") from None
+        threading.Thread(target=process.wait, name=verb, daemon=True).start()
         return ours
 
     def _exchange(self, request: bytes, helper_seconds: int) -> dict[str, Any]:
@@ -199,7 +207,7 @@ def _encode_request(verb: str, arguments: dict[str, object]) -> bytes:
 def _exchange_first_line(stream: socket.socket, request: bytes) -> bytes:
     """Sends the request, and returns the helper's one-line answer.
 
-    It reads one byte at a time, so as not to consume the VNC data that follows the line.
+    It reads one byte at a time, so as not to consume the stream that follows the line.
     """
     line = b""
     stream.settimeout(_CONSOLE_SECONDS)

@@ -87,6 +87,12 @@ class Host(Protocol):
     def open_guest_vnc(self, uuid: str, port: int) -> socket.socket:
         """Opens a stream to the guest's own VNC server, at the address that libvirt leased it."""
 
+    def guest_endpoint(self, uuid: str, port: int) -> tuple[str, int]:
+        """Returns the address and port at which the host itself reaches a port of the guest.
+
+        Raises `GuestUnreachable` if libvirt knows no address for it.
+        """
+
     def show_message(self, uuid: str, text: str) -> bool:
         """Shows the text to the guest's users. Returns False if no guest agent accepted it."""
 

@@ -148,6 +148,16 @@ class BaseImage:
 
 
 @dataclass(frozen=True)
+class SiteAccess:
+    """What a guest's services must accept, so that the site can get in on its owner's behalf."""
+
+    ssh_public_key: str
+    app_token: str = field(repr=False)
+    # This lets a teacher watch the streamed desktop, but not control it.
+    viewer_token: str = field(repr=False)
+
+
+@dataclass(frozen=True)
 class Login:
     """The host name and user account that cloud-init sets up in a Linux guest."""
 
@@ -155,6 +165,7 @@ class Login:
     user: str
     password: str = field(repr=False)
     ssh_keys: tuple[str, ...] = ()
+    site_access: SiteAccess | None = None
 
 
 @dataclass(frozen=True)

@@ -52,6 +52,32 @@ want_to_build() {
     fi
 }
 
+# want_library PACKAGE FILE: the package is missing unless the shared library is there.
+want_library() {
+    compgen -G "/usr/lib/*/$2" >/dev/null || want "$1"
+}
+
+# These are the servers that the tests' stand-in guests run, and the programs that drive them.
+want_for_guests() {
+    want iproute2 ip
+    want openssh-client ssh
+    want openssh-server sshd
+    want xvfb Xvfb
+    want xdotool xdotool
+    want xclip xclip
+    want xterm xterm
+    want x11-utils xdpyinfo
+    want x11-xserver-utils xrandr
+    want x11-xkb-utils setxkbmap
+    want pulseaudio pulseaudio
+    want pulseaudio-utils pactl
+    want_library libva-drm2 libva-drm.so.2
+    want_library libva-x11-2 libva-x11.so.2
+    want freerdp2-shadow-x11 freerdp-shadow-cli
+    want freerdp2-x11 xfreerdp
+    want winpr-utils winpr-hash
+}
+
 want_to_test() {
     local browser=chromium
     [[ $distribution != ubuntu ]] || browser=chromium-browser
@@ -66,15 +92,15 @@ want_to_test() {
     want slapd slapd
     want nginx-light nginx
     want openssl openssl
+    want_for_guests
     # The VFIO lab can be built only on Debian.
     [[ $distribution == debian ]] || return 0
     want mmdebstrap mmdebstrap
-    want openssh-client ssh
     want e2fsprogs mke2fs
     want make make
     want gcc gcc
     want xz-utils xz
-    compgen -G '/usr/lib/*/libelf.so.1' >/dev/null || want libelf1
+    want_library libelf1 libelf.so.1
     if ((EUID)); then
         want fakeroot fakeroot
         want uidmap newuidmap
@@ -101,10 +127,11 @@ install_missing() {
     "${apt[@]}" install --yes --no-install-recommends -o Dpkg::Use-Pty=0 "${missing[@]}" >/dev/null
     # The tests start their own on loopback. The packages' would listen on the network.
     [[ -d /run/systemd/system ]] || return 0
-    local server
-    for server in "${missing[@]}"; do
-        [[ $server == nginx-light || $server == slapd ]] || continue
-        if ((EUID)); then sudo systemctl disable --now "${server%-light}"
-        else systemctl disable --now "${server%-light}"; fi
+    local package
+    local -A units=([nginx-light]=nginx [slapd]=slapd [openssh-server]=ssh)
+    for package in "${missing[@]}"; do
+        [[ -v units[$package] ]] || continue
+        if ((EUID)); then sudo systemctl disable --now "${units[$package]}"
+        else systemctl disable --now "${units[$package]}"; fi
     done
 }

@@ -13,6 +13,7 @@ from bookables.models.hardware import Node, Resource
 from bookables.models.people import User
 from bookables.models.storage import StoragePool
 from bookables.models.templates import Firmware, Template, TemplateVersion
+from bookables.sealing import seal, unseal
 
 
 class Power(StrEnum):
@@ -64,7 +65,12 @@ class Desktop(Base):
     wipe: Mapped[bool] = mapped_column(default=False)
     # Whether an admin has confirmed that its node is off, so that another node may take it over.
     released: Mapped[bool] = mapped_column(default=False)
-    guest_password: Mapped[str] = mapped_column(String(32), default=lambda: secrets.token_hex(6))
+    sealed_guest_password: Mapped[str] = mapped_column(
+        "guest_password", Text, default=lambda: seal(secrets.token_hex(6))
+    )
+    sealed_guest_secret: Mapped[str] = mapped_column(
+        "guest_secret", Text, default=lambda: seal(secrets.token_hex(32))
+    )
     # If this is set, the console shows the guest's own VNC server on that port.
     guest_vnc_port: Mapped[int | None]
     # The guest's network address, and whether it has a guest agent, as its node last reported.
@@ -96,6 +102,16 @@ class Desktop(Base):
     resource: Mapped[Resource] = relationship()
     version: Mapped[TemplateVersion | None] = relationship()
     pool: Mapped[StoragePool | None] = relationship()
+
+    @property
+    def guest_password(self) -> str | None:
+        """The first password of the owner's account. It is None if the secret key has changed."""
+        return unseal(self.sealed_guest_password)
+
+    @property
+    def guest_secret(self) -> str | None:
+        """What the site's keys for the guest are derived from. It is None in the same case."""
+        return unseal(self.sealed_guest_secret)
 
     @property
     def system_disk_gib(self) -> int:

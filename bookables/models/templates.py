@@ -1,10 +1,12 @@
 """Templates from which desktops are made, the versions of their images, and their copies."""
 
 from enum import StrEnum
+from typing import Any
 
 from sqlalchemy import JSON, BigInteger, ForeignKey, String, Text, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
+from bookables.core.web_apps import AppKind, WebApp
 from bookables.db import Base
 from bookables.models.columns import Id, Moment, text_enum, unique_unless_deleted
 from bookables.models.hardware import Node
@@ -68,6 +70,8 @@ class Template(Base):
     min_vram_gib: Mapped[int | None]
     # The profiles that its desktops may use. An empty list allows any.
     profiles: Mapped[list[str]] = mapped_column(JSON, default=list)
+    # The fields of each `WebApp` that its guests serve. `web_apps` reads them.
+    apps: Mapped[list[dict[str, Any]]] = mapped_column(JSON, default=list, server_default="[]")
     share_list_id: Mapped[int] = mapped_column(ForeignKey("share_lists.id"))
     deleted_at: Mapped[Moment | None]
 
@@ -76,6 +80,10 @@ class Template(Base):
     history: Mapped[list["TemplateVersion"]] = relationship(
         back_populates="template", order_by="TemplateVersion.number.desc()"
     )
+
+    @property
+    def web_apps(self) -> list[WebApp]:
+        return [WebApp(app["name"], app["port"], AppKind(app["kind"])) for app in self.apps]
 
     @property
     def versions(self) -> list["TemplateVersion"]:

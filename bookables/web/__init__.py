@@ -1,11 +1,13 @@
 """The web application: the pages and the JSON API, in one package for each subject.
 
 A subject has `pages` and `api`, each a module or a package of modules. Every module in them has a
-`blueprint`, which `create_app` finds and registers.
+`blueprint`, which `create_app` finds and registers. Each module in a subject's `streams` has
+`routes`, which `web/server.py` serves on the event loop.
 """
 
 import importlib
 import pkgutil
+from types import ModuleType
 from typing import Literal
 
 from apiflask import APIFlask
@@ -18,14 +20,18 @@ from bookables.settings import Settings, packaged
 from bookables.web.base import error_responses, formatting, openapi, repeated_forms, security
 
 
-def blueprints_in(kind: Literal["pages", "api"]) -> list[Blueprint]:
-    """Imports every subject's `pages` or `api`, and returns each of their blueprints once."""
-    modules = [
+def modules_in(kind: Literal["pages", "api", "streams"]) -> list[ModuleType]:
+    """Imports every subject's modules of this kind, and returns them."""
+    return [
         importlib.import_module(found.name)
         for found in pkgutil.walk_packages(__path__, f"{__name__}.")
         if kind in found.name.split(".") and not found.ispkg
     ]
-    return list(dict.fromkeys(module.blueprint for module in modules))
+
+
+def blueprints_in(kind: Literal["pages", "api"]) -> list[Blueprint]:
+    """Returns each blueprint of every subject's `pages` or `api` once."""
+    return list(dict.fromkeys(module.blueprint for module in modules_in(kind)))
 
 
 def create_app(settings: Settings | None = None) -> Flask:

@@ -1,4 +1,4 @@
-"""Runs the site under Gunicorn, with Flask in threads and the consoles on an event loop."""
+"""Runs the site under Gunicorn, with Flask in threads and the streams on an event loop."""
 
 import asyncio
 import gc
@@ -10,11 +10,14 @@ import uvicorn
 from flask import Flask
 from gunicorn.app.base import BaseApplication
 from sqlalchemy.orm import configure_mappers
+from starlette.routing import Router
+from starlette.types import Receive, Scope, Send
+from starlette.websockets import WebSocketClose
 from uvicorn_worker import UvicornWorker
 
+from bookables.services.remote.gateway import Gateway
 from bookables.settings import Settings
-from bookables.web import create_app
-from bookables.web.desktops.console_socket import Message, Receive, Send, serve_console
+from bookables.web import create_app, modules_in
 from bookables.web.thread_pools import ThreadPools
 
 TICK_SECONDS = 0.5
@@ -47,23 +50,28 @@ class Worker(UvicornWorker):  # type: ignore[misc]
 
 
 class Site:
-    """The ASGI application. It gives WebSockets to the console relay, and all else to Flask."""
+    """The ASGI application. It serves the streams' routes itself, and gives all else to Flask."""
 
     def __init__(self, app: Flask) -> None:
         self._app = app
+        self._gateway = Gateway(app)
         self._pages = ThreadPools(self._wsgi)
+        routes = [route for module in modules_in("streams") for route in module.routes]
+        self._router = Router(routes, redirect_slashes=False, default=self._serve_page)
 
-    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         # Each request starts with an empty context. Reading a large body leaves that request's
         # context variables on its connection, so the next request on the connection would
         # otherwise inherit Flask's context, and with it the signed-in person.
         await asyncio.create_task(self._serve(scope, receive, send), context=Context())
 
-    async def _serve(self, scope: Message, receive: Receive, send: Send) -> None:
-        if scope["type"] == "websocket":
-            await serve_console(self._app, scope, receive, send)
-        else:
-            await self._pages(scope, receive, send)
+    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
+        scope["gateway"] = self._gateway
+        await self._router(scope, receive, send)
+
+    async def _serve_page(self, scope: Scope, receive: Receive, send: Send) -> None:
+        serve = WebSocketClose() if scope["type"] == "websocket" else self._pages
+        await serve(scope, receive, send)
 
     def _wsgi(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
         # A chunked body has no length, and Werkzeug reads it only if this flag is set.

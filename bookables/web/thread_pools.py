@@ -12,8 +12,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from a2wsgi import WSGIMiddleware
-
-from bookables.web.desktops.console_socket import Message, Receive, Send
+from starlette.types import Receive, Scope, Send
 
 THREADS_PER_POOL = 8
 # This is one more than a person's costly requests, so that their other requests are still answered.
@@ -35,7 +34,7 @@ class ThreadPools:
     def __init__(self, app: WsgiApp) -> None:
         self._readers, self._writers = _Pool(app), _Pool(app)
 
-    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         pool = self._writers if may_write(scope["method"], scope["path"]) else self._readers
         await pool.serve(scope, receive, send)
 
@@ -46,7 +45,7 @@ class _Pool:
         # A client is known by its token or its cookies, and is forgotten after its last request.
         self._clients = WeakValueDictionary[bytes, asyncio.Semaphore]()
 
-    async def serve(self, scope: Message, receive: Receive, send: Send) -> None:
+    async def serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = dict(scope["headers"])
         client = headers.get(b"authorization") or headers.get(b"cookie")
         threads = asyncio.Semaphore(THREADS_PER_CLIENT)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-import re
 import socket
 import threading
 from contextlib import suppress
 from xml.etree import ElementTree
 
+from hypervisor.helper import guest_address
 from hypervisor.helper.host_os import HostOS
 from hypervisor.helper.protocol import HelperError, UnexpectedOutput
 
@@ -42,29 +42,22 @@ def connect(host: HostOS, uuid: str) -> socket.socket:
 
 def connect_guest(host: HostOS, uuid: str, port: int) -> socket.socket:
     """Connects to the guest's own VNC server, only at the address that libvirt leased to it."""
-    virsh = ("virsh", "--readonly", "-c", "qemu:///system")
-    status, text = host.run(*virsh, "domifaddr", uuid, "--source", "lease")
-    if status:
-        raise HelperError(text.strip())
-    leases = sorted(re.findall(r"\s(ipv[46])\s+([0-9a-f.:]+)/\d+", text))
-    if not leases:
-        raise HelperError("The guest has no address from one of libvirt's networks.")
-    stream = socket.create_connection((leases[0][1], port), 5)
+    stream = socket.create_connection((guest_address.find(host, uuid), port), 5)
     stream.settimeout(None)
     return stream
 
 
 def relay(stream: socket.socket, incoming: int, outgoing: int) -> None:
-    """Copies bytes both ways between the display and the caller, until either side closes."""
+    """Copies bytes both ways between the stream and the caller, until either side closes."""
 
-    def to_display() -> None:
+    def to_stream() -> None:
         with suppress(OSError):
             while data := os.read(incoming, _CHUNK):
                 stream.sendall(data)
         with suppress(OSError):
             stream.shutdown(socket.SHUT_RDWR)
 
-    threading.Thread(target=to_display, daemon=True).start()
+    threading.Thread(target=to_stream, daemon=True).start()
     with suppress(OSError):
         while data := stream.recv(_CHUNK):
             while data:

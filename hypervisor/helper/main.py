@@ -34,6 +34,12 @@ def main() -> None:
             signal.alarm(0)
             _write_answer({})
             console.relay(stream, 0, 1)
+        elif verb == "gateway":
+            from hypervisor.helper import gateway
+
+            signal.alarm(0)
+            _write_answer({})
+            gateway.serve(RealHostOS(), 0, 1)
         else:
             signal.alarm(TIME_LIMITS[verb])
             _write_answer(verbs.run(RealHostOS(), verb, arguments))
@@ -43,7 +49,7 @@ def main() -> None:
 
 
 def _read_line() -> bytes:
-    """Reads the request one byte at a time, so as not to consume the VNC data that may follow."""
+    """Reads the request one byte at a time, so as not to consume the stream that may follow."""
     line = bytearray()
     while len(line) <= verbs.MAX_REQUEST_BYTES and (byte := os.read(0, 1)) not in (b"", b"\n"):
         line += byte

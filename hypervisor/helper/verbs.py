@@ -41,6 +41,7 @@ _ARGUMENTS: dict[str, dict[str, Callable[[Any], bool]]] = {
         "domain": _is_uuid,
         "port": lambda value: type(value) is int and 5900 <= value < 6000,
     },
+    "gateway": {},
     "remove": {"site": _is_site, "id": _is_uuid},
     "create": {
         "site": _is_site,
@@ -76,8 +77,16 @@ def parse(line: bytes) -> tuple[str, Json]:
     return verb, request
 
 
+def parse_channel(request: bytes) -> tuple[str, int]:
+    """Returns the domain and port that a channel of the gateway asks for, as in b"UUID 22"."""
+    uuid, _, port = request.decode(errors="replace").partition(" ")
+    if not (_is_uuid(uuid) and re.fullmatch("[0-9]{1,5}", port) and 0 < int(port) < 65536):
+        raise BadRequest("A channel needs a domain's UUID and a port.")
+    return uuid, int(port)
+
+
 def run(host: HostOS, verb: str, arguments: Json) -> Json:
-    """Runs a verb and returns its answer. `main` runs the two console verbs itself."""
+    """Runs a verb and returns its answer. `main` runs those that relay a stream itself."""
     if verb == "version":
         return {"protocol": PROTOCOL}
     with host.lock():

@@ -135,6 +135,9 @@ class SimulatedHost:
     def open_guest_vnc(self, uuid: str, port: int) -> socket.socket:
         return self.open_console(uuid)
 
+    def guest_endpoint(self, uuid: str, port: int) -> tuple[str, int]:
+        raise HostError("This desktop is simulated, so there is no guest to connect to.")
+
     def show_message(self, uuid: str, text: str) -> bool:
         """Returns False, because a simulated desktop has no guest agent."""
         return False

@@ -11,7 +11,8 @@ import libvirt
 import libvirt_qemu
 
 from hypervisor import network_errors
-from hypervisor.errors import HostError
+from hypervisor.errors import GuestUnreachable, HostError
+from hypervisor.helper.guest_address import NO_ADDRESS
 from hypervisor.model import GUEST_VNC_PORTS, LINUX_HOOK, WINDOWS_HOOK
 from hypervisor.virt.xmltree import parse
 
@@ -49,14 +50,22 @@ def address(domain: libvirt.virDomain) -> str | None:
     return next(filter(None, (_address_from(domain, source) for source in sources)), None)
 
 
-def connect_vnc(domain: libvirt.virDomain, port: int) -> socket.socket:
-    """Connects to the guest's own VNC server, only at the address that libvirt leased to it.
+def trusted_address(domain: libvirt.virDomain) -> str:
+    """Returns the only address at which the site connects to the guest: the one libvirt leased it.
 
     A guest could claim any other address through its agent or by ARP.
     """
     leased = _address_from(domain, libvirt.VIR_DOMAIN_INTERFACE_ADDRESSES_SRC_LEASE)
-    if leased is None or port not in GUEST_VNC_PORTS:
-        raise HostError("The guest has no address from one of libvirt's networks.")
+    if leased is None:
+        raise GuestUnreachable(NO_ADDRESS)
+    return leased
+
+
+def connect_vnc(domain: libvirt.virDomain, port: int) -> socket.socket:
+    """Connects to the guest's own VNC server."""
+    if port not in GUEST_VNC_PORTS:
+        raise HostError(f"Port {port} is not one of VNC's.")
+    leased = trusted_address(domain)
     try:
         stream = socket.create_connection((leased, port), _CONNECT_SECONDS)
     except OSError as error:

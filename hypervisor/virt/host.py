@@ -193,6 +193,9 @@ class LibvirtHost:
             raise HostError("The console of a remote host needs its helper, reached over SSH.")
         return self._connection.read(lambda: guest.connect_vnc(self._lookup(uuid), port))
 
+    def guest_endpoint(self, uuid: str, port: int) -> tuple[str, int]:
+        return self._connection.read(lambda: (guest.trusted_address(self._lookup(uuid)), port))
+
     def show_message(self, uuid: str, text: str) -> bool:
         return bool(self._if_present(uuid, lambda domain: guest.show_message(domain, text)))
 

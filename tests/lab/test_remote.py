@@ -10,7 +10,7 @@ from sqlalchemy import select
 from bookables.db import writing
 from bookables.models.tasks import Task, TaskKind
 from bookables.services.base import task_schedule
-from bookables.services.desktops import consoles, desktops
+from bookables.services.desktops import desktops
 from bookables.services.hardware import catalog
 from bookables.services.people import users
 from hypervisor.connect import open_host
@@ -77,9 +77,8 @@ def test_bookings_change_profile_and_pass_a_card_through(site, lab, remote):
     commands = lab.run("cat /var/log/libvirt/qemu/*.log")
     assert all(f'"host":"{address}"' in commands for address in FUNCTIONS)
     assert '"display":"on","ramfb":true' in commands
-    desktop_id = site.row_id("d1")
-    with site.app.app_context():
-        stream = consoles.open_stream(users.get_user("u1"), desktop_id)
+    with closing(open_host(config)) as host:
+        stream = host.open_console(domains[0])
     stream.settimeout(60)
     with stream, stream.makefile("rb") as screen:
         assert screen.read(12) == b"RFB 003.008\n"

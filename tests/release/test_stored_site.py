@@ -44,6 +44,11 @@ def rows_of(site):
 
 def test_every_stored_value_is_kept_and_every_secret_unseals(stored, released_rows):
     today = rows_of(stored)
+    with stored.app.app_context():
+        for row in [*released_rows["desktops"], *today["desktops"]]:
+            # The first release stored this password unencrypted, and had no guest_secret.
+            if "guest_secret" in row:
+                row["guest_password"] = unseal(row["guest_password"])
 
     # Later releases may add tables, columns and rows.
     lost = [

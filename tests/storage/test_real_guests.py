@@ -19,6 +19,7 @@ from hypervisor.errors import HostError
 from hypervisor.helper_client import HelperClient
 from hypervisor.model import BaseImage, DesktopSpec
 from tests.support.guests import bootable_image, qemu_img, shell, until
+from tests.support.networks import isolated_network
 from tests.support.sites import at, campus, eventually
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("storage")]
@@ -101,14 +102,8 @@ def test_a_file_is_kept_then_inherited_and_a_reset_spares_only_the_data_disk(rea
 
 @pytest.fixture
 def network(first):
-    """Isolated, with addresses from a range that is set aside for tests."""
-    name, subnet = f"test-{uuid4().hex[:8]}", f"198.18.{os.getpid() % 256}"
-    network = first.networkCreateXML(
-        f"<network><name>{name}</name><dns enable='no'/><ip address='{subnet}.1' prefix='24'>"
-        f"<dhcp><range start='{subnet}.10' end='{subnet}.20'/></dhcp></ip></network>"
-    )
-    yield name, subnet
-    network.destroy()
+    with isolated_network(first) as (network, subnet):
+        yield network.name(), subnet
 
 
 def test_the_guests_own_vnc_server_is_reached_at_its_leased_address(network, real, first):

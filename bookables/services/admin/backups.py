@@ -61,6 +61,9 @@ def restore(source: Path, *, replace: bool = False) -> None:
             with zipfile.ZipFile(source) as archive, (home / DATABASE).open("wb") as unpacked:
                 shutil.copyfileobj(archive.open(DATABASE), unpacked)
                 key = archive.read(KEY)
+            # The key is put in place first, because a migration may encrypt something with it.
+            (home / KEY).touch(0o600)
+            (home / KEY).write_bytes(key)
             with app.app_context():
                 db.session.execute(text("SELECT version_num FROM alembic_version")).one()
                 upgrade_database()
@@ -75,8 +78,6 @@ def restore(source: Path, *, replace: bool = False) -> None:
             if os.environ.get("BOOKABLES_SECRET_KEY"):
                 # This variable overrides the backup's key, so the secrets are encrypted again.
                 stored_secrets.reseal(key.decode())
-        (home / KEY).touch(0o600)
-        (home / KEY).write_bytes(key)
         (home / KEY).replace(settings.home / KEY)
 
 

@@ -6,11 +6,18 @@ from sqlalchemy import select
 
 from bookables.db import db, fetch_all, require_writing
 from bookables.models.deliveries import Webhook
+from bookables.models.desktops import Desktop
 from bookables.models.integrations import Integration
 from bookables.sealing import seal, unseal
 from bookables.services.people import campus_servers
 
-_COLUMNS = (Integration.sealed_secret, Webhook.sealed_url, Webhook.sealed_secret)
+_COLUMNS = (
+    Integration.sealed_secret,
+    Webhook.sealed_url,
+    Webhook.sealed_secret,
+    Desktop.sealed_guest_password,
+    Desktop.sealed_guest_secret,
+)
 
 
 def undecryptable() -> Iterator[str]:

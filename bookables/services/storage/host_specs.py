@@ -1,5 +1,6 @@
 """Converts database rows to the `hypervisor` package's values, and calls it for commands."""
 
+import secrets
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
@@ -17,6 +18,7 @@ from bookables.models.storage import StoragePool
 from bookables.models.templates import Firmware, GuestSystem, ImageCopy, Template
 from bookables.services.base.site import get_site
 from bookables.services.storage import image_copies
+from bookables.services.storage.guest_secrets import secrets_of
 from bookables.services.storage.storage_pools import DiskLocation
 from bookables.settings import current_settings
 from hypervisor import local_libvirt, tiny_guest
@@ -36,6 +38,7 @@ from hypervisor.model import (
     Login,
     Mode,
     ProfileOffer,
+    SiteAccess,
 )
 
 DOMAIN_PREFIX = "bookables-"
@@ -66,9 +69,8 @@ def spec_of(desktop: Desktop) -> DesktopSpec:
     """Returns what a node needs in order to create the desktop's domain and disks."""
     template = desktop.template
     assert template is not None, "an adopted domain is not ours to make"
-    version, owner, pool = desktop.version, desktop.owner, _pool_name(desktop.pool, template)
+    version, pool = desktop.version, _pool_name(desktop.pool, template)
     copy = image_copies.copy_at(version, DiskLocation.of(desktop)) if version else None
-    names = (host_name(desktop.name), account_name(owner.username), desktop.guest_password)
     linux = template.system is GuestSystem.LINUX
     return DesktopSpec(
         uuid=desktop.uuid,
@@ -85,8 +87,19 @@ def spec_of(desktop: Desktop) -> DesktopSpec:
         windows=template.system is GuestSystem.WINDOWS,
         disk_gib=desktop.disk_gib,
         data_gib=desktop.data_gib,
-        login=Login(*names, tuple(owner.ssh_keys or ())) if linux else None,
+        login=_login_of(desktop) if linux else None,
         has_disk=desktop.has_disk,
+    )
+
+
+def _login_of(desktop: Desktop) -> Login:
+    owner, own = desktop.owner, secrets_of(desktop)
+    return Login(
+        hostname=host_name(desktop.name),
+        user=account_name(owner.username),
+        password=desktop.guest_password or secrets.token_hex(6),
+        ssh_keys=tuple(owner.ssh_keys or ()),
+        site_access=own and SiteAccess(own.ssh_public_key, own.app_token, own.viewer_token),
     )
 
 

@@ -1,0 +1,1 @@
+"""The pages and streams through which people work in their desktops."""

@@ -1,0 +1,63 @@
+"""Connects to a port of a guest. A host's helper and a site on the host itself both use this.
+
+The errors' texts are shown to the desktop's user.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import resource
+import socket
+from collections.abc import Callable, Hashable
+from concurrent.futures import ThreadPoolExecutor
+
+from hypervisor.helper.protocol import HelperError
+
+CONNECT_SECONDS = 5
+# A page opens many connections at once, and libvirt is asked only once for all of them.
+_REMEMBER_SECONDS = 2
+
+Endpoint = tuple[str, int]
+
+
+class GuestPorts:
+    """Opens connections on the running event loop."""
+
+    def __init__(self) -> None:
+        self._endpoints: dict[Hashable, asyncio.Future[Endpoint]] = {}
+        # There are many threads, so that a libvirt which hangs does not delay another one's guests.
+        self._threads = ThreadPoolExecutor(64, "guest address")
+
+    async def connect(self, uuid: str, port: int, find: Callable[[], Endpoint]) -> socket.socket:
+        """Returns a non-blocking socket. `find` asks libvirt where the guest's port is."""
+        endpoint = await asyncio.shield(self._endpoint((uuid, port), find))
+        stream = socket.socket(socket.AF_INET6 if ":" in endpoint[0] else socket.AF_INET)
+        stream.setblocking(False)
+        stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        try:
+            connecting = asyncio.get_running_loop().sock_connect(stream, endpoint)
+            await asyncio.wait_for(connecting, CONNECT_SECONDS)
+        except BaseException as error:
+            stream.close()
+            if isinstance(error, ConnectionRefusedError):
+                raise HelperError(f"Nothing listens on port {port} of the desktop.") from error
+            # Before Python 3.11, which a host may have, asyncio's timeout is no OSError.
+            if isinstance(error, (OSError, asyncio.TimeoutError)):
+                raise HelperError(f"The desktop does not answer on port {port}.") from error
+            raise
+        return stream
+
+    def _endpoint(self, key: Hashable, find: Callable[[], Endpoint]) -> asyncio.Future[Endpoint]:
+        if key not in self._endpoints:
+            loop = asyncio.get_running_loop()
+            self._endpoints[key] = loop.run_in_executor(self._threads, find)
+            self._endpoints[key].add_done_callback(
+                lambda _: loop.call_later(_REMEMBER_SECONDS, self._endpoints.pop, key)
+            )
+        return self._endpoints[key]
+
+
+def allow_many_connections() -> None:
+    """Raises this process's limit on open files, whose usual 1,024 a few classes would use up."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

@@ -1,0 +1,1 @@
+"""Builds the ready Linux template: a Debian image with the services that the gateway reaches."""

@@ -1,0 +1,92 @@
+"""The gateway's connections to guests, on a local node and over SSH."""
+
+import asyncio
+import os
+from contextlib import closing
+from dataclasses import dataclass
+
+import pytest
+
+from bookables.errors import BookablesError, NotFound
+from bookables.services.desktops import console_viewers
+from bookables.services.people import users
+from bookables.services.remote.gateway import Gateway, GuestSilent
+from tests.support.guest_site import GuestSite
+from tests.support.threads import run_async
+
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("gateway")]
+ECHO = 7
+
+
+@dataclass(frozen=True)
+class Named:
+    username: str
+
+    def user(self):
+        return users.get_user(self.username)
+
+
+@pytest.fixture(scope="module", params=["local", "over ssh"])
+def site(request):
+    with closing(GuestSite(over_ssh=request.param == "over ssh")) as site:
+        site.apply(site.document())
+        site.serve()
+        for number in (1, 2):
+            site.start_guest(number).start(*f"busybox nc -ll -p {ECHO} -e cat".split(), port=ECHO)
+        yield site
+
+
+async def echoed(visit, data):
+    reader, writer = await asyncio.open_connection(sock=await visit.connect(ECHO))
+    with closing(writer):
+        writer.write(data)
+        return await reader.readexactly(len(data))
+
+
+def test_many_connections_carry_their_own_bytes_and_share_one_login(site):
+    sent = [os.urandom(3_000_000) for _ in range(4)]
+
+    async def work():
+        gateway = Gateway(site.app)
+        async with gateway.visit(Named("u1"), site.row_id("d1")) as visit:
+            assert await asyncio.gather(*(echoed(visit, data) for data in sent)) == sent
+            before = site.helper and site.helper.logins()
+            for _ in range(30):
+                assert await echoed(visit, b"again") == b"again"
+            # The workers also log in now and then, to read the node's cards.
+            assert not site.helper or site.helper.logins() - before < 10
+            with site.app.app_context():
+                (viewer,) = console_viewers.viewers_by_desktop([1])[1]
+                assert viewer.username == "u1"
+
+    run_async(work())
+
+
+def test_a_closed_port_and_another_persons_desktop_are_refused(site):
+    async def work():
+        gateway = Gateway(site.app)
+        async with gateway.visit(Named("u1"), site.row_id("d1")) as visit:
+            with pytest.raises(GuestSilent, match="Nothing listens on port 81"):
+                await visit.connect(81)
+        with pytest.raises(NotFound):
+            async with gateway.visit(Named("u2"), site.row_id("d1")):
+                pass
+        with pytest.raises(BookablesError, match="is off"):
+            async with gateway.visit(Named("u3"), site.row_id("d3")):
+                pass
+
+    run_async(work())
+
+
+def test_a_connection_is_cut_when_its_desktop_stops(site):
+    async def work():
+        with pytest.raises(BookablesError, match="is off"):
+            async with Gateway(site.app).visit(Named("u2"), site.row_id("d2")) as visit:
+                reader, writer = await asyncio.open_connection(sock=await visit.connect(ECHO))
+                assert site.api("u2", "POST", "/desktops/d2/stop", force=True)[0] == 202
+                await asyncio.sleep(60)
+        # The stand-in guest is still running, so it was the gateway that closed this.
+        assert await reader.read() == b""
+        writer.close()
+
+    run_async(work())
