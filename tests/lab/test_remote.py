@@ -77,7 +77,7 @@ def test_bookings_change_profile_and_pass_a_card_through(site, lab, remote):
     commands = lab.run("cat /var/log/libvirt/qemu/*.log")
     assert all(f'"host":"{address}"' in commands for address in FUNCTIONS)
     assert '"display":"on","ramfb":true' in commands
-    with closing(open_host(config)) as host:
+    with site.host() as host:
         stream = host.open_console(domains[0])
     stream.settimeout(60)
     with stream, stream.makefile("rb") as screen:

@@ -94,12 +94,13 @@ def spec_of(desktop: Desktop) -> DesktopSpec:
 
 def _login_of(desktop: Desktop) -> Login:
     owner, own = desktop.owner, secrets_of(desktop)
+    access = SiteAccess(own.ssh_public_key, own.app_token, own.viewer_token) if own else None
     return Login(
         hostname=host_name(desktop.name),
         user=account_name(owner.username),
         password=desktop.guest_password or secrets.token_hex(6),
         ssh_keys=tuple(owner.ssh_keys or ()),
-        site_access=own and SiteAccess(own.ssh_public_key, own.app_token, own.viewer_token),
+        site_access=access,
     )
 
 
