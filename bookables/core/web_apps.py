@@ -1,7 +1,14 @@
 """The web apps that a template's guests serve."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any
+
+from bookables.core import max_lengths
+from bookables.core.text import number_problem, text_problem
+
+MOST_APPS = 12
 
 
 class AppKind(StrEnum):
@@ -22,3 +29,28 @@ class WebApp:
     name: str
     port: int
     kind: AppKind = AppKind.WEB
+
+    @classmethod
+    def of(cls, fields: Mapping[str, Any]) -> "WebApp":
+        """Reads an app as the database, the API and the site file give it."""
+        return cls(fields["name"], fields["port"], AppKind(fields.get("kind", AppKind.WEB)))
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.kind}, port {self.port})"
+
+
+def apps_problem(apps: Sequence[WebApp]) -> str | None:
+    """Says what is wrong with a template's list of apps, or returns None if it is acceptable."""
+    if len(apps) > MOST_APPS:
+        return f"List at most {MOST_APPS} apps."
+    for number, app in enumerate(apps, 1):
+        if problem := text_problem(app.name, max_lengths.NAME):
+            return f"The name of app {number}: {problem}"
+        if problem := number_problem(app.port, 1, 65535):
+            return f"The port of {app.name}: {problem}"
+        for earlier in apps[: number - 1]:
+            if earlier.port == app.port:
+                return f"{earlier.name} and {app.name} have the same port."
+            if earlier.name == app.name:
+                return f"Two apps are named {app.name}."
+    return None

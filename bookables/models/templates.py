@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import JSON, BigInteger, ForeignKey, String, Text, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from bookables.core.web_apps import AppKind, WebApp
+from bookables.core.web_apps import WebApp
 from bookables.db import Base
 from bookables.models.columns import Id, Moment, text_enum, unique_unless_deleted
 from bookables.models.hardware import Node
@@ -83,7 +83,7 @@ class Template(Base):
 
     @property
     def web_apps(self) -> list[WebApp]:
-        return [WebApp(app["name"], app["port"], AppKind(app["kind"])) for app in self.apps]
+        return [WebApp.of(app) for app in self.apps]
 
     @property
     def versions(self) -> list["TemplateVersion"]:

@@ -24,9 +24,10 @@ def save_as_template(
         desktop = get_savable(actor, desktop_id)
         source = desktop.template
         assert source is not None
-        inherited = {key: getattr(source, key) for key in ("system", "network", "min_vram_gib")}
+        of_template = ("system", "network", "min_vram_gib", "profiles", "apps")
+        inherited = {key: getattr(source, key) for key in of_template}
         inherited |= {key: getattr(desktop, key) for key in ("firmware", "vcpus", "memory_mib")}
-        template = templates.add(actor, {**inherited, "profiles": source.profiles, **values}, share)
+        template = templates.add(actor, {**inherited, **values}, share)
         return _save(actor, desktop, template, note)
 
 

@@ -1,6 +1,7 @@
 """Templates: their settings, and who may use and change them. `images` handles their versions."""
 
 from collections.abc import Mapping
+from dataclasses import asdict
 from typing import Any
 
 from sqlalchemy import func, select
@@ -11,6 +12,7 @@ from bookables.core import max_lengths
 from bookables.core.messages import Message
 from bookables.core.sharing import Role, ShareKind
 from bookables.core.text import number_problem, text_problem
+from bookables.core.web_apps import WebApp, apps_problem
 from bookables.db import db, fetch_all, require_writing, writing
 from bookables.errors import Conflict, Forbidden, Invalid, NotFound, raise_if_invalid
 from bookables.models.courses import Course
@@ -36,7 +38,7 @@ _RANGES = {
 }
 # These settings decide what a desktop uses of its node, so only admins may set them.
 HARDWARE_SETTINGS = ("system", "firmware", "vcpus", "memory_mib", "disk_gib", "network")
-SETTINGS = ("name", "description", "min_vram_gib", "profiles", *HARDWARE_SETTINGS)
+SETTINGS = ("name", "description", "min_vram_gib", "profiles", "apps", *HARDWARE_SETTINGS)
 DEFAULTS = {"memory_mib": 4096, "vcpus": 2, "system": GuestSystem.LINUX, "firmware": Firmware.BIOS}
 
 
@@ -112,6 +114,7 @@ def create(actor: User | None, values: Mapping[str, Any], share: ShareNames) -> 
 def add(actor: User | None, values: Mapping[str, Any], share: ShareNames) -> Template:
     """Adds a template. The caller must have checked that the actor may set these values."""
     require_writing()
+    values = _completed(values)
     _check(None, {"name": "", **values})
     template = Template(share_list=ShareList.of([]), **DEFAULTS | dict(values))
     if actor and not actor.is_admin:
@@ -145,6 +148,7 @@ def update(
     Existing desktops keep the settings with which they were created.
     """
     require_writing()
+    values = _completed(values)
     changed = {key: value for key, value in values.items() if getattr(template, key) != value}
     if changed.keys() & set(HARDWARE_SETTINGS):
         permissions.require_admin(actor)
@@ -155,6 +159,8 @@ def update(
     if tiny and "firmware" in changed:
         raise Invalid({"firmware": "The tiny guest boots without firmware."})
     changes = events.assign(template, changed)
+    if "apps" in changes:
+        changes["apps"] = [[str(WebApp.of(app)) for app in apps] for apps in changes["apps"]]
     if share is not None:
         _check_share(actor, template, share)
         changes |= share_lists.replace(template.share_list, share)
@@ -212,6 +218,13 @@ def has_vram(vram_mib: int | None, gib: int) -> bool:
     return (vram_mib or 0) >= gib * 1024 * 0.93
 
 
+def _completed(values: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Gives each app its default kind, so that an unchanged list equals the stored one."""
+    if "apps" not in values:
+        return values
+    return {**values, "apps": [asdict(WebApp.of(app)) for app in values["apps"]]}
+
+
 def _check(template: Template | None, values: Mapping[str, Any]) -> None:
     problems = {
         key: number_problem(values[key], *limits)
@@ -231,6 +244,7 @@ def _check(template: Template | None, values: Mapping[str, Any]) -> None:
     for profile in values.get("profiles", ()):
         if text_problem(profile, max_lengths.PROFILE) or not catalog.find_resource(profile):
             problems["profiles"] = f"No card offers “{profile}”."
+    problems["apps"] = apps_problem([WebApp.of(app) for app in values.get("apps", ())])
     raise_if_invalid(problems)
 
 

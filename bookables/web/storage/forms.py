@@ -2,8 +2,10 @@
 
 from typing import Any
 
-from wtforms import SelectChoice, SelectField, SelectMultipleField
+import wtforms
+from wtforms import FieldList, FormField, SelectChoice, SelectField, SelectMultipleField
 
+from bookables.core.web_apps import MOST_APPS, AppKind
 from bookables.models.templates import Firmware, GuestSystem
 from bookables.services.storage import templates
 from bookables.web.base.forms import REQUIRED, Form, NumberField, TextField, optional_number
@@ -16,10 +18,24 @@ SYSTEMS = {
     GuestSystem.TINY: "Tiny guest",
 }
 FIRMWARES = {Firmware.BIOS: "BIOS", Firmware.UEFI: "UEFI, with Secure Boot and a TPM"}
+APP_KINDS = {
+    AppKind.WEB: "Has its own sign-in",
+    AppKind.BASIC: "HTTP Basic",
+    AppKind.JUPYTER: "Jupyter",
+    AppKind.SELKIES: "Selkies desktop",
+}
 
 
 def _note() -> TextField:
     return TextField("What changed", description="Optional. It is shown beside the version.")
+
+
+class AppRow(wtforms.Form):
+    name = TextField("Name")
+    port = optional_number("Port", "")
+    kind = SelectField(
+        "Kind", choices=[SelectChoice(*choice) for choice in APP_KINDS.items()], default=AppKind.WEB
+    )
 
 
 class TemplateForm(Form):
@@ -40,12 +56,16 @@ class TemplateForm(Form):
     network = TextField("Network", description="A libvirt network on every node. Empty for none.")
     min_vram_gib = optional_number("Least VRAM", "Smaller profiles are refused.")
     profiles = SelectMultipleField("Allowed profiles", description="With none chosen, any will do.")
+    # Every row is sent, and the page hides all but the first of the empty ones.
+    apps = FieldList(FormField(AppRow), "Web apps", min_entries=MOST_APPS, max_entries=MOST_APPS)
     share = ShareField("Shared with")
 
     def settings(self) -> dict[str, Any]:
         values = {key: self[key].data for key in templates.SETTINGS if key in self}
         if "network" in values:
             values["network"] = values["network"] or None
+        rows = [row for row in values["apps"] if row["name"] or row["port"] is not None]
+        values["apps"] = [row | {"port": row["port"] or 0} for row in rows]
         return values | {"profiles": values["profiles"] or []}
 
 

@@ -17,6 +17,7 @@ from marshmallow.exceptions import SCHEMA
 from bookables.core import max_lengths
 from bookables.core.sharing import Role
 from bookables.core.text import text_problem
+from bookables.core.web_apps import AppKind
 from bookables.errors import BadFile, BookablesError
 from bookables.models.fleets import FleetKind, Purpose
 from bookables.services.base.text_files import decode
@@ -61,9 +62,10 @@ def _text(longest: int, *, required: bool = False, may_be_empty: bool = False) -
     return fields.String(required=required, validate=check, error_messages=messages)
 
 
-def _number(least: int = 0, most: int = 10**9) -> fields.Integer:
+def _number(least: int = 0, most: int = 10**9, *, required: bool = False) -> fields.Integer:
     within = validate.Range(least, most, error="Choose a number from {min:,} to {max:,}.")
-    return fields.Integer(strict=True, validate=within, error_messages=_messages("a whole number"))
+    messages = _messages("a whole number")
+    return fields.Integer(required=required, strict=True, validate=within, error_messages=messages)
 
 
 def _flag() -> fields.Raw:
@@ -214,6 +216,13 @@ _SITE = _table(
                 "system": _one_of(("linux", "windows", "other")),
                 "firmware": _one_of(("bios", "uefi")),
                 **{key: _number() for key in ("disk_gib", "min_vram_gib")},
+                "apps": _tables(
+                    {
+                        "name": _text(max_lengths.NAME, required=True),
+                        "port": _number(required=True),
+                        "kind": _one_of(tuple(AppKind)),
+                    }
+                ),
                 "profiles": _list(_text(max_lengths.PROFILE)),
                 "memory_mib": _number(),
                 "vcpus": _number(),

@@ -7,6 +7,7 @@ from flask import request
 from marshmallow import fields, validate
 
 from bookables.core import max_lengths
+from bookables.core.web_apps import AppKind
 from bookables.errors import Invalid
 from bookables.models import templates as rows
 from bookables.services.desktops import desktops, template_saving
@@ -52,6 +53,14 @@ class Version(Schema):
     copies = fields.List(fields.Nested(ImageCopy))
 
 
+class WebApp(Schema):
+    """A web server in the guest. Its kind says how the site signs in to it."""
+
+    name = text(max_lengths.NAME, required=True)
+    port = number(required=True)
+    kind = fields.String(load_default="web", validate=validate.OneOf([k.value for k in AppKind]))
+
+
 class TemplateChange(Schema):
     name = text(max_lengths.NAME)
     description = text(max_lengths.DESCRIPTION, may_be_empty=True)
@@ -63,6 +72,7 @@ class TemplateChange(Schema):
     network = text(max_lengths.EXTERNAL_NAME, allow_none=True)
     min_vram_gib = number(allow_none=True)
     profiles = fields.List(text(max_lengths.PROFILE))
+    apps = fields.List(fields.Nested(WebApp))
     share = fields.Nested(Share)
 
 
