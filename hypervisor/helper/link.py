@@ -3,7 +3,7 @@
 Both ends run this code. Each connection is a channel, which joins a socket at one end to a socket
 at the other. A channel may send only `WINDOW_BYTES` more than the other end has passed on, so a
 slow reader fills no buffer and holds up no other channel. When either socket closes, so does the
-other.
+other. One that is only shut down for sending can still receive, as in TCP.
 
 The frames are part of the helper's protocol, so their layout and numbers never change.
 """
@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import asyncio
 import itertools
+import select
 import socket
 import struct
 from collections.abc import Awaitable, Callable
@@ -24,6 +25,7 @@ from hypervisor.helper.protocol import HelperError
 WINDOW_BYTES = 1024 * 1024
 # A closed channel's last data is dropped if its reader has not taken it after this long.
 _FLUSH_SECONDS = 60
+_HANG_UP_CHECK_SECONDS = 1
 # A frame begins with its kind, its channel's number, and the length of the bytes that follow.
 _HEADER = struct.Struct("!BII")
 _COUNT = struct.Struct("!I")
@@ -40,6 +42,8 @@ class Frame(IntEnum):
     CREDIT = 4
     # The channel has ended. If it never opened, the bytes say why.
     CLOSE = 5
+    # The sender has no more data, but still takes the receiver's.
+    EOF = 6
 
 
 class LinkClosed(HelperError):
@@ -117,6 +121,8 @@ class Link:
             channel.settle(None)
         elif kind == Frame.DATA:
             channel.pass_on(payload)
+        elif kind == Frame.EOF:
+            channel.pass_on_eof()
         elif kind == Frame.CREDIT:
             channel.add_credit(*_COUNT.unpack(payload))
         elif kind == Frame.CLOSE:
@@ -145,6 +151,7 @@ class _Channel(asyncio.Protocol):
         self._credit = WINDOW_BYTES
         self._passed_on = 0
         self._reader_is_behind = False
+        self._sent_eof = self._passed_on_eof = False
 
     def settle(self, error: HelperError | None) -> None:
         if not self.answer.done():
@@ -155,6 +162,15 @@ class _Channel(asyncio.Protocol):
             self._transport.write(data)
             self._passed_on += len(data)
             self._give_credit()
+
+    def pass_on_eof(self) -> None:
+        self._passed_on_eof = True
+        if self._sent_eof:
+            self.close(HelperError())
+        elif self._transport:
+            # If the socket has been reset, reading from it will close the channel.
+            with suppress(OSError):
+                self._transport.write_eof()
 
     def add_credit(self, count: int) -> None:
         self._credit += count
@@ -181,8 +197,14 @@ class _Channel(asyncio.Protocol):
         if self._transport and self._credit <= 0:
             self._transport.pause_reading()
 
-    def eof_received(self) -> None:
-        self.close(HelperError())
+    def eof_received(self) -> bool:
+        self._sent_eof = True
+        self._link.send(Frame.EOF, self.number)
+        if self._passed_on_eof:
+            self.close(HelperError())
+        else:
+            self._close_once_hung_up()
+        return True
 
     def pause_writing(self) -> None:
         self._reader_is_behind = True
@@ -199,6 +221,17 @@ class _Channel(asyncio.Protocol):
         if not self._reader_is_behind and self._passed_on >= WINDOW_BYTES // 4:
             self._link.send(Frame.CREDIT, self.number, _COUNT.pack(self._passed_on))
             self._passed_on = 0
+
+    def _close_once_hung_up(self) -> None:
+        """After a socket's end of file, asyncio does not report that its peer has closed it."""
+        if self._transport and not self._transport.is_closing():
+            hang_ups = select.poll()
+            hang_ups.register(self._transport.get_extra_info("socket"), select.POLLHUP)
+            if hang_ups.poll(0):
+                self.close(HelperError())
+            else:
+                loop = asyncio.get_running_loop()
+                loop.call_later(_HANG_UP_CHECK_SECONDS, self._close_once_hung_up)
 
     def _drop_unsent(self) -> None:
         if self._transport:

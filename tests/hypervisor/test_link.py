@@ -111,3 +111,36 @@ def test_a_channel_can_name_only_a_domain_and_a_port(request_):
     assert verbs.parse_channel(f"{UUID} 22".encode()) == (UUID, 22)
     with pytest.raises(BadRequest):
         verbs.parse_channel(request_.encode())
+
+
+@pytest.mark.parametrize("direction", [1, -1], ids=["the site first", "the guest first"])
+def test_an_end_that_has_finished_sending_still_gets_the_answer(direction):
+    async def work():
+        async with linked() as ends:
+            asking, answering = (await ends.channel(b"half"))[::direction]
+            asking.send(b"question")
+            asking.shutdown(socket.SHUT_WR)
+            assert await read_to_end(answering) == b"question"
+            reading, answer = asyncio.create_task(read_to_end(asking)), os.urandom(3 * WINDOW_BYTES)
+            await asyncio.get_running_loop().sock_sendall(answering, answer)
+            answering.close()
+            assert await reading == answer
+
+    run_async(work())
+
+
+@pytest.mark.parametrize("half_first", [False, True], ids=["at once", "after a half-close"])
+def test_closing_a_socket_frees_its_channel_though_the_guest_keeps_its_end_open(half_first):
+    async def work():
+        async with linked() as ends:
+            site, guest = await ends.channel(b"stubborn")
+            if half_first:
+                site.shutdown(socket.SHUT_WR)
+                assert await read_to_end(guest) == b""
+            site.close()
+            with pytest.raises(BrokenPipeError):
+                for _ in range(3000):
+                    guest.send(b"")
+                    await asyncio.sleep(0.01)
+
+    run_async(work())
