@@ -76,6 +76,8 @@ want_for_guests() {
     want freerdp2-shadow-x11 freerdp-shadow-cli
     want freerdp2-x11 xfreerdp
     want winpr-utils winpr-hash
+    want xrdp xrdp
+    want tigervnc-standalone-server Xtigervnc
 }
 
 want_to_test() {
@@ -128,7 +130,7 @@ install_missing() {
     # The tests start their own on loopback. The packages' would listen on the network.
     [[ -d /run/systemd/system ]] || return 0
     local package
-    local -A units=([nginx-light]=nginx [slapd]=slapd [openssh-server]=ssh)
+    local -A units=([nginx-light]=nginx [slapd]=slapd [openssh-server]=ssh [xrdp]=xrdp)
     for package in "${missing[@]}"; do
         [[ -v units[$package] ]] || continue
         if ((EUID)); then sudo systemctl disable --now "${units[$package]}"

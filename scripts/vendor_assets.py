@@ -11,8 +11,12 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 # Tabler's dist/libs stays out: some of it may not be redistributed.
 COPIES = {
+    "@devolutions/iron-remote-desktop-rdp/iron-remote-desktop-rdp.js": "ironrdp/rdp.js",
+    "@devolutions/iron-remote-desktop-rdp/package.json": "ironrdp/package.json",
     "@event-calendar/build/dist/event-calendar.min.css": "calendar/event-calendar.min.css",
     "@event-calendar/build/dist/event-calendar.min.js": "calendar/event-calendar.min.js",
+    "@kubevirt-ui-ext/vnc-keymaps/dist/index.js": "vnc-keymaps/index.js",
+    "@kubevirt-ui-ext/vnc-keymaps/LICENSE": "vnc-keymaps/LICENSE",
     "@novnc/novnc/core": "novnc/core",
     "@novnc/novnc/vendor": "novnc/vendor",
     "@novnc/novnc/LICENSE.txt": "novnc/LICENSE.txt",
