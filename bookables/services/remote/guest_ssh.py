@@ -1,0 +1,180 @@
+"""The site's own SSH login to a guest, which the terminal and the files share.
+
+A guest's owner controls its SSH server, so every answer is awaited for a limited time only.
+"""
+
+import asyncio
+import socket
+from collections.abc import Coroutine, Iterator
+from contextlib import aclosing, contextmanager, suppress
+from typing import Any, TypeVar
+
+import asyncssh
+
+from bookables.errors import Conflict, Unreachable
+from bookables.services.remote.gateway import Visit
+
+T = TypeVar("T")
+
+SSH_PORT = 22
+ANSWER_SECONDS = 30
+# This is the most output that a guest may send ahead of the browser. It is small, so that Ctrl+C
+# stops a flood at once.
+TERMINAL_WINDOW_BYTES = 128 * 1024
+
+_unattended: set[asyncio.Task[Any]] = set()
+
+
+class KeyRefused(Unreachable):
+    """The guest's SSH server does not accept the site's key."""
+
+
+class BadAnswer(Unreachable):
+    """The guest's SSH server was reached, but fell silent, hung up or made no sense."""
+
+
+class GuestLogin:
+    """One visit's SSH connection and SFTP session. Each is opened again if it has dropped."""
+
+    def __init__(self, visit: Visit) -> None:
+        self._visit = visit
+        self._connection: asyncio.Task[asyncssh.SSHClientConnection] | None = None
+        self._sftp: asyncio.Task[asyncssh.SFTPClient] | None = None
+        self._sftp_ended: asyncio.Task[None] | None = None
+
+    async def open_shell(self, columns: int, rows: int) -> asyncssh.SSHClientProcess[bytes]:
+        connection = await self._connect()
+        opening = connection.create_process(
+            term_type="xterm-256color",
+            term_size=(columns, rows),
+            encoding=None,
+            stderr=asyncssh.STDOUT,
+            window=TERMINAL_WINDOW_BYTES,
+        )
+        with as_guest_errors():
+            async with asyncio.timeout(ANSWER_SECONDS):
+                return await opening
+
+    async def sftp(self) -> asyncssh.SFTPClient:
+        ended = self._sftp_ended and self._sftp_ended.done()
+        if self._sftp is None or _has_failed(self._sftp) or ended:
+            self._sftp, self._sftp_ended = in_background(self._open_sftp()), None
+        return await asyncio.shield(self._sftp)
+
+    def give_up_on(self, sftp: asyncssh.SFTPClient) -> None:
+        """Makes the next request open a new session, since a stuck one would block that too."""
+        with suppress(OSError):
+            sftp.exit()
+        if _result_of(self._sftp) is sftp:
+            self._sftp = None
+
+    async def aclose(self) -> None:
+        if connection := _result_of(self._connection):
+            connection.abort()
+
+    async def _connect(self) -> asyncssh.SSHClientConnection:
+        # Requests share one attempt, so a silent guest keeps them all waiting only once.
+        known = _result_of(self._connection)
+        if not self._connection or _has_failed(self._connection) or (known and known.is_closed()):
+            self._connection = in_background(self._log_in())
+        return await asyncio.shield(self._connection)
+
+    async def _log_in(self) -> asyncssh.SSHClientConnection:
+        guest = self._visit.guest
+        if guest.secrets is None:
+            raise Conflict("The site's secret key has changed, so its key to this desktop is lost.")
+        stream = await self._visit.connect(SSH_PORT)
+        try:
+            with as_guest_errors():
+                return await _log_in(stream, guest.account, guest.secrets.ssh_private_key)
+        except BaseException:
+            stream.close()
+            raise
+
+    async def _open_sftp(self) -> asyncssh.SFTPClient:
+        connection = await self._connect()
+        with as_guest_errors():
+            try:
+                async with asyncio.timeout(ANSWER_SECONDS):
+                    sftp = await connection.start_sftp_client(path_encoding=None)
+            except (asyncssh.ChannelOpenError, asyncssh.SFTPError) as error:
+                raise BadAnswer(
+                    "The desktop's SSH server did not start SFTP, which files need. It may lack "
+                    "SFTP, or have too many terminals open, or your shell's start-up files may "
+                    "print text."
+                ) from error
+        self._sftp_ended = in_background(sftp.wait_closed())
+        return sftp
+
+
+async def login_of(visit: Visit) -> GuestLogin:
+    return await visit.keep(GuestLogin, lambda: aclosing(GuestLogin(visit)))
+
+
+def in_background(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    """Starts work that nobody need wait for. It ends with its connection at the latest."""
+
+    def forget(task: asyncio.Task[T]) -> None:
+        _unattended.discard(task)
+        # Reading the error keeps asyncio from logging it.
+        _has_failed(task)
+
+    task = asyncio.create_task(work)
+    _unattended.add(task)
+    task.add_done_callback(forget)
+    return task
+
+
+@contextmanager
+def as_guest_errors() -> Iterator[None]:
+    """Puts a failure of SSH into words for the desktop's user."""
+    try:
+        yield
+    except TimeoutError:
+        raise BadAnswer(f"The desktop's SSH server did not answer in {ANSWER_SECONDS} s.") from None
+    except asyncssh.PermissionDenied as error:
+        raise KeyRefused("The desktop does not accept the site's key.") from error
+    except asyncssh.ChannelOpenError as error:
+        raise BadAnswer(
+            "The desktop's SSH server refused another session. Close some of its terminals."
+        ) from error
+    except (
+        OSError,
+        asyncssh.ConnectionLost,
+        asyncssh.SFTPConnectionLost,
+        asyncssh.SFTPNoConnection,
+    ) as error:
+        raise BadAnswer("The connection to the desktop was lost.") from error
+    # AsyncSSH raises ValueError for a packet that it cannot decode.
+    except (asyncssh.Error, ValueError) as error:
+        raise BadAnswer("The desktop's SSH server gave an answer that makes no sense.") from error
+
+
+async def _log_in(stream: socket.socket, account: str, key: bytes) -> asyncssh.SSHClientConnection:
+    return await asyncssh.connect(
+        sock=stream,
+        username=account,
+        client_keys=[key],
+        preferred_auth="publickey",
+        # The gateway has already made sure which guest this is, and a reset changes its host key.
+        known_hosts=None,
+        # Without these, AsyncSSH would use the SSH files and the agent of the server's account.
+        config=None,
+        agent_path=None,
+        gss_host=None,
+        x509_trusted_certs=None,
+        x509_trusted_cert_paths=[],
+        # AES costs AsyncSSH much less processor time than its first choice, ChaCha20.
+        encryption_algs="^aes128-gcm@openssh.com,aes128-ctr",
+        compression_algs=None,
+        connect_timeout=ANSWER_SECONDS,
+        keepalive_interval=ANSWER_SECONDS / 2,
+    )
+
+
+def _has_failed(task: asyncio.Task[Any]) -> bool:
+    return task.done() and (task.cancelled() or task.exception() is not None)
+
+
+def _result_of(task: asyncio.Task[T] | None) -> T | None:
+    return task.result() if task and task.done() and not _has_failed(task) else None

@@ -1,0 +1,48 @@
+// Connects a page that works over SSH whenever its desktop is on, and shows why it cannot.
+//
+// The data-link attribute of #console is "connected", or names a part of remote/ssh_frame.html's cover.
+const page = document.getElementById("console");
+const BOOT_SECONDS = 45;
+const RETRY_MS = 1500;
+// An SSH server may lock out an address whose logins fail often.
+const RETRY_REFUSED_MS = 8000;
+
+export const SITE_LOST = { code: "site_lost", detail: "The connection to the site was lost." };
+export const isPowered = () => document.getElementById("status").dataset.powered === "yes";
+
+let waitingSince = null;
+let shown = null;
+
+function draw() {
+  if (!shown) return;
+  const seconds = Math.round((Date.now() - waitingSince) / 1000);
+  const silent = seconds < BOOT_SECONDS ? "booting" : "silent";
+  page.dataset.link = { silent, key_refused: "key_refused" }[shown.code] ?? "failed";
+  const texts = { "[data-detail]": shown.detail, "[data-waited]": `Waited ${seconds < 120 ? `${seconds} s` : `${Math.floor(seconds / 60)} min`}.` };
+  for (const [selector, text] of Object.entries(texts)) {
+    for (const part of page.querySelectorAll(selector)) if (part.textContent !== text) part.textContent = text;
+  }
+}
+
+function showLink(link) {
+  shown = waitingSince = null;
+  page.dataset.link = link;
+}
+
+export const showConnected = () => showLink("connected");
+
+// Calls `connect` again and again. It resolves when its connection has failed or ended, with the problem if any.
+export async function stayConnected(connect) {
+  showLink("connecting");
+  setInterval(draw, 1000);
+  document.addEventListener("refreshed", () => isPowered() || showLink("connecting"));
+  for (;;) {
+    while (!isPowered()) await new Promise((resolve) => document.addEventListener("refreshed", resolve, { once: true }));
+    const problem = await connect();
+    if (!problem) continue;
+    shown = problem;
+    waitingSince ??= Date.now();
+    draw();
+    await new Promise((resolve) => setTimeout(resolve, problem.code === "key_refused" ? RETRY_REFUSED_MS : RETRY_MS));
+  }
+}
