@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import os
+import re
 import secrets
 import tempfile
 from dataclasses import dataclass
@@ -29,6 +30,10 @@ class Settings:
     # trusted.
     trusted_proxies: str = ""
     requests_per_minute: int = 6000
+    # Where people's computers find the jump host. With no port, the site has none. With no host, it
+    # has the name by which they reach the site.
+    ssh_host: str | None = None
+    ssh_port: int | None = None
 
     @classmethod
     def from_environment(cls, default_home: str = "bookables") -> "Settings":
@@ -38,7 +43,15 @@ class Settings:
         rate = os.environ.get("BOOKABLES_REQUESTS_PER_MINUTE") or str(cls.requests_per_minute)
         if not rate.isdecimal() or not int(rate):
             raise SetupError("BOOKABLES_REQUESTS_PER_MINUTE must be a number, 1 or more.")
+        ssh_host = os.environ.get("BOOKABLES_SSH_HOST")
+        if ssh_host and not re.fullmatch(r"\w[\w.-]*|[\da-fA-F]*(:[\da-fA-F]*){2,7}", ssh_host):
+            raise SetupError("BOOKABLES_SSH_HOST must be a host name or an address, with no port.")
+        ssh_port = os.environ.get("BOOKABLES_SSH_PORT")
+        if ssh_port and not (ssh_port.isdecimal() and 0 < int(ssh_port) <= 65535):
+            raise SetupError("BOOKABLES_SSH_PORT must be a number from 1 to 65535.")
         return cls(
+            ssh_host=ssh_host or None,
+            ssh_port=int(ssh_port) if ssh_port else None,
             requests_per_minute=int(rate),
             home=home.expanduser().resolve(),
             outside_database_url=os.environ.get("BOOKABLES_DATABASE_URL") or None,

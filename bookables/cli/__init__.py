@@ -31,6 +31,7 @@ COMMANDS = {
     "restore": "backups",
     "scheduler": "serving",
     "serve": "serving",
+    "ssh": "serving",
     "token": "accounts",
     "users": "roster",
     "web": "serving",

@@ -11,6 +11,7 @@ from typing import Any
 import click
 from sqlalchemy.orm import configure_mappers
 
+from bookables.application import create_headless_app
 from bookables.cli import main
 from bookables.cli.common import open_site, print_to_stderr
 from bookables.cli.supervisor import Child, hold_home, supervise
@@ -18,11 +19,13 @@ from bookables.errors import SetupError
 from bookables.services.admin.demo import set_up_demo
 from bookables.services.base.site import get_site
 from bookables.services.people import users
+from bookables.services.remote.jump_host import host_key
 from bookables.services.storage import host_specs
 from bookables.settings import Settings
 
 WEB_PROCESSES = max(2, min(4, os.cpu_count() or 1))
 WORKERS = 3
+SSH_PORT = 2222
 
 
 def listening_options(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -32,10 +35,20 @@ def listening_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return host(port(command))
 
 
+def jump_host_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds `--ssh-port` and `--ssh-host` to a command."""
+    port = click.option(
+        "--ssh-port", type=click.IntRange(0, 65535), help="Also run the SSH jump host on this port."
+    )
+    host = click.option("--ssh-host", help="Address for the jump host to bind, if not --host.")
+    return port(host(command))
+
+
 @click.command()
 @listening_options
+@jump_host_options
 @click.option("--remove", is_flag=True, help="Remove the demo's desktops and data, and exit.")
-def demo(host: str, port: int, remove: bool) -> None:
+def demo(host: str, port: int, ssh_port: int | None, ssh_host: str | None, remove: bool) -> None:
     """Serve a sample campus, and print its address and logins."""
     settings = Settings.from_environment(default_home="bookables-demo")
     with hold_home(settings):
@@ -46,14 +59,16 @@ def demo(host: str, port: int, remove: bool) -> None:
         with open_site(settings):
             host_specs.prepare_local_node(print_to_stderr, always=True)
             logins = set_up_demo()
+            ssh_listener = _listen_for_ssh(ssh_host or host, ssh_port)
         lines = ["", "Sign in as:", *(f"  {name:<8} {word}" for name, word in logins.items()), ""]
-        _run_all_parts(settings, listener, WORKERS, "\n".join(lines))
+        _run_all_parts(settings, listener, ssh_listener, WORKERS, "\n".join(lines))
 
 
 @click.command()
 @listening_options
+@jump_host_options
 @click.option("--workers", type=click.IntRange(1, 64), default=WORKERS, show_default=True)
-def serve(host: str, port: int, workers: int) -> None:
+def serve(host: str, port: int, ssh_port: int | None, ssh_host: str | None, workers: int) -> None:
     """Run web, scheduler, workers and, if none is set, a private Redis."""
     settings = Settings.from_environment()
     with hold_home(settings):
@@ -64,7 +79,8 @@ def serve(host: str, port: int, workers: int) -> None:
             except SetupError as error:
                 print_to_stderr(f"Warning: {error}")
             hint = "" if users.has_admin() else "Create an admin: bookables admin create NAME"
-        _run_all_parts(settings, listener, workers, hint)
+            ssh_listener = _listen_for_ssh(ssh_host or host, ssh_port)
+        _run_all_parts(settings, listener, ssh_listener, workers, hint)
 
 
 @click.command()
@@ -77,6 +93,33 @@ def web(host: str, port: int, processes: int, socket_fd: int | None) -> None:
 
     descriptor = _listen(host, port).detach() if socket_fd is None else socket_fd
     run_server(Settings.from_environment(), descriptor, processes)
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", show_default=True, help="Address to bind.")
+@click.option(
+    "--port",
+    type=click.IntRange(1, 65535),
+    help=f"Port to bind.  [default: BOOKABLES_SSH_PORT, or {SSH_PORT}]",
+)
+@click.option("--new-host-key", is_flag=True, help="Replace the jump host's key, and exit.")
+@click.option("--socket-fd", type=int, hidden=True)
+def ssh(host: str, port: int | None, new_host_key: bool, socket_fd: int | None) -> None:
+    """Serve the SSH jump host."""
+    from bookables.services.remote.jump_host.server import run_jump_host
+
+    settings = Settings.from_environment()
+    with open_site(settings):
+        if new_host_key:
+            host_key.replace()
+            click.echo(f"The new key is {host_key.fingerprint()}. Restart the jump host to use it.")
+            return
+        key = host_key.private_key()
+    if socket_fd is None:
+        listener = _listen(host, port or settings.ssh_port or SSH_PORT)
+    else:
+        listener = socket.socket(fileno=socket_fd)
+    run_jump_host(create_headless_app(settings), key, listener)
 
 
 @click.command()
@@ -107,8 +150,23 @@ def _listen(host: str, port: int) -> socket.socket:
         raise SetupError(f"Cannot listen on {host}:{port}: {reason}.") from error
 
 
-def _run_all_parts(settings: Settings, listener: socket.socket, workers: int, hint: str) -> None:
-    """Runs web, scheduler, workers and any private Redis as children, until a signal stops it."""
+def _listen_for_ssh(host: str, port: int | None) -> socket.socket | None:
+    """Returns the jump host's socket, if a port was asked for. Call it with the site open."""
+    if port is None:
+        return None
+    # A lost key is reported once here, and not at every restart of the child.
+    host_key.private_key()
+    return _listen(host, port)
+
+
+def _run_all_parts(
+    settings: Settings,
+    listener: socket.socket,
+    ssh_listener: socket.socket | None,
+    workers: int,
+    hint: str,
+) -> None:
+    """Runs each part of the site and any private Redis as children, until a signal stops it."""
     # This code is loaded before the parts are forked, so that they share one copy in memory.
     from bookables.web import blueprints_in
 
@@ -118,15 +176,23 @@ def _run_all_parts(settings: Settings, listener: socket.socket, workers: int, hi
     host_specs.load_drivers()
     configure_mappers()
 
-    def command(*arguments: str) -> None:
-        listener.close()
-        main(arguments)
+    def command(*arguments: str, serving: socket.socket | None = None) -> None:
+        handed_over = [f"--socket-fd={serving.detach()}"] if serving else []
+        for other in filter(None, (listener, ssh_listener)):
+            other.close()
+        main([*arguments, *handed_over])
 
     children = [
-        Child("web", lambda: main(["web", f"--socket-fd={listener.detach()}"])),
+        Child("web", partial(command, "web", serving=listener)),
         Child("scheduler", partial(command, "scheduler")),
         Child("worker", partial(command, "worker", f"--processes={workers}")),
     ]
+    if ssh_listener:
+        children.append(Child("jump host", partial(command, "ssh", serving=ssh_listener)))
+        ssh_host, ssh_port = ssh_listener.getsockname()[:2]
+        # The children read their settings from the environment, and the pages need the port.
+        os.environ["BOOKABLES_SSH_PORT"] = str(settings.ssh_port or ssh_port)
+        hint = f"Its SSH jump host listens on {ssh_host}, port {ssh_port}.\n{hint}"
     redis = None
     if not settings.outside_redis_url:
         words = _redis_command(settings)

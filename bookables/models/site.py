@@ -2,7 +2,7 @@
 
 from zoneinfo import ZoneInfo
 
-from sqlalchemy import CheckConstraint, String
+from sqlalchemy import CheckConstraint, String, Text
 from sqlalchemy.orm import Mapped, mapped_column
 
 from bookables.core.zones import zone_named
@@ -30,6 +30,8 @@ class Site(Base):
     application_xids: Mapped[str] = mapped_column(String(500), default="")
     sample_days: Mapped[int] = mapped_column(default=7)
     is_demo: Mapped[bool] = mapped_column(default=False)
+    # The jump host's private key, encrypted. It is empty until the jump host first starts.
+    sealed_ssh_host_key: Mapped[str] = mapped_column("ssh_host_key", Text, server_default="")
 
     @property
     def zone(self) -> ZoneInfo:

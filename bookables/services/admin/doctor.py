@@ -13,6 +13,7 @@ from sqlalchemy.exc import DBAPIError
 from bookables import broker
 from bookables.core.zones import zone_named
 from bookables.db import db, stop_reading
+from bookables.errors import Unreachable
 from bookables.models.courses import Series
 from bookables.models.hardware import Node
 from bookables.models.people import User
@@ -22,8 +23,9 @@ from bookables.services.base import isolation, wording
 from bookables.services.base.isolation import duty_name, row_name
 from bookables.services.hardware import catalog
 from bookables.services.monitoring import site_health
+from bookables.services.remote.jump_host import host_key, probe
 from bookables.services.storage import host_specs
-from bookables.settings import Settings, packaged
+from bookables.settings import Settings, current_settings, packaged
 from hypervisor import helper_build
 from hypervisor.connect import open_host
 from hypervisor.errors import HostError
@@ -59,7 +61,7 @@ def examine() -> Iterator[tuple[str, list[Finding]]]:
         [
             database,
             _redis(),
-            *([] if database.fix else [*_processes(), *_stored_rows(), *_secrets()]),
+            *([] if database.fix else [*_processes(), *_stored_rows(), *_secrets(), *_jump_host()]),
         ],
     )
     if database.fix:
@@ -124,6 +126,25 @@ def _secrets() -> Iterator[Finding]:
     fix = "Put back the former secret key, or enter it again under Settings."
     for name in stored_secrets.undecryptable():
         yield Finding("secrets", f"The site's secret key does not open {name}.", fix)
+
+
+def _jump_host() -> Iterator[Finding]:
+    """Looks for the jump host where the pages send people, or on loopback if it has no name."""
+    settings = current_settings()
+    if host_key.is_lost():
+        yield Finding("jump host", host_key.LOST, host_key.LOST_FIX)
+    elif settings.ssh_port:
+        host, port = settings.ssh_host or "127.0.0.1", settings.ssh_port
+        fix = "Restart `bookables ssh`, and check BOOKABLES_SSH_HOST and BOOKABLES_SSH_PORT."
+        try:
+            found = probe.fingerprint_at(host, port)
+        except Unreachable as error:
+            yield Finding("jump host", str(error), fix)
+            return
+        if found == host_key.fingerprint():
+            yield Finding("jump host", f"It answers at {host}, port {port}, with the key {found}.")
+        else:
+            yield Finding("jump host", f"The server at {host}, port {port}, has another key.", fix)
 
 
 def _check_node(config: HostConfig) -> list[Finding]:

@@ -8,6 +8,7 @@ from bookables.db import db, fetch_all, require_writing
 from bookables.models.deliveries import Webhook
 from bookables.models.desktops import Desktop
 from bookables.models.integrations import Integration
+from bookables.models.site import Site
 from bookables.sealing import seal, unseal
 from bookables.services.people import campus_servers
 
@@ -17,6 +18,7 @@ _COLUMNS = (
     Webhook.sealed_secret,
     Desktop.sealed_guest_password,
     Desktop.sealed_guest_secret,
+    Site.sealed_ssh_host_key,
 )
 
 

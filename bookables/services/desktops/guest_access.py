@@ -19,6 +19,8 @@ from bookables.services.desktops import desktop_limits
 from bookables.services.storage import storage_pools, templates
 from hypervisor.model import GUEST_VNC_PORTS, LINUX_HOOK, WINDOWS_HOOK
 
+RDP_PORT = 3389
+
 
 @dataclass(frozen=True)
 class ConnectionInfo:
@@ -39,16 +41,20 @@ class ConnectionInfo:
         """Returns the contents of a Remote Desktop connection file."""
         if self.address is None:
             raise Conflict("The desktop has no address just now.")
-        host = f"[{self.address}]" if ":" in self.address else self.address
-        lines = (
-            f"full address:s:{host}:3389",
-            f"username:s:{self.user}",
-            "prompt for credentials:i:1",
-            "screen mode id:i:2",
-            "dynamic resolution:i:1",
-            "redirectclipboard:i:1",
-        )
-        return "".join(f"{line}\r\n" for line in lines)
+        return rdp_file(self.address, RDP_PORT, self.user)
+
+
+def rdp_file(address: str, port: int, user: str) -> str:
+    host = f"[{address}]" if ":" in address else address
+    lines = (
+        f"full address:s:{host}:{port}",
+        f"username:s:{user}",
+        "prompt for credentials:i:1",
+        "screen mode id:i:2",
+        "dynamic resolution:i:1",
+        "redirectclipboard:i:1",
+    )
+    return "".join(f"{line}\r\n" for line in lines)
 
 
 def connection_info(actor: User, desktop: Desktop) -> ConnectionInfo:

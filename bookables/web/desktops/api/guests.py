@@ -15,7 +15,7 @@ from bookables.web.base import shared_blueprints
 from bookables.web.base.api_schemas import Json, number
 from bookables.web.base.security import actor
 from bookables.web.desktops.api.desktops import Desktop
-from bookables.web.desktops.pages.guests import rdp_response
+from bookables.web.desktops.pages.guests import jump_host_instructions, rdp_response
 
 blueprint = shared_blueprints.GUESTS_API
 
@@ -32,12 +32,30 @@ class SshKeys(Schema):
     keys = fields.List(fields.String(), required=True)
 
 
+class RdpChoice(Schema):
+    jump_host = fields.Boolean(load_default=False)
+
+
+class JumpHost(Schema):
+    """The lines that reach a desktop from anywhere, through the site's SSH jump host."""
+
+    host = fields.String()
+    port = fields.Integer()
+    fingerprint = fields.String(allow_none=True)
+    target = fields.String()
+    ssh = fields.String()
+    scp = fields.String()
+    ssh_config = fields.String()
+    rdp_forward = fields.String()
+
+
 class Connection(Schema):
     address = fields.String(allow_none=True)
     ssh = fields.String(allow_none=True)
     user = fields.String()
     password = fields.String(allow_none=True)
     hook = fields.String()
+    jump_host = fields.Nested(JumpHost, allow_none=True)
 
 
 class Footprint(Schema):
@@ -80,15 +98,18 @@ def choose_console(name: str, json_data: Json) -> desktop_status.Status:
 
 @blueprint.get("/desktops/<name>/connection")
 @blueprint.output(Connection)
-def get_connection(name: str) -> guest_access.ConnectionInfo:
-    """How to connect to a desktop. Only its owner gets the password."""
-    return guest_access.connection_info(actor(), desktops.get_named(actor(), name))
+def get_connection(name: str) -> Json:
+    """How to connect to a desktop. Only its owner gets the password and the jump host's lines."""
+    desktop = desktops.get_named(actor(), name)
+    direct = guest_access.connection_info(actor(), desktop)
+    return vars(direct) | {"ssh": direct.ssh, "jump_host": jump_host_instructions(desktop)}
 
 
 @blueprint.get("/desktops/<name>/desktop.rdp")
-def get_rdp_file(name: str) -> Response:
-    """A file for Remote Desktop clients"""
-    return rdp_response(desktops.get_named(actor(), name))
+@blueprint.input(RdpChoice, location="query")
+def get_rdp_file(name: str, query_data: Json) -> Response:
+    """A file for Remote Desktop clients. With `jump_host`, it uses the `rdp_forward` line."""
+    return rdp_response(desktops.get_named(actor(), name), via_jump_host=query_data["jump_host"])
 
 
 @blueprint.get("/me/ssh-keys")

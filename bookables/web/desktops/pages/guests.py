@@ -1,14 +1,18 @@
 """Pages for a desktop's guest: its reset, data disk, RDP file and its owner's SSH keys."""
 
+from urllib.parse import urlsplit
+
 from flask import Response, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from wtforms import TextAreaField
 
 from bookables.core.guests import fingerprint, host_name
+from bookables.errors import Conflict
 from bookables.models.desktops import Desktop
 from bookables.services.base import permissions
 from bookables.services.bookings import check_ins
 from bookables.services.desktops import desktop_limits, guest_access, resets
+from bookables.services.remote.jump_host import instructions
 from bookables.services.storage import templates
 from bookables.web.base import shared_blueprints
 from bookables.web.base.forms import Form, NumberField, flashing_errors
@@ -19,13 +23,14 @@ blueprint.add_app_template_global(guest_access.connection_info, "connection_info
 blueprint.add_app_template_global(desktop_limits.usage_of, "desktop_usage_of")
 blueprint.add_app_template_global(desktop_limits.most_desktops, "most_desktops")
 blueprint.add_app_template_global(templates.may_author, "may_author")
+blueprint.add_app_template_global(instructions.is_offered, "has_jump_host")
 
 
 class KeysForm(Form):
     keys = TextAreaField(
         "Public keys",
-        description="One a line, as in ~/.ssh/id_ed25519.pub. Linux desktops get them at their "
-        "next start.",
+        description="One a line, as in ~/.ssh/id_ed25519.pub. If you have none, ssh-keygen -t "
+        "ed25519 makes one. Linux desktops get them at their next start.",
     )
 
 
@@ -33,17 +38,28 @@ class DataDiskForm(Form):
     data_gib = NumberField("Size", default=20)
 
 
-def rdp_response(desktop: Desktop) -> Response:
+@blueprint.app_template_global()
+def jump_host_instructions(desktop: Desktop) -> instructions.Instructions | None:
+    return instructions.for_desktop(actor(), desktop, urlsplit(request.host_url).hostname or "")
+
+
+def rdp_response(desktop: Desktop, *, via_jump_host: bool) -> Response:
     """Returns a desktop's .rdp file. Downloading it counts as checking in."""
     headers = {"Content-Disposition": f'attachment; filename="{host_name(desktop.name)}.rdp"'}
-    text = guest_access.connection_info(actor(), desktop).rdp()
+    if not via_jump_host:
+        text = guest_access.connection_info(actor(), desktop).rdp()
+    elif jump_host := jump_host_instructions(desktop):
+        text = jump_host.rdp()
+    else:
+        raise Conflict("This site has no jump host, or the desktop is not yours.")
     check_ins.claim(actor(), desktop.id)
     return Response(text, 200, headers, "application/x-rdp")
 
 
 @blueprint.get("/desktops/<id:desktop_id>/desktop.rdp")
 def rdp(desktop_id: int) -> Response:
-    return rdp_response(permissions.get_desktop(actor(), desktop_id))
+    desktop = permissions.get_desktop(actor(), desktop_id)
+    return rdp_response(desktop, via_jump_host=request.args.get("jump_host") == "true")
 
 
 @blueprint.post("/desktops/<id:desktop_id>/reset")
