@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import os
 import re
+import signal
 import socket
 import subprocess
 from contextlib import closing, contextmanager, suppress
@@ -41,7 +42,7 @@ def lab(request):
         options = f"--port={site.port}", f"--ssh-port={port}", "--workers=1"
         site.start("serve", *BOOKABLES, "serve", *options)
         eventually(lambda: answers(site.url) and not site.down())
-        laptop = Laptop(site.folder / "laptop", unused_keys=8)
+        laptop = Laptop(site.folder / "laptop", unused_keys=3)
         assert site.api(OWNER, "PUT", "/me/ssh-keys", keys=[laptop.public_key])[0] == 200
         times = {"start": at("09:00").isoformat(), "end": at("12:00").isoformat()}
         assert site.api(OWNER, "POST", "/bookings", desktop=DESKTOP, **times)[0] == 201
@@ -132,9 +133,9 @@ def test_a_closed_port_is_named(lab):
     assert "Nothing listens on port 81" in lab.laptop.refusal(f"ssh -W nuria-s-pc:81 {lab.login}")
 
 
-def connect(lab):
+def connect(lab, **more):
     keys = {"client_keys": [lab.laptop.key_file], "known_hosts": None, "agent_path": None}
-    return asyncssh.connect("127.0.0.1", lab.port, username=OWNER, config=None, **keys)
+    return asyncssh.connect("127.0.0.1", lab.port, username=OWNER, config=None, **keys, **more)
 
 
 async def stays_below_the_limit(lab, sent):
@@ -162,10 +163,9 @@ def test_a_reader_that_stops_holds_back_its_sender_and_nobody_else(lab):
 
     async def work():
         count.write_text("")
-        async with connect(lab) as stalled, connect(lab) as sender:
+        async with connect(lab, sock=ours) as stalled, connect(lab) as sender:
             await stalled.open_connection(DESKTOP, ZEROS, window=2**31)
-            loop = asyncio.get_running_loop()
-            loop.remove_reader(stalled.get_extra_info("socket").fileno())
+            line.send_signal(signal.SIGSTOP)
             _, writer = await sender.open_connection(DESKTOP, DEAF)
             uploading = asyncio.create_task(upload(writer))
             assert await stays_below_the_limit(lab, lambda: len(count.read_text()) * 1_000_000)
@@ -174,7 +174,13 @@ def test_a_reader_that_stops_holds_back_its_sender_and_nobody_else(lab):
             stalled.abort()
             sender.abort()
 
-    run_async(work())
+    ours, theirs = socket.socketpair()
+    command = f"busybox nc 127.0.0.1 {lab.port}".split()
+    with theirs, subprocess.Popen(command, stdin=theirs, stdout=theirs) as line:
+        try:
+            run_async(work())
+        finally:
+            line.kill()
 
 
 @pytest.mark.long
