@@ -3,7 +3,7 @@
 import secrets
 from enum import StrEnum
 
-from sqlalchemy import ForeignKey, String, Text
+from sqlalchemy import ForeignKey, String, Text, true
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from bookables.db import Base
@@ -14,6 +14,14 @@ from bookables.models.people import User
 from bookables.models.storage import StoragePool
 from bookables.models.templates import Firmware, Template, TemplateVersion
 from bookables.sealing import seal, unseal
+
+
+def new_guest_password() -> str:
+    return seal(secrets.token_hex(6))
+
+
+def new_guest_secret() -> str:
+    return seal(secrets.token_hex(32))
 
 
 class Power(StrEnum):
@@ -66,11 +74,11 @@ class Desktop(Base):
     # Whether an admin has confirmed that its node is off, so that another node may take it over.
     released: Mapped[bool] = mapped_column(default=False)
     sealed_guest_password: Mapped[str] = mapped_column(
-        "guest_password", Text, default=lambda: seal(secrets.token_hex(6))
+        "guest_password", Text, default=new_guest_password
     )
-    sealed_guest_secret: Mapped[str] = mapped_column(
-        "guest_secret", Text, default=lambda: seal(secrets.token_hex(32))
-    )
+    sealed_guest_secret: Mapped[str] = mapped_column("guest_secret", Text, default=new_guest_secret)
+    # Whether its seed disk lacks its present secrets, and must be written again before it starts.
+    seed_outdated: Mapped[bool] = mapped_column(default=False, server_default=true())
     # If this is set, the console shows the guest's own VNC server on that port.
     guest_vnc_port: Mapped[int | None]
     # The guest's network address, and whether it has a guest agent, as its node last reported.

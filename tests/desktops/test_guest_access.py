@@ -34,7 +34,8 @@ def test_a_linux_guest_is_seeded_with_its_name_user_and_keys(site):
     assert (config["hostname"], user["name"]) == ("nuria-s-pc-1", "u1")
     assert user["ssh_authorized_keys"] == [key]
     path = "/desktops/Núria's PC: %231/connection"
-    assert site.api("u1", "GET", path)[1]["password"] == user["plain_text_passwd"]
+    disk.get_file_from_iso_fp(password := io.BytesIO(), rr_path="/password")
+    assert site.api("u1", "GET", path)[1]["password"] == password.getvalue().decode().strip()
     assert site.api("root", "GET", path)[1]["password"] is None
 
 

@@ -15,7 +15,8 @@ from cryptography.hazmat.primitives.serialization import (
     PublicFormat,
 )
 
-from bookables.models.desktops import Desktop
+from bookables.db import require_writing
+from bookables.models.desktops import Desktop, new_guest_password, new_guest_secret
 
 
 @dataclass(frozen=True)
@@ -57,3 +58,15 @@ def secrets_of(desktop: Desktop) -> GuestSecrets | None:
     """Returns None if the site's secret key has changed since the desktop got its secrets."""
     secret = desktop.guest_secret
     return GuestSecrets(secret) if secret else None
+
+
+def replace_lost(desktop: Desktop) -> None:
+    """Replaces the secrets that the site can no longer decrypt. The guest has them once it boots.
+
+    The first password is set only on a new disk, so until then a new one would be shown in vain.
+    """
+    require_writing()
+    if desktop.guest_secret is None:
+        desktop.sealed_guest_secret, desktop.seed_outdated = new_guest_secret(), True
+    if desktop.guest_password is None and not desktop.has_disk:
+        desktop.sealed_guest_password = new_guest_password()

@@ -14,7 +14,7 @@ from bookables.services.desktops import desktops, node_moves
 from bookables.services.scheduler.steps.context import Step, StepGenerator, call_host
 from bookables.services.scheduler.steps.results import Done, Skip, StepResult, Wait, wait
 from bookables.services.series import boot_order
-from bookables.services.storage import host_specs, image_copies
+from bookables.services.storage import guest_secrets, host_specs, image_copies
 from hypervisor.errors import DomainMissing, HostError
 from hypervisor.interface import Host
 from hypervisor.model import DomainState
@@ -69,6 +69,7 @@ def power_up(step: Step) -> StepGenerator[StepResult]:
         return Skip("The desktop is on another node.")
     step.mark_begun()
     task_schedule.poll_node_soon(step.desktop.node_id)
+    yield from _update_seed(step)
     state = (yield from step.read_domain(first=Host.start)).state
     if state is DomainState.STARTING:
         return wait(1, "The desktop is starting.")
@@ -77,6 +78,16 @@ def power_up(step: Step) -> StepGenerator[StepResult]:
         # seem that the owner had turned the desktop off.
         raise HostError("The desktop stopped as soon as it was started.")
     return Done()
+
+
+def _update_seed(step: Step) -> StepGenerator[None]:
+    """Writes the desktop's seed disk again, if it lacks the secrets that the site has now."""
+    desktop = step.desktop
+    guest_secrets.replace_lost(desktop)
+    if desktop.seed_outdated:
+        if desktop.template and (spec := host_specs.spec_of(desktop)).login:
+            yield from call_host(Host.resize_desktop, spec)
+        desktop.seed_outdated = False
 
 
 def cancel_if_access_lost(booking: Booking) -> bool:

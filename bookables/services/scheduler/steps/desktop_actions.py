@@ -12,7 +12,7 @@ from bookables.services.desktops import desktops
 from bookables.services.scheduler.steps.booking_start import power_up
 from bookables.services.scheduler.steps.context import Step, StepGenerator, call_host
 from bookables.services.scheduler.steps.results import Done, Fail, Skip, StepResult, wait
-from bookables.services.storage import host_specs, image_copies
+from bookables.services.storage import guest_secrets, host_specs, image_copies
 from bookables.services.storage.storage_pools import DiskLocation
 from hypervisor.errors import HostError
 from hypervisor.interface import Host
@@ -40,6 +40,7 @@ def create_desktop(step: Step) -> StepGenerator[StepResult]:
         desktop.wipe = desktop.has_disk = False
     if waiting := _wait_for_image(step):
         return waiting
+    guest_secrets.replace_lost(desktop)
     spec = host_specs.spec_of(desktop)
     yield from call_host(Host.create_desktop, spec)
     if desktop.version_id != version_id:
