@@ -34,6 +34,8 @@ class Settings:
     # has the name by which they reach the site.
     ssh_host: str | None = None
     ssh_port: int | None = None
+    # Desktops' web apps get host names under this domain. With none, they cannot be opened.
+    apps_domain: str = ""
 
     @classmethod
     def from_environment(cls, default_home: str = "bookables") -> "Settings":
@@ -49,7 +51,14 @@ class Settings:
         ssh_port = os.environ.get("BOOKABLES_SSH_PORT")
         if ssh_port and not (ssh_port.isdecimal() and 0 < int(ssh_port) <= 65535):
             raise SetupError("BOOKABLES_SSH_PORT must be a number from 1 to 65535.")
+        apps_domain = os.environ.get("BOOKABLES_APPS_DOMAIN", "").lower().removeprefix("*.")
+        if not re.fullmatch(r"(([a-z0-9-]+\.)*[a-z][a-z0-9-]*)?", apps_domain):
+            raise SetupError(
+                "BOOKABLES_APPS_DOMAIN must be a domain, such as gpu-apps.example.net, "
+                "with no scheme or port."
+            )
         return cls(
+            apps_domain=apps_domain,
             ssh_host=ssh_host or None,
             ssh_port=int(ssh_port) if ssh_port else None,
             requests_per_minute=int(rate),

@@ -50,6 +50,8 @@ def jump_host_options(command: Callable[..., Any]) -> Callable[..., Any]:
 @click.option("--remove", is_flag=True, help="Remove the demo's desktops and data, and exit.")
 def demo(host: str, port: int, ssh_port: int | None, ssh_host: str | None, remove: bool) -> None:
     """Serve a sample campus, and print its address and logins."""
+    # Browsers take every name under localhost for their own computer, so this needs no DNS.
+    os.environ["BOOKABLES_APPS_DOMAIN"] = os.environ.get("BOOKABLES_APPS_DOMAIN") or "localhost"
     settings = Settings.from_environment(default_home="bookables-demo")
     with hold_home(settings):
         if remove:

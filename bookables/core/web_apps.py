@@ -39,6 +39,14 @@ class WebApp:
         return f"{self.name} ({self.kind}, port {self.port})"
 
 
+def app_on_port(apps: Sequence[WebApp], port: int) -> WebApp | None:
+    return next((app for app in apps if app.port == port), None)
+
+
+def streamed_desktop(apps: Sequence[WebApp]) -> WebApp | None:
+    return next((app for app in apps if app.kind is AppKind.SELKIES), None)
+
+
 def apps_problem(apps: Sequence[WebApp]) -> str | None:
     """Says what is wrong with a template's list of apps, or returns None if it is acceptable."""
     if len(apps) > MOST_APPS:

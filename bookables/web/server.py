@@ -10,14 +10,18 @@ import uvicorn
 from flask import Flask
 from gunicorn.app.base import BaseApplication
 from sqlalchemy.orm import configure_mappers
+from starlette.datastructures import Headers
+from starlette.responses import PlainTextResponse
 from starlette.routing import Router
 from starlette.types import Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 from uvicorn_worker import UvicornWorker
 
+from bookables.services.remote import app_origins
 from bookables.services.remote.gateway import Gateway
 from bookables.settings import Settings
 from bookables.web import create_app, modules_in
+from bookables.web.remote.app_proxy import origins
 from bookables.web.thread_pools import ThreadPools
 
 TICK_SECONDS = 0.5
@@ -41,7 +45,8 @@ class Worker(UvicornWorker):  # type: ignore[misc]
         "server_header": False,
         # VNC data is already compressed.
         "ws_per_message_deflate": False,
-        "ws_max_size": 1024 * 1024,
+        # Jupyter takes messages of up to 10 MiB from a browser, and Selkies of up to 8.
+        "ws_max_size": 16 * 1024 * 1024,
     }
 
     def run(self) -> None:
@@ -50,10 +55,11 @@ class Worker(UvicornWorker):  # type: ignore[misc]
 
 
 class Site:
-    """The ASGI application. It serves the streams' routes itself, and gives all else to Flask."""
+    """The ASGI application. It serves web apps and streams itself, and gives all else to Flask."""
 
     def __init__(self, app: Flask) -> None:
         self._app = app
+        self._settings: Settings = app.config["BOOKABLES"]
         self._gateway = Gateway(app)
         self._pages = ThreadPools(self._wsgi)
         routes = [route for module in modules_in("streams") for route in module.routes]
@@ -67,7 +73,15 @@ class Site:
 
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         scope["gateway"] = self._gateway
-        await self._router(scope, receive, send)
+        headers = Headers(scope=scope)
+        label = app_origins.label_in(self._settings, headers.get("host", ""))
+        if label is not None:
+            await origins.serve(label, scope, receive, send)
+        elif self._settings.apps_domain and _is_from_sibling(scope, headers):
+            refusal = PlainTextResponse("Only this site's own pages may send this request.", 403)
+            await refusal(scope, receive, send)
+        else:
+            await self._router(scope, receive, send)
 
     async def _serve_page(self, scope: Scope, receive: Receive, send: Send) -> None:
         serve = WebSocketClose() if scope["type"] == "websocket" else self._pages
@@ -78,6 +92,15 @@ class Site:
         if "CONTENT_LENGTH" not in environ:
             environ["wsgi.input_terminated"] = True
         return self._app(environ, start_response)
+
+
+def _is_from_sibling(scope: Scope, headers: Headers) -> bool:
+    """Tells whether a page on a sibling domain does more than link to the site.
+
+    That can be a guest's page, and a browser sends the site's cookie with all of its requests.
+    """
+    is_link = scope.get("method") == "GET" and headers.get("sec-fetch-dest") == "document"
+    return scope["type"] == "http" and headers.get("sec-fetch-site") == "same-site" and not is_link
 
 
 def run_server(settings: Settings, descriptor: int, processes: int) -> None:

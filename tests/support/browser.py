@@ -1,5 +1,6 @@
 """Chromium, from the distribution."""
 
+import re
 import shutil
 from contextlib import contextmanager
 from pathlib import Path
@@ -46,8 +47,9 @@ def signed_in(chromium, site, username, **options):
     page, faults = context.new_page(), []
     page.on("pageerror", lambda error: faults.append(str(error)))
     page.on("console", lambda said: "Content Security" in said.text and faults.append(said.text))
-    own = (site.url, "data:", "blob:")
-    page.on("request", lambda sent: sent.url.startswith(own) or faults.append(sent.url))
+    web_app = rf"http://[\w-]+\.localhost:{site.url.rpartition(':')[2]}/"
+    own = re.compile(f"{re.escape(site.url)}|{web_app}|data:|blob:")
+    page.on("request", lambda sent: own.match(sent.url) or faults.append(sent.url))
     page.goto("/")
     page.get_by_label("Username").fill(username)
     page.get_by_label("Password").fill(PASSWORD)

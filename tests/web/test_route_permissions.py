@@ -91,6 +91,7 @@ ADMIN += ["api_calendars.close_days", "api_calendars.import_*", "api_calendars.r
 ADMIN += ["nodes.*", "api_nodes.*", "api_domains.*", "api_demand.*"]
 OWNER += ["api_desktops.change_desktop", "api_bookings.get_booking_history"]
 OWNER += ["terminal.show", "files.show"]
+OWNER += ["apps.show"]
 # Open to all, but they need the provider's word or a feed's secret.
 SINGLE_SIGN_ON = ["auth.go_to_provider", "auth.come_back"]
 BY_SECRET = ["feeds.read"]
@@ -186,6 +187,7 @@ def things(site):
     site.api("root", "POST", "/webhooks/1/check")
     site.api("root", "POST", "/plans", card_ids=[1], profile=None, **SPAN)
     site.apply({"templates": [{"name": "CAD", "node": "node-1", "pool": "p", "volume": "v"}]})
+    site.api("root", "PATCH", "/templates/1", apps=[{"name": "App", "port": 1}])
     site.apply({"users": [{"username": "t1", "role": "teacher"}, *students(1, 1)]})
     book_class(site, profile="A40-48Q", last_day="2027-03-02")
 

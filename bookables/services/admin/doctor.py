@@ -1,5 +1,6 @@
 """Checks each part of a site, and says how to fix what is wrong. It changes nothing."""
 
+import socket
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -18,11 +19,13 @@ from bookables.models.courses import Series
 from bookables.models.hardware import Node
 from bookables.models.people import User
 from bookables.models.site import Site
+from bookables.models.templates import Template
 from bookables.services.admin import stored_secrets
 from bookables.services.base import isolation, wording
 from bookables.services.base.isolation import duty_name, row_name
 from bookables.services.hardware import catalog
 from bookables.services.monitoring import site_health
+from bookables.services.remote import app_origins
 from bookables.services.remote.jump_host import host_key, probe
 from bookables.services.storage import host_specs
 from bookables.settings import Settings, current_settings, packaged
@@ -62,6 +65,7 @@ def examine() -> Iterator[tuple[str, list[Finding]]]:
             database,
             _redis(),
             *([] if database.fix else [*_processes(), *_stored_rows(), *_secrets(), *_jump_host()]),
+            *([] if database.fix else [_apps_domain()]),
         ],
     )
     if database.fix:
@@ -120,6 +124,25 @@ def _stored_rows() -> Iterator[Finding]:
     for name in db.session.scalars(stored):
         if name and zone_named(name) is None:
             yield Finding("time zone", f"This server does not know “{name}”.", fix)
+
+
+def _apps_domain() -> Finding:
+    settings = current_settings()
+    domain = settings.apps_domain
+    if not domain:
+        own = db.session.scalars(select(Template).filter_by(deleted_at=None, built_in=False))
+        if names := [template.name for template in own if template.apps]:
+            text = f"They have no domain, so those of {', '.join(names)} cannot be opened."
+            return Finding("web apps", text, "Set BOOKABLES_APPS_DOMAIN. See docs/web-apps.md.")
+        return Finding("web apps", "They are off, since BOOKABLES_APPS_DOMAIN is not set.")
+    if app_origins.is_local(settings):
+        return Finding("web apps", f"They are under {domain}, so only this computer opens them.")
+    try:
+        socket.getaddrinfo(f"any-name.{domain}", None)
+    except (OSError, UnicodeError):
+        fix = f"Add a DNS record for *.{domain} that points at this site."
+        return Finding("web apps", f"Names under {domain} do not resolve.", fix)
+    return Finding("web apps", f"Names under {domain} resolve.")
 
 
 def _secrets() -> Iterator[Finding]:

@@ -4,7 +4,9 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from bookables.core.guests import account_name
+from bookables.core.web_apps import WebApp
 from bookables.errors import Conflict, Forbidden
+from bookables.models.desktops import Desktop
 from bookables.models.people import User
 from bookables.services.desktops import consoles
 from bookables.services.people import credentials
@@ -46,6 +48,7 @@ class Guest:
     secrets: GuestSecrets | None
     # Whether the visitor has access only as the teacher of the class that the desktop is in.
     as_teacher: bool
+    apps: list[WebApp]
 
 
 def require_user(visitor: Visitor) -> User:
@@ -71,4 +74,10 @@ def get_guest(actor: User, desktop_id: int, *, teachers: bool = False) -> Guest:
         account=account_name(desktop.owner.username),
         secrets=secrets_of(desktop),
         as_teacher=not consoles.may_open(actor, desktop),
+        apps=apps_of(desktop),
     )
+
+
+def apps_of(desktop: Desktop) -> list[WebApp]:
+    """Returns the web apps that its template lists now. An adopted domain has no template."""
+    return desktop.template.web_apps if desktop.template else []

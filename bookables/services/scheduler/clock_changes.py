@@ -15,6 +15,7 @@ from bookables import clock
 from bookables.core.lifecycle import BookingState
 from bookables.core.messages import Message
 from bookables.db import db, fetch_all, fetch_rows, writing
+from bookables.models.app_tickets import AppTicket
 from bookables.models.bookings import Booking
 from bookables.models.courses import Meeting
 from bookables.models.deliveries import Delivery, DeliveryState
@@ -91,7 +92,7 @@ def _latest_possible() -> dict[TimeColumn, datetime]:
     past: list[TimeColumn] = [Node.read_at, Card.missing_since, Card.queued_at, Meeting.checked_at]
     real_past: list[TimeColumn] = [
         *(Node.polled_at, Agent.read_at, Fleet.read_at, ClusterNode.read_at),
-        *(Desktop.power_read_at, ConsoleVisit.seen_at, SignInAttempt.at),
+        *(Desktop.power_read_at, ConsoleVisit.seen_at, SignInAttempt.at, AppTicket.issued_at),
     ]
     return {
         **dict.fromkeys(past, now),

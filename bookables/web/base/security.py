@@ -15,7 +15,7 @@ from bookables.core.text import MAX_INTEGER, is_plain
 from bookables.models.people import User
 from bookables.services.base import uploads
 from bookables.services.people import credentials
-from bookables.settings import Settings
+from bookables.settings import Settings, current_settings
 from bookables.web.base import unsent_forms
 from bookables.web.base.rate_limit import count_request
 
@@ -75,6 +75,11 @@ class _IdConverter(BaseConverter):
 
 
 class _SessionCookies(SecureCookieSessionInterface):
+    def get_cookie_name(self, app: Flask) -> str:
+        """Adds the prefix that stops a guest's page on a sibling domain from setting the cookie."""
+        is_exposed = request.is_secure and current_settings().apps_domain
+        return f"{'__Host-' if is_exposed else ''}{super().get_cookie_name(app)}"
+
     def get_cookie_secure(self, app: Flask) -> bool:
         """Marks the session cookie as secure whenever the request came over HTTPS."""
         return request.is_secure

@@ -43,7 +43,8 @@ async def visitor_of(connection: HTTPConnection) -> SignedIn:
 
     def read_cookie() -> SignedIn:
         cookie = {"Cookie": connection.headers.get("cookie", "")}
-        with gateway.app.test_request_context(headers=cookie):
+        scheme = "https" if connection.scope["scheme"] in ("https", "wss") else "http"
+        with gateway.app.test_request_context(base_url=f"{scheme}://site", headers=cookie):
             if not current_user.is_authenticated:
                 raise Forbidden("Sign in first.")
             return SignedIn(current_user.secret)
@@ -62,6 +63,11 @@ def require_own_page(connection: HTTPConnection) -> None:
     raise Forbidden("Only this site's own pages may send this request.")
 
 
+def closing_reason(text: str) -> str:
+    """Shortens the text to what fits in a WebSocket's closing frame."""
+    return text.encode()[:_LONGEST_REASON].decode(errors="ignore")
+
+
 def websocket_route(route: WebSocketView) -> WebSocketView:
     """Decorates a route for the site's own pages. It closes the WebSocket when the route ends.
 
@@ -76,7 +82,7 @@ def websocket_route(route: WebSocketView) -> WebSocketView:
             await route(websocket)
         except BookablesError as error:
             code = status.WS_1008_POLICY_VIOLATION
-            reason = str(error).encode()[:_LONGEST_REASON].decode(errors="ignore")
+            reason = closing_reason(str(error))
         except WebSocketDisconnect:
             return
         # The browser may have closed it already.

@@ -3,14 +3,17 @@
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
+from bookables.core.web_apps import streamed_desktop
 from bookables.errors import NotFound
 from bookables.services.classes import live, readiness
 from bookables.services.desktops import console_viewers
+from bookables.services.remote import access
 from bookables.services.series import series_lookup
 from bookables.web.base.formatting import count_of, format_span
 from bookables.web.base.forms import flashing_errors
 from bookables.web.base.security import actor
 from bookables.web.bookings.offers import to_displace
+from bookables.web.remote.app_frames import allow_app_frame
 
 blueprint = Blueprint("live_class", __name__, url_prefix="/dates/<id:meeting_id>")
 
@@ -31,15 +34,20 @@ def show(meeting_id: int) -> str:
 
 @blueprint.get("/screens/<id:desktop_id>")
 def watch(meeting_id: int, desktop_id: int) -> ResponseReturnValue:
-    """Shows a student's screen to a teacher."""
+    """Shows a student's streamed desktop to a teacher, or else the console."""
     meeting, _ = live.get_meeting(actor(), meeting_id)
-    if all(
-        b.desktop_id != desktop_id
-        for b in series_lookup.bookings_of(meeting, series_lookup.ALL_STATES)
-    ):
+    bookings = series_lookup.bookings_of(meeting, series_lookup.ALL_STATES)
+    seat = next((b.desktop for b in bookings if b.desktop_id == desktop_id), None)
+    if seat is None:
         raise NotFound("The class has no such desktop.")
-    desktop = console_viewers.in_class_of(actor(), desktop_id)
-    return render_template("classes/watch.html", meeting=meeting, desktop=desktop)
+    stream = streamed_desktop(access.apps_of(seat))
+    return render_template(
+        "classes/watch.html",
+        meeting=meeting,
+        seat=seat,
+        desktop=console_viewers.in_class_of(actor(), desktop_id),
+        stream=stream if stream and allow_app_frame() is None else None,
+    )
 
 
 @blueprint.post("/power/<any(on, off):wish>")

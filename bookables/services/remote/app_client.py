@@ -1,0 +1,123 @@
+"""The site's HTTP client for a guest's web app. It signs in for the visitor."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
+from http import HTTPStatus
+from typing import Any
+
+import aiohttp
+from aiohttp.client_proto import ResponseHandler
+from aiohttp.http import HttpProcessingError
+
+from bookables.core.web_apps import AppKind, WebApp, app_on_port
+from bookables.errors import Conflict, Forbidden, NotFound, Unreachable
+from bookables.services.remote.access import Guest, Visitor
+from bookables.services.remote.gateway import Gateway, GuestSilent, Visit
+
+# Every connection goes through the visit, so this name is never looked up.
+GUEST_HOST = "guest"
+PROBE_SECONDS = 10
+# An answer that has begun may pause for this long, as a stream of events does.
+IDLE_SECONDS = 3600
+# Further requests wait their turn.
+MOST_CONNECTIONS = 64
+_LONGEST_HEADER = 16 * 1024
+_STARTING = (HTTPStatus.BAD_GATEWAY, HTTPStatus.SERVICE_UNAVAILABLE, HTTPStatus.GATEWAY_TIMEOUT)
+
+
+@dataclass(frozen=True)
+class AppClient:
+    guest: Guest
+    app: WebApp
+    http: aiohttp.ClientSession
+    # The Authorization header to send, or None if the app has its own sign-in.
+    authorization: str | None
+
+    async def probe(self, host: str) -> None:
+        """Returns if the app answers at this host name. Raises `Unreachable` while it does not."""
+        headers = {"Host": host} | (
+            {"Authorization": self.authorization} if self.authorization else {}
+        )
+        with self.explaining_failures():
+            async with (
+                asyncio.timeout(PROBE_SECONDS),
+                self.http.get(
+                    f"http://{GUEST_HOST}/", headers=headers, allow_redirects=False
+                ) as answer,
+            ):
+                status = answer.status
+        if status in _STARTING:
+            raise GuestSilent(f"{self.app.name} answers that it is not ready (HTTP {status}).")
+        if self.authorization and status == HTTPStatus.UNAUTHORIZED:
+            raise Unreachable(f"{self.app.name} refuses the password that the site has for it.")
+
+    @contextmanager
+    def explaining_failures(self) -> Iterator[None]:
+        """Turns the errors of a silent or faulty app into ones that its user can read."""
+        name = self.app.name
+        try:
+            yield
+        except TimeoutError:
+            raise GuestSilent(f"{name} took too long to answer.") from None
+        except (aiohttp.ClientConnectionError, ConnectionError) as error:
+            raise GuestSilent(f"{name} closed the connection without an answer.") from error
+        except (aiohttp.ClientError, HttpProcessingError) as error:
+            raise Unreachable(f"The answer of {name} is not valid HTTP.") from error
+
+
+@asynccontextmanager
+async def open_app(
+    gateway: Gateway, visitor: Visitor, desktop_id: int, port: int, *, watching: bool
+) -> AsyncIterator[AppClient]:
+    """Runs the block for as long as the visitor may use the app, or with `watching` may watch."""
+    async with gateway.visit(visitor, desktop_id, teachers=watching) as visit:
+        guest = visit.guest
+        app = app_on_port(guest.apps, port)
+        if app is None:
+            raise NotFound("The desktop has no such app.")
+        authorization = _authorization(guest, app, watching)
+        http = await visit.keep(("web app", port), lambda: _new_session(visit, port))
+        yield AppClient(guest, app, http, authorization)
+
+
+def _authorization(guest: Guest, app: WebApp, watching: bool) -> str | None:
+    if watching and app.kind is not AppKind.SELKIES:
+        raise Forbidden("Only a streamed desktop can be watched.")
+    if app.kind is AppKind.WEB:
+        return None
+    if guest.secrets is None:
+        raise Conflict("The site's secret key has changed, so it cannot sign in to this desktop.")
+    if app.kind is AppKind.JUPYTER:
+        return f"token {guest.secrets.app_token}"
+    password = guest.secrets.viewer_token if watching else guest.secrets.app_token
+    return aiohttp.encode_basic_auth(guest.account, password)
+
+
+def _new_session(visit: Visit, port: int) -> aiohttp.ClientSession:
+    """Returns a client that keeps connections open, and leaves bodies and cookies as they are."""
+    return aiohttp.ClientSession(
+        connector=_GuestConnector(visit, port),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        auto_decompress=False,
+        skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
+        timeout=aiohttp.ClientTimeout(sock_read=IDLE_SECONDS),
+        max_line_size=_LONGEST_HEADER,
+        max_field_size=_LONGEST_HEADER,
+    )
+
+
+class _GuestConnector(aiohttp.BaseConnector):
+    """Connects to one port of one guest, whatever address a request or a redirect names."""
+
+    def __init__(self, visit: Visit, port: int) -> None:
+        super().__init__(limit=MOST_CONNECTIONS)
+        self._visit, self._port = visit, port
+
+    # aiohttp's manual names this as the method that a new kind of connector overrides.
+    async def _create_connection(self, *_args: Any, **_options: Any) -> ResponseHandler:
+        loop = asyncio.get_running_loop()
+        stream = await self._visit.connect(self._port)
+        _, protocol = await loop.create_connection(lambda: ResponseHandler(loop), sock=stream)
+        return protocol

@@ -1,0 +1,81 @@
+"""Carries a sign-in from the site to an app's origin, which gets none of the site's cookies.
+
+The site issues a ticket, and the browser exchanges it at the app's origin for a cookie. That
+cookie opens only this origin, and only for as long as the sign-in lasts.
+"""
+
+import json
+import secrets
+from dataclasses import dataclass
+from datetime import timedelta
+
+from sqlalchemy import delete, select
+
+from bookables import clock, sealing
+from bookables.db import db, writing
+from bookables.errors import Forbidden
+from bookables.models.app_tickets import AppTicket
+from bookables.services.people.credentials import digest
+from bookables.services.remote.access import SignedIn
+from bookables.services.remote.app_origins import AppOrigin
+
+TICKET_LIFETIME = timedelta(seconds=60)
+
+
+@dataclass(frozen=True)
+class AppSession:
+    """What an app's cookie holds."""
+
+    visitor: SignedIn
+    site_url: str
+
+
+def issue(origin: AppOrigin, session: AppSession) -> str:
+    """Returns a new ticket. Access is checked whenever its cookie is used."""
+    ticket, now = secrets.token_urlsafe(32), clock.real_now()
+    cookie = sealing.seal(json.dumps([origin.label, session.visitor.secret, session.site_url]))
+    with writing():
+        spent = AppTicket.cookie.is_(None) | (AppTicket.issued_at <= now - TICKET_LIFETIME)
+        db.session.execute(delete(AppTicket).filter_by(label=origin.label).where(spent))
+        db.session.add(
+            AppTicket(
+                digest=digest(ticket),
+                label=origin.label,
+                site_url=session.site_url,
+                cookie=cookie,
+                issued_at=now,
+            )
+        )
+    return ticket
+
+
+def redeem(origin: AppOrigin, ticket: str) -> str:
+    """Uses the ticket up, and returns the value of the app's cookie."""
+    valid = (
+        select(AppTicket)
+        .filter_by(digest=digest(ticket), label=origin.label)
+        .where(AppTicket.cookie.is_not(None))
+        .where(AppTicket.issued_at > clock.real_now() - TICKET_LIFETIME)
+    )
+    # It is looked for before the write lock is taken, so that made-up tickets delay nobody.
+    if db.session.scalar(valid):
+        with writing():
+            if (row := db.session.scalar(valid)) and (cookie := row.cookie):
+                row.cookie = None
+                return cookie
+    raise Forbidden("This link has been used, or is too old. Open the app from the site again.")
+
+
+def session_in(cookie: str, origin: AppOrigin, secret_key: str) -> AppSession | None:
+    """Returns None unless the cookie was issued for this origin. It needs no database."""
+    try:
+        label, secret, site_url = json.loads(sealing.unseal(cookie, secret_key) or "")
+    except (ValueError, TypeError):
+        return None
+    return AppSession(SignedIn(secret), site_url) if label == origin.label else None
+
+
+def site_url_of(origin: AppOrigin) -> str | None:
+    """Returns the address of the site from which the app was last opened, if it ever was."""
+    newest = select(AppTicket.site_url).filter_by(label=origin.label)
+    return db.session.scalar(newest.order_by(AppTicket.issued_at.desc()).limit(1))

@@ -1,0 +1,67 @@
+// Shows a desktop's web app whenever the desktop is on and the app answers.
+
+// Its data-link attribute holds the state of the connection: "connected", "none" or "stuck".
+const page = document.getElementById("console");
+const screen = document.getElementById("screen");
+const RETRY_MS = 1000;
+const SECONDS_BEFORE_HINT = 30;
+
+let waitingSince = null;
+
+const isPowered = () => document.getElementById("status").dataset.powered === "yes";
+const focusApp = () => screen.querySelector("iframe")?.focus();
+
+// Gives the address by which to enter the app, or as `detail` the reason why there is none yet.
+async function askForTicket() {
+  try {
+    return await (await fetch(screen.dataset.ticket, { method: "POST" })).json();
+  } catch {
+    return { detail: "The site does not answer." };
+  }
+}
+
+function showProgress(reason) {
+  const seconds = Math.round((Date.now() - waitingSince) / 1000);
+  const progress = document.getElementById("app-progress");
+  if (progress) progress.textContent = `${reason} We have been trying for ${seconds} s.`;
+  page.dataset.link = seconds >= SECONDS_BEFORE_HINT ? "stuck" : "none";
+}
+
+function show(url) {
+  const frame = document.createElement("iframe");
+  const { title, sandbox, allow } = screen.dataset;
+  Object.assign(frame, { title, sandbox, allow, src: url });
+  frame.addEventListener("load", () => {
+    page.dataset.link = "connected";
+    if (!document.querySelector("dialog[open]")) focusApp();
+  });
+  screen.replaceChildren(frame);
+}
+
+async function followPower() {
+  if (!isPowered()) {
+    page.dataset.link = "none";
+    return screen.replaceChildren();
+  }
+  if (waitingSince || screen.firstElementChild) return;
+  waitingSince = Date.now();
+  while (isPowered()) {
+    const { url, detail } = await askForTicket();
+    if (url && "ownTab" in screen.dataset) return location.replace(url);
+    if (url) {
+      show(url);
+      break;
+    }
+    showProgress(detail);
+    await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+  }
+  waitingSince = null;
+}
+
+document.addEventListener("refreshed", followPower);
+document.addEventListener("click", (event) => {
+  if (!event.target.closest("[data-console=full]")) return;
+  document.fullscreenElement ? document.exitFullscreen() : page.requestFullscreen();
+  focusApp();
+});
+followPower();
