@@ -47,6 +47,9 @@ class GuestLogin:
         opening = connection.create_process(
             term_type="xterm-256color",
             term_size=(columns, rows),
+            # A shell with no locale drops all letters beyond ASCII. The guest's own locale wins.
+            env={"LANG": "C.UTF-8"},
+            term_modes={asyncssh.PTY_IUTF8: 1},
             encoding=None,
             stderr=asyncssh.STDOUT,
             window=TERMINAL_WINDOW_BYTES,
