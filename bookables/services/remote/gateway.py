@@ -80,15 +80,17 @@ class Gateway:
         *,
         teachers: bool = False,
         linger: float = LINGER_SECONDS,
+        shown: bool = True,
     ) -> AsyncIterator["Visit"]:
         """Runs the block while `access.get_guest` allows it. Raises `BookablesError` otherwise.
 
         Blocks with the same arguments share one `Visit`, so a request costs no query of its own.
+        Without `shown`, the visitor is not shown as connected, and the caller logs what they do.
         """
-        key = (visitor, desktop_id, teachers, linger)
+        key = (visitor, desktop_id, teachers, linger, shown)
         if key not in self._visits:
             self._visits[key] = Visit(
-                self, visitor, desktop_id, teachers, linger, lambda: self._visits.pop(key)
+                self, visitor, desktop_id, teachers, linger, shown, lambda: self._visits.pop(key)
             )
         async with self._visits[key].entered() as visit:
             yield visit
@@ -117,10 +119,12 @@ class Visit:
         desktop_id: int,
         teachers: bool,
         linger: float,
+        shown: bool,
         on_end: Callable[[], object],
     ) -> None:
         self._gateway, self._visitor, self._desktop_id = gateway, visitor, desktop_id
         self._teachers, self._linger, self._on_end = teachers, linger, on_end
+        self._shown = shown
         self._admitted = asyncio.Event()
         self._refusal: BookablesError | None = None
         # Each open block has a timeout that is not set. Setting it is what cancels the block.
@@ -200,7 +204,8 @@ class Visit:
             stream.close()
             raise self._refusal
         self._sockets.add(stream)
-        self._recording = self._recording or asyncio.create_task(self._record(), context=Context())
+        if self._shown and not self._recording:
+            self._recording = asyncio.create_task(self._record(), context=Context())
         return stream
 
     async def _watch(self) -> None:

@@ -91,7 +91,8 @@ class StandInGuest:
         """Lets in the site's key, as cloud-init would, and these public keys."""
         lines = [self.secrets.ssh_public_key, *keys]
         (self.folder / "authorized_keys").write_text("\n".join(lines) + "\n")
-        return self.start(*sshd_command(self.folder, "Subsystem=sftp internal-sftp"), "-e", port=22)
+        as_in_debian = ("Subsystem=sftp internal-sftp", "AcceptEnv=LANG LC_*")
+        return self.start(*sshd_command(self.folder, *as_in_debian), "-e", port=22)
 
     def start_display(self, size="1280x720"):
         self.environment["DISPLAY"] = ":1"

@@ -12,7 +12,7 @@ from bookables.db import db
 from bookables.models.courses import Course, Meeting, Series
 from bookables.services.bookings import check_ins
 from bookables.services.changes.site_changes import SiteChange
-from bookables.services.classes import class_changes, members, new_class
+from bookables.services.classes import class_changes, members, new_class, transfers
 from bookables.services.desktops import console_viewers, desktops
 from bookables.services.hardware import catalog
 from bookables.services.people import teaching
@@ -30,7 +30,12 @@ from bookables.web.series.pages.series import series_url
 from bookables.web.series.previews import dates_table, preview_then_save
 
 blueprint = Blueprint("classes", __name__, url_prefix="/classes")
-for _function in (teaching.has_classes, console_viewers.other_viewers, check_ins.may_check_in):
+for _function in (
+    teaching.has_classes,
+    console_viewers.other_viewers,
+    check_ins.may_check_in,
+    transfers.latest_transfers,
+):
     blueprint.add_app_template_global(_function)
 blueprint.add_app_template_global(check_ins.deadline, "check_in_deadline")
 

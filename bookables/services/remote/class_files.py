@@ -1,0 +1,297 @@
+"""Hands a file out to a class, and collects a folder from each of its students.
+
+All guests are reached at once, so those that hang are given up together. Only the copying is done
+a few at a time. Files pass through unnamed temporary files, so that a guest which fails midway
+leaves nothing cut short in the archive, and the teacher's own connection holds up no guest.
+"""
+
+import asyncio
+import os
+import posixpath
+import tempfile
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import IO
+
+from bookables.core.file_names import numbered, shown
+from bookables.errors import BookablesError, Conflict, Forbidden, NotFound, Unreachable
+from bookables.models.class_transfers import TransferState
+from bookables.services.classes import transfers
+from bookables.services.classes.transfers import Outcome, Result, Student
+from bookables.services.remote import archives, file_transfers
+from bookables.services.remote.access import Visitor
+from bookables.services.remote.archives import Archive
+from bookables.services.remote.file_transfers import BLOCK_BYTES, size_in_words
+from bookables.services.remote.gateway import Gateway
+from bookables.services.remote.guest_files import Entry, GuestFiles, Kind, Tree, quoted
+from bookables.services.remote.guest_ssh import in_background
+
+# The limits of a hand-out, and of what is collected from one student.
+MOST_BYTES = 512 * 2**20
+MOST_COLLECTED_ENTRIES = 2000
+COPY_SECONDS = 180
+REPORT_NAME = "Report.txt"
+_COPIES_AT_ONCE = 4
+_NAMES_TRIED = 20
+
+
+class Spool:
+    """A temporary file on the server, which leaves nothing behind even if the process is killed."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self.size = file, 0
+
+    async def append(self, blocks: AsyncIterable[bytes]) -> None:
+        async for block in blocks:
+            with _as_server_error():
+                await asyncio.to_thread(self._write, block)
+            self.size += len(block)
+
+    async def read(self, start: int, size: int) -> bytes:
+        return await asyncio.to_thread(lambda: os.pread(self._file.fileno(), size, start))
+
+    async def blocks(self, start: int, size: int) -> AsyncIterator[bytes]:
+        for offset in range(start, start + size, BLOCK_BYTES):
+            yield await self.read(offset, min(BLOCK_BYTES, start + size - offset))
+
+    def _write(self, block: bytes) -> None:
+        self._file.write(block)
+        self._file.flush()
+
+
+@contextmanager
+def spool_in(folder: Path) -> Iterator[Spool]:
+    """The folder should be on a disk. The system's own temporary folder is often in memory."""
+    with _as_server_error():
+        file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+    try:
+        yield Spool(file)
+    finally:
+        # Closing tries again to write what a full disk has refused.
+        with suppress(OSError):
+            file.close()
+
+
+@dataclass
+class _Transfer:
+    gateway: Gateway
+    teacher: Visitor
+    transfer_id: int
+    students: Sequence[Student]
+    # The file or folder, from each student's home folder.
+    path: str
+    _turns: asyncio.Semaphore = field(
+        init=False, default_factory=lambda: asyncio.Semaphore(_COPIES_AT_ONCE)
+    )
+
+    async def _for_each(self, serve: Callable[[Student], Awaitable[Result]]) -> list[Result]:
+        async def recorded(position: int, student: Student) -> Result:
+            try:
+                result = await serve(student)
+            except _Missed as reason:
+                result = Result(Outcome.MISSED, str(reason))
+            await self.gateway.write(partial(transfers.record, self.transfer_id, position, result))
+            return result
+
+        tasks = [asyncio.create_task(recorded(*each)) for each in enumerate(self.students)]
+        try:
+            return await asyncio.gather(*tasks)
+        finally:
+            for task in tasks:
+                task.cancel()
+
+    @contextmanager
+    def _recording_end(self) -> Iterator[None]:
+        state = TransferState.INTERRUPTED
+        try:
+            yield
+            state = TransferState.FINISHED
+        finally:
+            in_background(self.gateway.write(partial(transfers.end, self.transfer_id, state)))
+
+    @asynccontextmanager
+    async def _files_of(self, student: Student) -> AsyncIterator[GuestFiles]:
+        """Raises `_Missed` for whatever goes wrong in the block."""
+        if student.desktop_id is None:
+            raise _Missed("They have no seat in the class just now.")
+        try:
+            async with self.gateway.visit(
+                self.teacher, student.desktop_id, teachers=True, linger=0, shown=False
+            ) as visit:
+                try:
+                    yield await GuestFiles.of(visit)
+                except BookablesError as error:
+                    raise _Missed(error) from error
+        except (Forbidden, NotFound):
+            raise _Missed("Your access to their desktop has ended.") from None
+        except BookablesError as error:
+            raise _Missed(error) from error
+        except TimeoutError:
+            raise _Missed(f"Copying took longer than {COPY_SECONDS // 60} minutes.") from None
+
+    async def _log(self, student: Student, path: str) -> None:
+        await self.gateway.write(
+            partial(transfers.log_for_student, self.transfer_id, student, path)
+        )
+
+
+@dataclass
+class HandOut(_Transfer):
+    content: Spool
+
+    async def run(self) -> None:
+        with self._recording_end():
+            await self._for_each(self._serve)
+
+    async def _serve(self, student: Student) -> Result:
+        async with self._files_of(student) as files, self._turns, asyncio.timeout(COPY_SECONDS):
+            for path in islice(numbered(self.path), _NAMES_TRIED):
+                target = await files.resolve(path.encode())
+                found = await files.find(target, follow=False)
+                if found and not await self._is_same(files, found):
+                    continue
+                if not found:
+                    size = self.content.size
+                    await file_transfers.upload(files, target, size, self.content.blocks(0, size))
+                    await self._log(student, path)
+                if path == self.path:
+                    return Result(Outcome.DONE, "Already had it." if found else "")
+                return Result(
+                    Outcome.NOTED, f"Their own file was kept. This one is {quoted(target)}."
+                )
+        raise _Missed(f"They already have {_NAMES_TRIED} other files of that name.")
+
+    async def _is_same(self, files: GuestFiles, entry: Entry) -> bool:
+        if entry.kind is not Kind.FILE or entry.size != self.content.size:
+            return False
+        offset = 0
+        with suppress(Forbidden):
+            async with file_transfers.reading(files, entry) as blocks:
+                async for block in blocks:
+                    if block != await self.content.read(offset, len(block)):
+                        return False
+                    offset += len(block)
+            return True
+        return False
+
+
+@dataclass
+class Collection(_Transfer):
+    archive: Archive
+    spool_folder: Path
+    now: datetime
+    _writing: asyncio.Lock = field(init=False, default_factory=asyncio.Lock)
+    _left_out: dict[Student, list[str]] = field(init=False, default_factory=dict)
+
+    async def run(self) -> None:
+        with self._recording_end():
+            report = self.archive.new_path("", REPORT_NAME.encode())
+            results = await self._for_each(self._serve)
+            self.archive.add_text(report, self._report(results), self.now.timestamp())
+            await self.archive.finish()
+
+    async def _serve(self, student: Student) -> Result:
+        # The visit ends before anything is archived, since its end could cut a file short.
+        async with AsyncExitStack() as until_archived:
+            async with self._files_of(student) as files:
+                tree = await self._tree_in(files)
+                await until_archived.enter_async_context(self._turns)
+                spool = until_archived.enter_context(spool_in(self.spool_folder))
+                await self._log(student, self.path)
+                left_out = archives.left_out_of(tree)
+                async with asyncio.timeout(COPY_SECONDS):
+                    copies = await _copy(files, tree, spool, left_out)
+            async with self._writing:
+                await self._add(student, tree, spool, copies)
+        size = size_in_words(sum(entry.size for entry, _ in copies.values()))
+        detail = f"{len(copies):,} {'file' if len(copies) == 1 else 'files'}, {size}."
+        if left_out:
+            self._left_out[student] = archives.lines_about(tree, left_out)
+            return Result(Outcome.NOTED, f"{detail} {len(left_out):,} left out: see {REPORT_NAME}.")
+        return Result(Outcome.DONE, detail) if copies else Result(Outcome.NOTED, "It is empty.")
+
+    async def _tree_in(self, files: GuestFiles) -> Tree:
+        path = await files.resolve(b"")
+        for part in self.path.encode().split(b"/"):
+            path = posixpath.join(path, part)
+            kind = (await files.entry(path, follow=False)).kind
+            if kind is not Kind.FOLDER:
+                what = "a symbolic link" if kind is Kind.LINK else "not a folder"
+                raise Conflict(f"{quoted(path)} is {what}.")
+        tree = await files.tree(path, MOST_COLLECTED_ENTRIES)
+        _check_size(sum(entry.size for entry in tree.entries if entry.kind is Kind.FILE))
+        return tree
+
+    async def _add(
+        self, student: Student, tree: Tree, spool: Spool, copies: dict[bytes, tuple[Entry, int]]
+    ) -> None:
+        top = self.archive.new_path("", _label(student).encode())
+        paths = self.archive.lay_out(tree, top)
+        await self.archive.add_folder(top, self.now.timestamp())
+        for listed in archives.contents_of(tree):
+            if listed.kind is Kind.FOLDER:
+                await self.archive.add_folder(paths[listed.path], listed.modified)
+            elif listed.path in copies:
+                entry, start = copies[listed.path]
+                blocks = spool.blocks(start, entry.size)
+                await self.archive.add_file(paths[entry.path], entry, blocks)
+
+    def _report(self, results: list[Result]) -> list[str]:
+        lines = [f"“{self.path}”, collected on {self.now:%Y-%m-%d at %H:%M} ({self.now.tzinfo})"]
+        for heading, missed in (("Missed", True), ("Collected", False)):
+            pairs = zip(self.students, results, strict=True)
+            chosen = [pair for pair in pairs if (pair[1].outcome is Outcome.MISSED) == missed]
+            lines += ["", f"{heading}: {len(chosen)}"]
+            for student, result in chosen:
+                lines.append(f"  {_label(student)}: {result.detail}")
+                lines += [f"    {line}" for line in self._left_out.get(student, ())]
+        return lines
+
+
+class _Missed(Exception):
+    """Why one student could not be served. The others still are."""
+
+
+async def _copy(
+    files: GuestFiles, tree: Tree, spool: Spool, left_out: dict[bytes, str]
+) -> dict[bytes, tuple[Entry, int]]:
+    """Returns each copied file with its offset in the spool, and adds the others to `left_out`."""
+    copies = {}
+    for listed in archives.contents_of(tree):
+        if listed.kind is not Kind.FILE:
+            continue
+        try:
+            # The student may have saved the file again since it was listed.
+            entry, start = await files.entry(listed.path, follow=False), spool.size
+            _check_size(start + entry.size)
+            async with file_transfers.reading(files, entry) as blocks:
+                await spool.append(blocks)
+            copies[entry.path] = entry, start
+        except (Conflict, Forbidden, NotFound) as error:
+            left_out[listed.path] = str(error)
+    return copies
+
+
+def _check_size(size: int) -> None:
+    if size > MOST_BYTES:
+        raise Conflict(
+            f"The folder holds {size_in_words(size)}. The limit is {size_in_words(MOST_BYTES)}."
+        )
+
+
+def _label(student: Student) -> str:
+    named = student.name != student.username
+    return shown((f"{student.name} ({student.username})" if named else student.name).encode())
+
+
+@contextmanager
+def _as_server_error() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Unreachable(f"The site's server could not store it: {error.strerror}.") from error
