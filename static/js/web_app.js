@@ -23,7 +23,7 @@ async function askForTicket() {
 function showProgress(reason) {
   const seconds = Math.round((Date.now() - waitingSince) / 1000);
   const progress = document.getElementById("app-progress");
-  if (progress) progress.textContent = `${reason} We have been trying for ${seconds} s.`;
+  if (progress) progress.textContent = `${reason}\nAn app can take a minute to start. We have waited ${seconds}\u00a0s.`;
   page.dataset.link = seconds >= SECONDS_BEFORE_HINT ? "stuck" : "none";
 }
 

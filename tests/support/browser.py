@@ -18,6 +18,12 @@ FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
+    # This replaces Playwright's list, which also turns off the storage that browsers give to a
+    # framed web app. It keeps the features off that call outside servers, or that upset Playwright.
+    "--disable-features=AimEnabled,HttpsFirstBalancedModeAutoEnable,HttpsUpgrades,LensOverlay,"
+    "MediaRouter,NetworkTimeServiceQuerying,OptimizationHints,PreconnectToSearch,"
+    "AvoidCorsURLLoaderRestartOnRedirect,AvoidUnnecessaryBeforeUnloadCheckSync,"
+    "DestroyProfileOnBrowserClose,PaintHolding,SuppressFullscreenFromUnfocusedView",
 ]
 PATIENCE_MS = 90_000
 ROOT = Path(__file__).parents[2]
