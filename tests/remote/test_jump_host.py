@@ -148,6 +148,7 @@ async def stays_below_the_limit(lab, sent):
     return 0 < sent() < MOST_IN_FLIGHT
 
 
+@pytest.mark.long
 def test_a_reader_that_stops_holds_back_its_sender_and_nobody_else(lab):
     """One client stops reading its socket after granting a vast window. One guest reads nothing."""
     count = lab.guest.folder / "megabytes"
