@@ -124,7 +124,7 @@ def test_a_user_manages_their_account_by_keyboard_and_extends_from_the_console(l
     def enter(*names):
         for name in names:
             tab_to(name)
-            with page.expect_navigation():
+            with page.expect_event("load"):
                 page.keyboard.press("Enter")
 
     with signed_in(chromium, live, "u1") as page:

@@ -162,7 +162,7 @@ def test_an_end_follows_its_start_and_a_form_is_sent_once(served, chromium):
         page.get_by_label("Start", exact=True).fill("2027-03-05T23:30")
         expect(page.get_by_label("End", exact=True)).to_have_value("2027-03-06T00:30")
 
-        with page.expect_navigation():
+        with page.expect_event("load"):
             sent, showed_progress = page.locator("#book").evaluate(PRESS_TWICE)
         assert (sent, showed_progress) == ([True, False], True)
         expect(page.get_by_text("Booked d1 for Fri 5 Mar, 23:30")).to_be_visible()

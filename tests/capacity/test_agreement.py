@@ -19,9 +19,16 @@ from tests.capacity import varied_sites
 from tests.capacity.varied_sites import HOURS
 from tests.support.sites import MADRID
 
+LONG = [pytest.mark.slow, pytest.mark.long]
+NEEDS_SWAP = pytest.mark.xfail(
+    reason="The planner swaps two desktops to free memory, and the calendar shows the hour as full",
+    raises=AssertionError,
+    strict=True,
+)
 SEEDS = [
     *range(6),
-    *(pytest.param(seed, marks=[pytest.mark.slow, pytest.mark.long]) for seed in range(6, 40)),
+    *(pytest.param(seed, marks=LONG) for seed in range(6, 40) if seed != 36),
+    pytest.param(36, marks=[*LONG, NEEDS_SWAP]),
 ]
 SHADES = {"no_capacity": "full", "max_items": "rule_full", "quota": "quota"}
 

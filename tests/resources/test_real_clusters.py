@@ -197,7 +197,7 @@ def test_kubernetes_is_read_under_a_role_that_can_only_list_nodes(site, tmp_path
         with pytest.raises(HostError, match="does not let this account"):
             kubernetes.read(cluster.kubeconfig("nobody"))
         cluster.process.send_signal(signal.SIGSTOP)
-        with pytest.raises(HostUnreachable, match="Timeout"):
+        with pytest.raises(HostUnreachable, match="did not answer in time"):
             kubernetes.read(config, seconds=0.5)
     let_three_polls_pass(site)
     fleet, nodes = poll(site, fleet_id)
