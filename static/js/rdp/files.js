@@ -108,10 +108,15 @@ function offerUpload(entries) {
   transfers.dispose();
   listen();
   const note = addNote(title, { text: "Ready. In the desktop, open a folder and press Ctrl+V." });
-  upload = { note, total: totalBytes(entries), sent: new Map() };
+  // The desktop never asks for the contents of empty files, so they have no progress to follow.
+  upload = totalBytes(entries) ? { note, total: totalBytes(entries), sent: new Map() } : null;
   keepDesktopsCopy();
   // Failures are reported by the "error" event.
   transfers.uploadFiles(entries).completion.catch(() => {});
+}
+
+export function areMoving() {
+  return downloads.size > 0 || Boolean(upload);
 }
 
 export function choose() {

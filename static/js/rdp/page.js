@@ -14,6 +14,7 @@ const userKey = `rdp-user:${location.pathname}`;
 
 const RETRY_MS = 2000;
 const RESIZE_MS = 400;
+const FOLLOW_MS = 5000;
 // This allows for the site's own limits on reaching the guest, and then for the sign-in.
 const CONNECT_MS = 60000;
 // A session that breaks this soon, this many times in a row, will only break again.
@@ -32,9 +33,13 @@ let account = null;
 let session = null;
 // Each run of `stayConnected` has a number, and ends once it is no longer the latest.
 let latestRun = 0;
+// These say whether the server took the size that it was given, and whether it is being given another.
+let takesSize = false;
+let reconnectingToResize = false;
 
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const isPowered = () => document.getElementById("status").dataset.powered === "yes";
+const hasSize = (picture, [width, height]) => picture.width === width && picture.height === height;
 const describe = (error) => error.backtrace?.() ?? error.message;
 
 function show(part) {
@@ -71,7 +76,7 @@ function setCursor(kind, image, x, y) {
   canvas.style.cursor = { url: `url(${image}) ${Math.round(x)} ${Math.round(y)}, default`, default: "default" }[kind] ?? "none";
 }
 
-function connect(iron, transfers) {
+function connect(iron, transfers, size) {
   let builder = new iron.Backend.SessionBuilder()
     .proxyAddress(address.href)
     // IronRDP insists on these two, but the site goes by its own cookie and the page's desktop.
@@ -79,7 +84,7 @@ function connect(iron, transfers) {
     .authToken("none")
     .username(account.user)
     .password(account.password)
-    .desktopSize(new iron.Backend.DesktopSize(...wantedSize()))
+    .desktopSize(new iron.Backend.DesktopSize(...size))
     .renderCanvas(canvas)
     .setCursorStyleCallback(setCursor)
     .setCursorStyleCallbackContext(canvas)
@@ -91,7 +96,7 @@ function connect(iron, transfers) {
   return Promise.race([builder.connect(), late]);
 }
 
-// Shows the session until it ends. It throws if the connection breaks.
+// Shows the session until it ends. Returns the server's reason, or the error that broke the connection.
 async function use(iron, opened, transfers) {
   session = opened;
   input.attach(iron, session);
@@ -99,8 +104,11 @@ async function use(iron, opened, transfers) {
   files.attach(transfers, session);
   show(canvas);
   canvas.focus();
+  resizeSoon();
   try {
-    return (await session.run()).reason();
+    return { reason: (await session.run()).reason() };
+  } catch (error) {
+    return { error };
   } finally {
     session = null;
     for (const part of [input, clipboard, files]) part.detach();
@@ -129,24 +137,28 @@ async function stayConnected() {
   for (; iron && run === latestRun; await sleep(RETRY_MS)) {
     if (!isPowered()) continue;
     const transfers = new iron.RdpFileTransferProvider();
+    const size = wantedSize();
     let opened;
     try {
-      opened = await connect(iron, transfers);
+      opened = await connect(iron, transfers, size);
     } catch (error) {
       if (run === latestRun && explainFailure(error, waitingSince)) continue;
       return;
     }
     if (run !== latestRun) return opened.free();
+    [takesSize, reconnectingToResize] = [hasSize(opened.desktopSize(), size), false];
     const began = Date.now();
-    try {
-      // Reconnecting after an orderly end would take the session back from wherever it has gone.
-      return explain("ended", await use(iron, opened, transfers));
-    } catch (error) {
-      waitingSince = Date.now();
-      shortSessions = waitingSince - began < SHORT_SESSION_MS ? shortSessions + 1 : 0;
-      if (shortSessions === MOST_SHORT_SESSIONS) return explain("failed", describe(error));
-      explain("lost");
+    const { reason, error } = await use(iron, opened, transfers);
+    waitingSince = Date.now();
+    if (reconnectingToResize) {
+      explain("connecting");
+      continue;
     }
+    // Reconnecting after an orderly end would take the session back from wherever it has gone.
+    if (!error) return explain("ended", reason);
+    shortSessions = waitingSince - began < SHORT_SESSION_MS ? shortSessions + 1 : 0;
+    if (shortSessions === MOST_SHORT_SESSIONS) return explain("failed", describe(error));
+    explain("lost");
   }
 }
 
@@ -159,10 +171,23 @@ form.addEventListener("submit", () => {
 });
 
 let resizing;
-new ResizeObserver(() => {
+function resizeSoon() {
   clearTimeout(resizing);
-  resizing = setTimeout(() => session?.resize(...wantedSize()), RESIZE_MS);
-}).observe(screen);
+  resizing = setTimeout(() => {
+    if (!session || hasSize(canvas, wantedSize())) return;
+    session.resize(...wantedSize());
+    if (takesSize) resizing = setTimeout(resizeByReconnecting, FOLLOW_MS);
+  }, RESIZE_MS);
+}
+new ResizeObserver(resizeSoon).observe(screen);
+
+// Some servers, such as xrdp, give IronRDP a new size only when it connects.
+function resizeByReconnecting() {
+  if (!session || hasSize(canvas, wantedSize())) return;
+  if (files.areMoving()) return resizeSoon();
+  reconnectingToResize = true;
+  session.shutdown();
+}
 
 // In full screen, a browser that can lock the keyboard passes on Alt+Tab, Esc and the Windows key.
 async function toggleFullScreen() {
