@@ -1,18 +1,14 @@
 // Shows the desktop's screen whenever it is powered on.
 import RFB from "../vendor/novnc/core/rfb.js";
-import keysyms from "../vendor/novnc/core/input/keysymdef.js";
+import * as clipboard from "./console_clipboard.js";
 
 // Its data-link attribute holds the state of the connection: "connected", "none" or "stuck".
 const page = document.getElementById("console");
 const address = new URL(page.dataset.socket, location.href);
 address.protocol = location.protocol === "https:" ? "wss:" : "ws:";
-const clipboard = document.getElementById("clipboard");
 const signIn = document.getElementById("vnc-sign-in");
 const RETRY_MS = 1000;
 const FAILURES_BEFORE_HINT = 5;
-const KEY_MS = 25;
-const SHIFT = 0xffe1;
-const NAMED_KEYS = { "\n": 0xff0d, "\t": 0xff09 };
 
 let screen = null;
 let failures = 0;
@@ -36,9 +32,10 @@ function connectIfPowered() {
     failures = 0;
     page.dataset.link = "connected";
     document.getElementById("vnc-refused").hidden = true;
+    clipboard.setScreen(screen);
     screen.focus();
   });
-  screen.addEventListener("clipboard", (event) => (clipboard.querySelector("textarea").value = event.detail.text));
+  screen.addEventListener("clipboard", (event) => clipboard.showCopied(event.detail.text));
   screen.addEventListener("credentialsrequired", (event) => {
     document.getElementById("vnc-user").hidden = !event.detail.types.includes("username");
     if (!signIn.open) signIn.showModal();
@@ -50,6 +47,7 @@ function connectIfPowered() {
     credentials = undefined;
   });
   screen.addEventListener("disconnect", () => {
+    clipboard.setScreen(null);
     failures += 1;
     page.dataset.link = failures > FAILURES_BEFORE_HINT ? "stuck" : "none";
     setTimeout(() => {
@@ -59,36 +57,16 @@ function connectIfPowered() {
   });
 }
 
-// Types text key by key, since the emulated display has no clipboard. Shift is sent as a US keyboard needs it.
-async function type(text) {
-  for (const letter of text) {
-    if (page.dataset.link !== "connected") return;
-    const shifted = /[A-Z~!@#$%^&*()_+{}|:"<>?]/.test(letter);
-    if (shifted) screen.sendKey(SHIFT, null, true);
-    screen.sendKey(NAMED_KEYS[letter] ?? keysyms.lookup(letter.codePointAt(0)));
-    if (shifted) screen.sendKey(SHIFT, null, false);
-    await new Promise((resolve) => setTimeout(resolve, KEY_MS));
-  }
-}
-
 signIn.querySelector("form").addEventListener("submit", (event) => {
   if (event.submitter?.value !== "yes") return;
   credentials = Object.fromEntries(new FormData(event.target));
   screen?.sendCredentials(credentials);
 });
 
-clipboard.addEventListener("close", () => {
-  const text = clipboard.querySelector("textarea").value;
-  if (clipboard.returnValue === "send") screen?.clipboardPasteFrom(text);
-  if (clipboard.returnValue === "type") type(text);
-  clipboard.returnValue = "";
-  screen?.focus();
-});
-
 document.addEventListener("refreshed", connectIfPowered);
 document.addEventListener("click", (event) => {
   const action = event.target.closest("[data-console]")?.dataset.console;
-  if (action === "clipboard") return clipboard.showModal();
+  if (action === "clipboard") return clipboard.open();
   if (action === "keys") screen?.sendCtrlAltDel();
   if (action === "full") document.fullscreenElement ? document.exitFullscreen() : page.requestFullscreen();
   if (action === "scale") {
