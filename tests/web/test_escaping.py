@@ -26,7 +26,7 @@ def test_users_text_stays_text(site):
     site.api("root", "POST", "/bookings", desktop=HOSTILE, **times)
     site.jump("10:50")
     pages = site.pages("root")
-    desktop = [f"/desktops/4{page}" for page in ("", "/console", "/calendar")]
+    desktop = [f"/desktops/4{page}" for page in ("", "/console", "/rdp", "/calendar")]
     others = ["/", "/inbox", "/bookings/1", "/desktops/new", "/shares/search?share_search=img"]
 
     admin = ["priorities", "priorities/3", "priorities/computed", "resources", "resources/1"]

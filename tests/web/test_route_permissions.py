@@ -90,7 +90,7 @@ ADMIN += ["closed_days.index", "closed_days.upload", "closed_days.delete"]
 ADMIN += ["api_calendars.close_days", "api_calendars.import_*", "api_calendars.reopen_day"]
 ADMIN += ["nodes.*", "api_nodes.*", "api_domains.*", "api_demand.*"]
 OWNER += ["api_desktops.change_desktop", "api_bookings.get_booking_history"]
-OWNER += ["terminal.show", "files.show"]
+OWNER += ["terminal.show", "files.show", "rdp.show"]
 OWNER += ["apps.show"]
 # Open to all, but they need the provider's word or a feed's secret.
 SINGLE_SIGN_ON = ["auth.go_to_provider", "auth.come_back"]
