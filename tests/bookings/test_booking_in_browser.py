@@ -59,7 +59,7 @@ def test_from_a_rule_to_a_console_to_a_released_device(live, chromium):
         page.get_by_role("link", name="My desktops").click()
         live.set_clock("10:00")
         expect(page.get_by_text("attached, on NVIDIA A40 #0")).to_be_visible()
-        page.get_by_role("link", name="Open console").click()
+        page.get_by_role("link", name="Open", exact=True).click()
         eventually(lambda: page.evaluate(GUEST_IS_UP), 120)
         (device,) = live.devices()
         assert (live.domain(1).state, live.domain(1).device_ids) == ("running", (device.id,))

@@ -44,7 +44,7 @@ def test_a_teacher_books_a_term_and_watches_a_student(live, chromium):
         live.set_clock("2027-03-02 08:51")
         expect(page.locator("#up")).to_have_text("1")
         with signed_in(chromium, live, "s01") as student:
-            student.get_by_role("link", name="Open console").click()
+            student.get_by_role("link", name="Open", exact=True).click()
             page.bring_to_front()
             expect(page.locator("#connected")).to_have_text("1")
             page.get_by_role("link", name="Console of s01").click()

@@ -97,17 +97,17 @@ def test_pages_follow_the_state_on_a_phone(served, chromium):
         expect(page.get_by_role("heading", level=1)).to_have_text("Mon 1 Mar, 10:00–10:45")
         expect(end).to_have_value("2027-03-01T10:55")
         expect(end).to_be_focused()
-        press(page, "Open console", "link")
+        press(page, "Open", "link")
         check_the_console(served, page)
 
         page.goto("/bookings/3")
-        see(page, "Open console")
+        expect(opener := page.get_by_role("link", name="Open", exact=True)).to_be_visible()
         served.api("u1", "DELETE", "/bookings/3")
         for minute in range(10, 14):
             served.set_clock(f"10:{minute}")
             work(served)
         refresh(page)
-        expect(page.get_by_text("Open console")).to_have_count(0)
+        expect(opener).to_have_count(0)
 
         page.context.set_offline(True)
         see(page, "This page may be out of date.")

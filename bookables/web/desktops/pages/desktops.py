@@ -19,6 +19,7 @@ from bookables.web.base.forms import flashing_errors, go_back, local_path
 from bookables.web.base.security import actor
 from bookables.web.bookings.offers import to_book
 from bookables.web.desktops.forms import AdoptForm, NewDesktopForm, OptionsForm
+from bookables.web.remote.pages.links import best_link
 
 blueprint = Blueprint("desktops", __name__)
 
@@ -122,8 +123,9 @@ def start_now(desktop_id: int) -> ResponseReturnValue:
     minutes, restart = request.form.get("minutes", 0, int), "restart" in request.form
     with flashing_errors(lambda no: to_book(desktop_id, no.times), "It cannot start now."):
         booking = new_booking.start_now(actor(), desktop_id, minutes, restart=restart)
-        page = ".console" if consoles.may_open(actor(), booking.desktop) else ".show"
-        return redirect(url_for(page, desktop_id=desktop_id), 303)
+        if consoles.may_open(actor(), booking.desktop):
+            return redirect(best_link(booking.desktop).url, 303)
+        return redirect(url_for(".show", desktop_id=desktop_id), 303)
     return go_back(url_for(".mine"))
 
 
