@@ -11,6 +11,7 @@ const controlKey = document.querySelector("[data-key=control]");
 const address = new URL(page.dataset.socket, location.href);
 address.protocol = location.protocol === "https:" ? "wss:" : "ws:";
 const LONGEST_PASTE_BYTES = 1_000_000;
+const CRAMPED_PIXELS = 480;
 const ARROWS = { up: "A", down: "B", right: "C", left: "D" };
 // These turn off what a program that was cut off may have left on, such as reports of the mouse.
 const RESET_MODES = "\x1b[!p\x1b[?1000l";
@@ -97,8 +98,24 @@ new ResizeObserver(() => fit.fit()).observe(area);
 // A phone's keyboard covers the page instead of shrinking it.
 visualViewport.addEventListener("resize", () => {
   page.style.height = `${visualViewport.height * visualViewport.scale}px`;
+  page.toggleAttribute("data-cramped", page.offsetHeight < CRAMPED_PIXELS);
   if (visualViewport.scale === 1) scrollTo(0, 0);
 });
+
+// xterm.js does not scroll under a finger by itself.
+let touchedRow = 0;
+const rowAt = (event) => Math.round((event.clientY / area.clientHeight) * terminal.rows);
+area.addEventListener("pointerdown", (event) => {
+  touchedRow = rowAt(event);
+  // The touched row is replaced as the text scrolls, and its events would end with it.
+  if (event.pointerType === "touch") area.setPointerCapture(event.pointerId);
+});
+area.addEventListener("pointermove", (event) => {
+  if (event.pointerType !== "touch") return;
+  terminal.scrollLines(touchedRow - rowAt(event));
+  touchedRow = rowAt(event);
+});
+area.addEventListener("click", () => terminal.focus());
 
 // Ctrl+V pastes, and Ctrl+C copies while text is selected. A Mac has its Command key for both.
 terminal.attachCustomKeyEventHandler((event) => {

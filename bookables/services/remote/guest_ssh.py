@@ -20,7 +20,7 @@ SSH_PORT = 22
 ANSWER_SECONDS = 30
 # This is the most output that a guest may send ahead of the browser. It is small, so that Ctrl+C
 # stops a flood at once.
-TERMINAL_WINDOW_BYTES = 128 * 1024
+TERMINAL_WINDOW_BYTES = 32 * 1024
 
 _unattended: set[asyncio.Task[Any]] = set()
 
@@ -155,6 +155,8 @@ def as_guest_errors() -> Iterator[None]:
 
 async def _log_in(stream: socket.socket, account: str, key: bytes) -> asyncssh.SSHClientConnection:
     return await asyncssh.connect(
+        # This only names the connection. The socket to a remote node's guest has no address.
+        "guest",
         sock=stream,
         username=account,
         client_keys=[key],

@@ -26,9 +26,9 @@ from bookables.web.remote.connections import (
 from bookables.web.remote.file_requests import problem_of
 
 # A browser accepts messages however far behind it is, so the site stops this far ahead of it.
-MOST_UNSHOWN_BYTES = 128 * 1024
+MOST_UNSHOWN_BYTES = 32 * 1024
 MOST_UNREAD_INPUT_BYTES = 2 * 2**20
-_CHUNK_BYTES = 32 * 1024
+_CHUNK_BYTES = 8 * 1024
 _MOST_CELLS = 2000
 _MALFORMED = {"message": "The terminal's page sent a message that makes no sense."}
 
