@@ -9,7 +9,8 @@ from urllib.parse import urlsplit
 
 from hypervisor.connect import open_host
 from hypervisor.errors import GuestUnreachable, HostError, HostUnreachable
-from hypervisor.helper.guest_ports import CONNECT_SECONDS, Endpoint, GuestPorts
+from hypervisor.helper.guest_address import CONNECT_SECONDS, Endpoint
+from hypervisor.helper.guest_ports import GuestPorts
 from hypervisor.helper.link import WINDOW_BYTES, Link, LinkClosed
 from hypervisor.helper.protocol import HelperError
 from hypervisor.helper_client import HelperClient, client_for

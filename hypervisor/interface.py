@@ -4,6 +4,7 @@ import socket
 from collections.abc import Sequence
 from typing import Protocol
 
+from hypervisor.helper.guest_address import Endpoint
 from hypervisor.helper.protocol import CardHealth, Finding
 from hypervisor.images import Images
 from hypervisor.model import DesktopSpec, Device, DomainInfo, Inventory
@@ -74,7 +75,8 @@ class Host(Protocol):
         Raises `DomainActive` if a change is needed and the domain is not off.
         """
 
-    def start(self, uuid: str) -> None: ...
+    def start(self, uuid: str) -> None:
+        """Starts or resumes a domain. One of our own desktops first gets its address filter."""
 
     def request_shutdown(self, uuid: str) -> None:
         """Asks the guest to shut down, without waiting. Ignores a domain that is off or missing."""
@@ -85,9 +87,9 @@ class Host(Protocol):
         """Opens a VNC stream, which needs no password, to a running domain's display."""
 
     def open_guest_vnc(self, uuid: str, port: int) -> socket.socket:
-        """Opens a stream to the guest's own VNC server, at the address that libvirt leased it."""
+        """Opens a stream to the guest's own VNC server, at the address that libvirt knows."""
 
-    def guest_endpoint(self, uuid: str, port: int) -> tuple[str, int]:
+    def guest_endpoint(self, uuid: str, port: int) -> Endpoint:
         """Returns the address and port at which the host itself reaches a port of the guest.
 
         Raises `GuestUnreachable` if libvirt knows no address for it.

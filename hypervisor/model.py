@@ -13,6 +13,8 @@ SIMULATED_URI = "simulated"
 # These names stand for the two pools that a site creates for itself on a host. They cannot clash
 # with a real pool, because libvirt allows no slash in a pool's name.
 TINY_POOL, IMAGE_POOL = "/disks", "/images"
+# This name stands for a network that a site creates for itself on a host, and that leads nowhere.
+PRIVATE_NETWORK = "bookables-private"
 # The shutdown hook is a script that is run in a guest before the guest is asked to shut down.
 LINUX_HOOK = "/etc/bookables/before-shutdown"
 WINDOWS_HOOK = r"C:\ProgramData\Bookables\before-shutdown.cmd"
@@ -159,7 +161,7 @@ class SiteAccess:
 
 @dataclass(frozen=True)
 class Login:
-    """The host name and user account that cloud-init sets up in a Linux guest."""
+    """The host name and user account that a Linux guest sets up from its seed disk."""
 
     hostname: str
     user: str
@@ -181,7 +183,7 @@ class DesktopSpec:
     vcpus: int
     # The image behind the system disk. None stands for the built-in tiny guest.
     image: BaseImage | None = None
-    # A libvirt network, or None for no interface.
+    # A libvirt network, PRIVATE_NETWORK, or None for no interface.
     network: str | None = None
     # The image's format. If it is None, the format that libvirt detects is used.
     image_format: str | None = None
@@ -199,6 +201,10 @@ class DesktopSpec:
     # True once the system disk has been created. A host that cannot find the disk then fails, and
     # does not create a blank one.
     has_disk: bool = False
+
+    @property
+    def is_tiny(self) -> bool:
+        return self.image is None or self.tiny_image
 
     @property
     def pool_name(self) -> str:

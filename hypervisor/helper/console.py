@@ -6,11 +6,10 @@ import os
 import socket
 import threading
 from contextlib import suppress
-from xml.etree import ElementTree
 
 from hypervisor.helper import guest_address
 from hypervisor.helper.host_os import HostOS
-from hypervisor.helper.protocol import HelperError, UnexpectedOutput
+from hypervisor.helper.protocol import HelperError
 
 _CHUNK = 256 * 1024
 
@@ -20,13 +19,7 @@ def connect(host: HostOS, uuid: str) -> socket.socket:
 
     The address comes from libvirt, so a caller cannot make the helper connect anywhere else.
     """
-    status, text = host.run("virsh", "--readonly", "-c", "qemu:///system", "dumpxml", uuid)
-    if status:
-        raise HelperError(text.strip())
-    try:
-        domain = ElementTree.fromstring(text[max(text.find("<domain"), 0) :])
-    except ElementTree.ParseError:
-        raise UnexpectedOutput("`virsh dumpxml`", text) from None
+    domain = guest_address.live_xml(host, uuid)
     name, vnc = domain.findtext("name"), domain.find("devices/graphics[@type='vnc']")
     if domain.get("id") is None:
         raise HelperError(f"Domain {name} is not running.")
@@ -41,10 +34,8 @@ def connect(host: HostOS, uuid: str) -> socket.socket:
 
 
 def connect_guest(host: HostOS, uuid: str, port: int) -> socket.socket:
-    """Connects to the guest's own VNC server, only at the address that libvirt leased to it."""
-    stream = socket.create_connection((guest_address.find(host, uuid), port), 5)
-    stream.settimeout(None)
-    return stream
+    """Connects to the guest's own VNC server, only at the address that libvirt knows for it."""
+    return guest_address.connect(guest_address.find(host, uuid, port))
 
 
 def relay(stream: socket.socket, incoming: int, outgoing: int) -> None:

@@ -28,7 +28,7 @@ async def _run_link(host: HostOS, stream: socket.socket) -> None:
     async def connect(request: bytes) -> socket.socket:
         # The site names a domain and never an address, so it cannot reach anything but a guest.
         uuid, port = verbs.parse_channel(request)
-        return await ports.connect(uuid, port, lambda: (guest_address.find(host, uuid), port))
+        return await ports.connect(uuid, port, lambda: guest_address.find(host, uuid, port))
 
     reader, writer = await asyncio.open_connection(sock=stream, limit=WINDOW_BYTES)
     await Link(reader, writer, connect).run()

@@ -11,13 +11,11 @@ import socket
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 
+from hypervisor.helper.guest_address import CONNECT_SECONDS, Endpoint, require_guest_answered
 from hypervisor.helper.protocol import HelperError
 
-CONNECT_SECONDS = 5
 # A page opens many connections at once, and libvirt is asked only once for all of them.
 _REMEMBER_SECONDS = 2
-
-Endpoint = tuple[str, int]
 
 
 class GuestPorts:
@@ -31,12 +29,14 @@ class GuestPorts:
     async def connect(self, uuid: str, port: int, find: Callable[[], Endpoint]) -> socket.socket:
         """Returns a non-blocking socket. `find` asks libvirt where the guest's port is."""
         endpoint = await asyncio.shield(self._endpoint((uuid, port), find))
-        stream = socket.socket(socket.AF_INET6 if ":" in endpoint[0] else socket.AF_INET)
+        stream = socket.socket(socket.AF_INET6 if ":" in endpoint.address else socket.AF_INET)
         stream.setblocking(False)
         stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         try:
-            connecting = asyncio.get_running_loop().sock_connect(stream, endpoint)
+            target = (endpoint.address, endpoint.port)
+            connecting = asyncio.get_running_loop().sock_connect(stream, target)
             await asyncio.wait_for(connecting, CONNECT_SECONDS)
+            require_guest_answered(endpoint)
         except BaseException as error:
             stream.close()
             if isinstance(error, ConnectionRefusedError):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from hypervisor.errors import DomainActive, HostError, OutcomeUnknown
 from hypervisor.gpu.simulated import SimulatedCards
+from hypervisor.helper.guest_address import Endpoint
 from hypervisor.helper.protocol import CardHealth, Finding
 from hypervisor.model import DesktopSpec, Device, DomainInfo, DomainState, HostConfig, Inventory
 from hypervisor.simulated.images import SimulatedImages
@@ -135,7 +136,7 @@ class SimulatedHost:
     def open_guest_vnc(self, uuid: str, port: int) -> socket.socket:
         return self.open_console(uuid)
 
-    def guest_endpoint(self, uuid: str, port: int) -> tuple[str, int]:
+    def guest_endpoint(self, uuid: str, port: int) -> Endpoint:
         raise HostError("This desktop is simulated, so there is no guest to connect to.")
 
     def show_message(self, uuid: str, text: str) -> bool:

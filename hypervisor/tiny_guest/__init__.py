@@ -22,6 +22,7 @@ _DISK_MODULES = (
     "ext4",
     "virtio_console",
     "virtio_net",
+    "virtio_rng",
 )
 _KERNEL_OPTIONS = (
     "console=ttyS0 quiet loglevel=1 panic=-1 consoleblank=0",
@@ -44,7 +45,7 @@ class TinyGuest:
 
 def ensure_built(log: Callable[[str], None] = lambda _: None) -> TinyGuest:
     """Builds the guest unless it is cached, and reports progress to `log`. Raises `HostError`."""
-    sources = [*_HERE.glob("*.py"), *_HERE.glob("*.sh")]
+    sources = [*_HERE.glob("*.py"), *_HERE.glob("*.sh"), *_HERE.glob("*.html")]
     try:
         folder = cached_build("tiny-guest", sources, lambda output: _build(output, log))
     except OSError as error:
@@ -74,7 +75,12 @@ def _build(output: Path, log: Callable[[str], None]) -> None:
             "init": (_HERE / "init.sh").read_bytes(),
             "bin/screen": (_HERE / "screen.sh").read_bytes(),
             "bin/lease": (_HERE / "lease.sh").read_bytes(),
+            "bin/servers": (_HERE / "servers.sh").read_bytes(),
+            "lib/facts.sh": (_HERE / "facts.sh").read_bytes(),
+            "www/index.html": (_HERE / "status.html").read_bytes(),
+            "www/cgi-bin/status": (_HERE / "status.sh").read_bytes(),
             **distribution.find_agent(Path(scratch, "agent")),
+            **distribution.find_ssh_server(Path(scratch, "ssh")),
         }
         (output / "initrd").write_bytes(initramfs.pack(files, modules))
         # A direct boot skips the BIOS text console, so it shows nothing without the bochs driver.

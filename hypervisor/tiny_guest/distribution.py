@@ -1,4 +1,4 @@
-"""Gets a kernel, busybox and QEMU's guest agent from the Linux distribution, without root."""
+"""Gets a kernel, busybox, QEMU's guest agent and an SSH server from the distribution, without root."""
 
 import os
 import re
@@ -60,13 +60,24 @@ def find_agent(scratch: Path) -> dict[str, bytes]:
     """Returns QEMU's guest agent and its libraries by path, or nothing if apt cannot supply it."""
     try:
         unpack(["qemu-guest-agent"], scratch)
-        program = next(scratch.glob("**/*bin/qemu-ga"))
-        # QEMU itself needs the same libraries, so a host that runs guests already has them.
-        libraries = re.findall(r"(/\S+) \(0x", _run(["ldd", str(program)]))
+        return _with_libraries(scratch, {"bin/qemu-ga": "**/*bin/qemu-ga"})
     except PackageError:
         return {}
-    files = {path.lstrip("/"): Path(path).read_bytes() for path in libraries}
-    return files | {"bin/qemu-ga": program.read_bytes()}
+
+
+def find_ssh_server(scratch: Path) -> dict[str, bytes]:
+    """Does the same as `find_agent`, for Dropbear and the SFTP server that it starts."""
+    programs = {
+        "bin/dropbear": "**/*bin/dropbear",
+        "bin/dropbearkey": "**/*bin/dropbearkey",
+        "usr/lib/sftp-server": "**/openssh/sftp-server",
+    }
+    try:
+        libraries = [name for name in dependencies("dropbear-bin") if name.startswith("libtom")]
+        unpack(["dropbear-bin", "openssh-sftp-server", *libraries], scratch)
+        return _with_libraries(scratch, programs)
+    except PackageError:
+        return {}
 
 
 def dependencies(package: str) -> list[str]:
@@ -81,6 +92,23 @@ def unpack(packages: list[str], root: Path) -> None:
     for archive in root.glob("*.deb"):
         _run(["dpkg", "-x", archive.name, "."], root)
         archive.unlink()
+
+
+def _with_libraries(root: Path, programs: dict[str, str]) -> dict[str, bytes]:
+    """Reads programs under `root`, and their libraries. `programs` maps each new path to a pattern.
+
+    A library that is not under `root` is the host's own. QEMU needs those too, so a host that runs
+    guests has them.
+    """
+    unpacked = ":".join({str(path.parent) for path in root.glob("**/lib*.so.*")})
+    files = {}
+    for name, pattern in programs.items():
+        program = next(root.glob(pattern))
+        files[name] = program.read_bytes()
+        listing = _run(["env", f"LD_LIBRARY_PATH={unpacked}", "ldd", str(program)])
+        for path in re.findall(r"(/.+) \(0x", listing):
+            files[path.removeprefix(str(root)).lstrip("/")] = Path(path).read_bytes()
+    return files
 
 
 def _kernel_packages() -> list[str]:

@@ -1,6 +1,6 @@
 #!/bin/busybox sh
-# This is the tiny guest's first process. It loads the drivers, mounts the disks, starts the network
-# and the guest agent, and then runs a shell on the display.
+# This is the tiny guest's first process. It loads the drivers, mounts the disks, starts the guest
+# agent, the network and its servers, and then runs a shell on the display.
 /bin/busybox --install -s /bin
 export PATH=/bin HOME=/home TERM=linux
 mount -t proc proc /proc
@@ -33,15 +33,15 @@ done
 
 mkdir -p /home /etc /var/run
 mount_disk /dev/vda /home
-mount_disk /dev/vdb /data
+# The seed and the data disk come in the order in which they were added. The seed is read-only.
+for disk in /sys/block/vd[b-z]; do
+    [ -e "$disk" ] && read -r read_only <"$disk/ro" || continue
+    if [ "$read_only" = 1 ]; then seed=/dev/${disk##*/}; else mount_disk "/dev/${disk##*/}" /data; fi
+done
 # The shutdown hook's folder is on the disk, because the rest of the system is lost at power-off.
 mkdir -p /home/.bookables
 ln -s /home/.bookables /etc/bookables
 
-if [ -e /sys/class/net/eth0 ]; then
-    ip link set eth0 up
-    udhcpc -b -s /bin/lease >/dev/null 2>&1 &
-fi
 for port in /dev/vport*; do
     if [ -x /bin/qemu-ga ] && [ -c "$port" ]; then qemu-ga -p "$port" -t /tmp 2>/dev/null & fi
 done
@@ -59,6 +59,17 @@ END
 screen >/screen
 # The screen is also printed to the serial port, for tests and for anyone without a VNC viewer.
 cat /screen
+
+# The network comes last, so that it does not delay the screen. The servers listen before the guest
+# has an address, so that nobody is refused in between.
+start_network() {
+    [ -z "$seed" ] || servers "$seed"
+    ip link set lo up
+    ip link set eth0 up
+    udhcpc -b -s /bin/lease
+}
+if [ -e /sys/class/net/eth0 ]; then start_network >/dev/null 2>&1 & fi
+
 while true; do
     ENV=/profile setsid sh -c 'exec sh <>/dev/tty1 >&0 2>&0'
 done

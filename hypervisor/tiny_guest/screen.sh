@@ -1,24 +1,8 @@
 #!/bin/sh
 # Draws the tiny guest's screen: the desktop's title and its PCI devices.
 
-read -r options </proc/cmdline
-encoded=${options##*bookables.title=}
-title=$(echo "${encoded%% *}" | base64 -d)
-
-describe() {
-    case $1 in
-        1234:1111:*) name="Console display" ;;
-        1af4:1050:*) name="GPU (simulated seat)" gpu=yes ;;
-        1b36:000f:*) name="GPU (mdpy mediated device)" gpu=yes ;;
-        10de:*:03*) name="GPU (NVIDIA)" gpu=yes ;;
-        *:03??) name="GPU" gpu=yes ;;
-        *:01??) name="Storage controller" ;;
-        *:02??) name="Network adapter" ;;
-        *:0c03) name="USB controller" ;;
-        *:0c05) name="SMBus controller" ;;
-        *) name="Other device" ;;
-    esac
-}
+. /lib/facts.sh
+title=$(echo "$encoded_title" | base64 -d)
 
 # This sets the palette's background, green, yellow, blue, cyan, text, dim text, bright green,
 # bright cyan and white, in that order.
@@ -27,22 +11,17 @@ printf '\033[0m\033[r\033[H\033[2J'
 printf '\033[44m\033[K\n\033[1;37m  %s\033[K\n\033[K\033[0m\n\n' "$title"
 printf '  \033[1;37mPCI devices\033[0m\n'
 
-gpus=0 rows=0
-for device in /sys/bus/pci/devices/*; do
-    read -r vendor <"$device/vendor"
-    read -r product <"$device/device"
-    read -r class <"$device/class"
-    id=${vendor#0x}:${product#0x} class=${class#0x} gpu=
-    case $class in 06*) continue ;; esac # Bridges would only crowd the screen.
+print_device() {
     rows=$((rows + 1))
-    describe "$id:${class%??}"
     if [ "$gpu" ]; then
         gpus=$((gpus + 1))
-        printf '  \033[1;32m► %s  %s  %s\033[0m\n' "${device##*/0000:}" "$id" "$name"
+        printf '  \033[1;32m► %s  %s  %s\033[0m\n' "$slot" "$id" "$name"
     else
-        printf '    \033[90m%s  %s\033[0m  %s\n' "${device##*/0000:}" "$id" "$name"
+        printf '    \033[90m%s  %s\033[0m  %s\n' "$slot" "$id" "$name"
     fi
-done
+}
+gpus=0 rows=0
+for_each_device print_device
 
 case $gpus in
     0) printf '\n  \033[33mNo GPU is attached.' ;;

@@ -36,7 +36,9 @@ def unless_missing(call: Callable[[], T]) -> T | None:
     except libvirt.libvirtError as error:
         if error.get_error_code() in (
             libvirt.VIR_ERR_NO_DOMAIN,
+            libvirt.VIR_ERR_NO_NETWORK,
             libvirt.VIR_ERR_NO_NODE_DEVICE,
+            libvirt.VIR_ERR_NO_NWFILTER,
             libvirt.VIR_ERR_NO_STORAGE_POOL,
             libvirt.VIR_ERR_NO_STORAGE_VOL,
         ):

@@ -6,7 +6,8 @@ from xml.etree.ElementTree import Element
 
 from hypervisor import cloud_init, tiny_guest
 from hypervisor.errors import HostError
-from hypervisor.model import DesktopSpec
+from hypervisor.model import PRIVATE_NETWORK, DesktopSpec
+from hypervisor.virt import user_networking
 from hypervisor.virt.guest import AGENT_CHANNEL
 from hypervisor.virt.xmltree import add
 
@@ -45,8 +46,16 @@ def mac_address(uuid: str) -> str:
 
 def owner(domain: Element) -> str:
     """Returns the id of the site that created the domain, or an empty string."""
-    marks = (child for child in domain.findall("metadata/*") if child.tag == _OWNER_TAG)
-    return next((mark.get("site", "") for mark in marks), "")
+    mark = owners_mark(domain)
+    return "" if mark is None else mark.get("site", "")
+
+
+def owners_mark(domain: Element) -> Element | None:
+    return next((child for child in domain.findall("metadata/*") if child.tag == _OWNER_TAG), None)
+
+
+def private_network_name(site_id: str) -> str:
+    return f"bookables-{site_id}"
 
 
 def build(
@@ -74,7 +83,8 @@ def build(
     add(power, "suspend-to-mem", enabled="no")
     add(power, "suspend-to-disk", enabled="no")
     devices = add(domain, "devices")
-    _add_devices(devices, spec, files, tiny)
+    _add_devices(devices, files, tiny)
+    _add_interface(devices, spec, site_id)
     add_extra_disks(domain, files.data, files.seed)
     if spec.uefi:
         boot.set("firmware", "efi")
@@ -85,12 +95,25 @@ def build(
     if spec.windows:
         _add_windows_settings(domain, features)
     if tiny:
-        add(boot, "kernel", tiny.kernel)
-        add(boot, "initrd", tiny.initrd)
+        add(boot, "kernel")
+        add(boot, "initrd")
         add(boot, "cmdline", tiny_guest.command_line(title))
+        set_tiny_guest(domain, spec, site_id, tiny)
         if tiny.private:
             _run_as_root(domain, capabilities)
     return domain
+
+
+def set_tiny_guest(domain: Element, spec: DesktopSpec, site_id: str, tiny: TinyBoot) -> None:
+    """Points the domain to the tiny guest's files, and adds the devices that its servers need."""
+    (devices,) = domain.findall("devices")
+    for tag, path in (("kernel", tiny.kernel), ("initrd", tiny.initrd)):
+        domain.findall(f"os/{tag}")[0].text = path
+    if devices.find("interface") is None and not user_networking.is_used_by(domain):
+        _add_interface(devices, spec, site_id)
+    # Without this device, the SSH server would wait for the kernel to gather randomness.
+    if spec.login and devices.find("rng") is None:
+        add(add(devices, "rng", model="virtio"), "backend", "/dev/urandom", model="random")
 
 
 def add_extra_disks(domain: Element, data: str | None, seed: str | None) -> None:
@@ -131,20 +154,25 @@ def _domain_type(capabilities: Element) -> str:
     raise HostError("The host cannot run x86-64 guests. Install QEMU (qemu-system-x86) there.")
 
 
-def _add_devices(
-    devices: Element, spec: DesktopSpec, files: DiskPaths, tiny: TinyBoot | None
-) -> None:
+def _add_interface(devices: Element, spec: DesktopSpec, site_id: str) -> None:
+    if spec.network:
+        private = spec.network == PRIVATE_NETWORK
+        interface = add(devices, "interface", type="network")
+        add(interface, "mac", address=mac_address(spec.uuid))
+        add(interface, "source", network=private_network_name(site_id) if private else spec.network)
+        add(interface, "model", type="virtio")
+        if spec.is_tiny:
+            # The tiny guest never boots from the network, and the firmware for that is slow to load.
+            add(interface, "rom", enabled="no")
+
+
+def _add_devices(devices: Element, files: DiskPaths, tiny: TinyBoot | None) -> None:
     # The whole backing chain is spelled out, so that libvirt never follows a path inside an image.
     backing = add(_add_disk(devices, files.disk, "qcow2", "vda"), "backingStore", type="file")
     add(backing, "format", type=files.base_format)
     add(backing, "source", file=files.base)
     add(backing, "backingStore")
     add(add(devices, "channel", type="unix"), "target", type="virtio", name=AGENT_CHANNEL)
-    if spec.network:
-        interface = add(devices, "interface", type="network")
-        add(interface, "mac", address=mac_address(spec.uuid))
-        add(interface, "source", network=spec.network)
-        add(interface, "model", type="virtio")
     add(add(devices, "graphics", type="vnc"), "listen", type="socket")
     add(add(devices, "video"), "model", type="vga")
     add(devices, "serial", type="pty")

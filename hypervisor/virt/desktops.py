@@ -11,8 +11,10 @@ from hypervisor import cloud_init
 from hypervisor.errors import HostError
 from hypervisor.model import DesktopSpec
 from hypervisor.tiny_guest import TinyGuest
+from hypervisor.tiny_guest import seed as tiny_seed
 from hypervisor.virt import desktop_xml, domains, storage, tpm
 from hypervisor.virt.connection import Connection, unless_missing
+from hypervisor.virt.desktop_networks import DesktopNetworks
 from hypervisor.virt.desktop_xml import DiskPaths
 from hypervisor.virt.storage import Storage
 from hypervisor.virt.xmltree import add, attribute, parse, serialize
@@ -38,9 +40,12 @@ def volume_name(pools: Storage, uuid: str, kind: VolumeKind) -> str:
 class Desktops:
     """Manages only the domains that this site created. `Host` documents the operations."""
 
-    def __init__(self, connection: Connection, pools: Storage, site_id: str) -> None:
+    def __init__(
+        self, connection: Connection, pools: Storage, networks: DesktopNetworks, site_id: str
+    ) -> None:
         self._connection = connection
         self._storage = pools
+        self._networks = networks
         self._site_id = site_id
 
     def create(self, spec: DesktopSpec, guest: TinyGuest | None) -> None:
@@ -75,7 +80,7 @@ class Desktops:
             raw.defineXML(serialize(xml))
             undo.pop_all()
 
-    def update(self, spec: DesktopSpec) -> None:
+    def update(self, spec: DesktopSpec, guest: TinyGuest | None) -> None:
         raw = self._connection.raw
         with self._storage.locked(), ExitStack() as undo:
             xml = domains.definition(
@@ -90,6 +95,10 @@ class Desktops:
             pool = self._storage.pool(spec.pool_name)
             with storage.translate_pool_full(pool):
                 desktop_xml.add_extra_disks(xml, *self._ensure_extra_disks(spec, pool, undo))
+            # The tiny guest is part of this program, so a desktop gets this release's.
+            if guest and xml.find("os/kernel") is not None:
+                _, tiny = self._storage.install_tiny_guest(spec.pool_name, guest)
+                desktop_xml.set_tiny_guest(xml, spec, self._site_id, tiny)
             raw.defineXML(serialize(xml))
             undo.pop_all()
 
@@ -97,7 +106,7 @@ class Desktops:
         with self._storage.locked():
             if domain := self._own_domain(spec.uuid):
                 domains.require_off(domain)
-                _undefine(domain)
+                self._undefine(domain)
             if self._storage.is_defined(spec.pool_name):
                 kinds = [kind for kind in VolumeKind if not (keep_data and kind is VolumeKind.DATA)]
                 pool = self._storage.pool(spec.pool_name)
@@ -108,7 +117,7 @@ class Desktops:
             domains.require_off(domain)
             if not stale:
                 self.save_tpm(domain)
-            _undefine(domain)
+            self._undefine(domain)
 
     def save_tpm(self, domain: libvirt.virDomain) -> None:
         """Saves the state of a powered-off desktop's TPM as a volume beside its disk."""
@@ -125,13 +134,13 @@ class Desktops:
                     )
 
     def remove_all(self) -> None:
-        """Stops and deletes all of this site's domains, their volumes, and the site's own pools."""
+        """Stops and deletes all of this site's domains, their volumes, its pools and its network."""
 
         def remove_if_ours(domain: libvirt.virDomain) -> None:
             if desktop_xml.owner(domains.definition(domain)) == self._site_id:
                 pool, uuid = self._pool_of(domain), domain.UUIDString()
                 domains.force_off(domain)
-                _undefine(domain)
+                self._undefine(domain)
                 if pool:
                     storage.delete_volumes(
                         pool, *(volume_name(self._storage, uuid, p) for p in VolumeKind)
@@ -141,6 +150,7 @@ class Desktops:
             for domain in self._connection.raw.listAllDomains():
                 unless_missing(partial(remove_if_ours, domain))
             self._storage.remove_own_pools()
+        self._networks.remove_private_network()
 
     def _new_overlay(
         self, spec: DesktopSpec, pool: libvirt.virStoragePool, base: libvirt.virStorageVol
@@ -182,8 +192,18 @@ class Desktops:
             return data, None
         seed = ensure(VolumeKind.SEED, cloud_init.SEED_BYTES, "raw")
         path = seed.path()
-        storage.write(seed, 0, cloud_init.seed(spec.uuid, spec.login, data_disk=bool(data)))
+        if spec.is_tiny:
+            storage.write(seed, 0, tiny_seed.pack(spec.uuid, spec.login))
+        else:
+            storage.write(seed, 0, cloud_init.seed(spec.uuid, spec.login, data_disk=bool(data)))
         return data, path
+
+    def _undefine(self, domain: libvirt.virDomain) -> None:
+        """Undefines the domain, but keeps its UEFI variables, which another host may be using."""
+        self._networks.release_addresses(domain)
+        domain.undefineFlags(
+            libvirt.VIR_DOMAIN_UNDEFINE_SNAPSHOTS_METADATA | libvirt.VIR_DOMAIN_UNDEFINE_KEEP_NVRAM
+        )
 
     def _name(self, spec: DesktopSpec, kind: VolumeKind) -> str:
         return volume_name(self._storage, spec.uuid, kind)
@@ -207,10 +227,3 @@ class Desktops:
 def _try_to_delete(volume: libvirt.virStorageVol) -> None:
     with suppress(libvirt.libvirtError):
         volume.delete()
-
-
-def _undefine(domain: libvirt.virDomain) -> None:
-    """Undefines the domain, but keeps its UEFI variables, which another host may be using."""
-    domain.undefineFlags(
-        libvirt.VIR_DOMAIN_UNDEFINE_SNAPSHOTS_METADATA | libvirt.VIR_DOMAIN_UNDEFINE_KEEP_NVRAM
-    )

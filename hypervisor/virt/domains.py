@@ -77,8 +77,15 @@ def require_off(domain: libvirt.virDomain) -> None:
         raise DomainActive(f"Domain {domain.name()} must be powered off first.{saved}")
 
 
-def start(domain: libvirt.virDomain, check_devices: Callable[[tuple[str, ...]], None]) -> None:
-    """Starts or resumes the domain. `check_devices` gets its device ids, and raises to refuse."""
+def start(
+    domain: libvirt.virDomain,
+    check_devices: Callable[[tuple[str, ...]], None],
+    boot: Callable[[libvirt.virDomain], None],
+) -> None:
+    """Starts or resumes the domain. `check_devices` gets its device ids, and raises to refuse.
+
+    `boot` starts a domain that is powered off.
+    """
     match state(domain):
         case DomainState.STARTING:
             raise OutcomeUnknown(f"Domain {domain.name()} has not finished starting.")
@@ -96,7 +103,10 @@ def start(domain: libvirt.virDomain, check_devices: Callable[[tuple[str, ...]], 
                         "Force it off to discard the saved state."
                     )
             check_devices(wanted)
-            domain.create()
+            if domain.hasManagedSaveImage():
+                domain.create()
+            else:
+                boot(domain)
 
 
 def request_shutdown(domain: libvirt.virDomain) -> None:

@@ -4,6 +4,7 @@ import ipaddress
 import json
 import socket
 from contextlib import suppress
+from functools import partial
 from typing import Any
 from xml.etree.ElementTree import Element
 
@@ -12,15 +13,17 @@ import libvirt_qemu
 
 from hypervisor import network_errors
 from hypervisor.errors import GuestUnreachable, HostError
-from hypervisor.helper.guest_address import NO_ADDRESS
+from hypervisor.helper import guest_address
+from hypervisor.helper.guest_address import Endpoint
+from hypervisor.helper.protocol import HelperError
 from hypervisor.model import GUEST_VNC_PORTS, LINUX_HOOK, WINDOWS_HOOK
+from hypervisor.virt import user_networking
 from hypervisor.virt.xmltree import parse
 
 AGENT_CHANNEL = "org.qemu.guest_agent.0"
 # The limit is short because the guest's owner controls the agent, and could use a slow one to hold
 # up a worker.
 _AGENT_SECONDS = 3
-_CONNECT_SECONDS = 5
 # The message is passed as an argument, so that the shell never interprets it.
 _SHOW_MESSAGE_SCRIPT = """
 printf '%s\\n' "$1" | wall || for tty in /dev/tty1 /dev/pts/[0-9]*; do
@@ -50,29 +53,35 @@ def address(domain: libvirt.virDomain) -> str | None:
     return next(filter(None, (_address_from(domain, source) for source in sources)), None)
 
 
-def trusted_address(domain: libvirt.virDomain) -> str:
-    """Returns the only address at which the site connects to the guest: the one libvirt leased it.
+def endpoint(domain: libvirt.virDomain, port: int) -> Endpoint:
+    """Returns the only place at which the site connects to this port of the guest."""
+    live = parse(domain.XMLDesc())
+    if user_networking.is_used_by(live) and domain.isActive():
+        return user_networking.forward(domain, port)
 
-    A guest could claim any other address through its agent or by ARP.
-    """
-    leased = _address_from(domain, libvirt.VIR_DOMAIN_INTERFACE_ADDRESSES_SRC_LEASE)
-    if leased is None:
-        raise GuestUnreachable(NO_ADDRESS)
-    return leased
+    def running() -> list[str]:
+        active = domain.connect().listAllDomains(libvirt.VIR_CONNECT_LIST_DOMAINS_ACTIVE)
+        return [each.UUIDString() for each in active]
+
+    leases = partial(_addresses, domain, libvirt.VIR_DOMAIN_INTERFACE_ADDRESSES_SRC_LEASE)
+    try:
+        return guest_address.choose(live, port, leases, running)
+    except HelperError as error:
+        raise GuestUnreachable(str(error)) from error
 
 
 def connect_vnc(domain: libvirt.virDomain, port: int) -> socket.socket:
     """Connects to the guest's own VNC server."""
     if port not in GUEST_VNC_PORTS:
         raise HostError(f"Port {port} is not one of VNC's.")
-    leased = trusted_address(domain)
+    found = endpoint(domain, port)
     try:
-        stream = socket.create_connection((leased, port), _CONNECT_SECONDS)
+        return guest_address.connect(found)
+    except HelperError as error:
+        raise GuestUnreachable(str(error)) from error
     except OSError as error:
-        cause = network_errors.explain(error)
-        raise HostError(f"No VNC server answers at {leased}, port {port}. {cause}") from error
-    stream.settimeout(None)
-    return stream
+        place, cause = f"{found.address}, port {port}", network_errors.explain(error)
+        raise HostError(f"No VNC server answers at {place}. {cause}") from error
 
 
 def show_message(domain: libvirt.virDomain, text: str) -> bool:
@@ -111,11 +120,16 @@ def _agent_command(domain: libvirt.virDomain, command: str, **arguments: object)
     return {}
 
 
-def _address_from(domain: libvirt.virDomain, source: int) -> str | None:
+def _addresses(domain: libvirt.virDomain, source: int) -> list[tuple[str, str]]:
+    """Returns the guest's IP addresses from this source, each after its interface's MAC address."""
     try:
         interfaces = domain.interfaceAddresses(source)
     except libvirt.libvirtError:
-        return None
-    found = [ipaddress.ip_address(a["addr"]) for i in interfaces.values() for a in i["addrs"] or ()]
+        return []
+    return [(i["hwaddr"], a["addr"]) for i in interfaces.values() for a in i["addrs"] or ()]
+
+
+def _address_from(domain: libvirt.virDomain, source: int) -> str | None:
+    found = [ipaddress.ip_address(text) for _, text in _addresses(domain, source)]
     usable = [a for a in found if not (a.is_loopback or a.is_link_local or a.is_unspecified)]
     return str(min(usable, key=lambda a: a.version)) if usable else None

@@ -17,12 +17,22 @@ from hypervisor.gpu.driver import GpuDriver, GuestDevice
 from hypervisor.gpu.helper_cards import HelperCards, read_health
 from hypervisor.gpu.mdev import MdevCards
 from hypervisor.gpu.simulated import SimulatedCards
+from hypervisor.helper.guest_address import Endpoint
 from hypervisor.helper.protocol import INSTALL_PATH, CardHealth, Finding
 from hypervisor.helper_client import client_for
 from hypervisor.model import DesktopSpec, Device, DomainInfo, DomainState, HostConfig, Inventory
 from hypervisor.simulated.store import Store
-from hypervisor.virt import checks, desktop_xml, disk_check, domain_xml, domains, guest
+from hypervisor.virt import (
+    checks,
+    desktop_xml,
+    disk_check,
+    domain_xml,
+    domains,
+    guest,
+    network_checks,
+)
 from hypervisor.virt.connection import Connection, unless_missing
+from hypervisor.virt.desktop_networks import DesktopNetworks
 from hypervisor.virt.desktops import Desktops
 from hypervisor.virt.images import LibvirtImages
 from hypervisor.virt.processor import processor_name
@@ -49,7 +59,8 @@ class LibvirtHost:
         self._helper = None if self._simulated else client_for(config)
         self._connection = Connection(config.uri)
         storage = Storage(self._connection, config)
-        self._desktops = Desktops(self._connection, storage, config.site_id)
+        self._networks = DesktopNetworks(self._connection, config)
+        self._desktops = Desktops(self._connection, storage, self._networks, config.site_id)
         self.images = LibvirtImages(self._connection, storage)
 
     @cached_property
@@ -94,6 +105,9 @@ class LibvirtHost:
 
     def check(self) -> Sequence[Finding]:
         found = [checks.check_libvirt(self._connection)]
+        found += self._connection.read(
+            lambda: network_checks.check(self._connection.raw, self._networks)
+        )
         if self._simulated:
             return [*found, Finding("cards", f"{len(self._config.simulated_cards)} simulated.")]
         return [
@@ -119,11 +133,12 @@ class LibvirtHost:
         return found or DomainInfo(uuid, "", DomainState.MISSING)
 
     def create_desktop(self, spec: DesktopSpec) -> None:
-        tiny = tiny_guest.ensure_built() if spec.image is None or spec.tiny_image else None
+        tiny = tiny_guest.ensure_built() if spec.is_tiny else None
         self._connection.change(lambda: self._desktops.create(spec, tiny), STORAGE_SECONDS)
 
     def resize_desktop(self, spec: DesktopSpec) -> None:
-        self._connection.change(lambda: self._desktops.update(spec), STORAGE_SECONDS)
+        tiny = tiny_guest.ensure_built() if spec.is_tiny else None
+        self._connection.change(lambda: self._desktops.update(spec, tiny), STORAGE_SECONDS)
 
     def delete_desktop(self, spec: DesktopSpec, *, keep_data: bool = False) -> None:
         delete = partial(self._desktops.delete, spec, keep_data=keep_data)
@@ -133,7 +148,7 @@ class LibvirtHost:
         self._connection.change(lambda: self._desktops.release(uuid, stale=stale))
 
     def remove_site(self) -> None:
-        """Stops and removes the site's domains, their disks and the site's pools."""
+        """Stops and removes the site's domains, their disks, and the site's pools and network."""
         self._connection.change(self._desktops.remove_all, STORAGE_SECONDS)
 
     def attach(self, uuid: str, devices: Sequence[Device]) -> None:
@@ -142,6 +157,7 @@ class LibvirtHost:
     def detach(self, uuid: str) -> None:
         def detach(domain: libvirt.virDomain) -> None:
             self._set_devices(domain, ())
+            self._networks.release_addresses(domain)
             # The TPM's state is saved in case this host fails before the desktop's next booking. An
             # error is ignored, because a failed detach would keep the seat occupied.
             with suppress(HostError, libvirt.libvirtError):
@@ -152,7 +168,9 @@ class LibvirtHost:
     def start(self, uuid: str) -> None:
         def start() -> None:
             domains.start(
-                self._lookup(uuid), lambda ids: self._driver.check_start(ids) if ids else None
+                self._lookup(uuid),
+                lambda ids: self._driver.check_start(ids) if ids else None,
+                self._networks.boot,
             )
 
         self._connection.change(start, START_SECONDS)
@@ -193,8 +211,8 @@ class LibvirtHost:
             raise HostError("The console of a remote host needs its helper, reached over SSH.")
         return self._connection.read(lambda: guest.connect_vnc(self._lookup(uuid), port))
 
-    def guest_endpoint(self, uuid: str, port: int) -> tuple[str, int]:
-        return self._connection.read(lambda: (guest.trusted_address(self._lookup(uuid)), port))
+    def guest_endpoint(self, uuid: str, port: int) -> Endpoint:
+        return self._connection.read(lambda: guest.endpoint(self._lookup(uuid), port))
 
     def show_message(self, uuid: str, text: str) -> bool:
         return bool(self._if_present(uuid, lambda domain: guest.show_message(domain, text)))
