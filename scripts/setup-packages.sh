@@ -30,6 +30,12 @@ want_to_run() {
     want qemu-utils qemu-img
     want redis-server redis-server valkey-server
     want busybox-static busybox
+    # libvirt needs these for its networks and filters, which an ordinary user's cannot have.
+    if ((EUID == 0)); then
+        want dnsmasq-base dnsmasq
+        want iptables iptables
+        want iptables ebtables
+    fi
     # Ubuntu compresses the kernel modules that the tiny guest loads.
     [[ $distribution != ubuntu ]] || want zstd zstd
 }
@@ -89,8 +95,6 @@ want_to_test() {
     want libvirt-clients virsh
     want swtpm-tools swtpm_setup
     [[ -d /usr/share/OVMF ]] || want ovmf
-    want dnsmasq-base dnsmasq
-    want iptables iptables
     want slapd slapd
     want nginx-light nginx
     want openssl openssl

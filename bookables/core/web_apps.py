@@ -47,6 +47,9 @@ def streamed_desktop(apps: Sequence[WebApp]) -> WebApp | None:
     return next((app for app in apps if app.kind is AppKind.SELKIES), None)
 
 
+TINY_GUEST_APP = WebApp("Status page", 80, AppKind.BASIC)
+
+
 def apps_problem(apps: Sequence[WebApp]) -> str | None:
     """Says what is wrong with a template's list of apps, or returns None if it is acceptable."""
     if len(apps) > MOST_APPS:

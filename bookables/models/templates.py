@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import JSON, BigInteger, ForeignKey, String, Text, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from bookables.core.web_apps import WebApp
+from bookables.core.web_apps import TINY_GUEST_APP, WebApp
 from bookables.db import Base
 from bookables.models.columns import Id, Moment, text_enum, unique_unless_deleted
 from bookables.models.hardware import Node
@@ -83,7 +83,18 @@ class Template(Base):
 
     @property
     def web_apps(self) -> list[WebApp]:
-        return [WebApp.of(app) for app in self.apps]
+        """The apps that it lists, and the tiny guest's own unless one of them has that port."""
+        listed = [WebApp.of(app) for app in self.apps]
+        serves = self.system is GuestSystem.TINY and self.network
+        if serves and all(app.port != TINY_GUEST_APP.port for app in listed):
+            return [*listed, TINY_GUEST_APP]
+        return listed
+
+    @property
+    def has_login(self) -> bool:
+        """Whether its guests get the owner's account and keys from a seed disk."""
+        tiny_with_ssh = self.system is GuestSystem.TINY and bool(self.network)
+        return self.system is GuestSystem.LINUX or tiny_with_ssh
 
     @property
     def versions(self) -> list["TemplateVersion"]:

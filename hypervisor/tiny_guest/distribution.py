@@ -1,4 +1,4 @@
-"""Gets a kernel, busybox, QEMU's guest agent and an SSH server from the distribution, without root."""
+"""Gets the tiny guest's kernel and programs from the Linux distribution, without root."""
 
 import os
 import re

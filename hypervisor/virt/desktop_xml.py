@@ -162,7 +162,7 @@ def _add_interface(devices: Element, spec: DesktopSpec, site_id: str) -> None:
         add(interface, "source", network=private_network_name(site_id) if private else spec.network)
         add(interface, "model", type="virtio")
         if spec.is_tiny:
-            # The tiny guest never boots from the network, and the firmware for that is slow to load.
+            # The firmware for booting from the network would only slow the tiny guest's start.
             add(interface, "rom", enabled="no")
 
 

@@ -134,7 +134,7 @@ class Desktops:
                     )
 
     def remove_all(self) -> None:
-        """Stops and deletes all of this site's domains, their volumes, its pools and its network."""
+        """Stops and deletes this site's domains, their volumes, its pools and its network."""
 
         def remove_if_ours(domain: libvirt.virDomain) -> None:
             if desktop_xml.owner(domains.definition(domain)) == self._site_id:

@@ -29,7 +29,9 @@ from bookables.services.classes import new_class
 from bookables.services.classes.class_changes import CourseDraft
 from bookables.services.people import credentials, users
 from bookables.services.series.dates import Consent
+from bookables.services.storage import templates
 from bookables.settings import current_settings
+from hypervisor.model import PRIVATE_NETWORK
 
 LOGINS = ("admin", "manager", "teacher", "student")
 DAYS_BOOKED = 7
@@ -64,10 +66,18 @@ def set_up_demo() -> dict[str, str]:
             read_site_file(Path(__file__).with_name("demo.toml"))
             | {"timezone": _server_time_zone()}
         )
+    _give_the_tiny_guest_a_network()
     _book_a_class()
     _book_the_week()
     generate_history()
     return _passwords()
+
+
+def _give_the_tiny_guest_a_network() -> None:
+    """Its terminal, files and web app need one. A demo that an earlier release made has none."""
+    with writing():
+        if (template := templates.built_in()).network is None:
+            templates.update(None, template, {"network": PRIVATE_NETWORK}, None)
 
 
 def _server_time_zone() -> str:

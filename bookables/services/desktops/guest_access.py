@@ -13,7 +13,7 @@ from bookables.models.bookings import Booking
 from bookables.models.desktops import Desktop
 from bookables.models.people import User
 from bookables.models.tasks import TaskKind
-from bookables.models.templates import GuestSystem, Template
+from bookables.models.templates import GuestSystem
 from bookables.services.base import events, permissions, task_schedule
 from bookables.services.desktops import desktop_limits
 from bookables.services.storage import storage_pools, templates
@@ -77,9 +77,10 @@ def set_keys(actor: User, text: str) -> list[str]:
     with writing():
         if keys != (actor.ssh_keys or []):
             actor.ssh_keys = keys
-            owned = select(Desktop).filter_by(owner_id=actor.id, deleted_at=None).join(Template)
-            for desktop in fetch_all(owned.where(Template.system == GuestSystem.LINUX)):
-                task_schedule.request_desktop_action(desktop, TaskKind.RESIZE_DESKTOP)
+            owned = select(Desktop).filter_by(owner_id=actor.id, deleted_at=None)
+            for desktop in fetch_all(owned):
+                if desktop.template and desktop.template.has_login:
+                    task_schedule.request_desktop_action(desktop, TaskKind.RESIZE_DESKTOP)
             events.log(actor, Message("people_event.ssh_keys_changed"), about=actor)
     return keys
 

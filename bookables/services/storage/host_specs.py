@@ -71,7 +71,6 @@ def spec_of(desktop: Desktop) -> DesktopSpec:
     assert template is not None, "an adopted domain is not ours to make"
     version, pool = desktop.version, _pool_name(desktop.pool, template)
     copy = image_copies.copy_at(version, DiskLocation.of(desktop)) if version else None
-    linux = template.system is GuestSystem.LINUX
     return DesktopSpec(
         uuid=desktop.uuid,
         domain_name=f"{DOMAIN_PREFIX}{get_site().key}-{desktop.id}",
@@ -87,7 +86,7 @@ def spec_of(desktop: Desktop) -> DesktopSpec:
         windows=template.system is GuestSystem.WINDOWS,
         disk_gib=desktop.disk_gib,
         data_gib=desktop.data_gib,
-        login=_login_of(desktop) if linux else None,
+        login=_login_of(desktop) if template.has_login else None,
         has_disk=desktop.has_disk,
     )
 
