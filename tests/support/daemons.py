@@ -56,6 +56,14 @@ class SecondDaemon:
         self._stop()
         self._start()
 
+    def hide(self, *programs):
+        """Restarts the daemon on what seems to be a host without these programs."""
+        inside = ["nsenter", f"--target={self._keeper.pid}", "--mount"]
+        for program in programs:
+            path = shutil.which(program, path=self._environment["PATH"])
+            subprocess.run([*inside, "mount", "--bind", os.devnull, path], check=True)
+        self.restart()
+
     def hang(self):
         """Calls are accepted, and not answered until `resume`."""
         self.process.send_signal(signal.SIGSTOP)
