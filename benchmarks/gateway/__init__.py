@@ -1,0 +1,1 @@
+"""Measures the gateway beside direct connections to the same guests."""
