@@ -35,7 +35,9 @@ def repository(tmp_path):
 
 
 @pytest.mark.parametrize("source", [pytest.param("wheel", marks=pytest.mark.long), "git"])
-def test_the_installed_demo_reaches_a_console_in_one_click(source, repository, tmp_path, chromium):
+def test_the_installed_demo_shows_a_terminal_files_an_app_and_a_console(
+    source, repository, tmp_path, chromium
+):
     requirement = f"git+{repository.as_uri()}"
     if source == "wheel":
         subprocess.run([*UV, "build", "--wheel", "-o", tmp_path, repository], check=True)
@@ -61,7 +63,30 @@ def test_the_installed_demo_reaches_a_console_in_one_click(source, repository, t
             page.get_by_label("Password").fill(re.search(r"student +(\S+)", greeting)[1])
             page.get_by_role("button", name="Sign in").click()
             page.get_by_role("button", name="Start now").first.click()
-            expect(page.locator("#console")).to_have_attribute("data-link", "connected")
+            use_every_way_in(page)
     finally:
         stop(process)
         subprocess.run([*demo, "--remove"], check=True, **options)
+
+
+def use_every_way_in(page):
+    """Begins on the terminal, which is where Start now leads."""
+
+    def wait_until_connected():
+        expect(page.locator("#console")).to_have_attribute("data-link", "connected")
+
+    def switch_to(name):
+        page.get_by_role("button", name="Switch to").click()
+        page.get_by_role("link", name=name, exact=True).click()
+        expect(page.locator(".dropdown-item[aria-current]")).to_have_text(name)
+        wait_until_connected()
+
+    wait_until_connected()
+    page.locator("#terminal").click()
+    page.keyboard.type("touch made-by-$(whoami) && echo $((6 * 7)) done\n")
+    expect(page.locator("#terminal")).to_contain_text("42 done")
+    switch_to("Files")
+    expect(page.locator("#rows")).to_contain_text("made-by-student")
+    switch_to("Status page")
+    expect(page.frame_locator("#screen iframe").locator("#gpu")).to_contain_text("1 GPU attached")
+    switch_to("Console")

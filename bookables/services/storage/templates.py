@@ -159,6 +159,10 @@ def update(
     if tiny and "firmware" in changed:
         raise Invalid({"firmware": "The tiny guest boots without firmware."})
     changes = events.assign(template, changed)
+    if tiny and "network" in changes:
+        # A tiny guest that has no network gets one with its seed disk, at its next start.
+        for desktop in fetch_all(select(Desktop).filter_by(template=template, deleted_at=None)):
+            desktop.seed_outdated = True
     if "apps" in changes:
         changes["apps"] = [[str(WebApp.of(app)) for app in apps] for apps in changes["apps"]]
     if share is not None:
