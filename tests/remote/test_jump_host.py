@@ -90,7 +90,7 @@ def open_shell(lab):
     with running(lab.laptop, f"{lab.lines['ssh-line']} cat") as shell:
         shell.stdin.write(b"hello\n")
         shell.stdin.flush()
-        assert shell.stdout.readline() == b"hello\n"
+        assert shell.stdout.readline() == b"hello\n", shell.communicate()
         yield shell
 
 

@@ -34,6 +34,20 @@ class PacedConnection(asyncssh.SSHServerConnection):
         self.has_room.set()
         self._paced.resume_reading()
 
+    def disconnect(self, code: int, reason: str, lang: str = "en-US") -> None:
+        """Sends the channels' closing and the reason together.
+
+        `ssh -J` exits as soon as its channel closes, and would miss a reason that came later.
+        """
+        self._cork(True)
+        super().disconnect(code, reason, lang)
+        self._cork(False)
+
+    def _cork(self, on: bool) -> None:
+        # The socket may have been closed already.
+        with suppress(OSError):
+            self._paced.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, on)
+
 
 class Forward(asyncssh.SSHTCPSession[bytes]):
     """Copies bytes between a channel and a guest's socket, at the pace of the slower side."""
