@@ -1,6 +1,7 @@
 // Shows a desktop's web app whenever the desktop is on and the app answers.
 
-// Its data-link attribute holds the state of the connection: "connected", "none" or "stuck".
+// Its data-link attribute holds the state of the connection: "connected", "none", "stuck"
+// or "elsewhere".
 const page = document.getElementById("console");
 const screen = document.getElementById("screen");
 const RETRY_MS = 1000;
@@ -43,7 +44,7 @@ async function followPower() {
     page.dataset.link = "none";
     return screen.replaceChildren();
   }
-  if (waitingSince || screen.firstElementChild) return;
+  if (waitingSince || screen.firstElementChild || page.dataset.link === "elsewhere") return;
   waitingSince = Date.now();
   while (isPowered()) {
     const { url, detail } = await askForTicket();
@@ -60,8 +61,19 @@ async function followPower() {
 
 document.addEventListener("refreshed", followPower);
 document.addEventListener("click", (event) => {
-  if (!event.target.closest("[data-console=full]")) return;
-  document.fullscreenElement ? document.exitFullscreen() : page.requestFullscreen();
-  focusApp();
+  const action = event.target.closest("[data-console]")?.dataset.console;
+  if (action === "full") {
+    document.fullscreenElement ? document.exitFullscreen() : page.requestFullscreen();
+    focusApp();
+  }
+  // A streamed desktop has one size, which a frame that stayed open would go on deciding.
+  if (action === "tab" && screen.dataset.kind === "selkies" && page.dataset.link === "connected") {
+    screen.replaceChildren();
+    page.dataset.link = "elsewhere";
+  }
+  if (action === "here") {
+    page.dataset.link = "none";
+    followPower();
+  }
 });
 followPower();

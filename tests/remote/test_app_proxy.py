@@ -28,7 +28,7 @@ TAB = {"Sec-Fetch-Dest": "document", "Sec-Fetch-Site": "none"}
 def site(request):
     with closing(GuestSite(over_ssh=request.param == "over ssh")) as site:
         site.environment["BOOKABLES_APPS_DOMAIN"] = "localhost"
-        site.apply(site.document(apps=[TEST_APP, CLOSED, SILENT]))
+        site.apply(site.document(apps=[TEST_APP, CLOSED, SILENT]) | {"grace_seconds": 1})
         site.serve(workers=1)
         for number in (1, 2):
             start_test_app(site.start_guest(number))
@@ -217,7 +217,6 @@ def test_the_end_of_the_booking_ends_access(site):
     with app.websocket("/socket") as socket:
         (booking,) = site.api("u2", "GET", "/bookings")[1]["items"]
         assert site.api("u2", "DELETE", f"/bookings/{booking['id']}")[0] == 204
-        site.advance(600)
         with pytest.raises(ConnectionClosed, match="The desktop is off"):
             socket.recv(60)
     eventually(lambda: "The desktop is off" in app.get("/").text)

@@ -26,7 +26,8 @@ def start_selkies(guest, *flags, largest="1920x1200"):
         "XDG_RUNTIME_DIR": "/run",
     }
     guest.start(
-        *("pulseaudio", "-n", "--exit-idle-time=-1", "--disable-shm"),
+        # PulseAudio refuses a home folder that is another user's.
+        *("env", "HOME=/run", "pulseaudio", "-n", "--exit-idle-time=-1", "--disable-shm"),
         "--load=module-native-protocol-unix socket=/run/pulse.socket auth-anonymous=1",
         "--load=module-null-sink sink_name=output",
     )
