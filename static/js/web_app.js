@@ -24,7 +24,7 @@ async function askForTicket() {
 function showProgress(reason) {
   const seconds = Math.round((Date.now() - waitingSince) / 1000);
   const progress = document.getElementById("app-progress");
-  if (progress) progress.textContent = `${reason}\nAn app can take a minute to start. We have waited ${seconds}\u00a0s.`;
+  if (progress) progress.textContent = `${reason}\nIt can take a minute to start (${seconds}\u00a0s so far).`;
   page.dataset.link = seconds >= SECONDS_BEFORE_HINT ? "stuck" : "none";
 }
 

@@ -167,6 +167,8 @@ def test_only_the_owner_gets_a_ticket_and_only_for_a_listed_app_that_answers(sit
     from_guest = {"Origin": f"http://{owner.ticket(1, 80)[0].host}"}
     url = f"{site.url}/desktops/1/apps/80/ticket"
     assert owner.session.post(url, headers=from_guest).status_code == 403
+    odd = owner.session.post(url, headers={"Origin": f"{site.url}/; script-src *"})
+    assert "cannot be opened from this address" in odd.text
 
 
 def test_a_ticket_works_once_at_its_own_origin_for_a_short_time(site, owner):

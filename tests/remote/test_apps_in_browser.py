@@ -16,7 +16,8 @@ pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("apps in browser")]
 WINDOW = {"width": 900, "height": 600}
 # Selkies shows its picture in one of these, whichever the browser draws faster.
 BRIGHTNESS = """async ([x, y]) => {
-    const shown = [...document.querySelectorAll("video, canvas[id]")].find((each) => each.offsetWidth);
+    const surfaces = [...document.querySelectorAll("video, canvas[id]")];
+    const shown = surfaces.find((each) => each.offsetWidth);
     const probe = new OffscreenCanvas(1, 1).getContext("2d");
     if (shown) probe.drawImage(shown, -x, -y);
     return probe.getImageData(0, 0, 1, 1).data[0];
@@ -25,18 +26,20 @@ BRIGHTNESS = """async ([x, y]) => {
 
 @pytest.fixture(scope="module")
 def site():
-    """Desktop 1 is u1's, and desktop 2 is that of the student s01."""
-    with closing(GuestSite()) as site:
+    """Desktop 1 is u1's, and desktop 2 is that of the student s01. The node is reached by SSH."""
+    with closing(GuestSite(over_ssh=True)) as site:
         site.environment["BOOKABLES_APPS_DOMAIN"] = "localhost"
         document = site.document(people=1, apps=[SELKIES, JUPYTER, TEST_APP])
         teacher = {"username": "t1", "name": "Teacher 1", "role": "teacher"}
-        site.apply(document | {"users": [*document["users"], teacher, *students(1, 1)]})
+        document["users"] += [teacher, *students(1, 1)]
+        site.apply(document | {"grace_seconds": 1})
         site.serve(workers=1)
         today = {"weekdays": ["mon"], "first_day": DAY, "last_day": DAY}
         book_class(site, profile="A40-1Q", template="Lab", **today)
         site.set_clock("09:00")
         eventually(lambda: site.api("s01", "GET", "/desktops/cad-s01")[1]["state"] == "running")
         guest_apps.start_test_app(site.attach_guest(2))
+        guest_apps.start_test_app(site.start_guest(1))
         yield site
 
 
@@ -116,7 +119,7 @@ def test_the_streamed_desktop_has_keys_clipboard_sound_and_the_windows_size(
         page.mouse.click(100, 150)
         page.keyboard.type("ñandú", delay=30)
         typed_line(page, streaming, "ñandú")
-        # These are the events of a Spanish keyboard, whose keys the guest's US layout has elsewhere.
+        # A Spanish keyboard sends these events. The guest's US layout has other letters there.
         browser = page.context.new_cdp_session(page)
         for key, code in (("ñ", "Semicolon"), ("-", "Slash"), ("ç", "Backslash")):
             for event in ({"type": "keyDown", "text": key}, {"type": "keyUp"}):
@@ -183,6 +186,7 @@ def test_a_streamed_desktop_moves_to_its_own_tab_and_back(site, chromium, stream
         until(page, lambda: fits_frame(page, streaming))
 
 
+@pytest.mark.long
 def test_a_bookmark_leads_back_in_through_the_site(site, chromium):
     with signed_in(chromium, site, "s01") as page:
         page.goto("/desktops/2/apps/80?tab")
@@ -201,13 +205,9 @@ def test_a_bookmark_leads_back_in_through_the_site(site, chromium):
             False,
             True,
         ]
-    with signed_in(chromium, site, "u1") as page:
-        page.goto(bookmark)
-        see(page, "There is no such desktop")
 
 
 def test_another_desktops_page_can_neither_use_the_app_nor_the_site(site, chromium):
-    guest_apps.start_test_app(site.start_guest(1))
     attempts = """async ([app, site]) => {
         const socket = (url) => new Promise((resolve) => {
             Object.assign(new WebSocket(url.replace("http", "ws")), {
@@ -215,16 +215,18 @@ def test_another_desktops_page_can_neither_use_the_app_nor_the_site(site, chromi
         });
         const frame = Object.assign(document.createElement("iframe"), { src: `${app}echo` });
         await new Promise((resolve) => { frame.onload = resolve; document.body.append(frame); });
+        const credentials = "include";
         for (const method of ["GET", "POST"]) {
-            await fetch(`${app}echo`, { method, mode: "no-cors", credentials: "include" }).catch(() => {});
+            await fetch(`${app}echo`, { method, credentials, mode: "no-cors" }).catch(() => {});
         }
-        const ticket = fetch(`${site}/desktops/2/apps/80/ticket`, { method: "POST", credentials: "include" });
+        const ticket = await fetch(`${site}/desktops/2/apps/80/ticket`, {
+            method: "POST", credentials }).then((answer) => answer.text(), () => "refused");
         let moved = true;
         try { top.location = `${location.origin}/moved`; } catch { moved = false; }
         return [
             await socket(`${app}socket`),
             await socket(`${site}/desktops/2/console/socket`),
-            await ticket.then((answer) => answer.text(), () => "refused"),
+            ticket,
             moved,
         ];
     }"""
@@ -240,3 +242,23 @@ def test_another_desktops_page_can_neither_use_the_app_nor_the_site(site, chromi
         assert other.evaluate(attempts, [victim.url, site.url]) == [*["refused"] * 3, False]
         counts = "fetch('/echo').then(() => fetch('/counts')).then((answer) => answer.json())"
         assert victim.evaluate(counts) == {"echo": 1}
+
+
+def test_a_used_ticket_another_person_and_an_ended_booking_are_refused(site, chromium):
+    with signed_in(chromium, site, "u1") as page:
+        page.goto("/desktops/1/apps/80")
+        app = app_in(page)
+        expect(app.get_by_role("heading")).to_have_text("The test app at /")
+        with signed_in(chromium, site, "s01") as other:
+            other.goto(page.locator("#screen iframe").get_attribute("src"))
+            see(other, "This link has been used")
+            other.goto(app.url)
+            see(other, "There is no such desktop")
+        app_url = app.url
+        (booking,) = site.api("u1", "GET", "/bookings")[1]["items"]
+        assert site.api("u1", "DELETE", f"/bookings/{booking['id']}")[0] == 204
+        see(page, "The desktop is off")
+        expect(page.locator("#screen iframe")).to_have_count(0)
+        page.goto(app_url)
+        expect(page).to_have_url("/desktops/1/apps/80?tab")
+        see(page, "The desktop is off")

@@ -2,11 +2,8 @@
 
 import http.client
 import re
-import shutil
 import ssl
-import subprocess
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 from sqlalchemy import select
@@ -14,40 +11,11 @@ from websockets.sync.client import connect
 
 from bookables.models.desktops import Desktop
 from bookables.models.people import SignInAttempt
-from tests.support.live import free_port
 from tests.support.live import http as new_session
-from tests.support.postgres import unavailable
+from tests.support.nginx import start_nginx
 from tests.support.sites import PASSWORD, campus, eventually
 
 pytestmark = pytest.mark.slow
-
-EXAMPLE = Path(__file__).parents[2] / "deploy" / "nginx.conf"
-
-
-def start_nginx(live, folder):
-    """Returns its port, and the certificate that it shows."""
-    program = shutil.which("nginx", path="/usr/sbin:/usr/bin") or unavailable("nginx is missing")
-    port, certificate, key = free_port(), folder / "site.crt", folder / "site.key"
-    subject = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1", "-days", "1"]
-    request = ["req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", key, "-out", certificate]
-    subprocess.run(["openssl", *request, *subject], check=True, capture_output=True)
-    server = (
-        EXAMPLE.read_text()
-        .replace("listen 443", f"listen 127.0.0.1:{port}")
-        .replace(":8000", f":{live.port}")
-        .replace("/var/log/nginx", str(folder))
-        .replace("/etc/ssl/bookables.crt", str(certificate))
-        .replace("/etc/ssl/private/bookables.key", str(key))
-    )
-    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
-    scratch = "".join(f"{kind}_temp_path {folder}/{kind};" for kind in kinds)
-    (folder / "nginx.conf").write_text(
-        f"daemon off; master_process off; pid {folder}/pid; events {{}}\n"
-        f"http {{ access_log off; {scratch}\n{server} }}"
-    )
-    live.start("nginx", program, "-e", "stderr", "-c", folder / "nginx.conf")
-    eventually((folder / "pid").exists)
-    return port, certificate
 
 
 @pytest.mark.long

@@ -14,7 +14,7 @@ from aiohttp.http import HttpProcessingError
 from bookables.core.web_apps import AppKind, WebApp, app_on_port
 from bookables.errors import Conflict, Forbidden, NotFound, Unreachable
 from bookables.services.remote.access import Guest, Visitor
-from bookables.services.remote.gateway import Gateway, GuestSilent, Visit
+from bookables.services.remote.gateway import LINGER_SECONDS, Gateway, GuestSilent, Visit
 
 # Every connection goes through the visit, so this name is never looked up.
 GUEST_HOST = "guest"
@@ -23,6 +23,8 @@ PROBE_SECONDS = 10
 IDLE_SECONDS = 3600
 # Further requests wait their turn.
 MOST_CONNECTIONS = 64
+# A student is told that a teacher is watching for as long as the visit lasts.
+_WATCHING_LINGER_SECONDS = 3
 _LONGEST_HEADER = 16 * 1024
 _STARTING = (HTTPStatus.BAD_GATEWAY, HTTPStatus.SERVICE_UNAVAILABLE, HTTPStatus.GATEWAY_TIMEOUT)
 
@@ -72,7 +74,8 @@ async def open_app(
     gateway: Gateway, visitor: Visitor, desktop_id: int, port: int, *, watching: bool
 ) -> AsyncIterator[AppClient]:
     """Runs the block for as long as the visitor may use the app, or with `watching` may watch."""
-    async with gateway.visit(visitor, desktop_id, teachers=watching) as visit:
+    linger = _WATCHING_LINGER_SECONDS if watching else LINGER_SECONDS
+    async with gateway.visit(visitor, desktop_id, teachers=watching, linger=linger) as visit:
         guest = visit.guest
         app = app_on_port(guest.apps, port)
         if app is None:

@@ -7,14 +7,14 @@ the site nor another desktop.
 import hashlib
 import re
 from dataclasses import dataclass
-from urllib.parse import urlsplit
 
 from bookables.errors import SetupError
 from bookables.services.remote.access import Guest
 from bookables.settings import Settings
 
 _LABEL = re.compile(r"([0-9]{1,10})-([0-9]{1,5})(-watch)?-([0-9a-f]{12})")
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_SITE_URL = re.compile(r"(https?)://([\w.-]+|\[[0-9a-f:]+\])(:[0-9]+|)", re.ASCII)
+_LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 
 
 @dataclass(frozen=True)
@@ -44,9 +44,8 @@ class AppOrigin:
 
     def url(self, settings: Settings, site_url: str) -> str:
         """Returns its address. The scheme and the port are those of the site's address."""
-        site = urlsplit(site_url)
-        port = f":{site.port}" if site.port else ""
-        return f"{site.scheme}://{self.label}.{settings.apps_domain}{port}"
+        scheme, _, port = _parts_of(site_url)
+        return f"{scheme}://{self.label}.{settings.apps_domain}{port}"
 
 
 def label_in(settings: Settings, host: str) -> str | None:
@@ -57,22 +56,29 @@ def label_in(settings: Settings, host: str) -> str | None:
 
 def require_usable_domain(settings: Settings, site_url: str) -> None:
     """Raises `SetupError` unless a browser that has the site at this address can open apps."""
-    site = urlsplit(site_url)
+    scheme, host, _ = _parts_of(site_url)
     if not settings.apps_domain:
         raise SetupError(
             "An admin must give web apps a domain: set BOOKABLES_APPS_DOMAIN, and point "
             "every name under it at this site."
         )
     if is_local(settings):
-        if site.hostname not in _LOOPBACK and not (site.hostname or "").endswith(".localhost"):
+        if host not in _LOOPBACK and not host.endswith(".localhost"):
             raise SetupError(
                 "Web apps open only on the site's own computer, at localhost. For other "
                 "computers, an admin must set BOOKABLES_APPS_DOMAIN to a real domain."
             )
-    elif site.scheme != "https":
+    elif scheme != "https":
         raise SetupError("Web apps need HTTPS. An admin must serve this site over it.")
 
 
 def is_local(settings: Settings) -> bool:
     """Tells whether browsers take the apps domain for their own computer, and trust plain HTTP."""
     return settings.apps_domain.rpartition(".")[2] == "localhost"
+
+
+def _parts_of(site_url: str) -> tuple[str, str, str]:
+    """Returns the scheme, the host, and the port with its colon. They end up in headers."""
+    if found := _SITE_URL.fullmatch(site_url):
+        return found[1], found[2], found[3]
+    raise SetupError("Web apps cannot be opened from this address of the site.")

@@ -12,7 +12,7 @@ def allow_app_frame() -> str | None:
     """Adds the apps domain to this page's policy, or returns what an admin must do first."""
     settings = current_settings()
     try:
-        app_origins.require_usable_domain(settings, request.host_url)
+        app_origins.require_usable_domain(settings, request.host_url.rstrip("/"))
     except SetupError as error:
         return str(error)
 

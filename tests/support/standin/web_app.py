@@ -49,6 +49,15 @@ async def silent(request):
         counts["silent"] -= 1
 
 
+@routes.get("/events")
+async def events(request):
+    """Sends one small event, which a buffer on the way would hold back, and stays open."""
+    response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+    await response.prepare(request)
+    await response.write(b"data: first\n\n")
+    await asyncio.Event().wait()
+
+
 @routes.get("/endless")
 async def endless(request):
     response = web.StreamResponse()

@@ -25,7 +25,7 @@ async def ticket(request: Request) -> JSONResponse:
 
 async def _entry_url(request: Request) -> str:
     require_own_page(request)
-    gateway, site_url = gateway_of(request), request.headers["origin"]
+    gateway, site_url = gateway_of(request), request.headers.get("origin", "")
     settings, visitor = gateway.app.config["BOOKABLES"], await visitor_of(request)
     app_origins.require_usable_domain(settings, site_url)
     desktop_id, port = id_in_path(request, "desktop_id"), id_in_path(request, "port")
