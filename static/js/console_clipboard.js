@@ -122,6 +122,8 @@ function showTyping(isTyping) {
   box.readOnly = isTyping;
   for (const part of dialog.querySelectorAll("[data-if-typing]")) part.hidden = !isTyping;
   for (const part of dialog.querySelectorAll("[data-unless-typing]")) part.hidden = isTyping;
+  meter.value = 0;
+  (isTyping ? form.querySelector('[value="stop"]') : box).focus();
 }
 
 form.addEventListener("submit", (event) => {

@@ -97,15 +97,18 @@ def test_files_go_both_ways(page, guest):
         chooser.value.set_files({"name": name, "mimeType": "text/plain", "buffer": contents})
 
     name, contents = "<b>tesis ñ.bin", os.urandom(3_000_000)
+    copy_here(page, "older than the files")
     send("never pasted.txt", b"replaced by the next")
     send(name, contents)
     see(page, "Not sent, since you chose other files")
     see(page, name)
+    page.keyboard.press("Control+v")
     offered = f"{guest.home}/thinclient_drives/.clipboard"
     eventually(lambda: name in guest.run("ls", offered))
     guest.run("cp", f"{offered}/{name}", "result.bin")
     assert (guest.folder / "result.bin").read_bytes() == contents
     see(page, "Sent.")
+    assert "older" not in pasted_in(guest)
 
     copy_in(guest, f"file://{guest.folder}/result.bin\r\n", "text/uri-list")
     with page.expect_download() as download:

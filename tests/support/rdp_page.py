@@ -9,8 +9,8 @@ _CORNER = """canvas => [...canvas.getContext("2d")
   .getImageData(canvas.width - 20, canvas.height - 20, 1, 1).data].slice(0, 3)"""
 
 
-def sign_in_to_desktop(page, password=PASSWORD):
-    fill(page, User=USER, Password=password)
+def sign_in_to_desktop(page, password=PASSWORD, user=USER):
+    fill(page, User=user, Password=password)
     press(page, "Connect")
 
 

@@ -14,7 +14,10 @@ let offered = {};
 // This identifies what this computer's clipboard held when it was last seen. Only a change is sent,
 // or Ctrl+V would replace whatever has since been copied inside the desktop.
 let lastSeen;
+// This is true from a copy in the desktop until the person could have copied something newer here.
 let desktopHasCopied = false;
+// This is true from when files are offered until the next Ctrl+V, which is meant for them.
+let filesAwaitPaste = false;
 let pasting = null;
 let blockedNote;
 
@@ -26,7 +29,7 @@ export function attach(iron, opened) {
 }
 
 export function detach() {
-  session = null;
+  [session, filesAwaitPaste] = [null, false];
 }
 
 // The desktop also asks for this when the session begins, and shares nothing until it has the answer.
@@ -44,11 +47,15 @@ export function keepDesktopsCopy() {
   desktopHasCopied = true;
 }
 
+export function keepForNextPaste(isKept) {
+  filesAwaitPaste = isKept;
+}
+
 async function offerIfNew(text, image) {
   const contents = { [TEXT]: text, [IMAGE]: image && new Uint8Array(await image.arrayBuffer()) };
   const seen = fingerprint(contents);
-  const isNew = lastSeen === undefined ? !desktopHasCopied : seen !== lastSeen;
-  lastSeen = seen ?? "";
+  const isNew = seen !== lastSeen && !desktopHasCopied && !filesAwaitPaste;
+  lastSeen = seen;
   if (!seen || !isNew) return;
   offered = contents;
   await announce();
@@ -60,6 +67,7 @@ export async function pasted() {
   // The paste event follows the key's own.
   await sleep(0);
   await pasting;
+  filesAwaitPaste = false;
 }
 
 export async function receive(data) {
@@ -112,4 +120,4 @@ document.addEventListener("paste", (event) => {
   pasting = offerIfNew(event.clipboardData.getData(TEXT), image);
 });
 canvas.addEventListener("focus", () => readIfAllowed().catch(() => {}));
-addEventListener("blur", () => (desktopHasCopied = false));
+for (const name of ["blur", "copy", "cut"]) addEventListener(name, () => (desktopHasCopied = false));

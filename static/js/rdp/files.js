@@ -1,5 +1,5 @@
 // Moves files through RDP's clipboard: they are offered on one side, and pasted or saved on the other.
-import { keepDesktopsCopy } from "./clipboard.js";
+import { keepDesktopsCopy, keepForNextPaste } from "./clipboard.js";
 import { addNote } from "./notes.js";
 
 const screen = document.getElementById("screen");
@@ -37,6 +37,7 @@ function listen() {
   transfers.on("files-available", offerDownload);
   transfers.on("download-progress", (state) => downloads.get(state.transferId)?.(state.bytesTransferred));
   transfers.on("upload-progress", (state) => {
+    keepForNextPaste(false);
     if (!upload) return;
     upload.sent.set(state.fileIndex, Math.min(state.bytesTransferred, state.totalBytes));
     const sent = [...upload.sent.values()].reduce((sum, bytes) => sum + bytes);
@@ -110,7 +111,7 @@ function offerUpload(entries) {
   const note = addNote(title, { text: "Ready. In the desktop, open a folder and press Ctrl+V." });
   // The desktop never asks for the contents of empty files, so they have no progress to follow.
   upload = totalBytes(entries) ? { note, total: totalBytes(entries), sent: new Map() } : null;
-  keepDesktopsCopy();
+  keepForNextPaste(true);
   // Failures are reported by the "error" event.
   transfers.uploadFiles(entries).completion.catch(() => {});
 }
