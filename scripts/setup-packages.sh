@@ -83,6 +83,8 @@ want_for_guests() {
     want freerdp2-x11 xfreerdp
     want winpr-utils winpr-hash
     want xrdp xrdp
+    want kbd loadkeys
+    [[ -d /usr/share/keymaps/i386 ]] || want console-data
     want tigervnc-standalone-server Xtigervnc
 }
 
