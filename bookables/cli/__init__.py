@@ -25,6 +25,7 @@ COMMANDS = {
     "demo": "serving",
     "doctor": "doctor",
     "helper": "doctor",
+    "image": "image",
     "node": "node",
     "password": "accounts",
     "replay": "replay",
