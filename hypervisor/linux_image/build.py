@@ -73,7 +73,7 @@ class ImageBuild:
 
     @contextmanager
     def _empty_work_folder(self) -> Iterator[None]:
-        self._progress.step("Waiting for any other build to end")
+        self._progress.step("Preparing, once no other build is running")
         with file_lock(self._folder / "lock"):
             # A build that was killed may have left the folder, with files of other accounts in it.
             remove = ("rm", "-rf", "--one-file-system", self._work)

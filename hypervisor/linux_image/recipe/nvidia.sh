@@ -37,6 +37,6 @@ if [ -e licence.tok ]; then
     fi
     install -D -m 744 licence.tok /etc/nvidia/ClientConfigToken/client_configuration_token.tok
     # With this value, the driver asks for the licence that suits its vGPU profile.
-    { grep -v '^FeatureType=' /etc/nvidia/gridd.conf.template; echo FeatureType=1; } \
+    { sed '/^FeatureType=/d' /etc/nvidia/gridd.conf.template; echo FeatureType=1; } \
         >/etc/nvidia/gridd.conf
 fi

@@ -8,5 +8,5 @@ export PATH=$PATH:/opt/jupyterlab/bin
 # The site passes on the browser's Host header, which Jupyter takes for remote access.
 exec /opt/jupyterlab/bin/jupyter-lab --no-browser --ip=0.0.0.0 --port=8888 \
     --ServerApp.port_retries=0 --ServerApp.allow_remote_access=True --ServerApp.quit_button=False \
-    --LabApp.extension_manager=readonly \
+    --LabApp.extension_manager=readonly --LabApp.news_url=None \
     --LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate

@@ -1,0 +1,234 @@
+"""The ready Linux image: built by the real command, booted by a booking, and used through the site.
+
+The tests share one guest, and run in order. Without KVM they take a quarter of an hour, and the
+first run also installs the packages, which later runs take from the cache.
+"""
+
+import os
+import subprocess
+from contextlib import closing
+from xml.etree import ElementTree
+
+import pytest
+from playwright.sync_api import expect
+
+from bookables.services.desktops import desktops
+from bookables.services.storage.guest_secrets import secrets_of
+from hypervisor.cache import cache_dir
+from tests.support import guests
+from tests.support.browser import ROOT, signed_in
+from tests.support.guest_site import GuestSite
+from tests.support.live import BOOKABLES, http
+from tests.support.sites import campus, eventually
+from tests.support.standin import guest_driver
+
+pytestmark = [pytest.mark.slow, pytest.mark.long, pytest.mark.xdist_group("linux image")]
+TEMPLATE = "Debian desktop"
+# Without KVM, and beside other tests, the guest is slow at everything.
+PATIENCE = 1200
+KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8g"
+
+
+class Guest:
+    """The running guest of the desktop d<number>, which is reached here through its guest agent."""
+
+    def __init__(self, site, number):
+        self.site, self.uuid = site, site.desktop(number)["uuid"]
+        with site.app.app_context():
+            self.secrets = secrets_of(desktops.find_named(f"d{number}"))
+        self.user = f"u{number}"
+        self.connection = f"/desktops/d{number}/connection"
+        eventually(lambda: site.desktop(number)["has_agent"], PATIENCE)
+        self.until("[ -e /run/cloud-init/result.json ]")
+        for port in (22, 8080, 8888):
+            self.until(f"ss -Hltn 'sport = {port}' | grep .")
+
+    def run(self, script):
+        return guests.shell(self.site.libvirt, self.uuid, script)
+
+    def as_owner(self, script):
+        manager = f"systemd-run --user --machine={self.user}@ --quiet --pipe --wait"
+        return self.run(f"{manager} sh <<'END'\n{script}\nEND")
+
+    def until(self, script, page=None, run=None):
+        def holds():
+            if page:
+                page.wait_for_timeout(1000)
+            return (run or self.run)(f"sleep 1; {script} && echo held").endswith("held")
+
+        eventually(holds, PATIENCE)
+
+    def asked(self, name):
+        return self.site.api(self.user, "GET", self.connection)[1][name]
+
+    def identity(self):
+        return self.run(f"getent shadow {self.user}; cat /etc/ssh/ssh_host_*.pub").splitlines()
+
+
+def start(site, number):
+    path = f"/desktops/d{number}/start"
+    eventually(lambda: site.desktop(number)["state"] == "stopped", PATIENCE)
+    eventually(lambda: site.api(f"u{number}", "POST", path, minutes=600)[0] == 202)
+    eventually(lambda: site.desktop(number)["state"] == "running", PATIENCE)
+    return Guest(site, number)
+
+
+def shut_down(site, number):
+    assert site.api(f"u{number}", "POST", f"/desktops/d{number}/stop", force=False)[0] < 300
+    eventually(lambda: site.desktop(number)["state"] == "stopped", PATIENCE)
+
+
+def add_desktop(site, number, template):
+    values = {"name": f"d{number}", "profile": "A40-4Q", "template": template}
+    status, body = site.api(f"u{number}", "POST", "/desktops", **values)
+    assert status < 300, body
+
+
+@pytest.fixture(scope="module")
+def site():
+    with closing(GuestSite()) as site:
+        site.environment["BOOKABLES_APPS_DOMAIN"] = "localhost"
+        site.apply(campus(uri="local", profile="A40-4Q", people=2, desktops=[], grace_seconds=600))
+        (token := site.folder / "licence.tok").write_text("a stand-in")
+        driver = guest_driver.run_file(site.folder)
+        options = [f"--nvidia-driver={driver}", f"--nvidia-token={token}"]
+        command = [*BOOKABLES, "image", "build", f"--network={site.network.name()}", *options]
+        subprocess.run(command, env=site.environment, check=True)
+        yield site
+
+
+@pytest.fixture(scope="module")
+def guest(site):
+    site.serve()
+    eventually(lambda: TEMPLATE in str(site.api("u1", "GET", "/templates")), PATIENCE)
+    add_desktop(site, 1, TEMPLATE)
+    return start(site, 1)
+
+
+@pytest.fixture
+def page(site, guest, chromium):
+    clipboard = ["clipboard-read", "clipboard-write"]
+    window = {"width": 1000, "height": 640}
+    with signed_in(chromium, site, "u1", permissions=clipboard, viewport=window) as page:
+        page.set_default_timeout(PATIENCE * 1000)
+        yield page
+
+
+def open_app(page, port):
+    page.goto(f"/desktops/1/apps/{port}")
+    page.locator("#console[data-link=connected]").wait_for()
+    return page.locator("#screen iframe").element_handle().content_frame()
+
+
+def test_the_image_has_no_identity_and_nothing_of_the_computer_that_built_it(site):
+    (image,), raw = site.settings.home.glob("uploads/*"), site.folder / "disk.raw"
+    guests.qemu_img("convert", "-O", "raw", image, raw)
+
+    def ask(request):
+        command = ["debugfs", "-R", request, f"{raw}?offset={2**20}"]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+    assert ask("cat /etc/hostname") == "localhost\n" and ask("cat /etc/machine-id") == ""
+    assert "sshd_config" in ask("ls /etc/ssh") and "ssh_host" not in ask("ls /etc/ssh")
+    assert "mmdebstrap" not in ask("ls /etc/apt/apt.conf.d") and "mok." not in ask(
+        "ls /var/lib/dkms"
+    )
+    assert ask("cat /etc/apt/sources.list") == ask("cat /usr/share/doc/apt/examples/sources.list")
+    paths = [f"-e{folder}" for folder in (cache_dir(), ROOT, site.folder)]
+    assert subprocess.run(["grep", "-qaF", *paths, raw], env={"LC_ALL": "C"}).returncode == 1
+    raw.unlink()
+
+
+def test_the_guest_is_set_up_with_no_failed_service_and_with_the_driver(guest):
+    assert guest.run("systemctl --failed --no-legend; cloud-init status") == "status: done"
+    assert guest.as_owner("sudo -n hostname 2>&1") == "d1"
+    assert int(guest.run("df --output=size -BG / | tr -dc 0-9")) >= 19
+    assert guest.run("systemctl is-active getty@tty1") == "active"
+    assert guest.run("modprobe nvidia && dkms status").endswith("installed")
+    licence = guest.run("cat /etc/nvidia/gridd.conf /etc/nvidia/ClientConfigToken/*.tok")
+    assert licence == "FeatureType=1\na stand-in"
+
+
+def test_the_streamed_desktop_takes_keys_and_has_clipboard_sound_and_the_windows_size(page, guest):
+    def until(script):
+        guest.until(script, page, guest.as_owner)
+
+    frame = open_app(page, 8080)
+    frame.locator("#status-display.hidden").wait_for(state="attached")
+    until("xwininfo -name xfce4-panel")
+    width = round(page.locator("#screen iframe").bounding_box()["width"])
+    until(f"xrandr | grep -q 'current {width} x'")
+
+    # The panel's button for a terminal is next to the menu.
+    screen = page.locator("#screen iframe").bounding_box()
+    page.mouse.click(screen["x"] + 135, screen["y"] + screen["height"] - 17)
+    until("xprop -id $(xprop -root _NET_ACTIVE_WINDOW | cut -d'#' -f2) WM_NAME | grep -q u1@d1")
+    page.keyboard.type("echo ñandú >typed\n", delay=300)
+    until("[ -s typed ]")
+    assert guest.run("cat /home/u1/typed") == "ñandú"
+
+    guest.as_owner("systemd-run --user sh -c 'printf copiado | xclip -quiet -selection clipboard'")
+    eventually(lambda: page.evaluate("navigator.clipboard.readText()") == "copiado", PATIENCE)
+    guest.as_owner("systemd-run --user --unit=noise pacat /dev/urandom")
+    frame.wait_for_function("window.currentAudioLevel")
+    guest.as_owner("systemctl --user stop noise")
+
+
+def test_jupyterlab_runs_a_cell_as_the_owner(page):
+    lab = open_app(page, 8888)
+    lab.locator(".jp-LauncherCard[data-category=Notebook]").first.click()
+    lab.get_by_text("| Idle").wait_for()
+    lab.locator(".jp-Cell .cm-content").fill("import getpass; getpass.getuser() * 2")
+    page.keyboard.press("Shift+Enter")
+    expect(lab.locator(".jp-OutputArea-output")).to_contain_text("u1u1")
+
+
+def test_the_terminal_logs_in_as_the_owner(page):
+    page.goto("/desktops/1/terminal")
+    page.get_by_text("u1@d1").wait_for()
+    page.keyboard.type("echo $USER-$((6 * 7))\n")
+    expect(page.get_by_text("u1-42")).to_be_visible()
+
+
+def test_a_neighbour_gets_into_no_service(site, guest):
+    address, token = guest.asked("address"), guest.secrets.app_token
+
+    def status(port, path, **options):
+        return http().get(f"http://{address}:{port}{path}", timeout=120, **options).status_code
+
+    logins = [None, ("u1", ""), ("u1", "0" * len(token)), ("u1", token)]
+    assert [status(8080, "/", auth=login) for login in logins] == [401, 401, 401, 200]
+    tokens = ["", "0" * len(token), token]
+    assert [status(8888, f"/api/contents?token={each}") for each in tokens] == [403, 403, 200]
+    ssh = ["ssh", "-F", os.devnull, "-oBatchMode=yes", "-oStrictHostKeyChecking=no"]
+    ssh += [f"-oUserKnownHostsFile={os.devnull}", "-oIdentityFile=none", "-oIdentityAgent=none"]
+    refused = subprocess.run([*ssh, f"u1@{address}"], capture_output=True, text=True)
+    assert "Permission denied (publickey)." in refused.stderr
+    public = guest.run("ss -Hltn | grep -v '127.0.0.\\|::1]' | awk '{print $4}'").split()
+    assert {each.rpartition(":")[2] for each in public} == {"22", "8080", "8888"}
+    assert token not in guest.run("cat /proc/*/cmdline")
+
+
+def test_new_keys_leave_the_password_and_the_host_keys_alone(site, guest):
+    guest.run("echo u1:changed | chpasswd")
+    before = guest.identity()
+    assert site.api("u1", "PUT", "/me/ssh-keys", keys=[KEY])[0] == 200
+    shut_down(site, 1)
+
+    guest = start(site, 1)
+
+    assert KEY in guest.run("cat /home/u1/.ssh/authorized_keys")
+    assert guest.identity() == before
+
+
+def test_the_disk_holds_none_of_the_desktops_secrets(site, guest):
+    """A template that is saved from this desktop is a copy of that disk."""
+    shut_down(site, 1)
+    domain = ElementTree.fromstring(site.libvirt.lookupByUUIDString(guest.uuid).XMLDesc())
+    disk = domain.find("devices/disk/source").get("file")
+
+    def holds(text):
+        return subprocess.run(["grep", "-qaF", text, disk], env={"LC_ALL": "C"}).returncode == 0
+
+    secrets = [guest.secrets.app_token, guest.secrets.viewer_token, guest.asked("password")]
+    assert holds(KEY) and not any(map(holds, secrets))
