@@ -5,8 +5,6 @@ A guest's names are bytes, which need not be UTF-8. They become text only to be 
 
 import posixpath
 import re
-from collections.abc import Iterator
-from itertools import count
 
 from bookables.core.text import text_problem
 
@@ -30,11 +28,10 @@ def portable(name: bytes) -> str:
     return f"_{text}" if _WINDOWS_DEVICE.match(text) else text
 
 
-def numbered(name: str) -> Iterator[str]:
-    """Yields the name, and then the names to try if it is taken: "a.txt", "a (2).txt" and so on."""
-    yield name
+def numbered(name: str, number: int) -> str:
+    """Returns one of the names to try until one is free: "a.txt", "a (2).txt" and so on."""
     stem, extension = posixpath.splitext(name)
-    yield from (f"{stem} ({number}){extension}" for number in count(2))
+    return name if number == 1 else f"{stem} ({number}){extension}"
 
 
 def is_one_part(name: bytes) -> bool:

@@ -6,7 +6,7 @@ No name that a guest gives is used as it is, so the archive holds no path outsid
 import posixpath
 import stat
 import zipfile
-from collections.abc import AsyncIterable, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterable, Awaitable, Callable
 from datetime import datetime, tzinfo
 
 from bookables.core.file_names import numbered, portable, shown
@@ -53,19 +53,18 @@ class Archive:
         self._send, self._zone = send, zone
         self._unsent = _Unsent()
         self._zip = zipfile.ZipFile(self._unsent, "w")
-        # The names still to try, for each path that has been asked for or given out.
-        self._taken: dict[str, Iterator[str]] = {}
+        # The paths that are in use, each with the last number that was tried for its namesakes.
+        self._taken: dict[str, int] = {}
 
     def new_path(self, folder: str, name: bytes) -> str:
         """Returns a safe path in one of the archive's folders, which differs from all others even
         where case is ignored. The archive's top is "".
         """
-        wanted = portable(name)
-        names = self._taken.get(posixpath.join(folder, wanted).casefold()) or numbered(wanted)
-        paths = (posixpath.join(folder, each) for each in names)
-        path = next(each for each in paths if each.casefold() not in self._taken)
-        self._taken[path.casefold()] = numbered(posixpath.basename(path))
-        self._taken[posixpath.join(folder, wanted).casefold()] = names
+        path = wanted = posixpath.join(folder, portable(name))
+        while path.casefold() in self._taken:
+            self._taken[wanted.casefold()] += 1
+            path = numbered(wanted, self._taken[wanted.casefold()])
+        self._taken[path.casefold()] = 1
         return path
 
     def lay_out(self, tree: Tree, folder: str) -> dict[bytes, str]:

@@ -6,6 +6,7 @@ leaves nothing cut short in the archive, and the teacher's own connection holds 
 """
 
 import asyncio
+import logging
 import os
 import posixpath
 import tempfile
@@ -14,7 +15,6 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, supp
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import IO
 
@@ -30,6 +30,8 @@ from bookables.services.remote.file_transfers import BLOCK_BYTES, size_in_words
 from bookables.services.remote.gateway import Gateway
 from bookables.services.remote.guest_files import Entry, GuestFiles, Kind, Tree, quoted
 from bookables.services.remote.guest_ssh import in_background
+
+log = logging.getLogger(__name__)
 
 # The limits of a hand-out, and of what is collected from one student.
 MOST_BYTES = 512 * 2**20
@@ -133,6 +135,11 @@ class _Transfer:
             raise _Missed(error) from error
         except TimeoutError:
             raise _Missed(f"Copying took longer than {COPY_SECONDS // 60} minutes.") from None
+        except _Missed:
+            raise
+        except Exception as error:
+            log.exception("The files of desktop %d could not be reached", student.desktop_id)
+            raise _Missed("Something went wrong. The server's log has the details.") from error
 
     async def _log(self, student: Student, path: str) -> None:
         await self.gateway.write(
@@ -150,7 +157,8 @@ class HandOut(_Transfer):
 
     async def _serve(self, student: Student) -> Result:
         async with self._files_of(student) as files, self._turns, asyncio.timeout(COPY_SECONDS):
-            for path in islice(numbered(self.path), _NAMES_TRIED):
+            for number in range(1, _NAMES_TRIED + 1):
+                path = numbered(self.path, number)
                 target = await files.resolve(path.encode())
                 found = await files.find(target, follow=False)
                 if found and not await self._is_same(files, found):

@@ -1,7 +1,8 @@
 """What the routes that move files share: their guard, their errors, and streaming both ways."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from typing import Any
 from urllib.parse import parse_qsl, quote
 
@@ -16,7 +17,7 @@ from bookables.services.remote.gateway import GuestSilent
 from bookables.services.remote.guest_files import DiskFull, NameTaken
 from bookables.services.remote.guest_ssh import BadAnswer, KeyRefused
 from bookables.web.base.error_responses import STATUSES
-from bookables.web.remote.connections import require_own_page, until_first_ends
+from bookables.web.remote.connections import require_own_page
 
 # An upload is given up when its sender has sent nothing for this long.
 STALL_SECONDS = 120
@@ -120,7 +121,7 @@ async def body_of(request: Request) -> AsyncIterator[bytes]:
 async def send_attachment(
     request: Request,
     name: bytes,
-    write: Callable[[archives.Send], Coroutine[Any, Any, None]],
+    write: Callable[[archives.Send], Awaitable[None]],
     size: int | None = None,
 ) -> None:
     """Answers with what `write` sends. It waits for a slow reader, and stops when that has gone."""
@@ -136,15 +137,31 @@ async def send_attachment(
     async def send_part(data: bytes) -> None:
         await send({"type": "http.response.body", "body": data, "more_body": True})
 
-    async def wait_until_gone() -> None:
-        while (await request.receive())["type"] != "http.disconnect":
-            pass
-        raise ClientDisconnect
-
     await send({"type": "http.response.start", "status": 200, "headers": raw})
     if request.method != "HEAD":
-        await until_first_ends(write(send_part), wait_until_gone())
+        async with _while_connected(request):
+            await write(send_part)
     await send({"type": "http.response.body"})
+
+
+@asynccontextmanager
+async def _while_connected(request: Request) -> AsyncIterator[None]:
+    """Cancels the block when the reader has gone. Sending alone would never notice."""
+
+    async def watch() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+        block.reschedule(0)
+
+    try:
+        async with asyncio.timeout(None) as block:
+            watching = asyncio.create_task(watch())
+            try:
+                yield
+            finally:
+                watching.cancel()
+    except TimeoutError:
+        raise ClientDisconnect from None
 
 
 def _require_own_origin(request: Request) -> None:
