@@ -4,8 +4,8 @@
 const page = document.getElementById("console");
 const BOOT_SECONDS = 45;
 const RETRY_MS = 1500;
-// An SSH server may lock out an address whose logins fail often.
-const RETRY_REFUSED_MS = 8000;
+// An SSH server may lock out an address whose logins fail often, so a lasting failure is tried less often.
+const SLOW_RETRY_MS = 8000;
 
 export const SITE_LOST = { code: "site_lost", detail: "The connection to the site was lost." };
 export const isPowered = () => document.getElementById("status").dataset.powered === "yes";
@@ -43,6 +43,7 @@ export async function stayConnected(connect) {
     shown = problem;
     waitingSince ??= Date.now();
     draw();
-    await new Promise((resolve) => setTimeout(resolve, problem.code === "key_refused" ? RETRY_REFUSED_MS : RETRY_MS));
+    const lasting = problem.code === "key_refused" || (problem.code === "bad_answer" && Date.now() - waitingSince > SLOW_RETRY_MS);
+    await new Promise((resolve) => setTimeout(resolve, lasting ? SLOW_RETRY_MS : RETRY_MS));
   }
 }

@@ -4,7 +4,6 @@ import io
 import json
 import os
 import re
-import signal
 import socket
 import zipfile
 from contextlib import closing
@@ -296,7 +295,9 @@ def test_a_download_that_breaks_does_not_look_complete(client, guest, path):
     os.truncate(big, 2**30)
     with client.files("GET", f"download?path={path}", stream=True) as answer:
         blocks = answer.iter_content(2**16)
-        next(blocks)
+        received = 0
+        while received < 2**16:
+            received += len(next(blocks))
         os.truncate(big, 0)
         with pytest.raises(OSError, match=r"IncompleteRead|ended prematurely"):
             sum(map(len, blocks))
@@ -392,17 +393,17 @@ def test_a_hung_guest_and_a_folder_past_the_limit_do_not_hold_up_the_rest(site):
     first, second = (site.guests[site.row_id(f"cad-s0{n}")] for n in (1, 2))
     put(first, "Exam/answer", b"41")
     put(second, "Exam/answer", b"42")
-    (sshd,) = first.run("pgrep", "-o", "sshd").split()
-    first.run("kill", f"-{signal.SIGSTOP}", sshd)
+    hung = site.attach_guest(site.row_id("cad-s03"))
+    hung.start(*["busybox", "nc", "-ll", "-p", "22", "-e", "sleep", "600"], port=22)
     with teacher.send("POST", "/dates/1/files/collect?folder=Exam", stream=True) as answer:
         parts = answer.iter_content(None)
         early = next(parts)
-        assert b"s02/" in early
+        assert b"Report.txt" not in early
         archive = zipfile.ZipFile(io.BytesIO(early + b"".join(parts)))
-    first.run("kill", f"-{signal.SIGCONT}", sshd)
     assert archive.read("s02/answer") == b"42"
-    assert b"s01: The desktop's SSH server did not answer in 30 s." in archive.read("Report.txt")
+    assert b"s03: The desktop's SSH server did not answer in 30 s." in archive.read("Report.txt")
 
+    site.guests.pop(site.row_id("cad-s03")).close()
     os.truncate(put(second, "Exam/huge"), 2**30)
     sent = teacher.send("POST", "/dates/1/files/collect?folder=Exam").content
     assert zipfile.ZipFile(io.BytesIO(sent)).namelist() == ["s01/", "s01/answer", "Report.txt"]

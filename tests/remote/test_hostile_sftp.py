@@ -78,6 +78,9 @@ def sftp_server(names=(), content=b"ok", key=SECRETS.ssh_public_key):
             authorized_client_keys=asyncssh.import_authorized_keys(key),
             sftp_factory=Files,
             gss_host=None,
+            process_factory=lambda process: process.wait_closed(),
+            line_editor=False,
+            window=2**31,
         )
 
     return serve
@@ -151,15 +154,22 @@ def test_an_endless_listing_is_cut_short(padding):
     run_async(work())
 
 
-def test_a_stuck_session_is_replaced_on_the_same_connection(monkeypatch):
+def test_a_stuck_session_is_replaced_and_open_terminals_stay(monkeypatch):
     async def work():
         async with StandInVisit(sftp_server([b"a"])) as visit:
             files = await GuestFiles.of(visit)
+            shell = await files.login.open_shell(80, 24)
             with monkeypatch.context() as patch, pytest.raises(BadAnswer, match="did not answer"):
                 patch.setattr(guest_ssh, "ANSWER_SECONDS", 0.2)
                 await files.listing(b"/stuck")
             listing = await (await GuestFiles.of(visit)).listing(b"/work")
-            assert ([entry.name for entry in listing.entries], visit.connections) == ([b"a"], 1)
+            assert [entry.name for entry in listing.entries] == [b"a"]
+            await GuestFiles.of(visit)
+            assert visit.connections == 2
+            retired = shell.channel.get_connection()
+            assert not retired.is_closed()
+            shell.close()
+            await asyncio.wait_for(retired.wait_closed(), 60)
 
     run_async(work())
 
@@ -180,6 +190,40 @@ def test_a_server_that_is_silent_or_speaks_nonsense_is_named_so(
 
     with pytest.raises(BadAnswer, match=problem):
         archive_from(serve)
+
+
+def test_a_guest_that_stops_reading_is_cut_off_before_much_is_queued(monkeypatch):
+    async def work():
+        loop, pumps = asyncio.get_running_loop(), []
+
+        async def pump(source, target):
+            while data := await loop.sock_recv(source, 2**16):
+                await loop.sock_sendall(target, data)
+
+        async def serve(outer):
+            inner, servers = socket.socketpair()
+            with outer, inner:
+                outer.setblocking(False)
+                inner.setblocking(False)
+                pumps.extend(
+                    asyncio.create_task(pump(*e)) for e in ((outer, inner), (inner, outer))
+                )
+                await sftp_server()(servers)
+                await asyncio.Future()
+
+        async with StandInVisit(serve) as visit:
+            login = await guest_ssh.login_of(visit)
+            shell = await login.open_shell(80, 24)
+            monkeypatch.setattr(guest_ssh, "ANSWER_SECONDS", 0.2)
+            for task in pumps:
+                task.cancel()
+            with pytest.raises(BrokenPipeError):
+                for _ in range(100):
+                    await login.drain()
+                    await asyncio.sleep(0)
+                    shell.stdin.write(bytes(2**16))
+
+    run_async(work())
 
 
 def test_the_servers_own_keys_and_settings_are_not_used(tmp_path, monkeypatch):

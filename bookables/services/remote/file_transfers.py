@@ -141,6 +141,7 @@ async def _write(
         async for chunk in body:
             for start in range(0, len(chunk), step):
                 block = chunk[start : start + step]
+                await files.login.drain()
                 pending.append(in_background(handle.write(block, written)))
                 written += len(block)
                 if written - flushed >= _FLUSH_BYTES:

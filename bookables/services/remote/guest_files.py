@@ -100,7 +100,7 @@ class GuestFiles:
     """Every method raises a `BookablesError` that says what went wrong, and none waits for ever."""
 
     def __init__(self, login: GuestLogin, sftp: asyncssh.SFTPClient) -> None:
-        self._login, self.sftp = login, sftp
+        self.login, self.sftp = login, sftp
 
     @classmethod
     async def of(cls, visit: Visit) -> "GuestFiles":
@@ -118,7 +118,7 @@ class GuestFiles:
         try:
             with guest_ssh.as_guest_errors(), _as_file_errors(path):
                 if not (await asyncio.wait([task], timeout=guest_ssh.ANSWER_SECONDS))[0]:
-                    self._login.give_up_on(self.sftp)
+                    self.login.give_up_on(self.sftp)
                     raise TimeoutError
                 return task.result()
         finally:

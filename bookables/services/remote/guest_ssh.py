@@ -6,8 +6,9 @@ A guest's owner controls its SSH server, so every answer is awaited for a limite
 import asyncio
 import socket
 from collections.abc import Coroutine, Iterator
-from contextlib import aclosing, contextmanager, suppress
+from contextlib import aclosing, contextmanager
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 import asyncssh
 
@@ -33,6 +34,35 @@ class BadAnswer(Unreachable):
     """The guest's SSH server was reached, but fell silent, hung up or made no sense."""
 
 
+class _Backlog:
+    """Notices when a guest stops reading its connection, and cuts it off if that lasts.
+
+    AsyncSSH ignores the two calls with which asyncio reports this, and relies on the limits that
+    the guest announces. A guest that lied about them could make the unsent data grow without end.
+    """
+
+    def __init__(self, connection: asyncssh.SSHClientConnection) -> None:
+        self._connection = connection
+        self._deadline: asyncio.TimerHandle | None = None
+        self.cleared = asyncio.Event()
+        self.cleared.set()
+        connection.pause_writing = self._begin  # type: ignore[method-assign]
+        connection.resume_writing = self._end  # type: ignore[method-assign]
+
+    def _begin(self) -> None:
+        self.cleared.clear()
+        self._deadline = asyncio.get_running_loop().call_later(ANSWER_SECONDS, self._give_up)
+
+    def _end(self) -> None:
+        self.cleared.set()
+        if self._deadline:
+            self._deadline.cancel()
+
+    def _give_up(self) -> None:
+        self._connection.abort()
+        self.cleared.set()
+
+
 class GuestLogin:
     """One visit's SSH connection and SFTP session. Each is opened again if it has dropped."""
 
@@ -41,6 +71,8 @@ class GuestLogin:
         self._connection: asyncio.Task[asyncssh.SSHClientConnection] | None = None
         self._sftp: asyncio.Task[asyncssh.SFTPClient] | None = None
         self._sftp_ended: asyncio.Task[None] | None = None
+        self._backlogs = WeakSet[_Backlog]()
+        self._shells = WeakSet[asyncssh.SSHClientProcess[bytes]]()
 
     async def open_shell(self, columns: int, rows: int) -> asyncssh.SSHClientProcess[bytes]:
         connection = await self._connect()
@@ -56,7 +88,9 @@ class GuestLogin:
         )
         with as_guest_errors():
             async with asyncio.timeout(ANSWER_SECONDS):
-                return await opening
+                shell: asyncssh.SSHClientProcess[bytes] = await opening
+        self._shells.add(shell)
+        return shell
 
     async def sftp(self) -> asyncssh.SFTPClient:
         ended = self._sftp_ended and self._sftp_ended.done()
@@ -64,12 +98,16 @@ class GuestLogin:
             self._sftp, self._sftp_ended = in_background(self._open_sftp()), None
         return await asyncio.shield(self._sftp)
 
+    async def drain(self) -> None:
+        """Waits until the guest has taken what was sent. Call it before sending a user's data."""
+        for backlog in list(self._backlogs):
+            await backlog.cleared.wait()
+
     def give_up_on(self, sftp: asyncssh.SFTPClient) -> None:
         """Makes the next request open a new session, since a stuck one would block that too."""
-        with suppress(OSError):
-            sftp.exit()
         if _result_of(self._sftp) is sftp:
             self._sftp = None
+            self._retire_connection()
 
     async def aclose(self) -> None:
         if connection := _result_of(self._connection):
@@ -89,10 +127,14 @@ class GuestLogin:
         stream = await self._visit.connect(SSH_PORT)
         try:
             with as_guest_errors():
-                return await _log_in(stream, guest.account, guest.secrets.ssh_private_key)
+                connection = await _connect_over(
+                    stream, guest.account, guest.secrets.ssh_private_key
+                )
         except BaseException:
             stream.close()
             raise
+        self._backlogs.add(_Backlog(connection))
+        return connection
 
     async def _open_sftp(self) -> asyncssh.SFTPClient:
         connection = await self._connect()
@@ -100,14 +142,30 @@ class GuestLogin:
             try:
                 async with asyncio.timeout(ANSWER_SECONDS):
                     sftp = await connection.start_sftp_client(path_encoding=None)
-            except (asyncssh.ChannelOpenError, asyncssh.SFTPError) as error:
+            except (asyncssh.ChannelOpenError, asyncssh.SFTPError, TimeoutError) as error:
+                self._retire_connection()
                 raise BadAnswer(
                     "The desktop's SSH server did not start SFTP, which files need. It may lack "
-                    "SFTP, or have too many terminals open, or your shell's start-up files may "
-                    "print text."
+                    "SFTP, or a start-up file such as .bashrc may print text or hang."
                 ) from error
         self._sftp_ended = in_background(sftp.wait_closed())
         return sftp
+
+    def _retire_connection(self) -> None:
+        """Opens nothing more on the connection, and closes it once its terminals have ended.
+
+        A failed SFTP session cannot be closed alone, and a few would leave no room for terminals.
+        """
+
+        async def close(connection: asyncssh.SSHClientConnection) -> None:
+            for shell in list(self._shells):
+                if shell.channel.get_connection() is connection:
+                    await shell.wait_closed()
+            connection.abort()
+
+        if connection := _result_of(self._connection):
+            self._connection = None
+            in_background(close(connection))
 
 
 async def login_of(visit: Visit) -> GuestLogin:
@@ -153,7 +211,9 @@ def as_guest_errors() -> Iterator[None]:
         raise BadAnswer("The desktop's SSH server gave an answer that makes no sense.") from error
 
 
-async def _log_in(stream: socket.socket, account: str, key: bytes) -> asyncssh.SSHClientConnection:
+async def _connect_over(
+    stream: socket.socket, account: str, key: bytes
+) -> asyncssh.SSHClientConnection:
     return await asyncssh.connect(
         # This only names the connection. The socket to a remote node's guest has no address.
         "guest",

@@ -34,8 +34,10 @@ _MALFORMED = {"message": "The terminal's page sent a message that makes no sense
 
 
 class _Relay:
-    def __init__(self, websocket: WebSocket, shell: SSHClientProcess[bytes]) -> None:
-        self._websocket, self._shell = websocket, shell
+    def __init__(
+        self, websocket: WebSocket, login: guest_ssh.GuestLogin, shell: SSHClientProcess[bytes]
+    ) -> None:
+        self._websocket, self._login, self._shell = websocket, login, shell
         self._unshown = 0
         self._caught_up = asyncio.Event()
 
@@ -52,9 +54,10 @@ class _Relay:
                 await self._caught_up.wait()
 
     async def to_guest(self) -> None:
-        """Never waits for the guest, which may itself be waiting for its output to be shown."""
+        """Never waits for the shell, which may itself be waiting for its output to be shown."""
         while True:
             message = await _receive(self._websocket)
+            await self._login.drain()
             # Once the shell has ended, the other direction says so.
             with suppress(OSError):
                 self._handle(message)
@@ -82,7 +85,7 @@ async def terminal(websocket: WebSocket) -> None:
             login = await guest_ssh.login_of(visit)
             with closing(await login.open_shell(*size)) as shell:
                 await _send(websocket, {"ready": True})
-                relay = _Relay(websocket, shell)
+                relay = _Relay(websocket, login, shell)
                 await until_first_ends(relay.to_browser(), relay.to_guest())
         await _send(websocket, {"exited": True})
     except BookablesError as error:
