@@ -34,6 +34,8 @@ class DiskPaths:
     nvram: str
     data: str | None = None
     seed: str | None = None
+    # Where the guest agent's socket goes, if libvirt is not to choose.
+    agent_socket: str | None = None
 
 
 def mac_address(uuid: str) -> str:
@@ -172,7 +174,10 @@ def _add_devices(devices: Element, files: DiskPaths, tiny: TinyBoot | None) -> N
     add(backing, "format", type=files.base_format)
     add(backing, "source", file=files.base)
     add(backing, "backingStore")
-    add(add(devices, "channel", type="unix"), "target", type="virtio", name=AGENT_CHANNEL)
+    channel = add(devices, "channel", type="unix")
+    if files.agent_socket:
+        add(channel, "source", mode="bind", path=files.agent_socket)
+    add(channel, "target", type="virtio", name=AGENT_CHANNEL)
     add(add(devices, "graphics", type="vnc"), "listen", type="socket")
     add(add(devices, "video"), "model", type="vga")
     add(devices, "serial", type="pty")

@@ -71,6 +71,7 @@ class Desktops:
                 base_format=attribute(volume_xml, "backingStore/format", "type"),
                 data=data,
                 seed=seed,
+                agent_socket=self._storage.agent_socket(spec.uuid),
                 nvram=f"{storage.folder_of(pool)}/{self._name(spec, VolumeKind.NVRAM)}",
             )
             if spec.uefi and (saved := storage.find(pool, self._name(spec, VolumeKind.TPM))):

@@ -10,6 +10,7 @@ from xml.etree.ElementTree import Element
 
 import libvirt
 
+from hypervisor.cache import cache_dir
 from hypervisor.errors import HostError, PoolFull
 from hypervisor.locking import file_lock
 from hypervisor.model import IMAGE_POOL, LOCAL_URI, TINY_POOL, BaseImage, HostConfig
@@ -100,6 +101,16 @@ class Storage:
         kernel, initrd = (pool.storageVolLookupByName(name).path() for name in files)
         private = pool_name == TINY_POOL and self._home_is_private()
         return pool.storageVolLookupByName(f"{stem}.img"), TinyBoot(kernel, initrd, private)
+
+    def agent_socket(self, uuid: str) -> str | None:
+        """Returns a path for a guest agent's socket, or None where libvirt's own choice will do.
+
+        A socket's path has at most 107 bytes, and a user's libvirt leaves 18 for the home folder.
+        """
+        if not (self._is_local() and self._is_session()):
+            return None
+        cache_dir().mkdir(parents=True, exist_ok=True)
+        return str(cache_dir() / f"{uuid}.agent")
 
     def remove_own_pools(self) -> None:
         for name in filter(self.is_defined, self._own_pools):
