@@ -103,12 +103,19 @@ def test_files_go_both_ways(page, guest):
     see(page, "Not sent, since you chose other files")
     see(page, name)
     page.keyboard.press("Control+v")
-    offered = f"{guest.home}/thinclient_drives/.clipboard"
-    eventually(lambda: name in guest.run("ls", offered))
-    guest.run("cp", f"{offered}/{name}", "result.bin")
+    # xrdp pastes a file as its path, and fetches the contents when that is read.
+    eventually(lambda: pasted_in(guest).endswith(name))
+    guest.run("cp", pasted_in(guest), "result.bin")
     assert (guest.folder / "result.bin").read_bytes() == contents
     see(page, "Sent.")
-    assert "older" not in pasted_in(guest)
+
+    (guest.folder / "dropped.txt").write_text("dropped")
+    drag = {"items": [], "files": [f"{guest.folder}/dropped.txt"], "dragOperationsMask": 1}
+    devtools = page.context.new_cdp_session(page)
+    for step in ("dragEnter", "dragOver", "drop"):
+        devtools.send("Input.dispatchDragEvent", {"type": step, "x": 300, "y": 300, "data": drag})
+    eventually(lambda: pasted_in(guest).endswith("dropped.txt"))
+    assert guest.run("cat", pasted_in(guest)) == "dropped"
 
     copy_in(guest, f"file://{guest.folder}/result.bin\r\n", "text/uri-list")
     with page.expect_download() as download:

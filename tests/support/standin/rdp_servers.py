@@ -22,10 +22,7 @@ def start_tigervnc(guest, *options):
 
 
 def start_xrdp(guest):
-    """Shows TigerVNC's display with no sign-in, and has a clipboard, files and resizing.
-
-    Files that the client offers appear under `thinclient_drives/.clipboard` in the guest's home.
-    """
+    """Shows TigerVNC's display with no sign-in, and has a clipboard, files and resizing."""
     start_tigervnc(guest, "-AcceptCutText=0", "-SendCutText=0")
     key = "req -x509 -newkey rsa:2048 -nodes -subj /CN=guest -keyout key.pem -out cert.pem"
     guest.run("sh", "-c", f"openssl {key} 2>/dev/null; mkdir -p /run/xrdp/sockdir")
