@@ -27,7 +27,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("files")]
 
 @pytest.fixture(scope="module", params=["over ssh", pytest.param("local", marks=pytest.mark.long)])
 def site(request):
-    """u1's desktop runs, and so does a class of three. The third student's guest never boots."""
+    """u1's desktop runs, and so does a class of three. The third student's guest has no sshd."""
     with closing(GuestSite(over_ssh=request.param == "over ssh")) as site:
         document, teaching = site.document(people=2), school(3, people=0)
         users = document["users"] + teaching["users"][1:]
@@ -41,6 +41,7 @@ def site(request):
         eventually(lambda: states(site) == ["running"] * 3)
         for name in ("cad-s01", "cad-s02"):
             site.attach_guest(site.row_id(name)).start_sshd()
+        site.attach_guest(site.row_id("cad-s03"))
         yield site
 
 
@@ -344,7 +345,7 @@ def test_a_teacher_hands_out_and_collects(site, chromium):
 
         press(page, "Collect a folder")
         archive = zipfile.ZipFile(downloaded(page, "Collect").path())
-        expect(page.locator("#transfer-3")).to_contain_text("s03 The desktop has no network")
+        expect(page.locator("#transfer-3")).to_contain_text("s03 Nothing listens on port 22")
 
     assert {n: archive.read(n) for n in archive.namelist() if n.startswith("s0")} == {
         "s01/": b"",
@@ -354,7 +355,7 @@ def test_a_teacher_hands_out_and_collects(site, chromium):
         "s02/task (2).txt": b"do the task",
     }
     report = archive.read("Report.txt").decode()
-    assert "Missed: 1\n  s03: The desktop has no network" in report
+    assert "Missed: 1\n  s03: Nothing listens on port 22" in report
     assert "key: It is a symbolic link." in report
     assert not any(seat["claimed"] or seat["connected"] for seat in seats(site).values())
     (booking,) = site.api("s01", "GET", "/bookings")[1]["items"]
@@ -393,8 +394,8 @@ def test_a_hung_guest_and_a_folder_past_the_limit_do_not_hold_up_the_rest(site):
     first, second = (site.guests[site.row_id(f"cad-s0{n}")] for n in (1, 2))
     put(first, "Exam/answer", b"41")
     put(second, "Exam/answer", b"42")
-    hung = site.attach_guest(site.row_id("cad-s03"))
-    hung.start(*["busybox", "nc", "-ll", "-p", "22", "-e", "sleep", "600"], port=22)
+    hung = site.guests[site.row_id("cad-s03")]
+    hung.start("busybox", "nc", "-ll", "-p", "22", "-e", "sleep", "600", port=22)
     with teacher.send("POST", "/dates/1/files/collect?folder=Exam", stream=True) as answer:
         parts = answer.iter_content(None)
         early = next(parts)
@@ -403,7 +404,7 @@ def test_a_hung_guest_and_a_folder_past_the_limit_do_not_hold_up_the_rest(site):
     assert archive.read("s02/answer") == b"42"
     assert b"s03: The desktop's SSH server did not answer in 30 s." in archive.read("Report.txt")
 
-    site.guests.pop(site.row_id("cad-s03")).close()
+    site.attach_guest(site.row_id("cad-s03"))
     os.truncate(put(second, "Exam/huge"), 2**30)
     sent = teacher.send("POST", "/dates/1/files/collect?folder=Exam").content
     assert zipfile.ZipFile(io.BytesIO(sent)).namelist() == ["s01/", "s01/answer", "Report.txt"]

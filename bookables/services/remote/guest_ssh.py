@@ -7,7 +7,7 @@ import asyncio
 import socket
 from collections.abc import Coroutine, Iterator
 from contextlib import aclosing, contextmanager
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 from weakref import WeakSet
 
 import asyncssh
@@ -88,7 +88,7 @@ class GuestLogin:
         )
         with as_guest_errors():
             async with asyncio.timeout(ANSWER_SECONDS):
-                shell: asyncssh.SSHClientProcess[bytes] = await opening
+                shell = cast(asyncssh.SSHClientProcess[bytes], await opening)
         self._shells.add(shell)
         return shell
 

@@ -82,7 +82,7 @@ def problem_of(error: BookablesError) -> dict[str, Any]:
 def bytes_in_query(request: Request, name: str) -> bytes:
     """Returns a parameter as the bytes that were sent, since a guest's names need not be UTF-8."""
     query = dict(parse_qsl(request.scope["query_string"].decode("latin-1"), encoding="latin-1"))
-    value = query.get(name, "").encode("latin-1")
+    value: bytes = query.get(name, "").encode("latin-1")
     if b"\0" in value or len(value) > MAX_PATH_BYTES:
         raise Invalid({name: f"A path can have at most {MAX_PATH_BYTES:,} bytes, and no NUL."})
     return value
