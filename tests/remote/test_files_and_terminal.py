@@ -454,10 +454,10 @@ def test_access_ends_with_the_booking(site, page, client, guest):
     open_page(page, "/desktops/1/terminal")
     with client.terminal() as terminal, client.files("GET", "download?path=big", stream=True) as a:
         assert first_answer(terminal) == {"ready": True}
-        # This is past the end of u1's booking and of the class. The stand-in guests keep running.
-        site.set_clock("20:00")
-        # The domains ignore a request to shut down, so the wait to force them off is skipped.
-        eventually(lambda: site.advance(20) or set(states(site)) == {"finished"})
+        (booking,) = site.api("u1", "GET", "/bookings")[1]["items"]
+        assert site.api("u1", "DELETE", f"/bookings/{booking['id']}")[0] == 204
+        # The domain ignores a request to shut down, so the wait to force it off is skipped. Its
+        # stand-in guest keeps running, so it is the site that ends these connections.
         eventually(lambda: site.advance(20) or site.desktop(1)["state"] == "stopped")
         ended = next(message for message in terminal if isinstance(message, str))
         assert json.loads(ended)["problem"]["detail"] == "The desktop is off."
@@ -465,5 +465,11 @@ def test_access_ends_with_the_booking(site, page, client, guest):
             sum(map(len, a.iter_content(2**20)))
     see(page, "The desktop is off")
     assert client.files("GET", "list").json()["detail"] == "The desktop is off."
+
+
+@pytest.mark.long
+def test_a_teacher_collects_nothing_after_the_class(site):
+    site.set_clock("20:00")
+    eventually(lambda: site.advance(20) or set(states(site)) == {"finished"}, 120)
     late = Client.of(site, "t1").send("POST", "/dates/1/files/collect?folder=Lab 1")
     assert late.json()["detail"].endswith("only during the class.")
