@@ -22,12 +22,14 @@ from bookables.services.hardware import catalog
 from bookables.services.people import users
 from hypervisor.connect import open_host
 from hypervisor.errors import CardFull, DeviceInUse, HelperMismatch
+from hypervisor.guest_network import GuestNetwork
 from hypervisor.helper_client import client_for
 from hypervisor.model import Device
 from tests.support.release import unpack_release
 from tests.support.sites import campus, eventually
 from tests.support.standin.cards import A100, L40S, T4, Card
 from tests.support.standin.host import StandInHost
+from tests.support.threads import run_async
 
 pytestmark = pytest.mark.slow
 
@@ -206,6 +208,20 @@ def test_a_helper_that_lacks_a_verb_loses_only_that_feature(stand_in, source, si
         f"  FAIL helper: {too_old} Other features are not affected.\n"
         f"       Fix: {INSTALL}\n"
     ) in printed
+
+
+def test_the_released_helper_lacks_the_gateway_and_doctor_names_that(stand_in, released_helper):
+    rig, host = stand_in(released_helper, Card(T4))
+    too_old = "The host's helper is too old for apps, files, SSH and RDP in the desktops of a"
+    remote = replace(rig.config(), uri="qemu+ssh://node.invalid/system")
+
+    with pytest.raises(HelperMismatch, match=too_old):
+        run_async(GuestNetwork().connect(remote, str(uuid4()), 22))
+
+    assert helper_findings(host) == [
+        ("It answers.", None),
+        (f"{too_old} remote host. Other features are not affected.", INSTALL),
+    ]
 
 
 def test_a_console_verb_that_the_helper_lacks_is_refused_by_name(stand_in, source, tmp_path):

@@ -168,6 +168,7 @@ def test_a_bridged_guest_is_kept_to_its_lease_and_a_shared_lease_is_refused(node
     assert node.wait_for(victim, PORT) == b"victim\n"
 
 
+@pytest.mark.long
 def test_an_older_desktop_gets_the_filter_at_its_next_start_and_an_adopted_one_never(node, network):
     older, adopted = node.create("older", network.name()), node.create("adopted", network.name())
     xml = parse(node.domain(adopted).XMLDesc())
