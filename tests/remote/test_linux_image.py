@@ -40,21 +40,22 @@ class Guest:
         self.connection = f"/desktops/d{number}/connection"
         eventually(lambda: site.desktop(number)["has_agent"], PATIENCE)
         self.until("[ -e /run/cloud-init/result.json ]")
-        for port in (22, 8080, 8888):
-            self.until(f"ss -Hltn 'sport = {port}' | grep .")
+        self.until("[ $(ss -Hltn4 | grep -cE ':(22|8080|8888) ') = 3 ]")
 
     def run(self, script):
-        return guests.shell(self.site.libvirt, self.uuid, script)
+        return guests.shell(self.site.libvirt, self.uuid, script, PATIENCE, pause=2)
 
     def as_owner(self, script):
-        manager = f"systemd-run --user --machine={self.user}@ --quiet --pipe --wait"
-        return self.run(f"{manager} sh <<'END'\n{script}\nEND")
+        runtime = f"/run/user/$(id -u {self.user})"
+        session = f"DISPLAY=:1 XDG_RUNTIME_DIR={runtime} XAUTHORITY={runtime}/Xauthority"
+        account = f"setpriv --reuid={self.user} --regid={self.user} --init-groups --reset-env"
+        return self.run(f"{account} env {session} sh <<'END'\ncd\n{script}\nEND")
 
     def until(self, script, page=None, run=None):
         def holds():
             if page:
                 page.wait_for_timeout(1000)
-            return (run or self.run)(f"sleep 1; {script} && echo held").endswith("held")
+            return (run or self.run)(f"{script} && echo held").endswith("held")
 
         eventually(holds, PATIENCE)
 
@@ -161,8 +162,8 @@ def test_the_streamed_desktop_takes_keys_and_has_clipboard_sound_and_the_windows
 
     # The panel's button for a terminal is next to the menu.
     screen = page.locator("#screen iframe").bounding_box()
-    page.mouse.click(screen["x"] + 135, screen["y"] + screen["height"] - 17)
-    until("xprop -id $(xprop -root _NET_ACTIVE_WINDOW | cut -d'#' -f2) WM_NAME | grep -q u1@d1")
+    page.mouse.click(screen["x"] + 119, screen["y"] + screen["height"] - 17)
+    until("xwininfo -root -tree | grep -q u1@d1")
     page.keyboard.type("echo ñandú >typed\n", delay=300)
     until("[ -s typed ]")
     assert guest.run("cat /home/u1/typed") == "ñandú"

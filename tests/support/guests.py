@@ -3,6 +3,7 @@
 import base64
 import json
 import subprocess
+import time
 from contextlib import suppress
 
 import libvirt
@@ -28,8 +29,11 @@ def bootable_image(path, filler=b""):
     return path
 
 
-def shell(raw, uuid, script):
-    """Runs the script through the guest's agent, once that is up, and returns its output."""
+def shell(raw, uuid, script, seconds=60, pause=0):
+    """Runs the script through the guest's agent, once that is up, and returns its output.
+
+    Answering takes much of a slow guest's time, so give it a `pause` between the questions.
+    """
     domain = raw.lookupByUUIDString(uuid)
 
     def ask(command, **arguments):
@@ -38,12 +42,13 @@ def shell(raw, uuid, script):
             return json.loads(libvirt_qemu.qemuAgentCommand(domain, request, 20, 0))["return"]
 
     def finished():
+        time.sleep(pause)
         status = ask("guest-exec-status", pid=started["pid"])
         return status if status and status["exited"] else None
 
     run = {"path": "/bin/sh", "arg": ["-c", script], "capture-output": True}
     started = eventually(lambda: ask("guest-exec", **run), 180)
-    return base64.b64decode(eventually(finished).get("out-data", "")).decode().strip()
+    return base64.b64decode(eventually(finished, seconds).get("out-data", "")).decode().strip()
 
 
 def until(site, check, step=1):

@@ -7,8 +7,8 @@ set -eu
 work=$1 root=$1/root
 shift
 mount -t proc proc "$root/proc"
-mount -t tmpfs none "$root/run"
-mount -t tmpfs none "$root/dev"
+mount -t tmpfs -o mode=755 none "$root/run"
+mount -t tmpfs -o mode=755 none "$root/dev"
 for device in null zero random urandom; do
     touch "$root/dev/$device"
     mount --bind "/dev/$device" "$root/dev/$device"

@@ -18,6 +18,7 @@ else
     mkdir -p /run/apt/partial
     apt="apt-get -c /run/work/apt.conf -o Dir::Etc::SourceList=/run/work/sources.list"
     apt="$apt -o Dir::State::Lists=/run/apt -o Acquire::https::CaInfo=/run/certificates.crt"
+    apt="$apt -o DPkg::Path=$PATH -o DPkg::Use-Pty=0"
     $apt update
     $apt install --yes --no-install-recommends ./driver.deb
     apt-get clean

@@ -18,7 +18,6 @@
         <value type="int" value="5"/>
         <value type="int" value="6"/>
         <value type="int" value="7"/>
-        <value type="int" value="8"/>
       </property>
     </property>
   </property>
@@ -42,6 +41,5 @@
       <property name="style" type="uint" value="0"/>
     </property>
     <property name="plugin-7" type="string" value="systray"/>
-    <property name="plugin-8" type="string" value="pulseaudio"/>
   </property>
 </channel>
