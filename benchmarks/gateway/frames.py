@@ -1,16 +1,13 @@
 """How many frames a second of a real Selkies stream reach a real browser."""
 
-import shutil
 import statistics
 import sys
 from collections.abc import Iterator
 from typing import Any
 
-from playwright.sync_api import sync_playwright
-
 from benchmarks.gateway.measuring import Bench, Figure
 from tests.support import guest_apps
-from tests.support.browser import FLAGS, signed_in
+from tests.support.browser import running_chromium, signed_in
 
 SETTLING_SECONDS, SECONDS, ROUNDS = 5, 10, 2
 WINDOW = {"width": 1280, "height": 720}
@@ -30,12 +27,9 @@ def frames(bench: Bench) -> Iterator[Figure]:
     address = f"http://{guest.address}:{port}"
     login = {"username": guest.account, "password": guest.secrets.app_token}
     # A browser decodes video only for an origin that it takes to be secure.
-    flags = [*FLAGS, f"--unsafely-treat-insecure-origin-as-secure={address}"]
+    flag = f"--unsafely-treat-insecure-origin-as-secure={address}"
     directly, through_site = [], []
-    with sync_playwright() as playwright:
-        chromium: Any = playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=flags
-        )
+    with running_chromium(flag) as chromium:
         for _ in range(ROUNDS):
             with chromium.new_context(viewport=WINDOW, http_credentials=login) as context:
                 page = context.new_page()

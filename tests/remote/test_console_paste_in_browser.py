@@ -14,7 +14,6 @@ from hypervisor.virt.connection import resolve_uri
 from tests.support.browser import press, see, signed_in
 from tests.support.guest_site import GuestSite
 from tests.support.guests import shell
-from tests.support.page_loads import load
 from tests.support.sites import campus, eventually
 from tests.support.standin import rdp_servers
 
@@ -22,7 +21,7 @@ pytestmark = pytest.mark.slow
 
 
 def open_console(page):
-    load(page, "/desktops/1/console")
+    page.goto("/desktops/1/console")
     expect(page.locator("#console")).to_have_attribute("data-link", "connected")
 
 

@@ -9,7 +9,6 @@ from playwright.sync_api import expect
 
 from tests.support.browser import press, see, signed_in
 from tests.support.guest_site import GuestSite
-from tests.support.page_loads import load
 from tests.support.rdp_page import ORANGE, colour, sign_in_to_desktop
 from tests.support.sites import eventually
 from tests.support.standin import rdp_servers
@@ -40,7 +39,7 @@ def guest(site):
 @pytest.fixture
 def page(site, guest, chromium):
     with signed_in(chromium, site, "u1") as page:
-        load(page, "/desktops/1/rdp")
+        page.goto("/desktops/1/rdp")
         sign_in_to_desktop(page)
         enter_desktop(page)
         yield page

@@ -15,7 +15,6 @@ from bookables.services.remote import rdcleanpath
 from tests.support.browser import press, see, serious_findings, signed_in
 from tests.support.guest_apps import AppVisitor
 from tests.support.guest_site import GuestSite
-from tests.support.page_loads import load
 from tests.support.rdp_page import ORANGE, colour, sign_in_to_desktop
 from tests.support.sites import eventually
 from tests.support.standin import rdp_servers
@@ -91,7 +90,7 @@ def test_from_waiting_through_a_wrong_password_to_the_end_of_the_booking(site, c
     with signed_in(chromium, site, "u1") as page:
         sent = []
         page.on("request", lambda request: sent.append(request.url + (request.post_data or "")))
-        load(page, "/desktops/1/rdp")
+        page.goto("/desktops/1/rdp")
         sign_in_to_desktop(page, "not the password")
         see(page, "Waiting for Remote Desktop")
         see(page, re.compile(r"Trying for \d+ s"))
@@ -181,7 +180,7 @@ def test_the_page_says_what_is_wrong_and_when_access_has_ended(site, chromium):
     site.apply({"users": [{"username": "deputy", "role": "admin"}]})
     site.give_password("root")
     with signed_in(chromium, site, "deputy") as page:
-        load(page, "/desktops/3/rdp")
+        page.goto("/desktops/3/rdp")
         assert serious_findings(page) == []
         sign_in_to_desktop(page)
         see(page, "That is not Remote Desktop")

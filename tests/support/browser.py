@@ -1,7 +1,11 @@
 """Chromium, from the distribution."""
 
+import os
 import re
+import shlex
 import shutil
+import sys
+import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -31,7 +35,7 @@ AXE = ROOT / "node_modules" / "axe-core" / "axe.min.js"
 
 
 @contextmanager
-def running_chromium():
+def running_chromium(*flags):
     names = ("chromium", "chromium-browser", "google-chrome")
     program = next(filter(None, map(shutil.which, names)), None)
     if program is None:
@@ -39,8 +43,15 @@ def running_chromium():
     # A plain `pytest` skips the build, so the libraries could be older than package.json.
     vendor(ROOT)
     expect.set_options(timeout=PATIENCE_MS)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=FLAGS)
+    with sync_playwright() as playwright, tempfile.TemporaryDirectory() as folder:
+        # Only root's tests make networks.
+        if os.geteuid() == 0:
+            guard = Path(__file__).with_name("without_netlink.py")
+            command = shlex.join([sys.executable, "-I", str(guard), program])
+            program = Path(folder, "chromium")
+            program.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+            program.chmod(0o755)
+        yield playwright.chromium.launch(executable_path=program, args=[*FLAGS, *flags])
 
 
 @contextmanager
