@@ -22,6 +22,7 @@ from bookables.services.remote.gateway import Gateway
 from bookables.settings import Settings
 from bookables.web import create_app, modules_in
 from bookables.web.remote.app_proxy import origins
+from bookables.web.remote.metered_websockets import MeteredWebSocket, reporting_to_meter
 from bookables.web.thread_pools import ThreadPools
 
 TICK_SECONDS = 0.5
@@ -43,9 +44,11 @@ class Worker(UvicornWorker):  # type: ignore[misc]
     CONFIG_KWARGS: ClassVar[dict[str, Any]] = {
         "lifespan": "off",
         "server_header": False,
+        "ws": MeteredWebSocket,
         # VNC data is already compressed.
         "ws_per_message_deflate": False,
-        # Jupyter takes messages of up to 10 MiB from a browser, and Selkies of up to 8.
+        # Jupyter takes messages of up to 10 MiB from a browser, and Selkies of up to 8. The
+        # meter holds the other WebSockets to far less.
         "ws_max_size": 16 * 1024 * 1024,
     }
 
@@ -73,6 +76,8 @@ class Site:
 
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         scope["gateway"] = self._gateway
+        if scope["type"] == "websocket":
+            receive = reporting_to_meter(scope, receive)
         headers = Headers(scope=scope)
         label = app_origins.label_in(self._settings, headers.get("host", ""))
         if label is not None:

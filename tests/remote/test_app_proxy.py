@@ -3,17 +3,19 @@
 import gzip
 import hashlib
 import os
-from contextlib import closing
+from contextlib import ExitStack, closing, suppress
 from datetime import timedelta
 
 import pytest
 import requests
 from sqlalchemy import update
 from websockets.exceptions import ConnectionClosed, InvalidStatus
+from websockets.sync.client import connect
 
 from bookables import clock
 from bookables.db import db, writing
 from bookables.models.app_tickets import AppTicket
+from bookables.services.remote.allowances import BYTES_PER_WEBSOCKET, SHARED_BYTES
 from tests.support.guest_apps import TEST_APP, AppVisitor, start_test_app
 from tests.support.guest_site import GuestSite
 from tests.support.sites import eventually
@@ -104,6 +106,65 @@ def test_a_websocket_carries_its_protocol_large_messages_and_closing_codes(app):
     with app.websocket("/socket") as socket:
         socket.close(4002)
     eventually(lambda: count(app, "closed with 4002"))
+
+
+def test_large_messages_one_after_another_never_use_up_the_limit(app):
+    large = "ñ" * 7_000_000
+    with app.websocket("/socket") as socket:
+        for _ in range(SHARED_BYTES // len(large) + 1):
+            socket.send(large)
+            assert len(socket.recv(30)) == len(large)
+
+
+def reason_for_closing(sockets):
+    for socket in sockets:
+        try:
+            with suppress(TimeoutError):
+                socket.recv(0)
+        except ConnectionClosed as closed:
+            return str(closed)
+    return None
+
+
+def test_a_guests_unfinished_messages_share_one_limit_over_all_sign_ins(site, app):
+    other_sign_in, neighbour = (AppVisitor(site, f"u{n}").enter(n, 80) for n in (1, 2))
+    with ExitStack() as stack:
+        apps = [app] * 3 + [other_sign_in] * 2
+        sockets = [stack.enter_context(each.websocket("/socket")) for each in apps]
+        for socket in sockets:
+            socket.send("begin")
+        assert "more large messages at once" in eventually(lambda: reason_for_closing(sockets), 30)
+        with neighbour.websocket("/socket") as socket:
+            socket.send(bytes(15 * 2**20))
+            assert len(socket.recv()) == 15 * 2**20
+
+
+def begin_message(socket, size):
+    """Sends all of a message but its last byte. The site may hang up before that."""
+    with suppress(OSError):
+        socket.socket.sendall(b"\x82\xff" + size.to_bytes(8) + bytes(4 + size - 1))
+
+
+def test_a_browsers_unfinished_messages_have_a_limit_too(site, owner, app):
+    size = 15 * 2**20
+    with ExitStack() as stack:
+        sockets = [
+            stack.enter_context(app.websocket("/socket", close_timeout=0, ping_interval=None))
+            for _ in range(SHARED_BYTES // size + 1)
+        ]
+        for socket in sockets:
+            begin_message(socket, size)
+        eventually(lambda: reason_for_closing(sockets), 15)
+    (cookie,) = owner.session.cookies
+    with connect(
+        f"ws://127.0.0.1:{site.port}/desktops/1/terminal/socket",
+        origin=site.url,
+        additional_headers={"Cookie": f"{cookie.name}={cookie.value}"},
+        proxy=None,
+        close_timeout=0,
+    ) as terminal:
+        begin_message(terminal, BYTES_PER_WEBSOCKET + 1)
+        eventually(lambda: reason_for_closing([terminal]), 15)
 
 
 def test_a_reader_that_stops_holds_the_guest_back(owner, app):

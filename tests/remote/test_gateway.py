@@ -2,15 +2,15 @@
 
 import asyncio
 import os
-from contextlib import closing
+from contextlib import AsyncExitStack, closing
 from dataclasses import dataclass
 
 import pytest
 
-from bookables.errors import BookablesError, NotFound
+from bookables.errors import BookablesError, Conflict, NotFound
 from bookables.services.desktops import console_viewers
 from bookables.services.people import users
-from bookables.services.remote.gateway import Gateway, GuestSilent
+from bookables.services.remote.gateway import MOST_CONNECTIONS, MOST_REQUESTS, Gateway, GuestSilent
 from tests.support.guest_site import GuestSite
 from tests.support.threads import run_async
 
@@ -21,6 +21,7 @@ ECHO = 7
 @dataclass(frozen=True)
 class Named:
     username: str
+    sign_in: int = 1
 
     def user(self):
         return users.get_user(self.username)
@@ -74,6 +75,30 @@ def test_a_closed_port_and_another_persons_desktop_are_refused(site):
         with pytest.raises(BookablesError, match="is off"):
             async with gateway.visit(Named("u3"), site.row_id("d3")):
                 pass
+
+    run_async(work())
+
+
+def test_signing_in_again_gives_no_more_connections_or_requests(site):
+    async def work():
+        gateway, desktop_id = Gateway(site.app), site.row_id("d1")
+        async with AsyncExitStack() as stack:
+
+            def enter(*visitor):
+                return stack.enter_async_context(gateway.visit(Named(*visitor), desktop_id))
+
+            first, second, admin = await enter("u1", 1), await enter("u1", 2), await enter("root")
+            for _ in range(MOST_CONNECTIONS):
+                last = stack.enter_context(await first.connect(ECHO))
+            with pytest.raises(Conflict, match=f"{MOST_CONNECTIONS} connections"):
+                await second.connect(ECHO)
+            assert await echoed(admin, b"hello") == b"hello"
+            last.close()
+            assert await echoed(second, b"hello") == b"hello"
+            for _ in range(MOST_REQUESTS - 2):
+                await enter("u1", 1)
+            with pytest.raises(Conflict, match=f"{MOST_REQUESTS} requests"):
+                await enter("u1", 3)
 
     run_async(work())
 

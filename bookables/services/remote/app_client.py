@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
+from weakref import WeakSet
 
 import aiohttp
 from aiohttp.client_proto import ResponseHandler
@@ -14,6 +15,7 @@ from aiohttp.http import HttpProcessingError
 from bookables.core.web_apps import AppKind, WebApp, app_on_port
 from bookables.errors import Conflict, Forbidden, NotFound, Unreachable
 from bookables.services.remote.access import Guest, Visitor
+from bookables.services.remote.allowances import Allowance, MessageMeter
 from bookables.services.remote.gateway import LINGER_SECONDS, Gateway, GuestSilent, Visit
 
 # Every connection goes through the visit, so this name is never looked up.
@@ -36,6 +38,17 @@ class AppClient:
     http: aiohttp.ClientSession
     # The Authorization header to send, or None if the app has its own sign-in.
     authorization: str | None
+    allowance: Allowance
+
+    def meter_for(self, websocket: aiohttp.ClientWebSocketResponse) -> MessageMeter:
+        """Begins to measure a WebSocket that `http` has just opened."""
+        assert isinstance(self.http.connector, _GuestConnector)
+        stream = websocket.get_extra_info("socket")
+        for transport in self.http.connector.transports:
+            if stream and transport.get_extra_info("socket") is stream:
+                return MessageMeter.attached_to(transport)
+        # The guest has closed it already, so nothing more can arrive.
+        return MessageMeter(asyncio.Protocol())
 
     async def probe(self, host: str) -> None:
         """Returns if the app answers at this host name. Raises `Unreachable` while it does not."""
@@ -82,7 +95,7 @@ async def open_app(
             raise NotFound("The desktop has no such app.")
         authorization = _authorization(guest, app, watching)
         http = await visit.keep(("web app", port), lambda: _new_session(visit, port))
-        yield AppClient(guest, app, http, authorization)
+        yield AppClient(guest, app, http, authorization, visit.allowance)
 
 
 def _authorization(guest: Guest, app: WebApp, watching: bool) -> str | None:
@@ -117,10 +130,14 @@ class _GuestConnector(aiohttp.BaseConnector):
     def __init__(self, visit: Visit, port: int) -> None:
         super().__init__(limit=MOST_CONNECTIONS)
         self._visit, self._port = visit, port
+        self.transports = WeakSet[asyncio.Transport]()
 
-    # aiohttp's manual names this as the method that a new kind of connector overrides.
+    # aiohttp's manual names this as the method that a new kind of connector overrides. Its own
+    # connectors cannot take a socket that is connected already.
     async def _create_connection(self, *_args: Any, **_options: Any) -> ResponseHandler:
         loop = asyncio.get_running_loop()
         stream = await self._visit.connect(self._port)
-        _, protocol = await loop.create_connection(lambda: ResponseHandler(loop), sock=stream)
+        protocol = ResponseHandler(loop)
+        transport, _ = await loop.create_connection(lambda: protocol, sock=stream)
+        self.transports.add(transport)
         return protocol

@@ -23,7 +23,7 @@ from contextlib import (
 )
 from contextvars import Context
 from typing import Any, TypeVar
-from weakref import WeakSet
+from weakref import WeakSet, WeakValueDictionary
 
 from flask import Flask
 from sqlalchemy.exc import OperationalError
@@ -32,6 +32,7 @@ from bookables.errors import BookablesError, Conflict, Unreachable
 from bookables.services.desktops import console_viewers
 from bookables.services.remote import access
 from bookables.services.remote.access import Guest, Visitor
+from bookables.services.remote.allowances import Allowance
 from hypervisor.connect import open_host
 from hypervisor.errors import GuestUnreachable, HostError
 from hypervisor.guest_network import GuestNetwork
@@ -43,8 +44,10 @@ log = logging.getLogger(__name__)
 RECHECK_SECONDS = 2
 # A visit outlasts its last block by this long, so that the next request finds its connections open.
 LINGER_SECONDS = 20
-# This is far more than a browser opens, and keeps one person from using up a process's files.
+# One person may have this many to one desktop. That is far more than a browser opens, and keeps
+# them from using up a process's files and memory.
 MOST_CONNECTIONS = 128
+MOST_REQUESTS = 512
 
 
 class GuestSilent(Unreachable):
@@ -58,6 +61,8 @@ class Gateway:
         self.app = app
         self.network = GuestNetwork()
         self._visits: dict[Hashable, Visit] = {}
+        # The key is a person's id and a desktop's id.
+        self.allowances = WeakValueDictionary[tuple[int, int], Allowance]()
         # Writers wait for the lock, and consoles for a node. Neither may delay a check of access.
         self.reading_threads = ThreadPoolExecutor(4, "gateway read")
         self.writing_threads = ThreadPoolExecutor(4, "gateway write")
@@ -93,7 +98,8 @@ class Gateway:
                 self, visitor, desktop_id, teachers, linger, shown, lambda: self._visits.pop(key)
             )
         async with self._visits[key].entered() as visit:
-            yield visit
+            with visit.allowance.counting("requests", MOST_REQUESTS):
+                yield visit
 
     async def _call(self, threads: Executor, service: Callable[[], T]) -> T:
         def call() -> T:
@@ -111,6 +117,8 @@ class Visit:
 
     # This is what the last check of access found.
     guest: Guest
+    # The same person's other visits to this guest share it.
+    allowance: Allowance
 
     def __init__(
         self,
@@ -131,7 +139,6 @@ class Visit:
         self._blocks: set[asyncio.Timeout] = set()
         self._last_used = time.monotonic()
         self._sockets = WeakSet[socket.socket]()
-        self._connecting = 0
         self._kept: dict[Hashable, Any] = {}
         self._keeping = asyncio.Lock()
         self._cleanup = AsyncExitStack()
@@ -190,20 +197,18 @@ class Visit:
             raise
 
     async def _open(self, connect: Callable[[], Awaitable[socket.socket]]) -> socket.socket:
-        if self._connecting + sum(s.fileno() >= 0 for s in self._sockets) >= MOST_CONNECTIONS:
-            raise Conflict(f"You already have {MOST_CONNECTIONS} connections to this desktop.")
-        self._connecting += 1
+        connected = sum(stream.fileno() >= 0 for stream in self.allowance.sockets)
         try:
-            stream = await connect()
+            with self.allowance.counting("connections", MOST_CONNECTIONS, others=connected):
+                stream = await connect()
         except HostError as error:
             kind = GuestSilent if isinstance(error, GuestUnreachable) else Unreachable
             raise kind(str(error)) from error
-        finally:
-            self._connecting -= 1
         if self._refusal:
             stream.close()
             raise self._refusal
         self._sockets.add(stream)
+        self.allowance.sockets.add(stream)
         if self._shown and not self._recording:
             self._recording = asyncio.create_task(self._record(), context=Context())
         return stream
@@ -213,7 +218,9 @@ class Visit:
         refusal: BookablesError = Conflict("The connection to the desktop has ended.")
         try:
             while True:
-                self.guest = await self._gateway.read(self._check_access)
+                user_id, self.guest = await self._gateway.read(self._check_access)
+                key = user_id, self._desktop_id
+                self.allowance = self._gateway.allowances.setdefault(key, Allowance())
                 self._admitted.set()
                 await asyncio.sleep(RECHECK_SECONDS)
                 if not self._blocks and time.monotonic() - self._last_used >= self._linger:
@@ -226,9 +233,9 @@ class Visit:
             self._end(refusal)
             await self._cleanup.aclose()
 
-    def _check_access(self) -> Guest:
+    def _check_access(self) -> tuple[int, Guest]:
         actor = access.require_user(self._visitor)
-        return access.get_guest(actor, self._desktop_id, teachers=self._teachers)
+        return actor.id, access.get_guest(actor, self._desktop_id, teachers=self._teachers)
 
     def _end(self, refusal: BookablesError) -> None:
         self._refusal = refusal

@@ -70,7 +70,9 @@ async def endless(request):
 
 @routes.get("/socket")
 async def socket(request):
-    """Echoes messages. "close" closes it, and "flood" sends without end."""
+    """Echoes messages. "close" closes it, and "flood" sends without end, and "begin" sends
+    most of a 30 MiB message.
+    """
     websocket = web.WebSocketResponse(protocols=["second"], max_msg_size=0)
     await websocket.prepare(request)
     counts["socket"] += 1
@@ -79,6 +81,8 @@ async def socket(request):
             await websocket.send_bytes(message.data)
         elif message.data == "close":
             await websocket.close(code=4001, message=b"as asked")
+        elif message.data == "begin":
+            request.transport.write(b"\x82\x7f" + (30 * 2**20).to_bytes(8) + bytes(29 * 2**20))
         else:
             while message.data == "flood":
                 await websocket.send_bytes(BLOCK)

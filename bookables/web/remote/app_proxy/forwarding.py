@@ -15,12 +15,14 @@ from bookables.errors import NotFound, Unreachable
 from bookables.services.remote.app_client import GUEST_HOST, AppClient
 from bookables.web.remote.app_proxy import headers
 from bookables.web.remote.connections import closing_reason, until_first_ends
+from bookables.web.remote.metered_websockets import meter_of
 
 # An app must begin its answer this soon after the last part of the request.
 ANSWER_SECONDS = 60
 # A WebSocket's message is held whole. A notebook's picture is one message.
 LARGEST_MESSAGE = 32 * 1024 * 1024
 _HEARTBEAT_SECONDS = 60
+_TOO_MUCH = "The desktop sent more large messages at once than the site can hold."
 # The other codes only describe how a connection was lost, and cannot be sent.
 _CLOSING_CODES = {*range(1000, 1004), *range(1007, 1015), *range(3000, 5000)}
 
@@ -85,7 +87,7 @@ async def forward_websocket(websocket: WebSocket, client: AppClient, site_url: s
                 )
         except aiohttp.WSServerHandshakeError as error:
             raise Unreachable(f"{client.app.name} refused the WebSocket.") from error
-    browser_code = status.WS_1001_GOING_AWAY
+    browser_code, meter = status.WS_1001_GOING_AWAY, client.meter_for(guest)
 
     async def to_browser() -> None:
         with suppress(RuntimeError, WebSocketDisconnect):
@@ -99,8 +101,11 @@ async def forward_websocket(websocket: WebSocket, client: AppClient, site_url: s
                     reason = closing_reason(message.extra or "")
                     return await websocket.close(_sendable(message.data), reason)
                 else:
-                    reason = "The connection to the app was lost."
+                    reason = _TOO_MUCH if meter.was_cut else "The connection to the app was lost."
                     return await websocket.close(status.WS_1011_INTERNAL_ERROR, reason)
+                meter.passed_on(message.data)
+                # It would otherwise stay in memory until the next message comes.
+                del message
 
     async def to_guest() -> None:
         nonlocal browser_code
@@ -114,8 +119,9 @@ async def forward_websocket(websocket: WebSocket, client: AppClient, site_url: s
         browser_code = _sendable(message["code"])
 
     try:
-        await websocket.accept(guest.protocol)
-        await until_first_ends(to_browser(), to_guest())
+        with meter.sharing(client.allowance), meter_of(websocket).sharing(client.allowance):
+            await websocket.accept(guest.protocol)
+            await until_first_ends(to_browser(), to_guest())
     finally:
         # A guest that has stopped reading would otherwise hold this up for good.
         with suppress(TimeoutError):

@@ -27,6 +27,8 @@ from bookables.web.remote.file_requests import (
 )
 
 DATA_DISK = b"/data"
+# Each holds a few megabytes of a file, or the list of a whole folder.
+MOST_AT_ONCE = 16
 
 
 def in_guest(
@@ -38,8 +40,9 @@ def in_guest(
         visitor, desktop_id = await visitor_of(request), id_in_path(request, "desktop_id")
         path = bytes_in_query(request, "path")
         async with gateway_of(request).visit(visitor, desktop_id) as visit:
-            files = await GuestFiles.of(visit)
-            return await route(request, files, await files.resolve(path))
+            with visit.allowance.counting("file transfers and listings open", MOST_AT_ONCE):
+                files = await GuestFiles.of(visit)
+                return await route(request, files, await files.resolve(path))
 
     return FileRoute(entered)
 

@@ -16,6 +16,7 @@ from bookables.web.remote.connections import (
     visitor_of,
     websocket_route,
 )
+from bookables.web.remote.metered_websockets import meter_of
 
 # IronRDP tells its page only a status, which templates/remote/rdp.html puts into words. The first
 # row that fits is used.
@@ -48,7 +49,9 @@ async def remote_desktop(websocket: WebSocket) -> None:
             )
             await websocket.send_bytes(answer)
             relaying = True
-            await relay(websocket, server.reader, server.writer)
+            # The clipboard can make a large message.
+            with meter_of(websocket).sharing(visit.allowance):
+                await relay(websocket, server.reader, server.writer)
     except BookablesError as error:
         if not relaying:
             status = next(status for kind, status in _STATUSES if isinstance(error, kind))

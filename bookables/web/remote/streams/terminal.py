@@ -28,6 +28,7 @@ from bookables.web.remote.file_requests import problem_of
 # A browser accepts messages however far behind it is, so the site stops this far ahead of it.
 MOST_UNSHOWN_BYTES = 32 * 1024
 MOST_UNREAD_INPUT_BYTES = 2 * 2**20
+MOST_TERMINALS = 32
 _CHUNK_BYTES = 8 * 1024
 _MOST_CELLS = 2000
 _MALFORMED = {"message": "The terminal's page sent a message that makes no sense."}
@@ -81,12 +82,13 @@ async def terminal(websocket: WebSocket) -> None:
     await websocket.accept()
     try:
         async with gateway_of(websocket).visit(visitor, desktop_id) as visit:
-            size = _size_in(await _receive(websocket))
-            login = await guest_ssh.login_of(visit)
-            with closing(await login.open_shell(*size)) as shell:
-                await _send(websocket, {"ready": True})
-                relay = _Relay(websocket, login, shell)
-                await until_first_ends(relay.to_browser(), relay.to_guest())
+            with visit.allowance.counting("terminals open", MOST_TERMINALS):
+                size = _size_in(await _receive(websocket))
+                login = await guest_ssh.login_of(visit)
+                with closing(await login.open_shell(*size)) as shell:
+                    await _send(websocket, {"ready": True})
+                    relay = _Relay(websocket, login, shell)
+                    await until_first_ends(relay.to_browser(), relay.to_guest())
         await _send(websocket, {"exited": True})
     except BookablesError as error:
         await _send(websocket, {"problem": problem_of(error)})
