@@ -8,7 +8,7 @@ from datetime import timedelta
 
 import pytest
 import requests
-from sqlalchemy import update
+from sqlalchemy import select, update
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
@@ -111,7 +111,7 @@ def test_a_websocket_carries_its_protocol_large_messages_and_closing_codes(app):
 def test_large_messages_one_after_another_never_use_up_the_limit(app):
     large = "ñ" * 7_000_000
     with app.websocket("/socket") as socket:
-        for _ in range(SHARED_BYTES // len(large) + 1):
+        for _ in range(SHARED_BYTES // len(large.encode()) + 1):
             socket.send(large)
             assert len(socket.recv(30)) == len(large)
 
@@ -243,6 +243,14 @@ def test_a_ticket_works_once_at_its_own_origin_for_a_short_time(site, owner):
     assert "too old" in app.get(path).text
     for cookie in ("", other.headers["Cookie"], "__Host-bookables-app=ñ"):
         assert app.get("/echo", {"Cookie": cookie}).status_code == 403
+
+
+def test_the_database_holds_no_cookie_that_works(site, owner):
+    app, _ = owner.ticket(1, 80)
+    with site.app.app_context():
+        stored = set(db.session.scalars(select(AppTicket.cookie))) - {None}
+    answers = {app.get("/", {"Cookie": f"__Host-bookables-app={each}"}) for each in stored}
+    assert {answer.status_code for answer in answers} == {403}
 
 
 def test_another_origins_requests_never_reach_the_guest(site, app):

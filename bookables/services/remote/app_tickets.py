@@ -42,7 +42,8 @@ def issue(origin: AppOrigin, session: AppSession) -> str:
                 digest=digest(ticket),
                 label=origin.label,
                 site_url=session.site_url,
-                cookie=cookie,
+                # Only the ticket opens it, so the database and its backups give away no sign-in.
+                cookie=sealing.seal(cookie, ticket),
                 issued_at=now,
             )
         )
@@ -60,7 +61,9 @@ def redeem(origin: AppOrigin, ticket: str) -> str:
     # It is looked for before the write lock is taken, so that made-up tickets delay nobody.
     if db.session.scalar(valid):
         with writing():
-            if (row := db.session.scalar(valid)) and (cookie := row.cookie):
+            if (row := db.session.scalar(valid)) and (
+                cookie := sealing.unseal(row.cookie or "", ticket)
+            ):
                 row.cookie = None
                 return cookie
     raise Forbidden("This link has been used, or is too old. Open the app from the site again.")
