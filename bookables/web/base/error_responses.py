@@ -47,7 +47,7 @@ _MESSAGES = {
 
 def status_of(error: errors.BookablesError) -> int:
     """Returns the HTTP status for an error. Any error not in `STATUSES` counts as an outage."""
-    return STATUSES.get(type(error), 503)
+    return next((STATUSES[kind] for kind in type(error).__mro__ if kind in STATUSES), 503)
 
 
 def install(app: Flask) -> None:

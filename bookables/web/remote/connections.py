@@ -63,6 +63,14 @@ def require_own_page(connection: HTTPConnection) -> None:
     raise Forbidden("Only this site's own pages may send this request.")
 
 
+def is_from_own_page_or_person(connection: HTTPConnection) -> bool:
+    """Tells whether a page of this origin sent the request, or the person typed its address.
+
+    Cookies do not tell, because a browser sends them with the requests of sibling domains too.
+    """
+    return connection.headers.get("sec-fetch-site", "none") in ("same-origin", "none")
+
+
 def closing_reason(text: str) -> str:
     """Shortens the text to what fits in a WebSocket's closing frame."""
     return text.encode()[:_LONGEST_REASON].decode(errors="ignore")

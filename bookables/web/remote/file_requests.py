@@ -16,8 +16,8 @@ from bookables.services.remote import archives
 from bookables.services.remote.gateway import GuestSilent
 from bookables.services.remote.guest_files import DiskFull, NameTaken
 from bookables.services.remote.guest_ssh import BadAnswer, KeyRefused
-from bookables.web.base.error_responses import STATUSES
-from bookables.web.remote.connections import require_own_page
+from bookables.web.base.error_responses import status_of
+from bookables.web.remote.connections import is_from_own_page_or_person, require_own_page
 
 # An upload is given up when its sender has sent nothing for this long.
 STALL_SECONDS = 120
@@ -74,7 +74,7 @@ class FileRoute:
 
 def problem_of(error: BookablesError) -> dict[str, Any]:
     """Describes an error for a page's script, which tells some kinds apart by `code`."""
-    status = next((STATUSES[kind] for kind in type(error).__mro__ if kind in STATUSES), 503)
+    status = status_of(error)
     detail = " ".join(error.fields.values()) if isinstance(error, Invalid) else str(error)
     return {"status": status, "detail": detail, "code": _CODES.get(type(error), "error")}
 
@@ -168,6 +168,6 @@ def _require_own_origin(request: Request) -> None:
     """The site's cookie also comes with requests from its sibling domains, such as a web app's."""
     if request.method not in ("GET", "HEAD"):
         require_own_page(request)
-    # A browser gives a GET no Origin. It says "none" for an address that the person typed.
-    elif request.headers.get("sec-fetch-site", "none") not in ("same-origin", "none"):
+    # A browser gives a GET no Origin.
+    elif not is_from_own_page_or_person(request):
         raise Forbidden("Only this site's own pages may send this request.")

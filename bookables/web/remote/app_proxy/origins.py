@@ -23,7 +23,12 @@ from bookables.web.base.error_responses import status_of
 from bookables.web.base.forms import local_path
 from bookables.web.remote.app_proxy import forwarding
 from bookables.web.remote.app_proxy.headers import COOKIE, COOKIE_ATTRIBUTES, RETURN_COOKIE
-from bookables.web.remote.connections import gateway_of, require_own_page, websocket_route
+from bookables.web.remote.connections import (
+    gateway_of,
+    is_from_own_page_or_person,
+    require_own_page,
+    websocket_route,
+)
 
 _OWN_FOLDER = "/.bookables/"
 ENTER_PATH = f"{_OWN_FOLDER}enter"
@@ -97,7 +102,7 @@ def _open(
 
 def _require_own_request(request: Request) -> None:
     """Refuses what the site must not send with the app's credentials."""
-    if not _is_from_app_or_person(request):
+    if not is_from_own_page_or_person(request):
         raise Forbidden("Only this app's own pages may send this request.")
     if "sec-fetch-site" not in request.headers and "origin" in request.headers:
         require_own_page(request)
@@ -106,11 +111,6 @@ def _require_own_request(request: Request) -> None:
     # A service worker sees every request in its script's folder, so one at the top sees tickets.
     if "service-worker" in request.headers and request.scope["raw_path"].count(b"/") < 2:
         raise Forbidden("A service worker's script must be in a folder.")
-
-
-def _is_from_app_or_person(request: Request) -> bool:
-    """A browser sends the app's cookie with other desktops' requests too, as they share a site."""
-    return request.headers.get("sec-fetch-site", "none") in ("same-origin", "none")
 
 
 async def _own_route(request: Request) -> Response:
@@ -150,7 +150,7 @@ async def _refusal(request: Request, error: BookablesError) -> Response:
         return _page(request, status_of(error), "This app cannot be shown", str(error), site_page)
     response = RedirectResponse(site_page, 303, _OWN_HEADERS)
     # A link from another origin leads only to the app's first page, since any other could act.
-    if _is_from_app_or_person(request):
+    if is_from_own_page_or_person(request):
         path = quote(forwarding.path_and_query(request))
         return _with_cookie(response, RETURN_COOKIE, path, seconds=_RETURN_SECONDS)
     return response
