@@ -1,4 +1,4 @@
-"""Who has a desktop's console open."""
+"""Who is connected to a desktop, by its console or in any other way."""
 
 from sqlalchemy import ForeignKey, String
 from sqlalchemy.orm import Mapped, mapped_column, relationship
@@ -9,7 +9,7 @@ from bookables.models.people import User
 
 
 class ConsoleVisit(Base):
-    """An open console. It expires unless its web process keeps updating `seen_at`, in real time."""
+    """One visit. It expires unless its process keeps updating `seen_at`, in real time."""
 
     __tablename__ = "console_visits"
 

@@ -8,7 +8,7 @@ from bookables.models.bookings import GpuSession
 from bookables.models.desktops import Desktop
 from bookables.models.notices_and_events import Notice
 from bookables.services.bookings import check_ins
-from bookables.services.desktops import console_viewers
+from bookables.services.desktops import visitors
 from bookables.services.people import users
 from tests.support.sites import campus, rule
 from tests.support.teaching import LIMITS, book_class, school, states
@@ -54,8 +54,8 @@ def test_each_way_of_turning_up_claims_a_seat_and_a_failed_start_keeps_it(site):
     site.jump("16:00")
     assert site.api("u1", "POST", "/bookings/1/check-in")[0] == 200
     with site.app.app_context(), writing():
-        console_viewers.record_viewer("own", users.get_user("u2"), 2)
-        console_viewers.record_viewer("another's", users.get_user("root"), 6)
+        visitors.record_visitor("own", users.get_user("u2"), 2)
+        visitors.record_visitor("another's", users.get_user("root"), 6)
         db.session.execute(update(GpuSession).filter_by(booking_id=3).values(last_busy_at=site.now))
         db.session.execute(update(Desktop).filter_by(name="d5").values(address="192.0.2.5"))
     bearer = {"Authorization": f"Bearer {site.token('u5')}"}

@@ -49,7 +49,7 @@ def test_a_teacher_books_a_term_and_watches_a_student(live, chromium):
             expect(page.locator("#connected")).to_have_text("1")
             page.get_by_role("link", name="Console of s01").click()
             expect(page.locator("#console")).to_have_attribute("data-link", "connected")
-            watched = student.get_by_text("Teacher 1 is watching this screen")
+            watched = student.get_by_text("Teacher 1 is connected to this desktop")
             expect(watched).to_be_visible()
             page.get_by_role("link", name="Back to the class").click()
             expect(watched).to_have_count(0)

@@ -4,7 +4,7 @@ from sqlalchemy import select
 
 from bookables.core.lifecycle import BookingState
 from bookables.models.bookings import Booking
-from bookables.services.desktops import console_viewers
+from bookables.services.desktops import visitors
 from bookables.services.people import users
 from tests.support.sites import at, rule
 from tests.support.teaching import (
@@ -109,7 +109,7 @@ def test_a_teacher_may_watch_during_the_class_and_not_during_homework(site):
 
     def may_watch(username):
         with site.app.app_context():
-            return console_viewers.in_class_of(users.get_user(username), desktop_id) is not None
+            return visitors.in_class_of(users.get_user(username), desktop_id) is not None
 
     site.jump("2027-03-02 09:00")
     assert [may_watch(name) for name in ("t1", "t2", "s02")] == [True, False, False]

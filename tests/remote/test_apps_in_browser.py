@@ -152,7 +152,7 @@ def test_a_teacher_watches_without_control_and_gets_into_no_other_app(site, chro
         with signed_in(chromium, site, "t1", viewport={"width": 700, "height": 450}) as page:
             page.goto("/dates/1/screens/2")
             watched = stream_in(page)
-            see(student, "Teacher 1 is watching this screen")
+            see(student, "Teacher 1 is connected to this desktop")
             assert not watched.evaluate("document.featurePolicy.allowsFeature('clipboard-read')")
             assert page.goto("/desktops/2/apps/8080").status == 404
 

@@ -6,12 +6,16 @@ from contextlib import AsyncExitStack, closing
 from dataclasses import dataclass
 
 import pytest
+from sqlalchemy import select
 
+from bookables.db import db
 from bookables.errors import BookablesError, Conflict, NotFound
-from bookables.services.desktops import console_viewers
+from bookables.models.notices_and_events import Event
+from bookables.services.desktops import visitors
 from bookables.services.people import users
 from bookables.services.remote.gateway import MOST_CONNECTIONS, MOST_REQUESTS, Gateway, GuestSilent
 from tests.support.guest_site import GuestSite
+from tests.support.sites import eventually
 from tests.support.threads import run_async
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("gateway")]
@@ -57,7 +61,7 @@ def test_many_connections_carry_their_own_bytes_and_share_one_login(site):
             # The workers also log in now and then, to read the node's cards.
             assert not site.helper or site.helper.logins() - before < 10
             with site.app.app_context():
-                (viewer,) = console_viewers.viewers_by_desktop([1])[1]
+                (viewer,) = visitors.visitors_by_desktop([1])[1]
                 assert viewer.username == "u1"
 
     run_async(work())
@@ -101,6 +105,20 @@ def test_signing_in_again_gives_no_more_connections_or_requests(site):
                 await enter("u1", 3)
 
     run_async(work())
+
+
+def test_an_admins_connection_is_not_logged_as_the_console(site):
+    def logged():
+        with site.app.app_context():
+            return [text.lower() for text in db.session.scalars(select(Event.text))]
+
+    async def work():
+        async with Gateway(site.app).visit(Named("root"), site.row_id("d1")) as visit:
+            await echoed(visit, b"hello")
+            await asyncio.to_thread(eventually, lambda: "connected to d1" in logged(), 15)
+
+    run_async(work())
+    assert "opened the console of d1" not in logged()
 
 
 def test_a_connection_is_cut_when_its_desktop_stops(site):

@@ -15,7 +15,7 @@ import pytest
 from sqlalchemy import select
 
 from bookables.models.bookings import Booking
-from bookables.services.desktops import console_viewers
+from bookables.services.desktops import visitors
 from tests.support.guest_site import GuestSite
 from tests.support.live import BOOKABLES, answers, free_port, http
 from tests.support.sites import PASSWORD, at, eventually
@@ -96,7 +96,7 @@ def open_shell(lab):
 
 def viewers(site):
     with site.app.app_context():
-        return [user.username for user in console_viewers.viewers_by_desktop([1])[1]]
+        return [user.username for user in visitors.visitors_by_desktop([1])[1]]
 
 
 def test_a_connection_checks_its_owner_in_and_shows_them_as_connected(lab):
@@ -104,7 +104,7 @@ def test_a_connection_checks_its_owner_in_and_shows_them_as_connected(lab):
     with open_shell(lab):
         eventually(lambda: viewers(lab.site) == [OWNER])
         assert all(lab.site.rows(select(Booking.claimed_at)))
-    eventually(lambda: not viewers(lab.site), console_viewers.RENEW_SECONDS)
+    eventually(lambda: not viewers(lab.site), visitors.RENEW_SECONDS)
 
 
 def test_the_pages_lines_give_a_shell_and_copy_files(lab):

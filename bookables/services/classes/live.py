@@ -24,7 +24,7 @@ from bookables.services.bookings.seat_reservation import Reservation, SeatReserv
 from bookables.services.capacity.extensions import allowed_by_max_time, cut_to
 from bookables.services.capacity.seat_request import Request
 from bookables.services.classes import members, readiness
-from bookables.services.desktops import console_viewers, desktop_status
+from bookables.services.desktops import desktop_status, visitors
 from bookables.services.priorities import rules
 from bookables.services.series import series_lookup
 
@@ -83,9 +83,9 @@ def attendance(actor: User, meeting_id: int) -> list[Attendance]:
     ids = [booking.desktop_id for booking in latest.values()]
     chosen = select(Desktop).where(Desktop.id.in_(ids))
     statuses = {s.desktop.id: s for s in desktop_status.statuses(chosen, until=meeting.ends_at)}
-    visitors = console_viewers.viewers_by_desktop(ids)
+    connected_to = visitors.visitors_by_desktop(ids)
     found = [
-        _attendance(b, statuses[b.desktop_id], b.owner in visitors[b.desktop_id])
+        _attendance(b, statuses[b.desktop_id], b.owner in connected_to[b.desktop_id])
         for b in latest.values()
     ]
     lacking = (member for member in expected if member.person.id not in latest)

@@ -4,7 +4,7 @@ from bookables.errors import Forbidden
 from bookables.models.desktops import Desktop
 from bookables.models.people import User
 from bookables.services.base import permissions
-from bookables.services.desktops import console_viewers
+from bookables.services.desktops import visitors
 
 
 def may_open(actor: User, desktop: Desktop) -> bool:
@@ -21,4 +21,4 @@ def get_desktop(actor: User, desktop_id: int) -> Desktop:
 
 def get_screen(actor: User, desktop_id: int) -> Desktop:
     """Returns the desktop, if the actor is its owner, an admin, or its teacher during a class."""
-    return console_viewers.in_class_of(actor, desktop_id) or get_desktop(actor, desktop_id)
+    return visitors.in_class_of(actor, desktop_id) or get_desktop(actor, desktop_id)

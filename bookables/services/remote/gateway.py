@@ -29,7 +29,7 @@ from flask import Flask
 from sqlalchemy.exc import OperationalError
 
 from bookables.errors import BookablesError, Conflict, Unreachable
-from bookables.services.desktops import console_viewers
+from bookables.services.desktops import visitors
 from bookables.services.remote import access
 from bookables.services.remote.access import Guest, Visitor
 from bookables.services.remote.allowances import Allowance
@@ -166,7 +166,7 @@ class Visit:
 
         loop = asyncio.get_running_loop()
         return await self._open(
-            lambda: loop.run_in_executor(self._gateway.console_threads, connect)
+            lambda: loop.run_in_executor(self._gateway.console_threads, connect), console=True
         )
 
     async def keep(self, key: Hashable, make: Callable[[], AbstractAsyncContextManager[T]]) -> T:
@@ -196,7 +196,9 @@ class Visit:
                 raise self._refusal from None
             raise
 
-    async def _open(self, connect: Callable[[], Awaitable[socket.socket]]) -> socket.socket:
+    async def _open(
+        self, connect: Callable[[], Awaitable[socket.socket]], *, console: bool = False
+    ) -> socket.socket:
         connected = sum(stream.fileno() >= 0 for stream in self.allowance.sockets)
         try:
             with self.allowance.counting("connections", MOST_CONNECTIONS, others=connected):
@@ -210,7 +212,7 @@ class Visit:
         self._sockets.add(stream)
         self.allowance.sockets.add(stream)
         if self._shown and not self._recording:
-            self._recording = asyncio.create_task(self._record(), context=Context())
+            self._recording = asyncio.create_task(self._record(console), context=Context())
         return stream
 
     async def _watch(self) -> None:
@@ -247,18 +249,19 @@ class Visit:
             with suppress(OSError):
                 stream.shutdown(socket.SHUT_RDWR)
 
-    async def _record(self) -> None:
+    async def _record(self, console: bool) -> None:
         """Shows the visitor as connected until the visit ends."""
         key = secrets.token_hex(16)
 
         def renew() -> None:
-            console_viewers.record_viewer(key, access.require_user(self._visitor), self._desktop_id)
+            actor = access.require_user(self._visitor)
+            visitors.record_visitor(key, actor, self._desktop_id, console=console)
 
         while not self._ended.is_set():
             # A failure here must not end the visit, and `_watch` will notice if access has ended.
             with suppress(BookablesError):
                 await self._gateway.write(renew)
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._ended.wait(), console_viewers.RENEW_SECONDS)
+                await asyncio.wait_for(self._ended.wait(), visitors.RENEW_SECONDS)
         with suppress(BookablesError):
-            await self._gateway.write(lambda: console_viewers.remove_viewer(key))
+            await self._gateway.write(lambda: visitors.remove_visitor(key))

@@ -13,7 +13,7 @@ from bookables.models.courses import Course, Meeting, Series
 from bookables.services.bookings import check_ins
 from bookables.services.changes.site_changes import SiteChange
 from bookables.services.classes import class_changes, members, new_class, transfers
-from bookables.services.desktops import console_viewers, desktops
+from bookables.services.desktops import desktops, visitors
 from bookables.services.hardware import catalog
 from bookables.services.people import teaching
 from bookables.services.priorities import rules
@@ -32,7 +32,7 @@ from bookables.web.series.previews import dates_table, preview_then_save
 blueprint = Blueprint("classes", __name__, url_prefix="/classes")
 for _function in (
     teaching.has_classes,
-    console_viewers.other_viewers,
+    visitors.other_visitors,
     check_ins.may_check_in,
     transfers.latest_transfers,
 ):

@@ -6,7 +6,7 @@ from flask.typing import ResponseReturnValue
 from bookables.core.web_apps import streamed_desktop
 from bookables.errors import NotFound
 from bookables.services.classes import live, readiness
-from bookables.services.desktops import console_viewers
+from bookables.services.desktops import visitors
 from bookables.services.remote import access
 from bookables.services.series import series_lookup
 from bookables.web.base.formatting import count_of, format_span
@@ -45,7 +45,7 @@ def watch(meeting_id: int, desktop_id: int) -> ResponseReturnValue:
         "classes/watch.html",
         meeting=meeting,
         seat=seat,
-        desktop=console_viewers.in_class_of(actor(), desktop_id),
+        desktop=visitors.in_class_of(actor(), desktop_id),
         stream=stream if stream and allow_app_frame() is None else None,
     )
 

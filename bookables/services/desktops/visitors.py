@@ -1,4 +1,4 @@
-"""Tracks who has each desktop's console open."""
+"""Tracks who is connected to each desktop, by its console or in any other way."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -20,7 +20,7 @@ from bookables.services.bookings import check_ins
 from bookables.services.people import teaching
 
 RENEW_SECONDS = 20
-VIEWER_TIMEOUT = timedelta(seconds=3 * RENEW_SECONDS)
+VISIT_TIMEOUT = timedelta(seconds=3 * RENEW_SECONDS)
 _IN_CLASS = (
     select(Booking.id)
     .filter_by(desktop_id=bindparam("id"), state=BookingState.ACTIVE)
@@ -40,10 +40,10 @@ def in_class_of(actor: User, desktop_id: int) -> Desktop | None:
     return None
 
 
-def record_viewer(key: str, actor: User, desktop_id: int) -> None:
-    """Records that the actor has the console open, which can also check in the booking.
+def record_visitor(key: str, actor: User, desktop_id: int, *, console: bool = False) -> None:
+    """Records that the actor is connected, which can also check in the booking.
 
-    Call it when the console opens and every `RENEW_SECONDS` after that, or the record expires.
+    Call it when they connect and every `RENEW_SECONDS` after that, or the record expires.
     """
     with writing():
         now = clock.real_now()
@@ -51,34 +51,31 @@ def record_viewer(key: str, actor: User, desktop_id: int) -> None:
             visit.seen_at = now
         else:
             db.session.execute(
-                delete(ConsoleVisit).where(ConsoleVisit.seen_at < now - VIEWER_TIMEOUT)
+                delete(ConsoleVisit).where(ConsoleVisit.seen_at < now - VISIT_TIMEOUT)
             )
             db.session.add(
                 ConsoleVisit(key=key, desktop_id=desktop_id, user_id=actor.id, seen_at=now)
             )
             desktop = db.session.get_one(Desktop, desktop_id)
             if desktop.owner_id != actor.id:
-                events.log(
-                    actor,
-                    Message("desktop_event.console_opened", desktop=desktop.name),
-                    about=desktop.owner,
-                )
+                event = "desktop_event.console_opened" if console else "desktop_event.connected"
+                events.log(actor, Message(event, desktop=desktop.name), about=desktop.owner)
         check_ins.claim(actor, desktop_id)
 
 
-def remove_viewer(key: str) -> None:
-    """Records that a console has been closed."""
+def remove_visitor(key: str) -> None:
+    """Records that a visit has ended."""
     with writing():
         db.session.execute(delete(ConsoleVisit).filter_by(key=key))
 
 
-def viewers_by_desktop(desktop_ids: Collection[int]) -> dict[int, list[User]]:
-    """Returns the people who have each desktop's console open, by desktop id."""
+def visitors_by_desktop(desktop_ids: Collection[int]) -> dict[int, list[User]]:
+    """Returns the people who are connected to each desktop, by desktop id."""
     return _by_desktop(ConsoleVisit.desktop_id.in_(desktop_ids))
 
 
-def other_viewers(desktop: Desktop) -> list[User]:
-    """Returns the people, other than its owner, who have the desktop's console open."""
+def other_visitors(desktop: Desktop) -> list[User]:
+    """Returns the people, other than its owner, who are connected to the desktop."""
     return [] if desktop.power.is_off else _non_owners_by_desktop()[desktop.id]
 
 
@@ -90,7 +87,7 @@ def _non_owners_by_desktop() -> dict[int, list[User]]:
 
 def _by_desktop(condition: ColumnElement[bool]) -> dict[int, list[User]]:
     query = select(ConsoleVisit).where(
-        condition, ConsoleVisit.seen_at > clock.real_now() - VIEWER_TIMEOUT
+        condition, ConsoleVisit.seen_at > clock.real_now() - VISIT_TIMEOUT
     )
     found: dict[int, list[User]] = defaultdict(list)
     for visit in fetch_all(query.options(joinedload(ConsoleVisit.user)).order_by("user_id")):
