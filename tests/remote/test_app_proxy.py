@@ -127,7 +127,8 @@ def reason_for_closing(sockets):
 
 
 def test_a_guests_unfinished_messages_share_one_limit_over_all_sign_ins(site, app):
-    other_sign_in, neighbour = (AppVisitor(site, f"u{n}").enter(n, 80) for n in (1, 2))
+    other_sign_in = AppVisitor(site, "u1", again=True).enter(1, 80)
+    neighbour = AppVisitor(site, "u2").enter(2, 80)
     with ExitStack() as stack:
         apps = [app] * 3 + [other_sign_in] * 2
         sockets = [stack.enter_context(each.websocket("/socket")) for each in apps]

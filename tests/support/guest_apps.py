@@ -64,9 +64,11 @@ class AppVisitor:
     Only browsers resolve the names under it, so this connects to the site and names the app's host.
     """
 
-    def __init__(self, site, username):
+    def __init__(self, site, username, *, again=False):
         self.site, self.session = site, http()
-        site.give_password(username)
+        # Setting the password would end the person's other sign-ins.
+        if not again:
+            site.give_password(username)
         self.session.post(
             f"{site.url}/login",
             {"username": username, "password": PASSWORD, "csrf_token": self._csrf_token("/login")},
