@@ -127,10 +127,11 @@ def reason_for_closing(sockets):
 
 
 def test_a_guests_unfinished_messages_share_one_limit_over_all_sign_ins(site, app):
-    other_sign_in = AppVisitor(site, "u1", again=True).enter(1, 80)
+    other_sign_in, third_sign_in = (AppVisitor(site, "u1", again=True).enter(1, 80) for _ in "ab")
     neighbour = AppVisitor(site, "u2").enter(2, 80)
     with ExitStack() as stack:
-        apps = [app] * 3 + [other_sign_in] * 2
+        # One of the site's two web processes gets at least five, and neither sign-in has as many.
+        apps = [app] * 4 + [other_sign_in] * 4 + [third_sign_in]
         sockets = [stack.enter_context(each.websocket("/socket")) for each in apps]
         for socket in sockets:
             socket.send("begin")
@@ -151,7 +152,8 @@ def test_a_browsers_unfinished_messages_have_a_limit_too(site, owner, app):
     with ExitStack() as stack:
         sockets = [
             stack.enter_context(app.websocket("/socket", close_timeout=0, ping_interval=None))
-            for _ in range(SHARED_BYTES // size + 1)
+            # One of the site's two web processes gets more than it may hold.
+            for _ in range(2 * (SHARED_BYTES // size) + 1)
         ]
         for socket in sockets:
             begin_message(socket, size)
