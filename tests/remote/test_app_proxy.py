@@ -13,6 +13,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
 from bookables import clock
+from bookables.cli.serving import WEB_PROCESSES
 from bookables.db import db, writing
 from bookables.models.app_tickets import AppTicket
 from bookables.services.remote.allowances import BYTES_PER_WEBSOCKET, SHARED_BYTES
@@ -127,11 +128,11 @@ def reason_for_closing(sockets):
 
 
 def test_a_guests_unfinished_messages_share_one_limit_over_all_sign_ins(site, app):
-    other_sign_in, third_sign_in = (AppVisitor(site, "u1", again=True).enter(1, 80) for _ in "ab")
+    other_sign_ins = [AppVisitor(site, "u1", again=True).enter(1, 80) for _ in range(WEB_PROCESSES)]
     neighbour = AppVisitor(site, "u2").enter(2, 80)
     with ExitStack() as stack:
-        # One of the site's two web processes gets at least five, and neither sign-in has as many.
-        apps = [app] * 4 + [other_sign_in] * 4 + [third_sign_in]
+        # One of the site's web processes gets at least five, and no sign-in has as many.
+        apps = [app] + [each for each in other_sign_ins for _ in range(4)]
         sockets = [stack.enter_context(each.websocket("/socket")) for each in apps]
         for socket in sockets:
             socket.send("begin")
@@ -152,8 +153,8 @@ def test_a_browsers_unfinished_messages_have_a_limit_too(site, owner, app):
     with ExitStack() as stack:
         sockets = [
             stack.enter_context(app.websocket("/socket", close_timeout=0, ping_interval=None))
-            # One of the site's two web processes gets more than it may hold.
-            for _ in range(2 * (SHARED_BYTES // size) + 1)
+            # One of the site's web processes gets more than it may hold.
+            for _ in range(WEB_PROCESSES * (SHARED_BYTES // size) + 1)
         ]
         for socket in sockets:
             begin_message(socket, size)
