@@ -1,6 +1,6 @@
 """The ready Linux image: built by the real command, booted by a booking, and used through the site.
 
-The tests share one guest, and run in order. Without KVM they take a quarter of an hour, and the
+The tests share one guest, and run in order. Without KVM they take over half an hour, and the
 first run also installs the packages, which later runs take from the cache.
 """
 
@@ -164,12 +164,17 @@ def test_the_streamed_desktop_takes_keys_and_has_clipboard_sound_and_the_windows
     screen = page.locator("#screen iframe").bounding_box()
     page.mouse.click(screen["x"] + 119, screen["y"] + screen["height"] - 17)
     until("xwininfo -root -tree | grep -q u1@d1")
-    page.keyboard.type("echo ñandú >typed\n", delay=300)
+    # Without KVM, the guest can be so late to release a key that the key would repeat.
+    guest.as_owner("xset r off")
+    for key in "echo ñandú >typed\n":
+        page.keyboard.type(key)
+        page.wait_for_timeout(700)
     until("[ -s typed ]")
     assert guest.run("cat /home/u1/typed") == "ñandú"
 
     guest.as_owner("systemd-run --user sh -c 'printf copiado | xclip -quiet -selection clipboard'")
-    eventually(lambda: page.evaluate("navigator.clipboard.readText()") == "copiado", PATIENCE)
+    copied = "navigator.clipboard.readText()"
+    eventually(lambda: page.wait_for_timeout(500) or page.evaluate(copied) == "copiado", PATIENCE)
     guest.as_owner("systemd-run --user --unit=noise pacat /dev/urandom")
     frame.wait_for_function("window.currentAudioLevel")
     guest.as_owner("systemctl --user stop noise")
