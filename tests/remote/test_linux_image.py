@@ -66,10 +66,10 @@ class Guest:
         return self.run(f"getent shadow {self.user}; cat /etc/ssh/ssh_host_*.pub").splitlines()
 
 
-def start(site, number):
+def start(site, number, **request):
     path = f"/desktops/d{number}/start"
     eventually(lambda: site.desktop(number)["state"] == "stopped", PATIENCE)
-    eventually(lambda: site.api(f"u{number}", "POST", path, minutes=600)[0] == 202)
+    eventually(lambda: site.api(f"u{number}", "POST", path, **request)[0] == 202)
     eventually(lambda: site.desktop(number)["state"] == "running", PATIENCE)
     return Guest(site, number)
 
@@ -103,7 +103,7 @@ def guest(site):
     site.serve()
     eventually(lambda: TEMPLATE in str(site.api("u1", "GET", "/templates")), PATIENCE)
     add_desktop(site, 1, TEMPLATE)
-    return start(site, 1)
+    return start(site, 1, minutes=600)
 
 
 @pytest.fixture
@@ -221,7 +221,7 @@ def test_new_keys_leave_the_password_and_the_host_keys_alone(site, guest):
     assert site.api("u1", "PUT", "/me/ssh-keys", keys=[KEY])[0] == 200
     shut_down(site, 1)
 
-    guest = start(site, 1)
+    guest = start(site, 1, restart=False)
 
     assert KEY in guest.run("cat /home/u1/.ssh/authorized_keys")
     assert guest.identity() == before
