@@ -8,8 +8,9 @@ from __future__ import annotations
 import asyncio
 import resource
 import socket
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from weakref import WeakValueDictionary
 
 from hypervisor.helper.guest_address import CONNECT_SECONDS, Endpoint, require_guest_answered
 from hypervisor.helper.protocol import HelperError
@@ -22,13 +23,14 @@ class GuestPorts:
     """Opens connections on the running event loop."""
 
     def __init__(self) -> None:
-        self._endpoints: dict[Hashable, asyncio.Future[Endpoint]] = {}
+        self._endpoints: dict[tuple[str, int], asyncio.Future[Endpoint]] = {}
         # There are many threads, so that a libvirt which hangs does not delay another one's guests.
         self._threads = ThreadPoolExecutor(64, "guest address")
+        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def connect(self, uuid: str, port: int, find: Callable[[], Endpoint]) -> socket.socket:
         """Returns a non-blocking socket. `find` asks libvirt where the guest's port is."""
-        endpoint = await asyncio.shield(self._endpoint((uuid, port), find))
+        endpoint = await asyncio.shield(self._endpoint(uuid, port, find))
         stream = socket.socket(socket.AF_INET6 if ":" in endpoint.address else socket.AF_INET)
         stream.setblocking(False)
         stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -47,10 +49,17 @@ class GuestPorts:
             raise
         return stream
 
-    def _endpoint(self, key: Hashable, find: Callable[[], Endpoint]) -> asyncio.Future[Endpoint]:
-        if key not in self._endpoints:
+    async def _find_in_turn(self, uuid: str, find: Callable[[], Endpoint]) -> Endpoint:
+        """Uses one thread for each guest, so that trying many ports delays no other guest."""
+        async with self._turns.setdefault(uuid, asyncio.Lock()):
+            return await asyncio.get_running_loop().run_in_executor(self._threads, find)
+
+    def _endpoint(
+        self, uuid: str, port: int, find: Callable[[], Endpoint]
+    ) -> asyncio.Future[Endpoint]:
+        if (key := (uuid, port)) not in self._endpoints:
             loop = asyncio.get_running_loop()
-            self._endpoints[key] = loop.run_in_executor(self._threads, find)
+            self._endpoints[key] = loop.create_task(self._find_in_turn(uuid, find))
             self._endpoints[key].add_done_callback(
                 lambda _: loop.call_later(_REMEMBER_SECONDS, self._endpoints.pop, key)
             )

@@ -59,6 +59,8 @@ class JumpHost:
             gss_host=None,
             agent_forwarding=False,
             line_editor=False,
+            # This is the window of a session, which never reads. A forward sets its own.
+            window=32 * 1024,
         )
 
     async def serve(self, listener: socket.socket) -> None:
