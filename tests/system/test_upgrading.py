@@ -14,6 +14,7 @@ from bookables import schema
 from bookables.db import Base, db, writing
 from bookables.errors import SetupError
 from bookables.models.desktops import Desktop
+from bookables.sealing import unseal
 from bookables.services.admin.backups import continue_ids
 from bookables.settings import packaged
 from tests.support.filled import all_rows, fill
@@ -52,12 +53,22 @@ def release(tmp_path, monkeypatch):
     return add
 
 
-def take_back(site, revision):
+def with_plain_passwords(site):
+    """Returns all rows, with the desktops' first passwords as they were stored before 0008."""
+    rows = all_rows(site)
+    with site.app.app_context():
+        rows["desktops"] = [
+            {**row, "guest_password": unseal(row["guest_password"])} for row in rows["desktops"]
+        ]
+    return rows
+
+
+def take_back(site, revision, rows):
     """Makes the revision's tables, and puts back what they have columns for.
 
     Where a migration removes or reshapes a column that needs a value, supply that value here.
     """
-    rows, config = all_rows(site), Config()
+    config = Config()
     config.set_main_option("script_location", SCRIPTS.dir)
     with site.app.app_context(), writing():
         connection = config.attributes["connection"] = db.session.connection()
@@ -86,12 +97,13 @@ def take_back(site, revision):
 @pytest.mark.parametrize("revision", REVISIONS)
 def test_an_upgrade_keeps_every_row_and_the_site_goes_on(site, release, revision):
     fill(site)
-    before = take_back(site, revision)
+    rows_of = with_plain_passwords if revision < "0008" else all_rows
+    before = take_back(site, revision, rows_of(site))
     release(NEXT)
     with site.app.app_context():
         schema.upgrade_database()
 
-    after = all_rows(site)
+    after = rows_of(site)
     for table, rows in before.items():
         assert [{name: row[name] for name in rows[0]} for row in after[table]] == rows
     assert len(before) > 25
