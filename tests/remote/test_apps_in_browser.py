@@ -187,6 +187,19 @@ def test_a_streamed_desktop_moves_to_its_own_tab_and_back(site, chromium, stream
 
 
 @pytest.mark.long
+def test_a_browser_that_denies_the_frame_storage_is_told_so(site, chromium):
+    with signed_in(chromium, site, "s01") as page:
+        page.add_init_script(
+            "if (top !== self) Object.defineProperty(window, 'localStorage', {get() { throw 1; }})"
+        )
+        page.goto("/desktops/2/apps/80")
+        frame = app_in(page)
+        see(frame, "Open in its own tab")
+        press(frame, "Try it here anyway", "link")
+        see(frame, "The test app at /")
+
+
+@pytest.mark.long
 def test_a_bookmark_leads_back_in_through_the_site(site, chromium):
     with signed_in(chromium, site, "s01") as page:
         page.goto("/desktops/2/apps/80?tab")

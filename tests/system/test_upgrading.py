@@ -22,8 +22,12 @@ from tests.support.filled import all_rows, fill
 pytestmark = pytest.mark.both_databases
 
 SCRIPTS = ScriptDirectory(str(packaged("migrations")))
-# No site was ever left between the first two.
-REVISIONS = [script.revision for script in SCRIPTS.walk_revisions("0002", "head")]
+RELEASED = ["0002"]
+# No site was ever left between the first two revisions.
+REVISIONS = [
+    pytest.param(script.revision, marks=[] if script.revision in RELEASED else [pytest.mark.long])
+    for script in SCRIPTS.walk_revisions("0002", "head")
+]
 # Stands for the next release. SQLite rebuilds each of these tables, to which others refer.
 NEXT = f"""
 import sqlalchemy as sa

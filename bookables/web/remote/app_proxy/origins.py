@@ -6,6 +6,7 @@ A browser that comes without a valid cookie is sent to the site's page for the a
 that again.
 """
 
+import secrets
 from contextlib import AbstractAsyncContextManager
 from urllib.parse import quote, unquote
 
@@ -127,7 +128,7 @@ async def _own_route(request: Request) -> Response:
     # A page leads on, and not a redirect, so that the next request comes from the app's origin.
     # The fragment makes Selkies' client a viewer.
     path = local_path(unquote(request.cookies.get(RETURN_COOKIE, ""))) or "/"
-    page = _page(request, 200, refresh=f"0; url={'/#shared' if origin.watching else path}")
+    page = _entered_page(request, "/#shared" if origin.watching else path)
     return _with_cookie(page, RETURN_COOKIE, "", seconds=0)
 
 
@@ -159,8 +160,8 @@ async def _refusal(request: Request, error: BookablesError) -> Response:
 def _page(
     request: Request,
     status: int,
-    title: str = "",
-    text: str = "",
+    title: str,
+    text: str,
     link: str | None = None,
     *,
     refresh: str | None = None,
@@ -168,6 +169,15 @@ def _page(
     template = gateway_of(request).app.jinja_env.get_template("remote/app_message.html")
     html = template.render(title=title, text=text, link=link, refresh=refresh)
     return HTMLResponse(html, status, _OWN_HEADERS)
+
+
+def _entered_page(request: Request, path: str) -> Response:
+    """Leads on to the path, unless the browser denies the app storage, and so would break it."""
+    template = gateway_of(request).app.jinja_env.get_template("remote/app_entered.html")
+    nonce = secrets.token_urlsafe()
+    policy = f"{_OWN_HEADERS['Content-Security-Policy']}; script-src 'nonce-{nonce}'"
+    headers = _OWN_HEADERS | {"Content-Security-Policy": policy}
+    return HTMLResponse(template.render(path=path, nonce=nonce), headers=headers)
 
 
 def _with_cookie(response: Response, name: str, value: str, seconds: int | None = None) -> Response:
