@@ -289,8 +289,12 @@ def test_a_bad_setting_is_named(monkeypatch, name, value):
 
 
 def jump_host_finding(site):
-    with site.app.app_context():
-        _, findings = next(doctor.examine())
+    def examine():
+        with site.app.app_context():
+            return next(doctor.examine())[1]
+
+    # The check runs an event loop, which it cannot do on a thread where Playwright's is running.
+    findings = run_async(asyncio.to_thread(examine))
     return next((finding for finding in findings if finding.subject == "jump host"), None)
 
 

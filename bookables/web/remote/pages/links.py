@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass
 
-from flask import Blueprint, request, url_for
+from flask import Blueprint, url_for
 
 from bookables.core.web_apps import AppKind
-from bookables.errors import SetupError
 from bookables.models.desktops import Desktop
-from bookables.services.remote import app_origins, connection_methods
+from bookables.services.remote import connection_methods
 from bookables.services.remote.connection_methods import ConnectionMethod, MethodKind
-from bookables.settings import current_settings
+from bookables.web.remote.app_frames import domain_problem
 
 blueprint = Blueprint("connection_links", __name__)
 
@@ -38,15 +37,7 @@ def connection_links(desktop: Desktop) -> list[Link]:
 @blueprint.app_template_global()
 def best_link(desktop: Desktop) -> Link:
     """Returns where Open and Start now lead."""
-    return _link(desktop, connection_methods.best_method(desktop, apps_work=_apps_work()))
-
-
-def _apps_work() -> bool:
-    try:
-        app_origins.require_usable_domain(current_settings(), request.host_url)
-    except SetupError:
-        return False
-    return True
+    return _link(desktop, connection_methods.best_method(desktop, apps_work=not domain_problem()))
 
 
 def _link(desktop: Desktop, method: ConnectionMethod) -> Link:
