@@ -28,6 +28,7 @@ PAGES = [
 ]
 
 
+@pytest.mark.long
 def test_an_admin_runs_a_new_site_from_its_pages(live, chromium):
     live.apply({"timezone": "Europe/Madrid", "users": [{"username": "root", "role": "admin"}]})
     live.serve(workers=1)

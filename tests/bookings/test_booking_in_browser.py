@@ -111,6 +111,7 @@ def served(live):
     return live
 
 
+@pytest.mark.long
 def test_both_days_on_which_the_clocks_change_draw_correctly(served, chromium):
     with signed_in(chromium, served, "u1", timezone_id="America/New_York") as page:
         for day, label in [("2027-03-28", "Skipped"), ("2027-10-31", "Twice")]:
@@ -128,6 +129,7 @@ def test_both_days_on_which_the_clocks_change_draw_correctly(served, chromium):
                 assert (box["y"], box["y"] + box["height"]) == pytest.approx((top, bottom), abs=3)
 
 
+@pytest.mark.long
 def test_dragging_moves_a_booking_and_a_refusal_offers_another_time(served, chromium):
     booking = served.book(1, "10:00", "11:00")
     served.book(2, "2027-03-03 10:00", "2027-03-03 11:00")
@@ -154,6 +156,7 @@ def test_dragging_moves_a_booking_and_a_refusal_offers_another_time(served, chro
     assert (body["start"], body["state"]) == (at("2027-03-02 12:00").isoformat(), "cancelled")
 
 
+@pytest.mark.long
 def test_an_end_follows_its_start_and_a_form_is_sent_once(served, chromium):
     served.set_clock("2027-03-05 08:00")
     with signed_in(chromium, served, "u1") as page:

@@ -40,6 +40,7 @@ def test_exactly_one_gets_the_last_seat_and_the_last_item(live):
     assert both_races(live) == ({201: 1, "no_capacity": 9}, {201: 1, "max_items": 9})
 
 
+@pytest.mark.long
 def test_without_the_lock_both_races_go_wrong(live, database_url):
     # PostgreSQL overbooks. SQLite notices the stale read, and fails the request.
     symptom = 201 if database_url else "unavailable"

@@ -51,6 +51,7 @@ def test_discovers_the_card_and_its_profiles(host: Host) -> None:
     }
 
 
+@pytest.mark.long
 class TestWithoutHelper(Contract):
     @pytest.fixture
     def rig(self, host: Host, lab: Lab) -> Iterator[Rig]:

@@ -96,6 +96,7 @@ def test_bookings_change_profile_and_pass_a_card_through(site, lab, remote):
     lab.run(f"echo 1 >/sys/bus/mdev/devices/{gpu['id']}/remove")
 
 
+@pytest.mark.long
 def test_the_helper_is_found_and_checks_the_host(config):
     with closing(open_host(config)) as host:
         findings = {finding.subject: finding for finding in host.check()}

@@ -229,6 +229,7 @@ def test_a_batch_has_one_sender_until_its_claim_lapses(site, monkeypatch):
             assert deliveries.claim_due() == []
 
 
+@pytest.mark.long
 def test_a_hanging_mail_server_delays_neither_a_start_nor_a_webhook(live, mailbox):
     with silent_port() as silent, receiving_webhooks() as receiver:
         live.start_redis()

@@ -145,6 +145,7 @@ def test_the_streamed_desktop_has_keys_clipboard_sound_and_the_windows_size(
         until(page, lambda: page.evaluate("document.fullscreenElement?.id") == "console")
 
 
+@pytest.mark.long
 def test_a_teacher_watches_without_control_and_gets_into_no_other_app(site, chromium, streaming):
     with at_the_stream(chromium, site) as (student, _):
         until(student, lambda: fits_frame(student, streaming))

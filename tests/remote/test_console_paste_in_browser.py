@@ -37,6 +37,7 @@ def type_in(page, text):
     expect(page.locator("#clipboard")).to_be_hidden()
 
 
+@pytest.mark.long
 def test_text_arrives_whole_in_a_spanish_guest_or_the_person_is_told(live, chromium):
     live.apply(campus(uri="local", people=1))
     live.serve(workers=1)

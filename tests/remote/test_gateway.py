@@ -31,7 +31,7 @@ class Named:
         return users.get_user(self.username)
 
 
-@pytest.fixture(scope="module", params=["local", "over ssh"])
+@pytest.fixture(scope="module", params=["local", pytest.param("over ssh", marks=pytest.mark.long)])
 def site(request):
     with closing(GuestSite(over_ssh=request.param == "over ssh")) as site:
         site.apply(site.document())

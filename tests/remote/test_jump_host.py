@@ -31,7 +31,7 @@ MOST_IN_FLIGHT = 40_000_000
 SEND_ZEROS = "while head -c 1000000 /dev/zero; do printf . >>megabytes; done"
 
 
-@pytest.fixture(scope="module", params=["local", "over ssh"])
+@pytest.fixture(scope="module", params=["local", pytest.param("over ssh", marks=pytest.mark.long)])
 def lab(request):
     with closing(GuestSite(over_ssh=request.param == "over ssh")) as site:
         document = site.document(people=2)

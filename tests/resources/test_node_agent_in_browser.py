@@ -13,6 +13,7 @@ from tests.support.sites import campus, eventually
 pytestmark = pytest.mark.slow
 
 
+@pytest.mark.long
 def test_a_host_joins_goes_stale_comes_back_and_is_revoked(live, chromium, tmp_path):
     live.apply(campus(cards=2))
     live.start_web(processes=1)

@@ -54,6 +54,7 @@ def let_three_polls_pass(site):
                 row.read_at -= 3 * clusters.POLL_INTERVAL + timedelta(seconds=1)
 
 
+@pytest.mark.long
 def test_a_worker_reads_slurm_and_keeps_its_nodes_when_the_controller_goes(
     live, tmp_path, monkeypatch
 ):
@@ -161,6 +162,7 @@ NODES = [
 ]
 
 
+@pytest.mark.long
 def test_kubernetes_is_read_under_a_role_that_can_only_list_nodes(site, tmp_path):
     with running_kubernetes(tmp_path) as cluster:
         config = cluster.kubeconfig("reader")

@@ -88,6 +88,7 @@ def test_a_booking_blames_no_part_that_was_running(site, run_for):
     assert site.notices("u1", "missed")[0].endswith("ran out before the site had started it.")
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_the_real_scheduler_reports_a_redis_outage_and_work_that_no_worker_takes(live):
     def age(*parts):

@@ -40,6 +40,7 @@ def test_the_only_seat_passes_on_although_its_guest_ignores_shutdown(running):
     assert (site.state(first), site.state(second), len(site.devices())) == ("finished", "active", 1)
 
 
+@pytest.mark.long
 def test_after_an_outage_with_redis_emptied_everything_converges(running):
     site = running
     site.apply(campus(profile="A40-16Q"))

@@ -57,6 +57,7 @@ def version(site, template_id, number=1):
     return next(v for v in versions if v["number"] == number)
 
 
+@pytest.mark.long
 def test_a_file_is_kept_then_inherited_and_a_reset_spares_only_the_data_disk(real, first):
     site, document = real, campus(uri="local", cards=2, people=1)
     document["users"][1]["role"] = "teacher"
@@ -139,6 +140,7 @@ def pin(site, number, start, end, node):
     return site.book(number, start, end)
 
 
+@pytest.mark.long
 def test_a_shared_desktop_moves_between_daemons_and_never_runs_twice(
     real, daemon, first, second, new_pool
 ):

@@ -21,6 +21,7 @@ GREEN = """() => {
 }"""
 
 
+@pytest.mark.long
 def test_upload_template_and_first_boot(live, chromium, tmp_path):
     image = bootable_image(tmp_path / "lab.qcow2", os.urandom(9 * 2**20))
     qemu_img("create", "-f", "qcow2", "-b", image, "-F", "qcow2", tmp_path / "overlay.qcow2")

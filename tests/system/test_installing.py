@@ -34,7 +34,8 @@ def repository(tmp_path):
     return target
 
 
-@pytest.mark.parametrize("source", [pytest.param("wheel", marks=pytest.mark.long), "git"])
+@pytest.mark.long
+@pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_installed_demo_shows_a_terminal_files_an_app_and_a_console(
     source, repository, tmp_path, chromium
 ):

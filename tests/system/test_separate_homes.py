@@ -38,6 +38,7 @@ def machines(tmp_path, postgres, monkeypatch):
         yield made
 
 
+@pytest.mark.long
 def test_sign_in_uploads_bookings_and_the_request_limit_span_the_machines(machines):
     (jobs, first, second), browser = machines, http()
     page = browser.get(f"{first.url}/login").text
