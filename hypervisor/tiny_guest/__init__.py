@@ -10,7 +10,7 @@ from pathlib import Path
 
 from hypervisor.cache import cached_build
 from hypervisor.errors import HostError
-from hypervisor.tiny_guest import distribution, initramfs
+from hypervisor.tiny_guest import cleaner, distribution, initramfs
 from hypervisor.tiny_guest.kernel import direct_boot_image
 
 _HERE = Path(__file__).parent
@@ -41,6 +41,8 @@ class TinyGuest:
     version: str
     kernel: Path
     initrd: Path
+    # The disk with the programs that clean a copy of a desktop's disk.
+    cleaner: Path
 
 
 def ensure_built(log: Callable[[str], None] = lambda _: None) -> TinyGuest:
@@ -50,7 +52,7 @@ def ensure_built(log: Callable[[str], None] = lambda _: None) -> TinyGuest:
         folder = cached_build("tiny-guest", sources, lambda output: _build(output, log))
     except OSError as error:
         raise HostError(f"Cannot build the tiny guest: {error}") from error
-    return TinyGuest(folder.name, folder / "kernel", folder / "initrd")
+    return TinyGuest(folder.name, folder / "kernel", folder / "initrd", folder / "cleaner")
 
 
 def command_line(title: str) -> str:
@@ -60,6 +62,16 @@ def command_line(title: str) -> str:
     """
     encoded = base64.b64encode(title[:_TITLE_WIDTH].encode()).decode()
     return " ".join([*_KERNEL_OPTIONS, f"bookables.title={encoded}"])
+
+
+def cleaning_command_line(*, tiny: bool) -> str:
+    """Returns the command line with which the guest cleans its first disk, and powers off.
+
+    The second disk must be a copy of `TinyGuest.cleaner`. `tiny` says that the first is the tiny
+    guest's own /home, and not a whole system.
+    """
+    # The kernel passes an option that it does not know to init.sh, as a variable.
+    return " ".join([*_KERNEL_OPTIONS, f"bookables_clean={'tiny' if tiny else 'linux'}"])
 
 
 def _build(output: Path, log: Callable[[str], None]) -> None:
@@ -83,6 +95,7 @@ def _build(output: Path, log: Callable[[str], None]) -> None:
             **distribution.find_ssh_server(Path(scratch, "ssh")),
         }
         (output / "initrd").write_bytes(initramfs.pack(files, modules))
+        (output / "cleaner").write_bytes(cleaner.pack(kernel, Path(scratch, "cleaner")))
         # A direct boot skips the BIOS text console, so it shows nothing without the bochs driver.
         if "bochs" in modules:
             (output / "kernel").write_bytes(direct_boot_image(kernel.image))

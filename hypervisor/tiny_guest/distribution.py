@@ -80,6 +80,24 @@ def find_ssh_server(scratch: Path) -> dict[str, bytes]:
         return {}
 
 
+def find_file_system_tools(scratch: Path) -> dict[str, bytes]:
+    """Does the same as `find_agent`, for blkid and e2fsprogs. It prefers the installed ones."""
+    names = ("blkid", "debugfs", "e2fsck")
+    installed = [Path(p) for name in names if (p := shutil.which(name, path="/usr/sbin:/sbin"))]
+    try:
+        if len(installed) == len(names):
+            (scratch / "sbin").mkdir(parents=True)
+            for program in installed:
+                shutil.copy(program, scratch / "sbin")
+        else:
+            needed = ("libext2fs", "libss", "libcom-err")
+            libraries = [name for name in dependencies("e2fsprogs") if name.startswith(needed)]
+            unpack(["util-linux", "e2fsprogs", *libraries], scratch)
+        return _with_libraries(scratch, {f"bin/{name}": f"**/sbin/{name}" for name in names})
+    except PackageError:
+        return {}
+
+
 def dependencies(package: str) -> list[str]:
     listing = _run(["apt-cache", "depends", "--important", package])
     return re.findall(r"Depends: ([\w.+-]+)", listing)

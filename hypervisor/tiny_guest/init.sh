@@ -26,6 +26,15 @@ mount_disk() {
 for module in /modules/*; do insmod "$module"; done
 rm -r /modules
 
+# To clean a disk, the guest runs the programs on its second disk, and writes its report over them.
+if [ -n "$bookables_clean" ]; then
+    { tar -xf /dev/vdb -C / && clean "$bookables_clean"; } >/tmp/output 2>&1
+    status=$?
+    echo "bookables-report $status $(tail -n 1 /tmp/output)" |
+        dd of=/dev/vdb bs=512 count=1 conv=sync,fsync
+    poweroff -f
+fi
+
 for event in /sys/class/input/event*; do
     read -r name <"$event/device/name"
     if [ "$name" = "Power Button" ]; then power_off_when_pressed "/dev/input/${event##*/}" & fi
