@@ -4,9 +4,11 @@ The tests share one guest, and run in order. Without KVM they take over half an 
 first run also installs the packages, which later runs take from the cache.
 """
 
+import hashlib
 import os
 import subprocess
 from contextlib import closing
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -64,6 +66,22 @@ class Guest:
 
     def identity(self):
         return self.run(f"getent shadow {self.user}; cat /etc/ssh/ssh_host_*.pub").splitlines()
+
+    def disk_file(self, path):
+        domain = ElementTree.fromstring(self.site.libvirt.lookupByUUIDString(self.uuid).XMLDesc())
+        return domain.find(f"devices/disk/{path}").get("file")
+
+
+def found_in(file, texts):
+    command = ["grep", "-oaF", *(f"-e{text}" for text in texts), file]
+    done = subprocess.run(command, env={"LC_ALL": "C"}, capture_output=True, text=True)
+    assert done.returncode < 2, done.stderr
+    return set(done.stdout.splitlines())
+
+
+def checksum(file):
+    with Path(file).open("rb") as content:
+        return hashlib.file_digest(content, "sha256").digest()
 
 
 def start(site, number, **request):
@@ -230,11 +248,50 @@ def test_new_keys_leave_the_password_and_the_host_keys_alone(site, guest):
 def test_the_disk_holds_none_of_the_desktops_secrets(site, guest):
     """A template that is saved from this desktop is a copy of that disk."""
     shut_down(site, 1)
-    domain = ElementTree.fromstring(site.libvirt.lookupByUUIDString(guest.uuid).XMLDesc())
-    disk = domain.find("devices/disk/source").get("file")
-
-    def holds(text):
-        return subprocess.run(["grep", "-qaF", text, disk], env={"LC_ALL": "C"}).returncode == 0
+    disk = guest.disk_file("source")
 
     secrets = [guest.secrets.app_token, guest.secrets.viewer_token, guest.asked("password")]
-    assert holds(KEY) and not any(map(holds, secrets))
+    assert found_in(disk, [KEY, *secrets]) == {KEY}
+
+
+def test_a_clone_of_a_saved_desktop_holds_no_trace_of_its_builder(site, guest):
+    builder = start(site, 1, restart=False)
+    builder.run("echo installed-by-the-builder >/opt/software")
+    builder.as_owner("echo deleted-by-the-builder >draft; sync; rm draft")
+    traces = builder.run(
+        "cat /etc/machine-id; getent passwd u1; getent shadow u1 | cut -d: -f2;"
+        "cut -d' ' -f2 /etc/ssh/ssh_host_*.pub; awk 'FNR == 5' /etc/ssh/ssh_host_*_key"
+    ).splitlines()
+    assert len(traces) == 7
+    traces += [KEY, builder.secrets.ssh_public_key.split()[1], builder.uuid, "/home/u1"]
+    shut_down(site, 1)
+    disk = builder.disk_file("source")
+    before = checksum(disk)
+    assert found_in(disk, traces) == set(traces)
+
+    values = {"name": "Saved", "share": {"everyone": True}}
+    status, saved = site.api("root", "POST", "/desktops/d1/template", **values)
+    assert status == 202, saved
+
+    def is_ready():
+        (version,) = site.api("root", "GET", f"/templates/{saved['template_id']}")[1]["versions"]
+        assert version["state"] != "failed", version
+        return version["state"] == "ready"
+
+    eventually(is_ready, PATIENCE)
+    add_desktop(site, 2, "Saved")
+    clone = start(site, 2, minutes=600)
+
+    assert clone.run("systemctl --failed --no-legend; cloud-init status") == "status: done"
+    assert clone.as_owner("sudo -n cat /opt/software /etc/hostname").split() == [
+        "installed-by-the-builder",
+        "d2",
+    ]
+    assert clone.run("ls /home /var/lib/systemd/linger | grep '^u'").split() == ["u2", "u2"]
+    accounts = "/etc/passwd* /etc/shadow* /etc/group* /etc/gshadow* /etc/sub?id* /etc/sudoers.d"
+    assert clone.run(f"grep -rlw u1 {accounts}") == ""
+    assert len(clone.run("cat /etc/machine-id")) == 32
+    image = clone.disk_file("backingStore/source")
+    sought = [*traces, "deleted-by-the-builder", "installed-by-the-builder"]
+    assert found_in(image, sought) == {"installed-by-the-builder"}
+    assert checksum(disk) == before
