@@ -100,6 +100,12 @@ want_to_test() {
     want slapd slapd
     want nginx-light nginx
     want openssl openssl
+    # These build the tests' installer ISO.
+    want xorriso xorriso
+    want mtools mformat
+    want grub-common grub-mkimage
+    [[ -d /usr/lib/grub/i386-pc ]] || want grub-pc-bin
+    [[ -d /usr/lib/grub/x86_64-efi ]] || want grub-efi-amd64-bin
     want_for_guests
     # The VFIO lab can be built only on Debian.
     [[ $distribution == debian ]] || return 0
