@@ -4,7 +4,7 @@ import re
 from datetime import datetime
 
 import pytest
-from sqlalchemy import select, update
+from sqlalchemy import select
 
 from bookables.db import db, writing
 from bookables.models.card_pools import CardPool
@@ -12,21 +12,8 @@ from bookables.models.hardware import Card, Node
 from bookables.models.shares import ShareList
 from bookables.models.templates import Template
 from bookables.services.admin.sitefile.schema import BadSiteFile
+from tests.capacity.two_gpus import HALF, WHOLE, set_columns, two_kinds_of_card
 from tests.support.sites import at, campus, rule
-
-HALF, WHOLE = "A40-24Q", "A40-48Q"
-
-
-def set_columns(site, table, **values):
-    with site.app.app_context(), writing():
-        db.session.execute(update(table).values(**values))
-
-
-def two_kinds_of_card(**more):
-    """The first card offers only the desktops' own profile, and the second only a larger one."""
-    document = campus(profile=HALF, **more)
-    document["nodes"][0]["simulated_cards"].append({"model": "NVIDIA A40", "profiles": [WHOLE]})
-    return document
 
 
 def extensions_on(page):

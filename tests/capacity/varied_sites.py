@@ -3,7 +3,7 @@
 from contextlib import suppress
 from datetime import timedelta
 
-from sqlalchemy import select
+from sqlalchemy import select, update
 
 from bookables.core.sharing import Share, ShareKind
 from bookables.core.spans import Span
@@ -11,7 +11,7 @@ from bookables.db import db, fetch_all, writing
 from bookables.errors import Refused
 from bookables.models.card_pools import CardPool
 from bookables.models.desktops import Desktop
-from bookables.models.hardware import Card, Node
+from bookables.models.hardware import Card, CardProfile, Node
 from bookables.models.plans import Plan
 from bookables.models.shares import ShareList
 from bookables.models.storage import PoolMember, StoragePool
@@ -24,8 +24,16 @@ HOURS = [Span(at(start), at(start) + timedelta(hours=1)) for start in ("10:00", 
 PEOPLE = 8
 
 
-def build(site, random):
-    """Fills the site with two or three nodes, a desktop for each person, and some bookings."""
+def other_profile(desktop):
+    return WHOLE if desktop.resource.profile == HALF else HALF
+
+
+def build(site, random, *, other_gpus=False):
+    """Fills the site with two or three nodes, a desktop for each person, and some bookings.
+
+    With `other_gpus`, some bookings are not for their desktop's usual GPU, the two profiles may
+    have different rules, and the driver may allow a desktop only one of a profile.
+    """
 
     def sometimes(chance=0.3):
         return random.random() < chance
@@ -51,6 +59,10 @@ def build(site, random):
     rules = [rule(max_time=120, **limits)]
     document = campus(people=PEOPLE, nodes=nodes, desktops=desktops, rules=rules)
     site.apply(document)
+    if other_gpus and sometimes(0.5):
+        terms = {"forbid_time": 60, "max_time": 120, "max_items": 2, "start_now": sometimes(0.5)}
+        large = rule("large", rule="large", share={"everyone": True}, **terms)
+        site.apply({"rules": [large], "resources": [{"profile": WHOLE, "rule": "large"}]})
     if sometimes():
         share = {"users": [f"u{n}" for n in some_people()]}
         last = {"name": nodes[-1]["name"], "uri": "simulated", "fleet": "lab"}
@@ -84,13 +96,19 @@ def build(site, random):
                 profile = random.choice([None, *(p.profile for p in card.profiles if p.enabled)])
                 times = {"starts_at": hour.start, "ends_at": hour.end}
                 db.session.add(Plan(card_id=card.id, profile=profile, batch="1", **times))
+            if other_gpus and sometimes(0.5) and "weekly_hours" not in limits:
+                (twin := random.choice(owned)).gpu_count = 2
+                limited = update(CardProfile).filter_by(profile=other_profile(twin))
+                db.session.execute(limited.values(per_desktop=1))
         # Each desktop is booked once at most, since back-to-back bookings cannot move separately.
         for desktop in random.sample(owned, 6):
+            profile = other_profile(desktop) if other_gpus and sometimes(0.4) else None
             with suppress(Refused):
                 if sometimes(0.2):
-                    new_booking.start_now(desktop.owner, desktop.id, 60)
+                    new_booking.start_now(desktop.owner, desktop.id, 60, profile=profile)
                 else:
-                    new_booking.book(desktop.owner, desktop.id, random.choice([*HOURS, HOURS[0]]))
+                    hour = random.choice([*HOURS, HOURS[0]])
+                    new_booking.book(desktop.owner, desktop.id, hour, profile=profile)
         if sometimes():
             with writing():
                 random.choice(rows).error = "No route to the node."

@@ -17,7 +17,7 @@ from bookables.services.base.site import zone_of
 from bookables.services.bookings import transitions, waiting_list
 from bookables.services.bookings.booking_lookup import bookable, reloaded
 from bookables.services.bookings.seat_reservation import Reservation, SeatReserver
-from bookables.services.capacity import alternatives, request_history, snapshot
+from bookables.services.capacity import alternatives, gpu_choices, request_history, snapshot
 from bookables.services.capacity.seat_request import LaunchChoice, Request
 
 LONGEST_START_NOW = 10_000_000
@@ -26,20 +26,29 @@ SHORTEST_BOOKING = MINUTE
 
 
 def book(
-    actor: User, desktop_id: int, span: Span, *, displace: bool = False, wait: bool = False
+    actor: User,
+    desktop_id: int,
+    span: Span,
+    *,
+    profile: str | None = None,
+    displace: bool = False,
+    wait: bool = False,
 ) -> Booking:
     """Books a desktop for a span, or raises `Refused`.
 
-    `displace` is the actor's consent to displace bookings of lower priority. With `wait`, a request
-    for which there is no room joins the waiting list instead of being refused.
+    `profile` names a GPU for this booking, in place of the desktop's usual one. `displace` is the
+    actor's consent to displace bookings of lower priority. With `wait`, a request for which there
+    is no room joins the waiting list instead of being refused.
     """
     check_span(span)
     try:
-        return _reserve_and_create(actor, desktop_id, span, StartKind.CHOSEN, displace=displace)
+        return _reserve_and_create(
+            actor, desktop_id, span, StartKind.CHOSEN, profile, displace=displace
+        )
     except Refused as refused:
         if not (wait and refused.refusal.code in waiting_list.WORTH_WAITING):
             raise
-    return _join_waiting_list(actor, desktop_id, span)
+    return _join_waiting_list(actor, desktop_id, span, profile)
 
 
 def start_now(
@@ -47,18 +56,20 @@ def start_now(
     desktop_id: int,
     minutes: int,
     *,
+    profile: str | None = None,
     restart: bool = False,
     choice: LaunchChoice | None = None,
 ) -> Booking:
     """Books a desktop from this moment, displacing nobody.
 
-    `restart` is the actor's consent to restart a desktop that is running without a GPU.
+    `profile` names a GPU for this booking, in place of the desktop's usual one. `restart` is the
+    actor's consent to restart a desktop that is running without a GPU.
     """
     raise_if_invalid({"minutes": number_problem(minutes, 1, LONGEST_START_NOW)})
     now = clock.now().replace(microsecond=0)
     span = Span(now, now + minutes * MINUTE)
     return _reserve_and_create(
-        actor, desktop_id, span, StartKind.NOW, restart=restart, choice=choice
+        actor, desktop_id, span, StartKind.NOW, profile, restart=restart, choice=choice
     )
 
 
@@ -67,6 +78,7 @@ def _reserve_and_create(
     desktop_id: int,
     span: Span,
     start: StartKind,
+    profile: str | None,
     *,
     displace: bool = False,
     restart: bool = False,
@@ -76,7 +88,9 @@ def _reserve_and_create(
     try:
         while True:
             with waiting_list.writing_after_queue(span):
-                request = Request([bookable(actor, desktop_id)], span, start, choice=choice)
+                desktop = bookable(actor, desktop_id)
+                gpu = gpu_choices.resource_for(desktop, profile)
+                request = Request([desktop], span, start, choice=choice, gpu=gpu)
                 if reservation := reserver.reserve(request):
                     (booking,) = create(actor, request, reservation)
                     if start is StartKind.NOW:
@@ -121,12 +135,13 @@ def with_alternatives(refused: Refused, request: Request, actor: User) -> Refuse
     return alternatives.refusal_with_alternatives(refused.refusal, request, zone_of(actor))
 
 
-def _join_waiting_list(actor: User, desktop_id: int, span: Span) -> Booking:
+def _join_waiting_list(actor: User, desktop_id: int, span: Span, profile: str | None) -> Booking:
     with writing():
         desktop = bookable(actor, desktop_id)
-        waiting_list.check_may_join(desktop, span)
-        request = Request([desktop], span, StartKind.CHOSEN)
-        booking = _add_row(actor, request, desktop, snapshot.rule_of(desktop), ())
+        gpu = gpu_choices.resource_for(desktop, profile)
+        waiting_list.check_may_join(desktop, span, gpu)
+        request = Request([desktop], span, StartKind.CHOSEN, gpu=gpu)
+        booking = _add_row(actor, request, desktop, snapshot.rule_of(desktop, resource=gpu), ())
         events.log(actor, events.booking_message("booking_event.waiting", booking), booking)
         waiting_list.serve(span)
         return booking

@@ -28,6 +28,7 @@ from bookables.db import (
 from bookables.errors import Conflict, Refused
 from bookables.models.bookings import Booking
 from bookables.models.desktops import Desktop, Power
+from bookables.models.hardware import Resource
 from bookables.models.notices_and_events import Event
 from bookables.models.set_aside import Duty
 from bookables.services.base import events, isolation, task_schedule
@@ -35,6 +36,7 @@ from bookables.services.base.site import get_site
 from bookables.services.bookings import failed_attempts, transitions, waiting_prospects
 from bookables.services.bookings.failed_attempts import Attempt
 from bookables.services.bookings.seat_reservation import Reservation, SeatReserver, hull
+from bookables.services.capacity import desktop_fit
 from bookables.services.capacity.seat_request import Request
 
 # These refusals can stop applying when someone else gives up a booking.
@@ -114,8 +116,16 @@ def latest_event_id() -> int | None:
     return fetch_rows(_LATEST_EVENT)[0][0]
 
 
-def check_may_join(desktop: Desktop, span: Span) -> None:
-    """Refuses a second place for the desktop at that time, and one too many for its owner."""
+def check_may_join(desktop: Desktop, span: Span, resource: Resource) -> None:
+    """Refuses a wait that no freed seat could end, a second place for the desktop at that time,
+    and one place too many for its owner.
+    """
+    if not desktop_fit.is_within_reach(desktop, resource):
+        detail = (
+            f"No node that can access this desktop's disk has enough seats of {resource.profile}, "
+            "so waiting would not help."
+        )
+        raise Refused(Refusal(RefusalCode.NO_CAPACITY, detail))
     now = clock.now()
     own = _ANY_QUEUED.where(Booking.desktop_id == desktop.id)
     if fetch_rows(own, start=max(span.start, now), end=span.end):
@@ -235,7 +245,7 @@ def _can_still_start(booking: Booking) -> bool:
     desktop = booking.desktop
     gone = desktop.deleted_at or desktop.power is Power.MISSING or not desktop.owner.active
     in_time = clock.now() < task_schedule.timeline_of(booking).shutdown
-    return booking.state in QUEUED and in_time and not gone and desktop.resource is booking.resource
+    return booking.state in QUEUED and in_time and not gone
 
 
 def _confirm(booking: Booking, reservation: Reservation) -> None:

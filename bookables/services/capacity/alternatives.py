@@ -46,7 +46,7 @@ def refusal_with_alternatives(refusal: Refusal, request: Request, zone: tzinfo) 
         minutes = extensions.longest(request.changing, (request.span.end - booked.end) // MINUTE)
         times = [Span(booked.start, booked.end + minutes * MINUTE)] if minutes else []
         return Refused(refusal, _describe_times(times, zone) or "It cannot be extended.", times)
-    # A later booking cannot name a card or another profile, so the offers ignore that choice.
+    # A later booking cannot name a card, so the offers ignore what the launch dialog chose.
     times = other_times(replace(request, choice=None))
     words = (
         _describe_times(times, zone)
@@ -71,14 +71,16 @@ def other_times(request: Request) -> list[Span]:
 
 
 def other_times_for_booking(booking: Booking) -> list[Span]:
-    """Returns other times for a booking that has no seat, or none if its owner cannot book.
+    """Returns other times for a seatless booking's GPU, or none if its owner cannot book that.
 
     A class's seat gets none either, because only its teachers choose its time.
     """
     if booking.course_id:
         return []
     with suppress(Refused):
-        return other_times(Request([booking.desktop], booking.span, StartKind.CHOSEN))
+        return other_times(
+            Request([booking.desktop], booking.span, StartKind.CHOSEN, gpu=booking.resource)
+        )
     return []
 
 

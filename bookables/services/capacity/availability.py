@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
+from functools import cache
 from itertools import compress, pairwise
 
 from sqlalchemy import bindparam, select
@@ -21,24 +22,25 @@ from bookables.core.ledger import Demand
 from bookables.core.quotas import NO_QUOTA, Quota, violations, week_of
 from bookables.core.spans import MINUTE, Load, Span, floor_minute, levels
 from bookables.core.text import is_plain
-from bookables.db import fetch_rows
-from bookables.errors import Invalid
+from bookables.db import db, fetch_rows
+from bookables.errors import Invalid, raise_if_invalid
 from bookables.models.desktops import Desktop
 from bookables.models.hardware import Resource
 from bookables.models.people import User
+from bookables.models.templates import Template
 from bookables.services.base import permissions
-from bookables.services.capacity import new_desktop, snapshot
+from bookables.services.capacity import desktop_fit, new_desktop, snapshot
 from bookables.services.capacity.booking_totals import LaterBookings
+from bookables.services.capacity.gpu_choices import NO_SUCH_PROFILE
 from bookables.services.capacity.usable_cards import UsableCards
 from bookables.services.hardware import catalog
+from bookables.services.storage import templates
 
 LONGEST_RANGE = timedelta(days=366)
 # One account can own thousands of desktops, so only its newest are compared.
 _OWN_MEMORY = (
-    select(Desktop.memory_mib)
-    .filter_by(
-        owner_id=bindparam("owner_id"), resource_id=bindparam("resource_id"), deleted_at=None
-    )
+    select(Desktop.memory_mib, Desktop.resource_id, Desktop.template_id)
+    .filter_by(owner_id=bindparam("owner_id"), deleted_at=None)
     .order_by(Desktop.id.desc())
     .limit(100)
 )
@@ -88,9 +90,9 @@ def free_seats_of_profile(
     if not resource or not (
         person.is_admin or permissions.is_shared_with(resource.share_list, person)
     ):
-        raise Invalid({"profile": "No profile of that name is open to you."})
-    if desktop and desktop.resource is not resource:
-        raise Invalid({"profile": f"{desktop.name} uses {desktop.resource.profile}."})
+        raise Invalid({"profile": NO_SUCH_PROFILE})
+    if desktop:
+        raise_if_invalid({"profile": desktop_fit.problem(desktop, resource)})
     present = _present()
     ledger, access, _ = snapshot.load_for_desktops([desktop or Desktop()], window, held_in=present)
     later = LaterBookings(ledger, access, window, present)
@@ -108,22 +110,32 @@ def _present() -> Span:
 
 
 def _least_memory(person: User, resource: Resource) -> int:
-    """Returns the memory of the person's smallest desktop on the resource, or else of a new one."""
-    if own := fetch_rows(_OWN_MEMORY, owner_id=person.id, resource_id=resource.id):
-        return min(mib for (mib,) in own)
+    """Returns the memory of the person's smallest desktop that can have it, or of a new one."""
+
+    @cache
+    def allows(template_id: int | None) -> bool:
+        template = db.session.get(Template, template_id) if template_id else None
+        return not (template and templates.gpu_problem(template, resource))
+
+    own = fetch_rows(_OWN_MEMORY, owner_id=person.id)
+    if sizes := [mib for mib, usual, template in own if usual == resource.id or allows(template)]:
+        return min(sizes)
     possible = new_desktop.smallest_possible(person, resource)
     return possible.memory_mib if possible else 0
 
 
-def calendar_shading(desktop: Desktop, window: Span) -> list[ShadedSpan]:
+def calendar_shading(
+    desktop: Desktop, window: Span, resource: Resource | None = None
+) -> list[ShadedSpan]:
     """Returns the shades of a desktop's calendar, as spans that cover the window.
 
-    Raises `Refused` if the owner cannot book at all.
+    They are for its usual GPU, unless `resource` names another. Raises `Refused` if the owner
+    cannot book that at all.
     """
     check_window(window)
     present = _present()
     now = present.start
-    situation = snapshot.load_situation([desktop], window, held_in=present)
+    situation = snapshot.load_situation([desktop], window, resource=resource, held_in=present)
     rule = situation.rule
     opens = max(now, rule.earliest_start(now))
     stretches = [

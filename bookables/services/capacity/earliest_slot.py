@@ -1,7 +1,9 @@
 """Finds the earliest time at which each profile is free for a given length. It takes no lock."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import islice
 
 from sqlalchemy import select
 
@@ -17,8 +19,10 @@ from bookables.core.wallclock import LATEST, format_minutes
 from bookables.db import fetch_all
 from bookables.errors import Refused, raise_if_invalid
 from bookables.models.desktops import Desktop, Power
+from bookables.models.hardware import Resource
 from bookables.models.people import User
 from bookables.services.capacity import new_desktop, snapshot
+from bookables.services.capacity.gpu_choices import GpuChoices
 from bookables.services.capacity.seat_request import Request
 from bookables.services.hardware import catalog
 from bookables.services.hardware.catalog import Offer
@@ -27,6 +31,9 @@ from bookables.services.storage import storage_pools, templates
 # The search tries each horizon in order. Most searches end in the first, which is cheapest to load.
 HORIZONS = (timedelta(days=2), timedelta(days=14), timedelta(days=90))
 LONGEST_MINUTES = 90 * 24 * 60
+# One account can own thousands of desktops, and each is a search of its own. So for a profile that
+# is the usual GPU of none, the newest few are looked at, and fewer still are searched for.
+OTHERS_LOOKED_AT, OTHERS_SEARCHED = 20, 3
 
 
 @dataclass(frozen=True)
@@ -34,7 +41,7 @@ class Slot:
     """The earliest span for one profile, or the reason why there is none."""
 
     offer: Offer
-    # This is None if the person has no desktop with this profile, so the slot is for a new one.
+    # This is None if no desktop of the person can have this profile, so the slot is for a new one.
     desktop: Desktop | None
     span: Span | None = None
     # Whether the slot is taken with Start now, instead of being booked ahead.
@@ -42,28 +49,53 @@ class Slot:
     why_not: str | None = None
 
     @property
-    def rank(self) -> tuple[datetime, bool, int]:
+    def is_usual_gpu(self) -> bool:
+        return self.desktop is not None and self.desktop.resource is self.offer.resource
+
+    @property
+    def rank(self) -> tuple[datetime, bool, bool, int]:
         start = self.span.start if self.span else LATEST
-        return start, self.desktop is None, self.offer.vram_mib or 0
+        return start, self.desktop is None, not self.is_usual_gpu, self.offer.vram_mib or 0
 
 
-def search(actor: User, minutes: int, min_vram_gib: int = 0) -> list[Slot]:
-    """Returns a slot for each profile with enough VRAM, soonest first. No slot displaces anyone."""
+def search(
+    actor: User, minutes: int, min_vram_gib: int = 0, desktop: Desktop | None = None
+) -> list[Slot]:
+    """Returns a slot for each profile with enough VRAM, soonest first. No slot displaces anyone.
+
+    Every slot is for `desktop`, if that is given, and otherwise for any of the actor's desktops.
+    """
     raise_if_invalid(
         {
             "minutes": number_problem(minutes, 1, LONGEST_MINUTES),
             "min_vram_gib": number_problem(min_vram_gib, 0, 1024),
         }
     )
-    query = select(Desktop).filter_by(owner_id=actor.id, deleted_at=None)
-    owned = fetch_all(query.where(Desktop.power != Power.MISSING).order_by(Desktop.id))
-    now, slots = clock.now(), []
-    for offer in catalog.offers_for(actor):
-        if templates.has_vram(offer.vram_mib, min_vram_gib):
-            mine: list[Desktop | None] = [d for d in owned if d.resource is offer.resource]
-            found = (_earliest(actor, offer, each, minutes, now) for each in mine or [None])
-            slots.append(min(found, key=lambda slot: slot.rank))
-    return sorted(slots, key=lambda slot: slot.rank)
+    person, now, choices = desktop.owner if desktop else actor, clock.now(), GpuChoices()
+    query = select(Desktop).filter_by(owner_id=person.id, deleted_at=None).order_by(Desktop.id)
+    owned = [desktop] if desktop else fetch_all(query.where(Desktop.power != Power.MISSING))
+
+    def slot_for(offer: Offer) -> Slot:
+        if able := _desktops_to_search(owned, offer.resource, choices):
+            found = (_earliest(person, offer, each, minutes, now) for each in able)
+            return min(found, key=lambda slot: slot.rank)
+        if desktop:
+            return Slot(offer, desktop, why_not=choices.why_not(desktop, offer.resource))
+        return _earliest(person, offer, None, minutes, now)
+
+    offers = (o for o in catalog.offers_for(person) if templates.has_vram(o.vram_mib, min_vram_gib))
+    return sorted(map(slot_for, offers), key=lambda slot: slot.rank)
+
+
+def _desktops_to_search(
+    owned: Sequence[Desktop], resource: Resource, choices: GpuChoices
+) -> list[Desktop]:
+    """Returns the desktops whose usual GPU this is, or else the newest others that can have it."""
+    if usual := [desktop for desktop in owned if desktop.resource is resource]:
+        return usual
+    newest = islice(reversed(owned), OTHERS_LOOKED_AT)
+    able = (desktop for desktop in newest if not choices.why_not(desktop, resource))
+    return list(islice(able, OTHERS_SEARCHED))
 
 
 def local_storage_note(request: Request) -> str:
@@ -76,9 +108,10 @@ def local_storage_note(request: Request) -> str:
         storage_pools.nodes_with_disk_access(Desktop())
     ):
         return ""
-    free = [_on_any_node(d) if d in local else d for d in request.desktops]
+    resource = request.resource
+    free = [_on_any_node(d, resource) if d in local else d for d in request.desktops]
     window = request.span.widened(NEIGHBOURHOOD)
-    situation = snapshot.load_situation(free, window, request.changing, request.organiser)
+    situation = snapshot.load_situation(free, window, request.changing, request.organiser, resource)
     if not fits_without_solver(situation.ledger, situation.demands, request.span):
         return ""
     node_names = " and ".join(sorted({desktop.node.name for desktop in local}))
@@ -86,10 +119,10 @@ def local_storage_note(request: Request) -> str:
     return f"Other nodes have room, but {disks.lower()} on the local storage of {node_names}. "
 
 
-def _on_any_node(like: Desktop) -> Desktop:
+def _on_any_node(like: Desktop, resource: Resource) -> Desktop:
     """Returns a copy of a desktop whose disk could be on any node. The copy is never saved."""
-    kept = ("id", "owner", "owner_id", "resource", "purpose", "gpu_count", "memory_mib")
-    return Desktop(**{key: getattr(like, key) for key in kept})
+    kept = ("id", "owner", "owner_id", "purpose", "gpu_count", "memory_mib")
+    return Desktop(resource=resource, **{key: getattr(like, key) for key in kept})
 
 
 def _earliest(
@@ -99,7 +132,7 @@ def _earliest(
     if asker is None:
         return Slot(offer, None, why_not="No template that is shared with you runs with this GPU.")
     try:
-        rule, length = snapshot.rule_of(asker), minutes * MINUTE
+        rule, length = snapshot.rule_of(asker, resource=offer.resource), minutes * MINUTE
     except Refused as refused:
         return Slot(offer, desktop, why_not=str(refused))
     if minutes > rule.max_time:
@@ -109,7 +142,8 @@ def _earliest(
     opens = first_start_to_offer(rule, now)
     for horizon in HORIZONS:
         window = Span(now, opens + horizon + length)
-        situation = snapshot.load_situation([asker], window.widened(NEIGHBOURHOOD))
+        around = window.widened(NEIGHBOURHOOD)
+        situation = snapshot.load_situation([asker], around, resource=offer.resource)
         steps = free_seats(situation.ledger, situation.demands[0], window, enough=1)
         full = [span for span, free in steps if not free]
         if _works(situation, full, span := Span(now, now + length), StartKind.NOW):

@@ -51,10 +51,15 @@ class Request:
     # When a date of a series changes, this takes the place of `changing`, with a booking for each
     # desktop.
     together: Sequence[Booking] = ()
+    # The GPU that a new booking asks for. None means the desktop's usual one.
+    gpu: Resource | None = None
 
     @property
     def resource(self) -> Resource:
-        return (self.choice or self.changing or (self.together or self.desktops)[0]).resource
+        """The resource that is asked for. A booking that exists already keeps its own."""
+        if decided := self.choice or next(iter(self.bookings), None):
+            return decided.resource
+        return self.gpu or self.desktops[0].resource
 
     @property
     def bookings(self) -> Sequence[Booking]:
@@ -90,8 +95,10 @@ class Request:
             return replace(situation, demands=(demand,))
         # A desktop keeps running across back-to-back bookings only on the same seats. So it prefers
         # those of the booking before, then those of the booking after, and then its present ones.
+        # A booking of another GPU has no seats that this one could continue on.
         related = [changing] if changing else []
-        related += adjoining_bookings([desktop.id for desktop in self.desktops], self.span)
+        adjoining = adjoining_bookings([desktop.id for desktop in self.desktops], self.span)
+        related += [booking for booking in adjoining if booking.resource_id == self.resource.id]
         related.sort(key=lambda booking: booking.ends_at == self.span.start)
         preferred = {booking.desktop_id: booking.spots for booking in related}
         demands = tuple(

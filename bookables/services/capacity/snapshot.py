@@ -20,14 +20,13 @@ from bookables.models.people import User
 from bookables.models.plans import Plan
 from bookables.services.base import permissions
 from bookables.services.base.site import get_site, zone_of
-from bookables.services.capacity import held_seats
+from bookables.services.capacity import desktop_fit, held_seats
 from bookables.services.capacity.held_seats import HeldSeats
 from bookables.services.capacity.usable_cards import UsableCards
 from bookables.services.hardware import freshness
 from bookables.services.hardware.card_offers import load_cards
 from bookables.services.people import teaching
 from bookables.services.priorities import quota_usage, rules
-from bookables.services.storage import templates
 from bookables.services.storage.storage_pools import DiskAccess
 
 _CAPS = select(Resource.profile, Resource.seat_cap).where(Resource.seat_cap.is_not(None))
@@ -108,8 +107,8 @@ def rule_of(
     """Returns the rule under which a desktop is booked, or raises `Refused` if it cannot be.
 
     That is the owner's rule, except that a class is booked under its organiser's rule. A `resource`
-    other than the desktop's own must also suit its template. Its own was checked when it was
-    chosen. With `made_at`, a share of the resource counts if it had not expired by then.
+    other than the desktop's usual one must also suit its template and its number of GPUs. With
+    `made_at`, a share of the resource counts if it had not expired by then.
     """
     owner, resource = organiser or desktop.owner, resource or desktop.resource
     if not owner.active:
@@ -122,8 +121,7 @@ def rule_of(
     if not permissions.is_shared_with(resource.share_list, owner, made_at):
         detail = f"{resource.name} is not shared with you. Ask an admin for access."
         raise Refused(Refusal(RefusalCode.NO_RULE, detail))
-    template = None if resource is desktop.resource else desktop.template
-    if template and (problem := templates.gpu_problem(template, resource)):
+    if problem := desktop_fit.problem(desktop, resource):
         raise Refused(Refusal(RefusalCode.NO_RULE, problem))
     if rule := rules.rule_for(owner, resource):
         return rule

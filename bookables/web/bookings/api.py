@@ -65,6 +65,7 @@ class NewBooking(Schema):
     desktop = text(max_lengths.SEARCH, required=True)
     start = Time(required=True)
     end = Time(required=True)
+    profile = text(max_lengths.PROFILE)
     displace = Flag(load_default=False)
     wait = Flag(load_default=False)
 
@@ -98,11 +99,19 @@ class Ending(Schema):
 @blueprint.input(NewBooking)
 @blueprint.output(Booking, 201)
 def create_booking(json_data: Json) -> tuple[BookingRow, int, dict[str, str]]:
-    """Book a desktop's GPU"""
+    """Book a desktop's GPU
+
+    With `profile`, this booking has that GPU in place of the desktop's usual one.
+    """
     desktop = desktops.get_named(actor(), json_data["desktop"])
     span = Span(json_data["start"], json_data["end"])
     booking = new_booking.book(
-        actor(), desktop.id, span, displace=json_data["displace"], wait=json_data["wait"]
+        actor(),
+        desktop.id,
+        span,
+        profile=json_data.get("profile"),
+        displace=json_data["displace"],
+        wait=json_data["wait"],
     )
     return booking, 201, {"Location": url_for(".get_booking", booking_id=booking.id)}
 

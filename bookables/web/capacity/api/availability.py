@@ -33,8 +33,9 @@ class Availability(Schema):
 def get_availability(query_data: Json) -> Json:
     """Free seats of a profile, in steps that cover the range
 
-    With `desktop`, it counts the seats that this desktop could have. Otherwise it counts over all
-    nodes, with the memory of your smallest desktop. It does not check your rule's limits.
+    With `desktop`, it counts the seats that this desktop could have, whether or not the profile is
+    its usual GPU. Otherwise it counts over all nodes, with the memory of your smallest desktop. It
+    does not check your rule's limits.
     """
     window = Span(query_data["since"], query_data["until"])
     desktop = (

@@ -3,9 +3,11 @@
 from apiflask import Schema
 from marshmallow import fields
 
+from bookables.core import max_lengths
 from bookables.services.capacity import earliest_slot
+from bookables.services.desktops import desktops
 from bookables.web.base import shared_blueprints
-from bookables.web.base.api_schemas import Json, Time, list_of, single_page
+from bookables.web.base.api_schemas import Json, Time, list_of, single_page, text
 from bookables.web.base.security import actor
 
 blueprint = shared_blueprints.GUESTS_API
@@ -14,6 +16,7 @@ blueprint = shared_blueprints.GUESTS_API
 class SlotSearch(Schema):
     minutes = fields.Integer(required=True)
     min_vram_gib = fields.Integer(load_default=0)
+    desktop = text(max_lengths.DESKTOP_NAME)
 
 
 class Slot(Schema):
@@ -30,5 +33,10 @@ class Slot(Schema):
 @blueprint.input(SlotSearch, location="query")
 @blueprint.output(list_of(Slot))
 def find_earliest(query_data: Json) -> Json:
-    """The earliest free slot on each profile that is open to you, soonest first"""
-    return single_page(earliest_slot.search(actor(), **query_data))
+    """The earliest free slot on each profile that is open to you, soonest first
+
+    With `desktop`, every slot is for that desktop. To book a slot, name its `profile` too.
+    """
+    name = query_data.pop("desktop", None)
+    desktop = desktops.get_named(actor(), name) if name else None
+    return single_page(earliest_slot.search(actor(), **query_data, desktop=desktop))
