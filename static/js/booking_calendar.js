@@ -1,14 +1,41 @@
-// Draws a desktop's booking calendar, and keeps it in step with the form beside it.
+// Draws a desktop's booking calendar, and keeps it in step with the GPU picker above it and the form beside it.
 import { addMinutes, draggedTimes, fetchEvents, followPage, sharedOptions, withWallClock } from "./calendar_shared.js";
 import { showMessage, showRendered } from "./messages.js";
 
 const element = document.getElementById("calendar");
 const form = document.getElementById("booking-form");
-const { events, now, at, opens, maxTime } = element.dataset;
+const picker = document.getElementById("profile");
+const { events, now, at, opens } = element.dataset;
 const IS_TIME = /^2\d{3}-\d\d-\d\dT\d\d:\d\d/;
 const focus = IS_TIME.test(at) ? at : opens;
 const DRAFT = "draft";
-const DEFAULT_MINUTES = Math.min(60, maxTime);
+let profile = picker.value;
+
+// The max time of the chosen GPU's rule. A GPU that the person cannot book has none.
+const maxTime = () => Number(picker.selectedOptions[0]?.dataset.maxTime ?? 60);
+const defaultMinutes = () => Math.min(60, maxTime());
+
+// Shows the chosen GPU's rule, and puts the choice in the address, where a reload and a refresh find it.
+function followPicker() {
+  // A refresh that began before the last choice brings back the one before it.
+  if ([...picker.options].some((option) => option.value === profile)) picker.value = profile;
+  profile = picker.value;
+  const { dataset } = picker.selectedOptions[0];
+  for (const part of document.querySelectorAll("[data-gpu]")) part.hidden = part.dataset.gpu !== profile;
+  document.getElementById("book").disabled = !("maxTime" in dataset);
+  const address = new URL(location);
+  if ("usual" in dataset) address.searchParams.delete("profile");
+  else address.searchParams.set("profile", profile);
+  if (address.searchParams.get("profile") !== new URLSearchParams(location.search).get("profile")) history.replaceState(history.state, "", address);
+  document.querySelector("[data-refresh]").dataset.address = address.pathname + address.search;
+}
+
+// Loads the shading of the chosen GPU. An answer for a GPU that is no longer the chosen one is not shown.
+async function loadEvents(range) {
+  const asked = profile;
+  const loaded = await fetchEvents(events, range, { profile });
+  return asked === profile ? [...loaded, ...draft()] : loadEvents(range);
+}
 
 // Returns a list of at most one event, which shows the times in the form that are not booked yet.
 function draft() {
@@ -19,7 +46,7 @@ function draft() {
 }
 
 function drawDraft() {
-  // The offers to displace and to wait were for the old times, so they no longer apply.
+  // The offers to displace, to wait and to use another GPU were for the old times, so they no longer apply.
   document.querySelectorAll(".offers form:has([name=choice])").forEach((offer) => offer.remove());
   calendar.removeEventById(DRAFT);
   draft().forEach((event) => calendar.addEvent(event));
@@ -36,7 +63,7 @@ function choose(start, end) {
 async function dragged(drag) {
   const [start, end] = draggedTimes(drag);
   if (drag.event.id === DRAFT) return choose(start, end);
-  const body = new URLSearchParams({ start, end, csrf_token: form.elements.csrf_token.value });
+  const body = new URLSearchParams({ start, end, profile, csrf_token: form.elements.csrf_token.value });
   // Nothing can be dragged until the events have been loaded again, since a drag counts from the loaded times.
   setSaving(true);
   try {
@@ -61,10 +88,10 @@ function setSaving(saving) {
 }
 
 function content({ event, timeText }) {
-  const line = (className, textContent) => Object.assign(document.createElement("div"), { className, textContent, title: textContent });
+  const line = (className, textContent, title = textContent) => Object.assign(document.createElement("div"), { className, textContent, title });
   if (event.display === "background") return { domNodes: [line("shade-label", event.title)] };
   const times = event.display === "auto" ? event.extendedProps.times : timeText;
-  return { domNodes: [line("ec-event-time", times), line("ec-event-title", event.title)] };
+  return { domNodes: [line("ec-event-time", times), line("ec-event-title", event.title, event.extendedProps.hint)] };
 }
 
 const calendar = EventCalendar.create(element, {
@@ -83,9 +110,9 @@ const calendar = EventCalendar.create(element, {
   slotEventOverlap: false,
   dayHeaderFormat: { weekday: "short", day: "numeric" },
   selectLongPressDelay: 300,
-  eventSources: [{ events: async (range) => [...(await fetchEvents(events, range)), ...draft()] }],
+  eventSources: [{ events: loadEvents }],
   select: ({ startStr, endStr }) => choose(startStr.slice(0, 16), endStr.slice(0, 16)),
-  dateClick: ({ dateStr }) => choose(dateStr.slice(0, 16), addMinutes(dateStr.slice(0, 16), DEFAULT_MINUTES)),
+  dateClick: ({ dateStr }) => choose(dateStr.slice(0, 16), addMinutes(dateStr.slice(0, 16), defaultMinutes())),
   loading: (busy) => (busy ? element.setAttribute("aria-busy", true) : setSaving(false)),
   eventDrop: dragged,
   eventResize: dragged,
@@ -96,7 +123,16 @@ const calendar = EventCalendar.create(element, {
 form.addEventListener("change", (event) => {
   const { start, end } = form.elements;
   const typed = (Date.parse(`${end.value}Z`) - Date.parse(`${start.value}Z`)) / 60000;
-  if (event.target === start && IS_TIME.test(start.value) && !(typed > 0 && typed <= maxTime)) end.value = addMinutes(start.value, DEFAULT_MINUTES);
+  if (event.target === start && IS_TIME.test(start.value) && !(typed > 0 && typed <= maxTime())) end.value = addMinutes(start.value, defaultMinutes());
   drawDraft();
 });
+picker.addEventListener("change", () => {
+  profile = picker.value;
+  // What a refusal offered was for the GPU that was chosen then.
+  document.querySelectorAll(".offers").forEach((offers) => offers.remove());
+  followPicker();
+  calendar.refetchEvents();
+});
+document.addEventListener("refreshed", followPicker);
+followPicker();
 followPage(calendar);

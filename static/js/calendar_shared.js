@@ -37,8 +37,8 @@ export function draggedTimes({ event, delta, startDelta = delta, endDelta = delt
 let loadFailure = null;
 
 // Fetches the events of a range of days. If that fails it throws, and the library keeps the events that it has.
-export async function fetchEvents(url, { startStr, endStr }) {
-  const range = new URLSearchParams({ start: startStr.slice(0, 10), end: endStr.slice(0, 10) });
+export async function fetchEvents(url, { startStr, endStr }, filters = {}) {
+  const range = new URLSearchParams({ ...filters, start: startStr.slice(0, 10), end: endStr.slice(0, 10) });
   try {
     const response = await fetch(`${url}?${range}`, { headers: { Accept: "application/json" } });
     if (!response.ok) throw new Error(response.statusText);

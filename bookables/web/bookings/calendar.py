@@ -50,17 +50,23 @@ def clock_change_events(window: Span, zone: ZoneInfo) -> Iterator[Event]:
 
 def booking_event(booking: Booking, chosen_desktop_id: int, zone: ZoneInfo) -> Event:
     start, end = _wall_clock_range(booking.span, zone)
-    chosen = booking.desktop_id == chosen_desktop_id
+    chosen, desktop = booking.desktop_id == chosen_desktop_id, booking.desktop
+    title = hint = desktop.name + (f" · {booking.state}" if booking.state in QUEUED else "")
+    if booking.resource_id != desktop.resource_id:
+        # A narrow column cuts the title short, so the GPU comes first.
+        title = f"{booking.resource.name} · {title}"
+        hint = f"{title}. This is not its usual GPU."
     return {
         "id": booking.id,
         "start": start.isoformat(timespec="minutes"),
         "end": end.isoformat(timespec="minutes"),
-        "title": booking.desktop.name + (f" · {booking.state}" if booking.state in QUEUED else ""),
+        "title": title,
         "classNames": [f"booking-{booking.state}", *([] if chosen else ["booking-other"])],
         "startEditable": booking.state is BookingState.CONFIRMED and not booking.course_id,
         "durationEditable": booking.is_open and not booking.course_id,
         "extendedProps": {
             "url": url_for("bookings.show", booking_id=booking.id),
+            "hint": hint,
             "times": "–".join(
                 format_clock(end, zone) for end in (booking.starts_at, booking.ends_at)
             ),

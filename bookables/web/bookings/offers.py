@@ -14,16 +14,38 @@ from bookables.web.base.refusals import Offer
 from bookables.web.bookings.forms import SpanForm
 
 
-def to_book(desktop_id: int, times: Sequence[Span], verb: str = "Book") -> list[Offer]:
-    """Returns a button that books the desktop for each of these times."""
-    action = url_for("bookings.book", desktop_id=desktop_id)
-    return [Offer(f"{verb} {format_span(t)}", action, SpanForm.values_for(t)) for t in times]
+def to_book(
+    desktop_id: int, times: Sequence[Span], verb: str = "Book", *, profile: str | None = None
+) -> list[Offer]:
+    """Returns a button that books the desktop for each time, with that GPU or its usual one."""
+    return [Offer(f"{verb} {format_span(t)}", *_booking(desktop_id, t, profile)) for t in times]
 
 
-def for_new_booking(refused: Refused, desktop_id: int, asked: Span) -> list[Offer]:
-    """Offers the other times, and to displace or to wait at the time that was asked for."""
-    action, fields = url_for("bookings.book", desktop_id=desktop_id), SpanForm.values_for(asked)
-    offers = to_book(desktop_id, refused.times, "Use")
+def for_slot(refused: Refused, desktop_id: int, asked: Span, profile: str | None) -> list[Offer]:
+    """Offers other times for the GPU, and other GPUs for the time."""
+    times = to_book(desktop_id, refused.times, profile=profile)
+    return times + _with_other_gpus(refused, desktop_id, asked)
+
+
+def for_start_now(
+    refused: Refused, desktop_id: int, minutes: int, profile: str | None, *, restart: bool = False
+) -> list[Offer]:
+    """Offers later times for the GPU, and to start now with each other GPU that is free."""
+    action = url_for("desktops.start_now", desktop_id=desktop_id)
+    fields = {"minutes": str(minutes)} | ({"restart": "1"} if restart else {})
+    return to_book(desktop_id, refused.times, profile=profile) + [
+        Offer(f"Start now with {other}", action, fields | {"profile": other})
+        for other in refused.profiles
+    ]
+
+
+def for_new_booking(
+    refused: Refused, desktop_id: int, asked: Span, profile: str | None
+) -> list[Offer]:
+    """Offers the other times, and another GPU, to wait or to displace at the time asked for."""
+    action, fields = _booking(desktop_id, asked, profile)
+    offers = to_book(desktop_id, refused.times, "Use", profile=profile)
+    offers += _with_other_gpus(refused, desktop_id, asked)
     if refused.refusal.code in WORTH_WAITING:
         offers.append(Offer("Join the waiting list", action, fields | {"choice": "wait"}))
     return offers + to_displace(refused, "book", action, fields)
@@ -63,3 +85,19 @@ def to_displace(refused: Refused, verb: str, action: str, fields: dict[str, str]
         return []
     label = f"Displace {count_of(count, 'booking')} and {verb}"
     return [Offer(label, action, fields | {"choice": "displace"}, displaces=True)]
+
+
+def _with_other_gpus(refused: Refused, desktop_id: int, asked: Span) -> list[Offer]:
+    """Returns a button for each other GPU that is free at the time that was asked for."""
+    offers = []
+    for profile in refused.profiles:
+        action, fields = _booking(desktop_id, asked, profile)
+        # The calendar takes away every offer that has a `choice` once another time is chosen.
+        offers.append(Offer(f"Book with {profile}", action, fields | {"choice": "other_gpu"}))
+    return offers
+
+
+def _booking(desktop_id: int, span: Span, profile: str | None) -> tuple[str, dict[str, str]]:
+    """Returns the address and the fields of a form that books the desktop."""
+    fields = SpanForm.values_for(span) | ({"profile": profile} if profile else {})
+    return url_for("bookings.book", desktop_id=desktop_id), fields

@@ -6,9 +6,7 @@ from datetime import date
 from flask import Blueprint, Response, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from bookables import clock
 from bookables.core.ledger import ALWAYS
-from bookables.core.lifecycle import BookingState
 from bookables.core.wallclock import EARLIEST, LATEST
 from bookables.db import fetch_all
 from bookables.errors import Invalid, Refused
@@ -24,17 +22,19 @@ from bookables.services.capacity import (
     alternatives,
     availability,
     extensions,
+    gpu_choices,
     request_history,
     snapshot,
 )
-from bookables.services.hardware import catalog
 from bookables.web.base.error_responses import response_for
 from bookables.web.base.formatting import format_span, wall_clock, zone
 from bookables.web.base.forms import flashing_errors, go_back, local_path, referring_page
 from bookables.web.base.refusals import render_refusal
 from bookables.web.base.security import actor
-from bookables.web.bookings import calendar, offers
+from bookables.web.bookings import calendar, gpu_picker, offers
 from bookables.web.bookings.forms import SpanForm
+from bookables.web.bookings.links import calendar_url
+from bookables.web.bookings.wording import booked_message
 from bookables.web.desktops.pages.desktops import own_desktops
 
 blueprint = Blueprint("bookings", __name__)
@@ -51,39 +51,34 @@ def first_calendar() -> ResponseReturnValue:
 @blueprint.route("/desktops/<id:desktop_id>/calendar", methods=["GET", "POST"])
 def book(desktop_id: int) -> ResponseReturnValue:
     desktop = permissions.get_desktop(actor(), desktop_id)
-    form = SpanForm()
+    form, profile = SpanForm(), request.form.get("profile") or request.args.get("profile")
     if form.validate_on_submit():
-        with form.showing_errors(lambda no: offers.for_new_booking(no, desktop_id, form.span())):
+        with form.showing_errors(
+            lambda no: offers.for_new_booking(no, desktop_id, form.span(), profile)
+        ):
             booking = new_booking.book(
                 actor(),
                 desktop_id,
                 form.span(),
+                profile=profile,
                 displace=_was_pressed("displace"),
                 wait=_was_pressed("wait"),
             )
-            waits = booking.state is BookingState.WAITING
-            name = desktop.name
-            if desktop.owner_id != actor().id:
-                name = f"{desktop.owner.display_name}'s {name}"
-            done = f"{name} is on the waiting list" if waits else f"Booked {name}"
-            flash(f"{done} for {format_span(booking.span)}.", "success")
-            day = wall_clock(booking.starts_at)
-            return redirect(url_for(".book", desktop_id=desktop_id, at=day), 303)
-    rule, no_rule = None, None
-    try:
-        rule = snapshot.rule_of(desktop)
-    except Refused as refused:
-        no_rule = str(refused)
-    now = clock.now()
+            flash(booked_message(booking), "success")
+            return redirect(calendar_url(desktop, profile, wall_clock(booking.starts_at)), 303)
+    # An address that names no known GPU shows the usual one. A booking with it is refused above.
+    gpu = desktop.resource
+    with suppress(Invalid):
+        gpu = gpu_choices.resource_for(desktop, profile)
+    options = gpu_picker.options(desktop, gpu)
     page = render_template(
         "bookings/calendar.html",
         desktop=desktop,
         others=fetch_all(own_desktops()),
         form=form,
-        rule=rule,
-        no_rule=no_rule,
-        opens=rule.earliest_start(now) if rule else now,
-        simulated=any(o.simulated for o in catalog.offers() if o.resource is desktop.resource),
+        options=options,
+        chosen=next(option for option in options if option.resource is gpu),
+        refresh_address=calendar_url(desktop, gpu.profile, request.args.get("at")),
     )
     return page, form.status
 
@@ -93,11 +88,10 @@ def calendar_events(desktop_id: int) -> ResponseReturnValue:
     desktop = permissions.get_desktop(actor(), desktop_id)
     window = calendar.days(_date_argument("start"), _date_argument("end"), zone())
     availability.check_window(window)
-    found = []
+    gpu, found = gpu_choices.resource_for(desktop, request.args.get("profile")), []
     with suppress(Refused):
-        found += [
-            calendar.shade_event(s, zone()) for s in availability.calendar_shading(desktop, window)
-        ]
+        shading = availability.calendar_shading(desktop, window, gpu)
+        found += [calendar.shade_event(stretch, zone()) for stretch in shading]
     found += calendar.clock_change_events(window, zone())
     booked = booking_lookup.within(actor(), desktop.owner_id, window)
     return found + [calendar.booking_event(booking, desktop_id, zone()) for booking in booked]
@@ -116,7 +110,7 @@ def show(booking_id: int) -> ResponseReturnValue:
             )
             flash(f"The booking is now {format_span(span)}.", "success")
             return redirect(back or request.path, 303)
-    place = waiting_list.place_in_line(booking)
+    place, profile = waiting_list.place_in_line(booking), booking.resource.profile
     other_times = alternatives.other_times_for_booking(booking) if place else []
     page = render_template(
         "bookings/show.html",
@@ -127,7 +121,8 @@ def show(booking_id: int) -> ResponseReturnValue:
         pinned=snapshot.pinned_plans(booking),
         extensions=extensions.choices_for(booking),
         place=place,
-        offers=offers.to_book(booking.desktop_id, other_times),
+        offers=offers.to_book(booking.desktop_id, other_times, profile=profile),
+        calendar_url=calendar_url(booking.desktop, profile, wall_clock(booking.starts_at)),
     )
     return page, form.status
 
@@ -145,7 +140,7 @@ def drag(booking_id: int) -> ResponseReturnValue:
             actor(), booking_id, span.start, span.end, displace=_was_pressed("displace")
         )
     except Refused as refused:
-        back = url_for(".book", desktop_id=booking.desktop_id, at=wall_clock(span.start))
+        back = calendar_url(booking.desktop, request.form.get("profile"), wall_clock(span.start))
         message = render_refusal(refused, offers.for_change(refused, booking, span, back))
         return response_for(refused, message=message)
     return {"detail": f"The booking is now {format_span(span)}."}

@@ -1,5 +1,6 @@
 """The page that finds the earliest free slot on each profile, and books it."""
 
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from flask import flash, redirect, render_template, request, url_for
@@ -8,15 +9,19 @@ from wtforms import SelectChoice, SelectField
 
 from bookables import clock
 from bookables.core.spans import MINUTE, Span, ceil_minute
-from bookables.errors import Invalid
+from bookables.core.text import MAX_INTEGER
+from bookables.db import fetch_all
+from bookables.errors import Conflict, Invalid, NotFound, Refused
+from bookables.models.desktops import Desktop
 from bookables.services.base import permissions
-from bookables.services.bookings import new_booking
-from bookables.services.capacity import earliest_slot, snapshot
+from bookables.services.bookings import booking_lookup, new_booking
+from bookables.services.capacity import earliest_slot, gpu_choices, snapshot
 from bookables.web.base import shared_blueprints
-from bookables.web.base.formatting import format_span
 from bookables.web.base.forms import Form, NumberField, flashing_errors, go_back, optional_number
 from bookables.web.base.security import actor
-from bookables.web.bookings.offers import to_book
+from bookables.web.bookings import offers
+from bookables.web.bookings.wording import booked_message
+from bookables.web.desktops.pages.desktops import own_desktops
 
 blueprint = shared_blueprints.GUEST_PAGES
 
@@ -30,15 +35,22 @@ class SlotForm(Form):
     length = NumberField("Length", default=2)
     unit = SelectField("Unit", choices=[SelectChoice(unit) for unit in UNITS], default="hours")
     min_vram_gib = optional_number("Least VRAM", "")
+    desktop = SelectField("Desktop", default="")
 
 
 @blueprint.get("/earliest")
 def find_slot() -> ResponseReturnValue:
-    form, slots, minutes = SlotForm(request.args or None), None, 0
+    # A calendar's link names only the desktop, and leaves the other fields at their defaults.
+    typed = request.args if request.args.keys() - {"desktop"} else None
+    form, slots, minutes = SlotForm(typed, desktop=request.args.get("desktop", "")), None, 0
+    desktop = _named_desktop()
+    listed = dict.fromkeys([*fetch_all(own_desktops()), *filter(None, [desktop])])
+    form.desktop.choices = [SelectChoice("", "Any of mine")]
+    form.desktop.choices += [SelectChoice(str(each.id), each.name) for each in listed]
     if form.validate():
         minutes = (form.length.data or 0) * UNITS[form.unit.data]
         try:
-            slots = earliest_slot.search(actor(), minutes, form.min_vram_gib.data or 0)
+            slots = earliest_slot.search(actor(), minutes, form.min_vram_gib.data or 0, desktop)
         except Invalid as invalid:
             for name, problem in invalid.fields.items():
                 is_length = name == "minutes"
@@ -54,13 +66,31 @@ def find_slot() -> ResponseReturnValue:
 def take_slot(desktop_id: int) -> ResponseReturnValue:
     desktop = permissions.get_desktop(actor(), desktop_id)
     seconds, minutes = (request.form.get(key, 0, int) for key in ("start", "minutes"))
-    with flashing_errors(lambda no: to_book(desktop_id, no.times)):
+    profile = request.form.get("profile")
+    with flashing_errors(lambda no: offers.for_slot(no, desktop_id, span, profile)):
         if not (0 < seconds < 2**33 and 0 < minutes <= earliest_slot.LONGEST_MINUTES):
             raise Invalid({"start": "Choose one of the slots."})
         # The earliest allowed start gets later while the page is open, so the slot may shift.
-        opens = snapshot.rule_of(desktop).earliest_start(clock.now())
-        start = max(datetime.fromtimestamp(seconds, UTC), opens, ceil_minute(clock.now()))
-        booking = new_booking.book(actor(), desktop_id, Span(start, start + minutes * MINUTE))
-        flash(f"Booked {desktop.name} for {format_span(booking.span)}.", "success")
+        start = max(datetime.fromtimestamp(seconds, UTC), _earliest_start(desktop, profile))
+        span = Span(start, start + minutes * MINUTE)
+        booking = new_booking.book(actor(), desktop_id, span, profile=profile)
+        flash(booked_message(booking), "success")
         return redirect(url_for("bookings.show", booking_id=booking.id), 303)
     return go_back(url_for(".find_slot"))
+
+
+def _named_desktop() -> Desktop | None:
+    """Returns the desktop that the address names. The form reports one that cannot be booked."""
+    desktop_id = request.args.get("desktop", 0, int)
+    with suppress(NotFound, Conflict):
+        if 0 < desktop_id <= MAX_INTEGER:
+            return booking_lookup.bookable(actor(), desktop_id)
+    return None
+
+
+def _earliest_start(desktop: Desktop, profile: str | None) -> datetime:
+    """Returns the earliest start that is allowed now. If there is no rule, booking will say so."""
+    now, gpu = clock.now(), gpu_choices.resource_for(desktop, profile)
+    with suppress(Refused):
+        return max(ceil_minute(now), snapshot.rule_of(desktop, resource=gpu).earliest_start(now))
+    return ceil_minute(now)
