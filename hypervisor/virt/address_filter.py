@@ -9,29 +9,41 @@ from hypervisor.virt.connection import unless_missing
 from hypervisor.virt.xmltree import add, attribute
 
 NAME = "bookables-desktop"
+# This filter of `guest_isolation` includes the first.
+ISOLATING_NAME = "bookables-isolated"
+_SOURCE = Path(__file__).with_suffix(".xml")
 
 
-def define(raw: libvirt.virConnect) -> None:
+def define(raw: libvirt.virConnect, name: str = NAME, source: Path = _SOURCE) -> None:
     """Defines the filter if the host lacks it. One that is there may have an admin's changes."""
-    if unless_missing(lambda: raw.nwfilterLookupByName(NAME)) is None:
-        raw.nwfilterDefineXML(Path(__file__).with_suffix(".xml").read_text())
+    if unless_missing(lambda: raw.nwfilterLookupByName(name)) is None:
+        raw.nwfilterDefineXML(source.read_text())
 
 
 def obstacle(network: Element) -> str | None:
     """Says why a guest's address cannot be protected on this network, or returns None if it can."""
-    if network.find(".//virtualport[@type='openvswitch']") is not None:
-        return "libvirt's filters do not work with Open vSwitch."
-    if network.find("bridge[@name]") is None:
-        return "libvirt's filters do not work with macvtap or SR-IOV."
-    has_dhcp = any("." in ip.get("address", "") for ip in network.iterfind("ip[dhcp]"))
-    if not has_dhcp and attribute(network, "forward", "mode") != "bridge":
+    if kind := unless_linux_bridge(network):
+        return f"libvirt's filters do not work with {kind}."
+    if dhcp_subnet(network) is None and attribute(network, "forward", "mode") != "bridge":
         return "libvirt gives out no IPv4 addresses there."
     return None
 
 
+def unless_linux_bridge(network: Element) -> str | None:
+    """Names what connects the network's guests, or returns None if it is a Linux bridge."""
+    if network.find(".//virtualport[@type='openvswitch']") is not None:
+        return "Open vSwitch"
+    return "macvtap or SR-IOV" if network.find("bridge[@name]") is None else None
+
+
+def dhcp_subnet(network: Element) -> Element | None:
+    """Returns the `ip` element from which libvirt gives out IPv4 addresses. It allows only one."""
+    return next((ip for ip in network.iterfind("ip[dhcp]") if "." in ip.get("address", "")), None)
+
+
 def is_managed(interface: Element) -> bool:
     """Tells whether the site chooses the interface's filter. It keeps one that an admin has set."""
-    return attribute(interface, "filterref", "filter") in ("", NAME)
+    return attribute(interface, "filterref", "filter") in ("", NAME, ISOLATING_NAME)
 
 
 def fixed_address(interface: Element) -> str:
