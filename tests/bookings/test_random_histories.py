@@ -156,6 +156,7 @@ class History(RuleBasedStateMachine):
         for key, old in before.items():
             new = self.rows[key]
             assert old.state != "active" or new.use.seats == old.use.seats
+            assert new.use.profile == old.use.profile
             self.seen.add((old.state, new.state))
             if found := outcome(old, new):
                 happened[key] = found
@@ -187,6 +188,11 @@ class History(RuleBasedStateMachine):
     @rule(person=people, start=starts, length=lengths, wait=st.booleans())
     def book(self, person, start, length, wait):
         self.call("POST", "/bookings", desktop=f"d{person}", wait=wait, **self.times(start, length))
+
+    @rule(person=people, profile=st.sampled_from([*A40, *A100]), start=starts, length=lengths)
+    def book_another_gpu(self, person, profile, start, length):
+        times = self.times(start, length)
+        self.call("POST", "/bookings", desktop=f"d{person}", profile=profile, wait=True, **times)
 
     @rule(person=st.integers(1, 4), start=starts, length=lengths)
     def displace(self, person, start, length):
