@@ -91,7 +91,10 @@ function content({ event, timeText }) {
   const line = (className, textContent, title = textContent) => Object.assign(document.createElement("div"), { className, textContent, title });
   if (event.display === "background") return { domNodes: [line("shade-label", event.title)] };
   const times = event.display === "auto" ? event.extendedProps.times : timeText;
-  return { domNodes: [line("ec-event-time", times), line("ec-event-title", event.title, event.extendedProps.hint)] };
+  const time = line("ec-event-time", times);
+  if (!event.extendedProps.hasOtherGpu) return { domNodes: [time, line("ec-event-title", event.title)] };
+  // A short booking has room for one line, and its place on the calendar already shows its time.
+  return { domNodes: [line("ec-event-title other-gpu", event.title, `${event.title}. This is not its usual GPU.`), time] };
 }
 
 const calendar = EventCalendar.create(element, {

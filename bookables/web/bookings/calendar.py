@@ -51,11 +51,10 @@ def clock_change_events(window: Span, zone: ZoneInfo) -> Iterator[Event]:
 def booking_event(booking: Booking, chosen_desktop_id: int, zone: ZoneInfo) -> Event:
     start, end = _wall_clock_range(booking.span, zone)
     chosen, desktop = booking.desktop_id == chosen_desktop_id, booking.desktop
-    title = hint = desktop.name + (f" · {booking.state}" if booking.state in QUEUED else "")
-    if booking.resource_id != desktop.resource_id:
+    title = desktop.name + (f" · {booking.state}" if booking.state in QUEUED else "")
+    if has_other_gpu := booking.resource_id != desktop.resource_id:
         # A narrow column cuts the title short, so the GPU comes first.
         title = f"{booking.resource.name} · {title}"
-        hint = f"{title}. This is not its usual GPU."
     return {
         "id": booking.id,
         "start": start.isoformat(timespec="minutes"),
@@ -66,7 +65,7 @@ def booking_event(booking: Booking, chosen_desktop_id: int, zone: ZoneInfo) -> E
         "durationEditable": booking.is_open and not booking.course_id,
         "extendedProps": {
             "url": url_for("bookings.show", booking_id=booking.id),
-            "hint": hint,
+            "hasOtherGpu": has_other_gpu,
             "times": "–".join(
                 format_clock(end, zone) for end in (booking.starts_at, booking.ends_at)
             ),
