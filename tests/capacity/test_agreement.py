@@ -89,9 +89,13 @@ def check_hour(site, desktop, hour, other=None):
     assert all_seats >= its_seats
     for offer in refused.times if refused else ():
         check_offer(site, desktop, offer, other)
+
+
+def check_named_profiles(desktop, hour, profile=None):
+    """Each profile that a refusal names as free can be booked."""
+    refused = attempt(new_booking.book, desktop, hour, profile=profile)
     for free in refused.profiles if refused else ():
         assert attempt(new_booking.book, desktop, hour, profile=free) is None
-    return code
 
 
 def check_other_gpu(site, desktop, hour):
@@ -107,6 +111,7 @@ def check_other_gpu(site, desktop, hour):
             availability.free_seats_of_profile(desktop.owner, profile, hour, desktop)
     else:
         check_hour(site, desktop, hour, profile)
+        check_named_profiles(desktop, hour, profile)
         assert is_in_picker or (refused and not refused.times)
 
 
@@ -180,6 +185,7 @@ def test_every_view_agrees_with_booking_another_gpu(site, seed):
             check_other_gpu(site, desktop, HOURS[0])
         for desktop in random.sample(desktops, 2):
             check_hour(site, desktop, HOURS[0])
+            check_named_profiles(desktop, HOURS[0])
             slots = check_earliest_slots(site, desktop)
             # Each person has one desktop, so a search for any of theirs finds the same for it.
             assert starts_of(earliest_slot.search(desktop.owner, 60)) == starts_of(slots)
