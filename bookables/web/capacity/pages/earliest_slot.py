@@ -45,8 +45,8 @@ def find_slot() -> ResponseReturnValue:
     form, slots, minutes = SlotForm(typed, desktop=request.args.get("desktop", "")), None, 0
     desktop = _named_desktop()
     listed = dict.fromkeys([*fetch_all(own_desktops()), *filter(None, [desktop])])
-    form.desktop.choices = [SelectChoice("", "Any of mine")]
-    form.desktop.choices += [SelectChoice(str(each.id), each.name) for each in listed]
+    named = (SelectChoice(str(each.id), each.name) for each in listed)
+    form.desktop.choices = [SelectChoice("", "Any of mine"), *named]
     if form.validate():
         minutes = (form.length.data or 0) * UNITS[form.unit.data]
         try:
