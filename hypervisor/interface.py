@@ -48,13 +48,25 @@ class Host(Protocol):
         """Describes a domain. One that the host does not have is reported in the state MISSING."""
 
     def create_desktop(self, spec: DesktopSpec) -> None:
-        """Creates the desktop's missing disks, and defines its domain. Raises `PoolFull`."""
+        """Creates the desktop's missing disks, and defines its domain. Raises `PoolFull`.
+
+        A domain that was defined with another system disk is replaced. Raises `DomainActive`.
+        """
 
     def resize_desktop(self, spec: DesktopSpec) -> None:
-        """Sets the memory, vCPUs, data disk and login that the desktop has from its next start."""
+        """Updates the desktop for its next start. Disks grow, and discs change, at once."""
+
+    def backing_path(self, spec: DesktopSpec) -> str | None:
+        """Returns the path on this host of the image on which the system disk must rest, if any."""
+
+    def save_tpm(self, uuid: str) -> None:
+        """Saves the state of a powered-off domain's TPM, if it has one, beside its system disk."""
 
     def delete_desktop(self, spec: DesktopSpec, *, keep_data: bool = False) -> None:
-        """Removes what `create_desktop` made, and nothing else. Raises `DomainActive`."""
+        """Removes the domain and every volume of the desktop. Raises `DomainActive`.
+
+        With `keep_data`, the only disk that is removed is the system disk that `spec` names.
+        """
 
     def release_desktop(self, uuid: str, *, stale: bool = False) -> None:
         """Undefines a domain but keeps its disks, so that another host can take it over.

@@ -161,7 +161,7 @@ class SiteAccess:
 
 @dataclass(frozen=True)
 class Login:
-    """The host name and user account that a Linux guest sets up from its seed disk."""
+    """The host name and user account that a guest sets up from its seed disk."""
 
     hostname: str
     user: str
@@ -191,7 +191,7 @@ class DesktopSpec:
     tiny_image: bool = False
     # The pool for the disks of a desktop that has no image.
     pool: str = TINY_POOL
-    # A UEFI desktop also gets a TPM and Secure Boot.
+    # A UEFI desktop also gets a TPM.
     uefi: bool = False
     windows: bool = False
     # The system disk is never smaller than its image.
@@ -201,10 +201,24 @@ class DesktopSpec:
     # True once the system disk has been created. A host that cannot find the disk then fails, and
     # does not create a blank one.
     has_disk: bool = False
+    # True if the system disk rests on no image, because it was installed from a CD or imported.
+    standalone: bool = False
+    # `volumes` explains these numbers.
+    system_serial: int = 0
+    data_serial: int = 0
+    secure_boot: bool = True
+    # These emulated devices are slower than virtio's, but need no drivers.
+    sata: bool = False
+    e1000: bool = False
+    # What each CD drive holds. None is an empty drive.
+    discs: tuple[BaseImage | None, ...] = ()
+    boot_from_disc: bool = False
+    # Whether the guest is kept apart from the other guests on its network.
+    isolated: bool = False
 
     @property
     def is_tiny(self) -> bool:
-        return self.image is None or self.tiny_image
+        return not self.standalone and (self.image is None or self.tiny_image)
 
     @property
     def pool_name(self) -> str:

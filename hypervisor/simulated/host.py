@@ -7,9 +7,18 @@ from hypervisor.errors import DomainActive, HostError, OutcomeUnknown
 from hypervisor.gpu.simulated import SimulatedCards
 from hypervisor.helper.guest_address import Endpoint
 from hypervisor.helper.protocol import CardHealth, Finding
-from hypervisor.model import DesktopSpec, Device, DomainInfo, DomainState, HostConfig, Inventory
+from hypervisor.model import (
+    BaseImage,
+    DesktopSpec,
+    Device,
+    DomainInfo,
+    DomainState,
+    HostConfig,
+    Inventory,
+)
 from hypervisor.simulated.images import SimulatedImages
 from hypervisor.simulated.store import Domain, Fault, Store
+from hypervisor.volumes import VolumeKind, name_prefix, volume_name
 
 DEFAULT_MEMORY_MIB = 1024 * 1024
 
@@ -63,6 +72,7 @@ class SimulatedHost:
                 _require_ours(existing)
             else:
                 state.add_domain(Domain(spec.uuid, spec.domain_name, spec.memory_mib, spec.vcpus))
+        self._ensure_disks(spec)
 
     def resize_desktop(self, spec: DesktopSpec) -> None:
         with self._store.open_if_reachable() as state:
@@ -70,9 +80,21 @@ class SimulatedHost:
             _require_ours(domain)
             domain.memory_mib, domain.vcpus = spec.memory_mib, spec.vcpus
             state.save(domain)
+        self._ensure_disks(spec)
+
+    def backing_path(self, spec: DesktopSpec) -> str | None:
+        """Returns None, because a simulated disk rests on no other file."""
+        return None
+
+    def save_tpm(self, uuid: str) -> None:
+        """Does nothing, because a simulated domain has no TPM."""
 
     def delete_desktop(self, spec: DesktopSpec, *, keep_data: bool = False) -> None:
         self.release_desktop(spec.uuid)
+        if keep_data:
+            self.images.delete(self._volume(spec, VolumeKind.SYSTEM, spec.system_serial))
+        else:
+            self.images.delete_all(spec.pool_name, name_prefix(self._config.site_id, spec.uuid))
 
     def release_desktop(self, uuid: str, *, stale: bool = False) -> None:
         with self._store.open_if_reachable() as state:
@@ -151,6 +173,14 @@ class SimulatedHost:
 
     def close(self) -> None:
         """Does nothing, because no connection stays open between calls."""
+
+    def _ensure_disks(self, spec: DesktopSpec) -> None:
+        self.images.ensure(self._volume(spec, VolumeKind.SYSTEM, spec.system_serial))
+        if spec.data_gib:
+            self.images.ensure(self._volume(spec, VolumeKind.DATA, spec.data_serial))
+
+    def _volume(self, spec: DesktopSpec, kind: VolumeKind, serial: int) -> BaseImage:
+        return BaseImage(spec.pool_name, volume_name(self._config.site_id, spec.uuid, kind, serial))
 
     def _holder_of(self, device_id: str) -> str | None:
         with self._store.open_if_reachable() as state:

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from hypervisor.errors import PoolFull
+from hypervisor.errors import BadImage, PoolFull
 from hypervisor.images import PoolInfo
 from hypervisor.model import BaseImage, DesktopSpec, HostConfig
 from hypervisor.simulated.store import Store
@@ -48,8 +48,22 @@ class SimulatedImages:
             file.seek(offset)
             file.write(data)
 
-    def capture(self, spec: DesktopSpec, image: BaseImage) -> None:
+    def capture(self, spec: DesktopSpec, image: BaseImage, *, clean: bool = False) -> None:
         self._path(image).write_bytes(_BLANK)
+
+    def flatten(self, source: BaseImage, image: BaseImage) -> None:
+        if self.size(source) is None:
+            raise BadImage(f"Storage pool {source.pool} has no volume named {source.volume}.")
+        shutil.copyfile(self._path(source), self._path(image))
+
+    def ensure(self, image: BaseImage) -> None:
+        """Creates a small file that stands in for a desktop's disk, unless it exists."""
+        if not (path := self._path(image)).exists():
+            path.write_bytes(image.volume.encode().ljust(512, b"\0"))
+
+    def delete_all(self, pool: str, prefix: str) -> None:
+        for path in self._folder(pool).glob(f"{quote(prefix, safe='')}*"):
+            path.unlink(missing_ok=True)
 
     def delete(self, image: BaseImage) -> None:
         self._path(image).unlink(missing_ok=True)

@@ -15,7 +15,7 @@ from hypervisor.errors import BadImage, HostError, OutcomeUnknown, PoolFull
 from hypervisor.tiny_guest import TinyGuest, cleaner
 from hypervisor.virt import domains, storage
 from hypervisor.virt.connection import Connection, unless_missing
-from hypervisor.virt.desktop_xml import _OWNER_TAG, TinyBoot, _domain_type, _run_as_root
+from hypervisor.virt.desktop_xml import OWNER_TAG, TinyBoot, domain_type, run_as_root
 from hypervisor.virt.storage import Storage
 from hypervisor.virt.xmltree import add, attribute, parse, serialize
 
@@ -112,12 +112,12 @@ class Cleaner:
 
     def _domain_xml(self, uuid: str, boot: TinyBoot, command_line: str) -> Element:
         capabilities = parse(self._connection.raw.getCapabilities())
-        domain = Element("domain", type=_domain_type(capabilities))
+        domain = Element("domain", type=domain_type(capabilities))
         add(domain, "name", f"{self._storage.prefix}-cleaning-{uuid[:13]}")
         add(domain, "uuid", uuid)
         add(domain, "title", "Cleans a copy of a disk for a template")
         namespace = {"xmlns:bookables": "urn:bookables:desktop"}
-        add(add(domain, "metadata"), _OWNER_TAG, site=self._site_id, **namespace)
+        add(add(domain, "metadata"), OWNER_TAG, site=self._site_id, **namespace)
         add(domain, "memory", _MEMORY_MIB, unit="MiB")
         system = add(domain, "os")
         add(system, "type", "hvm", arch="x86_64", machine="q35")
@@ -134,7 +134,7 @@ class Cleaner:
         add(devices, "memballoon", model="none")
         add(devices, "serial", type="null")
         if boot.private:
-            _run_as_root(domain, capabilities)
+            run_as_root(domain, capabilities)
         return domain
 
     def _uuid(self, key: str) -> str:

@@ -4,14 +4,15 @@ import hashlib
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element
 
-from hypervisor import cloud_init, tiny_guest
+from hypervisor import tiny_guest
 from hypervisor.errors import HostError
 from hypervisor.model import PRIVATE_NETWORK, DesktopSpec
-from hypervisor.virt import user_networking
+from hypervisor.virt import drives, user_networking
 from hypervisor.virt.guest import AGENT_CHANNEL
 from hypervisor.virt.xmltree import add
 
-_OWNER_TAG = "bookables:desktop"
+OWNER_TAG = "bookables:desktop"
+_HYPERV_FEATURES = ("relaxed", "vapic", "vpindex", "runtime", "synic", "stimer", "tlbflush", "ipi")
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class DiskPaths:
     seed: str | None = None
     # Where the guest agent's socket goes, if libvirt is not to choose.
     agent_socket: str | None = None
+    discs: tuple[str | None, ...] = ()
 
 
 def mac_address(uuid: str) -> str:
@@ -53,7 +55,7 @@ def owner(domain: Element) -> str:
 
 
 def owners_mark(domain: Element) -> Element | None:
-    return next((child for child in domain.findall("metadata/*") if child.tag == _OWNER_TAG), None)
+    return next((child for child in domain.findall("metadata/*") if child.tag == OWNER_TAG), None)
 
 
 def private_network_name(site_id: str) -> str:
@@ -65,12 +67,12 @@ def build(
 ) -> Element:
     """Returns the desktop's definition, without any GPU. `capabilities` is the host's own XML."""
     title = " ".join("".join(c if c.isprintable() else " " for c in spec.title).split())
-    domain = Element("domain", type=_domain_type(capabilities))
+    domain = Element("domain", type=domain_type(capabilities))
     add(domain, "name", spec.domain_name)
     add(domain, "uuid", spec.uuid)
     add(domain, "title", title)
     namespace = {"xmlns:bookables": "urn:bookables:desktop"}
-    add(add(domain, "metadata"), _OWNER_TAG, site=site_id, **namespace)
+    add(add(domain, "metadata"), OWNER_TAG, site=site_id, **namespace)
     add(domain, "memory", spec.memory_mib, unit="MiB")
     add(domain, "vcpu", spec.vcpus)
     boot = add(domain, "os")
@@ -85,24 +87,23 @@ def build(
     add(power, "suspend-to-mem", enabled="no")
     add(power, "suspend-to-disk", enabled="no")
     devices = add(domain, "devices")
+    drives.add_system_disk(domain, spec, files.disk, files.base, files.base_format)
     _add_devices(devices, files, tiny)
     _add_interface(devices, spec, site_id)
-    add_extra_disks(domain, files.data, files.seed)
+    drives.add_extra_disks(domain, spec, files.data, files.seed)
+    drives.set_discs(domain, files.discs, boot_first=spec.boot_from_disc)
+    set_isolated(domain, spec.isolated)
     if spec.uefi:
-        boot.set("firmware", "efi")
-        add(boot, "loader", secure="yes")
-        add(boot, "nvram", files.nvram)
-        add(features, "smm", state="on")
-        add(add(devices, "tpm", model="tpm-crb"), "backend", type="emulator", version="2.0")
+        _add_uefi(domain, files.nvram, secure_boot=spec.secure_boot)
     if spec.windows:
-        _add_windows_settings(domain, features)
+        set_windows_settings(domain)
     if tiny:
         add(boot, "kernel")
         add(boot, "initrd")
         add(boot, "cmdline", tiny_guest.command_line(title))
         set_tiny_guest(domain, spec, site_id, tiny)
         if tiny.private:
-            _run_as_root(domain, capabilities)
+            run_as_root(domain, capabilities)
     return domain
 
 
@@ -118,36 +119,51 @@ def set_tiny_guest(domain: Element, spec: DesktopSpec, site_id: str, tiny: TinyB
         add(add(devices, "rng", model="virtio"), "backend", "/dev/urandom", model="random")
 
 
-def add_extra_disks(domain: Element, data: str | None, seed: str | None) -> None:
-    """Adds the data disk and the cloud-init seed disk, unless the domain already has them."""
-    (devices,) = domain.findall("devices")
-    present = {source.get("file") for source in devices.findall("disk/source")}
-    if data and data not in present:
-        add(_add_disk(devices, data, "qcow2", "vdb"), "serial", cloud_init.DATA_SERIAL)
-    if seed and seed not in present:
-        # The seed is not a CD, because the kernels of cloud images have no driver for a CD drive.
-        add(_add_disk(devices, seed, "raw", "vdc"), "readonly")
+def set_isolated(domain: Element, isolated: bool) -> None:
+    """Records whether to keep the guest apart from others. `DesktopNetworks` acts on it."""
+    mark = owners_mark(domain)
+    assert mark is not None
+    mark.attrib.pop("isolated", None)
+    if isolated:
+        mark.set("isolated", "yes")
 
 
-def _add_disk(devices: Element, path: str, disk_format: str, target: str) -> Element:
-    disk = add(devices, "disk", type="file", device="disk")
-    add(disk, "driver", name="qemu", type=disk_format, discard="unmap")
-    add(disk, "source", file=path)
-    add(disk, "target", dev=target, bus="virtio")
-    return disk
-
-
-def _add_windows_settings(domain: Element, features: Element) -> None:
-    add(domain, "clock", offset="localtime")
+def set_windows_settings(domain: Element) -> None:
+    """Gives the domain the clock, processor layout and Hyper-V features that suit Windows."""
+    (features,) = domain.findall("features")
+    for parent, tag in ((domain, "clock"), (features, "hyperv")):
+        for earlier in parent.findall(tag):
+            parent.remove(earlier)
+    clock = add(domain, "clock", offset="localtime")
+    add(clock, "timer", name="rtc", tickpolicy="catchup")
+    add(clock, "timer", name="hpet", present="no")
+    if domain.get("type") != "kvm":
+        return
+    add(clock, "timer", name="pit", tickpolicy="delay")
+    add(clock, "timer", name="hypervclock", present="yes")
+    hyperv = add(features, "hyperv")
+    for name in _HYPERV_FEATURES:
+        add(hyperv, name, state="on")
+    add(hyperv, "spinlocks", state="on", retries="8191")
     # By default each vCPU is a socket, and Windows uses only a few sockets.
     for cpu in domain.findall("cpu"):
-        add(cpu, "topology", sockets="1", cores=domain.findtext("vcpu", "1"), threads="1")
-        hyperv = add(features, "hyperv")
-        for name in ("relaxed", "vapic"):
-            add(hyperv, name, state="on")
+        if cpu.find("topology") is None:
+            add(cpu, "topology", sockets="1", cores=domain.findtext("vcpu", "1"), threads="1")
 
 
-def _domain_type(capabilities: Element) -> str:
+def _add_uefi(domain: Element, nvram: str, *, secure_boot: bool) -> None:
+    (boot,), (features,), (devices,) = map(domain.findall, ("os", "features", "devices"))
+    boot.set("firmware", "efi")
+    if secure_boot:
+        add(features, "smm", state="on")
+        add(boot, "loader", secure="yes")
+    else:
+        add(add(boot, "firmware"), "feature", name="secure-boot", enabled="no")
+    add(boot, "nvram", nvram)
+    add(add(devices, "tpm", model="tpm-crb"), "backend", type="emulator", version="2.0")
+
+
+def domain_type(capabilities: Element) -> str:
     # libvirt lists kvm only if QEMU could really use it. That /dev/kvm exists does not prove it.
     offered = capabilities.findall("guest/arch[@name='x86_64']/domain")
     for kind in ("kvm", "qemu"):
@@ -162,18 +178,14 @@ def _add_interface(devices: Element, spec: DesktopSpec, site_id: str) -> None:
         interface = add(devices, "interface", type="network")
         add(interface, "mac", address=mac_address(spec.uuid))
         add(interface, "source", network=private_network_name(site_id) if private else spec.network)
-        add(interface, "model", type="virtio")
+        # The e1000e is the PCI Express model, for which current systems have a driver.
+        add(interface, "model", type="e1000e" if spec.e1000 else "virtio")
         if spec.is_tiny:
             # The firmware for booting from the network would only slow the tiny guest's start.
             add(interface, "rom", enabled="no")
 
 
 def _add_devices(devices: Element, files: DiskPaths, tiny: TinyBoot | None) -> None:
-    # The whole backing chain is spelled out, so that libvirt never follows a path inside an image.
-    backing = add(_add_disk(devices, files.disk, "qcow2", "vda"), "backingStore", type="file")
-    add(backing, "format", type=files.base_format)
-    add(backing, "source", file=files.base)
-    add(backing, "backingStore")
     channel = add(devices, "channel", type="unix")
     if files.agent_socket:
         add(channel, "source", mode="bind", path=files.agent_socket)
@@ -191,7 +203,7 @@ def _add_devices(devices: Element, files: DiskPaths, tiny: TinyBoot | None) -> N
         add(devices, "input", type="tablet", bus="usb")
 
 
-def _run_as_root(domain: Element, capabilities: Element) -> None:
+def run_as_root(domain: Element, capabilities: Element) -> None:
     label = add(domain, "seclabel", type="static", model="dac", relabel="no")
     add(label, "label", "+0:+0")
     for model in capabilities.findall("host/secmodel/model"):

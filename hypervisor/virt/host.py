@@ -61,7 +61,7 @@ class LibvirtHost:
         storage = Storage(self._connection, config)
         self._networks = DesktopNetworks(self._connection, config)
         self._desktops = Desktops(self._connection, storage, self._networks, config.site_id)
-        self.images = LibvirtImages(self._connection, storage)
+        self.images = LibvirtImages(self._connection, storage, config.site_id)
 
     @cached_property
     def _driver(self) -> GpuDriver:
@@ -139,6 +139,14 @@ class LibvirtHost:
     def resize_desktop(self, spec: DesktopSpec) -> None:
         tiny = tiny_guest.ensure_built() if spec.is_tiny else None
         self._connection.change(lambda: self._desktops.update(spec, tiny), STORAGE_SECONDS)
+
+    def backing_path(self, spec: DesktopSpec) -> str | None:
+        tiny = tiny_guest.ensure_built() if spec.is_tiny else None
+        find = partial(self._desktops.backing_path, spec, tiny)
+        return self._connection.change(find, STORAGE_SECONDS)
+
+    def save_tpm(self, uuid: str) -> None:
+        self._if_present(uuid, self._desktops.save_tpm)
 
     def delete_desktop(self, spec: DesktopSpec, *, keep_data: bool = False) -> None:
         delete = partial(self._desktops.delete, spec, keep_data=keep_data)
