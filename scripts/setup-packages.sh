@@ -95,6 +95,7 @@ want_to_test() {
     want postgresql initdb /usr/lib/postgresql/*/bin/initdb
     want git git
     want libvirt-clients virsh
+    want libxml2-utils xmllint
     want swtpm-tools swtpm_setup
     [[ -d /usr/share/OVMF ]] || want ovmf
     want slapd slapd

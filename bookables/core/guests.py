@@ -19,6 +19,9 @@ _RESERVED_NAMES = re.compile(
     "root|admin|adm|bin|daemon|sys|sync|games|man|lp|mail|news|proxy|backup|list|nobody|operator"
     "|staff|users|sudo|wheel|video|audio|render|docker|disk|sshd|ftp"
 )
+_RESERVED_IN_WINDOWS = re.compile(
+    "administrators?|guests?|system|defaultaccount|none|con|prn|aux|nul|(com|lpt)[0-9]"
+)
 
 
 def host_name(desktop: str) -> str:
@@ -30,6 +33,18 @@ def account_name(username: str) -> str:
     """Returns a valid Linux account name that is made from a username."""
     name = _slug(username.partition("@")[0], "[^a-z0-9_]+").strip("-") or "user"
     return (f"u-{name}" if name[0].isdigit() or _RESERVED_NAMES.fullmatch(name) else name)[:32]
+
+
+def windows_host_name(desktop: str, desktop_id: int) -> str:
+    """Returns a name within Windows' 15 characters. The id keeps a class's names apart."""
+    suffix = f"-{desktop_id}"
+    return host_name(desktop)[: 15 - len(suffix)].rstrip("-") + suffix
+
+
+def windows_account_name(username: str) -> str:
+    """Returns a name within Windows' 20 characters, which no built-in account has."""
+    name = account_name(username)
+    return (f"u-{name}" if _RESERVED_IN_WINDOWS.fullmatch(name) else name)[:20]
 
 
 def parse_ssh_keys(text: str) -> list[str]:

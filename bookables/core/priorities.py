@@ -29,6 +29,8 @@ class RuleTerms:
     shares: tuple[Share, ...] = ()
     no_show_minutes: int | None = None
     idle_minutes: int | None = None
+    no_gpu_minutes: int | None = None
+    no_gpu_items: int = 0
 
     def earliest_start(self, now: datetime) -> datetime:
         """Returns the first start that the forbid time allows. Seconds on the clock are ignored."""
@@ -97,6 +99,8 @@ def gains_and_losses(old: RuleTerms | None, new: RuleTerms | None) -> tuple[list
         ("cool-down", -1, old.cooldown, new.cooldown),
         ("no-show timeout", 1, old.no_show_minutes, new.no_show_minutes),
         ("idle timeout", 1, old.idle_minutes, new.idle_minutes),
+        ("minutes without a GPU", 1, old.no_gpu_minutes or 0, new.no_gpu_minutes or 0),
+        ("desktops without a GPU", 1, old.no_gpu_items, new.no_gpu_items),
         ("upcoming bookings", 1, old.quota.max_upcoming, new.quota.max_upcoming),
         ("GPUs at once", 1, old.quota.max_gpus, new.quota.max_gpus),
         ("GPU hours a week", 1, old.quota.weekly_hours, new.quota.weekly_hours),

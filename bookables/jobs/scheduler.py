@@ -19,9 +19,11 @@ from bookables.services.base import isolation
 from bookables.services.base.site import get_site
 from bookables.services.bookings import check_ins, waiting_list
 from bookables.services.classes import readiness
+from bookables.services.desktops import cpu_sessions
 from bookables.services.monitoring import site_health
 from bookables.services.scheduler import dispatch, retention
 from bookables.services.scheduler.clock_changes import ClockWatcher
+from bookables.services.storage import purging
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +55,8 @@ def run_scheduler() -> None:
         (Duty.MARK_MISSED, dispatch.mark_missed, 2),
         (Duty.SERVE_WAITING_LIST, _WaitingListWatcher().serve_if_due, 1),
         (Duty.RELEASE_NO_SHOWS, check_ins.release_no_shows, 5),
+        (Duty.WATCH_CPU_SESSIONS, cpu_sessions.watch, 5),
+        (Duty.ERASE_DELETED, purging.purge_expired, 60),
         (Duty.CHECK_CLASSES, readiness.run_due_checks, 5),
         (Duty.COUNT_CARDS, poller.count_cards_if_due, 5),
         (Duty.POLL_CLUSTERS, poller.queue_due_poll, 5),

@@ -37,6 +37,11 @@ class Course(Base):
     group_id: Mapped[int | None] = mapped_column(ForeignKey("groups.id", ondelete="SET NULL"))
     template_id: Mapped[int] = mapped_column(ForeignKey("templates.id"))
     resource_id: Mapped[int] = mapped_column(ForeignKey("resources.id"))
+    # The size of each of its desktops. None means the template's, and 0 no data disk.
+    memory_mib: Mapped[int | None]
+    vcpus: Mapped[int | None]
+    disk_gib: Mapped[int | None]
+    data_gib: Mapped[int] = mapped_column(default=0, server_default="0")
     created_at: Mapped[Moment]
     # When its term was ended and its desktops were removed.
     ended_at: Mapped[Moment | None]

@@ -3,7 +3,7 @@
 import secrets
 from enum import StrEnum
 
-from sqlalchemy import ForeignKey, String, Text, true
+from sqlalchemy import JSON, ForeignKey, String, Text, false, true
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from bookables.db import Base
@@ -12,7 +12,7 @@ from bookables.models.fleets import Purpose
 from bookables.models.hardware import Node, Resource
 from bookables.models.people import User
 from bookables.models.storage import StoragePool
-from bookables.models.templates import Firmware, Template, TemplateVersion
+from bookables.models.templates import VIRTUAL_HARDWARE, Template, TemplateVersion, VirtualHardware
 from bookables.sealing import seal, unseal
 
 
@@ -42,7 +42,23 @@ class Power(StrEnum):
         return self in (Power.NOT_CREATED, Power.MISSING, Power.STOPPED)
 
 
-class Desktop(Base):
+class SystemDisk(VirtualHardware):
+    """The columns that describe a system disk, which a desktop and a restore point both have."""
+
+    # This is None for the built-in template, which has no versions, and for a standalone disk.
+    version_id: Mapped[int | None] = mapped_column(ForeignKey("template_versions.id"), index=True)
+    # The size of the system disk. 0 means the size of the template's image.
+    disk_gib: Mapped[int] = mapped_column(default=0)
+    # This is part of the names of its volumes, as `hypervisor.volumes` explains.
+    system_serial: Mapped[int] = mapped_column(default=0, server_default="0")
+
+    def size_on(self, version: TemplateVersion | None) -> int:
+        """The size of the disk, which is never less than its image's, rounded up to GiB."""
+        image = (version.capacity or 0) if version else 0
+        return max(self.disk_gib, -(-image >> 30))
+
+
+class Desktop(SystemDisk, Base):
     __tablename__ = "desktops"
     __table_args__ = (
         unique_unless_deleted("desktops", "name"),
@@ -56,17 +72,17 @@ class Desktop(Base):
     course_id: Mapped[int | None] = mapped_column(ForeignKey("courses.id"), index=True)
     # This is None for a domain that someone else made and the site adopted.
     template_id: Mapped[int | None] = mapped_column(ForeignKey("templates.id"))
-    # This is None for the built-in template, which has no versions.
-    version_id: Mapped[int | None] = mapped_column(ForeignKey("template_versions.id"), index=True)
     # The node on which its domain is defined. No other node can run it until it is moved there.
     node_id: Mapped[int] = mapped_column(ForeignKey("nodes.id"), index=True)
     # The storage pool of its disks. None means the pool that the site creates on the node.
     pool_id: Mapped[int | None] = mapped_column(ForeignKey("storage_pools.id", ondelete="SET NULL"))
-    firmware: Mapped[Firmware] = mapped_column(text_enum(Firmware), default=Firmware.BIOS)
-    # The size of the system disk. 0 means the size of the template's image.
-    disk_gib: Mapped[int] = mapped_column(default=0)
     # The size of the data disk. 0 means that there is none.
     data_gib: Mapped[int] = mapped_column(default=0)
+    data_serial: Mapped[int] = mapped_column(default=0, server_default="0")
+    last_serial: Mapped[int] = mapped_column(default=0, server_default="0")
+    # The id of the ISO in each CD drive, or None for an empty one. Most desktops have no drives.
+    disc_ids: Mapped[list[int | None]] = mapped_column(JSON, default=list, server_default="[]")
+    boot_from_disc: Mapped[bool] = mapped_column(default=False, server_default=false())
     # Whether its system disk has been created.
     has_disk: Mapped[bool] = mapped_column(default=False)
     # Whether its system disk is waiting to be erased and created again.
@@ -77,7 +93,7 @@ class Desktop(Base):
         "guest_password", Text, default=new_guest_password
     )
     sealed_guest_secret: Mapped[str] = mapped_column("guest_secret", Text, default=new_guest_secret)
-    # Whether its seed disk lacks its present secrets, and must be written again before it starts.
+    # Whether its seed disk or its domain must be brought up to date before it next starts.
     seed_outdated: Mapped[bool] = mapped_column(default=False, server_default=true())
     # If this is set, the console shows the guest's own VNC server on that port.
     guest_vnc_port: Mapped[int | None]
@@ -103,6 +119,9 @@ class Desktop(Base):
     error: Mapped[str | None] = mapped_column(Text)
     created_at: Mapped[Moment]
     deleted_at: Mapped[Moment | None]
+    deleted_by_owner: Mapped[bool] = mapped_column(default=False, server_default=false())
+    # Until when a deleted desktop can be brought back. It is None once erasing has been ordered.
+    kept_until: Mapped[Moment | None] = mapped_column(index=True)
 
     owner: Mapped[User] = relationship()
     template: Mapped[Template | None] = relationship()
@@ -122,10 +141,13 @@ class Desktop(Base):
         return unseal(self.sealed_guest_secret)
 
     @property
+    def is_standalone(self) -> bool:
+        """Whether its system disk rests on no image, since it was installed or imported."""
+        return self.version is None and self.template is not None and not self.template.built_in
+
+    @property
     def system_disk_gib(self) -> int:
-        """The size of the system disk, which is never less than its image's, rounded up to GiB."""
-        image = (self.version.capacity or 0) if self.version else 0
-        return max(self.disk_gib, -(-image >> 30))
+        return self.size_on(self.version)
 
     @property
     def total_disk_gib(self) -> int:
@@ -133,5 +155,12 @@ class Desktop(Base):
 
     def copy_template_settings(self, template: Template, version: TemplateVersion | None) -> None:
         """Copies the settings of the template that are fixed when the system disk is created."""
-        self.version, self.firmware = version, template.firmware
-        self.disk_gib = template.disk_gib or 0
+        for key in VIRTUAL_HARDWARE:
+            setattr(self, key, getattr(template, key))
+        self.version = version
+        self.disk_gib = max(self.disk_gib or 0, template.disk_gib or 0)
+
+    def next_serial(self) -> int:
+        """Returns a serial number that none of the desktop's disks has had."""
+        self.last_serial += 1
+        return self.last_serial

@@ -33,6 +33,9 @@ class Rule(Base):
     idle_minutes: Mapped[int | None]
     # How long a booking keeps its seat if its owner does not check in. None means no limit.
     no_show_minutes: Mapped[int | None]
+    # For how long a desktop may run without a GPU, and how many at once. None allows none.
+    no_gpu_minutes: Mapped[int | None]
+    no_gpu_items: Mapped[int] = mapped_column(default=10, server_default="10")
     # These four are the quota, which limits each person separately. None means no limit.
     max_upcoming: Mapped[int | None]
     max_gpus: Mapped[int | None]
@@ -60,4 +63,6 @@ class Rule(Base):
             shares=self.share_list.shares,
             no_show_minutes=self.no_show_minutes,
             idle_minutes=self.idle_minutes,
+            no_gpu_minutes=self.no_gpu_minutes,
+            no_gpu_items=self.no_gpu_items,
         )

@@ -15,6 +15,8 @@ class Duty(StrEnum):
     MARK_MISSED = "mark_missed"
     RELEASE_NO_SHOWS = "release_no_shows"
     SERVE_WAITING_LIST = "serve_waiting_list"
+    WATCH_CPU_SESSIONS = "watch_cpu_sessions"
+    ERASE_DELETED = "erase_deleted"
     CHECK_CLASSES = "check_classes"
     COUNT_CARDS = "count_cards"
     POLL_CLUSTERS = "poll_clusters"

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from sqlalchemy import ForeignKey, Index, String, Text
+from sqlalchemy import JSON, ForeignKey, Index, String, Text
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from bookables.db import Base
@@ -18,17 +18,22 @@ class TaskKind(StrEnum):
 
     FORCE_OFF = "force_off"
     POWER_OFF = "power_off"
+    END_CPU_SESSION = "end_cpu_session"
     STOP = "stop"
     DETACH = "detach"
     RELEASE = "release"
     SWEEP = "sweep"
+    UNDEFINE_DESKTOP = "undefine_desktop"
     DELETE_DESKTOP = "delete_desktop"
     LEAVE_NODE = "leave_node"
     DELETE_IMAGE = "delete_image"
     SAVE_IMAGE = "save_image"
     COPY_IMAGE = "copy_image"
+    COPY_ISO = "copy_iso"
     CREATE_DESKTOP = "create_desktop"
     RESIZE_DESKTOP = "resize_desktop"
+    COPY_DISKS = "copy_disks"
+    ERASE_VOLUMES = "erase_volumes"
     CHECK_SEAT = "check_seat"
     PREPARE = "prepare"
     ATTACH = "attach"
@@ -74,6 +79,9 @@ class Task(Base):
     desktop_id: Mapped[int | None] = mapped_column(ForeignKey("desktops.id"))
     card_id: Mapped[int | None] = mapped_column(ForeignKey("cards.id"))
     copy_id: Mapped[int | None] = mapped_column(ForeignKey("image_copies.id"))
+    iso_id: Mapped[int | None] = mapped_column(ForeignKey("isos.id"))
+    # What a task erases, as the names of a pool and of a volume for each.
+    volumes: Mapped[list[list[str]] | None] = mapped_column(JSON(none_as_null=True))
     # This is None for a task that needs no node.
     node_id: Mapped[int | None] = mapped_column(ForeignKey("nodes.id"))
     # The profile, for a task that enables or deletes one.

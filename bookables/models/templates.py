@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import JSON, BigInteger, ForeignKey, String, Text, UniqueConstraint
+from sqlalchemy import JSON, BigInteger, ForeignKey, String, Text, UniqueConstraint, false, true
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from bookables.core.web_apps import TINY_GUEST_APP, WebApp
@@ -17,8 +17,35 @@ from bookables.models.storage import StoragePool
 
 class Firmware(StrEnum):
     BIOS = "bios"
-    # UEFI comes with Secure Boot and a TPM.
+    # UEFI comes with a TPM.
     UEFI = "uefi"
+
+
+class DiskBus(StrEnum):
+    VIRTIO = "virtio"
+    SATA = "sata"
+
+
+class NetworkModel(StrEnum):
+    VIRTIO = "virtio"
+    E1000 = "e1000"
+
+
+class VirtualHardware:
+    """The columns for the emulated hardware on which a system was installed."""
+
+    firmware: Mapped[Firmware] = mapped_column(text_enum(Firmware), default=Firmware.BIOS)
+    # This applies only to UEFI.
+    secure_boot: Mapped[bool] = mapped_column(default=True, server_default=true())
+    disk_bus: Mapped[DiskBus] = mapped_column(
+        text_enum(DiskBus), default=DiskBus.VIRTIO, server_default=DiskBus.VIRTIO.value
+    )
+    network_model: Mapped[NetworkModel] = mapped_column(
+        text_enum(NetworkModel), default=NetworkModel.VIRTIO, server_default="virtio"
+    )
+
+
+VIRTUAL_HARDWARE = ("firmware", "secure_boot", "disk_bus", "network_model")
 
 
 class GuestSystem(StrEnum):
@@ -47,7 +74,7 @@ class ImageState(StrEnum):
     DELETED = "deleted"
 
 
-class Template(Base):
+class Template(VirtualHardware, Base):
     """An image, with the settings for the desktops that are made from it."""
 
     __tablename__ = "templates"
@@ -61,8 +88,9 @@ class Template(Base):
     # Whether this is the tiny guest. Any node can build its image, so it has no versions.
     built_in: Mapped[bool] = mapped_column(default=False)
     system: Mapped[GuestSystem] = mapped_column(text_enum(GuestSystem), default=GuestSystem.LINUX)
-    firmware: Mapped[Firmware] = mapped_column(text_enum(Firmware), default=Firmware.BIOS)
     network: Mapped[str | None] = mapped_column(String(255))
+    # Whether its guests are kept apart from the other guests on their network.
+    isolated: Mapped[bool] = mapped_column(default=True, server_default=true())
     memory_mib: Mapped[int]
     vcpus: Mapped[int]
     # The size of the system disk. None means the size of the image.
@@ -135,6 +163,8 @@ class TemplateVersion(Base):
     # The SHA-256 of each block of the image, recorded when it was first copied.
     digests: Mapped[list[str]] = mapped_column(JSON, default=list, deferred=True)
     checksum: Mapped[str | None] = mapped_column(String(64))
+    # Whether the accounts and the identity of the desktop from which it is saved are removed.
+    cleaned: Mapped[bool] = mapped_column(default=False, server_default=false())
     made_by_id: Mapped[int | None] = mapped_column(ForeignKey("users.id"))
     created_at: Mapped[Moment]
 

@@ -20,7 +20,7 @@ def test_an_owner_renames_a_desktop_and_changes_its_options(site):
     status, changed = site.api("u1", "PATCH", "/desktops/d1", **wanted)
 
     assert (status, changed | wanted) == (200, changed)
-    assert site.api("u1", "GET", "/desktops/thesis")[1] == changed
+    assert site.api("u1", "GET", "/desktops/thesis")[1].items() <= changed.items()
     assert admin(site, "PATCH", "/desktops/thesis", cpu_fallback=True)["cpu_fallback"]
 
 

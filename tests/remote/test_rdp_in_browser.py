@@ -200,3 +200,18 @@ def test_the_page_says_what_is_wrong_and_when_access_has_ended(site, chromium):
         page.route("**/rdp", lambda route: route.abort())
         site.apply({"users": [{"username": "deputy", "role": "user"}]})
         see(page, "Your access has ended")
+
+
+@pytest.mark.long
+def test_the_owner_of_a_windows_desktop_is_signed_in_with_no_typing(chromium):
+    with closing(GuestSite()) as site:
+        site.apply(site.document(people=1, system="windows"))
+        site.serve(workers=1)
+        guest = site.start_guest(1)
+        guest.start_display("800x600")
+        rdp_servers.start_typing_pad(guest)
+        login = site.api("u1", "GET", "/desktops/d1/connection")[1]
+        rdp_servers.start_freerdp(guest, login["user"], login["password"])
+        with signed_in(chromium, site, "u1") as page:
+            press(page, "Open", "link")
+            eventually(lambda: colour(page) == ORANGE)

@@ -43,6 +43,7 @@ def fill(site):
     ok("root", "POST", "/group-mappings", directory_group="staff", role="teacher")
     ok("root", "PATCH", "/settings/ldap", bind_dn="cn=search", secret="the directory's password")
     ok("root", "POST", "/templates/2/versions", size=4096)
+    ok("root", "POST", "/isos", name="debian.iso", size=4096)
     ok("root", "POST", "/me/feeds")
     secrets = {
         "feed": ok("u1", "POST", "/me/feeds")["url"].rpartition("/")[2],

@@ -15,7 +15,9 @@ from bookables.services.base.site import get_site
 from bookables.services.bookings import waiting_list
 from bookables.services.bookings.check_ins import release_no_shows
 from bookables.services.classes import readiness
+from bookables.services.desktops import cpu_sessions
 from bookables.services.scheduler import dispatch
+from bookables.services.storage import purging
 from tests.support.sites import PASSWORD, Site, at
 
 
@@ -75,6 +77,8 @@ class InlineSite(Site):
             with self.app.app_context():
                 dispatch.mark_missed()
                 release_no_shows()
+                cpu_sessions.watch()
+                purging.purge_expired()
                 readiness.run_due_checks()
                 waiting_list.serve_waiting_list()
                 claims = dispatch.claim_due()

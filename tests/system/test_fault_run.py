@@ -20,8 +20,9 @@ import pytest
 from hypervisor import local_libvirt, tiny_guest
 from tests.support.daemons import SecondDaemon
 from tests.support.faults import disturbances
+from tests.support.faults.disk_work import DiskWork
 from tests.support.faults.strikes import Strikes
-from tests.support.faults.traps import HOST_CALLS, SIDES, STEPS, Trap
+from tests.support.faults.traps import DISK_CALLS, HOST_CALLS, SIDES, STEPS, VOLUME_CALLS, Trap
 from tests.support.faults.world import GRACE, World, span_of
 from tests.support.live import LiveSite
 
@@ -188,3 +189,25 @@ def test_a_round_starts_and_ends_during_one_persons_flood_and_a_large_dry_run(ru
 
     assert world.states() == {"finished": world.per_round}
     world.check_plan()
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("run", ["postgresql"], indirect=True)
+def test_a_resize_a_restore_a_move_and_a_purge_survive_a_crash_at_each_step(run):
+    world = run.world
+    world.book(0)
+    run.until("Making the desktops", lambda: world.is_built())
+    work = DiskWork(world.site)
+    points = product([*DISK_CALLS, *VOLUME_CALLS], SIDES)
+    faults = cycle(("kill_job", "kill_worker", "cut_off_host"))
+    hand = [Trap(fault, side, step) for (step, side), fault in zip(points, faults, strict=False)]
+    for trap in hand:
+        run.strikes.traps.arm(trap)
+
+    work.begin()
+    run.change_over(0)
+    run.until("The disks", work.is_done)
+
+    work.check()
+    assert set(run.strikes.landed) == set(hand)
+    assert world.has_converged(0)

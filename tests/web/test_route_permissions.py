@@ -91,7 +91,13 @@ ADMIN += ["api_calendars.close_days", "api_calendars.import_*", "api_calendars.r
 ADMIN += ["nodes.*", "api_nodes.*", "api_domains.*", "api_demand.*"]
 OWNER += ["api_desktops.change_desktop", "api_bookings.get_booking_history"]
 OWNER += ["terminal.show", "files.show", "rdp.show"]
-OWNER += ["apps.show"]
+OWNER += ["apps.show", "sizes.edit", "disks.*", "api_isos.set_discs", "api_disks.*_operation*"]
+OWNER += ["api_disks.*_restore_point*", "api_disks.restore_desktop", "api_disks.prepare_download"]
+OWNER += ["deleted.bring_back", "api_disks.bring_back_desktop"]
+ANYONE += ["deleted.index", "api_disks.list_deleted_desktops"]
+TEACHER += ["classes.edit_desktops", "api_classes.change_class_desktops"]
+ADMIN += ["isos.*", "api_isos.*_iso*", "disk_moves.*", "disk_imports.upload"]
+ADMIN += ["deleted.purge", "api_disks.purge_desktop"]
 # Open to all, but they need the provider's word or a feed's secret.
 SINGLE_SIGN_ON = ["auth.go_to_provider", "auth.come_back"]
 BY_SECRET = ["feeds.read"]
@@ -113,7 +119,7 @@ EXPECTED = [
     (BY_SECRET, (404, 404, 404)),
     # Only whoever handed the file in.
     (["roster.preview"], (403, 404, 404)),
-    (["closed_days.preview"], (403, 403, 404)),
+    (["closed_days.preview", "disk_imports.preview"], (403, 403, 404)),
 ]
 SPAN = {"start": at("14:00").isoformat(), "end": at("15:00").isoformat()}
 # Valid bodies, for the routes that read theirs before they check who asks.
@@ -121,6 +127,7 @@ BODIES = {
     "api_devices.*e_pool": {"name": "other"},
     "api_devices.launch_desktop": {"minutes": 5, "card_id": 1},
     "api_devices.set_node_exporter": {"exporter": None},
+    "api_disks.save_restore_point": {"name": "now"},
     "api_guests.add_data_disk": {"gib": 1},
     "api_calendars.close_days": {"name": "Holiday", "first": "2027-05-01"},
     "api_bookings.create_booking": {"desktop": "d1", **SPAN},
@@ -153,7 +160,9 @@ def routes(site):
         known |= {"template_id": 2}
         if "class" in rule.endpoint:
             known["desktop_id"] = 4
-        known |= {"server": "mail"}
+        known |= {"server": "mail", "disk": "system"}
+        if "bring_back" in rule.endpoint or "purge" in rule.endpoint:
+            known["desktop_id"] = 5
         with site.app.test_request_context():
             path = url_for(rule.endpoint, **{name: known.get(name, 1) for name in rule.arguments})
         found += [(rule.endpoint, method, path) for method in rule.methods - {"HEAD", "OPTIONS"}]
@@ -161,7 +170,7 @@ def routes(site):
 
 
 def deletes(endpoint, method, path):
-    return method == "DELETE" or "delete" in endpoint
+    return method == "DELETE" or "delete" in endpoint or "bring_back" in endpoint
 
 
 def expected(endpoint):
@@ -190,6 +199,12 @@ def things(site):
     site.api("root", "PATCH", "/templates/1", apps=[{"name": "App", "port": 1}])
     site.apply({"users": [{"username": "t1", "role": "teacher"}, *students(1, 1)]})
     book_class(site, profile="A40-48Q", last_day="2027-03-02")
+    site.api("root", "POST", "/isos", name="debian.iso", size=4096)
+    site.apply({"desktops": [{"name": "old", "owner": "u1", "profile": "A40-48Q"}]})
+    site.work()
+    site.api("u1", "DELETE", "/desktops/old")
+    site.api("u1", "POST", "/desktops/d1/reset")
+    site.work()
 
 
 def test_anonymous_visitors_reach_only_the_public_routes(site):

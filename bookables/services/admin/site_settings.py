@@ -19,6 +19,7 @@ RANGES = {
     "protected_minutes": (0, 525_600),
     "changeover_minutes": (0, 1440),
     "sample_days": (1, 90),
+    "keep_deleted_days": (0, 3660),
     "host_reserve_mib": (0, 1_048_576),
 }
 

@@ -42,6 +42,8 @@ _ROW_KINDS = {
     Duty.CHECK_CLASSES: "meeting",
     Duty.SEND_DELIVERIES: "delivery",
     Duty.RUN_TASKS: "node",
+    Duty.WATCH_CPU_SESSIONS: "node",
+    Duty.ERASE_DELETED: "desktop",
 }
 _LAST_FAILURES = select(SetAsideRow.row_id, SetAsideRow.last_failed_at).where(
     SetAsideRow.duty == bindparam("duty")

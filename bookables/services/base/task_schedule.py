@@ -27,6 +27,7 @@ POWER_KINDS = (TaskKind.POWER_ON, TaskKind.POWER_OFF, TaskKind.FORCE_OFF)
 # Force off is what helps a hung guest, so it still runs before a later start or shutdown.
 _OVERRIDES = {
     TaskKind.RESIZE_DESKTOP: (),
+    TaskKind.END_CPU_SESSION: (TaskKind.POWER_ON,),
     TaskKind.POWER_ON: (TaskKind.POWER_ON, TaskKind.POWER_OFF),
     TaskKind.POWER_OFF: (TaskKind.POWER_ON, TaskKind.POWER_OFF),
 }
@@ -63,6 +64,12 @@ def pending_tasks_of(booking: Booking, *kinds: TaskKind) -> list[Task]:
     """Returns the booking's pending tasks of these kinds, or of any kind if none is given."""
     existing = (task for task in booking.tasks if task.state is TaskState.PENDING)
     return [task for task in existing if not kinds or task.kind in kinds]
+
+
+def is_starting(desktop: Desktop) -> bool:
+    """Whether a task that starts the desktop is due."""
+    starting = Task.kind.in_((TaskKind.START, TaskKind.POWER_ON)) & (Task.due_at <= clock.now())
+    return bool(pending_tasks(Task.desktop_id == desktop.id, starting))
 
 
 def add_task(booking: Booking, kind: TaskKind) -> Task:
@@ -175,10 +182,12 @@ def skip(tasks: Iterable[Task], why: str) -> None:
         task.revision += 1
 
 
-def request_desktop_action(desktop: Desktop, kind: TaskKind) -> None:
+def request_desktop_action(
+    desktop: Desktop, kind: TaskKind, *, keep_power_actions: bool = False
+) -> None:
     """Schedules an action on the desktop now, in place of the power actions that it overrides."""
     require_writing()
-    if overridden := _OVERRIDES.get(kind, POWER_KINDS):
+    if not keep_power_actions and (overridden := _OVERRIDES.get(kind, POWER_KINDS)):
         replaced = pending_tasks(Task.desktop_id == desktop.id, Task.kind.in_(overridden))
         skip(replaced, "Replaced by a later request.")
         desktop.error = None

@@ -1,7 +1,7 @@
 """Changes a class: its name and teachers, its desktops, and the end of its term."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlalchemy import func, select
 
@@ -20,6 +20,7 @@ from bookables.models.people import Group, User
 from bookables.services.base import events, permissions
 from bookables.services.bookings import transitions, waiting_list
 from bookables.services.bookings.impact import Effect, ImpactKind, effects
+from bookables.services.classes import class_desktops
 from bookables.services.desktops import desktops, resets
 from bookables.services.hardware import catalog
 from bookables.services.people import teaching, users
@@ -39,6 +40,8 @@ class CourseDraft:
     co_teachers: Sequence[str] = ()
     # None means the actor. Only an admin may name another teacher.
     teacher: str | None = None
+    # The size of each desktop's data disk, or 0 for none.
+    data_gib: int = 0
 
 
 def groups(actor: User) -> list[tuple[str, int]]:
@@ -62,7 +65,8 @@ def check_draft(actor: User, draft: CourseDraft, pattern: WeeklyPattern) -> None
     if all(offer.resource.profile != draft.profile for offer in catalog.offers_for(teacher)):
         problems["profile"] = "Choose a GPU that is shared with the teacher."
     raise_if_invalid(problems)
-    course = course_from_draft(actor, draft)
+    course = course_from_draft(actor, replace(draft, data_gib=0))
+    class_desktops.check_sizes(actor, course, {"data_gib": draft.data_gib})
     raise_if_invalid({"profile": templates.gpu_problem(course.template, course.resource)})
 
 
@@ -77,6 +81,7 @@ def course_from_draft(actor: User, draft: CourseDraft) -> Course:
         group=users.find_named(Group, draft.group),
         template=next(t for t in desktops.templates_for(teacher) if t.name == draft.template),
         resource=next(resource for resource in offers if resource.profile == draft.profile),
+        data_gib=draft.data_gib,
         created_at=clock.now(),
     )
 

@@ -22,7 +22,11 @@ MOST_DATES_COMPARED = 20
 
 
 def choose(
-    owners: Sequence[User], template: Template, resource: Resource, spans: Sequence[Span]
+    owners: Sequence[User],
+    template: Template,
+    resource: Resource,
+    spans: Sequence[Span],
+    memory_mib: int,
 ) -> list[Node]:
     """Returns a node for each owner's disk.
 
@@ -43,7 +47,7 @@ def choose(
         locations[node.uri].append(node)
     if len(locations) == 1:
         return [nodes[0] for nodes in locations.values()] * len(owners)
-    demand = Demand(resource.profile, frozenset(), memory_mib=template.memory_mib)
+    demand = Demand(resource.profile, frozenset(), memory_mib=memory_mib)
     rooms = {
         nodes[0]: _rooms(nodes, owners[0], demand, spans[:MOST_DATES_COMPARED])
         for nodes in locations.values()

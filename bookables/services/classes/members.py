@@ -15,7 +15,7 @@ from bookables.models.bookings import Booking
 from bookables.models.courses import Course
 from bookables.models.desktops import Desktop, Power
 from bookables.models.people import User
-from bookables.services.classes import disk_placement
+from bookables.services.classes import class_desktops, disk_placement
 from bookables.services.desktops import desktops
 from bookables.services.people import teaching, users
 from bookables.services.series.series_lookup import UNFINISHED, DateSummary
@@ -124,7 +124,7 @@ def preview_desktops(
                 resource=draft.resource,
                 gpu_count=draft.gpu_count,
                 purpose=draft.purpose,
-                memory_mib=draft.template.memory_mib,
+                memory_mib=draft.memory_mib,
             )
         )
     return unsaved
@@ -150,11 +150,22 @@ def _drafts(
         lacking = teaching.members(course.group, course.teachers)
     else:
         lacking = newcomers(course, only)
-    nodes = disk_placement.choose(lacking, course.template, course.resource, spans)
+    sizes = class_desktops.sizes_of(course)
+    nodes = disk_placement.choose(
+        lacking, course.template, course.resource, spans, sizes["memory_mib"]
+    )
     stem = re.sub(r"\W+", "-", course.name.lower())[:24].strip("-") or "class"
     return [
         desktops.DesktopDraft(
-            f"{stem}-{user.username}"[:58], user, course.resource, course.template, node=node
+            f"{stem}-{user.username}"[:58],
+            user,
+            course.resource,
+            course.template,
+            node=node,
+            memory_mib=sizes["memory_mib"],
+            vcpus=sizes["vcpus"],
+            disk_gib=course.disk_gib or 0,
+            data_gib=course.data_gib,
         )
         for user, node in zip(lacking, nodes, strict=True)
     ]

@@ -11,6 +11,7 @@ from bookables.core.text import number_problem
 from bookables.db import db, fetch_all, writing
 from bookables.errors import Conflict, NotFound, raise_if_invalid
 from bookables.models.desktops import Desktop
+from bookables.models.disks import RestorePoint
 from bookables.models.people import Category, User
 from bookables.services.base import events, permissions
 
@@ -27,11 +28,19 @@ class DesktopUsage:
 
 
 def usage_of(user: User) -> DesktopUsage:
-    """Adds up the user's own desktops. Those that belong to a class do not count."""
+    """Adds up the user's own desktops, with their restore points. A class's do not count."""
     owned = select(Desktop).filter_by(owner_id=user.id, deleted_at=None, course_id=None)
     found = fetch_all(owned.options(joinedload(Desktop.version)))
     memory, disk = sum(d.memory_mib for d in found), sum(d.total_disk_gib for d in found)
+    points = select(RestorePoint).where(RestorePoint.desktop_id.in_([d.id for d in found]))
+    disk += sum(p.size_gib for p in fetch_all(points.options(joinedload(RestorePoint.version))))
     return DesktopUsage(len(found), memory, disk)
+
+
+def has_room(user: User, disk_gib: int) -> bool:
+    """Whether the user may have this much more disk."""
+    limit = user.category.max_disk_gib
+    return limit is None or disk_gib <= 0 or usage_of(user).disk_gib + disk_gib <= limit
 
 
 def most_desktops(category: Category) -> int:
@@ -55,7 +64,8 @@ def check(
         if more > 0 and limit is not None and before + more > limit:
             raise Conflict(
                 f"The limit for {category.name} is {limit} {what} a person. You have {before:g}, "
-                f"and this needs {more:g} more. Delete a desktop, or ask an admin."
+                f"and this needs {more:g} more. Delete a desktop"
+                f"{' or a restore point' * what.endswith('disk')}, or ask an admin."
             )
 
 

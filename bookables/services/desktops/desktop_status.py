@@ -19,6 +19,7 @@ from bookables.core.priorities import RuleTerms, applicable_rule
 from bookables.core.wallclock import LATEST
 from bookables.db import db
 from bookables.models.bookings import Booking, Seat
+from bookables.models.cpu_sessions import CpuSession
 from bookables.models.desktops import Desktop, Power
 from bookables.models.devices import DeviceState, GpuDevice
 from bookables.models.hardware import Resource
@@ -56,6 +57,8 @@ class Status:
     queued: list[Booking] = field(default_factory=list)
     # The desktop's tasks that are due and have not finished.
     steps: list[Task] = field(default_factory=list)
+    # This is set while the desktop runs without a GPU.
+    cpu_session: CpuSession | None = None
 
     @property
     def current(self) -> Booking | None:
@@ -99,10 +102,21 @@ class Status:
             return State.STARTING
         ending = current and current.end_reason and self._has_due_task(TaskKind.STOP)
         if not power.is_off and (
-            ending or self._has_due_task(TaskKind.POWER_OFF, TaskKind.FORCE_OFF)
+            ending
+            or self._has_due_task(TaskKind.POWER_OFF, TaskKind.FORCE_OFF, TaskKind.END_CPU_SESSION)
         ):
             return State.STOPPING
         return State(power.value)
+
+    @property
+    def runs_without_gpu(self) -> bool:
+        return bool(self.cpu_session) and not self.gpus and self.state is not State.STOPPED
+
+    @property
+    def may_start_without_gpu(self) -> bool:
+        """Whether to offer it. The start itself also checks the node and the rule's limit."""
+        allowed = self.desktop.cpu_fallback or bool(self.rule and self.rule.no_gpu_minutes)
+        return allowed and self.current is None and self.state in (State.STOPPED, State.CREATING)
 
     @property
     def needs_restart(self) -> bool:
@@ -123,7 +137,9 @@ class Status:
 
     @property
     def progress(self) -> str | None:
-        """Describes what the desktop's creation or current booking is waiting for."""
+        """Describes the work on its disks, or what its creation or current booking waits for."""
+        if copying := next((step for step in self.steps if step.kind is TaskKind.COPY_DISKS), None):
+            return copying.note or "Copying its disk."
         if self.current is None and self.state is not State.CREATING:
             return None
         return next((step.note for step in self.steps if step.note), None)
@@ -139,6 +155,8 @@ class Status:
 
     @property
     def shutdown_at(self) -> datetime | None:
+        if self.runs_without_gpu and self.cpu_session:
+            return self.cpu_session.shutdown_at
         last = self.last_booking
         return task_schedule.timeline_of(last).shutdown if last and last.is_open else None
 
@@ -196,10 +214,16 @@ def statuses(query: Select[Desktop], until: datetime = LATEST) -> list[Status]:
     for booking in _open_bookings(ids, until):
         bookings[booking.desktop_id].append(booking)
     due = select(Task).where(
-        Task.desktop_id.in_(ids), Task.state == TaskState.PENDING, Task.due_at <= now
+        Task.desktop_id.in_(ids),
+        Task.state == TaskState.PENDING,
+        Task.due_at <= now,
+        # Erasing old volumes is nothing that the owner waits for.
+        Task.kind != TaskKind.ERASE_VOLUMES,
     )
     for task in db.session.scalars(due.order_by(Task.id)):
         steps[task.desktop_id].append(task)
+    without_gpu = select(CpuSession).where(CpuSession.desktop_id.in_(ids))
+    cpu_sessions = {each.desktop_id: each for each in db.session.scalars(without_gpu)}
     return [
         Status(
             desktop=desktop,
@@ -208,6 +232,7 @@ def statuses(query: Select[Desktop], until: datetime = LATEST) -> list[Status]:
             bookings=[b for b in bookings[desktop.id] if b.state in HOLDING],
             queued=[b for b in bookings[desktop.id] if b.state in QUEUED],
             steps=steps[desktop.id],
+            cpu_session=cpu_sessions.get(desktop.id),
         )
         for desktop in desktops
     ]

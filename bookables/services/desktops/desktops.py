@@ -5,6 +5,7 @@ These functions change the database and schedule tasks. The workers then act on 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from uuid import uuid4
 
 from sqlalchemy import bindparam, func, select
@@ -22,13 +23,22 @@ from bookables.models.fleets import Purpose
 from bookables.models.hardware import ForeignDomain, Node, Resource
 from bookables.models.people import User
 from bookables.models.tasks import TaskKind
-from bookables.models.templates import Template, TemplateVersion
+from bookables.models.templates import GuestSystem, Template, TemplateVersion
 from bookables.services.base import events, permissions, task_schedule
+from bookables.services.base.site import get_site
 from bookables.services.bookings import transitions
-from bookables.services.desktops import desktop_limits
+from bookables.services.capacity import desktop_fit
+from bookables.services.desktops import cpu_sessions, desktop_limits
 from bookables.services.hardware import catalog
 from bookables.services.hardware.fleet_access import FleetAccess
-from bookables.services.storage import image_copies, storage_pools, templates
+from bookables.services.storage import (
+    disk_operations,
+    image_copies,
+    purging,
+    storage_pools,
+    templates,
+)
+from bookables.services.storage.storage_pools import DiskLocation
 
 GPU_COUNT = (1, 16)
 _SESSIONS = select(Booking).filter_by(desktop_id=bindparam("id"), state=BookingState.ACTIVE)
@@ -49,6 +59,10 @@ class DesktopDraft:
     purpose: Purpose = Purpose.DESKTOPS
     # The size of a second disk, which a reset does not erase.
     data_gib: int = 0
+    # The size of the system disk, if it is to be larger than the template says.
+    disk_gib: int = 0
+    # If this is given, the system disk is made there, and rests on no image.
+    standalone_in: DiskLocation | None = None
 
 
 def get_named(actor: User, name: str) -> Desktop:
@@ -90,13 +104,23 @@ def create(actor: User | None, draft: DesktopDraft) -> Desktop:
                 "vcpus": number_problem(vcpus, *templates.VCPUS),
                 "gpu_count": number_problem(draft.gpu_count, *GPU_COUNT),
                 "data_gib": number_problem(draft.data_gib, 0, templates.DISK_GIB[1]),
+                "disk_gib": number_problem(draft.disk_gib, 0, templates.DISK_GIB[1]),
             }
         )
         if actor is not None and not actor.is_admin:
             _check_self_service(actor, draft)
         raise_if_invalid({"profile": templates.gpu_problem(draft.template, draft.resource)})
-        version = image_copies.version_for(draft.template)
-        location = image_copies.location_for(version, _choose_node(draft, version))
+        if location := draft.standalone_in:
+            if draft.template.system is GuestSystem.TINY:
+                raise Invalid({"template": "The tiny guest takes no other system."})
+            version, reaching = (
+                None,
+                filter(location.is_reached_from, catalog.all_nodes(cards=False)),
+            )
+            _require_offered(list(reaching), draft.resource)
+        else:
+            version = image_copies.version_for(draft.template)
+            location = image_copies.location_for(version, _choose_node(draft, version))
         desktop = Desktop(
             name=draft.name,
             owner=draft.owner,
@@ -104,6 +128,7 @@ def create(actor: User | None, draft: DesktopDraft) -> Desktop:
             node=location.node,
             pool=location.pool,
             data_gib=draft.data_gib,
+            disk_gib=draft.disk_gib,
             resource=draft.resource,
             gpu_count=draft.gpu_count,
             purpose=draft.purpose,
@@ -178,15 +203,9 @@ def reconfigure(
     if owner is not desktop.owner:
         changes["owner"] = [desktop.owner.username, owner.username]
     if resource is not desktop.resource:
-        _require_offered(storage_pools.nodes_with_disk_access(desktop), resource)
-        if desktop.template:
-            raise_if_invalid({"profile": templates.gpu_problem(desktop.template, resource)})
         changes["profile"] = [desktop.resource.profile, resource.profile]
     if changes.keys() & {"profile", "gpu_count"}:
-        raise_if_invalid({"gpu_count": number_problem(desktop.gpu_count, *GPU_COUNT)})
-        with_disk_access = storage_pools.nodes_with_disk_access(desktop)
-        candidates = [node for node in catalog.seats_by_node(resource) if node in with_disk_access]
-        _nodes_with_enough_gpus(desktop.gpu_count, resource, candidates)
+        check_gpu(desktop, resource)
     booked = [
         key for key in ("owner", "profile", "memory_mib", "gpu_count", "purpose") if key in changes
     ]
@@ -213,14 +232,27 @@ def reconfigure(
     return bool(changes)
 
 
+def check_gpu(desktop: Desktop, resource: Resource) -> None:
+    """Raises `Invalid` unless the resource can be the desktop's usual GPU."""
+    with_disk_access = storage_pools.nodes_with_disk_access(desktop)
+    if resource is not desktop.resource:
+        _require_offered(with_disk_access, resource)
+        if desktop.template:
+            raise_if_invalid({"profile": templates.gpu_problem(desktop.template, resource)})
+    raise_if_invalid({"gpu_count": number_problem(desktop.gpu_count, *GPU_COUNT)})
+    candidates = [node for node in catalog.seats_by_node(resource) if node in with_disk_access]
+    _nodes_with_enough_gpus(desktop.gpu_count, resource, candidates)
+
+
 def power_on(actor: User, desktop_id: int) -> None:
+    """Starts the desktop in its session, or else without a GPU, if that is allowed."""
     with writing():
         desktop = permissions.get_desktop(actor, desktop_id)
         session = session_of(desktop)
         if session and not session.is_open:
             raise Conflict("This desktop's booking is ending.")
-        if session is None and not desktop.cpu_fallback:
-            raise Conflict("This desktop has no GPU just now. Use Start now, or book a time.")
+        if session is None:
+            cpu_sessions.begin(desktop)
         task_schedule.request_desktop_action(desktop, TaskKind.POWER_ON)
         events.log(
             actor,
@@ -246,7 +278,11 @@ def power_off(actor: User, desktop_id: int, *, force: bool = False) -> None:
 
 
 def delete(actor: User, desktop_id: int) -> None:
-    """Deletes the desktop and ends its bookings. An adopted domain stays on its node."""
+    """Deletes the desktop and ends its bookings.
+
+    Its disks are kept for some days, in which it can be brought back. An adopted domain stays on
+    its node.
+    """
     with writing(in_parts=True):
         discard(actor, permissions.get_desktop(actor, desktop_id))
 
@@ -260,8 +296,15 @@ def discard(actor: User, desktop: Desktop) -> None:
                 if booking.is_open:
                     transitions.end(actor, booking, Message("cause.desktop_deleted"))
                 let_others_write()
-        desktop.deleted_at = clock.now()
-        task_schedule.request_desktop_action(desktop, TaskKind.DELETE_DESKTOP)
+        if operation := disk_operations.running(desktop):
+            disk_operations.abandon(operation, "The desktop was deleted.", actor=actor)
+        desktop.deleted_at, desktop.deleted_by_owner = clock.now(), actor.id == desktop.owner_id
+        days = get_site().keep_deleted_days
+        if days and (desktop.has_disk or desktop.data_gib or purging.points_of(desktop)):
+            desktop.kept_until = desktop.deleted_at + timedelta(days=days)
+            task_schedule.request_desktop_action(desktop, TaskKind.UNDEFINE_DESKTOP)
+        else:
+            purging.purge_desktop(desktop)
         events.log(
             actor, Message("desktop_event.deleted", desktop=desktop.name), about=desktop.owner
         )
@@ -296,12 +339,7 @@ def _nodes_with_enough_gpus(count: int, resource: Resource, nodes: list[Node]) -
     if count == 1:
         return nodes
     profile, seats = resource.profile, catalog.seats_by_node(resource)
-    rows = [
-        r for node in nodes for card in node.cards for r in card.profiles if r.profile == profile
-    ]
-    most = min((row.per_desktop for row in rows if row.per_desktop), default=count)
-    if count > most:
-        raise Invalid({"gpu_count": f"The driver allows a desktop only {most} of {profile}."})
+    raise_if_invalid({"gpu_count": desktop_fit.driver_problem(count, profile, nodes)})
     able = [node for node in nodes if node.read_at is None or seats[node] >= count]
     if not able:
         most = max((seats[node] for node in nodes), default=0)

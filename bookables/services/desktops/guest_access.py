@@ -16,7 +16,7 @@ from bookables.models.tasks import TaskKind
 from bookables.models.templates import GuestSystem
 from bookables.services.base import events, permissions, task_schedule
 from bookables.services.desktops import desktop_limits
-from bookables.services.storage import storage_pools, templates
+from bookables.services.storage import disk_operations, host_specs, storage_pools, templates
 from hypervisor.model import GUEST_VNC_PORTS, LINUX_HOOK, WINDOWS_HOOK
 
 RDP_PORT = 3389
@@ -28,7 +28,7 @@ class ConnectionInfo:
 
     address: str | None
     user: str
-    # The password is given only to the owner, and only for Linux, where cloud-init sets it.
+    # The password is given only to the owner, and only where a seed disk sets it.
     password: str | None
     # The path of the script in the guest that is run before a shutdown.
     hook: str
@@ -59,11 +59,15 @@ def rdp_file(address: str, port: int, user: str) -> str:
 
 def connection_info(actor: User, desktop: Desktop) -> ConnectionInfo:
     system = desktop.template.system if desktop.template else None
-    own = actor.id == desktop.owner_id and system is GuestSystem.LINUX
+    user, password = account_name(desktop.owner.username), None
+    if system is GuestSystem.LINUX:
+        password = desktop.guest_password
+    elif system is GuestSystem.WINDOWS and (login := host_specs.login_of(desktop)):
+        user, password = login.user, login.password
     return ConnectionInfo(
         address=None if desktop.power.is_off else desktop.address,
-        user=account_name(desktop.owner.username),
-        password=desktop.guest_password if own else None,
+        user=user,
+        password=password if actor.id == desktop.owner_id else None,
         hook=WINDOWS_HOOK if system is GuestSystem.WINDOWS else LINUX_HOOK,
     )
 
@@ -91,6 +95,7 @@ def add_data_disk(actor: User, desktop_id: int, gib: int) -> None:
         raise_if_invalid({"data_gib": number_problem(gib, *templates.DISK_GIB)})
         if desktop.template is None:
             raise Conflict("An adopted domain gets its disks in libvirt.")
+        disk_operations.require_none(desktop)
         if desktop.data_gib:
             raise Conflict("This desktop has a data disk already.")
         if not actor.is_admin:

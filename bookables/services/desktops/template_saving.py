@@ -3,43 +3,58 @@
 from collections.abc import Mapping
 from typing import Any
 
-from bookables import clock
 from bookables.db import writing
 from bookables.errors import Conflict, Forbidden, Invalid
 from bookables.models.desktops import Desktop, Power
 from bookables.models.people import User
-from bookables.models.tasks import Task, TaskKind
-from bookables.models.templates import ImageOrigin, ImageState, Template, TemplateVersion
-from bookables.services.base import permissions, task_schedule
+from bookables.models.templates import (
+    VIRTUAL_HARDWARE,
+    GuestSystem,
+    ImageOrigin,
+    ImageState,
+    Template,
+    TemplateVersion,
+)
+from bookables.services.base import permissions
 from bookables.services.people.share_lists import ShareNames
-from bookables.services.storage import image_copies, images, templates
+from bookables.services.storage import disk_operations, image_copies, images, templates
 from bookables.services.storage.storage_pools import DiskLocation
 
 
 def save_as_template(
-    actor: User, desktop_id: int, values: Mapping[str, Any], share: ShareNames, note: str = ""
+    actor: User,
+    desktop_id: int,
+    values: Mapping[str, Any],
+    share: ShareNames,
+    note: str = "",
+    clean: bool | None = None,
 ) -> TemplateVersion:
-    """Creates a template from the desktop's disk. Settings not in `values` follow the desktop."""
+    """Creates a template from the desktop's disk. Settings not in `values` follow the desktop.
+
+    Unless `clean` says otherwise, the image is cleaned if its system can be.
+    """
     with writing():
         desktop = get_savable(actor, desktop_id)
         source = desktop.template
         assert source is not None
-        of_template = ("system", "network", "min_vram_gib", "profiles", "apps")
+        of_template = ("system", "network", "isolated", "min_vram_gib", "profiles", "apps")
         inherited = {key: getattr(source, key) for key in of_template}
-        inherited |= {key: getattr(desktop, key) for key in ("firmware", "vcpus", "memory_mib")}
+        inherited |= {
+            key: getattr(desktop, key) for key in (*VIRTUAL_HARDWARE, "vcpus", "memory_mib")
+        }
         template = templates.add(actor, {**inherited, **values}, share)
-        return _save(actor, desktop, template, note)
+        return _save(actor, desktop, template, note, clean)
 
 
 def save_as_version(
-    actor: User, desktop_id: int, template_id: int, note: str = ""
+    actor: User, desktop_id: int, template_id: int, note: str = "", clean: bool | None = None
 ) -> TemplateVersion:
     with writing():
         desktop = get_savable(actor, desktop_id)
         template = templates.get_managed(actor, template_id)
         if not takes_disk_of(template, desktop):
             raise Invalid({"template": "That template has another system or firmware."})
-        return _save(actor, desktop, template, note)
+        return _save(actor, desktop, template, note, clean)
 
 
 def get_savable(actor: User, desktop_id: int) -> Desktop:
@@ -60,13 +75,22 @@ def takes_disk_of(template: Template, desktop: Desktop) -> bool:
     return alike and not template.built_in
 
 
-def _save(actor: User, desktop: Desktop, template: Template, note: str) -> TemplateVersion:
-    starting = Task.kind.in_((TaskKind.START, TaskKind.POWER_ON)) & (Task.due_at <= clock.now())
-    if desktop.power is not Power.STOPPED or task_schedule.pending_tasks(
-        Task.desktop_id == desktop.id, starting
-    ):
-        raise Conflict("Shut the desktop down first, so that its disk is at rest.")
+def can_be_cleaned(desktop: Desktop) -> bool:
+    """Whether the site knows how to remove the accounts and the identity of its system."""
+    system = desktop.template.system if desktop.template else None
+    return system in (GuestSystem.LINUX, GuestSystem.TINY)
+
+
+def _save(
+    actor: User, desktop: Desktop, template: Template, note: str, clean: bool | None
+) -> TemplateVersion:
+    disk_operations.require_at_rest(desktop)
+    if desktop.power is Power.MISSING:
+        raise Conflict(f"The virtual machine of {desktop.name} no longer exists on its node.")
+    if clean and not can_be_cleaned(desktop):
+        raise Invalid({"clean": "Only Linux can be cleaned. Generalise other systems yourself."})
     version = images.new_version(actor, template, ImageOrigin.DESKTOP, desktop.name, note)
+    version.cleaned = can_be_cleaned(desktop) if clean is None else clean
     image_copies.begin(
         image_copies.add(version, DiskLocation.of(desktop), ImageState.PREPARING), desktop
     )

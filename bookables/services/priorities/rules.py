@@ -48,6 +48,8 @@ RANGES = {
     "cooldown": (0, YEAR_MINUTES),
     "idle_minutes": (5, YEAR_MINUTES),
     "no_show_minutes": (1, 24 * 60),
+    "no_gpu_minutes": (5, YEAR_MINUTES),
+    "no_gpu_items": (0, 1_000_000),
     "max_upcoming": (1, 1_000_000),
     "max_gpus": (1, 1_000_000),
     "weekly_hours": (1, 1_000_000),
@@ -68,6 +70,8 @@ class RuleDraft:
     cooldown: int = 0
     idle_minutes: int | None = None
     no_show_minutes: int | None = None
+    no_gpu_minutes: int | None = None
+    no_gpu_items: int = 10
     max_upcoming: int | None = None
     max_gpus: int | None = None
     weekly_hours: int | None = None

@@ -47,6 +47,9 @@ def best_method(desktop: Desktop, *, apps_work: bool) -> ConnectionMethod:
 
     Without a sign of anything better, that is the console, since it shows any guest's screen.
     """
+    # An installer, and a system that has no template yet, are set up on the console.
+    if desktop.is_standalone and any(desktop.disc_ids):
+        return CONSOLE
     methods = methods_of(desktop)
     system = desktop.template.system if desktop.template else None
     apps = {each.app.kind: each for each in reversed(methods) if each.app and apps_work}

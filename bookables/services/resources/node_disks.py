@@ -10,7 +10,9 @@ from sqlalchemy import select
 
 from bookables.db import db, fetch_all, require_writing
 from bookables.models.desktops import Desktop, Power
+from bookables.models.disks import DiskOperation
 from bookables.models.hardware import Node
+from bookables.models.isos import Iso
 from bookables.models.storage import PoolMember
 from bookables.models.tasks import Task, TaskKind
 from bookables.models.templates import ImageCopy
@@ -32,11 +34,16 @@ def other_node_at_same_uri(node: Node) -> Node | None:
 def hand_over(source: Node, target: Node) -> None:
     """Gives the target the source's desktops and image copies, with their pending tasks."""
     require_writing()
-    for desktop in desktops_on(source):
+    kept = select(Desktop).filter_by(node_id=source.id).where(Desktop.kept_until.is_not(None))
+    for desktop in (*desktops_on(source), *fetch_all(kept)):
         desktop.node, desktop.node_id = target, target.id
+    for iso in fetch_all(select(Iso).filter_by(node_id=source.id)):
+        iso.node = target
+    for operation in fetch_all(select(DiskOperation).filter_by(node_id=source.id)):
+        operation.node = target
     for copy in fetch_all(select(ImageCopy).filter_by(node_id=source.id)):
         copy.node = target
-    of_disks = Task.desktop_id.is_not(None) | Task.copy_id.is_not(None)
+    of_disks = Task.desktop_id.is_not(None) | Task.copy_id.is_not(None) | Task.iso_id.is_not(None)
     for task in task_schedule.pending_tasks(
         Task.node_id == source.id, Task.booking_id.is_(None), of_disks
     ):

@@ -17,6 +17,7 @@ from bookables.errors import Conflict
 from bookables.models.desktops import Desktop, Power
 from bookables.models.devices import LIVE_STATES, DeviceState, GpuDevice
 from bookables.models.hardware import Card, ForeignDomain, Node
+from bookables.models.isos import Iso
 from bookables.models.people import User
 from bookables.models.tasks import Task, TaskKind
 from bookables.models.templates import ImageCopy, ImageState
@@ -26,13 +27,14 @@ from bookables.services.changes.site_changes import SiteChange, site_change
 from bookables.services.desktops import desktops, node_moves
 from bookables.services.hardware import catalog
 from bookables.services.resources import node_disks, resources
-from bookables.services.storage import image_copies
+from bookables.services.storage import disk_operations, image_copies, isos
 
 # After this long, the node's address may belong to another computer, so it is never used again.
 CLEANUP_TIME = timedelta(hours=1)
 _CLEANUP_KINDS = (
     *(TaskKind.FORCE_OFF, TaskKind.POWER_OFF, TaskKind.STOP, TaskKind.DETACH, TaskKind.RELEASE),
     *(TaskKind.SWEEP, TaskKind.DELETE_DESKTOP, TaskKind.LEAVE_NODE, TaskKind.DELETE_IMAGE),
+    *(TaskKind.UNDEFINE_DESKTOP, TaskKind.ERASE_VOLUMES, TaskKind.END_CPU_SESSION),
 )
 _CAUSE = Message("cause.node_removed")
 _SKIPPED = "Its node was removed."
@@ -149,8 +151,14 @@ def _note_lost_images(change: SiteChange, node: Node) -> None:
 
 
 def _drop(tasks: Sequence[Task]) -> None:
-    """Skips the tasks, and marks the images that they were making as failed."""
+    """Skips the tasks, and marks the images and copies that they were making as failed."""
     task_schedule.skip(tasks, _SKIPPED)
+    for task in tasks:
+        copying = task.desktop if task.kind is TaskKind.COPY_DISKS else None
+        if copying and (operation := disk_operations.running(copying)):
+            disk_operations.abandon(operation, _SKIPPED, failed=True)
+        if task.kind is TaskKind.COPY_ISO:
+            isos.fail(db.session.get_one(Iso, task.iso_id), _SKIPPED)
     for copy in (task.copy for task in tasks):
         if copy and copy.state is ImageState.PREPARING:
             copy.state, copy.error = ImageState.FAILED, _SKIPPED

@@ -45,12 +45,15 @@ class _TaskRow(NamedTuple):
     desktop_id: int | None
     card_id: int | None
     copy_id: int | None
+    iso_id: int | None
 
     @property
     def sequence_key(self) -> tuple[str, int | None]:
         """Tasks with the same key belong to one sequence, and never run at the same time."""
         if self.copy_id is not None:
             return "image", self.copy_id
+        if self.iso_id is not None:
+            return "iso", self.iso_id
         if self.card_id is not None:
             return "card", self.card_id
         if self.node_id is None:

@@ -21,6 +21,8 @@ from bookables.services.base import events, permissions, task_schedule, wording
 LABELS = {
     TaskKind.PREPARE: "Create vGPU",
     TaskKind.RELEASE: "Remove vGPU",
+    TaskKind.COPY_ISO: "Copy ISO",
+    TaskKind.END_CPU_SESSION: "End run without a GPU",
     TaskKind.INSPECT: "Inspect node",
     TaskKind.MEASURE: "Measure use",
 }

@@ -36,6 +36,11 @@ class GuestSecrets:
         return self._derive("viewer token").hex()
 
     @property
+    def windows_password(self) -> str:
+        """The owner's password. Its start makes it complex enough for Windows' password policy."""
+        return f"Bk-{self._derive('windows password').hex()[:16]}"
+
+    @property
     def ssh_private_key(self) -> bytes:
         """The key with which the site logs in for the terminal and files, in OpenSSH's format."""
         return self._ssh_key.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption())

@@ -3,21 +3,29 @@
 import secrets
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 
 from sqlalchemy import select
 
 from bookables import clock
-from bookables.core.guests import account_name, host_name
+from bookables.core.guests import account_name, host_name, windows_account_name, windows_host_name
 from bookables.db import db, stop_reading
 from bookables.errors import SetupError
 from bookables.models.desktops import Desktop
 from bookables.models.devices import GpuDevice
 from bookables.models.hardware import Card, Node
-from bookables.models.storage import StoragePool
-from bookables.models.templates import Firmware, GuestSystem, ImageCopy, Template
+from bookables.models.templates import (
+    DiskBus,
+    Firmware,
+    GuestSystem,
+    ImageCopy,
+    NetworkModel,
+    Template,
+    TemplateVersion,
+)
 from bookables.services.base.site import get_site
-from bookables.services.storage import image_copies
+from bookables.services.storage import image_copies, isos
 from bookables.services.storage.guest_secrets import secrets_of
 from bookables.services.storage.storage_pools import DiskLocation
 from bookables.settings import current_settings
@@ -26,9 +34,7 @@ from hypervisor.connect import open_host
 from hypervisor.errors import HostError
 from hypervisor.helper_client import NO_HELPER
 from hypervisor.model import (
-    IMAGE_POOL,
     LOCAL_URI,
-    TINY_POOL,
     BaseImage,
     CardInfo,
     DesktopSpec,
@@ -67,32 +73,56 @@ def config_of(node: Node) -> HostConfig:
 
 def spec_of(desktop: Desktop) -> DesktopSpec:
     """Returns what a node needs in order to create the desktop's domain and disks."""
-    template = desktop.template
+    template, location = desktop.template, DiskLocation.of(desktop)
     assert template is not None, "an adopted domain is not ours to make"
-    version, pool = desktop.version, _pool_name(desktop.pool, template)
-    copy = image_copies.copy_at(version, DiskLocation.of(desktop)) if version else None
-    return DesktopSpec(
+    spec = DesktopSpec(
         uuid=desktop.uuid,
         domain_name=f"{DOMAIN_PREFIX}{get_site().key}-{desktop.id}",
         title=desktop.name,
         memory_mib=desktop.memory_mib,
         vcpus=desktop.vcpus,
-        image=image_of(copy) if copy else None,
         network=template.network,
-        image_format=version.format if version else None,
+        isolated=template.isolated,
         tiny_image=template.system is GuestSystem.TINY,
-        pool=pool,
         uefi=desktop.firmware is Firmware.UEFI,
+        secure_boot=desktop.secure_boot,
+        sata=desktop.disk_bus is DiskBus.SATA,
+        e1000=desktop.network_model is NetworkModel.E1000,
         windows=template.system is GuestSystem.WINDOWS,
         disk_gib=desktop.disk_gib,
         data_gib=desktop.data_gib,
-        login=_login_of(desktop) if template.has_login else None,
+        system_serial=desktop.system_serial,
+        data_serial=desktop.data_serial,
+        login=login_of(desktop),
         has_disk=desktop.has_disk,
+        discs=tuple(isos.volume_of(iso) if iso else None for iso in isos.in_drives_of(desktop)),
+        boot_from_disc=desktop.boot_from_disc,
+    )
+    return resting_on(spec, template, desktop.version, location)
+
+
+def resting_on(
+    spec: DesktopSpec, template: Template, version: TemplateVersion | None, location: DiskLocation
+) -> DesktopSpec:
+    """Returns the spec for a system disk that is in this location, and rests on this version."""
+    copy = image_copies.copy_at(version, location) if version else None
+    return replace(
+        spec,
+        image=image_of(copy) if copy else None,
+        image_format=version.format if version else None,
+        standalone=version is None and not template.built_in,
+        pool=location.pool_name(template),
     )
 
 
-def _login_of(desktop: Desktop) -> Login:
-    owner, own = desktop.owner, secrets_of(desktop)
+def login_of(desktop: Desktop) -> Login | None:
+    """Returns the account that the desktop's seed disk sets up, or None if it has no such disk."""
+    template, owner, own = desktop.template, desktop.owner, secrets_of(desktop)
+    if template and template.system is GuestSystem.WINDOWS:
+        names = windows_host_name(desktop.name, desktop.id), windows_account_name(owner.username)
+        return Login(*names, own.windows_password) if own else None
+    if not (template and template.has_login):
+        return None
     access = SiteAccess(own.ssh_public_key, own.app_token, own.viewer_token) if own else None
     return Login(
         hostname=host_name(desktop.name),
@@ -104,11 +134,7 @@ def _login_of(desktop: Desktop) -> Login:
 
 
 def image_of(copy: ImageCopy) -> BaseImage:
-    return BaseImage(_pool_name(copy.pool, copy.version.template), copy.volume)
-
-
-def _pool_name(pool: StoragePool | None, template: Template) -> str:
-    return pool.name if pool else TINY_POOL if template.system is GuestSystem.TINY else IMAGE_POOL
+    return BaseImage(DiskLocation.of(copy).pool_name(copy.version.template), copy.volume)
 
 
 def device_of(device: GpuDevice) -> Device:

@@ -11,7 +11,7 @@ from bookables.models.hardware import Node
 from bookables.models.tasks import Task, TaskKind, TaskState
 from bookables.models.templates import ImageCopy, ImageState, Template, TemplateVersion
 from bookables.services.base.site import get_site
-from bookables.services.storage import storage_pools
+from bookables.services.storage import purging, storage_pools
 from bookables.services.storage.storage_pools import DiskLocation
 from bookables.settings import current_settings
 
@@ -101,16 +101,16 @@ def is_being_saved(desktop: Desktop) -> bool:
 
 
 def desktops_on(version: TemplateVersion) -> int:
-    """Counts the desktops that use the version, including deleted ones that still have a disk."""
-    alive = Desktop.deleted_at.is_(None) | Desktop.id.in_(storage_pools.desktops_awaiting_erasure())
-    query = select(func.count(Desktop.id)).where(Desktop.version_id == version.id, alive)
+    """Counts the desktops that use the version, leaving out deleted ones."""
+    query = select(func.count(Desktop.id)).filter_by(version_id=version.id, deleted_at=None)
     return db.session.scalar(query) or 0
 
 
 def discard(version: TemplateVersion) -> None:
     """Deletes the version and its copies. Raises `Conflict` if a desktop's disk depends on it.
 
-    An adopted volume is left in its pool.
+    The deleted desktops and restore points that rest on it are purged. An adopted volume is left in
+    its pool.
     """
     require_writing()
     if count := desktops_on(version):
@@ -119,6 +119,7 @@ def discard(version: TemplateVersion) -> None:
             f"{users} version {version.number} of {version.template.name}. "
             "Delete them, or reset them to a newer version."
         )
+    purging.purge_resting_on(version)
     version.state, staged = ImageState.DELETED, staged_file(version)
     after_commit(lambda: staged.unlink(missing_ok=True))
     readers = dict(reversed(sources_of(version)))

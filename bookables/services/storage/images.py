@@ -1,15 +1,12 @@
 """Adds a template's versions by upload or from a pool, copies them to nodes, and deletes them."""
 
-import fcntl
-import os
-import shutil
 from typing import IO
 
 from bookables import clock
 from bookables.core import max_lengths
 from bookables.core.messages import Message
-from bookables.core.text import number_problem, text_problem
-from bookables.db import db, require_writing, stop_reading, writing
+from bookables.core.text import text_problem
+from bookables.db import db, require_writing, writing
 from bookables.errors import Conflict, Invalid, NotFound, raise_if_invalid
 from bookables.models.hardware import Node
 from bookables.models.people import User
@@ -22,15 +19,10 @@ from bookables.models.templates import (
 )
 from bookables.services.base import events, permissions
 from bookables.services.hardware import catalog
-from bookables.services.storage import image_copies, storage_pools, templates
+from bookables.services.storage import image_copies, staged_uploads, storage_pools, templates
 from bookables.services.storage.storage_pools import DiskLocation
-from bookables.settings import current_settings
 from hypervisor.errors import BadImage
-from hypervisor.images import HEADER_BYTES, inspect_image
-
-LARGEST_UPLOAD = 2**42
-# An upload must leave this many bytes free, because the database is on the same disk.
-_RESERVED_BYTES = 2**29
+from hypervisor.images import inspect_image
 
 
 def get_version(actor: User, template_id: int, number: int) -> TemplateVersion:
@@ -100,15 +92,7 @@ def begin_upload(
     permissions.require_admin(actor)
     with writing():
         template = templates.get_managed(actor, template_id)
-        raise_if_invalid({"file_name": text_problem(name, max_lengths.EXTERNAL_NAME)})
-        raise_if_invalid(
-            {"size": number_problem(size, 1, LARGEST_UPLOAD) if size else "The file is empty."}
-        )
-        if size > (room := shutil.disk_usage(current_settings().home).free - _RESERVED_BYTES):
-            raise Conflict(
-                f"The server has room for an upload of {max(room, 0) >> 20:,} MiB. "
-                "Copy the file into a storage pool and adopt it instead."
-            )
+        staged_uploads.check_announced(name, size)
         location = find_location(node, pool)
         version = new_version(actor, template, ImageOrigin.UPLOAD, name, note)
         version.state, version.size = ImageState.UPLOADING, size
@@ -120,8 +104,7 @@ def received(version: TemplateVersion) -> int:
     """Returns how many bytes of the version's upload the server has."""
     if version.state is not ImageState.UPLOADING:
         return version.size or 0
-    path = image_copies.staged_file(version)
-    return path.stat().st_size if path.exists() else 0
+    return staged_uploads.received(image_copies.staged_file(version))
 
 
 def receive(
@@ -139,30 +122,12 @@ def receive(
             return version
         raise Conflict("This upload is over.")
     path, size = image_copies.staged_file(version), version.size or 0
-    stop_reading()
-    path.parent.mkdir(exist_ok=True)
-    path.touch()
-    with path.open("r+b") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
+    with staged_uploads.locked(path) as file:
         if version.state is not ImageState.UPLOADING:
             raise Conflict("This upload is over.")
-        stop_reading()
-        have = path.stat().st_size
-        if not 0 <= offset <= have:
-            raise Conflict(f"The server has {have} bytes of this upload. Go on from there.")
-        end = _append(file, offset, size, body)
-        # `stalled_uploads` compares this time with the site's clock.
-        os.utime(path, (now := clock.now().timestamp(), now))
-        file.seek(0)
+        header, is_whole = staged_uploads.append(file, offset, size, body)
         try:
-            # The header is checked as soon as it has arrived, so that a wrong file is refused
-            # before the rest of it is sent.
-            whole_header = end >= min(size, HEADER_BYTES)
-            facts = (
-                inspect_image(file.read(HEADER_BYTES), size, must_boot=True)
-                if whole_header
-                else None
-            )
+            facts = inspect_image(header, size, must_boot=True) if header else None
         except BadImage as error:
             with writing():
                 events.log(
@@ -176,7 +141,7 @@ def receive(
                     db.session.delete(row)
                 path.unlink(missing_ok=True)
             raise Invalid({"file": str(error)}) from None
-        if facts and end == size:
+        if facts and is_whole:
             with writing():
                 if version.state is ImageState.UPLOADING:
                     version.state, version.format = ImageState.PREPARING, facts.format
@@ -261,18 +226,3 @@ def new_version(
     # An admin can save anyone's desktop into a template, so only the owner's own act is about them.
     events.log(actor, added, about=actor if actor is template.owner else None)
     return version
-
-
-def _append(file: IO[bytes], offset: int, size: int, body: IO[bytes]) -> int:
-    """Writes the body at `offset`, in place of anything after it, and returns the new length."""
-    try:
-        file.truncate(file.seek(offset))
-        while data := body.read(2**20):
-            if file.tell() + len(data) > size:
-                file.truncate(offset)
-                raise Invalid({"file": f"That is more than the {size:,} bytes announced."})
-            file.write(data)
-        file.flush()
-    except OSError as error:
-        raise Conflict(f"The server cannot store the upload: {error.strerror}.") from error
-    return file.tell()

@@ -1,6 +1,6 @@
 """Notices uploads of images whose sender has gone, and deletes them in the end."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 from sqlalchemy import select
 
@@ -9,7 +9,7 @@ from bookables.core.messages import Message
 from bookables.db import fetch_all, writing
 from bookables.models.templates import ImageState, TemplateVersion
 from bookables.services.base import events
-from bookables.services.storage import image_copies
+from bookables.services.storage import image_copies, isos, staged_uploads
 
 STALLED_AFTER = timedelta(minutes=2)
 # A program can resume its upload for this long.
@@ -20,11 +20,7 @@ def stalled_since(version: TemplateVersion) -> datetime | None:
     """Returns when the last bytes arrived, if the version's upload has stopped making progress."""
     if version.state is not ImageState.UPLOADING:
         return None
-    try:
-        written = datetime.fromtimestamp(image_copies.staged_file(version).stat().st_mtime, UTC)
-    except FileNotFoundError:
-        written = version.created_at
-    last = max(written, version.created_at)
+    last = staged_uploads.last_progress(image_copies.staged_file(version), version.created_at)
     return last if clock.now() - last >= STALLED_AFTER else None
 
 
@@ -37,6 +33,7 @@ def delete_abandoned() -> None:
                 image_copies.discard(version)
                 values = {"number": version.number, "template": version.template.name}
                 events.log(None, Message("storage_event.upload_abandoned", **values))
+    isos.delete_stalled_since(clock.now() - DELETED_AFTER)
 
 
 def _is_abandoned(version: TemplateVersion) -> bool:

@@ -14,13 +14,16 @@ from bookables.core.text import text_problem
 from bookables.db import db, fetch_all, fetch_rows, require_writing, writing
 from bookables.errors import Conflict, Invalid, NotFound, raise_if_invalid
 from bookables.models.desktops import Desktop
+from bookables.models.disks import DiskOperation, OperationState
 from bookables.models.hardware import Node
+from bookables.models.isos import Iso
 from bookables.models.people import User
 from bookables.models.storage import PoolMember, StoragePool
 from bookables.models.tasks import Task, TaskKind, TaskState
-from bookables.models.templates import ImageCopy, ImageState
+from bookables.models.templates import GuestSystem, ImageCopy, ImageState, Template
 from bookables.services.base import events, permissions, task_schedule
 from bookables.services.hardware import catalog
+from hypervisor.model import IMAGE_POOL, TINY_POOL
 
 _LARGE_COLUMNS = (Node.simulated_cards, Node.wanted_profiles, Node.card_choices, Node.first_report)
 _NODES = select(Node).options(*map(defer, _LARGE_COLUMNS)).order_by(Node.id)
@@ -39,7 +42,7 @@ class DiskLocation:
     pool: StoragePool | None
 
     @classmethod
-    def of(cls, item: Desktop | ImageCopy) -> "DiskLocation":
+    def of(cls, item: Desktop | ImageCopy | Iso | DiskOperation) -> "DiskLocation":
         return cls(item.node, item.pool)
 
     @property
@@ -52,6 +55,16 @@ class DiskLocation:
             return f"{self.node.name} (local)"
         where = "(shared)" if self.pool.shared else f"on {self.node.name} (local)"
         return f"{self.pool.name} {where}"
+
+    def pool_name(self, template: Template | None = None) -> str:
+        """The pool's name for `hypervisor`. The site keeps the tiny guest in a pool of its own."""
+        if self.pool:
+            return self.pool.name
+        return TINY_POOL if template and template.system is GuestSystem.TINY else IMAGE_POOL
+
+    def is_reached_from(self, node: Node) -> bool:
+        sharing = self.pool.members if self.pool and self.pool.shared else []
+        return node.uri in {self.node.uri, *(m.node.uri for m in sharing if m.error is None)}
 
     def same_as(self, other: "DiskLocation") -> bool:
         """Whether both locations hold the same volumes."""
@@ -190,7 +203,10 @@ def remove_pool(actor: User, pool_id: int) -> None:
     with writing():
         pool = get_pool(actor, pool_id)
         if _contents(pool):
-            raise Conflict("Desktops or templates have their disks in this pool.")
+            raise Conflict(
+                "Desktops or templates have their disks in this pool. That counts ISOs, and "
+                "deleted desktops that have not been purged."
+            )
         db.session.delete(pool)
         events.log(actor, Message("storage_event.pool_removed", pool=pool.name))
 
@@ -224,7 +240,8 @@ def schedule_now(task: Task) -> None:
 def desktops_awaiting_erasure() -> Sequence[int]:
     """Returns the ids of deleted desktops whose disks have not been erased yet."""
     erasing = (Task.kind == TaskKind.DELETE_DESKTOP) & (Task.state == TaskState.PENDING)
-    return [key for key in fetch_all(select(Task.desktop_id).where(erasing)) if key]
+    kept = fetch_all(select(Desktop.id).where(Desktop.kept_until.is_not(None)))
+    return [*kept, *(key for key in fetch_all(select(Task.desktop_id).where(erasing)) if key)]
 
 
 def name_problem(name: str) -> str | None:
@@ -234,8 +251,8 @@ def name_problem(name: str) -> str | None:
     )
 
 
-def _contents(pool: StoragePool) -> list[Desktop | ImageCopy]:
-    """Returns the desktops and image copies that have a volume in the pool."""
+def _contents(pool: StoragePool) -> list[Desktop | ImageCopy | Iso | DiskOperation]:
+    """Returns everything that has a volume in the pool."""
     alive = Desktop.deleted_at.is_(None) | Desktop.id.in_(desktops_awaiting_erasure())
     erasing = select(Task.copy_id).filter_by(kind=TaskKind.DELETE_IMAGE, state=TaskState.PENDING)
     gone = (ImageState.DELETED, ImageState.FAILED)
@@ -243,6 +260,8 @@ def _contents(pool: StoragePool) -> list[Desktop | ImageCopy]:
     return [
         *fetch_all(select(Desktop).where(Desktop.pool_id == pool.id, alive)),
         *fetch_all(select(ImageCopy).where(ImageCopy.pool_id == pool.id, there)),
+        *fetch_all(select(Iso).where(Iso.pool_id == pool.id, Iso.state.not_in(gone))),
+        *fetch_all(select(DiskOperation).filter_by(pool_id=pool.id, state=OperationState.RUNNING)),
     ]
 
 

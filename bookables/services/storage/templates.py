@@ -20,12 +20,12 @@ from bookables.models.desktops import Desktop
 from bookables.models.hardware import CardProfile, Resource
 from bookables.models.people import User
 from bookables.models.shares import ShareList
-from bookables.models.templates import Firmware, GuestSystem, ImageState, Template
+from bookables.models.templates import VIRTUAL_HARDWARE, Firmware, GuestSystem, ImageState, Template
 from bookables.services.base import events, permissions
 from bookables.services.hardware import catalog
 from bookables.services.people import share_lists
 from bookables.services.people.share_lists import ShareNames
-from bookables.services.storage import image_copies, storage_pools
+from bookables.services.storage import image_copies, purging, storage_pools
 
 MEMORY_MIB = (128, 4 * 1024 * 1024)
 VCPUS = (1, 256)
@@ -37,7 +37,10 @@ _RANGES = {
     "min_vram_gib": (1, 1024),
 }
 # These settings decide what a desktop uses of its node, so only admins may set them.
-HARDWARE_SETTINGS = ("system", "firmware", "vcpus", "memory_mib", "disk_gib", "network")
+HARDWARE_SETTINGS = (
+    *("system", *VIRTUAL_HARDWARE),
+    *("vcpus", "memory_mib", "disk_gib", "network", "isolated"),
+)
 SETTINGS = ("name", "description", "min_vram_gib", "profiles", "apps", *HARDWARE_SETTINGS)
 DEFAULTS = {"memory_mib": 4096, "vcpus": 2, "system": GuestSystem.LINUX, "firmware": Firmware.BIOS}
 
@@ -156,11 +159,11 @@ def update(
     tiny = template.system is GuestSystem.TINY
     if "system" in changed and (tiny or changed["system"] is GuestSystem.TINY):
         raise Invalid({"system": "The tiny guest and other systems boot in different ways."})
-    if tiny and "firmware" in changed:
-        raise Invalid({"firmware": "The tiny guest boots without firmware."})
+    if tiny and (fixed := [key for key in VIRTUAL_HARDWARE if key in changed]):
+        raise Invalid({fixed[0]: "The tiny guest boots without firmware, on virtio devices."})
     changes = events.assign(template, changed)
-    if tiny and "network" in changes:
-        # A tiny guest that has no network gets one with its seed disk, at its next start.
+    if "isolated" in changes or (tiny and "network" in changes):
+        # These two also apply to existing desktops, from their next start.
         for desktop in fetch_all(select(Desktop).filter_by(template=template, deleted_at=None)):
             desktop.seed_outdated = True
     if "apps" in changes:
@@ -189,6 +192,11 @@ def delete(actor: User, template_id: int) -> None:
             raise Conflict(f"The class {course.name} uses this template.")
         for version in template.versions:
             image_copies.discard(version)
+        if desktop := db.session.scalar(
+            select(Desktop).filter_by(template=template, deleted_at=None)
+        ):
+            raise Conflict(f"The desktop {desktop.name} has this template's settings.")
+        purging.purge_resting_on(template)
         template.deleted_at = clock.now()
         events.log(
             actor,

@@ -12,6 +12,7 @@ from bookables.services.changes.site_changes import (
     SiteChange,
     site_change,
 )
+from bookables.services.desktops.desktop_sizes import Outcome
 from bookables.web.base.forms import flashing_errors
 from bookables.web.base.security import actor
 
@@ -55,6 +56,17 @@ def run_after_review(
             save_after_review(save, question, button, always=always)
             flash(done, "success")
     return redirect(back, 303)
+
+
+def change_after_review(change: Callable[[bool], Outcome], question: str) -> None:
+    """Makes a change to desktops, after confirmation if it affects bookings or has notes.
+
+    The argument of `change` says whether it is a dry run.
+    """
+    outcome = change(True)
+    if outcome.effects or outcome.notes:
+        require_confirmation(SiteChange(outcome.effects, notes=outcome.notes), question, "Save")
+    change(False)
 
 
 def require_confirmation(preview: SiteChange, question: str, button: str) -> None:

@@ -6,7 +6,14 @@ from marshmallow import fields, validate
 from bookables.core import max_lengths
 from bookables.db import fetch_all
 from bookables.models.courses import Course, Series
-from bookables.services.classes import class_changes, live, members, new_class, readiness
+from bookables.services.classes import (
+    class_changes,
+    class_desktops,
+    live,
+    members,
+    new_class,
+    readiness,
+)
 from bookables.services.people import teaching
 from bookables.services.series import series_lookup
 from bookables.services.series.new_series import SeriesResult
@@ -50,6 +57,9 @@ class Class(Schema):
     group = fields.String(attribute="group.name")
     template = fields.String(attribute="template.name")
     profile = fields.String(attribute="resource.profile")
+    sizes = fields.Function(
+        class_desktops.sizes_of, metadata={"type": "object", "description": "Of each desktop."}
+    )
     ended_at = Time(allow_none=True)
 
 
@@ -64,6 +74,16 @@ class NewClass(ClassChange, NewSeries):
     group = text(max_lengths.NAME, required=True)
     template = text(max_lengths.NAME, required=True)
     profile = text(max_lengths.PROFILE, required=True)
+    data_gib = number()
+
+
+class ClassDesktopsChange(Schema):
+    template = text(max_lengths.NAME)
+    profile = text(max_lengths.PROFILE)
+    memory_mib = number()
+    vcpus = number()
+    disk_gib = number()
+    data_gib = number()
 
 
 class ClassPerson(Schema):
@@ -110,7 +130,7 @@ class Extension(Schema):
 @blueprint.output(SeriesOutcome, 201)
 def create_class(json_data: Json, query_data: Json) -> tuple[SeriesResult, int]:
     """Make a class with its desktops, and book the dates that fit. Times are in your zone."""
-    keys = ("name", "group", "template", "profile", "co_teachers", "teacher")
+    keys = ("name", "group", "template", "profile", "co_teachers", "teacher", "data_gib")
     draft = class_changes.CourseDraft(**{key: json_data[key] for key in keys if key in json_data})
     consent = consent_of(json_data, query_data)
     return created(new_class.create(actor(), draft, pattern_of(json_data), consent))
@@ -137,6 +157,15 @@ def get_class(course_id: int) -> Course:
 def change_class(course_id: int, json_data: Json) -> Course:
     """Rename a class, hand it over, or set its co-teachers"""
     return class_changes.change(actor(), course_id, **json_data)
+
+
+@blueprint.patch("/classes/<id:course_id>/desktops")
+@blueprint.input(ClassDesktopsChange)
+@blueprint.input(DryRun, location="query")
+@blueprint.output(Effects)
+def change_class_desktops(course_id: int, json_data: Json, query_data: Json) -> Json:
+    """Change the GPU, size or template of all its desktops. Another template resets them."""
+    return vars(class_desktops.change(actor(), course_id, json_data, **query_data))
 
 
 @blueprint.delete("/classes/<id:course_id>")

@@ -3,7 +3,8 @@
 from wtforms import SelectField
 
 from bookables.services.classes.class_changes import CourseDraft
-from bookables.web.base.forms import REQUIRED, Form, TextField
+from bookables.web.base.forms import REQUIRED, Form, TextField, optional_number
+from bookables.web.desktops.forms import SizeForm
 from bookables.web.series.forms import PatternForm
 
 
@@ -22,8 +23,19 @@ class NewClassForm(NamesForm, PatternForm):
     group = SelectField("Group", [REQUIRED], description="Each member gets a desktop.")
     template = SelectField("Template", [REQUIRED])
     profile = SelectField("GPU", [REQUIRED])
+    data_gib = optional_number(
+        "Data disk", "Optional. Work that is kept on it survives resets and new template versions."
+    )
 
     def draft(self) -> CourseDraft:
         chosen = (self.group.data, self.template.data, self.profile.data)
         teacher = self.teacher.data or None
-        return CourseDraft(self.name.data or "", *chosen, self.co_teacher_names(), teacher)
+        return CourseDraft(
+            self.name.data or "", *chosen, self.co_teacher_names(), teacher, self.data_gib.data or 0
+        )
+
+
+class ClassDesktopsForm(SizeForm):
+    template = SelectField(
+        "Template", description="Choosing another resets every desktop to it. Data disks stay."
+    )

@@ -1,11 +1,16 @@
-"""The forms for creating and adopting a desktop, and for its options."""
+"""The forms for creating and adopting a desktop, and for its options, size and discs."""
+
+from collections.abc import Iterable
+from typing import Any
 
 from wtforms import BooleanField, RadioField, SelectChoice, SelectField
 from wtforms.validators import Optional
 
 from bookables.errors import Invalid
 from bookables.models.fleets import Purpose
+from bookables.models.isos import Iso
 from bookables.models.people import User
+from bookables.models.templates import ImageState
 from bookables.services.people import users
 from bookables.web.base.forms import REQUIRED, Form, NumberField, TextField, optional_number
 
@@ -49,10 +54,57 @@ class OptionsForm(Form):
         description="Otherwise the GPU is attached, and you power the desktop on yourself.",
     )
     cpu_fallback = BooleanField(
-        "May run without a GPU", description="Then it can be powered on with no booking."
+        "May run without a GPU", description="With no time limit, whatever its owner's rule says."
     )
     guest_vnc_port = optional_number(
         "Port of the guest's VNC server",
         "Such as 5900. The console then shows that server's screen, which the GPU can draw. Empty "
         "shows the emulated display.",
     )
+
+
+class SizeForm(Form):
+    """A desktop's usual GPU and its size. A class's form has the same fields."""
+
+    profile = RadioField("GPU")
+    memory_mib = NumberField("Memory", description="It is booked together with the GPU.")
+    vcpus = NumberField("vCPUs")
+    disk_gib = NumberField("System disk", description="A disk can only grow.")
+    data_gib = NumberField("Data disk", description="A reset leaves it alone. 0 means none.")
+
+    def values(self) -> dict[str, Any]:
+        return {name: value for name, value in self.data.items() if name != "csrf_token"}
+
+
+class RestorePointForm(Form):
+    name = TextField("Name", [REQUIRED])
+
+
+class DiscsForm(Form):
+    needs_first_disc = False
+
+    first_disc = SelectField("First drive", coerce=int)
+    second_disc = SelectField("Second drive", coerce=int)
+    boot_from_disc = BooleanField(
+        "Boot from the discs first",
+        description="Otherwise they boot only if the disk cannot. This counts from its next start.",
+    )
+
+    def offer(self, isos: Iterable[Iso]) -> None:
+        ready = [SelectChoice(str(i.id), i.name) for i in isos if i.state is ImageState.READY]
+        or_empty = [SelectChoice("0", "Empty"), *ready]
+        self.first_disc.choices = ready if self.needs_first_disc else or_empty
+        self.second_disc.choices = or_empty
+
+    def disc_ids(self) -> list[int | None]:
+        return [self.first_disc.data or None, self.second_disc.data or None]
+
+
+class InstallForm(DiscsForm):
+    needs_first_disc = True
+
+    name = TextField("Name of the desktop", [REQUIRED])
+    first_disc = SelectField("Installer", coerce=int)
+    second_disc = SelectField("Drivers", coerce=int, description="Such as virtio-win.iso.")
+    disk_gib = NumberField("Disk")
+    profile = SelectField("GPU", description="For when you book it, to install the GPU's driver.")

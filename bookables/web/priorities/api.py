@@ -43,6 +43,8 @@ class RuleChange(Schema):
     cooldown = number()
     idle_minutes = number(allow_none=True)
     no_show_minutes = number(allow_none=True)
+    no_gpu_minutes = number(allow_none=True)
+    no_gpu_items = number()
     max_upcoming = number(allow_none=True)
     max_gpus = number(allow_none=True)
     weekly_hours = number(allow_none=True)
@@ -75,6 +77,7 @@ class Terms(Schema):
     max_time = fields.Integer()
     max_items = fields.Integer()
     start_now = fields.Boolean()
+    no_gpu_minutes = fields.Integer(allow_none=True)
     days_ahead = fields.Integer(attribute="quota.days_ahead", allow_none=True)
 
 

@@ -3,6 +3,7 @@
 from dataclasses import fields
 
 from wtforms import BooleanField
+from wtforms.validators import Optional
 
 from bookables.services.priorities.rules import RuleDraft
 from bookables.web.base.forms import REQUIRED, Form, NumberField, TextField, optional_number
@@ -44,6 +45,12 @@ class RuleForm(Form):
         "Release no-shows after",
         "A seat that nobody has claimed by then goes to the waiting list. Empty means never.",
     )
+    no_gpu_minutes = optional_number(
+        "Longest run", "Enough to fetch files between bookings. Empty allows no such start."
+    )
+    no_gpu_items = NumberField(
+        "At once", [Optional()], description="For all of its people together."
+    )
     max_upcoming = optional_number("Upcoming bookings", "The most that have not yet started.")
     max_gpus = optional_number("GPUs at once", "The most that one person holds at one instant.")
     weekly_hours = optional_number("GPU hours a week", "Weeks start on Monday, in the site's zone.")
@@ -51,4 +58,7 @@ class RuleForm(Form):
     share = ShareField("Shared with")
 
     def draft(self) -> RuleDraft:
-        return RuleDraft(**{field.name: self[field.name].data for field in fields(RuleDraft)})
+        values = {field.name: self[field.name].data for field in fields(RuleDraft)}
+        if values["no_gpu_items"] is None:
+            del values["no_gpu_items"]
+        return RuleDraft(**values)

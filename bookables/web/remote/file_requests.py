@@ -1,7 +1,7 @@
 """What the routes that move files share: their guard, their errors, and streaming both ways."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from typing import Any
 from urllib.parse import parse_qsl, quote
@@ -123,6 +123,7 @@ async def send_attachment(
     name: bytes,
     write: Callable[[archives.Send], Awaitable[None]],
     size: int | None = None,
+    more_headers: Mapping[str, str] | None = None,
 ) -> None:
     """Answers with what `write` sends. It waits for a slow reader, and stops when that has gone."""
     send: Send = request.scope["send"]
@@ -132,12 +133,14 @@ async def send_attachment(
         # Otherwise nginx would copy the whole download to its disk for a slow reader.
         "x-accel-buffering": "no",
     } | ({} if size is None else {"content-length": str(size)})
+    headers |= more_headers or {}
+    status = 206 if "content-range" in headers else 200
     raw = [(header.encode(), value.encode()) for header, value in headers.items()]
 
     async def send_part(data: bytes) -> None:
         await send({"type": "http.response.body", "body": data, "more_body": True})
 
-    await send({"type": "http.response.start", "status": 200, "headers": raw})
+    await send({"type": "http.response.start", "status": status, "headers": raw})
     if request.method != "HEAD":
         async with _while_connected(request):
             await write(send_part)

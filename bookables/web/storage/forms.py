@@ -1,13 +1,24 @@
 """The forms for templates and their versions."""
 
+import json
+from collections.abc import Sequence
 from typing import Any
 
 import wtforms
-from wtforms import FieldList, FormField, SelectChoice, SelectField, SelectMultipleField
+from wtforms import (
+    BooleanField,
+    FieldList,
+    FormField,
+    SelectChoice,
+    SelectField,
+    SelectMultipleField,
+)
 
 from bookables.core.web_apps import MOST_APPS, AppKind
-from bookables.models.templates import Firmware, GuestSystem
+from bookables.models.storage import StoragePool
+from bookables.models.templates import DiskBus, Firmware, GuestSystem, NetworkModel
 from bookables.services.storage import templates
+from bookables.services.storage.storage_pools import DiskLocation
 from bookables.web.base.forms import REQUIRED, Form, NumberField, TextField, optional_number
 from bookables.web.people.share_picker import ShareField
 
@@ -17,13 +28,38 @@ SYSTEMS = {
     GuestSystem.OTHER: "Other",
     GuestSystem.TINY: "Tiny guest",
 }
-FIRMWARES = {Firmware.BIOS: "BIOS", Firmware.UEFI: "UEFI, with Secure Boot and a TPM"}
+FIRMWARES = {Firmware.BIOS: "BIOS", Firmware.UEFI: "UEFI, with a TPM"}
+DISK_BUSES = {DiskBus.VIRTIO: "VirtIO", DiskBus.SATA: "SATA"}
+NETWORK_MODELS = {NetworkModel.VIRTIO: "VirtIO", NetworkModel.E1000: "Intel e1000"}
 APP_KINDS = {
     AppKind.WEB: "Has its own sign-in",
     AppKind.BASIC: "HTTP Basic",
     AppKind.JUPYTER: "Jupyter",
     AppKind.SELKIES: "Selkies desktop",
 }
+
+
+def volume_choices(pools: Sequence[StoragePool]) -> list[SelectChoice]:
+    """Lists the volumes that can be adopted. Each value is a node, a pool and a volume, as JSON."""
+    return [
+        SelectChoice(
+            json.dumps([member.node.name, pool.name, volume]),
+            f"{volume}, in {DiskLocation(member.node, pool).label}",
+        )
+        for pool in pools
+        for member in [m for m in pool.members if not m.error][: 1 if pool.shared else None]
+        for volume in member.volumes
+    ]
+
+
+def place_value(location: DiskLocation) -> str:
+    """Returns a location as the value of a form's field. A pool's name has no slash."""
+    return f"{location.pool.name if location.pool else ''}/{location.node.name}"
+
+
+def node_and_pool(place: str) -> tuple[str, str]:
+    pool, _, node = place.partition("/")
+    return node, pool
 
 
 def _note() -> TextField:
@@ -42,13 +78,36 @@ class TemplateForm(Form):
     name = TextField("Name", [REQUIRED])
     description = TextField("Description", description="Shown to people who choose a template.")
     system = SelectField(
-        "System", coerce=GuestSystem, description="Linux gets a host name, a user and SSH keys."
+        "System",
+        coerce=GuestSystem,
+        description="Linux and Windows get a host name and the owner's account.",
     )
     firmware = SelectField(
         "Firmware",
         coerce=Firmware,
         choices=[SelectChoice(*choice) for choice in FIRMWARES.items()],
         description="As the image was installed. Windows 11 needs UEFI.",
+    )
+    secure_boot = BooleanField("Secure Boot", default=True, description="Only with UEFI.")
+    disk_bus = SelectField(
+        "Disk controller",
+        coerce=DiskBus,
+        choices=[SelectChoice(*choice) for choice in DISK_BUSES.items()],
+        default=DiskBus.VIRTIO,
+        description="SATA is slower, but needs no driver.",
+    )
+    network_model = SelectField(
+        "Network adapter",
+        coerce=NetworkModel,
+        choices=[SelectChoice(*choice) for choice in NETWORK_MODELS.items()],
+        default=NetworkModel.VIRTIO,
+        description="The e1000 is slower, but needs no driver.",
+    )
+    isolated = BooleanField(
+        "Keep its guests apart",
+        default=True,
+        description="They cannot reach other guests on their network, or be reached by them. This "
+        "also applies to existing desktops, from their next start.",
     )
     vcpus = NumberField("vCPUs")
     memory_mib = NumberField("Memory")
@@ -80,3 +139,4 @@ class SaveForm(Form):
     description = TextField("Description")
     note = _note()
     share = ShareField("Shared with")
+    as_it_is = BooleanField("Save it as it is")

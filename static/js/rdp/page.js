@@ -164,7 +164,8 @@ async function stayConnected() {
 
 form.addEventListener("submit", () => {
   account = Object.fromEntries(new FormData(form));
-  localStorage.setItem(userKey, account.user);
+  if (account.password === form.dataset.password) localStorage.removeItem(userKey);
+  else localStorage.setItem(userKey, account.user);
   form.elements.user.defaultValue = account.user;
   form.reset();
   stayConnected();
@@ -211,5 +212,13 @@ document.addEventListener("click", (event) => {
   action();
 });
 
-form.elements.user.defaultValue = localStorage.getItem(userKey) ?? form.elements.user.defaultValue;
-form.elements.password.focus();
+// The site knows the password that it gave the owner. Someone who has had to type another is asked
+// from then on, since each failed try counts toward locking the account.
+const typedUser = localStorage.getItem(userKey);
+if (form.dataset.password && typedUser === null) {
+  account = { user: form.elements.user.value, password: form.dataset.password };
+  stayConnected();
+} else {
+  form.elements.user.defaultValue = typedUser ?? form.elements.user.defaultValue;
+  form.elements.password.focus();
+}

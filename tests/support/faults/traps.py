@@ -22,6 +22,9 @@ HOST_CALLS = {
     "release": "remove_device",
 }
 STEPS = ("prepare", "attach", "start", "warn", "stop", "detach", "release")
+# What a resize, a restore or a move, and a purge ask of a simulated host.
+DISK_CALLS = {"resize": "resize_desktop", "purge": "delete_desktop"}
+VOLUME_CALLS = {"copy": "write", "erase": "delete"}
 SIDES = ("before", "after")
 LONGEST_HOLD_SECONDS = 120
 
@@ -97,6 +100,7 @@ def _main():
     from bookables.cli import main
     from bookables.services.base import events
     from hypervisor.simulated.host import SimulatedHost
+    from hypervisor.simulated.images import SimulatedImages
     from hypervisor.virt.host import LibvirtHost
     from tests.support import system_clock
 
@@ -104,6 +108,9 @@ def _main():
     for step, name in HOST_CALLS.items():
         setattr(SimulatedHost, name, _trapped(getattr(SimulatedHost, name), step, "any"))
         setattr(LibvirtHost, name, _trapped(getattr(LibvirtHost, name), step, "libvirt", "any"))
+    for kind, calls in ((SimulatedHost, DISK_CALLS), (SimulatedImages, VOLUME_CALLS)):
+        for step, name in calls.items():
+            setattr(kind, name, _trapped(getattr(kind, name), step, "any"))
     notify, warn = events.notify, _trapped(events.notify, "warn", "any")
     events.notify = lambda user, kind, *rest, **options: (warn if kind == "ending" else notify)(
         user, kind, *rest, **options

@@ -6,10 +6,10 @@ USER, PASSWORD = "student", "correct horse ñ"
 PORT = 3389
 
 
-def start_freerdp(guest):
+def start_freerdp(guest, user=USER, password=PASSWORD):
     """Shows the guest's display, behind NLA as Windows does. It has no clipboard or resizing."""
-    hashed = guest.run("winpr-hash", "-u", USER, "-p", PASSWORD).strip()
-    (guest.folder / "sam").write_text(f"{USER}:::{hashed}:::\n")
+    hashed = guest.run("winpr-hash", "-u", user, "-p", password).strip()
+    (guest.folder / "sam").write_text(f"{user}:::{hashed}:::\n")
     options = ["/sec:nla", "+auth", f"/sam-file:{guest.folder}/sam"]
     return guest.start("freerdp-shadow-cli", *options, port=PORT)
 

@@ -125,6 +125,7 @@ _SITE = _table(
         "fatal_xids": _text(max_lengths.SETTING, may_be_empty=True),
         "application_xids": _text(max_lengths.SETTING, may_be_empty=True),
         "sample_days": _number(),
+        "keep_deleted_days": _number(),
         "host_reserve_mib": _number(),
         "fleets": _tables(
             {
@@ -179,7 +180,7 @@ _SITE = _table(
                 **{key: _number() for key in ("priority", "forbid_time", "max_time", "max_items")},
                 "start_now": _flag(),
                 "cooldown": _number(),
-                "no_show_minutes": _number(),
+                **{key: _number() for key in ("no_show_minutes", "no_gpu_minutes", "no_gpu_items")},
                 **{key: _number() for key in ("idle_minutes", "max_upcoming", "max_gpus")},
                 **{key: _number() for key in ("weekly_hours", "days_ahead")},
                 "share": _share(),
@@ -215,6 +216,9 @@ _SITE = _table(
                 **{key: _text(max_lengths.EXTERNAL_NAME) for key in ("pool", "volume", "network")},
                 "system": _one_of(("linux", "windows", "other")),
                 "firmware": _one_of(("bios", "uefi")),
+                **{key: _flag() for key in ("secure_boot", "isolated")},
+                "disk_bus": _one_of(("virtio", "sata")),
+                "network_model": _one_of(("virtio", "e1000")),
                 **{key: _number() for key in ("disk_gib", "min_vram_gib")},
                 "apps": _tables(
                     {

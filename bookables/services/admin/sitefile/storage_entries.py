@@ -6,7 +6,7 @@ Each `apply_` function returns whether it changed anything.
 from bookables.db import require_writing
 from bookables.errors import Invalid, raise_if_invalid
 from bookables.models.people import Category
-from bookables.models.templates import Firmware, GuestSystem, Template
+from bookables.models.templates import DiskBus, Firmware, GuestSystem, NetworkModel, Template
 from bookables.services.admin.sitefile.schema import Entry
 from bookables.services.desktops import desktop_limits
 from bookables.services.people import users
@@ -45,7 +45,12 @@ def apply_template(entry: Entry) -> bool:
     values = {key: entry[key] for key in templates.SETTINGS if key in entry}
     values |= {
         k: kind(entry[k])
-        for k, kind in (("system", GuestSystem), ("firmware", Firmware))
+        for k, kind in (
+            ("system", GuestSystem),
+            ("firmware", Firmware),
+            ("disk_bus", DiskBus),
+            ("network_model", NetworkModel),
+        )
         if k in entry
     }
     share = ShareNames(**entry["share"]) if "share" in entry else None

@@ -57,7 +57,8 @@ def stop(step: Step) -> StepGenerator[StepResult]:
         deadline = force_off_time(
             task_schedule.timeline_of(booking), step.mark_begun(), seat_wanted=wanted
         )
-        discarded = booking.desktop.deleted_at and booking.desktop.template_id
+        desktop = booking.desktop
+        discarded = desktop.deleted_at and desktop.template_id and not desktop.kept_until
         if clock.now() < deadline and not discarded:
             return Wait(min(deadline, wait(1).until), "Shutting down.")
         if _runs_with_device(booking, (yield from _force_off(step))):

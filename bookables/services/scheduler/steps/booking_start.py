@@ -10,11 +10,11 @@ from bookables.models.tasks import TaskKind
 from bookables.services.base import events, task_schedule
 from bookables.services.base.site import get_site
 from bookables.services.bookings import access, transitions
-from bookables.services.desktops import desktops, node_moves
+from bookables.services.desktops import cpu_sessions, desktops, node_moves
 from bookables.services.scheduler.steps.context import Step, StepGenerator, call_host
 from bookables.services.scheduler.steps.results import Done, Skip, StepResult, Wait, wait
 from bookables.services.series import boot_order
-from bookables.services.storage import guest_secrets, host_specs, image_copies
+from bookables.services.storage import disk_operations, guest_secrets, host_specs, image_copies
 from hypervisor.errors import DomainMissing, HostError
 from hypervisor.interface import Host
 from hypervisor.model import DomainState
@@ -67,6 +67,9 @@ def power_up(step: Step) -> StepGenerator[StepResult]:
         return wait(2, "Waiting for its disk to be saved as a template.")
     if step.task.node and step.task.node.uri != step.desktop.node.uri:
         return Skip("The desktop is on another node.")
+    at_booked_time = step.task.booking is not None and not step.booking.started_now
+    if note := disk_operations.make_way(step.desktop, at_booked_time=at_booked_time):
+        return wait(2, note)
     step.mark_begun()
     task_schedule.poll_node_soon(step.desktop.node_id)
     yield from _update_seed(step)
@@ -81,12 +84,12 @@ def power_up(step: Step) -> StepGenerator[StepResult]:
 
 
 def _update_seed(step: Step) -> StepGenerator[None]:
-    """Writes the desktop's seed disk again, if it lacks the secrets that the site has now."""
+    """Brings the desktop's seed disk and domain up to date, if the site has marked them."""
     desktop = step.desktop
     guest_secrets.replace_lost(desktop)
     if desktop.seed_outdated:
-        if desktop.template and (spec := host_specs.spec_of(desktop)).login:
-            yield from call_host(Host.resize_desktop, spec)
+        if desktop.template:
+            yield from call_host(Host.resize_desktop, host_specs.spec_of(desktop))
         desktop.seed_outdated = False
 
 
@@ -120,6 +123,10 @@ def _reason_not_to_attach(booking: Booking) -> StepResult | None:
     desktop = booking.desktop
     if booking.state is BookingState.CONFIRMED and cancel_if_access_lost(booking):
         return Skip("Its owner lost access.")
+    # An active booking is attached again after a reset or a restore, which is no booked time.
+    at_booked_time = booking.state is BookingState.CONFIRMED and not booking.started_now
+    if note := disk_operations.make_way(desktop, at_booked_time=at_booked_time):
+        return wait(2, note)
     if desktop.power is Power.NOT_CREATED and desktop.node.error is None:
         return wait(2, "Waiting for the desktop to be created.")
     # Only this sequence can give the desktop a session, so the query need not flush the changes of
@@ -138,6 +145,8 @@ def _reason_not_to_attach(booking: Booking) -> StepResult | None:
     ready = [d for d in booking.kept_devices if d.state is not DeviceState.CREATING]
     if len(ready) < len(booking.seats):
         return wait(2)
+    if cpu_sessions.hold_memory_needed_by(booking):
+        return wait(2, "Waiting for a desktop without a GPU to shut down.")
     return None
 
 

@@ -1,20 +1,21 @@
 """The steps that create, resize, delete and power desktops, and show messages in guests."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from bookables import clock
 from bookables.models.desktops import Power
+from bookables.models.disks import OperationKind
 from bookables.models.tasks import Task, TaskKind
 from bookables.models.templates import ImageState
 from bookables.services.base import task_schedule
 from bookables.services.base.site import get_site
-from bookables.services.desktops import desktops
+from bookables.services.desktops import cpu_sessions, desktops
 from bookables.services.scheduler.steps.booking_start import power_up
 from bookables.services.scheduler.steps.context import Step, StepGenerator, call_host
 from bookables.services.scheduler.steps.results import Done, Fail, Skip, StepResult, wait
-from bookables.services.storage import guest_secrets, host_specs, image_copies
+from bookables.services.storage import disk_operations, guest_secrets, host_specs, image_copies
 from bookables.services.storage.storage_pools import DiskLocation
-from hypervisor.errors import HostError
+from hypervisor.errors import HostError, PoolFull
 from hypervisor.interface import Host
 
 # A message for a guest is dropped if it could not be shown within this time.
@@ -31,11 +32,16 @@ def create_desktop(step: Step) -> StepGenerator[StepResult]:
         return Skip("The desktop was deleted.")
     if desktop.power is not Power.NOT_CREATED:
         return Skip("The desktop is made already.")
+    operation = disk_operations.running(desktop)
+    if operation and operation.kind is OperationKind.IMPORT:
+        return wait(10, f"{disk_operations.activity(operation)}.")
     step.mark_begun()
     version_id = desktop.version_id
     if desktop.wipe:
         spec = host_specs.spec_of(desktop)
         yield from step.force_off()
+        # The old disk may have become a restore point, which needs the TPM that goes with it.
+        yield from call_host(Host.save_tpm, step.domain_uuid)
         yield from call_host(Host.delete_desktop, spec, keep_data=True)
         desktop.wipe = desktop.has_disk = False
     if waiting := _wait_for_image(step):
@@ -82,9 +88,50 @@ def resize_desktop(step: Step) -> StepGenerator[StepResult]:
         return Skip("The desktop no longer exists.")
     if step.desktop.power is Power.NOT_CREATED:
         return wait(2, "Waiting for the desktop to be created.")
+    operation = disk_operations.running(step.desktop)
+    if operation and operation.size is not None:
+        return wait(5, "Waiting for its disks to be copied.")
     spec = host_specs.spec_of(step.desktop)
-    yield from call_host(Host.resize_desktop, spec)
+    try:
+        yield from call_host(Host.resize_desktop, spec)
+    except PoolFull as error:
+        raise PoolFull(f"{error} The desktop keeps its old size until there is room.") from error
     return Done()
+
+
+def undefine_desktop(step: Step) -> StepGenerator[StepResult]:
+    """Shuts a deleted desktop down and removes its domain, but keeps its disks."""
+    desktop = step.desktop
+    if desktop.kept_until is None:
+        return Skip("The desktop is being erased.")
+    if desktops.session_of(desktop):
+        return wait(2, "Waiting for its session to end.")
+    if image_copies.is_being_saved(desktop):
+        return wait(2, "Waiting for its disk to be saved as a template.")
+    deadline = step.mark_begun() + timedelta(seconds=get_site().grace_seconds)
+    if not (yield from _shut_down_by(step, deadline)):
+        return wait(1, "Shutting down.")
+    yield from call_host(Host.release_desktop, step.domain_uuid)
+    return Done()
+
+
+def end_cpu_session(step: Step) -> StepGenerator[StepResult]:
+    """Shuts down a desktop that runs without a GPU, and forces it off when its time is up."""
+    session = cpu_sessions.of(step.desktop)
+    if not (session and session.force_off_at) or desktops.session_of(step.desktop):
+        return Skip("It no longer runs without a GPU.")
+    session_id = session.id
+    if not (yield from _shut_down_by(step, session.force_off_at)):
+        return wait(1, "Shutting down.")
+    if (session := cpu_sessions.of(step.desktop)) and session.id == session_id:
+        cpu_sessions.end(session)
+    return Done()
+
+
+def _shut_down_by(step: Step, deadline: datetime) -> StepGenerator[bool]:
+    """Asks the guest to shut down, or after the deadline forces it. Returns whether it is off."""
+    info = yield from step.ask_to_shut_down() if clock.now() < deadline else step.force_off()
+    return info.state.is_off
 
 
 def delete_desktop(step: Step) -> StepGenerator[StepResult]:
@@ -112,7 +159,7 @@ def power_on(step: Step) -> StepGenerator[StepResult]:
     session = desktops.session_of(desktop)
     if desktop.power is Power.NOT_CREATED:
         return wait(2, "Waiting for the desktop to be created.")
-    if not (session.is_open if session else desktop.cpu_fallback):
+    if not (session.is_open if session else desktop.cpu_fallback or cpu_sessions.of(desktop)):
         return Skip("The booking is over.")
     if session and task_schedule.pending_tasks_of(session, TaskKind.ATTACH):
         return wait(1)
@@ -137,7 +184,8 @@ def force_off(step: Step) -> StepGenerator[StepResult]:
 def tell_guest(step: Step) -> StepGenerator[StepResult]:
     """Shows the task's note inside the guest, through the guest agent."""
     text = step.task.note
-    if not (text and step.booking.is_open) or clock.now() > step.task.due_at + MESSAGE_LIFETIME:
+    is_over = step.task.booking and not step.booking.is_open
+    if not text or is_over or clock.now() > step.task.due_at + MESSAGE_LIFETIME:
         return Skip("Too late to be of use.")
     step.mark_begun()
     told = yield from call_host(Host.show_message, step.domain_uuid, text)

@@ -8,7 +8,8 @@ import shutil
 import subprocess
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
@@ -24,9 +25,13 @@ from bookables.models.templates import ImageCopy, ImageState
 from bookables.services.base import events, task_schedule
 from bookables.services.base.site import get_site
 from bookables.services.scheduler.steps.context import LongStep, long_step
+from bookables.services.scheduler.steps.other_nodes import (
+    OtherNodeUnreachable,
+    calling_other_node,
+    open_other_node,
+)
 from bookables.services.scheduler.steps.results import Done, Fail, Skip, StepResult, wait
 from bookables.services.storage import host_specs, image_copies
-from hypervisor.connect import open_host
 from hypervisor.errors import (
     BadImage,
     DomainActive,
@@ -42,13 +47,11 @@ BLOCK_BYTES = 32 * 2**20
 # After copying for this long, the step returns and is queued again, which frees its worker.
 COPY_SLICE_SECONDS = 3
 TRIES = 3
+# A desktop cannot start while it is being saved, so a save that hangs must end.
+LONGEST_SAVE = timedelta(hours=3)
 POOL_POLL_SECONDS = 300
 
 Reader = Callable[[int, int], bytes]
-
-
-class _SourceUnreachable(Exception):
-    """No node that has the image can be reached."""
 
 
 @long_step
@@ -64,7 +67,13 @@ def save_image(step: LongStep) -> StepResult:
     def capture(step: LongStep, copy: ImageCopy) -> StepResult:
         assert step.task.desktop is not None
         spec, image = host_specs.spec_of(step.task.desktop), host_specs.image_of(copy)
-        step.host.images.capture(spec, image)
+        clean, begun = copy.version.cleaned, step.task.began_at or clock.now()
+        try:
+            step.host.images.capture(spec, image, clean=clean)
+        except OutcomeUnknown as error:
+            if clock.now() > begun + LONGEST_SAVE:
+                raise BadImage("Saving the disk took too long, and was given up.") from error
+            raise
         return _record_image_details(step, copy)
 
     return _make_ready(step, capture)
@@ -75,6 +84,12 @@ def delete_image(step: LongStep) -> StepResult:
     copy = _copy_of(step)
     if task_schedule.pending_tasks(Task.copy_id == copy.id, Task.kind != TaskKind.DELETE_IMAGE):
         return wait(2, "Waiting for the copy to stop.")
+    if task_schedule.pending_tasks(
+        Task.kind == TaskKind.DELETE_DESKTOP,
+        Task.desktop.has(version_id=copy.version_id),
+        Task.node_id == step.task.node_id,
+    ):
+        return wait(2, "Waiting for the desktops that rest on it to be erased.")
     image = host_specs.image_of(copy)
     step.host.images.delete(image)
     return Done()
@@ -127,6 +142,14 @@ def _read_pool(step: LongStep, member: PoolMember) -> bool:
     return True
 
 
+def is_worth_retrying(step: LongStep, error: HostError) -> bool:
+    """Whether a copy goes on after this error. A node that is down never makes one fail."""
+    if isinstance(error, HostUnreachable | OutcomeUnknown):
+        return True
+    final = isinstance(error, BadImage | PoolFull | DomainActive)
+    return not final and step.task.failures + 1 < TRIES
+
+
 def _copy_of(step: LongStep) -> ImageCopy:
     assert step.task.copy is not None
     return step.task.copy
@@ -139,13 +162,10 @@ def _make_ready(step: LongStep, work: Callable[[LongStep, ImageCopy], StepResult
         return Skip("The version was deleted.")
     try:
         result = work(step, copy)
-    except _SourceUnreachable:
+    except OtherNodeUnreachable:
         return wait(5, "Waiting for a node that has the image to answer.")
-    except (HostUnreachable, OutcomeUnknown):
-        raise
     except HostError as error:
-        final = isinstance(error, BadImage | PoolFull | DomainActive)
-        if not final and step.task.failures + 1 < TRIES:
+        if is_worth_retrying(step, error):
             raise
         return _give_up(step, copy, error)
     if isinstance(result, Done):
@@ -266,7 +286,7 @@ def _open_source(copy: ImageCopy) -> Iterator[Reader]:
     staged = image_copies.staged_file(copy.version)
     ready = [other for other in copy.version.copies if other.state is ImageState.READY]
     if not ready and staged.exists():
-        yield partial(_read_file, staged)
+        yield partial(read_file, staged)
         return
     if not ready:
         raise BadImage("The uploaded file is not on this worker. It needs the web server's home.")
@@ -274,30 +294,19 @@ def _open_source(copy: ImageCopy) -> Iterator[Reader]:
         raise BadImage("The only node that has the image has been removed.")
     found = next((source for source in sources if source[1].error is None), None)
     if found is None:
-        raise _SourceUnreachable
+        raise OtherNodeUnreachable
     image, config = host_specs.image_of(found[0]), host_specs.config_of(found[1])
     stop_reading()
 
     def read(offset: int, length: int) -> bytes:
-        with _as_source_error():
+        with calling_other_node():
             return host.images.read(image, offset, length)
 
-    with _as_source_error():
-        host = open_host(config)
-    with closing(host):
+    with open_other_node(config) as host:
         yield read
 
 
-@contextmanager
-def _as_source_error() -> Iterator[None]:
-    """Keeps an unreachable source from being blamed on the node that is being written to."""
-    try:
-        yield
-    except HostUnreachable as error:
-        raise _SourceUnreachable from error
-
-
-def _read_file(path: Path, offset: int, length: int) -> bytes:
+def read_file(path: Path, offset: int, length: int) -> bytes:
     with path.open("rb") as file:
         file.seek(offset)
         return file.read(length)

@@ -5,7 +5,7 @@ from bookables.services.desktops import node_moves
 from bookables.services.scheduler.steps.booking_start import shut_down_for_restart
 from bookables.services.scheduler.steps.context import Step, StepGenerator, call_host
 from bookables.services.scheduler.steps.results import Done, Skip, StepResult, wait
-from bookables.services.storage import image_copies
+from bookables.services.storage import disk_operations, image_copies
 from hypervisor.interface import Host
 
 
@@ -23,6 +23,8 @@ def leave_node(step: Step) -> StepGenerator[StepResult]:
     booking = node_moves.booking_on_other_node(desktop)
     if booking is None and not (step.task.began_at or node.deleted_at):
         return Skip("The desktop stays.")
+    if booking is None and (operation := disk_operations.running(desktop)):
+        disk_operations.abandon(operation, "The desktop moved to another node.")
     if desktop.power is Power.NOT_CREATED or image_copies.is_being_saved(desktop):
         return wait(2, "Waiting for the desktop's disk.")
     if node.deleted_at:

@@ -32,6 +32,7 @@ class Settings(Effects):
     fatal_xids = text(max_lengths.SETTING, may_be_empty=True)
     application_xids = text(max_lengths.SETTING, may_be_empty=True)
     sample_days = number()
+    keep_deleted_days = number()
 
 
 @blueprint.get("/settings")

@@ -2,7 +2,7 @@
 
 from flask import Blueprint, flash, redirect, render_template, request
 from flask.typing import ResponseReturnValue
-from wtforms import BooleanField, SelectChoice, SelectField
+from wtforms import BooleanField, IntegerField, SelectChoice, SelectField
 
 from bookables.services.admin.site_settings import change_settings
 from bookables.services.base import permissions, site
@@ -39,6 +39,11 @@ class SettingsForm(Form):
     )
     sample_days = NumberField(
         "Keep readings of use", [REQUIRED], description="Older ones are deleted."
+    )
+    keep_deleted_days = IntegerField(
+        "Keep deleted desktops",
+        description="They can be brought back for this long, and a reset can be undone. With 0, "
+        "disks are erased at once.",
     )
     allow_short_notice = BooleanField(
         "Allow short notice",

@@ -12,7 +12,7 @@ from bookables.db import db
 from bookables.models.courses import Course, Meeting, Series
 from bookables.services.bookings import check_ins
 from bookables.services.changes.site_changes import SiteChange
-from bookables.services.classes import class_changes, members, new_class, transfers
+from bookables.services.classes import class_changes, class_desktops, members, new_class, transfers
 from bookables.services.desktops import desktops, visitors
 from bookables.services.hardware import catalog
 from bookables.services.people import teaching
@@ -21,10 +21,10 @@ from bookables.services.series import series_lookup
 from bookables.services.series.series_lookup import DateSummary
 from bookables.web.base.formatting import count_of, format_resource
 from bookables.web.base.forms import flashing_errors, go_back
-from bookables.web.base.reviews import require_confirmation
+from bookables.web.base.reviews import change_after_review, require_confirmation
 from bookables.web.base.security import actor
 from bookables.web.base.tables import Column, Table
-from bookables.web.classes.forms import NamesForm, NewClassForm
+from bookables.web.classes.forms import ClassDesktopsForm, NamesForm, NewClassForm
 from bookables.web.series.forms import PatternForm, PreviewedForm
 from bookables.web.series.pages.series import series_url
 from bookables.web.series.previews import dates_table, preview_then_save
@@ -123,6 +123,29 @@ def edit(course_id: int) -> ResponseReturnValue:
     return render_template("classes/edit.html", form=form, **_context(course)), form.status
 
 
+@blueprint.route("/<id:course_id>/desktops", methods=["GET", "POST"])
+def edit_desktops(course_id: int) -> ResponseReturnValue:
+    course = teaching.get_taught_course(actor(), course_id)
+    own = {"template": course.template.name, "profile": course.resource.profile}
+    form = ClassDesktopsForm(**own, **class_desktops.sizes_of(course))
+    offers = {offer.resource.profile: offer for offer in catalog.offers_for(course.teacher)}
+    names = [template.name for template in desktops.templates_for(course.teacher)]
+    form.template.choices = [
+        SelectChoice(name) for name in dict.fromkeys([*names, own["template"]])
+    ]
+    form.profile.choices = [SelectChoice(profile) for profile in {own["profile"], *offers}]
+    if form.is_ready_to_save():
+        with form.showing_errors():
+            change_after_review(
+                lambda dry: class_desktops.change(actor(), course_id, form.values(), dry_run=dry),
+                f"Change the desktops of {course.name}?",
+            )
+            flash("Saved. New memory and vCPUs apply from each desktop's next start.", "success")
+            return redirect(request.path, 303)
+    page = render_template("classes/desktops.html", form=form, offers=offers, **_context(course))
+    return page, form.status
+
+
 @blueprint.route("/<id:course_id>/dates", methods=["GET", "POST"])
 def add_dates(course_id: int) -> ResponseReturnValue:
     course = teaching.get_taught_course(actor(), course_id)
@@ -188,7 +211,7 @@ def delete(course_id: int) -> ResponseReturnValue:
             effects = class_changes.end_term(actor(), course_id, dry_run=True)
             require_confirmation(SiteChange(effects), question, "End the term")
             class_changes.end_term(actor(), course_id)
-            flash("The term has ended, and its desktops are being deleted.", "success")
+            flash("The term has ended, and its desktops are deleted.", "success")
     return redirect(url_for(".show", course_id=course_id), 303)
 
 

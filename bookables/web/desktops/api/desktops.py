@@ -1,6 +1,7 @@
 """API routes for listing, creating, starting, stopping and deleting desktops."""
 
 from apiflask import Schema
+from flask import Response
 from marshmallow import fields
 
 from bookables.core import max_lengths
@@ -9,10 +10,23 @@ from bookables.models.desktops import Desktop as DesktopRow
 from bookables.models.fleets import Purpose
 from bookables.services.base import permissions
 from bookables.services.bookings import new_booking
-from bookables.services.desktops import desktop_options, desktop_status, desktops
+from bookables.services.changes.site_changes import SiteChange
+from bookables.services.desktops import cpu_sessions, desktop_sizes, desktop_status, desktops
 from bookables.services.hardware import catalog
 from bookables.web.base.api_blueprints import api_blueprint
-from bookables.web.base.api_schemas import Flag, Json, Paging, list_of, number, page, text
+from bookables.web.base.api_schemas import (
+    DryRun,
+    Effects,
+    Flag,
+    Json,
+    Paging,
+    Time,
+    list_of,
+    number,
+    page,
+    text,
+    with_effects,
+)
 from bookables.web.base.security import actor
 from bookables.web.bookings.api import Booking
 
@@ -27,7 +41,7 @@ class Gpu(Schema):
     simulated = fields.Boolean(attribute="card.simulated")
 
 
-class Desktop(Schema):
+class Desktop(Effects):
     name = fields.String(attribute="desktop.name")
     owner = fields.String(attribute="desktop.owner.username")
     state = fields.Enum(desktop_status.State, by_value=True)
@@ -41,6 +55,11 @@ class Desktop(Schema):
     template = fields.String(attribute="desktop.template.name", dump_default=None, allow_none=True)
     version = fields.Integer(attribute="desktop.version.number", dump_default=None, allow_none=True)
     node = fields.String(attribute="desktop.node.name")
+    disk_gib = fields.Integer(attribute="desktop.system_disk_gib")
+    discs = fields.List(fields.Integer(allow_none=True), attribute="desktop.disc_ids")
+    boot_from_disc = fields.Boolean(attribute="desktop.boot_from_disc")
+    without_gpu = fields.Boolean(attribute="runs_without_gpu")
+    shutdown_at = Time(allow_none=True)
     data_gib = fields.Integer(attribute="desktop.data_gib")
     address = fields.String(attribute="desktop.address", allow_none=True)
     has_agent = fields.Boolean(attribute="desktop.has_agent")
@@ -66,11 +85,17 @@ class DesktopChange(Schema):
     auto_start = Flag()
     cpu_fallback = Flag()
     guest_vnc_port = number(allow_none=True)
+    profile = text(max_lengths.PROFILE)
+    memory_mib = number()
+    vcpus = number()
+    disk_gib = number()
+    data_gib = number()
 
 
 class StartRequest(Schema):
     minutes = fields.Integer(strict=True)
     restart = Flag(load_default=False)
+    profile = text(max_lengths.PROFILE, load_default=None)
 
 
 class StopRequest(Schema):
@@ -120,17 +145,20 @@ def get_desktop(name: str) -> desktop_status.Status:
 
 @blueprint.patch("/desktops/<name>")
 @blueprint.input(DesktopChange)
+@blueprint.input(DryRun, location="query")
 @blueprint.output(Desktop)
-def change_desktop(name: str, json_data: Json) -> desktop_status.Status:
-    """Rename a desktop, or change its options. Only an admin can change `cpu_fallback`."""
+def change_desktop(name: str, json_data: Json, query_data: Json) -> Response:
+    """Change a desktop's name, usual GPU, size or options. Only an admin sets `cpu_fallback`."""
     desktop = desktops.get_named(actor(), name)
-    return desktop_status.status_of(desktop_options.change(actor(), desktop.id, json_data))
+    outcome = desktop_sizes.change(actor(), desktop.id, json_data, **query_data)
+    changed = Desktop().dump(desktop_status.status_of(desktop))
+    return with_effects(changed, SiteChange(outcome.effects, notes=outcome.notes))
 
 
 @blueprint.delete("/desktops/<name>")
 @blueprint.output({}, 204)
 def delete_desktop(name: str) -> str:
-    """Delete a desktop and its disk, and end its bookings"""
+    """Delete a desktop, and end its bookings. It can be brought back for some days."""
     desktops.delete(actor(), desktops.get_named(actor(), name).id)
     return ""
 
@@ -141,14 +169,21 @@ def delete_desktop(name: str) -> str:
 def start_desktop(name: str, json_data: Json) -> desktop_status.Status:
     """Start now
 
-    With `minutes`, books a GPU from now on. Without, powers the desktop on within its booking.
+    With `minutes`, books a GPU from now on. Without, powers the desktop on within its booking,
+    or else without a GPU, if that is allowed.
     """
     desktop = desktops.get_named(actor(), name)
     if "minutes" in json_data:
         new_booking.start_now(
-            actor(), desktop.id, json_data["minutes"], restart=json_data["restart"]
+            actor(),
+            desktop.id,
+            json_data["minutes"],
+            restart=json_data["restart"],
+            profile=json_data["profile"],
         )
-    elif desktop.cpu_fallback or desktops.session_of(desktop):
+    elif (
+        desktop.cpu_fallback or desktops.session_of(desktop) or cpu_sessions.allowing_rule(desktop)
+    ):
         desktops.power_on(actor(), desktop.id)
     else:
         raise Invalid({"minutes": "This desktop has no booking now, so say for how long."})

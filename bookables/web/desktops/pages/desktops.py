@@ -15,9 +15,10 @@ from bookables.services.desktops import (
     desktops,
 )
 from bookables.services.hardware import catalog
+from bookables.web.base.formatting import format_moment
 from bookables.web.base.forms import flashing_errors, go_back, local_path
 from bookables.web.base.security import actor
-from bookables.web.bookings.offers import to_book
+from bookables.web.bookings.offers import for_start_now
 from bookables.web.desktops.forms import AdoptForm, NewDesktopForm, OptionsForm
 from bookables.web.remote.pages.links import best_link
 
@@ -121,8 +122,14 @@ def console(desktop_id: int) -> str:
 @blueprint.post("/desktops/<id:desktop_id>/start-now")
 def start_now(desktop_id: int) -> ResponseReturnValue:
     minutes, restart = request.form.get("minutes", 0, int), "restart" in request.form
-    with flashing_errors(lambda no: to_book(desktop_id, no.times), "It cannot start now."):
-        booking = new_booking.start_now(actor(), desktop_id, minutes, restart=restart)
+    profile = request.form.get("profile") or None
+    with flashing_errors(
+        lambda no: for_start_now(no, desktop_id, minutes, profile, restart=restart),
+        "It cannot start now.",
+    ):
+        booking = new_booking.start_now(
+            actor(), desktop_id, minutes, restart=restart, profile=profile
+        )
         if consoles.may_open(actor(), booking.desktop):
             return redirect(best_link(booking.desktop).url, 303)
         return redirect(url_for(".show", desktop_id=desktop_id), 303)
@@ -134,6 +141,9 @@ def power(desktop_id: int, wish: str) -> ResponseReturnValue:
     with flashing_errors():
         if wish == "on":
             desktops.power_on(actor(), desktop_id)
+            desktop = permissions.get_desktop(actor(), desktop_id)
+            if "open" in request.form and consoles.may_open(actor(), desktop):
+                return redirect(best_link(desktop).url, 303)
         else:
             desktops.power_off(actor(), desktop_id, force=wish == "force")
     return go_back(url_for(".mine"))
@@ -141,7 +151,9 @@ def power(desktop_id: int, wish: str) -> ResponseReturnValue:
 
 @blueprint.post("/desktops/<id:desktop_id>/delete")
 def delete(desktop_id: int) -> ResponseReturnValue:
-    name = permissions.get_desktop(actor(), desktop_id).name
+    desktop = permissions.get_desktop(actor(), desktop_id)
     desktops.delete(actor(), desktop_id)
-    flash(f"Deleted {name}.", "success")
+    until = desktop.kept_until and format_moment(desktop.kept_until)
+    undo = f" It can be brought back until {until}, under Deleted desktops." if until else ""
+    flash(f"Deleted {desktop.name}.{undo}", "success")
     return redirect(url_for(".mine"), 303)

@@ -3,8 +3,8 @@
 from flask import Blueprint, render_template
 from flask.typing import ResponseReturnValue
 
-from bookables.core.guests import account_name
-from bookables.services.desktops import consoles, desktop_status
+from bookables.models.templates import GuestSystem
+from bookables.services.desktops import consoles, desktop_status, guest_access
 from bookables.web.base.security import CONTENT_SECURITY_POLICY, actor
 
 blueprint = Blueprint("rdp", __name__)
@@ -18,9 +18,12 @@ POLICY = (
 @blueprint.get("/desktops/<id:desktop_id>/rdp")
 def show(desktop_id: int) -> ResponseReturnValue:
     desktop = consoles.get_desktop(actor(), desktop_id)
+    login = guest_access.connection_info(actor(), desktop)
+    is_windows = desktop.template and desktop.template.system is GuestSystem.WINDOWS
     page = render_template(
         "remote/rdp.html",
         status=desktop_status.status_of(desktop),
-        account=account_name(desktop.owner.username),
+        account=login.user,
+        password=login.password if is_windows else None,
     )
     return page, {"Content-Security-Policy": POLICY}

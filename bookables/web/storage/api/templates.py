@@ -13,9 +13,9 @@ from bookables.models import templates as rows
 from bookables.services.desktops import desktops, template_saving
 from bookables.services.people import share_lists
 from bookables.services.people.share_lists import ShareNames
-from bookables.services.storage import images, templates
+from bookables.services.storage import images, staged_uploads, templates
 from bookables.web.base.api_blueprints import api_blueprint
-from bookables.web.base.api_schemas import Json, Share, list_of, number, single_page, text
+from bookables.web.base.api_schemas import Flag, Json, Share, list_of, number, single_page, text
 from bookables.web.base.security import actor
 
 blueprint = api_blueprint("templates")
@@ -25,7 +25,7 @@ blueprint = api_blueprint("templates")
 def allow_large_parts(endpoint: str | None, _values: Any) -> None:
     """Raises the size limit of the request that carries an image."""
     if endpoint == f"{blueprint.name}.upload_image":
-        request.max_content_length = images.LARGEST_UPLOAD
+        request.max_content_length = staged_uploads.LARGEST_UPLOAD
 
 
 class ImageCopy(Schema):
@@ -50,6 +50,7 @@ class Version(Schema):
     received = fields.Function(images.received, metadata={"type": "integer"})
     capacity = fields.Integer(allow_none=True)
     checksum = fields.String(allow_none=True)
+    cleaned = fields.Boolean()
     copies = fields.List(fields.Nested(ImageCopy))
 
 
@@ -66,6 +67,10 @@ class TemplateChange(Schema):
     description = text(max_lengths.DESCRIPTION, may_be_empty=True)
     system = fields.Enum(rows.GuestSystem, by_value=True)
     firmware = fields.Enum(rows.Firmware, by_value=True)
+    secure_boot = Flag()
+    disk_bus = fields.Enum(rows.DiskBus, by_value=True)
+    network_model = fields.Enum(rows.NetworkModel, by_value=True)
+    isolated = Flag()
     vcpus = number()
     memory_mib = number()
     disk_gib = number(allow_none=True)
@@ -95,16 +100,20 @@ class NewVersion(Schema):
     node = text(max_lengths.NAME, load_default=None)
     pool = text(max_lengths.EXTERNAL_NAME, load_default=None)
     note = text(max_lengths.NOTE, may_be_empty=True, load_default="")
+    clean = Flag(load_default=None)
 
 
 class SavedTemplate(Schema):
     name = text(max_lengths.NAME, load_default="")
     description = text(max_lengths.DESCRIPTION, may_be_empty=True, load_default="")
     share = fields.Nested(Share, load_default=ShareNames)
+    clean = Flag(load_default=None)
 
 
 class Offset(Schema):
-    offset = fields.Integer(load_default=0, validate=validate.Range(0, images.LARGEST_UPLOAD))
+    offset = fields.Integer(
+        load_default=0, validate=validate.Range(0, staged_uploads.LARGEST_UPLOAD)
+    )
 
 
 class CopyRequest(Schema):
@@ -177,7 +186,9 @@ def add_version(template_id: int, json_data: Json) -> rows.TemplateVersion:
             return images.adopt(actor(), template_id, node, pool, json_data["volume"], note)
         case ["desktop"]:
             desktop = desktops.get_named(actor(), json_data["desktop"])
-            return template_saving.save_as_version(actor(), desktop.id, template_id, note)
+            return template_saving.save_as_version(
+                actor(), desktop.id, template_id, note, json_data["clean"]
+            )
     raise Invalid({"size": "Give one of: size; pool and volume; desktop."})
 
 
@@ -213,8 +224,11 @@ def delete_version(template_id: int, number: int) -> str:
 @blueprint.input(SavedTemplate)
 @blueprint.output(Version, 202)
 def save_as_template(name: str, json_data: Json) -> rows.TemplateVersion:
-    """Turn a stopped desktop into a new template"""
-    share = json_data.pop("share")
+    """Turn a stopped desktop into a new template
+
+    A Linux image loses its accounts and identity, unless `clean` is false. No other system does.
+    """
+    share, clean = json_data.pop("share"), json_data.pop("clean")
     return template_saving.save_as_template(
-        actor(), desktops.get_named(actor(), name).id, json_data, share
+        actor(), desktops.get_named(actor(), name).id, json_data, share, clean=clean
     )

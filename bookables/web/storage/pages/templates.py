@@ -9,7 +9,13 @@ from flask.typing import ResponseReturnValue
 from wtforms import SelectChoice
 
 from bookables.errors import Conflict, Invalid
-from bookables.models.templates import GuestSystem, ImageState, Template, TemplateVersion
+from bookables.models.templates import (
+    VIRTUAL_HARDWARE,
+    GuestSystem,
+    ImageState,
+    Template,
+    TemplateVersion,
+)
 from bookables.services.base import permissions
 from bookables.services.desktops import template_saving
 from bookables.services.hardware import catalog
@@ -17,6 +23,7 @@ from bookables.services.people import share_lists
 from bookables.services.storage import (
     image_copies,
     images,
+    purging,
     stalled_uploads,
     storage_pools,
     templates,
@@ -27,10 +34,22 @@ from bookables.web.base.forms import flashing_errors, message_of
 from bookables.web.base.security import actor
 from bookables.web.base.tables import Column, Table
 from bookables.web.people.share_picker import shared_with
-from bookables.web.storage.forms import FIRMWARES, SYSTEMS, AdoptImageForm, SaveForm, TemplateForm
+from bookables.web.storage.forms import (
+    DISK_BUSES,
+    FIRMWARES,
+    NETWORK_MODELS,
+    SYSTEMS,
+    AdoptImageForm,
+    SaveForm,
+    TemplateForm,
+    node_and_pool,
+    place_value,
+    volume_choices,
+)
 
 blueprint = Blueprint("templates", __name__)
 blueprint.add_app_template_global(templates.share_choices_of, "share_choices_of")
+blueprint.add_app_template_global(place_value)
 
 LARGEST_PART = 64 * 2**20
 # The "Save as" field has this value, instead of a template's id, for a new template.
@@ -102,7 +121,9 @@ def edit(template_id: int | None = None) -> ResponseReturnValue:
     form.profiles.choices = [SelectChoice(profile) for profile in dict.fromkeys(profiles)]
     # Only admins choose the virtual hardware, and the tiny guest's system and firmware are fixed.
     for key in (
-        templates.HARDWARE_SETTINGS if not actor().is_admin else ("system", "firmware") * tiny
+        templates.HARDWARE_SETTINGS
+        if not actor().is_admin
+        else ("system", *VIRTUAL_HARDWARE) * tiny
     ):
         del form[key]
     if form.validate_on_submit():
@@ -124,7 +145,8 @@ def show(template_id: int) -> str:
         template=template,
         share=share_lists.names_of(template.share_list.shares).words(zone_of_shown_time()),
         places=images.all_locations() if actor().is_admin else [],
-        words=SYSTEMS | FIRMWARES,
+        words=SYSTEMS | FIRMWARES | DISK_BUSES | NETWORK_MODELS,
+        resting_on=purging.resting_on,
         place_of=DiskLocation.of,
         received=images.received,
         stalled_since=stalled_uploads.stalled_since,
@@ -147,7 +169,7 @@ def _upload_progress(work: Callable[[], TemplateVersion]) -> ResponseReturnValue
 @blueprint.post("/templates/<id:template_id>/uploads")
 def begin_upload(template_id: int) -> ResponseReturnValue:
     form = request.form
-    pool, _, node = form.get("place", "").partition("/")
+    node, pool = node_and_pool(form.get("place", ""))
     about = (form.get("name", ""), form.get("size", 0, int), node, pool, form.get("note", ""))
     return _upload_progress(lambda: images.begin_upload(actor(), template_id, *about))
 
@@ -164,15 +186,7 @@ def receive(template_id: int, number: int) -> ResponseReturnValue:
 def adopt(template_id: int) -> ResponseReturnValue:
     pools, template = storage_pools.all_pools(actor()), templates.get_managed(actor(), template_id)
     form = AdoptImageForm()
-    form.volume.choices = [
-        SelectChoice(
-            json.dumps([member.node.name, pool.name, volume]),
-            f"{volume}, in {DiskLocation(member.node, pool).label}",
-        )
-        for pool in pools
-        for member in [m for m in pool.members if not m.error][: 1 if pool.shared else None]
-        for volume in member.volumes
-    ]
+    form.volume.choices = volume_choices(pools)
     if form.validate_on_submit():
         with form.showing_errors():
             node, pool, volume = json.loads(form.volume.data)
@@ -210,7 +224,10 @@ def delete(template_id: int) -> ResponseReturnValue:
 @blueprint.route("/desktops/<id:desktop_id>/template", methods=["GET", "POST"])
 def save_desktop(desktop_id: int) -> ResponseReturnValue:
     desktop = template_saving.get_savable(actor(), desktop_id)
-    form = SaveForm(template=NEW_TEMPLATE)
+    can_clean, own = template_saving.can_be_cleaned(desktop), desktop.template
+    # A desktop that was made to install a template's system is saved to that template.
+    is_for_own = own and desktop.is_standalone and templates.may_manage(actor(), own)
+    form = SaveForm(template=desktop.template_id if is_for_own else NEW_TEMPLATE)
     form.template.choices = [SelectChoice(str(NEW_TEMPLATE), "A new template")] + [
         SelectChoice(str(template.id), f"The next version of {template.name}")
         for template in templates.visible(actor())
@@ -219,15 +236,20 @@ def save_desktop(desktop_id: int) -> ResponseReturnValue:
     ]
     if form.validate_on_submit():
         with form.showing_errors():
-            note = form.note.data or ""
+            note, clean = form.note.data or "", not form.as_it_is.data
+            if clean and not can_clean:
+                raise Invalid({"as_it_is": "This system cannot be cleaned, so confirm this first."})
             if form.template.data == NEW_TEMPLATE:
                 values = {key: form[key].data or "" for key in ("name", "description")}
                 saved = template_saving.save_as_template(
-                    actor(), desktop_id, values, form.share.data, note
+                    actor(), desktop_id, values, form.share.data, note, clean
                 )
             else:
                 saved = template_saving.save_as_version(
-                    actor(), desktop_id, form.template.data, note
+                    actor(), desktop_id, form.template.data, note, clean
                 )
             return _redirect_to_template(saved.template_id)
-    return render_template("storage/templates/save.html", form=form, desktop=desktop), form.status
+    page = render_template(
+        "storage/templates/save.html", form=form, desktop=desktop, can_clean=can_clean
+    )
+    return page, form.status

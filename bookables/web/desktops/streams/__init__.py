@@ -1,0 +1,1 @@
+"""The routes for desktops that are served on the event loop."""
