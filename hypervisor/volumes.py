@@ -4,6 +4,7 @@ All of a desktop's volumes are in one pool, so any host that has the pool can ru
 of its disks has a serial number. A copy of a disk gets a new one, and so never overwrites anything.
 """
 
+import secrets
 from enum import StrEnum
 
 
@@ -20,6 +21,11 @@ class VolumeKind(StrEnum):
 
 # These share the system disk's serial number, and are of no use without it.
 SYSTEM_KINDS = (VolumeKind.SYSTEM, VolumeKind.NVRAM, VolumeKind.TPM, VolumeKind.SEED)
+
+
+def new_serial() -> int:
+    """Returns a random serial number. A counter would repeat itself after a backup is restored."""
+    return 1 + secrets.randbelow(2**31 - 1)
 
 
 def name_prefix(site_id: str, uuid: str) -> str:

@@ -79,7 +79,6 @@ class Desktop(SystemDisk, Base):
     # The size of the data disk. 0 means that there is none.
     data_gib: Mapped[int] = mapped_column(default=0)
     data_serial: Mapped[int] = mapped_column(default=0, server_default="0")
-    last_serial: Mapped[int] = mapped_column(default=0, server_default="0")
     # The id of the ISO in each CD drive, or None for an empty one. Most desktops have no drives.
     disc_ids: Mapped[list[int | None]] = mapped_column(JSON, default=list, server_default="[]")
     boot_from_disc: Mapped[bool] = mapped_column(default=False, server_default=false())
@@ -119,7 +118,7 @@ class Desktop(SystemDisk, Base):
     error: Mapped[str | None] = mapped_column(Text)
     created_at: Mapped[Moment]
     deleted_at: Mapped[Moment | None]
-    deleted_by_owner: Mapped[bool] = mapped_column(default=False, server_default=false())
+    owner_may_bring_back: Mapped[bool] = mapped_column(default=False, server_default=false())
     # Until when a deleted desktop can be brought back. It is None once erasing has been ordered.
     kept_until: Mapped[Moment | None] = mapped_column(index=True)
 
@@ -159,8 +158,3 @@ class Desktop(SystemDisk, Base):
             setattr(self, key, getattr(template, key))
         self.version = version
         self.disk_gib = max(self.disk_gib or 0, template.disk_gib or 0)
-
-    def next_serial(self) -> int:
-        """Returns a serial number that none of the desktop's disks has had."""
-        self.last_serial += 1
-        return self.last_serial

@@ -83,7 +83,6 @@ class Desktops:
             pool = self._storage.pool(spec.pool_name)
             with storage.translate_pool_full(pool):
                 drives.add_extra_disks(xml, spec, *self._ensure_extra_disks(spec, pool, undo))
-                self._grow_disks(spec, pool, domain)
             drives.set_discs(xml, discs, boot_first=spec.boot_from_disc)
             desktop_xml.set_isolated(xml, spec.isolated)
             if spec.windows:
@@ -94,6 +93,9 @@ class Desktops:
                 desktop_xml.set_tiny_guest(xml, spec, self._site_id, tiny)
             raw.defineXML(serialize(xml))
             undo.pop_all()
+            # This comes last, so that the other changes apply even if the pool is full.
+            with storage.translate_pool_full(pool):
+                self._grow_disks(spec, pool, domain)
         if domain.isActive():
             # A guest can lock its tray, which only force overrides.
             flags = libvirt.VIR_DOMAIN_AFFECT_LIVE | libvirt.VIR_DOMAIN_DEVICE_MODIFY_FORCE

@@ -18,6 +18,9 @@ from hypervisor.virt.xmltree import attribute, parse, serialize
 from hypervisor.volumes import VolumeKind, volume_name
 
 _TIMEOUT_SECONDS = 300
+# The host goes on flattening after this, and the caller asks again. A longer wait would keep one of
+# the node's few jobs from starting booked desktops.
+_FLATTEN_SECONDS = 15
 _LONGEST_CHAIN = 32
 # libvirt sets a volume's file mode only after qemu-img has finished, so this mode shows that a
 # captured image is complete.
@@ -102,7 +105,7 @@ class LibvirtImages:
 
     def flatten(self, source: BaseImage, image: BaseImage) -> None:
         flatten = partial(self._convert, partial(self._checked_chain, source), image)
-        self._connection.change(flatten, _TIMEOUT_SECONDS)
+        self._connection.change(flatten, _FLATTEN_SECONDS)
 
     def delete(self, image: BaseImage) -> None:
         def delete() -> None:

@@ -47,10 +47,10 @@ def upgrade() -> None:
         ],
         "desktops": [
             *_hardware(),
-            *(_number(name, 0) for name in ("system_serial", "data_serial", "last_serial")),
+            *(_number(name, 0) for name in ("system_serial", "data_serial")),
             sa.Column("disc_ids", sa.JSON(), server_default="[]", nullable=False),
             _flag("boot_from_disc", False),
-            _flag("deleted_by_owner", False),
+            _flag("owner_may_bring_back", False),
             sa.Column("kept_until", sa.DateTime()),
         ],
         "tasks": [sa.Column("volumes", sa.JSON()), sa.Column("iso_id", sa.Integer())],

@@ -2,9 +2,11 @@
 
 import pytest
 
+from bookables.services.admin import backups
 from hypervisor.volumes import VolumeKind
 from tests.support.admin_api import admin
-from tests.support.disks import disk_file, files_of, finished, ok, operation, points
+from tests.support.disks import disk_file, files_of, finished, ok, operation, points, pools_folder
+from tests.support.guests import until
 from tests.support.sites import campus
 from tests.support.teaching import book_class, school
 
@@ -78,12 +80,11 @@ def test_a_reset_keeps_the_old_disk_until_it_expires_and_a_saved_point_never_doe
     assert contents(site, thesis) == [b"draft", b"results"]
 
 
-def test_points_count_toward_the_disk_limit_and_only_automatic_ones_give_way(site, thesis):
+def test_points_count_toward_the_disk_limit_and_a_second_reset_erases_none(site, thesis):
     limit_disk(site, 21)
     reset(site)
-    disk_file(site).write_bytes(b"second")
     reset(site)
-    assert contents(site, thesis) == [b"results", b"second"]
+    assert contents(site, thesis) == [b"results", b"thesis"]
     assert ok(site.api("u1", "GET", "/me/desktop-limits"))["disk_gib"] == 21
 
     status, refusal = site.api("u1", "POST", "/desktops/d1/restore-points", name="More")
@@ -101,6 +102,7 @@ def test_a_desktop_keeps_five_points_and_a_running_one_saves_none(site, thesis):
     for _ in range(7):
         reset(site)
     assert len(points(site)) == 5 and len(files_of(site, thesis)) == 7
+    assert "The oldest automatic point, from" in site.pages("u1").get("/desktops/1").text
     assert site.api("u1", "POST", "/desktops/d1/restore-points", name="Sixth")[0] == 409
 
     ok(site.api("u2", "POST", "/desktops/d2/start", minutes=30))
@@ -164,7 +166,7 @@ def test_a_deleted_desktop_comes_back_whole_under_a_free_name(site, thesis):
     assert site.api("u1", "POST", "/deleted-desktops/1/bring-back")[0] == 404
 
 
-@pytest.mark.parametrize("how", ["expires", "purged", "no days", "version deleted"])
+@pytest.mark.parametrize("how", ["expires", "purged", "no days"])
 def test_a_deleted_desktops_space_is_freed(site, thesis, how):
     save_point(site)
     admin(site, "PATCH", "/settings", keep_deleted_days=0 if how == "no days" else 14)
@@ -176,10 +178,6 @@ def test_a_deleted_desktops_space_is_freed(site, thesis, how):
     if how == "purged":
         assert site.api("u1", "DELETE", "/deleted-desktops/1")[0] == 403
         admin(site, "DELETE", "/deleted-desktops/1")
-    elif how == "version deleted":
-        assert "also erases 2" in site.pages("root").get("/templates/2").text
-        admin(site, "DELETE", "/templates/2/versions/1")
-        assert "has been erased" in site.notices("u1", "storage")[-1]
     else:
         site.advance(120)
     assert site.api("u1", "POST", "/deleted-desktops/1/bring-back")[0] == 404
@@ -212,8 +210,10 @@ def test_a_student_takes_an_ended_terms_desktop_and_a_teacher_returns_one_to_the
     ok(site.api("t1", "POST", path))
     assert ok(site.api("t1", "GET", "/classes/1/people"))["items"][0]["desktop"] == first["desktop"]
 
+    admin(site, "DELETE", f"/desktops/{first['desktop']}")
     ok(site.api("t1", "DELETE", "/classes/1"))
     site.work()
+    assert site.api(first["username"], "POST", path)[0] == 404
     student = second["username"]
     before = ok(site.api(student, "GET", "/me/desktop-limits"))["desktops"]
     ok(site.api(student, "POST", f"/deleted-desktops/{second['desktop_id']}/bring-back"))
@@ -221,3 +221,63 @@ def test_a_student_takes_an_ended_terms_desktop_and_a_teacher_returns_one_to_the
 
     assert disk_file(site, second["desktop"]).read_bytes() == b"coursework"
     assert ok(site.api(student, "GET", "/me/desktop-limits"))["desktops"] == before + 1
+
+
+def test_a_restore_keeps_the_disk_that_the_page_promised_to_keep(site, thesis):
+    limit_disk(site, 35)
+    point = save_point(site)
+    disk_file(site).write_bytes(b"newest")
+    assert "becomes another restore point" in site.pages("u1").get("/desktops/1/disks").text
+
+    ok(site.api("u1", "POST", f"/desktops/d1/restore-points/{point}/restore"))
+    ok(site.api("u1", "POST", "/desktops", name="two", profile="A40-48Q", template="CAD"))
+    assert finished(site)["state"] == "done"
+    site.work()
+
+    assert contents(site, thesis) == [b"newest", b"results", b"thesis", b"thesis"]
+
+
+@pytest.mark.parametrize("deleted", ["/templates/2", "/templates/2/versions/1"])
+def test_a_deleted_image_stays_until_nothing_rests_on_it(site, thesis, deleted):
+    site.apply({"pools": [{"name": "new", "nodes": ["node-1"]}]})
+    ok(site.api("u1", "DELETE", "/desktops/d1"))
+    assert "Its space is freed once" in site.pages("root").get("/templates/2").text
+    admin(site, "DELETE", deleted)
+    site.work()
+
+    ok(site.api("u1", "POST", "/deleted-desktops/1/bring-back"))
+    site.work()
+    admin(site, "POST", "/desktops/d1/move", pool="new")
+    assert finished(site)["state"] == "done"
+    ok(site.api("u1", "POST", "/desktops/d1/start", minutes=30))
+    site.work()
+    assert site.desktop(1)["state"] == "running" and disk_file(site).read_bytes() == b"thesis"
+    assert site.pages("u1").get("/desktops/1").status_code == 200
+    assert site.api("u1", "POST", "/desktops", name="x", profile="A40-48Q", template="CAD")[0] > 400
+
+    ok(site.api("u1", "DELETE", "/desktops/d1"))
+    site.run_until("08:10", step=60)
+    (copy,) = pools_folder(site).glob("new.pool/*template*")
+    site.advance(15 * DAY)
+    until(site, lambda: not copy.exists())
+
+
+def test_nothing_newer_than_a_restored_backup_is_erased(site, thesis, tmp_path):
+    ok(site.api("u2", "DELETE", "/desktops/d2"))
+    site.work()
+    # The tokens that the test uses afterwards must be in the backup.
+    for username in ("u1", "root"):
+        site.token(username)
+    with site.app.app_context():
+        backups.back_up(tmp_path / "backup.zip")
+    reset(site)
+    disk_file(site).write_bytes(b"newer")
+    ok(site.api("u2", "POST", "/deleted-desktops/2/bring-back"))
+    site.advance(20 * DAY)
+
+    with site.app.app_context():
+        backups.restore(tmp_path / "backup.zip", replace=True)
+    save_point(site)
+
+    assert b"newer" in contents(site, thesis)
+    ok(site.api("u2", "POST", "/deleted-desktops/2/bring-back"))

@@ -14,10 +14,11 @@ from bookables.models.templates import ImageCopy, ImageState
 from bookables.services.admin.sitefile import node_entries
 from bookables.services.admin.sitefile.schema import BadSiteFile
 from bookables.services.hardware import catalog
-from bookables.services.scheduler.steps import connection
+from bookables.services.scheduler.steps import connection, other_nodes
 from hypervisor.errors import HostUnreachable
 from hypervisor.simulated.host import SimulatedHost
 from tests.support.admin_api import admin, outcomes, plan
+from tests.support.disks import files_of, finished
 from tests.support.filled import REPORT, all_rows
 from tests.support.forms import error_beside
 from tests.support.sites import campus
@@ -259,3 +260,64 @@ def test_the_first_steps_lead_past_a_mistaken_node(site):
     admin(site, "DELETE", "/nodes/2")
     admin(site, "DELETE", "/nodes/1")
     assert 'href="/admin/hypervisors/new">Add a node' in pages.get("/").text
+
+
+def test_a_deleted_desktop_leaves_a_silent_node_only_once_that_is_off(site, shared_storage):
+    site.controls().set_unreachable(True)
+    site.advance(400)
+    site.work()
+    admin(site, "DELETE", "/desktops/d1")
+    site.advance(15 * 86400)
+    site.work()
+
+    assert site.api("root", "DELETE", "/nodes/1")[0] == 409
+    status, refusal = site.api("root", "POST", "/deleted-desktops/1/bring-back")
+    assert status == 409 and "may still be running d1" in refusal["detail"]
+    assert "d1" in site.pages("root").get("/admin/storage").text
+
+    admin(site, "POST", "/nodes/1/confirm-off")
+    admin(site, "POST", "/deleted-desktops/1/bring-back")
+    site.work()
+    assert (site.desktop(1)["node"], site.desktop(1)["state"]) == ("node-2", "stopped")
+
+
+def test_another_node_erases_a_removed_nodes_deleted_desktop(site, shared_storage):
+    uuid = site.desktop(1)["uuid"]
+    admin(site, "DELETE", "/desktops/d1")
+    site.work()
+    assert admin(site, "DELETE", "/nodes/1")["notes"] == []
+    site.work()
+    assert files_of(site, uuid)
+
+    site.advance(15 * 86400)
+    site.work()
+    assert files_of(site, uuid) == []
+
+
+def test_a_removal_names_the_deleted_desktops_that_only_its_node_has(site):
+    site.apply(campus(people=1))
+    site.work()
+    admin(site, "DELETE", "/desktops/d1")
+
+    (note,) = admin(site, "DELETE", "/nodes/1?dry_run=true")["notes"]
+    assert "The deleted desktop d1 has its disk only on this node" in note
+
+
+def test_a_move_never_displaces_a_booking_that_its_preview_did_not_show(site, monkeypatch):
+    for module in (connection, other_nodes):
+        monkeypatch.setattr(module, "open_host", SimulatedHost)
+    site.apply(campus(people=1))
+    site.apply({"nodes": [node_entry("node-2")]})
+    site.work()
+    with site.app.app_context(), writing():
+        catalog.find_node("node-2").uri = ELSEWHERE
+    there = {"name": "d2", "owner": "u2", "profile": "A40-48Q", "node": "node-2"}
+    site.apply({"users": [{"username": "u2"}], "desktops": [there]})
+    site.book(2, "10:00", "11:00")
+
+    assert admin(site, "POST", "/desktops/d1/move", node="node-2")["effects"] == []
+    site.advance(1)
+    booking = site.book(1, "10:00", "11:00")
+
+    assert "made meanwhile" in finished(site)["error"]
+    assert (site.state(booking), site.desktop(1)["node"]) == ("confirmed", "node-1")

@@ -5,6 +5,8 @@ from itertools import count
 
 import pytest
 
+from bookables.db import db, writing
+from bookables.models.desktops import Desktop
 from bookables.services.scheduler.steps import image_copying
 from hypervisor.errors import HostUnreachable, OutcomeUnknown, PoolFull
 from hypervisor.simulated.host import SimulatedHost
@@ -213,3 +215,24 @@ def test_a_list_of_owners_is_previewed_adopted_and_safe_to_repeat(site, uuid):
     assert disk_file(site, "CAD").read_bytes().startswith(b"bob.raw")
     assert adopt(site, rows)[:2] == [("unchanged", "ada"), ("unchanged", "CAD")]
     assert site.api("root", "DELETE", "/templates/2")[0] == 409
+
+
+def test_a_disk_that_cannot_grow_still_starts_and_can_be_moved_out(site, uuid, monkeypatch):
+    resize = SimulatedHost.resize_desktop
+
+    def resize_unless_full(host, spec):
+        if spec.pool_name == "old":
+            raise PoolFull("Storage pool old is full.")
+        resize(host, spec)
+
+    monkeypatch.setattr(SimulatedHost, "resize_desktop", resize_unless_full)
+    ok(site.api("u1", "PATCH", "/desktops/d1", data_gib=20))
+    with site.app.app_context(), writing():
+        db.session.get_one(Desktop, 1).seed_outdated = True
+    site.book(1, "09:00", "09:30")
+    site.jump("09:00")
+    assert site.domain(1).state == "running"
+
+    site.run_until("09:32", step=120)
+    move(site)
+    assert finished(site)["state"] == "done"

@@ -25,6 +25,7 @@ from bookables.models.hardware import Node
 from bookables.models.people import User
 from bookables.schema import upgrade_database
 from bookables.services.admin import stored_secrets
+from bookables.services.storage import purging
 from bookables.settings import Settings, current_settings
 
 DATABASE, KEY = "bookables.sqlite", "secret-key"
@@ -75,6 +76,7 @@ def restore(source: Path, *, replace: bool = False) -> None:
             if in_use and not replace:
                 raise Conflict("This site has data. To overwrite it, add --replace.")
             _replace_rows(saved, db.session.connection())
+            purging.postpone_all()
             if os.environ.get("BOOKABLES_SECRET_KEY"):
                 # This variable overrides the backup's key, so the secrets are encrypted again.
                 stored_secrets.reseal(key.decode())

@@ -194,6 +194,11 @@ def request_desktop_action(
     _set_due(Task(kind=kind, desktop_id=desktop.id, node_id=desktop.node_id), clock.now())
 
 
+def pending_undefine(desktop: Desktop) -> Sequence[Task]:
+    """Returns the task that removes a deleted desktop's domain. Until it is done, that may run."""
+    return pending_tasks(Task.desktop_id == desktop.id, Task.kind == TaskKind.UNDEFINE_DESKTOP)
+
+
 def inspect_soon(node: Node) -> None:
     """Makes the node's inspection due now, and creates the task if there is none."""
     require_writing()

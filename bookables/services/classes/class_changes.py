@@ -178,6 +178,7 @@ def end_term(actor: User, course_id: int, *, dry_run: bool = False) -> list[Effe
             for desktop in owned:
                 let_others_write()
                 _remove(actor, desktop)
+                desktop.owner_may_bring_back = True
             course.ended_at = clock.now()
             events.log(
                 actor, Message("class_event.term_ended", course=course.name), about=course.teacher

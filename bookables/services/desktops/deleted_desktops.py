@@ -15,7 +15,6 @@ from bookables.errors import Conflict, NotFound
 from bookables.models.courses import Course
 from bookables.models.desktops import Desktop, Power
 from bookables.models.people import User
-from bookables.models.tasks import Task, TaskKind
 from bookables.services.base import events, permissions, task_schedule
 from bookables.services.desktops import desktop_limits, desktops, node_moves
 from bookables.services.people import teaching
@@ -38,10 +37,9 @@ def _visible(actor: User) -> Select[Desktop]:
 
     An owner cannot undo what one of those decided, except for the end of a term.
     """
-    ended = select(Course.id).where(Course.ended_at.is_not(None))
     allowed = permissions.visible_to(actor, Desktop.owner_id)
     if actor.role not in (Role.ADMIN, Role.MANAGER):
-        allowed &= Desktop.deleted_by_owner | Desktop.course_id.in_(ended)
+        allowed &= Desktop.owner_may_bring_back
     if teaching.may_teach(actor):
         allowed |= Desktop.course_id.in_(select(Course.id).where(teaching.taught_by(actor)))
     return select(Desktop).where(allowed, Desktop.kept_until > clock.now())
@@ -55,9 +53,14 @@ def bring_back(actor: User, desktop_id: int) -> Desktop:
     """
     with writing():
         desktop = _get(actor, desktop_id)
-        stopping = (Task.desktop_id == desktop.id, Task.kind == TaskKind.UNDEFINE_DESKTOP)
-        if task_schedule.pending_tasks(*stopping):
-            raise Conflict(f"{desktop.name} is still being shut down. Try again in a moment.")
+        undefining = task_schedule.pending_undefine(desktop)
+        if undefining and not desktop.released:
+            raise Conflict(
+                f"{desktop.node.name} is not answering, and may still be running {desktop.name}."
+                if desktop.node.error
+                else f"{desktop.name} is still being shut down. Try again in a moment."
+            )
+        task_schedule.skip(undefining, "The desktop was brought back.")
         node = node_moves.next_node(desktop)
         if node.deleted_at:
             raise Conflict(f"Its disks are on {node.name}, which has been removed.")

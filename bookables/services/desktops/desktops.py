@@ -298,7 +298,7 @@ def discard(actor: User, desktop: Desktop) -> None:
                 let_others_write()
         if operation := disk_operations.running(desktop):
             disk_operations.abandon(operation, "The desktop was deleted.", actor=actor)
-        desktop.deleted_at, desktop.deleted_by_owner = clock.now(), actor.id == desktop.owner_id
+        desktop.deleted_at, desktop.owner_may_bring_back = clock.now(), actor.id == desktop.owner_id
         days = get_site().keep_deleted_days
         if days and (desktop.has_disk or desktop.data_gib or purging.points_of(desktop)):
             desktop.kept_until = desktop.deleted_at + timedelta(days=days)

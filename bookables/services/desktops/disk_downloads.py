@@ -81,7 +81,7 @@ def prepare(actor: User, desktop_id: int, disk: str) -> DiskOperation:
         )
         event = Message("desktop_event.disk_exported", desktop=desktop.name)
         events.log(actor, event, about=desktop.owner)
-        copy = disk_operations.copy_of(desktop, *source)
+        copy = disk_operations.copy_of(*source)
         return disk_operations.begin(actor, desktop, OperationKind.EXPORT, [copy], disk)
 
 

@@ -148,6 +148,6 @@ class _Import:
             standalone_in=self._location,
         )
         self._imported[disk] = desktop = desktops.create(self._actor, draft)
-        copy = disk_operations.copy_of(desktop, VolumeKind.SYSTEM, 0)
+        copy = disk_operations.copy_of(VolumeKind.SYSTEM, 0)
         disk_operations.begin(self._actor, desktop, OperationKind.IMPORT, [copy], disk)
         return "new", desktop.name

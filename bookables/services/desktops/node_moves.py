@@ -19,7 +19,7 @@ from bookables.models.devices import DeviceState
 from bookables.models.hardware import Node
 from bookables.models.people import User
 from bookables.models.storage import StoragePool
-from bookables.models.tasks import Task, TaskKind
+from bookables.models.tasks import Task, TaskKind, TaskState
 from bookables.services.base import events, permissions, task_schedule
 from bookables.services.bookings import transitions
 from bookables.services.desktops import desktops
@@ -84,19 +84,25 @@ def assign_to_node(desktop: Desktop, node: Node) -> None:
 def next_node(desktop: Desktop) -> Node:
     """Returns the node on which to define a desktop that its present node is giving up.
 
-    That is the same node again, unless a booking waits elsewhere, or the node has been removed and
-    another can access the disk.
+    That is the same node again, unless a booking waits elsewhere, or the node has been removed or
+    confirmed to be off, and another can access the disk.
     """
     if booking := booking_on_other_node(desktop):
         return booking.node
-    others = storage_pools.nodes_with_disk_access(desktop) if desktop.node.deleted_at else ()
+    is_gone = desktop.node.deleted_at or desktop.released
+    others = storage_pools.nodes_with_disk_access(desktop) if is_gone else ()
     return min(others, key=lambda node: node.error is not None, default=desktop.node)
 
 
 def desktops_stuck_on(node: Node) -> Sequence[Desktop]:
     """Returns the desktops on shared storage that cannot move because this node is unreachable."""
     same = select(Node.id).filter_by(uri=node.uri)
-    query = select(Desktop).filter_by(deleted_at=None, released=False).join(StoragePool)
+    # A deleted desktop can be brought back, and may run on this node until it is undefined there.
+    undefining = select(Task.desktop_id).filter_by(
+        kind=TaskKind.UNDEFINE_DESKTOP, state=TaskState.PENDING
+    )
+    may_run = Desktop.deleted_at.is_(None) | Desktop.id.in_(undefining)
+    query = select(Desktop).filter_by(released=False).where(may_run).join(StoragePool)
     held = query.where(StoragePool.shared, Desktop.node_id.in_(same))
     return fetch_all(held.order_by(Desktop.name)) if node.error else []
 

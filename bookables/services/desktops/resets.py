@@ -11,6 +11,7 @@ from bookables.models.tasks import Task, TaskKind
 from bookables.services.base import events, permissions, task_schedule
 from bookables.services.desktops import desktop_limits, desktops, restore_points
 from bookables.services.storage import disk_operations, image_copies
+from hypervisor.volumes import new_serial
 
 
 def reset(actor: User | None, desktop_id: int) -> Desktop:
@@ -36,8 +37,9 @@ def reset(actor: User | None, desktop_id: int) -> Desktop:
             if operation.kind is OperationKind.IMPORT:
                 disk_operations.require_none(desktop)
             disk_operations.abandon(operation, "The desktop was reset.", actor=actor)
-        if restore_points.keep_present_disk(desktop, "Before a reset"):
-            desktop.system_serial, desktop.has_disk = desktop.next_serial(), False
+        if restore_points.can_keep_present_disk(desktop):
+            restore_points.keep_present_disk(desktop, "Before a reset")
+            desktop.system_serial, desktop.has_disk = new_serial(), False
         powering = task_schedule.pending_tasks(
             Task.desktop_id == desktop.id, Task.kind == TaskKind.POWER_ON
         )

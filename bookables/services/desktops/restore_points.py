@@ -35,7 +35,7 @@ def save(actor: User, desktop_id: int, name: str) -> DiskOperation:
             raise Conflict(f"A desktop keeps {MOST_POINTS} restore points. Delete one first.")
         if desktop.course_id is None and not actor.is_admin:
             desktop_limits.check(desktop.owner, disk_gib=desktop.system_disk_gib)
-        disk = disk_operations.copy_of(desktop, VolumeKind.SYSTEM, desktop.system_serial)
+        disk = disk_operations.copy_of(VolumeKind.SYSTEM, desktop.system_serial)
         return disk_operations.begin(actor, desktop, OperationKind.SAVE_POINT, [disk], name)
 
 
@@ -57,7 +57,9 @@ def restore(actor: User, desktop_id: int, point_id: int) -> DiskOperation:
             disk_operations.require_at_rest(desktop)
         if image_copies.is_being_saved(desktop):
             raise Conflict(f"{desktop.name} is being saved as a template. Try again after that.")
-        disk = disk_operations.copy_of(desktop, VolumeKind.SYSTEM, point.system_serial)
+        disk = disk_operations.copy_of(VolumeKind.SYSTEM, point.system_serial)
+        # This is settled now, so that what the page has said holds however long the copy takes.
+        disk["keep_present"] = can_keep_present_disk(desktop, point)
         operation = disk_operations.begin(actor, desktop, OperationKind.RESTORE, [disk], point.name)
         operation.point = point
         return operation
@@ -70,7 +72,9 @@ def finish_restoring(operation: DiskOperation) -> None:
     assert point is not None, "deleting the point ends the operation"
     restored = {key: getattr(point, key) for key in _DESCRIBING_DISK}
     restored["disk_gib"] = max(point.disk_gib, desktop.disk_gib)
-    if not keep_present_disk(desktop, "Before a restore", sparing=point):
+    if operation.disks[0]["keep_present"]:
+        keep_present_disk(desktop, "Before a restore", sparing=point)
+    else:
         present = (VolumeKind.SYSTEM, desktop.system_serial)
         disk_operations.erase_disks(desktop, DiskLocation.of(desktop), [present])
     events.assign(desktop, restored)
@@ -94,36 +98,32 @@ def delete(actor: User, desktop_id: int, point_id: int) -> None:
 
 def can_keep_present_disk(desktop: Desktop, sparing: RestorePoint | None = None) -> bool:
     """Whether a reset or a restore would keep the system disk as an automatic restore point."""
-    return _points_to_replace(desktop, sparing) is not None
+    if not (desktop.has_disk and get_site().keep_deleted_days) or desktop.wipe:
+        return False
+    replaced = point_to_replace(desktop, sparing)
+    if replaced is None and len(purging.points_of(desktop)) >= MOST_POINTS:
+        return False
+    more = desktop.system_disk_gib - (replaced.size_gib if replaced else 0)
+    return desktop.course_id is not None or desktop_limits.has_room(desktop.owner, more)
 
 
-def keep_present_disk(desktop: Desktop, name: str, sparing: RestorePoint | None = None) -> bool:
-    """Makes the system disk an automatic restore point, if there is room. Nothing is copied.
+def point_to_replace(desktop: Desktop, sparing: RestorePoint | None = None) -> RestorePoint | None:
+    """Returns the oldest automatic point, if the desktop has as many points as it may have."""
+    points = purging.points_of(desktop)
+    automatic = (point for point in points if point.expires_at and point is not sparing)
+    return next(automatic, None) if len(points) >= MOST_POINTS else None
 
-    If this returns True, the caller must give the desktop a new serial number.
+
+def keep_present_disk(desktop: Desktop, name: str, sparing: RestorePoint | None = None) -> None:
+    """Makes the system disk an automatic restore point. Nothing is copied.
+
+    The caller has asked `can_keep_present_disk`, and must give the desktop a new serial number.
     """
     require_writing()
-    if (replaced := _points_to_replace(desktop, sparing)) is None:
-        return False
-    for point in replaced:
-        purging.purge_point(point)
+    if replaced := point_to_replace(desktop, sparing):
+        purging.purge_point(replaced)
     point = _add(desktop, name, desktop.system_serial)
     point.expires_at = clock.now() + timedelta(days=get_site().keep_deleted_days)
-    return True
-
-
-def _points_to_replace(desktop: Desktop, sparing: RestorePoint | None) -> list[RestorePoint] | None:
-    """Returns the oldest automatic points that must go to make room, or None if none would help."""
-    if not (desktop.has_disk and get_site().keep_deleted_days) or desktop.wipe:
-        return None
-    points = purging.points_of(desktop)
-    automatic = [point for point in points if point.expires_at and point is not sparing]
-    for count in range(len(automatic) + 1):
-        more = desktop.system_disk_gib - sum(point.size_gib for point in automatic[:count])
-        within_limit = desktop.course_id is not None or desktop_limits.has_room(desktop.owner, more)
-        if within_limit and len(points) - count < MOST_POINTS:
-            return automatic[:count]
-    return None
 
 
 def _add(desktop: Desktop, name: str, serial: int) -> RestorePoint:

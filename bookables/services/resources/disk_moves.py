@@ -6,19 +6,21 @@ from sqlalchemy import Select, func, select
 
 from bookables.core.messages import Message
 from bookables.core.text import MAX_INTEGER
-from bookables.db import db, writing
+from bookables.db import db, fetch_all, writing
 from bookables.errors import Conflict, Invalid
+from bookables.models.bookings import Booking
 from bookables.models.desktops import Desktop
 from bookables.models.disks import DiskOperation, OperationKind, RestorePoint
 from bookables.models.hardware import Node
 from bookables.models.people import User
 from bookables.services.base import events, permissions
+from bookables.services.bookings.impact import ImpactKind
 from bookables.services.changes.site_changes import SiteChange, site_change
 from bookables.services.desktops import desktops, node_moves
 from bookables.services.hardware import catalog
 from bookables.services.storage import disk_operations, image_copies, purging, storage_pools
 from bookables.services.storage.storage_pools import DiskLocation
-from hypervisor.volumes import VolumeKind
+from hypervisor.volumes import VolumeKind, new_serial
 
 _CAUSE = Message("cause.disks_moved")
 
@@ -79,15 +81,18 @@ def system_disks(desktop: Desktop) -> list[Desktop | RestorePoint]:
 
 
 def finish(operation: DiskOperation) -> None:
-    """Makes the copies the desktop's disks, has the old ones erased, and reseats its bookings."""
-    with site_change(None, _CAUSE):
+    """Makes the copies the desktop's disks, has the old ones erased, and reseats its bookings.
+
+    Raises `Conflict` if that would displace a booking of which the admin's preview knew nothing.
+    """
+    with site_change(None, _CAUSE) as change:
         desktop, source, target = operation.desktop, DiskLocation.of(operation.desktop), operation
         new = {(disk["kind"], disk["from"]): disk["to"] for disk in operation.disks}
         for disk in system_disks(desktop):
             disk.system_serial = new[VolumeKind.SYSTEM, disk.system_serial]
         # A data disk that is added later must not meet a name that is about to be erased.
         data = new.get((VolumeKind.DATA, desktop.data_serial))
-        desktop.data_serial = data or desktop.next_serial()
+        desktop.data_serial = data or new_serial()
         disk_operations.erase_disks(desktop, source, new)
         for download in purging.downloads_of(desktop):
             purging.purge_download(download)
@@ -103,6 +108,10 @@ def finish(operation: DiskOperation) -> None:
             checksum=operation.checksum,
         )
         events.log(None, moved, about=desktop.owner)
+    displaced = [e.booking_id for e in change.effects if e.outcome is ImpactKind.DISPLACED]
+    newer = select(Booking.id).where(Booking.created_at > operation.created_at)
+    if fetch_all(newer.where(Booking.id.in_(displaced))):
+        raise Conflict("A booking that was made meanwhile would have had no seat there.")
 
 
 def _checked(actor: User, desktop_ids: Sequence[int], target: DiskLocation) -> list[Desktop]:
@@ -122,9 +131,9 @@ def _checked(actor: User, desktop_ids: Sequence[int], target: DiskLocation) -> l
 def _begin(actor: User, desktop: Desktop, target: DiskLocation) -> DiskOperation:
     copies = []
     for disk in system_disks(desktop):
-        copies.append(disk_operations.copy_of(desktop, VolumeKind.SYSTEM, disk.system_serial))
+        copies.append(disk_operations.copy_of(VolumeKind.SYSTEM, disk.system_serial))
         if disk.version:
             image_copies.ensure(disk.version, target)
     if desktop.data_gib:
-        copies.append(disk_operations.copy_of(desktop, VolumeKind.DATA, desktop.data_serial))
+        copies.append(disk_operations.copy_of(VolumeKind.DATA, desktop.data_serial))
     return disk_operations.begin(actor, desktop, OperationKind.MOVE, copies, target=target)

@@ -25,6 +25,12 @@ def desktops_on(node: Node) -> Sequence[Desktop]:
     return fetch_all(query.order_by(Desktop.name))
 
 
+def deleted_desktops_on(node: Node) -> Sequence[Desktop]:
+    """Returns the node's deleted desktops whose disks are still kept."""
+    query = select(Desktop).filter_by(node_id=node.id).where(Desktop.kept_until.is_not(None))
+    return fetch_all(query.order_by(Desktop.name))
+
+
 def other_node_at_same_uri(node: Node) -> Node | None:
     """Returns another node of the same libvirt, preferring one that answers."""
     others = select(Node).filter_by(uri=node.uri, deleted_at=None).where(Node.id != node.id)
@@ -34,8 +40,7 @@ def other_node_at_same_uri(node: Node) -> Node | None:
 def hand_over(source: Node, target: Node) -> None:
     """Gives the target the source's desktops and image copies, with their pending tasks."""
     require_writing()
-    kept = select(Desktop).filter_by(node_id=source.id).where(Desktop.kept_until.is_not(None))
-    for desktop in (*desktops_on(source), *fetch_all(kept)):
+    for desktop in (*desktops_on(source), *deleted_desktops_on(source)):
         desktop.node, desktop.node_id = target, target.id
     for iso in fetch_all(select(Iso).filter_by(node_id=source.id)):
         iso.node = target

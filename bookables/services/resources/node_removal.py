@@ -56,6 +56,7 @@ def remove(actor: User, node_id: int) -> Node:
             node_disks.hand_over(node, other)
         else:
             _move_or_leave_desktops(change, node)
+            _move_or_leave_deleted_desktops(change, node)
             _note_lost_images(change, node)
         node_disks.leave_pools(node, other)
         for card in node.cards:
@@ -134,6 +135,14 @@ def _move_or_leave_desktops(change: SiteChange, node: Node) -> None:
             )
     _note(change, "node.desktops_move", moving)
     _note(change, "node.desktops_left", left)
+
+
+def _move_or_leave_deleted_desktops(change: SiteChange, node: Node) -> None:
+    """Gives each one on shared storage a node that can later bring it back or erase it."""
+    for desktop in node_disks.deleted_desktops_on(node):
+        desktop.node = node_moves.next_node(desktop)
+    db.session.flush()
+    _note(change, "node.deleted_desktops_left", node_disks.deleted_desktops_on(node))
 
 
 def _note(change: SiteChange, key: str, found: Sequence[Desktop], to: Node | None = None) -> None:

@@ -22,7 +22,7 @@ from bookables.services.base.site import get_site
 from bookables.services.storage import storage_pools
 from bookables.services.storage.storage_pools import DiskLocation
 from hypervisor.model import BaseImage
-from hypervisor.volumes import SYSTEM_KINDS, VolumeKind, volume_name
+from hypervisor.volumes import SYSTEM_KINDS, VolumeKind, new_serial, volume_name
 
 # Only admins begin these, and they may begin hundreds at once.
 ADMIN_KINDS = (OperationKind.MOVE, OperationKind.IMPORT)
@@ -82,9 +82,9 @@ def require_at_rest(desktop: Desktop) -> None:
         raise Conflict("Shut the desktop down first, so that its disk is at rest.")
 
 
-def copy_of(desktop: Desktop, kind: VolumeKind, serial: int) -> dict[str, Any]:
+def copy_of(kind: VolumeKind, serial: int) -> dict[str, Any]:
     """Returns an entry for `DiskOperation.disks`, which copies this disk to a new serial number."""
-    return {"kind": kind.value, "from": serial, "to": desktop.next_serial()}
+    return {"kind": kind.value, "from": serial, "to": new_serial()}
 
 
 def begin(

@@ -2,16 +2,17 @@
 
 from pathlib import Path
 
-from sqlalchemy import bindparam, func, select
+from sqlalchemy import bindparam, exists, func, select
 
-from bookables.db import after_commit, db, fetch_rows, require_writing
+from bookables.db import after_commit, db, fetch_all, fetch_rows, require_writing, writing
 from bookables.errors import Conflict
 from bookables.models.desktops import Desktop
+from bookables.models.disks import RestorePoint
 from bookables.models.hardware import Node
 from bookables.models.tasks import Task, TaskKind, TaskState
 from bookables.models.templates import ImageCopy, ImageState, Template, TemplateVersion
 from bookables.services.base.site import get_site
-from bookables.services.storage import purging, storage_pools
+from bookables.services.storage import storage_pools
 from bookables.services.storage.storage_pools import DiskLocation
 from bookables.settings import current_settings
 
@@ -19,6 +20,10 @@ PRESENT = (ImageState.UPLOADING, ImageState.PREPARING, ImageState.READY)
 
 _SAVING = select(Task.id).filter_by(
     desktop_id=bindparam("id"), state=TaskState.PENDING, kind=TaskKind.SAVE_IMAGE
+)
+_NEEDED = exists().where(RestorePoint.version_id == TemplateVersion.id) | exists().where(
+    Desktop.version_id == TemplateVersion.id,
+    Desktop.deleted_at.is_(None) | Desktop.kept_until.is_not(None),
 )
 
 
@@ -109,8 +114,8 @@ def desktops_on(version: TemplateVersion) -> int:
 def discard(version: TemplateVersion) -> None:
     """Deletes the version and its copies. Raises `Conflict` if a desktop's disk depends on it.
 
-    The deleted desktops and restore points that rest on it are purged. An adopted volume is left in
-    its pool.
+    The copies stay for as long as a deleted desktop or a restore point rests on them. An adopted
+    volume is left in its pool.
     """
     require_writing()
     if count := desktops_on(version):
@@ -119,9 +124,29 @@ def discard(version: TemplateVersion) -> None:
             f"{users} version {version.number} of {version.template.name}. "
             "Delete them, or reset them to a newer version."
         )
-    purging.purge_resting_on(version)
+    keep_copies = version.state is ImageState.READY and is_needed(version)
     version.state, staged = ImageState.DELETED, staged_file(version)
     after_commit(lambda: staged.unlink(missing_ok=True))
+    if not keep_copies:
+        _delete_copies(version)
+
+
+def is_needed(version: TemplateVersion) -> bool:
+    """Whether a desktop that has not been erased, or a restore point, rests on the version."""
+    return bool(fetch_rows(select(TemplateVersion.id).filter_by(id=version.id).where(_NEEDED)))
+
+
+def delete_unused() -> None:
+    """Deletes the copies of deleted versions on which nothing rests any longer."""
+    has_copies = TemplateVersion.copies.any(ImageCopy.state != ImageState.DELETED)
+    unused = select(TemplateVersion).filter_by(state=ImageState.DELETED).where(has_copies, ~_NEEDED)
+    if fetch_all(unused):
+        with writing():
+            for version in fetch_all(unused):
+                _delete_copies(version)
+
+
+def _delete_copies(version: TemplateVersion) -> None:
     readers = dict(reversed(sources_of(version)))
     for copy in version.copies:
         if not copy.adopted and copy.state is not ImageState.UPLOADING:

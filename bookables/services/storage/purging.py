@@ -1,8 +1,9 @@
 """Erases deleted desktops, restore points and downloads for good."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 
-from sqlalchemy import select
+from sqlalchemy import select, update
 
 from bookables import clock
 from bookables.core.messages import Message
@@ -10,10 +11,10 @@ from bookables.db import db, fetch_all, require_writing, writing
 from bookables.models.desktops import Desktop
 from bookables.models.disks import DiskOperation, OperationKind, RestorePoint
 from bookables.models.set_aside import Duty
+from bookables.models.site import Site
 from bookables.models.tasks import TaskKind
-from bookables.models.templates import Template, TemplateVersion
 from bookables.services.base import events, isolation, task_schedule
-from bookables.services.storage import disk_operations
+from bookables.services.storage import disk_operations, image_copies
 from bookables.services.storage.storage_pools import DiskLocation
 from hypervisor.volumes import VolumeKind
 
@@ -59,27 +60,14 @@ def purge_download(export: DiskOperation) -> None:
     disk_operations.erase_new_volumes(export)
 
 
-def resting_on(base: Template | TemplateVersion) -> list[Desktop | RestorePoint]:
-    """Returns the deleted desktops and the restore points that cannot outlive it."""
-    key = {"template_id" if isinstance(base, Template) else "version_id": base.id}
-    kept = select(Desktop).filter_by(**key).where(Desktop.kept_until.is_not(None))
-    return [*fetch_all(select(RestorePoint).filter_by(**key)), *fetch_all(kept)]
+def postpone_all() -> None:
+    """Keeps every deleted desktop for the full time again, after a backup has been restored.
 
-
-def purge_resting_on(base: Template | TemplateVersion) -> None:
-    """Purges what `resting_on` returns, and tells the owners."""
+    One that was brought back after the backup would otherwise be erased before anyone noticed.
+    """
     require_writing()
-    template = base if isinstance(base, Template) else base.template
-    for each in resting_on(base):
-        desktop = each if isinstance(each, Desktop) else each.desktop
-        names = {"desktop": desktop.name, "template": template.name}
-        if isinstance(each, Desktop):
-            notice = Message("desktop.purged_with_image", **names)
-            purge_desktop(each)
-        else:
-            notice = Message("desktop.point_purged_with_image", point=each.name, **names)
-            purge_point(each)
-        events.notify(desktop.owner_id, "storage", notice)
+    until = clock.now() + timedelta(days=fetch_all(select(Site.keep_deleted_days))[0])
+    db.session.execute(update(Desktop).where(Desktop.kept_until < until).values(kept_until=until))
 
 
 def purge_expired() -> None:
@@ -91,12 +79,17 @@ def purge_expired() -> None:
         *fetch_all(select(DiskOperation.desktop_id).where(DiskOperation.expires_at <= now)),
     }
     isolation.for_each(Duty.ERASE_DELETED, sorted(desktop_ids), _purge_expired_of)
+    image_copies.delete_unused()
 
 
 def _purge_expired_of(desktop_id: int) -> None:
     with writing():
         desktop, now = db.session.get_one(Desktop, desktop_id), clock.now()
-        if desktop.kept_until and desktop.kept_until <= now:
+        expired = desktop.kept_until and desktop.kept_until <= now
+        if expired and task_schedule.pending_undefine(desktop) and not desktop.released:
+            # Its node has not answered since the deletion, so nobody could have brought it back.
+            desktop.kept_until = now + timedelta(days=1)
+        elif expired:
             purge_desktop(desktop)
             purged = Message("desktop_event.purged", desktop=desktop.name)
             events.log(None, purged, about=desktop.owner)

@@ -25,7 +25,7 @@ from bookables.services.base import events, permissions
 from bookables.services.hardware import catalog
 from bookables.services.people import share_lists
 from bookables.services.people.share_lists import ShareNames
-from bookables.services.storage import image_copies, purging, storage_pools
+from bookables.services.storage import image_copies, storage_pools
 
 MEMORY_MIB = (128, 4 * 1024 * 1024)
 VCPUS = (1, 256)
@@ -196,7 +196,6 @@ def delete(actor: User, template_id: int) -> None:
             select(Desktop).filter_by(template=template, deleted_at=None)
         ):
             raise Conflict(f"The desktop {desktop.name} has this template's settings.")
-        purging.purge_resting_on(template)
         template.deleted_at = clock.now()
         events.log(
             actor,

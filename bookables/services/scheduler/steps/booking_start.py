@@ -1,5 +1,7 @@
 """The steps at a booking's start: attach the devices, and power the desktop on."""
 
+from contextlib import suppress
+
 from bookables import clock
 from bookables.core.lifecycle import BookingState, grace
 from bookables.db import db, require_writing
@@ -15,7 +17,7 @@ from bookables.services.scheduler.steps.context import Step, StepGenerator, call
 from bookables.services.scheduler.steps.results import Done, Skip, StepResult, Wait, wait
 from bookables.services.series import boot_order
 from bookables.services.storage import disk_operations, guest_secrets, host_specs, image_copies
-from hypervisor.errors import DomainMissing, HostError
+from hypervisor.errors import DomainMissing, HostError, PoolFull
 from hypervisor.interface import Host
 from hypervisor.model import DomainState
 
@@ -88,9 +90,11 @@ def _update_seed(step: Step) -> StepGenerator[None]:
     desktop = step.desktop
     guest_secrets.replace_lost(desktop)
     if desktop.seed_outdated:
-        if desktop.template:
-            yield from call_host(Host.resize_desktop, host_specs.spec_of(desktop))
-        desktop.seed_outdated = False
+        # A disk that has no room to grow must not keep the desktop from starting at its old size.
+        with suppress(PoolFull):
+            if desktop.template:
+                yield from call_host(Host.resize_desktop, host_specs.spec_of(desktop))
+            desktop.seed_outdated = False
 
 
 def cancel_if_access_lost(booking: Booking) -> bool:

@@ -71,7 +71,7 @@ def _wait_for_image(step: Step) -> StepResult | None:
     assert version is not None
     if version.state is ImageState.FAILED:
         return Fail(f"Its template is not usable. {version.error}")
-    if version.state is not ImageState.READY:
+    if version.state not in (ImageState.READY, ImageState.DELETED):
         return wait(2, "Waiting for its template to be ready.")
     copy = image_copies.copy_at(version, place)
     # A failed copy is first reported as an error of this task. On the retry, it is made again.

@@ -15,6 +15,7 @@ from sqlalchemy import func, select
 
 from bookables import clock
 from bookables.db import fetch_rows, stop_reading, writing
+from bookables.errors import Conflict
 from bookables.models.desktops import Desktop, Power
 from bookables.models.disks import DiskOperation, OperationKind, OperationState
 from bookables.models.tasks import Task, TaskKind
@@ -75,8 +76,8 @@ def copy_disks(step: LongStep) -> StepResult:
         return _flatten(step, operation) if flattens else _copy(step, operation)
     except OtherNodeUnreachable:
         return wait(5, f"{activity}. Waiting for {target} to answer. Its disks are unchanged.")
-    except HostError as error:
-        if image_copying.is_worth_retrying(step, error):
+    except (HostError, Conflict) as error:
+        if isinstance(error, HostError) and image_copying.is_worth_retrying(step, error):
             raise
         with writing():
             if operation.state is not OperationState.RUNNING:
@@ -111,7 +112,12 @@ def _reason_to_wait(operation: DiskOperation) -> str | None:
         )
         if fetch_rows(ahead)[0][0] >= MOST_AT_ONCE:
             return "Waiting for its turn."
-    resizing = (Task.desktop_id == desktop.id, Task.kind == TaskKind.RESIZE_DESKTOP)
+    # A change that fails, as in a full pool, must not keep the disks from being moved out of it.
+    resizing = (
+        Task.desktop_id == desktop.id,
+        Task.kind == TaskKind.RESIZE_DESKTOP,
+        Task.error.is_(None),
+    )
     if (
         operation.size is None
         and desktop.power is not Power.NOT_CREATED

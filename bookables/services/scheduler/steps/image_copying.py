@@ -177,7 +177,10 @@ def _finish(copy: ImageCopy) -> None:
     with writing():
         version = copy.version
         if copy.state is ImageState.PREPARING:
-            copy.state = version.state = ImageState.READY
+            copy.state = ImageState.READY
+            # A deleted version is still copied when a disk that rests on it moves.
+            if version.state is not ImageState.DELETED:
+                version.state = ImageState.READY
         staged = image_copies.staged_file(version)
         _recheck_waiting_tasks(copy)
     staged.unlink(missing_ok=True)

@@ -19,6 +19,7 @@ from bookables.web.desktops.forms import DiscsForm, RestorePointForm
 
 blueprint = Blueprint("disks", __name__, url_prefix="/desktops/<id:desktop_id>")
 blueprint.add_app_template_global(restore_points.can_keep_present_disk)
+blueprint.add_app_template_global(restore_points.point_to_replace)
 blueprint.add_app_template_global(installing.may_change_discs)
 
 

@@ -23,7 +23,6 @@ from bookables.services.people import share_lists
 from bookables.services.storage import (
     image_copies,
     images,
-    purging,
     stalled_uploads,
     storage_pools,
     templates,
@@ -146,7 +145,7 @@ def show(template_id: int) -> str:
         share=share_lists.names_of(template.share_list.shares).words(zone_of_shown_time()),
         places=images.all_locations() if actor().is_admin else [],
         words=SYSTEMS | FIRMWARES | DISK_BUSES | NETWORK_MODELS,
-        resting_on=purging.resting_on,
+        needed=[version for version in template.versions if image_copies.is_needed(version)],
         place_of=DiskLocation.of,
         received=images.received,
         stalled_since=stalled_uploads.stalled_since,
