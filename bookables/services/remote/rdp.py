@@ -3,7 +3,7 @@
 import asyncio
 import ssl
 import struct
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
@@ -87,3 +87,15 @@ async def _read_confirmation(reader: asyncio.StreamReader) -> bytes:
     if outcome != _NEGOTIATED or protocol == 0:
         raise NoTls
     return header + body
+
+
+def split_packets(data: bytes) -> Iterator[bytes]:
+    """Yields each TPKT packet at the start of the data by itself, and then whatever follows.
+
+    IronRDP drops what arrives in one message with the last packet of the sign-in, and then cannot
+    read the rest of the session. A busy site reads that packet and the first picture together.
+    """
+    while data[:2] == b"\3\0" and 4 < (length := int.from_bytes(data[2:4], "big")) < len(data):
+        yield data[:length]
+        data = data[length:]
+    yield data

@@ -4,7 +4,7 @@ A connection to a guest can last for hours, so those routes use Starlette and no
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from contextlib import suppress
 from functools import wraps
 from typing import Any
@@ -111,14 +111,21 @@ async def until_first_ends(*work: Coroutine[Any, Any, None]) -> None:
 
 
 async def relay(
-    websocket: WebSocket, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    websocket: WebSocket,
+    reader: asyncio.StreamReader,
+    writer: asyncio.StreamWriter,
+    split: Callable[[bytes], Iterable[bytes]] = lambda data: [data],
 ) -> None:
-    """Copies bytes both ways until either side closes. A slow side slows the other one down."""
+    """Copies bytes both ways until either side closes. A slow side slows the other one down.
+
+    `split` divides what was read from the guest into WebSocket messages.
+    """
 
     async def to_browser() -> None:
         with suppress(OSError, RuntimeError, WebSocketDisconnect):
             while data := await reader.read(CHUNK_BYTES):
-                await websocket.send_bytes(data)
+                for message in split(data):
+                    await websocket.send_bytes(message)
 
     async def to_guest() -> None:
         with suppress(OSError):

@@ -51,7 +51,7 @@ async def remote_desktop(websocket: WebSocket) -> None:
             relaying = True
             # The clipboard can make a large message.
             with meter_of(websocket).sharing(visit.allowance):
-                await relay(websocket, server.reader, server.writer)
+                await relay(websocket, server.reader, server.writer, rdp.split_packets)
     except BookablesError as error:
         if not relaying:
             status = next(status for kind, status in _STATUSES if isinstance(error, kind))
