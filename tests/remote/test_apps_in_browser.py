@@ -97,6 +97,7 @@ def typed_line(page, guest, line):
     until(page, lambda: (guest.folder / "typed").read_text().splitlines()[-1:] == [line])
 
 
+@pytest.mark.long
 def test_jupyterlab_is_waited_for_and_runs_a_cell(site, chromium):
     with signed_in(chromium, site, "s01") as page:
         page.goto("/desktops/2/apps/8888")

@@ -142,6 +142,7 @@ def first_answer(terminal):
     return json.loads(terminal.recv(60))
 
 
+@pytest.mark.long
 def test_the_terminal_types_resizes_copies_pastes_and_survives_a_flood(page, guest):
     open_page(page, "/desktops/1/terminal")
     page.keyboard.type("echo ñandú-$USER; stty size > wide\n")

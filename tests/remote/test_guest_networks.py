@@ -133,6 +133,7 @@ def test_a_guest_cannot_take_its_neighbours_address(node, network):
         node.host.open_guest_vnc(victim.uuid, PORT)
 
 
+@pytest.mark.long
 def test_a_bridged_guest_is_reached_locally_and_over_ssh(node, campus):
     (guest,) = start_answering(node, campus, "bridged")
 
