@@ -206,8 +206,8 @@ def test_a_resize_a_restore_a_move_and_a_purge_survive_a_crash_at_each_step(run)
 
     work.begin()
     run.change_over(0)
-    run.until("The disks", work.is_done)
+    # The last file is already gone when the fault that follows its erasing is injected.
+    run.until("The disks", lambda: work.is_done() and set(run.strikes.landed) == set(hand))
 
     work.check()
-    assert set(run.strikes.landed) == set(hand)
     assert world.has_converged(0)

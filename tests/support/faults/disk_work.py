@@ -49,7 +49,7 @@ class DiskWork:
             disk_moves.begin(root, [ids[MOVED]], images.find_location(NODE, POOL))
             deleted_desktops.purge(root, ids[PURGED])
 
-    def is_done(self, **_):
+    def is_done(self):
         """Whether all three have finished. The moving disk must be whole at every moment."""
         site = self.site
         with suppress(FileNotFoundError):
