@@ -266,6 +266,7 @@ def test_a_template_is_copied_to_local_pools_and_a_full_one_is_left_clean(
     with site.app.app_context(), writing():
         damaged = templates.find_named("CAD").current
         damaged.copies[1].state = ImageState.FAILED
+    ok(site.api("root", "PATCH", "/settings", keep_deleted_days=0))
     ok(site.api("u1", "DELETE", "/desktops/d1"))
     ok(site.api("u2", "DELETE", "/desktops/d2"))
     ok(site.api("root", "POST", "/templates/2/versions/1/copies", nodes=["node-2"]))

@@ -1,6 +1,7 @@
 """When a desktop's seed disk is written again, on the local libvirt."""
 
 import io
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -26,8 +27,12 @@ def seed(real, first, new_pool):
     document["desktops"][0]["template"] = "L"
     real.apply(document)
     until(real, lambda: real.desktop(1)["state"] == "stopped")
-    xml = ElementTree.fromstring(first.lookupByUUIDString(real.desktop(1)["uuid"]).XMLDesc())
-    return folder / xml.find("devices/disk[readonly]/source").get("file")
+    return seed_of(real, first)
+
+
+def seed_of(site, raw):
+    xml = ElementTree.fromstring(raw.lookupByUUIDString(site.desktop(1)["uuid"]).XMLDesc())
+    return Path(xml.find("devices/disk[readonly]/source").get("file"))
 
 
 def read(seed, name):
@@ -57,7 +62,7 @@ def test_a_desktop_from_before_the_upgrade_gets_the_sites_secrets_at_its_next_st
 
 
 def test_a_desktop_gets_new_secrets_at_its_next_start_once_the_secret_key_is_lost(
-    real, seed, monkeypatch
+    real, first, seed, monkeypatch
 ):
     before = read(seed, "tokens"), read(seed, "meta-data")
     monkeypatch.setenv("BOOKABLES_SECRET_KEY", "another key " * 4)
@@ -71,4 +76,4 @@ def test_a_desktop_gets_new_secrets_at_its_next_start_once_the_secret_key_is_los
     assert real.api("u1", "POST", "/desktops/d1/reset")[0] < 300
     shown = until(real, lambda: real.api("u1", "GET", "/desktops/d1/connection")[1]["password"])
     until(real, lambda: real.desktop(1)["state"] == "running")
-    assert read(seed, "password").strip() == shown
+    assert read(seed_of(real, first), "password").strip() == shown

@@ -42,8 +42,10 @@ def versions(site):
 
 
 def stored(site):
+    """The uploads and images, without the desktops' own disks."""
     home = site.settings.home
-    return [*home.glob("uploads/*"), *home.glob("hosts/*/simulated/pools/*/*")]
+    found = [*home.glob("uploads/*"), *home.glob("hosts/*/simulated/pools/*/*")]
+    return [path for path in found if not path.stem.endswith(".qcow2")]
 
 
 def create(site, name, user="u1", **more):
@@ -107,6 +109,10 @@ def test_a_new_version_leaves_desktops_alone_and_one_in_use_stays(site):
     site.work()
     assert site.desktop(3)["version"] == 2
     assert site.api("root", "DELETE", f"{CAD}/versions/1")[0] == 204
+    site.work()
+    assert len(stored(site)) == 2
+    # The restore point that the reset made is the last thing to rest on version 1.
+    site.advance(15 * 86400)
     site.work()
     assert [path.stem[-6:] for path in stored(site)] == ["v2.img"]
 
