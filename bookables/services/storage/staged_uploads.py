@@ -65,7 +65,8 @@ def append(file: IO[bytes], offset: int, size: int, body: IO[bytes]) -> tuple[by
     rest is sent, and whether the whole file is there.
     """
     stop_reading()
-    if not 0 <= offset <= (have := file.seek(0, os.SEEK_END)):
+    have = file.seek(0, os.SEEK_END)
+    if not 0 <= offset <= have:
         raise Conflict(f"The server has {have} bytes of this upload. Go on from there.")
     try:
         file.truncate(file.seek(offset))

@@ -73,7 +73,9 @@ class SizeForm(Form):
     data_gib = NumberField("Data disk", description="A reset leaves it alone. 0 means none.")
 
     def values(self) -> dict[str, Any]:
-        return {name: value for name, value in self.data.items() if name != "csrf_token"}
+        """Returns what was sent. A field that was left out of the request changes nothing."""
+        sent = {name: value for name, value in self.data.items() if value is not None}
+        return {name: value for name, value in sent.items() if name != "csrf_token"}
 
 
 class RestorePointForm(Form):
