@@ -108,6 +108,9 @@ def test_an_upgrade_keeps_every_row_and_the_site_goes_on(site, release, revision
         schema.upgrade_database()
 
     after = rows_of(site)
+    if "0011" <= revision < "0014":
+        # Migration 0014 asks for every domain to be updated, so that it becomes isolated.
+        before["desktops"] = [row | {"seed_outdated": True} for row in before["desktops"]]
     for table, rows in before.items():
         assert [{name: row[name] for name in rows[0]} for row in after[table]] == rows
     assert len(before) > 25

@@ -195,7 +195,8 @@ def things(site):
     site.api("root", "POST", "/webhooks", name="chat", url="https://chat.campus.test/")
     site.api("root", "POST", "/webhooks/1/check")
     site.api("root", "POST", "/plans", card_ids=[1], profile=None, **SPAN)
-    site.apply({"templates": [{"name": "CAD", "node": "node-1", "pool": "p", "volume": "v"}]})
+    image = {"node": "node-1", "pool": "p", "volume": "v"}
+    site.apply({"templates": [{"name": "CAD", "share": {"roles": ["admin"]}, **image}]})
     site.api("root", "PATCH", "/templates/1", apps=[{"name": "App", "port": 1}])
     site.apply({"users": [{"username": "t1", "role": "teacher"}, *students(1, 1)]})
     book_class(site, profile="A40-48Q", last_day="2027-03-02")
