@@ -34,6 +34,8 @@ def site():
         document["users"] += [teacher, *students(1, 1)]
         site.apply(document | {"grace_seconds": 1})
         site.serve(workers=1)
+        # A teacher can choose the template only once a worker has checked its image.
+        eventually(lambda: site.api("t1", "GET", "/templates/2")[0] == 200)
         today = {"weekdays": ["mon"], "first_day": DAY, "last_day": DAY}
         book_class(site, profile="A40-1Q", template="Lab", **today)
         site.set_clock("09:00")
