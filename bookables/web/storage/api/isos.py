@@ -1,7 +1,5 @@
 """API routes for ISOs, for installing from one, and for a desktop's CD drives."""
 
-from typing import Any
-
 from apiflask import Schema
 from flask import request
 from marshmallow import fields
@@ -17,15 +15,10 @@ from bookables.web.base.api_schemas import Flag, Json, list_of, number, single_p
 from bookables.web.base.security import actor
 from bookables.web.desktops.api.desktops import Desktop
 from bookables.web.storage.api.templates import Offset
+from bookables.web.storage.body_limits import allow_large_body
 
 blueprint = api_blueprint("isos")
-
-
-@blueprint.url_value_preprocessor
-def allow_large_parts(endpoint: str | None, _values: Any) -> None:
-    """Raises the size limit of the request that carries an ISO."""
-    if endpoint == f"{blueprint.name}.upload_iso":
-        request.max_content_length = staged_uploads.LARGEST_UPLOAD
+allow_large_body(blueprint, "upload_iso", staged_uploads.LARGEST_UPLOAD)
 
 
 class Iso(Schema):

@@ -1,7 +1,5 @@
 """API routes for templates, their versions and the copies of their images."""
 
-from typing import Any
-
 from apiflask import Schema
 from flask import request
 from marshmallow import fields, validate
@@ -17,15 +15,10 @@ from bookables.services.storage import images, staged_uploads, templates
 from bookables.web.base.api_blueprints import api_blueprint
 from bookables.web.base.api_schemas import Flag, Json, Share, list_of, number, single_page, text
 from bookables.web.base.security import actor
+from bookables.web.storage.body_limits import allow_large_body
 
 blueprint = api_blueprint("templates")
-
-
-@blueprint.url_value_preprocessor
-def allow_large_parts(endpoint: str | None, _values: Any) -> None:
-    """Raises the size limit of the request that carries an image."""
-    if endpoint == f"{blueprint.name}.upload_image":
-        request.max_content_length = staged_uploads.LARGEST_UPLOAD
+allow_large_body(blueprint, "upload_image", staged_uploads.LARGEST_UPLOAD)
 
 
 class ImageCopy(Schema):

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable
-from typing import Any
 
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
@@ -19,6 +18,7 @@ from bookables.services.storage.storage_pools import DiskLocation
 from bookables.web.base.forms import Form, flashing_errors, message_of
 from bookables.web.base.security import actor
 from bookables.web.desktops.forms import InstallForm
+from bookables.web.storage.body_limits import allow_large_body
 from bookables.web.storage.forms import node_and_pool, volume_choices
 from bookables.web.storage.pages.templates import LARGEST_PART
 
@@ -31,11 +31,7 @@ class AdoptIsoForm(Form):
     volume = SelectField("File", description="It stays where it is, and is never written to.")
 
 
-@blueprint.url_value_preprocessor
-def allow_large_parts(endpoint: str | None, _values: Any) -> None:
-    """Raises the size limit for a part of an upload, before the CSRF check reads the body."""
-    if endpoint == f"{blueprint.name}.receive" and request.mimetype == "application/octet-stream":
-        request.max_content_length = LARGEST_PART
+allow_large_body(blueprint, "receive", LARGEST_PART, "application/octet-stream")
 
 
 @blueprint.route("/isos", methods=["GET", "POST"])

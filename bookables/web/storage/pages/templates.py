@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable
-from typing import Any
 
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
@@ -33,6 +32,7 @@ from bookables.web.base.forms import flashing_errors, message_of
 from bookables.web.base.security import actor
 from bookables.web.base.tables import Column, Table
 from bookables.web.people.share_picker import shared_with
+from bookables.web.storage.body_limits import allow_large_body
 from bookables.web.storage.forms import (
     DISK_BUSES,
     FIRMWARES,
@@ -63,11 +63,7 @@ def format_size(size: int | None) -> str:
     return f"{round(size / 1024**unit, 1):g} {'KMGT'[unit - 1]}iB"
 
 
-@blueprint.url_value_preprocessor
-def allow_large_parts(endpoint: str | None, _values: Any) -> None:
-    """Raises the size limit for a part of an upload, before the CSRF check reads the body."""
-    if endpoint == f"{blueprint.name}.receive" and request.mimetype == "application/octet-stream":
-        request.max_content_length = LARGEST_PART
+allow_large_body(blueprint, "receive", LARGEST_PART, "application/octet-stream")
 
 
 def _redirect_to_template(template_id: int) -> ResponseReturnValue:
