@@ -122,6 +122,9 @@ class CardInfo:
     # `ages` gives the seconds since this site created it.
     holders: Mapping[str, str] = field(default_factory=dict)
     ages: Mapping[str, float] = field(default_factory=dict)
+    # The sorted uids of the cards that NVLink joins into one group with this card, its own
+    # included. It is empty for a card that has no link.
+    nvlink_group: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
