@@ -7,6 +7,10 @@ import tempfile
 import zipfile
 from pathlib import Path
 
+from hypervisor.helper.version import build_id, helper_sources
+
+__all__ = ["build", "build_id"]
+
 # The -I flag keeps the helper, which runs as root, from importing anything through the caller's
 # environment or folder.
 _SHEBANG = b"#!/usr/bin/python3 -I\n"
@@ -14,7 +18,6 @@ _SHEBANG = b"#!/usr/bin/python3 -I\n"
 
 def build() -> bytes:
     """Returns the contents of the file that an admin installs on each host."""
-    package = Path(__file__).parent
     nvml = importlib.util.find_spec("pynvml")
     assert nvml and nvml.origin, "nvidia-ml-py is a dependency"
     sources = {
@@ -22,8 +25,7 @@ def build() -> bytes:
         "hypervisor/__init__.py": b"",
         "pynvml.py": Path(nvml.origin).read_bytes(),
     }
-    for path in sorted((package / "helper").glob("*.py")):
-        sources[f"hypervisor/helper/{path.name}"] = path.read_bytes()
+    sources |= {f"hypervisor/helper/{name}": text for name, text in helper_sources().items()}
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:
         for name, source in sources.items():

@@ -43,6 +43,11 @@ FEATURES = {
     "gateway": "apps, files, SSH and RDP in the desktops of a remote host",
     "remove": "removing devices",
     "create": "creating devices",
+    "prepare": "preparing the cards at boot",
+    "read_settings": "reading a card's modes before a self-test",
+    "restore_settings": "restoring a card's modes after a self-test",
+    "avoid_function": "keeping a wedged virtual function out of use",
+    "bundle": "saving a bundle of what the host reports",
 }
 _NOT_FOUND, _SSH_FAILED = 127, 255
 _TRANSPORT_SECONDS = 12

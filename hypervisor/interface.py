@@ -2,12 +2,13 @@
 
 import socket
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 from hypervisor.helper.guest_address import Endpoint
-from hypervisor.helper.protocol import CardHealth, Finding
+from hypervisor.helper.protocol import CardHealth, CardSettings, Finding
 from hypervisor.images import Images
 from hypervisor.model import DesktopSpec, Device, DomainInfo, Inventory
+from hypervisor.needs import HostNeeds
 
 
 class Host(Protocol):
@@ -29,8 +30,20 @@ class Host(Protocol):
     def health(self) -> Sequence[CardHealth]:
         """Returns the load and health of the NVIDIA cards. It is empty without a host helper."""
 
-    def check(self) -> Sequence[Finding]:
+    def check(self, needs: HostNeeds | None = None) -> Sequence[Finding]:
         """Checks the host's setup for `bookables doctor`, without changing anything."""
+
+    def bundle(self) -> dict[str, Any]:
+        """Returns what the host's tools and sysfs say. It is empty without a host helper."""
+
+    def card_settings(self, uid: str) -> CardSettings | None:
+        """Returns the card's modes, or None if it has none that creating a device could change."""
+
+    def restore_card_settings(self, uid: str, settings: CardSettings) -> None:
+        """Puts an empty card back into the modes that `card_settings` returned."""
+
+    def avoid_function(self, device_id: str) -> None:
+        """Creates no later device on this device's virtual function, if it has one."""
 
     def create_device(self, device: Device) -> None:
         """Creates a device on a card, first switching the card's mode if it is empty and needs it.

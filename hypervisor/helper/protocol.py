@@ -1,6 +1,7 @@
 """The helper's protocol: a request and its answer are each one line of JSON.
 
-The fields of the data classes here are the JSON keys, so they must not be renamed.
+The fields of the data classes here are the JSON keys, so they must not be renamed. A released site
+refuses a field that it does not know, so anything new goes at the top level of an answer.
 """
 
 from __future__ import annotations
@@ -19,7 +20,19 @@ INSTALL_PATH = "/usr/local/sbin/bookables-helper"
 # The time-slicing policies, with the numbers that nvidia-smi uses for them.
 SCHEDULERS = {"best_effort": 1, "equal_share": 2, "fixed_share": 3}
 # Each verb's time limit in seconds, which includes waiting for another call to finish.
-TIME_LIMITS = {"version": 10, "survey": 40, "check": 40, "health": 40, "create": 150, "remove": 150}
+TIME_LIMITS = {
+    "version": 10,
+    "survey": 40,
+    "check": 40,
+    "health": 40,
+    "create": 150,
+    "remove": 150,
+    "prepare": 540,
+    "read_settings": 40,
+    "restore_settings": 150,
+    "avoid_function": 40,
+    "bundle": 90,
+}
 
 
 def whole_profile(model: str) -> str:
@@ -139,6 +152,16 @@ class CreateRequest:
     scheduler: str | None = None
     # The addresses of virtual functions that must not be used, as other people's domains name them.
     avoid: list[str] = field(default_factory=list)
+
+
+@dataclass
+class CardSettings:
+    """The modes of a card on NVIDIA's driver. None stands for a mode that it does not have now."""
+
+    mig: bool | None = None
+    sriov: bool = False
+    mixed_sizes: bool | None = None
+    scheduler: str | None = None
 
 
 @dataclass

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
-from hypervisor.helper import checks, devices, health
+from hypervisor.helper import checks, devices, health, version
 from hypervisor.helper.host_os import HostOS
 from hypervisor.helper.protocol import (
     PROTOCOL,
@@ -28,6 +28,15 @@ def _matches(pattern: str) -> Callable[[object], bool]:
     return lambda value: isinstance(value, str) and bool(re.fullmatch(pattern, value))
 
 
+def _is_scheduler(value: object) -> bool:
+    return value in (None, *SCHEDULERS)
+
+
+def _is_optional_flag(value: object) -> bool:
+    return value is None or isinstance(value, bool)
+
+
+_is_card = _matches(r"[A-Za-z0-9:.-]{1,80}")
 _is_uuid = _matches(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _is_site = _matches(r"[A-Za-z0-9]{1,32}")
 _is_address = _matches(r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
@@ -46,12 +55,23 @@ _ARGUMENTS: dict[str, dict[str, Callable[[Any], bool]]] = {
     "create": {
         "site": _is_site,
         "id": _is_uuid,
-        "card": _matches(r"[A-Za-z0-9:.-]{1,80}"),
+        "card": _is_card,
         "profile": _matches(r"[ -~]{1,120}"),
         "slot": lambda value: value is None or (type(value) is int and 0 <= value < 1024),
-        "scheduler": lambda value: value in (None, *SCHEDULERS),
+        "scheduler": _is_scheduler,
         "avoid": lambda value: isinstance(value, list) and all(map(_is_address, value)),
     },
+    "prepare": {},
+    "read_settings": {"card": _is_card},
+    "restore_settings": {
+        "card": _is_card,
+        "mig": _is_optional_flag,
+        "sriov": lambda value: isinstance(value, bool),
+        "mixed_sizes": _is_optional_flag,
+        "scheduler": _is_scheduler,
+    },
+    "avoid_function": {"site": _is_site, "id": _is_uuid},
+    "bundle": {},
 }
 
 
@@ -88,12 +108,17 @@ def parse_channel(request: bytes) -> tuple[str, int]:
 def run(host: HostOS, verb: str, arguments: Json) -> Json:
     """Runs a verb and returns its answer. `main` runs those that relay a stream itself."""
     if verb == "version":
-        return {"protocol": PROTOCOL}
+        return version.describe()
     with host.lock():
         if verb == "create":
             devices.create(host, CreateRequest(**arguments))
         elif verb == "remove":
             devices.remove(host, arguments["site"], arguments["id"])
+        elif verb == "bundle":
+            # This import is late because the other verbs run every few seconds, and do not need it.
+            from hypervisor.helper import bundle
+
+            return bundle.collect(host)
         elif verb == "health":
             return {"cards": [asdict(card) for card in health.read(host)]}
         elif verb == "check":

@@ -2,11 +2,12 @@
 
 import socket
 from collections.abc import Sequence
+from typing import Any
 
 from hypervisor.errors import DomainActive, HostError, OutcomeUnknown
 from hypervisor.gpu.simulated import SimulatedCards
 from hypervisor.helper.guest_address import Endpoint
-from hypervisor.helper.protocol import CardHealth, Finding
+from hypervisor.helper.protocol import CardHealth, CardSettings, Finding
 from hypervisor.model import (
     BaseImage,
     DesktopSpec,
@@ -16,6 +17,7 @@ from hypervisor.model import (
     HostConfig,
     Inventory,
 )
+from hypervisor.needs import HostNeeds
 from hypervisor.simulated.images import SimulatedImages
 from hypervisor.simulated.store import Domain, Fault, Store
 from hypervisor.volumes import VolumeKind, name_prefix, volume_name
@@ -46,8 +48,21 @@ class SimulatedHost:
     def health(self) -> Sequence[CardHealth]:
         return ()
 
-    def check(self) -> Sequence[Finding]:
+    def check(self, needs: HostNeeds | None = None) -> Sequence[Finding]:
         return [Finding("cards", f"{len(self._cards.cards())} simulated, as are the desktops.")]
+
+    def bundle(self) -> dict[str, Any]:
+        return {}
+
+    def card_settings(self, uid: str) -> CardSettings | None:
+        """Returns None, because a simulated card's mode follows from its devices."""
+        return None
+
+    def restore_card_settings(self, uid: str, settings: CardSettings) -> None:
+        """Does nothing, because a simulated card has no settings."""
+
+    def avoid_function(self, device_id: str) -> None:
+        """Does nothing, because a simulated card has no virtual functions."""
 
     def create_device(self, device: Device) -> None:
         self._cards.create(device)

@@ -4,9 +4,9 @@ import socket
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import cached_property, partial
-from typing import TypeVar
+from typing import Any, TypeVar
 from xml.etree.ElementTree import Element
 
 import libvirt
@@ -18,9 +18,10 @@ from hypervisor.gpu.helper_cards import HelperCards, read_health
 from hypervisor.gpu.mdev import MdevCards
 from hypervisor.gpu.simulated import SimulatedCards
 from hypervisor.helper.guest_address import Endpoint
-from hypervisor.helper.protocol import INSTALL_PATH, CardHealth, Finding
+from hypervisor.helper.protocol import INSTALL_PATH, CardHealth, CardSettings, Finding
 from hypervisor.helper_client import client_for
 from hypervisor.model import DesktopSpec, Device, DomainInfo, DomainState, HostConfig, Inventory
+from hypervisor.needs import HostNeeds
 from hypervisor.simulated.store import Store
 from hypervisor.virt import (
     checks,
@@ -31,6 +32,7 @@ from hypervisor.virt import (
     guest,
     network_checks,
 )
+from hypervisor.virt import needs as need_checks
 from hypervisor.virt.connection import Connection, unless_missing
 from hypervisor.virt.desktop_networks import DesktopNetworks
 from hypervisor.virt.desktops import Desktops
@@ -99,15 +101,28 @@ class LibvirtHost:
         return self._connection.read(read)
 
     def health(self) -> Sequence[CardHealth]:
-        if self._helper and isinstance(self._driver, HelperCards):
-            return read_health(self._helper.call("health"))
-        return ()
+        answer = self._ask_helper("health")
+        return read_health(answer) if answer else ()
 
-    def check(self) -> Sequence[Finding]:
+    def bundle(self) -> dict[str, Any]:
+        return self._ask_helper("bundle")
+
+    def card_settings(self, uid: str) -> CardSettings | None:
+        settings = self._ask_helper("read_settings", card=uid).get("settings")
+        return CardSettings(**settings) if settings else None
+
+    def restore_card_settings(self, uid: str, settings: CardSettings) -> None:
+        self._ask_helper("restore_settings", card=uid, **asdict(settings))
+
+    def avoid_function(self, device_id: str) -> None:
+        self._ask_helper("avoid_function", site=self._config.site_id, id=device_id)
+
+    def check(self, needs: HostNeeds | None = None) -> Sequence[Finding]:
         found = [checks.check_libvirt(self._connection)]
         found += self._connection.read(
             lambda: network_checks.check(self._connection.raw, self._networks)
         )
+        found += need_checks.check(self._connection, needs or HostNeeds())
         if self._simulated:
             return [*found, Finding("cards", f"{len(self._config.simulated_cards)} simulated.")]
         return [
@@ -233,6 +248,12 @@ class LibvirtHost:
 
     def close(self) -> None:
         self._connection.close()
+
+    def _ask_helper(self, verb: str, **arguments: object) -> dict[str, Any]:
+        """Returns the helper's answer, or an empty one if the host has no helper."""
+        if self._helper and isinstance(self._driver, HelperCards):
+            return self._helper.call(verb, **arguments)
+        return {}
 
     def _lookup(self, uuid: str) -> libvirt.virDomain:
         return self._connection.raw.lookupByUUIDString(uuid)

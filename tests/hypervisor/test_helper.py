@@ -124,7 +124,8 @@ def test_the_packed_helper_runs_with_no_installed_package(tmp_path):
     (program := tmp_path / "helper").write_bytes(helper_build.build())
     bare = (sys.executable, "-I", "-S", str(program))
 
-    assert HelperClient(bare).call("version") == {"protocol": protocol.PROTOCOL}
+    version = HelperClient(bare).call("version")
+    assert (version["protocol"], version["build"]) == (protocol.PROTOCOL, helper_build.build_id())
     noise = subprocess.run(bare, input=b"\xff[[", capture_output=True)
     assert (noise.returncode, json.loads(noise.stdout)["error"], noise.stderr) == (
         1,
