@@ -170,6 +170,9 @@ class Card(Base):
     foreign_devices: Mapped[list[str]] = mapped_column(JSON, default=list)
     # The names of the running domains that use those devices.
     foreign_holders: Mapped[list[str]] = mapped_column(JSON, default=list)
+    # The uids of the cards that NVLink joins into one group with this card, its own included. It is
+    # empty for a card that has no link.
+    nvlink_group: Mapped[list[str]] = mapped_column(JSON, default=list)
 
     node: Mapped[Node] = relationship(back_populates="cards")
     pool: Mapped[CardPool | None] = relationship(foreign_keys=[pool_id])
@@ -190,6 +193,13 @@ class Card(Base):
     @property
     def label(self) -> str:
         return self.alias or f"{self.model} #{self.position}"
+
+    @property
+    def linked_cards(self) -> list["Card"]:
+        """The cards of its NVLink group, itself included, or none if it has no link."""
+        if not self.nvlink_group:
+            return []
+        return [card for card in self.node.cards if card.uid in self.nvlink_group]
 
 
 class CardProfile(Base):
