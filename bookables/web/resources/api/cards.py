@@ -70,6 +70,14 @@ class Card(Effects):
     sessions = fields.List(fields.Nested(Tenant), attribute="tenants")
     simulated = fields.Boolean(attribute="card.simulated")
     planned_only = fields.Boolean(attribute="card.planned_only")
+    nvlink_group = fields.Function(
+        lambda allocation: [card.id for card in allocation.card.linked_cards],
+        metadata={
+            "type": "array",
+            "items": {"type": "integer"},
+            "description": "The ids of the cards that NVLink joins, this one included.",
+        },
+    )
     profiles = fields.List(fields.Nested(Profile), attribute="card.profiles")
 
 
