@@ -6,6 +6,7 @@ A metric that the exporter leaves out is unknown (None), not zero.
 import http.client
 import io
 import math
+import re
 import threading
 import time
 from collections import defaultdict
@@ -27,8 +28,10 @@ MAX_REPLY_BYTES = 4 * 1024 * 1024
 MAX_LINE_LENGTH = 8192
 # Parsing competes with the worker's other jobs. A real reply takes a small part of this CPU time.
 MAX_PARSE_SECONDS = 3
-# A card has seven compute slices. A MIG profile's name starts with how many of them it takes.
-_SLICES = 7
+# A MIG profile's name starts with how many of the card's compute slices it takes. These models
+# have fewer than the usual seven.
+_SLICES = {r"\bA30\b|RTX PRO 6000": 4, r"RTX PRO (5000|4500)": 2}
+_USUAL_SLICES = 7
 
 
 def url_problem(url: str) -> str | None:
@@ -143,7 +146,11 @@ def _one_per_instance(samples: Iterable[Sample]) -> list[Sample]:
 def _share_of_card(sample: Sample) -> float:
     """Returns the fraction of the card that the sample's MIG instance takes, or 1 without MIG."""
     slices = sample.labels.get("GPU_I_PROFILE", "")[:1]
-    return int(slices) / _SLICES if slices.isdecimal() else 1
+    model = sample.labels.get("modelName", "")
+    totals = (
+        total for pattern, total in _SLICES.items() if re.search(pattern, model, re.IGNORECASE)
+    )
+    return int(slices) / next(totals, _USUAL_SLICES) if slices.isdecimal() else 1
 
 
 def _fetch(url: str, seconds: float) -> bytes:

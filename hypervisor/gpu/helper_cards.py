@@ -1,7 +1,7 @@
 """The GPU driver that works through the host helper: mdev, vendor VFIO, MIG and passthrough."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 from uuid import NAMESPACE_OID, uuid5
 
@@ -24,9 +24,8 @@ class HelperCards:
         self._site = site_id
 
     def cards(self) -> Sequence[CardInfo]:
-        cards = self._survey()
-        holders = hostdevs.holders(self._connection.raw)
-        return [self._describe(card, holders) for card in cards]
+        answer = self._link.call("survey")
+        return self._describe_all(answer, hostdevs.holders(self._connection.raw))
 
     def create(self, device: Device) -> None:
         request = protocol.CreateRequest(
@@ -49,9 +48,9 @@ class HelperCards:
         self._link.call("remove", site=self._site, id=device.id)
 
     def guest_devices(self, devices: Sequence[Device]) -> Sequence[GuestDevice]:
-        cards = self._survey()
-        placement.check_attachable_together([self._describe(card, {}) for card in cards], devices)
-        found = []
+        answer = self._link.call("survey")
+        placement.check_attachable_together(self._describe_all(answer, {}), devices)
+        cards, found = read_cards(answer), []
         for device in devices:
             card, listed = _find(cards, device.id)
             elements = [hostdevs.pci(address) for address in listed.functions]
@@ -73,6 +72,14 @@ class HelperCards:
 
     def _survey(self) -> list[protocol.Card]:
         return read_cards(self._link.call("survey"))
+
+    def _describe_all(self, answer: dict[str, Any], holders: Mapping[str, str]) -> list[CardInfo]:
+        # The released helper reports no groups.
+        groups = {uid: tuple(group) for group in answer.get("nvlink_groups", ()) for uid in group}
+        return [
+            replace(self._describe(card, holders), nvlink_group=groups.get(card.uid, ()))
+            for card in read_cards(answer)
+        ]
 
     def _describe(self, card: protocol.Card, holders: Mapping[str, str]) -> CardInfo:
         whole, listed = _whole_card_offer(card), list(card.devices)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from hypervisor.helper import nvidia
+from hypervisor.helper import nvidia, passthrough, unit_checks, wedged
 from hypervisor.helper.host_os import NOT_INSTALLED, HostOS
 from hypervisor.helper.pci import PciFunction
 from hypervisor.helper.protocol import Card, Finding
@@ -34,16 +34,27 @@ def run(host: HostOS, cards: list[Card]) -> Iterator[Finding]:
         if gpu and gpu.mig != gpu.mig_pending:
             fix = "Stop what uses the card and set the mode again, or reboot the host."
             yield Finding(subject, "A change of MIG mode is pending.", fix)
-        if card.mechanism in ("sriov", "mdev_vf", "vendor_vfio") and not card.passed_through:
-            count = len(function.virtual_functions())
-            text = f"{count} virtual functions." if count else "Off until a booking needs it."
-            yield Finding(f"SR-IOV at {card.address}", text)
-        if not card.types and (card.not_whole or (gpu and _has_vgpu_driver(host))):
+        if not card.not_whole and passthrough.is_held_by_drm(function):
+            yield Finding(subject, passthrough.DRM_PROBLEM, passthrough.DRM_FIX)
+        if _uses_sriov(card) and not card.passed_through:
+            yield Finding(f"SR-IOV at {card.address}", _describe_functions(function))
+        if not card.types and (card.not_whole or (gpu and nvidia.has_vgpu_driver(host))):
             yield Finding(subject, *_explain_no_profiles(card, function))
+    yield from unit_checks.run(host, needs_sriov=any(map(_uses_sriov, cards)))
 
 
-def _has_vgpu_driver(host: HostOS) -> bool:
-    return "nvidia_vgpu_vfio" in host.entries("/sys/module")
+def _uses_sriov(card: Card) -> bool:
+    return card.mechanism in ("sriov", "mdev_vf", "vendor_vfio")
+
+
+def _describe_functions(card: PciFunction) -> str:
+    addresses = {function.address for function in card.virtual_functions()}
+    if not addresses:
+        return "Off until a booking needs it."
+    text = f"{len(addresses)} virtual functions."
+    if unused := ", ".join(sorted(addresses & wedged.addresses(card.host))):
+        text += f" These are wedged, and out of use until SR-IOV is next turned off: {unused}."
+    return text
 
 
 def _describe_offers(card: Card) -> str:
@@ -53,7 +64,7 @@ def _describe_offers(card: Card) -> str:
 
 def _explain_no_profiles(card: Card, function: PciFunction) -> tuple[str, str]:
     """Returns the text and the fix for a card that has no vGPU profile."""
-    if not function.is_nvidia or not _has_vgpu_driver(function.host):
+    if not function.is_nvidia or not nvidia.has_vgpu_driver(function.host):
         return (
             "It can be neither shared nor passed through.",
             "Install its vGPU host driver, or give it an IOMMU group of its own.",
@@ -61,7 +72,7 @@ def _explain_no_profiles(card: Card, function: PciFunction) -> tuple[str, str]:
     if function.max_virtual_functions and not function.virtual_functions():
         return (
             "It lists no vGPU profile while SR-IOV is off.",
-            f"Run `{nvidia.SRIOV_MANAGE} -e {card.address}` once.",
+            f"Run `systemctl restart {unit_checks.BOOT_UNIT}`, which turns it on.",
         )
     return (
         "It lists no vGPU profile.",

@@ -1,16 +1,21 @@
-"""The `create` and `remove` verbs. A failed creation is undone, and both are safe to repeat."""
+"""The verbs that change a card's devices or modes. All are safe to repeat.
+
+A failed creation is undone.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from contextlib import suppress
 
-from hypervisor.helper import modes, passthrough, pci, vgpu
-from hypervisor.helper.host_os import HostOS, write_kernel_file
+from hypervisor.helper import modes, monitors, passthrough, pci, sriov, vgpu, wedged
+from hypervisor.helper.host_os import HostOS
 from hypervisor.helper.nvidia import NvidiaTools
 from hypervisor.helper.parsing import Instance
 from hypervisor.helper.pci import PciFunction
 from hypervisor.helper.protocol import (
     Card,
+    CardSettings,
     CreateRequest,
     HelperError,
     InUse,
@@ -66,15 +71,39 @@ def create(host: HostOS, request: CreateRequest) -> None:
 def remove(host: HostOS, site: str, device_id: str) -> None:
     """Removes a device that the helper created for this site, unless it is gone already."""
     state = HelperState(host)
-    if claim := state.claims.get(device_id):
-        if claim.site != site:
-            raise HelperError(f"Device {device_id} belongs to another site.")
+    if claim := _own_claim(state, site, device_id):
         _undo(PciFunction(host, claim.card), state, claim)
     elif device_id in host.entries(pci.MDEVS):
         raise HelperError(
             f"Device {device_id} was not made by the helper. If it is unused, remove it with "
             f"`mdevctl stop -u {device_id}`."
         )
+
+
+def avoid_function(host: HostOS, site: str, device_id: str) -> None:
+    """Marks the virtual function that carries this device as wedged, if there is one."""
+    claim = _own_claim(HelperState(host), site, device_id)
+    if claim and claim.parent and claim.parent != claim.card:
+        wedged.add(host, claim.parent)
+
+
+def restore_settings(host: HostOS, uid: str, settings: CardSettings) -> None:
+    """Puts an empty card back into the modes that it had. Raises `NoRoom` if it is not empty."""
+    survey = Survey(host)
+    card = survey.find(uid)
+    if card.problem:
+        raise HelperError(card.problem)
+    if card.devices:
+        raise _occupied_error(card)
+    modes.apply(card, PciFunction(host, card.address), settings)
+    survey.state.remember_mig(uid, settings.mig)
+
+
+def _own_claim(state: HelperState, site: str, device_id: str) -> Claim | None:
+    claim = state.claims.get(device_id)
+    if claim and claim.site != site:
+        raise HelperError(f"Device {device_id} belongs to another site.")
+    return claim
 
 
 def _create_passthrough(
@@ -88,10 +117,16 @@ def _create_passthrough(
         pci.require_not_open(function.host, function.path)
     except InUse as error:
         raise NoRoom(str(error)) from error
-    modes.for_passthrough(card, function)
-    claim.drivers = {member.address: member.driver for member in function.iommu_group()}
-    state.save_claim(claim)
-    passthrough.bind_to_vfio(function)
+    if passthrough.is_held_by_drm(function):
+        raise HelperError(
+            f"The card at {card.address} was left alone: {passthrough.DRM_PROBLEM} "
+            f"{passthrough.DRM_FIX}"
+        )
+    with monitors.paused(function.host):
+        modes.for_passthrough(card, function)
+        claim.drivers = {member.address: member.driver for member in function.iommu_group()}
+        state.save_claim(claim)
+        passthrough.bind_to_vfio(function)
 
 
 def _create_vgpu(
@@ -108,6 +143,7 @@ def _create_vgpu(
         raise NoRoom(f"The card at {card.address} is passed through, on {pci.VFIO}.")
     if not card.devices:
         modes.for_vgpu(card, function, kind, request)
+        state.remember_mig(card.uid, mig_backed)
     elif bool(card.mig) != mig_backed or not vgpu.parents_of(function):
         raise _occupied_error(card)
     elif not mig_backed:
@@ -120,19 +156,14 @@ def _create_vgpu(
     if kind.instance_profile is not None and claim.slot is not None:
         state.save_claim(claim)
         tools.create_instance(kind.instance_profile, claim.slot)
-    parent = _free_parent(function, state, kind, request)
-    claim.parent = state.last_used_function[card.address] = parent.address
-    state.save_claim(claim)
-    made = vgpu.create(parent, claim)
+    made = _create_on_free_parent(function, state, claim, kind, request.avoid)
     if mig_backed:
         # The driver picks any free MIG instance of the right size, so check that it took ours.
         instance = _instance_of(function, claim)
         if instance is None or made.detail("gpu_instance_id") not in (None, instance.id):
             raise NoRoom(f"The driver put the vGPU on another MIG instance of {card.address}.")
     elif claim.slot is not None:
-        write_kernel_file(
-            function.host, f"{made.path}/nvidia/vgpu_params", f"vgpu-placement-id={claim.slot}"
-        )
+        vgpu.place(made, claim.slot)
 
 
 def _occupied_error(card: Card) -> NoRoom:
@@ -149,14 +180,10 @@ def _free_slot(card: Card, function: PciFunction, kind: VgpuType, wanted: int | 
     if card.mig and card.devices:
         spans = [(i.start, i.size) for i in NvidiaTools(function.host, card.address).instances()]
     elif card.devices:
-        ours = {
-            device.functions[0] if device.functions else device.id
-            for device in card.devices
-            if device.site
-        }
+        # The driver's own word counts too, since it also covers other people's vGPUs.
         for other in vgpu.on_card(function):
             start = other.detail("placement_id")
-            if start is not None and (other.uuid or other.parent.address) not in ours:
+            if start is not None:
                 size = next((t.size for t in card.types if t.id == other.type_id), None)
                 spans.append((start, size or 1))
     taken = {slot for start, size in spans for slot in range(start, start + size)}
@@ -166,22 +193,52 @@ def _free_slot(card: Card, function: PciFunction, kind: VgpuType, wanted: int | 
     raise NoRoom(f"The card at {card.address} has no free place for a {kind.name}.")
 
 
-def _free_parent(
-    card: PciFunction, state: HelperState, kind: VgpuType, request: CreateRequest
-) -> PciFunction:
-    """Returns a PCI function on which the vGPU can be created. Raises `NoRoom`.
+def _create_on_free_parent(
+    card: PciFunction, state: HelperState, claim: Claim, kind: VgpuType, avoid: list[str]
+) -> vgpu.Vgpu:
+    """Creates the vGPU. A virtual function that refuses what the next one takes is wedged."""
+
+    def create_on(parent: PciFunction) -> vgpu.Vgpu:
+        claim.parent = state.last_used_function[card.address] = parent.address
+        state.save_claim(claim)
+        return vgpu.create(parent, claim)
+
+    parents = _free_parents(card, state, kind, avoid)
+    first = next(parents, None)
+    if first is None:
+        raise NoRoom(f"The card at {card.address} has no {kind.name} seat left.")
+    try:
+        return create_on(first)
+    except HelperError:
+        second = None if vgpu.on_function(first) else next(parents, None)
+        if second is None:
+            raise
+    made = create_on(second)
+    wedged.add(card.host, first.address)
+    return made
+
+
+def _free_parents(
+    card: PciFunction, state: HelperState, kind: VgpuType, avoid: list[str]
+) -> Iterator[PciFunction]:
+    """Yields the PCI functions on which the vGPU can be created.
 
     Virtual functions are used in rotation, so that a broken one makes only few bookings fail.
     """
     parents = vgpu.parents_of(card)
-    addresses = [parent.address for parent in parents]
-    last = state.last_used_function.get(card.address, "")
-    first = addresses.index(last) + 1 if last in addresses else 0
-    for parent in parents[first:] + parents[:first]:
-        reserved = parent.is_virtual and parent.address in request.avoid
-        if not reserved and vgpu.can_create(parent, kind.id):
-            return parent
-    raise NoRoom(f"The card at {card.address} has no {kind.name} seat left.")
+    if not card.mdev_types:
+        addresses = [parent.address for parent in parents]
+        last = state.last_used_function.get(card.address, "")
+        first = addresses.index(last) + 1 if last in addresses else 0
+        excluded = wedged.addresses(card.host).union(avoid)
+        parents = [
+            parent
+            for parent in parents[first:] + parents[:first]
+            if parent.address not in excluded and not vgpu.on_function(parent)
+        ]
+        if parents:
+            sriov.wait_for_any(card, parents)
+    return (parent for parent in parents if vgpu.can_create(parent, kind.id))
 
 
 def _instance_of(card: PciFunction, claim: Claim) -> Instance | None:

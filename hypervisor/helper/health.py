@@ -6,6 +6,7 @@ NVML is shut down after every reading, because a card's mode cannot change while
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from hypervisor.helper import parsing
@@ -58,9 +59,12 @@ def _read_card(nvml: Any, card: Any, reading: CardHealth) -> None:
     reading.utilisation_percent = _if_supported(
         nvml, lambda: nvml.nvmlDeviceGetUtilizationRates(card).gpu
     )
-    reading.memory_used_mib = _if_supported(
-        nvml, lambda: nvml.nvmlDeviceGetMemoryInfo(card).used >> 20
-    )
+    # The first version of this query counts the driver's reserved memory as used. Only drivers
+    # older than 510 lack the second.
+    for version in (nvml.nvmlMemory_v2, None):
+        if memory := _if_supported(nvml, partial(nvml.nvmlDeviceGetMemoryInfo, card, version)):
+            reading.memory_used_mib = memory.used >> 20
+            break
     reading.celsius = _if_supported(
         nvml, lambda: nvml.nvmlDeviceGetTemperature(card, nvml.NVML_TEMPERATURE_GPU)
     )

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import fcntl
-import importlib
 import os
 import subprocess
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Protocol
 
+from hypervisor.helper import nvml
 from hypervisor.helper.protocol import TIME_LIMITS, Busy, HelperError, OutOfTime
 
 NOT_INSTALLED = 127
@@ -45,7 +45,7 @@ class HostOS(Protocol):
         """Returns the name and id of a process that has one of these files open, or None."""
 
     def nvml(self) -> Any:
-        """Returns the `pynvml` module. Raises `ImportError`."""
+        """Returns an object with the names of `pynvml`. Raises `ImportError`."""
 
     def lock(self) -> AbstractContextManager[None]:
         """Keeps other calls of the helper waiting, because a mode change fails during a read."""
@@ -120,7 +120,7 @@ class RealHostOS:
         return None
 
     def nvml(self) -> Any:
-        return importlib.import_module("pynvml")
+        return nvml.load()
 
     @contextmanager
     def lock(self) -> Iterator[None]:
@@ -155,3 +155,13 @@ def write_kernel_file(host: HostOS, path: str, text: str) -> None:
         host.write(path, text)
     except OSError as error:
         raise HelperError(f"The kernel refused {text!r} for {path}: {error.strerror}.") from error
+
+
+def wait_until(host: HostOS, is_done: Callable[[], bool], seconds: float) -> bool:
+    """Waits for something that the driver does later. Returns whether it happened in time."""
+    deadline = host.uptime() + seconds
+    while not is_done():
+        if host.uptime() >= deadline:
+            return False
+        host.sleep(1)
+    return True

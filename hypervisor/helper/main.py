@@ -20,6 +20,8 @@ def main() -> None:
     # A change must run to its end even if the caller disconnects.
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     signal.signal(signal.SIGALRM, _exit_on_timeout)
+    # Exiting in this way lets the helper start the monitors that it has paused.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     signal.alarm(30)
     try:
         verb, arguments = verbs.parse(_read_line())
@@ -42,7 +44,9 @@ def main() -> None:
             gateway.serve(RealHostOS(), 0, 1)
         else:
             signal.alarm(TIME_LIMITS[verb])
-            _write_answer(verbs.run(RealHostOS(), verb, arguments))
+            # Nobody repeats the boot unit's call, so it waits out any change that is under way.
+            host = RealHostOS(lock_wait_seconds=160) if verb == "prepare" else RealHostOS()
+            _write_answer(verbs.run(host, verb, arguments))
     except (HelperError, OSError) as error:
         _write_answer(verbs.refusal(error))
         sys.exit(1)

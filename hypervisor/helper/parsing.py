@@ -14,6 +14,16 @@ _GPU_ROW = re.compile(
     rf"(GPU-[0-9a-f-]{{36}}), ([0-9A-Fa-f]{{4,8}}):([0-9A-Fa-f]{{2}}:[0-9A-Fa-f]{{2}}\.[0-7]), "
     rf"({_NUMBER}|\[?N/A\]?), ([^,]+), ([^,]+), ([^,]+), ([ -~]{{1,200}})"
 )
+_SLOT = "[0-9a-fA-F]{4,8}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2}"
+# The brackets may also name a MIG instance, as in "Xid (PCI:0000:01:00 GPU-I:05): 94".
+_XID_LINE = re.compile(rf"NVRM: Xid \((?:PCI:)?({_SLOT})[^)]*\): ({_NUMBER})")
+# The driver can report a lost card without its Xid, in one line or in three.
+_FALLEN_OFF = re.compile(
+    rf"NVRM: (?:The NVIDIA )?GPU (?:at )?({_SLOT})\.[0-7]"
+    r"(?:(?!NVRM: (?:The NVIDIA )?GPU |NVRM: Xid).){0,200}?fallen off the bus",
+    re.DOTALL,
+)
+_FALLEN_OFF_XID = 79
 
 
 @dataclass(frozen=True)
@@ -46,9 +56,15 @@ def profile_name(name: str) -> str:
     return re.sub(r"^(NVIDIA|GRID) ", "", name.strip())
 
 
+def series(name: str) -> str | None:
+    """Returns a vGPU profile's series. Its letter is not always last, as in 1B4 and 5CME."""
+    found = re.search(r"-[0-9]+([ABCQ])(?:[0-9]+|ME)?$", name)
+    return found[1] if found else None
+
+
 def has_graphics(name: str) -> bool:
-    """Tells whether a vGPU profile is of the A, B or Q series, which have a display."""
-    return bool(re.search(r"-[0-9]+[ABQ]$", name))
+    """Tells whether a vGPU profile is of a series that has a display."""
+    return series(name) in ("A", "B", "Q")
 
 
 def gpus(text: str) -> dict[str, Gpu]:
@@ -61,7 +77,7 @@ def gpus(text: str) -> dict[str, Gpu]:
     for line in text.splitlines():
         row = _GPU_ROW.fullmatch(line.strip())
         if row and row[5] in states and row[6] in states:
-            address = f"{int(row[2], 16):04x}:{row[3].lower()}"
+            address = _sysfs_address(row[2], row[3])
             found[address] = Gpu(
                 row[1], address, number(row[4]), states[row[5]], states[row[6]], row[7], row[8]
             )
@@ -82,8 +98,9 @@ def supported_types(text: str) -> list[VgpuType]:
             blocks.append({})
         if blocks:
             blocks[-1][key] = value
-    # A card with no types prints only its heading.
-    if not blocks and not re.fullmatch(r"\s*GPU [0-9A-Fa-f:.]+\s*", text):
+    # A card with no types prints only its heading, and the ordinary driver prints one sentence.
+    no_types = r"GPU [0-9A-Fa-f:.]+|No supported devices in vGPU mode\.?"
+    if not blocks and not re.fullmatch(no_types, text.strip()):
         raise UnexpectedOutput("`nvidia-smi vgpu -s -v`", text)
     # Types that put several vGPUs in one MIG instance are left out, because the driver, and not the
     # helper, would choose the instance.
@@ -139,7 +156,7 @@ def placements(text: str) -> dict[int, tuple[int, list[int]]]:
 
 def instances(text: str) -> list[Instance]:
     """Parses the list of MIG instances that `nvidia-smi mig -lgi` prints."""
-    if "No GPU instances found" in text:
+    if "No GPU instances found" in text or "No MIG-enabled devices found" in text:
         return []
     row = rf"MIG +\S+ +({_NUMBER}) +({_NUMBER}) +({_NUMBER}):({_NUMBER}) "
     rows = re.findall(row, text)
@@ -148,10 +165,30 @@ def instances(text: str) -> list[Instance]:
     return [Instance(int(key), int(profile), int(at), int(size)) for profile, key, at, size in rows]
 
 
+def nvlinks(text: str) -> dict[str, set[str]]:
+    """Parses `nvidia-smi nvlink -R` into the addresses that each GPU's links lead to, by UUID."""
+    _, *parts = re.split(r"\(UUID: (GPU-[0-9a-f-]{36})\)", text)
+    far_end = r"Remote Device ([0-9A-Fa-f]{4,8}):([0-9A-Fa-f]{2}:[0-9A-Fa-f]{2}\.[0-7])"
+    return {
+        parts[at]: {_sysfs_address(*found) for found in re.findall(far_end, parts[at + 1])}
+        for at in range(0, len(parts), 2)
+    }
+
+
 def xids(kernel_log: str) -> dict[str, list[Xid]]:
     """Returns the Xid errors in the kernel log, by PCI address without the function number."""
     found: dict[str, list[Xid]] = {}
-    for line in kernel_log.splitlines():
-        if row := re.search(rf"NVRM: Xid \((?:PCI:)?([0-9a-fA-F:]+)[.0-7]*\): ({_NUMBER})", line):
+    lines = kernel_log.splitlines()
+    for at, line in enumerate(lines):
+        if row := _XID_LINE.search(line):
             found.setdefault(row[1].lower(), []).append(Xid(int(row[2]), line.strip()))
+        elif "NVRM: " in line:
+            message = "\n".join([line[line.index("NVRM: ") :], *lines[at + 1 : at + 3]])
+            if row := _FALLEN_OFF.match(message):
+                found.setdefault(row[1].lower(), []).append(Xid(_FALLEN_OFF_XID, line.strip()))
     return found
+
+
+def _sysfs_address(domain: str, rest: str) -> str:
+    """Turns NVIDIA's form of a PCI address, such as 00000000:3B:00.0, into that of sysfs."""
+    return f"{int(domain, 16):04x}:{rest.lower()}"

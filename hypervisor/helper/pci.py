@@ -92,6 +92,11 @@ def cards(host: HostOS) -> list[PciFunction]:
     return [function for function in functions if function.is_card()]
 
 
+def has_nvswitch(host: HostOS) -> bool:
+    functions = (PciFunction(host, address) for address in host.entries(DEVICES))
+    return any(f.read("class").startswith("0x0680") and f.is_nvidia for f in functions)
+
+
 def model_name(vendor: str, product: str) -> str:
     """Turns a PCI database name like "TU104GL [Tesla T4]" into NVIDIA's own form, "Tesla T4"."""
     board = re.search(r"\[(.+)\]", product)

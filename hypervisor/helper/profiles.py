@@ -8,7 +8,7 @@ from dataclasses import replace
 from hypervisor.helper.nvidia import NvidiaTools
 from hypervisor.helper.parsing import Gpu
 from hypervisor.helper.pci import PciFunction
-from hypervisor.helper.protocol import VgpuType
+from hypervisor.helper.protocol import HelperError, VgpuType
 
 Placements = dict[int, tuple[int, list[int]]]
 
@@ -17,8 +17,8 @@ def _placements(*rows: tuple[tuple[int, ...], int, list[int]]) -> Placements:
     return {profile: (size, starts) for profiles, size, starts in rows for profile in profiles}
 
 
-# A card reports its MIG placements only while MIG is on. Until it has done so, these published ones
-# are used. Each row has the profile ids, their size, and their start slots.
+# These published placements are used if a driver does not report them while MIG is off. Each row
+# has the profile ids, their size, and their start slots.
 _PUBLISHED_PLACEMENTS = {
     r"\b(A100|H100|H200)\b": _placements(
         ((19, 20), 1, list(range(7))),
@@ -40,7 +40,8 @@ def read(card: PciFunction, gpu: Gpu, cached: list[VgpuType]) -> list[VgpuType]:
     tools = NvidiaTools(card.host, card.address)
     listed = tools.types()
     mixes = bool(listed) and tools.state().get("Heterogeneous Time-Slice Sizes") == "Supported"
-    placements = tools.placements() if gpu.mig else _placements_while_mig_is_off(gpu, cached)
+    mig_backed = any(kind.instance_profile is not None for kind in listed)
+    placements = _placements_of(tools, gpu, cached) if mig_backed else {}
     types = []
     for kind in listed:
         # Each vGPU needs a virtual function, so their number also limits the seats.
@@ -56,7 +57,12 @@ def read(card: PciFunction, gpu: Gpu, cached: list[VgpuType]) -> list[VgpuType]:
     return types + [kind for kind in cached if (kind.instance_profile is None) not in shown]
 
 
-def _placements_while_mig_is_off(gpu: Gpu, cached: list[VgpuType]) -> Placements:
+def _placements_of(tools: NvidiaTools, gpu: Gpu, cached: list[VgpuType]) -> Placements:
+    try:
+        return tools.placements()
+    except HelperError:
+        if gpu.mig:
+            raise
     matching = (
         g
         for model, g in _PUBLISHED_PLACEMENTS.items()

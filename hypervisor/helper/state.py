@@ -56,6 +56,11 @@ class CachedCard:
     # The driver version, MIG mode, mechanism and hour in which `types` was read. The types are read
     # again when any of these changes.
     read_in: str = ""
+    # Whether the helper's last vGPU on the card was MIG-backed. It is None before the first.
+    last_used_mig: bool | None = None
+    # The addresses at the far ends of the card's NVLinks, and when they were read.
+    links: list[str] = field(default_factory=list)
+    links_read_in: str = ""
 
 
 class HelperState:
@@ -91,6 +96,12 @@ class HelperState:
     def delete_claim(self, claim: Claim) -> None:
         self.claims.pop(claim.id, None)
         self._save_claims()
+
+    def remember_mig(self, uid: str, mig: bool | None) -> None:
+        """Records the MIG mode that the card is to have after a reboot."""
+        if cached := self.cards.get(uid):
+            cached.last_used_mig = mig
+            self.save_cards()
 
     def save_cards(self) -> None:
         text = json.dumps([asdict(card) for card in self.cards.values()])

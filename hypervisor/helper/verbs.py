@@ -8,13 +8,15 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
-from hypervisor.helper import checks, devices, health, version
+from hypervisor.helper import boot, checks, devices, health, modes, monitors, nvlink, version
 from hypervisor.helper.host_os import HostOS
+from hypervisor.helper.pci import PciFunction
 from hypervisor.helper.protocol import (
     PROTOCOL,
     SCHEDULERS,
     VERB_LIST_PREFIX,
     BadRequest,
+    CardSettings,
     CreateRequest,
     HelperError,
 )
@@ -110,26 +112,46 @@ def run(host: HostOS, verb: str, arguments: Json) -> Json:
     if verb == "version":
         return version.describe()
     with host.lock():
-        if verb == "create":
-            devices.create(host, CreateRequest(**arguments))
-        elif verb == "remove":
-            devices.remove(host, arguments["site"], arguments["id"])
-        elif verb == "bundle":
-            # This import is late because the other verbs run every few seconds, and do not need it.
-            from hypervisor.helper import bundle
+        if verb not in ("check", "bundle"):
+            monitors.resume(host, wait_for_start=False)
+        return _run_under_lock(host, verb, arguments)
 
-            return bundle.collect(host)
-        elif verb == "health":
-            return {"cards": [asdict(card) for card in health.read(host)]}
-        elif verb == "check":
-            cards = Survey(host).cards()
-            findings = checks.run(host, cards)
-            return {"cards": [asdict(c) for c in cards], "findings": [asdict(f) for f in findings]}
-        else:
-            survey = Survey(host)
-            cards = survey.cards()
-            survey.state.save_cards()
-            return {"cards": [asdict(card) for card in cards]}
+
+def _run_under_lock(host: HostOS, verb: str, arguments: Json) -> Json:
+    if verb == "create":
+        devices.create(host, CreateRequest(**arguments))
+    elif verb == "remove":
+        devices.remove(host, arguments["site"], arguments["id"])
+    elif verb == "avoid_function":
+        devices.avoid_function(host, arguments["site"], arguments["id"])
+    elif verb == "restore_settings":
+        settings = {name: value for name, value in arguments.items() if name != "card"}
+        devices.restore_settings(host, arguments["card"], CardSettings(**settings))
+    elif verb == "read_settings":
+        card = Survey(host).find(arguments["card"])
+        if card.problem:
+            raise HelperError(card.problem)
+        found = modes.read(card, PciFunction(host, card.address))
+        return {"settings": found and asdict(found)}
+    elif verb == "prepare":
+        return {"prepared": boot.prepare(host)}
+    elif verb == "bundle":
+        # This import is late because the other verbs run every few seconds, and do not need it.
+        from hypervisor.helper import bundle
+
+        return bundle.collect(host)
+    elif verb == "health":
+        return {"cards": [asdict(card) for card in health.read(host)]}
+    elif verb == "check":
+        cards = Survey(host).cards()
+        findings = checks.run(host, cards)
+        return {"cards": [asdict(c) for c in cards], "findings": [asdict(f) for f in findings]}
+    else:
+        survey = Survey(host)
+        cards = survey.cards()
+        groups = nvlink.groups(survey, cards)
+        survey.state.save_cards()
+        return {"cards": [asdict(card) for card in cards], "nvlink_groups": groups}
     return {}
 
 

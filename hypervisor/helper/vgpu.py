@@ -96,7 +96,7 @@ def direct_mdev_types(card: PciFunction) -> list[VgpuType]:
                 name=name if name and uses[name] == 1 else folder,
                 vram_mib=int(memory[1]) if memory else None,
                 seats=int(max_instances[1]) if max_instances else counted,
-                per_desktop=1 if card.is_nvidia and name.endswith(("A", "B")) else None,
+                per_desktop=1 if card.is_nvidia and parsing.series(name) in ("A", "B") else None,
                 display=parsing.has_graphics(name)
                 if card.is_nvidia
                 else "framebuffer" in description,
@@ -124,6 +124,24 @@ def create(parent: PciFunction, claim: Claim) -> Vgpu:
     raise HelperError(
         f"The driver took a {claim.profile} for {parent.address}, and did not make it."
     )
+
+
+def place(vgpu: Vgpu, slot: int) -> None:
+    """Moves a new vGPU on a card with mixed sizes to this slot.
+
+    From 570.86.15 the driver gives a vGPU the first free place when it is created, and ignores the
+    parameter. Earlier drivers place it when its guest boots, and until then report no place.
+    """
+    host, found = vgpu.parent.host, vgpu.detail("placement_id")
+    if found is None:
+        write_kernel_file(host, f"{vgpu.path}/nvidia/vgpu_params", f"vgpu-placement-id={slot}")
+    elif found != slot:
+        write_kernel_file(host, f"{vgpu.path}/nvidia/placement_id", str(slot))
+        if (found := vgpu.detail("placement_id")) != slot:
+            raise HelperError(
+                f"The driver keeps the vGPU on {vgpu.parent.address} at slot {found}, "
+                f"and not at slot {slot}."
+            )
 
 
 def remove(vgpu: Vgpu) -> None:

@@ -86,10 +86,7 @@ def test_mixed_sizes_take_their_slots_and_the_card_returns_to_equal_sizes(stand_
     devices = [make(host, card, "L40S-24Q", 24, "equal_share"), make(host, card, "L40S-4Q", 8)]
 
     assert (card.mixed, card.scheduler) == (True, 2)
-    assert [v.params for v in card.vgpus.values()] == [
-        "vgpu-placement-id=24",
-        "vgpu-placement-id=8",
-    ]
+    assert [vgpu.placement for vgpu in card.vgpus.values()] == [24, 8]
     for profile, slot in (("L40S-4Q", 32), ("L40S-4Q", None)):
         with pytest.raises(CardFull):
             make(host, card, profile, slot)

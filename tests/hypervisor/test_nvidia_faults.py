@@ -31,7 +31,7 @@ def test_a_card_that_monitoring_holds_is_left_alone(stand_in, profile):
     card = Card(L40S, client=True)
     _, host = stand_in(card)
 
-    with pytest.raises(HostError, match=r"unbindLock.*Stop DCGM"):
+    with pytest.raises(HostError, match=r"unbindLock.*DCGM.*pause-units"):
         make(host, card, profile)
     assert card.visible
 
@@ -107,7 +107,7 @@ def test_a_mig_instance_is_rolled_back_when_its_vgpu_fails(stand_in):
     card = Card(A100, mig_pending=True)
     rig, host = stand_in(card)
     make(host, card, "A100-3-20C", 4)
-    rig.host_os.failing_writes["current_vgpu_type"] = 1
+    rig.host_os.failing_writes["current_vgpu_type"] = 2
 
     with pytest.raises(HostError, match="Input/output error"):
         make(host, card, "A100-1-5C", 0)

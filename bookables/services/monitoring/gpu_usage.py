@@ -13,6 +13,7 @@ from bookables.models.bookings import Booking
 from bookables.models.samples import CardSample, SessionSample
 from bookables.services.hardware.allocation import Allocation
 from bookables.services.monitoring import sampling
+from hypervisor.helper.parsing import series
 
 # A chart has about this many points at most.
 POINTS = 240
@@ -123,13 +124,12 @@ def waste(allocations: Sequence[Allocation]) -> Waste:
             if percent is not None and percent < sampling.IDLE_PERCENT:
                 idle[booking.id] = booking
             if mib and len(booking.seats) == 1 and mib < tenant.vram_mib * LOW_FRACTION:
-                # The smaller profile must have twice the peak use, and be of the same series, which
-                # is the last letter of its name.
+                # The smaller profile must have twice the peak use, and be of the same series.
                 fitting = [
                     (row.vram_mib, row.profile)
                     for row in allocation.card.profiles
                     if row.vram_mib and 2 * mib <= row.vram_mib < tenant.vram_mib
-                    if row.profile[-1] == booking.resource.profile[-1]
+                    if series(row.profile) == series(booking.resource.profile)
                 ]
                 if fitting:
                     oversized[booking.id] = Oversized(

@@ -60,6 +60,7 @@ A100 = Model(
     ),
     has_mig=True,
 )
+H200 = Model("NVIDIA H200", "2335", 143771, 32, (), has_mig=True)
 RTX_PRO = Model(
     "NVIDIA RTX PRO 6000 Blackwell Server Edition",
     "2bb5",
@@ -75,6 +76,8 @@ class Vgpu:
     uuid: str | None
     instance: int | None
     params: str = ""
+    # The first slot that it covers on a card with mixed sizes.
+    placement: int | None = None
 
 
 @dataclass
@@ -89,6 +92,18 @@ class Card:
     mig_pending: bool = False
     # True while a program such as DCGM has the card open.
     client: bool = False
+    # False for NVIDIA's ordinary driver, which has no vGPU, no sriov-manage and no unbind lock.
+    vgpu_driver: bool = True
+    # From 570.86.15 a vGPU is placed when it is created. Before, that happened when it booted.
+    driver_version: str = "580.65.06"
+    # How long its virtual functions take to be bound after sriov-manage has returned.
+    bind_seconds: float = 0
+    # True if `nvidia-drm modeset=1` holds the card inside the kernel.
+    drm_modeset: bool = False
+    # True for Hopper and later, which forget MIG mode at a reboot.
+    forgets_mig: bool = False
+    # The addresses at the far ends of its NVLinks.
+    links: tuple = ()
 
     def __post_init__(self):
         self.boot()
@@ -105,6 +120,8 @@ class Card:
         # `vgpus` is keyed by virtual function, or by UUID on a card that has none. `instances` maps
         # each MIG instance's id to its profile and start slot.
         self.vgpus, self.instances, self.compute = {}, {}, set()
+        # A `wedged` virtual function refuses every vGPU, until SR-IOV is turned off and on.
+        self.wedged, self.seconds_until_bound = set(), self.bind_seconds if sriov else 0
 
     @property
     def address(self):
@@ -124,6 +141,20 @@ class Card:
         """The vGPU types that the card lists in its present mode."""
         return [kind for kind in self.model.types if (kind.backing is not None) == self.mig]
 
+    @property
+    def places_at_creation(self):
+        return self.driver_version >= "570.86.15"
+
+    def free_placements(self, kind, moving=None):
+        others = [v for v in self.vgpus.values() if v is not moving and v.placement is not None]
+        taken = {v.placement + n for v in others for n in range(v.type.gib)}
+        return [at for at in kind.starts if taken.isdisjoint(range(at, at + kind.gib))]
+
+    def move_vgpu(self, vgpu, text):
+        if not self.places_at_creation or int(text) not in self.free_placements(vgpu.type, vgpu):
+            raise OSError(22, "Invalid argument")
+        vgpu.placement = int(text)
+
     def free_instance(self, kind):
         used = {vgpu.instance for vgpu in self.vgpus.values()}
         fitting = (i for i, (profile, _) in self.instances.items() if profile == kind.backing)
@@ -135,6 +166,8 @@ class Card:
             return 0
         if self.mig:
             return int(self.free_instance(kind) is not None)
+        if self.mixed and self.places_at_creation:
+            return len(self.free_placements(kind))
         if self.mixed:
             free = 48 - sum(other.gib for other in present)
             return min(free // kind.gib, len(kind.starts) - present.count(kind))
@@ -146,10 +179,13 @@ class Card:
         return int(parent not in self.vgpus and self.room_for(kind) > 0)
 
     def add_vgpu(self, parent, kind, uuid=None):
-        if not self.available(parent, kind):
+        if parent in self.wedged or not self.available(parent, kind):
             raise OSError(5, "Input/output error")
         key = uuid if parent == self.address else parent
-        self.vgpus[key] = Vgpu(kind, uuid, self.free_instance(kind) if self.mig else None)
+        vgpu = Vgpu(kind, uuid, self.free_instance(kind) if self.mig else None)
+        if self.mixed and self.places_at_creation:
+            vgpu.placement = self.free_placements(kind)[0]
+        self.vgpus[key] = vgpu
 
     def add_instance(self, profile, start):
         """Adds a MIG instance and returns its id, or None if it does not fit.

@@ -24,6 +24,7 @@ from hypervisor.helper import verbs
 from hypervisor.helper.protocol import HelperError
 from hypervisor.model import HostConfig
 from tests.support.standin.host_os import StandInOS
+from tests.support.standin.systemd import BOOT_UNIT
 
 URI = "test:///default"
 _PROGRAM = """#!{python} -IS
@@ -91,11 +92,24 @@ class StandInHost:
         for domain in self.libvirt.listAllDomains(libvirt.VIR_CONNECT_LIST_DOMAINS_ACTIVE):
             domain.destroy()
         self.host_os.reboot()
+        systemd = self.host_os.systemd
+        # The boot unit runs first, as its ordering asks.
+        for name in sorted(systemd.units, key=lambda name: name != BOOT_UNIT):
+            if systemd.units[name].enabled:
+                systemd.set_state(name, self._run_boot_unit() if name == BOOT_UNIT else "active")
+
+    def _run_boot_unit(self):
+        try:
+            verbs.run(self.host_os, "prepare", {})
+        except HelperError:
+            return "failed"
+        return "active"
 
     def close(self):
         for server in self._servers:
             server.shutdown()
             server.server_close()
+        self.host_os.systemd.units.clear()
         self.reboot()
         for domain in self.libvirt.listAllDomains():
             domain.undefine()

@@ -5,8 +5,10 @@ from collections import defaultdict
 from functools import partial
 
 from tests.support.standin import tools
+from tests.support.standin.systemd import Systemd
 
 PCI, MDEVS = "/sys/bus/pci/devices", "/sys/bus/mdev/devices"
+PAUSE_UNITS = "/etc/bookables-helper/pause-units"
 _DRIVERS = ("nvidia", "vfio-pci", "snd_hda_intel")
 
 
@@ -28,14 +30,34 @@ class StandInOS:
         # `failing_writes` maps a part of a path to how many writes to it will fail.
         self.answers, self.failing_writes = defaultdict(list), defaultdict(int)
         self.commands = []
+        self.systemd = Systemd(self.cards)
+        # True if the cards are on a baseboard with an NVSwitch.
+        self.nvswitch = False
+        self._boots = 0
         self._nvml = tools.Nvml(self.cards)
         self._lock = threading.Lock()
         self._saved, self._overrides, self._cached_tree = {}, {}, None
 
     def reboot(self):
         self._saved = {k: text for k, text in self._saved.items() if not k.startswith("/run/")}
+        self._boots += 1
+        for name in self.systemd.units:
+            self.systemd.set_state(name, "inactive")
         for card in self.cards:
+            card.mig_pending = card.mig_pending and not card.forgets_mig
             card.boot()
+
+    def link(self, *cards):
+        """Joins the cards with NVLink bridges, which takes a reboot to be seen."""
+        self._boots += 1
+        for card in cards:
+            card.links = tuple(other.address for other in cards if other is not card)
+
+    def add_monitor(self, name="nvidia-dcgm.service", *, paused=False, **more):
+        """Starts a unit that holds every card. With `paused`, the admin has named it too."""
+        self.systemd.add(name, holds_cards=True, **more)
+        if paused:
+            self._saved[PAUSE_UNITS] = f"{self._saved.get(PAUSE_UNITS, '')}{name}\n"
 
     def lock(self):
         self._cached_tree = None
@@ -72,7 +94,9 @@ class StandInOS:
         self._cached_tree = None
         if program == "nvidia-smi":
             return tools.nvidia_smi(self.cards, list(words))
-        if program == "/usr/lib/nvidia/sriov-manage":
+        if program == "systemctl":
+            return self.systemd.systemctl(words)
+        if program == "/usr/lib/nvidia/sriov-manage" and self._has_vgpu_driver:
             assert not self._nvml.is_open
             return tools.sriov_manage(
                 next(c for c in self.cards if c.address == words[1]), words[0]
@@ -81,7 +105,10 @@ class StandInOS:
 
     def process_using(self, paths):
         held = {f"/dev/vfio/{_group(name)}" for name in self._held() | self.lingering}
-        return "qemu-system-x86 (process 4242)" if held & set(paths) else None
+        if held & set(paths):
+            return "qemu-system-x86 (process 4242)"
+        monitored = {f"/dev/nvidia{card.bus}" for card in self.cards if card.client}
+        return "nv-hostengine (process 900)" if monitored & set(paths) else None
 
     def nvml(self):
         return self._nvml
@@ -91,6 +118,14 @@ class StandInOS:
 
     def sleep(self, seconds):
         self.seconds += seconds
+        for card in self.cards:
+            if 0 < card.seconds_until_bound <= seconds:
+                self._cached_tree = None
+            card.seconds_until_bound -= seconds
+
+    @property
+    def _has_vgpu_driver(self):
+        return all(card.vgpu_driver for card in self.cards)
 
     @property
     def _tree(self):
@@ -98,7 +133,15 @@ class StandInOS:
             tree = _Tree()
             for driver in _DRIVERS:
                 tree.act(f"/sys/bus/pci/drivers/{driver}/bind", partial(self._bind, driver))
-            tree.file("/sys/module/nvidia_vgpu_vfio/version", "550")
+            tree.file("/proc/sys/kernel/random/boot_id", str(self._boots))
+            if self._has_vgpu_driver:
+                tree.file("/sys/module/nvidia_vgpu_vfio/version", "580.65.06")
+            if any(card.drm_modeset for card in self.cards):
+                tree.file("/sys/module/nvidia_drm/parameters/modeset", "Y")
+            if self.nvswitch:
+                switch = {"vendor": "0x10de", "device": "0x22a3", "class": "0x068000"}
+                for name, text in switch.items():
+                    tree.file(f"{PCI}/0000:05:00.0/{name}", text)
             if self.iommu:
                 tree.file("/sys/kernel/iommu_groups/0/type", "DMA")
             for card in self.cards:
@@ -116,9 +159,16 @@ class StandInOS:
                 tree.act(f"{path}/driver/unbind", partial(self._unbind, card))
         if not card.visible:
             return
-        path, lock = f"{PCI}/{card.address}", f"/proc/driver/nvidia/gpus/{card.address}/unbindLock"
-        tree.file(lock, str(int(card.unbind_lock)))
-        tree.act(lock, lambda _: setattr(card, "unbind_lock", not card.client))
+        path, folder = f"{PCI}/{card.address}", f"/proc/driver/nvidia/gpus/{card.address}"
+        tree.file(
+            f"{folder}/information", f"Model: \t {card.model.name}\nDevice Minor: \t {card.bus}"
+        )
+        if card.vgpu_driver:
+            lock = f"{folder}/unbindLock"
+            tree.file(lock, str(int(card.unbind_lock)))
+            tree.act(lock, lambda _: setattr(card, "unbind_lock", not card.client))
+        if card.drm_modeset:
+            tree.file(f"{path}/drm/card1/dev", "226:1")
         if not card.model.functions:
             self._add_mdev_types(tree, card, card.address)
             return
@@ -127,6 +177,9 @@ class StandInOS:
             tree.link(f"{path}/virtfn{number}", address)
             self._add_function(tree, card, address, "0x030200", [address])
             tree.link(f"{PCI}/{address}/physfn", card.address)
+            if card.seconds_until_bound > 0:
+                continue
+            tree.link(f"{PCI}/{address}/driver", "nvidia")
             (self._add_vendor_vfio if card.vendor_vfio else self._add_mdev_types)(
                 tree, card, address
             )
@@ -154,7 +207,7 @@ class StandInOS:
 
         tree.act(f"{path}/current_vgpu_type", set_type)
         if vgpu:
-            self._add_vgpu_files(tree, path, vgpu)
+            self._add_vgpu_files(tree, card, path, vgpu)
 
     def _add_mdev_types(self, tree, card, parent):
         for kind in card.model.types:
@@ -171,9 +224,12 @@ class StandInOS:
                     tree.link(f"{path}/devices/{vgpu.uuid}", vgpu.uuid)
                     tree.link(f"{device}/iommu_group", _group(vgpu.uuid))
                     tree.act(f"{device}/remove", partial(self._delete, card, key, vgpu.uuid))
-                    self._add_vgpu_files(tree, f"{device}/nvidia", vgpu)
+                    self._add_vgpu_files(tree, card, f"{device}/nvidia", vgpu)
 
-    def _add_vgpu_files(self, tree, path, vgpu):
+    def _add_vgpu_files(self, tree, card, path, vgpu):
+        placement = "Not Applicable" if vgpu.placement is None else str(vgpu.placement)
+        tree.file(f"{path}/placement_id", placement)
+        tree.act(f"{path}/placement_id", partial(card.move_vgpu, vgpu))
         tree.act(f"{path}/vgpu_params", partial(setattr, vgpu, "params"))
         if vgpu.instance is not None:
             tree.file(f"{path}/gpu_instance_id", str(vgpu.instance))
@@ -186,7 +242,8 @@ class StandInOS:
         del card.vgpus[key]
 
     def _unbind(self, card, address):
-        busy = card.sriov or card.vgpus or card.mig or not card.unbind_lock
+        has_clients = not card.unbind_lock if card.vgpu_driver else card.client
+        busy = card.sriov or card.vgpus or card.mig or card.drm_modeset or has_clients
         if card.address in self._held() or (card.visible and address == card.address and busy):
             raise HostHung(f"{address} was unbound while in use")
         card.drivers[address] = None

@@ -21,6 +21,8 @@ def nvidia_smi(cards, words):
         fields = words[0].partition("=")[2].split(",")
         rows = [", ".join(_fields(card)[name] for name in fields) for card in visible]
         return (0, "\n".join(rows) + "\n") if rows else (6, "No devices were found")
+    if words == ["nvlink", "-R"]:
+        return 0, "".join(_links(card, visible) for card in visible)
     assert "-i" in words, "without -i it would change every card"
     at = words.index("-i")
     card = next((card for card in visible if card.address == words[at + 1]), None)
@@ -29,11 +31,18 @@ def nvidia_smi(cards, words):
     match words[:at] + words[at + 2 :]:
         case ["-q"]:
             mixes = any(kind.starts for kind in card.model.types)
+            host_mode = "SR-IOV" if card.model.functions else "Non SR-IOV"
             return 0, _block(
                 card,
+                ("Host VGPU Mode", host_mode if card.vgpu_driver else "N/A"),
                 ("Heterogeneous Time-Slice Sizes", "Supported" if mixes else "Not Supported"),
                 ("vGPU Heterogeneous Mode", "Enabled" if card.mixed else "Disabled"),
             )
+        case ["vgpu", *_] if not card.vgpu_driver:
+            return 0, "No supported devices in vGPU mode\n"
+        case ["vgpu", "-ss"]:
+            policy = {1: "Best Effort", 2: "Equal Share", 3: "Fixed Share"}[card.scheduler]
+            return 0, _block(card, ("Scheduler Policy", policy))
         case ["vgpu", "-s", "-v"]:
             return 0, _block(card, *(pair for kind in card.types for pair in _about(kind)))
         case ["vgpu", "-shm", value]:
@@ -51,11 +60,24 @@ def nvidia_smi(cards, words):
             if card.client:
                 return 0, "Warning: MIG mode is in pending enable state\nAll done."
             card.mig = card.mig_pending
-        case ["mig", *options]:
-            return _mig(card, options) if card.mig else (6, "No MIG-enabled devices found.")
+        case ["mig", *options] if card.mig or (options == ["-lgipp"] and card.model.has_mig):
+            return _mig(card, options)
+        case ["mig", *_]:
+            return 0, "No MIG-enabled devices found.\n"
         case other:
             raise AssertionError(f"nvidia-smi was not expected to get {other}")
     return 0, "All done."
+
+
+def _links(card, visible):
+    """A link is down while a card at either end is in MIG mode, or is passed through."""
+    ready = {other.address for other in visible if not other.mig}
+    far_ends = [address for address in card.links if {address, card.address} <= ready]
+    lines = [
+        f"\t Link {n}: Remote Device 0000{address.upper()}: Link {n}\n"
+        for n, address in enumerate(far_ends)
+    ]
+    return f"GPU {visible.index(card)}: {card.model.name} (UUID: {card.uuid})\n{''.join(lines)}"
 
 
 def _fields(card):
@@ -69,7 +91,7 @@ def _fields(card):
         "memory.total": str(card.model.vram_mib),
         "mig.mode.current": state(card.mig),
         "mig.mode.pending": state(card.mig_pending),
-        "driver_version": "550.163.02",
+        "driver_version": card.driver_version,
     }
 
 
@@ -113,7 +135,7 @@ def _mig(card, options):
             return 0, f"Successfully created GPU instance ID {key:>2} on GPU  0"
         case ["-dci" | "-dgi" as option, "-gi", text] if int(text) in card.instances:
             key = int(text)
-            if any(vgpu.instance == key for vgpu in card.vgpus.values()):
+            if card.client or any(vgpu.instance == key for vgpu in card.vgpus.values()):
                 return IN_USE
             if option == "-dci":
                 found = key in card.compute
@@ -131,6 +153,7 @@ class Nvml:
 
     NVML_TEMPERATURE_GPU = NVML_VOLATILE_ECC = 0
     NVML_MEMORY_ERROR_TYPE_UNCORRECTED = 1
+    nvmlMemory_v2 = 0x02000028
 
     class NVMLError(Exception):
         pass
@@ -140,6 +163,8 @@ class Nvml:
         self.is_open = False
         # Each entry has a vGPU's domain UUID, and the MiB of VRAM that the vGPU uses.
         self.guests = []
+        # What every guest reports. NVML says "Not Available" until a guest's driver has loaded.
+        self.guest_driver, self.licensed = "580.65.06", False
 
     def nvmlInit(self):
         self.is_open = True
@@ -159,7 +184,15 @@ class Nvml:
         return list(range(len(card.vgpus)))
 
     def nvmlVgpuInstanceGetLicenseInfo(self, _vgpu):
-        return SimpleNamespace(isLicensed=0)
+        return SimpleNamespace(isLicensed=int(self.licensed))
+
+    def nvmlVgpuInstanceGetVmDriverVersion(self, _vgpu):
+        return self.guest_driver
+
+    def nvmlDeviceGetMemoryInfo(self, card, version=None):
+        """The first version counts the memory that the driver reserves for itself as used."""
+        used = sum(vgpu.type.gib for vgpu in card.vgpus.values()) << 30
+        return SimpleNamespace(used=used if version else used + (615 << 20))
 
     def nvmlVgpuInstanceGetVmID(self, vgpu):
         return self._guest(vgpu)[0], 1
