@@ -1,7 +1,7 @@
 """The interface that every host implements, whether it is real or simulated."""
 
 import socket
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 from hypervisor.helper.guest_address import Endpoint
@@ -127,5 +127,11 @@ class Host(Protocol):
         """Starts the guest's shutdown hook. Returns its process id, or None if it did not start."""
 
     def hook_is_running(self, uuid: str, pid: int) -> bool: ...
+
+    def devices_in_guest(self, uuid: str) -> Mapping[str, str]:
+        """Maps each of our devices that a running Linux guest lists to its PCI ids there.
+
+        Raises `GuestUnreachable` if the guest's agent does not answer.
+        """
 
     def close(self) -> None: ...

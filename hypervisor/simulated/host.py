@@ -1,7 +1,7 @@
 """A host whose domains and cards are both simulated."""
 
 import socket
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hypervisor.errors import DomainActive, HostError, OutcomeUnknown
@@ -185,6 +185,9 @@ class SimulatedHost:
 
     def hook_is_running(self, uuid: str, pid: int) -> bool:
         return False
+
+    def devices_in_guest(self, uuid: str) -> Mapping[str, str]:
+        raise HostError("This desktop is simulated, so there is no guest to ask.")
 
     def close(self) -> None:
         """Does nothing, because no connection stays open between calls."""

@@ -1,7 +1,7 @@
 """The `Host` that is driven through libvirt."""
 
 import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import asdict, replace
@@ -30,6 +30,7 @@ from hypervisor.virt import (
     domain_xml,
     domains,
     guest,
+    guest_pci,
     network_checks,
 )
 from hypervisor.virt import needs as need_checks
@@ -245,6 +246,9 @@ class LibvirtHost:
 
     def hook_is_running(self, uuid: str, pid: int) -> bool:
         return bool(self._if_present(uuid, lambda domain: guest.is_running(domain, pid)))
+
+    def devices_in_guest(self, uuid: str) -> Mapping[str, str]:
+        return self._connection.read(lambda: guest_pci.found_devices(self._lookup(uuid)))
 
     def close(self) -> None:
         self._connection.close()
