@@ -1,6 +1,6 @@
 """The rules for whether and where one more device fits on a card."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Set
 
 from hypervisor.errors import CardFull, HostError
 from hypervisor.model import CardInfo, Device, Mode, ProfileOffer
@@ -61,3 +61,16 @@ def check_attachable_together(cards: Sequence[CardInfo], devices: Sequence[Devic
     for offer in offers:
         if offer.per_desktop and len(offers) > offer.per_desktop:
             raise HostError(f"The driver allows a desktop only {offer.per_desktop} {offer.name}.")
+    if offers and offers[0].mode is Mode.EXCLUSIVE:
+        _check_whole_groups(by_uid, {device.card_uid for device in devices})
+
+
+def _check_whole_groups(by_uid: Mapping[str, CardInfo], passed_through: Set[str]) -> None:
+    """Raises `HostError` unless every card that NVLink joins to these is among them."""
+    for card in (by_uid[uid] for uid in sorted(passed_through)):
+        if left_out := [uid for uid in card.nvlink_group if uid not in passed_through]:
+            others = ", ".join(by_uid[uid].address if uid in by_uid else uid for uid in left_out)
+            raise HostError(
+                f"NVLink joins the card at {card.address} to {others}, so one desktop must have "
+                "them all."
+            )

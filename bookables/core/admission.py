@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta, tzinfo
 from enum import StrEnum
 
+from bookables.core import nvlink
 from bookables.core.ledger import Demand, Ledger
 from bookables.core.placement import (
     Arrangement,
@@ -234,8 +235,8 @@ def _reachable_demands(situation: Situation, start: StartKind) -> Sequence[Deman
 def explain_no_room(situation: Situation, span: Span, start: StartKind) -> Refusal:
     """Explains why no seats were found.
 
-    It lifts the seat cap, the nodes' memory and the changeover gap one at a time, and names the
-    first without which the request would fit.
+    It lifts the seat cap, the nodes' memory, the changeover gap and the rule for NVLink one at a
+    time, and names the first without which the request would fit.
     """
     ledger, demands = situation.ledger, situation.demands
     demand = next((demand for demand in demands if not demand.card_ids), demands[0])
@@ -250,6 +251,8 @@ def explain_no_room(situation: Situation, span: Span, start: StartKind) -> Refus
     cap = ledger.caps.get(demand.profile)
     if not demand.card_ids:
         detail = f"No card that this desktop can use offers {demand.profile}."
+    elif never := nvlink.problem(ledger.cards, demand):
+        detail = never
     elif cap is not None and on_free_seats(replace(near, caps={}), demands, span):
         detail = f"At most {cap} {demand.profile} seats may be in use at once, and they are booked."
     elif on_free_seats(replace(near, memory={}), demands, span):
@@ -262,8 +265,20 @@ def explain_no_room(situation: Situation, span: Span, start: StartKind) -> Refus
             f"A card is free then, but it needs {ledger.changeover // MINUTE} minutes to change "
             "its mode between bookings."
         )
+    elif _fits_without_links(near, demands, span):
+        detail = (
+            f"Enough {demand.profile} cards are free then, but only by splitting cards that NVLink "
+            "joins. A desktop must have a whole group."
+        )
     elif (seats := sum(demand.seats for demand in demands)) > 1:
         detail = f"There are not {seats} seats free for all of that time."
     else:
         detail = f"No {demand.profile} seat is free for all of that time."
     return Refusal(RefusalCode.NO_CAPACITY, detail)
+
+
+def _fits_without_links(ledger: Ledger, demands: Sequence[Demand], span: Span) -> bool:
+    if not nvlink.linked_profiles(ledger.cards):
+        return False
+    unlinked = [replace(card, nvlink_group=frozenset()) for card in ledger.cards]
+    return on_free_seats(replace(ledger, cards=unlinked), demands, span) is not None

@@ -7,10 +7,12 @@ is an estimate: only the planner decides whether a request fits.
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import accumulate, chain, pairwise
 from typing import NamedTuple
 
+from bookables.core import nvlink
 from bookables.core.ledger import ALWAYS, CardOffer, Demand, Hold, Ledger
 from bookables.core.planner import layouts
 from bookables.core.seat_packing import CardClass, Packing
@@ -29,6 +31,8 @@ class Group(NamedTuple):
     # The node that they are on, and each desktop's memory. Both may be left out if memory is ample.
     node_id: int | None = None
     memory_mib: int = 0
+    # Each desktop's number of GPUs. It may be left out if no card has an NVLink.
+    gpu_count: int = 1
 
 
 class BookingTotals:
@@ -66,12 +70,20 @@ def free_seats(
     database add up those that have not begun, and pass them as `more` instead of in the ledger.
     """
     totals = [_totals_of(ledger.holds), *more]
+    if linked := nvlink.linked_profiles(ledger.cards):
+        demand = replace(demand, card_ids=nvlink.usable_ids(ledger.cards, demand))
     memory = _MemoryLimits(ledger, demand, totals, enough)
     node_of = {card.id: card.node_id for card in ledger.cards}
     groups: dict[Group, list[Changes]] = defaultdict(list)
     for group, changes in (item for each in totals for item in each.seats.items()):
-        if card_ids := group.card_ids.intersection(node_of):
-            groups[memory.simplified(group._replace(card_ids=card_ids))].append(changes)
+        card_ids = group.card_ids.intersection(node_of)
+        if group.profile in linked:
+            its_demand = Demand(group.profile, card_ids, group.gpu_count)
+            card_ids = nvlink.usable_ids(ledger.cards, its_demand)
+        if card_ids:
+            # The cards now say all that the number of GPUs did, and without it more are alike.
+            alike = group._replace(card_ids=card_ids, gpu_count=1)
+            groups[memory.simplified(alike)].append(changes)
     counts = []
     for node_ids in _joined_nodes(node_of, groups):
         cards = [card for card in ledger.cards if card.node_id in node_ids]
@@ -115,7 +127,7 @@ def _totals_of(holds: Iterable[Hold]) -> BookingTotals:
         if not hold.fixed and hold.spots[0].card_id not in card_ids:
             # A booking may stay on a card that it could no longer be moved to.
             card_ids = card_ids.union(hold.card_ids)
-        group = Group(hold.profile, card_ids, hold.node_id, hold.memory_mib)
+        group = Group(hold.profile, card_ids, hold.node_id, hold.memory_mib, len(hold.spots))
         totals.add(group, hold.span.start, hold.span.end, len(hold.spots), 1)
     return totals
 
@@ -296,5 +308,7 @@ def _class_of(
     )
     usable = card.id in demand.card_ids and room.desktops != 0
     alone = usable and (demand.seats > 1 or room.desktops is not None)
-    node = (card.node_id, room.desktops) if alone else (None, None)
-    return CardClass(tuple(sorted(offers)), taken, usable, allowed, *node)
+    node_id, most = (card.node_id, room.desktops) if alone else (None, None)
+    return CardClass(
+        tuple(sorted(offers)), taken, usable, allowed, node_id, most, card.nvlink_group
+    )

@@ -86,6 +86,8 @@ class Shape(NamedTuple):
 
 
 EQUAL_SIZE = Shape()
+# The kind of a profile that passes the whole card through.
+PASSTHROUGH = "exclusive"
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,6 +103,9 @@ class CardOffer:
     planned_only: bool = False
     # The shape of each profile. A profile that is not listed has `EQUAL_SIZE`.
     shapes: Mapping[str, Shape] = field(default_factory=dict)
+    # The uids of the cards that NVLink joins into one group with this card, its own included. Some
+    # of them may be missing from a ledger, because they are out of service.
+    nvlink_group: frozenset[str] = frozenset()
     # These two are derived from the fields above. They are computed once, because one offer is used
     # on many boards.
     kinds: frozenset[str] = field(init=False, compare=False, repr=False)
@@ -114,6 +119,10 @@ class CardOffer:
 
     def shape(self, profile: str) -> Shape:
         return self.shapes.get(profile, EQUAL_SIZE)
+
+    def group_for(self, profile: str) -> frozenset[str]:
+        """Returns the NVLink group that this profile must take whole. It may be empty."""
+        return self.nvlink_group if self.shape(profile).kind == PASSTHROUGH else frozenset()
 
 
 class Spot(NamedTuple):

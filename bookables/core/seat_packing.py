@@ -4,11 +4,12 @@ The packing is greedy, because it runs for every moment of a calendar. The seats
 fewest cards to choose from go first, each onto the cards where they cost the asker least.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from bookables.core.ledger import Demand, Shape
+from bookables.core import nvlink
+from bookables.core.ledger import PASSTHROUGH, Demand, Shape
 from bookables.core.planner import layouts
 
 
@@ -29,6 +30,8 @@ class CardClass(NamedTuple):
     node_id: int | None = None
     # How many more desktops like the asker's the node's memory can hold, if that is a limit.
     most_desktops: int | None = None
+    # The uids of the card's NVLink group. The cards of two groups are never interchangeable.
+    nvlink_group: frozenset[str] = frozenset()
 
 
 # A class of cards by its index, with the seats and shape that some profile has on each card.
@@ -45,6 +48,8 @@ class Packing:
         self.classes, self.cards, self.demand = list(classes), list(classes.values()), demand
         self.shapes = [tuple(sorted({s for _, _, s in x.offers if s.starts})) for x in self.classes]
         self.wanted = {i: (seats, shape) for i, seats, shape in self._options(demand.profile)}
+        # Whether the demand is for whole cards, of which NVLink joins some.
+        self.linked = any(self._group_for(i, shape) for i, (_, shape) in self.wanted.items())
         # Groups of the wanted profile that can use all of its cards need no packing. They take
         # whatever room the others leave.
         self.unpacked: list[int] = []
@@ -59,19 +64,43 @@ class Packing:
         self.packed.sort(key=lambda p: (sum(self.cards[o[0]] for o in p[2]), p[2][0][1]))
 
     def _options(self, profile: str) -> list[_Option]:
-        return [
+        options = [
             (index, seats, shape)
             for index, card_class in enumerate(self.classes)
             for name, seats, shape in card_class.offers
             if name == profile
         ]
+        return self._without_split_groups(options, self.cards)
 
-    def _cost(self, option: _Option) -> tuple[float, bool, int, int]:
-        """Ranks a class for a group's seats, first by the wanted seats lost for each of them."""
-        index, seats, _ = option
+    def _group_for(self, index: int, shape: Shape) -> frozenset[str]:
+        return self.classes[index].nvlink_group if shape.kind == PASSTHROUGH else frozenset()
+
+    def _without_split_groups(self, options: list[_Option], cards: Sequence[int]) -> list[_Option]:
+        """Leaves out the whole cards of each NVLink group that lacks a card.
+
+        `cards` has the number of cards that are to be had in each class.
+        """
+        present: dict[frozenset[str], int] = defaultdict(int)
+        for index, _, shape in options:
+            present[self._group_for(index, shape)] += cards[index]
+        split = {group for group, count in present.items() if count < len(group)}
+        return (
+            [o for o in options if self._group_for(o[0], o[2]) not in split] if split else options
+        )
+
+    def _cost(self, option: _Option) -> tuple[float, int, bool, int, int, list[str]]:
+        """Ranks a class for a group's seats, first by the wanted seats lost for each of them.
+
+        A whole card is best taken where it has links, since fewer desktops can use those, and a
+        vGPU where it has none. The cards of one NVLink group are filled one after another.
+        """
+        index, seats, shape = option
         card_class = self.classes[index]
         lost = self.wanted[index][0] if card_class.usable and index in self.wanted else 0
-        return lost / seats, not card_class.taken, len(card_class.offers), len(card_class.groups)
+        links = len(card_class.nvlink_group) * (-1 if shape.kind == PASSTHROUGH else 1)
+        offers, groups = len(card_class.offers), len(card_class.groups)
+        uids = sorted(card_class.nvlink_group)
+        return lost / seats, links, not card_class.taken, offers, groups, uids
 
     def free(self, held: Sequence[int]) -> int:
         """Returns the seats that the demand can have, given the seats that each group holds."""
@@ -98,6 +127,18 @@ class Packing:
                     seats -= cards * most
                     if seats < 0:
                         spare[index, profile] = -seats
+        room, usable_room = (
+            self._room_in_groups(left) if self.linked else self._room(left, spare, opened)
+        )
+        # The groups that were not packed first fill the room that the demand cannot have.
+        for group in self.unpacked:
+            room -= held[group]
+        return max(0, min(usable_room, room))
+
+    def _room(
+        self, left: list[int], spare: dict[tuple[int, str], int], opened: list[tuple[int, str, int]]
+    ) -> tuple[int, int]:
+        """Returns the wanted profile's seats that are left, and how many the demand can have."""
         room = usable_room = 0
         by_node: dict[tuple[int, int | None], int] = {}
         for index, (most, shape) in self.wanted.items():
@@ -119,10 +160,23 @@ class Packing:
         each = self.demand.seats
         for (_, most_desktops), seats in by_node.items():
             usable_room += each * min(seats // each, most_desktops or seats)
-        # The groups that were not packed first fill the room that the demand cannot have.
-        for group in self.unpacked:
-            room -= held[group]
-        return max(0, min(usable_room, room))
+        return room, usable_room
+
+    def _room_in_groups(self, left: list[int]) -> tuple[int, int]:
+        """Does the work of `_room` for whole cards, where a desktop takes whole NVLink groups."""
+        options = self._without_split_groups([(i, *o) for i, o in self.wanted.items()], left)
+        # For each node, this has the number of usable cards by the size of their group.
+        by_node: dict[tuple[int | None, int | None], Counter[int]] = defaultdict(Counter)
+        for index, _, _ in options:
+            if (card_class := self.classes[index]).usable:
+                node = card_class.node_id, card_class.most_desktops
+                by_node[node][len(card_class.nvlink_group) or 1] += left[index]
+        desktops = 0
+        for (_, most), cards in by_node.items():
+            sizes = Counter({size: count // size for size, count in cards.items()})
+            fitting = nvlink.most_desktops(sizes, self.demand.seats)
+            desktops += min(fitting, most or fitting)
+        return sum(left[index] for index, _, _ in options), desktops * self.demand.seats
 
     def _pack_slots(
         self,

@@ -49,7 +49,7 @@ class SimulatedCards:
 
     def cards(self) -> Sequence[CardInfo]:
         with self._store.open_if_reachable() as state:
-            return [_with_devices(card, state.devices_on(uid)) for uid, card in self._cards.items()]
+            return [_with_devices(card, state.devices_on(card.uid)) for card in self._linked()]
 
     def create(self, device: Device) -> None:
         card = self._cards.get(device.card_uid)
@@ -77,7 +77,7 @@ class SimulatedCards:
             state.remove_device(device.id)
 
     def guest_devices(self, devices: Sequence[Device]) -> Sequence[GuestDevice]:
-        placement.check_attachable_together(list(self._cards.values()), devices)
+        placement.check_attachable_together(self._linked(), devices)
         return [GuestDevice(device.id, [_display_adapter()]) for device in devices]
 
     def check_start(self, device_ids: Sequence[str]) -> None:
@@ -85,6 +85,14 @@ class SimulatedCards:
             with self._store.open_if_reachable() as state:
                 state.require_device(device_id)
             self._require_free(device_id)
+
+    def _linked(self) -> list[CardInfo]:
+        """Returns the empty cards, with the NVLink groups that a test has given them."""
+        groups = self._store.nvlink_groups()
+        return [
+            replace(card, nvlink_group=tuple(groups[uid])) if uid in groups else card
+            for uid, card in self._cards.items()
+        ]
 
     def _require_free(self, device_id: str) -> None:
         if holder := self._holder_of(device_id):

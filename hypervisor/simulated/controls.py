@@ -42,6 +42,18 @@ class FaultInjector:
             state.add_device(self._config.simulated_as, device)
         return device
 
+    def link(self, *card_uids: str) -> None:
+        """Joins these cards into one NVLink group, and takes them out of any other."""
+        self.unlink(*card_uids)
+        group = dict.fromkeys(card_uids, sorted(card_uids))
+        self._store.set_nvlink_groups(self._store.nvlink_groups() | group)
+
+    def unlink(self, *card_uids: str) -> None:
+        """Breaks up the NVLink groups of these cards."""
+        groups = self._store.nvlink_groups().items()
+        kept = {uid: group for uid, group in groups if set(group).isdisjoint(card_uids)}
+        self._store.set_nvlink_groups(kept)
+
     def ignore_shutdown(self, uuid: str) -> None:
         with self._domains() as state:
             state.set_fault(Fault.IGNORE_SHUTDOWN, uuid, True)

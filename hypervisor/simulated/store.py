@@ -184,6 +184,21 @@ class Store:
     def __init__(self, config: HostConfig) -> None:
         self._name, self._node, self._now = config.name, config.simulated_as, config.now
         self._path = config.state_dir / "simulated" / "state.sqlite3"
+        # The links have a file of their own, so that they can be read while the store is open.
+        self._links_path = self._path.with_name("nvlink.json")
+
+    def nvlink_groups(self) -> dict[str, list[str]]:
+        """Returns the uids of each linked card's group, by the card's own uid."""
+        try:
+            return dict(json.loads(self._links_path.read_bytes()))
+        except FileNotFoundError:
+            return {}
+
+    def set_nvlink_groups(self, groups: dict[str, list[str]]) -> None:
+        with self.open():
+            draft = self._links_path.with_suffix(".new")
+            draft.write_text(json.dumps(groups))
+            draft.replace(self._links_path)
 
     @contextmanager
     def open(self) -> Iterator[State]:

@@ -12,6 +12,8 @@ class Gpu:
     profiles: dict
     # Each is (start, end, profile), where a profile of None blocks the card.
     pins: list = field(default_factory=list)
+    # The cards to which NVLink joins this one. A card that is out of service is not in `gpus`.
+    links: frozenset = frozenset()
 
 
 @dataclass
@@ -35,6 +37,9 @@ def faults(gpus, uses, gap=0, budgets=None):
             if slot not in (gpus[card].profiles[use.profile][3] or [None]):
                 yield f"illegal slot: {use}"
                 return
+            whole = gpus[card].profiles[use.profile][1] == "exclusive"
+            if whole and not gpus[card].links <= {other for other, _ in use.seats}:
+                yield f"splits an NVLink group: {use}"
             for start, end, profile in gpus[card].pins:
                 if profile != use.profile and start < use.end and use.start < end:
                     yield f"against a plan: {use}"

@@ -9,7 +9,8 @@ and slots.
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from bookables.core.ledger import Demand, Hold, Ledger, Spot
+from bookables.core import nvlink
+from bookables.core.ledger import CardOffer, Demand, Hold, Ledger, Spot
 from bookables.core.planner import layouts
 from bookables.core.planner.cards import BoardCard, BoardNode, BoardSeat, SeatGroup
 from bookables.core.spans import Span
@@ -59,7 +60,8 @@ class Board:
         self.fixed: list[BoardSeat] = []
         # Each entry is a seat with the card, slot and `counted` that it had before a change.
         self.journal: list[tuple[BoardSeat, BoardCard | None, int | None, bool]] = []
-        self._usable: dict[tuple[str, frozenset[int]], list[BoardCard]] = {}
+        self._usable: dict[tuple[str, frozenset[int], int], list[BoardCard]] = {}
+        self._linked_profiles = nvlink.linked_profiles(ledger.cards)
 
     def load(self, holds: Iterable[Hold]) -> "Board":
         """Puts each hold where the ledger has it, without checking that it fits there."""
@@ -98,14 +100,15 @@ class Board:
         first, last = self._step[span.start], self._step[span.end]
         mask = (1 << last) - (1 << first)
         gap_mask = self.mask(span.widened(self._gap)) if self._gap else mask
-        usable = self._cards_for(demand.profile, demand.card_ids)
+        usable = self._cards_for(demand)
         seats = [
             BoardSeat(key, demand.profile, first, last, mask, gap_mask, usable)
             for _ in range(demand.seats)
         ]
         seats[0].memory = demand.memory_mib
+        linked = demand.profile in self._linked_profiles and demand.seats > 1
         for seat in seats:
-            seat.desktop = seats
+            seat.desktop, seat.linked = seats, linked and not demand.only_preferred
         for seat, preferred in zip(seats, demand.preferred, strict=False):
             seat.preferred = preferred
             if demand.only_preferred:
@@ -161,6 +164,9 @@ class Board:
                 self.undo(mark)
                 return False
             self.move(seat, card, spot.slot)
+        if seats[0].linked and nvlink.splits_group(_offers_under(seats), seats[0].profile):
+            self.undo(mark)
+            return False
         return True
 
     def place(self, seats: SeatGroup) -> bool:
@@ -168,11 +174,11 @@ class Board:
         if seats[0].preferred and self.place_at(seats, [seat.preferred for seat in seats]):
             return True
         mark, cards = len(self.journal), seats[0].usable
-        while lead := best_free_spot(seats[0], cards):
+        while lead := _next_free_spot(seats[0], cards):
             self.move(seats[0], *lead)
             node = lead[0].node
             for seat in seats[1:]:
-                if not (found := best_free_spot(seat, [c for c in seat.usable if c.node is node])):
+                if not (found := _next_free_spot(seat, [c for c in seat.usable if c.node is node])):
                     break
                 self.move(seat, *found)
             else:
@@ -197,14 +203,49 @@ class Board:
         seat.counted = counted
         _add_to_counts(self.counts[seat.profile], seat, 1 if counted else -1)
 
-    def _cards_for(self, profile: str, card_ids: frozenset[int]) -> list[BoardCard]:
-        if (cards := self._usable.get((profile, card_ids))) is None:
-            cards = self._usable[profile, card_ids] = [
+    def _cards_for(self, demand: Demand) -> list[BoardCard]:
+        profile, card_ids, count = demand.profile, demand.card_ids, 0
+        if profile in self._linked_profiles:
+            count = demand.seats
+            if demand.only_preferred:
+                card_ids = card_ids.intersection(spot.card_id for spot in demand.preferred)
+        if (cards := self._usable.get(key := (profile, card_ids, count))) is None:
+            if count:
+                card_ids = nvlink.usable_ids(self.ledger.cards, Demand(profile, card_ids, count))
+            cards = self._usable[key] = [
                 card
                 for card in self.cards.values()
                 if card.id in card_ids and card.offer.seats.get(profile)
             ]
         return cards
+
+
+def keeping_groups_whole(seat: BoardSeat, cards: Sequence[BoardCard]) -> list[BoardCard]:
+    """Returns the cards that a linked seat can take next, so that its desktop splits no group.
+
+    A group that the desktop has begun to take must be finished first. After that, the desktop's
+    remaining seats must be able to take whole groups among these cards.
+    """
+    taken = _offers_under(seat.desktop)
+    others = [card for card in cards if card.offer not in taken]
+    groups = [offer.nvlink_group for offer in taken]
+    if begun := next((group for group in groups if groups.count(group) < len(group)), None):
+        return [card for card in others if card.offer.nvlink_group == begun]
+    remaining = len(seat.desktop) - len(taken)
+    card_ids = nvlink.takeable([card.offer for card in others], seat.profile, remaining)
+    return [card for card in others if card.id in card_ids]
+
+
+def _offers_under(seats: SeatGroup) -> list[CardOffer]:
+    return [seat.card.offer for seat in seats if seat.card]
+
+
+def _next_free_spot(seat: BoardSeat, cards: Sequence[BoardCard]) -> BoardSpot | None:
+    """Returns the best free spot from which the seat's desktop can go on without a split."""
+    if seat.linked:
+        free = [card for card in cards if not seat.mask & card.blocked[seat.profile]]
+        cards = keeping_groups_whole(seat, free)
+    return best_free_spot(seat, cards)
 
 
 def best_free_spot(seat: BoardSeat, cards: Sequence[BoardCard]) -> BoardSpot | None:

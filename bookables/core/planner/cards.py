@@ -46,6 +46,9 @@ class BoardSeat:
     preferred: Spot | None = None
     # Whether no other spot will do, as for a running session.
     only_preferred: bool = False
+    # Whether the choice of its card depends on its desktop's other seats, because the desktop has
+    # several and could take cards that NVLink joins.
+    linked: bool = False
     # All the seats of its desktop, itself included.
     desktop: Sequence["BoardSeat"] = ()
     # Where the seat is now. The card is None while the seat is off the board.

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from random import Random
 
-from bookables.core.planner.board import Board, BoardSpot, best_free_spot
+from bookables.core.planner.board import Board, BoardSpot, best_free_spot, keeping_groups_whole
 from bookables.core.planner.cards import BoardCard, BoardSeat
 
 # The most cards that are compared when a seat has to push others out.
@@ -44,6 +44,8 @@ class Chain:
             cards = seat.usable
             if len(seat.desktop) > 1 and (node := seat.node):
                 cards = [card for card in cards if card.node is node]
+            if seat.linked:
+                cards = keeping_groups_whole(seat, [c for c in cards if _can_clear(seat, c)])
             found = best_free_spot(seat, cards)
             # A free seat may be on a node that has no room for the desktop's other seats. So a
             # desktop with several GPUs takes a free seat only on a card that it has not tried.
@@ -182,6 +184,15 @@ class Chain:
             if over > 0:
                 return None
         return list(leaving)
+
+
+def _can_clear(seat: BoardSeat, card: BoardCard) -> bool:
+    """Whether the seat could have the whole card, once the seats that can move have left."""
+    return not seat.mask & card.closed[seat.profile] and not any(
+        other.mask & seat.mask or card.clash(seat, None, other)
+        for other in card.seats
+        if other.fixed
+    )
 
 
 def clearing_cost(seat: BoardSeat, card: BoardCard) -> float:

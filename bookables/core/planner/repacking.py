@@ -3,7 +3,7 @@
 A whole site is too large for the solver. So this module picks a few cards, takes the movable
 bookings that are nearest in time off them, and writes an integer program in which each variable
 says how many seats of some desktops go to one spot. The constraints are the cards' seats and slots,
-the changeover gaps and the nodes' memory. Everything else stays where it is.
+the changeover gaps, the NVLink groups and the nodes' memory. Everything else stays where it is.
 """
 
 from collections import Counter, defaultdict
@@ -83,7 +83,10 @@ def _near_cards(board: Board, seat: BoardSeat) -> list[BoardCard]:
         return cards
     usable = [card for card in seat.usable if not seat.mask & card.closed[seat.profile]]
     usable.sort(key=lambda card: clearing_cost(seat, card))
-    chosen = dict.fromkeys(usable[: MAX_CARDS // 2])
+    chosen: dict[BoardCard, None] = {}
+    for card in usable:
+        if len(chosen) < MAX_CARDS // 2:
+            chosen |= dict.fromkeys(_group_of(card, seat.profile))
     near = (other for card in chosen for other in card.seats if other.mask & seat.gap_mask)
     roomy = [
         sorted(cards, key=lambda card: (seat.mask & card.blocked[profile]).bit_count())
@@ -93,6 +96,12 @@ def _near_cards(board: Board, seat: BoardSeat) -> list[BoardCard]:
         if len(chosen) < MAX_CARDS:
             chosen[card] = None
     return list(chosen)
+
+
+def _group_of(card: BoardCard, profile: str) -> list[BoardCard]:
+    """Returns the cards that a seat of this profile must take along with this one, and itself."""
+    group = card.offer.group_for(profile)
+    return [c for c in card.node.cards if c.offer.nvlink_group == group] if group else [card]
 
 
 def _near_desktops(
@@ -141,6 +150,8 @@ def _add_desktops(
         upper_bound = min(count, card.offer.seats[lead.profile]) if slot is None else 1
         alike.variables[card, slot] = variable = program.variable(upper_bound)
         by_node[card.node].append((variable, 1))
+    if lead.linked:
+        _keep_groups_whole(program, alike)
     seated: Terms = []
     for node, terms in by_node.items():
         if len(desktop) > 1:
@@ -153,6 +164,16 @@ def _add_desktops(
         seated.append((dropped := program.variable(), 1))
         program.costs.append((dropped, price))
     program.exactly(seated, len(alike.desktops))
+
+
+def _keep_groups_whole(program: Program, alike: _AlikeDesktops) -> None:
+    """Requires that one desktop takes either all the cards of an NVLink group, or none of them."""
+    for (card, _), variable in alike.variables.items():
+        for other in _group_of(card, alike.seat.profile):
+            if (same := alike.variables.get((other, None))) is None:
+                program.exactly([(variable, 1)], 0)
+            elif same < variable:
+                program.exactly([(variable, 1), (same, -1)], 0)
 
 
 def _peak_steps(seats: Sequence[BoardSeat]) -> Iterator[int]:

@@ -12,7 +12,7 @@ from bookables.core.placement import NEIGHBOURHOOD, plan_reseating
 from bookables.core.spans import Span
 from bookables.db import db, fetch_all, require_writing
 from bookables.models.bookings import Booking, Seat
-from bookables.models.hardware import Node
+from bookables.models.hardware import Node, Resource
 from bookables.services.bookings import transitions
 from bookables.services.capacity import snapshot
 
@@ -23,12 +23,14 @@ class ReseatResult:
     displaced: list[Booking] = field(default_factory=list)
 
 
-def reseat(card_ids: Collection[int], cause: Message) -> ReseatResult:
+def reseat(
+    card_ids: Collection[int], cause: Message, *, profiles: Collection[str] | None = None
+) -> ReseatResult:
     """Moves or displaces the confirmed bookings that no longer fit on these cards.
 
     It is called after a change to what the cards offer. Running sessions are left alone. `cause` is
     a sentence for the owners of displaced bookings. The solver is not used here, so the waiting
-    list may later restore some of those.
+    list may later restore some of those. With `profiles`, only the bookings of those are checked.
     """
     require_writing()
     db.session.flush()
@@ -37,6 +39,8 @@ def reseat(card_ids: Collection[int], cause: Message) -> ReseatResult:
     query = select(Booking.id, Booking.starts_at, Booking.ends_at).where(
         Booking.state == BookingState.CONFIRMED, Booking.ends_at > now, Booking.id.in_(on_the_cards)
     )
+    if profiles is not None:
+        query = query.join(Resource).where(Resource.profile.in_(profiles))
     if not (rows := db.session.execute(query).all()):
         return ReseatResult()
     window = Span(min(row.starts_at for row in rows), max(row.ends_at for row in rows))

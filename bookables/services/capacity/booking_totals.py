@@ -12,6 +12,7 @@ from typing import Any
 
 from sqlalchemy import Select, bindparam, func, select
 
+from bookables.core import nvlink
 from bookables.core.availability import BookingTotals, Group
 from bookables.core.ledger import Demand, Ledger
 from bookables.core.lifecycle import BookingState
@@ -44,6 +45,7 @@ _COLUMNS: dict[str, Any] = {
     "booking": Booking.id,
     "pool": Desktop.pool_id,
     "purpose": Desktop.purpose,
+    "gpus": Desktop.gpu_count,
     "priority": Booking.priority,
     "rule": Booking.rule_id,
 }
@@ -67,6 +69,8 @@ class LaterBookings:
             self._columns += ("pool", "purpose")
         if access.depends_on_booking:
             self._columns += ("booking",)
+        if nvlink.linked_profiles(ledger.cards):
+            self._columns += ("gpus",)
 
     def totals(self, demand: Demand) -> BookingTotals:
         """Returns the totals of all the bookings, in as much detail as this demand needs."""
@@ -150,7 +154,7 @@ class LaterBookings:
                 card_ids -= self._avoided
             # A booking may stay on a node that it could no longer be moved to.
             card_ids = card_ids if own & card_ids else card_ids | own
-            return Group(profile, card_ids, node_id, row["memory"])
+            return Group(profile, card_ids, node_id, row["memory"], row.get("gpus", 1))
 
         return group_of
 
@@ -161,4 +165,5 @@ def _query(names: tuple[str, ...]) -> Select[*tuple[Any, ...]]:
     columns = [_COLUMNS[name] for name in names]
     query = _TOTALS.add_columns(func.count(Booking.id.distinct()), *columns).group_by(*columns)
     query = query.join(Card, Card.id == Seat.card_id)
-    return query.join(Desktop, Desktop.id == Booking.desktop_id) if "pool" in names else query
+    needs_desktop = "pool" in names or "gpus" in names
+    return query.join(Desktop, Desktop.id == Booking.desktop_id) if needs_desktop else query

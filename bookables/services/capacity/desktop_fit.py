@@ -1,9 +1,11 @@
 """Decides whether a desktop can run with a GPU other than its usual one."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from sqlalchemy import func, select
 
+from bookables.core import nvlink
+from bookables.core.ledger import Demand
 from bookables.db import db
 from bookables.models.desktops import Desktop
 from bookables.models.hardware import Card, CardProfile, Node, Resource
@@ -36,12 +38,21 @@ def driver_problem(gpu_count: int, profile: str, nodes: Iterable[Node]) -> str |
     return None
 
 
+def nvlink_problem(gpu_count: int, resource: Resource, nodes: Collection[Node]) -> str | None:
+    """Says why NVLink keeps a desktop of so many GPUs off all of these nodes' cards, if it does."""
+    if any(node.read_at is None for node in nodes):
+        return None
+    node_ids, cards = {node.id for node in nodes}, catalog.whole_cards(resource)
+    card_ids = frozenset(card.id for card in cards if card.node_id in node_ids)
+    return nvlink.problem(cards, Demand(resource.profile, card_ids, gpu_count))
+
+
 def is_within_reach(desktop: Desktop, resource: Resource) -> bool:
     """Whether a node that can access the desktop's disk has enough seats of the resource.
 
     Cards that are out of service count, and so does a node that has never been read.
     """
-    seats = catalog.seats_by_node(resource)
+    seats = catalog.seats_by_node(resource, desktop.gpu_count)
     nodes = (node for node in storage_pools.nodes_with_disk_access(desktop) if node in seats)
     return resource is desktop.resource or any(
         node.read_at is None or seats[node] >= desktop.gpu_count for node in nodes

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from bookables import clock
+from bookables.core import nvlink
 from bookables.core.spans import MINUTE, Span
 from bookables.core.text import is_plain
 from bookables.errors import Invalid, Refused
@@ -44,7 +45,8 @@ class GpuChoices:
         except Refused as refused:
             return str(refused)
         profile, count = resource.profile, desktop.gpu_count
-        usable, seats = self._access.demand_of(desktop, profile).card_ids, Counter[int]()
+        demand = self._access.demand_of(desktop, profile)
+        usable, seats = demand.card_ids, Counter[int]()
         for card in self._cards:
             if card.id in usable:
                 seats[card.node_id] += card.seats[profile]
@@ -52,4 +54,4 @@ class GpuChoices:
             return f"No card that {desktop.name} can use offers {profile}."
         if max(seats.values()) < count:
             return f"No node that {desktop.name} can use has enough seats of {profile} for it."
-        return None
+        return nvlink.problem(self._cards, demand)

@@ -35,7 +35,7 @@ def choose(
     """
     if not owners:
         return []
-    seats = catalog.seats_by_node(resource)
+    seats = catalog.seats_by_node(resource, gpu_count=1)
     fleet_access, usable = FleetAccess(), list(seats)
     for owner in owners:
         if not (usable := fleet_access.open_nodes(usable, owner.id, Purpose.DESKTOPS)):

@@ -7,6 +7,7 @@ from enum import StrEnum
 from sqlalchemy import select
 
 from bookables import clock
+from bookables.core import nvlink
 from bookables.core.admission import Refusal, Situation, StartKind, broken_limit, has_room
 from bookables.core.devices import ResourceType
 from bookables.core.ledger import NodeMemory, memory_at_launch
@@ -51,6 +52,8 @@ class Option:
     memory: NodeMemory | None = None
     # Why the owner may not start on this card's profile, however much of the card is free.
     refusal: Refusal | None = None
+    # Whether the desktop could have the card only by splitting its NVLink group.
+    splits_group: bool = False
 
     @property
     def free_mib(self) -> int | None:
@@ -147,6 +150,9 @@ def explain(option: Option, offered: Dialog) -> str:
     if option.case is Case.NOT_OFFERED:
         if not card.usable or card.node.drained or freshness.unreachable_or_stale([card.node]):
             return "It is out of service."
+        if option.splits_group:
+            others = ", ".join(other.label for other in card.linked_cards if other is not card)
+            return f"NVLink joins it to {others}, and a desktop must have the whole group."
         return (
             option.refusal.detail
             if option.refusal
@@ -181,6 +187,10 @@ class _CardChecker:
             if large_enough or offer.resource is desktop.resource:
                 with suppress(Refused):
                     self.situations[offer.resource.profile] = situations.on(offer.resource)
+        self.takeable = {
+            profile: nvlink.usable_ids(situation.ledger.cards, situation.demands[0])
+            for profile, situation in self.situations.items()
+        }
         self.refusals = {
             profile: broken_limit(situation, span, StartKind.NOW)
             for profile, situation in self.situations.items()
@@ -192,6 +202,8 @@ class _CardChecker:
             return Option(allocation, Case.TOO_SMALL)
         if not (offered := self._offered(allocation)):
             return Option(allocation, Case.NOT_OFFERED)
+        if not (offered := [row for row in offered if card.id in self.takeable[row.profile]]):
+            return Option(allocation, Case.NOT_OFFERED, splits_group=bool(card.nvlink_group))
         if not (allowed := [row for row in offered if not self.refusals[row.profile]]):
             return Option(allocation, Case.NOT_OFFERED, refusal=self.refusals[offered[0].profile])
         candidates = allowed if card.chosen_mode == "memory_slicing" else allowed[:1]

@@ -336,13 +336,15 @@ def _check_self_service(actor: User, draft: DesktopDraft) -> None:
 
 def _nodes_with_enough_gpus(count: int, resource: Resource, nodes: list[Node]) -> list[Node]:
     """Returns the nodes that could give one desktop this many GPUs, or raises if none could."""
+    raise_if_invalid({"gpu_count": desktop_fit.nvlink_problem(count, resource, nodes)})
     if count == 1:
         return nodes
-    profile, seats = resource.profile, catalog.seats_by_node(resource)
+    profile, seats = resource.profile, catalog.seats_by_node(resource, count)
     raise_if_invalid({"gpu_count": desktop_fit.driver_problem(count, profile, nodes)})
     able = [node for node in nodes if node.read_at is None or seats[node] >= count]
     if not able:
-        most = max((seats[node] for node in nodes), default=0)
+        all_seats = catalog.seats_by_node(resource)
+        most = max((all_seats[node] for node in nodes), default=0)
         problem = (
             f"A desktop's GPUs must be on one node, and none has more than {most} of {profile}."
         )
@@ -356,7 +358,7 @@ def _choose_node(draft: DesktopDraft, version: TemplateVersion | None) -> Node:
     In order of importance, it prefers a node that has seats, is reachable, has the image, and has
     the fewest desktops per seat.
     """
-    seats = catalog.seats_by_node(draft.resource)
+    seats = catalog.seats_by_node(draft.resource, draft.gpu_count)
     nodes = [node for node in seats if draft.node in (None, node)]
     if not nodes:
         profile = draft.resource.profile

@@ -26,7 +26,7 @@ _WANTED = Card.node_id.in_(bindparam("node_ids")) & Card.usable
 # JSON columns are read as text, so that the rows can be the key of `_offers_without_pins`' cache.
 _CARDS = (
     select(Card.id, Card.node_id, Card.vram_mib, cast(Card.foreign_devices, Text))
-    .add_columns(Card.chosen_mode, Card.planned_only)
+    .add_columns(Card.chosen_mode, Card.planned_only, cast(Card.nvlink_group, Text))
     .where(_WANTED)
     .order_by(Card.id)
 )
@@ -81,7 +81,7 @@ def _offers_without_pins(
         profiles[card_id].append(rest)
     offers: list[CardOffer] = []
     largest_vram: dict[int, int] = {}
-    for card_id, node_id, vram_mib, foreign_json, chosen, planned_only in cards:
+    for card_id, node_id, vram_mib, foreign_json, chosen, planned_only, group_json in cards:
         seats, shapes, foreign = {}, {}, json.loads(foreign_json)
         for profile, count, enabled, mode, size, starts in profiles[card_id]:
             sliced = mode in (Mode.TIME_SLICING, Mode.MEMORY_SLICING)
@@ -96,5 +96,6 @@ def _offers_without_pins(
                 if sliced:
                     largest_vram[node_id] = max(largest_vram.get(node_id, 0), vram_mib or 0)
         if seats:
-            offers.append(CardOffer(card_id, node_id, seats, (), planned_only, shapes))
+            group = frozenset(json.loads(group_json))
+            offers.append(CardOffer(card_id, node_id, seats, (), planned_only, shapes, group))
     return offers, largest_vram

@@ -1,13 +1,16 @@
 """Looks up nodes, cards and resources, and makes a resource when a profile is enabled."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
-from sqlalchemy import func, select
+from sqlalchemy import bindparam, func, select
 from sqlalchemy.orm import joinedload, selectinload
 
+from bookables.core import nvlink
+from bookables.core.ledger import PASSTHROUGH, CardOffer, Shape
 from bookables.core.sharing import EVERYONE
 from bookables.db import Row, db, fetch_rows, require_writing
 from bookables.errors import NotFound
@@ -40,6 +43,12 @@ _ENABLED = (
     .join(Card)
     .where(CardProfile.enabled, Card.present, ~Card.removed)
     .group_by(CardProfile.profile)
+)
+_WHOLE_CARDS = (
+    select(Card.id, Card.node_id, Card.nvlink_group)
+    .join(CardProfile)
+    .where(CardProfile.profile == bindparam("profile"), CardProfile.mode == PASSTHROUGH)
+    .where(CardProfile.enabled, Card.present, ~Card.removed)
 )
 
 
@@ -125,10 +134,12 @@ def offers_for(user: User) -> list[Offer]:
     ]
 
 
-def seats_by_node(resource: Resource) -> dict[Node, int]:
+def seats_by_node(resource: Resource, gpu_count: int | None = None) -> dict[Node, int]:
     """Returns the nodes that offer the resource, each with its number of seats.
 
-    A node that may offer it, but that has never been read, is included with 0 seats.
+    A node that may offer it, but that has never been read, is included with 0 seats. With
+    `gpu_count`, the cards that such a desktop could have only by splitting an NVLink group give no
+    seats.
     """
     query = (
         select(Node, func.coalesce(func.sum(CardProfile.seats), 0))
@@ -145,11 +156,25 @@ def seats_by_node(resource: Resource) -> dict[Node, int]:
         .order_by(Node.id)
     )
     seats = {node: total or 0 for node, total in db.session.execute(query)}
+    if gpu_count and nvlink.linked_profiles(cards := whole_cards(resource)):
+        takeable = nvlink.takeable(cards, resource.profile, gpu_count)
+        per_node = Counter(card.node_id for card in cards if card.id in takeable)
+        seats = {node: per_node[node.id] for node in seats}
     for node in db.session.scalars(select(Node).filter_by(read_at=None, deleted_at=None)):
         named = {*node.wanted_profiles, *(p for c in node.simulated_cards for p in c["profiles"])}
         if resource.profile in named or not named:
             seats[node] = 0
     return seats
+
+
+def whole_cards(resource: Resource) -> list[CardOffer]:
+    """Returns the cards that the resource passes through whole, even those out of service."""
+    profile = resource.profile
+    seats, shapes = {profile: 1}, {profile: Shape(PASSTHROUGH)}
+    return [
+        CardOffer(card_id, node_id, seats, shapes=shapes, nvlink_group=frozenset(group))
+        for card_id, node_id, group in fetch_rows(_WHOLE_CARDS, profile=profile)
+    ]
 
 
 def get_resource(actor: User, resource_id: int) -> Resource:

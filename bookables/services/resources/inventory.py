@@ -16,7 +16,13 @@ from bookables.models.tasks import Task
 from bookables.services.base import events, task_schedule
 from bookables.services.bookings import reseating
 from bookables.services.hardware import catalog, freshness
-from bookables.services.resources import card_mode_choice, node_disks, node_removal, out_of_service
+from bookables.services.resources import (
+    card_mode_choice,
+    node_disks,
+    node_removal,
+    nvlink_groups,
+    out_of_service,
+)
 from bookables.services.storage.host_specs import DOMAIN_PREFIX
 from hypervisor.model import CardInfo, DomainInfo, DomainState, Inventory, ProfileOffer
 
@@ -99,6 +105,8 @@ def _record_card_report(node: Node, inventory: Inventory) -> None:
         node.has_helper = inventory.has_helper
         _record_cards(node, inventory)
     out_of_service.review([card for card in node.cards if not card.removed])
+    if not inventory.problem:
+        nvlink_groups.record(node, inventory.cards)
 
 
 def _record_cards(node: Node, inventory: Inventory) -> None:
