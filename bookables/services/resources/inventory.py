@@ -22,6 +22,7 @@ from bookables.services.resources import (
     node_removal,
     nvlink_groups,
     out_of_service,
+    self_test_devices,
 )
 from bookables.services.storage.host_specs import DOMAIN_PREFIX
 from hypervisor.model import CardInfo, DomainInfo, DomainState, Inventory, ProfileOffer
@@ -113,6 +114,7 @@ def _record_cards(node: Node, inventory: Inventory) -> None:
     known = {card.uid: card for card in node.cards}
     listed = [device.id for info in inventory.cards for device in info.devices]
     ours = {row.uuid for row in fetch_rows(_OUR_DEVICES, uuids=listed)}
+    ours |= self_test_devices.ours_among(set(listed) - ours)
     recorded = defaultdict(set)
     for card_id, *offer, starts in fetch_rows(_OFFERS, id=node.id):
         recorded[card_id].add((*offer, tuple(starts)))
