@@ -7,12 +7,12 @@ from dataclasses import replace
 from bookables.core.availability import free_seats
 from bookables.core.ledger import Demand
 from bookables.core.spans import Span
-from bookables.errors import Invalid
+from bookables.errors import Invalid, raise_if_invalid
 from bookables.models.fleets import Purpose
 from bookables.models.hardware import Node, Resource
 from bookables.models.people import User
 from bookables.models.templates import Template
-from bookables.services.capacity import snapshot
+from bookables.services.capacity import desktop_fit, snapshot
 from bookables.services.capacity.usable_cards import UsableCards
 from bookables.services.hardware import catalog
 from bookables.services.hardware.fleet_access import FleetAccess
@@ -41,6 +41,7 @@ def choose(
         if not (usable := fleet_access.open_nodes(usable, owner.id, Purpose.DESKTOPS)):
             problem = f"No node with {resource.profile} is open to {owner.username} just now."
             raise Invalid({"profile": problem})
+    raise_if_invalid({"profile": desktop_fit.nvlink_problem(1, resource, usable)})
     # Nodes with the same URI share their disks, so they count as one location.
     locations = defaultdict(list)
     for node in sorted(usable, key=lambda node: (node.error is not None, -seats[node])):
