@@ -16,6 +16,7 @@ from bookables.jobs.stopping import stop_on
 from bookables.models.set_aside import Duty
 from bookables.models.tasks import Part
 from bookables.services.base import isolation
+from bookables.services.base.server_clocks import ClockReporter
 from bookables.services.base.site import get_site
 from bookables.services.bookings import check_ins, waiting_list
 from bookables.services.classes import readiness
@@ -63,10 +64,11 @@ def run_scheduler() -> None:
         (Duty.DELETE_OLD_ROWS, retention.delete_old_rows, 300),
     ):
         duties.repeat(duty, work, seconds, stopping)
-    last_error = ""
+    last_error, own_clock = "", ClockReporter(site_key)
     while not stopping.is_set():
         try:
             _dispatch(queue, pulse)
+            own_clock.report_if_due()
             _sleep(site_key, stopping)
             last_error = ""
         except Exception as error:

@@ -34,6 +34,7 @@ from bookables.jobs.scheduler import job_queue
 from bookables.jobs.sender import run_sender
 from bookables.jobs.stopping import stop_on
 from bookables.models.tasks import Part
+from bookables.services.base.server_clocks import ClockReporter
 from bookables.services.base.site import get_site
 from bookables.services.monitoring import site_health
 from bookables.services.storage import host_specs
@@ -143,7 +144,7 @@ def run_worker(processes: int) -> None:
     configure_mappers()
     queue = job_queue(get_site().key, timeout=None)
     stopping = stop_on(signal.SIGTERM, signal.SIGINT)
-    pulse = site_health.HeartbeatWriter()
+    pulse, own_clock = site_health.HeartbeatWriter(), ClockReporter(get_site().key)
     try:
         sender = _fork("sender", run_sender)
         workers = [_JobProcess(f"jobs {n + 1}", queue) for n in range(processes)]
@@ -159,6 +160,7 @@ def run_worker(processes: int) -> None:
             except SQLAlchemyError as error:
                 log.warning("Cannot reach the database: %s", error)
                 db.session.remove()
+            own_clock.report_if_due()
             stopping.wait(POLL_SECONDS)
     finally:
         for child in active_children():

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 
+from hypervisor import clock_skew
 from hypervisor.errors import HelperMismatch, HelperMissing, HostError
 from hypervisor.gpu.helper_cards import read_cards
 from hypervisor.gpu.mdev import MdevCards
 from hypervisor.helper.protocol import Finding
-from hypervisor.helper_client import INSTALL_ADVICE, HelperClient, too_old_for
+from hypervisor.helper_build import build_id
+from hypervisor.helper_client import FEATURES, INSTALL_ADVICE, HelperClient
 from hypervisor.virt.connection import Connection
 from hypervisor.virt.xmltree import attribute, parse
 
@@ -34,7 +36,7 @@ def check_cards(
     try:
         if link is None:
             raise HelperMissing("The host has no helper.")
-        missing_verbs = link.missing_verbs()
+        about_helper = list(_check_helper_and_clock(link))
         answer = link.call("check")
         cards = read_cards(answer)
     except HelperMissing as error:
@@ -48,10 +50,7 @@ def check_cards(
         yield Finding("helper", str(error), fix)
         return
     yield Finding("helper", "It answers.")
-    for verb in missing_verbs:
-        yield Finding(
-            "helper", f"{too_old_for(verb)} Other features are not affected.", INSTALL_ADVICE
-        )
+    yield from about_helper
     yield from (Finding(**finding) for finding in answer["findings"])
     old = connection.read(connection.raw.getLibVersion) < _MIN_VERSION_FOR_VENDOR_VFIO
     if old and any(card.mechanism == "vendor_vfio" for card in cards):
@@ -61,6 +60,20 @@ def check_cards(
             text,
             f"Upgrade libvirt to {_format_version(_MIN_VERSION_FOR_VENDOR_VFIO)} or later.",
         )
+
+
+def _check_helper_and_clock(link: HelperClient) -> Iterator[Finding]:
+    """Compares the installed helper with the site's own, and the host's clock with this one's."""
+    missing_verbs, version, own = link.missing_verbs(), link.call("version"), build_id()
+    if missing_verbs:
+        features = "; ".join(FEATURES[verb] for verb in missing_verbs)
+        text = f"The host's helper is too old for {features}. Other features are not affected."
+        yield Finding("helper", text, INSTALL_ADVICE)
+    elif (build := version.get("build", "unknown")) != own:
+        text = f"Its code is from another release: its build is {build}, and this site's is {own}."
+        yield Finding("helper", text, INSTALL_ADVICE)
+    if "time" in version:
+        yield clock_skew.check("clock", lambda: float(link.call("version")["time"]))
 
 
 def _without_helper(connection: Connection, why: str, needed: bool) -> Iterator[Finding]:

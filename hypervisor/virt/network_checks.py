@@ -145,6 +145,10 @@ def _is_unfiltered_on(domain: Element, network: str) -> bool:
 
 
 def _names(found: list[Element]) -> str:
-    names = sorted(xml.findtext("title") or xml.findtext("name", "") for xml in found)
+    return first_names(sorted(xml.findtext("title") or xml.findtext("name", "") for xml in found))
+
+
+def first_names(names: list[str]) -> str:
+    """Lists the first few names for a finding, and counts the rest."""
     more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
     return ", ".join(names[:_MOST_NAMES]) + more

@@ -58,11 +58,14 @@ class SecondDaemon:
 
     def hide(self, *programs):
         """Restarts the daemon on what seems to be a host without these programs."""
-        inside = ["nsenter", f"--target={self._keeper.pid}", "--mount"]
-        for program in programs:
-            path = shutil.which(program, path=self._environment["PATH"])
-            subprocess.run([*inside, "mount", "--bind", os.devnull, path], check=True)
+        self.empty_files(*(shutil.which(name, path=self._environment["PATH"]) for name in programs))
         self.restart()
+
+    def empty_files(self, *paths):
+        """Makes these files seem empty, to this daemon alone."""
+        inside = ["nsenter", f"--target={self._keeper.pid}", "--mount"]
+        for path in paths:
+            subprocess.run([*inside, "mount", "--bind", os.devnull, path], check=True)
 
     def hang(self):
         """Calls are accepted, and not answered until `resume`."""

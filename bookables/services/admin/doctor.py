@@ -20,7 +20,8 @@ from bookables.models.hardware import Node
 from bookables.models.people import User
 from bookables.models.site import Site
 from bookables.models.templates import Template
-from bookables.services.admin import stored_secrets
+from bookables.services.admin import clock_checks, stored_secrets
+from bookables.services.admin.node_needs import NodeNeeds
 from bookables.services.base import isolation, wording
 from bookables.services.base.isolation import duty_name, row_name
 from bookables.services.hardware import catalog
@@ -35,6 +36,7 @@ from hypervisor.errors import HostError
 from hypervisor.helper.protocol import INSTALL_PATH as HELPER_PATH
 from hypervisor.helper.protocol import Finding
 from hypervisor.model import HostConfig
+from hypervisor.needs import HostNeeds
 
 __all__ = ["HELPER_PATH", "Finding", "examine", "helper_program", "missing_site"]
 
@@ -65,18 +67,18 @@ def examine() -> Iterator[tuple[str, list[Finding]]]:
             database,
             _redis(),
             *([] if database.fix else [*_processes(), *_stored_rows(), *_secrets(), *_jump_host()]),
-            *([] if database.fix else [_apps_domain()]),
+            *([] if database.fix else [_apps_domain(), *clock_checks.check()]),
         ],
     )
     if database.fix:
         return
-    nodes = [
-        (host_specs.config_of(node), _cards_out_of_service(node)) for node in catalog.all_nodes()
-    ]
+    nodes = catalog.all_nodes()
+    configs, needs = list(map(host_specs.config_of, nodes)), list(map(NodeNeeds().of, nodes))
+    out_of_service = list(map(_cards_out_of_service, nodes))
     stop_reading()
     with ThreadPoolExecutor(8) as pool:
-        answers = pool.map(_check_node, [config for config, _ in nodes])
-        for (config, recorded), findings in zip(nodes, answers, strict=True):
+        answers = pool.map(_check_node, configs, needs)
+        for config, findings, recorded in zip(configs, answers, out_of_service, strict=True):
             yield f"Node {config.name}", findings + recorded
 
 
@@ -170,10 +172,10 @@ def _jump_host() -> Iterator[Finding]:
             yield Finding("jump host", f"The server at {host}, port {port}, has another key.", fix)
 
 
-def _check_node(config: HostConfig) -> list[Finding]:
+def _check_node(config: HostConfig, needs: HostNeeds) -> list[Finding]:
     try:
         with closing(open_host(config)) as host:
-            return list(host.check())
+            return list(host.check(needs))
     except HostError as error:
         fix = (
             "Start libvirt on the node, and check that this account can open the node's URI "
