@@ -23,7 +23,7 @@ from bookables.services.people import users
 from hypervisor.connect import open_host
 from hypervisor.errors import CardFull, DeviceInUse, HelperMismatch
 from hypervisor.guest_network import GuestNetwork
-from hypervisor.helper_client import client_for
+from hypervisor.helper_client import FEATURES, client_for
 from hypervisor.model import Device
 from tests.support.release import unpack_release
 from tests.support.sites import campus, eventually
@@ -37,6 +37,18 @@ INSTALL = (
     "Run `bookables helper FILE`, and install the file on the host as "
     "/usr/local/sbin/bookables-helper."
 )
+RELEASED_VERBS = {
+    "version",
+    "survey",
+    "check",
+    "health",
+    "console",
+    "guest_console",
+    "remove",
+    "create",
+}
+# The features that the released helper cannot serve, as `doctor` lists them.
+NEWER = "; ".join(feature for verb, feature in FEATURES.items() if verb not in RELEASED_VERBS)
 # This is `python -m bookables`, after a check that the packages come from the working folder.
 RELEASED_BOOKABLES = [
     sys.executable,
@@ -205,7 +217,7 @@ def test_a_helper_that_lacks_a_verb_loses_only_that_feature(stand_in, source, si
     printed = CliRunner().invoke(bookables, ["doctor"], env=environment).output
     assert (
         "  ok   helper: It answers.\n"
-        f"  FAIL helper: {too_old} Other features are not affected.\n"
+        f"  FAIL helper: {too_old.removesuffix('.')}; {NEWER}. Other features are not affected.\n"
         f"       Fix: {INSTALL}\n"
     ) in printed
 
@@ -220,7 +232,7 @@ def test_the_released_helper_lacks_the_gateway_and_doctor_names_that(stand_in, r
 
     assert helper_findings(host) == [
         ("It answers.", None),
-        (f"{too_old} remote host. Other features are not affected.", INSTALL),
+        (f"The host's helper is too old for {NEWER}. Other features are not affected.", INSTALL),
     ]
 
 
