@@ -6,7 +6,6 @@ A metric that the exporter leaves out is unknown (None), not zero.
 import http.client
 import io
 import math
-import re
 import threading
 import time
 from collections import defaultdict
@@ -21,6 +20,7 @@ from prometheus_client.samples import Sample
 from hypervisor import network_errors
 from hypervisor.errors import HostError
 from hypervisor.helper.protocol import CardHealth, Xid
+from hypervisor.model import mig_slices
 
 TIMEOUT_SECONDS = 5
 MAX_REPLY_BYTES = 4 * 1024 * 1024
@@ -28,10 +28,6 @@ MAX_REPLY_BYTES = 4 * 1024 * 1024
 MAX_LINE_LENGTH = 8192
 # Parsing competes with the worker's other jobs. A real reply takes a small part of this CPU time.
 MAX_PARSE_SECONDS = 3
-# A MIG profile's name starts with how many of the card's compute slices it takes. These models
-# have fewer than the usual seven.
-_SLICES = {r"\bA30\b|RTX PRO 6000": 4, r"RTX PRO (5000|4500)": 2}
-_USUAL_SLICES = 7
 
 
 def url_problem(url: str) -> str | None:
@@ -145,12 +141,9 @@ def _one_per_instance(samples: Iterable[Sample]) -> list[Sample]:
 
 def _share_of_card(sample: Sample) -> float:
     """Returns the fraction of the card that the sample's MIG instance takes, or 1 without MIG."""
+    # A MIG profile's name starts with how many of the card's compute slices it takes.
     slices = sample.labels.get("GPU_I_PROFILE", "")[:1]
-    model = sample.labels.get("modelName", "")
-    totals = (
-        total for pattern, total in _SLICES.items() if re.search(pattern, model, re.IGNORECASE)
-    )
-    return int(slices) / next(totals, _USUAL_SLICES) if slices.isdecimal() else 1
+    return int(slices) / mig_slices(sample.labels.get("modelName", "")) if slices.isdecimal() else 1
 
 
 def _fetch(url: str, seconds: float) -> bytes:

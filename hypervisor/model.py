@@ -1,5 +1,6 @@
 """The data classes and constants that this package shares with its callers."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -74,6 +75,12 @@ class ProfileOffer:
     starts: tuple[int, ...] = ()
     # The most devices of this profile that one desktop can have, if the host reports it.
     per_desktop: int | None = None
+
+
+def mig_slices(model: str) -> int:
+    """Returns how many compute slices a card of this model has in MIG mode."""
+    fewer = {r"\bA30\b|RTX PRO 6000": 4, r"RTX PRO (5000|4500)": 2}
+    return next((count for name, count in fewer.items() if re.search(name, model.upper())), 7)
 
 
 def whole_card(model: str, vram_mib: int | None) -> ProfileOffer:

@@ -1,8 +1,9 @@
 """Bookings, their seats, and the sessions in which they are used."""
 
+from enum import StrEnum
 from typing import TYPE_CHECKING
 
-from sqlalchemy import CheckConstraint, ForeignKey, Index, Text, false
+from sqlalchemy import CheckConstraint, ForeignKey, Index, String, Text, false
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from bookables.core.ledger import Spot, Spots, sorted_spots
@@ -131,6 +132,13 @@ class Booking(Base):
         return self.state in HOLDING and self.end_reason is None
 
 
+class GuestProblem(StrEnum):
+    """What keeps a guest from using its vGPU in full."""
+
+    NO_DRIVER = "no_driver"
+    NO_LICENCE = "no_licence"
+
+
 class GpuSession(Base):
     """The time for which a desktop really held its seats, from attach to release."""
 
@@ -151,5 +159,13 @@ class GpuSession(Base):
     measured_at: Mapped[Moment | None]
     # Whether the guest had to be forced off.
     forced_off: Mapped[bool] = mapped_column(default=False)
+    # The version of NVIDIA's driver that the guest last had loaded, if the node has reported one.
+    guest_driver: Mapped[str | None] = mapped_column(String(80))
+    # Since when every reading has shown the guest without a driver or a licence. A guest that has
+    # just booted has neither, so `guest_problem` is set only once that has lasted.
+    guest_unready_since: Mapped[Moment | None]
+    guest_problem: Mapped[GuestProblem | None] = mapped_column(text_enum(GuestProblem))
+    # Whether the node has been told to keep the session's virtual functions out of later use.
+    functions_avoided: Mapped[bool] = mapped_column(default=False, server_default=false())
 
     booking: Mapped[Booking] = relationship(back_populates="session")

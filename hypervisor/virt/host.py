@@ -29,6 +29,7 @@ from hypervisor.virt import (
     disk_check,
     domain_xml,
     domains,
+    gpu_console,
     guest,
     guest_pci,
     network_checks,
@@ -194,7 +195,7 @@ class LibvirtHost:
             domains.start(
                 self._lookup(uuid),
                 lambda ids: self._driver.check_start(ids) if ids else None,
-                self._networks.boot,
+                lambda domain: gpu_console.boot(domain, self._networks.boot, self._config.site_id),
             )
 
         self._connection.change(start, START_SECONDS)
@@ -284,9 +285,8 @@ class LibvirtHost:
         elements = {each.id: deepcopy(list(each.elements)) for each in guests}
         screens = [elements[each.id][0] for each in guests if each.has_display and may_draw]
         if desktop_xml.owner(xml) == self._config.site_id:
-            # The tiny guest has no GPU driver, so it always keeps the emulated adapter. It is
-            # recognised by the kernel in its definition.
-            domain_xml.set_emulated_adapter(xml, not screens or xml.find("os/kernel") is not None)
+            emulated = not screens or gpu_console.needs_emulated_adapter(xml)
+            domain_xml.set_emulated_adapter(xml, emulated)
         if (
             screens
             and not domain_xml.has_emulated_adapter(xml)

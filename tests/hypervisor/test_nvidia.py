@@ -4,17 +4,20 @@ from contextlib import closing
 from dataclasses import replace
 from uuid import uuid4
 
+import libvirt
 import pytest
 
 from hypervisor.connect import open_host
 from hypervisor.errors import CardFull, HostError
-from hypervisor.model import Device, Mode
+from hypervisor.model import DesktopSpec, Device, Mode
+from hypervisor.virt import desktop_xml, gpu_console
 from hypervisor.virt.xmltree import parse
 from tests.support.standin.cards import A100, L40S, RTX_PRO, T4, Card
 
 OURS = (
     "<metadata><bookables:desktop xmlns:bookables='urn:bookables:desktop' site='site1'/></metadata>"
 )
+OUR_WINDOWS = f"{OURS}<clock offset='localtime'/>"
 
 
 def make(host, card, profile, slot=None, scheduler=None):
@@ -154,7 +157,7 @@ def console_of(rig, domain):
 def test_one_vgpu_draws_the_console_of_our_own_desktop(stand_in):
     card = Card(T4)
     rig, host = stand_in(card)
-    ours, adopted = rig.define(more=OURS), rig.define(video="qxl")
+    ours, adopted = rig.define(more=OUR_WINDOWS), rig.define(video="qxl")
     devices = [make(host, card, "T4-4Q") for _ in range(2)]
 
     host.attach(ours, devices)
@@ -168,10 +171,47 @@ def test_one_vgpu_draws_the_console_of_our_own_desktop(stand_in):
     assert console_of(rig, ours) == ("vga", [])
 
 
+@pytest.mark.parametrize(
+    ("system", "emulated"), [({}, True), ({"uefi": True}, False), ({"windows": True}, False)]
+)
+def test_linux_under_a_bios_keeps_the_adapter_that_shows_its_text(system, emulated):
+    spec = DesktopSpec(str(uuid4()), "name", "Title", 512, 1, standalone=True, **system)
+    capabilities = parse("<c><guest><arch name='x86_64'><domain type='qemu'/></arch></guest></c>")
+    files = desktop_xml.DiskPaths("/disk", "", "raw", "/nvram")
+
+    xml = desktop_xml.build(spec, "site1", capabilities, files, None)
+
+    assert gpu_console.needs_emulated_adapter(xml) == emulated
+
+
+def test_a_desktop_starts_without_the_display_that_qemu_refuses(stand_in):
+    card = Card(T4)
+    rig, host = stand_in(card)
+    domain = rig.define(more=OUR_WINDOWS)
+    host.attach(domain, [device := make(host, card, "T4-4Q")])
+
+    def boot(refusal):
+        def stand_in_qemu(defined):
+            if "display='on'" in defined.XMLDesc():
+                raise libvirt.libvirtError(refusal)
+            defined.create()
+
+        gpu_console.boot(rig.domain(domain), stand_in_qemu, "site1")
+
+    with pytest.raises(libvirt.libvirtError):
+        boot("Cannot allocate memory")
+    assert console_of(rig, domain) == ("none", ["on"])
+
+    boot("vfio: device doesn't support any (known) display method")
+
+    assert console_of(rig, domain) == ("vga", [])
+    assert host.inventory().cards[0].holders == {device.id: domain}
+
+
 def test_the_console_always_has_something_to_show(stand_in):
     sliced, compute = Card(L40S), Card(A100, 0xAF, vendor_vfio=False, mig_pending=True)
     rig, host = stand_in(sliced, compute)
-    domain = rig.define(more=OURS)
+    domain = rig.define(more=OUR_WINDOWS)
 
     # Whether a PCI device can draw depends on the version of libvirt that runs the tests.
     host.attach(domain, [make(host, sliced, "L40S-4Q")])

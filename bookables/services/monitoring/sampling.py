@@ -20,6 +20,7 @@ from bookables.services.base import events, isolation
 from bookables.services.base.site import get_site
 from bookables.services.bookings import transitions
 from bookables.services.hardware.allocation import Allocation, SessionShare
+from bookables.services.monitoring.guest_drivers import guests_of
 from hypervisor.helper.protocol import CardHealth
 
 INTERVAL = timedelta(seconds=30)
@@ -71,8 +72,7 @@ def record(allocations: Sequence[Allocation], readings: Mapping[Card, CardHealth
 
 def _use_of(tenant: SessionShare, allocation: Allocation, reading: CardHealth) -> SessionUse:
     booking, card_percent = tenant.booking, reading.utilisation_percent
-    names = {booking.desktop.uuid, *(device.uuid for device in booking.live_devices)}
-    guests = [guest for guest in reading.guests if names & {guest.vm_id, guest.device_id}]
+    guests = guests_of(booking, reading)
     loads = [g.utilisation_percent for g in guests if g.utilisation_percent is not None]
     memory = [g.memory_used_mib for g in guests if g.memory_used_mib is not None]
     alone = len(allocation.tenants) == 1 and not allocation.card.foreign_devices

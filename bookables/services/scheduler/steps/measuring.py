@@ -1,16 +1,19 @@
 """The recurring step that reads a node's load and health, from its exporter or its host helper."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 from sqlalchemy import bindparam, select
 
 from bookables import clock
 from bookables.db import db, fetch_rows, require_writing
+from bookables.models.bookings import Booking
 from bookables.models.hardware import Node
 from bookables.models.tasks import Task, TaskKind, TaskState
 from bookables.services.base.site import get_site
 from bookables.services.hardware.allocation import Allocation, allocations_on
-from bookables.services.monitoring import sampling
+from bookables.services.monitoring import guest_drivers, sampling
 from bookables.services.resources import card_health
 from bookables.services.scheduler.steps import poll_times
 from bookables.services.scheduler.steps.context import Step, StepGenerator, call_host, outside_lock
@@ -39,7 +42,7 @@ def measure(step: Step) -> StepGenerator[StepResult]:
     assert node is not None
     held = card_health.cards_with_our_devices(node)
     try:
-        readings, problem = (yield from _read(node)), None
+        readings, problem = (yield from _read(node, has_sessions=bool(held))), None
     except HostError as error:
         readings, problem = (), str(error)
     allocations = [a for a in allocations_on(node.cards) if a.card.present and not a.card.removed]
@@ -59,13 +62,33 @@ def measure(step: Step) -> StepGenerator[StepResult]:
     node.telemetry_error = problem or next((r.problem for r in readings if r.problem), None)
     sampling.record(allocations, matched)
     card_health.record_health(node, matched, held)
+    for booking in guest_drivers.record(allocations, matched):
+        yield from _avoid_functions(booking)
     return Wait(poll_times.next_poll(node, sampling.INTERVAL), node.telemetry_error)
 
 
-def _read(node: Node) -> StepGenerator[Sequence[CardHealth]]:
-    if url := node.exporter:
-        return (yield from outside_lock(lambda _: read_exporter(url)))
-    return (yield from call_host(Host.health)) if node.has_helper else ()
+def _read(node: Node, *, has_sessions: bool) -> StepGenerator[Sequence[CardHealth]]:
+    if not (url := node.exporter):
+        return (yield from call_host(Host.health)) if node.has_helper else ()
+    readings = yield from outside_lock(lambda _: read_exporter(url))
+    guests = {}
+    if has_sessions and node.has_helper:
+        # An exporter knows nothing of single guests. Its readings count even if the helper fails.
+        with suppress(HostError):
+            guests = {card.uid: card.guests for card in (yield from call_host(Host.health))}
+    return [replace(reading, guests=guests.get(reading.uid, [])) for reading in readings]
+
+
+def _avoid_functions(booking: Booking) -> StepGenerator[None]:
+    """Tells the node to keep the session's virtual functions out of later use."""
+    session = booking.session
+    on_functions = [d.uuid for d in booking.live_devices if d.card.mechanism != "mdev"]
+    # If the node fails, or its helper is too old, this is tried again after the next reading.
+    with suppress(HostError):
+        for device_id in on_functions:
+            yield from call_host(Host.avoid_function, device_id)
+        if session and on_functions:
+            session.functions_avoided = True
 
 
 def _simulated_reading(allocation: Allocation) -> CardHealth:

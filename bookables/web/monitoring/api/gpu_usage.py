@@ -1,10 +1,13 @@
 """API routes for the measured use of cards and of sessions."""
 
+from dataclasses import asdict
+
 from apiflask import Schema
 from marshmallow import fields
 
 from bookables.core.spans import Span
 from bookables.errors import NotFound
+from bookables.models.bookings import GuestProblem
 from bookables.services.bookings import booking_lookup
 from bookables.services.capacity import availability
 from bookables.services.monitoring import gpu_usage
@@ -28,6 +31,9 @@ class Use(Schema):
     times = fields.List(fields.Integer(), metadata={"description": "POSIX seconds."})
     allocated = fields.List(fields.Float(allow_none=True))
     used = fields.List(fields.Float(allow_none=True))
+    # Only a session's use has these two.
+    guest_driver = fields.String(allow_none=True)
+    guest_problem = fields.Enum(GuestProblem, by_value=True, allow_none=True)
 
 
 @blueprint.get("/use")
@@ -43,9 +49,12 @@ def get_card_use(query_data: Json) -> gpu_usage.UsageSeries:
 
 @blueprint.get("/bookings/<id:booking_id>/use")
 @blueprint.output(Use)
-def get_session_use(booking_id: int) -> gpu_usage.UsageSeries:
-    """A session's use, in percent of its own share"""
+def get_session_use(booking_id: int) -> Json:
+    """A session's use, in percent of its own share, and whether its guest can use the GPU"""
     booking = booking_lookup.get_booking(actor(), booking_id)
     if booking.session is None:
         raise NotFound("That booking has had no session.")
-    return gpu_usage.of_session(booking)
+    return asdict(gpu_usage.of_session(booking)) | {
+        "guest_driver": booking.session.guest_driver,
+        "guest_problem": booking.session.guest_problem,
+    }
