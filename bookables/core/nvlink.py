@@ -1,8 +1,8 @@
 """The rule for cards that NVLink joins: they are passed through only together, to one desktop.
 
-NVIDIA's driver fails in a guest that has only some of a group's cards. So a desktop that books
-whole cards takes whole groups and unlinked cards, which must add up to its number of GPUs. The rule
-does not apply to vGPUs, because the node's own driver then keeps every card.
+NVIDIA's vGPU user guide requires this of passthrough. So a desktop that books whole cards takes
+whole groups and unlinked cards, which must add up to its number of GPUs. The rule does not apply to
+vGPUs, because the node's own driver then keeps every card.
 """
 
 from collections import Counter, defaultdict

@@ -114,7 +114,7 @@ def test_links_that_are_found_later_leave_no_booking_on_half_a_group():
     assert min(moved, given_up) > 20
 
 
-def test_the_count_of_free_seats_agrees_with_brute_force():
+def test_the_count_of_free_seats_agrees_with_the_planner_on_small_sites():
     full = asked = 0
     for seed in range(150):
         site = LinkedSite.drawn(random := Random(seed))
@@ -134,6 +134,7 @@ def test_the_count_of_free_seats_agrees_with_brute_force():
     [
         ((2, 2, 1), {1: 1, 2: 4, 3: 3, 4: 4, 5: 5}),
         ((2, 2), {1: 0, 2: 4, 3: 0, 4: 4}),
+        ((2, 2, 2, 1), {3: 3, 5: 5}),
         ((8,), {1: 0, 2: 0, 4: 0, 8: 8}),
         ((4, 4, 1, 1), {1: 2, 2: 2, 3: 0, 4: 8, 5: 10, 7: 0, 8: 8}),
     ],

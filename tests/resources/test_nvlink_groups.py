@@ -1,18 +1,26 @@
 """A site whose node has cards that NVLink joins: what can be booked, and what people are told."""
 
+from contextlib import closing
+
 import pytest
 from sqlalchemy import select
 
 from bookables.core.spans import Span
+from bookables.db import writing
 from bookables.errors import Invalid
 from bookables.models.bookings import Seat
-from bookables.services.capacity import availability
+from bookables.services.capacity import availability, earliest_slot
 from bookables.services.capacity.gpu_choices import GpuChoices
 from bookables.services.desktops import card_choice, desktops
+from bookables.services.hardware import catalog
+from bookables.services.monitoring import card_status
+from bookables.services.people import users
 from hypervisor.errors import HostError
 from hypervisor.model import Device
 from tests.support import teaching
 from tests.support.sites import at, campus
+from tests.support.standin.cards import A100, Card
+from tests.support.standin.host import StandInHost
 
 WHOLE, SLICE = "A40-whole", "A40-24Q"
 RULE = "NVLink joins the A40-whole cards in groups of 2, and a desktop must have a whole group."
@@ -87,12 +95,34 @@ def test_one_gpu_is_told_everywhere_why_it_cannot_have_half_a_pair(site):
     with site.app.app_context():
         desktop = desktops.find_named("d1")
         assert GpuChoices().why_not(desktop, desktop.resource) == why
+        slots = earliest_slot.search(desktop.owner, 60, desktop=desktop)
+        assert [slot.why_not for slot in slots if slot.is_usual_gpu] == [why]
         with pytest.raises(Invalid, match="NVLink joins it to NVIDIA A40 #1"):
             card_choice.launch(desktop.owner, desktop.id, 60, 1)
     new = {"name": "new", "profile": WHOLE}
     status, body = site.api("root", "POST", "/desktops", **new)
     assert (status, why in body["detail"]) == (422, True), body
     assert site.api("root", "POST", "/desktops", **new, gpu_count=2)[0] == 201
+
+
+def test_nobody_waits_for_half_a_pair(site):
+    build(site, 2, SLICE)
+    link(site, (1, 2))
+
+    refusal = site.refusal(1, "10:00", "11:00", profile=WHOLE, wait=True)
+
+    assert refusal["detail"].startswith(RULE)
+
+
+def test_the_dashboard_says_why_the_rest_of_a_broken_group_is_idle(site):
+    site.apply(campus(profile=WHOLE, cards=3, desktops=[]))
+    link(site, (1, 2))
+
+    site.api("root", "POST", "/cards/1/fault")
+
+    with site.app.app_context():
+        _, partner, alone = card_status.of_every_card()
+        assert ("its NVLink group" in partner.reason, alone.reason) == (True, None)
 
 
 def test_a_new_desktop_goes_to_the_node_where_it_splits_nothing(site):
@@ -222,3 +252,21 @@ def test_the_node_refuses_to_attach_half_a_group(site):
     for profile, cards in ((WHOLE, [one, two]), (WHOLE, [three]), (SLICE, [one])):
         attach(profile, *cards)
         assert len(site.domain(1).device_ids) == len(cards)
+
+
+def test_a_pair_that_the_helper_reports_is_booked_and_passed_through_together(site):
+    cards = [Card(A100, bus) for bus in (0x17, 0x3B, 0xAF)]
+    with closing(StandInHost(*cards)) as rig:
+        rig.host_os.link(cards[0], cards[2])
+        domain, profile = rig.define(), "A100-PCIE-40GB-whole"
+        site.apply(campus(people=1, nodes=[rig.node(profile)], desktops=[], host_reserve_mib=0))
+        with site.app.app_context(), writing():
+            root, owner = users.get_user("root"), users.get_user("u1")
+            desktops.adopt(root, domain, "d1", owner, catalog.find_resource(profile)).gpu_count = 2
+
+        booking = site.book(1, "09:00", "10:00")
+        site.jump("09:00")
+        site.jump("09:05")
+
+        assert (site.state(booking), rig.domain(domain).isActive()) == ("active", 1)
+        assert ["vfio-pci" in card.drivers.values() for card in cards] == [True, False, True]

@@ -38,6 +38,7 @@ from bookables.services.bookings.failed_attempts import Attempt
 from bookables.services.bookings.seat_reservation import Reservation, SeatReserver, hull
 from bookables.services.capacity import desktop_fit
 from bookables.services.capacity.seat_request import Request
+from bookables.services.storage import storage_pools
 
 # These refusals can stop applying when someone else gives up a booking.
 WORTH_WAITING = (
@@ -121,7 +122,8 @@ def check_may_join(desktop: Desktop, span: Span, resource: Resource) -> None:
     and one place too many for its owner.
     """
     if not desktop_fit.is_within_reach(desktop, resource):
-        detail = (
+        nodes = storage_pools.nodes_with_disk_access(desktop)
+        detail = desktop_fit.nvlink_problem(desktop.gpu_count, resource, nodes) or (
             f"No node that can access this desktop's disk has enough seats of {resource.profile}, "
             "so waiting would not help."
         )

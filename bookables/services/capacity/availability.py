@@ -82,7 +82,8 @@ def free_seats_of_profile(
 ) -> list[Load]:
     """Returns the seats of a profile that are free to one desktop, on the nodes that it can use.
 
-    With no desktop, the count is over all nodes, for desktops of the actor's smallest size.
+    With no desktop, the count is over all nodes, for desktops of the actor's smallest size that
+    have one GPU.
     """
     check_window(window)
     resource = catalog.find_resource(profile) if is_plain(profile) else None

@@ -8,6 +8,7 @@ from itertools import islice
 from sqlalchemy import select
 
 from bookables import clock
+from bookables.core import nvlink
 from bookables.core.admission import Situation, StartKind, broken_limit, would_accept
 from bookables.core.availability import free_seats
 from bookables.core.placement import NEIGHBOURHOOD, fits_without_solver
@@ -144,6 +145,8 @@ def _earliest(
         window = Span(now, opens + horizon + length)
         around = window.widened(NEIGHBOURHOOD)
         situation = snapshot.load_situation([asker], around, resource=offer.resource)
+        if never := nvlink.problem(situation.ledger.cards, situation.demands[0]):
+            return Slot(offer, desktop, why_not=never)
         steps = free_seats(situation.ledger, situation.demands[0], window, enough=1)
         full = [span for span, free in steps if not free]
         if _works(situation, full, span := Span(now, now + length), StartKind.NOW):

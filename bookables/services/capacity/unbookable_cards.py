@@ -6,7 +6,8 @@ from functools import cached_property
 from sqlalchemy import select
 
 from bookables import clock
-from bookables.core.ledger import Ledger
+from bookables.core import nvlink
+from bookables.core.ledger import CardOffer, Ledger
 from bookables.core.sharing import ShareKind
 from bookables.db import fetch_all
 from bookables.models.hardware import Card
@@ -35,6 +36,8 @@ class UnbookableCards:
         assert offer is not None
         if not (profiles := [name for name, seats in offer.seats.items() if seats]):
             return "Devices that Bookables did not make leave it no seat."
+        if not (profiles := [name for name in profiles if self._has_whole_group(offer, name)]):
+            return "It can only be passed through, and another card of its NVLink group cannot."
         if self._memory.get(card.node_id) == 0:
             return "Its node's reserves leave no memory for guests."
         if not self._includes_anyone([fleet.share_list]):
@@ -44,6 +47,10 @@ class UnbookableCards:
         if not any(self._includes_anyone([self._shares[name]]) for name in profiles):
             return "None of its profiles is shared with anyone."
         return None
+
+    def _has_whole_group(self, offer: CardOffer, profile: str) -> bool:
+        size = len(offer.group_for(profile))
+        return not size or offer.id in nvlink.takeable(list(self._offers.values()), profile, size)
 
     def _includes_anyone(self, share_lists: Sequence[ShareList | None]) -> bool:
         """Whether some active person is on all of these lists. None stands for everyone."""
