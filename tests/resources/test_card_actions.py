@@ -3,7 +3,9 @@ from sqlalchemy import select
 
 from bookables.core.devices import resource_type_of
 from bookables.core.ledger import NodeMemory
+from bookables.db import db, writing
 from bookables.models.bookings import GpuSession
+from bookables.models.hardware import Card
 from tests.support.sites import campus, rule
 
 
@@ -43,6 +45,21 @@ def test_vram_and_cores_come_from_the_ledger(site):
     start(site, 1)
     start(site, 2)
     assert (card(site)["vram_allocated_mib"], card(site)["cores_percent"]) == (24576, 50)
+
+
+@pytest.mark.parametrize(
+    ("model", "percent"), [("NVIDIA A100-PCIE-40GB", 28.6), ("NVIDIA A30", 50)]
+)
+def test_a_mig_seats_share_depends_on_the_slices_that_its_card_has(site, model, percent):
+    cards = [{"model": "NVIDIA A100-PCIE-40GB", "profiles": ["A100-2-10C"]}]
+    node = {"name": "node-1", "uri": "simulated", "simulated_cards": cards}
+    site.apply(campus(profile="A100-2-10C", nodes=[node]))
+    start(site, 1)
+    # An A30 cannot be simulated, so the card only takes its name.
+    with site.app.app_context(), writing():
+        db.session.get_one(Card, 1).model = model
+
+    assert card(site)["cores_percent"] == percent
 
 
 def test_a_queued_mode_takes_no_new_session_and_switches_once_empty(site):

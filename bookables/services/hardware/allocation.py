@@ -14,10 +14,9 @@ from bookables.models.bookings import Booking, Seat
 from bookables.models.hardware import Card, CardProfile, Node, Resource
 from bookables.services.hardware import card_modes, card_state
 from bookables.services.hardware.card_state import Health
+from hypervisor.model import mig_slices
 
 DRAINED = "drained"
-# A MIG card has seven compute slices in eight slots.
-_MIG_SLICES = 7
 _ACTIVE = Booking.state == BookingState.ACTIVE
 _RELATED = (Booking.desktop, Booking.owner, Booking.resource, Booking.session, Booking.rule)
 _ACTIVE_SEATS = (
@@ -138,7 +137,7 @@ def allocations_on(cards: Sequence[Card]) -> list[Allocation]:
 def _compute_percent(card: Card, row: CardProfile) -> float:
     """Returns the percentage of the card's compute that one seat of a profile gets."""
     if row.mode == "mig" and (slices := row.profile.rpartition("-")[0][-1:]).isdecimal():
-        return 100 * int(slices) / _MIG_SLICES
+        return 100 * int(slices) / mig_slices(card.model)
     if card.chosen_mode == "memory_slicing" and row.vram_mib and card.vram_mib:
         return min(100, 100 * row.vram_mib / card.vram_mib)
     return 100 / (row.seats or 1)
