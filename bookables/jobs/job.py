@@ -46,7 +46,7 @@ class CallTimedOut(Exception):
     """A call to the node has not returned. Only ending the process can stop its thread."""
 
 
-def run_claim(claim: str) -> None:
+def run_claim(claim: str, *, claim_more: bool = True) -> None:
     """Runs the tasks of a claim. If the claim has lapsed, it does nothing.
 
     A queued job names this function by its module path. If the path changes, jobs that were queued
@@ -56,7 +56,7 @@ def run_claim(claim: str) -> None:
     if sequences:
         try:
             with _renewer.holding(claim):
-                _Job(claim, node_id).run(sequences)
+                _Job(claim, node_id, claim_more=claim_more).run(sequences)
         except isolation.OUTAGES:
             raise
         except Exception as error:
@@ -102,8 +102,8 @@ _renewer = _ClaimRenewer()
 class _Job:
     """The state of one running job."""
 
-    def __init__(self, claim: str, node_id: int | None) -> None:
-        self._claim, self._node_id = claim, node_id
+    def __init__(self, claim: str, node_id: int | None, *, claim_more: bool) -> None:
+        self._claim, self._node_id, self._claim_more = claim, node_id, claim_more
         self._connection = runner.connection_to(node_id)
         self._pool = ThreadPoolExecutor(CALLS_AT_ONCE)
         # A sequence is either ready to advance, or waiting for its call to return.
@@ -169,7 +169,7 @@ class _Job:
             _renewer.renew_if_due()
         limit = CLAIM_MORE_WHILE_BUSY_SECONDS if busy else CLAIM_MORE_SECONDS
         may_claim = now - self._began < limit and not job_threads.is_exiting()
-        if may_claim and (not busy or now - self._polled >= POLL_SECONDS):
+        if self._claim_more and may_claim and (not busy or now - self._polled >= POLL_SECONDS):
             self._add(dispatch.claim_more(self._claim, self._node_id))
             self._polled = now
         stop_reading()

@@ -23,6 +23,7 @@ class TaskKind(StrEnum):
     DETACH = "detach"
     RELEASE = "release"
     SWEEP = "sweep"
+    SELF_TEST = "self_test"
     UNDEFINE_DESKTOP = "undefine_desktop"
     DELETE_DESKTOP = "delete_desktop"
     LEAVE_NODE = "leave_node"

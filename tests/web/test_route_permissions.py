@@ -97,6 +97,7 @@ OWNER += ["deleted.bring_back", "api_disks.bring_back_desktop"]
 ANYONE += ["deleted.index", "api_disks.list_deleted_desktops"]
 TEACHER += ["classes.edit_desktops", "api_classes.change_class_desktops"]
 ADMIN += ["isos.*", "api_isos.*_iso*", "disk_moves.*", "disk_imports.upload"]
+ADMIN += ["self_tests.*", "api_selftests.*"]
 ADMIN += ["deleted.purge", "api_disks.purge_desktop"]
 # Open to all, but they need the provider's word or a feed's secret.
 SINGLE_SIGN_ON = ["auth.go_to_provider", "auth.come_back"]

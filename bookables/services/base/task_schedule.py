@@ -213,6 +213,12 @@ def sweep_soon(card: Card) -> None:
         _set_due(Task(kind=TaskKind.SWEEP, card_id=card.id, node_id=card.node_id), clock.now())
 
 
+def self_test_soon(card: Card) -> None:
+    """Schedules a task now that runs the card's part of its node's self-test."""
+    require_writing()
+    _set_due(Task(kind=TaskKind.SELF_TEST, card_id=card.id, node_id=card.node_id), clock.now())
+
+
 def recheck_now(*conditions: ColumnElement[bool]) -> None:
     """Makes the matching tasks run now, if they are due and are waiting for something.
 

@@ -11,6 +11,7 @@ from bookables.db import db, fetch_rows, require_writing
 from bookables.models.devices import LIVE_STATES, QUARANTINED, GpuDevice
 from bookables.models.hardware import Card, Node
 from bookables.models.samples import CardSample
+from bookables.models.self_tests import CardTest, Outcome
 from bookables.services.base import events
 from bookables.services.base.site import get_site
 from bookables.services.bookings import reseating
@@ -24,15 +25,17 @@ FOREIGN_PROCESS = "A process that is not ours is using it."
 EMPTY_SECONDS = 120
 FOREIGN_LOAD_PERCENT = 10
 _DEVICES_ON_CARD = select(GpuDevice.id).where(GpuDevice.card_id == Card.id)
+_TESTS_OF_CARD = select(CardTest.id).where(CardTest.card_id == Card.id)
 _CARDS_WITH_OUR_DEVICES = select(Card.id).where(
     Card.node_id == bindparam("id"),
     _DEVICES_ON_CARD.where(GpuDevice.state.in_(LIVE_STATES)).exists()
-    | _DEVICES_ON_CARD.where(QUARANTINED).exists(),
+    | _DEVICES_ON_CARD.where(QUARANTINED).exists()
+    | _TESTS_OF_CARD.where(CardTest.outcome == Outcome.RUNNING).exists(),
 )
 
 
 def cards_with_our_devices(node: Node) -> set[int]:
-    """Returns the ids of the node's cards that carry a device that Bookables made."""
+    """Returns the ids of the node's cards that carry a device of ours, or are being tested."""
     return {row.id for row in fetch_rows(_CARDS_WITH_OUR_DEVICES, id=node.id)}
 
 

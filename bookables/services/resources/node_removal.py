@@ -35,6 +35,7 @@ _CLEANUP_KINDS = (
     *(TaskKind.FORCE_OFF, TaskKind.POWER_OFF, TaskKind.STOP, TaskKind.DETACH, TaskKind.RELEASE),
     *(TaskKind.SWEEP, TaskKind.DELETE_DESKTOP, TaskKind.LEAVE_NODE, TaskKind.DELETE_IMAGE),
     *(TaskKind.UNDEFINE_DESKTOP, TaskKind.ERASE_VOLUMES, TaskKind.END_CPU_SESSION),
+    TaskKind.SELF_TEST,
 )
 _CAUSE = Message("cause.node_removed")
 _SKIPPED = "Its node was removed."

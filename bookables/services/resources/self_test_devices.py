@@ -23,5 +23,5 @@ def ours_among(device_ids: Collection[str]) -> set[str]:
 
 def still_needed(device_ids: Collection[str]) -> dict[str, bool]:
     """Tells, for each of these that a self-test made, whether the test is still using it."""
-    rows = fetch_rows(_TESTS, uuids=list(device_ids))
+    rows = fetch_rows(_TESTS, uuids=list(device_ids)) if device_ids else ()
     return {row.device_uuid: row.outcome is Outcome.RUNNING for row in rows}

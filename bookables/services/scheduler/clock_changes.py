@@ -25,6 +25,7 @@ from bookables.models.fleets import ClusterNode, Fleet
 from bookables.models.hardware import Agent, Card, Node
 from bookables.models.people import SignInAttempt
 from bookables.models.samples import CardSample, SessionSample
+from bookables.models.self_tests import CardTest
 from bookables.models.set_aside import Duty
 from bookables.models.tasks import Heartbeat, Task, TaskKind, TaskState
 from bookables.models.visits import ConsoleVisit
@@ -90,6 +91,7 @@ def _latest_possible() -> dict[TimeColumn, datetime]:
     """Returns the latest time that each column can hold while the clock only goes forward."""
     now, real_now = clock.now(), clock.real_now()
     past: list[TimeColumn] = [Node.read_at, Card.missing_since, Card.queued_at, Meeting.checked_at]
+    past.append(CardTest.stage_began_at)
     real_past: list[TimeColumn] = [
         *(Node.polled_at, Agent.read_at, Fleet.read_at, ClusterNode.read_at),
         *(Desktop.power_read_at, ConsoleVisit.seen_at, SignInAttempt.at, AppTicket.issued_at),

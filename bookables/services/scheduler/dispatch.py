@@ -98,6 +98,17 @@ def claim_due() -> list[str]:
         return claims
 
 
+def claim_only(kind: TaskKind, node_id: int) -> str | None:
+    """Claims the node's due tasks of one kind, for a command that runs them without a worker."""
+    with writing():
+        busy = {task.sequence_key for task in _claimed()}
+        due = fetch_rows(_DUE.filter_by(kind=kind, node_id=node_id), now=clock.now())
+        if not (tasks := [task for row in due if (task := _TaskRow(*row)).sequence_key not in busy]):
+            return None
+        _claim(tasks, claim := secrets.token_hex(16))
+        return claim
+
+
 def claim_more(claim: str, node_id: int | None) -> list[TaskIds]:
     """Adds the node's newly due tasks to a running job's claim, and returns them.
 

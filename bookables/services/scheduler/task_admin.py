@@ -23,6 +23,7 @@ LABELS = {
     TaskKind.RELEASE: "Remove vGPU",
     TaskKind.COPY_ISO: "Copy ISO",
     TaskKind.END_CPU_SESSION: "End run without a GPU",
+    TaskKind.SELF_TEST: "Self-test",
     TaskKind.INSPECT: "Inspect node",
     TaskKind.MEASURE: "Measure use",
 }

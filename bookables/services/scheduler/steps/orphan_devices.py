@@ -10,7 +10,7 @@ from bookables.db import db
 from bookables.models.devices import DeviceState, GpuDevice
 from bookables.services.base import events, task_schedule
 from bookables.services.hardware import card_state
-from bookables.services.resources import out_of_service
+from bookables.services.resources import out_of_service, self_test_devices
 from bookables.services.scheduler.steps.context import Step, StepGenerator, call_host
 from bookables.services.scheduler.steps.results import Done, StepResult, wait
 from bookables.services.storage import host_specs
@@ -28,10 +28,13 @@ def find_orphans(info: CardInfo) -> list[Device]:
     listed = GpuDevice.uuid.in_([device.id for device in info.devices])
     rows = db.session.execute(select(GpuDevice.uuid, GpuDevice.state).where(listed))
     states = dict(rows.all())
+    tested = self_test_devices.still_needed([d.id for d in info.devices if d.id not in states])
 
     def is_orphan(device: Device) -> bool:
         if device.id in states:
             return states[device.id] is DeviceState.REMOVED
+        if device.id in tested:
+            return not tested[device.id]
         return (
             info.ages.get(device.id, 0) > MIN_UNKNOWN_AGE_SECONDS and device.id not in info.holders
         )

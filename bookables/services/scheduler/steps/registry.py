@@ -20,6 +20,7 @@ from bookables.services.scheduler.steps import (
 from bookables.services.scheduler.steps.context import Step, StepGenerator
 from bookables.services.scheduler.steps.measuring import measure
 from bookables.services.scheduler.steps.results import StepResult
+from bookables.services.scheduler.steps.self_test import self_test
 
 STEPS: dict[TaskKind, Callable[[Step], StepResult | StepGenerator[StepResult]]] = {
     TaskKind.CHECK_SEAT: class_check.check_seat,
@@ -31,6 +32,7 @@ STEPS: dict[TaskKind, Callable[[Step], StepResult | StepGenerator[StepResult]]] 
     TaskKind.DETACH: booking_end.detach,
     TaskKind.RELEASE: devices.release,
     TaskKind.SWEEP: orphan_devices.sweep,
+    TaskKind.SELF_TEST: self_test,
     TaskKind.CREATE_DESKTOP: desktop_actions.create_desktop,
     TaskKind.RESIZE_DESKTOP: desktop_actions.resize_desktop,
     TaskKind.DELETE_DESKTOP: desktop_actions.delete_desktop,

@@ -8,7 +8,7 @@ from bookables.models.hardware import Node
 from bookables.services.hardware import catalog
 from bookables.services.people import share_lists
 from bookables.services.priorities import effective_rules
-from bookables.services.resources import card_admin, resources
+from bookables.services.resources import card_admin, resources, self_test_results
 from bookables.web.base.guards import admins_only
 from bookables.web.base.reviews import run_after_review, save_after_review
 from bookables.web.base.security import actor
@@ -104,6 +104,7 @@ def node(node_id: int) -> ResponseReturnValue:
             flash("Saved. Its next reading comes within half a minute.", "success")
             return redirect(request.path, 303)
     context = {"node": found, "state": node_state(found), "form": form}
+    context["self_tests"] = self_test_results.overview(found)
     return device_table([found]).respond("resources/node.html", form.status, **context)
 
 
