@@ -34,7 +34,9 @@ def print_results(test: SelfTest) -> None:
     timings = range(2, 2 + len(stages))
     click.echo()
     for *cells, result in table:
-        padded = (c.rjust(widths[n]) if n in timings else c.ljust(widths[n]) for n, c in enumerate(cells))
+        padded = (
+            c.rjust(widths[n]) if n in timings else c.ljust(widths[n]) for n, c in enumerate(cells)
+        )
         click.echo("  ".join([*padded, result]))
     click.echo("\nTimes are in seconds.")
     for row in rows:
@@ -49,7 +51,11 @@ def print_results(test: SelfTest) -> None:
 
 def _cells(row: Row) -> list[str]:
     times = [
-        f"{row.seconds[stage]:.1f}" if stage in row.seconds else "FAIL" if row.failed_at(stage) else "-"
+        f"{row.seconds[stage]:.1f}"
+        if stage in row.seconds
+        else "FAIL"
+        if row.failed_at(stage)
+        else "-"
         for stage in PROFILE_STAGES
     ]
     result = f"failed: {row.failure}" if row.failure else row.outcome.value

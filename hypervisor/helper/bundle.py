@@ -69,8 +69,8 @@ def _trim(record: dict[str, Any]) -> dict[str, Any]:
         record[part] = {key: each for key, each in record[part].items() if each not in (None, [])}
     files = record["files"]
     if log := record["commands"].get("dmesg"):
-        lines = filter(_ABOUT_CARDS.search, log["output"].splitlines())
-        log["output"] = "\n".join([*lines][-_MAX_LOG_LINES:])
+        entries = [*filter(_ABOUT_CARDS.search, log["output"].splitlines())]
+        log["output"] = "\n".join(entries[-_MAX_LOG_LINES:])
     if "/proc/cmdline" in files:
         options = filter(_ABOUT_CARDS.search, files["/proc/cmdline"].split())
         files["/proc/cmdline"] = " ".join(options)

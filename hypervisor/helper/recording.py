@@ -52,9 +52,10 @@ class RecordingOS:
             if command[0] == "systemctl" and "show" not in command:
                 return {"status": 1, "output": "No unit is started or stopped for a bundle."}
             try:
-                return dict(zip(("status", "output"), self._host.run(*command)))
+                status, output = self._host.run(*command)
             except OutOfTime as error:
                 return {"status": None, "output": str(error)}
+            return {"status": status, "output": output}
 
         return command_result(self._once("commands", " ".join(command), ask))
 
@@ -107,7 +108,9 @@ class _RecordingNvml:
         value = getattr(self._module, name)
         if not callable(value):
             self._record[name] = {"constant": self._plain(value)}
-        return value if isinstance(value, type) or not callable(value) else partial(self._call, name)
+        return (
+            value if isinstance(value, type) or not callable(value) else partial(self._call, name)
+        )
 
     def _call(self, name: str, *arguments: Any, **options: Any) -> Any:
         key = nvml_call(name, self._plain(arguments), self._plain(options))

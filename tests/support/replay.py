@@ -1,4 +1,4 @@
-"""Replays a bundle from `bookables selftest --bundle`, so that the helper can read its host again."""
+"""Replays a bundle from `bookables selftest --bundle`, for the helper to read its host again."""
 
 import json
 from contextlib import nullcontext

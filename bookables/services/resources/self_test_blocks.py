@@ -79,7 +79,7 @@ def is_intact(run: CardTest) -> bool:
 
 
 def cleanup_time(run: CardTest) -> datetime:
-    """Returns when the test must begin to clean up, so that a booking after the block is on time."""
+    """Returns when the test must begin to clean up, so that the next booking starts on time."""
     assert run.blocked_until is not None
     return run.blocked_until - _preparation_time() - CLEANUP_TIME
 

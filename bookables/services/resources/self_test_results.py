@@ -7,7 +7,14 @@ from sqlalchemy import func, select
 
 from bookables.db import fetch_rows
 from bookables.models.hardware import Card, Node
-from bookables.models.self_tests import PROFILE_STAGES, CardTest, Outcome, ProfileTest, SelfTest, Stage
+from bookables.models.self_tests import (
+    PROFILE_STAGES,
+    CardTest,
+    Outcome,
+    ProfileTest,
+    SelfTest,
+    Stage,
+)
 from bookables.services.resources import self_test_failures, self_tests
 from hypervisor.model import SIMULATED_URI
 

@@ -137,7 +137,9 @@ def go_on(test: SelfTest) -> None:
         return
     test.finished_at = clock.now()
     counts = Counter(each.outcome for run in test.cards for each in run.profiles)
-    counts[Outcome.FAILED] += sum(r.outcome is Outcome.FAILED and bool(r.reason) for r in test.cards)
+    counts[Outcome.FAILED] += sum(
+        r.outcome is Outcome.FAILED and bool(r.reason) for r in test.cards
+    )
     totals = {key.value: counts[key] for key in (Outcome.PASSED, Outcome.FAILED, Outcome.SKIPPED)}
     events.log(None, Message("hardware_event.self_test_ended", node=test.node.name, **totals))
 

@@ -103,7 +103,9 @@ def claim_only(kind: TaskKind, node_id: int) -> str | None:
     with writing():
         busy = {task.sequence_key for task in _claimed()}
         due = fetch_rows(_DUE.filter_by(kind=kind, node_id=node_id), now=clock.now())
-        if not (tasks := [task for row in due if (task := _TaskRow(*row)).sequence_key not in busy]):
+        if not (
+            tasks := [task for row in due if (task := _TaskRow(*row)).sequence_key not in busy]
+        ):
             return None
         _claim(tasks, claim := secrets.token_hex(16))
         return claim
