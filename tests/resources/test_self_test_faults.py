@@ -9,7 +9,8 @@ from sqlalchemy import select
 
 from bookables.models.plans import Plan
 from bookables.services.resources.self_test_failures import KNOWN
-from tests.support.release import released_helper
+from tests.release.test_agent_and_helper import build_helper
+from tests.support.release import unpack_release
 from tests.support.self_tests import results, run
 from tests.support.sites import campus
 from tests.support.standin.cards import A100, H200, L40S, T4, Card
@@ -94,7 +95,7 @@ def broken_helper(rig, card):
 
 
 def old_helper(rig, card):
-    rig.install_released_helper(released_helper(rig.program.parent))
+    rig.install_released_helper(build_helper(unpack_release(rig.program.with_name("release"))))
 
 
 STARTING = [(0, "GPU is not initialized yet")] * 9
