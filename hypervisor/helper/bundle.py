@@ -22,7 +22,7 @@ _FILES = (
     "/proc/sys/kernel/osrelease",
 )
 _CARD_FILES = ("sriov_numvfs", "sriov_totalvfs", "subsystem_device", "revision", "reset_method")
-_SMI_QUERIES = ("-q", "vgpu -s -v", "vgpu -c", "mig -lgip", "mig -lgipp", "mig -lgi")
+_SMI_QUERIES = ("-q", "vgpu -s -v", "vgpu -ss", "mig -lgip", "mig -lgipp", "mig -lgi")
 _ABOUT_CARDS = re.compile(r"nvrm|nvidia|vfio|iommu|mdev|dmar|amd-vi|\bpci=", re.IGNORECASE)
 _MAX_LOG_LINES = 1000
 

@@ -31,6 +31,8 @@ def test_every_profile_is_seen_in_a_guest_and_the_cards_are_left_as_they_were(li
     assert seen == {"mdpy-vga": MDPY, "mdpy-xga": MDPY, WHOLE: "1234:1111"}
     assert (lab.run("ls /sys/bus/mdev/devices"), drivers(lab)) == ("", ["virtio-pci"])
     assert "selftest" not in lab.run("virsh list --all")
-    assert "qcow2" not in lab.run(f"ls /var/lib/libvirt/images/bookables-{live.host_config().site_id}")
+    assert "qcow2" not in lab.run(
+        f"ls /var/lib/libvirt/images/bookables-{live.host_config().site_id}"
+    )
     replayed = ReplayedOS(bundle["host"]["recording"])
     assert {verb: replayed.answer(verb) for verb in VERBS} == bundle["host"]["answers"]

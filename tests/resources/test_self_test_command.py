@@ -56,7 +56,9 @@ def test_with_no_workers_it_asks_and_then_prints_a_table_and_fails_if_a_profile_
     assert status == 1
     assert "NVIDIA A40 #1: skipped. It carries a device that no booking made: A40-8Q." in printed
     assert "No workers are running" in printed
-    failed, passed, skipped = (line.split() for line in printed.splitlines() if "#" in line and "  " in line)
+    failed, passed, skipped = (
+        line.split() for line in printed.splitlines() if "#" in line and "  " in line
+    )
     assert failed[3:] == ["A40-4Q", "FAIL", *"------", "failed:", "Create", "failed"]
     assert (passed[3], float(passed[4]) >= 0, passed[-1]) == ("A40-48Q", True, "passed")
     assert skipped[-1] == "skipped"

@@ -88,6 +88,12 @@ def refused_writes(rig, card):
 
 def no_driver(rig, card):
     card.drivers[card.address] = None
+    nvml = rig.host_os.nvml()
+
+    def not_found(_uuid):
+        raise nvml.NVMLError("Not Found")
+
+    nvml.nvmlDeviceGetHandleByUUID = not_found
 
 
 def broken_helper(rig, card):
@@ -169,7 +175,10 @@ def test_settings_that_do_not_come_back_fail_the_card(site, node):
 
     test = run(site)
 
-    assert results(test, "profile", "failure") == [("L40S-4Q", None), (None, "Settings not restored")]
+    assert results(test, "profile", "failure") == [
+        ("L40S-4Q", None),
+        (None, "Settings not restored"),
+    ]
     assert test["outcome"] == "failed"
     assert_cleared(site, rig, card)
 
