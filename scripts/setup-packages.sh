@@ -112,6 +112,8 @@ want_to_test() {
     [[ $distribution == debian ]] || return 0
     want mmdebstrap mmdebstrap
     want e2fsprogs mke2fs
+    want systemd-container systemd-nspawn
+    want dpkg-dev dpkg-scanpackages
     want make make
     want gcc gcc
     want xz-utils xz

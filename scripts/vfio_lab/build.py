@@ -43,7 +43,7 @@ def ensure_built(say: Callable[[str], None]) -> Path:
 
 
 def _build(output: Path, say: Callable[[str], None]) -> None:
-    _check_machine()
+    check_machine()
     say("Building the VFIO lab from the distribution's packages (once, a few minutes)...")
     with tempfile.TemporaryDirectory(dir=output.parent) as scratch, ThreadPoolExecutor() as pool:
         disk = pool.submit(root_disk.build, output / "disk", Path(scratch, "disk"))
@@ -65,7 +65,7 @@ def _build_boot_files(output: Path, scratch: Path) -> None:
     (output / "kernel").write_bytes(direct_boot_image(kernel.image))
 
 
-def _check_machine() -> None:
+def check_machine() -> None:
     if platform.machine() != "x86_64" or platform.freedesktop_os_release()["ID"] != "debian":
         raise LabUnavailable("it is built from Debian's packages, on x86-64 Debian.")
     wanted = dict(_PACKAGES_BY_PROGRAM)

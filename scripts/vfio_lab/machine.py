@@ -5,13 +5,14 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-_BOOT_SECONDS = 300
+_BOOT_SECONDS = 600
 _COMMAND_SECONDS = 120
+_READY = "The lab is ready."
 _LIBVIRT_PORT, _COMMAND_PORT, _SSH_PORT = 16509, 7000, 22
 _KERNEL_OPTIONS = (
     "console=ttyS0 quiet panic=-1 net.ifnames=0 intel_iommu=on iommu=pt "
@@ -24,15 +25,16 @@ class LabError(Exception):
 
 
 @dataclass(frozen=True)
-class Lab:
-    uri: str
-    command_port: int
-    # Forwarded to the lab's sshd, which runs only once a test starts it.
-    ssh_port: int
+class Machine:
+    """A computer of the lab, whose root runs commands that arrive at a loopback port."""
 
-    def run(self, command: str) -> str:
+    command_port: int
+    process: subprocess.Popen[bytes]
+    console: Path
+
+    def run(self, command: str, seconds: float = _COMMAND_SECONDS) -> str:
         """Runs a shell command as the lab's root, and returns all that it printed."""
-        with socket.create_connection(("127.0.0.1", self.command_port), _COMMAND_SECONDS) as stream:
+        with socket.create_connection(("127.0.0.1", self.command_port), seconds) as stream:
             stream.sendall(base64.b64encode(command.encode()) + b"\n")
             answer = b"".join(iter(lambda: stream.recv(65536), b""))
         output, _, status = answer.decode(errors="replace").rpartition("\n")
@@ -40,20 +42,50 @@ class Lab:
             raise LabError(f"{command!r} ended with status {status or 'unknown'}:\n{output}")
         return output
 
+    def boots(self) -> int:
+        return self.console.read_text(errors="replace").count(_READY)
+
+    def wait_until_ready(self, boots: int = 1) -> None:
+        """Waits until the lab has booted this many times."""
+        deadline = time.monotonic() + _BOOT_SECONDS
+        while self.boots() < boots:
+            if self.process.poll() is not None or time.monotonic() > deadline:
+                console = self.console.read_text(errors="replace")
+                raise LabError(f"The lab did not boot. Its console ends:\n{console[-3000:]}")
+            time.sleep(0.2)
+
+
+@dataclass(frozen=True)
+class Lab(Machine):
+    uri: str
+    # Forwarded to the lab's sshd, which runs only once a test starts it.
+    ssh_port: int
+
 
 @contextmanager
 def running_lab(folder: Path) -> Iterator[Lab]:
+    with booting(folder, ["-m", "2048", "-no-reboot"]) as lab:
+        lab.wait_until_ready()
+        yield lab
+
+
+@contextmanager
+def booting(folder: Path, options: Sequence[str]) -> Iterator[Lab]:
+    """Starts the lab's hardware on the folder's kernel and disk, with more options for QEMU."""
     ports = _free_ports([_LIBVIRT_PORT, _COMMAND_PORT, _SSH_PORT])
     with (
         tempfile.NamedTemporaryFile(prefix="vfio-lab-", suffix=".log") as log,
         subprocess.Popen(
-            _qemu_command(ports), cwd=folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            [*_qemu_command(ports), *options],
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
         ) as qemu,
     ):
         try:
-            _wait_until_ready(qemu, Path(log.name))
             uri = f"qemu+tcp://127.0.0.1:{ports[_LIBVIRT_PORT]}/system"
-            yield Lab(uri, ports[_COMMAND_PORT], ports[_SSH_PORT])
+            yield Lab(ports[_COMMAND_PORT], qemu, Path(log.name), uri, ports[_SSH_PORT])
         finally:
             qemu.kill()
 
@@ -65,7 +97,6 @@ def _qemu_command(ports: dict[int, int]) -> list[str]:
         ("-cpu", "max"),
         ("-machine", "q35,kernel-irqchip=split"),
         ("-smp", "2"),
-        ("-m", "2048"),
         ("-display", "none"),
         ("-serial", "stdio"),
         ("-kernel", "kernel"),
@@ -83,7 +114,7 @@ def _qemu_command(ports: dict[int, int]) -> list[str]:
         ("-device", "virtio-rng-pci,bus=riser,addr=0.1"),
     ]
     # setpriv ends the lab with its owner, even if that is killed outright.
-    qemu = ["setpriv", "--pdeathsig=KILL", "qemu-system-x86_64", "-nodefaults", "-no-reboot"]
+    qemu = ["setpriv", "--pdeathsig=KILL", "qemu-system-x86_64", "-nodefaults"]
     return qemu + [word for option in options for word in option]
 
 
@@ -93,11 +124,3 @@ def _free_ports(inner_ports: list[int]) -> dict[int, int]:
             inner: held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
             for inner in inner_ports
         }
-
-
-def _wait_until_ready(qemu: subprocess.Popen[bytes], log: Path) -> None:
-    deadline = time.monotonic() + _BOOT_SECONDS
-    while "The lab is ready." not in (console := log.read_text(errors="replace")):
-        if qemu.poll() is not None or time.monotonic() > deadline:
-            raise LabError(f"The lab did not boot. Its console ends:\n{console[-3000:]}")
-        time.sleep(0.2)

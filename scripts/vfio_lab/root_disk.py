@@ -31,13 +31,17 @@ _DPKG_OPTIONS = (
 
 
 def build(disk: Path, scratch: Path) -> None:
+    bootstrap(disk, scratch, "3G", "--variant=essential", f"--include={','.join(_PACKAGES)}")
+
+
+def bootstrap(disk: Path, scratch: Path, size: str, *options: str) -> None:
+    """Writes a disk with the Debian that these options of mmdebstrap describe."""
     scratch.mkdir()
     archive, root = scratch / "root.tar", scratch / "root"
     suite = platform.freedesktop_os_release().get("VERSION_CODENAME", "")
     run(
         "mmdebstrap",
-        "--variant=essential",
-        f"--include={','.join(_PACKAGES)}",
+        *options,
         *(f"--aptopt={option}" for option in _apt_options()),
         *(f"--dpkgopt={option}" for option in _DPKG_OPTIONS),
         suite,
@@ -51,7 +55,7 @@ def build(disk: Path, scratch: Path) -> None:
     owners.touch()
     as_root: list[str | Path] = ["fakeroot", "-i", owners, "-s", owners] if os.geteuid() else []
     run(*as_root, "tar", "-xf", archive, "-C", root, "--numeric-owner", "--exclude=./dev/*")
-    run(*as_root, "mke2fs", "-q", "-t", "ext4", "-O", "^has_journal", "-d", root, disk, "3G")
+    run(*as_root, "mke2fs", "-q", "-t", "ext4", "-O", "^has_journal", "-d", root, disk, size)
 
 
 def _sources(suite: str) -> str:

@@ -7,6 +7,7 @@ import pytest
 
 from bookables.cli import COMMANDS
 from bookables.services.admin.site_settings import RANGES
+from tests.support import manual
 from tests.support.sites import campus
 
 ROOT = Path(__file__).parents[2]
@@ -69,3 +70,13 @@ def test_every_site_setting_is_described_with_its_default_and_range(site):
     assert defaults == {key: str(value).lower() for key, value in fresh.items()}
     for key, (least, most) in RANGES.items():
         assert described[key][2] == f"{least:,} to {most:,}"
+
+
+def test_the_deployment_test_follows_every_block_of_set_up_commands():
+    counts = {
+        (page, heading): len(manual.blocks((page, heading)))
+        for page in ("deployment.md", "hosts.md")
+        for heading in manual.sections(page)
+        if "RHEL" not in heading and heading != "What it survives"
+    }
+    assert {section: n for section, n in counts.items() if n} == manual.BLOCKS_FOLLOWED

@@ -9,6 +9,7 @@ import pytest
 from scripts.vfio_lab import LabUnavailable
 from scripts.vfio_lab.build import ensure_built
 from scripts.vfio_lab.machine import Lab, running_lab
+from scripts.vfio_lab.stock_debian import build as stock_debian_build
 
 _HERE = Path(__file__).parent
 
@@ -27,10 +28,18 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
 
 @pytest.fixture(scope="session")
 def lab() -> Iterator[Lab]:
+    with running_lab(_built(ensure_built)) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def stock_debian() -> Path:
+    return _built(stock_debian_build.ensure_built)
+
+
+def _built(build) -> Path:
     try:
-        folder = ensure_built(print)
+        return build(print)
     except LabUnavailable as error:
         give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
         give_up(f"The VFIO lab cannot be built: {error}")
-    with running_lab(folder) as running:
-        yield running

@@ -5,17 +5,16 @@ import re
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import PATIENCE_MS
 from tests.support.live import stop
+from tests.support.working_tree import ROOT, copy_working_tree
 
 pytestmark = pytest.mark.slow
 
-ROOT = Path(__file__).parents[2]
 UV = [sys.executable, "-m", "uv", "--quiet"]
 
 
@@ -23,11 +22,7 @@ UV = [sys.executable, "-m", "uv", "--quiet"]
 def repository(tmp_path):
     """The working tree as a fresh repository, with nothing that git ignores."""
     target = tmp_path / "repository"
-    listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
-    for name in subprocess.check_output(listing, cwd=ROOT, text=True).split("\0"):
-        if (ROOT / name).is_file():
-            (target / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(ROOT / name, target / name)
+    copy_working_tree(target)
     author = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for command in (["init", "-q"], ["add", "."], [*author, "commit", "-qm", "test"]):
         subprocess.run(["git", "-c", "core.hooksPath=/dev/null", *command], cwd=target, check=True)
