@@ -1,8 +1,11 @@
 """The lab as a remote host: libvirt, the helper and the console, all over SSH."""
 
+import json
+import subprocess
+import time
 from contextlib import closing
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from sqlalchemy import select
@@ -15,14 +18,32 @@ from bookables.services.hardware import catalog
 from bookables.services.people import users
 from hypervisor.connect import open_host
 from hypervisor.errors import HostError, HostUnreachable
+from hypervisor.helper.bundle import VERBS
 from hypervisor.helper_client import client_for
 from hypervisor.model import HostConfig
 from scripts.vfio_lab import remote as remote_setup
 from tests.lab.domains import define_bare
+from tests.support.live import BOOKABLES
+from tests.support.replay import ReplayedOS
 from tests.support.sites import campus, eventually
 
 WHOLE = "1234:1111-whole"
 FUNCTIONS = ("0000:01:00.0", "0000:01:00.1")
+# Emulated twice, a guest takes longer over a timer interrupt than the time until the next, and so
+# never boots. With -icount, its clock follows the instructions that it has run instead.
+COUNT_INSTRUCTIONS = """
+qemu=/usr/bin/qemu-system-x86_64
+mv $qemu $qemu.real
+cat >$qemu <<END
+#!/bin/sh
+case "\\$*" in *-selftest-*) set -- "\\$@" -icount shift=4 ;; esac
+exec $qemu.real "\\$@"
+END
+chmod +x $qemu
+virsh capabilities >/dev/null
+"""
+# The site's clock runs this many times slower, so that its time limits suit such a guest.
+SLOWDOWN = 10
 
 
 @pytest.fixture(scope="module")
@@ -103,6 +124,33 @@ def test_the_helper_is_found_and_checks_the_host(config):
 
     assert [finding for finding in findings.values() if finding.fix] == []
     assert findings.keys() >= {"libvirt", "helper", "IOMMU", "mdevctl"}
+
+
+@pytest.mark.long
+def test_the_self_test_sees_each_device_in_a_guest_and_leaves_nothing(live, lab, remote, tmp_path):
+    lab.run(COUNT_INSTRUCTIONS)
+    profiles = ["mdpy-vga", "mdpy-xga", WHOLE]
+    node = {"name": "node-1", "uri": remote.uri, "helper": remote.helper, "profiles": profiles}
+    live.apply(campus(nodes=[node], desktops=[], host_reserve_mib=256))
+    file, site_start, start = tmp_path / "bundle.json", live.now, time.monotonic()
+    live.clock_runs = False
+
+    command = [*BOOKABLES, "selftest", "node-1", "--yes", "--bundle", file]
+    with subprocess.Popen(command, env=live.environment) as process:
+        while process.poll() is None:
+            live.set_clock(site_start + timedelta(seconds=time.monotonic() - start) / SLOWDOWN)
+            time.sleep(1)
+
+    assert process.returncode == 0
+    bundle, mdpy = json.loads(file.read_text()), "1b36:000f"
+    seen = {row["profile"]: row["seen_as"] for row in bundle["self_test"]["results"]}
+    assert seen == {"mdpy-vga": mdpy, "mdpy-xga": mdpy, WHOLE: "1234:1111"}
+    assert (lab.run("ls /sys/bus/mdev/devices"), drivers(lab)) == ("", ["virtio-pci"])
+    assert "selftest" not in lab.run("virsh list --all")
+    pool = f"/var/lib/libvirt/images/bookables-{live.host_config().site_id}"
+    assert "qcow2" not in lab.run(f"ls {pool}")
+    replayed = ReplayedOS(bundle["host"]["recording"])
+    assert {verb: replayed.answer(verb) for verb in VERBS} == bundle["host"]["answers"]
 
 
 def test_an_unknown_host_key_is_refused(config, remote):
