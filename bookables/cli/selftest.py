@@ -101,20 +101,13 @@ def _follow(test: SelfTest) -> None:
     """Prints the test's progress until it ends, and runs it here whenever no worker would."""
     stopping, progress = stop_on(*_SIGNALS), selftest_table.Progress()
     job: Future[None] | None = None
-    answered_at = time.monotonic()
     with ThreadPoolExecutor(1) as pool:
         while test.finished_at is None and self_tests.pending_tasks(test.node_id):
             _stop_if_asked(test, stopping)
             progress.show(test)
-            if not test.node.error or progress.has_moved:
-                answered_at = time.monotonic()
-            elif time.monotonic() - answered_at > UNREACHABLE_SECONDS:
-                self_tests.stop(None, test.node)
-                raise Conflict(
-                    f"{test.node.name} has stopped answering. {test.node.error} A worker cleans up "
-                    "when it answers again, and the card's block ends by itself."
-                )
-            if (job is None or job.done()) and not own_worker.workers_take_tasks():
+            if test.node.error:
+                _wait_for_node(test, stopping)
+            elif (job is None or job.done()) and not own_worker.workers_take_tasks():
                 if job:
                     job.result()
                 else:
@@ -123,6 +116,24 @@ def _follow(test: SelfTest) -> None:
             stop_reading()
             time.sleep(POLL_SECONDS)
             db.session.expire_all()
+
+
+def _wait_for_node(test: SelfTest, stopping: threading.Event) -> None:
+    """Returns once the node answers again. If it does not, this stops the test and raises."""
+    node, deadline = test.node, time.monotonic() + UNREACHABLE_SECONDS
+    print_to_stderr(f"Waiting for {node.name}, which is not answering. {node.error}")
+    stop_reading()
+    while time.monotonic() < deadline and not stopping.wait(2):
+        self_tests.read_node(node)
+        answers = node.error is None
+        stop_reading()
+        if answers:
+            return
+    self_tests.stop(None, node)
+    raise Conflict(
+        f"{node.name} is still not answering. The card's block ends by itself. A worker, or this "
+        "command, cleans the card up once the node answers."
+    )
 
 
 def _work(context: AppContext, node_id: int) -> None:

@@ -15,14 +15,12 @@ class Progress:
 
     def __init__(self) -> None:
         self._line = ""
-        self.has_moved = False
 
     def show(self, test: SelfTest) -> None:
         rows = self_test_results.rows_of(test)
         lines = (f"{_subject(row)}: {row.activity}..." for row in rows if row.activity)
-        line = next(lines, self._line)
-        self.has_moved, self._line = line != self._line, line
-        if self.has_moved:
+        if (line := next(lines, self._line)) != self._line:
+            self._line = line
             print_to_stderr(line)
 
 

@@ -124,3 +124,17 @@ def test_the_next_command_finishes_what_a_killed_one_began(live):
 
     assert (status, "already under way" in printed) == (0, True), printed
     assert_nothing_left(live)
+
+
+@pytest.mark.long
+def test_it_goes_on_when_a_node_that_dropped_out_answers_again(live):
+    live.apply(campus(uri="local", desktops=[]))
+    process = start_until_booting(live)
+
+    live.controls().set_unreachable(True)
+    next(line for line in process.stdout if "Waiting for node-1" in line)
+    live.controls().set_unreachable(False)
+
+    assert "1af4:1050  passed" in process.stdout.read()
+    assert process.wait() == 0
+    assert_nothing_left(live)

@@ -94,6 +94,9 @@ class _CardTester:
         except HostUnreachable:
             raise
         except HostError as error:
+            # Ctrl-C also ends the command's SSH connections, which is no fault of the card.
+            if self._run.test.stopped and self._run.stage not in _CLEANUP:
+                return None
             if self._elapsed < self._patience_with(error):
                 return wait(2, str(error))
             self._fail(str(error))
