@@ -61,7 +61,8 @@ def selftest(node: str, yes: bool, bundle: Path | None, no_test: bool) -> None:
             selftest_table.print_results(test)
             failure = failure or _failure_of(test)
         if bundle:
-            failure = _save(bundle, found, test) or failure
+            empty = _save(bundle, found, test)
+            failure = failure or empty
     if failure:
         sys.exit(failure)
 
