@@ -28,6 +28,9 @@ _PACKAGES_BY_PROGRAM = {
 _MODULES = (
     *("virtio_pci", "virtio_blk", "virtio_net", "crc32c_generic", "ext4"),
     *("vfio_iommu_type1", "vfio_pci", "mdev"),
+    # QEMU emulates AMD's virtualization. With it a guest in the lab boots in under a minute, while
+    # one that is emulated a second time hardly ever finishes.
+    "kvm_amd",
 )
 
 

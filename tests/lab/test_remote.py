@@ -2,10 +2,9 @@
 
 import json
 import subprocess
-import time
 from contextlib import closing
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 import pytest
 from sqlalchemy import select
@@ -29,21 +28,6 @@ from tests.support.sites import campus, eventually
 
 WHOLE = "1234:1111-whole"
 FUNCTIONS = ("0000:01:00.0", "0000:01:00.1")
-# Emulated twice, a guest takes longer over a timer interrupt than the time until the next, and so
-# never boots. With -icount, its clock follows the instructions that it has run instead.
-COUNT_INSTRUCTIONS = """
-qemu=/usr/bin/qemu-system-x86_64
-mv $qemu $qemu.real
-cat >$qemu <<END
-#!/bin/sh
-case "\\$*" in *-selftest-*) set -- "\\$@" -icount shift=4 ;; esac
-exec $qemu.real "\\$@"
-END
-chmod +x $qemu
-virsh capabilities >/dev/null
-"""
-# The site's clock runs this many times slower, so that its time limits suit such a guest.
-SLOWDOWN = 10
 
 
 @pytest.fixture(scope="module")
@@ -128,20 +112,14 @@ def test_the_helper_is_found_and_checks_the_host(config):
 
 @pytest.mark.long
 def test_the_self_test_sees_each_device_in_a_guest_and_leaves_nothing(live, lab, remote, tmp_path):
-    lab.run(COUNT_INSTRUCTIONS)
     profiles = ["mdpy-vga", "mdpy-xga", WHOLE]
     node = {"name": "node-1", "uri": remote.uri, "helper": remote.helper, "profiles": profiles}
     live.apply(campus(nodes=[node], desktops=[], host_reserve_mib=256))
-    file, site_start, start = tmp_path / "bundle.json", live.now, time.monotonic()
-    live.clock_runs = False
+    file = tmp_path / "bundle.json"
 
     command = [*BOOKABLES, "selftest", "node-1", "--yes", "--bundle", file]
-    with subprocess.Popen(command, env=live.environment) as process:
-        while process.poll() is None:
-            live.set_clock(site_start + timedelta(seconds=time.monotonic() - start) / SLOWDOWN)
-            time.sleep(1)
+    subprocess.run(command, env=live.environment, check=True)
 
-    assert process.returncode == 0
     bundle, mdpy = json.loads(file.read_text()), "1b36:000f"
     seen = {row["profile"]: row["seen_as"] for row in bundle["self_test"]["results"]}
     assert seen == {"mdpy-vga": mdpy, "mdpy-xga": mdpy, WHOLE: "1234:1111"}
