@@ -84,6 +84,12 @@ class Api:
 
     def __call__(self, method, path, **body):
         headers = {"Authorization": f"Bearer {self._token}", "Host": SERVER}
-        answer = self._pool.request(method, f"/api/v1{path}", json=body or None, headers=headers)
+
+        def attempt():
+            sent = self._pool.request(method, f"/api/v1{path}", json=body or None, headers=headers)
+            # The site asks for patience until it has heard from a node again, as after a reboot.
+            return [] if sent.status == 409 and b"Try again shortly" in sent.data else [sent]
+
+        (answer,) = wait_for(attempt)
         assert answer.status < 300, (answer.status, answer.data)
         return json.loads(answer.data or "null")

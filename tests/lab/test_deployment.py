@@ -152,6 +152,22 @@ def test_a_booking_runs_on_a_real_mdev(campus, chromium):
     assert campus.node.run(MDEVS) == ""
 
 
+def test_after_a_reboot_the_cards_come_before_dcgm_and_a_booking_runs(campus):
+    server, node, api = campus.server, campus.node, campus.api
+
+    reboot(server, node)
+
+    assert node.run(f"tail -n 1 {DCGM_LOG}").split()[:2] == ["start", "active"]
+    assert "default" in node.run("virsh net-list --name").split()
+    wait_for(api.is_ready)
+    desktop = start(api, "shared")
+    check_holds_an_mdev(node, desktop)
+    end(api, desktop)
+    assert run(server, "bookables doctor").endswith("No problems.\n")
+    assert [machine.run("systemctl --failed --no-legend") for machine in (server, node)] == ["", ""]
+    assert re.findall(r'.*apparmor="DENIED".*', node.run("journalctl")) == []
+
+
 def test_dcgm_is_paused_around_passthrough(campus):
     campus.node.run(f": >{DCGM_LOG}")
 
@@ -163,12 +179,6 @@ def test_dcgm_is_paused_around_passthrough(campus):
         "stop active vfio-pci",
         "start active bochs-drm",
     ]
-
-
-def test_the_selftest_passes(campus):
-    (table,) = follow(campus.server, manual.PROVE, answer="y")
-
-    assert "mdpy-vga" in table and "1234:1111-whole" in table
 
 
 def test_repeating_the_steps_changes_nothing(campus):
@@ -200,22 +210,6 @@ def test_edits_are_kept_and_new_settings_take_effect(campus):
     assert server.run(f"tail -n 1 {unit}") == "# Mine\n"
 
 
-def test_after_a_reboot_the_cards_come_before_dcgm_and_a_booking_runs(campus):
-    server, node, api = campus.server, campus.node, campus.api
-
-    reboot(server, node)
-
-    assert node.run(f"tail -n 1 {DCGM_LOG}").split()[:2] == ["start", "active"]
-    assert "default" in node.run("virsh net-list --name").split()
-    wait_for(api.is_ready)
-    desktop = start(api, "shared")
-    check_holds_an_mdev(node, desktop)
-    assert run(server, "bookables doctor").endswith("No problems.\n")
-    end(api, desktop)
-    assert [machine.run("systemctl --failed --no-legend") for machine in (server, node)] == ["", ""]
-    assert re.findall(r'.*apparmor="DENIED".*', node.run("journalctl")) == []
-
-
 def test_a_backup_restores(campus):
     back_up, restore = manual.commands(manual.BACK_UP)
     run(campus.server, back_up)
@@ -224,6 +218,12 @@ def test_a_backup_restores(campus):
     run(campus.server, restore)
 
     assert [d["name"] for d in campus.api("GET", "/desktops")["items"]] == ["shared", "whole"]
+
+
+def test_the_selftest_passes(campus):
+    (table,) = follow(campus.server, manual.PROVE, answer="y")
+
+    assert "mdpy-vga" in table and "1234:1111-whole" in table
 
 
 def test_the_server_can_be_set_up_as_a_node(campus):

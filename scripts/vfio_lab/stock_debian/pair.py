@@ -24,8 +24,7 @@ def running_pair(
     make_disk(packages, scratch / "packages.disk")
     cable = f"bklab{os.getpid()}"
     options = [
-        # Newer vector instructions are slow to emulate.
-        *("-cpu", "Nehalem", "-m", "4096"),
+        *("-m", "4096"),
         *("-drive", f"file={scratch / 'packages.disk'},format=raw,if=virtio,readonly=on"),
         *("-netdev", f"tap,id=cable,ifname={cable},script=no,downscript=no"),
         *("-device", "virtio-net-pci,netdev=cable,romfile=,mac=52:54:00:00:01:02"),
