@@ -45,9 +45,9 @@ def run(machine, command, answer=None):
     return printed
 
 
-def follow(machine, section, answer=None):
+def follow(machine, section):
     """Runs each command of a section of the manual, and returns what each printed."""
-    return [run(machine, command, answer) for command in manual.commands(section)]
+    return [run(machine, command) for command in manual.commands(section)]
 
 
 def wait_for(check, seconds=900):

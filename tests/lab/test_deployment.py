@@ -220,10 +220,14 @@ def test_a_backup_restores(campus):
     assert [d["name"] for d in campus.api("GET", "/desktops")["items"]] == ["shared", "whole"]
 
 
-def test_the_selftest_passes(campus):
-    (table,) = follow(campus.server, manual.PROVE, answer="y")
+def test_the_selftest_offers_to_try_both_profiles(campus):
+    """It is declined, since its guests boot slowly here. Another test of the lab runs it whole."""
+    (command,) = manual.commands(manual.PROVE)
 
-    assert "mdpy-vga" in table and "1234:1111-whole" in table
+    printed = run(campus.server, f"{command} || true", answer="n")
+
+    offer, question, _ = printed.partition("Start?")
+    assert ("mdpy-vga" in offer, "1234:1111-whole" in offer, question) == (True, True, "Start?")
 
 
 def test_the_server_can_be_set_up_as_a_node(campus):
