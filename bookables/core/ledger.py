@@ -160,6 +160,9 @@ class Hold(NamedTuple):
     # Whether its desktop has another booking directly before or after, on the same seats. The
     # desktop would have to restart if only one of the two moved.
     back_to_back: bool = False
+    # These two say toward which limits it counts.
+    desktop_id: int = 0
+    rule_id: int = 0
 
     @property
     def card_ids(self) -> tuple[int, ...]:

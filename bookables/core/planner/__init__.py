@@ -10,7 +10,8 @@ other modules in order, from the cheapest to the most expensive:
 - `replanning` and `batching` decide afresh which profile each card carries.
 - `repacking` and `programs` hand a small part of the problem to an exact solver.
 
-If all of those fail, `displacing` chooses bookings of lower priority to give up their seats. Every
-search is limited by the work done and never by time, so the same input always gives the same
-answer. docs/planner.md has more.
+`floating` builds on those, and moves floating bookings to other times in their windows. If that
+fails too, `displacing` chooses bookings of lower priority to give up their seats. Every search is
+limited by the work done and never by time, so the same input always gives the same answer.
+docs/planner.md has more.
 """

@@ -6,8 +6,10 @@ the simplest way to seat a desktop: on free seats, with nothing moved. `cards` e
 and slots.
 """
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 
 from bookables.core import nvlink
 from bookables.core.ledger import CardOffer, Demand, Hold, Ledger, Spot
@@ -22,11 +24,14 @@ BoardSpot = tuple[BoardCard, int | None]
 class Board:
     """All the cards, nodes and seats of one search. It is empty until `load` is called.
 
-    Time is cut into steps when the board is made. So `spans` must list every span that will be
-    asked for, apart from those of the ledger's holds and pins.
+    Time is cut into steps when the board is made, at the ends of the ledger's holds and pins, at
+    those of `spans`, and at `cuts`. Any other span must lie inside one of `spans`, and takes up
+    every step that it touches.
     """
 
-    def __init__(self, ledger: Ledger, spans: Iterable[Span] = ()) -> None:
+    def __init__(
+        self, ledger: Ledger, spans: Iterable[Span] = (), cuts: Iterable[datetime] = ()
+    ) -> None:
         self.ledger = ledger
         gap = ledger.changeover
         kinds = {kind for card in ledger.cards for kind in card.kinds}
@@ -36,7 +41,7 @@ class Board:
         if self._gap:
             every |= {span.widened(gap) for span in every}
         every.update(pin.span for card in ledger.cards for pin in card.pins)
-        moments = sorted({span.start for span in every} | {span.end for span in every})
+        moments = sorted({span.start for span in every} | {span.end for span in every} | {*cuts})
         self._step = {moment: step for step, moment in enumerate(moments)}
         self.moments = moments
         self.nodes = {
@@ -78,8 +83,16 @@ class Board:
                         node.charge(seat, 1)
         return self
 
+    def steps(self, span: Span) -> tuple[int, int]:
+        """Returns the span's first step, and the one after its last."""
+        try:
+            return self._step[span.start], self._step[span.end]
+        except KeyError:
+            return bisect_right(self.moments, span.start) - 1, bisect_left(self.moments, span.end)
+
     def mask(self, span: Span) -> int:
-        return (1 << self._step[span.end]) - (1 << self._step[span.start])
+        first, last = self.steps(span)
+        return (1 << last) - (1 << first)
 
     def seats_of(self, hold: Hold) -> SeatGroup:
         """Creates the seats of an existing booking, off the board.
@@ -97,7 +110,7 @@ class Board:
 
     def seats_for(self, key: int, demand: Demand, span: Span) -> SeatGroup:
         """Creates the seats that one desktop needs, off the board."""
-        first, last = self._step[span.start], self._step[span.end]
+        first, last = self.steps(span)
         mask = (1 << last) - (1 << first)
         gap_mask = self.mask(span.widened(self._gap)) if self._gap else mask
         usable = self._cards_for(demand)

@@ -86,7 +86,20 @@ class HeldSeats:
             begun = active or span.start <= now
             if begun and not active:
                 span = Span(now, span.end)
-            holds[key] = Hold(key, profile, span, node, (spot,), mib, priority, usable, begun)
+            holds[key] = Hold(
+                key,
+                profile,
+                span,
+                node,
+                (spot,),
+                mib,
+                priority,
+                usable,
+                begun,
+                False,
+                desktop,
+                rule,
+            )
             keys_of[desktop].append(key)
         for keys in keys_of.values():
             if len(keys) > 1:

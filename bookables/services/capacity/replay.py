@@ -8,10 +8,11 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import count, islice
 
 from bookables.core.ledger import CardOffer, Demand, Ledger
 from bookables.core.planner.board import Board
-from bookables.core.planner.cards import SeatGroup
+from bookables.core.planner.floating import Entry, Timetable, grid
 from bookables.core.planner.programs import Solver, cp_sat
 from bookables.core.planner.seating import seat_desktops
 from bookables.core.spans import Span
@@ -24,6 +25,8 @@ LAYOUT = Layout(COLUMNS, most_rows=1_000_000)
 # This leaves room for the most rows, in the form that the site exports.
 MAX_FILE_BYTES = 100 * 1024 * 1024
 MAX_CARDS = 10_000
+# Floating requests add at most so many steps to the planner's board.
+MAX_CUTS = 10_000
 _PROFILE_NAMES = {
     p.name.casefold(): p.name for model in CARD_MODELS.values() for p in model.profiles
 }
@@ -41,6 +44,16 @@ class ReplayRequest:
     profile: str
     seats: int
     span: Span
+    # If this is later than the span's end, the request may run later, as long as it ends by then.
+    finish_by: datetime | None = None
+
+    @property
+    def window(self) -> Span:
+        return Span(self.span.start, self.finish_by or self.span.end)
+
+    @property
+    def floats(self) -> bool:
+        return self.window != self.span
 
 
 class Replay:
@@ -54,28 +67,47 @@ class Replay:
     ) -> None:
         """`cards` has a mapping for each card, from a profile to its number of seats there."""
         offers = [CardOffer(index, 0, seats) for index, seats in enumerate(cards)]
-        self.board = Board(Ledger(offers, []), [request.span for request in requests])
-        self._solve, self._card_ids = solve, frozenset(range(len(cards)))
+        floating = [request for request in requests if request.floats]
+        cuts = grid([r.window for r in floating], [r.span.length for r in floating], MAX_CUTS)
+        self.board = Board(Ledger(offers, []), [request.window for request in requests], cuts)
+        self._timetable, self._solve = Timetable(self.board), solve
+        self._card_ids, self._keys = frozenset(range(len(cards))), count()
         self._total_seats = sum(map(Counter, cards), Counter[str]())
-        self._decided: list[Sequence[SeatGroup]] = []
+        self._decided: list[Entry | None] = []
 
     def decide(self, request: ReplayRequest) -> bool:
         """Seats the request if it fits, moving earlier ones if needed. Returns whether it fits."""
-        board, demand = self.board, Demand(request.profile, self._card_ids)
-        wanted = request.seats if request.seats <= self._total_seats[request.profile] else 0
-        keys = range(len(board.desktops), len(board.desktops) + wanted)
-        desktops = [board.seats_for(key, demand, request.span) for key in keys]
-        accepted = bool(desktops) and seat_desktops(board, desktops, self._solve)
-        board.journal.clear()
-        self._decided.append(desktops if accepted else ())
-        return accepted
+        entry = self._seat(request) if request.seats <= self._total_seats[request.profile] else None
+        if entry and request.floats:
+            self._timetable.entries[entry.key] = entry
+        self.board.journal.clear()
+        self._timetable.journal.clear()
+        self._decided.append(entry)
+        return entry is not None
+
+    def advance(self) -> None:
+        """Moves the floating requests into any earlier time that others have left, as a site does."""
+        self._timetable.advance(list(self._timetable.entries.values()))
 
     def placements(self) -> list[Counter[int]]:
         """Returns how many seats each decided request now has on each card.
 
         A refused request has none.
         """
-        return [Counter(d[0].spot.card_id for d in desktops) for desktops in self._decided]
+        return [Counter(s.spot.card_id for s in (e.seats if e else ())) for e in self._decided]
+
+    def spans(self) -> list[Span | None]:
+        """Returns where each decided request lies now, or None if it was refused."""
+        return [entry and entry.span for entry in self._decided]
+
+    def _seat(self, request: ReplayRequest) -> Entry | None:
+        demand = Demand(request.profile, self._card_ids)
+        demands = dict.fromkeys(islice(self._keys, request.seats), demand)
+        entry = Entry(demands, request.window, request.span.length)
+        if request.floats or self._timetable.entries:
+            return entry if self._timetable.seat(entry, self._solve) else None
+        self._timetable.put_at(entry, request.span)
+        return entry if seat_desktops(self.board, entry.desktops, self._solve) else None
 
 
 def read_cards(texts: Sequence[str]) -> list[dict[str, int]]:
