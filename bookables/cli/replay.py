@@ -23,18 +23,22 @@ from bookables.services.capacity.replay import MAX_FILE_BYTES, Replay, read_card
 def replay(file: BinaryIO, models: tuple[str, ...]) -> None:
     """Show which requests some cards would serve, and where.
 
-    The file has the columns id, profile, seats, start and end. No site data is touched.
+    The file has the columns id, profile, seats, start and end. A request with a later finish_by
+    floats. No site data is touched.
     """
     cards, requests = read_cards(models), read_requests(file.read(MAX_FILE_BYTES + 1))
     run = Replay(cards, requests)
     progress = tqdm(requests, unit=" requests", leave=False, disable=None)
     accepted = [request for request in progress if run.decide(request)]
+    run.advance()
+    with_starts = any(request.finish_by for request in requests)
     writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(["id", "accepted", "cards"])
+    writer.writerow(["id", "accepted", "cards", *(["start"] if with_starts else [])])
     card_hours = 0.0
-    for request, placed in zip(requests, run.placements(), strict=True):
+    for request, placed, span in zip(requests, run.placements(), run.spans(), strict=True):
         seats = " ".join(f"{card}:{count}" for card, count in sorted(placed.items()))
-        writer.writerow([request.id, "yes" if placed else "no", seats])
+        start = [span.start.isoformat() if span else ""] if with_starts else []
+        writer.writerow([request.id, "yes" if placed else "no", seats, *start])
         share = sum(count / cards[card][request.profile] for card, count in placed.items())
         card_hours += share * request.span.minutes / 60
     for profile in sorted({r.profile for r in requests}.difference(*cards)):

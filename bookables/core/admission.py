@@ -13,13 +13,10 @@ from enum import StrEnum
 from bookables.core import nvlink
 from bookables.core.ledger import Demand, Ledger
 from bookables.core.placement import (
-    Arrangement,
     arrange,
     fits_without_solver,
     on_free_seats,
-    still_works,
 )
-from bookables.core.planner.programs import Solver
 from bookables.core.priorities import RuleTerms
 from bookables.core.quotas import Quota, violations
 from bookables.core.spans import MINUTE, Load, Span, ceil_minute, peak
@@ -62,6 +59,19 @@ class Refusal:
 
 
 @dataclass(frozen=True, slots=True)
+class FloatingBooking:
+    """A confirmed booking that the site may still move in time, and the limits that it obeys."""
+
+    booking_id: int
+    # Where it may lie now. Time that is too near to give its owner notice is left out.
+    window: Span
+    rule: RuleTerms
+    owner_id: int
+    # The same as `Situation.owner_bookings`, but with this booking included.
+    owner_bookings: tuple[Load, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class Situation:
     """Everything that a decision depends on. If a booking is being changed, it is left out."""
 
@@ -73,7 +83,7 @@ class Situation:
     # The spans for which these desktops are already booked.
     desktop_spans: tuple[Span, ...] = ()
     # The span of each booking under the same rule, for its max items.
-    rule_spans: tuple[Span, ...] = ()
+    rule_spans: Sequence[Span] = ()
     # The span and number of GPUs of each of the owner's bookings, past ones included. They are
     # loaded only if the rule has a quota.
     owner_bookings: tuple[Load, ...] = ()
@@ -93,6 +103,11 @@ class Situation:
     protected: timedelta = timedelta()
     # A class counts toward nobody's personal limits.
     for_class: bool = False
+    # The floating bookings that may be moved for the request. The ids of the request's desktops and
+    # of its owner show which of them count toward the same limits.
+    floating: tuple[FloatingBooking, ...] = ()
+    desktop_ids: frozenset[int] = frozenset()
+    owner_id: int = 0
 
     @property
     def victims(self) -> frozenset[int]:
@@ -121,47 +136,8 @@ def would_accept(situation: Situation, span: Span, start: StartKind) -> bool:
 
 def has_room(situation: Situation, span: Span, start: StartKind) -> bool:
     """Checks only the seats for `would_accept`, for a caller that has checked the limits."""
-    demands = _reachable_demands(situation, start)
+    demands = reachable_demands(situation, start)
     return fits_without_solver(situation.ledger, demands, remaining_span(situation, span))
-
-
-def arrange_without_search(
-    situation: Situation, span: Span, start: StartKind, proposal: Arrangement | None = None
-) -> Arrangement | None:
-    """Returns free seats or, failing that, the `proposal` if it is still valid.
-
-    This does no search, so it is quick enough to run under the write lock.
-    """
-    ledger, demands, span = (
-        situation.ledger,
-        _reachable_demands(situation, start),
-        remaining_span(situation, span),
-    )
-    if found := on_free_seats(ledger, demands, span):
-        return found
-    if proposal and still_works(ledger, demands, span, proposal, situation.victims):
-        return proposal
-    return None
-
-
-def arrange_or_refuse(
-    situation: Situation, span: Span, start: StartKind, solve: Solver | None, *, displacing: bool
-) -> Arrangement | Refusal:
-    """Searches for seats, moving other bookings if necessary. It does not check the limits.
-
-    `displacing` says that the requester has agreed to displace others. Start now never displaces.
-    """
-    span = remaining_span(situation, span)
-    victims = frozenset() if start is StartKind.NOW else situation.victims
-    found = arrange(situation.ledger, _reachable_demands(situation, start), span, solve, victims)
-    if found is None:
-        return explain_no_room(situation, span, start)
-    if found.displaced and not displacing:
-        count = len(found.displaced)
-        bookings = "1 booking" if count == 1 else f"{count} bookings"
-        detail = f"There is room only by displacing {bookings} of lower priority."
-        return Refusal(RefusalCode.WOULD_DISPLACE, detail, count)
-    return found
 
 
 def _broken_limits(situation: Situation, span: Span, start: StartKind) -> Iterator[Refusal]:
@@ -224,7 +200,7 @@ def remaining_span(situation: Situation, span: Span) -> Span:
     return Span(situation.now, span.end) if span.contains(situation.now) else span
 
 
-def _reachable_demands(situation: Situation, start: StartKind) -> Sequence[Demand]:
+def reachable_demands(situation: Situation, start: StartKind) -> Sequence[Demand]:
     """Returns the demands, without the cards of unreachable nodes if the request is Start now."""
     if start is not StartKind.NOW:
         return situation.demands

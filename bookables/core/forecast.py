@@ -17,10 +17,11 @@ from bookables.core.admission import (
     remaining_span,
 )
 from bookables.core.ledger import ALWAYS, Demand, Ledger
-from bookables.core.placement import arrange, cannot_fit, on_free_seats
+from bookables.core.placement import Arrangement, arrange, cannot_fit, on_free_seats
 from bookables.core.planner.board import Board
 from bookables.core.planner.counting import CountCheck
 from bookables.core.planner.programs import Solver
+from bookables.core.seat_search import SHARED_LIMITS, arrange_or_refuse
 from bookables.core.spans import Span, peak
 
 
@@ -63,15 +64,20 @@ def forecast_request(
     checks leave the answer open.
     """
     asked, rest = len(near.demands), remaining_span(near, span)
-    if refusal := broken_limit(near, span, start):
+    refusal = broken_limit(near, span, start)
+    ledger = near.ledger.narrowed(rest.widened(near.ledger.changeover))
+    if not refusal and on_free_seats(ledger, near.demands, rest):
+        return Forecast(Fit.FITS)
+    if near.floating and (not refusal or refusal.code in SHARED_LIMITS):
+        moved = arrange_or_refuse(widen(), span, start, solve, displacing=True)
+        if isinstance(moved, Arrangement):
+            return _of_arrangement(moved)
+    if refusal:
         if refusal.code is not RefusalCode.MAX_ITEMS:
             return Forecast(Fit.REFUSED, refusal.detail)
         items = peak(((other, 1) for other in near.rule_spans), rest)
         short_by = min(asked, items + asked - near.rule.max_items)
         return Forecast(Fit.SHORT, refusal.detail, short_by=short_by)
-    ledger = near.ledger.narrowed(rest.widened(near.ledger.changeover))
-    if on_free_seats(ledger, near.demands, rest):
-        return Forecast(Fit.FITS)
     seated = _most_by_count(ledger, near.demands, rest, near.victims)
     if seated < asked:
         return _short_of_seats(explain_no_room(near, span, start), asked, seated)
@@ -81,6 +87,10 @@ def forecast_request(
         found = arrange(wide.ledger, wide.demands, rest, solve, wide.victims)
     if found is None:
         return _short_of_seats(explain_no_room(wide, span, start), asked, _most_seated(wide, rest))
+    return _of_arrangement(found)
+
+
+def _of_arrangement(found: Arrangement) -> Forecast:
     if count := len(found.displaced):
         bookings = "1 booking" if count == 1 else f"up to {count} bookings"
         detail = f"There is room only by displacing {bookings} of lower priority."

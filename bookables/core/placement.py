@@ -31,13 +31,17 @@ class Arrangement:
     # The new seats of each booking that moves, by its id, and the ids of those that are displaced.
     moves: Mapping[int, Spots] = field(default_factory=dict)
     displaced: tuple[int, ...] = ()
+    # The new span of each floating booking that moves in time. Its seats are in `moves`.
+    times: Mapping[int, Span] = field(default_factory=dict)
+    # Where the request lies. It is set only by `floating_placement`.
+    span: Span | None = None
 
 
 def on_free_seats(ledger: Ledger, demands: Sequence[Demand], span: Span) -> Arrangement | None:
     """Seats all the demands without moving any booking, or returns None."""
     board, desktops = _set_up_board(ledger, demands, span)
     return (
-        _arrangement_from(board, desktops) if seat_desktops(board, desktops, moving=False) else None
+        arrangement_from(board, desktops) if seat_desktops(board, desktops, moving=False) else None
     )
 
 
@@ -59,7 +63,7 @@ def arrange(
     found = seat_desktops(board, desktops, solve) or displace(
         board, desktops, priorities, solve, quick
     )
-    return _arrangement_from(board, desktops) if found else None
+    return arrangement_from(board, desktops) if found else None
 
 
 def fits_without_solver(ledger: Ledger, demands: Sequence[Demand], span: Span) -> bool:
@@ -104,6 +108,13 @@ def still_works(
 ) -> bool:
     """Whether an arrangement that was made from an older ledger is still valid in this one."""
     board, desktops = _set_up_board(ledger, demands, span)
+    return can_be_laid_out(board, desktops, arrangement, victims)
+
+
+def can_be_laid_out(
+    board: Board, desktops: Sequence[SeatGroup], arrangement: Arrangement, victims: Collection[int]
+) -> bool:
+    """Carries the arrangement out on a board, seat by seat, and returns whether all of it fits."""
     if any(key not in victims for key in arrangement.displaced):
         return False
     if any(key not in board.desktops or board.desktops[key][0].fixed for key in arrangement.moves):
@@ -111,49 +122,17 @@ def still_works(
     for key in (*arrangement.displaced, *arrangement.moves):
         board.drop(board.desktops[key])
     wanted = [(board.desktops[key], spots) for key, spots in arrangement.moves.items()]
-    for moved in (each for seats, _ in wanted for each in seats):
-        board.count(moved, counted=True)
+    # A booking that only changes its card stays within the seat caps, but a new time may not.
+    for key in sorted(arrangement.moves, key=lambda key: key in arrangement.times):
+        if key in arrangement.times and not board.within_caps(board.desktops[key]):
+            return False
+        for moved in board.desktops[key]:
+            board.count(moved, counted=True)
     wanted += zip(desktops, arrangement.placements, strict=True)
-    return board.within_caps([each for desktop in desktops for each in desktop]) and all(
+    asked = [each for desktop in desktops for each in desktop]
+    return (not asked or board.within_caps(asked)) and all(
         len(seats) == len(spots) and board.place_at(seats, spots) for seats, spots in wanted
     )
-
-
-def plan_reseating(ledger: Ledger, suspects: Collection[int]) -> Arrangement:
-    """Finds other seats for those of the `suspects` that no longer fit where they are.
-
-    `suspects` are the ids of the bookings that a change to the cards may have affected. The highest
-    priority goes first, and may take the seat of a lower one. Those left without a seat are
-    returned as displaced. The solver is not used.
-    """
-    board = Board(ledger).load(hold for hold in ledger.holds if hold.booking_id not in suspects)
-    ranked = sorted(ledger.holds, key=lambda hold: (-hold.priority, hold.booking_id))
-    unseated = []
-    for hold in (hold for hold in ranked if hold.booking_id in suspects):
-        seats = board.seats_of(hold)
-        if board.within_caps(seats) and board.place_at(seats, hold.spots):
-            for each in seats:
-                board.count(each, counted=True)
-            board.fixed += [each for each in seats if each.fixed]
-        else:
-            unseated.append(hold)
-            for each in seats:
-                each.fixed = False
-    for hold in unseated:
-        seats = board.desktops[hold.booking_id]
-        if not seat_desktops(board, [seats]):
-            lower = {
-                other.booking_id: other.priority
-                for other in ranked
-                if other.priority < hold.priority and not other.fixed
-            }
-            displace(board, [seats], lower, None)
-    # A booking that was displaced may have left room for another, so try once more.
-    for hold in ranked:
-        seats = board.desktops[hold.booking_id]
-        if not seats[0].card and not seats[0].fixed:
-            seat_desktops(board, [seats])
-    return _arrangement_from(board, [], suspects)
 
 
 def _set_up_board(
@@ -164,7 +143,7 @@ def _set_up_board(
     return board, [board.seats_for(-n, demand, span) for n, demand in enumerate(demands, 1)]
 
 
-def _arrangement_from(
+def arrangement_from(
     board: Board, desktops: Sequence[SeatGroup], suspects: Collection[int] = ()
 ) -> Arrangement:
     """Compares the board with its ledger, and returns the differences as an arrangement."""
@@ -174,10 +153,10 @@ def _arrangement_from(
         seats = board.desktops[hold.booking_id]
         if not seats[0].card:
             displaced.append(hold.booking_id)
-        elif (spots := _spots(seats)) != hold.spots:
+        elif (spots := spots_of(seats)) != hold.spots:
             moves[hold.booking_id] = spots
-    return Arrangement(tuple(map(_spots, desktops)), moves, tuple(sorted(displaced)))
+    return Arrangement(tuple(map(spots_of, desktops)), moves, tuple(sorted(displaced)))
 
 
-def _spots(desktop: SeatGroup) -> Spots:
+def spots_of(desktop: SeatGroup) -> Spots:
     return sorted_spots([each.spot for each in desktop])

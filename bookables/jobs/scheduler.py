@@ -18,7 +18,7 @@ from bookables.models.tasks import Part
 from bookables.services.base import isolation
 from bookables.services.base.server_clocks import ClockReporter
 from bookables.services.base.site import get_site
-from bookables.services.bookings import check_ins, waiting_list
+from bookables.services.bookings import check_ins, floating, waiting_list
 from bookables.services.classes import readiness
 from bookables.services.desktops import cpu_sessions
 from bookables.services.monitoring import site_health
@@ -31,6 +31,9 @@ log = logging.getLogger(__name__)
 POLL_SECONDS = 1.0
 REDIS_TICK_SECONDS = 0.3
 WAITING_LIST_SECONDS = 15
+ADVANCE_SECONDS = 300
+# After moving floating bookings earlier, the scheduler rests this many times as long as that took.
+ADVANCE_REST = 10
 
 
 def job_queue(site_key: str, timeout: float | None) -> Queue:
@@ -55,6 +58,8 @@ def run_scheduler() -> None:
         (Duty.FOLLOW_CLOCK, clock_watcher.check, 1),
         (Duty.MARK_MISSED, dispatch.mark_missed, 2),
         (Duty.SERVE_WAITING_LIST, _WaitingListWatcher().serve_if_due, 1),
+        (Duty.FIX_FLOATING, floating.fix_times, 5),
+        (Duty.ADVANCE_FLOATING, _AdvanceWatcher().advance_if_due, 2),
         (Duty.RELEASE_NO_SHOWS, check_ins.release_no_shows, 5),
         (Duty.WATCH_CPU_SESSIONS, cpu_sessions.watch, 5),
         (Duty.ERASE_DELETED, purging.purge_expired, 60),
@@ -92,6 +97,24 @@ class _WaitingListWatcher:
         if latest != self._seen_event_id or now - self._served_at >= WAITING_LIST_SECONDS:
             waiting_list.serve_waiting_list()
             self._seen_event_id, self._served_at = latest, now
+
+
+class _AdvanceWatcher:
+    """Moves floating bookings earlier after a logged event, and now and then without one."""
+
+    def __init__(self) -> None:
+        self._seen_event_id: int | None = None
+        self._rested_at = self._due_at = time.monotonic()
+
+    def advance_if_due(self) -> None:
+        if (began := time.monotonic()) < self._rested_at:
+            return
+        latest = waiting_list.latest_event_id()
+        if latest != self._seen_event_id or began >= self._due_at:
+            floating.advance()
+            now = time.monotonic()
+            self._seen_event_id, self._due_at = latest, now + ADVANCE_SECONDS
+            self._rested_at = now + ADVANCE_REST * (now - began)
 
 
 def _dispatch(queue: Queue, pulse: site_health.HeartbeatWriter) -> None:

@@ -49,6 +49,7 @@ class Booking(Base):
         Index(None, "state", "resource_id", "starts_at", "ends_at"),
         Index(None, "desktop_id", "state", "ends_at"),
         Index(None, "owner_id", "ends_at"),
+        Index(None, "floats", "state", "starts_at"),
     )
 
     id: Mapped[Id]
@@ -68,6 +69,11 @@ class Booking(Base):
     starts_at: Mapped[Moment] = mapped_column(index=True)
     ends_at: Mapped[Moment]
     state: Mapped[BookingState] = mapped_column(text_enum(BookingState))
+    # A floating booking lies somewhere from `not_before` to `finish_by`. Others have neither.
+    not_before: Mapped[Moment | None]
+    finish_by: Mapped[Moment | None]
+    # Whether the site may still move it in time. That ends when its time is fixed.
+    floats: Mapped[bool] = mapped_column(default=False, server_default=false())
     # Whether it was made with Start now.
     started_now: Mapped[bool] = mapped_column(default=False)
     # Whether the owner has agreed to a restart of a desktop that is running without this GPU.
@@ -98,6 +104,13 @@ class Booking(Base):
     @property
     def span(self) -> Span:
         return Span(self.starts_at, self.ends_at)
+
+    @property
+    def window(self) -> Span:
+        """All the time in which it may yet lie. That is its span, unless it still floats."""
+        if self.floats and self.not_before and self.finish_by:
+            return Span(self.not_before, self.finish_by)
+        return self.span
 
     @property
     def card_ids(self) -> tuple[int, ...]:

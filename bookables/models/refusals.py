@@ -18,4 +18,5 @@ class RefusedRequest(Base):
     seats: Mapped[int]
     starts_at: Mapped[Moment] = mapped_column(index=True)
     ends_at: Mapped[Moment]
+    finish_by: Mapped[Moment | None]
     created_at: Mapped[Moment]

@@ -15,6 +15,8 @@ class Duty(StrEnum):
     MARK_MISSED = "mark_missed"
     RELEASE_NO_SHOWS = "release_no_shows"
     SERVE_WAITING_LIST = "serve_waiting_list"
+    FIX_FLOATING = "fix_floating"
+    ADVANCE_FLOATING = "advance_floating"
     WATCH_CPU_SESSIONS = "watch_cpu_sessions"
     ERASE_DELETED = "erase_deleted"
     CHECK_CLASSES = "check_classes"

@@ -7,9 +7,10 @@ import pytest
 
 from bookables.core.availability import free_seats
 from bookables.core.ledger import Spot
-from bookables.core.placement import Arrangement, arrange, plan_reseating, still_works
+from bookables.core.placement import Arrangement, arrange, still_works
 from bookables.core.planner import seating
 from bookables.core.planner.programs import cp_sat
+from bookables.core.reseating import plan_reseating
 from tests.core.small_sites import SmallSite, hours
 from tests.support.seat_checker import Gpu, Use, faults
 

@@ -7,8 +7,9 @@ import pytest
 
 from bookables.core.availability import free_seats
 from bookables.core.ledger import Spot
-from bookables.core.placement import Arrangement, plan_reseating, still_works
+from bookables.core.placement import Arrangement, still_works
 from bookables.core.planner import seating
+from bookables.core.reseating import plan_reseating
 from tests.core.small_sites import EQUAL, SmallSite, hours
 from tests.support.seat_checker import Gpu, Use
 

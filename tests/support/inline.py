@@ -12,7 +12,7 @@ from bookables.db import writing
 from bookables.jobs.job import run_claim
 from bookables.models.set_aside import SetAsideRow
 from bookables.services.base.site import get_site
-from bookables.services.bookings import waiting_list
+from bookables.services.bookings import floating, waiting_list
 from bookables.services.bookings.check_ins import release_no_shows
 from bookables.services.classes import readiness
 from bookables.services.desktops import cpu_sessions
@@ -81,6 +81,8 @@ class InlineSite(Site):
                 purging.purge_expired()
                 readiness.run_due_checks()
                 waiting_list.serve_waiting_list()
+                floating.fix_times()
+                floating.advance()
                 claims = dispatch.claim_due()
                 for claim in claims:
                     run_claim(claim)

@@ -14,8 +14,8 @@ from bookables.services.bookings import seat_reservation
 judge = seat_reservation.arrange_without_search
 
 
-def judge_slowly(*arguments):
-    verdict = judge(*arguments)
+def judge_slowly(*arguments, **options):
+    verdict = judge(*arguments, **options)
     time.sleep(0.15)
     return verdict
 

@@ -178,7 +178,8 @@ class Timetable:
     def undo(self, mark: Mark) -> None:
         self.board.undo(mark[0])
         while len(self.journal) > mark[1]:
-            entry, entry.span, entry.desktops = self.journal.pop()
+            entry, span, desktops = self.journal.pop()
+            entry.span, entry.desktops = span, desktops
             self.board.desktops.update(zip(entry.demands, entry.desktops, strict=False))
 
     def _change(self, entry: Entry, span: Span | None, desktops: Sequence[SeatGroup]) -> None:

@@ -18,7 +18,7 @@ REMINDER_MINUTES = (15, 30, 60, 180, 1440)
 # Mail waits this long, because alternatives can be added to a notice just after its commit.
 _MAIL_DELAY = timedelta(seconds=2)
 _KINDS = {
-    Topic.CONFIRMATION: (CONFIRMED, "booked", "changed", "cancelled", "ended"),
+    Topic.CONFIRMATION: (CONFIRMED, "booked", "changed", "time_fixed", "cancelled", "ended"),
     Topic.REMINDER: (REMINDER,),
     Topic.DISPLACEMENT: ("displaced",),
     Topic.RESTORATION: ("restored", "promoted"),

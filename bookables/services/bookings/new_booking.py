@@ -1,10 +1,13 @@
 """Makes a booking: for a chosen time, from now, or on the waiting list."""
 
+from datetime import datetime, timedelta
+
 from bookables import clock
 from bookables.core.admission import RefusalCode, StartKind
 from bookables.core.ledger import Spots
 from bookables.core.lifecycle import BookingState
 from bookables.core.priorities import RuleTerms
+from bookables.core.seat_search import first_floating_start
 from bookables.core.spans import MINUTE, Span
 from bookables.core.text import number_problem
 from bookables.db import db, is_writing, require_writing, writing
@@ -23,6 +26,8 @@ from bookables.services.capacity.seat_request import LaunchChoice, Request
 LONGEST_START_NOW = 10_000_000
 # Every booking starts and stops a desktop, so shorter ones would keep a node too busy for others.
 SHORTEST_BOOKING = MINUTE
+# The planner reads a floating booking's whole window whenever that booking is in someone's way.
+LONGEST_WINDOW = timedelta(days=31)
 
 
 def book(
@@ -33,22 +38,30 @@ def book(
     profile: str | None = None,
     displace: bool = False,
     wait: bool = False,
+    finish_by: datetime | None = None,
 ) -> Booking:
     """Books a desktop for a span, or raises `Refused`.
 
     `profile` names a GPU for this booking, in place of the desktop's usual one. `displace` is the
     actor's consent to displace bookings of lower priority. With `wait`, a request for which there
-    is no room joins the waiting list instead of being refused.
+    is no room joins the waiting list instead of being refused. With `finish_by`, the booking
+    floats: it may run later than asked, at the same length, as long as it ends by then.
     """
-    check_span(span)
+    check_span(span, finish_by)
     try:
         return _reserve_and_create(
-            actor, desktop_id, span, StartKind.CHOSEN, profile, displace=displace
+            actor,
+            desktop_id,
+            span,
+            StartKind.CHOSEN,
+            profile,
+            displace=displace,
+            finish_by=finish_by,
         )
     except Refused as refused:
         if not (wait and refused.refusal.code in waiting_list.WORTH_WAITING):
             raise
-    return _join_waiting_list(actor, desktop_id, span, profile)
+    return _join_waiting_list(actor, desktop_id, span, profile, finish_by)
 
 
 def start_now(
@@ -83,14 +96,17 @@ def _reserve_and_create(
     displace: bool = False,
     restart: bool = False,
     choice: LaunchChoice | None = None,
+    finish_by: datetime | None = None,
 ) -> Booking:
     reserver = SeatReserver(displace=displace)
     try:
         while True:
-            with waiting_list.writing_after_queue(span):
+            with waiting_list.writing_after_queue(Span(span.start, finish_by or span.end)):
                 desktop = bookable(actor, desktop_id)
                 gpu = gpu_choices.resource_for(desktop, profile)
-                request = Request([desktop], span, start, choice=choice, gpu=gpu)
+                request = Request(
+                    [desktop], span, start, choice=choice, gpu=gpu, finish_by=finish_by
+                )
                 if reservation := reserver.reserve(request):
                     (booking,) = create(actor, request, reservation)
                     if start is StartKind.NOW:
@@ -111,17 +127,32 @@ def create(actor: User, request: Request, reservation: Reservation) -> list[Book
     require_writing()
     made = []
     for desktop, spots in zip(request.desktops, reservation.placements, strict=True):
-        made.append(booking := _add_row(actor, request, desktop, reservation.rule, spots))
+        made.append(
+            booking := _add_row(actor, request, desktop, reservation.rule, spots, reservation.span)
+        )
         task_schedule.schedule_new_booking(booking)
         events.log(actor, events.booking_message("booking_event.booked", booking), booking)
     return made
 
 
-def check_span(span: Span) -> None:
+def check_span(span: Span, finish_by: datetime | None = None) -> None:
     if span.end <= span.start:
         raise Invalid({"end": "The end must be after the start."})
     if span.length < SHORTEST_BOOKING:
         raise Invalid({"end": "A booking lasts at least one minute."})
+    if finish_by and finish_by < span.end:
+        raise Invalid({"finish_by": "This cannot be earlier than the end."})
+    if finish_by and finish_by - span.start > LONGEST_WINDOW:
+        raise Invalid(
+            {"finish_by": f"This can be at most {LONGEST_WINDOW.days} days after the start."}
+        )
+
+
+def set_window(booking: Booking, request: Request, rule: RuleTerms) -> None:
+    """Lets the booking float in the request's window, or makes it fixed if the request has none."""
+    booking.finish_by, booking.floats = request.finish_by, request.window != request.span
+    first = first_floating_start(rule, clock.now(), request.span, request.start)
+    booking.not_before = min(first, booking.starts_at) if request.finish_by else None
 
 
 def with_alternatives(refused: Refused, request: Request, actor: User) -> Refused:
@@ -135,20 +166,25 @@ def with_alternatives(refused: Refused, request: Request, actor: User) -> Refuse
     return alternatives.refusal_with_alternatives(refused.refusal, request, zone_of(actor))
 
 
-def _join_waiting_list(actor: User, desktop_id: int, span: Span, profile: str | None) -> Booking:
+def _join_waiting_list(
+    actor: User, desktop_id: int, span: Span, profile: str | None, finish_by: datetime | None
+) -> Booking:
     with writing():
         desktop = bookable(actor, desktop_id)
         gpu = gpu_choices.resource_for(desktop, profile)
+        request = Request([desktop], span, StartKind.CHOSEN, gpu=gpu, finish_by=finish_by)
+        rule = snapshot.rule_of(desktop, resource=gpu)
+        if finish_by:
+            span = span.starting(first_floating_start(rule, clock.now(), span, request.start))
         waiting_list.check_may_join(desktop, span, gpu)
-        request = Request([desktop], span, StartKind.CHOSEN, gpu=gpu)
-        booking = _add_row(actor, request, desktop, snapshot.rule_of(desktop, resource=gpu), ())
+        booking = _add_row(actor, request, desktop, rule, (), span)
         events.log(actor, events.booking_message("booking_event.waiting", booking), booking)
         waiting_list.serve(span)
         return booking
 
 
 def _add_row(
-    actor: User, request: Request, desktop: Desktop, rule: RuleTerms, spots: Spots
+    actor: User, request: Request, desktop: Desktop, rule: RuleTerms, spots: Spots, span: Span
 ) -> Booking:
     """Adds the booking's row. A booking that is given no seats goes on the waiting list."""
     check_span(request.span)
@@ -162,12 +198,13 @@ def _add_row(
         rule_id=rule.id,
         priority=rule.priority,
         memory_mib=desktop.memory_mib,
-        starts_at=request.span.start,
-        ends_at=request.span.end,
+        starts_at=span.start,
+        ends_at=span.end,
         state=BookingState.CONFIRMED if spots else BookingState.WAITING,
         created_at=clock.now(),
         seats=transitions.new_seats(spots),
     )
+    set_window(booking, request, rule)
     db.session.add(booking)
     db.session.flush()
     return booking

@@ -8,13 +8,15 @@ from sqlalchemy import select
 from bookables import clock
 from bookables.core.lifecycle import BookingState
 from bookables.core.messages import Message
-from bookables.core.placement import NEIGHBOURHOOD, plan_reseating
+from bookables.core.placement import NEIGHBOURHOOD
+from bookables.core.reseating import plan_reseating
 from bookables.core.spans import Span
 from bookables.db import db, fetch_all, require_writing
 from bookables.models.bookings import Booking, Seat
 from bookables.models.hardware import Node, Resource
 from bookables.services.bookings import transitions
-from bookables.services.capacity import snapshot
+from bookables.services.bookings.seat_reservation import hull
+from bookables.services.capacity import floating_bookings, snapshot
 
 
 @dataclass
@@ -44,6 +46,10 @@ def reseat(
     if not (rows := db.session.execute(query).all()):
         return ReseatResult()
     window = Span(min(row.starts_at for row in rows), max(row.ends_at for row in rows))
-    ledger = snapshot.load_ledger(fetch_all(select(Node)), window.widened(NEIGHBOURHOOD))
+    floating = floating_bookings.windows(window)
+    window = hull([window, *floating.values()]).widened(NEIGHBOURHOOD)
+    ledger = snapshot.load_ledger(fetch_all(select(Node)), window)
+    limits = floating_bookings.limits_in(ledger) if floating else None
     affected = {row.id for row in rows} & {hold.booking_id for hold in ledger.holds}
-    return ReseatResult(*transitions.move_and_displace(plan_reseating(ledger, affected), cause))
+    plan = plan_reseating(ledger, affected, limits)
+    return ReseatResult(*transitions.move_and_displace(plan, cause))

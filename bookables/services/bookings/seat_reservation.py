@@ -21,8 +21,6 @@ from dataclasses import dataclass, replace
 from bookables.core.admission import (
     Refusal,
     Situation,
-    arrange_or_refuse,
-    arrange_without_search,
     broken_limit,
     remaining_span,
 )
@@ -31,10 +29,17 @@ from bookables.core.messages import Message
 from bookables.core.placement import NEIGHBOURHOOD, Arrangement, cannot_fit
 from bookables.core.planner.programs import Program, cp_sat
 from bookables.core.priorities import RuleTerms
+from bookables.core.seat_search import (
+    SHARED_LIMITS,
+    arrange_or_refuse,
+    arrange_without_search,
+    could_float_past,
+)
 from bookables.core.spans import MINUTE, Span
 from bookables.db import is_writing, require_writing, stop_reading
 from bookables.errors import Refused
 from bookables.services.bookings import transitions
+from bookables.services.capacity import floating_bookings
 from bookables.services.capacity.seat_request import Request
 from bookables.settings import current_settings
 from hypervisor.locking import file_lock
@@ -56,6 +61,8 @@ class Reservation:
     placements: Sequence[Spots]
     # How many other bookings were displaced to free these seats.
     displaced: int
+    # The time of the seats. Only a floating request can get another than it asked for.
+    span: Span
 
 
 class SeatReserver:
@@ -81,19 +88,29 @@ class SeatReserver:
         """
         require_writing()
         if request.gives_time_back:
-            return Reservation(
-                request.bookings[0].rule.terms, [b.spots for b in request.bookings], 0
-            )
+            spots = [booking.spots for booking in request.bookings]
+            return Reservation(request.bookings[0].rule.terms, spots, 0, request.span)
         situation = request.situation(self._window or request.span.widened(MARGIN))
-        if refusal := broken_limit(situation, request.span, request.start):
+        refusal = broken_limit(situation, request.span, request.start)
+        if refusal and not _might_be_lifted(refusal, request, situation):
             raise Refused(refusal)
-        found = arrange_without_search(situation, request.span, request.start, self._proposal)
+        if self._proposal and self._proposal.span:
+            situation = floating_bookings.added_to(situation, request.changing)
+        found = arrange_without_search(
+            situation,
+            request.span,
+            request.start,
+            self._proposal,
+            request.finish_by,
+            within_limits=refusal is None,
+        )
         if found is None and self._plans_left:
             self._needs_plan = request, situation
             return None
         found = found or self._search(self._surroundings(request, situation), request)
         transitions.move_and_displace(found, DISPLACED_BECAUSE)
-        return Reservation(situation.rule, found.placements, len(found.displaced))
+        span = (request.finish_by and found.span) or request.span
+        return Reservation(situation.rule, found.placements, len(found.displaced), span)
 
     def plan(self) -> None:
         """Searches, without the lock, for moves that would make room. Raises `Refused`."""
@@ -107,32 +124,48 @@ class SeatReserver:
     def _surroundings(self, request: Request, nearby: Situation) -> Situation:
         """Reads the bookings that could be moved, unless counting shows that no move can help."""
         span = remaining_span(nearby, request.span)
-        if cannot_fit(nearby.ledger, nearby.demands, span, nearby.victims):
-            return nearby
+        could_leave = {*nearby.victims, *floating_bookings.windows(nearby.ledger.window)}
+        if not request.finish_by and cannot_fit(nearby.ledger, nearby.demands, span, could_leave):
+            return replace(nearby, floating=())
         situation = read_surroundings(request)
         return replace(situation, priority=0) if self._queued else situation
 
     def _search(self, situation: Situation, request: Request) -> Arrangement:
         solve = None if is_writing() else solve_one_at_a_time
         found = arrange_or_refuse(
-            situation, request.span, request.start, solve, displacing=self._displace
+            situation,
+            request.span,
+            request.start,
+            solve,
+            request.finish_by,
+            displacing=self._displace,
         )
         if isinstance(found, Refusal):
             raise Refused(found)
         moved = [hold.span for hold in situation.ledger.holds if hold.booking_id in found.moves]
-        self._window = hull([request.span, *moved]).widened(MARGIN)
+        touched = [request.span, found.span or request.span, *moved, *found.times.values()]
+        self._window = hull(touched).widened(MARGIN)
         return found
+
+
+def _might_be_lifted(refusal: Refusal, request: Request, situation: Situation) -> bool:
+    """Whether moving the request, or a floating booking in its way, could get past a limit."""
+    if request.finish_by:
+        return could_float_past(refusal, situation, request.span)
+    return refusal.code in SHARED_LIMITS and bool(floating_bookings.windows(request.span))
 
 
 def read_surroundings(request: Request) -> Situation:
     """Reads the request's situation over enough time for the planner to move other bookings."""
-    situation = request.situation(request.span.widened(NEIGHBOURHOOD))
+    floating = floating_bookings.windows(request.window.widened(MARGIN))
+    wider = (window.widened(NEIGHBOURHOOD / 4) for window in floating.values())
+    situation = request.situation(hull([request.window.widened(NEIGHBOURHOOD), *wider]))
     # A booking in the way can move only if all of it, and its own surroundings, are known.
     spans = [h.span for h in situation.ledger.holds if h.span.overlaps(request.span)]
     whole = hull([request.span, *spans]).widened(NEIGHBOURHOOD / 4)
     if not situation.ledger.window.covers(whole):
         situation = request.situation(hull([whole, situation.ledger.window]))
-    return situation
+    return floating_bookings.added_to(situation, request.changing) if floating else situation
 
 
 def hull(spans: Sequence[Span]) -> Span:

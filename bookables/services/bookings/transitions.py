@@ -100,8 +100,14 @@ def move_and_displace(
     """
     require_writing()
     moved, displaced = _bookings(arrangement.moves), _bookings(arrangement.displaced)
+    for booking in moved:
+        if span := arrangement.times.get(booking.id):
+            _move_in_time(booking, span)
     far_ahead = [
-        booking for booking in moved if _is_far_ahead(booking, arrangement.moves[booking.id])
+        booking
+        for booking in moved
+        if booking.id not in arrangement.times
+        and _is_far_ahead(booking, arrangement.moves[booking.id])
     ]
     _move_in_bulk(far_ahead, arrangement.moves)
     for booking in (booking for booking in moved if booking not in far_ahead):
@@ -111,6 +117,14 @@ def move_and_displace(
         _notify_displaced(booking, cause)
     _notify_teachers(displaced, cause)
     return moved, displaced
+
+
+def _move_in_time(booking: Booking, span: Span) -> None:
+    """Gives a floating booking another span. Its owner is told only once its time is fixed."""
+    old = booking.span
+    booking.starts_at, booking.ends_at = span.start, span.end
+    event = events.booking_message("booking_event.floated", booking)
+    events.log(None, event, booking, {"time": [old, span]})
 
 
 def _notify_displaced(booking: Booking, cause: Message | None) -> None:
@@ -180,6 +194,7 @@ def activate(booking: Booking) -> None:
     booking.desktop.error = None
     if booking.state is BookingState.CONFIRMED:
         _enter(booking, BookingState.ACTIVE)
+        booking.floats = False
         booking.session = GpuSession(started_at=clock.now())
         events.log(None, events.booking_message("booking_event.began", booking), booking)
 
@@ -193,6 +208,8 @@ def withdraw(
     """
     require_writing()
     _enter(booking, state)
+    # A floating booking that has lost its seat may come back at any time left in its window.
+    booking.floats = state is BookingState.DISPLACED and booking.finish_by is not None
     steps = [
         task
         for task in task_schedule.pending_tasks_of(booking)

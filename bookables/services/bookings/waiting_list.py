@@ -48,10 +48,11 @@ WORTH_WAITING = (
     RefusalCode.CAPACITY_UNKNOWN,
 )
 _LATEST_EVENT = select(func.max(Event.id))
+# A floating booking waits for any time in its window.
+_WAITS_FROM = func.coalesce(Booking.not_before, Booking.starts_at)
+_WAITS_UNTIL = func.coalesce(Booking.finish_by, Booking.ends_at)
 _QUEUED = select(Booking).where(
-    Booking.state.in_(QUEUED),
-    Booking.ends_at > bindparam("start"),
-    Booking.starts_at < bindparam("end"),
+    Booking.state.in_(QUEUED), bindparam("start") < _WAITS_UNTIL, bindparam("end") > _WAITS_FROM
 )
 _ANY_QUEUED = _QUEUED.with_only_columns(Booking.id).limit(1)
 _LINE = _QUEUED.options(joinedload(Booking.desktop))
@@ -98,8 +99,8 @@ def serve_waiting_list() -> None:
     The scheduler calls this regularly, so a free seat is found however it came to be free.
     """
     now = clock.now()
-    waited = (Booking.state == BookingState.WAITING) & (Booking.ends_at <= now)
-    deleted = Booking.state.in_(QUEUED) & (Booking.ends_at > now) & Desktop.deleted_at.is_not(None)
+    waited = (Booking.state == BookingState.WAITING) & (now >= _WAITS_UNTIL)
+    deleted = Booking.state.in_(QUEUED) & (now < _WAITS_UNTIL) & Desktop.deleted_at.is_not(None)
     over = select(Booking.id).join(Desktop).where(waited | deleted)
 
     def drop(booking_id: int) -> None:
@@ -135,7 +136,7 @@ def check_may_join(desktop: Desktop, span: Span, resource: Resource) -> None:
     places = select(func.count()).where(
         Booking.owner_id == desktop.owner_id,
         Booking.state == BookingState.WAITING,
-        Booking.ends_at > now,
+        now < _WAITS_UNTIL,
     )
     if fetch_rows(places)[0][0] >= MOST_PLACES:
         detail = (
@@ -149,7 +150,7 @@ def place_in_line(booking: Booking) -> int | None:
     """Returns its place, from 1, among the overlapping bookings queued for the same resource."""
     if booking.state not in QUEUED:
         return None
-    line = [other for other in _line(booking.span) if other.resource_id == booking.resource_id]
+    line = [other for other in _line(booking.window) if other.resource_id == booking.resource_id]
     return line.index(booking) + 1 if booking in line else None
 
 
@@ -170,7 +171,9 @@ def _line(span: Span) -> list[Booking]:
 def _serve(span: Span) -> None:
     candidates, has_seated = _candidates(span), False
     while candidates:
-        (_, attempt), *candidates = candidates
+        (booking, attempt), *candidates = candidates
+        # Only a search shows whether a limit rules out all of a floating booking's window.
+        searched = WORTH_WAITING if booking.floats else (RefusalCode.NO_CAPACITY,)
         refusal = _try_promoting(attempt.booking_id)
         if refusal is None:
             has_seated = True
@@ -179,7 +182,7 @@ def _serve(span: Span) -> None:
             rest = {each.booking_id for _, each in candidates}
             candidates = [pair for pair in _candidates(span) if pair[1].booking_id in rest]
             has_seated = False
-        elif refusal.code is RefusalCode.NO_CAPACITY and not is_writing():
+        elif refusal.code in searched and not is_writing():
             failed_attempts.remember(attempt)
 
 
@@ -216,7 +219,7 @@ def _candidates(span: Span) -> list[tuple[Booking, Attempt]]:
         return []
     # A booking in this line may compete with one that is ahead of it but lies outside the span.
     # So the span grows until it covers every queued booking that overlaps another in the line.
-    while line and not span.covers(whole := hull([booking.span for booking in line])):
+    while line and not span.covers(whole := hull([booking.window for booking in line])):
         span = hull([span, whole])
         line = _line(span)
     if line != nearby:
@@ -235,8 +238,14 @@ def _promote(booking: Booking) -> None:
         with writing():
             if not _can_still_start(booking):
                 return
-            desktops = [booking.desktop]
-            request = Request(desktops, booking.span, StartKind.KEPT, booking, booking.organiser)
+            request = Request(
+                [booking.desktop],
+                waiting_prospects.first_span(booking),
+                StartKind.KEPT,
+                booking,
+                booking.organiser,
+                finish_by=booking.finish_by if booking.floats else None,
+            )
             if reservation := reserver.reserve(request):
                 _confirm(booking, reservation)
                 return
@@ -246,13 +255,17 @@ def _promote(booking: Booking) -> None:
 def _can_still_start(booking: Booking) -> bool:
     desktop = booking.desktop
     gone = desktop.deleted_at or desktop.power is Power.MISSING or not desktop.owner.active
-    in_time = clock.now() < task_schedule.timeline_of(booking).shutdown
+    if booking.floats:
+        in_time = booking.window.covers(waiting_prospects.first_span(booking))
+    else:
+        in_time = clock.now() < task_schedule.timeline_of(booking).shutdown
     return booking.state in QUEUED and in_time and not gone
 
 
 def _confirm(booking: Booking, reservation: Reservation) -> None:
     restored = booking.state is BookingState.DISPLACED
     booking.rule_id, booking.memory_mib = reservation.rule.id, booking.desktop.memory_mib
+    booking.starts_at, booking.ends_at = reservation.span.start, reservation.span.end
     transitions.confirm(booking, reservation.placements[0])
     if restored:
         kind, event, notice = "restored", "booking_event.restored", "booking.restored"

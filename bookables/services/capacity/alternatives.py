@@ -41,7 +41,7 @@ SEARCH_DISTANCES = (timedelta(hours=8), timedelta(days=7))
 
 def refusal_with_alternatives(refusal: Refusal, request: Request, zone: tzinfo) -> Refused:
     """Returns the error for a refusal, with the times and profiles that would work instead."""
-    if request.changing and request.start is StartKind.KEPT:
+    if request.changing and request.start is StartKind.KEPT and not request.finish_by:
         booked = request.changing.span
         minutes = extensions.longest(request.changing, (request.span.end - booked.end) // MINUTE)
         times = [Span(booked.start, booked.end + minutes * MINUTE)] if minutes else []

@@ -21,7 +21,7 @@ from bookables.services.base.tables.reading import Layout, read_table
 from hypervisor.catalog import CARD_MODELS
 
 COLUMNS = ("id", "profile", "seats", "start", "end")
-LAYOUT = Layout(COLUMNS, most_rows=1_000_000)
+LAYOUT = Layout(COLUMNS, ["finish_by"], {"finishby": "finish_by"}, most_rows=1_000_000)
 # This leaves room for the most rows, in the form that the site exports.
 MAX_FILE_BYTES = 100 * 1024 * 1024
 MAX_CARDS = 10_000
@@ -86,7 +86,7 @@ class Replay:
         return entry is not None
 
     def advance(self) -> None:
-        """Moves the floating requests into any earlier time that others have left, as a site does."""
+        """Moves the floating requests into earlier time that others have left."""
         self._timetable.advance(list(self._timetable.entries.values()))
 
     def placements(self) -> list[Counter[int]]:
@@ -98,7 +98,7 @@ class Replay:
 
     def spans(self) -> list[Span | None]:
         """Returns where each decided request lies now, or None if it was refused."""
-        return [entry and entry.span for entry in self._decided]
+        return [entry.span if entry else None for entry in self._decided]
 
     def _seat(self, request: ReplayRequest) -> Entry | None:
         demand = Demand(request.profile, self._card_ids)
@@ -128,6 +128,7 @@ def read_cards(texts: Sequence[str]) -> list[dict[str, int]]:
 
 
 def read_requests(data: bytes) -> list[ReplayRequest]:
+    """Reads a file of requests. If it has the column `finish_by`, each request has that set."""
     if len(data) > MAX_FILE_BYTES:
         raise BadReplay(f"The file is larger than {MAX_FILE_BYTES >> 20} MiB. Split it.")
     requests, lines = [], dict[str, int]()
@@ -153,7 +154,12 @@ def _request(values: Mapping[str, str]) -> ReplayRequest:
     span = Span(_moment(values["start"]), _moment(values["end"]))
     if span.end <= span.start:
         raise ValueError("the end must be after the start")
-    return ReplayRequest(values["id"], profile, seats, span)
+    finish_by = None
+    if "finish_by" in values:
+        finish_by = _moment(values["finish_by"]) if values["finish_by"] else span.end
+        if finish_by < span.end:
+            raise ValueError("finish_by cannot be earlier than the end")
+    return ReplayRequest(values["id"], profile, seats, span, finish_by)
 
 
 def _whole_number(text: str) -> int:

@@ -31,6 +31,7 @@ def record_refusal(request: Request, refusal: Refusal) -> None:
             asked["profile"] = request.resource.profile
             if not db.session.scalar(select(RefusedRequest.id).filter_by(**asked).limit(1)):
                 row = RefusedRequest(**asked, seats=desktop.gpu_count, created_at=clock.now())
+                row.finish_by = request.finish_by
                 db.session.add(row)
 
 
@@ -38,35 +39,43 @@ def export(actor: User, window: Span) -> str:
     """Returns, as CSV, the bookings and refusals that start in the window, in the order asked.
 
     A desktop can have only one booking at a time. So a refusal is left out if it overlaps a booking
-    or an earlier refusal of the same desktop.
+    or an earlier refusal of the same desktop. A floating booking is given at the start of its
+    window, as it was asked for. The column `finish_by` is there only if some request has one.
     """
     permissions.require_admin(actor)
     costly_requests.admit()
     booked = (
         select(Booking.created_at, Booking.id, Booking.desktop_id, Resource.profile)
         .add_columns(func.count(Seat.id), Booking.starts_at, Booking.ends_at)
+        .add_columns(Booking.not_before, Booking.finish_by)
         .join(Resource)
         .join(Seat)
         .where(Booking.starts_at >= window.start, Booking.starts_at < window.end)
         .where(Booking.state != BookingState.CANCELLED)
         .group_by(Booking.id, Resource.profile)
     )
-    rows: list[tuple[datetime, int, str, str, int, Span]] = []
-    wanted = defaultdict(list)
-    for at, key, desktop_id, profile, seats, start, end in db.session.execute(booked):
-        rows.append((at, key, "booked", profile, seats, Span(start, end)))
-        wanted[desktop_id].append(Span(start, end))
+    rows: list[tuple[datetime, int, str, str, int, Span, datetime | None]] = []
+    wanted: dict[int, list[Span]] = defaultdict(list)
+    for at, key, desktop_id, profile, seats, *times in db.session.execute(booked):
+        start, end, not_before, finish_by = times
+        asked = Span(start, end).starting(not_before or start)
+        rows.append((at, key, "booked", profile, seats, asked, finish_by))
+        wanted[desktop_id] += [Span(start, end), asked]
     refused = select(RefusedRequest).where(
         RefusedRequest.starts_at >= window.start, RefusedRequest.starts_at < window.end
     )
     for row in fetch_all(refused.order_by(RefusedRequest.id)):
         span = Span(row.starts_at, row.ends_at)
         if not any(span.overlaps(other) for other in wanted[row.desktop_id]):
-            rows.append((row.created_at, row.id, "refused", row.profile, row.seats, span))
+            rows.append(
+                (row.created_at, row.id, "refused", row.profile, row.seats, span, row.finish_by)
+            )
             wanted[row.desktop_id].append(span)
     writer = csv.writer(text := io.StringIO(), lineterminator="\n")
-    writer.writerow(["id", "profile", "seats", "start", "end"])
-    for _, key, outcome, profile, seats, span in sorted(rows):
-        times = (span.start.isoformat(), span.end.isoformat())
-        writer.writerow([f"{outcome}-{key}", profile, seats, *times])
+    columns = ["id", "profile", "seats", "start", "end"]
+    columns += ["finish_by"] if any(finish_by for *_, finish_by in rows) else []
+    writer.writerow(columns)
+    for _, key, outcome, profile, seats, span, finish_by in sorted(rows):
+        times = [at.isoformat() if at else "" for at in (span.start, span.end, finish_by)]
+        writer.writerow([f"{outcome}-{key}", profile, seats, *times][: len(columns)])
     return text.getvalue()

@@ -1,13 +1,13 @@
 """A request for seats, and the situation in which it is decided."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from datetime import datetime
 
 from sqlalchemy import bindparam, select
 
 from bookables.core.admission import Situation, StartKind
+from bookables.core.floating_limits import without
 from bookables.core.lifecycle import HOLDING, BookingState
 from bookables.core.spans import Span
 from bookables.db import fetch_all
@@ -16,8 +16,6 @@ from bookables.models.desktops import Desktop
 from bookables.models.hardware import Resource
 from bookables.models.people import User
 from bookables.services.capacity import snapshot
-
-Item = TypeVar("Item")
 
 _ADJOINING = (
     select(Booking)
@@ -53,6 +51,13 @@ class Request:
     together: Sequence[Booking] = ()
     # The GPU that a new booking asks for. None means the desktop's usual one.
     gpu: Resource | None = None
+    # If this is set, the request floats: it may lie later than `span`, as long as it ends by then.
+    finish_by: datetime | None = None
+
+    @property
+    def window(self) -> Span:
+        """All the time in which the request may lie."""
+        return Span(self.span.start, self.finish_by or self.span.end)
 
     @property
     def resource(self) -> Resource:
@@ -73,7 +78,7 @@ class Request:
         That is always allowed, even under a rule that has since become stricter. The bookings keep
         their seats and their rule.
         """
-        if self.changing and self.changing.state not in HOLDING:
+        if self.finish_by or (self.changing and self.changing.state not in HOLDING):
             return False
         return bool(self.bookings) and all(b.span.covers(self.span) for b in self.bookings)
 
@@ -137,11 +142,7 @@ def without_bookings(situation: Situation, bookings: Sequence[Booking]) -> Situa
     return replace(
         situation,
         ledger=replace(ledger, holds=[h for h in ledger.holds if h.booking_id not in ids]),
-        desktop_spans=_minus(situation.desktop_spans, [booking.span for booking in held]),
-        rule_spans=_minus(situation.rule_spans, same_rule),
-        owner_bookings=_minus(situation.owner_bookings, [(b.span, len(b.seats)) for b in held]),
+        desktop_spans=without(situation.desktop_spans, [booking.span for booking in held]),
+        rule_spans=without(situation.rule_spans, same_rule),
+        owner_bookings=without(situation.owner_bookings, [(b.span, len(b.seats)) for b in held]),
     )
-
-
-def _minus(items: Sequence[Item], taken: Sequence[Item]) -> tuple[Item, ...]:
-    return tuple((Counter(items) - Counter(taken)).elements())

@@ -171,6 +171,8 @@ def load_situation(
         priority=changing.priority if changing else rule.priority,
         protected=get_site().protected_minutes * MINUTE,
         for_class=organiser is not None,
+        desktop_ids=frozenset(desktop.id for desktop in desktops),
+        owner_id=person.id,
     )
 
 

@@ -50,6 +50,8 @@ def _unreminded() -> Select[int]:
         select(Booking.id)
         .join(Booking.owner)
         .where(Booking.state == BookingState.CONFIRMED, Booking.starts_at > now)
+        # A booking that still floats would get a reminder after every move.
+        .where(Booking.floats.is_(False))
         .where(Booking.starts_at <= now + max(REMINDER_MINUTES) * MINUTE)
         .where(or_(*starting_soon), ~reminded, User.email != "")
     )

@@ -18,7 +18,7 @@ from bookables.errors import Conflict, Invalid, Refused
 from bookables.models.bookings import Booking
 from bookables.services.bookings import seat_reservation, waiting_list
 from bookables.services.bookings.seat_reservation import Reservation, SeatReserver
-from bookables.services.capacity import request_history
+from bookables.services.capacity import floating_bookings, request_history
 from bookables.services.capacity.seat_request import Request, without_bookings
 from bookables.services.series import closed_days
 
@@ -204,16 +204,20 @@ def _judge(
     if request.gives_time_back:
         return Forecast(Fit.FITS)
 
-    def widen() -> Situation:
-        return without_bookings(seat_reservation.read_surroundings(request), moved_away)
-
-    try:
-        situation = without_bookings(request.situation(request.span.widened(MINUTE)), moved_away)
-        situation = replace(
+    def after_earlier_dates(situation: Situation) -> Situation:
+        situation = without_bookings(situation, moved_away)
+        return replace(
             situation,
             owner_bookings=(*situation.owner_bookings, *taken),
             desktop_spans=(*situation.desktop_spans, *(span for span, _ in taken)),
         )
+
+    def widen() -> Situation:
+        return after_earlier_dates(seat_reservation.read_surroundings(request))
+
+    try:
+        near = request.situation(request.span.widened(MINUTE))
+        situation = after_earlier_dates(floating_bookings.added_to(near, request.changing))
         forecast = forecast_request(
             situation, request.span, request.start, widen, seat_reservation.solve_one_at_a_time
         )

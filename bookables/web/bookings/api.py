@@ -45,6 +45,8 @@ class Booking(Schema):
     profile = fields.String(attribute="resource.profile")
     start = Time(attribute="starts_at")
     end = Time(attribute="ends_at")
+    finish_by = Time(allow_none=True)
+    floats = fields.Boolean(metadata={"description": "Whether `start` and `end` may still change."})
     state = fields.Enum(BookingState, by_value=True)
     priority = fields.Integer()
     class_id = fields.Integer(attribute="course_id", allow_none=True)
@@ -65,6 +67,7 @@ class NewBooking(Schema):
     desktop = text(max_lengths.SEARCH, required=True)
     start = Time(required=True)
     end = Time(required=True)
+    finish_by = Time(allow_none=True)
     profile = text(max_lengths.PROFILE)
     displace = Flag(load_default=False)
     wait = Flag(load_default=False)
@@ -73,12 +76,13 @@ class NewBooking(Schema):
 class BookingChange(Schema):
     start = Time()
     end = Time()
+    finish_by = Time(allow_none=True)
     displace = Flag(load_default=False)
 
     @validates_schema
     def needs_a_time(self, data: Json, **_: object) -> None:
-        if not data.keys() & {"start", "end"}:
-            raise ValidationError("Give start, end or both.")
+        if not any(map(data.get, ("start", "end", "finish_by"))):
+            raise ValidationError("Give start, end or finish_by.")
 
 
 class BookingFilter(Paging):
@@ -101,7 +105,8 @@ class Ending(Schema):
 def create_booking(json_data: Json) -> tuple[BookingRow, int, dict[str, str]]:
     """Book a desktop's GPU
 
-    With `profile`, this booking has that GPU in place of the desktop's usual one.
+    With `profile`, this booking has that GPU in place of the desktop's usual one. With
+    `finish_by`, it may run later than asked, at the same length, as long as it ends by then.
     """
     desktop = desktops.get_named(actor(), json_data["desktop"])
     span = Span(json_data["start"], json_data["end"])
@@ -112,6 +117,7 @@ def create_booking(json_data: Json) -> tuple[BookingRow, int, dict[str, str]]:
         profile=json_data.get("profile"),
         displace=json_data["displace"],
         wait=json_data["wait"],
+        finish_by=json_data.get("finish_by"),
     )
     return booking, 201, {"Location": url_for(".get_booking", booking_id=booking.id)}
 
@@ -153,9 +159,14 @@ def get_booking_history(booking_id: int) -> Json:
 @blueprint.input(BookingChange)
 @blueprint.output(Booking)
 def change_booking(booking_id: int, json_data: Json) -> BookingRow:
-    """Move, extend or shorten a booking"""
-    start, end = json_data.get("start"), json_data.get("end")
-    return booking_changes.change(actor(), booking_id, start, end, displace=json_data["displace"])
+    """Move, extend or shorten a booking
+
+    With `finish_by`, the booking floats from then on. Without it, a new `start` is a fixed one.
+    """
+    start, end, finish_by = map(json_data.get, ("start", "end", "finish_by"))
+    return booking_changes.change(
+        actor(), booking_id, start, end, displace=json_data["displace"], finish_by=finish_by
+    )
 
 
 @blueprint.delete("/bookings/<id:booking_id>")
