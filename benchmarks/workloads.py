@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from math import ceil
 from random import Random
@@ -63,6 +63,14 @@ def generate(mix: Mix, cards: int, seed: int) -> list[ReplayRequest]:
         classes, rest = [], rest + classes
     random.shuffle(rest)
     return [ReplayRequest(str(n), *request) for n, request in enumerate(classes + rest, 1)]
+
+
+def with_research_floating(requests: Iterable[ReplayRequest]) -> list[ReplayRequest]:
+    """Lets each research booking, which is one of half a card or more, end 48 hours later."""
+    slack = timedelta(hours=48)
+    return [
+        replace(r, finish_by=r.span.end + slack) if SEATS[r.profile] <= 2 else r for r in requests
+    ]
 
 
 class ByCount:

@@ -1,7 +1,8 @@
 """Whatever people, admins and time do, the site keeps its promises.
 
 Seats stay legal. Whatever is confirmed starts when its time comes. A change does what its preview
-showed. Whoever loses a booking is told at once.
+showed. Whoever loses a booking is told at once, and nobody loses one to an equal or lower priority.
+A floating booking stays whole and in its window, and stays put once its time is fixed.
 """
 
 import shutil
@@ -36,7 +37,7 @@ from tests.support import random_changes, sites, teaching
 from tests.support.admin_api import admin
 from tests.support.inline import InlineSite
 from tests.support.random_changes import GROUPS, STEP
-from tests.support.seat_checker import Gpu, Use, faults
+from tests.support.seat_checker import Gpu, Promise, Use, broken_promises, faults
 
 A40 = {"A40-24Q": (2, "vgpu", 1, ()), "A40-48Q": (1, "vgpu", 1, ())}
 A100 = {
@@ -49,6 +50,7 @@ KINDS_IN_MODE = {None: ("vgpu", "mig"), "time_slicing": ("vgpu",), "mig": ("mig"
 # These are the profiles of desktops d1 to d12. The first four have the higher priority.
 PROFILES = [*A40, *list(A100)[::2], *A40, *A40, *A100, "A100-2-10C"]
 MAX_ITEMS = {"default": 6, "high": 3, "exam": 3, "admins": 0}
+PROTECTED_MINUTES = 20
 HOLDING = ("confirmed", "active")
 LOSSES = ("ended", "cancelled", "displaced", "missed")
 
@@ -74,7 +76,7 @@ def set_up(site):
         for each in (sites.rule(), high, exam)
     ]
     document["resources"] = [{"profile": "A40-48Q", "share": {"groups": ["lab"]}}]
-    site.apply(document | {"protected_minutes": 20})
+    site.apply(document | {"protected_minutes": PROTECTED_MINUTES})
     admin(site, "POST", "/pools", name="Open", share={"categories": ["default"]})
     admin(site, "POST", "/pools", name="Lab", share={"groups": ["lab"]})
     admin(site, "PATCH", "/cards/1", pool_id=1)
@@ -100,6 +102,8 @@ class Row:
     start: datetime
     end: datetime
     use: Use
+    priority: int
+    floats: bool
 
     @classmethod
     def of(cls, row):
@@ -107,7 +111,17 @@ class Row:
         times = (row.starts_at.timestamp(), row.ends_at.timestamp())
         use = Use(row.resource.profile, *times, seats, row.memory_mib)
         people, is_ending = (row.owner_id, row.organiser_id), row.end_reason is not None
-        return cls(row.state, is_ending, *people, row.rule.name, row.starts_at, row.ends_at, use)
+        return cls(
+            row.state,
+            is_ending,
+            *people,
+            row.rule.name,
+            row.starts_at,
+            row.ends_at,
+            use,
+            row.priority,
+            row.floats,
+        )
 
 
 def outcome(old, new):
@@ -119,7 +133,8 @@ def outcome(old, new):
     if new.organiser_id != old.organiser_id:
         return "handed_over"
     cards = [[card for card, _ in row.use.seats] for row in (old, new)]
-    return "moved" if old.state == new.state == "confirmed" and cards[0] != cards[1] else None
+    moved = cards[0] != cards[1] or old.start != new.start
+    return "moved" if old.state == new.state == "confirmed" and moved else None
 
 
 class History(RuleBasedStateMachine):
@@ -128,6 +143,8 @@ class History(RuleBasedStateMachine):
         self.site, self.seen, self.passed, self.now = site, seen, passed, sites.at("08:00")
         self.untried, self.cancelled, self.in_step = list(kinds), set(), True
         self.rows, self.notices = self.read()
+        # The window and the length that each floating booking was asked with, in seconds.
+        self.windows, self.promises = {}, {}
 
     def teardown(self):
         """Unless a check has failed, makes the remaining changes, and lets some bookings start."""
@@ -165,7 +182,27 @@ class History(RuleBasedStateMachine):
                 # A class's notice covers all of its dates, and so names no booking.
                 named = (key, None) if old.organiser_id else (key,)
                 assert any((old.owner_id, each) in told for each in named), f"untold: {key} {found}"
+            if key in self.windows and new.state == "confirmed":
+                assert old.floats <= new.floats or (old.owner_id, key) in told, f"untold: {key}"
+                if new.start != old.start:
+                    self.seen.add("floated later" if new.start > old.start else "floated earlier")
+        self.check_promises()
         return happened
+
+    def check_promises(self):
+        earlier, notice = self.promises, timedelta(minutes=PROTECTED_MINUTES)
+        self.promises = {
+            key: Promise(*window, row.use.start, row.use.end, fixed=not row.floats)
+            for key, window in self.windows.items()
+            if (row := self.rows[key]).state in HOLDING and not row.is_ending
+        }
+        # One that is this near must stay put even before the scheduler has marked it as fixed.
+        near = (self.site.now + notice).timestamp()
+        assert all(
+            self.promises.get(k, p).start == p.start for k, p in earlier.items() if p.start <= near
+        )
+        assert list(broken_promises(earlier, self.promises)) == []
+        self.seen.update("time fixed" for promise in self.promises.values() if promise.fixed)
 
     def times(self, start, length):
         start = self.now + start * STEP
@@ -174,6 +211,14 @@ class History(RuleBasedStateMachine):
     def call(self, method, path, **body):
         status, answer = self.site.api("root", method, path, **body)
         assert status in (200, 201, 204, 409, 422), answer
+        if status == 200:
+            # The booking's times are now its owner's own choice.
+            self.windows.pop(answer["id"], None)
+        before, (rows, _) = self.rows, self.read()
+        for key, old in before.items():
+            if (old.state, rows[key].state) == ("confirmed", "displaced"):
+                assert old.priority < answer["priority"], f"{key} was lost to no higher priority"
+        return answer if status == 201 else None
 
     def pick(self, number):
         return sorted(self.rows)[number % len(self.rows)]
@@ -182,12 +227,29 @@ class History(RuleBasedStateMachine):
     def crowd(self, random):
         self.random = random
         random.shuffle(self.untried)
+        for person in (6, 7):
+            self.book_floating(person, 2, random.randint(1, 2), random.randint(3, 8), False, False)
         for person in (2, *range(5, len(PROFILES) + 1)):
             self.book(person, random.randint(1, 3), random.randint(1, 4), wait=True)
 
     @rule(person=people, start=starts, length=lengths, wait=st.booleans())
     def book(self, person, start, length, wait):
         self.call("POST", "/bookings", desktop=f"d{person}", wait=wait, **self.times(start, length))
+
+    @rule(
+        person=people,
+        start=starts,
+        length=lengths,
+        slack=st.integers(1, 8),
+        wait=st.booleans(),
+        displace=st.booleans(),
+    )
+    def book_floating(self, person, start, length, slack, wait, displace):
+        asked = self.times(start, length) | {"finish_by": self.times(start, length + slack)["end"]}
+        options = {"desktop": f"d{person}", "wait": wait, "displace": displace}
+        if made := self.call("POST", "/bookings", **asked, **options):
+            first, end, last = (datetime.fromisoformat(at).timestamp() for at in asked.values())
+            self.windows[made["id"]] = (first, last, end - first)
 
     @rule(person=people, profile=st.sampled_from([*A40, *A100]), start=starts, length=lengths)
     def book_another_gpu(self, person, profile, start, length):
@@ -333,7 +395,7 @@ def explore(tmp_path):
 
 WANTED = {
     *[("confirmed", "active"), ("displaced", "confirmed"), ("waiting", "confirmed")],
-    *["moved", "displaced", "cancelled"],
+    *["moved", "displaced", "cancelled", "floated later", "floated earlier", "time fixed"],
 }
 
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 import pytest
 from click.testing import CliRunner
 
-from benchmarks.workloads import MIXES, SEATS, ByCount, generate
+from benchmarks.workloads import MIXES, SEATS, ByCount, generate, with_research_floating
 from bookables.cli.replay import replay
 from bookables.errors import BadFile
 from bookables.services.capacity.replay import BadReplay, Replay, read_cards, read_requests
-from tests.support.seat_checker import Gpu, Use, faults
+from tests.support.seat_checker import Gpu, Promise, Use, broken_promises, faults
 
 HEADER = "id,profile,seats,start,end\n"
 ROW = "1,A40-4Q,3,2030-01-07T08:00Z,2030-01-07T10:00Z\n"
@@ -44,6 +44,44 @@ def test_a_crowded_day_is_placed_legally_repeatably_and_almost_by_count():
         assert list(faults({card: gpu}, uses)) == []
 
 
+def test_a_floating_week_is_placed_legally_and_serves_more():
+    fixed = generate(MIXES["campus"], 3, seed=5)
+    requests, cards = with_research_floating(fixed), read_cards(["NVIDIA A40=3"])
+    plain, run = Replay(cards, fixed), Replay(cards, requests)
+    served = [sum(map(plain.decide, fixed)), sum(map(run.decide, requests))]
+    run.advance()
+
+    uses, promises = [], {}
+    for request, seats, span in zip(requests, run.placements(), run.spans(), strict=True):
+        if span:
+            times = [t.timestamp() for t in (request.span.start, request.window.end)]
+            lies = [span.start.timestamp(), span.end.timestamp()]
+            promises[request.id] = Promise(*times, request.span.length.total_seconds(), *lies)
+            uses += [Use(request.profile, *lies, [(card, None)] * n) for card, n in seats.items()]
+    gpu = Gpu(0, {profile: (seats, "vgpu", 1, ()) for profile, seats in SEATS.items()})
+    assert [*faults(dict.fromkeys(range(3), gpu), uses), *broken_promises({}, promises)] == []
+    assert served[1] > served[0]
+
+
+def test_only_a_file_with_finish_by_gets_the_column_of_starts(tmp_path):
+    def output(text):
+        (path := tmp_path / "requests.csv").write_text(text)
+        return CliRunner().invoke(replay, [str(path), "--cards", "NVIDIA A40=1"]).stdout.split()
+
+    asked = "A40-48Q,1,2030-01-07T08:00Z,2030-01-07T08:50Z"
+    deadlines = ["2030-01-07T10:30Z", "2030-01-07T10:30Z", "", "2030-01-07T08:50Z"]
+    rows = "".join(f"{n},{asked},{deadline}\n" for n, deadline in enumerate(deadlines, 1))
+
+    assert output(HEADER + ROW) == ["id,accepted,cards", "1,yes,0:3"]
+    assert output(f"{HEADER.strip()},Finish by\n{rows}") == [
+        "id,accepted,cards,start",
+        "1,yes,0:1,2030-01-07T09:40:00+00:00",
+        "2,yes,0:1,2030-01-07T08:50:00+00:00",
+        "3,yes,0:1,2030-01-07T08:00:00+00:00",
+        "4,no,,",
+    ]
+
+
 @pytest.mark.parametrize(
     "data",
     [
@@ -66,6 +104,10 @@ def test_files_from_spreadsheets_read_the_same(data):
         (HEADER + ROW.replace("Z", ""), "Line 2: .* is not a time with an offset"),
         (HEADER + ROW.replace("10:00", "08:00"), "Line 2: the end must be after"),
         (HEADER + ROW + ROW, "Line 3: the id “1” is on line 2 too"),
+        (
+            f"{HEADER.strip()},finish_by\n{ROW.strip()},2030-01-07T09:00Z",
+            "Line 2: finish_by cannot",
+        ),
         (HEADER + "1,A40-4Q\n", "Line 2: seats is empty"),
     ],
 )

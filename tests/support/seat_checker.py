@@ -85,3 +85,32 @@ def can_seat(gpus, placed, unplaced, gap=0, budgets=None):
     choices = dict.fromkeys(tuple(sorted(c)) for c in product(places, repeat=len(use.seats)))
     tried = (Use(use.profile, use.start, use.end, seats, use.memory) for seats in choices)
     return any(can_seat(gpus, [*placed, each], rest, gap, budgets) for each in tried)
+
+
+@dataclass(frozen=True)
+class Promise:
+    """What the owner of a floating booking was promised, and what they see of it now."""
+
+    # The window that was asked for, and the length.
+    not_before: float
+    finish_by: float
+    length: float
+    start: float
+    end: float
+    # Whether its time has been fixed.
+    fixed: bool = False
+
+
+def broken_promises(before, after):
+    """Compares the floating bookings that hold seats at two moments. Each is a `Promise`, by id."""
+    for key, now in after.items():
+        if not now.not_before <= now.start < now.end <= now.finish_by:
+            yield f"outside its window: {now}"
+        if now.end - now.start != now.length:
+            yield f"not whole: {now}"
+        if (
+            key in before
+            and before[key].fixed
+            and (now.start, now.fixed) != (before[key].start, True)
+        ):
+            yield f"moved once fixed: {before[key]} to {now}"

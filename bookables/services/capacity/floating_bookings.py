@@ -1,6 +1,6 @@
 """Loads the floating bookings that the site may still move, with the limits that each obeys."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import cache
@@ -11,14 +11,18 @@ from sqlalchemy import Row, bindparam, select
 from bookables import clock
 from bookables.core.admission import FloatingBooking, Situation
 from bookables.core.floating_limits import FloatingLimits
-from bookables.core.ledger import ALWAYS, Ledger
+from bookables.core.ledger import ALWAYS, Demand, Ledger
 from bookables.core.lifecycle import BookingState
+from bookables.core.placement import NEIGHBOURHOOD, Arrangement
 from bookables.core.priorities import RuleTerms
+from bookables.core.reseating import plan_reseating
 from bookables.core.spans import MINUTE, Span, ceil_minute
-from bookables.db import db, fetch_rows
+from bookables.db import db, fetch_all, fetch_rows
 from bookables.models.bookings import Booking
+from bookables.models.hardware import Node
 from bookables.models.rules import Rule
 from bookables.services.base.site import get_site
+from bookables.services.capacity import snapshot
 from bookables.services.priorities import quota_usage
 
 STILL_FLOATING = Booking.floats.is_(True) & (Booking.state == BookingState.CONFIRMED)
@@ -67,6 +71,29 @@ def added_to(situation: Situation, changing: Booking | None) -> Situation:
 
 def limits_in(ledger: Ledger) -> FloatingLimits:
     return FloatingLimits(ledger, load(ledger), clock.now(), get_site().zone)
+
+
+def plan_relocation(
+    booking: Booking, demand: Demand, avoiding: Collection[int]
+) -> Arrangement | None:
+    """Seats a booking on the demand's cards by moving it, or others, in time. It displaces nobody.
+
+    No booking is moved onto the cards in `avoiding`.
+    """
+    if not (floating := windows(booking.span)):
+        return None
+    spans = [booking.span, *floating.values()]
+    window = Span(min(s.start for s in spans), max(s.end for s in spans)).widened(NEIGHBOURHOOD)
+    ledger = snapshot.load_ledger(fetch_all(select(Node)), window)
+    holds = [
+        hold._replace(usable=demand.card_ids, memory_mib=demand.memory_mib)
+        if hold.booking_id == booking.id
+        else hold._replace(usable=hold.usable - (set(avoiding) - set(hold.card_ids)))
+        for hold in ledger.holds
+    ]
+    limits = limits_in(replace(ledger, holds=holds))
+    plan = plan_reseating(limits.ledger, {booking.id}, limits)
+    return plan if booking.id in plan.moves and not plan.displaced else None
 
 
 def _terms_of(rule_id: int) -> RuleTerms:

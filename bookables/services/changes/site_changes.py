@@ -159,7 +159,9 @@ def _compare(
             outcomes[key] = ImpactKind.DISPLACED
         elif new.organiser_id != old.organiser_id:
             outcomes[key] = ImpactKind.HANDED_OVER
-        elif old.state is BookingState.CONFIRMED and new.card_ids != old.card_ids:
+        elif old.state is BookingState.CONFIRMED and (
+            new.card_ids != old.card_ids or new.span.start != old.span.start
+        ):
             outcomes[key] = ImpactKind.MOVED
         elif key in timed:
             outcomes[key] = ImpactKind.STRICTER_TIMEOUT
