@@ -58,6 +58,8 @@ class EndReason(StrEnum):
     CARD_CHANGED = "card_changed"
     IDLE = "idle"
     NO_SHOW = "no_show"
+    # The command that it ran unattended has exited, was cut short, or could not be started.
+    COMMAND_ENDED = "command_ended"
 
     @property
     def is_early(self) -> bool:

@@ -20,6 +20,8 @@ TIMEZONE = 64
 DESCRIPTION = 500
 REASON = 500
 NOTE = 200
+# This is the command that a booking runs unattended.
+COMMAND = 8000
 # This covers a node's libvirt URI and the address of its exporter.
 ADDRESS = 500
 WEBHOOK_URL = 2000

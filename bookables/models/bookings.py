@@ -11,6 +11,7 @@ from bookables.core.lifecycle import HOLDING, BookingState, EndReason
 from bookables.core.spans import Span
 from bookables.db import Base
 from bookables.models.columns import Id, Moment, text_enum
+from bookables.models.command_runs import CommandRun
 from bookables.models.courses import Course, Meeting
 from bookables.models.desktops import Desktop
 from bookables.models.devices import DeviceState, GpuDevice
@@ -74,6 +75,8 @@ class Booking(Base):
     finish_by: Mapped[Moment | None]
     # Whether the site may still move it in time. That ends when its time is fixed.
     floats: Mapped[bool] = mapped_column(default=False, server_default=false())
+    # What it runs unattended. Ask `commands.may_read` before showing this to anyone.
+    command: Mapped[str | None] = mapped_column(Text)
     # Whether it was made with Start now.
     started_now: Mapped[bool] = mapped_column(default=False)
     # Whether the owner has agreed to a restart of a desktop that is running without this GPU.
@@ -100,6 +103,7 @@ class Booking(Base):
     devices: Mapped[list[GpuDevice]] = relationship(back_populates="booking", order_by=GpuDevice.id)
     tasks: Mapped[list["Task"]] = relationship(back_populates="booking", order_by="Task.id")
     session: Mapped["GpuSession | None"] = relationship(back_populates="booking")
+    run: Mapped[CommandRun | None] = relationship(cascade="all, delete-orphan")
 
     @property
     def span(self) -> Span:
@@ -138,6 +142,12 @@ class Booking(Base):
     def kept_devices(self) -> list[GpuDevice]:
         """Its devices that are neither removed nor being released."""
         return [device for device in self.live_devices if device.state is not DeviceState.RELEASING]
+
+    @property
+    def starts_desktop(self) -> bool:
+        """Whether the desktop is powered on at its start."""
+        asked_for = self.started_now or self.restart_allowed or self.command
+        return bool(self.desktop.auto_start or asked_for)
 
     @property
     def is_open(self) -> bool:

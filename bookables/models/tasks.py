@@ -41,6 +41,7 @@ class TaskKind(StrEnum):
     START = "start"
     POWER_ON = "power_on"
     WARN = "warn"
+    RUN_COMMAND = "run_command"
     TELL_GUEST = "tell_guest"
     NOTIFY = "notify"
     ENABLE_PROFILE = "enable_profile"

@@ -7,6 +7,7 @@ from flask import url_for
 
 from tests.support.sites import at, campus
 from tests.support.teaching import book_class, students, tuesdays
+from tests.support.unattended import give_command
 
 # The objects that the routes name all belong to u1, of the category "art".
 PUBLIC = ["static", "auth.sign_in", "status.healthz", "status.readyz", "openapi.spec"]
@@ -90,6 +91,7 @@ ADMIN += ["closed_days.index", "closed_days.upload", "closed_days.delete"]
 ADMIN += ["api_calendars.close_days", "api_calendars.import_*", "api_calendars.reopen_day"]
 ADMIN += ["nodes.*", "api_nodes.*", "api_domains.*", "api_demand.*"]
 OWNER += ["api_desktops.change_desktop", "api_bookings.get_booking_history"]
+OWNER += ["unattended.*", "api_bookings.*_command"]
 OWNER += ["terminal.show", "files.show", "rdp.show"]
 OWNER += ["apps.show", "sizes.edit", "disks.*", "api_isos.set_discs", "api_disks.*_operation*"]
 OWNER += ["api_disks.*_restore_point*", "api_disks.restore_desktop", "api_disks.prepare_download"]
@@ -133,6 +135,7 @@ BODIES = {
     "api_calendars.close_days": {"name": "Holiday", "first": "2027-05-01"},
     "api_bookings.create_booking": {"desktop": "d1", **SPAN},
     "api_bookings.change_booking": SPAN,
+    "api_bookings.set_command": {"command": "true"},
     "api_classes.create_class": tuesdays(name="new", group="cad", template="t", profile="p"),
     "api_classes.add_dates": tuesdays(),
     "api_classes.extend_all": {"minutes": 5},
@@ -190,6 +193,7 @@ def things(site):
     site.apply({"users": users})
     site.book(1, "08:00", "11:00")
     site.work()
+    give_command(site, 1, "echo painters")
     site.api("root", "POST", "/pools", name="lab")
     site.api("u1", "POST", "/me/feeds")
     # Nothing is posted to it, since no sender runs.

@@ -44,6 +44,11 @@ def visible_to(actor: User, owner_id: InstrumentedAttribute[int | None]) -> Colu
     return own | owner_id.in_(managed)
 
 
+def may_enter_guest(actor: User, desktop: Desktop) -> bool:
+    """Says whether the actor may get into the desktop's guest. A manager may not."""
+    return actor.is_admin or actor.id == desktop.owner_id
+
+
 def is_shared_with(share_list: ShareList, user: User, at: datetime | None = None) -> bool:
     """Says whether the list includes the user. With `at`, shares that expired later count too."""
     return best_share(share_list.shares, user.person, at or clock.now()) is not None

@@ -81,7 +81,9 @@ def deadline(booking: Booking) -> datetime | None:
     The timeout runs only from the moment at which the seat could first be used.
     """
     minutes = booking.rule.no_show_minutes
-    if minutes is None or not booking.is_open or is_claimed(booking):
+    # Nobody is expected at a time that the site chose, or for a command that runs by itself.
+    unattended = booking.finish_by or booking.command
+    if minutes is None or unattended or not booking.is_open or is_claimed(booking):
         return None
     ready = booking.session.started_at if booking.session else booking.created_at
     # Attaching takes a moment, which must not shift a deadline that people were told.

@@ -17,7 +17,7 @@ from bookables.models.desktops import Desktop
 from bookables.models.people import User
 from bookables.services.base import events, outbox, task_schedule
 from bookables.services.base.site import zone_of
-from bookables.services.bookings import transitions, waiting_list
+from bookables.services.bookings import commands, transitions, waiting_list
 from bookables.services.bookings.booking_lookup import bookable, reloaded
 from bookables.services.bookings.seat_reservation import Reservation, SeatReserver
 from bookables.services.capacity import alternatives, gpu_choices, request_history, snapshot
@@ -39,13 +39,15 @@ def book(
     displace: bool = False,
     wait: bool = False,
     finish_by: datetime | None = None,
+    command: str | None = None,
 ) -> Booking:
     """Books a desktop for a span, or raises `Refused`.
 
     `profile` names a GPU for this booking, in place of the desktop's usual one. `displace` is the
     actor's consent to displace bookings of lower priority. With `wait`, a request for which there
     is no room joins the waiting list instead of being refused. With `finish_by`, the booking
-    floats: it may run later than asked, at the same length, as long as it ends by then.
+    floats: it may run later than asked, at the same length, as long as it ends by then. A
+    `command` is run in the guest once it is up, and the booking ends when that exits.
     """
     check_span(span, finish_by)
     try:
@@ -57,11 +59,12 @@ def book(
             profile,
             displace=displace,
             finish_by=finish_by,
+            command=command,
         )
     except Refused as refused:
         if not (wait and refused.refusal.code in waiting_list.WORTH_WAITING):
             raise
-    return _join_waiting_list(actor, desktop_id, span, profile, finish_by)
+    return _join_waiting_list(actor, desktop_id, span, profile, finish_by, command)
 
 
 def start_now(
@@ -97,18 +100,21 @@ def _reserve_and_create(
     restart: bool = False,
     choice: LaunchChoice | None = None,
     finish_by: datetime | None = None,
+    command: str | None = None,
 ) -> Booking:
     reserver = SeatReserver(displace=displace)
     try:
         while True:
             with waiting_list.writing_after_queue(Span(span.start, finish_by or span.end)):
                 desktop = bookable(actor, desktop_id)
+                command = commands.checked(actor, desktop, command)
                 gpu = gpu_choices.resource_for(desktop, profile)
                 request = Request(
                     [desktop], span, start, choice=choice, gpu=gpu, finish_by=finish_by
                 )
                 if reservation := reserver.reserve(request):
                     (booking,) = create(actor, request, reservation)
+                    commands.store(actor, booking, command)
                     if start is StartKind.NOW:
                         _require_restart_consent(booking, restart)
                     _notify_owner(actor, booking)
@@ -167,7 +173,12 @@ def with_alternatives(refused: Refused, request: Request, actor: User) -> Refuse
 
 
 def _join_waiting_list(
-    actor: User, desktop_id: int, span: Span, profile: str | None, finish_by: datetime | None
+    actor: User,
+    desktop_id: int,
+    span: Span,
+    profile: str | None,
+    finish_by: datetime | None,
+    command: str | None,
 ) -> Booking:
     with writing():
         desktop = bookable(actor, desktop_id)
@@ -179,6 +190,7 @@ def _join_waiting_list(
         waiting_list.check_may_join(desktop, span, gpu)
         booking = _add_row(actor, request, desktop, rule, (), span)
         events.log(actor, events.booking_message("booking_event.waiting", booking), booking)
+        commands.store(actor, booking, commands.checked(actor, desktop, command))
         waiting_list.serve(span)
         return booking
 
@@ -223,5 +235,6 @@ def _notify_owner(actor: User, booking: Booking) -> None:
     if actor.id == booking.owner_id:
         outbox.queue_confirmation(booking)
     else:
-        notice = events.booking_message("booking.booked_for_you", booking, actor=actor.display_name)
+        key = "command.booked_for_you" if booking.command else "booking.booked_for_you"
+        notice = events.booking_message(key, booking, actor=actor.display_name)
         events.notify(booking.owner_id, "booked", notice, booking)

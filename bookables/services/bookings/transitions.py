@@ -28,7 +28,7 @@ from bookables.models.people import User
 from bookables.models.tasks import Task, TaskKind
 from bookables.services.base import events, task_schedule
 from bookables.services.base.site import get_site
-from bookables.services.bookings import missed_causes
+from bookables.services.bookings import command_endings, missed_causes
 from bookables.services.capacity import alternatives, snapshot
 from bookables.services.capacity.seat_request import adjoining_bookings
 from bookables.services.storage import storage_pools
@@ -197,6 +197,8 @@ def activate(booking: Booking) -> None:
         booking.floats = False
         booking.session = GpuSession(started_at=clock.now())
         events.log(None, events.booking_message("booking_event.began", booking), booking)
+    if command_endings.unfinished_run(booking):
+        task_schedule.bring_forward(booking, TaskKind.RUN_COMMAND)
 
 
 def withdraw(
@@ -262,6 +264,13 @@ def end(
         withdraw(actor, booking, BookingState.CANCELLED, reason)
 
 
+def end_after_command(booking: Booking) -> None:
+    """Ends the session of a booking whose command is over. Its owner has been told already."""
+    require_writing()
+    events.log(None, events.booking_message("booking_event.command_ended", booking), booking)
+    _end_early(booking, EndReason.COMMAND_ENDED)
+
+
 def _end_early(booking: Booking, why: EndReason) -> None:
     booking.end_reason = why
     task_schedule.skip(
@@ -300,7 +309,13 @@ def settle(booking: Booking) -> None:
     session.gpu_seconds = round((now - session.started_at) / SECOND) * len(booking.seats)
     if booking.end_reason and booking.end_reason.is_early:
         booking.ends_at = min(booking.ends_at, max(now, booking.starts_at + SECOND))
-    task_schedule.skip(task_schedule.pending_tasks_of(booking), "Not needed.")
+    tasks = task_schedule.pending_tasks_of(booking)
+    if booking.end_reason is EndReason.CONTINUED:
+        # The desktop keeps running, so its command does too, and is still followed.
+        tasks = [task for task in tasks if task.kind is not TaskKind.RUN_COMMAND]
+    elif command_endings.unfinished_run(booking):
+        command_endings.record_failure(booking, command_endings.cause_of_stop(booking))
+    task_schedule.skip(tasks, "Not needed.")
     task_schedule.recheck_desktop(booking.desktop_id)
     events.log(None, events.booking_message("booking_event.ended", booking), booking)
 
@@ -368,9 +383,14 @@ def notify_of_delay(booking: Booking, cause: Message | str) -> None:
 
 
 def is_continued_by(first: Booking, second: Booking) -> bool:
-    """Says whether the second booking follows the first at once, on the same seats."""
+    """Says whether the second booking follows the first at once, on the same seats.
+
+    A command must not share its GPU with an earlier one that overran, so the desktop is restarted
+    between two bookings that both have one.
+    """
     return (
         first.is_open
+        and not (first.command and second.command)
         and second.state is BookingState.CONFIRMED
         and second.ends_at > clock.now()
         and first.ends_at == second.starts_at

@@ -8,7 +8,7 @@ from bookables.services.desktops import visitors
 
 
 def may_open(actor: User, desktop: Desktop) -> bool:
-    return actor.is_admin or actor.id == desktop.owner_id
+    return permissions.may_enter_guest(actor, desktop)
 
 
 def get_desktop(actor: User, desktop_id: int) -> Desktop:

@@ -94,7 +94,7 @@ class Status:
             return State.MISSING
         if power is Power.NOT_CREATED:
             return State.CREATING
-        starts_itself = current and (self.desktop.auto_start or current.started_now)
+        starts_itself = current and current.starts_desktop
         if power is Power.STOPPED and (
             self._has_due_task(TaskKind.POWER_ON)
             or (starts_itself and self._has_due_task(TaskKind.START))

@@ -65,6 +65,11 @@ def get_guest(actor: User, desktop_id: int, *, teachers: bool = False) -> Guest:
     desktop = (consoles.get_screen if teachers else consoles.get_desktop)(actor, desktop_id)
     if desktop.power.is_off:
         raise Conflict("The desktop is off.")
+    return guest_of(desktop, as_teacher=not consoles.may_open(actor, desktop))
+
+
+def guest_of(desktop: Desktop, *, as_teacher: bool = False) -> Guest:
+    """Describes the guest. The caller must have checked that it may be reached."""
     return Guest(
         desktop_id=desktop.id,
         name=desktop.name,
@@ -73,7 +78,7 @@ def get_guest(actor: User, desktop_id: int, *, teachers: bool = False) -> Guest:
         vnc_port=desktop.guest_vnc_port,
         account=account_name(desktop.owner.username),
         secrets=secrets_of(desktop),
-        as_teacher=not consoles.may_open(actor, desktop),
+        as_teacher=as_teacher,
         apps=apps_of(desktop),
     )
 

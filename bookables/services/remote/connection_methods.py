@@ -7,7 +7,7 @@ from bookables.core.web_apps import AppKind, WebApp
 from bookables.models.desktops import Desktop
 from bookables.models.templates import GuestSystem
 from bookables.services.remote.access import apps_of
-from hypervisor.model import SIMULATED_URI
+from bookables.services.storage import guest_reach
 
 
 class MethodKind(StrEnum):
@@ -34,7 +34,7 @@ CONSOLE = ConnectionMethod(MethodKind.CONSOLE, "Console")
 def methods_of(desktop: Desktop) -> list[ConnectionMethod]:
     """Returns the methods that are worth offering. All but the console need a network."""
     template = desktop.template
-    if desktop.node.uri == SIMULATED_URI or (template and not template.network):
+    if guest_reach.why_no_network(desktop):
         return [CONSOLE]
     apps = [ConnectionMethod(MethodKind.APP, app.name, app) for app in apps_of(desktop)]
     # Nothing is known about the guest of an adopted domain, so it may be Windows too.

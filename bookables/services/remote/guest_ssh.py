@@ -13,6 +13,7 @@ from weakref import WeakSet
 import asyncssh
 
 from bookables.errors import Conflict, Unreachable
+from bookables.services.remote.access import Guest
 from bookables.services.remote.gateway import Visit
 
 T = TypeVar("T")
@@ -122,14 +123,11 @@ class GuestLogin:
 
     async def _log_in(self) -> asyncssh.SSHClientConnection:
         guest = self._visit.guest
-        if guest.secrets is None:
-            raise Conflict("The site's secret key has changed, so its key to this desktop is lost.")
+        key = key_for(guest)
         stream = await self._visit.connect(SSH_PORT)
         try:
             with as_guest_errors():
-                connection = await _connect_over(
-                    stream, guest.account, guest.secrets.ssh_private_key
-                )
+                connection = await connect_over(stream, guest.account, key)
         except BaseException:
             stream.close()
             raise
@@ -211,7 +209,13 @@ def as_guest_errors() -> Iterator[None]:
         raise BadAnswer("The desktop's SSH server gave an answer that makes no sense.") from error
 
 
-async def _connect_over(
+def key_for(guest: Guest) -> bytes:
+    if guest.secrets is None:
+        raise Conflict("The site's secret key has changed, so its key to this desktop is lost.")
+    return guest.secrets.ssh_private_key
+
+
+async def connect_over(
     stream: socket.socket, account: str, key: bytes
 ) -> asyncssh.SSHClientConnection:
     return await asyncssh.connect(

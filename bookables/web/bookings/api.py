@@ -47,6 +47,10 @@ class Booking(Schema):
     end = Time(attribute="ends_at")
     finish_by = Time(allow_none=True)
     floats = fields.Boolean(metadata={"description": "Whether `start` and `end` may still change."})
+    unattended = fields.Function(
+        lambda booking: booking.command is not None,
+        metadata={"type": "boolean", "description": "Whether it has a command."},
+    )
     state = fields.Enum(BookingState, by_value=True)
     priority = fields.Integer()
     class_id = fields.Integer(attribute="course_id", allow_none=True)
@@ -68,6 +72,7 @@ class NewBooking(Schema):
     start = Time(required=True)
     end = Time(required=True)
     finish_by = Time(allow_none=True)
+    command = fields.String(allow_none=True)
     profile = text(max_lengths.PROFILE)
     displace = Flag(load_default=False)
     wait = Flag(load_default=False)
@@ -106,7 +111,8 @@ def create_booking(json_data: Json) -> tuple[BookingRow, int, dict[str, str]]:
     """Book a desktop's GPU
 
     With `profile`, this booking has that GPU in place of the desktop's usual one. With
-    `finish_by`, it may run later than asked, at the same length, as long as it ends by then.
+    `finish_by`, it may run later than asked, at the same length, as long as it ends by then. A
+    `command` is run in the guest once it is up, and the booking ends when that exits.
     """
     desktop = desktops.get_named(actor(), json_data["desktop"])
     span = Span(json_data["start"], json_data["end"])
@@ -118,6 +124,7 @@ def create_booking(json_data: Json) -> tuple[BookingRow, int, dict[str, str]]:
         displace=json_data["displace"],
         wait=json_data["wait"],
         finish_by=json_data.get("finish_by"),
+        command=json_data.get("command"),
     )
     return booking, 201, {"Location": url_for(".get_booking", booking_id=booking.id)}
 

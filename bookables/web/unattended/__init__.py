@@ -1,0 +1,1 @@
+"""Pages and API routes for the command that a booking runs unattended."""
