@@ -145,9 +145,11 @@ def _save_change(actor: User, booking: Booking, request: Request, reservation: R
         task_schedule.schedule_start(booking)
     task_schedule.schedule_end(booking)
     task_schedule.recheck_desktop(booking.desktop_id)
-    if request.finish_by:
+    if request.finish_by and booking.floats:
         event = events.booking_message("booking_event.new_window", booking, when=request.finish_by)
         events.log(actor, event, booking)
+    elif request.finish_by:
+        events.log(actor, events.booking_message("booking_event.time_fixed", booking), booking)
     else:
         transitions.log_new_time(actor, booking, old)
     if actor.id != booking.owner_id:

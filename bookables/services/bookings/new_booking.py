@@ -147,7 +147,7 @@ def check_span(span: Span, finish_by: datetime | None = None) -> None:
     if span.length < SHORTEST_BOOKING:
         raise Invalid({"end": "A booking lasts at least one minute."})
     if finish_by and finish_by < span.end:
-        raise Invalid({"finish_by": "This cannot be earlier than the end."})
+        raise Invalid({"finish_by": "This leaves too little time for a booking of that length."})
     if finish_by and finish_by - span.start > LONGEST_WINDOW:
         raise Invalid(
             {"finish_by": f"This can be at most {LONGEST_WINDOW.days} days after the start."}
@@ -234,6 +234,11 @@ def _require_restart_consent(booking: Booking, restart: bool) -> None:
 def _notify_owner(actor: User, booking: Booking) -> None:
     if actor.id == booking.owner_id:
         outbox.queue_confirmation(booking)
+    elif booking.floats:
+        notice = events.booking_message(
+            "booking.floating_for_you", booking, actor=actor.display_name, when=booking.finish_by
+        )
+        events.notify(booking.owner_id, "booked", notice, booking)
     else:
         key = "command.booked_for_you" if booking.command else "booking.booked_for_you"
         notice = events.booking_message(key, booking, actor=actor.display_name)

@@ -77,8 +77,11 @@ def skip_reason(delivery: Delivery) -> str | None:
 def compose(server: Mail, user: User, deliveries: Sequence[Delivery]) -> EmailMessage:
     """Returns one message for several deliveries of one topic, such as the dates of a series."""
     first, site_url, zone = deliveries[0], server.site_url.rstrip("/"), zone_of(user)
-    confirming = all(delivery.kind in (outbox.CONFIRMED, "booked") for delivery in deliveries)
-    subject = "mail_subject.confirmed" if confirming else _SUBJECTS[outbox.topic_of(first.kind)]
+    kinds, subject = {each.kind for each in deliveries}, _SUBJECTS[outbox.topic_of(first.kind)]
+    if kinds <= {outbox.CONFIRMED, "booked"}:
+        subject = "mail_subject.confirmed"
+    elif kinds == {"time_fixed"}:
+        subject = "mail_subject.time_fixed"
     message = EmailMessage()
     message["Subject"] = wording.word(Message(subject, count=len(deliveries)), zone)
     message["From"] = formataddr(("Bookables", server.sender))
@@ -170,6 +173,14 @@ def _text(delivery: Delivery, zone: ZoneInfo) -> str:
     if booking.course and booking.meeting:
         key = "mail.confirmed_class" if confirming else "mail.reminder_class"
         message = Message(key, course=booking.course.name, span=booking.meeting.span, **shared)
+    elif confirming and booking.floats:
+        message = Message(
+            "mail.confirmed_floating",
+            resource=booking.resource.name,
+            span=booking.span,
+            when=booking.finish_by,
+            **shared,
+        )
     else:
         key = "mail.confirmed" if confirming else "mail.reminder"
         message = Message(key, resource=booking.resource.name, span=booking.span, **shared)
