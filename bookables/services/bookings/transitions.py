@@ -29,7 +29,7 @@ from bookables.models.tasks import Task, TaskKind
 from bookables.services.base import events, task_schedule
 from bookables.services.base.site import get_site
 from bookables.services.bookings import command_endings, missed_causes
-from bookables.services.capacity import alternatives, snapshot
+from bookables.services.capacity import alternatives, floating_bookings, snapshot
 from bookables.services.capacity.seat_request import adjoining_bookings
 from bookables.services.storage import storage_pools
 
@@ -368,7 +368,9 @@ def relocate(booking: Booking, avoiding: Collection[int]) -> bool:
     demand = replace(demand, card_ids=usable, seats=len(booking.seats))
     arrangement = arrange(replace(ledger, holds=holds), [demand], span)
     if arrangement is None:
-        return False
+        if floated := floating_bookings.plan_relocation(booking, demand, avoiding):
+            move_and_displace(floated, None)
+        return floated is not None
     move_and_displace(arrangement, None)
     move(booking, arrangement.placements[0])
     return True
