@@ -71,6 +71,10 @@ def store(actor: User, booking: Booking, command: str | None) -> None:
         booking.run = None
     key = "booking_event.command_set" if command else "booking_event.command_removed"
     events.log(actor, events.booking_message(key, booking), booking)
+    if actor.id != booking.owner_id:
+        key = "command.set_for_you" if command else "command.removed_for_you"
+        notice = events.booking_message(key, booking, actor=actor.display_name)
+        events.notify(booking.owner_id, "changed", notice, booking)
 
 
 def change(actor: User, booking_id: int, text: str | None) -> Booking:
@@ -82,10 +86,6 @@ def change(actor: User, booking_id: int, text: str | None) -> Booking:
         if problem := _why_fixed(booking):
             raise Conflict(problem)
         store(actor, booking, checked(actor, booking.desktop, text))
-        if actor.id != booking.owner_id:
-            key = "command.set_for_you" if booking.command else "command.removed_for_you"
-            notice = events.booking_message(key, booking, actor=actor.display_name)
-            events.notify(booking.owner_id, "changed", notice, booking)
         return booking
 
 

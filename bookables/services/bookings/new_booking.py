@@ -114,10 +114,10 @@ def _reserve_and_create(
                 )
                 if reservation := reserver.reserve(request):
                     (booking,) = create(actor, request, reservation)
-                    commands.store(actor, booking, command)
                     if start is StartKind.NOW:
                         _require_restart_consent(booking, restart)
                     _notify_owner(actor, booking)
+                    commands.store(actor, booking, command)
                     break
             reserver.plan()
     except Refused as refused:
@@ -240,6 +240,5 @@ def _notify_owner(actor: User, booking: Booking) -> None:
         )
         events.notify(booking.owner_id, "booked", notice, booking)
     else:
-        key = "command.booked_for_you" if booking.command else "booking.booked_for_you"
-        notice = events.booking_message(key, booking, actor=actor.display_name)
+        notice = events.booking_message("booking.booked_for_you", booking, actor=actor.display_name)
         events.notify(booking.owner_id, "booked", notice, booking)

@@ -50,6 +50,9 @@ class _TaskRow(NamedTuple):
     @property
     def sequence_key(self) -> tuple[str, int | None]:
         """Tasks with the same key belong to one sequence, and never run at the same time."""
+        # A guest can be slow to answer, which must not hold up the tasks that stop it.
+        if self.kind is TaskKind.RUN_COMMAND:
+            return "command", self.booking_id
         if self.copy_id is not None:
             return "image", self.copy_id
         if self.iso_id is not None:

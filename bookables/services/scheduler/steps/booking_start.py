@@ -54,7 +54,7 @@ def start(step: Step) -> StepGenerator[StepResult]:
         return Skip("The booking is ending.")
     if task_schedule.pending_tasks_of(booking, TaskKind.ATTACH):
         return wait(2)
-    if not (booking.desktop.auto_start or booking.started_now or booking.restart_allowed):
+    if not booking.starts_desktop:
         return Skip("Its owner turned automatic start off.")
     if (turn := boot_order.boot_time(booking)) > clock.now():
         return Wait(turn, "Waiting for its turn to boot.")

@@ -16,6 +16,7 @@ from bookables.services.scheduler.steps import (
     iso_copying,
     node_release,
     orphan_devices,
+    unattended,
 )
 from bookables.services.scheduler.steps.context import Step, StepGenerator
 from bookables.services.scheduler.steps.measuring import measure
@@ -27,6 +28,7 @@ STEPS: dict[TaskKind, Callable[[Step], StepResult | StepGenerator[StepResult]]] 
     TaskKind.PREPARE: devices.prepare,
     TaskKind.ATTACH: booking_start.attach,
     TaskKind.START: booking_start.start,
+    TaskKind.RUN_COMMAND: unattended.run_command,
     TaskKind.WARN: booking_end.warn,
     TaskKind.STOP: booking_end.stop,
     TaskKind.DETACH: booking_end.detach,
