@@ -5,18 +5,21 @@ has a quota. So whether one may lie at a span depends on where the others lie at
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, tzinfo
+from functools import cache
 from typing import TypeVar
 
 from bookables.core.admission import FloatingBooking, Situation, StartKind, broken_limit
-from bookables.core.ledger import Demand, Ledger
+from bookables.core.ledger import ALWAYS, Demand, Ledger
 from bookables.core.planner.floating import Entry
 from bookables.core.priorities import RuleTerms
-from bookables.core.spans import Span
+from bookables.core.spans import Span, peak
 
 Item = TypeVar("Item")
+# Names one limit that bookings can share, such as ("desktop", 7).
+Shared = tuple[str | int, ...]
 # The key of the request's entry, which is that of its first desktop on the board.
 REQUEST = -1
 
@@ -34,10 +37,16 @@ class FloatingLimits:
         # The spans of the bookings that stay where they are, by desktop and by rule.
         self._of_desktop: dict[int, list[Span]] = defaultdict(list)
         self._of_rule: dict[int, list[Span]] = defaultdict(list)
+        # The keys of the entries that share each limit.
+        self._sharing: dict[Shared, list[int]] = defaultdict(list)
         for hold in ledger.holds:
-            if hold.booking_id not in self._floating:
+            if booking := self._floating.get(hold.booking_id):
+                for limit in _shared_limits([hold.desktop_id], booking.rule, booking.owner_id):
+                    self._sharing[limit].append(hold.booking_id)
+            else:
                 self._of_desktop[hold.desktop_id].append(hold.span)
                 self._of_rule[hold.rule_id].append(hold.span)
+        self._most_items = cache(self._count_most_items)
         # Each entry's situation, as it would be without any floating booking.
         self._alone = {key: self._situation_of(key) for key in self._holds}
         self._start = StartKind.KEPT
@@ -48,47 +57,59 @@ class FloatingLimits:
 
         The board has only what is left of a running booking, but its max time counts all of it.
         """
-        holds = self._holds.values()
         self._start, self._asked = start, asked
+        same_desktop = (
+            hold.span for hold in self._holds.values() if hold.desktop_id in situation.desktop_ids
+        )
         self._alone[REQUEST] = replace(
             situation,
-            desktop_spans=without(
-                situation.desktop_spans,
-                (hold.span for hold in holds if hold.desktop_id in situation.desktop_ids),
-            ),
-            rule_spans=tuple(self._of_rule[situation.rule.id]),
+            desktop_spans=without(situation.desktop_spans, same_desktop),
+            rule_spans=self._of_rule[situation.rule.id],
             owner_bookings=self._without_floating(
                 situation.owner_bookings, situation.owner_id, situation.rule
             ),
         )
+        # A class counts toward nobody's personal quota.
+        owner_id = 0 if situation.for_class else situation.owner_id
+        for limit in _shared_limits(situation.desktop_ids, situation.rule, owner_id):
+            self._sharing[limit].append(REQUEST)
 
     def __call__(self, entry: Entry, span: Span, entries: Mapping[int, Entry]) -> bool:
         if (own := self._alone.get(entry.key)) is None:
             # A fixed booking that only looks for another card is within its limits already.
             return True
-        desktop_spans, owner_bookings = [*own.desktop_spans], [*own.owner_bookings]
-        rule_spans = [*own.rule_spans]
-        for key, other in entries.items():
-            if other.span is None or other is entry:
-                continue
-            theirs = self._alone[key]
-            if not own.desktop_ids.isdisjoint(theirs.desktop_ids):
-                desktop_spans.append(other.span)
-            if theirs.rule.id == own.rule.id:
-                rule_spans += [other.span] * len(theirs.demands)
-            if not theirs.for_class and _share_a_quota(theirs, own.owner_id, own.rule):
-                owner_bookings.append((other.span, theirs.demands[0].seats))
-        # With fewer bookings than its max items the rule cannot be full, so none are added up.
-        may_be_full = len(rule_spans) + len(own.demands) > own.rule.max_items
+
+        def others(limit: Shared) -> Iterator[tuple[Span, Situation]]:
+            for key in self._sharing[limit]:
+                if key != entry.key and (there := entries[key].span):
+                    yield there, self._alone[key]
+
+        on_desktops = (at for key in own.desktop_ids for at, _ in others(("desktop", key)))
+        of_owner = others(("owner", own.owner_id, own.rule.family))
+        rule_spans: list[Span] = []
+        if self._most_items(own.rule.id) > own.rule.max_items:
+            rule_spans += (other for other in own.rule_spans if other.overlaps(span))
+            for there, theirs in others(("rule", own.rule.id)):
+                rule_spans += [there] * len(theirs.demands)
         situation = replace(
             own,
-            desktop_spans=tuple(desktop_spans),
-            rule_spans=tuple(rule_spans) if may_be_full else (),
-            owner_bookings=tuple(owner_bookings),
+            desktop_spans=(*own.desktop_spans, *on_desktops),
+            rule_spans=rule_spans,
+            owner_bookings=(*own.owner_bookings, *((at, s.demands[0].seats) for at, s in of_owner)),
         )
         if entry.key == REQUEST:
             return broken_limit(situation, self._asked or span, self._start) is None
         return broken_limit(situation, span, StartKind.KEPT) is None
+
+    def _count_most_items(self, rule_id: int) -> int:
+        """Returns how many desktops the rule could have at once, wherever its bookings float.
+
+        Most rules cannot become full, and then their thousands of bookings need not be added up.
+        """
+        loads = [(span, 1) for span in self._of_rule[rule_id]]
+        for key in self._sharing["rule", rule_id]:
+            loads.append((self.windows.get(key, ALWAYS), len(self._alone[key].demands)))
+        return peak(loads, ALWAYS)
 
     def _situation_of(self, key: int) -> Situation:
         booking, hold = self._floating[key], self._holds[key]
@@ -111,9 +132,8 @@ class FloatingLimits:
     ) -> tuple[tuple[Span, int], ...]:
         """Returns an owner's bookings without those that float."""
         floating = (
-            (hold.span, len(hold.spots))
-            for key, hold in self._holds.items()
-            if _share_a_quota(self._floating[key], owner_id, rule)
+            (self._holds[key].span, len(self._holds[key].spots))
+            for key in self._sharing["owner", owner_id, rule.family]
         )
         return without(use, floating) if use else ()
 
@@ -123,5 +143,6 @@ def without(items: Sequence[Item], taken: Iterable[Item]) -> tuple[Item, ...]:
     return tuple((Counter(items) - Counter(taken)).elements())
 
 
-def _share_a_quota(other: Situation | FloatingBooking, owner_id: int, rule: RuleTerms) -> bool:
-    return (other.owner_id, other.rule.family) == (owner_id, rule.family)
+def _shared_limits(desktop_ids: Iterable[int], rule: RuleTerms, owner_id: int) -> list[Shared]:
+    desktops: list[Shared] = [("desktop", key) for key in desktop_ids]
+    return [*desktops, ("rule", rule.id), ("owner", owner_id, rule.family)]
