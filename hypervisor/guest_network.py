@@ -2,10 +2,12 @@
 
 import asyncio
 import socket
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 from urllib.parse import urlsplit
+from weakref import WeakSet
 
 from hypervisor.connect import open_host
 from hypervisor.errors import GuestUnreachable, HostError, HostUnreachable
@@ -20,6 +22,7 @@ from hypervisor.model import HostConfig
 OPEN_SECONDS = CONNECT_SECONDS + 15
 # After a link could not be opened, its error is given again for this long without another login.
 _RETRY_SECONDS = 2
+_HELPER_EXIT_SECONDS = 5
 
 
 class GuestNetwork:
@@ -30,6 +33,14 @@ class GuestNetwork:
         self._links: dict[HelperClient, asyncio.Task[Link]] = {}
         self._running: set[asyncio.Task[None]] = set()
         self._login_threads = ThreadPoolExecutor(64, "link")
+        self._helper_waiters = WeakSet[threading.Thread]()
+
+    def close(self) -> None:
+        """Ends its threads. Call it once its event loop has ended, which closes the links."""
+        self._ports.close()
+        self._login_threads.shutdown(wait=False)
+        for waiter in list(self._helper_waiters):
+            waiter.join(_HELPER_EXIT_SECONDS)
 
     async def connect(self, config: HostConfig, uuid: str, port: int) -> socket.socket:
         """Returns a non-blocking socket to the port, at the address that libvirt knows.
@@ -62,7 +73,9 @@ class GuestNetwork:
     async def _open_link(self, helper: HelperClient) -> Link:
         loop = asyncio.get_running_loop()
         try:
-            stream = await loop.run_in_executor(self._login_threads, helper.open_gateway)
+            stream = await loop.run_in_executor(
+                self._login_threads, helper.open_gateway, self._helper_waiters.add
+            )
             link = Link(*await asyncio.open_connection(sock=stream, limit=WINDOW_BYTES))
         except BaseException:
             loop.call_later(_RETRY_SECONDS, self._links.pop, helper)

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import tempfile
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -90,11 +91,21 @@ class HelperClient:
         port = {"port": guest_port} if guest_port else {}
         return self._open_stream(verb, {"domain": uuid, **port})
 
-    def open_gateway(self) -> socket.socket:
-        """Returns the stream for a `Link`. The helper keeps running until it is closed."""
-        return self._open_stream("gateway", {})
+    def open_gateway(
+        self, on_start: Callable[[threading.Thread], None] | None = None
+    ) -> socket.socket:
+        """Returns the stream for a `Link`. The helper keeps running until it is closed.
 
-    def _open_stream(self, verb: str, arguments: dict[str, object]) -> socket.socket:
+        `on_start` is given the thread that waits for the helper to exit.
+        """
+        return self._open_stream("gateway", {}, on_start)
+
+    def _open_stream(
+        self,
+        verb: str,
+        arguments: dict[str, object],
+        on_start: Callable[[threading.Thread], None] | None = None,
+    ) -> socket.socket:
         request = _encode_request(verb, arguments)
         ours, theirs = socket.socketpair()
         with theirs, tempfile.TemporaryFile() as errors:
@@ -111,7 +122,10 @@ class HelperClient:
                 if isinstance(error, HostError):
                     raise
                 raise HostError("The host's helper did not answer in time.") from None
-        threading.Thread(target=process.wait, name=verb, daemon=True).start()
+        waiter = threading.Thread(target=process.wait, name=verb, daemon=True)
+        waiter.start()
+        if on_start:
+            on_start(waiter)
         return ours
 
     def _exchange(self, request: bytes, helper_seconds: int) -> dict[str, Any]:

@@ -49,6 +49,9 @@ class GuestPorts:
             raise
         return stream
 
+    def close(self) -> None:
+        self._threads.shutdown(wait=False)
+
     async def _find_in_turn(self, uuid: str, find: Callable[[], Endpoint]) -> Endpoint:
         """Uses one thread for each guest, so that trying many ports delays no other guest."""
         async with self._turns.setdefault(uuid, asyncio.Lock()):

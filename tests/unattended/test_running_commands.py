@@ -1,6 +1,8 @@
 """Commands that run in a stand-in guest, behind a real sshd, while the test moves the clock."""
 
 import logging
+import shutil
+import threading
 from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
@@ -102,6 +104,14 @@ def runs(site):
     return path.read_text().count("run") if path.exists() else 0
 
 
+def threads_left():
+    """A worker would restart itself because of these."""
+    ours = [t for t in threading.enumerate() if t.name.startswith(("guest add", "link", "gateway"))]
+    for thread in ours:
+        thread.join(1)
+    return [thread.name for thread in ours if thread.is_alive()]
+
+
 def kill_supervisor(run):
     (folder,) = run.site.guest.home.glob(f"bookables-runs/{run.id}-*")
     run.site.guest.run("sh", "-c", f"kill -9 {int((folder / 'pid').read_text())}")
@@ -123,6 +133,7 @@ def test_it_runs_as_the_owner_and_its_exit_ends_the_booking(site, caplog):
     assert (runs(site), site.devices()) == (1, [])
     assert site.notices("u1", "command_ended")[-1].endswith("exited with status 3.")
     history = site.api("u1", "GET", f"/bookings/{run.id}/history")
+    assert threads_left() == []
     assert "hunter2" not in caplog.text + str(history)
 
 
@@ -170,6 +181,16 @@ def test_a_run_that_is_killed_or_turned_off_ends_the_booking(site):
     site.libvirt.lookupByUUIDString(site.desktop(1)["uuid"]).destroy()
     assert run.outcome() == ("interrupted", "The desktop was turned off.")
     assert run.booking["end_reason"] == "command_ended"
+
+
+@long
+def test_deleting_its_folder_neither_ends_it_nor_runs_it_again(site):
+    run = Run(site, UNTIL_TOLD).begin()
+    shutil.rmtree(site.guest.home / "bookables-runs")
+    site.jump(site.now + timedelta(minutes=1))
+    assert (run["state"], run["output"][-8:], runs(site)) == ("running", "working\n", 1)
+    (site.guest.home / "go").touch()
+    assert "its folder there was deleted" in run.outcome()[1]
 
 
 @long
@@ -283,5 +304,6 @@ def test_it_runs_on_a_remote_node_and_leaves_no_connection_open(remote_site):
     logins = site.helper.logins()
     assert Run(site, "echo far").outcome() == ("exited", 0)
     assert site.helper.logins() > logins
+    assert threads_left() == []
     pid = site.helper.process.pid
     eventually(lambda: not Path(f"/proc/{pid}/task/{pid}/children").read_text())

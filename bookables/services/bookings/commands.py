@@ -6,6 +6,7 @@ may open the desktop's terminal, and never go into a notice, an event or the log
 
 from dataclasses import dataclass
 
+from bookables import clock
 from bookables.core.command_text import command_problem, normalize_command
 from bookables.core.lifecycle import QUEUED, BookingState
 from bookables.core.messages import Message
@@ -99,8 +100,7 @@ def status_of(actor: User, booking: Booking) -> CommandStatus | None:
     """Returns None if the booking has no command, or the actor may not read it."""
     if not (booking.command and may_read(actor, booking) and (run := booking.run)):
         return None
-    never_began = booking.state in (BookingState.CANCELLED, BookingState.MISSED)
-    state = RunState.NOT_RUN if never_began else run.state
+    state = RunState.NOT_RUN if _never_began(booking) else run.state
     return CommandStatus(booking.command, state, run)
 
 
@@ -110,11 +110,17 @@ def get_readable(actor: User, booking_id: int) -> Booking:
     raise Forbidden(_NOT_ALLOWED)
 
 
+def _never_began(booking: Booking) -> bool:
+    if booking.state in QUEUED:
+        return booking.window.end <= clock.now()
+    return booking.state in (BookingState.CANCELLED, BookingState.MISSED)
+
+
 def _why_fixed(booking: Booking) -> str | None:
     if booking.course_id:
         return "This seat is part of a class, so it cannot run unattended."
     if booking.state is BookingState.ACTIVE:
         return "This booking has begun, so its command cannot be changed."
-    if booking.state not in (BookingState.CONFIRMED, *QUEUED):
+    if booking.state is BookingState.FINISHED or _never_began(booking):
         return f"This booking is {booking.state}, so its command cannot be changed."
     return None

@@ -50,7 +50,9 @@ class Report:
 def ask(guest: Guest, question: Question) -> Report | Unreachable:
     """Returns the guest's report, or why it gave none, within `guest_ssh.ANSWER_SECONDS`."""
     try:
-        return _parse(asyncio.run(_exchange(guest, _script(question))))
+        # A worker takes any thread that outlasts its job for a call that hangs.
+        with closing(GuestNetwork()) as network:
+            return _parse(asyncio.run(_exchange(network, guest, _script(question))))
     except Unreachable as error:
         return error
     except (Conflict, HostError) as error:
@@ -65,11 +67,11 @@ def _script(question: Question) -> bytes:
     return "\n".join(["{", *lines, body, "} 2>/dev/null", ""]).encode()
 
 
-async def _exchange(guest: Guest, script: bytes) -> bytes:
+async def _exchange(network: GuestNetwork, guest: Guest, script: bytes) -> bytes:
     key = guest_ssh.key_for(guest)
     with guest_ssh.as_guest_errors():
         async with asyncio.timeout(guest_ssh.ANSWER_SECONDS):
-            stream = await GuestNetwork().connect(guest.host, guest.uuid, guest_ssh.SSH_PORT)
+            stream = await network.connect(guest.host, guest.uuid, guest_ssh.SSH_PORT)
             with closing(stream):
                 connection = await guest_ssh.connect_over(stream, guest.account, key)
                 try:

@@ -7,7 +7,7 @@
 read -r this_boot </proc/sys/kernel/random/boot_id
 answer() { printf '\nbookables-run %s %s\n' "$this_boot" "$1"; }
 [ -n "$folder" ] || { answer new; exit; }
-cd && folder=$PWD/$folder || { answer unwritable; exit; }
+folder=$HOME/$folder
 
 # This outlives the SSH session. The command gets a process group of its own, so that `kill 0` in it
 # spares this. The status is written over blanks, which needs no room on a disk that has filled up.
@@ -32,10 +32,14 @@ if [ -n "$command" ] && [ "$this_boot" = "$boot" ] && [ ! -d "$folder" ]; then
 fi
 
 # The process is looked for before the status is read, or it could end unnoticed in between.
-state=gone pid= status=
-read -r pid <"$folder/pid"
-if [ "$this_boot" = "$boot" ] && grep -qs '^State:[^Z]*$' "/proc/${pid:-0}/status"; then
-    state=running
+state=gone status=
+if [ "$this_boot" != "$boot" ]; then
+    :
+elif read -r pid <"$folder/pid"; then
+    grep -qs '^State:[^Z]*$' "/proc/$pid/status" && state=running
+else
+    # Someone who tidies away the folder does not mean to end the booking.
+    grep -qsF "$folder" /proc/[0-9]*/cmdline && state=running
 fi
 read -r status <"$folder/status"
 answer "${status:-$state}"

@@ -90,10 +90,9 @@ def _wait_for_guest(booking: Booking, run: CommandRun, cause: Message) -> StepRe
 
 
 def _record(booking: Booking, run: CommandRun, report: Report) -> StepResult:
-    if report.state == "unwritable":
-        if run.state is RunState.PENDING:
-            # The guest has said that it did not start the command.
-            run.boot_id = None
+    if report.state == "unwritable" and run.state is RunState.PENDING:
+        # The guest has said that it did not start the command.
+        run.boot_id = None
         return _fail(booking, Message("cause.guest_unwritable"))
     run.output = report.output or run.output
     if report.state == "running" or isinstance(report.state, int):
