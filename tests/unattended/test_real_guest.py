@@ -46,4 +46,3 @@ def test_it_outlasts_a_restart_of_the_site_and_frees_its_seat_for_a_floating_boo
         assert datetime.fromisoformat(read(first)["end"]) < at("08:20")
         assert site.notices("u1", "command_ended")[0].endswith("exited with status 3.")
         eventually(lambda: datetime.fromisoformat(read(second)["start"]) < at("08:30"))
-        print("FIG", run, read(first), read(second))
