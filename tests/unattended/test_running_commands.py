@@ -153,6 +153,7 @@ def test_it_runs_once_although_every_answer_is_lost_for_a_while(site, monkeypatc
     assert (len(lost), runs(site)) == (3, 1)
 
 
+@long
 def test_only_the_end_of_huge_and_binary_output_is_kept_as_text(site):
     flood = "head -c 20000000 /dev/urandom; printf '\\n\\033[31m<script>\\0x</script>'"
     run = Run(site, flood)
