@@ -168,8 +168,10 @@ def with_alternatives(refused: Refused, request: Request, actor: User) -> Refuse
     """
     if is_writing() or refused.refusal.code in (RefusalCode.NO_RULE, RefusalCode.CAPACITY_UNKNOWN):
         return refused
+    advised = alternatives.refusal_with_alternatives(refused.refusal, request, zone_of(actor))
+    # Recording takes the write lock, which forgets every loaded row, so it comes last.
     request_history.record_refusal(request, refused.refusal)
-    return alternatives.refusal_with_alternatives(refused.refusal, request, zone_of(actor))
+    return advised
 
 
 def _join_waiting_list(
