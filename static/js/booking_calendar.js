@@ -1,15 +1,22 @@
-// Draws a desktop's booking calendar, and keeps it in step with the GPU picker above it and the form beside it.
+// Draws a desktop's booking calendar, and keeps it in step with the GPU picker above it and the forms beside it.
 import { addMinutes, draggedTimes, fetchEvents, followPage, sharedOptions, withWallClock } from "./calendar_shared.js";
+import { confirmed } from "./confirm_dialog.js";
 import { showMessage, showRendered } from "./messages.js";
 
 const element = document.getElementById("calendar");
 const form = document.getElementById("booking-form");
+const floatingForm = document.getElementById("floating-form");
 const picker = document.getElementById("profile");
 const { events, now, at, opens } = element.dataset;
 const IS_TIME = /^2\d{3}-\d\d-\d\dT\d\d:\d\d/;
 const focus = IS_TIME.test(at) ? at : opens;
 const DRAFT = "draft";
+const UNIT_MINUTES = { minutes: 1, hours: 60, days: 1440 };
 let profile = picker.value;
+let suggestedDeadline = "";
+
+const floats = () => floatingForm.elements.timing.value === "floating";
+const minutesBetween = (start, end) => (Date.parse(`${end}Z`) - Date.parse(`${start}Z`)) / 60000;
 
 // The max time of the chosen GPU's rule. A GPU that the person cannot book has none.
 const maxTime = () => Number(picker.selectedOptions[0]?.dataset.maxTime ?? 60);
@@ -22,7 +29,7 @@ function followPicker() {
   profile = picker.value;
   const { dataset } = picker.selectedOptions[0];
   for (const part of document.querySelectorAll("[data-gpu]")) part.hidden = part.dataset.gpu !== profile;
-  document.getElementById("book").disabled = !("maxTime" in dataset);
+  for (const id of ["book", "book-floating"]) document.getElementById(id).disabled = !("maxTime" in dataset);
   const address = new URL(location);
   if ("usual" in dataset) address.searchParams.delete("profile");
   else address.searchParams.set("profile", profile);
@@ -39,14 +46,37 @@ async function loadEvents(range) {
 
 // Returns a list of at most one event, which shows the times in the form that are not booked yet.
 function draft() {
-  const [start, end] = [form.elements.start.value, form.elements.end.value];
+  const [start, end] = floats() ? earliestFloatingTimes() : [form.elements.start.value, form.elements.end.value];
   const times = `${start.slice(11)}–${end.slice(11)}`;
-  const event = { id: DRAFT, start, end, title: "Not booked yet", classNames: ["booking-draft"], extendedProps: { times } };
+  const event = { id: DRAFT, start, end, title: floats() ? "Here or later" : "Not booked yet", classNames: ["booking-draft"], extendedProps: { times } };
   return start && start < end ? [withWallClock(event)] : [];
 }
 
+// Returns the first start and end that the floating form asks for, or empty times if it names no start.
+function earliestFloatingTimes() {
+  // `elements.length` is the number of fields, so the field of that name is found by its id.
+  const minutes = document.getElementById("length").value * UNIT_MINUTES[floatingForm.elements.unit.value];
+  const start = floatingForm.elements.not_before.value;
+  return IS_TIME.test(start) && minutes > 0 && minutes < 1e6 ? [start, addMinutes(start, minutes)] : ["", ""];
+}
+
+function fillFloatingForm(start, end) {
+  const minutes = minutesBetween(start, end);
+  const unit = minutes % 60 ? "minutes" : "hours";
+  floatingForm.elements.not_before.value = start;
+  floatingForm.elements.unit.value = unit;
+  document.getElementById("length").value = minutes / UNIT_MINUTES[unit];
+  suggestDeadline(end);
+}
+
+// Suggests 09:00 on the second day after `end`, unless the person has chosen a deadline.
+function suggestDeadline(end) {
+  const deadline = floatingForm.elements.finish_by;
+  if (deadline.value === suggestedDeadline) deadline.value = suggestedDeadline = `${addMinutes(end, 2 * UNIT_MINUTES.days).slice(0, 10)}T09:00`;
+}
+
 function drawDraft() {
-  // The offers to displace, to wait and to use another GPU were for the old times, so they no longer apply.
+  // The offers to displace, to wait, to float and to use another GPU were for the old times, so they no longer apply.
   document.querySelectorAll(".offers form:has([name=choice])").forEach((offer) => offer.remove());
   calendar.removeEventById(DRAFT);
   draft().forEach((event) => calendar.addEvent(event));
@@ -55,15 +85,20 @@ function drawDraft() {
 function choose(start, end) {
   form.elements.start.value = start;
   form.elements.end.value = end;
+  if (floats()) fillFloatingForm(start, end);
   calendar.unselect();
   drawDraft();
-  document.getElementById("book").focus();
+  document.getElementById(floats() ? "book-floating" : "book").focus();
 }
 
 async function dragged(drag) {
   const [start, end] = draggedTimes(drag);
   if (drag.event.id === DRAFT) return choose(start, end);
   const body = new URLSearchParams({ start, end, profile, csrf_token: form.elements.csrf_token.value });
+  if (drag.event.extendedProps.floatingNote) {
+    if (!(await confirmed("This booking floats. If you put it here, its time is fixed, and the site no longer moves it.", "Fix this time"))) return drag.revert();
+    body.set("fix", "1");
+  }
   // Nothing can be dragged until the events have been loaded again, since a drag counts from the loaded times.
   setSaving(true);
   try {
@@ -80,6 +115,8 @@ async function dragged(drag) {
   }
   drag.revert();
   setSaving(false);
+  // The cause may be that the booking has changed since it was drawn.
+  calendar.refetchEvents();
 }
 
 function setSaving(saving) {
@@ -92,9 +129,12 @@ function content({ event, timeText }) {
   if (event.display === "background") return { domNodes: [line("shade-label", event.title)] };
   const times = event.display === "auto" ? event.extendedProps.times : timeText;
   const time = line("ec-event-time", times);
-  if (!event.extendedProps.hasOtherGpu) return { domNodes: [time, line("ec-event-title", event.title)] };
+  const { hasOtherGpu, floatingNote } = event.extendedProps;
+  const notes = floatingNote ? [line("floating-note", floatingNote)] : [];
+  if (floatingNote) time.title = floatingNote;
+  if (!hasOtherGpu) return { domNodes: [time, line("ec-event-title", event.title, floatingNote || event.title), ...notes] };
   // A short booking has room for one line, and its place on the calendar already shows its time.
-  return { domNodes: [line("ec-event-title other-gpu", event.title, `${event.title}. This is not its usual GPU.`), time] };
+  return { domNodes: [line("ec-event-title other-gpu", event.title, `${event.title}. This is not its usual GPU.`), time, ...notes] };
 }
 
 const calendar = EventCalendar.create(element, {
@@ -125,8 +165,18 @@ const calendar = EventCalendar.create(element, {
 // A new start also sets the end, unless the end still gives an allowed length.
 form.addEventListener("change", (event) => {
   const { start, end } = form.elements;
-  const typed = (Date.parse(`${end.value}Z`) - Date.parse(`${start.value}Z`)) / 60000;
+  const typed = minutesBetween(start.value, end.value);
   if (event.target === start && IS_TIME.test(start.value) && !(typed > 0 && typed <= maxTime())) end.value = addMinutes(start.value, defaultMinutes());
+  drawDraft();
+});
+// The floating form starts from the time that was chosen as a fixed one.
+document.addEventListener("change", ({ target }) => {
+  if (target.form !== floatingForm) return;
+  if (target.name === "timing" && floats()) {
+    const [start, end] = [form.elements.start.value, form.elements.end.value];
+    if (IS_TIME.test(start) && IS_TIME.test(end) && start < end) fillFloatingForm(start, end);
+    else suggestDeadline(opens);
+  }
   drawDraft();
 });
 picker.addEventListener("change", () => {

@@ -21,7 +21,7 @@ from bookables.services.notifications import deliveries, reminders
 from tests.support import bad_rows
 from tests.support.campus_servers import receiving_webhooks, silent_port
 from tests.support.live import BOOKABLES
-from tests.support.sites import campus, eventually, rule
+from tests.support.sites import at, campus, eventually, rule
 from tests.support.teaching import book_class, school
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("no_proxy")]
@@ -112,6 +112,24 @@ def test_people_get_what_they_chose_and_several_items_in_one_message(site, mailb
     assert subjects(mailbox) == [("u1", "2 bookings are confirmed")]
     deliver(site, after=600)
     assert subjects(mailbox) == [("u2", "Your booking starts soon")]
+
+
+def test_a_floating_booking_is_mailed_when_made_and_when_fixed_but_not_when_moved(site, mailbox):
+    set_up(site, mailbox.settings)
+    site.book(1, "12:00", "13:00", finish_by=at("20:00").isoformat())
+    deliver(site)
+    (confirmation,) = mailbox.take()
+    assert "to be finished by Mon 1 Mar, 20:00" in confirmation.get_content()
+    assert "That may change" in confirmation.get_content()
+
+    site.book(2, "12:00", "14:00")
+    deliver(site)
+    assert subjects(mailbox) == [("u2", "Your booking is confirmed")]
+    site.jump("13:00")
+    deliver(site)
+    (fixed,) = (message for message in mailbox.take() if message["To"] == "u1@campus.test")
+    assert fixed["Subject"] == "Your floating booking has its time"
+    assert "Mon 1 Mar, 14:00–15:00" in fixed.get_content()
 
 
 def test_a_class_is_confirmed_once_and_each_date_has_a_reminder(site, mailbox):

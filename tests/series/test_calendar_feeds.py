@@ -92,3 +92,19 @@ def test_a_class_s_feed_has_one_event_a_date_for_those_who_belong(site):
     assert site.api("t1", "DELETE", "/classes/1")[0] == 200
     site.work()
     assert fetch(site, address).status_code == 404
+
+
+def test_a_floating_booking_is_tentative_until_fixed_and_each_move_is_a_new_version(site):
+    site.apply(campus())
+    site.book(2, "10:00", "11:00", finish_by=at("20:00").isoformat())
+    address = site.api("u2", "POST", "/me/feeds")[1]["url"]
+
+    def seen():
+        (event,) = map(facts, events(fetch(site, address)))
+        return event["sequence"], event["status"], event["summary"], event["dtstart"]
+
+    assert seen() == ("0", "TENTATIVE", "Tentative: d2: A40-48Q", at("10:00"))
+    site.book(1, "10:00", "12:00")
+    assert seen() == ("1", "TENTATIVE", "Tentative: d2: A40-48Q", at("12:00"))
+    site.jump("11:00")
+    assert seen() == ("2", "CONFIRMED", "d2: A40-48Q", at("12:00"))

@@ -51,6 +51,11 @@ def within(actor: User, owner_id: int, window: Span) -> Sequence[Booking]:
     return db.session.scalars(query.order_by(Booking.starts_at)).all()
 
 
+def is_tentative(booking: Booking) -> bool:
+    """Whether the booking has a seat, at a time that the site may still change."""
+    return booking.floats and booking.state is BookingState.CONFIRMED
+
+
 def bookable(actor: User, desktop_id: int) -> Desktop:
     """Returns a desktop that the actor may book, with all that booking it needs loaded."""
     desktop = permissions.require_visible(actor, fetch_one(_TO_BOOK, id=desktop_id))

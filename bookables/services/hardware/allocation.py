@@ -129,12 +129,12 @@ def allocations_on(cards: Sequence[Card]) -> list[Allocation]:
         allocation, tenant = found[card_id], SessionShare(booking)
         if row := carried.get((card_id, booking.resource.profile)):
             tenant.vram_mib = count * (row.vram_mib or 0)
-            tenant.percent = count * _compute_percent(allocation.card, row)
+            tenant.percent = count * compute_percent(allocation.card, row)
         allocation.tenants.append(tenant)
     return list(found.values())
 
 
-def _compute_percent(card: Card, row: CardProfile) -> float:
+def compute_percent(card: Card, row: CardProfile) -> float:
     """Returns the percentage of the card's compute that one seat of a profile gets."""
     if row.mode == "mig" and (slices := row.profile.rpartition("-")[0][-1:]).isdecimal():
         return 100 * int(slices) / mig_slices(card.model)

@@ -86,7 +86,7 @@ def _epoch(moment: Any) -> ColumnElement[int]:
     return cast(extract("epoch", moment), BigInteger)
 
 
-def _seconds_inside(start: Any, end: Any, window: Span) -> ColumnElement[int]:
+def seconds_inside(start: Any, end: Any, window: Span) -> ColumnElement[int]:
     """Returns an SQL expression for the number of seconds of a span that lie in the window."""
     low, high = int(window.start.timestamp()), int(window.end.timestamp())
     until = case((end > window.end, high), else_=_epoch(end))
@@ -98,7 +98,7 @@ def _used(window: Span) -> Any:
     """Returns the seconds booked, attached, measured and busy, for each owner and profile."""
     session = GpuSession
     ended = func.coalesce(session.ended_at, literal(clock.now(), UtcDateTime))
-    attached = _seconds_inside(session.started_at, ended, window)
+    attached = seconds_inside(session.started_at, ended, window)
     whole = (session.started_at >= window.start) & (ended <= window.end)
     # Only a session's total busy time is stored. A session that is partly inside the window counts
     # for that same part of its busy time.
@@ -106,7 +106,7 @@ def _used(window: Span) -> Any:
     busy = cast(session.busy_seconds, Float) * case((whole, 1.0), else_=attached / length)
     query = (
         select(Booking.owner_id, Resource.profile)
-        .add_columns(func.sum(_seconds_inside(Booking.starts_at, Booking.ends_at, window)))
+        .add_columns(func.sum(seconds_inside(Booking.starts_at, Booking.ends_at, window)))
         .add_columns(func.sum(attached))
         .add_columns(func.sum(case((session.busy_seconds.is_not(None), attached))))
         .add_columns(cast(func.sum(busy), Float))
@@ -135,9 +135,7 @@ def _refused(window: Span) -> Any:
 
     query = (
         select(Desktop.owner_id, asked.profile, func.count())
-        .add_columns(
-            func.sum(asked.seats * _seconds_inside(asked.starts_at, asked.ends_at, window))
-        )
+        .add_columns(func.sum(asked.seats * seconds_inside(asked.starts_at, asked.ends_at, window)))
         .select_from(asked)
         .join(Desktop)
         .where(asked.ends_at > window.start, asked.starts_at < window.end)

@@ -25,6 +25,7 @@ from bookables.models.feeds import Feed, FeedVersion
 from bookables.models.people import User
 from bookables.services.base import events
 from bookables.services.base.site import get_site
+from bookables.services.bookings.booking_lookup import is_tentative
 from bookables.services.people import credentials, teaching
 from bookables.services.series.series_lookup import DateSummary, date_summaries
 
@@ -39,6 +40,7 @@ _STATUSES: dict[str, tuple[str, str]] = {
     BookingState.MISSED: ("CANCELLED", "Missed: "),
 }
 _CONFIRMED = ("CONFIRMED", "")
+_FLOATING = ("TENTATIVE", "Tentative: ")
 
 
 @dataclass(frozen=True)
@@ -156,7 +158,7 @@ def _of_booking(booking: Booking) -> FeedEvent:
             # The event begins at the class's start, as nobody need be there for the head start.
             title, class_start = booking.course.name, meeting.starts_at
             span = Span(class_start, span.end) if span.start < class_start < span.end else span
-    status, label = _STATUSES.get(state, _CONFIRMED)
+    status, label = _FLOATING if is_tentative(booking) else _STATUSES.get(state, _CONFIRMED)
     return FeedEvent(
         f"booking-{booking.id}", label + title, span, status, f"/bookings/{booking.id}"
     )

@@ -11,7 +11,9 @@ from bookables.core.lifecycle import QUEUED, BookingState
 from bookables.core.spans import Span
 from bookables.core.wallclock import clock_changes, format_clock, to_local
 from bookables.models.bookings import Booking
+from bookables.services.bookings.booking_lookup import is_tentative
 from bookables.services.capacity.availability import Shade, ShadedSpan
+from bookables.web.bookings.wording import floating_note
 
 Event = dict[str, Any]
 
@@ -52,6 +54,9 @@ def booking_event(booking: Booking, chosen_desktop_id: int, zone: ZoneInfo) -> E
     start, end = _wall_clock_range(booking.span, zone)
     chosen, desktop = booking.desktop_id == chosen_desktop_id, booking.desktop
     title = desktop.name + (f" · {booking.state}" if booking.state in QUEUED else "")
+    classes = [f"booking-{booking.state}", *([] if chosen else ["booking-other"])]
+    if tentative := is_tentative(booking):
+        title, classes = f"{title} · tentative", [*classes, "booking-tentative"]
     if has_other_gpu := booking.resource_id != desktop.resource_id:
         # A narrow column cuts the title short, so the GPU comes first.
         title = f"{booking.resource.name} · {title}"
@@ -60,12 +65,14 @@ def booking_event(booking: Booking, chosen_desktop_id: int, zone: ZoneInfo) -> E
         "start": start.isoformat(timespec="minutes"),
         "end": end.isoformat(timespec="minutes"),
         "title": title,
-        "classNames": [f"booking-{booking.state}", *([] if chosen else ["booking-other"])],
+        "classNames": classes,
         "startEditable": booking.state is BookingState.CONFIRMED and not booking.course_id,
-        "durationEditable": booking.is_open and not booking.course_id,
+        # A floating booking may have moved since it was drawn, so its length is set on its page.
+        "durationEditable": booking.is_open and not (booking.course_id or tentative),
         "extendedProps": {
             "url": url_for("bookings.show", booking_id=booking.id),
             "hasOtherGpu": has_other_gpu,
+            "floatingNote": floating_note(booking),
             "times": "–".join(
                 format_clock(end, zone) for end in (booking.starts_at, booking.ends_at)
             ),

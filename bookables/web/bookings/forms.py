@@ -1,6 +1,8 @@
 """The form for a start and an end, typed as wall-clock times in the person's zone."""
 
+from collections.abc import Sequence
 from datetime import datetime
+from typing import Any
 
 from wtforms import DateTimeLocalField, RadioField, SelectChoice
 from wtforms.validators import Optional
@@ -26,9 +28,9 @@ OCCURRENCES = [
 
 
 class WallClockField(DateTimeLocalField):
-    def __init__(self, label: str, **kwargs: object) -> None:
+    def __init__(self, label: str, validators: Sequence[Any] = (REQUIRED,), **kwargs: Any) -> None:
         formats = ["%Y-%m-%dT%H:%M", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%d %H:%M"]
-        super().__init__(label, [REQUIRED], format=formats, **kwargs)  # type: ignore[arg-type]
+        super().__init__(label, list(validators), format=formats, **kwargs)
 
     def process_formdata(self, valuelist: list[str]) -> None:
         try:
@@ -37,59 +39,37 @@ class WallClockField(DateTimeLocalField):
             raise ValueError("That is not a date and time that we can read.") from None
 
 
-class SpanForm(Form):
-    """A start and an end. For a time that happens twice, it asks which one is meant."""
+def occurrence_field(label: str) -> RadioField:
+    return RadioField(label, [Optional()], choices=OCCURRENCES)
 
-    start = WallClockField("Start")
-    end = WallClockField("End")
-    start_occurrence = RadioField("Which start", [Optional()], choices=OCCURRENCES)
-    end_occurrence = RadioField("Which end", [Optional()], choices=OCCURRENCES)
 
-    @staticmethod
-    def values_for(span: Span) -> dict[str, str]:
-        """Returns the field values that mean exactly this span, even within a repeated hour."""
-        values = {}
-        for name, moment in (("start", span.start), ("end", span.end)):
-            values[name] = wall_clock(moment)
-            if occurrence := occurrence_of(moment, zone()):
-                values[f"{name}_occurrence"] = occurrence.value
-        return values
+def wall_clock_values(**moments: datetime) -> dict[str, str]:
+    """Returns the field values that mean exactly these times, even within a repeated hour."""
+    values = {}
+    for name, moment in moments.items():
+        values[name] = wall_clock(moment)
+        if occurrence := occurrence_of(moment, zone()):
+            values[f"{name}_occurrence"] = occurrence.value
+    return values
 
-    @classmethod
-    def showing(cls, span: Span | None) -> "SpanForm":
-        """Returns a form that is filled in with a span."""
-        if span is None:
-            return cls()
-        return cls(start=to_local(span.start, zone()), end=to_local(span.end, zone()))
 
-    def span(self, current: Span | None = None) -> Span:
-        """Returns the span that was typed, in UTC.
+class WallClockForm(Form):
+    """For a time that happens twice, it asks which one is meant, in the field NAME_occurrence."""
 
-        A field that still shows its time from `current` keeps that exact time, with its seconds.
+    def moments(self, **current: datetime | None) -> dict[str, datetime]:
+        """Returns the times that were typed in the named fields, in UTC.
+
+        A field that still shows its `current` time keeps that exact time, with its seconds.
         """
         moments, problems = {}, {}
-        for name in ("start", "end"):
+        for name, moment in current.items():
             try:
-                moments[name] = self._moment(name, getattr(current, name, None))
+                moments[name] = self._moment(name, moment)
             except (AmbiguousTime, ImpossibleTime) as error:
                 problems[name] = str(error)
         if problems:
             raise Invalid(problems)
-        return Span(**moments)
-
-    def dragged_span(self, current: Span) -> Span:
-        """Returns the span to which `current` was dragged on a calendar.
-
-        A move keeps the elapsed length, even across a change of the clocks. The end at which the
-        calendar drew it is then ignored, because the clocks may skip or repeat that time.
-        """
-        try:
-            start = self._moment("start", current.start)
-        except (AmbiguousTime, ImpossibleTime) as error:
-            raise Invalid({"start": str(error)}) from None
-        if start == current.start:
-            return self.span(current)
-        return Span(start, start + round(current.minutes) * MINUTE)
+        return moments
 
     def is_ambiguous(self, name: str) -> bool:
         """Tells whether the named field's time happens twice, because the clocks go back."""
@@ -100,13 +80,49 @@ class SpanForm(Form):
             return isinstance(error, AmbiguousTime)
         return False
 
-    def field_for(self, refused: Refused) -> str | None:
-        return {RefusalCode.FORBID_TIME: "start", RefusalCode.MAX_TIME: "end"}.get(
-            refused.refusal.code
-        )
-
     def _moment(self, name: str, current: datetime | None) -> datetime:
         typed, which = floor_minute(self[name].data), self[f"{name}_occurrence"].data
         if current and not which and typed == floor_minute(to_local(current, zone())):
             return current
         return to_utc(typed, zone(), Occurrence(which) if which else None)
+
+
+class SpanForm(WallClockForm):
+    """A start and an end."""
+
+    start = WallClockField("Start")
+    end = WallClockField("End")
+    start_occurrence = occurrence_field("Which start")
+    end_occurrence = occurrence_field("Which end")
+
+    @staticmethod
+    def values_for(span: Span) -> dict[str, str]:
+        return wall_clock_values(start=span.start, end=span.end)
+
+    @classmethod
+    def showing(cls, span: Span | None, **options: Any) -> "SpanForm":
+        """Returns a form that is filled in with a span."""
+        if span is None:
+            return cls(**options)
+        return cls(start=to_local(span.start, zone()), end=to_local(span.end, zone()), **options)
+
+    def span(self, current: Span | None = None) -> Span:
+        """Returns the span that was typed. A field that was left alone keeps its `current` time."""
+        start, end = (current.start, current.end) if current else (None, None)
+        return Span(**self.moments(start=start, end=end))
+
+    def dragged_span(self, current: Span) -> Span:
+        """Returns the span to which `current` was dragged on a calendar.
+
+        A move keeps the elapsed length, even across a change of the clocks. The end at which the
+        calendar drew it is then ignored, because the clocks may skip or repeat that time.
+        """
+        start = self.moments(start=current.start)["start"]
+        if start == current.start:
+            return self.span(current)
+        return Span(start, start + round(current.minutes) * MINUTE)
+
+    def field_for(self, refused: Refused) -> str | None:
+        return {RefusalCode.FORBID_TIME: "start", RefusalCode.MAX_TIME: "end"}.get(
+            refused.refusal.code
+        )

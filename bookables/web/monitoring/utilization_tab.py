@@ -10,7 +10,7 @@ from bookables.core.spans import Span
 from bookables.core.wallclock import add_days
 from bookables.errors import Invalid
 from bookables.services.capacity import availability
-from bookables.services.monitoring import card_status, seat_hours, utilization
+from bookables.services.monitoring import card_status, floating_gain, seat_hours, utilization
 from bookables.services.monitoring.card_status import Use
 from bookables.web.base.formatting import zone
 from bookables.web.base.security import actor
@@ -45,7 +45,8 @@ def respond() -> ResponseReturnValue:
         raise Invalid(problems)
     # The page fetches the table of hours separately, since a long range is slow to add up.
     if as_csv or "HX-Request" in request.headers:
-        return _hours_table(window, by).respond("monitoring/seat_hours.html", **context)
+        gain = None if as_csv else floating_gain.report(actor(), window)
+        return _hours_table(window, by).respond("monitoring/seat_hours.html", gain=gain, **context)
     cards = card_status.of_every_card()
     chart = utilization.chart(actor(), window, cards)
     page = render_template(

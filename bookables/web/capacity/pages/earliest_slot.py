@@ -1,7 +1,7 @@
 """The page that finds the earliest free slot on each profile, and books it."""
 
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from flask import flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
@@ -17,15 +17,19 @@ from bookables.services.base import permissions
 from bookables.services.bookings import booking_lookup, new_booking
 from bookables.services.capacity import earliest_slot, gpu_choices, snapshot
 from bookables.web.base import shared_blueprints
+from bookables.web.base.formatting import wall_clock
 from bookables.web.base.forms import Form, NumberField, flashing_errors, go_back, optional_number
 from bookables.web.base.security import actor
 from bookables.web.bookings import offers
+from bookables.web.bookings.floating_forms import UNITS, Asked, FloatingForm, unit_field
+from bookables.web.bookings.links import calendar_url
 from bookables.web.bookings.wording import booked_message
 from bookables.web.desktops.pages.desktops import own_desktops
 
 blueprint = shared_blueprints.GUEST_PAGES
 
-UNITS = {"hours": 60, "minutes": 1, "days": 24 * 60}
+# The deadline that is suggested for a floating booking is this long after the slot's end.
+SUGGESTED_SLACK = timedelta(days=1)
 
 
 class SlotForm(Form):
@@ -33,7 +37,7 @@ class SlotForm(Form):
         csrf = False
 
     length = NumberField("Length", default=2)
-    unit = SelectField("Unit", choices=[SelectChoice(unit) for unit in UNITS], default="hours")
+    unit = unit_field()
     min_vram_gib = optional_number("Least VRAM", "")
     desktop = SelectField("Desktop", default="")
 
@@ -58,7 +62,13 @@ def find_slot() -> ResponseReturnValue:
                     "length" if is_length else name,
                     "Choose from 1 minute to 90 days." if is_length else problem,
                 )
-    page = render_template("capacity/earliest_slot.html", form=form, slots=slots, minutes=minutes)
+    page = render_template(
+        "capacity/earliest_slot.html",
+        form=form,
+        slots=slots,
+        minutes=minutes,
+        floating_url=_floating_url,
+    )
     return page, form.status
 
 
@@ -77,6 +87,13 @@ def take_slot(desktop_id: int) -> ResponseReturnValue:
         flash(booked_message(booking), "success")
         return redirect(url_for("bookings.show", booking_id=booking.id), 303)
     return go_back(url_for(".find_slot"))
+
+
+def _floating_url(desktop: Desktop, profile: str, slot: Span) -> str:
+    """Returns the address of the calendar, filled in to float from now until after the slot."""
+    asked = Asked(slot.starting(clock.now()), slot.end + SUGGESTED_SLACK)
+    values = FloatingForm.values_for(offers.widened(asked, slot))
+    return calendar_url(desktop, profile, wall_clock(slot.start), **values)
 
 
 def _named_desktop() -> Desktop | None:

@@ -5,7 +5,7 @@ from marshmallow import fields
 
 from bookables.core.spans import Span
 from bookables.services.base import permissions
-from bookables.services.monitoring import card_status, seat_hours, utilization
+from bookables.services.monitoring import card_status, floating_gain, seat_hours, utilization
 from bookables.web.base.api_blueprints import api_blueprint
 from bookables.web.base.api_schemas import Json, Time, list_of, single_page
 from bookables.web.base.security import actor
@@ -53,6 +53,16 @@ class Hours(Schema):
     refusals = fields.Integer()
 
 
+class FloatingTotals(Schema):
+    bookings = fields.Integer()
+    card_hours = fields.Float()
+
+
+class FloatingGain(Schema):
+    floating = fields.Nested(FloatingTotals)
+    later = fields.Nested(FloatingTotals)
+
+
 @blueprint.get("/capacity/utilization")
 @blueprint.input(Range, location="query")
 @blueprint.output(Utilization)
@@ -75,3 +85,16 @@ def list_hours(query_data: Json) -> Json:
     """List seat-hours booked, attached, busy and refused"""
     by = query_data.pop("by")
     return single_page(seat_hours.report(actor(), Span(**query_data), by))
+
+
+@blueprint.get("/capacity/floating")
+@blueprint.input(Range, location="query")
+@blueprint.output(FloatingGain)
+def get_floating_gain(query_data: Json) -> floating_gain.FloatingGain:
+    """Count the floating bookings, and those that lie later than they were asked for
+
+    `floating` is the confirmed, running and finished bookings in the range that have a `finish_by`.
+    `later` is those of them that start after the first start that was asked for and allowed. In
+    `card_hours`, a seat counts as its share of its card, for its hours inside the range.
+    """
+    return floating_gain.report(actor(), Span(**query_data))
