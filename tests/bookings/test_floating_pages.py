@@ -9,6 +9,7 @@ import pytest
 from tests.bookings.test_floating import booking, cancel, floating, starts, with_high_priority
 from tests.support.forms import error_beside, offers_in, take_offer
 from tests.support.sites import at, campus, rule
+from tests.support.unattended import allow_commands
 
 CALENDAR = "/desktops/2/calendar"
 
@@ -106,17 +107,21 @@ def test_a_refusal_offers_to_float_until_a_time_that_is_known_to_be_free(site):
         assert (starts(site, made), booking(site, made)["floats"]) == (["13:00"], True)
         cancel(site, made)
 
-    take_offer(pages, refused.text, "Float")
+    take_offer(pages, pages.post(CALENDAR, start=local("10:00"), end=local("12:00")).text, "Float")
     cancel(site, blocker)
     assert starts(site, made + 1) == ["10:00"]
 
 
-def test_every_button_under_a_refused_floating_request_still_floats(site):
+def test_every_button_under_a_refusal_keeps_the_deadline_and_command(site):
     site.apply(with_high_priority())
+    allow_commands(site)
     site.book(2, "08:00", "09:30")
     site.book(3, "09:30", "14:00")
     pages = site.pages("u1")
-    refused = ask(pages, 2, local("13:00"), "/desktops/1/calendar", not_before=local("10:00"))
+    more = {"not_before": local("10:00"), "command": "python train.py"}
+    refused = ask(pages, 2, local("13:00"), "/desktops/1/calendar", **more)
+    with pages.client.session_transaction() as cookie:
+        assert "train.py" not in str(dict(cookie))
 
     for label, state, start, deadline in [
         ("Float 2 h, finished by Mon 1 Mar, 16:00", "confirmed", "14:00", "16:00"),
@@ -127,7 +132,8 @@ def test_every_button_under_a_refused_floating_request_still_floats(site):
         made = site.api("u1", "GET", f"/bookings?state={state}")[1]["items"][0]
         assert (made["floats"], starts(site, made["id"])) == (True, [start])
         assert deadline_of(site, made["id"]) == at(deadline)
-        cancel(site, made["id"])
+        assert "python train.py" in pages.get(f"/bookings/{made['id']}").text
+        site.api("u1", "DELETE", f"/bookings/{made['id']}")
     assert all("finish_by" in fields for _, fields in offers_in(refused.text).values())
 
 
@@ -137,8 +143,9 @@ def test_earliest_slot_fills_in_the_form_with_a_deadline_that_works(site):
     pages = site.pages("u2")
     link = re.search(r'href="([^"]+)">Let it float', pages.get("/earliest").text)[1]
 
-    page = pages.get(unescape(link)).text
+    page = pages.get(f"{unescape(link)}&command=slipped-in").text
 
+    assert not re.search(r"<textarea[^>]*>\s*slipped-in", page)
     assert re.search(r'id="timing-floating"[^>]* checked', page)
     names = "length|finish_by|not_before"
     shown = dict(re.findall(rf'<input[^>]* name="({names})"[^>]* value="([^"]*)"', page))

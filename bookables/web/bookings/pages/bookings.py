@@ -76,6 +76,7 @@ def book(desktop_id: int) -> ResponseReturnValue:
                 displace=_was_pressed("displace"),
                 wait=_was_pressed("wait"),
                 finish_by=asked.finish_by,
+                command=asked.command,
             )
             flash(wording.booked_message(booking), "success")
             return redirect(calendar_url(desktop, profile, wall_clock(booking.starts_at)), 303)
