@@ -73,8 +73,8 @@ def store(actor: User, booking: Booking, command: str | None) -> None:
     key = "booking_event.command_set" if command else "booking_event.command_removed"
     events.log(actor, events.booking_message(key, booking), booking)
     if actor.id != booking.owner_id:
-        key = "command.set_for_you" if command else "command.removed_for_you"
-        notice = events.booking_message(key, booking, actor=actor.display_name)
+        told = "command.set_for_you" if command else "command.removed_for_you"
+        notice = events.booking_message(told, booking, actor=actor.display_name)
         events.notify(booking.owner_id, "changed", notice, booking)
 
 
