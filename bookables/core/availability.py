@@ -9,13 +9,14 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import cache
 from itertools import accumulate, chain, pairwise
 from typing import NamedTuple
 
 from bookables.core import nvlink
 from bookables.core.ledger import ALWAYS, CardOffer, Demand, Hold, Ledger
 from bookables.core.planner import layouts
-from bookables.core.seat_packing import CardClass, Packing
+from bookables.core.seat_packing import CardClass, packing_for
 from bookables.core.spans import Load, Span, levels
 
 # By how much an amount rises or falls at each moment.
@@ -75,8 +76,10 @@ def free_seats(
     memory = _MemoryLimits(ledger, demand, totals, enough)
     node_of = {card.id: card.node_id for card in ledger.cards}
     groups: dict[Group, list[Changes]] = defaultdict(list)
+    # Most groups have the same cards, of which a large site has hundreds.
+    in_ledger = cache(lambda card_ids: card_ids.intersection(node_of))
     for group, changes in (item for each in totals for item in each.seats.items()):
-        card_ids = group.card_ids.intersection(node_of)
+        card_ids = in_ledger(group.card_ids)
         if group.profile in linked:
             its_demand = Demand(group.profile, card_ids, group.gpu_count)
             card_ids = nvlink.usable_ids(ledger.cards, its_demand)
@@ -227,11 +230,11 @@ def _count_free(
         for moment, room in memory.changes.get(card.node_id, ()):
             reclassify[moment].append(card)
             rooms_from[moment][card.node_id] = room
-    held, profiles = [0] * len(keys), [group.profile for group in keys]
+    held, profiles = [0] * len(keys), tuple(group.profile for group in keys)
     rooms: dict[int, _NodeRoom] = defaultdict(_NodeRoom)
     classes: dict[int, CardClass] = {}
     edges: list[tuple[datetime, int]] = []
-    packing = Packing(Counter(), profiles, demand)
+    packing = packing_for((), profiles, demand)
     for moment in sorted(m for m in {*events, *reclassify} if m < window.end):
         for index, change in events.get(moment, ()):
             held[index] += change
@@ -242,9 +245,9 @@ def _count_free(
                     present = [seat for seat in on_card[card.id] if seat.span.contains(moment)]
                     room = rooms[card.node_id]
                     classes[card.id] = _class_of(card, present, moment, demand, keys, room)
-                packing = Packing(Counter(classes.values()), profiles, demand)
+                packing = packing_for(tuple(classes.values()), profiles, demand)
         if moment >= window.start:
-            free = packing.free(held)
+            free = packing.free(tuple(held))
             if not edges or edges[-1][1] != free:
                 edges.append((moment, free))
     ends = [moment for moment, _ in edges[1:]] + [window.end]

@@ -6,6 +6,7 @@ fewest cards to choose from go first, each onto the cards where they cost the as
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from bookables.core import nvlink
@@ -38,6 +39,22 @@ class CardClass(NamedTuple):
 _Option = tuple[int, int, Shape]
 
 
+# A packing remembers at most this many counts, which is more than a week of 5-minute steps needs.
+_MOST_REMEMBERED = 5000
+
+
+@lru_cache(maxsize=32)
+def packing_for(
+    classes: tuple[CardClass, ...], profiles: tuple[str, ...], demand: Demand
+) -> "Packing":
+    """Returns the packing for cards of these classes.
+
+    It is kept, with the counts that it has made, because one booking changes few of a week's
+    moments. A count follows from these arguments and the held seats alone, so it stays true.
+    """
+    return Packing(Counter(classes), profiles, demand)
+
+
 class Packing:
     """Counts the free seats for a demand on one set of cards, for any number of held seats."""
 
@@ -62,6 +79,7 @@ class Packing:
                 self.packed.append((group, profile, sorted(options, key=self._cost)))
         # Where two groups have as many cards, the one with the larger seats goes first.
         self.packed.sort(key=lambda p: (sum(self.cards[o[0]] for o in p[2]), p[2][0][1]))
+        self._counts: dict[tuple[int, ...], int] = {}
 
     def _options(self, profile: str) -> list[_Option]:
         options = [
@@ -102,8 +120,15 @@ class Packing:
         uids = sorted(card_class.nvlink_group)
         return lost / seats, links, not card_class.taken, offers, groups, uids
 
-    def free(self, held: Sequence[int]) -> int:
+    def free(self, held: tuple[int, ...]) -> int:
         """Returns the seats that the demand can have, given the seats that each group holds."""
+        if (count := self._counts.get(held)) is None:
+            if len(self._counts) >= _MOST_REMEMBERED:
+                self._counts.clear()
+            count = self._counts[held] = self._pack_and_count(held)
+        return count
+
+    def _pack_and_count(self, held: Sequence[int]) -> int:
         left = list(self.cards)
         # The unused seats on equal-size cards that already carry a profile, by class and profile.
         spare: dict[tuple[int, str], int] = {}

@@ -5,6 +5,7 @@ from sqlalchemy import select, text
 
 from bookables.db import Base, db, writing
 from bookables.errors import SetupError
+from bookables.models.booking_stamps import STAMPS
 from bookables.models.rules import Rule
 from bookables.schema import upgrade_database
 
@@ -14,7 +15,7 @@ pytestmark = pytest.mark.both_databases
 def test_the_migrations_match_the_models(site):
     with site.app.app_context():
         context = MigrationContext.configure(db.session.connection())
-        assert compare_metadata(context, Base.metadata) == []
+        assert compare_metadata(context, [Base.metadata, STAMPS.metadata]) == []
 
 
 def test_a_fresh_site_has_two_rules(site):
