@@ -95,6 +95,22 @@ def test_paging_keeps_search_filter_and_order(site):
     assert "26–50 of 60" in second.text
 
 
+def test_a_long_table_is_counted_only_so_far_and_can_be_paged_to_its_end(site, monkeypatch):
+    monkeypatch.setattr("bookables.web.base.tables.MOST_COUNTED", 30)
+    site.apply(campus(people=60, desktops=[]))
+    pages = site.pages("root")
+
+    first = pages.get("/admin/people?role=user")
+    second = pages.get(links(first, "Next")[0])
+    third = pages.get(links(second, "Next")[0])
+
+    assert "1–25 of more than 30" in first.text
+    assert "26–50 of more than 50" in second.text
+    assert "51–60 of 60" in third.text
+    assert links(first, "Last") == links(second, "Last") == links(third, "Next") == []
+    assert "51–60 of 60" in pages.get("/admin/people?role=user&page=99999999999999999999").text
+
+
 def test_bookings_filter_by_time_person_category_resource_and_state(site):
     site.apply(campus(profile="A40-4Q", cards=2, also=["A40-8Q"], rules=[rule(forbid_time=0)]))
     site.apply({"users": [{"username": "u2", "category": "art"}]})

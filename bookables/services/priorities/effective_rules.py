@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from sqlalchemy import select, true
 
@@ -14,7 +15,7 @@ from bookables.core.priorities import (
     gains_and_losses,
     ranked_rules,
 )
-from bookables.core.sharing import Person, ShareKind
+from bookables.core.sharing import Person, Role, ShareKind
 from bookables.db import db, fetch_rows
 from bookables.models.hardware import Resource
 from bookables.models.people import Category, User, memberships
@@ -24,14 +25,16 @@ from bookables.services.people import share_lists
 from bookables.services.priorities import quota_usage, rules
 
 
-@dataclass(frozen=True, slots=True)
-class Member:
+class Member(NamedTuple):
     """An active user, with only the fields that matching and listing rules need."""
 
-    person: Person
+    id: int
+    role: Role
+    category_id: int
     username: str
     name: str
     category: str
+    group_ids: frozenset[int]
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,7 +95,7 @@ def rules_by_user(actor: User, family: str) -> list[tuple[Member, RuleMatch]]:
     """Returns each active user whom the actor may see, with their rule in this family."""
     permissions.require_staff(actor)
     terms, members = _terms(), _members(actor)
-    return list(zip(members, _matches(terms, family, [m.person for m in members]), strict=True))
+    return list(zip(members, _matches(terms, family, members), strict=True))
 
 
 def limits_of(user: User) -> list[Limits]:
@@ -127,10 +130,9 @@ def shifts_between(before: RuleSet, after: RuleSet) -> list[Shift]:
 def _shifts(
     old_family: str, before: RuleSet, family: str, after: RuleSet, members: list[Member]
 ) -> Iterator[Shift]:
-    persons = [member.person for member in members]
     alike: dict[tuple[int | None, ...], Shift] = {}
-    old_matches = _matches(before.rules, old_family, persons)
-    pairs = zip(old_matches, _matches(after.rules, family, persons), strict=True)
+    old_matches = _matches(before.rules, old_family, members)
+    pairs = zip(old_matches, _matches(after.rules, family, members), strict=True)
     for member, (was, will_be) in zip(members, pairs, strict=True):
         old, new = was.rule, will_be.rule
         key = (old.id if old else None, new.id if new else None)
@@ -155,13 +157,16 @@ def _members(actor: User | None) -> list[Member]:
         .where(User.active, permissions.visible_to(actor, User.id) if actor else true())
         .order_by(User.username)
     )
+    no_groups = frozenset[int]()
     return [
-        Member(Person(key, role, category_id, frozenset(groups.get(key, ()))), *names)
-        for key, role, category_id, *names in fetch_rows(query)
+        Member(*row, frozenset(groups[row[0]]) if row[0] in groups else no_groups)
+        for row in fetch_rows(query)
     ]
 
 
-def _matches(terms: list[RuleTerms], family: str, persons: Sequence[Person]) -> list[RuleMatch]:
+def _matches(
+    terms: list[RuleTerms], family: str, persons: Sequence[Person | Member]
+) -> list[RuleMatch]:
     """Returns each person's rule.
 
     Most people match the same shares, so the rule is worked out once for all who are alike.
@@ -177,7 +182,8 @@ def _matches(terms: list[RuleTerms], family: str, persons: Sequence[Person]) -> 
         key = (own, person.role, person.category_id, person.group_ids & groups)
         if key not in known:
             known[key] = RuleMatch()
-            if ranked := ranked_rules(terms, family, person, now):
+            facts = Person(person.id, person.role, person.category_id, person.group_ids)
+            if ranked := ranked_rules(terms, family, facts, now):
                 winner = ranked[0]
                 share = share_lists.share_label(winner.share.kind, name_of(winner.share))
                 lost = tuple(_why_lost(loser, winner) for loser in ranked[1:])

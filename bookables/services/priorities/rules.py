@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, fields
 from datetime import UTC, datetime, time, timedelta
 from itertools import pairwise
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 from sqlalchemy.orm import joinedload
 
 from bookables import clock
@@ -19,9 +19,9 @@ from bookables.core.priorities import (
     applicable_rule,
     forbid_time_problem,
 )
-from bookables.core.spans import Span, peak
+from bookables.core.spans import Span, levels, peak
 from bookables.core.text import number_problem, text_problem
-from bookables.db import db, writing
+from bookables.db import cached_time, db, fetch_rows, writing
 from bookables.errors import NotFound, raise_if_invalid
 from bookables.models.bookings import Booking
 from bookables.models.hardware import Resource
@@ -144,13 +144,17 @@ def items_in_use(days: int = 7) -> dict[int, list[int]]:
     today = datetime.combine(now.astimezone(zone).date(), time(), zone)
     edges = [now, *((today + timedelta(days=n + 1)).astimezone(UTC) for n in range(days))]
     windows = [Span(now, now + timedelta.resolution), *(Span(*pair) for pair in pairwise(edges))]
-    query = select(Booking.rule_id, Booking.starts_at, Booking.ends_at).where(
-        Booking.state.in_(HOLDING), Booking.ends_at > now, Booking.starts_at < edges[-1]
+    query = (
+        select(Booking.rule_id, cached_time(Booking.starts_at), cached_time(Booking.ends_at))
+        .add_columns(func.count())
+        .where(Booking.state.in_(HOLDING), Booking.ends_at > now, Booking.starts_at < edges[-1])
+        .group_by(Booking.ends_at, Booking.starts_at, Booking.rule_id)
     )
     loads = defaultdict(list)
-    for rule_id, start, end in db.session.execute(query):
-        loads[rule_id].append((Span(start, end), 1))
-    return {rule.id: [peak(loads[rule.id], window) for window in windows] for rule in all_rules()}
+    for rule_id, start, end, items in fetch_rows(query):
+        loads[rule_id].append((Span(start, end), items))
+    steps = {rule.id: list(levels(loads[rule.id], Span(now, edges[-1]))) for rule in all_rules()}
+    return {key: [peak(each, window) for window in windows] for key, each in steps.items()}
 
 
 def bookings_over_limit(rule: Rule) -> list[tuple[Booking, str]]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from flask import Response, render_template, request, stream_with_context, url_for
 from flask.typing import ResponseReturnValue
-from sqlalchemy import Select, func, or_
+from sqlalchemy import Select, func, or_, select, true
 
 from bookables import costly_requests
 from bookables.core.wallclock import Occurrence, to_utc
@@ -17,6 +17,10 @@ from bookables.db import db, mentions
 from bookables.web.base.formatting import format_words, zone
 
 PAGE_SIZE = 25
+# Counting millions of rows takes far longer than showing a page of them. So a query's rows are
+# counted only this far, or to the end of the page that was asked for.
+MOST_COUNTED = 10_000
+_LAST_PAGE = 10_000_000
 _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")  # noqa: RUF001
 
 
@@ -101,12 +105,15 @@ class Table:
             # belong to that session, so they are written now.
             body = list(parts) if isinstance(found, list) else stream_with_context(parts)
             return Response(body, 200, disposition, "text/csv")
-        total = _count(found if self.is_filtered or self.unjoined is None else self.unjoined)
+        asked = min(max(1, request.args.get("page", 1, int)), _LAST_PAGE)
+        counted = found if self.is_filtered or self.unjoined is None else self.unjoined
+        total, has_more = _count(counted, max(MOST_COUNTED, asked * PAGE_SIZE))
         pages = max(1, -(-total // PAGE_SIZE))
-        number = min(max(1, request.args.get("page", 1, int)), pages)
+        number = min(asked, pages)
         first = (number - 1) * PAGE_SIZE
         rows = list(_rows(_slice(found, first, first + PAGE_SIZE)))
         page = {"rows": rows, "number": number, "pages": pages, "total": total, "first": first + 1}
+        page["has_more"] = has_more
         return render_template(template, table=self, page=page, **context), status
 
     def _matching(self) -> Select[Any] | list[Any]:
@@ -199,11 +206,13 @@ def _sort_key(value: Any) -> tuple[bool, Any]:
     return value is not None, value.casefold() if isinstance(value, str) else value
 
 
-def _count(found: Select[Any] | list[Any]) -> int:
+def _count(found: Select[Any] | list[Any], most: int) -> tuple[int, bool]:
+    """Returns the number of rows, and whether a query has more than the `most` that are counted."""
     if isinstance(found, list):
-        return len(found)
-    counting = found.order_by(None).with_only_columns(func.count(), maintain_column_froms=True)
-    return db.session.scalar(counting) or 0
+        return len(found), False
+    rows = found.order_by(None).with_only_columns(true(), maintain_column_froms=True)
+    total = db.session.scalar(select(func.count()).select_from(rows.limit(most + 1).subquery()))
+    return min(total or 0, most), (total or 0) > most
 
 
 def _slice(found: Select[Any] | list[Any], start: int, stop: int) -> Select[Any] | list[Any]:

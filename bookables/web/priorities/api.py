@@ -167,12 +167,10 @@ def delete_rule(rule_id: int, query_data: Json) -> Json:
 def list_priorities(query_data: Json) -> Json:
     """The rule that really applies to each person, for one Rule"""
     family, after, limit = (query_data[key] for key in ("family", "after", "limit"))
-    rows = [
-        row for row in effective_rules.rules_by_user(actor(), family) if row[0].person.id > after
-    ]
-    rows.sort(key=lambda row: row[0].person.id)
+    rows = [row for row in effective_rules.rules_by_user(actor(), family) if row[0].id > after]
+    rows.sort(key=lambda row: row[0].id)
     items = [{"username": m.username, "match": match} for m, match in rows[:limit]]
     return {
         "items": items,
-        "next": next_url(rows[limit - 1][0].person.id) if rows[limit:] else None,
+        "next": next_url(rows[limit - 1][0].id) if rows[limit:] else None,
     }

@@ -80,7 +80,7 @@ def computed() -> ResponseReturnValue:
             "username",
             "Person",
             lambda row: row[0].username,
-            link=lambda row: url_for("people.edit", user_id=row[0].person.id),
+            link=lambda row: url_for("people.edit", user_id=row[0].id),
         ),
         Column("category", "Category", lambda row: row[0].category),
         Column("applies", "Rule that applies", rule_name),

@@ -17,8 +17,6 @@ from bookables.web.bookings.links import booking_url
 
 blueprint = Blueprint("scheduler", __name__, url_prefix="/admin/scheduler")
 
-NOT_PENDING = [state for state in TaskState if state is not TaskState.PENDING]
-
 
 def _subject(task: Task) -> str:
     """Names what a task works on: its desktop, profile and card, or else its node."""
@@ -50,8 +48,6 @@ def index() -> ResponseReturnValue:
     }
     tab = asked if (asked := request.args.get("tab")) in tabs else "coming"
     query = task_admin.visible_tasks(actor()).where(tabs[tab])
-    # The count uses IN instead of !=. The database counts faster that way, but sorts more slowly.
-    tabs["past"] = Task.state.in_(NOT_PENDING) & (Task.due_at <= clock.now())
     unjoined = select(Task).where(tabs[tab]) if actor().is_admin else None
 
     def due(task: Task) -> object:
