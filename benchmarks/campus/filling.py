@@ -29,6 +29,7 @@ from hypervisor.connect import open_host
 HOUR, DAY = 60 * MINUTE, timedelta(days=1)
 PROFILE, SEATS_A_CARD, CARDS_A_NODE = "A40-4Q", 12, 8
 COMING_SHARE, COMING_DAYS, HOURS_A_DAY = 0.05, 28, 10
+FLOATING_EVERY, FLOATS_FOR = 10, 2 * DAY
 STEPS = ("prepare", "attach", "start", "warn", "warn", "stop", "detach", "release")
 EVENTS = ("Booked a desktop", "The session began", "The session ended")
 
@@ -105,10 +106,31 @@ def _add_bookings(size: Size) -> None:
             | {"starts_at": start, "ends_at": start + HOUR, **same}
             for n, start in enumerate(starts)
         )
-        _insert(Booking, rows)
+        _insert(Booking, _with_floating(rows))
         cards = (n // SEATS_A_CARD % size.cards + 1 for n in range(count))
         _insert(Seat, ({"booking_id": n, "card_id": c} for n, c in enumerate(cards, done + 1)))
         done += count
+
+
+def _with_floating(bookings: Iterable[Values]) -> Iterator[Values]:
+    """Lets one booking in ten float, from where it lies.
+
+    The first of each hour floats too, and waits behind another booking of its desktop. The
+    scheduler therefore always has some bookings that it tries in vain to move earlier.
+    """
+    before: Values = {}
+    for n, booking in enumerate(bookings):
+        not_before = None if n % FLOATING_EVERY else booking["starts_at"]
+        if before.get("ends_at") == booking["starts_at"]:
+            booking |= {key: before[key] for key in ("desktop_id", "owner_id")}
+            not_before = before["starts_at"]
+        finish_by = not_before and not_before + FLOATS_FOR
+        floats = bool(not_before) and booking["state"] is BookingState.CONFIRMED
+        yield (before := booking) | {
+            "not_before": not_before,
+            "finish_by": finish_by,
+            "floats": floats,
+        }
 
 
 def _start(first_day: datetime, hour: int) -> datetime:

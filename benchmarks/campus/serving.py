@@ -56,6 +56,7 @@ class Served:
 @contextmanager
 def serving(settings: Settings) -> Iterator[Served]:
     names = {"BOOKABLES_HOME": str(settings.home), "BOOKABLES_CLOCK_FILE": str(settings.clock_file)}
+    names["BOOKABLES_DATABASE_URL"] = settings.outside_database_url or ""
     command = [sys.executable, "-m", "bookables", "serve", "--port=0"]
     process = subprocess.Popen(command, env=os.environ | names, stdout=subprocess.PIPE, text=True)
     try:

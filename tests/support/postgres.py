@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from itertools import count
 from pathlib import Path
 
@@ -23,22 +23,31 @@ class Postgres:
         self._numbers = count()
 
     def new_database(self):
-        name = f"site{next(self._numbers)}"
+        return self.create(f"site{next(self._numbers)}")
+
+    def create(self, name, like="template1"):
+        """Makes a copy of a database, in place of any that has the name, and returns its URL."""
         with psycopg.connect(host=str(self._folder), user="postgres", autocommit=True) as server:
-            server.execute(f"CREATE DATABASE {name}")
+            server.execute(f"DROP DATABASE IF EXISTS {name}")
+            server.execute(f"CREATE DATABASE {name} TEMPLATE {like}")
+        return self.url_of(name)
+
+    def url_of(self, name):
         return f"postgresql://postgres@/{name}?host={self._folder}"
 
 
 @contextmanager
-def running_postgres():
+def running_postgres(kept_in=None, fsync="off"):
+    """The databases are deleted afterwards, unless `kept_in` names a folder for them."""
     found = [*map(str, Path("/usr/lib/postgresql").glob("*/bin/initdb")), shutil.which("initdb")]
     if not any(found):
         unavailable("PostgreSQL is not installed")
     programs = Path(next(filter(None, found))).parent
     # The server refuses to run as root.
     user = "postgres" if os.geteuid() == 0 else None
-    with tempfile.TemporaryDirectory(prefix="pg-") as name:
+    with nullcontext(kept_in) if kept_in else tempfile.TemporaryDirectory(prefix="pg-") as name:
         folder = Path(name)
+        folder.mkdir(exist_ok=True)
         if user:
             shutil.chown(folder, user)
 
@@ -46,10 +55,9 @@ def running_postgres():
             command = [programs / program, "-D", folder / "data", *arguments]
             subprocess.run(command, user=user, cwd=folder, check=True, stdout=subprocess.DEVNULL)
 
-        run(
-            "initdb", "--no-sync", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C.UTF-8"
-        )
-        options = f"-k {folder} -c listen_addresses= -c fsync=off -c max_connections=200"
+        if not (folder / "data").exists():
+            run("initdb", "--no-sync", "-Upostgres", "-Atrust", "-EUTF8", "--locale=C.UTF-8")
+        options = f"-k {folder} -c listen_addresses= -c fsync={fsync} -c max_connections=200"
         run("pg_ctl", "-w", "-l", folder / "log", "-o", options, "start")
         try:
             yield Postgres(
