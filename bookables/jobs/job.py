@@ -1,4 +1,4 @@
-"""The RQ job that runs the claimed tasks of one node.
+"""The RQ job that runs the claimed tasks of one node, or the polls of several.
 
 It alternates between advancing steps under the write lock, and waiting for the slow calls that they
 yield, which run on a pool of threads. `bookables.services.scheduler.steps` explains that.
@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from flask import current_app
 from flask.ctx import AppContext
@@ -21,6 +21,7 @@ from bookables.services.base import isolation
 from bookables.services.base.site import get_site
 from bookables.services.scheduler import dispatch
 from bookables.services.scheduler.steps import runner
+from bookables.services.scheduler.steps.connection import HostConnection
 from bookables.services.scheduler.steps.context import SlowCall
 from bookables.services.scheduler.steps.runner import TaskSequence
 
@@ -52,15 +53,17 @@ def run_claim(claim: str, *, claim_more: bool = True) -> None:
     A queued job names this function by its module path. If the path changes, jobs that were queued
     before an upgrade fail, and their tasks wait until the claim lapses.
     """
-    node_id, sequences = dispatch.begin_job(claim)
-    if sequences:
+    if sequences := dispatch.begin_job(claim):
         try:
             with _renewer.holding(claim):
-                _Job(claim, node_id, claim_more=claim_more).run(sequences)
+                _Job(claim, list(sequences), claim_more=claim_more).run(sequences)
         except isolation.OUTAGES:
             raise
         except Exception as error:
-            isolation.report(Duty.RUN_TASKS, node_id or isolation.WHOLE_DUTY, error)
+            # After a shared job has failed, each node gets its own, which shows the one at fault.
+            if not dispatch.is_shared(claim):
+                (node_id,) = sequences
+                isolation.report(Duty.RUN_TASKS, node_id or isolation.WHOLE_DUTY, error)
             raise
         broker.wake_scheduler(get_site().key)
     stop_reading()
@@ -102,17 +105,18 @@ _renewer = _ClaimRenewer()
 class _Job:
     """The state of one running job."""
 
-    def __init__(self, claim: str, node_id: int | None, *, claim_more: bool) -> None:
-        self._claim, self._node_id, self._claim_more = claim, node_id, claim_more
-        self._connection = runner.connection_to(node_id)
+    def __init__(self, claim: str, node_ids: list[int | None], *, claim_more: bool) -> None:
+        self._claim, self._claim_more = claim, claim_more
+        self._connections = runner.connections_to(node_ids)
         self._pool = ThreadPoolExecutor(CALLS_AT_ONCE)
         # A sequence is either ready to advance, or waiting for its call to return.
         self._ready: list[TaskSequence] = []
         self._waiting: dict[Future[object], TaskSequence] = {}
         self._began = self._polled = self._answered = time.monotonic()
 
-    def run(self, sequences: list[dispatch.TaskIds]) -> None:
-        self._add(sequences)
+    def run(self, sequences: dict[int | None, list[dispatch.TaskIds]]) -> None:
+        for node_id, its_own in sequences.items():
+            self._add(node_id, its_own)
         try:
             while self._ready or self._waiting:
                 self._advance()
@@ -121,10 +125,8 @@ class _Job:
         finally:
             self._close()
 
-    def _add(self, sequences: list[dispatch.TaskIds]) -> None:
-        self._ready += (
-            TaskSequence(task_ids, self._claim, self._node_id) for task_ids in sequences
-        )
+    def _add(self, node_id: int | None, sequences: list[dispatch.TaskIds]) -> None:
+        self._ready += (TaskSequence(task_ids, self._claim, node_id) for task_ids in sequences)
 
     def _advance(self) -> None:
         """Advances a batch of ready sequences, and starts the calls at which they pause."""
@@ -133,16 +135,15 @@ class _Job:
         runner.advance(sequences)
         for sequence in sequences:
             if sequence.call:
-                answer = self._pool.submit(
-                    self._make_call, current_app.app_context(), sequence.call
-                )
+                context, connection = current_app.app_context(), self._connections[sequence.node_id]
+                answer = self._pool.submit(self._make_call, context, sequence.call, connection)
                 self._waiting[answer] = sequence
             elif sequence.task_ids:
                 self._ready.append(sequence)
 
-    def _make_call(self, context: AppContext, call: SlowCall) -> object:
+    def _make_call(self, context: AppContext, call: SlowCall, connection: HostConnection) -> object:
         with context:
-            return call(self._connection)
+            return call(connection)
 
     def _collect_answers(self) -> None:
         """Makes ready the sequences whose calls have returned, waiting briefly if none is."""
@@ -170,12 +171,13 @@ class _Job:
         limit = CLAIM_MORE_WHILE_BUSY_SECONDS if busy else CLAIM_MORE_SECONDS
         may_claim = now - self._began < limit and not job_threads.is_exiting()
         if self._claim_more and may_claim and (not busy or now - self._polled >= POLL_SECONDS):
-            self._add(dispatch.claim_more(self._claim, self._node_id))
+            for node_id in self._connections:
+                self._add(node_id, dispatch.claim_more(self._claim, node_id))
             self._polled = now
         stop_reading()
 
     def _close(self) -> None:
-        """Waits for the running calls, and closes the connection.
+        """Waits for the running calls, and closes the connections.
 
         Calls that have not begun are cancelled, because the claim on their tasks may lapse.
         """
@@ -184,4 +186,6 @@ class _Job:
         if wait(under_way, self._answered + LONGEST_CALL_SECONDS - time.monotonic()).not_done:
             raise CallTimedOut
         self._pool.shutdown()
-        self._connection.close()
+        with ExitStack() as closing_all:
+            for connection in self._connections.values():
+                closing_all.callback(connection.close)

@@ -4,6 +4,7 @@ import logging
 import signal
 import threading
 import time
+from datetime import datetime
 
 from rq import Queue
 
@@ -13,6 +14,7 @@ from bookables.jobs import duties
 from bookables.jobs.fleets import FleetPoller
 from bookables.jobs.job import run_claim
 from bookables.jobs.stopping import stop_on
+from bookables.memory import MemoryTrimmer
 from bookables.models.set_aside import Duty
 from bookables.models.tasks import Part
 from bookables.services.base import isolation
@@ -34,6 +36,8 @@ WAITING_LIST_SECONDS = 15
 ADVANCE_SECONDS = 300
 # After moving floating bookings earlier, the scheduler rests this many times as long as that took.
 ADVANCE_REST = 10
+# While nothing is logged, it rests this many times as long, but at least `ADVANCE_SECONDS`.
+ADVANCE_IDLE_REST = 2000
 
 
 def job_queue(site_key: str, timeout: float | None) -> Queue:
@@ -56,10 +60,10 @@ def run_scheduler() -> None:
     poller = FleetPoller(queue)
     for duty, work, seconds in (
         (Duty.FOLLOW_CLOCK, clock_watcher.check, 1),
-        (Duty.MARK_MISSED, dispatch.mark_missed, 2),
-        (Duty.SERVE_WAITING_LIST, _WaitingListWatcher().serve_if_due, 1),
+        (Duty.MARK_MISSED, dispatch.mark_missed, 5),
+        (Duty.SERVE_WAITING_LIST, _WaitingListWatcher().serve_if_due, 2),
         (Duty.FIX_FLOATING, floating.fix_times, 5),
-        (Duty.ADVANCE_FLOATING, _AdvanceWatcher().advance_if_due, 2),
+        (Duty.ADVANCE_FLOATING, _AdvanceWatcher().advance_if_due, 5),
         (Duty.RELEASE_NO_SHOWS, check_ins.release_no_shows, 5),
         (Duty.WATCH_CPU_SESSIONS, cpu_sessions.watch, 5),
         (Duty.ERASE_DELETED, purging.purge_expired, 60),
@@ -69,12 +73,13 @@ def run_scheduler() -> None:
         (Duty.DELETE_OLD_ROWS, retention.delete_old_rows, 300),
     ):
         duties.repeat(duty, work, seconds, stopping)
-    last_error, own_clock = "", ClockReporter(site_key)
+    last_error, own_clock, memory = "", ClockReporter(site_key), MemoryTrimmer()
     while not stopping.is_set():
         try:
-            _dispatch(queue, pulse)
+            next_due = _dispatch(queue, pulse)
             own_clock.report_if_due()
-            _sleep(site_key, stopping)
+            memory.trim_if_due()
+            _sleep(next_due, site_key, stopping)
             last_error = ""
         except Exception as error:
             if str(error) != last_error:
@@ -113,21 +118,29 @@ class _AdvanceWatcher:
         if latest != self._seen_event_id or began >= self._due_at:
             floating.advance()
             now = time.monotonic()
-            self._seen_event_id, self._due_at = latest, now + ADVANCE_SECONDS
+            self._seen_event_id = latest
+            self._due_at = now + max(ADVANCE_SECONDS, ADVANCE_IDLE_REST * (now - began))
             self._rested_at = now + ADVANCE_REST * (now - began)
 
 
-def _dispatch(queue: Queue, pulse: site_health.HeartbeatWriter) -> None:
-    """Queues the due tasks, and renews the heartbeats of the parts that this shows to work."""
+def _dispatch(queue: Queue, pulse: site_health.HeartbeatWriter) -> datetime | None:
+    """Queues the due tasks, and renews the heartbeats of the parts that this shows to work.
+
+    Returns when the next task is due.
+    """
     working = [Part.SCHEDULER]
     try:
         # This raises while Redis is down. Nothing is claimed then, since the tasks would have to
         # wait for their claims to lapse.
         earlier_jobs_were_taken = queue.is_empty()
         working.append(Part.REDIS)
-        _enqueue_due_tasks(queue)
+        next_due = dispatch.first_due()
+        if next_due and next_due <= (now := clock.now()):
+            _enqueue_due_tasks(queue)
+            next_due = dispatch.first_due(after=now)
         if earlier_jobs_were_taken:
             working.append(Part.DISPATCH)
+        return next_due
     finally:
         stop_reading()
         pulse.renew_if_due(*working)
@@ -149,10 +162,8 @@ def _enqueue_due_tasks(queue: Queue) -> None:
         )
 
 
-def _sleep(site_key: str, stopping: threading.Event) -> None:
+def _sleep(due: datetime | None, site_key: str, stopping: threading.Event) -> None:
     """Sleeps until the next task is due or the scheduler is woken, for a second at most."""
-    due = dispatch.next_due()
-    stop_reading()
     seconds = POLL_SECONDS if due is None else (due - clock.now()).total_seconds()
     if seconds < REDIS_TICK_SECONDS + 0.05:
         # Redis times a wait out only on its own clock tick, which is too coarse for a short wait.

@@ -33,6 +33,7 @@ from bookables.jobs.forks import fork
 from bookables.jobs.scheduler import job_queue
 from bookables.jobs.sender import run_sender
 from bookables.jobs.stopping import stop_on
+from bookables.memory import MemoryTrimmer
 from bookables.models.tasks import Part
 from bookables.services.base.server_clocks import ClockReporter
 from bookables.services.base.site import get_site
@@ -100,6 +101,7 @@ class SiteWorker(SimpleWorker):
             worker_ttl=WORKER_TTL_SECONDS,
         )
         self._replacement, self._hangs = replacement, job_threads.HangDetector()
+        self._memory = MemoryTrimmer()
 
     def request_stop(self, signum: int, frame: FrameType | None) -> None:
         """Handles SIGTERM and SIGINT. RQ raises from here if the worker is idle."""
@@ -118,6 +120,7 @@ class SiteWorker(SimpleWorker):
         if self.asked_to_stop and self.get_state() != WorkerStatus.BUSY:
             raise StopRequested
         super().heartbeat(*args, **kwargs)
+        self._memory.trim_if_due()
 
     def dequeue_job_and_maintain_ttl(
         self, timeout: int | None, max_idle_time: int | None = None

@@ -17,6 +17,7 @@ from starlette.types import Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 from uvicorn_worker import UvicornWorker
 
+from bookables.memory import MemoryTrimmer
 from bookables.services.remote import app_origins
 from bookables.services.remote.gateway import Gateway
 from bookables.settings import Settings
@@ -34,7 +35,9 @@ class _SlowTickServer(uvicorn.Server):
 
         Uvicorn's own loop wakes ten times a second, which is a fifth of an idle site's work.
         """
+        memory = MemoryTrimmer()
         while not await self.on_tick(0):
+            memory.trim_if_due()
             await asyncio.sleep(TICK_SECONDS)
 
 

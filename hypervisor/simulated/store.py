@@ -62,12 +62,20 @@ class Domain:
         )
 
 
-@lru_cache(maxsize=10_000)
-def _cached_info(record: str) -> DomainInfo | None:
-    """Parses a stored domain. Returns None after a slow start, when its state depends on the time.
+@lru_cache(maxsize=1)
+def _cached_infos(records: bytes) -> tuple[DomainInfo, ...] | None:
+    """Parses all the stored domains, one a line. Returns None if `_cached_info` does for any.
 
-    The result is cached because every host lists every domain, so the parsing adds up.
+    Both results are cached because every host lists every domain, so the parsing adds up.
     """
+    infos = [info for record in records.splitlines() if (info := _cached_info(record))]
+    complete = len(infos) == len(records.splitlines())
+    return tuple(sorted(infos, key=lambda info: info.name)) if complete else None
+
+
+@lru_cache(maxsize=10_000)
+def _cached_info(record: bytes) -> DomainInfo | None:
+    """Parses a stored domain. Returns None after a slow start, as the time then matters."""
     domain = Domain(**json.loads(record))
     return domain.info(0) if domain.ready_at is None else None
 
@@ -107,8 +115,9 @@ class State:
         return self._domains("TRUE")
 
     def infos(self, now: float) -> tuple[DomainInfo, ...]:
-        rows = self._db.execute("SELECT record FROM domains ORDER BY name")
-        return tuple(_cached_info(text) or Domain(**json.loads(text)).info(now) for (text,) in rows)
+        query = "SELECT CAST(group_concat(record, char(10)) AS BLOB) FROM domains"
+        records = self._db.execute(query).fetchone()[0] or b""
+        return _cached_infos(records) or tuple(domain.info(now) for domain in self.domains())
 
     def domain(self, uuid: str) -> Domain | None:
         return next(iter(self._domains("uuid = ?", uuid)), None)

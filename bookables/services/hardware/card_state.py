@@ -1,11 +1,11 @@
 """A card's status: what can be wrong with it, and whether a change to it is queued.
 
 Each problem is tested, and put into words, in one place here. A card can have several at once.
-`obstacle`, `health`, `lasting_reason` and `temporary_reason` serve different pages, and differ only
-in which problems they report and in which order.
+`obstacles`, `health`, `lasting_reason` and `temporary_reason` serve different pages, and differ
+only in which problems they report and in which order.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from enum import StrEnum
 
@@ -29,6 +29,9 @@ _QUARANTINED = (
     .where(GpuDevice.card_id == bindparam("id"), QUARANTINED)
     .order_by(GpuDevice.id)
 )
+_WITH_QUARANTINED = select(GpuDevice.card_id).where(
+    GpuDevice.card_id.in_(bindparam("ids")), QUARANTINED
+)
 
 
 class Health(StrEnum):
@@ -44,20 +47,22 @@ class Health(StrEnum):
     NOT_FOR_VMS = "not_for_vms"
 
 
-def obstacle(card: Card) -> str | None:
-    """Returns why the card is out of service, or None if it is in service.
+def obstacles(cards: Collection[Card]) -> dict[Card, str | None]:
+    """Returns why each card is out of service, or None if it is in service.
 
     The answer is stored as `Card.obstacle`, which is what placement reads.
     """
-    return (
-        _unreadable(card)
-        or _quarantined(card)
+    stuck = {key for (key,) in fetch_rows(_WITH_QUARANTINED, ids=[card.id for card in cards])}
+    return {
+        card: _unreadable(card)
+        or (_quarantined(card) if card.id in stuck else None)
         or _blocked(card)
         or _faulty(card)
         or _built_in(card)
         or _cordoned(card)
         or card.ailment
-    )
+        for card in cards
+    }
 
 
 def health(card: Card) -> Health:

@@ -77,7 +77,7 @@ def set_faulty(actor: User, card_id: int, faulty: bool) -> None:
         key = "hardware_event.card_faulty" if faulty else "hardware_event.card_restored"
         events.log(actor, Message(key, card=card.label, node=card.node.name))
         if faulty:
-            card.obstacle = card_state.obstacle(card)
+            card.obstacle = card_state.obstacles([card])[card]
             end_sessions(
                 actor, card, Message("cause.fault_refund", card=card.label), EndReason.GPU_FAULT
             )

@@ -1,9 +1,11 @@
 """Stores what a node has reported about its cards, their profiles and its domains."""
 
+import json
 from collections import defaultdict
 from datetime import datetime, timedelta
+from functools import lru_cache
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import Text, bindparam, cast, select
 
 from bookables import clock
 from bookables.core.messages import Message
@@ -30,13 +32,18 @@ from hypervisor.model import CardInfo, DomainInfo, DomainState, Inventory, Profi
 # A missing card's bookings are reseated only after this long, because a node that has just booted
 # may not list a card until its driver has loaded.
 MISSING_CARD_GRACE = timedelta(minutes=15)
-_DESKTOPS = select(Desktop).filter_by(node_id=bindparam("id"), deleted_at=None)
+_DESKTOPS = (
+    select(Desktop.id, Desktop.uuid, Desktop.template_id)
+    .add_columns(Desktop.power, Desktop.address, Desktop.has_agent, Desktop.display_exposed)
+    .filter_by(node_id=bindparam("id"), deleted_at=None)
+    .where(Desktop.power != Power.NOT_CREATED)
+)
 _FOREIGN_DOMAINS = select(ForeignDomain).filter_by(node_id=bindparam("id"))
 _OUR_DEVICES = select(GpuDevice.uuid).where(GpuDevice.uuid.in_(bindparam("uuids")))
 _OFFERS = (
     select(CardProfile.card_id, CardProfile.profile, CardProfile.mode, CardProfile.seats)
     .add_columns(CardProfile.vram_mib, CardProfile.size, CardProfile.per_desktop)
-    .add_columns(CardProfile.starts)
+    .add_columns(cast(CardProfile.starts, Text))
     .join(Card)
     .where(Card.node_id == bindparam("id"))
 )
@@ -57,11 +64,7 @@ def record_inventory(node: Node, inventory: Inventory, asked_at: datetime) -> No
     freshness.record_poll(node, inventory)
     if not inventory.busy:
         _record_card_report(node, inventory)
-    domains = {domain.uuid: domain for domain in inventory.domains}
-    for desktop in fetch_all(_DESKTOPS, id=node.id):
-        if desktop.power is not Power.NOT_CREATED:
-            missing = DomainInfo(desktop.uuid, "", DomainState.MISSING)
-            record_power(desktop, domains.get(desktop.uuid, missing), asked_at)
+    _record_desktops(node, inventory.domains, asked_at)
     _record_foreign_domains(node, inventory.domains)
 
 
@@ -94,6 +97,17 @@ def record_power(desktop: Desktop, info: DomainInfo, asked_at: datetime) -> None
         desktop.power, desktop.power_read_at = power, asked_at
 
 
+def _record_desktops(node: Node, domains: tuple[DomainInfo, ...], asked_at: datetime) -> None:
+    by_uuid = {domain.uuid: domain for domain in domains}
+    for key, uuid, template_id, *recorded in fetch_rows(_DESKTOPS, id=node.id):
+        info = by_uuid.get(uuid) or DomainInfo(uuid, "", DomainState.MISSING)
+        seen = [info.state, info.address, info.has_agent, info.display_exposed]
+        # Loading every desktop would be much of an inspection's cost. One without a template is
+        # always loaded, since its size follows its domain too.
+        if seen != recorded or template_id is None:
+            record_power(db.session.get_one(Desktop, key), info, asked_at)
+
+
 def _record_card_report(node: Node, inventory: Inventory) -> None:
     if inventory.problem and not (node.cards_error or node.cards):
         alert = Message("hardware.cards_unreadable", node=node.name, cause=inventory.problem)
@@ -113,12 +127,12 @@ def _record_card_report(node: Node, inventory: Inventory) -> None:
 def _record_cards(node: Node, inventory: Inventory) -> None:
     known = {card.uid: card for card in node.cards}
     listed = [device.id for info in inventory.cards for device in info.devices]
-    ours = {row.uuid for row in fetch_rows(_OUR_DEVICES, uuids=listed)}
+    ours = {row.uuid for row in fetch_rows(_OUR_DEVICES, uuids=listed)} if listed else set()
     ours |= self_test_devices.ours_among(set(listed) - ours)
     recorded = defaultdict(set)
-    for card_id, *offer, starts in fetch_rows(_OFFERS, id=node.id):
-        recorded[card_id].add((*offer, tuple(starts)))
-    running = (domain for domain in inventory.domains if not domain.state.is_off)
+    for row in fetch_rows(_OFFERS, id=node.id):
+        recorded[row[0]].add(row[1:])
+    running = (d for d in inventory.domains if d.device_ids and not d.state.is_off)
     holders = {device_id: domain.name for domain in running for device_id in domain.device_ids}
     for info in inventory.cards:
         card = known.pop(info.uid, None) or known.pop(info.slot_uid or "", None)
@@ -145,9 +159,11 @@ def _record_cards(node: Node, inventory: Inventory) -> None:
         _record_absence(card)
 
 
+@lru_cache(maxsize=1024)
 def _as_row(offer: ProfileOffer) -> tuple[object, ...]:
+    """Returns the offer as `_OFFERS` reads it."""
     sizes = (offer.seats, offer.vram_mib, offer.size, offer.per_desktop)
-    return offer.name, offer.mode.value, *sizes, tuple(offer.starts)
+    return offer.name, offer.mode.value, *sizes, json.dumps(offer.starts)
 
 
 def _record_absence(card: Card) -> None:

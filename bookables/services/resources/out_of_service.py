@@ -1,6 +1,6 @@
 """Takes a card out of service while it has an obstacle, and puts it back when that clears.
 
-`card_state.obstacle` says what the obstacle is. An obstacle cancels no booking. Bookings move to
+`card_state.obstacles` says what the obstacle is. An obstacle cancels no booking. Bookings move to
 other cards if they can, and otherwise wait for it to clear.
 """
 
@@ -31,9 +31,10 @@ def review(cards: Collection[Card]) -> None:
     require_writing()
     newly_out = []
     for card in cards:
-        before = card.obstacle
         _lift_ended_block(card)
-        events.assign(card, {"obstacle": card_state.obstacle(card)})
+    for card, obstacle in card_state.obstacles(cards).items():
+        before = card.obstacle
+        events.assign(card, {"obstacle": obstacle})
         if card.obstacle and not before:
             events.notify_admins(
                 "card_trouble",

@@ -5,18 +5,23 @@ after a crash the tasks are simply claimed again.
 
 Tasks that concern the same card, desktop or image copy form a sequence, and run one after another.
 Different sequences run side by side.
+
+A job has the tasks of one node. The exception is the regular polls, which are most of an idle
+site's work: several nodes share a job for them, and so share its transactions.
 """
 
 import secrets
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
+from itertools import chain
 from typing import NamedTuple
 
 from sqlalchemy import bindparam, func, select, update
 
 from bookables import clock
 from bookables.core.lifecycle import BookingState
+from bookables.core.wallclock import EARLIEST
 from bookables.db import db, fetch_all, fetch_rows, require_writing, writing
 from bookables.models.bookings import Booking
 from bookables.models.hardware import Node
@@ -27,6 +32,10 @@ from bookables.services.bookings import transitions
 
 LEASE = timedelta(seconds=10)
 JOBS_PER_NODE = 2
+NODES_POLLED_TOGETHER = 10
+_POLLS = (TaskKind.INSPECT, TaskKind.MEASURE)
+# The claim of a job that polls several nodes begins with this.
+_SHARED = "polls-"
 _ORDER = {kind: rank for rank, kind in enumerate(TaskKind)}
 
 # The tasks of one sequence, in the order in which they run.
@@ -77,7 +86,7 @@ _ANY_UNCLAIMED = (
     .where(Task.claimed_until.is_(None) | (Task.claimed_until <= bindparam("real_now")))
     .limit(1)
 )
-_NEXT_DUE = select(func.min(Task.run_at)).where(_PENDING, Task.run_at > _NOW)
+_FIRST_DUE = select(func.min(Task.run_at)).where(_PENDING, Task.run_at > _NOW)
 _UNREACHABLE = select(Node.id).where(Node.error.is_not(None))
 _CLAIM = update(Task).where(Task.id.in_(bindparam("ids")))
 _RENEW = update(Task).where(Task.claim.in_(bindparam("held")))
@@ -95,8 +104,9 @@ def claim_due() -> list[str]:
     """Claims what can run now, and returns one claim for each job to start."""
     with writing():
         claims = []
-        for tasks in _DueTasks().startable().values():
-            claims.append(claim := secrets.token_hex(16))
+        for tasks in _DueTasks().new_jobs():
+            prefix = _SHARED if len({task.node_id for task in tasks}) > 1 else ""
+            claims.append(claim := prefix + secrets.token_hex(13))
             _claim(tasks, claim)
         return claims
 
@@ -119,6 +129,8 @@ def claim_more(claim: str, node_id: int | None) -> list[TaskIds]:
 
     One step often makes the next one due, and this saves starting another job for it.
     """
+    if is_shared(claim):
+        return []
     times = {"now": clock.now(), "real_now": clock.real_now()}
     # Every running job asks this several times a second, so a cheap query comes first.
     if not fetch_rows(_ANY_UNCLAIMED, node=node_id, **times):
@@ -131,12 +143,20 @@ def claim_more(claim: str, node_id: int | None) -> list[TaskIds]:
         return _in_sequences(tasks)
 
 
-def begin_job(claim: str) -> tuple[int | None, list[TaskIds]]:
-    """Renews a claim, and returns its node and its sequences. A lapsed claim has neither."""
+def is_shared(claim: str) -> bool:
+    """Whether the claim is for the polls of several nodes. Its job takes no other tasks."""
+    return claim.startswith(_SHARED)
+
+
+def begin_job(claim: str) -> dict[int | None, list[TaskIds]]:
+    """Renews a claim, and returns its sequences by node. A lapsed claim has none."""
     with writing():
         tasks = [task for task in _claimed() if task.claim == claim]
         _claim(tasks, claim)
-        return (tasks[0].node_id if tasks else None), _in_sequences(tasks)
+        return {
+            node_id: _in_sequences(task for task in tasks if task.node_id == node_id)
+            for node_id in dict.fromkeys(task.node_id for task in tasks)
+        }
 
 
 def renew(claims: Sequence[str]) -> None:
@@ -146,9 +166,9 @@ def renew(claims: Sequence[str]) -> None:
         db.session.connection().execute(_RENEW, values)
 
 
-def next_due() -> datetime | None:
-    """When the next task that is not yet due should run, if there is one."""
-    moment: datetime | None = fetch_rows(_NEXT_DUE, now=clock.now())[0][0]
+def first_due(after: datetime = EARLIEST) -> datetime | None:
+    """When the first pending task should run, if there is one. It may be overdue, or running."""
+    moment: datetime | None = fetch_rows(_FIRST_DUE, now=after)[0][0]
     return moment
 
 
@@ -191,12 +211,28 @@ class _DueTasks:
         """The tasks for which a new job may start, by node."""
         jobs = defaultdict(set)
         for task in self._claimed:
-            jobs[task.node_id].add(task.claim)
+            # A shared job takes no other tasks, so a slow poll in it must not keep them waiting.
+            if not is_shared(task.claim or ""):
+                jobs[task.node_id].add(task.claim)
         return {
             node_id: tasks
             for node_id, tasks in self.unclaimed.items()
             if len(jobs[node_id]) < JOBS_PER_NODE
         }
+
+    def new_jobs(self) -> list[list[_TaskRow]]:
+        """The tasks of each job that may start."""
+        jobs, polls = [], []
+        for node_id, tasks in self.startable().items():
+            # A task that still has a claim was in a job that died, perhaps because of this node.
+            routine = all(task.kind in _POLLS and task.claim is None for task in tasks)
+            if routine and node_id not in self._unreachable:
+                polls.append(tasks)
+            else:
+                jobs.append(tasks)
+        for first in range(0, len(polls), NODES_POLLED_TOGETHER):
+            jobs.append(list(chain(*polls[first : first + NODES_POLLED_TOGETHER])))
+        return jobs
 
 
 def _claimed() -> list[_TaskRow]:

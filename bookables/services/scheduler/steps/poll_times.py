@@ -11,6 +11,7 @@ from bookables.models.bookings import Booking, Seat
 from bookables.models.desktops import Desktop, Power
 from bookables.models.hardware import Card, Node
 from bookables.services.hardware.freshness import POLL_INTERVAL
+from bookables.services.scheduler.dispatch import NODES_POLLED_TOGETHER
 
 _RUNNING = select(Desktop.id).filter_by(
     node_id=bindparam("id"), power=Power.RUNNING, deleted_at=None
@@ -33,6 +34,8 @@ def next_poll(node: Node, when_in_use: timedelta) -> datetime:
     now = clock.now()
     if fetch_rows(_IN_USE, id=node.id)[0][0] or any(card.obstacle for card in node.cards):
         return now + when_in_use
-    # Each node has its own second of the minute, so that the nodes are not all polled at once.
+    # The nodes that share a job have their own second of the minute, so that the site's nodes are
+    # not all polled at once.
+    offset = 7 * (1 + (node.id - 1) // NODES_POLLED_TOGETHER)
     period, second = int(POLL_INTERVAL.total_seconds()), int(now.timestamp())
-    return datetime.fromtimestamp(second + period - (second - 7 * node.id) % period, UTC)
+    return datetime.fromtimestamp(second + period - (second - offset) % period, UTC)

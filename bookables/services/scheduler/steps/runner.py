@@ -12,7 +12,7 @@ from sqlalchemy import bindparam, select
 from sqlalchemy.orm import joinedload, selectinload
 
 from bookables import clock
-from bookables.db import db, fetch_all, require_writing, stop_reading, writing
+from bookables.db import before_commit, db, fetch_all, require_writing, stop_reading, writing
 from bookables.models.bookings import Booking, Seat
 from bookables.models.desktops import Desktop
 from bookables.models.devices import GpuDevice
@@ -20,17 +20,21 @@ from bookables.models.hardware import Card, Node, Resource
 from bookables.models.people import User
 from bookables.models.tasks import Task, TaskState
 from bookables.services.resources import node_removal
+from bookables.services.scheduler import dispatch
 from bookables.services.scheduler.steps import retries
 from bookables.services.scheduler.steps.connection import HostConnection
 from bookables.services.scheduler.steps.context import SlowCall, Step, StepGenerator
 from bookables.services.scheduler.steps.registry import STEPS
-from bookables.services.scheduler.steps.results import StepResult
+from bookables.services.scheduler.steps.results import StepResult, Wait
 from bookables.services.storage import host_specs
 from hypervisor.errors import HostError
+from hypervisor.model import HostConfig
 
 log = logging.getLogger(__name__)
 
 _TASKS = select(Task).where(Task.id.in_(bindparam("ids")))
+_NODES = select(Node).where(Node.id.in_(bindparam("ids")))
+_NODES_WITH_CARDS = _NODES.options(selectinload(Node.cards))
 # Loads everything that a booking's steps read. A query in the middle of a step would flush that
 # step's changes by themselves, instead of together with those of the other steps.
 _BOOKINGS = (
@@ -50,18 +54,20 @@ _BOOKINGS = (
 _MIN_BOOKINGS_TO_PRELOAD = 3
 
 
-def connection_to(node_id: int | None) -> HostConnection:
-    """Prepares a connection to the node, without opening it yet."""
-    config = None if node_id is None else host_specs.config_of(db.session.get_one(Node, node_id))
+def connections_to(node_ids: Sequence[int | None]) -> dict[int | None, HostConnection]:
+    """Prepares a connection to each node, without opening it yet."""
+    configs: dict[int | None, HostConfig] = {
+        node.id: host_specs.config_of(node) for node in fetch_all(_NODES, ids=node_ids)
+    }
     stop_reading()
-    return HostConnection(config)
+    return {node_id: HostConnection(configs.get(node_id)) for node_id in node_ids}
 
 
 class TaskSequence:
     """Claimed tasks that run one after another, with the paused step of the first."""
 
     def __init__(self, task_ids: Sequence[int], claim: str, node_id: int | None) -> None:
-        self.task_ids, self._claim, self._node_id = list(task_ids), claim, node_id
+        self.task_ids, self._claim, self.node_id = list(task_ids), claim, node_id
         # The slow call at which the step is paused. The job makes it, and puts its outcome in
         # `answer`.
         self.call: SlowCall | None = None
@@ -115,15 +121,23 @@ class TaskSequence:
         outcome: StepResult | Exception | None = self._error
         if outcome:
             log.error("%s failed", retries.describe(task), exc_info=self._error)
-        elif due and task.node_id == self._node_id and not node_removal.drop_if_not_allowed(task):
+        elif due and task.node_id == self.node_id and not node_removal.drop_if_not_allowed(task):
             try:
                 work = STEPS[task.kind](Step(task))
                 outcome = (yield from work) if isinstance(work, Generator) else work
             except HostError as error:
                 outcome = error
-        task.claim = task.claimed_until = None
-        if outcome:
-            retries.record_outcome(task, revision, run_at, outcome)
+
+        def finish(*_: object) -> None:
+            task.claim = task.claimed_until = None
+            if outcome:
+                retries.record_outcome(task, revision, run_at, outcome)
+
+        if dispatch.is_shared(self._claim) and isinstance(outcome, Wait):
+            # The polls' tasks are then saved together, instead of each before the next one's query.
+            before_commit(finish, task.id)
+        else:
+            finish()
 
 
 def advance(sequences: Sequence[TaskSequence]) -> None:
@@ -151,6 +165,8 @@ def advance(sequences: Sequence[TaskSequence]) -> None:
 def _preload(sequences: Sequence[TaskSequence]) -> list[object]:
     """Loads in a few queries the rows that the next steps of the sequences will read."""
     tasks = fetch_all(_TASKS, ids=[key for sequence in sequences for key in sequence.task_ids[:2]])
+    if len(node_ids := list({sequence.node_id for sequence in sequences})) > 1:
+        return [*tasks, *fetch_all(_NODES_WITH_CARDS, ids=node_ids)]
     ids = list({task.booking_id for task in tasks if task.booking_id})
     if len(ids) < _MIN_BOOKINGS_TO_PRELOAD:
         return [*tasks]
