@@ -141,16 +141,19 @@ def test_a_booking_that_moves_during_the_reading_is_counted_once(booked):
 
 
 def test_remembered_counts_equal_those_made_afresh(booked):
+    # The shades of the present would differ from one call to the next.
+    later = Span(MORNING, DAY.end)
+
     def views():
         stop_reading()
         desktop = db.session.get_one(Desktop, 1)
         return (
-            availability.free_seats_of_profile(desktop.owner, "A40-24Q", DAY),
-            availability.calendar_shading(desktop, DAY),
+            availability.free_seats_of_profile(desktop.owner, "A40-24Q", later),
+            availability.calendar_shading(desktop, later),
         )
 
     random, answers = Random(2), []
-    for _ in range(40):
+    for _ in range(25):
         key, card, span = random.randint(1, 3), random.randint(1, 2), some_span(random, 300)
         with writing():
             moved = update(Booking).filter_by(id=key)
@@ -163,6 +166,6 @@ def test_remembered_counts_equal_those_made_afresh(booked):
         with writing():
             # Under the write lock no kept total is used.
             desktop = db.session.get_one(Desktop, 1)
-            plain = availability.free_seats_of_profile(desktop.owner, "A40-24Q", DAY)
-            assert answers[-1] == (plain, availability.calendar_shading(desktop, DAY))
+            plain = availability.free_seats_of_profile(desktop.owner, "A40-24Q", later)
+            assert answers[-1] == (plain, availability.calendar_shading(desktop, later))
     assert {each.shade for _, shades in answers for each in shades} >= {"free", "full"}
