@@ -5,6 +5,7 @@ quota are checked first, in a fixed order, and the first that is broken gives th
 is `placement` asked for seats.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta, tzinfo
@@ -186,6 +187,8 @@ def _broken_limits(situation: Situation, span: Span, start: StartKind) -> Iterat
         quota, situation.owner_bookings, asked, situation.now, situation.site_zone, zone
     ):
         yield Refusal(RefusalCode.QUOTA, f"{named} {violation}")
+    if not could_reach_max_items(situation):
+        return
     items = peak(((other, 1) for other in situation.rule_spans), remaining_span(situation, span))
     if items + len(situation.demands) > rule.max_items:
         yield Refusal(
@@ -193,6 +196,11 @@ def _broken_limits(situation: Situation, span: Span, start: StartKind) -> Iterat
             f"{named} has max items of {rule.max_items}: that many desktops at once, for all of "
             f"its people together. For part of that time, {items} are booked.",
         )
+
+
+def could_reach_max_items(situation: Situation) -> bool:
+    """Whether the rule has enough bookings to be full, which is quicker than adding them up."""
+    return len(situation.rule_spans) + len(situation.demands) > situation.rule.max_items
 
 
 def remaining_span(situation: Situation, span: Span) -> Span:
@@ -231,12 +239,14 @@ def explain_no_room(situation: Situation, span: Span, start: StartKind) -> Refus
         detail = never
     elif cap is not None and on_free_seats(replace(near, caps={}), demands, span):
         detail = f"At most {cap} {demand.profile} seats may be in use at once, and they are booked."
-    elif on_free_seats(replace(near, memory={}), demands, span):
+    elif _could_lack_memory(near, demands) and on_free_seats(
+        replace(near, memory={}), demands, span
+    ):
         detail = (
             f"A {demand.profile} seat is free then, but its node lacks the "
             f"{demand.memory_mib} MiB of memory that this desktop needs."
         )
-    elif on_free_seats(replace(near, changeover=timedelta()), demands, span):
+    elif near.needs_gaps and on_free_seats(replace(near, changeover=timedelta()), demands, span):
         detail = (
             f"A card is free then, but it needs {ledger.changeover // MINUTE} minutes to change "
             "its mode between bookings."
@@ -251,6 +261,14 @@ def explain_no_room(situation: Situation, span: Span, start: StartKind) -> Refus
     else:
         detail = f"No {demand.profile} seat is free for all of that time."
     return Refusal(RefusalCode.NO_CAPACITY, detail)
+
+
+def _could_lack_memory(ledger: Ledger, demands: Sequence[Demand]) -> bool:
+    """Whether some node would lack memory if the demands and all of its bookings ran together."""
+    asked, booked = sum(demand.memory_mib for demand in demands), Counter[int]()
+    for hold in ledger.holds:
+        booked[hold.node_id] += hold.memory_mib
+    return any(booked[node_id] + asked > budget for node_id, budget in ledger.memory.items())
 
 
 def _fits_without_links(ledger: Ledger, demands: Sequence[Demand], span: Span) -> bool:

@@ -187,6 +187,11 @@ class Ledger:
     # moved.
     window: Span = ALWAYS
 
+    @property
+    def needs_gaps(self) -> bool:
+        """Whether the changeover gap matters, which takes profiles of more than one kind."""
+        return bool(self.changeover) and len({k for card in self.cards for k in card.kinds}) > 1
+
     def narrowed(self, window: Span) -> "Ledger":
         """Returns the part of the ledger that lies in a smaller window."""
         holds = [hold for hold in self.holds if hold.span.overlaps(window)]

@@ -75,6 +75,39 @@ def fits_without_solver(ledger: Ledger, demands: Sequence[Demand], span: Span) -
     return arrange(ledger.narrowed(span.widened(NEIGHBOURHOOD)), demands, span) is not None
 
 
+class RoomFinder:
+    """Tries many requests, each by itself, on one board. Laying out a board is the slow part.
+
+    Every span that it is asked about must lie inside `window`.
+    """
+
+    def __init__(self, ledger: Ledger, window: Span) -> None:
+        self._board = Board(ledger, [window]).load(ledger.holds)
+
+    def passes_count(self, demands: Sequence[Demand], span: Span) -> bool:
+        """Whether a search is worth trying. If it is not, no arrangement seats the demands."""
+        desktops = _seats_for(self._board, demands, span)
+        count = CountCheck(self._board, [seat for desktop in desktops for seat in desktop])
+        return count.allows() and count.has_memory()
+
+    def has_room(self, demands: Sequence[Demand], span: Span, *, moving: bool) -> bool:
+        """Whether the demands fit on free seats or, with `moving`, after a quick search.
+
+        A booking gets a longer search, so this can miss room that a booking would find.
+        """
+        board = self._board
+        found = seat_desktops(board, _seats_for(board, demands, span), moving=moving, quick=True)
+        # The board may reach further than the bookings that can be moved for one request.
+        movable = span.widened(NEIGHBOURHOOD)
+        found = found and all(
+            movable.covers(Span(board.moments[seat.first], board.moments[seat.last]))
+            for seat, card, _, _ in board.journal
+            if seat.key > 0 and card and seat.spot != seat.preferred
+        )
+        board.undo(0)
+        return found
+
+
 def might_fit(ledger: Ledger, requests: Sequence[tuple[Demand, Span]]) -> list[bool]:
     """Returns for each request, taken alone, whether it passes the planner's quick count.
 
@@ -140,7 +173,11 @@ def _set_up_board(
 ) -> tuple[Board, list[SeatGroup]]:
     """Returns a board with the ledger's holds on it, and the demands' seats, not yet placed."""
     board = Board(ledger, [span]).load(ledger.holds)
-    return board, [board.seats_for(-n, demand, span) for n, demand in enumerate(demands, 1)]
+    return board, _seats_for(board, demands, span)
+
+
+def _seats_for(board: Board, demands: Sequence[Demand], span: Span) -> list[SeatGroup]:
+    return [board.seats_for(-n, demand, span) for n, demand in enumerate(demands, 1)]
 
 
 def arrangement_from(

@@ -9,7 +9,9 @@ and slots.
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
+from itertools import accumulate
+from operator import add
 
 from bookables.core import nvlink
 from bookables.core.ledger import CardOffer, Demand, Hold, Ledger, Spot
@@ -33,15 +35,14 @@ class Board:
         self, ledger: Ledger, spans: Iterable[Span] = (), cuts: Iterable[datetime] = ()
     ) -> None:
         self.ledger = ledger
-        gap = ledger.changeover
-        kinds = {kind for card in ledger.cards for kind in card.kinds}
-        # If all profiles are of one kind, no card ever changes its mode, and no gap is needed.
-        self._gap = gap if len(kinds) > 1 else gap * 0
-        every = {*spans, *(hold.span for hold in ledger.holds)}
-        if self._gap:
-            every |= {span.widened(gap) for span in every}
-        every.update(pin.span for card in ledger.cards for pin in card.pins)
-        moments = sorted({span.start for span in every} | {span.end for span in every} | {*cuts})
+        self._gap = gap = ledger.changeover if ledger.needs_gaps else timedelta()
+        every = [*spans, *(hold.span for hold in ledger.holds)]
+        starts, ends = {span.start for span in every}, {span.end for span in every}
+        if gap:
+            starts |= {start - gap for start in starts}
+            ends |= {end + gap for end in ends}
+        pinned = [pin.span for card in ledger.cards for pin in card.pins]
+        moments = sorted(starts.union(ends, cuts, *((span.start, span.end) for span in pinned)))
         self._step = {moment: step for step, moment in enumerate(moments)}
         self.moments = moments
         self.nodes = {
@@ -69,18 +70,30 @@ class Board:
         self._linked_profiles = nvlink.linked_profiles(ledger.cards)
 
     def load(self, holds: Iterable[Hold]) -> "Board":
-        """Puts each hold where the ledger has it, without checking that it fits there."""
+        """Puts each hold where the ledger has it, without checking that it fits there.
+
+        A large site has thousands of holds, so each card, count and node is updated only once.
+        """
+        on_card, on_node = defaultdict(list), defaultdict(list)
+        here, elsewhere = defaultdict(list), defaultdict(list)
         for hold in holds:
-            for seat, spot in zip(self.seats_of(hold), hold.spots, strict=True):
-                if card := self.cards.get(spot.card_id):
-                    _put(seat, card, spot.slot)
-                    self._count(seat, counted=True)
+            seats = self.seats_of(hold)
+            on_node[hold.node_id].append(seats[0])
+            for seat, (card_id, slot) in zip(seats, hold.spots, strict=True):
+                if card := self.cards.get(card_id):
+                    seat.card, seat.slot, seat.counted = card, slot, True
+                    on_card[card].append(seat)
                     if seat.fixed:
                         self.fixed.append(seat)
-                else:
-                    _add_to_counts(self.elsewhere[seat.profile], seat, 1)
-                    if node := self.nodes.get(hold.node_id):
-                        node.charge(seat, 1)
+                (here if card else elsewhere)[hold.profile].append(seat)
+        for card, its_seats in on_card.items():
+            card.add(its_seats)
+        for counts, by_profile in ((self.counts, here), (self.elsewhere, elsewhere)):
+            for profile, its_seats in by_profile.items():
+                _add_all(counts[profile], its_seats, [1] * len(its_seats))
+        for node_id, guests in on_node.items():
+            if (node := self.nodes.get(node_id)) and node.budget is not None:
+                _add_all(node.used, guests, [guest.memory for guest in guests])
         return self
 
     def steps(self, span: Span) -> tuple[int, int]:
@@ -100,36 +113,33 @@ class Board:
         They are fixed if the hold is, and also if the booking reaches beyond the ledger's window or
         cards, since nothing is known about what a move would run into there.
         """
-        demand = Demand(hold.profile, hold.usable, len(hold.spots), hold.memory_mib, hold.spots)
-        seats = self.seats_for(hold.booking_id, demand, hold.span)
-        known = self.ledger.window.covers(hold.span.widened(self._gap) if self._gap else hold.span)
-        fixed = hold.fixed or not known or any(s.card_id not in self.cards for s in hold.spots)
-        for seat in seats:
-            seat.fixed, seat.back_to_back = fixed, hold.back_to_back
+        span, count = hold.span, len(hold.spots)
+        usable = self._cards_for(hold.profile, hold.usable, count)
+        seats = self._new_seats(hold.booking_id, hold.profile, span, usable, count)
+        seats[0].memory = hold.memory_mib
+        known = self.ledger.window.covers(span.widened(self._gap) if self._gap else span)
+        fixed = hold.fixed or not known
+        for spot in hold.spots:
+            fixed = fixed or spot.card_id not in self.cards
+        for seat, spot in zip(seats, hold.spots, strict=True):
+            seat.preferred, seat.fixed, seat.back_to_back = spot, fixed, hold.back_to_back
         return seats
 
     def seats_for(self, key: int, demand: Demand, span: Span) -> SeatGroup:
         """Creates the seats that one desktop needs, off the board."""
-        first, last = self.steps(span)
-        mask = (1 << last) - (1 << first)
-        gap_mask = self.mask(span.widened(self._gap)) if self._gap else mask
-        usable = self._cards_for(demand)
-        seats = [
-            BoardSeat(key, demand.profile, first, last, mask, gap_mask, usable)
-            for _ in range(demand.seats)
-        ]
+        card_ids = demand.card_ids
+        if demand.only_preferred and demand.profile in self._linked_profiles:
+            card_ids = card_ids.intersection(spot.card_id for spot in demand.preferred)
+        usable = self._cards_for(demand.profile, card_ids, demand.seats)
+        seats = self._new_seats(key, demand.profile, span, usable, demand.seats)
         seats[0].memory = demand.memory_mib
-        linked = demand.profile in self._linked_profiles and demand.seats > 1
         for seat in seats:
-            seat.desktop, seat.linked = seats, linked and not demand.only_preferred
+            seat.linked = seat.linked and not demand.only_preferred
         for seat, preferred in zip(seats, demand.preferred, strict=False):
             seat.preferred = preferred
             if demand.only_preferred:
-                seat.only_preferred, seat.usable = (
-                    True,
-                    [c for c in usable if c.id == preferred.card_id],
-                )
-        self.desktops[key] = seats
+                seat.only_preferred = True
+                seat.usable = [card for card in usable if card.id == preferred.card_id]
         return seats
 
     def move(self, seat: BoardSeat, card: BoardCard | None, slot: int | None = None) -> None:
@@ -216,12 +226,22 @@ class Board:
         seat.counted = counted
         _add_to_counts(self.counts[seat.profile], seat, 1 if counted else -1)
 
-    def _cards_for(self, demand: Demand) -> list[BoardCard]:
-        profile, card_ids, count = demand.profile, demand.card_ids, 0
-        if profile in self._linked_profiles:
-            count = demand.seats
-            if demand.only_preferred:
-                card_ids = card_ids.intersection(spot.card_id for spot in demand.preferred)
+    def _new_seats(
+        self, key: int, profile: str, span: Span, usable: Sequence[BoardCard], count: int
+    ) -> SeatGroup:
+        first, last = self.steps(span)
+        mask = (1 << last) - (1 << first)
+        gap_mask = self.mask(span.widened(self._gap)) if self._gap else mask
+        seats: list[BoardSeat] = []
+        for _ in range(count):
+            seats.append(seat := BoardSeat(key, profile, first, last, mask, gap_mask, usable))
+            seat.desktop, seat.linked = seats, count > 1 and profile in self._linked_profiles
+        self.desktops[key] = seats
+        return seats
+
+    def _cards_for(self, profile: str, card_ids: frozenset[int], seats: int) -> list[BoardCard]:
+        # A desktop's number of GPUs matters only where NVLink joins cards.
+        count = seats if profile in self._linked_profiles else 0
         if (cards := self._usable.get(key := (profile, card_ids, count))) is None:
             if count:
                 card_ids = nvlink.usable_ids(self.ledger.cards, Demand(profile, card_ids, count))
@@ -311,9 +331,20 @@ def _tie_breakers(seat: BoardSeat, card: BoardCard) -> tuple[int, int]:
 def _put(seat: BoardSeat, card: BoardCard | None, slot: int | None) -> None:
     if seat.card:
         seat.card.remove(seat)
+        seat.card.node.charge(seat, -1)
     seat.card, seat.slot = card, slot
     if card:
-        card.add(seat)
+        card.add([seat])
+        card.node.charge(seat, 1)
+
+
+def _add_all(totals: list[int], seats: Sequence[BoardSeat], amounts: Sequence[int]) -> None:
+    """Adds each seat's amount to the totals of its steps, in a single pass over the steps."""
+    changes = [0] * len(totals)
+    for seat, amount in zip(seats, amounts, strict=True):
+        changes[seat.first] += amount
+        changes[seat.last] -= amount
+    totals[:] = map(add, totals, accumulate(changes))
 
 
 def _add_to_counts(counts: list[int], seat: BoardSeat, amount: int) -> None:

@@ -14,7 +14,7 @@ These terms are used throughout the planner:
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from bookables.core.ledger import CardOffer, Spot
@@ -151,13 +151,17 @@ class BoardCard:
         self.closed = _MaskCache(self._closed)
         self.blocked = _MaskCache(self._blocked)
 
-    def add(self, seat: BoardSeat) -> None:
-        self.seats[seat] = None
-        self._change(seat, _increment)
+    def add(self, seats: Iterable[BoardSeat]) -> None:
+        """Adds seats that know their slots. The caller books their memory on the node."""
+        for seat in seats:
+            self.seats[seat] = None
+            self._change(seat, _increment)
+        self._refresh()
 
     def remove(self, seat: BoardSeat) -> None:
         del self.seats[seat]
         self._change(seat, _decrement)
+        self._refresh()
 
     def carrying(self, profile: str) -> int:
         """Returns the steps at which the card has at least one seat of this profile."""
@@ -194,20 +198,22 @@ class BoardCard:
         return slot < other.slot + theirs.size and other.slot < slot + mine.size
 
     def _change(self, seat: BoardSeat, change: Callable[[list[int], int], None]) -> None:
-        """Updates the masks and the node's memory after a seat was added or removed."""
+        """Counts a seat into the levels and slots, or out of them."""
         change(self.levels[seat.profile, seat.slot is not None], seat.mask)
         if self.gaps:
             change(self._gap_levels[self.offer.shape(seat.profile).kind], seat.gap_mask)
         if seat.slot is not None:
             for slot in range(seat.slot, seat.slot + self.offer.shape(seat.profile).size):
                 self._slots[slot] ^= seat.mask
+
+    def _refresh(self) -> None:
+        """Brings up to date the masks that follow from the levels."""
         busy = 0
         for levels in self.levels.values():
             if levels:
                 busy |= levels[0]
         self.busy = busy
         self.blocked.clear()
-        self.node.charge(seat, 1 if change is _increment else -1)
 
     def _closed(self, profile: str) -> int:
         if not self.offer.seats.get(profile):

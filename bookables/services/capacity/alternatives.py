@@ -6,19 +6,22 @@ The search runs outside the write lock, so what it suggests may be taken before 
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta, tzinfo
-from itertools import compress
+from itertools import pairwise
 
 from sqlalchemy import select
 
+from bookables import clock
 from bookables.core.admission import (
     Refusal,
     RefusalCode,
     StartKind,
+    broken_limit,
+    reachable_demands,
     remaining_span,
-    would_accept,
 )
+from bookables.core.ledger import Demand
 from bookables.core.messages import Message
-from bookables.core.placement import might_fit
+from bookables.core.placement import RoomFinder
 from bookables.core.spans import MINUTE, Span
 from bookables.core.suggestions import (
     MAX_SUGGESTIONS,
@@ -30,13 +33,25 @@ from bookables.errors import Refused
 from bookables.models.bookings import Booking
 from bookables.models.hardware import Resource
 from bookables.services.base import events, wording
-from bookables.services.capacity import earliest_slot, extensions
+from bookables.services.base.site import get_site
+from bookables.services.capacity import earliest_slot, extensions, snapshot
 from bookables.services.capacity.resource_choice import ResourceSituations
 from bookables.services.capacity.seat_request import Request
 
 # The search tries each distance in order. Most refusals have a free time close by, which is much
 # cheaper to find.
-SEARCH_DISTANCES = (timedelta(hours=8), timedelta(days=7))
+SEARCH_DISTANCES = (timedelta(hours=8), timedelta(days=1), timedelta(days=7))
+# Bookings are read this much further, since one can be moved only if all of it is known.
+MARGIN = timedelta(hours=4)
+
+
+class _Surroundings:
+    """The request's situation for some distance around a span, read and laid out once."""
+
+    def __init__(self, request: Request, span: Span, distance: timedelta) -> None:
+        self.span, self.window = span, span.widened(distance + MARGIN)
+        self.situation = request.situation(self.window)
+        self.room = RoomFinder(self.situation.ledger, self.window)
 
 
 def refusal_with_alternatives(refusal: Refusal, request: Request, zone: tzinfo) -> Refused:
@@ -47,24 +62,42 @@ def refusal_with_alternatives(refusal: Refusal, request: Request, zone: tzinfo) 
         times = [Span(booked.start, booked.end + minutes * MINUTE)] if minutes else []
         return Refused(refusal, _describe_times(times, zone) or "It cannot be extended.", times)
     # A later booking cannot name a card, so the offers ignore what the launch dialog chose.
-    times = other_times(replace(request, choice=None))
+    anywhere = replace(request, choice=None)
+    near = _near(anywhere)
+    times = _nearest_times(anywhere, near)
     words = (
         _describe_times(times, zone)
         or f"No other time within {SEARCH_DISTANCES[-1].days} days would work."
     )
     full = refusal.code in (RefusalCode.NO_CAPACITY, RefusalCode.WOULD_DISPLACE)
     note = earliest_slot.local_storage_note(request) if full else ""
-    profiles = _other_profiles(request) if full else []
+    profiles = _other_profiles(request, near) if full else []
     free = f"Free at the time that you asked for: {', '.join(profiles)}." if profiles else ""
     return Refused(refusal, f"{note}{words} {free}", times, profiles, note + free)
 
 
 def other_times(request: Request) -> list[Span]:
     """Returns the times nearest to the requested one at which the request would be accepted."""
-    moment = Span(request.span.start, request.span.start + MINUTE)
-    aim = nearest_allowed_span(request.situation(moment), request.span)
-    for distance in SEARCH_DISTANCES:
-        times = nearest_times(request.situation(aim.widened(distance * 1.5)), aim, distance)
+    return _nearest_times(request, _near(request))
+
+
+def _near(request: Request) -> _Surroundings:
+    """Reads the surroundings of the nearest time that the request's rule allows."""
+    rule = snapshot.rule_of(
+        request.desktops[0],
+        request.organiser,
+        request.resource,
+        snapshot.queued_since(request.changing),
+    )
+    aim = nearest_allowed_span(request.span, rule, clock.now(), get_site().zone)
+    return _Surroundings(request, aim, SEARCH_DISTANCES[0])
+
+
+def _nearest_times(request: Request, near: _Surroundings) -> list[Span]:
+    times: list[Span] = []
+    for least, most in pairwise((timedelta(), *SEARCH_DISTANCES)):
+        around = _Surroundings(request, near.span, most) if least else near
+        times = nearest_times(around.situation, around.room, near.span, (least, most), times)
         if len(times) == MAX_SUGGESTIONS:
             break
     return times
@@ -106,20 +139,28 @@ def _describe_times(times: list[Span], zone: tzinfo) -> str:
     return wording.word(offer, zone) if (offer := _offer(times)) else ""
 
 
-def _other_profiles(request: Request) -> list[str]:
+def _other_profiles(request: Request, near: _Surroundings) -> list[str]:
     """Returns the other profiles on which the request would be accepted at the requested time."""
-    window = request.span.widened(SEARCH_DISTANCES[0])
-    own = request.situation(window)
-    situations, span = ResourceSituations(request, window, own), remaining_span(own, request.span)
+    if not near.window.covers(request.span.widened(MARGIN)):
+        near = _Surroundings(request, request.span, SEARCH_DISTANCES[0])
+    own, desktop = near.situation, request.desktops[0]
+    span, card_ids = remaining_span(own, request.span), frozenset(c.id for c in own.ledger.cards)
     offered = {name for card in own.ledger.cards for name in card.seats}
-    offered.discard(request.resource.profile)
-    resources = fetch_all(select(Resource).where(Resource.profile.in_(offered)))
-    singles = [
-        (situations.access.demand_of(request.desktops[0], r.profile), span) for r in resources
+    # Nothing more is read about a profile for which all the cards together have no room.
+    likely = [
+        profile
+        for profile in offered - {request.resource.profile}
+        if near.room.passes_count([Demand(profile, card_ids, desktop.gpu_count)], span)
     ]
-    found = []
-    for resource in compress(resources, might_fit(own.ledger.narrowed(span), singles)):
+    if not likely:
+        return []
+    situations, found = ResourceSituations(request, near.window, own), []
+    query = select(Resource).where(Resource.profile.in_(likely)).order_by(Resource.id)
+    for resource in fetch_all(query):
         with suppress(Refused):
-            if would_accept(situations.on(resource), request.span, request.start):
+            situation = situations.on(resource)
+            demands = reachable_demands(situation, request.start)
+            allowed = broken_limit(situation, request.span, request.start) is None
+            if allowed and near.room.has_room(demands, span, moving=True):
                 found.append(resource.profile)
     return sorted(found, key=lambda name: (len(name), name))

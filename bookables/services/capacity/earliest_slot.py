@@ -105,8 +105,9 @@ def local_storage_note(request: Request) -> str:
     That is the case if the request would fit were its desktops' disks accessible from every node.
     """
     local = [d for d in request.desktops if not (d.pool and d.pool.shared)]
-    if not local or len(storage_pools.nodes_with_disk_access(local[0])) == len(
-        storage_pools.nodes_with_disk_access(Desktop())
+    disks = storage_pools.DiskAccess()
+    if not local or disks.node_ids(local[0].node_id, local[0].pool_id) == disks.node_ids(
+        None, None
     ):
         return ""
     resource = request.resource
@@ -116,8 +117,8 @@ def local_storage_note(request: Request) -> str:
     if not fits_without_solver(situation.ledger, situation.demands, request.span):
         return ""
     node_names = " and ".join(sorted({desktop.node.name for desktop in local}))
-    disks = "This desktop's disk is" if len(request.desktops) == 1 else "These desktops' disks are"
-    return f"Other nodes have room, but {disks.lower()} on the local storage of {node_names}. "
+    whose = "This desktop's disk is" if len(request.desktops) == 1 else "These desktops' disks are"
+    return f"Other nodes have room, but {whose.lower()} on the local storage of {node_names}. "
 
 
 def _on_any_node(like: Desktop, resource: Resource) -> Desktop:

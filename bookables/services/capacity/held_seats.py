@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
@@ -67,12 +68,16 @@ class HeldSeats:
         holds, keys_of = dict[int, Hold](), defaultdict(list)
         self.of_desktop: dict[int, list[Span]] = defaultdict(list)
         self.of_rule: dict[int, list[Span]] = defaultdict(list)
+        # Thousands of bookings share a few seats and a few sets of usable cards.
+        spots_on = cache(lambda card, slot: (Spot(card, slot),))
+        usable_cards = cache(UsableCards.usable_cards)
+        by_owner = access.depends_on_owner
         for row in rows:
-            key, profile, start, end, active, mib, priority, rule, owner, desktop, *rest = row
-            disk, purpose, pool, node, card, slot = rest
-            spot = Spot(card, slot)
+            key, profile, start, end, active, mib, priority, rule = row[:8]
+            owner, desktop, disk, purpose, pool, node, card, slot = row[8:]
+            spots = spots_on(card, slot)
             if hold := holds.get(key):
-                holds[key] = hold._replace(spots=sorted_spots([*hold.spots, spot]))
+                holds[key] = hold._replace(spots=sorted_spots(hold.spots + spots))
                 continue
             span = Span(start, end)
             if active and span.end <= now:
@@ -80,7 +85,9 @@ class HeldSeats:
                 span = Span(span.start, now + MINUTE)
             self.of_desktop[desktop].append(span)
             self.of_rule[rule].append(span)
-            usable = access.for_booking(key).usable_cards(owner, disk, profile, purpose, pool)
+            usable = usable_cards(
+                access.for_booking(key), owner if by_owner else 0, disk, profile, purpose, pool
+            )
             if avoided and card not in avoided:
                 usable -= avoided
             begun = active or span.start <= now
@@ -91,7 +98,7 @@ class HeldSeats:
                 profile,
                 span,
                 node,
-                (spot,),
+                spots,
                 mib,
                 priority,
                 usable,

@@ -5,13 +5,13 @@ import io
 from collections import defaultdict
 from datetime import datetime
 
-from sqlalchemy import func, select
+from sqlalchemy import bindparam, func, insert, select
 
 from bookables import clock, costly_requests
 from bookables.core.admission import Refusal, RefusalCode
 from bookables.core.lifecycle import BookingState
 from bookables.core.spans import Span
-from bookables.db import db, fetch_all, writing
+from bookables.db import db, fetch_all, fetch_rows, writing
 from bookables.models.bookings import Booking, Seat
 from bookables.models.hardware import Resource
 from bookables.models.people import User
@@ -19,20 +19,28 @@ from bookables.models.refusals import RefusedRequest
 from bookables.services.base import permissions
 from bookables.services.capacity.seat_request import Request
 
+_SAME_REQUEST = select(RefusedRequest.id).filter_by(
+    **{name: bindparam(name) for name in ("desktop_id", "profile", "starts_at", "ends_at")}
+)
+_INSERT = insert(RefusedRequest)
+
 
 def record_refusal(request: Request, refusal: Refusal) -> None:
     """Stores a refusal that more cards could have prevented. A repeated request is stored once."""
     if refusal.code not in (RefusalCode.NO_CAPACITY, RefusalCode.WOULD_DISPLACE):
         return
+    # The rows are made first, because taking the lock discards all that has been read.
+    same = {"profile": request.resource.profile, "finish_by": request.finish_by}
+    times = {
+        "starts_at": request.span.start,
+        "ends_at": request.span.end,
+        "created_at": clock.now(),
+    }
+    rows = [{"desktop_id": d.id, "seats": d.gpu_count, **same, **times} for d in request.desktops]
     with writing():
-        span = request.span
-        for desktop in request.desktops:
-            asked = {"desktop_id": desktop.id, "starts_at": span.start, "ends_at": span.end}
-            asked["profile"] = request.resource.profile
-            if not db.session.scalar(select(RefusedRequest.id).filter_by(**asked).limit(1)):
-                row = RefusedRequest(**asked, seats=desktop.gpu_count, created_at=clock.now())
-                row.finish_by = request.finish_by
-                db.session.add(row)
+        for row in rows:
+            if not fetch_rows(_SAME_REQUEST, **row):
+                db.session.connection().execute(_INSERT, row)
 
 
 def export(actor: User, window: Span) -> str:

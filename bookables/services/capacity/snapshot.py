@@ -129,6 +129,14 @@ def rule_of(
     raise Refused(Refusal(RefusalCode.NO_RULE, detail))
 
 
+def queued_since(booking: Booking | None) -> datetime | None:
+    """Returns when a queued booking was made, as the `made_at` of `rule_of`.
+
+    Such a booking asks for nothing new, so a share that has expired meanwhile still counts.
+    """
+    return booking.created_at if booking and booking.state in QUEUED else None
+
+
 def load_situation(
     desktops: Sequence[Desktop],
     window: Span,
@@ -145,16 +153,15 @@ def load_situation(
     """
     person = organiser or desktops[0].owner
     resource = resource or desktops[0].resource
-    # A queued booking asks for nothing new, so a share that has expired meanwhile still counts.
-    queued = changing if changing and changing.state in QUEUED else None
-    rule = rule_of(desktops[0], organiser, resource, queued.created_at if queued else None)
+    made_at = queued_since(changing)
+    rule = rule_of(desktops[0], organiser, resource, made_at)
     now, disks = clock.now(), DiskAccess()
     nodes = disks.nodes(desktops)
     # A booking in the way may be able to move to a node that these desktops cannot use.
     joined = disks.nodes_joined_to(nodes)
     ledger, access, held = _load(joined, window, changing, disks, held_in or window)
     open_nodes = access.fleets.open_nodes(nodes, desktops[0].owner_id, desktops[0].purpose)
-    access = access.for_booking(queued.id) if queued else access
+    access = access.for_booking(changing.id) if changing and made_at else access
     return Situation(
         now=now,
         rule=rule,

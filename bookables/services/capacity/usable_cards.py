@@ -67,6 +67,11 @@ class UsableCards:
         return self._before_expiry.get(booking_id, self)
 
     @property
+    def depends_on_owner(self) -> bool:
+        """Whether some fleet or card pool is shared with only some people."""
+        return self.fleets.depends_on_owner or self.pools.depends_on_owner
+
+    @property
     def depends_on_booking(self) -> bool:
         """Whether `for_booking` gives some booking other answers."""
         return bool(self._before_expiry)
@@ -74,7 +79,7 @@ class UsableCards:
     @cached_property
     def _before_expiry(self) -> dict[int, "UsableCards"]:
         """The answers for each booking that is older than some share's expiry, by its id."""
-        now, is_shared = clock.now(), self.fleets.depends_on_owner or self.pools.depends_on_owner
+        now, is_shared = clock.now(), self.depends_on_owner
         ends = [end for (end,) in fetch_rows(_EXPIRY_TIMES, now=now) if end] if is_shared else []
         if not ends:
             return {}
