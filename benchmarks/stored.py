@@ -1,16 +1,19 @@
 """Puts a replayed week into a site's database, and measures the site on it."""
 
+import gc
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from datetime import datetime
+from itertools import zip_longest
 from pathlib import Path
 from random import Random
 from statistics import median
 
-from sqlalchemy import insert, select
+from sqlalchemy import func, insert, select, text
 
 from benchmarks.workloads import MODEL, SEATS
 from bookables import clock
@@ -31,8 +34,11 @@ from bookables.services.capacity import availability, snapshot
 from bookables.services.capacity.replay import ReplayRequest
 from bookables.services.capacity.seat_request import Request
 from bookables.settings import Settings
+from tests.support.postgres import running_postgres
 
 CARDS_A_NODE = 8
+# So many of the week's requests are made again, to time bookings and refusals.
+TIMED_REQUESTS = 200
 
 
 @dataclass(frozen=True)
@@ -50,47 +56,67 @@ class SiteOutcome:
 
 
 def measure(
-    cards: int, requests: Sequence[ReplayRequest], placements: Sequence[Counter[int]], slots: int
+    cards: int,
+    requests: Sequence[ReplayRequest],
+    placements: Sequence[Counter[int]],
+    slots: int,
+    spans: Sequence[Span | None] = (),
+    *,
+    postgres: bool = False,
 ) -> SiteOutcome:
+    """`spans` says where the replay put each request. It is needed only if some of them float."""
     first = min(request.span.start for request in requests).replace(hour=0, minute=0)
     week, random = Span(first, first + 7 * 1440 * MINUTE), Random(0)
-    with tempfile.TemporaryDirectory() as folder:
-        (shift := Path(folder) / "clock").write_text(
-            str((first - clock.real_now()).total_seconds() - 86400)
-        )
-        with open_site(Settings(Path(folder) / "home", None, None, shift)):
-            desktops = make_site(cards)
-            stored = store(desktops, requests, placements)
-            asking = desktops["A40-8Q"]
+    with _empty_site(first - 1440 * MINUTE, postgres):
+        desktops = make_site(cards)
+        stored = store(desktops, requests, placements, spans)
+        # The web server does the same, so that collecting garbage skips the imported modules.
+        gc.collect()
+        gc.freeze()
+        asking = desktops["A40-8Q"]
 
-            def seats() -> object:
-                return availability.free_seats_of_profile(asking.owner, "A40-8Q", week)
+        def seats() -> object:
+            return availability.free_seats_of_profile(asking.owner, "A40-8Q", week)
 
-            seconds, cpu = _timed(seats, 15)
-            calendar, _ = _timed(lambda: availability.calendar_shading(asking, week), 3)
-            shades = {
-                name: availability.calendar_shading(each, week) for name, each in desktops.items()
-            }
-            answers: Counter[tuple[bool, bool]] = Counter()
-            for _ in range(slots):
-                profile, start = (
-                    random.choice(list(SEATS)),
-                    first + random.randrange(334) * 30 * MINUTE,
+        seconds, cpu = _timed(seats, 15)
+        calendar, _ = _timed(lambda: availability.calendar_shading(asking, week), 3)
+        shades = {
+            name: availability.calendar_shading(each, week) for name, each in desktops.items()
+        }
+        answers: Counter[tuple[bool, bool]] = Counter()
+        for _ in range(slots):
+            profile, start = (
+                random.choice(list(SEATS)),
+                first + random.randrange(334) * 30 * MINUTE,
+            )
+            slot = Span(start, start + 60 * MINUTE)
+            shown = (each.shade for each in shades[profile] if each.span.overlaps(slot))
+            answers[set(shown) == {"free"}, _would_accept(desktops[profile], slot)] += 1
+        times: dict[bool, list[float]] = {True: [], False: []}
+        known = [request for request in requests if request.profile in SEATS]
+        for request in random.sample(known, min(TIMED_REQUESTS, len(known))):
+            desktop, began, made = desktops[request.profile], time.perf_counter(), None
+            finish_by = request.finish_by if request.floats else None
+            with suppress(Refused):
+                made = new_booking.book(
+                    desktop.owner, desktop.id, request.span, finish_by=finish_by
                 )
-                slot = Span(start, start + 60 * MINUTE)
-                shown = (each.shade for each in shades[profile] if each.span.overlaps(slot))
-                answers[set(shown) == {"free"}, _would_accept(desktops[profile], slot)] += 1
-            times: dict[bool, list[float]] = {True: [], False: []}
-            for request in random.sample([r for r in requests if r.profile in SEATS], 60):
-                desktop, began, made = desktops[request.profile], time.perf_counter(), None
-                with suppress(Refused):
-                    made = new_booking.book(desktop.owner, desktop.id, request.span)
-                times[made is not None].append(time.perf_counter() - began)
-                if made:
-                    booking_changes.end(desktop.owner, made.id)
+            times[made is not None].append(time.perf_counter() - began)
+            if made:
+                booking_changes.end(desktop.owner, made.id)
     full = answers[False, False] + answers[True, False]
     wrong = (answers[True, False], answers[False, True])
     return SiteOutcome(stored, seconds, cpu, calendar, slots, full, *wrong, *times.values())
+
+
+@contextmanager
+def _empty_site(now: datetime, postgres: bool) -> Iterator[None]:
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        (shift := folder / "clock").write_text(str((now - clock.real_now()).total_seconds()))
+        url = stack.enter_context(running_postgres()).new_database() if postgres else None
+        with open_site(Settings(folder / "home", url, None, shift)):
+            yield
 
 
 def _timed(call: Callable[[], object], times: int) -> tuple[float, float]:
@@ -138,6 +164,7 @@ def store(
     desktops: dict[str, Desktop],
     requests: Sequence[ReplayRequest],
     placements: Sequence[Counter[int]],
+    spans: Sequence[Span | None] = (),
 ) -> int:
     """Each seat becomes a booking of a desktop of its own."""
     with writing():
@@ -145,11 +172,11 @@ def store(
         rule_id, now = snapshot.rule_of(desktops["A40-4Q"]).id, clock.now()
         rows: dict[type, list[dict[str, object]]] = {Desktop: [], Booking: [], Seat: []}
         taken = (
-            (request, card)
-            for request, placed in zip(requests, placements, strict=True)
+            (request, span or request.span, card)
+            for request, placed, span in zip_longest(requests, placements, spans)
             for card in placed.elements()
         )
-        for key, (request, card) in enumerate(taken, len(desktops) + 1):
+        for key, (request, span, card) in enumerate(taken, len(desktops) + 1):
             like = desktops[request.profile]
             both = {"id": key, "owner_id": like.owner_id, "resource_id": like.resource_id}
             shared = both | {"memory_mib": like.memory_mib, "created_at": now}
@@ -159,10 +186,21 @@ def store(
             rows[Booking].append(
                 shared
                 | {"desktop_id": key, "rule_id": rule_id, "priority": 1}
-                | {"starts_at": request.span.start, "ends_at": request.span.end}
-                | {"state": BookingState.CONFIRMED}
+                | {"starts_at": span.start, "ends_at": span.end}
+                | {"state": BookingState.CONFIRMED, "floats": request.floats}
+                | {"not_before": request.span.start if request.floats else None}
+                | {"finish_by": request.finish_by if request.floats else None}
             )
             rows[Seat].append({"booking_id": key, "card_id": card_ids[card]})
         for table, values in rows.items():
-            db.session.execute(insert(table), values)
+            db.session.connection().execute(insert(table), values)
+        if db.engine.name == "postgresql":
+            # The rows came with their own ids, so new ones must be numbered after them.
+            for name in (Desktop.__tablename__, Booking.__tablename__):
+                sequence = func.pg_get_serial_sequence(name, "id")
+                db.session.execute(
+                    select(func.setval(sequence, len(desktops) + len(rows[Booking])))
+                )
+            # A real server gathers these statistics by itself, within a minute.
+            db.session.execute(text("ANALYZE"))
     return len(rows[Booking])
