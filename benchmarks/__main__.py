@@ -10,13 +10,13 @@ from statistics import median, quantiles
 import click
 
 from benchmarks import replays, stored
-from benchmarks.workloads import MIXES, generate
+from benchmarks.workloads import MIXES, generate, with_research_floating
 from bookables.services.capacity.replay import ReplayRequest, read_requests
 
 METHOD = """\
 Each week is replayed in a fresh process, on NVIDIA A40 cards. A refusal is unexplained if the
 accepted seats and the new ones fit by count at every instant. The replayed week is then stored in
-SQLite. Availability is the median of 15 reads. Slots are random hours of random profiles, each
+a database. Availability is the median of 15 reads. Slots are random hours of random profiles, each
 asked of the site and taken back. Times are wall-clock unless they say CPU."""
 
 # A measure, its value in words, and whether it meets its target, where it has one.
@@ -44,13 +44,8 @@ def _replay_lines(cards: int, outcome: replays.Outcome) -> Iterator[Line]:
 
 
 def _site_lines(site: stored.SiteOutcome) -> Iterator[Line]:
-    yield (
-        "A week's availability, 50 ms",
-        f"{site.availability * 1000:.1f} ms ({site.availability_cpu * 1000:.1f} ms CPU), "
-        f"over {site.bookings:,} bookings",
-        site.availability < 0.05,
-    )
-    yield "A desktop's calendar", f"{site.calendar * 1000:.0f} ms", None
+    yield "Bookings stored", f"{site.bookings:,}", None
+    yield from site.views
     wrong = site.shown_free_but_refused + site.shown_full_but_accepted
     yield (
         "Calendar disagrees, under 2%",
@@ -58,19 +53,27 @@ def _site_lines(site: stored.SiteOutcome) -> Iterator[Line]:
         f"{site.shown_full_but_accepted} shown full); {site.full_slots} were refused",
         wrong < 0.02 * site.slots,
     )
-    for name, times in (("Booking", site.accepted), ("Refusal with advice", site.refused)):
+    for name, times in (("Booking", site.accepted), ("Refusal, 0.2 s / 1 s", site.refused)):
         if times:
             words = f"median {median(times) * 1000:.0f} ms, longest {max(times) * 1000:.0f} ms"
-            yield f"{name}, stored", f"{words}, of {len(times)}", None
+            met = (median(times) <= 0.2 and max(times) <= 1) if times is site.refused else None
+            yield name, f"{words}, of {len(times)}", met
 
 
-def _report(name: str, cards: int, requests: Sequence[ReplayRequest], slots: int) -> bool:
+def _report(
+    name: str, cards: int, requests: Sequence[ReplayRequest], slots: int, *, postgres: bool
+) -> bool:
     click.echo(f"\n{name}: {cards} cards, {len(requests):,} requests")
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         outcome = pool.submit(replays.measure, cards, requests).result()
-    lines = list(_replay_lines(cards, outcome))
+    # The count that a replay is judged against knows only fixed times.
+    floats = any(request.floats for request in requests)
+    lines = [] if floats else list(_replay_lines(cards, outcome))
     if slots:
-        lines += _site_lines(stored.measure(cards, requests, outcome.placements, slots))
+        placed, spans = outcome.placements, outcome.spans
+        lines += _site_lines(
+            stored.measure(cards, requests, placed, slots, spans, postgres=postgres)
+        )
     for measure, value, met in lines:
         click.echo(f"  {'' if met is None else 'met' if met else 'MISSED':7}{measure:33}{value}")
     return all(met is not False for _, _, met in lines)
@@ -82,14 +85,27 @@ def _report(name: str, cards: int, requests: Sequence[ReplayRequest], slots: int
 @click.option("--seed", default=1, show_default=True)
 @click.option("--csv", type=click.Path(exists=True, path_type=Path), help="Use these requests.")
 @click.option("--slots", default=400, show_default=True, help="0 leaves out the database.")
-def main(cards: list[int], mixes: list[str], seed: int, csv: Path | None, slots: int) -> None:
+@click.option("--floating", is_flag=True, help="Let the research bookings end 48 hours later.")
+@click.option("--postgresql", is_flag=True, help="Store the week in PostgreSQL.")
+def main(
+    cards: list[int],
+    mixes: list[str],
+    seed: int,
+    csv: Path | None,
+    slots: int,
+    floating: bool,
+    postgresql: bool,
+) -> None:
     click.echo(METHOD)
     met = []
     for count in cards:
         if csv:
-            met.append(_report(csv.name, count, read_requests(csv.read_bytes()), slots))
-        for mix in () if csv else mixes:
-            met.append(_report(mix, count, generate(MIXES[mix], count, seed), slots))
+            weeks = {csv.name: read_requests(csv.read_bytes())}
+        else:
+            weeks = {mix: generate(MIXES[mix], count, seed) for mix in mixes}
+        for name, week in weeks.items():
+            requests = with_research_floating(week) if floating else week
+            met.append(_report(name, count, requests, slots, postgres=postgresql))
     sys.exit(not all(met))
 
 

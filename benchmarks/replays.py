@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from benchmarks.workloads import MODEL, ByCount
+from bookables.core.spans import Span
 from bookables.services.capacity.replay import Replay, ReplayRequest, read_cards
 
 
@@ -19,6 +20,7 @@ class Outcome:
     cpu_seconds: float
     peak_mb: float
     placements: list[Counter[int]]
+    spans: list[Span | None]
 
 
 def measure(cards: int, requests: Sequence[ReplayRequest]) -> Outcome:
@@ -30,6 +32,7 @@ def measure(cards: int, requests: Sequence[ReplayRequest]) -> Outcome:
         answers.append(replay.decide(request))
         decisions.append(time.perf_counter() - asked)
     cpu_seconds = time.process_time() - began
+    replay.advance()
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
     real, ideal = (ByCount(cards, requests, offers[0]) for _ in range(2))
     unexplained = 0
@@ -41,4 +44,6 @@ def measure(cards: int, requests: Sequence[ReplayRequest]) -> Outcome:
         if ideal.fits(request):
             ideal.add(request)
     hours = (real.card_hours, ideal.card_hours)
-    return Outcome(unexplained, *hours, decisions, cpu_seconds, peak_mb, replay.placements())
+    return Outcome(
+        unexplained, *hours, decisions, cpu_seconds, peak_mb, replay.placements(), replay.spans()
+    )

@@ -4,24 +4,24 @@ import gc
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import zip_longest
 from pathlib import Path
 from random import Random
-from statistics import median
 
 from sqlalchemy import func, insert, select, text
 
+from benchmarks import week_views
 from benchmarks.workloads import MODEL, SEATS
 from bookables import clock
 from bookables.cli.common import open_site
 from bookables.core.admission import StartKind
 from bookables.core.lifecycle import BookingState
 from bookables.core.spans import MINUTE, Span
-from bookables.db import db, fetch_all, stop_reading, writing
+from bookables.db import db, fetch_all, writing
 from bookables.errors import Refused
 from bookables.models.bookings import Booking, Seat
 from bookables.models.desktops import Desktop
@@ -44,9 +44,8 @@ TIMED_REQUESTS = 200
 @dataclass(frozen=True)
 class SiteOutcome:
     bookings: int
-    availability: float
-    availability_cpu: float
-    calendar: float
+    # Each is a view's measure, its value in words, and whether it meets its target.
+    views: list[tuple[str, str, bool]]
     slots: int
     full_slots: int
     shown_free_but_refused: int
@@ -73,13 +72,7 @@ def measure(
         # The web server does the same, so that collecting garbage skips the imported modules.
         gc.collect()
         gc.freeze()
-        asking = desktops["A40-8Q"]
-
-        def seats() -> object:
-            return availability.free_seats_of_profile(asking.owner, "A40-8Q", week)
-
-        seconds, cpu = _timed(seats, 15)
-        calendar, _ = _timed(lambda: availability.calendar_shading(asking, week), 3)
+        views = list(week_views.lines(desktops["A40-8Q"], week))
         shades = {
             name: availability.calendar_shading(each, week) for name, each in desktops.items()
         }
@@ -106,7 +99,7 @@ def measure(
                 booking_changes.end(desktop.owner, made.id)
     full = answers[False, False] + answers[True, False]
     wrong = (answers[True, False], answers[False, True])
-    return SiteOutcome(stored, seconds, cpu, calendar, slots, full, *wrong, *times.values())
+    return SiteOutcome(stored, views, slots, full, *wrong, *times.values())
 
 
 @contextmanager
@@ -117,18 +110,6 @@ def _empty_site(now: datetime, postgres: bool) -> Iterator[None]:
         url = stack.enter_context(running_postgres()).new_database() if postgres else None
         with open_site(Settings(folder / "home", url, None, shift)):
             yield
-
-
-def _timed(call: Callable[[], object], times: int) -> tuple[float, float]:
-    """Median wall and CPU seconds, each time from a fresh transaction."""
-    walls, cpus = [], []
-    for _ in range(times):
-        stop_reading()
-        wall, cpu = time.perf_counter(), time.process_time()
-        call()
-        walls.append(time.perf_counter() - wall)
-        cpus.append(time.process_time() - cpu)
-    return median(walls), median(cpus)
 
 
 def _would_accept(desktop: Desktop, slot: Span) -> bool:

@@ -4,7 +4,10 @@ from datetime import datetime
 
 import pytest
 
+from bookables.core.spans import Span
 from bookables.services.bookings import seat_reservation
+from bookables.services.monitoring import seat_hours
+from bookables.services.people import users
 from tests.support import teaching
 from tests.support.sites import MADRID, at, campus, rule
 
@@ -296,3 +299,19 @@ def test_the_demand_export_has_the_window_that_was_asked_for(site):
         "id,profile,seats,start,end,finish_by",
         f"refused-1,{asked},2027-03-01T10:30:00+00:00",
     ]
+
+
+def test_a_refused_time_that_then_floats_is_not_counted_as_refused(site):
+    site.apply(campus())
+    site.book(1, "10:00", "11:00")
+    site.refusal(2, "10:00", "11:00")
+
+    def refused_hours():
+        with site.app.app_context():
+            morning = Span(at("09:00"), at("12:00"))
+            rows = seat_hours.report(users.get_user("root"), morning, seat_hours.Grouping.PROFILE)
+        return sum(row.refused for row in rows)
+
+    assert refused_hours() == 1
+    floating(site, 2, "10:00", "11:00", "12:00")
+    assert refused_hours() == 0

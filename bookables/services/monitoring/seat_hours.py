@@ -125,13 +125,15 @@ def _refused(window: Span) -> Any:
     """Returns the number of refusals and their seat-seconds, for each owner and profile.
 
     A desktop can have only one booking at a time. So a refusal is not counted if it overlaps a
-    booking or an earlier refusal of the same desktop.
+    booking or an earlier refusal of the same desktop. A floating booking counts from the start of
+    its window, because it serves the time that was refused by running later.
     """
     asked, earlier = RefusedRequest, aliased(RefusedRequest)
+    booked_from = func.coalesce(Booking.not_before, Booking.starts_at)
 
-    def overlapping(other: Any) -> Any:
+    def overlapping(other: Any, start: Any) -> Any:
         same = select(other.id).where(other.desktop_id == asked.desktop_id)
-        return same.where(other.ends_at > asked.starts_at, other.starts_at < asked.ends_at)
+        return same.where(other.ends_at > asked.starts_at, start < asked.ends_at)
 
     query = (
         select(Desktop.owner_id, asked.profile, func.count())
@@ -139,8 +141,8 @@ def _refused(window: Span) -> Any:
         .select_from(asked)
         .join(Desktop)
         .where(asked.ends_at > window.start, asked.starts_at < window.end)
-        .where(~overlapping(Booking).where(Booking.state.in_(_BOOKED)).exists())
-        .where(~overlapping(earlier).where(earlier.id < asked.id).exists())
+        .where(~overlapping(Booking, booked_from).where(Booking.state.in_(_BOOKED)).exists())
+        .where(~overlapping(earlier, earlier.starts_at).where(earlier.id < asked.id).exists())
         .group_by(Desktop.owner_id, asked.profile)
     )
     return db.session.connection().execute(query).all()
