@@ -75,7 +75,8 @@ class Board:
         A large site has thousands of holds, so each card, count and node is updated only once.
         """
         on_card, on_node = defaultdict(list), defaultdict(list)
-        here, elsewhere = defaultdict(list), defaultdict(list)
+        here: dict[str, list[BoardSeat]] = defaultdict(list)
+        elsewhere: dict[str, list[BoardSeat]] = defaultdict(list)
         for hold in holds:
             seats = self.seats_of(hold)
             on_node[hold.node_id].append(seats[0])
