@@ -271,6 +271,8 @@ def _confirm(booking: Booking, reservation: Reservation) -> None:
         kind, event, notice = "restored", "booking_event.restored", "booking.restored"
     else:
         kind, event, notice = "promoted", "booking_event.promoted", "booking.promoted"
+    if booking.floats:
+        notice = "booking.seated_floating"
     events.log(None, events.booking_message(event, booking), booking)
     events.notify(booking.owner_id, kind, events.booking_message(notice, booking), booking)
 
