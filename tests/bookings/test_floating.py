@@ -224,6 +224,7 @@ def test_it_can_wait_for_any_time_in_its_window_and_only_a_whole_one(site):
 
     site.change(1, blocker, end="12:30")
     assert (site.state(waiting), starts(site, waiting)) == ("confirmed", ["12:30"])
+    assert "12:30\u201313:30. That may change" in site.notices("u2", "promoted")[0]
     for moment in ("12:29", "12:30", "13:30", "13:35", "14:00"):
         site.jump(moment)
     assert site.state(hopeless) == "missed"
