@@ -47,7 +47,8 @@ def free_seats(site, profile, **more):
 
 def picker(page):
     """Returns the profiles in the calendar's picker, and the chosen one."""
-    options = re.findall(r'<option value="([^"]+)"( selected)?', page.text)
+    field = re.search(r'<select[^>]* name="profile".*?</select>', page.text, re.DOTALL)[0]
+    options = re.findall(r'<option value="([^"]+)"( selected)?', field)
     return [name for name, _ in options], *(name for name, chosen in options if chosen)
 
 
