@@ -269,8 +269,8 @@ def test_the_site_file_sets_a_cards_mode_and_scheduler(site, open_site):
 
     assert [site.state(booking) for booking in bookings] == ["active"] * 2
     assert (card.mixed, card.scheduler) == (True, 2)
-    planned = {f"vgpu-placement-id={slot}" for slot in site.rows(select(Seat.slot))}
-    assert {vgpu.params for vgpu in card.vgpus.values()} == planned
+    planned = set(site.rows(select(Seat.slot)))
+    assert {vgpu.placement for vgpu in card.vgpus.values()} == planned == {0, 24}
     assert site.apply({"nodes": [rig.node(cards=[choice])]}).changed == []
 
 
