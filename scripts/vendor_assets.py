@@ -1,6 +1,7 @@
-"""Build hook: copies the pinned front-end libraries into static/vendor."""
+"""Build hook: copies the pinned front-end libraries to static/vendor, and compiles catalogues."""
 
 import hashlib
+import runpy
 import shutil
 import subprocess
 import zipfile
@@ -65,3 +66,5 @@ def vendor(root: Path) -> None:
 class VendorAssets(BuildHookInterface):  # type: ignore[type-arg]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         vendor(Path(self.root))
+        # A build cannot import from the project's folder.
+        runpy.run_path(f"{self.root}/scripts/catalogues.py")["compile_all"]()

@@ -3,7 +3,11 @@
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from enum import StrEnum
+from functools import lru_cache
 
+from babel import dates
+
+from bookables.core.i18n import _, current_language
 from bookables.core.spans import Span
 
 # The site accepts only times in this range. It is so far from the limits of `datetime` that adding
@@ -30,7 +34,13 @@ class AmbiguousTime(ValueError):
 def day_problem(day: date) -> str | None:
     """Returns a message if the day is outside the years that the site accepts, or else None."""
     within = EARLIEST.year <= day.year < LATEST.year
-    return None if within else f"Choose a year from {EARLIEST.year} to {LATEST.year - 1}."
+    return (
+        None
+        if within
+        else _(
+            "Choose a year from %(first)s to %(last)s.", first=EARLIEST.year, last=LATEST.year - 1
+        )
+    )
 
 
 def check_range(moment: datetime) -> None:
@@ -46,11 +56,23 @@ def to_utc(local: datetime, zone: tzinfo, occurrence: Occurrence | None = None) 
     """
     check_range(local)
     first, second = (local.replace(tzinfo=zone, fold=fold).astimezone(UTC) for fold in (0, 1))
-    words = f"{local:%H:%M} on {local.day} {local:%B %Y}"
+    if first == second:
+        return first
+    values = {"time": f"{local:%H:%M}", "day": format_date(local.date(), "d MMMM y"), "zone": zone}
     if first > second:
-        raise ImpossibleTime(f"{words} does not exist in {zone}: the clocks go forward then.")
-    if first < second and occurrence is None:
-        raise AmbiguousTime(f"{words} happens twice in {zone}: the clocks go back. Which one?")
+        raise ImpossibleTime(
+            _(
+                "%(time)s on %(day)s does not exist in %(zone)s: the clocks go forward then.",
+                **values,
+            )
+        )
+    if occurrence is None:
+        raise AmbiguousTime(
+            _(
+                "%(time)s on %(day)s happens twice in %(zone)s: the clocks go back. Which one?",
+                **values,
+            )
+        )
     return second if occurrence is Occurrence.SECOND else first
 
 
@@ -107,8 +129,19 @@ def format_clock(moment: datetime, zone: tzinfo, *, seconds: bool = False) -> st
 
 def format_day(day: date, today: date) -> str:
     """Formats a day, as "Mon 7 Jan". A day in another year than `today` also shows its year."""
-    words = f"{day:%a} {day.day} {day:%b}"
+    words = format_date(day, "EEE d MMM")
     return words if day.year == today.year else f"{words} {day.year}"
+
+
+def format_date(day: date, pattern: str) -> str:
+    """Formats a day by a Unicode pattern such as "d MMMM y", with the current language's names."""
+    return _format_date(day, pattern, current_language.get())
+
+
+# A calendar or a long table shows the same few days hundreds of times.
+@lru_cache(maxsize=2048)
+def _format_date(day: date, pattern: str, language: str) -> str:
+    return dates.format_date(day, pattern, language)
 
 
 def format_moment(moment: datetime, zone: tzinfo, now: datetime, *, seconds: bool = False) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 from sqlalchemy import JSON, Column, ForeignKey, String, Table, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
+from bookables.core.i18n import ENGLISH
 from bookables.core.sharing import Person, Role
 from bookables.db import Base
 from bookables.models.columns import Id, Moment, text_enum
@@ -53,8 +54,14 @@ class User(Base):
     category_id: Mapped[int] = mapped_column(ForeignKey("categories.id"), index=True)
     password_hash: Mapped[str | None] = mapped_column(String(255))
     timezone: Mapped[str | None] = mapped_column(String(64))
+    # The language that the person has chosen. Without one, pages follow their browser.
+    language: Mapped[str | None] = mapped_column(String(16))
+    # Mail cannot ask a browser, so this is the language of the last sign-in or invitation.
+    last_language: Mapped[str | None] = mapped_column(String(16))
     ssh_keys: Mapped[list[str] | None] = mapped_column(JSON, deferred=True)
     active: Mapped[bool] = mapped_column(default=True)
+    # When the person's details were erased. Only the row stays, so that their hours still count.
+    erased_at: Mapped[Moment | None]
     # Whether an admin has allowed the first campus sign-in with this username to take this account.
     awaits_identity: Mapped[bool] = mapped_column(default=False)
     # The `Topic` values for which the person has turned mail off.
@@ -79,6 +86,10 @@ class User(Base):
     @property
     def display_name(self) -> str:
         return self.name or self.username
+
+    @property
+    def mail_language(self) -> str:
+        return self.language or self.last_language or ENGLISH
 
     @property
     def person(self) -> Person:

@@ -17,7 +17,14 @@ from bookables.application import configure
 from bookables.db import close_connections
 from bookables.schema import upgrade_database
 from bookables.settings import Settings, packaged
-from bookables.web.base import error_responses, formatting, openapi, repeated_forms, security
+from bookables.web.base import (
+    error_responses,
+    formatting,
+    languages,
+    openapi,
+    repeated_forms,
+    security,
+)
 
 
 def modules_in(kind: Literal["pages", "api", "streams"]) -> list[ModuleType]:
@@ -49,6 +56,8 @@ def create_app(settings: Settings | None = None) -> Flask:
         static_folder=str(packaged("static")),
     )
     configure(app, settings)
+    # The language is set first, because the security checks can already answer with a page.
+    languages.install(app)
     security.install(app, settings)
     repeated_forms.install(app)
     formatting.install(app)

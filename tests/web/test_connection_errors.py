@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from bookables.errors import Unreachable
-from bookables.services.notifications import mail, webhooks
+from bookables.services.notifications import smtp, webhooks
 from bookables.services.people import ldap, openid
 from bookables.services.people.campus_servers import Ldap, Mail, Oidc
 from hypervisor.clusters import kubernetes
@@ -28,7 +28,7 @@ PYTHON_WORDS = re.compile(r"Errno|Error|Exception|0x[0-9a-f]|_ssl\.c|[<\[]")
 
 
 def use_mail(host, port, _folder):
-    with mail.connected(Mail(host=host, port=port, security="tls", sender="a@campus.test")):
+    with smtp.connected(Mail(host=host, port=port, security="tls", sender="a@campus.test")):
         pass
 
 

@@ -7,6 +7,7 @@ from sqlalchemy import ColumnElement, Select, bindparam, func, or_, select, upda
 from sqlalchemy.orm import joinedload
 
 from bookables import clock
+from bookables.core.i18n import ENGLISH, in_language
 from bookables.core.messages import Message, to_json
 from bookables.core.sharing import Role
 from bookables.db import db, fetch_rows, mentions, require_writing, writing
@@ -69,6 +70,8 @@ def event_columns(
 ) -> dict[str, Any]:
     """Returns the column values of a new event, for code that inserts many at once."""
     stored = {name: to_json(pair) for name, pair in changes.items()}
+    with in_language(ENGLISH):
+        changes_text = "\n".join(wording.change_lines(stored, get_site().zone))
     return {
         "at": clock.now(),
         "actor_id": actor.id if actor else None,
@@ -76,7 +79,7 @@ def event_columns(
         "message": message,
         "text": _search_text(message),
         "changes": stored,
-        "changes_text": "\n".join(wording.change_lines(stored, get_site().zone)) or None,
+        "changes_text": changes_text or None,
     }
 
 
@@ -175,4 +178,5 @@ def mark_read(user: User, up_to_id: int) -> None:
 
 def _search_text(message: Message) -> str:
     """Returns the words that are stored beside a message, for the database to search and sort."""
-    return wording.word(message, get_site().zone)
+    with in_language(ENGLISH):
+        return wording.word(message, get_site().zone)

@@ -1,4 +1,14 @@
-"""Puts messages into words, with the sentences of `messages.toml` and the reader's time zone."""
+"""Puts messages into words, in the reader's language and time zone.
+
+The files in `messages/` hold the English wording of every notice, event, mail and webhook call.
+
+- A message's key is "section.name". The event log shows the sections that end in "_event".
+- Each entry is one or more whole sentences, and each placeholder has a name.
+- An entry with `one` and `other` forms is chosen by the message's `count`.
+- "{when:clock}" shows only the time of day. A list is joined by commas, or by the text after the
+  colon, as in "{times:; }".
+- Stored rows refer to these keys. Once a key is released, it stays and gains no placeholder.
+"""
 
 import tomllib
 from collections.abc import Mapping, Sequence
@@ -9,6 +19,7 @@ from string import Formatter
 from typing import Protocol
 
 from bookables import clock
+from bookables.core.i18n import translate, translations
 from bookables.core.messages import Message, from_json
 from bookables.core.spans import MINUTE, Span
 from bookables.core.wallclock import format_clock, format_minutes, format_moment, format_span
@@ -29,10 +40,10 @@ class StoredMessage(Protocol):
 @cache
 def catalogue() -> Mapping[str, str | Mapping[str, str]]:
     """Returns the wording of each message by its key. One with a `count` has plural forms."""
-    source = files("bookables.services.base").joinpath("messages.toml").read_text("utf-8")
     return {
         f"{section}.{name}": wording
-        for section, entries in tomllib.loads(source).items()
+        for file in files("bookables.services.base").joinpath("messages").iterdir()
+        for section, entries in tomllib.loads(file.read_text("utf-8")).items()
         for name, wording in entries.items()
     }
 
@@ -40,8 +51,10 @@ def catalogue() -> Mapping[str, str | Mapping[str, str]]:
 def word(message: Message, zone: tzinfo) -> str:
     """Returns the message's words. An empty value is left out, with the space before it."""
     wording = catalogue()[message.key]
-    if not isinstance(wording, str):
-        wording = wording["one" if message.values["count"] == 1 else "other"]
+    if isinstance(wording, str):
+        wording = translate(wording)
+    else:
+        wording = translations().ngettext(wording["one"], wording["other"], message.values["count"])
     text = ""
     for literal, name, style, _ in Formatter().parse(wording):
         text += literal

@@ -21,7 +21,7 @@ from bookables.models.deliveries import Delivery, DeliveryState
 from bookables.models.people import User
 from bookables.models.set_aside import Duty
 from bookables.services.base import events, isolation, outbox, permissions
-from bookables.services.notifications import mail, webhooks
+from bookables.services.notifications import mail, smtp, webhooks
 from bookables.services.people import campus_servers
 
 log = logging.getLogger(__name__)
@@ -144,11 +144,11 @@ def _send_mail(batch: Batch) -> None:
         _finish(batch, ids, DeliveryState.SKIPPED, reason)
     if not messages:
         return
-    with mail.connected(server) as smtp:
+    with smtp.connected(server) as connection:
         for message, ids in messages:
             try:
-                mail.send(smtp, message)
-            except mail.Rejected as error:
+                smtp.send(connection, message)
+            except smtp.Rejected as error:
                 _fail(batch, ids, str(error), permanent=error.permanent)
             else:
                 _finish(batch, ids, DeliveryState.SENT)

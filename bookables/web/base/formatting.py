@@ -115,6 +115,7 @@ def install(app: Flask) -> None:
     app.jinja_env.filters.update(
         change_lines=change_lines,
         clock=lambda moment: wallclock.format_clock(moment, zone_of_shown_time()),
+        date=wallclock.format_date,
         day=format_day,
         memory=format_memory,
         minutes=wallclock.format_minutes,

@@ -27,6 +27,12 @@ PUBLIC_ENDPOINTS = frozenset(
         "auth.sign_in",
         "auth.go_to_provider",
         "auth.come_back",
+        "saml.start",
+        "saml.receive",
+        "saml.metadata",
+        "passwords.forgot",
+        "passwords.choose",
+        "language.choose",
         "feeds.read",
         "status.healthz",
         "status.readyz",
@@ -38,6 +44,8 @@ PUBLIC_ENDPOINTS = frozenset(
 UPLOAD_ENDPOINTS = frozenset(
     {
         "roster.upload",
+        "class_members.upload",
+        "api_class_members.add_from_list",
         "closed_days.upload",
         "api_roster.import_roster",
         "api_calendars.import_closed_days",

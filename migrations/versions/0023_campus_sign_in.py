@@ -1,0 +1,8 @@
+"""Changes nothing yet."""
+
+revision = "0023"
+down_revision = "0022"
+
+
+def upgrade() -> None:
+    pass
