@@ -1,6 +1,7 @@
 """Classes, weekly series and their dates. A class is called a course in the code."""
 
 from datetime import date
+from enum import StrEnum
 from zoneinfo import ZoneInfo
 
 from sqlalchemy import JSON, CheckConstraint, Column, ForeignKey, String, Table, Text
@@ -9,7 +10,7 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 from bookables.core.spans import MINUTE, Span
 from bookables.core.zones import zone_named
 from bookables.db import Base, db
-from bookables.models.columns import Id, Moment
+from bookables.models.columns import Id, Moment, text_enum
 from bookables.models.desktops import Desktop
 from bookables.models.hardware import Resource
 from bookables.models.people import Group, User
@@ -33,7 +34,7 @@ class Course(Base):
     name: Mapped[str] = mapped_column(String(120))
     # The class's bookings are made under this person's rule.
     teacher_id: Mapped[int] = mapped_column(ForeignKey("users.id"), index=True)
-    # This becomes None when the group is deleted.
+    # The group that the class follows, if any. This becomes None when the group is deleted.
     group_id: Mapped[int | None] = mapped_column(ForeignKey("groups.id", ondelete="SET NULL"))
     template_id: Mapped[int] = mapped_column(ForeignKey("templates.id"))
     resource_id: Mapped[int] = mapped_column(ForeignKey("resources.id"))
@@ -55,6 +56,46 @@ class Course(Base):
     @property
     def teachers(self) -> list[User]:
         return [self.teacher, *self.co_teachers]
+
+
+class MemberSource(StrEnum):
+    """How someone came to be in a class."""
+
+    GROUP = "group"
+    TEACHER = "teacher"
+    LINK = "link"
+
+
+class Enrolment(Base):
+    """Someone who was added to a class or removed from it, whatever its group says.
+
+    No share list can name a class, so this gives the person nothing outside it.
+    """
+
+    __tablename__ = "enrolments"
+
+    course_id: Mapped[int] = mapped_column(ForeignKey("courses.id"), primary_key=True)
+    user_id: Mapped[int] = mapped_column(ForeignKey("users.id"), primary_key=True, index=True)
+    source: Mapped[MemberSource] = mapped_column(text_enum(MemberSource))
+    removed: Mapped[bool] = mapped_column(default=False)
+
+    course: Mapped[Course] = relationship()
+    user: Mapped[User] = relationship()
+
+
+class JoinLink(Base):
+    """The secret address at which people can join a class by themselves."""
+
+    __tablename__ = "join_links"
+
+    course_id: Mapped[int] = mapped_column(ForeignKey("courses.id"), primary_key=True)
+    digest: Mapped[str] = mapped_column(String(64), unique=True)
+    # The secret is also kept encrypted, so that teachers can show the link again.
+    sealed_secret: Mapped[str] = mapped_column("secret", Text)
+    # The link admits nobody once the class has this many students, however they came.
+    seats: Mapped[int]
+
+    course: Mapped[Course] = relationship()
 
 
 class Series(Base):

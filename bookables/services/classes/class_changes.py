@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from sqlalchemy import func, select
+from sqlalchemy import delete, func, select
 
 from bookables import clock
 from bookables.core import max_lengths
+from bookables.core.i18n import _
 from bookables.core.lifecycle import BookingState
 from bookables.core.messages import Message
 from bookables.core.recurrence import WeeklyPattern
@@ -14,7 +15,7 @@ from bookables.core.text import is_plain, text_problem
 from bookables.db import db, fetch_all, let_others_write, require_writing, writing
 from bookables.errors import Invalid, NotFound, raise_if_invalid
 from bookables.models.bookings import Booking
-from bookables.models.courses import Course, Meeting, Series
+from bookables.models.courses import Course, JoinLink, Meeting, Series
 from bookables.models.desktops import Desktop
 from bookables.models.people import Group, User
 from bookables.services.base import events, permissions
@@ -23,7 +24,7 @@ from bookables.services.bookings.impact import Effect, ImpactKind, effects
 from bookables.services.classes import class_desktops
 from bookables.services.desktops import desktops, resets
 from bookables.services.hardware import catalog
-from bookables.services.people import teaching, users
+from bookables.services.people import people_search, teaching, users
 from bookables.services.priorities import rules
 from bookables.services.series import series_changes, series_lookup
 from bookables.services.storage import templates
@@ -34,7 +35,8 @@ class CourseDraft:
     """What a teacher fills in for a new class. The code calls a class a `Course`."""
 
     name: str
-    group: str
+    # The site-wide group that the class follows, if any.
+    group: str | None
     template: str
     profile: str
     co_teachers: Sequence[str] = ()
@@ -42,6 +44,8 @@ class CourseDraft:
     teacher: str | None = None
     # The size of each desktop's data disk, or 0 for none.
     data_gib: int = 0
+    # The usernames or addresses of its students, besides the group's.
+    students: Sequence[str] = ()
 
 
 def groups(actor: User) -> list[tuple[str, int]]:
@@ -55,15 +59,16 @@ def groups(actor: User) -> list[tuple[str, int]]:
 def check_draft(actor: User, draft: CourseDraft, pattern: WeeklyPattern) -> None:
     """Raises `Invalid` with every problem of a new class."""
     problems = pattern.problems() | _problems(None, draft.name, draft.teacher, draft.co_teachers)
-    if not (is_plain(draft.group) and users.find_named(Group, draft.group)):
-        problems["group"] = "There is no group of that name."
+    if draft.group and not (is_plain(draft.group) and users.find_named(Group, draft.group)):
+        problems["group"] = _("There is no group of that name.")
+    problems["students"] = people_search.look_up(draft.students, "students").problem
     if draft.teacher and not actor.is_admin and users.find_user(draft.teacher) is not actor:
-        problems["teacher"] = "Only an admin can make a class for another teacher."
+        problems["teacher"] = _("Only an admin can make a class for another teacher.")
     teacher = users.find_user(draft.teacher or "") or actor
     if all(template.name != draft.template for template in desktops.templates_for(teacher)):
-        problems["template"] = "Choose a template that is shared with the teacher."
+        problems["template"] = _("Choose a template that is shared with the teacher.")
     if all(offer.resource.profile != draft.profile for offer in catalog.offers_for(teacher)):
-        problems["profile"] = "Choose a GPU that is shared with the teacher."
+        problems["profile"] = _("Choose a GPU that is shared with the teacher.")
     raise_if_invalid(problems)
     course = course_from_draft(actor, replace(draft, data_gib=0))
     class_desktops.check_sizes(actor, course, {"data_gib": draft.data_gib})
@@ -78,12 +83,18 @@ def course_from_draft(actor: User, draft: CourseDraft) -> Course:
         name=draft.name.strip(),
         teacher=teacher,
         co_teachers=_co_teachers(draft.co_teachers, teacher),
-        group=users.find_named(Group, draft.group),
+        group=users.find_named(Group, draft.group) if draft.group else None,
         template=next(t for t in desktops.templates_for(teacher) if t.name == draft.template),
         resource=next(resource for resource in offers if resource.profile == draft.profile),
         data_gib=draft.data_gib,
         created_at=clock.now(),
     )
+
+
+def students_of(draft: CourseDraft, course: Course) -> list[User]:
+    """Returns the students whom a checked draft names, without the class's teachers."""
+    named = people_search.look_up(draft.students, "students").people
+    return [user for user in named if user not in course.teachers]
 
 
 def change(
@@ -101,12 +112,16 @@ def change(
         handing = teacher if new_teacher is not course.teacher else None
         problems = _problems(course, name, handing, co_teachers or ())
         if handing is not None and not (actor.is_admin or actor is course.teacher):
-            problems["teacher"] = "Only its teacher or an admin can hand a class over."
+            problems["teacher"] = _("Only its teacher or an admin can hand a class over.")
         raise_if_invalid(problems)
         assert new_teacher is not None
         if handing and not permissions.is_shared_with(course.resource.share_list, new_teacher):
-            problem = f"{course.resource.name} is not shared with {new_teacher.username}."
-            raise Invalid({"teacher": f"{problem} Ask an admin for access first."})
+            problem = _(
+                "%(gpu)s is not shared with %(username)s. Ask an admin for access first.",
+                gpu=course.resource.name,
+                username=new_teacher.username,
+            )
+            raise Invalid({"teacher": problem})
         changes = events.assign(course, {"name": name.strip()})
         if new_teacher is not course.teacher:
             _hand_over(course, new_teacher)
@@ -138,7 +153,7 @@ def get_desktop(actor: User, course_id: int, desktop_id: int) -> Desktop:
     query = teaching.desktops_of(teaching.get_taught_course(actor, course_id))
     if desktop := db.session.scalar(query.where(Desktop.id == desktop_id)):
         return desktop
-    raise NotFound("The class has no such desktop.")
+    raise NotFound(_("The class has no such desktop."))
 
 
 def reset(actor: User, course_id: int, desktop_id: int | None = None) -> int:
@@ -174,6 +189,7 @@ def end_term(actor: User, course_id: int, *, dry_run: bool = False) -> list[Effe
             [b for desktop in owned for b in desktops.open_bookings(desktop)]
         )
         if not dry_run:
+            db.session.execute(delete(JoinLink).filter_by(course_id=course.id))
             series_changes.release(actor, _dates_to_come(course), Message("cause.term_ended"))
             for desktop in owned:
                 let_others_write()
@@ -244,7 +260,13 @@ def _effects_of_ending(bookings: Sequence[Booking]) -> list[Effect]:
 
 
 def _remove(actor: User, desktop: Desktop) -> None:
-    """Deletes a class's desktop. Its owner gets one notice, and not one for each date."""
+    delete_with_seats(actor, desktop)
+    notice = Message("class.desktop_deleted", actor=actor.display_name, desktop=desktop.name)
+    events.notify(desktop.owner_id, "class", notice)
+
+
+def delete_with_seats(actor: User, desktop: Desktop) -> None:
+    """Deletes a class's desktop. The caller sends its owner one notice for all of its dates."""
     held = desktops.open_bookings(desktop)
     for booking in held:
         if booking.state is BookingState.CONFIRMED:
@@ -254,8 +276,6 @@ def _remove(actor: User, desktop: Desktop) -> None:
     desktops.discard(actor, desktop)
     for booking in held:
         waiting_list.serve(booking.span)
-    notice = Message("class.desktop_deleted", actor=actor.display_name, desktop=desktop.name)
-    events.notify(desktop.owner_id, "class", notice)
 
 
 def _co_teachers(usernames: Sequence[str], teacher: User) -> list[User]:
@@ -269,7 +289,7 @@ def _problems(
     if not problem:
         same = select(Course).where(func.lower(Course.name) == func.lower(name.strip()))
         if db.session.scalar(same.filter_by(ended_at=None).limit(1)) not in (None, course):
-            problem = "Another class has this name."
+            problem = _("Another class has this name.")
     return {
         "name": problem,
         "teacher": None if teacher is None else _teacher_problem(teacher),
@@ -279,4 +299,6 @@ def _problems(
 
 def _teacher_problem(username: str) -> str | None:
     user = users.find_user(username)
-    return None if user and teaching.may_teach(user) else f"No teacher is named “{username[:80]}”."
+    if user and teaching.may_teach(user):
+        return None
+    return _("No teacher is named “%(username)s”.", username=username[:80])

@@ -8,6 +8,7 @@ from sqlalchemy import select
 
 from bookables import clock, costly_requests
 from bookables.core.admission import StartKind, broken_limit
+from bookables.core.i18n import _
 from bookables.core.ledger import ALWAYS
 from bookables.core.lifecycle import QUEUED, BookingState
 from bookables.core.messages import Message
@@ -49,13 +50,21 @@ def check_sizes(actor: User, course: Course, sizes: Mapping[str, int]) -> None:
     desktop_sizes.check_sizes(actor, sizes, before)
     after, category = {**before, **sizes}, course.teacher.category
     disk = next((key for key in ("data_gib", "disk_gib") if key in sizes), None)
-    for key, amount, limit, what in (
-        ("memory_mib", after["memory_mib"] / 1024, category.max_memory_gib, "memory"),
-        (disk, after["disk_gib"] + after["data_gib"], category.max_disk_gib, "disk"),
+    for key, amount, limit in (
+        ("memory_mib", after["memory_mib"] / 1024, category.max_memory_gib),
+        (disk, after["disk_gib"] + after["data_gib"], category.max_disk_gib),
     ):
         grows = key in sizes and key is not None and after[key] > before[key]
         if grows and limit is not None and amount > limit and not actor.is_admin:
-            problem = f"The limit for {category.name} is {limit} GiB of {what}. Ask an admin."
+            values = {"category": category.name, "limit": limit}
+            if key == "memory_mib":
+                problem = _(
+                    "The limit for %(category)s is %(limit)s GiB of memory. Ask an admin.", **values
+                )
+            else:
+                problem = _(
+                    "The limit for %(category)s is %(limit)s GiB of disk. Ask an admin.", **values
+                )
             raise Invalid({str(key): problem})
 
 
@@ -103,15 +112,17 @@ def change(
 def _usable_template(course: Course, name: str) -> Template:
     template = next((t for t in desktops.templates_for(course.teacher) if t.name == name), None)
     if template is None:
-        raise Invalid({"template": "Choose a template that is shared with the teacher."})
+        raise Invalid({"template": _("Choose a template that is shared with the teacher.")})
     if (template.system is GuestSystem.TINY) != (course.template.system is GuestSystem.TINY):
-        raise Invalid({"template": "A class cannot change between the tiny guest and an image."})
+        raise Invalid({"template": _("A class cannot change between the tiny guest and an image.")})
     return template
 
 
 def _reset_all(actor: User, course: Course, owned: Sequence[Desktop]) -> list[Message]:
     if in_use := next((desktop for desktop in owned if not desktop.power.is_off), None):
-        raise Conflict(f"{in_use.name} is running. Change the template when all are off.")
+        raise Conflict(
+            _("%(desktop)s is running. Change the template when all are off.", desktop=in_use.name)
+        )
     lost = [d.name for d in owned if d.has_disk and not restore_points.can_keep_present_disk(d)]
     for desktop in owned:
         resets.reset(None, desktop.id)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from bookables.core.availability import free_seats
+from bookables.core.i18n import _
 from bookables.core.ledger import Demand
 from bookables.core.spans import Span
 from bookables.errors import Invalid, raise_if_invalid
@@ -39,7 +40,11 @@ def choose(
     fleet_access, usable = FleetAccess(), list(seats)
     for owner in owners:
         if not (usable := fleet_access.open_nodes(usable, owner.id, Purpose.DESKTOPS)):
-            problem = f"No node with {resource.profile} is open to {owner.username} just now."
+            problem = _(
+                "No node with %(profile)s is open to %(username)s just now.",
+                profile=resource.profile,
+                username=owner.username,
+            )
             raise Invalid({"profile": problem})
     raise_if_invalid({"profile": desktop_fit.nvlink_problem(1, resource, usable)})
     # Nodes with the same URI share their disks, so they count as one location.
@@ -79,7 +84,7 @@ def _rooms(nodes: Sequence[Node], owner: User, demand: Demand, spans: Sequence[S
         ledger = replace(ledger, holds=[]) if empty else ledger
         cards = UsableCards(ledger.cards).usable_cards(owner.id, nodes[0].id, demand.profile)
         steps = free_seats(ledger, replace(demand, card_ids=cards), span)
-        room = min(free for _, free in steps)
+        room = min(free for _moment, free in steps)
         if all(node.id in ledger.memory for node in nodes):
             room = min(room, sum(ledger.memory[node.id] // demand.memory_mib for node in nodes))
         rooms.append(room)

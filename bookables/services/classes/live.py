@@ -7,6 +7,7 @@ from sqlalchemy import select
 
 from bookables import clock
 from bookables.core.admission import StartKind
+from bookables.core.i18n import N_, _
 from bookables.core.lifecycle import QUEUED, BookingState, EndReason
 from bookables.core.messages import Message
 from bookables.core.spans import MINUTE, Span
@@ -61,7 +62,7 @@ class Attendance:
 def get_meeting(actor: User, meeting_id: int) -> tuple[Meeting, Course]:
     meeting = series_lookup.get_meeting(actor, meeting_id)
     if meeting.series.course is None:
-        raise NotFound("That date is not a class's.")
+        raise NotFound(_("That date is not a class's."))
     return meeting, meeting.series.course
 
 
@@ -96,18 +97,18 @@ def attendance(actor: User, meeting_id: int) -> list[Attendance]:
 def power_all(actor: User, meeting_id: int, *, on: bool) -> int:
     """Starts or shuts down the class's desktops, and returns how many. The seats stay booked."""
     with writing():
-        meeting, _ = get_meeting(actor, meeting_id)
+        meeting = get_meeting(actor, meeting_id)[0]
         running = [
             b for b in series_lookup.bookings_of(meeting, (BookingState.ACTIVE,)) if b.is_open
         ]
         if not running:
-            raise Conflict("No desktop of this class has its GPU just now.")
+            raise Conflict(_("No desktop of this class has its GPU just now."))
         asked = 0
         for booking in running:
             if not on:
                 task_schedule.skip(
                     task_schedule.pending_tasks_of(booking, TaskKind.START),
-                    "The teacher stopped it.",
+                    N_("The teacher stopped it."),
                 )
             if booking.desktop.power.is_off == on:
                 task_schedule.request_desktop_action(
@@ -129,14 +130,14 @@ def force_off(actor: User, meeting_id: int, desktop_id: int | None = None) -> in
         seats = series_lookup.bookings_of(meeting, series_lookup.ALL_STATES)
         chosen = [booking for booking in seats if desktop_id in (None, booking.desktop_id)]
         if desktop_id and not chosen:
-            raise NotFound("The class has no such desktop.")
+            raise NotFound(_("The class has no such desktop."))
         # Outside the class's session, a desktop may be running its owner's homework.
         if not (sessions := [b for b in chosen if b.state is BookingState.ACTIVE]):
-            raise Conflict("A teacher can force a desktop off only while it has its class seat.")
+            raise Conflict(_("A teacher can force a desktop off only while it has its class seat."))
         powered = [booking for booking in sessions if not booking.desktop.power.is_off]
         for booking in powered:
             starts = task_schedule.pending_tasks_of(booking, TaskKind.START)
-            task_schedule.skip(starts, "The teacher stopped it.")
+            task_schedule.skip(starts, N_("The teacher stopped it."))
             task_schedule.request_desktop_action(booking.desktop, TaskKind.FORCE_OFF)
             event = Message("desktop_event.forced_off", desktop=booking.desktop.name)
             events.log(actor, event, booking)
@@ -164,7 +165,7 @@ def extend_all(actor: User, meeting_id: int, minutes: int, *, displace: bool = F
             span = Span(old.start, old.end + minutes * MINUTE)
             held = [booking for booking in seats if booking.is_open]
             if not held or clock.now() >= task_schedule.timeline_of(held[0]).shutdown:
-                raise Conflict("This class is over or already ending, so it cannot be extended.")
+                raise Conflict(_("This class is over or already ending, so it cannot be extended."))
             waiting_list.serve(Span(old.end, span.end))
             # Serving the waiting list may have restored some of the class's own seats.
             held = [booking for booking in seats if booking.is_open]
@@ -207,10 +208,10 @@ def _attendance(booking: Booking, status: desktop_status.Status, at_console: boo
     if booking.end_reason is EndReason.NO_SHOW:
         return replace(seat, state="no_show")
     if booking.state is BookingState.MISSED:
-        return replace(seat, problem="It could not start in time.")
+        return replace(seat, problem=_("It could not start in time."))
     if status.current is not booking:
         return seat
-    restart = "It runs without its GPU, and its owner must allow a restart."
+    restart = _("It runs without its GPU, and its owner must allow a restart.")
     problem = seat.problem or status.trouble or (restart if status.needs_restart else None)
     return replace(
         seat, state=status.state, problem=problem, note=status.progress, connected=at_console

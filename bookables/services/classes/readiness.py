@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import select
 
 from bookables import clock
+from bookables.core.i18n import _, translate
 from bookables.core.lifecycle import BookingState
 from bookables.core.messages import Message
 from bookables.core.recurrence import MAX_HEAD_START
@@ -67,7 +68,7 @@ def check_now(actor: User, meeting_id: int) -> None:
     with writing():
         meeting = series_lookup.get_meeting(actor, meeting_id)
         if not (meeting.series.course_id and series_lookup.bookings_of(meeting, _NOT_BEGUN)):
-            raise Conflict("This date has no seats that are still to start.")
+            raise Conflict(_("This date has no seats that are still to start."))
         _schedule_checks(meeting)
 
 
@@ -80,7 +81,9 @@ def is_checking(meeting: Meeting) -> bool:
 def problem_of(booking: Booking) -> str | None:
     """Returns what would keep this seat from starting, if anything is known to."""
     problem = _problem(booking)
-    return wording.word(problem, get_site().zone) if isinstance(problem, Message) else problem
+    if isinstance(problem, Message):
+        return wording.word(problem, get_site().zone)
+    return problem and translate(problem)
 
 
 def _problem(booking: Booking) -> Message | str | None:

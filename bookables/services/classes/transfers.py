@@ -12,6 +12,7 @@ from sqlalchemy.orm import joinedload
 
 from bookables import clock
 from bookables.core.file_names import class_path_problem
+from bookables.core.i18n import _
 from bookables.core.lifecycle import BookingState
 from bookables.core.messages import Message
 from bookables.db import db, fetch_all, writing
@@ -59,7 +60,7 @@ def students_of(actor: User, meeting_id: int, folder: str) -> list[Student]:
         ids = (held.desktop_id, held.id) if held else (None, None)
         students.append(Student(seat.person.username, seat.person.display_name, *ids))
     if not any(student.booking_id for student in students):
-        raise Conflict("Files can be handed out and collected only during the class.")
+        raise Conflict(_("Files can be handed out and collected only during the class."))
     return students
 
 

@@ -5,6 +5,7 @@ from typing import Any
 from sqlalchemy import ScalarSelect, Select, func, select
 
 from bookables.core import max_lengths
+from bookables.core.i18n import N_, _, translate
 from bookables.core.messages import Message
 from bookables.core.text import text_problem
 from bookables.db import db, writing
@@ -19,6 +20,11 @@ KINDS: dict[str, type[CategoryOrGroup]] = {"categories": Category, "groups": Gro
 _CREATED = {Category: "people_event.category_created", Group: "people_event.group_created"}
 _RENAMED = {Category: "people_event.category_renamed", Group: "people_event.group_renamed"}
 _DELETED = {Category: "people_event.category_deleted", Group: "people_event.group_deleted"}
+_MISSING = {Category: N_("There is no such category."), Group: N_("There is no such group.")}
+_TAKEN = {
+    Category: N_("Another category has this name."),
+    Group: N_("Another group has this name."),
+}
 
 
 def member_count(kind: type[CategoryOrGroup]) -> ScalarSelect[int]:
@@ -36,7 +42,7 @@ def get_category_or_group(actor: User, kind: type[CategoryOrGroup], row_id: int)
     permissions.require_admin(actor)
     found = db.session.get(kind, row_id)
     if not isinstance(found, CategoryOrGroup):
-        raise NotFound(f"There is no such {_kind_name(kind)}.")
+        raise NotFound(translate(_MISSING[kind]))
     return found
 
 
@@ -49,7 +55,7 @@ def save_category_or_group(
         row = kind() if row_id is None else get_category_or_group(actor, kind, row_id)
         raise_if_invalid({"name": text_problem(name, max_lengths.NAME)})
         if users.find_named(kind, name) not in (None, row):  # type: ignore[type-var]
-            raise Invalid({"name": f"Another {_kind_name(kind)} has this name."})
+            raise Invalid({"name": translate(_TAKEN[kind])})
         if changes := events.assign(row, {"name": name.strip()}):
             if row_id is None:
                 events.log(actor, Message(_CREATED[kind], name=row.name))
@@ -64,10 +70,6 @@ def delete_category_or_group(actor: User, kind: type[CategoryOrGroup], row_id: i
     with writing():
         row = get_category_or_group(actor, kind, row_id)
         if kind is Category and db.session.scalar(select(User.id).filter_by(category_id=row_id)):
-            raise Conflict("Everyone needs a category, so move its people to another first.")
+            raise Conflict(_("Everyone needs a category, so move its people to another first."))
         events.log(actor, Message(_DELETED[kind], name=row.name))
         db.session.delete(row)
-
-
-def _kind_name(kind: type[CategoryOrGroup]) -> str:
-    return kind.__name__.lower()

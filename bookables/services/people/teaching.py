@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import ColumnElement, Select, select, true
 
+from bookables.core.i18n import _
 from bookables.core.sharing import Role
 from bookables.db import db, fetch_all
 from bookables.errors import Conflict, Forbidden, NotFound
@@ -18,7 +19,7 @@ def may_teach(user: User) -> bool:
 
 def require_teacher(actor: User) -> None:
     if not may_teach(actor):
-        raise Forbidden("Only a teacher or an admin can do that.")
+        raise Forbidden(_("Only a teacher or an admin can do that."))
 
 
 def may_manage_course(actor: User, course: Course) -> bool:
@@ -49,16 +50,16 @@ def has_classes(actor: User) -> bool:
 def get_course(actor: User, course_id: int) -> Course:
     if course := db.session.scalar(visible(actor).where(Course.id == course_id)):
         return course
-    raise NotFound("There is no such class.")
+    raise NotFound(_("There is no such class."))
 
 
 def get_taught_course(actor: User, course_id: int, *, changing: bool = True) -> Course:
     """Returns a class that the actor may manage. If `changing`, its term must not have ended."""
     course = get_course(actor, course_id)
     if not may_manage_course(actor, course):
-        raise Forbidden("Only the class's teachers and admins can do that.")
+        raise Forbidden(_("Only the class's teachers and admins can do that."))
     if changing and course.ended_at:
-        raise Conflict("This class's term has ended.")
+        raise Conflict(_("This class's term has ended."))
     return course
 
 

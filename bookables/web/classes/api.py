@@ -5,10 +5,11 @@ from marshmallow import fields, validate
 
 from bookables.core import max_lengths
 from bookables.db import fetch_all
-from bookables.models.courses import Course, Series
+from bookables.models.courses import Course, MemberSource, Series
 from bookables.services.classes import (
     class_changes,
     class_desktops,
+    class_seats,
     live,
     members,
     new_class,
@@ -33,6 +34,7 @@ from bookables.web.base.api_schemas import (
     text,
 )
 from bookables.web.base.security import actor
+from bookables.web.people.api.group_members import people_list
 from bookables.web.series.api.series import (
     Choice,
     NewSeries,
@@ -71,7 +73,8 @@ class ClassChange(Schema):
 
 class NewClass(ClassChange, NewSeries):
     name = text(max_lengths.DISPLAY_NAME, required=True)
-    group = text(max_lengths.NAME, required=True)
+    group = text(max_lengths.NAME)
+    students = people_list()
     template = text(max_lengths.NAME, required=True)
     profile = text(max_lengths.PROFILE, required=True)
     data_gib = number()
@@ -90,6 +93,7 @@ class ClassPerson(Schema):
     username = fields.String(attribute="person.username")
     is_member = fields.Boolean()
     removed = fields.Boolean()
+    source = fields.Enum(MemberSource, by_value=True)
     desktop = fields.String(attribute="desktop.name")
     desktop_id = fields.Integer(attribute="desktop.id")
     state = fields.String(allow_none=True)
@@ -130,8 +134,9 @@ class Extension(Schema):
 @blueprint.output(SeriesOutcome, 201)
 def create_class(json_data: Json, query_data: Json) -> tuple[SeriesResult, int]:
     """Make a class with its desktops, and book the dates that fit. Times are in your zone."""
-    keys = ("name", "group", "template", "profile", "co_teachers", "teacher", "data_gib")
-    draft = class_changes.CourseDraft(**{key: json_data[key] for key in keys if key in json_data})
+    keys = ("name", "template", "profile", "co_teachers", "teacher", "data_gib", "students")
+    given = {key: json_data[key] for key in keys if key in json_data}
+    draft = class_changes.CourseDraft(group=json_data.get("group"), **given)
     consent = consent_of(json_data, query_data)
     return created(new_class.create(actor(), draft, pattern_of(json_data), consent))
 
@@ -197,7 +202,7 @@ def add_dates(course_id: int, json_data: Json, query_data: Json) -> tuple[Series
 @blueprint.get("/classes/<id:course_id>/people")
 @blueprint.output(list_of(ClassPerson))
 def get_people(course_id: int) -> Json:
-    """List the members, and those who left the group but still have a desktop"""
+    """List the members, those who were removed, and those who left the group with a desktop"""
     return single_page(
         members.members_of(teaching.get_taught_course(actor(), course_id, changing=False))
     )
@@ -213,7 +218,7 @@ def add_seats(course_id: int, json_data: Json, query_data: Json) -> SeriesResult
     A seat that was given back, or a member who was removed, is added only if `username` names them.
     """
     which = query_data.get("username"), query_data.get("date_id")
-    return new_class.add_seats(actor(), course_id, consent_of(json_data, query_data), *which)
+    return class_seats.add_seats(actor(), course_id, consent_of(json_data, query_data), *which)
 
 
 @blueprint.post("/classes/<id:course_id>/reset")

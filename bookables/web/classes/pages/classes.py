@@ -12,7 +12,14 @@ from bookables.db import db
 from bookables.models.courses import Course, Meeting, Series
 from bookables.services.bookings import check_ins
 from bookables.services.changes.site_changes import SiteChange
-from bookables.services.classes import class_changes, class_desktops, members, new_class, transfers
+from bookables.services.classes import (
+    class_changes,
+    class_desktops,
+    class_seats,
+    members,
+    new_class,
+    transfers,
+)
 from bookables.services.desktops import desktops, visitors
 from bookables.services.hardware import catalog
 from bookables.services.people import teaching
@@ -172,14 +179,14 @@ def add_seats(course_id: int) -> ResponseReturnValue:
     only = members.get_member(course, username).person if username else None
     return preview_then_save(
         PreviewedForm(),
-        lambda consent: new_class.add_seats(actor(), course_id, consent, username, meeting_id),
+        lambda consent: class_seats.add_seats(actor(), course_id, consent, username, meeting_id),
         "Added seats on",
         lambda _: back,
         "classes/seats.html",
         at_once=request.method == "GET",
         course=course,
         only=only,
-        newcomers=members.newcomers(course, only),
+        newcomers=class_seats.lacking_desktops(course, [only] if only else None),
         back=back,
     )
 
