@@ -5,6 +5,7 @@ from enum import StrEnum
 from sqlalchemy import ForeignKey, Index, String, Text
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
+from bookables.core.i18n import _
 from bookables.db import Base
 from bookables.models.bookings import Booking
 from bookables.models.columns import Id, Moment, OptionalMessage, text_enum
@@ -98,5 +99,5 @@ class Delivery(Base):
     @property
     def recipient(self) -> str:
         if self.webhook:
-            return f"Webhook “{self.webhook.name}”"
+            return _("Webhook “%(name)s”", name=self.webhook.name)
         return self.user.username if self.user else ""

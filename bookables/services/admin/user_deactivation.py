@@ -1,8 +1,9 @@
-"""Deactivates and reactivates users. A user is never deleted, so that history keeps their name."""
+"""Deactivates and reactivates users. History keeps their name, unless they are also erased."""
 
 from sqlalchemy import select
 
 from bookables import clock
+from bookables.core.i18n import _, translate
 from bookables.core.lifecycle import HOLDING, QUEUED
 from bookables.core.messages import Message
 from bookables.db import fetch_all
@@ -25,9 +26,9 @@ def set_active(actor: User, user_id: int, active: bool) -> None:
         user = users.get_visible(actor, user_id)
         users.require_managing(actor, user)
         if user is actor and not active:
-            raise Conflict("You cannot deactivate yourself. Ask another admin.")
+            raise Conflict(_("You cannot deactivate yourself. Ask another admin."))
         if not active and users.is_last_admin(user):
-            raise Conflict(users.LAST_ADMIN)
+            raise Conflict(translate(users.LAST_ADMIN))
         if events.assign(user, {"active": active}):
             key = "people_event.reactivated" if active else "people_event.deactivated"
             events.log(actor, Message(key, username=user.username), about=user)

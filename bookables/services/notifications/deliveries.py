@@ -14,30 +14,39 @@ from sqlalchemy import Select, bindparam, delete, select, update
 from sqlalchemy.orm import defer, joinedload
 
 from bookables import clock
+from bookables.core.i18n import N_, _
 from bookables.core.messages import Message
 from bookables.db import db, fetch_all, fetch_rows, require_writing, stop_reading, writing
 from bookables.errors import Conflict, NotFound, Unreachable
 from bookables.models.deliveries import Delivery, DeliveryState
+from bookables.models.password_links import LinkKind
 from bookables.models.people import User
 from bookables.models.set_aside import Duty
 from bookables.services.base import events, isolation, outbox, permissions
-from bookables.services.notifications import mail, smtp, webhooks
-from bookables.services.people import campus_servers
+from bookables.services.notifications import link_mail, mail, smtp, webhooks
+from bookables.services.people import campus_servers, forgotten_passwords
 
 log = logging.getLogger(__name__)
 
 # A lease is longer than connecting and sending one message can take. Each message renews it.
 LEASE = timedelta(minutes=3)
 MAX_BATCH_SIZE = 1000
+# Invitations go last in a batch, and only this many, so a whole roster holds up no other mail.
+INVITATIONS_PER_BATCH = 50
 # These are the waits after each failure. Together they come to about a day.
 RETRY_MINUTES = (0.5, 2, 5, 15, 30, 60, 120, 240, 480, 480)
 KEPT_FOR = timedelta(days=30)
-_INTERNAL_ERROR = "An internal error. See the worker's log."
+_INTERNAL_ERROR = N_("An internal error. See the worker's log.")
 _PENDING = Delivery.state == DeliveryState.PENDING
 _DUE = (
     select(Delivery.webhook_id, Delivery.id)
     .where(_PENDING, Delivery.run_at <= bindparam("now"))
     .order_by(Delivery.user_id, Delivery.id)
+)
+_IS_INVITATION = Delivery.kind == LinkKind.INVITATION
+_DUE_IN_TURN = (
+    _DUE.where(~_IS_INVITATION),
+    _DUE.where(_IS_INVITATION).limit(INVITATIONS_PER_BATCH),
 )
 _LEASED = select(Delivery.webhook_id).where(Delivery.claimed_until > bindparam("now"))
 
@@ -61,14 +70,17 @@ def retry(actor: User, delivery_id: int) -> None:
     with writing():
         delivery = db.session.scalar(listing(actor).where(Delivery.id == delivery_id))
         if delivery is None:
-            raise NotFound("There is no such delivery.")
-        if delivery.state not in (DeliveryState.PENDING, DeliveryState.FAILED):
-            raise Conflict(f"That was {delivery.state} already.")
+            raise NotFound(_("There is no such delivery."))
+        if delivery.state is DeliveryState.SENT:
+            raise Conflict(_("That was sent already."))
+        if delivery.state is DeliveryState.SKIPPED:
+            raise Conflict(_("That was skipped already."))
         delivery.state, delivery.run_at = DeliveryState.PENDING, clock.now()
 
 
 def claim_due() -> list[Batch]:
     """Leases and returns a batch for each server that has deliveries due and none in progress."""
+    forgotten_passwords.answer_requests()
     if not _due():
         return []
     with writing():
@@ -96,48 +108,53 @@ def delete_old() -> None:
     with writing():
         old = Delivery.created_at < clock.now() - KEPT_FOR
         db.session.execute(delete(Delivery).where(old, ~_PENDING))
+    forgotten_passwords.delete_old()
 
 
 def _due() -> list[Batch]:
     by_server = defaultdict(list)
-    for webhook_id, delivery_id in fetch_rows(_DUE, now=clock.now()):
-        by_server[webhook_id].append(delivery_id)
+    for query in _DUE_IN_TURN:
+        for webhook_id, delivery_id in fetch_rows(query, now=clock.now()):
+            by_server[webhook_id].append(delivery_id)
     busy = set(fetch_all(_LEASED, now=clock.real_now())) if by_server else set()
     return [Batch(key, ids[:MAX_BATCH_SIZE]) for key, ids in by_server.items() if key not in busy]
 
 
 def _send_mail(batch: Batch) -> None:
     server = campus_servers.load(campus_servers.Mail)
-    by_user_and_topic = defaultdict(list)
+    together: dict[object, list[int]] = defaultdict(list)
     skipped: dict[str, list[int]] = defaultdict(list)
     messages: list[tuple[EmailMessage, list[int]]] = []
 
     def read(ids: Sequence[int]) -> list[tuple[Delivery, str | None]]:
         found = fetch_all(select(Delivery).where(Delivery.id.in_(ids)).order_by(Delivery.id))
-        return [
-            (each, mail.skip_reason(each) if server.enabled else "E-mail was turned off.")
-            for each in found
-        ]
+        found = sorted(found, key=lambda each: each.kind == LinkKind.INVITATION)
+        return [(each, _skip_reason(server, each)) for each in found]
 
     def compose(first_id: int) -> None:
-        user, ids = groups[first_id]
+        ids = groups[first_id]
         items = [db.session.get_one(Delivery, key) for key in ids]
         try:
-            messages.append((mail.compose(server, user, items), ids))
+            if message := _compose(server, items):
+                messages.append((message, ids))
+            else:
+                skipped[N_("Its link no longer works.")] += ids
         except (ValueError, IndexError, AttributeError):
             # Python's address parser raises any of these for a malformed address.
-            skipped["The person's e-mail address cannot be used."] += ids
+            skipped[N_("The person's e-mail address cannot be used.")] += ids
 
     broken = set(claimed := _claimed_ids(batch))
     for delivery, reason in isolation.read_together(Duty.SEND_DELIVERIES, claimed, read):
         broken.remove(delivery.id)
         if reason:
             skipped[reason].append(delivery.id)
-        elif delivery.user:
-            by_user_and_topic[delivery.user, outbox.topic_of(delivery.kind)].append(delivery.id)
-    groups = {ids[0]: (user, ids) for (user, _), ids in by_user_and_topic.items()}
+        elif delivery.kind in link_mail.KINDS:
+            together[delivery.id].append(delivery.id)
+        else:
+            together[delivery.user_id, outbox.topic_of(delivery.kind)].append(delivery.id)
+    groups = {ids[0]: ids for ids in together.values()}
     for first_id in isolation.for_each(Duty.SEND_DELIVERIES, groups, compose):
-        broken.update(groups[first_id][1])
+        broken.update(groups[first_id])
     if broken:
         _fail(batch, broken, _INTERNAL_ERROR)
     for reason, ids in skipped.items():
@@ -152,6 +169,20 @@ def _send_mail(batch: Batch) -> None:
                 _fail(batch, ids, str(error), permanent=error.permanent)
             else:
                 _finish(batch, ids, DeliveryState.SENT)
+
+
+def _skip_reason(server: campus_servers.Mail, delivery: Delivery) -> str | None:
+    if not server.enabled:
+        return N_("E-mail was turned off.")
+    return None if delivery.kind in link_mail.KINDS else mail.skip_reason(delivery)
+
+
+def _compose(server: campus_servers.Mail, items: Sequence[Delivery]) -> EmailMessage | None:
+    first = items[0]
+    if first.kind in link_mail.KINDS:
+        return link_mail.compose(server, first)
+    assert first.user is not None
+    return mail.compose(server, first.user, items)
 
 
 def _call_webhook(batch: Batch) -> None:

@@ -1,11 +1,13 @@
 """Composes mail, and stores which topics each person wants mail about."""
 
 from collections.abc import Collection, Sequence
+from datetime import datetime
 from email.message import EmailMessage
 from email.utils import format_datetime, formataddr
 from zoneinfo import ZoneInfo
 
 from bookables import clock
+from bookables.core.i18n import N_, _, in_language
 from bookables.core.lifecycle import HOLDING, BookingState
 from bookables.core.messages import Message
 from bookables.db import writing
@@ -32,7 +34,7 @@ def set_preferences(user: User, topics: Collection[str], reminder_minutes: int) 
     """Saves the topics that the user wants mail about, and how early reminders are sent."""
     if reminder_minutes not in outbox.REMINDER_MINUTES:
         choices = ", ".join(map(str, outbox.REMINDER_MINUTES))
-        raise_if_invalid({"reminder_minutes": f"Choose one of: {choices}."})
+        raise_if_invalid({"reminder_minutes": _("Choose one of: %(choices)s.", choices=choices)})
     muted = [topic.value for topic in Topic if topic not in topics]
     with writing():
         if changes := events.assign(user, {"muted": muted, "reminder_minutes": reminder_minutes}):
@@ -48,9 +50,9 @@ def topics_of(user: User) -> list[Topic]:
 def queue_test(actor: User) -> Delivery:
     with writing():
         if not campus_servers.read(actor, Mail).enabled:
-            raise Conflict("Turn e-mail on first.")
+            raise Conflict(_("Turn e-mail on first."))
         if not actor.email:
-            raise Conflict("Your account has no e-mail address. Add one under People.")
+            raise Conflict(_("Your account has no e-mail address. Add one under People."))
         return outbox.add(outbox.TEST, user=actor, message=Message("mail.test"))
 
 
@@ -58,15 +60,15 @@ def skip_reason(delivery: Delivery) -> str | None:
     """Returns the reason why a queued mail should no longer be sent, or None if it should be."""
     booking = delivery.booking
     if delivery.user is None or not outbox.wants_mail(delivery.user, delivery.kind):
-        return "The person no longer gets such mail."
+        return N_("The person no longer gets such mail.")
     if delivery.kind == outbox.CONFIRMED and booking and booking.state not in HOLDING:
-        return "The booking no longer stands."
+        return N_("The booking no longer stands.")
     if delivery.kind == outbox.REMINDER and not (
         booking
         and booking.state is BookingState.CONFIRMED
         and clock.now() < booking.starts_at == delivery.starts_at
     ):
-        return "The booking has begun, moved or been cancelled."
+        return N_("The booking has begun, moved or been cancelled.")
     return None
 
 
@@ -78,21 +80,40 @@ def compose(server: Mail, user: User, deliveries: Sequence[Delivery]) -> EmailMe
         subject = "mail_subject.confirmed"
     elif kinds == {"time_fixed"}:
         subject = "mail_subject.time_fixed"
-    message = EmailMessage()
-    message["Subject"] = wording.word(Message(subject, count=len(deliveries)), zone)
+    footer = Message("mail.footer", zone=zone.key, url=f"{site_url}/account/mail")
+    with in_language(user.mail_language):
+        paragraphs = [
+            *(f"{_text(each, zone)}\n{site_url}{_path(user, each)}" for each in deliveries),
+            f"-- \n{wording.word(footer, zone)}",
+        ]
+    # The id is the same at every attempt, so that a mailbox can drop duplicates.
+    heading = Message(subject, count=len(deliveries))
+    return letter(server, user, heading, paragraphs, first.created_at, str(first.id))
+
+
+def letter(
+    server: Mail,
+    user: User,
+    subject: Message,
+    paragraphs: Sequence[Message | str],
+    date: datetime,
+    unique: str,
+) -> EmailMessage:
+    """Returns a mail that greets the user in their language. `unique` goes into its Message-ID."""
+    message, zone = EmailMessage(), zone_of(user)
+    greeting = Message("mail.greeting", name=user.display_name)
+    with in_language(user.mail_language):
+        message["Subject"] = wording.word(subject, zone)
+        words = [
+            p if isinstance(p, str) else wording.word(p, zone) for p in (greeting, *paragraphs)
+        ]
     message["From"] = formataddr(("Bookables", server.sender))
     message["To"] = user.email
-    message["Date"] = format_datetime(first.created_at)
-    # The id is the same at every attempt, so that a mailbox can drop duplicates.
-    message["Message-ID"] = f"<{get_site().key}.{first.id}@{server.sender.split('@')[1]}>"
+    message["Date"] = format_datetime(date)
+    message["Message-ID"] = f"<{get_site().key}.{unique}@{server.sender.split('@')[1]}>"
     message["Auto-Submitted"] = "auto-generated"
-    footer = Message("mail.footer", zone=zone.key, url=f"{site_url}/account/mail")
-    paragraphs = [
-        wording.word(Message("mail.greeting", name=user.display_name), zone),
-        *(f"{_text(each, zone)}\n{site_url}{_path(user, each)}" for each in deliveries),
-        f"-- \n{wording.word(footer, zone)}",
-    ]
-    message.set_content("\n\n".join(paragraphs), cte="quoted-printable")
+    message.set_content("\n\n".join(words), cte="quoted-printable")
+    message["Content-Language"] = user.mail_language
     return message
 
 

@@ -11,6 +11,7 @@ from sqlalchemy import Select, select
 
 from bookables import clock
 from bookables.core import max_lengths
+from bookables.core.i18n import N_, _, translate
 from bookables.core.messages import Message, to_json
 from bookables.core.text import text_problem
 from bookables.db import db, writing
@@ -25,7 +26,7 @@ from hypervisor import network_errors
 
 TIMEOUT_SECONDS = 10
 _SECRET_PREFIX = "whsec_"
-_KEY_CHANGED = "The site's secret key has changed. Remove this webhook, and enter it again."
+_KEY_CHANGED = N_("The site's secret key has changed. Remove this webhook, and enter it again.")
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ def listing(actor: User) -> Select[Webhook]:
 
 def host_of(webhook: Webhook) -> str:
     """Returns the host name and port, which are safe to show. The rest of a URL may be secret."""
-    return urlsplit(url).netloc if (url := webhook.url) else _KEY_CHANGED
+    return urlsplit(url).netloc if (url := webhook.url) else translate(_KEY_CHANGED)
 
 
 def create(actor: User, name: str, url: str) -> Webhook:
@@ -71,7 +72,7 @@ def change(
         raise_if_invalid({"name": text_problem(name, max_lengths.NAME), "url": url_problem})
         changes = events.assign(webhook, {"name": name})
         if url is not None and url != webhook.url:
-            changes["host"] = [host_of(webhook), urlsplit(url).netloc]
+            changes["host"] = [urlsplit(webhook.url or "").netloc, urlsplit(url).netloc]
             webhook.sealed_url = seal(url)
         if changes:
             events.log(actor, Message("site_event.webhook_changed", name=name), changes=changes)
@@ -153,4 +154,4 @@ def post(call: Call) -> int:
 def get_webhook(actor: User, webhook_id: int) -> Webhook:
     if webhook := db.session.scalar(listing(actor).filter_by(id=webhook_id)):
         return webhook
-    raise NotFound("There is no such webhook.")
+    raise NotFound(_("There is no such webhook."))

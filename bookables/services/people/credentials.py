@@ -11,6 +11,7 @@ from werkzeug.security import check_password_hash, generate_password_hash
 
 from bookables import clock
 from bookables.core import max_lengths
+from bookables.core.i18n import _, current_language
 from bookables.core.messages import Message
 from bookables.core.text import is_plain, text_problem
 from bookables.db import db, fetch_one, fetch_rows, let_others_write, stop_reading, writing
@@ -22,6 +23,7 @@ from bookables.errors import (
     Unreachable,
     raise_if_invalid,
 )
+from bookables.models.password_links import PasswordLink
 from bookables.models.people import ApiToken, SignIn, SignInAttempt, User
 from bookables.services.base import events, permissions
 from bookables.services.people import campus_servers, users
@@ -49,27 +51,32 @@ _ATTEMPTS = select(SignInAttempt.username, SignInAttempt.address).where(
 
 def new_password() -> str:
     letters = "abcdefghjkmnpqrstuvwxyz23456789"
-    return "-".join("".join(secrets.choice(letters) for _ in range(4)) for _ in range(4))
+    return "-".join("".join(secrets.choice(letters) for _n in range(4)) for _m in range(4))
 
 
 def hash_password(password: str) -> str:
     """Checks and hashes a new password. Hashing is slow, so do it before taking the write lock."""
     if len(password) not in PASSWORD_LENGTHS or not is_plain(password):
         least, most = PASSWORD_LENGTHS[0], PASSWORD_LENGTHS[-1]
-        raise Invalid({"password": f"Use {least} to {most} characters, on one line."})
+        problem = _("Use %(least)s to %(most)s characters, on one line.", least=least, most=most)
+        raise Invalid({"password": problem})
     return generate_password_hash(password)
 
 
 def set_password(actor: User | None, user: User, password_hash: str) -> None:
-    """Stores the password's hash, and signs the user out of every browser."""
+    """Stores the password's hash, signs the user out of every browser, and ends their links."""
     with writing():
         if user.identity:
             # A local password would still work after the person has left the campus.
             raise Conflict(
-                f"{user.username} signs in through the campus, and has no password here."
+                _(
+                    "%(username)s signs in through the campus, and has no password here.",
+                    username=user.username,
+                )
             )
         user.password_hash = password_hash
-        db.session.execute(delete(SignIn).filter_by(user_id=user.id))
+        for table in (SignIn, PasswordLink):
+            db.session.execute(delete(table).filter_by(user_id=user.id))
         db.session.execute(delete(SignInAttempt).filter_by(username=user.username))
         events.log(actor, Message("people_event.password_set", username=user.username), about=user)
 
@@ -77,22 +84,27 @@ def set_password(actor: User | None, user: User, password_hash: str) -> None:
 def change_password(user: User, current: str, new: str, address: str) -> None:
     """Changes the user's own password. A wrong current password counts as a failed sign-in."""
     password_hash = hash_password(new)
-    if sign_in(user.username, current, address) is None:
-        raise Invalid({"current": "That is not your current password."})
+    if _authenticate(user.username, current, address, None) is None:
+        raise Invalid({"current": _("That is not your current password.")})
     set_password(user, user, password_hash)
 
 
-def reset_password(actor: User, user: User) -> str:
-    """Gives the user a new random password, and returns it.
+def may_set_password(actor: User, user: User) -> bool:
+    """A manager may set only a first password.
 
-    A manager may set only a first password. Otherwise they could take over an account that is in
-    use, and open its consoles.
+    Otherwise they could take over an account that is in use, and open its consoles.
     """
+    is_unused = not (user.password_hash or user.awaits_identity)
+    return actor.is_admin or (is_unused and users.may_manage(actor, user))
+
+
+def reset_password(actor: User, user: User) -> str:
+    """Gives the user a new random password, and returns it."""
     password = new_password()
     password_hash = hash_password(password)
     with writing():
         users.require_managing(actor, user)
-        if user.password_hash or user.awaits_identity:
+        if not may_set_password(actor, user):
             permissions.require_admin(actor)
         set_password(actor, user, password_hash)
     return password
@@ -109,6 +121,13 @@ def sign_in(
     The local password is tried before LDAP, so it works even when the directory is down. LDAP
     is tried only if `sync_account` is given, to find the account of a person whom it accepts.
     """
+    user = _authenticate(username, password, address, sync_account)
+    return open_session(user) if user else None
+
+
+def _authenticate(
+    username: str, password: str, address: str, sync_account: Callable[[CampusPerson], User] | None
+) -> User | None:
     username = users.normalize_username(username)[:80] if is_plain(username) else ""
     password, address = password if is_plain(password) else "", address[:64]
     _count_attempt(username, address)
@@ -133,12 +152,12 @@ def sign_in(
             # A local account has the same name. Only this attempt is taken back, so that someone
             # in the directory cannot reset the count of guesses at the local password.
             _uncount_attempt(username, address)
-            return open_session(user)
+            return user
     if user is None:
         return None
     with writing():
         db.session.execute(delete(SignInAttempt).filter_by(username=username, address=address))
-        return open_session(user)
+    return user
 
 
 def open_session(user: User) -> str:
@@ -147,6 +166,7 @@ def open_session(user: User) -> str:
     with writing():
         db.session.execute(delete(SignIn).where(SignIn.expires_at <= now))
         db.session.add(SignIn(user=user, digest=digest(secret), expires_at=now + SIGN_IN_LIFETIME))
+        user.last_language = current_language.get()
     return secret
 
 
@@ -162,7 +182,7 @@ def user_of_session(secret: str) -> User | None:
 def create_tokens(actor: User | None, usernames: Sequence[str], label: str = "") -> list[str]:
     """Returns a new API token for each username. If a name is unknown, none is created."""
     raise_if_invalid({"label": text_problem(label, max_lengths.NAME, required=False)})
-    tokens = [f"bk_{secrets.token_urlsafe(32)}" for _ in usernames]
+    tokens = [f"bk_{secrets.token_urlsafe(32)}" for _name in usernames]
     owner_ids = [users.get_user(username).id for username in usernames]
     with writing(in_parts=True):
         for owner_id, token in zip(owner_ids, tokens, strict=True):
@@ -185,7 +205,7 @@ def revoke_token(user: User, token_id: int) -> None:
     with writing():
         token = db.session.scalar(tokens_of(user).filter_by(id=token_id))
         if token is None:
-            raise NotFound("There is no such token.")
+            raise NotFound(_("There is no such token."))
         db.session.delete(token)
         events.log(user, Message("people_event.token_revoked", username=user.username), about=user)
 
@@ -217,7 +237,9 @@ def _require_attempts_left(username: str, address: str, now: datetime) -> None:
         or sum(attempt.address == address for attempt in recent) >= ATTEMPTS_PER_ADDRESS
     ):
         minutes = ATTEMPT_WINDOW // timedelta(minutes=1)
-        raise TooManyAttempts(f"Too many failed sign-ins. Try again in {minutes} minutes.")
+        raise TooManyAttempts(
+            _("Too many failed sign-ins. Try again in %(minutes)s minutes.", minutes=minutes)
+        )
 
 
 def _uncount_attempt(username: str, address: str) -> None:

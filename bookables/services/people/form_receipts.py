@@ -5,6 +5,7 @@ from datetime import timedelta
 from sqlalchemy import Row, bindparam, delete, insert, select, update
 
 from bookables import clock
+from bookables.core.i18n import _
 from bookables.db import db, fetch_rows, writing
 from bookables.errors import Conflict
 from bookables.models.form_receipts import FormReceipt
@@ -28,7 +29,7 @@ def find(key: str) -> Row | None:  # type: ignore[type-arg]
 def add(key: str) -> None:
     """Adds a receipt to the transaction that is about to commit, or raises `AlreadySent`."""
     if find(key):
-        raise AlreadySent("This form has already been sent.")
+        raise AlreadySent(_("This form has already been sent."))
     db.session.execute(insert(FormReceipt).values(key=key, sent_at=clock.now()))
 
 

@@ -5,24 +5,26 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from sqlalchemy import Select, delete, func, select
+from sqlalchemy import ColumnElement, Select, delete, false, func, select, true
 from sqlalchemy.orm import joinedload, selectinload
 
 from bookables.core import max_lengths
+from bookables.core.i18n import N_, _, translate
 from bookables.core.messages import Message
 from bookables.core.sharing import Role
 from bookables.core.text import is_plain, text_problem
 from bookables.db import db, require_writing, writing
 from bookables.errors import Forbidden, Invalid, NotFound, raise_if_invalid
 from bookables.models.feeds import Feed
+from bookables.models.password_links import PasswordLink
 from bookables.models.people import ApiToken, Category, Group, SignIn, User
 from bookables.models.shares import ShareEntry
 from bookables.services.base import events, permissions, site
 
 DEFAULT_CATEGORY = "default"
 MANAGED_ROLES = (Role.TEACHER, Role.USER)
-OWN_ROLE = "You cannot change your own role. Ask another admin."
-LAST_ADMIN = "This is the last admin with a local password, and the site needs one."
+OWN_ROLE = N_("You cannot change your own role. Ask another admin.")
+LAST_ADMIN = N_("This is the last admin with a local password, and the site needs one.")
 USERNAME = re.compile(r"\w[\w.@+-]{0,79}")
 
 Named = TypeVar("Named", Category, Group)
@@ -52,13 +54,14 @@ def is_email_address(text: str) -> bool:
 def find_user(username: str) -> User | None:
     if not is_plain(username):
         return None
-    return db.session.scalar(select(User).filter_by(username=normalize_username(username)))
+    query = select(User).filter_by(username=normalize_username(username), erased_at=None)
+    return db.session.scalar(query)
 
 
 def get_user(username: str) -> User:
     if user := find_user(username):
         return user
-    raise NotFound(f"There is no user named “{username}”.")
+    raise NotFound(_("There is no user named “%(name)s”.", name=username))
 
 
 def has_admin() -> bool:
@@ -101,9 +104,9 @@ def save_user(actor: User | None, draft: UserDraft) -> bool:
         if actor is not None and not actor.is_admin:
             draft = limit_to_manager(actor, user, draft)
         if actor is not None and user is actor and draft.role not in (None, actor.role):
-            raise Invalid({"role": OWN_ROLE})
+            raise Invalid({"role": translate(OWN_ROLE)})
         if user is not None and draft.role not in (None, Role.ADMIN) and is_last_admin(user):
-            raise Invalid({"role": LAST_ADMIN})
+            raise Invalid({"role": translate(LAST_ADMIN)})
         is_new = user is None
         if user is None:
             category = get_or_create_named(Category, draft.category or DEFAULT_CATEGORY)
@@ -134,13 +137,14 @@ def save_user(actor: User | None, draft: UserDraft) -> bool:
 def visible(actor: User) -> Select[User]:
     permissions.require_staff(actor)
     related = (joinedload(User.category), joinedload(User.identity), selectinload(User.groups))
-    return select(User).where(permissions.visible_to(actor, User.id)).options(*related)
+    query = select(User).filter_by(erased_at=None)
+    return query.where(permissions.visible_to(actor, User.id)).options(*related)
 
 
 def get_visible(actor: User, user_id: int) -> User:
     if user := db.session.scalar(visible(actor).filter_by(id=user_id)):
         return user
-    raise NotFound("There is no such person.")
+    raise NotFound(_("There is no such person."))
 
 
 def may_manage(actor: User, user: User) -> bool:
@@ -148,24 +152,31 @@ def may_manage(actor: User, user: User) -> bool:
     return actor.is_admin or (in_category and user.role in MANAGED_ROLES)
 
 
+def managed_by(actor: User) -> ColumnElement[bool]:
+    """Returns `may_manage` as a condition on users."""
+    if actor.role is Role.MANAGER:
+        return (User.category_id == actor.category_id) & User.role.in_(MANAGED_ROLES)
+    return true() if actor.is_admin else false()
+
+
 def require_managing(actor: User, user: User) -> None:
     if not may_manage(actor, user):
-        raise Forbidden("Only an admin can change that person.")
+        raise Forbidden(_("Only an admin can change that person."))
 
 
 def create_user(actor: User, draft: UserDraft) -> User:
     with writing():
         permissions.require_staff(actor)
         if find_user(draft.username):
-            raise Invalid({"username": "Someone has this username."})
+            raise Invalid({"username": _("Someone has this username.")})
         save_user(actor, draft)
         return get_user(draft.username)
 
 
 def revoke_access(user: User) -> None:
-    """Deletes the user's sign-ins, API tokens and calendar feeds."""
+    """Deletes the user's sign-ins, API tokens, calendar feeds and password links."""
     require_writing()
-    for table in (SignIn, ApiToken, Feed):
+    for table in (SignIn, ApiToken, Feed, PasswordLink):
         db.session.execute(delete(table).filter_by(user_id=user.id))
 
 
@@ -182,14 +193,19 @@ def limit_to_manager(actor: User, user: User | None, draft: UserDraft) -> UserDr
 
     A manager may not change who is in a group that has members from other categories, or in an
     empty group that is on a share list. That would hand out access which admins gave to others.
+    Nor may they change the address of someone who has a password, since a link that replaces the
+    password can be mailed to it.
     """
     permissions.require_staff(actor)
     if user is not None:
         require_managing(actor, user)
+        if user.password_hash and draft.email not in (None, user.email):
+            problem = _("Only an admin can change the address of someone who has a password.")
+            raise Invalid({"email": problem})
     if draft.role not in (None, *MANAGED_ROLES):
-        raise Invalid({"role": "A manager can make only users and teachers."})
+        raise Invalid({"role": _("A manager can make only users and teachers.")})
     if draft.category and find_named(Category, draft.category) is not actor.category:
-        raise Invalid({"category": "A manager can place people only in their own category."})
+        raise Invalid({"category": _("A manager can place people only in their own category.")})
     if draft.groups is not None:
         wanted = {group for name in draft.groups if (group := find_named(Group, name))}
         for group in wanted ^ set(user.groups if user else ()):
@@ -197,7 +213,8 @@ def limit_to_manager(actor: User, user: User | None, draft: UserDraft) -> UserDr
             categories = set(db.session.scalars(members))
             shared = db.session.scalar(select(ShareEntry.id).filter_by(group_id=group.id).limit(1))
             if categories - {actor.category_id} or (shared and not categories):
-                raise Invalid({"groups": f"Only an admin can change who is in “{group.name}”."})
+                problem = _("Only an admin can change who is in “%(name)s”.", name=group.name)
+                raise Invalid({"groups": problem})
     return replace(draft, category=actor.category.name)
 
 
@@ -214,7 +231,7 @@ def check_draft(username: str, draft: UserDraft) -> None:
         ),
     }
     if not USERNAME.fullmatch(username):
-        problems["username"] = "Use 1 to 80 letters, digits and the signs . _ @ + -"
+        problems["username"] = _("Use 1 to 80 letters, digits and the signs . _ @ + -")
     if draft.email and not is_email_address(draft.email):
-        problems["email"] = "That is not an e-mail address."
+        problems["email"] = _("That is not an e-mail address.")
     raise_if_invalid(problems)

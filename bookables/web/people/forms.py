@@ -10,7 +10,9 @@ from wtforms import (
     SelectField,
     TextAreaField,
 )
+from wtforms.validators import EqualTo
 
+from bookables.core.i18n import lazy_gettext
 from bookables.core.sharing import Role
 from bookables.services.people.roster_import import Options
 from bookables.services.people.users import UserDraft
@@ -52,8 +54,19 @@ class UserForm(Form):
         )
 
 
+class NewPasswordForm(Form):
+    password = PasswordField(
+        lazy_gettext("New password"),
+        [REQUIRED],
+        description=lazy_gettext("At least 10 characters."),
+    )
+    again = PasswordField(
+        lazy_gettext("New password, again"), [EqualTo("password", lazy_gettext("The two differ."))]
+    )
+
+
 class NameForm(Form):
-    name = TextField("Name", [REQUIRED])
+    name = TextField(lazy_gettext("Name"), [REQUIRED])
 
 
 class RosterForm(Form):

@@ -23,8 +23,10 @@ def choose() -> Response:
         response.delete_cookie(COOKIE)
     else:
         languages.check(language)
-        lifetime = timedelta(days=365)
-        response.set_cookie(
-            COOKIE, language or "", lifetime, secure=request.is_secure, samesite="Lax"
-        )
+        remember_in_cookie(response, language or "")
     return response
+
+
+def remember_in_cookie(response: Response, language: str) -> None:
+    lifetime = timedelta(days=365)
+    response.set_cookie(COOKIE, language, lifetime, secure=request.is_secure, samesite="Lax")
