@@ -10,6 +10,7 @@ from typing import IO
 
 from flask import g
 
+from bookables.core.i18n import _
 from bookables.errors import TooManyCostlyRequests
 from bookables.settings import current_settings
 
@@ -40,8 +41,11 @@ def admit() -> None:
             g.costly_place = place
             return
     raise TooManyCostlyRequests(
-        f"You already have {MOST_AT_ONCE} previews, imports or exports in progress, which is the "
-        "limit. Try again when one has finished."
+        _(
+            "You already have %(most_at_once)s previews, imports or exports in progress, "
+            "which is the limit. Try again when one has finished.",
+            most_at_once=MOST_AT_ONCE,
+        )
     )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from bookables.core.admission import Refusal
+from bookables.core.i18n import _
 from bookables.core.spans import Span
 
 
@@ -42,7 +43,13 @@ class BadFile(Invalid):
     """A whole file is unusable, as opposed to some of its rows."""
 
     def __init__(self, problem: str, *, line: int | None = None) -> None:
-        super().__init__({"file": f"Line {line}: {problem}" if line else problem})
+        super().__init__(
+            {
+                "file": _("Line %(line)s: %(problem)s", line=line, problem=problem)
+                if line
+                else problem
+            }
+        )
 
     def __str__(self) -> str:
         return self.fields["file"]

@@ -41,9 +41,15 @@ def _extract_notices(file: BinaryIO, *args: Any, **kwargs: Any) -> Iterator[Foun
                 yield 1, "ngettext", (wording["one"], wording["other"]), []
 
 
+def _extract_labels(file: BinaryIO, *args: Any, **kwargs: Any) -> Iterator[Found]:
+    for number, label in enumerate(file.read().decode().splitlines(), 1):
+        yield number, "pgettext", ("label", label), []
+
+
 SOURCES: dict[str, Any] = {
     "bookables/**/*.py": _extract_python,
     "bookables/services/base/messages/*.toml": _extract_notices,
+    "bookables/core/labels.txt": _extract_labels,
     "templates/**/*.html": "jinja2",
     f"{SCRIPTS}**/*.js": "javascript",
 }

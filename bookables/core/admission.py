@@ -12,6 +12,7 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from enum import StrEnum
 
 from bookables.core import nvlink
+from bookables.core.i18n import _
 from bookables.core.ledger import Demand, Ledger
 from bookables.core.placement import (
     arrange,
@@ -143,58 +144,85 @@ def has_room(situation: Situation, span: Span, start: StartKind) -> bool:
 
 def _broken_limits(situation: Situation, span: Span, start: StartKind) -> Iterator[Refusal]:
     rule, zone, now = situation.rule, situation.zone, situation.now
-    named = f"Your rule, “{rule.name}”,"
     if start is StartKind.CHOSEN and span.start < (earliest := rule.earliest_start(situation.now)):
-        past = "That start is in the past. " if span.start < situation.now - MINUTE else ""
+        past = _("That start is in the past.") + " " if span.start < situation.now - MINUTE else ""
         yield Refusal(
             RefusalCode.FORBID_TIME,
-            f"{past}{named} has a forbid time of {rule.forbid_time} minutes, "
-            f"so the earliest start is {format_moment(earliest, zone, now)}.",
+            past
+            + _(
+                "Your rule, “%(rule)s”, has a forbid time of %(forbid_time)s minutes, so the "
+                "earliest start is %(when)s.",
+                rule=rule.name,
+                forbid_time=rule.forbid_time,
+                when=format_moment(earliest, zone, now),
+            ),
         )
     # The forbid time ignores seconds, so a start can lie slightly in the past. It is refused once
     # the last quarter of the span has begun, since the shutdown could then be due.
     if start is StartKind.CHOSEN and situation.now >= span.end - span.length / 4:
-        yield Refusal(RefusalCode.FORBID_TIME, "That start is in the past.")
+        yield Refusal(RefusalCode.FORBID_TIME, _("That start is in the past."))
     if start is StartKind.NOW and not rule.start_now:
         yield Refusal(
             RefusalCode.FORBID_TIME,
-            f"{named} does not allow Start now, and has a forbid time of "
-            f"{rule.forbid_time} minutes.",
+            _(
+                "Your rule, “%(rule)s”, does not allow Start now, and has a forbid time of "
+                "%(forbid_time)s minutes.",
+                rule=rule.name,
+                forbid_time=rule.forbid_time,
+            ),
         )
     if span.minutes > rule.max_time:
         yield Refusal(
             RefusalCode.MAX_TIME,
-            f"{named} has a max time of {rule.max_time} minutes, "
-            f"and this booking would last {-(-span.length // MINUTE)}.",
+            _(
+                "Your rule, “%(rule)s”, has a max time of %(max_time)s minutes, and this "
+                "booking would last %(number)s.",
+                rule=rule.name,
+                max_time=rule.max_time,
+                number=-(-span.length // MINUTE),
+            ),
         )
     if clash := next((other for other in situation.desktop_spans if other.overlaps(span)), None):
-        which = "This desktop" if len(situation.demands) == 1 else "One of these desktops"
+        booked = format_span(clash, zone, now)
         yield Refusal(
             RefusalCode.DESKTOP_BUSY,
-            f"{which} is already booked for {format_span(clash, zone, now)}.",
+            _("This desktop is already booked for %(span)s.", span=booked)
+            if len(situation.demands) == 1
+            else _("One of these desktops is already booked for %(span)s.", span=booked),
         )
     if start is StartKind.NOW and situation.last_start_now is not None:
         again = situation.last_start_now + rule.cooldown * MINUTE
         if rule.cooldown and situation.now < again:
             yield Refusal(
                 RefusalCode.QUOTA,
-                f"{named} has a cool-down of {rule.cooldown} minutes between uses of Start now. "
-                f"You can use it again from {format_moment(ceil_minute(again), zone, now)}.",
+                _(
+                    "Your rule, “%(rule)s”, has a cool-down of %(cooldown)s minutes between uses "
+                    "of Start now. You can use it again from %(when)s.",
+                    rule=rule.name,
+                    cooldown=rule.cooldown,
+                    when=format_moment(ceil_minute(again), zone, now),
+                ),
             )
     asked = (span, situation.demands[0].seats)
     quota = Quota(days_ahead=rule.quota.days_ahead) if situation.for_class else rule.quota
     for violation in violations(
-        quota, situation.owner_bookings, asked, situation.now, situation.site_zone, zone
+        rule.name, quota, situation.owner_bookings, asked, situation.now, situation.site_zone, zone
     ):
-        yield Refusal(RefusalCode.QUOTA, f"{named} {violation}")
+        yield Refusal(RefusalCode.QUOTA, violation)
     if not could_reach_max_items(situation):
         return
     items = peak(((other, 1) for other in situation.rule_spans), remaining_span(situation, span))
     if items + len(situation.demands) > rule.max_items:
         yield Refusal(
             RefusalCode.MAX_ITEMS,
-            f"{named} has max items of {rule.max_items}: that many desktops at once, for all of "
-            f"its people together. For part of that time, {items} are booked.",
+            _(
+                "Your rule, “%(rule)s”, has max items of %(max_items)s: that many desktops at "
+                "once, for all of its people together. For part of that time, %(items)s are "
+                "booked.",
+                rule=rule.name,
+                max_items=rule.max_items,
+                items=items,
+            ),
         )
 
 
@@ -228,38 +256,48 @@ def explain_no_room(situation: Situation, span: Span, start: StartKind) -> Refus
     if situation.unread_nodes or (skipped_unreachable and arrange(ledger, demands, span)):
         return Refusal(
             RefusalCode.CAPACITY_UNKNOWN,
-            "Capacity cannot be confirmed yet: a node that could serve this desktop is not "
-            "answering. Try again shortly.",
+            _(
+                "Capacity cannot be confirmed yet: a node that could serve this desktop is "
+                "not answering. Try again shortly."
+            ),
         )
     near = ledger.narrowed(span.widened(ledger.changeover))
     cap = ledger.caps.get(demand.profile)
     if not demand.card_ids:
-        detail = f"No card that this desktop can use offers {demand.profile}."
+        detail = _("No card that this desktop can use offers %(profile)s.", profile=demand.profile)
     elif never := nvlink.problem(ledger.cards, demand):
         detail = never
     elif cap is not None and on_free_seats(replace(near, caps={}), demands, span):
-        detail = f"At most {cap} {demand.profile} seats may be in use at once, and they are booked."
+        detail = _(
+            "At most %(cap)s %(profile)s seats may be in use at once, and they are booked.",
+            cap=cap,
+            profile=demand.profile,
+        )
     elif _could_lack_memory(near, demands) and on_free_seats(
         replace(near, memory={}), demands, span
     ):
-        detail = (
-            f"A {demand.profile} seat is free then, but its node lacks the "
-            f"{demand.memory_mib} MiB of memory that this desktop needs."
+        detail = _(
+            "A %(profile)s seat is free then, but its node lacks the %(memory_mib)s MiB "
+            "of memory that this desktop needs.",
+            profile=demand.profile,
+            memory_mib=demand.memory_mib,
         )
     elif near.needs_gaps and on_free_seats(replace(near, changeover=timedelta()), demands, span):
-        detail = (
-            f"A card is free then, but it needs {ledger.changeover // MINUTE} minutes to change "
-            "its mode between bookings."
+        detail = _(
+            "A card is free then, but it needs %(number)s minutes to change its mode "
+            "between bookings.",
+            number=ledger.changeover // MINUTE,
         )
     elif _fits_without_links(near, demands, span):
-        detail = (
-            f"Enough {demand.profile} cards are free then, but only by splitting cards that NVLink "
-            "joins. A desktop must have a whole group."
+        detail = _(
+            "Enough %(profile)s cards are free then, but only by splitting cards that "
+            "NVLink joins. A desktop must have a whole group.",
+            profile=demand.profile,
         )
     elif (seats := sum(demand.seats for demand in demands)) > 1:
-        detail = f"There are not {seats} seats free for all of that time."
+        detail = _("There are not %(seats)s seats free for all of that time.", seats=seats)
     else:
-        detail = f"No {demand.profile} seat is free for all of that time."
+        detail = _("No %(profile)s seat is free for all of that time.", profile=demand.profile)
     return Refusal(RefusalCode.NO_CAPACITY, detail)
 
 

@@ -4,6 +4,7 @@ import re
 import unicodedata
 
 from bookables.core import max_lengths
+from bookables.core.i18n import _, format_number
 from bookables.core.text import is_plain
 
 # These are a terminal's sequences for colours and the cursor, window titles, and character sets.
@@ -20,9 +21,12 @@ def normalize_command(text: str | None) -> str | None:
 
 def command_problem(command: str) -> str | None:
     if len(command) > max_lengths.COMMAND:
-        return f"Use at most {max_lengths.COMMAND:,} characters. Put a longer script in a file."
+        return _(
+            "Use at most %(longest)s characters. Put a longer script in a file.",
+            longest=format_number(max_lengths.COMMAND),
+        )
     if not is_plain(command.replace("\n", "").replace("\t", "")):
-        return "Control characters are not allowed."
+        return _("Control characters are not allowed.")
     return None
 
 

@@ -3,6 +3,8 @@
 import re
 from enum import StrEnum
 
+from bookables.core.i18n import _
+
 _XIDS = re.compile(r"([0-9]{1,4})(?:-([0-9]{1,4}))?")
 
 
@@ -48,4 +50,4 @@ def xid_list_problem(text: str) -> str | None:
     parts = [_XIDS.fullmatch(part) for part in text.replace(",", " ").split()]
     if len(text) <= 500 and all(part and parse_xids(part[0]) for part in parts):
         return None
-    return "Give codes and ranges, such as: 48, 79, 144-150"
+    return _("Give codes and ranges, such as: 48, 79, 144-150")

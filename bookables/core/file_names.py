@@ -6,6 +6,7 @@ A guest's names are bytes, which need not be UTF-8. They become text only to be 
 import posixpath
 import re
 
+from bookables.core.i18n import _
 from bookables.core.text import text_problem
 
 MAX_NAME_BYTES = 255
@@ -42,9 +43,9 @@ def is_one_part(name: bytes) -> bool:
 def name_problem(name: bytes) -> str | None:
     """Returns a message if a file or folder cannot be given this name."""
     if not is_one_part(name):
-        return "A name cannot be empty, be “.” or “..”, or contain “/”."
+        return _("A name cannot be empty, be “.” or “..”, or contain “/”.")
     if len(name) > MAX_NAME_BYTES:
-        return f"A name can have at most {MAX_NAME_BYTES} bytes."
+        return _("A name can have at most %(max_name_bytes)s bytes.", max_name_bytes=MAX_NAME_BYTES)
     return None
 
 
@@ -56,8 +57,8 @@ def class_path_problem(path: str) -> str | None:
     if problem := text_problem(path, MAX_CLASS_FOLDER_LENGTH):
         return problem
     if any(part[:1] in ("", ".", "~") for part in path.split("/")) or re.search(r"[\\:]", path):
-        return (
-            "Name something inside the home folder, such as Lab 1/results. "
-            "No part may begin with “.” or “~”, or contain “\\” or “:”."
+        return _(
+            "Name something inside the home folder, such as Lab 1/results. No part may "
+            "begin with “.” or “~”, or contain “\\” or “:”."
         )
     return None

@@ -16,6 +16,7 @@ from bookables.core.admission import (
     explain_no_room,
     remaining_span,
 )
+from bookables.core.i18n import _, ngettext
 from bookables.core.ledger import ALWAYS, Demand, Ledger
 from bookables.core.placement import Arrangement, arrange, cannot_fit, on_free_seats
 from bookables.core.planner.board import Board
@@ -92,8 +93,11 @@ def forecast_request(
 
 def _of_arrangement(found: Arrangement) -> Forecast:
     if count := len(found.displaced):
-        bookings = "1 booking" if count == 1 else f"up to {count} bookings"
-        detail = f"There is room only by displacing {bookings} of lower priority."
+        detail = ngettext(
+            "There is room only by displacing 1 booking of lower priority.",
+            "There is room only by displacing up to %(num)s bookings of lower priority.",
+            count,
+        )
         return Forecast(Fit.DISPLACES, detail, count)
     return Forecast(Fit.FITS)
 
@@ -101,7 +105,9 @@ def _of_arrangement(found: Arrangement) -> Forecast:
 def _short_of_seats(refusal: Refusal, asked: int, seated: int) -> Forecast:
     if refusal.code is not RefusalCode.NO_CAPACITY:
         return Forecast(Fit.REFUSED, refusal.detail)
-    room = f"There is room for at most {seated} of {asked} desktops."
+    room = _(
+        "There is room for at most %(seated)s of %(asked)s desktops.", seated=seated, asked=asked
+    )
     return Forecast(Fit.SHORT, room if seated else refusal.detail, short_by=asked - seated)
 
 

@@ -5,6 +5,8 @@ import hashlib
 import re
 import unicodedata
 
+from bookables.core.i18n import _
+
 MAX_KEYS = 20
 _MAX_KEY_LENGTH = 4000
 _KEY = re.compile(
@@ -53,9 +55,9 @@ def parse_ssh_keys(text: str) -> list[str]:
     Raises `ValueError` with a message that can be shown to the person.
     """
     if "PRIVATE KEY" in text or "PuTTY-User-Key-File" in text:
-        raise ValueError("That is a private key: keep it secret. Paste the .pub file instead.")
+        raise ValueError(_("That is a private key: keep it secret. Paste the .pub file instead."))
     if "BEGIN SSH2 PUBLIC KEY" in text:
-        raise ValueError("Paste the one-line OpenSSH form: ssh-keygen -i -f FILE prints it.")
+        raise ValueError(_("Paste the one-line OpenSSH form: ssh-keygen -i -f FILE prints it."))
     keys: dict[str, str] = {}
     for number, raw in enumerate(text.splitlines(), 1):
         line = raw.replace("\ufeff", "").strip()
@@ -64,12 +66,16 @@ def parse_ssh_keys(text: str) -> list[str]:
         match = _KEY.fullmatch(line) if len(line) <= _MAX_KEY_LENGTH else None
         if match is None or not _is_complete(match[1], match[2]):
             raise ValueError(
-                f"Line {number} is not a whole public key. One looks like “ssh-ed25519 AAAA… me”."
+                _(
+                    "Line %(number)s is not a whole public key. One looks like “ssh-ed25519 AAAA… "
+                    "me”.",
+                    number=number,
+                )
             )
         comment = "".join(c for c in " ".join((match[3] or "").split()) if c.isprintable())
         keys.setdefault(match[2], f"{match[1]} {match[2]} {comment}".strip())
     if len(keys) > MAX_KEYS:
-        raise ValueError(f"Keep at most {MAX_KEYS} keys.")
+        raise ValueError(_("Keep at most %(max_keys)s keys.", max_keys=MAX_KEYS))
     return list(keys.values())
 
 

@@ -8,6 +8,7 @@ vGPUs, because the node's own driver then keeps every card.
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
+from bookables.core.i18n import _, join_with_or, ngettext
 from bookables.core.ledger import CardOffer, Demand
 
 
@@ -75,13 +76,20 @@ def problem(cards: Sequence[CardOffer], demand: Demand) -> str | None:
     if usable_ids(own, demand) or max(per_node.values(), default=0) < demand.seats:
         return None
     sizes = sorted({len(group) for card in own if (group := card.group_for(profile))})
-    rule = (
-        f"NVLink joins the {profile} cards in groups of {' or '.join(map(str, sizes))}, and a "
-        "desktop must have a whole group."
+    groups = join_with_or(map(str, sizes))
+    rule = _(
+        "NVLink joins the %(profile)s cards in groups of %(groups)s, and a desktop "
+        "must have a whole group.",
+        profile=profile,
+        groups=groups,
     )
     if any(size <= demand.seats and not takeable(own, profile, size) for size in sizes):
-        return f"{rule} Part of a group is out of service, or not open to this desktop."
-    return f"{rule} This one has {demand.seats} GPU{'s' * (demand.seats > 1)}."
+        return rule + " " + _("Part of a group is out of service, or not open to this desktop.")
+    return (
+        rule
+        + " "
+        + ngettext("This one has %(num)s GPU.", "This one has %(num)s GPUs.", demand.seats)
+    )
 
 
 def _whole_groups(cards: Sequence[CardOffer], profile: str) -> dict[int, list[list[int]]]:

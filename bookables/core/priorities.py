@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
+from bookables.core.i18n import _
 from bookables.core.quotas import NO_QUOTA, Quota
 from bookables.core.sharing import Person, Share, best_share
 from bookables.core.spans import MINUTE, floor_minute
@@ -74,14 +75,20 @@ def forbid_time_problem(forbid_time: int, max_time: int, *, allow_short_notice: 
     """Returns why a rule with this forbid time may not be saved, or None if it may."""
     if allow_short_notice:
         return None
-    way_out = "To allow it, turn on the site setting Allow short notice (allow_short_notice)."
+    way_out = _("To allow it, turn on the site setting Allow short notice (allow_short_notice).")
     if forbid_time < MIN_FORBID_TIME:
-        return f"Forbid time must be at least {MIN_FORBID_TIME} minutes. {way_out}"
+        return _(
+            "Forbid time must be at least %(min_forbid_time)s minutes. %(way_out)s",
+            min_forbid_time=MIN_FORBID_TIME,
+            way_out=way_out,
+        )
     if forbid_time <= max_time:
-        return (
-            f"Forbid time must be longer than max time ({max_time} minutes). With less notice "
-            "than a booking's length, a GPU could be reserved while an earlier reservation "
-            f"of it is still running. {way_out}"
+        return _(
+            "Forbid time must be longer than max time (%(max_time)s minutes). With less "
+            "notice than a booking's length, a GPU could be reserved while an earlier "
+            "reservation of it is still running. %(way_out)s",
+            max_time=max_time,
+            way_out=way_out,
         )
     return None
 
@@ -89,30 +96,30 @@ def forbid_time_problem(forbid_time: int, max_time: int, *, allow_short_notice: 
 def gains_and_losses(old: RuleTerms | None, new: RuleTerms | None) -> tuple[list[str], list[str]]:
     """Returns what a person gains and loses when `new` applies to them instead of `old`."""
     if old is None or new is None:
-        return ["can book"] * (new is not None), ["can no longer book"] * (old is not None)
+        return [_("can book")] * (new is not None), [_("can no longer book")] * (old is not None)
     # The sign is 1 if a higher value is better for the person, and -1 if a lower one is.
     limits = [
-        ("priority", 1, old.priority, new.priority),
-        ("forbid time", -1, old.forbid_time, new.forbid_time),
-        ("max time", 1, old.max_time, new.max_time),
-        ("max items", 1, old.max_items, new.max_items),
-        ("cool-down", -1, old.cooldown, new.cooldown),
-        ("no-show timeout", 1, old.no_show_minutes, new.no_show_minutes),
-        ("idle timeout", 1, old.idle_minutes, new.idle_minutes),
-        ("minutes without a GPU", 1, old.no_gpu_minutes or 0, new.no_gpu_minutes or 0),
-        ("desktops without a GPU", 1, old.no_gpu_items, new.no_gpu_items),
-        ("upcoming bookings", 1, old.quota.max_upcoming, new.quota.max_upcoming),
-        ("GPUs at once", 1, old.quota.max_gpus, new.quota.max_gpus),
-        ("GPU hours a week", 1, old.quota.weekly_hours, new.quota.weekly_hours),
-        ("days ahead", 1, old.quota.days_ahead, new.quota.days_ahead),
+        (_("priority"), 1, old.priority, new.priority),
+        (_("forbid time"), -1, old.forbid_time, new.forbid_time),
+        (_("max time"), 1, old.max_time, new.max_time),
+        (_("max items"), 1, old.max_items, new.max_items),
+        (_("cool-down"), -1, old.cooldown, new.cooldown),
+        (_("no-show timeout"), 1, old.no_show_minutes, new.no_show_minutes),
+        (_("idle timeout"), 1, old.idle_minutes, new.idle_minutes),
+        (_("minutes without a GPU"), 1, old.no_gpu_minutes or 0, new.no_gpu_minutes or 0),
+        (_("desktops without a GPU"), 1, old.no_gpu_items, new.no_gpu_items),
+        (_("upcoming bookings"), 1, old.quota.max_upcoming, new.quota.max_upcoming),
+        (_("GPUs at once"), 1, old.quota.max_gpus, new.quota.max_gpus),
+        (_("GPU hours a week"), 1, old.quota.weekly_hours, new.quota.weekly_hours),
+        (_("days ahead"), 1, old.quota.days_ahead, new.quota.days_ahead),
     ]
     gains: list[str] = []
     losses: list[str] = []
     for name, sign, was, will_be in limits:
         if was != will_be:
             better = will_be is None or (was is not None and (will_be - was) * sign > 0)
-            shown = ("no limit" if value is None else str(value) for value in (was, will_be))
+            shown = (_("no limit") if value is None else str(value) for value in (was, will_be))
             (gains if better else losses).append(f"{name} {' → '.join(shown)}")
     if old.start_now != new.start_now:
-        (gains if new.start_now else losses).append("Start now")
+        (gains if new.start_now else losses).append(_("Start now"))
     return gains, losses

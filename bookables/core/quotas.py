@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta, tzinfo
 
+from bookables.core.i18n import _
 from bookables.core.spans import Load, Span, peak
 from bookables.core.wallclock import add_days, format_day, format_minutes, format_moment
 
@@ -41,14 +42,19 @@ def gpu_minutes(use: Sequence[Load], window: Span) -> float:
 
 def count_upcoming(use: Sequence[Load], now: datetime) -> int:
     """Returns how many of the bookings have not started yet."""
-    return sum(span.start > now for span, _ in use)
+    return sum(span.start > now for span, _gpus in use)
 
 
 def violations(
-    quota: Quota, use: Sequence[Load], asked: Load, now: datetime, site_zone: tzinfo, zone: tzinfo
+    rule: str,
+    quota: Quota,
+    use: Sequence[Load],
+    asked: Load,
+    now: datetime,
+    site_zone: tzinfo,
+    zone: tzinfo,
 ) -> Iterator[str]:
-    """Yields each way in which `asked` would break the quota, as the end of a sentence that begins
-    with the rule's name.
+    """Yields a sentence for each way in which `asked` would break the quota of the named rule.
 
     `use` has the span and number of GPUs of each of the person's other bookings. Days and weeks
     are counted in `site_zone`, and times are stated in `zone`.
@@ -56,15 +62,30 @@ def violations(
     span, gpus = asked
     if (latest := quota.latest_start(now, site_zone)) and span.start > latest:
         yield (
-            f"lets you book {quota.days_ahead} days ahead, "
-            f"so the latest start is {format_moment(latest, zone, now)}."
+            _(
+                "Your rule, “%(rule)s”, lets you book %(days_ahead)s days ahead, so the "
+                "latest start is %(when)s.",
+                rule=rule,
+                days_ahead=quota.days_ahead,
+                when=format_moment(latest, zone, now),
+            )
         )
     limit = quota.max_upcoming
     if limit is not None and span.start > now and count_upcoming(use, now) >= limit:
-        yield f"limits your upcoming bookings to {limit}, and you have {count_upcoming(use, now)}."
+        yield _(
+            "Your rule, “%(rule)s”, limits your upcoming bookings to %(limit)s, and you "
+            "have %(upcoming)s.",
+            rule=rule,
+            limit=limit,
+            upcoming=count_upcoming(use, now),
+        )
     remaining = Span(now, span.end) if span.contains(now) else span
     if quota.max_gpus is not None and peak(use, remaining) + gpus > quota.max_gpus:
-        yield f"limits the GPUs that you hold at once to {quota.max_gpus}."
+        yield _(
+            "Your rule, “%(rule)s”, limits the GPUs that you hold at once to %(max_gpus)s.",
+            rule=rule,
+            max_gpus=quota.max_gpus,
+        )
     if quota.weekly_hours is not None:
         week = week_of(span.start, site_zone)
         while week.start < span.end:
@@ -73,7 +94,13 @@ def violations(
                 monday, today = (at.astimezone(site_zone).date() for at in (week.start, now))
                 rest = format_minutes(max(0, left) // 1)
                 yield (
-                    f"allows {quota.weekly_hours} GPU hours a week, and you have "
-                    f"{rest} left in the week of {format_day(monday, today)}."
+                    _(
+                        "Your rule, “%(rule)s”, allows %(weekly_hours)s GPU hours a week, and you "
+                        "have %(rest)s left in the week of %(day)s.",
+                        rule=rule,
+                        weekly_hours=quota.weekly_hours,
+                        rest=rest,
+                        day=format_day(monday, today),
+                    )
                 )
             week = week_of(week.end, site_zone)

@@ -7,6 +7,7 @@ from itertools import islice
 
 from dateutil.rrule import WEEKLY, rrule
 
+from bookables.core.i18n import _
 from bookables.core.spans import Span
 from bookables.core.text import number_problem
 from bookables.core.wallclock import Occurrence, day_problem, to_local, to_utc, to_utc_or_next
@@ -40,7 +41,7 @@ class MeetingHours:
     def problems(self) -> dict[str, str | None]:
         """Returns what is wrong with each field, with None for a valid one."""
         return {
-            "end": "The end must differ from the start." if self.start == self.end else None,
+            "end": _("The end must differ from the start.") if self.start == self.end else None,
             "head_start": number_problem(self.head_start, 0, MAX_HEAD_START),
         }
 
@@ -66,18 +67,23 @@ class WeeklyPattern:
     def problems(self) -> dict[str, str | None]:
         """Returns what is wrong with the pattern, by field. A valid field is None or absent."""
         found = self.hours.problems() | {
-            "weekdays": None if self.weekdays else "Choose at least one day of the week.",
+            "weekdays": None if self.weekdays else _("Choose at least one day of the week."),
             "first_day": day_problem(self.first_day),
             "last_day": day_problem(self.last_day),
         }
         if any(found.values()):
             return found
         if self.last_day < self.first_day:
-            return {"last_day": "This cannot be before the first day."}
+            return {"last_day": _("This cannot be before the first day.")}
         if not (days := self.days()):
-            return {"weekdays": "None of these days falls between the first and the last day."}
+            return {"weekdays": _("None of these days falls between the first and the last day.")}
         if len(days) > MAX_DATES:
-            return {"last_day": f"A series has at most {MAX_DATES} dates. Choose an earlier day."}
+            return {
+                "last_day": _(
+                    "A series has at most %(max_dates)s dates. Choose an earlier day.",
+                    max_dates=MAX_DATES,
+                )
+            }
         return {}
 
 

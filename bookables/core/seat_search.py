@@ -16,6 +16,7 @@ from bookables.core.admission import (
 )
 from bookables.core.floating_limits import FloatingLimits
 from bookables.core.floating_placement import Wanted
+from bookables.core.i18n import _, ngettext
 from bookables.core.placement import Arrangement
 from bookables.core.planner.programs import Solver
 from bookables.core.priorities import RuleTerms
@@ -87,8 +88,11 @@ def arrange_or_refuse(
         return broken_limit(situation, span, start) or explain_no_room(situation, rest, start)
     if found.displaced and not displacing:
         count = len(found.displaced)
-        bookings = "1 booking" if count == 1 else f"{count} bookings"
-        detail = f"There is room only by displacing {bookings} of lower priority."
+        detail = ngettext(
+            "There is room only by displacing %(num)s booking of lower priority.",
+            "There is room only by displacing %(num)s bookings of lower priority.",
+            count,
+        )
         return Refusal(RefusalCode.WOULD_DISPLACE, detail, count)
     return found
 
@@ -129,7 +133,7 @@ def _explain_no_time(
     """
     first = first_floating_start(situation.rule, situation.now, span, start)
     last = finish_by - span.length
-    own = (other for other, _ in situation.owner_bookings)
+    own = (other for other, _gpus in situation.owner_bookings)
     week = week_of(first, situation.site_zone)
     in_the_way = (*situation.desktop_spans, *situation.rule_spans, *own, week)
     starts = sorted(at for at in {first, last, *(s.end for s in in_the_way)} if first <= at <= last)
@@ -143,5 +147,10 @@ def _explain_no_time(
     if refusal.code is not RefusalCode.NO_CAPACITY:
         return refusal
     deadline = format_moment(finish_by, situation.zone, situation.now)
-    detail = f"There is no room for {format_minutes(span.minutes)} that end by {deadline}."
-    return replace(refusal, detail=f"{detail} At the first possible start: {refusal.detail}")
+    detail = _(
+        "There is no room for %(length)s that end by %(deadline)s.",
+        length=format_minutes(span.minutes),
+        deadline=deadline,
+    )
+    cause = _("At the first possible start: %(cause)s", cause=refusal.detail)
+    return replace(refusal, detail=f"{detail} {cause}")

@@ -94,7 +94,7 @@ def to_utc_or_next(local: datetime, zone: tzinfo, occurrence: Occurrence) -> dat
     check_range(local)
     first, second = (local.replace(tzinfo=zone, fold=fold).astimezone(UTC) for fold in (0, 1))
     if first > second:
-        return next(moment for moment, _ in clock_changes(Span(second, first), zone))
+        return next(clock_changes(Span(second, first), zone))[0]
     return to_utc(local, zone, occurrence)
 
 

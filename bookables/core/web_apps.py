@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Any
 
 from bookables.core import max_lengths
+from bookables.core.i18n import _
 from bookables.core.text import number_problem, text_problem
 
 MOST_APPS = 12
@@ -53,15 +54,19 @@ TINY_GUEST_APP = WebApp("Status page", 80, AppKind.BASIC)
 def apps_problem(apps: Sequence[WebApp]) -> str | None:
     """Says what is wrong with a template's list of apps, or returns None if it is acceptable."""
     if len(apps) > MOST_APPS:
-        return f"List at most {MOST_APPS} apps."
+        return _("List at most %(most_apps)s apps.", most_apps=MOST_APPS)
     for number, app in enumerate(apps, 1):
         if problem := text_problem(app.name, max_lengths.NAME):
-            return f"The name of app {number}: {problem}"
+            return _("The name of app %(number)s: %(problem)s", number=number, problem=problem)
         if problem := number_problem(app.port, 1, 65535):
-            return f"The port of {app.name}: {problem}"
+            return _("The port of %(app)s: %(problem)s", app=app.name, problem=problem)
         for earlier in apps[: number - 1]:
             if earlier.port == app.port:
-                return f"{earlier.name} and {app.name} have the same port."
+                return _(
+                    "%(earlier)s and %(app)s have the same port.",
+                    earlier=earlier.name,
+                    app=app.name,
+                )
             if earlier.name == app.name:
-                return f"Two apps are named {app.name}."
+                return _("Two apps are named %(app)s.", app=app.name)
     return None

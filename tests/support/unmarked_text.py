@@ -12,6 +12,8 @@ NAMES = re.compile(
     r"\b(Bookables|Linux|Windows|Kubernetes|Slurm|JupyterLab|Selkies|libvirt|Ctrl|Alt|Esc|Tab"
     r"|[KMGT]iB|OpenID Connect|Prometheus|macOS|Remmina|VS Code|min)\b"
 )
+# A macro may write only attributes, which the parser then takes for text.
+ATTRIBUTE = re.compile(r'[\w-]+="[^"]*"')
 WORD = re.compile(r"[A-Za-z][a-z]+")
 # In an expression, lower-case strings are mostly classes and keys. Prose has a capital or a stop.
 PROSE = re.compile(
@@ -41,6 +43,8 @@ def _literals(node):
     if isinstance(node, nodes.Call) and getattr(node.node, "name", None) in TRANSLATING:
         for keyword in node.kwargs:
             yield from _literals(keyword)
+    elif isinstance(node, nodes.Call) and getattr(node.node, "attr", None) == "startswith":
+        return
     elif isinstance(node, nodes.TemplateData | nodes.Const):
         yield node
     else:
@@ -56,4 +60,8 @@ def unmarked_in(source):
     html.feed("".join(each.data for each in literals if isinstance(each, nodes.TemplateData)))
     strings = [each.value for each in literals if isinstance(getattr(each, "value", None), str)]
     texts = [*html.found, *filter(PROSE.search, strings)]
-    return [" ".join(text.split()) for text in texts if WORD.search(NAMES.sub("", text or ""))]
+    return [
+        " ".join(text.split())
+        for text in texts
+        if WORD.search(NAMES.sub("", ATTRIBUTE.sub("", text or "")))
+    ]

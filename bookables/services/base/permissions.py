@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, Select, bindparam, select, true
 from sqlalchemy.orm import InstrumentedAttribute
 
 from bookables import clock
+from bookables.core.i18n import _
 from bookables.core.sharing import Role, best_share
 from bookables.db import db, fetch_one
 from bookables.errors import Forbidden, NotFound
@@ -21,12 +22,12 @@ DESKTOP_BY_ID = select(Desktop).filter_by(id=bindparam("id"), deleted_at=None)
 
 def require_admin(actor: User | None) -> None:
     if actor is not None and not actor.is_admin:
-        raise Forbidden("Only an admin can do that.")
+        raise Forbidden(_("Only an admin can do that."))
 
 
 def require_staff(actor: User) -> None:
     if actor.role not in (Role.ADMIN, Role.MANAGER):
-        raise Forbidden("Only an admin or a manager can do that.")
+        raise Forbidden(_("Only an admin or a manager can do that."))
 
 
 def visible_to(actor: User, owner_id: InstrumentedAttribute[int | None]) -> ColumnElement[bool]:
@@ -71,4 +72,4 @@ def require_visible(actor: User, desktop: Desktop | None) -> Desktop:
         or db.session.scalar(visible_desktops(actor).where(Desktop.id == desktop.id))
     ):
         return desktop
-    raise NotFound("There is no such desktop.")
+    raise NotFound(_("There is no such desktop."))

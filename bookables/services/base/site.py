@@ -5,6 +5,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from sqlalchemy import select
 
+from bookables.core.i18n import _
 from bookables.core.zones import zone_named
 from bookables.db import fetch_all, once_a_transaction
 from bookables.models.people import User
@@ -31,4 +32,4 @@ def zone_names() -> frozenset[str]:
 def zone_problem(name: str) -> str | None:
     if name in zone_names():
         return None
-    return f"“{name}” is not a time zone. Use a name such as Europe/Madrid."
+    return _("“%(name)s” is not a time zone. Use a name such as Europe/Madrid.", name=name)

@@ -8,6 +8,7 @@ from itertools import zip_longest
 from sqlalchemy import ColumnElement, Update, bindparam, case, insert, select, update
 
 from bookables import broker, clock
+from bookables.core.i18n import N_
 from bookables.core.lifecycle import HOLDING, BookingTimes, booking_times
 from bookables.db import after_commit, before_commit, db, require_writing
 from bookables.models.bookings import Booking
@@ -189,7 +190,7 @@ def request_desktop_action(
     require_writing()
     if not keep_power_actions and (overridden := _OVERRIDES.get(kind, POWER_KINDS)):
         replaced = pending_tasks(Task.desktop_id == desktop.id, Task.kind.in_(overridden))
-        skip(replaced, "Replaced by a later request.")
+        skip(replaced, N_("Replaced by a later request."))
         desktop.error = None
     _set_due(Task(kind=kind, desktop_id=desktop.id, node_id=desktop.node_id), clock.now())
 
@@ -291,7 +292,7 @@ def _schedule(
     """Leaves the booking with one pending task of this kind for each of the moments."""
     for task, moment in zip_longest([task for task in existing if task.kind is kind], moments):
         if moment is None:
-            skip([task], "The booking changed.")
+            skip([task], N_("The booking changed."))
         else:
             task = task or add_task(booking, kind)
             task.node_id = _node_for(booking, kind)
@@ -303,7 +304,7 @@ def _schedule_per_card(
 ) -> None:
     """Leaves the booking with one pending task of this kind for each card in `due_by_card`."""
     tasks = {task.card_id: task for task in existing if task.kind is kind}
-    skip((task for card, task in tasks.items() if card not in due_by_card), "Not needed.")
+    skip((task for card, task in tasks.items() if card not in due_by_card), N_("Not needed."))
     for card_id, moment in due_by_card.items():
         task = tasks.get(card_id) or add_task(booking, kind)
         task.card_id, task.node_id = card_id, db.session.get_one(Card, card_id).node_id

@@ -19,7 +19,8 @@ from string import Formatter
 from typing import Protocol
 
 from bookables import clock
-from bookables.core.i18n import translate, translations
+from bookables.core.i18n import _, translate, translations
+from bookables.core.labels import label_of
 from bookables.core.messages import Message, from_json
 from bookables.core.spans import MINUTE, Span
 from bookables.core.wallclock import format_clock, format_minutes, format_moment, format_span
@@ -56,7 +57,7 @@ def word(message: Message, zone: tzinfo) -> str:
     else:
         wording = translations().ngettext(wording["one"], wording["other"], message.values["count"])
     text = ""
-    for literal, name, style, _ in Formatter().parse(wording):
+    for literal, name, style, _conversion in Formatter().parse(wording):
         text += literal
         if name:
             words = _word_value(message.values[name], zone, style or "")
@@ -85,16 +86,16 @@ def word_changes(changes: StoredChanges, zone: tzinfo) -> StoredChanges:
 def change_lines(changes: StoredChanges, zone: tzinfo) -> list[str]:
     """Returns a line for each of an event's stored changes, such as "Role: user → teacher"."""
     return [
-        f"{name.replace('_', ' ').capitalize()}: {_word_setting(old)} → {_word_setting(new)}"
+        f"{label_of(name)}: {_word_setting(old)} → {_word_setting(new)}"
         for name, (old, new) in word_changes(changes, zone).items()
     ]
 
 
 def _word_setting(value: object) -> str:
     if isinstance(value, bool):
-        return "yes" if value else "no"
+        return _("yes") if value else _("no")
     text = ", ".join(map(str, value)) if isinstance(value, list) else value
-    return "none" if text in (None, "") else str(text)
+    return _("none") if text in (None, "") else str(text)
 
 
 def _word_value(value: object, zone: tzinfo, style: str = "") -> str:

@@ -5,6 +5,8 @@ from datetime import datetime
 from bookables import clock
 from bookables.core import max_lengths
 from bookables.core.admission import StartKind
+from bookables.core.i18n import _
+from bookables.core.labels import label_of
 from bookables.core.lifecycle import HOLDING, QUEUED, BookingState, EndReason
 from bookables.core.priorities import RuleTerms
 from bookables.core.spans import MINUTE, Span
@@ -40,7 +42,7 @@ def change(
 
     With `finish_by`, the booking floats from then on. Without it, a new start is a fixed one.
     """
-    _, request = _read_change(actor, booking_id, start, end, finish_by)
+    _booking, request = _read_change(actor, booking_id, start, end, finish_by)
     reserver = SeatReserver(displace=displace)
     try:
         while True:
@@ -76,7 +78,7 @@ def end(actor: User, booking_id: int, reason: str = "") -> None:
         elif booking.state in (BookingState.FINISHED, BookingState.MISSED) and (
             booking.end_reason is not EndReason.ENDED_EARLY
         ):
-            raise Conflict("This booking is already over.")
+            raise Conflict(_("This booking is already over."))
 
 
 def allow_restart(actor: User, booking_id: int) -> None:
@@ -99,7 +101,7 @@ def _read_change(
     """Returns the booking, and the request for seats at its new time."""
     booking = get_booking(actor, booking_id)
     if booking.course_id:
-        raise Conflict("This seat is part of a class, whose teachers set its times.")
+        raise Conflict(_("This seat is part of a class, whose teachers set its times."))
     span = Span(start or booking.starts_at, end or booking.ends_at)
     check_span(span)
     if finish_by and start is None:
@@ -114,14 +116,14 @@ def _read_change(
 def _check_change(booking: Booking, request: Request) -> None:
     _require_open(booking)
     if request.finish_by and booking.meeting_id:
-        raise Conflict("A date of a series has a fixed time, so it cannot float.")
+        raise Conflict(_("A date of a series has a fixed time, so it cannot float."))
     span = request.span
     moved = span.start != booking.starts_at
     begun = booking.state is BookingState.ACTIVE
     if (moved and begun) or (request.finish_by and (begun or booking.starts_at <= clock.now())):
-        raise Conflict("This booking has begun, so only its end can change.")
+        raise Conflict(_("This booking has begun, so only its end can change."))
     if (not moved or booking.span.covers(span)) and span.end <= clock.now():
-        raise Invalid({"end": "The end must be in the future. To stop now, end the booking."})
+        raise Invalid({"end": _("The end must be in the future. To stop now, end the booking.")})
 
 
 def _save_change(actor: User, booking: Booking, request: Request, reservation: Reservation) -> None:
@@ -171,6 +173,11 @@ def _save_window(booking: Booking, request: Request, rule: RuleTerms, *, moved: 
 
 def _require_open(booking: Booking) -> None:
     if booking.state not in HOLDING:
-        raise Conflict(f"This booking is {booking.state}, so it cannot be changed.")
+        raise Conflict(
+            _(
+                "This booking is %(state)s, so it cannot be changed.",
+                state=label_of(booking.state).lower(),
+            )
+        )
     if not booking.is_open or booking.ends_at <= clock.now():
-        raise Conflict("This booking is already ending, so it cannot be changed.")
+        raise Conflict(_("This booking is already ending, so it cannot be changed."))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from sqlalchemy import Select, bindparam, inspect, select
 from sqlalchemy.orm import joinedload
 
+from bookables.core.i18n import _
 from bookables.core.lifecycle import HOLDING, QUEUED, BookingState
 from bookables.core.spans import Span
 from bookables.db import db, fetch_one
@@ -37,7 +38,7 @@ def visible(actor: User) -> Select[Booking]:
 def get_booking(actor: User, booking_id: int) -> Booking:
     if booking := db.session.scalar(visible(actor).where(Booking.id == booking_id)):
         return booking
-    raise NotFound("There is no such booking.")
+    raise NotFound(_("There is no such booking."))
 
 
 def within(actor: User, owner_id: int, window: Span) -> Sequence[Booking]:
@@ -60,7 +61,12 @@ def bookable(actor: User, desktop_id: int) -> Desktop:
     """Returns a desktop that the actor may book, with all that booking it needs loaded."""
     desktop = permissions.require_visible(actor, fetch_one(_TO_BOOK, id=desktop_id))
     if desktop.power is Power.MISSING:
-        raise Conflict(f"The virtual machine of {desktop.name} no longer exists on its node.")
+        raise Conflict(
+            _(
+                "The virtual machine of %(desktop)s no longer exists on its node.",
+                desktop=desktop.name,
+            )
+        )
     return desktop
 
 

@@ -11,6 +11,7 @@ from sqlalchemy import bindparam, select
 from sqlalchemy.orm import contains_eager, joinedload
 
 from bookables import clock
+from bookables.core.i18n import _
 from bookables.core.lifecycle import HOLDING, BookingState, EndReason
 from bookables.core.messages import Message
 from bookables.core.spans import MINUTE
@@ -59,9 +60,14 @@ def check_in(actor: User, booking_id: int) -> Booking:
     with writing():
         booking = booking_lookup.get_booking(actor, booking_id)
         if not booking.is_open:
-            raise Conflict("This booking holds no seat to check in to.")
+            raise Conflict(_("This booking holds no seat to check in to."))
         if clock.now() < booking.starts_at - CHECK_IN_LEAD:
-            raise Conflict(f"Check-in opens {CHECK_IN_LEAD // MINUTE} minutes before the start.")
+            raise Conflict(
+                _(
+                    "Check-in opens %(number)s minutes before the start.",
+                    number=CHECK_IN_LEAD // MINUTE,
+                )
+            )
         if booking.claimed_at is None:
             booking.claimed_at = clock.now()
             events.log(actor, events.booking_message("booking_event.checked_in", booking), booking)

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 from bookables import clock
 from bookables.core.command_text import command_problem, normalize_command
+from bookables.core.i18n import N_, _, translate
+from bookables.core.labels import label_of
 from bookables.core.lifecycle import QUEUED, BookingState
 from bookables.core.messages import Message
 from bookables.db import require_writing, writing
@@ -21,7 +23,7 @@ from bookables.services.base.site import zone_of
 from bookables.services.bookings.booking_lookup import get_booking
 from bookables.services.storage import guest_reach
 
-_NOT_ALLOWED = "Only a desktop's owner and admins can set or read its commands."
+_NOT_ALLOWED = N_("Only a desktop's owner and admins can set or read its commands.")
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ def checked(actor: User, desktop: Desktop, text: str | None) -> str | None:
     if (command := normalize_command(text)) is None:
         return None
     if not permissions.may_enter_guest(actor, desktop):
-        raise Forbidden(_NOT_ALLOWED)
+        raise Forbidden(translate(_NOT_ALLOWED))
     raise_if_invalid({"command": command_problem(command)})
     if cause := guest_reach.why_no_shell(desktop):
         refusal = Message("command.impossible", desktop=desktop.name, cause=cause)
@@ -93,7 +95,7 @@ def change(actor: User, booking_id: int, text: str | None) -> Booking:
 def get_status(actor: User, booking_id: int) -> CommandStatus:
     if status := status_of(actor, get_readable(actor, booking_id)):
         return status
-    raise NotFound("This booking has no command.")
+    raise NotFound(_("This booking has no command."))
 
 
 def status_of(actor: User, booking: Booking) -> CommandStatus | None:
@@ -107,7 +109,7 @@ def status_of(actor: User, booking: Booking) -> CommandStatus | None:
 def get_readable(actor: User, booking_id: int) -> Booking:
     if may_read(actor, booking := get_booking(actor, booking_id)):
         return booking
-    raise Forbidden(_NOT_ALLOWED)
+    raise Forbidden(translate(_NOT_ALLOWED))
 
 
 def _never_began(booking: Booking) -> bool:
@@ -118,9 +120,12 @@ def _never_began(booking: Booking) -> bool:
 
 def _why_fixed(booking: Booking) -> str | None:
     if booking.course_id:
-        return "This seat is part of a class, so it cannot run unattended."
+        return _("This seat is part of a class, so it cannot run unattended.")
     if booking.state is BookingState.ACTIVE:
-        return "This booking has begun, so its command cannot be changed."
+        return _("This booking has begun, so its command cannot be changed.")
     if booking.state is BookingState.FINISHED or _never_began(booking):
-        return f"This booking is {booking.state}, so its command cannot be changed."
+        return _(
+            "This booking is %(state)s, so its command cannot be changed.",
+            state=label_of(booking.state).lower(),
+        )
     return None

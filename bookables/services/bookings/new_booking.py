@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 
 from bookables import clock
 from bookables.core.admission import RefusalCode, StartKind
+from bookables.core.i18n import _
 from bookables.core.ledger import Spots
 from bookables.core.lifecycle import BookingState
 from bookables.core.priorities import RuleTerms
@@ -143,14 +144,18 @@ def create(actor: User, request: Request, reservation: Reservation) -> list[Book
 
 def check_span(span: Span, finish_by: datetime | None = None) -> None:
     if span.end <= span.start:
-        raise Invalid({"end": "The end must be after the start."})
+        raise Invalid({"end": _("The end must be after the start.")})
     if span.length < SHORTEST_BOOKING:
-        raise Invalid({"end": "A booking lasts at least one minute."})
+        raise Invalid({"end": _("A booking lasts at least one minute.")})
     if finish_by and finish_by < span.end:
-        raise Invalid({"finish_by": "This leaves too little time for a booking of that length."})
+        raise Invalid({"finish_by": _("This leaves too little time for a booking of that length.")})
     if finish_by and finish_by - span.start > LONGEST_WINDOW:
         raise Invalid(
-            {"finish_by": f"This can be at most {LONGEST_WINDOW.days} days after the start."}
+            {
+                "finish_by": _(
+                    "This can be at most %(days)s days after the start.", days=LONGEST_WINDOW.days
+                )
+            }
         )
 
 
@@ -227,8 +232,10 @@ def _add_row(
 def _require_restart_consent(booking: Booking, restart: bool) -> None:
     if not (restart or booking.desktop.power.is_off):
         raise Conflict(
-            "This desktop is running without a GPU, and must be restarted to get one. "
-            "Shut it down first, or allow the restart."
+            _(
+                "This desktop is running without a GPU, and must be restarted to get one. "
+                "Shut it down first, or allow the restart."
+            )
         )
     booking.restart_allowed = restart
 

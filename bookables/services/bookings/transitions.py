@@ -9,6 +9,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import selectinload
 
 from bookables import clock
+from bookables.core.i18n import N_
 from bookables.core.ledger import Spots
 from bookables.core.lifecycle import (
     PREPARATION_LEAD,
@@ -34,7 +35,7 @@ from bookables.services.capacity.seat_request import adjoining_bookings
 from bookables.services.storage import storage_pools
 
 # This is stored as a task's note, and the desktop's page recognises it there by its exact words.
-NEEDS_RESTART = "The desktop is running without its GPU. It must be restarted to get it."
+NEEDS_RESTART = N_("The desktop is running without its GPU. It must be restarted to get it.")
 
 SECOND = timedelta(seconds=1)
 _MOVED_WITH = (Booking.seats, Booking.devices, Booking.desktop)
@@ -275,7 +276,7 @@ def _end_early(booking: Booking, why: EndReason) -> None:
     booking.end_reason = why
     task_schedule.skip(
         task_schedule.pending_tasks_of(booking, *task_schedule.START_KINDS),
-        "The booking was ended early.",
+        N_("The booking was ended early."),
     )
     end_within_grace(booking)
 
@@ -315,7 +316,7 @@ def settle(booking: Booking) -> None:
         tasks = [task for task in tasks if task.kind is not TaskKind.RUN_COMMAND]
     elif command_endings.unfinished_run(booking):
         command_endings.record_failure(booking, command_endings.cause_of_stop(booking))
-    task_schedule.skip(tasks, "Not needed.")
+    task_schedule.skip(tasks, N_("Not needed."))
     task_schedule.recheck_desktop(booking.desktop_id)
     events.log(None, events.booking_message("booking_event.ended", booking), booking)
 
@@ -341,7 +342,7 @@ def hand_over(booking: Booking, following: Booking) -> None:
     booking.end_reason = EndReason.CONTINUED
     task_schedule.skip(
         task_schedule.pending_tasks_of(booking, *task_schedule.START_KINDS, TaskKind.DETACH),
-        "Not needed.",
+        N_("Not needed."),
     )
     activate(following)
     task_schedule.schedule_start(following)

@@ -12,6 +12,7 @@ from sqlalchemy.orm import joinedload
 
 from bookables import clock
 from bookables.core.admission import Refusal, RefusalCode, StartKind
+from bookables.core.i18n import _
 from bookables.core.ledger import ALWAYS
 from bookables.core.lifecycle import QUEUED, BookingState
 from bookables.core.messages import Message
@@ -125,23 +126,27 @@ def check_may_join(desktop: Desktop, span: Span, resource: Resource) -> None:
     if not desktop_fit.is_within_reach(desktop, resource):
         nodes = storage_pools.nodes_with_disk_access(desktop)
         detail = desktop_fit.nvlink_problem(desktop.gpu_count, resource, nodes) or (
-            f"No node that can access this desktop's disk has enough seats of {resource.profile}, "
-            "so waiting would not help."
+            _(
+                "No node that can access this desktop's disk has enough seats of %(profile)s, "
+                "so waiting would not help.",
+                profile=resource.profile,
+            )
         )
         raise Refused(Refusal(RefusalCode.NO_CAPACITY, detail))
     now = clock.now()
     own = _ANY_QUEUED.where(Booking.desktop_id == desktop.id)
     if fetch_rows(own, start=max(span.start, now), end=span.end):
-        raise Conflict("This desktop is already waiting for part of that time.")
+        raise Conflict(_("This desktop is already waiting for part of that time."))
     places = select(func.count()).where(
         Booking.owner_id == desktop.owner_id,
         Booking.state == BookingState.WAITING,
         now < _WAITS_UNTIL,
     )
     if fetch_rows(places)[0][0] >= MOST_PLACES:
-        detail = (
-            f"One person can hold at most {MOST_PLACES} places on the waiting list. "
-            "Leave one of them first."
+        detail = _(
+            "One person can hold at most %(most_places)s places on the waiting list. "
+            "Leave one of them first.",
+            most_places=MOST_PLACES,
         )
         raise Refused(Refusal(RefusalCode.QUOTA, detail))
 
@@ -179,7 +184,7 @@ def _serve(span: Span) -> None:
             has_seated = True
         elif has_seated:
             # The seats that were free may now be taken, which would rule out all the rest.
-            rest = {each.booking_id for _, each in candidates}
+            rest = {each.booking_id for _booking, each in candidates}
             candidates = [pair for pair in _candidates(span) if pair[1].booking_id in rest]
             has_seated = False
         elif refusal.code in searched and not is_writing():
@@ -190,7 +195,7 @@ def _try_promoting(booking_id: int) -> Refusal | None:
     """Promotes the booking, or returns why it was refused. One that raises is set aside."""
     refusals = []
 
-    def promote(_: int) -> None:
+    def promote(_booking_id: int) -> None:
         try:
             _promote(db.session.get_one(Booking, booking_id))
         except Refused as refused:

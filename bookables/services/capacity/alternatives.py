@@ -19,6 +19,7 @@ from bookables.core.admission import (
     reachable_demands,
     remaining_span,
 )
+from bookables.core.i18n import _
 from bookables.core.ledger import Demand
 from bookables.core.messages import Message
 from bookables.core.placement import RoomFinder
@@ -60,19 +61,22 @@ def refusal_with_alternatives(refusal: Refusal, request: Request, zone: tzinfo) 
         booked = request.changing.span
         minutes = extensions.longest(request.changing, (request.span.end - booked.end) // MINUTE)
         times = [Span(booked.start, booked.end + minutes * MINUTE)] if minutes else []
-        return Refused(refusal, _describe_times(times, zone) or "It cannot be extended.", times)
+        return Refused(refusal, _describe_times(times, zone) or _("It cannot be extended."), times)
     # A later booking cannot name a card, so the offers ignore what the launch dialog chose.
     anywhere = replace(request, choice=None)
     near = _near(anywhere)
     times = _nearest_times(anywhere, near)
-    words = (
-        _describe_times(times, zone)
-        or f"No other time within {SEARCH_DISTANCES[-1].days} days would work."
+    words = _describe_times(times, zone) or _(
+        "No other time within %(days)s days would work.", days=SEARCH_DISTANCES[-1].days
     )
     full = refusal.code in (RefusalCode.NO_CAPACITY, RefusalCode.WOULD_DISPLACE)
     note = earliest_slot.local_storage_note(request) if full else ""
     profiles = _other_profiles(request, near) if full else []
-    free = f"Free at the time that you asked for: {', '.join(profiles)}." if profiles else ""
+    free = (
+        _("Free at the time that you asked for: %(names)s.", names=", ".join(profiles))
+        if profiles
+        else ""
+    )
     return Refused(refusal, f"{note}{words} {free}", times, profiles, note + free)
 
 

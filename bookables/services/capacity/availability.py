@@ -18,6 +18,7 @@ from bookables.core.availability import (
     free_seats,
     side_by_side,
 )
+from bookables.core.i18n import _, translate
 from bookables.core.ledger import Demand
 from bookables.core.quotas import NO_QUOTA, Quota, violations, week_of
 from bookables.core.spans import MINUTE, Load, Span, floor_minute, levels
@@ -72,9 +73,11 @@ class ShadedSpan:
 def check_window(window: Span) -> None:
     """Raises `Invalid` if a requested range is empty or too long."""
     if window.end <= window.start:
-        raise Invalid({"to": "The end of the range must be after its start."})
+        raise Invalid({"to": _("The end of the range must be after its start.")})
     if window.length > LONGEST_RANGE:
-        raise Invalid({"to": f"Ask for at most {LONGEST_RANGE.days} days at a time."})
+        raise Invalid(
+            {"to": _("Ask for at most %(days)s days at a time.", days=LONGEST_RANGE.days)}
+        )
 
 
 def free_seats_of_profile(
@@ -91,11 +94,13 @@ def free_seats_of_profile(
     if not resource or not (
         person.is_admin or permissions.is_shared_with(resource.share_list, person)
     ):
-        raise Invalid({"profile": NO_SUCH_PROFILE})
+        raise Invalid({"profile": translate(NO_SUCH_PROFILE)})
     if desktop:
         raise_if_invalid({"profile": desktop_fit.problem(desktop, resource)})
     present = _present()
-    ledger, access, _ = snapshot.load_for_desktops([desktop or Desktop()], window, held_in=present)
+    ledger, access, _unread = snapshot.load_for_desktops(
+        [desktop or Desktop()], window, held_in=present
+    )
     later = LaterBookings(ledger, access, window, present)
     if desktop:
         demand = access.demand_of(desktop, profile)
@@ -184,7 +189,7 @@ def _when_over(quota: Quota, situation: Situation, window: Span) -> list[Load]:
     now, zone, use = situation.now, situation.site_zone, situation.owner_bookings
     days = range(window.length.days + 2)
     edges = {week_of(window.start + timedelta(days=day), zone).start for day in days}
-    edges.update(edge for span, _ in use for edge in (span.start, span.end))
+    edges.update(edge for span, _gpus in use for edge in (span.start, span.end))
     if latest := quota.latest_start(now, zone):
         edges.add(floor_minute(latest) + MINUTE)
     inside = sorted({window.start, *filter(window.contains, edges), window.end})
@@ -192,7 +197,8 @@ def _when_over(quota: Quota, situation: Situation, window: Span) -> list[Load]:
     def is_over(start: datetime) -> bool:
         # A start at this very moment is not upcoming, unlike any other in the first stretch.
         minute = Span(max(start, now + timedelta.resolution), start + MINUTE)
-        return any(violations(quota, use, (minute, situation.demands[0].seats), now, zone, zone))
+        asked = (minute, situation.demands[0].seats)
+        return any(violations(situation.rule.name, quota, use, asked, now, zone, zone))
 
     return [(Span(start, end), 1) for start, end in pairwise(inside) if is_over(start)]
 

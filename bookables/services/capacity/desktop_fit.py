@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from sqlalchemy import func, select
 
 from bookables.core import nvlink
+from bookables.core.i18n import _
 from bookables.core.ledger import Demand
 from bookables.db import db
 from bookables.models.desktops import Desktop
@@ -34,7 +35,9 @@ def driver_problem(gpu_count: int, profile: str, nodes: Iterable[Node]) -> str |
     query = query.where(CardProfile.profile == profile, CardProfile.per_desktop > 0)
     most = db.session.scalar(query.where(Card.node_id.in_([node.id for node in nodes])))
     if most and gpu_count > most:
-        return f"The driver allows a desktop only {most} of {profile}."
+        return _(
+            "The driver allows a desktop only %(most)s of %(profile)s.", most=most, profile=profile
+        )
     return None
 
 

@@ -11,6 +11,7 @@ from bookables import clock
 from bookables.core import nvlink
 from bookables.core.admission import Situation, StartKind, broken_limit, would_accept
 from bookables.core.availability import free_seats
+from bookables.core.i18n import _, join_with_and, ngettext
 from bookables.core.placement import NEIGHBOURHOOD, fits_without_solver
 from bookables.core.quotas import week_of
 from bookables.core.spans import MINUTE, Span
@@ -116,9 +117,14 @@ def local_storage_note(request: Request) -> str:
     situation = snapshot.load_situation(free, window, request.changing, request.organiser, resource)
     if not fits_without_solver(situation.ledger, situation.demands, request.span):
         return ""
-    node_names = " and ".join(sorted({desktop.node.name for desktop in local}))
-    whose = "This desktop's disk is" if len(request.desktops) == 1 else "These desktops' disks are"
-    return f"Other nodes have room, but {whose.lower()} on the local storage of {node_names}. "
+    node_names = join_with_and(sorted({desktop.node.name for desktop in local}))
+    note = ngettext(
+        "Other nodes have room, but this desktop's disk is on the local storage of %(nodes)s.",
+        "Other nodes have room, but these desktops' disks are on the local storage of %(nodes)s.",
+        len(request.desktops),
+        nodes=node_names,
+    )
+    return f"{note} "
 
 
 def _on_any_node(like: Desktop, resource: Resource) -> Desktop:
@@ -132,14 +138,18 @@ def _earliest(
 ) -> Slot:
     asker = desktop or new_desktop.smallest_possible(actor, offer.resource)
     if asker is None:
-        return Slot(offer, None, why_not="No template that is shared with you runs with this GPU.")
+        return Slot(
+            offer, None, why_not=_("No template that is shared with you runs with this GPU.")
+        )
     try:
         rule, length = snapshot.rule_of(asker, resource=offer.resource), minutes * MINUTE
     except Refused as refused:
         return Slot(offer, desktop, why_not=str(refused))
     if minutes > rule.max_time:
         return Slot(
-            offer, desktop, why_not=f"Your max time here is {format_minutes(rule.max_time)}."
+            offer,
+            desktop,
+            why_not=_("Your max time here is %(length)s.", length=format_minutes(rule.max_time)),
         )
     opens = first_start_to_offer(rule, now)
     for horizon in HORIZONS:
@@ -157,7 +167,9 @@ def _earliest(
                 return Slot(offer, desktop, span)
     refusal = broken_limit(situation, Span(opens, opens + length), StartKind.CHOSEN)
     why = (
-        refusal.detail if refusal else f"Nothing that long is free within {HORIZONS[-1].days} days."
+        refusal.detail
+        if refusal
+        else _("Nothing that long is free within %(days)s days.", days=HORIZONS[-1].days)
     )
     return Slot(offer, desktop, why_not=why)
 
@@ -170,7 +182,7 @@ def _candidate_starts(situation: Situation, full: list[Span], within: Span) -> l
     """
     ledger, days = situation.ledger, range(within.length.days + 1)
     weeks = {week_of(within.start + timedelta(days=day), situation.site_zone) for day in days}
-    own = (span for span, _ in situation.owner_bookings)
+    own = (span for span, _gpus in situation.owner_bookings)
     ends = {s.end for s in (*full, *situation.desktop_spans, *situation.rule_spans, *own, *weeks)}
     ends |= {hold.span.end for hold in ledger.holds}
     ends |= {pin.span.start for card in ledger.cards for pin in card.pins if pin.profile}

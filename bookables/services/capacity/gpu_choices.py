@@ -4,6 +4,7 @@ from collections import Counter
 
 from bookables import clock
 from bookables.core import nvlink
+from bookables.core.i18n import N_, _, translate
 from bookables.core.spans import MINUTE, Span
 from bookables.core.text import is_plain
 from bookables.errors import Invalid, Refused
@@ -15,7 +16,7 @@ from bookables.services.hardware import catalog
 from bookables.services.hardware.card_offers import load_cards
 from bookables.services.storage.storage_pools import DiskAccess
 
-NO_SUCH_PROFILE = "No profile of that name is open to you."
+NO_SUCH_PROFILE = N_("No profile of that name is open to you.")
 
 
 def resource_for(desktop: Desktop, profile: str | None) -> Resource:
@@ -27,7 +28,7 @@ def resource_for(desktop: Desktop, profile: str | None) -> Resource:
         return desktop.resource
     if resource := is_plain(profile) and catalog.find_resource(profile):
         return resource
-    raise Invalid({"profile": NO_SUCH_PROFILE})
+    raise Invalid({"profile": translate(NO_SUCH_PROFILE)})
 
 
 class GpuChoices:
@@ -35,7 +36,7 @@ class GpuChoices:
 
     def __init__(self) -> None:
         disks, now = DiskAccess(), clock.now()
-        self._cards, _ = load_cards(disks.nodes([Desktop()]), Span(now, now + MINUTE))
+        self._cards, _unread = load_cards(disks.nodes([Desktop()]), Span(now, now + MINUTE))
         self._access = UsableCards(self._cards, disks)
 
     def why_not(self, desktop: Desktop, resource: Resource) -> str | None:
@@ -51,7 +52,15 @@ class GpuChoices:
             if card.id in usable:
                 seats[card.node_id] += card.seats[profile]
         if not usable:
-            return f"No card that {desktop.name} can use offers {profile}."
+            return _(
+                "No card that %(desktop)s can use offers %(profile)s.",
+                desktop=desktop.name,
+                profile=profile,
+            )
         if max(seats.values()) < count:
-            return f"No node that {desktop.name} can use has enough seats of {profile} for it."
+            return _(
+                "No node that %(desktop)s can use has enough seats of %(profile)s for it.",
+                desktop=desktop.name,
+                profile=profile,
+            )
         return nvlink.problem(self._cards, demand)

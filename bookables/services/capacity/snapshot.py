@@ -7,6 +7,7 @@ from sqlalchemy import func, select
 
 from bookables import clock
 from bookables.core.admission import Refusal, RefusalCode, Situation
+from bookables.core.i18n import _
 from bookables.core.ledger import CardOffer, Demand, Ledger, guest_memory_budget
 from bookables.core.lifecycle import QUEUED, BookingState
 from bookables.core.priorities import RuleTerms
@@ -113,19 +114,27 @@ def rule_of(
     owner, resource = organiser or desktop.owner, resource or desktop.resource
     if not owner.active:
         raise Refused(
-            Refusal(RefusalCode.NO_RULE, f"The account of {owner.username} is deactivated.")
+            Refusal(
+                RefusalCode.NO_RULE,
+                _("The account of %(username)s is deactivated.", username=owner.username),
+            )
         )
     if organiser and not teaching.may_teach(organiser):
-        detail = f"{organiser.username} is no longer a teacher. Hand the class over first."
+        detail = _(
+            "%(username)s is no longer a teacher. Hand the class over first.",
+            username=organiser.username,
+        )
         raise Refused(Refusal(RefusalCode.NO_RULE, detail))
     if not permissions.is_shared_with(resource.share_list, owner, made_at):
-        detail = f"{resource.name} is not shared with you. Ask an admin for access."
+        detail = _(
+            "%(resource)s is not shared with you. Ask an admin for access.", resource=resource.name
+        )
         raise Refused(Refusal(RefusalCode.NO_RULE, detail))
     if problem := desktop_fit.problem(desktop, resource):
         raise Refused(Refusal(RefusalCode.NO_RULE, problem))
     if rule := rules.rule_for(owner, resource):
         return rule
-    detail = "No priority rule applies to you, so you cannot book. Ask an admin for one."
+    detail = _("No priority rule applies to you, so you cannot book. Ask an admin for one.")
     raise Refused(Refusal(RefusalCode.NO_RULE, detail))
 
 

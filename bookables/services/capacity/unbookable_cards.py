@@ -7,6 +7,7 @@ from sqlalchemy import select
 
 from bookables import clock
 from bookables.core import nvlink
+from bookables.core.i18n import _
 from bookables.core.ledger import CardOffer, Ledger
 from bookables.core.sharing import ShareKind
 from bookables.db import fetch_all
@@ -35,17 +36,19 @@ class UnbookableCards:
             return problem
         assert offer is not None
         if not (profiles := [name for name, seats in offer.seats.items() if seats]):
-            return "Devices that Bookables did not make leave it no seat."
+            return _("Devices that Bookables did not make leave it no seat.")
         if not (profiles := [name for name in profiles if self._has_whole_group(offer, name)]):
-            return "It can only be passed through, and another card of its NVLink group cannot."
+            return _("It can only be passed through, and another card of its NVLink group cannot.")
         if self._memory.get(card.node_id) == 0:
-            return "Its node's reserves leave no memory for guests."
+            return _("Its node's reserves leave no memory for guests.")
         if not self._includes_anyone([fleet.share_list]):
-            return f"Its fleet, {fleet.name}, is visible to nobody."
+            return _("Its fleet, %(fleet)s, is visible to nobody.", fleet=fleet.name)
         if pool and not self._includes_anyone([pool.share_list, fleet.share_list]):
-            return f"Its pool, {pool.name}, is shared with nobody who can use its node."
+            return _(
+                "Its pool, %(pool)s, is shared with nobody who can use its node.", pool=pool.name
+            )
         if not any(self._includes_anyone([self._shares[name]]) for name in profiles):
-            return "None of its profiles is shared with anyone."
+            return _("None of its profiles is shared with anyone.")
         return None
 
     def _has_whole_group(self, offer: CardOffer, profile: str) -> bool:

@@ -20,6 +20,7 @@ from datetime import datetime
 from sqlalchemy import select
 
 from bookables import clock
+from bookables.core.i18n import _
 from bookables.core.ledger import ALWAYS
 from bookables.core.lifecycle import BookingState
 from bookables.core.messages import Message
@@ -75,7 +76,7 @@ class EffectsDiffer(Conflict):
     """A change was not saved, because it would not have done what its preview showed."""
 
     def __init__(self, change: SiteChange) -> None:
-        super().__init__("The effect has changed since the preview, so nothing was saved.")
+        super().__init__(_("The effect has changed since the preview, so nothing was saved."))
         self.change = change
 
 

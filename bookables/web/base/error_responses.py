@@ -12,6 +12,7 @@ from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 from werkzeug.http import HTTP_STATUS_CODES
 
 from bookables import errors
+from bookables.core.i18n import N_, _, format_number, translate
 from bookables.db import db
 from bookables.web.base.security import is_api
 
@@ -40,8 +41,22 @@ _CODES = {
 }
 _MESSAGES = {
     401: "Send a valid token, as `Authorization: Bearer TOKEN`.",
-    404: "There is nothing at this address.",
-    500: "Something went wrong on our side. The server's log has the details.",
+    404: N_("There is nothing at this address."),
+    500: N_("Something went wrong on our side. The server's log has the details."),
+}
+
+# These are the standard names of the statuses that a page can have, marked for translation.
+_TITLES = {
+    400: N_("Bad Request"),
+    403: N_("Forbidden"),
+    404: N_("Not Found"),
+    405: N_("Method Not Allowed"),
+    409: N_("Conflict"),
+    413: N_("Request Entity Too Large"),
+    422: N_("Unprocessable Entity"),
+    429: N_("Too Many Requests"),
+    500: N_("Internal Server Error"),
+    503: N_("Service Unavailable"),
 }
 
 
@@ -109,8 +124,11 @@ def _http_error(error: HTTPException) -> Response:
         return _respond(422, "The request's body is not valid JSON.")
     message = _MESSAGES.get(status) or error.description or ""
     if message == RequestEntityTooLarge.description:
-        message = f"The request is larger than {request.max_content_length:,} bytes."
-    response = _respond(status, message)
+        message = _(
+            "The request is larger than %(max_content_length)s bytes.",
+            max_content_length=format_number(request.max_content_length),
+        )
+    response = _respond(status, translate(message))
     response.headers.extend((k, v) for k, v in error.get_headers() if k in ("Allow", "Retry-After"))
     return response
 
@@ -129,7 +147,7 @@ def _has_unreadable_json() -> bool:
 
 def _database_error(error: OperationalError) -> Response:
     log.error("The database failed: %s", error.orig)
-    return _respond(503, "The database is busy or not answering. Try again shortly.")
+    return _respond(503, _("The database is busy or not answering. Try again shortly."))
 
 
 def _respond(status: int, detail: str, **extra: Any) -> Response:
@@ -137,7 +155,12 @@ def _respond(status: int, detail: str, **extra: Any) -> Response:
     db.session.rollback()
     title = HTTP_STATUS_CODES.get(status, "Error")
     if not is_api() and request.accept_mimetypes.best != "application/json":
-        return Response(render_template("base/error.html", title=title, detail=detail), status)
+        return Response(
+            render_template(
+                "base/error.html", title=translate(_TITLES.get(status, title)), detail=detail
+            ),
+            status,
+        )
     code = _CODES.get(status, "error")
     body = {"type": "about:blank", "title": title, "status": status, "detail": detail, "code": code}
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else {}

@@ -11,6 +11,8 @@ from markupsafe import Markup
 
 from bookables import clock
 from bookables.core import max_lengths, wallclock
+from bookables.core.i18n import _, format_number
+from bookables.core.labels import label_of
 from bookables.core.spans import MINUTE, Span
 from bookables.models.hardware import Resource
 from bookables.models.notices_and_events import Event
@@ -56,20 +58,14 @@ def wall_clock(moment: datetime) -> str:
 
 def format_memory(mib: int | None) -> str:
     if mib is None:
-        return "unknown"
-    return f"{mib} MiB" if mib < 1024 else f"{round(mib / 1024, 1):g} GiB"
+        return _("unknown")
+    return f"{mib} MiB" if mib < 1024 else f"{format_number(mib / 1024, 1)} GiB"
 
 
 def format_resource(resource: Resource) -> str:
     """Returns a resource's name, followed by its profile if an admin has named it differently."""
     named = resource.name != resource.profile
     return f"{resource.name} ({resource.profile})" if named else resource.name
-
-
-def format_words(value: object) -> str:
-    """Turns an identifier into a label, such as "gpu_idle" into "GPU idle"."""
-    words = str(value).replace("_", " ").capitalize()
-    return re.sub(r"(?i)\b(gpu|mig|vm)(?=s?\b)", lambda found: found[0].upper(), words)
 
 
 def format_time_left(moment: datetime) -> str:
@@ -128,5 +124,8 @@ def install(app: Flask) -> None:
         time_left=format_time_left,
         wall_clock=wall_clock,
         worded=lambda message: wording.word(message, zone()),
-        words=format_words,
+        words=label_of,
     )
+
+
+format_words = label_of

@@ -10,10 +10,11 @@ from werkzeug import Response
 from wtforms import IntegerField, StringField
 from wtforms.validators import InputRequired, Optional
 
+from bookables.core.i18n import _, lazy_gettext
 from bookables.errors import Conflict, Invalid, Refused
 from bookables.web.base.refusals import OffersFor, flash_refusal, no_offers
 
-REQUIRED = InputRequired("This cannot be empty.")
+REQUIRED = InputRequired(lazy_gettext("This cannot be empty."))
 
 
 class Form(FlaskForm):  # type: ignore[misc]
@@ -78,7 +79,8 @@ class NumberField(IntegerField):
         super().process_formdata(valuelist)
 
     def gettext(self, string: str) -> str:
-        return "Enter a whole number." if string == "Not a valid integer value." else string
+        is_not_whole = string == "Not a valid integer value."
+        return _("Enter a whole number.") if is_not_whole else super().gettext(string)
 
 
 def optional_number(label: str, description: str) -> NumberField:

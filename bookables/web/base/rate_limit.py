@@ -7,6 +7,7 @@ from redis import RedisError
 from werkzeug.exceptions import TooManyRequests
 
 from bookables import broker, costly_requests
+from bookables.core.i18n import _, format_number
 from bookables.models.people import User
 from bookables.services.base.site import get_site
 from bookables.settings import current_settings
@@ -29,5 +30,9 @@ def count_request(user: User) -> None:
         count = pipeline.execute()[0]
     if count > limit:
         wait = 60 - second
-        message = f"That is more than {limit:,} requests in a minute. Try again in {wait} s."
+        message = _(
+            "That is more than %(limit)s requests in a minute. Try again in %(wait)s s.",
+            limit=format_number(limit),
+            wait=wait,
+        )
         raise TooManyRequests(message, retry_after=wait)

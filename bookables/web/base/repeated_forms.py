@@ -20,6 +20,7 @@ from werkzeug import Response
 from werkzeug.utils import redirect
 
 from bookables import clock, sealing
+from bookables.core.i18n import N_, translate
 from bookables.db import db, stop_reading
 from bookables.services.people import form_receipts
 from bookables.web.base import unsent_forms
@@ -28,7 +29,7 @@ from bookables.web.base.forms import go_back
 # A repeated request waits this long for the first one's answer, before it asks the person to wait.
 WAIT_SECONDS = 3
 _POLL_SECONDS = 0.1
-ALREADY_SENT = "You had already sent that form, so nothing was done twice."
+ALREADY_SENT = N_("You had already sent that form, so nothing was done twice.")
 
 
 @dataclass
@@ -123,6 +124,6 @@ def _first_answer(submission: _Submission) -> Response:
         if answer.get("page"):
             return Response(answer["page"], mimetype="text/html")
         session["_flashes"] = [tuple(message) for message in answer.get("messages", ())]
-    flash(ALREADY_SENT, "info")
+    flash(translate(ALREADY_SENT), "info")
     location = answer.get("location")
     return redirect(location, 303) if location else go_back(url_for("desktops.mine"))

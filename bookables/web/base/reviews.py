@@ -6,6 +6,7 @@ from typing import NoReturn, TypeVar
 from flask import abort, flash, make_response, redirect, render_template, request
 from flask.typing import ResponseReturnValue
 
+from bookables.core.i18n import _
 from bookables.services.changes.site_changes import (
     NO_EFFECT,
     EffectsDiffer,
@@ -65,7 +66,7 @@ def change_after_review(change: Callable[[bool], Outcome], question: str) -> Non
     """
     outcome = change(True)
     if outcome.effects or outcome.notes:
-        require_confirmation(SiteChange(outcome.effects, notes=outcome.notes), question, "Save")
+        require_confirmation(SiteChange(outcome.effects, notes=outcome.notes), question, _("Save"))
     change(False)
 
 

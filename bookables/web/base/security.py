@@ -11,6 +11,7 @@ from flask_login import LoginManager, UserMixin, current_user
 from flask_wtf.csrf import CSRFProtect
 from werkzeug.routing import BaseConverter
 
+from bookables.core.i18n import _
 from bookables.core.text import MAX_INTEGER, is_plain
 from bookables.models.people import User
 from bookables.services.base import uploads
@@ -140,7 +141,7 @@ def _check_request() -> ResponseReturnValue | None:
     """Checks each request's address and size, and sends visitors to the sign-in page."""
     values: list[Any] = [*(request.view_args or {}).values(), *request.args.values()]
     if not all(is_plain(value) for value in values if isinstance(value, str)):
-        abort(422, "The address holds a control character.")
+        abort(422, _("The address holds a control character."))
     if request.endpoint in UPLOAD_ENDPOINTS:
         request.max_content_length = uploads.MAX_FILE_BYTES + LARGEST_BODY
         if (request.content_length or 0) > request.max_content_length:

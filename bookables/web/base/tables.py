@@ -12,9 +12,11 @@ from flask.typing import ResponseReturnValue
 from sqlalchemy import Select, func, or_, select, true
 
 from bookables import costly_requests
+from bookables.core.i18n import _
+from bookables.core.labels import label_of
 from bookables.core.wallclock import Occurrence, to_utc
 from bookables.db import db, mentions
-from bookables.web.base.formatting import format_words, zone
+from bookables.web.base.formatting import zone
 
 PAGE_SIZE = 25
 # Counting millions of rows takes far longer than showing a page of them. So a query's rows are
@@ -141,7 +143,7 @@ class Table:
         text = request.args.get(table_filter.key, "").strip()
         try:
             if text and table_filter.options is not None and text not in table_filter.options:
-                raise ValueError("That is not one of the choices.")
+                raise ValueError(_("That is not one of the choices."))
             return (read_time(text) if table_filter.is_time else text) if text else None
         except ValueError as error:
             self.problems[table_filter.key] = str(error)
@@ -167,7 +169,7 @@ def read_time(text: str) -> datetime:
     try:
         local = datetime.fromisoformat(text).replace(tzinfo=None)
     except ValueError:
-        raise ValueError("That is not a date and time that we can read.") from None
+        raise ValueError(_("That is not a date and time that we can read.")) from None
     return to_utc(local, zone(), Occurrence.FIRST)
 
 
@@ -180,7 +182,7 @@ def spreadsheet_cell(value: Any) -> str:
 
 def choices(values: Iterable[str]) -> dict[str, str]:
     """Returns a filter's options, with a label made from each value."""
-    return {value: format_words(value) for value in values}
+    return {value: label_of(value) for value in values}
 
 
 def _search(searched: Any, word: str) -> Any:

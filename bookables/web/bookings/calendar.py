@@ -7,6 +7,8 @@ from zoneinfo import ZoneInfo
 
 from flask import url_for
 
+from bookables.core.i18n import N_, _, translate
+from bookables.core.labels import label_of
 from bookables.core.lifecycle import QUEUED, BookingState
 from bookables.core.spans import Span
 from bookables.core.wallclock import clock_changes, format_clock, to_local
@@ -18,12 +20,12 @@ from bookables.web.bookings.wording import floating_note
 Event = dict[str, Any]
 
 TITLES = {
-    Shade.TOO_SOON: "Too soon",
-    Shade.FULL: "Full",
-    Shade.DISPLACE: "Yours by displacing",
-    Shade.RULE_FULL: "Your rule is full",
-    Shade.TOO_FAR: "Too far ahead",
-    Shade.QUOTA: "Over your quota",
+    Shade.TOO_SOON: N_("Too soon"),
+    Shade.FULL: N_("Full"),
+    Shade.DISPLACE: N_("Yours by displacing"),
+    Shade.RULE_FULL: N_("Your rule is full"),
+    Shade.TOO_FAR: N_("Too far ahead"),
+    Shade.QUOTA: N_("Over your quota"),
 }
 
 
@@ -36,7 +38,9 @@ def days(first: date, after_last: date, zone: ZoneInfo) -> Span:
 def shade_event(stretch: ShadedSpan, zone: ZoneInfo) -> Event:
     """Returns the background that shows whether a stretch of time can be booked."""
     return _background(
-        *_wall_clock_range(stretch.span, zone), stretch.shade, TITLES.get(stretch.shade, "")
+        *_wall_clock_range(stretch.span, zone),
+        stretch.shade,
+        translate(TITLES.get(stretch.shade, "")),
     )
 
 
@@ -45,18 +49,20 @@ def clock_change_events(window: Span, zone: ZoneInfo) -> Iterator[Event]:
     for moment, shift in clock_changes(window, zone):
         after = to_local(moment, zone)
         if shift > timedelta():
-            yield _background(after - shift, after, "clock_change", "Skipped: clocks go forward")
+            yield _background(after - shift, after, "clock_change", _("Skipped: clocks go forward"))
         else:
-            yield _background(after, after - shift, "clock_change", "Twice: clocks go back")
+            yield _background(after, after - shift, "clock_change", _("Twice: clocks go back"))
 
 
 def booking_event(booking: Booking, chosen_desktop_id: int, zone: ZoneInfo) -> Event:
     start, end = _wall_clock_range(booking.span, zone)
     chosen, desktop = booking.desktop_id == chosen_desktop_id, booking.desktop
-    title = desktop.name + (f" · {booking.state}" if booking.state in QUEUED else "")
+    title = desktop.name + (
+        f" · {label_of(booking.state).lower()}" if booking.state in QUEUED else ""
+    )
     classes = [f"booking-{booking.state}", *([] if chosen else ["booking-other"])]
     if tentative := is_tentative(booking):
-        title, classes = f"{title} · tentative", [*classes, "booking-tentative"]
+        title, classes = f"{title} · {_('tentative')}", [*classes, "booking-tentative"]
     if has_other_gpu := booking.resource_id != desktop.resource_id:
         # A narrow column cuts the title short, so the GPU comes first.
         title = f"{booking.resource.name} · {title}"

@@ -8,6 +8,7 @@ from wtforms.validators import Optional
 
 from bookables import clock
 from bookables.core.admission import RefusalCode
+from bookables.core.i18n import _, lazy_gettext
 from bookables.core.spans import MINUTE, Span, ceil_minute
 from bookables.core.wallclock import to_local
 from bookables.errors import Invalid, Refused
@@ -24,6 +25,11 @@ from bookables.web.bookings.forms import (
 
 # The minutes in each unit of a length.
 UNITS = {"hours": 60, "minutes": 1, "days": 24 * 60}
+_UNIT_LABELS = {
+    "hours": lazy_gettext("hours"),
+    "minutes": lazy_gettext("minutes"),
+    "days": lazy_gettext("days"),
+}
 
 
 @dataclass(frozen=True)
@@ -36,16 +42,17 @@ class Asked:
 
 
 def unit_field() -> SelectField:
-    return SelectField("Unit", choices=[SelectChoice(unit) for unit in UNITS], default="hours")
+    choices = [SelectChoice(unit, label) for unit, label in _UNIT_LABELS.items()]
+    return SelectField(lazy_gettext("Unit"), choices=choices, default="hours")
 
 
 class DeadlineForm(WallClockForm):
     """Lets a booking float, or changes the length and deadline of one that does."""
 
-    length = NumberField("Length", [REQUIRED], default=1)
+    length = NumberField(lazy_gettext("Length"), [REQUIRED], default=1)
     unit = unit_field()
-    finish_by = WallClockField("Finished by")
-    finish_by_occurrence = occurrence_field("Which deadline")
+    finish_by = WallClockField(lazy_gettext("Finished by"))
+    finish_by_occurrence = occurrence_field(lazy_gettext("Which deadline"))
 
     @classmethod
     def showing(cls, booking: Booking) -> "DeadlineForm":
@@ -61,7 +68,9 @@ class DeadlineForm(WallClockForm):
     def minutes(self) -> int:
         minutes = (self.length.data or 0) * UNITS[self.unit.data]
         if not 0 < minutes <= LONGEST_WINDOW / MINUTE:
-            raise Invalid({"length": f"Choose from 1 minute to {LONGEST_WINDOW.days} days."})
+            raise Invalid(
+                {"length": _("Choose from 1 minute to %(days)s days.", days=LONGEST_WINDOW.days)}
+            )
         return minutes
 
     def deadline(self, current: datetime | None) -> datetime:
@@ -77,12 +86,16 @@ class FloatingForm(DeadlineForm):
     """Makes a floating booking."""
 
     not_before = WallClockField(
-        "Not before", [Optional()], description="Leave it empty to start as soon as possible."
+        lazy_gettext("Not before"),
+        [Optional()],
+        description=lazy_gettext("Leave it empty to start as soon as possible."),
     )
-    not_before_occurrence = occurrence_field("Which earliest start")
+    not_before_occurrence = occurrence_field(lazy_gettext("Which earliest start"))
     command = TextAreaField(
-        "Command",
-        description="Optional. It runs in the desktop, and the booking ends when it exits.",
+        lazy_gettext("Command"),
+        description=lazy_gettext(
+            "Optional. It runs in the desktop, and the booking ends when it exits."
+        ),
     )
 
     @classmethod

@@ -8,6 +8,7 @@ from wtforms import DateTimeLocalField, RadioField, SelectChoice
 from wtforms.validators import Optional
 
 from bookables.core.admission import RefusalCode
+from bookables.core.i18n import _, lazy_gettext, lazy_pgettext
 from bookables.core.spans import MINUTE, Span, floor_minute
 from bookables.core.wallclock import (
     AmbiguousTime,
@@ -22,8 +23,8 @@ from bookables.web.base.formatting import wall_clock, zone
 from bookables.web.base.forms import REQUIRED, Form
 
 OCCURRENCES = [
-    SelectChoice(Occurrence.FIRST.value, "The first, before the clocks go back"),
-    SelectChoice(Occurrence.SECOND.value, "The second, after they go back"),
+    SelectChoice(Occurrence.FIRST.value, lazy_gettext("The first, before the clocks go back")),
+    SelectChoice(Occurrence.SECOND.value, lazy_gettext("The second, after they go back")),
 ]
 
 
@@ -36,7 +37,7 @@ class WallClockField(DateTimeLocalField):
         try:
             super().process_formdata(valuelist)
         except ValueError:
-            raise ValueError("That is not a date and time that we can read.") from None
+            raise ValueError(_("That is not a date and time that we can read.")) from None
 
 
 def occurrence_field(label: str) -> RadioField:
@@ -90,10 +91,10 @@ class WallClockForm(Form):
 class SpanForm(WallClockForm):
     """A start and an end."""
 
-    start = WallClockField("Start")
-    end = WallClockField("End")
-    start_occurrence = occurrence_field("Which start")
-    end_occurrence = occurrence_field("Which end")
+    start = WallClockField(lazy_pgettext("time", "Start"))
+    end = WallClockField(lazy_pgettext("time", "End"))
+    start_occurrence = occurrence_field(lazy_gettext("Which start"))
+    end_occurrence = occurrence_field(lazy_gettext("Which end"))
 
     @staticmethod
     def values_for(span: Span) -> dict[str, str]:

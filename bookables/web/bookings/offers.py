@@ -7,25 +7,32 @@ from datetime import datetime
 from flask import url_for
 
 from bookables import clock
+from bookables.core.i18n import _, ngettext
 from bookables.core.spans import MINUTE, Span, ceil_minute
 from bookables.core.wallclock import format_clock, format_minutes
 from bookables.errors import Refused
 from bookables.models.bookings import Booking
 from bookables.services.bookings.new_booking import LONGEST_WINDOW
 from bookables.services.bookings.waiting_list import WORTH_WAITING
-from bookables.web.base.formatting import count_of, format_moment, format_span, zone
+from bookables.web.base.formatting import format_moment, format_span, zone
 from bookables.web.base.refusals import Offer
 from bookables.web.bookings.floating_forms import Asked, DeadlineForm, FloatingForm
 from bookables.web.bookings.forms import SpanForm
 
 
 def to_book(
-    desktop_id: int, times: Sequence[Span], verb: str = "Book", *, profile: str | None = None
+    desktop_id: int, times: Sequence[Span], *, profile: str | None = None, instead: bool = False
 ) -> list[Offer]:
-    """Returns a button that books the desktop for each time, with that GPU or its usual one."""
-    return [
-        Offer(f"{verb} {format_span(t)}", *_booking(desktop_id, Asked(t), profile)) for t in times
-    ]
+    """Returns a button that books the desktop for each time, with that GPU or its usual one.
+
+    `instead` words the buttons as replacing a time that the person has typed.
+    """
+
+    def label(time: Span) -> str:
+        span = format_span(time)
+        return _("Use %(span)s", span=span) if instead else _("Book %(span)s", span=span)
+
+    return [Offer(label(time), *_booking(desktop_id, Asked(time), profile)) for time in times]
 
 
 def for_slot(refused: Refused, desktop_id: int, asked: Span, profile: str | None) -> list[Offer]:
@@ -46,7 +53,7 @@ def for_start_now(
         now = clock.now()
         offers += _to_float(refused, desktop_id, Span(now, now + minutes * MINUTE), profile)
     return offers + [
-        Offer(f"Start now with {other}", action, fields | {"profile": other})
+        Offer(_("Start now with %(profile)s", profile=other), action, fields | {"profile": other})
         for other in refused.profiles
     ]
 
@@ -60,11 +67,11 @@ def for_new_booking(
         wider = dict.fromkeys(widened(asked, time) for time in refused.times)
         offers = [_floating(desktop_id, each, asked.span, profile) for each in wider]
     else:
-        offers = to_book(desktop_id, refused.times, "Use", profile=profile)
+        offers = to_book(desktop_id, refused.times, profile=profile, instead=True)
         offers += _to_float(refused, desktop_id, asked.span, profile)
     offers += _with_other_gpus(refused, desktop_id, asked)
     if refused.refusal.code in WORTH_WAITING:
-        offers.append(Offer("Join the waiting list", action, fields | {"choice": "wait"}))
+        offers.append(Offer(_("Join the waiting list"), action, fields | {"choice": "wait"}))
     return offers + to_displace(refused, "book", action, fields)
 
 
@@ -86,8 +93,8 @@ def for_change(
 
     def label(span: Span) -> str:
         if span.start == booking.starts_at and span.end > booking.ends_at:
-            return f"Extend until {format_clock(span.end, zone())}"
-        return f"Use {format_span(span)}"
+            return _("Extend until %(time)s", time=format_clock(span.end, zone()))
+        return _("Use %(span)s", span=format_span(span))
 
     offers = [Offer(label(time), action, fields(time)) for time in refused.times]
     verb = "extend" if asked.start == booking.starts_at else "move"
@@ -129,7 +136,20 @@ def to_displace(refused: Refused, verb: str, action: str, fields: dict[str, str]
     """Returns the button that repeats the request with consent to displace, if that would work."""
     if not (count := refused.refusal.displaces):
         return []
-    label = f"Displace {count_of(count, 'booking')} and {verb}"
+    label = {
+        "book": ngettext(
+            "Displace %(num)s booking and book", "Displace %(num)s bookings and book", count
+        ),
+        "extend": ngettext(
+            "Displace %(num)s booking and extend", "Displace %(num)s bookings and extend", count
+        ),
+        "move": ngettext(
+            "Displace %(num)s booking and move", "Displace %(num)s bookings and move", count
+        ),
+        "save": ngettext(
+            "Displace %(num)s booking and save", "Displace %(num)s bookings and save", count
+        ),
+    }[verb]
     return [Offer(label, action, fields | {"choice": "displace"}, displaces=True)]
 
 
@@ -145,14 +165,20 @@ def _to_float(refused: Refused, desktop_id: int, asked: Span, profile: str | Non
 def _floating(desktop_id: int, offered: Asked, asked: Span, profile: str | None) -> Offer:
     label = _float_label(offered.span, offered.finish_by or offered.span.end)
     if offered.span.start < asked.start:
-        label += f", not before {format_moment(offered.span.start)}"
+        label = _(
+            "%(label)s, not before %(when)s", label=label, when=format_moment(offered.span.start)
+        )
     action, fields = _booking(desktop_id, offered, profile)
     return Offer(label, action, fields | {"choice": "float"})
 
 
 def _float_label(span: Span, finish_by: datetime) -> str:
     deadline = format_moment(ceil_minute(finish_by))
-    return f"Float {format_minutes(span.minutes)}, finished by {deadline}"
+    return _(
+        "Float %(length)s, finished by %(deadline)s",
+        length=format_minutes(span.minutes),
+        deadline=deadline,
+    )
 
 
 def _with_other_gpus(refused: Refused, desktop_id: int, asked: Asked) -> list[Offer]:
@@ -161,7 +187,13 @@ def _with_other_gpus(refused: Refused, desktop_id: int, asked: Asked) -> list[Of
     for profile in refused.profiles:
         action, fields = _booking(desktop_id, asked, profile)
         # The calendar takes away every offer that has a `choice` once another time is chosen.
-        offers.append(Offer(f"Book with {profile}", action, fields | {"choice": "other_gpu"}))
+        offers.append(
+            Offer(
+                _("Book with %(profile)s", profile=profile),
+                action,
+                fields | {"choice": "other_gpu"},
+            )
+        )
     return offers
 
 

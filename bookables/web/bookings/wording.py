@@ -1,5 +1,6 @@
 """The sentences with which pages confirm a booking, and explain a floating one."""
 
+from bookables.core.i18n import _
 from bookables.core.lifecycle import QUEUED, BookingState
 from bookables.core.spans import MINUTE
 from bookables.core.wallclock import format_minutes
@@ -14,20 +15,25 @@ def booked_message(booking: Booking) -> str:
     """Names the owner if that is someone else, and the GPU if it is not the desktop's usual one."""
     desktop, name = booking.desktop, booking.desktop.name
     if desktop.owner_id != actor().id:
-        name = f"{desktop.owner.display_name}'s {name}"
-    waits = booking.state is BookingState.WAITING
-    done = f"{name} is on the waiting list" if waits else f"Booked {name}"
-    gpu = "" if booking.resource is desktop.resource else f", with {booking.resource.name}"
-    if booking.floats:
-        return f"{done} for {_length_and_deadline(booking)}{gpu}. {_present_time(booking)}".strip()
-    return f"{done} for {format_span(booking.span)}{gpu}."
+        name = _("%(owner)s's %(desktop)s", owner=desktop.owner.display_name, desktop=name)
+    time = _length_and_deadline(booking) if booking.floats else format_span(booking.span)
+    if booking.resource is not desktop.resource:
+        time = _("%(time)s, with %(gpu)s", time=time, gpu=booking.resource.name)
+    if booking.state is BookingState.WAITING:
+        done = _("%(desktop)s is on the waiting list for %(time)s.", desktop=name, time=time)
+    else:
+        done = _("Booked %(desktop)s for %(time)s.", desktop=name, time=time)
+    return f"{done} {_present_time(booking)}".strip()
 
 
 def changed_message(booking: Booking, *, floated: bool) -> str:
     """Says where a changed booking lies. `floated` is whether it floated before the change."""
     if booking.floats:
-        return f"The booking floats: {_length_and_deadline(booking)}. {_present_time(booking)}"
-    return f"The booking is now {'fixed at ' if floated else ''}{format_span(booking.span)}."
+        floats = _("The booking floats: %(time)s.", time=_length_and_deadline(booking))
+        return f"{floats} {_present_time(booking)}"
+    if floated:
+        return _("The booking is now fixed at %(span)s.", span=format_span(booking.span))
+    return _("The booking is now %(span)s.", span=format_span(booking.span))
 
 
 def floating_note(booking: Booking) -> str:
@@ -36,17 +42,26 @@ def floating_note(booking: Booking) -> str:
         return ""
     window = format_span(booking.window)
     if booking.state in QUEUED:
-        return f"It waits for any time within {window}."
+        return _("It waits for any time within %(window)s.", window=window)
     fixed_at = format_moment(booking.starts_at - get_site().protected_minutes * MINUTE)
-    return f"It may move within {window}. If it stays here, its time is fixed on {fixed_at}."
+    return _(
+        "It may move within %(window)s. If it stays here, its time is fixed on %(fixed_at)s.",
+        window=window,
+        fixed_at=fixed_at,
+    )
 
 
 def _length_and_deadline(booking: Booking) -> str:
     length = format_minutes(booking.span.minutes)
-    return f"{length}, finished by {format_moment(booking.window.end)}"
+    return _(
+        "%(length)s, finished by %(when)s", length=length, when=format_moment(booking.window.end)
+    )
 
 
 def _present_time(booking: Booking) -> str:
     if not is_tentative(booking):
         return ""
-    return f"For now it lies at {format_span(booking.span)}. You are told when its time is fixed."
+    return _(
+        "For now it lies at %(span)s. You are told when its time is fixed.",
+        span=format_span(booking.span),
+    )

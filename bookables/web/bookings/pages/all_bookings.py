@@ -5,6 +5,7 @@ from flask.typing import ResponseReturnValue
 from sqlalchemy import select
 from sqlalchemy.orm import contains_eager
 
+from bookables.core.i18n import _, pgettext
 from bookables.core.lifecycle import BookingState
 from bookables.db import fetch_all
 from bookables.models.bookings import Booking
@@ -35,28 +36,30 @@ def index() -> ResponseReturnValue:
     columns = [
         Column(
             "start",
-            "Start",
+            pgettext("time", "Start"),
             lambda b: b.starts_at,
             Booking.starts_at,
             "moment",
             lambda b: booking_url(b.id),
         ),
-        Column("end", "End", lambda b: b.ends_at, Booking.ends_at, "moment"),
-        Column("person", "Person", lambda b: b.owner.username, User.username),
-        Column("category", "Category", lambda b: b.owner.category.name, Category.name),
-        Column("desktop", "Desktop", lambda b: b.desktop.name, Desktop.name),
-        Column("resource", "Resource", lambda b: b.resource.name, Resource.name),
-        Column("rule", "Rule", lambda b: b.rule.name, Rule.name),
-        Column("state", "State", lambda b: b.state, Booking.state, "state"),
+        Column("end", pgettext("time", "End"), lambda b: b.ends_at, Booking.ends_at, "moment"),
+        Column("person", _("Person"), lambda b: b.owner.username, User.username),
+        Column("category", _("Category"), lambda b: b.owner.category.name, Category.name),
+        Column("desktop", _("Desktop"), lambda b: b.desktop.name, Desktop.name),
+        Column("resource", _("Resource"), lambda b: b.resource.name, Resource.name),
+        Column("rule", _("Rule"), lambda b: b.rule.name, Rule.name),
+        Column("state", _("State"), lambda b: b.state, Booking.state, "state"),
     ]
     named = {r.profile: r.name for r in fetch_all(select(Resource).order_by(Resource.name))}
     filters = [
-        Filter("from", "From", lambda at: Booking.ends_at > at, is_time=True),
-        Filter("to", "To", lambda at: Booking.starts_at < at, is_time=True),
-        Filter("person", "Username", lambda name: User.username == users.normalize_username(name)),
+        Filter("from", pgettext("time", "From"), lambda at: Booking.ends_at > at, is_time=True),
+        Filter("to", pgettext("time", "To"), lambda at: Booking.starts_at < at, is_time=True),
+        Filter(
+            "person", _("Username"), lambda name: User.username == users.normalize_username(name)
+        ),
         *category_filter(),
-        Filter("resource", "Resource", lambda profile: Resource.profile == profile, named),
-        Filter("state", "State", lambda state: Booking.state == state, choices(BookingState)),
+        Filter("resource", _("Resource"), lambda profile: Resource.profile == profile, named),
+        Filter("state", _("State"), lambda state: Booking.state == state, choices(BookingState)),
     ]
     search = [User.username, User.name, Desktop.name, Resource.name, Rule.name]
     # With a "From" time the earliest bookings come first. Without one, the latest do.
@@ -72,15 +75,15 @@ def choose_desktop() -> ResponseReturnValue:
     columns = [
         Column(
             "name",
-            "Desktop",
+            _("Desktop"),
             lambda desktop: desktop.name,
             Desktop.name,
             link=lambda desktop: url_for("desktops.show", desktop_id=desktop.id),
         ),
-        Column("person", "Person", lambda desktop: desktop.owner.username, User.username),
-        Column("full_name", "Name", lambda desktop: desktop.owner.name, User.name),
-        Column("resource", "Resource", lambda desktop: desktop.resource.name, Resource.name),
-        Column("power", "Power", lambda desktop: desktop.power, Desktop.power, "state"),
+        Column("person", _("Person"), lambda desktop: desktop.owner.username, User.username),
+        Column("full_name", _("Name"), lambda desktop: desktop.owner.name, User.name),
+        Column("resource", _("Resource"), lambda desktop: desktop.resource.name, Resource.name),
+        Column("power", _("Power"), lambda desktop: desktop.power, Desktop.power, "state"),
     ]
     search = [Desktop.name, User.username, User.name]
     table = Table("desktops", query, columns, "person", search, tiebreak=Desktop.id)

@@ -7,6 +7,7 @@ from flask import Blueprint, Response, flash, redirect, render_template, request
 from flask.typing import ResponseReturnValue
 from werkzeug.datastructures import MultiDict
 
+from bookables.core.i18n import _
 from bookables.core.ledger import ALWAYS
 from bookables.core.lifecycle import BookingState
 from bookables.core.spans import MINUTE, Span
@@ -158,7 +159,7 @@ def drag(booking_id: int) -> ResponseReturnValue:
         raise Invalid({name: errors[0] for name, errors in form.errors.items()})
     fixing = "fix" in request.form
     if booking_lookup.is_tentative(booking) and not fixing:
-        raise Conflict("Nothing was changed, because this booking has begun to float meanwhile.")
+        raise Conflict(_("Nothing was changed, because this booking has begun to float meanwhile."))
     span = form.dragged_span(booking.span)
     try:
         return {"detail": _save_span(booking, span, fixing=fixing)}
@@ -174,7 +175,9 @@ def extend(booking_id: int) -> ResponseReturnValue:
     minutes = request.form.get("minutes", 0, int)
     with flashing_errors(lambda no: offers.for_extension(no, booking, minutes, referring_page())):
         booking = booking_changes.extend(actor(), booking_id, minutes)
-        flash(f"Extended. The booking is now {format_span(booking.span)}.", "success")
+        flash(
+            _("Extended. The booking is now %(span)s.", span=format_span(booking.span)), "success"
+        )
     return go_back(url_for(".show", booking_id=booking_id))
 
 
@@ -183,7 +186,7 @@ def end(booking_id: int) -> ResponseReturnValue:
     with flashing_errors():
         booking_changes.end(actor(), booking_id, request.form.get("reason", "").strip())
         began = booking_lookup.get_booking(actor(), booking_id).session
-        flash("The booking is ending." if began else "The booking is cancelled.", "success")
+        flash(_("The booking is ending.") if began else _("The booking is cancelled."), "success")
     return go_back(url_for(".show", booking_id=booking_id))
 
 
@@ -198,7 +201,7 @@ def restart(booking_id: int) -> ResponseReturnValue:
 def check_in(booking_id: int) -> ResponseReturnValue:
     with flashing_errors():
         check_ins.check_in(actor(), booking_id)
-        flash("You are checked in, and the seat is yours.", "success")
+        flash(_("You are checked in, and the seat is yours."), "success")
     return go_back(url_for(".show", booking_id=booking_id))
 
 
@@ -268,4 +271,4 @@ def _date_argument(name: str) -> date:
         day = date.fromisoformat(request.args.get(name, "")[:10])
         if EARLIEST.date() <= day <= LATEST.date():
             return day
-    raise Invalid({name: "Give a date, such as 2027-03-28."})
+    raise Invalid({name: _("Give a date, such as 2027-03-28.")})

@@ -8,6 +8,7 @@ from flask.typing import ResponseReturnValue
 from wtforms import SelectChoice, SelectField
 
 from bookables import clock
+from bookables.core.i18n import _, lazy_gettext
 from bookables.core.spans import MINUTE, Span, ceil_minute
 from bookables.core.text import MAX_INTEGER
 from bookables.db import fetch_all
@@ -36,10 +37,10 @@ class SlotForm(Form):
     class Meta:
         csrf = False
 
-    length = NumberField("Length", default=2)
+    length = NumberField(lazy_gettext("Length"), default=2)
     unit = unit_field()
-    min_vram_gib = optional_number("Least VRAM", "")
-    desktop = SelectField("Desktop", default="")
+    min_vram_gib = optional_number(lazy_gettext("Least VRAM"), "")
+    desktop = SelectField(lazy_gettext("Desktop"), default="")
 
 
 @blueprint.get("/earliest")
@@ -50,7 +51,7 @@ def find_slot() -> ResponseReturnValue:
     desktop = _named_desktop()
     listed = dict.fromkeys([*fetch_all(own_desktops()), *filter(None, [desktop])])
     named = (SelectChoice(str(each.id), each.name) for each in listed)
-    form.desktop.choices = [SelectChoice("", "Any of mine"), *named]
+    form.desktop.choices = [SelectChoice("", _("Any of mine")), *named]
     if form.validate():
         minutes = (form.length.data or 0) * UNITS[form.unit.data]
         try:
@@ -60,7 +61,7 @@ def find_slot() -> ResponseReturnValue:
                 is_length = name == "minutes"
                 form.add_error(
                     "length" if is_length else name,
-                    "Choose from 1 minute to 90 days." if is_length else problem,
+                    _("Choose from 1 minute to 90 days.") if is_length else problem,
                 )
     page = render_template(
         "capacity/earliest_slot.html",
@@ -79,7 +80,7 @@ def take_slot(desktop_id: int) -> ResponseReturnValue:
     profile = request.form.get("profile")
     with flashing_errors(lambda no: offers.for_slot(no, desktop_id, span, profile)):
         if not (0 < seconds < 2**33 and 0 < minutes <= earliest_slot.LONGEST_MINUTES):
-            raise Invalid({"start": "Choose one of the slots."})
+            raise Invalid({"start": _("Choose one of the slots.")})
         # The earliest allowed start gets later while the page is open, so the slot may shift.
         start = max(datetime.fromtimestamp(seconds, UTC), _earliest_start(desktop, profile))
         span = Span(start, start + minutes * MINUTE)
