@@ -3,12 +3,13 @@
 import re
 from itertools import islice
 
+from bookables.core.i18n import N_, _, translate
 from bookables.errors import BadFile
 
 # A byte-order mark or a pattern of zero bytes shows these, so they overrule a named encoding.
 _EVIDENT = ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
 # Western Excel saves "CSV", "CSV (Macintosh)" and "CSV (MS-DOS)" in these.
-_GUESSED = {"cp1252": "Windows-1252", "mac-roman": "Mac Roman", "cp850": "DOS code page 850"}
+_GUESSED = {"cp1252": "Windows-1252", "mac-roman": "Mac Roman", "cp850": N_("DOS code page 850")}
 _NON_ASCII_WORD = re.compile(rb"(?<![A-Za-z])[A-Za-z]*+[\x80-\xff][A-Za-z\x80-\xff]*")
 # The encoding is judged from this many words and bytes, so that a large file takes no longer.
 _SAMPLE_WORDS, _SAMPLE_BYTES = 10_000, 200_000
@@ -34,19 +35,27 @@ def decode(data: bytes, encoding: str | None = None) -> tuple[str, str | None]:
     )
     chosen = encoding if encoding and found["encoding"] not in _EVIDENT else found["encoding"]
     if chosen is None:
-        raise BadFile(f"This is not a text file. It looks like {found['mime_type']}.")
+        raise BadFile(
+            _("This is not a text file. It looks like %(kind)s.", kind=found["mime_type"])
+        )
     try:
         text = data.decode(chosen)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise BadFile(f"The text is not valid {chosen}. Save it as UTF-8.", line=line) from None
+        problem = _("The text is not valid %(encoding)s. Save it as UTF-8.", encoding=chosen)
+        raise BadFile(problem, line=line) from None
     except (LookupError, ValueError):
-        raise BadFile(f"“{chosen}” is not an encoding. Use a name such as cp1250.") from None
+        problem = _("“%(name)s” is not an encoding. Use a name such as cp1250.", name=chosen)
+        raise BadFile(problem) from None
     # Joined files have byte-order marks in the middle, and DOS programs end a file with Ctrl-Z.
     text = re.sub(r"\r+\n|\r", "\n", text.replace("\ufeff", "")).rstrip("\x1a\x00")
     if (position := text.find("\x00")) >= 0:
-        raise BadFile("This is not a text file.", line=text.count("\n", 0, position) + 1)
+        raise BadFile(_("This is not a text file."), line=text.count("\n", 0, position) + 1)
     if encoding or chosen not in _GUESSED or not words:
         return text, None
     word = words[0][:40].decode(chosen)
-    return text, f"The file is not UTF-8, so it was read as {_GUESSED[chosen]}. Check “{word}”."
+    return text, _(
+        "The file is not UTF-8, so it was read as %(encoding)s. Check “%(word)s”.",
+        encoding=translate(_GUESSED[chosen]),
+        word=word,
+    )

@@ -4,14 +4,15 @@ import csv
 import io
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 
+from bookables.core.i18n import _, format_number, ngettext
 from bookables.errors import BadFile
 from bookables.services.base.tables import workbook
 from bookables.services.base.tables.workbook import Cells
-from bookables.services.base.tables.workbook_limits import LAST_COLUMN
+from bookables.services.base.tables.workbook_limits import LAST_COLUMN, too_many_rows
 from bookables.services.base.text_files import decode
 
 SEPARATORS = ",;\t|"
@@ -21,6 +22,9 @@ MOST_LINES = 2_000_000
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u202a\u202c\u2060\ufeff\xad"))
 _QUOTED = re.compile(r"\"[^\"]*\"|[\"']")
 _ERROR_VALUE = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!|SPILL!)")
+
+# Says how surely a row's cells are the header. With 0 they cannot be.
+HeaderRank = Callable[[Sequence[str]], int]
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,7 @@ class Layout:
 
     def column_of(self, heading: str) -> str | None:
         """Returns the column that the heading names, ignoring case, spaces and punctuation."""
-        word = re.sub(r"[\W_]", "", heading).casefold()
+        word = heading_word(heading)
         return word if word in (*self.required, *self.optional) else self.aliases.get(word)
 
     def is_header(self, cells: Sequence[str]) -> bool:
@@ -59,6 +63,34 @@ class Sheet:
     notes: list[str]
 
 
+@dataclass(frozen=True)
+class Grid:
+    """A table whose columns have no meaning yet."""
+
+    header_line: int
+    headings: list[str]
+    # These are the filled rows below the header, each with its line.
+    records: list[tuple[int, list[str]]]
+    notes: list[str]
+
+    def rows(self, positions: Mapping[str, int]) -> Iterator[Row]:
+        """Yields the rows, with the values at these positions under these names."""
+        return (_row(line, cells, positions, len(self.headings)) for line, cells in self.records)
+
+    def values(self, position: int) -> Iterator[str]:
+        """Yields one column's value in each row."""
+        for _line, cells in self.records:
+            yield normalize_text(cells[position]) if position < len(cells) else ""
+
+
+@dataclass(frozen=True)
+class _Header:
+    rank: int
+    line: int
+    cells: list[str]
+    body: Cells
+
+
 def normalize_text(text: str) -> str:
     """Removes invisible characters, blank lines and extra spaces, and composes accents (NFC)."""
     if not text.isascii():
@@ -67,29 +99,60 @@ def normalize_text(text: str) -> str:
     return "\n".join(filter(None, lines))
 
 
+def heading_word(heading: str) -> str:
+    """Returns the heading without its case, spaces and punctuation."""
+    return re.sub(r"[\W_]", "", heading).casefold()
+
+
 def read_table(data: bytes, layout: Layout, encoding: str | None = None) -> Sheet:
     """Reads a CSV or xlsx file. Raises `BadFile` if the file as a whole cannot be used."""
-    if workbook.is_workbook(data):
-        (header, body), note = _from_workbook(data, layout), None
-    else:
-        text, note = decode(data, encoding)
-        header, body = _from_text(text, layout)
-    header_line, headings = header[0], [normalize_text(cell) for cell in header[1]]
-    columns = [layout.column_of(heading) for heading in headings]
+    grid = read_grid(data, layout.is_header, layout.most_rows, encoding)
+    if grid is None:
+        problem = ngettext(
+            "The file needs a header with the column %(columns)s, in its first %(lines)s lines.",
+            "The file needs a header with the columns %(columns)s, in its first %(lines)s lines.",
+            len(layout.required),
+            columns=", ".join(layout.required),
+            lines=HEADER_WITHIN,
+        )
+        raise BadFile(problem)
+    columns = [layout.column_of(heading) for heading in grid.headings]
     for column in filter(None, columns):
         if columns.count(column) > 1:
-            raise BadFile(f"The header names the column {column} twice.", line=header_line)
-    notes = [note] if note else []
-    if unknown := [f"“{h[:40]}”" for h, c in zip(headings, columns, strict=True) if h and not c]:
-        notes.append(f"Columns that are not used: {', '.join(unknown[:10])}.")
-    filled = ((line, cells) for line, cells in body if "".join(cells).strip())
-    found = list(islice(filled, layout.most_rows + 1))
-    if len(found) > layout.most_rows:
-        raise BadFile(f"The file has more than {layout.most_rows:,} rows. Split it.")
+            problem = _("The header names the column %(column)s twice.", column=column)
+            raise BadFile(problem, line=grid.header_line)
+    unknown = [h for h, c in zip(grid.headings, columns, strict=True) if h and not c]
+    rows = grid.rows({column: index for index, column in enumerate(columns) if column})
+    kept = [row for row in rows if not _repeats_header(row, layout)]
+    return Sheet(kept, [*grid.notes, *unused_columns_note(unknown)])
+
+
+def read_grid(
+    data: bytes, rank: HeaderRank, most_rows: int, encoding: str | None = None
+) -> Grid | None:
+    """Reads a CSV or xlsx file whose header is its first row of the highest rank.
+
+    Returns None if no row ranks above 0.
+    """
+    if workbook.is_workbook(data):
+        found, note = _from_workbook(data, rank, most_rows), None
+    else:
+        text, note = decode(data, encoding)
+        found = _from_text(text, rank)
+    if found is None:
+        return None
+    filled = ((line, cells) for line, cells in found.body if "".join(cells).strip())
+    records = list(islice(filled, most_rows + 1))
+    if len(records) > most_rows:
+        raise too_many_rows(most_rows)
+    headings = [normalize_text(cell) for cell in found.cells]
     width = max(index for index, heading in enumerate(headings) if heading) + 1
-    positions = {column: index for index, column in enumerate(columns) if column}
-    rows = (_row(line, cells, positions, width) for line, cells in found)
-    return Sheet([row for row in rows if not _repeats_header(row, layout)], notes)
+    return Grid(found.line, headings[:width], records, [note] if note else [])
+
+
+def unused_columns_note(headings: Sequence[str]) -> list[str]:
+    listed = ", ".join(f"“{heading[:40]}”" for heading in headings[:10])
+    return [_("Columns that are not used: %(columns)s.", columns=listed)] if headings else []
 
 
 def _row(line: int, cells: list[str], positions: Mapping[str, int], width: int) -> Row:
@@ -100,12 +163,13 @@ def _row(line: int, cells: list[str], positions: Mapping[str, int], width: int) 
     }
     problem = None
     if extra := next(filter(None, map(normalize_text, filter(str.strip, cells[width:]))), None):
-        problem = (
-            f"“{extra[:40]}” is beyond the header's last column. "
-            "Put a value that holds the separator in double quotes."
+        problem = _(
+            "“%(value)s” is beyond the header's last column. "
+            "Put a value that holds the separator in double quotes.",
+            value=extra[:40],
         )
     elif broken := next(filter(_ERROR_VALUE.fullmatch, values.values()), None):
-        problem = f"A cell holds the spreadsheet error {broken}."
+        problem = _("A cell holds the spreadsheet error %(error)s.", error=broken)
     return Row(line, values, problem)
 
 
@@ -117,38 +181,46 @@ def _repeats_header(row: Row, layout: Layout) -> bool:
     return len(row.values) > 1 and all(layout.column_of(v) == c for c, v in row.values.items())
 
 
-def _no_header(layout: Layout) -> BadFile:
-    wanted = f"column{'s' if len(layout.required) > 1 else ''} {', '.join(layout.required)}"
-    return BadFile(
-        f"The file needs a header with the {wanted}, in its first {HEADER_WITHIN} lines."
-    )
+def _from_workbook(data: bytes, rank: HeaderRank, most_rows: int) -> _Header | None:
+    headers = {}
+    for name, cells in workbook.sheets(data, most_rows).items():
+        if top := list(islice(cells, HEADER_WITHIN)):
+            ranks = [rank(row) for _line, row in top]
+            index = ranks.index(max(ranks))
+            headers[name] = _Header(ranks[index], *top[index], chain(top[index + 1 :], cells))
+    highest = max((header.rank for header in headers.values()), default=0)
+    if not highest:
+        return None
+    names = [name for name, header in headers.items() if header.rank == highest]
+    if len(names) > 1:
+        problem = _(
+            "The sheets “%(first)s” and “%(second)s” both hold such a table. "
+            "Hide or delete all but one.",
+            first=names[0],
+            second=names[1],
+        )
+        raise BadFile(problem)
+    return headers[names[0]]
 
 
-def _from_workbook(data: bytes, layout: Layout) -> tuple[tuple[int, list[str]], Cells]:
-    tables = {}
-    for name, cells in workbook.sheets(data, layout.most_rows).items():
-        for row in islice(cells, HEADER_WITHIN):
-            if layout.is_header(row[1]):
-                tables[name] = row, cells
-                break
-    if len(tables) > 1:
-        names = " and ".join(f"“{name}”" for name in list(tables)[:2])
-        raise BadFile(f"The sheets {names} both hold such a table. Hide or delete all but one.")
-    if not tables:
-        raise _no_header(layout)
-    return next(iter(tables.values()))
-
-
-def _from_text(text: str, layout: Layout) -> tuple[tuple[int, list[str]], Cells]:
+def _from_text(text: str, rank: HeaderRank) -> _Header | None:
     if text.count("\n") > MOST_LINES:
-        raise BadFile(f"The file has more than {MOST_LINES:,} lines, counting the empty ones.")
-    lines = io.StringIO(text)
-    for number, line in enumerate(islice(lines, HEADER_WITHIN), 1):
+        problem = _(
+            "The file has more than %(most)s lines, counting the empty ones.",
+            most=format_number(MOST_LINES),
+        )
+        raise BadFile(problem)
+    if not text.strip():
+        raise BadFile(_("The file is empty."))
+    lines, best = io.StringIO(text), None
+    top = list(islice(lines, HEADER_WITHIN))
+    for number, line in enumerate(top, 1):
         separator = _separator_of(line[:10_000])
-        headings = next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True), [])
-        if layout.is_header(headings):
-            return (number, headings), _records(lines, separator, number)
-    raise _no_header(layout) if text.strip() else BadFile("The file is empty.")
+        cells = next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True), [])
+        if (ranked := rank(cells)) > (best.rank if best else 0):
+            body = _records(chain(top[number:], lines), separator, number)
+            best = _Header(ranked, number, cells, body)
+    return best
 
 
 def _separator_of(line: str) -> str:
@@ -175,9 +247,12 @@ def _records(lines: Iterator[str], separator: str, lines_above: int) -> Cells:
     try:
         for cells in reader:
             if len(cells) > LAST_COLUMN:
-                raise BadFile(f"The row has more than {LAST_COLUMN:,} cells.", line=line)
+                most = format_number(LAST_COLUMN)
+                raise BadFile(_("The row has more than %(most)s cells.", most=most), line=line)
             yield line, cells
             line = lines_above + reader.line_num + 1
     except csv.Error:
-        problem = "A double quote is not closed where its value ends, or a value is far too long."
+        problem = _(
+            "A double quote is not closed where its value ends, or a value is far too long."
+        )
         raise BadFile(problem, line=line) from None

@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from datetime import date
 from typing import Any
 
+from bookables.core.i18n import N_, _, format_number, translate
 from bookables.errors import BadFile
 from bookables.services.base.tables.workbook_limits import LARGEST_UNPACKED, LAST_ROW, check_size
 
 MAX_COLUMNS = 100
 # Old .xls files and encrypted xlsx files are both OLE containers, which begin like this.
 _OLE_SIGNATURE = b"\xd0\xcf\x11\xe0"
-_OLD_OR_LOCKED = "This is an old .xls or a password-protected workbook, which cannot be read here."
-_DAMAGED = "This is not an xlsx workbook, or it is damaged. Save it again as xlsx or CSV."
+_DAMAGED = N_("This is not an xlsx workbook, or it is damaged. Save it again as xlsx or CSV.")
 
 Cells = Iterator[tuple[int, list[str]]]
 
@@ -28,7 +28,9 @@ def sheets(data: bytes, most_rows: int) -> dict[str, Cells]:
     import openpyxl
 
     if data.startswith(_OLE_SIGNATURE):
-        raise BadFile(_OLD_OR_LOCKED)
+        raise BadFile(
+            _("This is an old .xls or a password-protected workbook, which cannot be read here.")
+        )
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             check_size(archive, most_rows)
@@ -40,7 +42,7 @@ def sheets(data: bytes, most_rows: int) -> dict[str, Cells]:
         raise
     except Exception:
         # zipfile, the XML parser and openpyxl each have errors of their own.
-        raise BadFile(_DAMAGED) from None
+        raise BadFile(translate(_DAMAGED)) from None
     return {s.title: _cells(s) for s in book.worksheets if s.sheet_state == "visible"}
 
 
@@ -56,12 +58,13 @@ def _cells(sheet: Any) -> Cells:
             # A text is stored once however many cells show it, so the file's size is no limit.
             length += sum(map(len, cells))
             if length > LARGEST_UNPACKED:
-                raise BadFile(f"A sheet holds more than {LARGEST_UNPACKED:,} characters of text.")
+                most = format_number(LARGEST_UNPACKED)
+                raise BadFile(_("A sheet holds more than %(most)s characters of text.", most=most))
             yield line, cells
     except BadFile:
         raise
     except Exception:
-        raise BadFile(_DAMAGED) from None
+        raise BadFile(translate(_DAMAGED)) from None
 
 
 def _text(cell: Any) -> str:

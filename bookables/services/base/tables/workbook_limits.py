@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import IO
 from xml.parsers import expat
 
+from bookables.core.i18n import _, format_number
 from bookables.errors import BadFile
 
 LARGEST_UNPACKED = 50_000_000
@@ -21,14 +22,19 @@ MAX_SHEETS = 255
 MAX_ELEMENTS = 5_000_000
 MAX_ELEMENTS_IN_ROW = 10 * LAST_COLUMN
 MAX_OTHER_ELEMENTS = 500_000
-_COPY = "Copy the table into a new workbook, or save it as CSV."
+
+
+def too_many_rows(most: int) -> BadFile:
+    return BadFile(_("The file has more than %(most)s rows. Split it.", most=format_number(most)))
 
 
 def check_size(archive: zipfile.ZipFile, most_rows: int) -> None:
     """Raises `BadFile`, with the limit in its message, if the workbook is too large."""
     # zipfile never unpacks more than an entry declares.
     if sum(entry.file_size for entry in archive.infolist()) > LARGEST_UNPACKED:
-        raise BadFile(f"The workbook unpacks to more than {LARGEST_UNPACKED // 10**6} MB.")
+        raise BadFile(
+            _("The workbook unpacks to more than %(most)s MB.", most=LARGEST_UNPACKED // 10**6)
+        )
     counter = _ElementCounter(most_rows)
     # Any entry can be a sheet, whatever its name.
     for entry in archive.infolist():
@@ -60,7 +66,12 @@ class _ElementCounter:
         tag = name.rpartition(":")[2]
         self._elements += 1
         if self._elements > MAX_ELEMENTS:
-            raise BadFile(f"The workbook has more than {MAX_ELEMENTS:,} XML elements. {_COPY}")
+            raise _too_large(
+                _(
+                    "The workbook has more than %(most)s XML elements.",
+                    most=format_number(MAX_ELEMENTS),
+                )
+            )
         if self._depth:
             self._depth += 1
             self._count_in_row(tag)
@@ -79,28 +90,43 @@ class _ElementCounter:
             self._cells += tag != "t"
             self._cells_in_row += 1
             if self._cells_in_row > LAST_COLUMN:
-                raise BadFile(f"A row has more than {LAST_COLUMN:,} cells. {_COPY}")
+                raise _too_large(
+                    _("A row has more than %(most)s cells.", most=format_number(LAST_COLUMN))
+                )
             if self._cells > MAX_CELLS:
-                raise BadFile(f"The workbook has more than {MAX_CELLS:,} cells. {_COPY}")
+                raise _too_large(
+                    _("The workbook has more than %(most)s cells.", most=format_number(MAX_CELLS))
+                )
         elif self._in_row > MAX_ELEMENTS_IN_ROW:
-            raise BadFile(f"A row has more than {MAX_ELEMENTS_IN_ROW:,} XML elements. {_COPY}")
+            raise _too_large(
+                _(
+                    "A row has more than %(most)s XML elements.",
+                    most=format_number(MAX_ELEMENTS_IN_ROW),
+                )
+            )
         elif tag in ("v", "is") and not self._is_filled:
             self._is_filled = True
             self._filled_rows += 1
             # The rows above the header, and the header itself, do not count.
             if self._filled_rows > self._most_rows + 100:
-                raise BadFile(f"The file has more than {self._most_rows:,} rows. Split it.")
+                raise too_many_rows(self._most_rows)
 
     def _count_other(self, tag: str) -> None:
         self._others += 1
         self._sheets += tag == "sheet"
         if self._sheets > MAX_SHEETS:
-            raise BadFile(f"The workbook has more than {MAX_SHEETS} sheets. {_COPY}")
+            raise _too_large(_("The workbook has more than %(most)s sheets.", most=MAX_SHEETS))
         if self._others > MAX_OTHER_ELEMENTS:
-            raise BadFile(
-                f"The workbook has more than {MAX_OTHER_ELEMENTS:,} styles, links and other "
-                f"settings. {_COPY}"
+            raise _too_large(
+                _(
+                    "The workbook has more than %(most)s styles, links and other settings.",
+                    most=format_number(MAX_OTHER_ELEMENTS),
+                )
             )
+
+
+def _too_large(problem: str) -> BadFile:
+    return BadFile(problem + " " + _("Copy the table into a new workbook, or save it as CSV."))
 
 
 def _refuse_entity(*_declaration: object) -> None:
