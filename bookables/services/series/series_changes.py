@@ -11,6 +11,7 @@ from sqlalchemy import true
 from bookables import clock
 from bookables.core import max_lengths
 from bookables.core.admission import StartKind
+from bookables.core.i18n import _
 from bookables.core.lifecycle import HOLDING, BookingState
 from bookables.core.messages import Message
 from bookables.core.recurrence import MeetingHours
@@ -68,7 +69,7 @@ def move(
     series, shift, now = meeting.series, day - meeting.day, clock.now()
     moving = [e.meeting for e in in_scope(meeting, scope) if e.meeting.booked_span.start > now]
     if not moving:
-        raise Conflict("Only dates that are booked and have not begun can be moved.")
+        raise Conflict(_("Only dates that are booked and have not begun can be moved."))
     # The new times are given in this series' zone, which a co-teacher's series may not share.
     days = [each.starts_at.astimezone(series.zone).date() + shift for each in moving]
     wanted = [
@@ -163,8 +164,15 @@ def _as_move_of(meeting: Meeting, one: PlannedDate) -> PlannedDate:
 
 def _request(meeting: Meeting, one: PlannedDate) -> Request:
     held = series_lookup.bookings_of(meeting)
+    if not held and series_lookup.summary_of(meeting).state == "empty":
+        raise Conflict(
+            _(
+                "A date can be moved once the class has students. "
+                "Until then, cancel it and add another."
+            )
+        )
     if not held or meeting.booked_span.start <= clock.now():
-        raise Conflict("This date has begun, or has been cancelled.")
+        raise Conflict(_("This date has begun, or has been cancelled."))
     course, span = meeting.series.course, one.booked_span
     start = StartKind.KEPT if span.start == meeting.booked_span.start else StartKind.CHOSEN
     organiser = course.teacher if course else None

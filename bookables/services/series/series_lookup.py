@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import contains_eager, joinedload, selectinload
 
 from bookables import clock
+from bookables.core.i18n import _
 from bookables.core.lifecycle import HOLDING, QUEUED, BookingState, EndReason
 from bookables.core.messages import Message
 from bookables.db import db, fetch_all
@@ -51,13 +52,14 @@ class DateSummary:
     @property
     def is_ahead(self) -> bool:
         """Says whether the date is still to take place, or is taking place now."""
-        return self.state in ("confirmed", "active", "displaced")
+        return self.state in ("confirmed", "active", "displaced", "empty")
 
     @property
     def state(self) -> str:
         meeting, states, now = self.meeting, self.states, clock.now()
         if not states:
-            return "skipped"
+            # A class that has no students yet holds no seats.
+            return "skipped" if meeting.left_out or meeting.ends_at <= now else "empty"
         if meeting.left_out or set(states) == {BookingState.CANCELLED}:
             return "cancelled"
         if meeting.ends_at <= now or not any(states[state] for state in UNFINISHED):
@@ -111,7 +113,7 @@ def get_series(actor: User, series_id: int) -> Series:
     visible = select(User.id).where(permissions.visible_to(actor, User.id))
     if series and db.session.scalar(visible.filter_by(id=_owner_id(series))):
         return series
-    raise NotFound("There is no such series.")
+    raise NotFound(_("There is no such series."))
 
 
 def _owner_id(series: Series) -> int:
@@ -125,7 +127,7 @@ def get_meeting(actor: User, meeting_id: int) -> Meeting:
     if meeting := db.session.get(Meeting, meeting_id):
         get_series(actor, meeting.series_id)
         return meeting
-    raise NotFound("There is no such date.")
+    raise NotFound(_("There is no such date."))
 
 
 def notify_people(
