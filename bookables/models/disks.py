@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import JSON, BigInteger, ForeignKey, Index, String, Text
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
+from bookables.core.i18n import translate
 from bookables.db import Base
 from bookables.models.columns import Id, Moment, text_enum
 from bookables.models.desktops import Desktop, SystemDisk
@@ -32,6 +33,11 @@ class RestorePoint(SystemDisk, Base):
     desktop: Mapped[Desktop] = relationship()
     template: Mapped[Template] = relationship()
     version: Mapped[TemplateVersion | None] = relationship()
+
+    @property
+    def label(self) -> str:
+        """Its name, which is in the reader's language if the site chose it."""
+        return translate(self.name) if self.expires_at else self.name
 
     @property
     def size_gib(self) -> int:

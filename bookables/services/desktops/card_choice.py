@@ -10,6 +10,7 @@ from bookables import clock
 from bookables.core import nvlink
 from bookables.core.admission import Refusal, Situation, StartKind, broken_limit, has_room
 from bookables.core.devices import ResourceType
+from bookables.core.i18n import _, format_number
 from bookables.core.ledger import NodeMemory, memory_at_launch
 from bookables.core.placement import NEIGHBOURHOOD
 from bookables.core.spans import MINUTE, Span
@@ -98,19 +99,22 @@ def launch(
     offered = dialog(actor, desktop_id, minutes)
     option = next((o for o in offered.options if o.allocation.card.id == card_id), None)
     if option is None:
-        raise Invalid({"card_id": "This desktop cannot use that card."})
+        raise Invalid({"card_id": _("This desktop cannot use that card.")})
     if option.refusal:
         request = Request([offered.desktop], offered.span, StartKind.NOW)
         raise new_booking.with_alternatives(Refused(option.refusal), request, actor)
     if option.case is not Case.FITS:
         raise Invalid({"card_id": explain(option, offered)})
     if quota_mib is not None and not option.has_quota:
-        raise Invalid({"quota_mib": "Only a card in memory slicing takes a quota."})
+        raise Invalid({"quota_mib": _("Only a card in memory slicing takes a quota.")})
     least_vram_mib, most = offered.least_vram_mib or 0, option.profiles[-1].vram_mib or 0
     if quota_mib is not None and not least_vram_mib <= quota_mib <= most:
-        raise Invalid(
-            {"quota_mib": f"Choose from {least_vram_mib / 1024:g} to {most / 1024:g} GiB."}
+        problem = _(
+            "Choose from %(least)s to %(most)s GiB.",
+            least=format_number(least_vram_mib / 1024, 3),
+            most=format_number(most / 1024, 3),
         )
+        raise Invalid({"quota_mib": problem})
     row = next(row for row in option.profiles if (row.vram_mib or 0) >= (quota_mib or 0))
     resource = catalog.find_resource(row.profile)
     assert resource is not None
@@ -129,34 +133,42 @@ def explain(option: Option, offered: Dialog) -> str:
     """Says why the card cannot take the desktop. The text is empty if it can."""
 
     def gib(mib: float | None) -> str:
-        return f"{round((mib or 0) / 1024, 2):g} GiB"
+        return f"{format_number((mib or 0) / 1024, 2)} GiB"
 
     card, memory = option.allocation.card, option.memory
     if option.case is Case.TOO_SMALL:
-        return (
-            f"Its whole VRAM, {gib(card.vram_mib)}, is less than the "
-            f"{gib(offered.least_vram_mib)} needed. Removing desktops will not help."
+        return _(
+            "Its whole VRAM, %(whole)s, is less than the %(needed)s needed. "
+            "Removing desktops will not help.",
+            whole=gib(card.vram_mib),
+            needed=gib(offered.least_vram_mib),
         )
     if option.case is Case.NODE_MEMORY and memory:
-        return (
-            f"Its node lacks memory: {gib(memory.total_mib)} in total, of which 90% can be given "
-            f"out, {gib(memory.used_mib)} used and {gib(memory.required_mib)} required. "
-            f"That is {gib(memory.short_mib)} short."
+        return _(
+            "Its node lacks memory: %(total)s in total, of which 90%% can be given out, "
+            "%(used)s used and %(required)s required. That is %(short)s short.",
+            total=gib(memory.total_mib),
+            used=gib(memory.used_mib),
+            required=gib(memory.required_mib),
+            short=gib(memory.short_mib),
         )
     if option.case is Case.TOO_LITTLE_FREE:
         if option.allocation.tenants and not option.allocation.queued:
-            return "Too little is free now. Removing a desktop from it may make room."
-        return "Too little is free now: it is booked or set aside for part of that time."
+            return _("Too little is free now. Removing a desktop from it may make room.")
+        return _("Too little is free now: it is booked or set aside for part of that time.")
     if option.case is Case.NOT_OFFERED:
         if not card.usable or card.node.drained or freshness.unreachable_or_stale([card.node]):
-            return "It is out of service."
+            return _("It is out of service.")
         if option.splits_group:
             others = ", ".join(other.label for other in card.linked_cards if other is not card)
-            return f"NVLink joins it to {others}, and a desktop must have the whole group."
+            return _(
+                "NVLink joins it to %(others)s, and a desktop must have the whole group.",
+                others=others,
+            )
         return (
             option.refusal.detail
             if option.refusal
-            else "It offers you no profile for this desktop."
+            else _("It offers you no profile for this desktop.")
         )
     return ""
 

@@ -1,5 +1,6 @@
 """Decides who may open a desktop's console."""
 
+from bookables.core.i18n import _
 from bookables.errors import Forbidden
 from bookables.models.desktops import Desktop
 from bookables.models.people import User
@@ -15,7 +16,7 @@ def get_desktop(actor: User, desktop_id: int) -> Desktop:
     """Returns the desktop, if the actor is its owner or an admin."""
     desktop = permissions.get_desktop(actor, desktop_id)
     if not may_open(actor, desktop):
-        raise Forbidden("Only its owner and admins can open a desktop's console.")
+        raise Forbidden(_("Only its owner and admins can open a desktop's console."))
     return desktop
 
 

@@ -10,6 +10,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import func, select
 
 from bookables import clock
+from bookables.core.i18n import _
 from bookables.core.lifecycle import HOLDING, BookingState
 from bookables.core.messages import Message
 from bookables.core.priorities import RuleTerms
@@ -69,14 +70,18 @@ def begin(desktop: Desktop) -> None:
     if not desktop.cpu_fallback:
         rule = allowing_rule(desktop)
         if rule is None or rule.no_gpu_minutes is None:
-            raise Conflict("This desktop has no GPU just now. Use Start now, or book a time.")
+            raise Conflict(_("This desktop has no GPU just now. Use Start now, or book a time."))
         if node.drained or node.deleted_at or node.error:
-            raise Conflict(f"Its node, {node.name}, starts no desktops just now.")
+            raise Conflict(_("Its node, %(node)s, starts no desktops just now.", node=node.name))
         running = select(func.count(CpuSession.id)).filter_by(rule_id=rule.id)
         if fetch_rows(running)[0][0] >= rule.no_gpu_items:
             raise Conflict(
-                f"Your rule, “{rule.name}”, lets {rule.no_gpu_items} desktops run without a GPU at "
-                "once, for all of its people together, and that many do. Try again later."
+                _(
+                    "Your rule, “%(rule)s”, lets %(no_gpu_items)s desktops run without a GPU at "
+                    "once, for all of its people together, and that many do. Try again later.",
+                    rule=rule.name,
+                    no_gpu_items=rule.no_gpu_items,
+                )
             )
         session.rule_id, session.ends_at = rule.id, now + rule.no_gpu_minutes * MINUTE
     db.session.add(session)
@@ -85,7 +90,10 @@ def begin(desktop: Desktop) -> None:
     needed_at = _Memory(node, sessions).first_shortages()[session]
     if needed_at and needed_at < now + _SHORTEST_RUN + _grace():
         raise Conflict(
-            f"The memory of {node.name} is in use or booked. Try again later, or book a time."
+            _(
+                "The memory of %(node)s is in use or booked. Try again later, or book a time.",
+                node=node.name,
+            )
         )
     _set_times(session, needed_at)
 

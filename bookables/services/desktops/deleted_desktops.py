@@ -8,6 +8,7 @@ from sqlalchemy.orm import joinedload
 
 from bookables import clock
 from bookables.core import max_lengths
+from bookables.core.i18n import N_, _
 from bookables.core.messages import Message
 from bookables.core.sharing import Role
 from bookables.db import db, fetch_all, writing
@@ -56,14 +57,21 @@ def bring_back(actor: User, desktop_id: int) -> Desktop:
         undefining = task_schedule.pending_undefine(desktop)
         if undefining and not desktop.released:
             raise Conflict(
-                f"{desktop.node.name} is not answering, and may still be running {desktop.name}."
+                _(
+                    "%(node)s is not answering, and may still be running %(desktop)s.",
+                    node=desktop.node.name,
+                    desktop=desktop.name,
+                )
                 if desktop.node.error
-                else f"{desktop.name} is still being shut down. Try again in a moment."
+                else _(
+                    "%(desktop)s is still being shut down. Try again in a moment.",
+                    desktop=desktop.name,
+                )
             )
-        task_schedule.skip(undefining, "The desktop was brought back.")
+        task_schedule.skip(undefining, N_("The desktop was brought back."))
         node = node_moves.next_node(desktop)
         if node.deleted_at:
-            raise Conflict(f"Its disks are on {node.name}, which has been removed.")
+            raise Conflict(_("Its disks are on %(node)s, which has been removed.", node=node.name))
         if not _can_rejoin_class(desktop):
             desktop.course_id = None
         if desktop.course_id is None and not actor.is_admin:
@@ -97,7 +105,7 @@ def purge(actor: User, desktop_id: int) -> None:
 def _get(actor: User, desktop_id: int) -> Desktop:
     if found := fetch_all(_visible(actor).filter_by(id=desktop_id)):
         return found[0]
-    raise NotFound("There is no such deleted desktop. It may have been brought back or erased.")
+    raise NotFound(_("There is no such deleted desktop. It may have been brought back or erased."))
 
 
 def _can_rejoin_class(desktop: Desktop) -> bool:

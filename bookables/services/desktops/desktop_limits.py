@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from sqlalchemy import select
 from sqlalchemy.orm import joinedload
 
+from bookables.core.i18n import _, format_number
 from bookables.core.messages import Message
 from bookables.core.text import number_problem
 from bookables.db import db, fetch_all, writing
@@ -55,18 +56,40 @@ def check(
     Pass `counted` if the user's desktops already include the amounts.
     """
     used, category = usage_of(user), user.category
-    for more, now, limit, what in (
-        (desktops, used.desktops, most_desktops(category), "desktops"),
-        (memory_mib / 1024, used.memory_mib / 1024, category.max_memory_gib, "GiB of memory"),
-        (disk_gib, used.disk_gib, category.max_disk_gib, "GiB of disk"),
+    for more, now, limit, refusal in (
+        (desktops, used.desktops, most_desktops(category), _too_many_desktops),
+        (memory_mib / 1024, used.memory_mib / 1024, category.max_memory_gib, _too_much_memory),
+        (disk_gib, used.disk_gib, category.max_disk_gib, _too_much_disk),
     ):
         before = now - more if counted else now
         if more > 0 and limit is not None and before + more > limit:
-            raise Conflict(
-                f"The limit for {category.name} is {limit} {what} a person. You have {before:g}, "
-                f"and this needs {more:g} more. Delete a desktop"
-                f"{' or a restore point' * what.endswith('disk')}, or ask an admin."
-            )
+            amounts = {"limit": limit, "used": before, "more": more}
+            shown = {key: format_number(amount, 3) for key, amount in amounts.items()}
+            raise Conflict(refusal(category=category.name, **shown))
+
+
+def _too_many_desktops(**values: str) -> str:
+    return _(
+        "The limit for %(category)s is %(limit)s desktops a person. You have %(used)s, and this "
+        "needs %(more)s more. Delete a desktop, or ask an admin.",
+        **values,
+    )
+
+
+def _too_much_memory(**values: str) -> str:
+    return _(
+        "The limit for %(category)s is %(limit)s GiB of memory a person. You have %(used)s, and "
+        "this needs %(more)s more. Delete a desktop, or ask an admin.",
+        **values,
+    )
+
+
+def _too_much_disk(**values: str) -> str:
+    return _(
+        "The limit for %(category)s is %(limit)s GiB of disk a person. You have %(used)s, and "
+        "this needs %(more)s more. Delete a desktop or a restore point, or ask an admin.",
+        **values,
+    )
 
 
 def categories(actor: User) -> Sequence[Category]:
@@ -78,7 +101,7 @@ def get_category(actor: User | None, category_id: int) -> Category:
     permissions.require_admin(actor)
     if category := db.session.get(Category, category_id):
         return category
-    raise NotFound("There is no such category.")
+    raise NotFound(_("There is no such category."))
 
 
 def set_limits(actor: User | None, category_id: int, values: Mapping[str, int | None]) -> bool:

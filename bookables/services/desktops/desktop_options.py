@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from bookables.core.i18n import _
 from bookables.core.messages import Message
 from bookables.db import writing
 from bookables.errors import Invalid, raise_if_invalid
@@ -22,7 +23,9 @@ def change(actor: User, desktop_id: int, values: Mapping[str, Any]) -> Desktop:
             permissions.require_admin(actor)
         if "name" in wanted:
             if desktop.course_id:
-                raise Invalid({"name": "A class's desktop keeps its name, for its teachers' sake."})
+                raise Invalid(
+                    {"name": _("A class's desktop keeps its name, for its teachers' sake.")}
+                )
             raise_if_invalid({"name": desktops.name_problem(wanted["name"])})
         if "guest_vnc_port" in wanted:
             guest_access.set_console(actor, desktop_id, wanted.pop("guest_vnc_port"))

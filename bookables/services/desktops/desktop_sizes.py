@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import select
 
 from bookables import clock
+from bookables.core.i18n import _, format_number
 from bookables.core.ledger import ALWAYS
 from bookables.core.lifecycle import HOLDING, BookingState
 from bookables.core.messages import Message
@@ -68,7 +69,7 @@ def change(
         if not sizes and profile == desktop.resource.profile:
             return Outcome()
         if desktop.course_id and not actor.is_admin:
-            raise Forbidden("A class's desktops are changed by its teacher, all together.")
+            raise Forbidden(_("A class's desktops are changed by its teacher, all together."))
         check_sizes(actor, sizes, before)
         if not actor.is_admin:
             more = {key: sizes.get(key, before[key]) - before[key] for key in SIZES}
@@ -92,17 +93,19 @@ def open_resource(person: User, profile: str) -> Resource:
     for offer in catalog.offers_for(person):
         if offer.resource.profile == profile:
             return offer.resource
-    raise Invalid({"profile": "No profile of that name is open to you."})
+    raise Invalid({"profile": _("No profile of that name is open to you.")})
 
 
 def check_sizes(actor: User, sizes: Mapping[str, int], before: Mapping[str, int]) -> None:
     problems = {key: number_problem(value, *_RANGES[key]) for key, value in sizes.items()}
     for key in sizes.keys() & {"disk_gib", "data_gib"}:
         if sizes[key] < before[key]:
-            problems[key] = f"A disk can only grow, and this one has {before[key]} GiB."
+            problems[key] = _(
+                "A disk can only grow, and this one has %(size)s GiB.", size=before[key]
+            )
     most = max(MOST_VCPUS, before["vcpus"])
     if sizes.get("vcpus", 0) > most and not actor.is_admin:
-        problems["vcpus"] = f"Only an admin can give a desktop more than {most}."
+        problems["vcpus"] = _("Only an admin can give a desktop more than %(most)s.", most=most)
     raise_if_invalid(problems)
 
 
@@ -110,7 +113,7 @@ def assign(actor: User, desktop: Desktop, resource: Resource, sizes: Mapping[str
     """Stores checked values, and has the node apply them. Call `book_new_memory` afterwards."""
     require_writing()
     if sizes and desktop.template is None:
-        raise Invalid({next(iter(sizes)): "An adopted domain is resized in libvirt."})
+        raise Invalid({next(iter(sizes)): _("An adopted domain is resized in libvirt.")})
     if sizes:
         disk_operations.require_none(desktop)
     changes = events.assign(desktop, sizes)
@@ -167,7 +170,10 @@ def book_new_memory(changed: Sequence[Desktop]) -> list[Effect]:
 def _require_large_enough_node(changed: Sequence[Desktop], budgets: Mapping[int, int]) -> None:
     most = max(budgets.values(), default=None)
     if most is not None and any(desktop.memory_mib > most for desktop in changed):
-        problem = f"The nodes that can run it have at most {most:,} MiB for desktops."
+        problem = _(
+            "The nodes that can run it have at most %(most)s MiB for desktops.",
+            most=format_number(most),
+        )
         raise Invalid({"memory_mib": problem})
 
 
@@ -176,8 +182,11 @@ def _move_or_displace(bookings: Sequence[Booking]) -> list[Effect]:
     for booking in bookings:
         if booking.state is BookingState.ACTIVE:
             raise Conflict(
-                f"The node lacks that much memory for the present booking of "
-                f"{booking.desktop.name}. Change it after that booking."
+                _(
+                    "The node lacks that much memory for the present booking of %(desktop)s. "
+                    "Change it after that booking.",
+                    desktop=booking.desktop.name,
+                )
             )
         spots = booking.spots
         if transitions.relocate(booking, ()):

@@ -14,6 +14,7 @@ from sqlalchemy import Select, select
 from sqlalchemy.orm import joinedload, selectinload
 
 from bookables import clock
+from bookables.core.i18n import _, translate
 from bookables.core.lifecycle import HOLDING, QUEUED, BookingState
 from bookables.core.priorities import RuleTerms, applicable_rule
 from bookables.core.wallclock import LATEST
@@ -129,20 +130,27 @@ class Status:
     def trouble(self) -> str | None:
         """Describes what is going wrong with the desktop, if anything is."""
         if self.desktop.node.deleted_at and not self.steps:
-            return f"It cannot run, because its node, {self.desktop.node.name}, has been removed."
+            return _(
+                "It cannot run, because its node, %(node)s, has been removed.",
+                node=self.desktop.node.name,
+            )
         if self.steps and self.desktop.node.error:
-            return f"Its node, {self.desktop.node.name}, is not answering. We keep trying."
+            return _(
+                "Its node, %(node)s, is not answering. We keep trying.", node=self.desktop.node.name
+            )
         failing = next((step.error for step in self.steps if step.error), None)
-        return f"{failing} We keep trying." if failing else self.desktop.error
+        if failing:
+            return _("%(error)s We keep trying.", error=translate(failing))
+        return self.desktop.error and translate(self.desktop.error)
 
     @property
     def progress(self) -> str | None:
         """Describes the work on its disks, or what its creation or current booking waits for."""
         if copying := next((step for step in self.steps if step.kind is TaskKind.COPY_DISKS), None):
-            return copying.note or "Copying its disk."
+            return translate(copying.note) if copying.note else _("Copying its disk.")
         if self.current is None and self.state is not State.CREATING:
             return None
-        return next((step.note for step in self.steps if step.note), None)
+        return next((translate(step.note) for step in self.steps if step.note), None)
 
     @property
     def last_booking(self) -> Booking | None:

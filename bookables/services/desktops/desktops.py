@@ -12,6 +12,7 @@ from sqlalchemy import bindparam, func, select
 
 from bookables import clock
 from bookables.core import max_lengths
+from bookables.core.i18n import N_, _, join_with_or
 from bookables.core.lifecycle import HOLDING, QUEUED, BookingState
 from bookables.core.messages import Message
 from bookables.core.text import is_plain, number_problem, text_problem
@@ -112,7 +113,7 @@ def create(actor: User | None, draft: DesktopDraft) -> Desktop:
         raise_if_invalid({"profile": templates.gpu_problem(draft.template, draft.resource)})
         if location := draft.standalone_in:
             if draft.template.system is GuestSystem.TINY:
-                raise Invalid({"template": "The tiny guest takes no other system."})
+                raise Invalid({"template": _("The tiny guest takes no other system.")})
             version, reaching = (
                 None,
                 filter(location.is_reached_from, catalog.all_nodes(cards=False)),
@@ -167,7 +168,7 @@ def adopt(actor: User, uuid: str, name: str, owner: User, resource: Resource) ->
     with writing():
         domain = next((domain for domain in adoptable(actor) if domain.uuid == uuid), None)
         if domain is None:
-            raise Invalid({"domain": "No node reports that domain as free to adopt."})
+            raise Invalid({"domain": _("No node reports that domain as free to adopt.")})
         raise_if_invalid({"name": name_problem(name)})
         _require_offered([domain.node], resource)
         desktop = Desktop(
@@ -210,14 +211,14 @@ def reconfigure(
         key for key in ("owner", "profile", "memory_mib", "gpu_count", "purpose") if key in changes
     ]
     if booked and open_bookings(desktop):
-        raise Invalid({booked[0]: "This desktop has bookings that rest on it. End them first."})
+        raise Invalid({booked[0]: _("This desktop has bookings that rest on it. End them first.")})
     if changes.keys() & {"owner", "profile"}:
         queued = select(Booking).where(Booking.state.in_(QUEUED), Booking.ends_at > clock.now())
         for booking in db.session.scalars(queued.filter_by(desktop_id=desktop.id)).all():
             transitions.end(actor, booking, Message("cause.desktop_changed"))
     if resized := [key for key in ("memory_mib", "vcpus") if key in changes]:
         if desktop.template is None:
-            raise Invalid({resized[0]: "An adopted domain is resized in libvirt."})
+            raise Invalid({resized[0]: _("An adopted domain is resized in libvirt.")})
         task_schedule.request_desktop_action(desktop, TaskKind.RESIZE_DESKTOP)
     desktop.owner, desktop.resource = owner, resource
     if changes:
@@ -250,7 +251,7 @@ def power_on(actor: User, desktop_id: int) -> None:
         desktop = permissions.get_desktop(actor, desktop_id)
         session = session_of(desktop)
         if session and not session.is_open:
-            raise Conflict("This desktop's booking is ending.")
+            raise Conflict(_("This desktop's booking is ending."))
         if session is None:
             cpu_sessions.begin(desktop)
         task_schedule.request_desktop_action(desktop, TaskKind.POWER_ON)
@@ -268,7 +269,8 @@ def power_off(actor: User, desktop_id: int, *, force: bool = False) -> None:
         desktop = permissions.get_desktop(actor, desktop_id)
         if session := session_of(desktop):
             task_schedule.skip(
-                task_schedule.pending_tasks_of(session, TaskKind.START), "The owner turned it off."
+                task_schedule.pending_tasks_of(session, TaskKind.START),
+                N_("The owner turned it off."),
             )
         task_schedule.request_desktop_action(
             desktop, TaskKind.FORCE_OFF if force else TaskKind.POWER_OFF
@@ -297,7 +299,7 @@ def discard(actor: User, desktop: Desktop) -> None:
                     transitions.end(actor, booking, Message("cause.desktop_deleted"))
                 let_others_write()
         if operation := disk_operations.running(desktop):
-            disk_operations.abandon(operation, "The desktop was deleted.", actor=actor)
+            disk_operations.abandon(operation, N_("The desktop was deleted."), actor=actor)
         desktop.deleted_at, desktop.owner_may_bring_back = clock.now(), actor.id == desktop.owner_id
         days = get_site().keep_deleted_days
         if days and (desktop.has_disk or desktop.data_gib or purging.points_of(desktop)):
@@ -315,23 +317,31 @@ def name_problem(name: str) -> str | None:
         return problem
     # The name is used as a path segment in the API's URLs.
     if "/" in name or not name.strip(".") or name != name.strip():
-        return "A name needs more than dots, no slash, and no space at either end."
-    return "Another desktop has this name." if find_named(name) else None
+        return _("A name needs more than dots, no slash, and no space at either end.")
+    return _("Another desktop has this name.") if find_named(name) else None
 
 
 def _require_offered(nodes: Sequence[Node], resource: Resource) -> None:
     if {node.uri for node in nodes}.isdisjoint(n.uri for n in catalog.seats_by_node(resource)):
-        names = " or ".join(node.name for node in nodes)
-        raise Invalid({"profile": f"No card on {names} offers {resource.profile}."})
+        names = join_with_or(node.name for node in nodes)
+        raise Invalid(
+            {
+                "profile": _(
+                    "No card on %(names)s offers %(profile)s.",
+                    names=names,
+                    profile=resource.profile,
+                )
+            }
+        )
 
 
 def _check_self_service(actor: User, draft: DesktopDraft) -> None:
     if draft.owner.id != actor.id or draft.memory_mib or draft.vcpus:
-        raise Forbidden("Only an admin can choose a desktop's owner or size.")
+        raise Forbidden(_("Only an admin can choose a desktop's owner or size."))
     if draft.template not in templates_for(actor):
-        raise Invalid({"template": "That template is not shared with you."})
+        raise Invalid({"template": _("That template is not shared with you.")})
     if not permissions.is_shared_with(draft.resource.share_list, actor):
-        raise Invalid({"profile": "That GPU is not shared with you."})
+        raise Invalid({"profile": _("That GPU is not shared with you.")})
 
 
 def _nodes_with_enough_gpus(count: int, resource: Resource, nodes: list[Node]) -> list[Node]:
@@ -345,8 +355,10 @@ def _nodes_with_enough_gpus(count: int, resource: Resource, nodes: list[Node]) -
     if not able:
         all_seats = catalog.seats_by_node(resource)
         most = max((all_seats[node] for node in nodes), default=0)
-        problem = (
-            f"A desktop's GPUs must be on one node, and none has more than {most} of {profile}."
+        problem = _(
+            "A desktop's GPUs must be on one node, and none has more than %(most)s of %(profile)s.",
+            most=most,
+            profile=profile,
         )
         raise Invalid({"gpu_count": problem})
     return able
@@ -362,11 +374,20 @@ def _choose_node(draft: DesktopDraft, version: TemplateVersion | None) -> Node:
     nodes = [node for node in seats if draft.node in (None, node)]
     if not nodes:
         profile = draft.resource.profile
-        raise Invalid({"profile": f"No node that can hold this desktop offers {profile}."})
+        raise Invalid(
+            {
+                "profile": _(
+                    "No node that can hold this desktop offers %(profile)s.", profile=profile
+                )
+            }
+        )
     if not (nodes := FleetAccess().open_nodes(nodes, draft.owner.id, draft.purpose)):
-        problem = (
-            f"Every node with {draft.resource.profile} is drained, or in a fleet that is not "
-            f"open to {draft.owner.username} for {draft.purpose.label.lower()}."
+        problem = _(
+            "Every node with %(profile)s is drained, or in a fleet that is not open to "
+            "%(username)s for %(purpose)s.",
+            profile=draft.resource.profile,
+            username=draft.owner.username,
+            purpose=draft.purpose.label.lower(),
         )
         raise Invalid({"purpose": problem})
     nodes = _nodes_with_enough_gpus(draft.gpu_count, draft.resource, nodes)

@@ -7,6 +7,7 @@ from datetime import timedelta
 
 from bookables import clock
 from bookables.core.guests import host_name
+from bookables.core.i18n import _
 from bookables.core.messages import Message
 from bookables.db import require_writing, writing
 from bookables.errors import Conflict, Forbidden, NotFound, Unreachable
@@ -56,7 +57,9 @@ def _as_unreachable() -> Iterator[None]:
     try:
         yield
     except HostError as error:
-        raise Unreachable(f"The disk cannot be read from its node. {error}") from error
+        raise Unreachable(
+            _("The disk cannot be read from its node. %(error)s", error=error)
+        ) from error
 
 
 def prepare(actor: User, desktop_id: int, disk: str) -> DiskOperation:
@@ -65,12 +68,14 @@ def prepare(actor: User, desktop_id: int, disk: str) -> DiskOperation:
         desktop = _get_desktop(actor, desktop_id)
         disk_operations.require_at_rest(desktop)
         if disk == "data" and not desktop.data_gib:
-            raise Conflict("This desktop has no data disk.")
+            raise Conflict(_("This desktop has no data disk."))
         now = clock.now()
         if any(
             now < b.starts_at < now + CLEAR_BEFORE_BOOKING for b in desktops.open_bookings(desktop)
         ):
-            raise Conflict("Its booking is about to start, and must not wait. Try again after it.")
+            raise Conflict(
+                _("Its booking is about to start, and must not wait. Try again after it.")
+            )
         for earlier in purging.downloads_of(desktop):
             if earlier.name == disk:
                 purging.purge_download(earlier)
@@ -97,7 +102,7 @@ def get_download(actor: User, desktop_id: int, disk: str) -> Download:
     desktop = _get_desktop(actor, desktop_id)
     export = next((each for each in purging.downloads_of(desktop) if each.name == disk), None)
     if export is None:
-        raise NotFound("No download of that disk is ready. Prepare one on the desktop's page.")
+        raise NotFound(_("No download of that disk is ready. Prepare one on the desktop's page."))
     serial, location = export.disks[0]["to"], DiskLocation.of(export)
     return Download(
         name=f"{host_name(desktop.name)}-{disk}.qcow2",
@@ -112,5 +117,5 @@ def get_download(actor: User, desktop_id: int, disk: str) -> Download:
 def _get_desktop(actor: User, desktop_id: int) -> Desktop:
     desktop = permissions.get_desktop(actor, desktop_id)
     if not consoles.may_open(actor, desktop):
-        raise Forbidden("Only its owner and admins can download a desktop's disk.")
+        raise Forbidden(_("Only its owner and admins can download a desktop's disk."))
     return desktop

@@ -10,6 +10,7 @@ from sqlalchemy import select
 
 from bookables import costly_requests
 from bookables.core import max_lengths
+from bookables.core.i18n import _
 from bookables.core.messages import Message
 from bookables.db import db, fetch_all, let_others_write, require_writing, writing
 from bookables.errors import Invalid, raise_if_invalid
@@ -99,12 +100,12 @@ class _Import:
     def __init__(self, actor: User, options: Options) -> None:
         template = templates.find_named(options.template)
         if template is None or template.built_in:
-            raise Invalid({"template": "Choose a template other than the tiny guest."})
+            raise Invalid({"template": _("Choose a template other than the tiny guest.")})
         self._actor, self._template = actor, template
         self._resource = desktop_sizes.open_resource(actor, options.profile)
         self._location = location = images.find_location(options.node, options.pool)
         if location.pool is None:
-            raise Invalid({"pool": "Declare the pool that holds the disks."})
+            raise Invalid({"pool": _("Declare the pool that holds the disks.")})
         members = (m for m in location.pool.members if m.node.uri == location.node.uri)
         self._volumes = {volume for member in members for volume in member.volumes}
         earlier = (
@@ -132,13 +133,21 @@ class _Import:
 
     def _add(self, row: Row, disk: str) -> tuple[str, str]:
         if (owner := users.find_user(row.values["owner"])) is None:
-            raise Invalid({"owner": "There is no user with that username. Import a roster first."})
+            raise Invalid(
+                {"owner": _("There is no user with that username. Import a roster first.")}
+            )
         if earlier := self._imported.get(disk):
             if earlier.owner is not owner:
-                raise Invalid({"disk": f"That disk is already the desktop {earlier.name}."})
+                raise Invalid(
+                    {
+                        "disk": _(
+                            "That disk is already the desktop %(desktop)s.", desktop=earlier.name
+                        )
+                    }
+                )
             return "unchanged", earlier.name
         if disk not in self._volumes:
-            raise Invalid({"disk": "The pool had no such file when it was last read."})
+            raise Invalid({"disk": _("The pool had no such file when it was last read.")})
         profile = row.values.get("profile")
         draft = desktops.DesktopDraft(
             row.values.get("name") or PurePosixPath(disk).stem[: max_lengths.DESKTOP_NAME],

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from sqlalchemy import select
 
 from bookables.core.guests import account_name, parse_ssh_keys
+from bookables.core.i18n import _
 from bookables.core.messages import Message
 from bookables.core.text import number_problem
 from bookables.db import fetch_all, require_writing, writing
@@ -40,7 +41,7 @@ class ConnectionInfo:
     def rdp(self) -> str:
         """Returns the contents of a Remote Desktop connection file."""
         if self.address is None:
-            raise Conflict("The desktop has no address just now.")
+            raise Conflict(_("The desktop has no address just now."))
         return rdp_file(self.address, RDP_PORT, self.user)
 
 
@@ -94,10 +95,10 @@ def add_data_disk(actor: User, desktop_id: int, gib: int) -> None:
         desktop = permissions.get_desktop(actor, desktop_id)
         raise_if_invalid({"data_gib": number_problem(gib, *templates.DISK_GIB)})
         if desktop.template is None:
-            raise Conflict("An adopted domain gets its disks in libvirt.")
+            raise Conflict(_("An adopted domain gets its disks in libvirt."))
         disk_operations.require_none(desktop)
         if desktop.data_gib:
-            raise Conflict("This desktop has a data disk already.")
+            raise Conflict(_("This desktop has a data disk already."))
         if not actor.is_admin:
             desktop_limits.check(desktop.owner, disk_gib=gib)
         desktop.data_gib = gib
@@ -115,7 +116,13 @@ def set_console(actor: User, desktop_id: int, port: int | None) -> None:
         desktop = permissions.get_desktop(actor, desktop_id)
         if port is not None and port not in GUEST_VNC_PORTS:
             first, last = GUEST_VNC_PORTS[0], GUEST_VNC_PORTS[-1]
-            raise Invalid({"guest_vnc_port": f"Choose a port from {first} to {last}."})
+            raise Invalid(
+                {
+                    "guest_vnc_port": _(
+                        "Choose a port from %(first)s to %(last)s.", first=first, last=last
+                    )
+                }
+            )
         if changes := events.assign(desktop, {"guest_vnc_port": port}):
             events.log(
                 actor,

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from bookables.core.i18n import _
 from bookables.core.messages import Message
 from bookables.core.text import number_problem
 from bookables.db import db, writing
@@ -38,7 +39,7 @@ def create_blank(
             or installer.state is not ImageState.READY
             or installer.node.deleted_at
         ):
-            raise Invalid({DRIVES[0]: "Choose an ISO that is ready."})
+            raise Invalid({DRIVES[0]: _("Choose an ISO that is ready.")})
         location = DiskLocation.of(installer)
         _check_discs(disc_ids, location)
         desktop = desktops.create(actor, replace(draft, standalone_in=location))
@@ -58,9 +59,9 @@ def set_discs(
     with writing():
         desktop = permissions.get_desktop(actor, desktop_id)
         if not (templates.may_author(actor) and consoles.may_open(actor, desktop)):
-            raise Forbidden("Only an admin, or a teacher who owns it, can change its discs.")
+            raise Forbidden(_("Only an admin, or a teacher who owns it, can change its discs."))
         if not may_change_discs(actor, desktop):
-            raise Conflict("The tiny guest and adopted domains get no CD drives from the site.")
+            raise Conflict(_("The tiny guest and adopted domains get no CD drives from the site."))
         _check_discs(disc_ids, DiskLocation.of(desktop))
         wanted = {"disc_ids": list(disc_ids), "boot_from_disc": boot_from_disc}
         if events.assign(desktop, wanted):
@@ -74,9 +75,13 @@ def _check_discs(disc_ids: Sequence[int | None], location: DiskLocation) -> None
     for field, key in zip(DRIVES, disc_ids, strict=True):
         iso = db.session.get(Iso, key) if key else None
         if key and (iso is None or iso.state is not ImageState.READY):
-            raise Invalid({field: "Choose an ISO that is ready."})
+            raise Invalid({field: _("Choose an ISO that is ready.")})
         if iso and not isos.is_usable_on(iso, location):
             place = DiskLocation.of(iso).label
-            raise Invalid(
-                {field: f"{iso.name} is in {place}, which {location.node.name} cannot read."}
+            problem = _(
+                "%(iso)s is in %(place)s, which %(node)s cannot read.",
+                iso=iso.name,
+                place=place,
+                node=location.node.name,
             )
+            raise Invalid({field: problem})

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from sqlalchemy import select
 
 from bookables import clock
+from bookables.core.i18n import N_, _
 from bookables.core.lifecycle import BookingState, EndReason
 from bookables.core.messages import Message
 from bookables.db import fetch_all, require_writing, writing
@@ -70,7 +71,7 @@ def assign_to_node(desktop: Desktop, node: Node) -> None:
     unfinished = task_schedule.pending_tasks(
         Task.desktop_id == desktop.id, Task.kind.in_(_TASKS_TIED_TO_NODE)
     )
-    task_schedule.skip(unfinished, "The desktop moved.")
+    task_schedule.skip(unfinished, N_("The desktop moved."))
     if node is not desktop.node:
         event = Message(
             "desktop_event.moved", desktop=desktop.name, old_node=desktop.node.name, node=node.name
@@ -123,7 +124,7 @@ def confirm_off(actor: User, node_id: int) -> int:
         node = catalog.get_node(actor, node_id)
         same_libvirt = fetch_all(select(Node).filter_by(uri=node.uri, deleted_at=None))
         if any(other.error is None for other in same_libvirt):
-            raise Conflict(f"{node.name} answers, so it is not off.")
+            raise Conflict(_("%(node)s answers, so it is not off.", node=node.name))
         held = desktops_stuck_on(node)
         for desktop in held:
             desktop.released = True
@@ -144,7 +145,7 @@ def _move_or_end_session(actor: User, booking: Booking) -> None:
     for device in booking.live_devices:
         device.state = DeviceState.REMOVED
     task_schedule.skip(
-        task_schedule.pending_tasks_of(booking, TaskKind.RELEASE), "Its node is off."
+        task_schedule.pending_tasks_of(booking, TaskKind.RELEASE), N_("Its node is off.")
     )
     if booking.is_open and transitions.relocate(booking, booking.card_ids):
         return

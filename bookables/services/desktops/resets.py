@@ -1,5 +1,6 @@
 """Resets a desktop to its template."""
 
+from bookables.core.i18n import N_, _
 from bookables.core.messages import Message
 from bookables.db import db, writing
 from bookables.errors import Conflict
@@ -29,16 +30,21 @@ def reset(actor: User | None, desktop_id: int) -> Desktop:
         course = db.session.get(Course, desktop.course_id) if desktop.course_id else None
         template = course.template if course else desktop.template
         if template is None or desktop.deleted_at:
-            raise Conflict(f"{desktop.name} has no template to go back to.")
+            raise Conflict(_("%(desktop)s has no template to go back to.", desktop=desktop.name))
         if image_copies.is_being_saved(desktop):
-            raise Conflict(f"{desktop.name} is being saved as a template. Try again after that.")
+            raise Conflict(
+                _(
+                    "%(desktop)s is being saved as a template. Try again after that.",
+                    desktop=desktop.name,
+                )
+            )
         version = image_copies.version_for(template)
         if operation := disk_operations.running(desktop):
             if operation.kind is OperationKind.IMPORT:
                 disk_operations.require_none(desktop)
-            disk_operations.abandon(operation, "The desktop was reset.", actor=actor)
+            disk_operations.abandon(operation, N_("The desktop was reset."), actor=actor)
         if restore_points.can_keep_present_disk(desktop):
-            restore_points.keep_present_disk(desktop, "Before a reset")
+            restore_points.keep_present_disk(desktop, N_("Before a reset"))
             desktop.system_serial, desktop.has_disk = new_serial(), False
         powering = task_schedule.pending_tasks(
             Task.desktop_id == desktop.id, Task.kind == TaskKind.POWER_ON

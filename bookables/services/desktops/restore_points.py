@@ -4,6 +4,7 @@ from datetime import timedelta
 
 from bookables import clock
 from bookables.core import max_lengths
+from bookables.core.i18n import N_, _
 from bookables.core.messages import Message
 from bookables.core.text import text_problem
 from bookables.db import db, require_writing, writing
@@ -32,7 +33,9 @@ def save(actor: User, desktop_id: int, name: str) -> DiskOperation:
         raise_if_invalid({"name": text_problem(name, max_lengths.NAME)})
         disk_operations.require_at_rest(desktop)
         if len(purging.points_of(desktop)) >= MOST_POINTS:
-            raise Conflict(f"A desktop keeps {MOST_POINTS} restore points. Delete one first.")
+            raise Conflict(
+                _("A desktop keeps %(most)s restore points. Delete one first.", most=MOST_POINTS)
+            )
         if desktop.course_id is None and not actor.is_admin:
             desktop_limits.check(desktop.owner, disk_gib=desktop.system_disk_gib)
         disk = disk_operations.copy_of(VolumeKind.SYSTEM, desktop.system_serial)
@@ -56,7 +59,12 @@ def restore(actor: User, desktop_id: int, point_id: int) -> DiskOperation:
         else:
             disk_operations.require_at_rest(desktop)
         if image_copies.is_being_saved(desktop):
-            raise Conflict(f"{desktop.name} is being saved as a template. Try again after that.")
+            raise Conflict(
+                _(
+                    "%(desktop)s is being saved as a template. Try again after that.",
+                    desktop=desktop.name,
+                )
+            )
         disk = disk_operations.copy_of(VolumeKind.SYSTEM, point.system_serial)
         # This is settled now, so that what the page has said holds however long the copy takes.
         disk["keep_present"] = can_keep_present_disk(desktop, point)
@@ -73,7 +81,7 @@ def finish_restoring(operation: DiskOperation) -> None:
     restored = {key: getattr(point, key) for key in _DESCRIBING_DISK}
     restored["disk_gib"] = max(point.disk_gib, desktop.disk_gib)
     if operation.disks[0]["keep_present"]:
-        keep_present_disk(desktop, "Before a restore", sparing=point)
+        keep_present_disk(desktop, N_("Before a restore"), sparing=point)
     else:
         present = (VolumeKind.SYSTEM, desktop.system_serial)
         disk_operations.erase_disks(desktop, DiskLocation.of(desktop), [present])
@@ -142,7 +150,7 @@ def _get(actor: User, desktop_id: int, point_id: int) -> RestorePoint:
         db.session.get(RestorePoint, point_id),
     )
     if point is None or point.desktop is not desktop:
-        raise NotFound("The desktop has no such restore point.")
+        raise NotFound(_("The desktop has no such restore point."))
     return point
 
 

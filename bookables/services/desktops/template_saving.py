@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from bookables.core.i18n import _
 from bookables.db import writing
 from bookables.errors import Conflict, Forbidden, Invalid
 from bookables.models.desktops import Desktop, Power
@@ -53,7 +54,7 @@ def save_as_version(
         desktop = get_savable(actor, desktop_id)
         template = templates.get_managed(actor, template_id)
         if not takes_disk_of(template, desktop):
-            raise Invalid({"template": "That template has another system or firmware."})
+            raise Invalid({"template": _("That template has another system or firmware.")})
         return _save(actor, desktop, template, note, clean)
 
 
@@ -62,9 +63,9 @@ def get_savable(actor: User, desktop_id: int) -> Desktop:
     desktop = permissions.get_desktop(actor, desktop_id)
     templates.require_author(actor)
     if not (actor.is_admin or desktop.owner_id == actor.id):
-        raise Forbidden("Only its owner or an admin can save a desktop's disk.")
+        raise Forbidden(_("Only its owner or an admin can save a desktop's disk."))
     if desktop.template is None:
-        raise Conflict("This is an adopted domain. Adopt its disk from its pool instead.")
+        raise Conflict(_("This is an adopted domain. Adopt its disk from its pool instead."))
     return desktop
 
 
@@ -86,9 +87,14 @@ def _save(
 ) -> TemplateVersion:
     disk_operations.require_at_rest(desktop)
     if desktop.power is Power.MISSING:
-        raise Conflict(f"The virtual machine of {desktop.name} no longer exists on its node.")
+        raise Conflict(
+            _(
+                "The virtual machine of %(desktop)s no longer exists on its node.",
+                desktop=desktop.name,
+            )
+        )
     if clean and not can_be_cleaned(desktop):
-        raise Invalid({"clean": "Only Linux can be cleaned. Generalise other systems yourself."})
+        raise Invalid({"clean": _("Only Linux can be cleaned. Generalise other systems yourself.")})
     version = images.new_version(actor, template, ImageOrigin.DESKTOP, desktop.name, note)
     version.cleaned = can_be_cleaned(desktop) if clean is None else clean
     image_copies.begin(

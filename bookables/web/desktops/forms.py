@@ -6,6 +6,7 @@ from typing import Any
 from wtforms import BooleanField, RadioField, SelectChoice, SelectField
 from wtforms.validators import Optional
 
+from bookables.core.i18n import _, lazy_gettext, lazy_pgettext, pgettext
 from bookables.errors import Invalid
 from bookables.models.fleets import Purpose
 from bookables.models.isos import Iso
@@ -16,50 +17,61 @@ from bookables.web.base.forms import REQUIRED, Form, NumberField, TextField, opt
 
 
 class NewDesktopForm(Form):
-    name = TextField("Name", [REQUIRED])
-    template = RadioField("Template", coerce=int)
+    name = TextField(lazy_gettext("Name"), [REQUIRED])
+    template = RadioField(lazy_gettext("Template"), coerce=int)
     profile = RadioField("GPU")
     purpose = SelectField(
-        "Purpose",
-        choices=[SelectChoice(purpose, purpose.label) for purpose in Purpose],
+        lazy_gettext("Purpose"),
+        choices=lambda: [SelectChoice(purpose, purpose.label) for purpose in Purpose],
         default=Purpose.DESKTOPS,
         coerce=Purpose,
-        description="It runs only on nodes that allow this.",
+        description=lazy_gettext("It runs only on nodes that allow this."),
     )
     gpu_count = NumberField(
-        "Number of GPUs",
+        lazy_gettext("Number of GPUs"),
         [Optional()],
         default=1,
-        description="A booking gets all of them, on one node.",
+        description=lazy_gettext("A booking gets all of them, on one node."),
     )
-    data_gib = optional_number("Data disk", "Optional. It is kept when you reset the desktop.")
+    data_gib = optional_number(
+        lazy_gettext("Data disk"), lazy_gettext("Optional. It is kept when you reset the desktop.")
+    )
 
 
 class AdoptForm(Form):
-    domain = SelectField("Domain")
-    name = TextField("Name", [REQUIRED], description="What its owner will see.")
-    owner = TextField("Owner", [REQUIRED], description="Their username.")
+    domain = SelectField(lazy_pgettext("libvirt", "Domain"))
+    name = TextField(
+        lazy_gettext("Name"), [REQUIRED], description=lazy_gettext("What its owner will see.")
+    )
+    owner = TextField(
+        lazy_gettext("Owner"), [REQUIRED], description=lazy_gettext("Their username.")
+    )
     profile = RadioField("GPU")
 
     def chosen_owner(self) -> User:
         if user := users.find_user(self.owner.data or ""):
             return user
-        raise Invalid({"owner": "There is no user with that username."})
+        raise Invalid({"owner": _("There is no user with that username.")})
 
 
 class OptionsForm(Form):
-    name = TextField("Name")
+    name = TextField(lazy_gettext("Name"))
     auto_start = BooleanField(
-        "Power on when a booking starts",
-        description="Otherwise the GPU is attached, and you power the desktop on yourself.",
+        lazy_gettext("Power on when a booking starts"),
+        description=lazy_gettext(
+            "Otherwise the GPU is attached, and you power the desktop on yourself."
+        ),
     )
     cpu_fallback = BooleanField(
-        "May run without a GPU", description="With no time limit, whatever its owner's rule says."
+        lazy_gettext("May run without a GPU"),
+        description=lazy_gettext("With no time limit, whatever its owner's rule says."),
     )
     guest_vnc_port = optional_number(
-        "Port of the guest's VNC server",
-        "Such as 5900. The console then shows that server's screen, which the GPU can draw. Empty "
-        "shows the emulated display.",
+        lazy_gettext("Port of the guest's VNC server"),
+        lazy_gettext(
+            "Such as 5900. The console then shows that server's screen, which the GPU can "
+            "draw. Empty shows the emulated display."
+        ),
     )
 
 
@@ -67,10 +79,17 @@ class SizeForm(Form):
     """A desktop's usual GPU and its size. A class's form has the same fields."""
 
     profile = RadioField("GPU")
-    memory_mib = NumberField("Memory", description="It is booked together with the GPU.")
+    memory_mib = NumberField(
+        lazy_gettext("Memory"), description=lazy_gettext("It is booked together with the GPU.")
+    )
     vcpus = NumberField("vCPUs")
-    disk_gib = NumberField("System disk", description="A disk can only grow.")
-    data_gib = NumberField("Data disk", description="A reset leaves it alone. 0 means none.")
+    disk_gib = NumberField(
+        lazy_gettext("System disk"), description=lazy_gettext("A disk can only grow.")
+    )
+    data_gib = NumberField(
+        lazy_gettext("Data disk"),
+        description=lazy_gettext("A reset leaves it alone. 0 means none."),
+    )
 
     def values(self) -> dict[str, Any]:
         """Returns what was sent. A field that was left out of the request changes nothing."""
@@ -79,22 +98,24 @@ class SizeForm(Form):
 
 
 class RestorePointForm(Form):
-    name = TextField("Name", [REQUIRED])
+    name = TextField(lazy_gettext("Name"), [REQUIRED])
 
 
 class DiscsForm(Form):
     needs_first_disc = False
 
-    first_disc = SelectField("First drive", coerce=int)
-    second_disc = SelectField("Second drive", coerce=int)
+    first_disc = SelectField(lazy_gettext("First drive"), coerce=int)
+    second_disc = SelectField(lazy_gettext("Second drive"), coerce=int)
     boot_from_disc = BooleanField(
-        "Boot from the discs first",
-        description="Otherwise they boot only if the disk cannot. This counts from its next start.",
+        lazy_gettext("Boot from the discs first"),
+        description=lazy_gettext(
+            "Otherwise they boot only if the disk cannot. This counts from its next start."
+        ),
     )
 
     def offer(self, isos: Iterable[Iso]) -> None:
         ready = [SelectChoice(str(i.id), i.name) for i in isos if i.state is ImageState.READY]
-        or_empty = [SelectChoice("0", "Empty"), *ready]
+        or_empty = [SelectChoice("0", pgettext("CD drive", "Empty")), *ready]
         self.first_disc.choices = ready if self.needs_first_disc else or_empty
         self.second_disc.choices = or_empty
 
@@ -105,8 +126,12 @@ class DiscsForm(Form):
 class InstallForm(DiscsForm):
     needs_first_disc = True
 
-    name = TextField("Name of the desktop", [REQUIRED])
-    first_disc = SelectField("Installer", coerce=int)
-    second_disc = SelectField("Drivers", coerce=int, description="Such as virtio-win.iso.")
-    disk_gib = NumberField("Disk")
-    profile = SelectField("GPU", description="For when you book it, to install the GPU's driver.")
+    name = TextField(lazy_gettext("Name of the desktop"), [REQUIRED])
+    first_disc = SelectField(lazy_gettext("Installer"), coerce=int)
+    second_disc = SelectField(
+        lazy_gettext("Drivers"), coerce=int, description=lazy_gettext("Such as virtio-win.iso.")
+    )
+    disk_gib = NumberField(lazy_gettext("Disk"))
+    profile = SelectField(
+        "GPU", description=lazy_gettext("For when you book it, to install the GPU's driver.")
+    )

@@ -5,6 +5,7 @@ from flask.typing import ResponseReturnValue
 from sqlalchemy import Select
 from wtforms import SelectChoice
 
+from bookables.core.i18n import _
 from bookables.models.desktops import Desktop
 from bookables.services.base import permissions
 from bookables.services.bookings import new_booking
@@ -71,7 +72,10 @@ def create() -> ResponseReturnValue:
                 data_gib=form.data_gib.data or 0,
             )
             desktop = desktops.create(actor(), draft)
-            flash(f"Created {desktop.name}. Start it now, or book a time.", "success")
+            flash(
+                _("Created %(desktop)s. Start it now, or book a time.", desktop=desktop.name),
+                "success",
+            )
             back = local_path(request.args.get("next"))
             return redirect(back or url_for(".show", desktop_id=desktop.id), 303)
     page = render_template("desktops/new.html", form=form, templates=templates, offers=offers)
@@ -83,13 +87,16 @@ def adopt() -> ResponseReturnValue:
     domains = desktops.adoptable(actor())
     offers = {offer.resource.profile: offer for offer in catalog.offers()}
     form = AdoptForm(owner=actor().username, profile=next(iter(offers), None))
-    form.domain.choices = [SelectChoice(d.uuid, f"{d.name} on {d.node.name}") for d in domains]
+    form.domain.choices = [
+        SelectChoice(d.uuid, _("%(name)s on %(node)s", name=d.name, node=d.node.name))
+        for d in domains
+    ]
     form.profile.choices = [SelectChoice(profile) for profile in offers]
     if form.validate_on_submit():
         with form.showing_errors():
             resource, name = offers[form.profile.data].resource, form.name.data or ""
             desktop = desktops.adopt(actor(), form.domain.data, name, form.chosen_owner(), resource)
-            flash(f"Adopted {desktop.name}.", "success")
+            flash(_("Adopted %(desktop)s.", desktop=desktop.name), "success")
             return redirect(url_for(".show", desktop_id=desktop.id), 303)
     return render_template("desktops/adopt.html", form=form, offers=offers), form.status
 
@@ -104,7 +111,7 @@ def show(desktop_id: int) -> ResponseReturnValue:
         shown += ["name"] if "name" in request.form else []
         with form.showing_errors():
             desktop_options.change(actor(), desktop_id, {key: form[key].data for key in shown})
-            flash("Saved.", "success")
+            flash(_("Saved."), "success")
             return redirect(request.path, 303)
     offers = {offer.resource.id: offer for offer in catalog.offers()}
     status = desktop_status.status_of(desktop)
@@ -125,7 +132,7 @@ def start_now(desktop_id: int) -> ResponseReturnValue:
     profile = request.form.get("profile") or None
     with flashing_errors(
         lambda no: for_start_now(no, desktop_id, minutes, profile, restart=restart),
-        "It cannot start now.",
+        _("It cannot start now."),
     ):
         booking = new_booking.start_now(
             actor(), desktop_id, minutes, restart=restart, profile=profile
@@ -153,7 +160,11 @@ def power(desktop_id: int, wish: str) -> ResponseReturnValue:
 def delete(desktop_id: int) -> ResponseReturnValue:
     desktop = permissions.get_desktop(actor(), desktop_id)
     desktops.delete(actor(), desktop_id)
-    until = desktop.kept_until and format_moment(desktop.kept_until)
-    undo = f" It can be brought back until {until}, under Deleted desktops." if until else ""
-    flash(f"Deleted {desktop.name}.{undo}", "success")
+    message = _("Deleted %(name)s.", name=desktop.name)
+    if desktop.kept_until:
+        until = format_moment(desktop.kept_until)
+        message += " " + _(
+            "It can be brought back until %(until)s, under Deleted desktops.", until=until
+        )
+    flash(message, "success")
     return redirect(url_for(".mine"), 303)

@@ -3,6 +3,7 @@
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
+from bookables.core.i18n import _
 from bookables.models.desktops import Desktop
 from bookables.services.base import permissions
 from bookables.services.desktops import (
@@ -60,7 +61,7 @@ def restore(desktop_id: int, point_id: int) -> ResponseReturnValue:
 def delete_point(desktop_id: int, point_id: int) -> ResponseReturnValue:
     with flashing_errors():
         restore_points.delete(actor(), desktop_id, point_id)
-        flash("Deleted the restore point.", "success")
+        flash(_("Deleted the restore point."), "success")
     return _back(desktop_id)
 
 
@@ -87,7 +88,9 @@ def discs(desktop_id: int) -> ResponseReturnValue:
             had_drives = bool(desktop.disc_ids) or desktop.power.is_off
             first = form.boot_from_disc.data
             installing.set_discs(actor(), desktop_id, form.disc_ids(), boot_from_disc=first)
-            flash("Saved." if had_drives else "It gets the drives at its next start.", "success")
+            flash(
+                _("Saved.") if had_drives else _("It gets the drives at its next start."), "success"
+            )
             return redirect(request.path, 303)
     return render_template("desktops/discs.html", desktop=desktop, form=form), form.status
 

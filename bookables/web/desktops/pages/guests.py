@@ -7,6 +7,7 @@ from flask.typing import ResponseReturnValue
 from wtforms import TextAreaField
 
 from bookables.core.guests import fingerprint, host_name
+from bookables.core.i18n import _, lazy_gettext
 from bookables.errors import Conflict
 from bookables.models.desktops import Desktop
 from bookables.services.base import permissions
@@ -28,14 +29,16 @@ blueprint.add_app_template_global(instructions.is_offered, "has_jump_host")
 
 class KeysForm(Form):
     keys = TextAreaField(
-        "Public keys",
-        description="One a line, as in ~/.ssh/id_ed25519.pub. If you have none, ssh-keygen -t "
-        "ed25519 makes one. Linux desktops get them at their next start.",
+        lazy_gettext("Public keys"),
+        description=lazy_gettext(
+            "One a line, as in ~/.ssh/id_ed25519.pub. If you have none, ssh-keygen -t "
+            "ed25519 makes one. Linux desktops get them at their next start."
+        ),
     )
 
 
 class DataDiskForm(Form):
-    data_gib = NumberField("Size", default=20)
+    data_gib = NumberField(lazy_gettext("Size"), default=20)
 
 
 @blueprint.app_template_global()
@@ -51,7 +54,7 @@ def rdp_response(desktop: Desktop, *, via_jump_host: bool) -> Response:
     elif jump_host := jump_host_instructions(desktop):
         text = jump_host.rdp()
     else:
-        raise Conflict("This site has no jump host, or the desktop is not yours.")
+        raise Conflict(_("This site has no jump host, or the desktop is not yours."))
     check_ins.claim(actor(), desktop.id)
     return Response(text, 200, headers, "application/x-rdp")
 
@@ -65,7 +68,8 @@ def rdp(desktop_id: int) -> Response:
 @blueprint.post("/desktops/<id:desktop_id>/reset")
 def reset(desktop_id: int) -> ResponseReturnValue:
     with flashing_errors():
-        flash(f"Resetting {resets.reset(actor(), desktop_id).name}.", "success")
+        desktop = resets.reset(actor(), desktop_id)
+        flash(_("Resetting %(desktop)s.", desktop=desktop.name), "success")
     return redirect(url_for("desktops.show", desktop_id=desktop_id), 303)
 
 
@@ -75,7 +79,7 @@ def data_disk(desktop_id: int) -> ResponseReturnValue:
     if form.validate_on_submit():
         with form.showing_errors():
             guest_access.add_data_disk(actor(), desktop_id, form.data_gib.data or 0)
-            flash("The data disk is there from the desktop's next start.", "success")
+            flash(_("The data disk is there from the desktop's next start."), "success")
             return redirect(url_for("desktops.show", desktop_id=desktop_id), 303)
     return render_template("desktops/data_disk.html", desktop=desktop, form=form), form.status
 
@@ -87,7 +91,7 @@ def keys() -> ResponseReturnValue:
     if form.validate_on_submit():
         with form.showing_errors():
             guest_access.set_keys(actor(), form["keys"].data or "")
-            flash("Saved your keys.", "success")
+            flash(_("Saved your keys."), "success")
             return redirect(request.path, 303)
     listed = [(fingerprint(key), " ".join(key.split()[2:])) for key in saved]
     return render_template("desktops/ssh_keys.html", form=form, listed=listed), form.status

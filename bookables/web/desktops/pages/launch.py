@@ -5,6 +5,7 @@ import math
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
+from bookables.core.i18n import _
 from bookables.errors import Invalid, Refused
 from bookables.services.base import permissions
 from bookables.services.bookings import new_booking
@@ -38,7 +39,11 @@ def show(desktop_id: int) -> ResponseReturnValue:
                     actor(), desktop_id, minutes, card_id, _quota_mib(card_id)
                 )
             flash(
-                f"Starting with {booking.resource.profile} on {booking.seats[0].card.label}.",
+                _(
+                    "Starting with %(profile)s on %(card)s.",
+                    profile=booking.resource.profile,
+                    card=booking.seats[0].card.label,
+                ),
                 "success",
             )
             page = "console" if consoles.may_open(actor(), desktop) else "show"
@@ -63,4 +68,4 @@ def _quota_mib(card_id: int) -> int | None:
     try:
         return math.ceil(float(typed) * 1024) if typed else None
     except (ValueError, OverflowError):
-        raise Invalid({"quota": "The quota must be a number of GiB."}) from None
+        raise Invalid({"quota": _("The quota must be a number of GiB.")}) from None

@@ -3,6 +3,7 @@
 from flask import flash, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
 
+from bookables.core.i18n import _, lazy_gettext
 from bookables.services.desktops import desktop_limits
 from bookables.web.base import shared_blueprints
 from bookables.web.base.forms import Form, optional_number
@@ -13,9 +14,16 @@ blueprint = shared_blueprints.STORAGE_PAGES
 
 
 class LimitsForm(Form):
-    max_desktops = optional_number("Desktops", f"Empty allows {desktop_limits.MOST_DESKTOPS}.")
-    max_memory_gib = optional_number("Memory", "Of all their desktops. Empty for no limit.")
-    max_disk_gib = optional_number("Disk", "System and data disks. Empty for no limit.")
+    max_desktops = optional_number(
+        lazy_gettext("Desktops"),
+        lazy_gettext("Empty allows %(most)s.", most=desktop_limits.MOST_DESKTOPS),
+    )
+    max_memory_gib = optional_number(
+        lazy_gettext("Memory"), lazy_gettext("Of all their desktops. Empty for no limit.")
+    )
+    max_disk_gib = optional_number(
+        lazy_gettext("Disk"), lazy_gettext("System and data disks. Empty for no limit.")
+    )
 
 
 @blueprint.get("/limits")
@@ -23,13 +31,13 @@ def limits() -> ResponseReturnValue:
     columns = [
         Column(
             "name",
-            "Category",
+            _("Category"),
             lambda c: c.name,
             link=lambda c: url_for(".edit_limits", category_id=c.id),
         ),
-        Column("desktops", "Desktops", desktop_limits.most_desktops),
-        Column("memory", "Memory (GiB)", lambda c: c.max_memory_gib),
-        Column("disk", "Disk (GiB)", lambda c: c.max_disk_gib),
+        Column("desktops", _("Desktops"), desktop_limits.most_desktops),
+        Column("memory", _("Memory (GiB)"), lambda c: c.max_memory_gib),
+        Column("disk", _("Disk (GiB)"), lambda c: c.max_disk_gib),
     ]
     table = Table("desktop-limits", desktop_limits.categories(actor()), columns, "name")
     return table.respond("desktops/limits.html")
@@ -44,6 +52,6 @@ def edit_limits(category_id: int) -> ResponseReturnValue:
             desktop_limits.set_limits(
                 actor(), category_id, {k: form[k].data for k in desktop_limits.LIMITS}
             )
-            flash(f"Saved the limits of {category.name}.", "success")
+            flash(_("Saved the limits of %(category)s.", category=category.name), "success")
             return redirect(url_for(".limits"), 303)
     return render_template("desktops/edit_limits.html", form=form, category=category), form.status

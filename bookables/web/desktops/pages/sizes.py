@@ -4,6 +4,7 @@ from flask import Blueprint, flash, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
 from wtforms import SelectChoice
 
+from bookables.core.i18n import _
 from bookables.services.base import permissions
 from bookables.services.desktops import desktop_sizes
 from bookables.services.hardware import catalog
@@ -33,9 +34,9 @@ def edit(desktop_id: int) -> ResponseReturnValue:
         with form.showing_errors():
             change_after_review(
                 lambda dry: desktop_sizes.change(actor(), desktop_id, form.values(), dry_run=dry),
-                f"Change {desktop.name}?",
+                _("Change %(desktop)s?", desktop=desktop.name),
             )
-            flash("Saved. New memory and vCPUs apply from the desktop's next start.", "success")
+            flash(_("Saved. New memory and vCPUs apply from the desktop's next start."), "success")
             return redirect(url_for("desktops.show", desktop_id=desktop_id), 303)
     page = render_template("desktops/size.html", form=form, desktop=desktop, offers=offers)
     return page, form.status

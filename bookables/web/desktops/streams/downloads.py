@@ -10,6 +10,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 from werkzeug.http import parse_range_header
 
+from bookables.core.i18n import _
 from bookables.errors import Conflict, Forbidden, TooManyCostlyRequests
 from bookables.models.people import User
 from bookables.services.desktops import disk_downloads
@@ -35,7 +36,7 @@ async def download(request: Request) -> Response | None:
             access.require_user(visitor) if visitor else credentials.user_of_token(token)
         )
         if user is None:
-            raise Forbidden("That token is not valid.")
+            raise Forbidden(_("That token is not valid."))
         desktop_id, disk = id_in_path(request, "desktop_id"), request.path_params["disk"]
         return user.id, disk_downloads.get_download(user, desktop_id, disk)
 
@@ -51,12 +52,14 @@ async def download(request: Request) -> Response | None:
     if start:
         headers["content-range"] = f"bytes {start}-{file.size - 1}/{file.size}"
     if _in_progress[user_id] >= MOST_AT_ONCE:
-        raise TooManyCostlyRequests(f"You already have {MOST_AT_ONCE} downloads in progress.")
+        raise TooManyCostlyRequests(
+            _("You already have %(most_at_once)s downloads in progress.", most_at_once=MOST_AT_ONCE)
+        )
 
     async def write(send: archives.Send) -> None:
         for offset in range(start, file.size, BLOCK_BYTES):
             if (await gateway_of(request).read(find))[1].volume != file.volume:
-                raise Conflict("The download has been prepared again.")
+                raise Conflict(_("The download has been prepared again."))
             await send(await in_thread(thread, read, offset, min(BLOCK_BYTES, file.size - offset)))
 
     thread, opened = ThreadPoolExecutor(1, "download"), ExitStack()
