@@ -6,6 +6,7 @@ booking rules and the routes on the event loop can use them too.
 """
 
 import gettext as gnu_gettext
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -74,9 +75,14 @@ def N_(message: str) -> str:
 
 
 def translate(text: str) -> str:
-    """Translates text that `N_` has marked. Other text, such as a node's error, stays as it is."""
-    # The translation of an empty string is the catalogue's header.
-    return text and translations().gettext(text)
+    """Translates text that `N_` has marked. Other text, such as a node's error, stays as it is.
+
+    Stored text may join several marked sentences, or one and an error, so each is also tried alone.
+    """
+    # gettext gives the catalogue's header for an empty string.
+    if not text or (whole := translations().gettext(text)) != text:
+        return text and whole
+    return " ".join(part and translations().gettext(part) for part in re.split(r"(?<=\.) ", text))
 
 
 def format_number(number: float, decimals: int = 0) -> str:

@@ -10,7 +10,7 @@ READ_ATTRIBUTES = re.compile(r"alt|title|placeholder|aria-label|label|data-(conf
 # These are written the same in every language.
 NAMES = re.compile(
     r"\b(Bookables|Linux|Windows|Kubernetes|Slurm|JupyterLab|Selkies|libvirt|Ctrl|Alt|Esc|Tab"
-    r"|[KMGT]iB|OpenID Connect|Prometheus|macOS|Remmina|VS Code|min)\b"
+    r"|[KMGT]iB|OpenID Connect|Prometheus|Redis|NVLink|macOS|Remmina|VS Code|min)\b"
 )
 # A macro may write only attributes, which the parser then takes for text.
 ATTRIBUTE = re.compile(r'[\w-]+="[^"]*"')

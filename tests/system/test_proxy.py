@@ -41,6 +41,9 @@ def test_tls_cookies_addresses_consoles_and_the_request_limit(live, tmp_path):
         return browser.post(f"{url}/login", form)
 
     browser.get(f"{url}/feeds/a-secret.ics")
+    browser.get(f"{url}/password/choose/a-secret")
+    joining = browser.get(f"{url}/join/a-secret")
+    browser.get(f"{url}/static/logo.svg", headers={"Referer": joining.url})
     sign_in("wrong")
     assert live.rows(select(SignInAttempt.address)) == ["127.0.0.1"]
     assert sign_in(PASSWORD).url == f"{url}/"

@@ -25,6 +25,9 @@ from bookables.core.messages import Message, from_json
 from bookables.core.spans import MINUTE, Span
 from bookables.core.wallclock import format_clock, format_minutes, format_moment, format_span
 
+# A string under one of these names is never a person's text, so it may be a marked sentence.
+_OWN_WORDS = ("cause", "task")
+
 StoredChanges = Mapping[str, Sequence[object]]
 
 
@@ -60,7 +63,10 @@ def word(message: Message, zone: tzinfo) -> str:
     for literal, name, style, _conversion in Formatter().parse(wording):
         text += literal
         if name:
-            words = _word_value(message.values[name], zone, style or "")
+            value = message.values[name]
+            if name in _OWN_WORDS and isinstance(value, str):
+                value = translate(value)
+            words = _word_value(value, zone, style or "")
             text = text + words if words else text.removesuffix(" ")
     return text.strip()
 
