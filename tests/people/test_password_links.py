@@ -48,10 +48,21 @@ def path_in(text):
 
 
 def choose(site, path, password=NEW):
+    return submit(open_form(site, path), password=password, again=password)
+
+
+def open_form(site, path):
+    """Returns a visitor, the address of the page's first form, and the values in that form."""
     visitor = site.visitor()
-    username = re.search(r'name="username" value="(.*?)"', visitor.get(path).text)[1]
-    fields = {"secret": path.rpartition("/")[2], "password": password, "again": password}
-    return visitor.post("/password/choose", username=username, **fields)
+    page = visitor.get(path)
+    form = page.text.partition("</form>")[0]
+    fields = re.findall(r'<input [^>]*name="(\w+)"[^>]* value="(.*?)"', form)
+    return visitor, page.request.path, dict(fields)
+
+
+def submit(form, **typed):
+    visitor, path, fields = form
+    return visitor.client.post(path, data=fields | typed, follow_redirects=True)
 
 
 def works(site, path):
@@ -59,7 +70,7 @@ def works(site, path):
 
 
 def forgot(site, typed):
-    return site.visitor().post("/password/forgot", account=typed)
+    return submit(open_form(site, "/password/forgot"), account=typed)
 
 
 def deliver(site):
@@ -89,16 +100,14 @@ def test_a_downloaded_link_sets_a_password_once_and_signs_in(site):
 
     assert site.visitor().get(path).request.path == "/password/choose"
     assert "Use 10 to" in error_beside(choose(site, path, "short"), "password")
+    left_open = open_form(site, path)
+    assert "out of date" in submit(left_open, csrf_token="stale").text
     assert "My desktops" in choose(site, path).text
     assert not works(site, path)
     assert states(site) == {"u2": "invited", "u3": "not_invited", "far": "not_invited"}
 
-    def again(password):
-        fields = {"secret": path.rpartition("/")[2], "password": password, "again": password}
-        return site.visitor().post("/password/choose", username="u1", **fields)
-
-    assert again("someone else's choice").status_code == 410
-    assert "My desktops" in again(NEW).text
+    assert submit(left_open, password=PASSWORD, again=PASSWORD).status_code == 410
+    assert "My desktops" in submit(left_open, password=NEW, again=NEW).text
 
 
 def test_what_ends_a_link(site):
@@ -164,13 +173,9 @@ def test_forgetting_answers_alike_and_is_limited(site):
     assert mailed() == ["u1"] * 3
 
     site.advance(3601)
-    visitor = site.visitor()
-    token = visitor.csrf_token()
+    form = open_form(site, "/password/forgot")
     for typed in ["nobody"] * 100 + ["u1"]:
-        answer = visitor.client.post(
-            "/password/forgot", data={"csrf_token": token, "account": typed}
-        )
-        assert answer.status_code == 303
+        assert "Check your mail" in submit(form, account=typed).text
     assert [mailed() for _ in range(3)][-1] == ["u1"] * 3
 
 

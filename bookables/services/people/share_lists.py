@@ -147,7 +147,8 @@ def search(actor: User, text: str, each: int = 6) -> list[tuple[ShareKind, str, 
         query = select(table.name).where(table.name.icontains(text, autoescape=True))
         found += [(kind, n, "") for n in db.session.scalars(query.order_by(table.name).limit(each))]
     users = select(User.username, User.name).where(
-        User.username.icontains(text, autoescape=True) | User.name.icontains(text, autoescape=True)
+        User.username.icontains(text, autoescape=True) | User.name.icontains(text, autoescape=True),
+        User.erased_at.is_(None),
     )
     closest = users.order_by(func.length(User.username), User.username).limit(each)
     return found + [(ShareKind.USER, *row) for row in db.session.execute(closest)]

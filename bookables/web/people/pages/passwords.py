@@ -5,6 +5,7 @@ from contextlib import suppress
 from flask import Blueprint, flash, redirect, render_template, request, session, url_for
 from flask.typing import ResponseReturnValue
 from flask_login import current_user, login_user
+from flask_wtf.csrf import CSRFError
 from wtforms import HiddenField
 
 from bookables.core.i18n import LANGUAGES, _, lazy_gettext
@@ -65,6 +66,13 @@ def choose(secret: str | None = None) -> ResponseReturnValue:
         return render_template("people/passwords/dead_link.html", has_mail=outbox.mail_is_on()), 410
     context = {"form": form, "user": link.user, "invited": link.kind is LinkKind.INVITATION}
     return render_template("people/passwords/choose.html", **context), form.status
+
+
+@blueprint.errorhandler(CSRFError)
+def _show_afresh(_error: CSRFError) -> ResponseReturnValue:
+    """The usual page for a stale form needs someone who is signed in."""
+    flash(_("This page was out of date. Try again."), "warning")
+    return redirect(request.script_root + request.path, 303)
 
 
 def _take_out_of_address(secret: str) -> ResponseReturnValue:

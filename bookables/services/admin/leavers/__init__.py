@@ -1,0 +1,1 @@
+"""Exports what the site holds about a person, and erases it."""
