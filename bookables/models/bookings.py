@@ -1,9 +1,20 @@
 """Bookings, their seats, and the sessions in which they are used."""
 
+from decimal import Decimal
 from enum import StrEnum
 from typing import TYPE_CHECKING
 
-from sqlalchemy import CheckConstraint, ForeignKey, Index, String, Text, false
+from sqlalchemy import (
+    CheckConstraint,
+    Connection,
+    ForeignKey,
+    Index,
+    String,
+    Text,
+    event,
+    false,
+    select,
+)
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from bookables.core.ledger import Spot, Spots, sorted_spots
@@ -17,6 +28,7 @@ from bookables.models.desktops import Desktop
 from bookables.models.devices import DeviceState, GpuDevice
 from bookables.models.hardware import Card, Node, Resource
 from bookables.models.people import User
+from bookables.models.prices import ExactPrice, Price
 from bookables.models.rules import Rule
 
 if TYPE_CHECKING:
@@ -166,6 +178,7 @@ class GpuSession(Base):
     """The time for which a desktop really held its seats, from attach to release."""
 
     __tablename__ = "gpu_sessions"
+    __table_args__ = (Index(None, "ended_at", "started_at"),)
 
     id: Mapped[Id]
     booking_id: Mapped[int] = mapped_column(ForeignKey("bookings.id"), unique=True)
@@ -173,6 +186,8 @@ class GpuSession(Base):
     ended_at: Mapped[Moment | None]
     end_reason: Mapped[EndReason | None] = mapped_column(text_enum(EndReason))
     gpu_seconds: Mapped[int | None]
+    # The price of a seat-hour when it began, if its resource had one. It never changes.
+    price: Mapped[Decimal | None] = mapped_column(ExactPrice)
     # How long its GPU was measured to be in use. None means that it was never measured.
     busy_seconds: Mapped[int | None]
     last_busy_at: Mapped[Moment | None]
@@ -192,3 +207,10 @@ class GpuSession(Base):
     functions_avoided: Mapped[bool] = mapped_column(default=False, server_default=false())
 
     booking: Mapped[Booking] = relationship(back_populates="session")
+
+
+@event.listens_for(GpuSession, "before_insert")
+def _keep_price(_mapper: object, connection: Connection, session: GpuSession) -> None:
+    """Copies its resource's present price into each new session."""
+    query = select(Price.amount).join(Booking, Booking.resource_id == Price.resource_id)
+    session.price = connection.scalar(query.where(Booking.id == session.booking_id))

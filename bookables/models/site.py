@@ -31,6 +31,8 @@ class Site(Base):
     sample_days: Mapped[int] = mapped_column(default=7)
     # For how long deleted desktops and automatic restore points are kept.
     keep_deleted_days: Mapped[int] = mapped_column(default=14, server_default="14")
+    # The ISO 4217 code of the currency of all prices. It is empty until an admin chooses one.
+    currency: Mapped[str] = mapped_column(String(3), default="", server_default="")
     is_demo: Mapped[bool] = mapped_column(default=False)
     # The jump host's private key, encrypted. It is empty until the jump host first starts.
     sealed_ssh_host_key: Mapped[str] = mapped_column("ssh_host_key", Text, server_default="")

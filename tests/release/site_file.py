@@ -27,6 +27,7 @@ ENTRIES = {
     "pools": {"name": "a", "nodes": ["node-1"]},
     "templates": {"name": "a", "node": "node-1", "pool": "a", "volume": "a"},
     "desktops": {"name": "a", "owner": "u1", "profile": PROFILE},
+    "terms": {"name": "a", "first_day": "2027-02-01", "last_day": "2027-06-30"},
 }
 # Values for the keys that name something or have a format, by the key's last word.
 NAMED = {
@@ -48,6 +49,10 @@ NAMED = {
     "categories": "art",
     "groups": "cad",
     "template": "a",
+    "currency": "EUR",
+    "price": "0.40",
+    "first_day": "2027-03-01",
+    "last_day": "2027-03-01",
 }
 # These values are never applied, since that would call other computers or make many cards.
 ONLY_READ = {
@@ -113,7 +118,7 @@ def _values(key, field, applies):
         good = next(filter(applies, (2**power for power in range(20))))
         least = bisect(range(good), False, key=applies)
         return [least, good + bisect(range(good + 1, 2**30), False, key=lambda n: not applies(n))]
-    if not isinstance(field, fields.String):
+    if not isinstance(field, fields.String | fields.Date):
         return [False, True]
     if name := NAMED.get(key.rpartition(".")[2]):
         return [name]

@@ -20,6 +20,7 @@ from bookables.models.desktops import Desktop
 from bookables.models.hardware import Node
 from bookables.models.people import User
 from bookables.models.templates import Template
+from bookables.services.admin import demo_past
 from bookables.services.admin.demo_history import generate_history
 from bookables.services.admin.sitefile.apply import apply_site
 from bookables.services.admin.sitefile.schema import read_site_file
@@ -35,6 +36,7 @@ from hypervisor.model import PRIVATE_NETWORK
 
 LOGINS = ("admin", "manager", "teacher", "student")
 DAYS_BOOKED = 7
+CLASS_WEEKDAYS = frozenset({1, 3})
 CLASS_HOURS = MeetingHours(time(13), time(14, 30), head_start=10)
 # For each profile, this gives the share of its desktops that are booked on a weekday, and the hours
 # from which their start times are drawn.
@@ -61,7 +63,7 @@ def set_up_demo() -> dict[str, str]:
             )
         with writing():
             site.get_site().is_demo = True
-    if users.find_user(LOGINS[0]) is None:
+    if is_new := users.find_user(LOGINS[0]) is None:
         apply_site(
             read_site_file(Path(__file__).with_name("demo.toml"))
             | {"timezone": _server_time_zone()}
@@ -70,6 +72,9 @@ def set_up_demo() -> dict[str, str]:
     _book_a_class()
     _book_the_week()
     generate_history()
+    if is_new:
+        demo_past.add_terms()
+        demo_past.add_sessions(BOOKING_PATTERNS, CLASS_WEEKDAYS, CLASS_HOURS)
     return _passwords()
 
 
@@ -107,7 +112,7 @@ def _book_a_class() -> None:
     """Books a class for three weeks from tomorrow, unless it still has dates to come."""
     now, teacher = clock.now(), users.get_user("teacher")
     first = now.astimezone(site.get_site().zone).date() + timedelta(days=1)
-    term = WeeklyPattern(frozenset({1, 3}), first, first + timedelta(weeks=3, days=-1), CLASS_HOURS)
+    term = WeeklyPattern(CLASS_WEEKDAYS, first, first + timedelta(weeks=3, days=-1), CLASS_HOURS)
     course = db.session.scalar(select(Course).order_by(Course.id).limit(1))
     with suppress(BookablesError):
         if course is None:

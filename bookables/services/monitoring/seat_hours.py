@@ -1,35 +1,39 @@
-"""Reports the seat-hours booked, attached, busy and refused, by category, group or profile."""
+"""Reports the seat-hours booked, attached, busy and refused, in any grouping."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from enum import StrEnum
+from datetime import datetime
 from typing import Any
 
-from sqlalchemy import BigInteger, ColumnElement, Float, case, cast, extract, func, literal, select
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Float,
+    Select,
+    case,
+    cast,
+    extract,
+    func,
+    literal,
+    select,
+)
 from sqlalchemy.orm import aliased
 
 from bookables import clock
 from bookables.core.lifecycle import BookingState
 from bookables.core.spans import Span
-from bookables.db import db
+from bookables.db import fetch_rows
 from bookables.models.bookings import Booking, GpuSession, Seat
 from bookables.models.columns import UtcDateTime
 from bookables.models.desktops import Desktop
 from bookables.models.hardware import Resource
-from bookables.models.people import Category, Group, User, memberships
+from bookables.models.people import User
 from bookables.models.refusals import RefusedRequest
 from bookables.services.base import permissions
 from bookables.services.capacity import availability
+from bookables.services.monitoring.groupings import Grouping, Label, key_column, labeller
 
-NO_GROUP = "(No group)"
 _BOOKED = (BookingState.CONFIRMED, BookingState.ACTIVE, BookingState.FINISHED, BookingState.MISSED)
-
-
-class Grouping(StrEnum):
-    CATEGORY = "category"
-    GROUP = "group"
-    PROFILE = "profile"
 
 
 @dataclass
@@ -38,7 +42,7 @@ class Hours:
 
     name: str
     booked: float = 0
-    attached: float = 0
+    attached: float = 0.0
     # These are the attached hours of sessions whose use was measured.
     measured: float = 0
     # This is None if no session's use was measured.
@@ -48,24 +52,27 @@ class Hours:
 
 
 def report(actor: User, window: Span, by: Grouping) -> list[Hours]:
-    """Returns the report's rows. People count under their current category, or all their groups."""
+    """Returns the rows of the Capacity page's table."""
     permissions.require_admin(actor)
     availability.check_window(window)
-    names, rows = _names(by), dict[str, Hours]()
+    labels_of, key, rows = labeller(by), key_column(by, Booking), dict[Label, Hours]()
 
-    def rows_of(owner_id: int, profile: str) -> Iterator[Hours]:
-        for name in [profile] if by is Grouping.PROFILE else names.get(owner_id, [NO_GROUP]):
-            yield rows.setdefault(name, Hours(name))
+    def rows_of(value: int | None) -> Iterator[Hours]:
+        for label in labels_of(value):
+            name = label.name if by is Grouping.CLASS else label.code or label.name
+            yield rows.setdefault(label, Hours(name))
 
-    for owner_id, profile, booked, attached, measured, busy in _used(window):
-        for row in rows_of(owner_id, profile):
+    for value, booked in fetch_rows(booked_by(key, window)):
+        for row in rows_of(value):
             row.booked += float(booked) / 3600
-            row.attached += float(attached or 0) / 3600
+    for value, attached, measured, busy in fetch_rows(_measured_by(key, window)):
+        for row in rows_of(value):
+            row.attached += float(attached) / 3600
             if measured:
                 row.measured += float(measured) / 3600
                 row.busy = (row.busy or 0) + (busy or 0) / 3600
-    for owner_id, profile, count, seconds in _refused(window):
-        for row in rows_of(owner_id, profile):
+    for value, count, seconds in fetch_rows(_refused_by(by, window)):
+        for row in rows_of(value):
             row.refusals += count
             row.refused += float(seconds) / 3600
     for row in rows.values():
@@ -73,56 +80,66 @@ def report(actor: User, window: Span, by: Grouping) -> list[Hours]:
     return sorted(rows.values(), key=lambda row: row.name)
 
 
-def _names(by: Grouping) -> dict[int, list[str]]:
-    names = defaultdict(list)
-    categories = select(User.id, Category.name).join(Category)
-    groups = select(memberships.c.user_id, Group.name).join(Group)
-    for user_id, name in db.session.execute(groups if by is Grouping.GROUP else categories):
-        names[user_id].append(name)
-    return names
-
-
-def _epoch(moment: Any) -> ColumnElement[int]:
+def epoch(moment: Any) -> ColumnElement[int]:
     return cast(extract("epoch", moment), BigInteger)
 
 
 def seconds_inside(start: Any, end: Any, window: Span) -> ColumnElement[int]:
     """Returns an SQL expression for the number of seconds of a span that lie in the window."""
     low, high = int(window.start.timestamp()), int(window.end.timestamp())
-    until = case((end > window.end, high), else_=_epoch(end))
-    since = case((start < window.start, low), else_=_epoch(start))
+    until = case((end > window.end, high), else_=epoch(end))
+    since = case((start < window.start, low), else_=epoch(start))
     return case(((end <= window.start) | (start >= window.end), 0), else_=until - since)
 
 
-def _used(window: Span) -> Any:
-    """Returns the seconds booked, attached, measured and busy, for each owner and profile."""
-    session = GpuSession
-    ended = func.coalesce(session.ended_at, literal(clock.now(), UtcDateTime))
+def session_end() -> ColumnElement[datetime]:
+    """Returns an SQL expression for a session's end, which is now if it is still running."""
+    return func.coalesce(GpuSession.ended_at, literal(clock.now(), UtcDateTime))
+
+
+def booked_by(key: Any, window: Span) -> Select[Any, int]:
+    """Returns a query for the seat-seconds booked in the window, for each value of the key."""
+    return (
+        select(key, func.sum(seconds_inside(Booking.starts_at, Booking.ends_at, window)))
+        .join_from(Booking, Seat)
+        .where(Booking.state.in_(_BOOKED))
+        .where(Booking.ends_at > window.start, Booking.starts_at < window.end)
+        .group_by(key)
+    )
+
+
+def attached_by(key: Any, window: Span) -> Select[Any, int]:
+    """Returns a query for the seat-seconds attached in the window, for each value of the key.
+
+    It goes by the sessions' own times, since a session can outlast its booking.
+    """
+    reaches = GpuSession.ended_at > window.start
+    if clock.now() > window.start:
+        reaches |= GpuSession.ended_at.is_(None)
+    return (
+        select(key, func.sum(seconds_inside(GpuSession.started_at, session_end(), window)))
+        .join_from(GpuSession, Booking)
+        .join(Seat)
+        .where(reaches, GpuSession.started_at < window.end)
+        .group_by(key)
+    )
+
+
+def _measured_by(key: Any, window: Span) -> Select[*tuple[Any, ...]]:
+    """Returns a query for the seconds attached, measured and busy, for each value of the key."""
+    session, ended = GpuSession, session_end()
     attached = seconds_inside(session.started_at, ended, window)
     whole = (session.started_at >= window.start) & (ended <= window.end)
     # Only a session's total busy time is stored. A session that is partly inside the window counts
     # for that same part of its busy time.
-    length = func.nullif(_epoch(ended) - _epoch(session.started_at), 0)
+    length = func.nullif(epoch(ended) - epoch(session.started_at), 0)
     busy = cast(session.busy_seconds, Float) * case((whole, 1.0), else_=attached / length)
-    query = (
-        select(Booking.owner_id, Resource.profile)
-        .add_columns(func.sum(seconds_inside(Booking.starts_at, Booking.ends_at, window)))
-        .add_columns(func.sum(attached))
-        .add_columns(func.sum(case((session.busy_seconds.is_not(None), attached))))
-        .add_columns(cast(func.sum(busy), Float))
-        .select_from(Booking)
-        .join(Resource)
-        .join(Seat)
-        .outerjoin(session)
-        .where(Booking.state.in_(_BOOKED))
-        .where(Booking.ends_at > window.start, Booking.starts_at < window.end)
-        .group_by(Booking.owner_id, Resource.profile)
-    )
-    return db.session.connection().execute(query).all()
+    measured = case((session.busy_seconds.is_not(None), attached))
+    return attached_by(key, window).add_columns(func.sum(measured), cast(func.sum(busy), Float))
 
 
-def _refused(window: Span) -> Any:
-    """Returns the number of refusals and their seat-seconds, for each owner and profile.
+def _refused_by(by: Grouping, window: Span) -> Select[*tuple[Any, ...]]:
+    """Returns a query for the number of refusals and their seat-seconds, for each key.
 
     A desktop can have only one booking at a time. So a refusal is not counted if it overlaps a
     booking or an earlier refusal of the same desktop. A floating booking counts from the start of
@@ -135,14 +152,16 @@ def _refused(window: Span) -> Any:
         same = select(other.id).where(other.desktop_id == asked.desktop_id)
         return same.where(other.ends_at > asked.starts_at, start < asked.ends_at)
 
-    query = (
-        select(Desktop.owner_id, asked.profile, func.count())
+    # The profile that was asked for need not be the one that the desktop usually books.
+    key = Resource.id if by is Grouping.PROFILE else key_column(by, Desktop)
+    return (
+        select(key, func.count())
         .add_columns(func.sum(asked.seats * seconds_inside(asked.starts_at, asked.ends_at, window)))
         .select_from(asked)
         .join(Desktop)
+        .join(Resource, Resource.profile == asked.profile)
         .where(asked.ends_at > window.start, asked.starts_at < window.end)
         .where(~overlapping(Booking, booked_from).where(Booking.state.in_(_BOOKED)).exists())
         .where(~overlapping(earlier, earlier.starts_at).where(earlier.id < asked.id).exists())
-        .group_by(Desktop.owner_id, asked.profile)
+        .group_by(key)
     )
-    return db.session.connection().execute(query).all()

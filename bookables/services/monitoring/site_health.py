@@ -8,6 +8,7 @@ from datetime import timedelta
 from sqlalchemy import select
 
 from bookables import broker, clock
+from bookables.core.i18n import _, translate
 from bookables.core.messages import Message
 from bookables.core.spans import Span
 from bookables.db import db, fetch_rows, stop_reading, writing
@@ -87,18 +88,19 @@ def _report_outage(part: Part, gap: Span) -> None:
 
 
 def problems() -> list[Problem]:
-    alive = {part for part, (is_alive, _) in outages.last_heartbeats().items() if is_alive}
+    alive = {part for part, (is_alive, _at) in outages.last_heartbeats().items() if is_alive}
     found = []
     if not broker.is_reachable():
-        found.append(Problem("redis", "Redis is down."))
+        found.append(Problem("redis", _("Redis is down.")))
     elif Part.WORKERS not in alive:
-        found.append(Problem("workers", "No worker is running.", "Run `bookables worker`."))
+        found.append(Problem("workers", _("No worker is running."), _("Run `bookables worker`.")))
     if Part.SCHEDULER not in alive:
-        text = "The scheduler is not running."
-        found.append(Problem("scheduler", text, "Run `bookables scheduler`."))
+        text = _("The scheduler is not running.")
+        found.append(Problem("scheduler", text, _("Run `bookables scheduler`.")))
     if not found and Part.DISPATCH not in alive:
-        detail = "See the logs of the scheduler and the workers. They must use the same Redis."
-        found.append(Problem("dispatch", "Due work is not being handed out.", detail))
+        detail = _("See the logs of the scheduler and the workers. They must use the same Redis.")
+        found.append(Problem("dispatch", _("Due work is not being handed out."), detail))
     for name, error in fetch_rows(_UNREACHABLE_NODES):
-        found.append(Problem("libvirt", f"libvirt on {name} is not answering.", error or ""))
+        text = _("libvirt on %(node)s is not answering.", node=name)
+        found.append(Problem("libvirt", text, translate(error or "")))
     return found

@@ -10,6 +10,7 @@ from sqlalchemy import select
 
 from bookables import clock
 from bookables.core import max_lengths
+from bookables.core.i18n import _
 from bookables.core.messages import Message
 from bookables.core.recurrence import each_week
 from bookables.core.spans import Span
@@ -45,7 +46,7 @@ def get_plan(actor: User, plan_id: int) -> Plan:
     permissions.require_admin(actor)
     if plan := db.session.get(Plan, plan_id):
         return plan
-    raise NotFound("There is no such plan.")
+    raise NotFound(_("There is no such plan."))
 
 
 def create(actor: User, draft: PlanDraft) -> list[int]:
@@ -71,7 +72,7 @@ def change(actor: User, plan_id: int, draft: PlanDraft) -> None:
     with site_change(actor, CAUSE) as change:
         plan, zone = get_plan(actor, plan_id), zone_of(actor)
         if len(draft.card_ids) != 1:
-            raise Invalid({"cards": "A plan is on one card."})
+            raise Invalid({"cards": _("A plan is on one card.")})
         card, old_card_id = catalog.get_card(actor, draft.card_ids[0]), plan.card_id
         _check(draft, [card])
         _require_free(card, [draft.span], draft.profile, zone, plan)
@@ -127,20 +128,17 @@ def _describe(plan: Plan) -> Message:
 def _check(draft: PlanDraft, cards: Collection[Card]) -> None:
     problems = {"note": text_problem(draft.note, max_lengths.NOTE, required=False)}
     if not cards:
-        problems["cards"] = "Choose a card."
+        problems["cards"] = _("Choose a card.")
     if draft.span.end <= max(draft.span.start, clock.now()):
-        problems["end"] = "The end must be after the start, and in the future."
+        problems["end"] = _("The end must be after the start, and in the future.")
     for card in cards:
+        names = {"profile": draft.profile, "card": resources.card_and_node_name(card)}
         if draft.profile and not any(
             p.enabled and p.profile == draft.profile for p in card.profiles
         ):
-            problems["profile"] = (
-                f"{draft.profile} is not enabled on {resources.card_and_node_name(card)}."
-            )
+            problems["profile"] = _("%(profile)s is not enabled on %(card)s.", **names)
         elif draft.profile and draft.profile not in card_modes.offered_profiles(card):
-            problems["profile"] = (
-                f"The mode of {resources.card_and_node_name(card)} does not allow {draft.profile}."
-            )
+            problems["profile"] = _("The mode of %(card)s does not allow %(profile)s.", **names)
     raise_if_invalid(problems)
 
 
@@ -152,7 +150,9 @@ def _weekly(first: Span, until: date | None, zone: tzinfo) -> list[Span]:
     except ImpossibleTime as error:
         raise Invalid({"weekly_until": str(error)}) from None
     if not 1 <= len(spans) <= MOST_WEEKS:
-        problem = f"Choose a day from the first one to {MOST_WEEKS - 1} weeks later."
+        problem = _(
+            "Choose a day from the first one to %(weeks)s weeks later.", weeks=MOST_WEEKS - 1
+        )
         raise Invalid({"weekly_until": problem})
     return spans
 
@@ -166,22 +166,21 @@ def _require_free(
 ) -> None:
     """Raises `Invalid` if a span overlaps another plan, or a session of another profile."""
     if any(one.overlaps(following) for one, following in pairwise(spans)):
-        raise Invalid({"start": "This overlaps another plan: its own repeat a week later."})
+        raise Invalid({"start": _("This overlaps another plan: its own repeat a week later.")})
     around = select(Plan).where(
         Plan.card_id == card.id, Plan.ends_at > spans[0].start, Plan.starts_at < spans[-1].end
     )
     for other in fetch_all(around.order_by(Plan.starts_at)):
         if other is not changing and any(map(other.span.overlaps, spans)):
-            raise Invalid(
-                {"start": f"This overlaps another plan: {wording.word(_describe(other), zone)}."}
-            )
+            plan = wording.word(_describe(other), zone)
+            raise Invalid({"start": _("This overlaps another plan: %(plan)s.", plan=plan)})
     for booking in resources.sessions_on([card.id]):
         if any(map(booking.span.overlaps, spans)) and booking.resource.profile != profile:
-            raise Invalid(
-                {
-                    "start": f"{booking.desktop.name} is running on "
-                    f"{resources.card_and_node_name(card)}, "
-                    f"{format_span(booking.span, zone, clock.now())}. "
-                    "Start later, or end that booking first."
-                }
+            problem = _(
+                "%(desktop)s is running on %(card)s, %(span)s. "
+                "Start later, or end that booking first.",
+                desktop=booking.desktop.name,
+                card=resources.card_and_node_name(card),
+                span=format_span(booking.span, zone, clock.now()),
             )
+            raise Invalid({"start": problem})

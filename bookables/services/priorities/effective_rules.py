@@ -8,6 +8,7 @@ from typing import NamedTuple
 from sqlalchemy import select, true
 
 from bookables import clock
+from bookables.core.i18n import _
 from bookables.core.priorities import (
     DEFAULT_FAMILY,
     RuleTerms,
@@ -193,7 +194,9 @@ def _matches(
 
 
 def _why_lost(loser: SharedRule, winner: SharedRule) -> str:
-    if loser.rule.priority < winner.rule.priority:
-        return f"{loser.rule.name} (priority {loser.rule.priority})"
-    wider = loser.share.specificity < winner.share.specificity
-    return f"{loser.rule.name} (same priority, {'wider share' if wider else 'newer rule'})"
+    name, priority = loser.rule.name, loser.rule.priority
+    if priority < winner.rule.priority:
+        return _("%(rule)s (priority %(priority)s)", rule=name, priority=priority)
+    if loser.share.specificity < winner.share.specificity:
+        return _("%(rule)s (same priority, wider share)", rule=name)
+    return _("%(rule)s (same priority, newer rule)", rule=name)

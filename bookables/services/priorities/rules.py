@@ -11,6 +11,7 @@ from sqlalchemy.orm import joinedload
 
 from bookables import clock
 from bookables.core import max_lengths
+from bookables.core.i18n import _
 from bookables.core.lifecycle import HOLDING
 from bookables.core.messages import Message
 from bookables.core.priorities import (
@@ -94,7 +95,7 @@ def get_rule(actor: User | None, rule_id: int) -> Rule:
     permissions.require_admin(actor)
     rule = db.session.get(Rule, rule_id)
     if rule is None or rule.deleted_at:
-        raise NotFound("There is no such rule.")
+        raise NotFound(_("There is no such rule."))
     return rule
 
 
@@ -169,9 +170,9 @@ def bookings_over_limit(rule: Rule) -> list[tuple[Booking, str]]:
     over = []
     for booking in bookings:
         if booking.span.minutes > rule.max_time:
-            over.append((booking, "Longer than max time"))
+            over.append((booking, _("longer than max time")))
         elif can_be_full and peak(loads, booking.span) > rule.max_items:
-            over.append((booking, "More desktops than max items"))
+            over.append((booking, _("more desktops than max items")))
     return over
 
 
@@ -184,10 +185,10 @@ def _check(rule_id: int | None, draft: RuleDraft) -> None:
     )
     problems["family"] = text_problem(draft.family, max_lengths.NAME)
     if not problems["name"] and (other := find_rule(draft.name)) and other.id != rule_id:
-        problems["name"] = "Another rule has this name."
+        problems["name"] = _("Another rule has this name.")
     problems["forbid_time"] = problems["forbid_time"] or forbid_time_problem(
         draft.forbid_time, draft.max_time, allow_short_notice=get_site().allow_short_notice
     )
     if draft.days_ahead and draft.days_ahead * 24 * 60 <= draft.forbid_time:
-        problems["days_ahead"] = "This must reach beyond the forbid time."
+        problems["days_ahead"] = _("This must reach beyond the forbid time.")
     raise_if_invalid(problems)

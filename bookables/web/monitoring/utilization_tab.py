@@ -6,38 +6,44 @@ from flask import render_template, request
 from flask.typing import ResponseReturnValue
 
 from bookables import clock
+from bookables.core.i18n import _, lazy_gettext, pgettext
 from bookables.core.spans import Span
 from bookables.core.wallclock import add_days
 from bookables.errors import Invalid
 from bookables.services.capacity import availability
 from bookables.services.monitoring import card_status, floating_gain, seat_hours, utilization
 from bookables.services.monitoring.card_status import Use
+from bookables.services.monitoring.groupings import Grouping
 from bookables.web.base.formatting import zone
 from bookables.web.base.security import actor
 from bookables.web.base.tables import Column, Table, read_time
+from bookables.web.monitoring import report_tables
 
 # Each range has a label, its days before now and its days after now.
 RANGES = {
-    "day": ("Day", 0.5, 0.5),
-    "week": ("A week either way", 7, 7),
-    "30": ("Last 30 days", 30, 0),
-    "90": ("Last 90 days", 90, 0),
-    "ahead": ("Next 30 days", 0, 30),
+    "day": (lazy_gettext("Day"), 0.5, 0.5),
+    "week": (lazy_gettext("A week either way"), 7, 7),
+    "30": (lazy_gettext("Last 30 days"), 30, 0),
+    "90": (lazy_gettext("Last 90 days"), 90, 0),
+    "ahead": (lazy_gettext("Next 30 days"), 0, 30),
 }
 KEPT_ARGUMENTS = ("range", "from", "to", "by")
 
 
 def respond() -> ResponseReturnValue:
     chosen, window, problems = _chosen_range()
-    by = next(
-        (by for by in seat_hours.Grouping if by == request.args.get("by")),
-        seat_hours.Grouping.CATEGORY,
-    )
+    by = next((by for by in Grouping if by == request.args.get("by")), Grouping.CATEGORY)
     kept = {key: value for key in KEPT_ARGUMENTS if (value := request.args.get(key))}
     context: dict[str, Any] = {
         "window": window,
         "by": by,
-        "groupings": seat_hours.Grouping,
+        "groupings": {
+            Grouping.CATEGORY: _("By category"),
+            Grouping.GROUP: _("By group"),
+            Grouping.PROFILE: _("By profile"),
+            Grouping.CLASS: _("By class"),
+            Grouping.PERSON: _("By person"),
+        },
         "kept": kept,
     }
     as_csv = request.args.get("format") == "csv"
@@ -69,7 +75,7 @@ def _chosen_range() -> tuple[str | None, Span, dict[str, str]]:
     A range that was typed has no name. If it is invalid, the preset is used instead.
     """
     name = request.args.get("range", "") if request.args.get("range") in RANGES else "week"
-    _, before, after = RANGES[name]
+    before, after = RANGES[name][1:]
     now = clock.now().replace(second=0, microsecond=0)
     preset = Span(add_days(now, -before, zone()), add_days(now, after, zone()))
     if not {"from", "to"} & request.args.keys():
@@ -91,23 +97,29 @@ def _chosen_range() -> tuple[str | None, Span, dict[str, str]]:
 
 def _chart_data(times: list[int], series: utilization.ModelSeries) -> dict[str, Any]:
     """Returns one card model's chart, in the form that js/charts.js draws."""
-    name = series.model.removeprefix("NVIDIA ") + " (simulated)" * series.simulated
+    model = series.model.removeprefix("NVIDIA ")
+    if series.simulated:
+        available = _("%(model)s (simulated) available", model=model)
+    else:
+        available = _("%(model)s available", model=model)
+    held = pgettext("chart line", "Held")
     lines = [
-        {"label": f"{name} available", "values": series.available, "stepped": True, "dashed": True},
-        {"label": "Held", "values": series.held, "stepped": True, "filled": True},
+        {"label": available, "values": series.available, "stepped": True, "dashed": True},
+        {"label": held, "values": series.held, "stepped": True, "filled": True},
     ]
     return {"times": times, "series": lines, "now": int(clock.now().timestamp())}
 
 
-def _hours_table(window: Span, by: seat_hours.Grouping) -> Table:
+def _hours_table(window: Span, by: Grouping) -> Table:
+    heading = _("Profile") if by is Grouping.PROFILE else report_tables.heading(by)
     columns = [
-        Column("name", by.capitalize(), lambda row: row.name),
-        Column("booked", "Hours booked", lambda row: row.booked),
-        Column("attached", "Hours attached", lambda row: row.attached),
-        Column("measured", "Hours measured", lambda row: row.measured),
-        Column("busy", "Hours busy", lambda row: row.busy),
-        Column("refused", "Hours refused", lambda row: row.refused),
-        Column("refusals", "Refusals", lambda row: row.refusals),
+        Column("name", heading, lambda row: row.name),
+        Column("booked", _("Hours booked"), lambda row: row.booked),
+        Column("attached", _("Hours attached"), lambda row: row.attached),
+        Column("measured", _("Hours measured"), lambda row: row.measured),
+        Column("busy", _("Hours busy"), lambda row: row.busy),
+        Column("refused", _("Hours refused"), lambda row: row.refused),
+        Column("refusals", _("Refusals"), lambda row: row.refusals),
     ]
     rows = seat_hours.report(actor(), window, by)
     return Table(f"hours-by-{by}", rows, columns, "-booked", kept_arguments=KEPT_ARGUMENTS)

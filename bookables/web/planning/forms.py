@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from wtforms import DateField, SelectChoice, SelectField
 from wtforms.validators import Optional
 
+from bookables.core.i18n import _, lazy_gettext
 from bookables.core.spans import Span
 from bookables.models.hardware import Card
 from bookables.models.plans import Plan
@@ -17,12 +18,16 @@ MAINTENANCE = "-"
 
 
 class PlanForm(SpanForm):
-    cards = SelectField("Card")
-    profile = SelectField("Carries", description="A blocked card takes no booking.")
-    weekly_until = DateField(
-        "Repeat weekly until", [Optional()], description="Leave it empty for a single plan."
+    cards = SelectField(lazy_gettext("Card"))
+    profile = SelectField(
+        lazy_gettext("Carries"), description=lazy_gettext("A blocked card takes no booking.")
     )
-    note = TextField("Note")
+    weekly_until = DateField(
+        lazy_gettext("Repeat weekly until"),
+        [Optional()],
+        description=lazy_gettext("Leave it empty for a single plan."),
+    )
+    note = TextField(lazy_gettext("Note"))
 
     def set_choices(self, cards: Sequence[Card], plan: Plan | None) -> None:
         """Fills in the cards and profiles to choose from.
@@ -33,15 +38,19 @@ class PlanForm(SpanForm):
         if plan and plan.card not in cards:
             cards = [*cards, plan.card]
         self.targets = {str(card.id): [card.id] for card in cards}
-        options = [SelectChoice(str(c.id), f"{c.label} on {c.node.name}") for c in cards]
+        options = [
+            SelectChoice(str(c.id), _("%(card)s on %(node)s", card=c.label, node=c.node.name))
+            for c in cards
+        ]
         for node in dict.fromkeys(card.node for card in cards if plan is None):
             self.targets[f"node-{node.id}"] = [card.id for card in cards if card.node is node]
-            options.append(SelectChoice(f"node-{node.id}", f"Every card of {node.name}"))
+            label = _("Every card of %(node)s", node=node.name)
+            options.append(SelectChoice(f"node-{node.id}", label))
         self.cards.choices = options
         enabled = dict.fromkeys(p.profile for card in cards for p in card.profiles if p.enabled)
         if plan and plan.profile:
             enabled[plan.profile] = None
-        blocked = SelectChoice(MAINTENANCE, "Nothing: blocked for maintenance")
+        blocked = SelectChoice(MAINTENANCE, _("Nothing: blocked for maintenance"))
         self.profile.choices = [*map(SelectChoice, enabled), blocked]
 
     def draft(self, current: Span | None) -> PlanDraft:

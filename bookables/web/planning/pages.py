@@ -9,6 +9,7 @@ from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from bookables import clock
+from bookables.core.i18n import _, pgettext
 from bookables.core.spans import Span
 from bookables.core.wallclock import LATEST, add_days, to_local
 from bookables.errors import Invalid
@@ -55,14 +56,16 @@ def events() -> ResponseReturnValue:
     """Returns the timeline's bars, as events for js/planning.js."""
     times = _time_arguments("start", "end")
     if len(times) < 2:
-        raise Invalid({"start": "Give a start and an end, such as 2027-03-28."})
+        raise Invalid({"start": _("Give a start and an end, such as 2027-03-28.")})
     return [
         {
             "id": f"{bar.kind}-{number}",
             "resourceId": bar.card.id,
             "start": wall_clock(bar.span.start),
             "end": wall_clock(bar.span.end),
-            "title": f"{bar.booked}/{bar.offered} {bar.profile}" if bar.profile else "Blocked",
+            "title": f"{bar.booked}/{bar.offered} {bar.profile}"
+            if bar.profile
+            else pgettext("card", "Blocked"),
             "classNames": [f"plan-{bar.kind}"],
             "editable": bar.plan_id is not None,
             "extendedProps": {"url": _plan_url(bar), "kind": bar.kind},
@@ -78,19 +81,25 @@ def listing() -> ResponseReturnValue:
     start = times.get("from") or min(today, add_days(times.get("to", LATEST), -1, zone()))
     window = Span(start, times.get("to") or add_days(start, LISTED_DAYS, zone()))
     columns = [
-        Column("start", "Start", lambda bar: bar.span.start, style="moment", link=_plan_url),
-        Column("end", "End", lambda bar: bar.span.end, style="moment"),
-        Column("card", "Card", lambda bar: resources.card_and_node_name(bar.card)),
-        Column("kind", "Kind", lambda bar: bar.kind, style="state"),
-        Column("profile", "Profile", lambda bar: bar.profile),
-        Column("booked", "Seats booked", lambda bar: bar.booked),
-        Column("offered", "Seats offered", lambda bar: bar.offered),
-        Column("note", "Note", lambda bar: bar.note),
+        Column(
+            "start",
+            pgettext("column", "Start"),
+            lambda bar: bar.span.start,
+            style="moment",
+            link=_plan_url,
+        ),
+        Column("end", pgettext("column", "End"), lambda bar: bar.span.end, style="moment"),
+        Column("card", _("Card"), lambda bar: resources.card_and_node_name(bar.card)),
+        Column("kind", _("Kind"), lambda bar: bar.kind, style="state"),
+        Column("profile", _("Profile"), lambda bar: bar.profile),
+        Column("booked", _("Seats booked"), lambda bar: bar.booked),
+        Column("offered", _("Seats offered"), lambda bar: bar.offered),
+        Column("note", _("Note"), lambda bar: bar.note),
     ]
     filters = [
-        Filter("from", "From", lambda at: lambda bar: bar.span.end > at, is_time=True),
-        Filter("to", "To", lambda at: lambda bar: bar.span.start < at, is_time=True),
-        Filter("kind", "Kind", lambda kind: lambda bar: bar.kind == kind, choices(Kind)),
+        Filter("from", _("From"), lambda at: lambda bar: bar.span.end > at, is_time=True),
+        Filter("to", _("To"), lambda at: lambda bar: bar.span.start < at, is_time=True),
+        Filter("kind", _("Kind"), lambda kind: lambda bar: bar.kind == kind, choices(Kind)),
     ]
     table = Table("plans", [], columns, "start", filters=filters)
     try:
@@ -119,12 +128,13 @@ def edit(plan_id: int | None = None) -> ResponseReturnValue:
     if form.is_ready_to_save():
         with form.showing_errors():
             draft = form.draft(plan.span if plan else None)
-            asking, count = ("Save this plan?", "Save plan"), 1
+            asking, count = (_("Save this plan?"), _("Save plan")), 1
             if plan:
                 save_after_review(partial(plans.change, actor(), plan.id, draft), *asking)
             else:
                 count = len(save_after_review(partial(plans.create, actor(), draft), *asking))
-            flash("Saved the plan." if count == 1 else f"Saved {count} plans.", "success")
+            several = _("Saved %(count)s plans.", count=count)
+            flash(_("Saved the plan.") if count == 1 else several, "success")
             at = wall_clock(draft.span.start)
             return redirect(url_for(".index", at=at), 303)
     later = len(plans.later_in_batch(plan)) if plan else 0
@@ -136,9 +146,9 @@ def delete(plan_id: int) -> ResponseReturnValue:
     following = "following" in request.form
     return run_after_review(
         lambda: plans.delete(actor(), plan_id, following=following),
-        "Delete this plan?",
-        "Delete plan",
-        "Deleted.",
+        _("Delete this plan?"),
+        _("Delete plan"),
+        _("Deleted."),
         url_for(".index"),
     )
 
@@ -146,15 +156,19 @@ def delete(plan_id: int) -> ResponseReturnValue:
 @blueprint.get("/cards")
 def cards() -> ResponseReturnValue:
     columns = [
-        Column("node", "Node", lambda card: card.node.name),
-        Column("card", "Card", lambda card: card.label),
+        Column("node", _("Node"), lambda card: card.node.name),
+        Column("card", _("Card"), lambda card: card.label),
         Column(
             "profiles",
-            "Profiles",
+            _("Profiles"),
             lambda c: [p.profile for p in c.profiles if p.enabled],
             style="list",
         ),
-        Column("planning", "Planning", lambda c: "Planned only" if c.planned_only else "Automatic"),
+        Column(
+            "planning",
+            _("Planning"),
+            lambda c: _("Planned only") if c.planned_only else pgettext("card", "Automatic"),
+        ),
     ]
     table = Table("cards", timeline.cards_in_service(actor()), columns, "node")
     return table.respond("planning/cards.html")
@@ -163,11 +177,17 @@ def cards() -> ResponseReturnValue:
 @blueprint.post("/cards/<id:card_id>/<any(automatic, planned):wish>")
 def set_planning(card_id: int, wish: str) -> ResponseReturnValue:
     card, planned_only = catalog.get_card(actor(), card_id), wish == "planned"
-    words = "planned only" if planned_only else "automatic"
+    name = resources.card_and_node_name(card)
+    if planned_only:
+        question, button = _("Make %(card)s planned only?", card=name), _("Make it planned only")
+        done = _("%(card)s is now planned only.", card=card.label)
+    else:
+        question, button = _("Make %(card)s automatic?", card=name), _("Make it automatic")
+        done = _("%(card)s is now automatic.", card=card.label)
     return run_after_review(
         lambda: plans.set_planned_only(actor(), card_id, planned_only),
-        f"Make {resources.card_and_node_name(card)} {words}?",
-        f"Make it {words}",
-        f"{card.label} is now {words}.",
+        question,
+        button,
+        done,
         url_for(".cards"),
     )

@@ -5,57 +5,89 @@ from dataclasses import fields
 from wtforms import BooleanField
 from wtforms.validators import Optional
 
+from bookables.core.i18n import lazy_gettext
 from bookables.services.priorities.rules import RuleDraft
 from bookables.web.base.forms import REQUIRED, Form, NumberField, TextField, optional_number
 from bookables.web.people.share_picker import ShareField
 
 
 class RuleForm(Form):
-    name = TextField("Name", [REQUIRED], description="People see it when a limit stops them.")
-    description = TextField("Description", description="A note on whom it is for, and why.")
-    family = TextField(
-        "Rule",
+    name = TextField(
+        lazy_gettext("Name"),
         [REQUIRED],
-        description="The family that it competes in. Each resource names one; most use “default”.",
+        description=lazy_gettext("People see it when a limit stops them."),
+    )
+    description = TextField(
+        lazy_gettext("Description"), description=lazy_gettext("A note on whom it is for, and why.")
+    )
+    family = TextField(
+        lazy_gettext("Rule"),
+        [REQUIRED],
+        description=lazy_gettext(
+            "The family that it competes in. Each resource names one; most use “default”."
+        ),
     )
     priority = NumberField(
-        "Priority",
+        lazy_gettext("Priority"),
         [REQUIRED],
-        description="Of the rules shared with a person, the highest applies.",
+        description=lazy_gettext("Of the rules shared with a person, the highest applies."),
     )
-    forbid_time = NumberField("Forbid time", [REQUIRED], description="The least notice.")
+    forbid_time = NumberField(
+        lazy_gettext("Forbid time"), [REQUIRED], description=lazy_gettext("The least notice.")
+    )
     max_time = NumberField(
-        "Max time", [REQUIRED], description="The longest booking, extensions included."
+        lazy_gettext("Max time"),
+        [REQUIRED],
+        description=lazy_gettext("The longest booking, extensions included."),
     )
     max_items = NumberField(
-        "Max items",
+        lazy_gettext("Max items"),
         [REQUIRED],
-        description="The most desktops with a GPU at once, for all of its people together.",
+        description=lazy_gettext(
+            "The most desktops with a GPU at once, for all of its people together."
+        ),
     )
     start_now = BooleanField(
-        "Allow Start now", description="Skips the forbid time, and takes only free seats."
+        lazy_gettext("Allow Start now"),
+        description=lazy_gettext("Skips the forbid time, and takes only free seats."),
     )
     cooldown = NumberField(
-        "Cool-down", [REQUIRED], description="The least time between uses of Start now."
+        lazy_gettext("Cool-down"),
+        [REQUIRED],
+        description=lazy_gettext("The least time between uses of Start now."),
     )
     idle_minutes = optional_number(
-        "Idle timeout", "Warns, then ends a session whose GPU is measured idle. Empty means never."
+        lazy_gettext("Idle timeout"),
+        lazy_gettext("Warns, then ends a session whose GPU is measured idle. Empty means never."),
     )
     no_show_minutes = optional_number(
-        "Release no-shows after",
-        "A seat that nobody has claimed by then goes to the waiting list. Empty means never.",
+        lazy_gettext("Release no-shows after"),
+        lazy_gettext(
+            "A seat that nobody has claimed by then goes to the waiting list. Empty means never."
+        ),
     )
     no_gpu_minutes = optional_number(
-        "Longest run", "Enough to fetch files between bookings. Empty allows no such start."
+        lazy_gettext("Longest run"),
+        lazy_gettext("Enough to fetch files between bookings. Empty allows no such start."),
     )
     no_gpu_items = NumberField(
-        "At once", [Optional()], description="For all of its people together."
+        lazy_gettext("At once"),
+        [Optional()],
+        description=lazy_gettext("For all of its people together."),
     )
-    max_upcoming = optional_number("Upcoming bookings", "The most that have not yet started.")
-    max_gpus = optional_number("GPUs at once", "The most that one person holds at one instant.")
-    weekly_hours = optional_number("GPU hours a week", "Weeks start on Monday, in the site's zone.")
-    days_ahead = optional_number("Days ahead", "How far ahead a booking may start.")
-    share = ShareField("Shared with")
+    max_upcoming = optional_number(
+        lazy_gettext("Upcoming bookings"), lazy_gettext("The most that have not yet started.")
+    )
+    max_gpus = optional_number(
+        lazy_gettext("GPUs at once"), lazy_gettext("The most that one person holds at one instant.")
+    )
+    weekly_hours = optional_number(
+        lazy_gettext("GPU hours a week"), lazy_gettext("Weeks start on Monday, in the site's zone.")
+    )
+    days_ahead = optional_number(
+        lazy_gettext("Days ahead"), lazy_gettext("How far ahead a booking may start.")
+    )
+    share = ShareField(lazy_gettext("Shared with"))
 
     def draft(self) -> RuleDraft:
         values = {field.name: self[field.name].data for field in fields(RuleDraft)}

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
+from bookables.core.i18n import N_, _, translate
 from bookables.core.priorities import DEFAULT_FAMILY
 from bookables.models.rules import Rule
 from bookables.services.base import permissions
@@ -18,6 +19,8 @@ from bookables.web.people.share_picker import shared_with
 from bookables.web.priorities.forms import RuleForm
 
 blueprint = Blueprint("priorities", __name__, url_prefix="/admin/priorities")
+
+NO_RULE = N_("None: cannot book")
 
 
 class RuleRow(NamedTuple):
@@ -35,10 +38,10 @@ def _limit_columns(rule_of: Any) -> list[Column]:
         return Column(key, label, lambda row: getattr(rule_of(row), key, None), style=style)
 
     return [
-        column("priority", "Priority", "text"),
-        column("forbid_time", "Forbid time", "minutes"),
-        column("max_time", "Max time", "minutes"),
-        column("max_items", "Max items", "text"),
+        column("priority", _("Priority"), "text"),
+        column("forbid_time", _("Forbid time"), "minutes"),
+        column("max_time", _("Max time"), "minutes"),
+        column("max_items", _("Max items"), "text"),
     ]
 
 
@@ -51,15 +54,15 @@ def index() -> ResponseReturnValue:
     columns = [
         Column(
             "name",
-            "Name",
+            _("Name"),
             lambda r: r.rule.name,
             link=lambda r: url_for(".edit", rule_id=r.rule.id),
         ),
-        Column("family", "Rule", lambda r: r.rule.family),
+        Column("family", _("Rule"), lambda r: r.rule.family),
         *_limit_columns(lambda line: line.rule),
-        Column("now", "In use", lambda r: r.in_use),
-        Column("week", "Week's peak", lambda r: max(r.week)),
-        Column("share", "Shared with", lambda r: r.shared_with, style="list"),
+        Column("now", _("In use"), lambda r: r.in_use),
+        Column("week", _("Week's peak"), lambda r: max(r.week)),
+        Column("share", _("Shared with"), lambda r: r.shared_with, style="list"),
     ]
     return Table("rules", lines, columns, "-priority").respond("priorities/index.html")
 
@@ -73,23 +76,29 @@ def computed() -> ResponseReturnValue:
     rows = effective_rules.rules_by_user(actor(), family)
 
     def rule_name(row: tuple[effective_rules.Member, effective_rules.RuleMatch]) -> str:
-        return row[1].rule.name if row[1].rule else "None: cannot book"
+        return row[1].rule.name if row[1].rule else translate(NO_RULE)
+
+    def filter_value(row: tuple[effective_rules.Member, effective_rules.RuleMatch]) -> str:
+        """The value goes into the address, so it is the same in every language."""
+        return row[1].rule.name if row[1].rule else NO_RULE
 
     columns = [
         Column(
             "username",
-            "Person",
+            _("Person"),
             lambda row: row[0].username,
             link=lambda row: url_for("people.edit", user_id=row[0].id),
         ),
-        Column("category", "Category", lambda row: row[0].category),
-        Column("applies", "Rule that applies", rule_name),
+        Column("category", _("Category"), lambda row: row[0].category),
+        Column("applies", _("Rule that applies"), rule_name),
         *_limit_columns(lambda row: row[1].rule),
-        Column("share", "Share that matched", lambda row: row[1].share),
-        Column("lost", "Rules that lost", lambda row: row[1].lost, style="list"),
+        Column("share", _("Share that matched"), lambda row: row[1].share),
+        Column("lost", _("Rules that lost"), lambda row: row[1].lost, style="list"),
     ]
-    applying = {name: name for name in sorted(set(map(rule_name, rows)))}
-    filters = [Filter("applies", "Applies", lambda n: lambda row: rule_name(row) == n, applying)]
+    applying = dict(sorted({filter_value(row): rule_name(row) for row in rows}.items()))
+    filters = [
+        Filter("applies", _("Applies"), lambda n: lambda row: filter_value(row) == n, applying)
+    ]
     table = Table("computed-priorities", rows, columns, "username", filters=filters)
     return table.respond("priorities/computed.html", families=families, family=family)
 
@@ -105,12 +114,12 @@ def edit(rule_id: int | None = None) -> ResponseReturnValue:
     )
     if form.is_ready_to_save():
         with form.showing_errors():
-            saved, _ = save_after_review(
+            saved, _changed = save_after_review(
                 lambda: rules.save_rule(actor(), rule_id, form.draft(), form.share.data),
-                f"Save the rule “{form.name.data}”?",
-                "Save rule",
+                _("Save the rule “%(name)s”?", name=form.name.data),
+                _("Save rule"),
             )
-            flash(f"Saved the rule “{saved.name}”.", "success")
+            flash(_("Saved the rule “%(name)s”.", name=saved.name), "success")
             if rules.bookings_over_limit(saved):
                 return redirect(url_for(".edit", rule_id=saved.id), 303)
             return redirect(url_for(".index"), 303)
@@ -129,9 +138,9 @@ def delete(rule_id: int) -> ResponseReturnValue:
     name = rules.get_rule(actor(), rule_id).name
     if "editing" in request.form:
         return redirect(url_for(".edit", rule_id=rule_id), 303)
-    question = f"Delete the rule “{name}”?"
+    question = _("Delete the rule “%(name)s”?", name=name)
     save_after_review(
-        lambda: rules.delete_rule(actor(), rule_id), question, "Delete rule", always=True
+        lambda: rules.delete_rule(actor(), rule_id), question, _("Delete rule"), always=True
     )
-    flash("Deleted the rule. Bookings made under it stand.", "success")
+    flash(_("Deleted the rule. Bookings made under it stand."), "success")
     return redirect(url_for(".index"), 303)

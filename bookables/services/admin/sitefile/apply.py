@@ -32,6 +32,7 @@ from bookables.services.changes import stakeholders
 from bookables.services.changes.site_changes import GENERAL_CAUSE, SiteChange, site_change
 from bookables.services.desktops import desktops
 from bookables.services.hardware import catalog
+from bookables.services.monitoring import prices, terms
 from bookables.services.people import share_lists, users
 from bookables.services.people.share_lists import ShareNames
 from bookables.services.priorities import rules
@@ -115,6 +116,7 @@ class _SiteFile:
             "pools": storage_entries.apply_pool,
             "templates": storage_entries.apply_template,
             "desktops": _apply_desktop,
+            "terms": lambda entry: _apply_term(entry, document["terms"]),
         }
 
     def positions(self) -> list[Position]:
@@ -125,9 +127,12 @@ class _SiteFile:
     def apply_together(self, positions: Sequence[Position], *, dry_run: bool = False) -> SiteChange:
         """Applies the settings and these entries as one change to the site."""
         settings = {key: value for key, value in self._document.items() if key not in IDENTITY}
+        currency = settings.pop("currency", None)
         with site_change(None, GENERAL_CAUSE, dry_run=dry_run) as change:
             with self._naming_errors(()):
                 self.settings_changed = bool(change_settings(None, settings))
+                if currency:
+                    self.settings_changed |= prices.set_currency(None, currency)
             for position in positions:
                 self._apply(position)
         return change
@@ -229,13 +234,25 @@ def _apply_resource(entry: Entry) -> bool:
     profile = entry["profile"]
     resource = _require_found(catalog.find_resource(profile), "profile", _no_profile(profile))
     values = _pick(entry, "name", "description", "family")
-    return _update(
+    changed = _update(
         resource,
         resource.share_list,
         entry,
         values,
         Message("hardware_event.resource_changed", profile=profile),
     )
+    if "price" in entry:
+        try:
+            changed |= prices.set_prices(None, {profile: entry["price"]})
+        except Invalid as invalid:
+            raise Invalid({"price": " ".join(invalid.fields.values())}) from None
+    return changed
+
+
+def _apply_term(entry: Entry, all_entries: list[Entry]) -> bool:
+    term, draft = terms.find_term(entry["name"]), terms.TermDraft(**entry)
+    later = [each["name"] for each in all_entries[all_entries.index(entry) + 1 :]]
+    return terms.save_term(None, term.id if term else None, draft, saved_next=later)[1]
 
 
 def _check_size(values: Entry) -> None:

@@ -8,6 +8,7 @@ import re
 import tomllib
 import unicodedata
 from collections.abc import Iterator, Mapping
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +39,7 @@ IDENTITY = {
     "pools": "name",
     "templates": "name",
     "desktops": "name",
+    "terms": "name",
 }
 
 Entry = dict[str, Any]
@@ -76,6 +78,24 @@ def _flag() -> fields.Raw:
             raise ValidationError("This must be true or false, without quotes.")
 
     return fields.Raw(validate=check)
+
+
+def _day() -> fields.Date:
+    def check(value: object) -> None:
+        if isinstance(value, datetime):
+            raise ValidationError("Give only the day, with no time.")
+
+    messages = _messages("a day, such as 2027-03-01")
+    return fields.Date(required=True, validate=check, error_messages=messages)
+
+
+def _price() -> fields.String:
+    """Accepts a number, which is read as the digits that were written, or the same in quotes."""
+
+    def as_text(value: Any) -> Any:
+        return str(value) if type(value) in (int, float) else value
+
+    return fields.String(pre_load=as_text, error_messages=_messages("a number, such as 0.40"))
 
 
 def _list(inner: fields.Field[Any]) -> fields.List[Any]:
@@ -127,6 +147,7 @@ _SITE = _table(
         "sample_days": _number(),
         "keep_deleted_days": _number(),
         "host_reserve_mib": _number(),
+        "currency": _text(max_lengths.NAME),
         "fleets": _tables(
             {
                 "name": _text(max_lengths.NAME, required=True),
@@ -192,6 +213,7 @@ _SITE = _table(
                 "name": _text(max_lengths.DISPLAY_NAME),
                 "description": _text(max_lengths.DESCRIPTION, may_be_empty=True),
                 "rule": _text(max_lengths.NAME),
+                "price": _price(),
                 "share": _share(),
             }
         ),
@@ -247,6 +269,12 @@ _SITE = _table(
                 "purpose": _one_of(tuple(Purpose)),
                 "auto_start": _flag(),
                 "cpu_fallback": _flag(),
+            }
+        ),
+        "terms": _tables(
+            {
+                "name": _text(max_lengths.NAME, required=True),
+                **{key: _day() for key in ("first_day", "last_day")},
             }
         ),
     }

@@ -6,6 +6,7 @@ from marshmallow import fields
 from bookables.core.spans import Span
 from bookables.services.base import permissions
 from bookables.services.monitoring import card_status, floating_gain, seat_hours, utilization
+from bookables.services.monitoring.groupings import Grouping
 from bookables.web.base.api_blueprints import api_blueprint
 from bookables.web.base.api_schemas import Json, Time, list_of, single_page
 from bookables.web.base.security import actor
@@ -19,7 +20,7 @@ class Range(Schema):
 
 
 class HoursQuery(Range):
-    by = fields.Enum(seat_hours.Grouping, by_value=True, load_default=seat_hours.Grouping.CATEGORY)
+    by = fields.Enum(Grouping, by_value=True, load_default=Grouping.CATEGORY)
 
 
 class ModelSeries(Schema):

@@ -7,6 +7,7 @@ from flask import Blueprint, flash, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from bookables import clock
+from bookables.core.i18n import _, lazy_gettext, pgettext
 from bookables.core.spans import Span
 from bookables.errors import NotFound
 from bookables.services.base import permissions
@@ -20,7 +21,12 @@ from bookables.web.base.security import actor
 
 blueprint = Blueprint("monitoring", __name__)
 
-RANGES = {"1h": ("Hour", 1), "6h": ("6 hours", 6), "1d": ("Day", 24), "7d": ("Week", 168)}
+RANGES = {
+    "1h": (lazy_gettext("Hour"), 1),
+    "6h": (lazy_gettext("6 hours"), 6),
+    "1d": (lazy_gettext("Day"), 24),
+    "7d": (lazy_gettext("Week"), 168),
+}
 DEFAULT_RANGE = "6h"
 blueprint.add_app_template_global(lambda: RANGES, "monitoring_ranges")
 
@@ -40,8 +46,13 @@ def chart(series: gpu_usage.UsageSeries) -> dict[str, Any] | None:
     if series.is_empty:
         return None
     lines = [
-        {"label": "Allocated", "values": series.allocated, "stepped": True, "dashed": True},
-        {"label": "Used", "values": series.used, "filled": True},
+        {
+            "label": pgettext("chart line", "Allocated"),
+            "values": series.allocated,
+            "stepped": True,
+            "dashed": True,
+        },
+        {"label": pgettext("chart line", "Used"), "values": series.used, "filled": True},
     ]
     return {"unit": "%", "max": 100, "times": series.times, "series": lines}
 
@@ -77,7 +88,7 @@ def index() -> str:
 def session(booking_id: int) -> str:
     booking = booking_lookup.get_booking(actor(), booking_id)
     if booking.session is None:
-        raise NotFound("That booking has had no session.")
+        raise NotFound(_("That booking has had no session."))
     series = gpu_usage.of_session(booking)
     measured = any(value is not None for value in series.used)
     return render_template(
@@ -89,5 +100,7 @@ def session(booking_id: int) -> str:
 def remove(booking_id: int) -> ResponseReturnValue:
     with flashing_errors():
         card_admin.end_session(actor(), booking_id)
-        flash("The desktop is shutting down. Its GPUs are free once the node confirms.", "success")
+        flash(
+            _("The desktop is shutting down. Its GPUs are free once the node confirms."), "success"
+        )
     return go_back(url_for(".session", booking_id=booking_id))
