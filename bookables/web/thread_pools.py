@@ -18,8 +18,9 @@ THREADS_PER_POOL = 8
 # This is one more than a person's costly requests, so that their other requests are still answered.
 THREADS_PER_CLIENT = 3
 # These are the endings of the few paths where a GET can write: a calendar feed numbers its changes,
-# an .rdp file checks its reader in, and the return from a campus sign-in opens a session.
-_WRITING_GETS = (".ics", ".rdp", "/sso/callback")
+# an .rdp file checks its reader in, the return from a campus sign-in opens a session, and the
+# export of a person's data is logged.
+_WRITING_GETS = (".ics", ".rdp", "/sso/callback", "/personal-data")
 
 WsgiApp = Callable[[dict[str, Any], Any], Iterable[bytes]]
 

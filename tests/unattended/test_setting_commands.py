@@ -10,6 +10,7 @@ from bookables.models.desktops import Desktop
 from bookables.models.hardware import Node
 from bookables.models.templates import Template
 from bookables.services.bookings import check_ins
+from tests.support.forms import take_offer
 from tests.support.sites import at, campus, rule
 from tests.support.teaching import LIMITS, book_class, school
 from tests.support.unattended import allow_commands, give_command
@@ -139,3 +140,17 @@ def test_no_show_release_spares_floating_bookings_and_those_with_a_command(site)
     site.jump("10:00")
     site.jump("10:20")
     assert (site.state(plain), site.state(floating)) == ("finished", "active")
+
+
+@pytest.mark.parametrize(("username", "kept"), [("u1", SECRET), ("boss", None)])
+def test_another_time_for_a_waiting_booking_keeps_a_command_that_one_may_read(site, username, kept):
+    with_manager(site)
+    site.book(2, "10:00", "12:00")
+    waiting = site.book(1, "10:00", "12:00", wait=True, command=SECRET)
+    pages = site.pages(username)
+    buttons = pages.get(f"/bookings/{waiting}").text.partition("Book another time")[2]
+
+    take_offer(pages, f'<div class="offers">{buttons}', "12:00–14:00")
+
+    new = select(Booking.command).where(Booking.starts_at == at("12:00"), Booking.id > waiting)
+    assert site.rows(new) == [kept]

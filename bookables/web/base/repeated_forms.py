@@ -57,6 +57,9 @@ def _answer_if_repeated() -> Response | None:
     is_form = request.method == "POST" and request.endpoint != "auth.sign_in"
     if not (is_form and g.get("csrf_valid") and request.form.get("form_id")):
         return None
+    # A receipt is encrypted with the secret of a sign-in, so a visitor's forms have none.
+    if not current_user.is_authenticated:
+        return None
     submission = _Submission(_key_of_request(), current_user.secret)
     if form_receipts.find(submission.key):
         return _first_answer(submission)

@@ -35,6 +35,19 @@ def to_book(
     return [Offer(label(time), *_booking(desktop_id, Asked(time), profile)) for time in times]
 
 
+def for_waiting(booking: Booking, times: Sequence[Span], command: str | None) -> list[Offer]:
+    """Returns a button that books each time for a booking without a seat, with its command."""
+    # Only the floating form takes a command. With no room in its window, it books that very time.
+    asked = [Asked(time, time.end if command else None, command) for time in times]
+    return [
+        Offer(
+            _("Book %(span)s", span=format_span(each.span)),
+            *_booking(booking.desktop_id, each, booking.resource.profile),
+        )
+        for each in asked
+    ]
+
+
 def for_slot(refused: Refused, desktop_id: int, asked: Span, profile: str | None) -> list[Offer]:
     """Offers other times for the GPU, and other GPUs for the time."""
     times = to_book(desktop_id, refused.times, profile=profile)

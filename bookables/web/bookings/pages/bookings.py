@@ -20,6 +20,7 @@ from bookables.services.bookings import (
     booking_changes,
     booking_lookup,
     check_ins,
+    commands,
     new_booking,
     waiting_list,
 )
@@ -133,6 +134,7 @@ def show(booking_id: int) -> ResponseReturnValue:
                 return redirect(back or request.path, 303)
     place, profile = waiting_list.place_in_line(booking), booking.resource.profile
     other_times = alternatives.other_times_for_booking(booking) if place else []
+    command = booking.command if commands.may_read(actor(), booking) else None
     page = render_template(
         "bookings/show.html",
         booking=booking,
@@ -144,7 +146,7 @@ def show(booking_id: int) -> ResponseReturnValue:
         pinned=snapshot.pinned_plans(booking),
         extensions=[] if booking_lookup.is_tentative(booking) else extensions.choices_for(booking),
         place=place,
-        offers=offers.to_book(booking.desktop_id, other_times, profile=profile),
+        offers=offers.for_waiting(booking, other_times, command),
         calendar_url=calendar_url(booking.desktop, profile, wall_clock(booking.starts_at)),
     )
     return page, max(form.status, deadline.status)
