@@ -9,6 +9,7 @@ from typing import Any
 from sqlalchemy import JSON, ForeignKey, String, Text, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
+from bookables.core.i18n import _, pgettext
 from bookables.db import Base
 from bookables.models.columns import Id, Moment, text_enum
 from bookables.models.shares import ShareList
@@ -39,7 +40,12 @@ class Purpose(StrEnum):
 
     @property
     def label(self) -> str:
-        return "Hosting environments" if self is Purpose.ENVIRONMENTS else self.capitalize()
+        return {
+            Purpose.DESKTOPS: _("Desktops"),
+            Purpose.TRAINING: pgettext("purpose", "Training"),
+            Purpose.SERVING: pgettext("purpose", "Serving"),
+            Purpose.ENVIRONMENTS: _("Hosting environments"),
+        }[self]
 
 
 class Fleet(Base):

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from sqlalchemy import Text, cast, select
 
+from bookables.core.i18n import N_, _, translate
 from bookables.db import fetch_rows, once_a_transaction
 from bookables.errors import Invalid
 from bookables.models.hardware import Card, CardProfile
@@ -16,6 +17,17 @@ from hypervisor.model import Mode
 AUTOMATIC = "automatic"
 MODES = (AUTOMATIC, *(mode.value for mode in Mode))
 POLICIES = (AUTOMATIC, *SCHEDULERS)
+_LABELS: dict[str, str] = {
+    AUTOMATIC: N_("Automatic"),
+    Mode.TIME_SLICING: N_("Time slicing"),
+    Mode.MEMORY_SLICING: N_("Memory slicing"),
+    Mode.MIG: "MIG",
+    Mode.EXCLUSIVE: N_("Exclusive"),
+}
+
+
+def label_of(mode: str) -> str:
+    return translate(_LABELS[mode])
 
 
 def supported(card: Card) -> list[str]:
@@ -45,7 +57,7 @@ def _modes_of(kinds: Iterable[tuple[str, bool]]) -> list[str]:
     A time-sliced profile with placements can also be used in memory slicing.
     """
     found = set(kinds)
-    modes = {mode for mode, _ in found}
+    modes = {mode for mode, _placed in found}
     if (Mode.TIME_SLICING, True) in found:
         modes.add(Mode.MEMORY_SLICING)
     return [mode.value for mode in Mode if mode in modes]
@@ -65,4 +77,13 @@ def offered_profiles(card: Card) -> list[str]:
 def require_supported(card: Card, mode: str) -> None:
     if mode not in (AUTOMATIC, *supported(card)):
         choices = ", ".join([AUTOMATIC, *supported(card)])
-        raise Invalid({"mode": f"{card.label} has no {mode} mode. Choose one of: {choices}."})
+        raise Invalid(
+            {
+                "mode": _(
+                    "%(card)s has no %(mode)s mode. Choose one of: %(choices)s.",
+                    card=card.label,
+                    mode=mode,
+                    choices=choices,
+                )
+            }
+        )

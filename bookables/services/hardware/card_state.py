@@ -13,6 +13,7 @@ from sqlalchemy import bindparam, func, select
 
 from bookables import clock
 from bookables.core.devices import resource_type_of
+from bookables.core.i18n import ENGLISH, N_, _, in_language, translate
 from bookables.core.lifecycle import BookingState
 from bookables.core.node_status import ReadingStatus
 from bookables.core.spans import MINUTE
@@ -22,6 +23,7 @@ from bookables.models.devices import QUARANTINED, GpuDevice
 from bookables.models.hardware import Card
 from bookables.models.plans import Plan
 from bookables.services.hardware import freshness
+from hypervisor.model import Mode
 
 _QUEUED = select(Card.id).where(Card.queued_at.is_not(None))
 _QUARANTINED = (
@@ -32,6 +34,12 @@ _QUARANTINED = (
 _WITH_QUARANTINED = select(GpuDevice.card_id).where(
     GpuDevice.card_id.in_(bindparam("ids")), QUARANTINED
 )
+_NO_PROFILE_OF_MODE: dict[str, str] = {
+    Mode.TIME_SLICING: N_("No profile of its mode, time slicing, is enabled on it."),
+    Mode.MEMORY_SLICING: N_("No profile of its mode, memory slicing, is enabled on it."),
+    Mode.MIG: N_("No profile of its mode, mig, is enabled on it."),
+    Mode.EXCLUSIVE: N_("No profile of its mode, exclusive, is enabled on it."),
+}
 
 
 class Health(StrEnum):
@@ -50,19 +58,20 @@ class Health(StrEnum):
 def obstacles(cards: Collection[Card]) -> dict[Card, str | None]:
     """Returns why each card is out of service, or None if it is in service.
 
-    The answer is stored as `Card.obstacle`, which is what placement reads.
+    The answer is in English. It is stored as `Card.obstacle`, which is what placement reads.
     """
     stuck = {key for (key,) in fetch_rows(_WITH_QUARANTINED, ids=[card.id for card in cards])}
-    return {
-        card: _unreadable(card)
-        or (_quarantined(card) if card.id in stuck else None)
-        or _blocked(card)
-        or _faulty(card)
-        or _built_in(card)
-        or _cordoned(card)
-        or card.ailment
-        for card in cards
-    }
+    with in_language(ENGLISH):
+        return {
+            card: _unreadable(card)
+            or (_quarantined(card) if card.id in stuck else None)
+            or _blocked(card)
+            or _faulty(card)
+            or _built_in(card)
+            or _cordoned(card)
+            or card.ailment
+            for card in cards
+        }
 
 
 def health(card: Card) -> Health:
@@ -82,14 +91,19 @@ def lasting_reason(card: Card, *, has_profile: bool) -> str | None:
     """Returns what about the card or its node keeps out all bookings, now and later, or None."""
     fleet = card.node.fleet
     if not card.usable:
-        return _removed(card) or _missing(card) or card.obstacle or "Out of service."
+        return (
+            _removed(card)
+            or _missing(card)
+            or translate(card.obstacle or "")
+            or _("Out of service.")
+        )
     if drained := _drained(card):
         return drained
     if not fleet.capabilities:
-        return f"Its fleet, {fleet.name}, allows no purpose."
+        return _("Its fleet, %(fleet)s, allows no purpose.", fleet=fleet.name)
     if not has_profile and card.chosen_mode:
-        return f"No profile of its mode, {card.chosen_mode.replace('_', ' ')}, is enabled on it."
-    return None if has_profile else "No profile is enabled on it."
+        return translate(_NO_PROFILE_OF_MODE[card.chosen_mode])
+    return None if has_profile else _("No profile is enabled on it.")
 
 
 def temporary_reason(
@@ -98,12 +112,14 @@ def temporary_reason(
     """Returns why nothing can start on the card now, though it may be booked for later."""
     if unreachable := _unreachable(card):
         return unreachable
+    if inventory is ReadingStatus.STALE:
+        return _("Its node's inventory is stale, so it takes no start now.")
     if not freshness.is_current(inventory):
-        return f"Its node's inventory is {inventory}, so it takes no start now."
+        return _("Its node's inventory is unknown, so it takes no start now.")
     if block := next((plan for plan in current_plans if plan.profile is None), None):
-        return f"Blocked for maintenance. {block.note}".strip()
+        return f"{_('Blocked for maintenance.')} {translate(block.note)}".strip()
     if card.planned_only and not current_plans:
-        return "Planned only, and no plan covers this time."
+        return _("Planned only, and no plan covers this time.")
     return None
 
 
@@ -112,37 +128,37 @@ def quarantined_devices(card: Card) -> Sequence[GpuDevice]:
 
 
 def _faulty(card: Card) -> str | None:
-    return "An admin has marked it faulty." if card.faulty else None
+    return _("An admin has marked it faulty.") if card.faulty else None
 
 
 def _removed(card: Card) -> str | None:
-    return "Removed by an admin." if card.removed else None
+    return _("Removed by an admin.") if card.removed else None
 
 
 def _missing(card: Card) -> str | None:
-    return None if card.present else "Its node no longer reports it."
+    return None if card.present else _("Its node no longer reports it.")
 
 
 def _built_in(card: Card) -> str | None:
     if resource_type_of(card.model).is_built_in:
-        return "It shares its node's memory, and cannot be given to a desktop."
+        return _("It shares its node's memory, and cannot be given to a desktop.")
     return None
 
 
 def _cordoned(card: Card) -> str | None:
-    return f"Its node is cordoned. {card.node.cordon}" if card.node.cordon else None
+    return f"{_('Its node is cordoned.')} {card.node.cordon}" if card.node.cordon else None
 
 
 def _drained(card: Card) -> str | None:
-    return "Its node is drained." if card.node.drained else None
+    return _("Its node is drained.") if card.node.drained else None
 
 
 def _unreachable(card: Card) -> str | None:
-    return "Its node is not answering." if card.node.error else None
+    return _("Its node is not answering.") if card.node.error else None
 
 
 def _unreadable(card: Card) -> str | None:
-    return f"Its state is unknown. {card.unreadable}" if card.unreadable else None
+    return f"{_('Its state is unknown.')} {card.unreadable}" if card.unreadable else None
 
 
 def _quarantined(card: Card) -> str | None:

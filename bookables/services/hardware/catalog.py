@@ -10,6 +10,7 @@ from sqlalchemy import bindparam, func, select
 from sqlalchemy.orm import joinedload, selectinload
 
 from bookables.core import nvlink
+from bookables.core.i18n import _
 from bookables.core.ledger import PASSTHROUGH, CardOffer, Shape
 from bookables.core.sharing import EVERYONE
 from bookables.db import Row, db, fetch_rows, require_writing
@@ -179,31 +180,31 @@ def whole_cards(resource: Resource) -> list[CardOffer]:
 
 def get_resource(actor: User, resource_id: int) -> Resource:
     permissions.require_admin(actor)
-    return _found(db.session.get(Resource, resource_id), "resource")
+    return _found(db.session.get(Resource, resource_id), _("There is no such resource."))
 
 
 def get_node(actor: User, node_id: int) -> Node:
     permissions.require_admin(actor)
-    node = _found(db.session.get(Node, node_id), "node")
+    node = _found(db.session.get(Node, node_id), _("There is no such node."))
     _require_not_removed(node)
     return node
 
 
 def get_card(actor: User, card_id: int) -> Card:
     permissions.require_admin(actor)
-    card = _found(db.session.get(Card, card_id), "card")
+    card = _found(db.session.get(Card, card_id), _("There is no such card."))
     _require_not_removed(card.node)
     return card
 
 
 def _require_not_removed(node: Node) -> None:
     if node.deleted_at:
-        raise NotFound(f"The node {node.name} has been removed.")
+        raise NotFound(_("The node %(node)s has been removed.", node=node.name))
 
 
-def _found(row: Row | None, what: str) -> Row:
+def _found(row: Row | None, refusal: str) -> Row:
     if row is None:
-        raise NotFound(f"There is no such {what}.")
+        raise NotFound(refusal)
     return row
 
 

@@ -3,6 +3,7 @@
 from sqlalchemy import select
 
 from bookables.core import max_lengths
+from bookables.core.i18n import _, pgettext
 from bookables.core.lifecycle import BookingState, EndReason
 from bookables.core.messages import Message
 from bookables.core.text import text_problem
@@ -30,7 +31,7 @@ def set_alias(actor: User, card_id: int, alias: str | None) -> None:
         fleet = select(Card).join(Node).where(Node.fleet_id == card.node.fleet_id)
         taken = {other.label.casefold() for other in fetch_all(fleet) if other is not card}
         if alias and alias.casefold() in taken:
-            raise Invalid({"alias": "Another card in this fleet has that name."})
+            raise Invalid({"alias": _("Another card in this fleet has that name.")})
         renamed = Message("hardware_event.card_renamed", card=card.label, node=card.node.name)
         if changes := events.assign(card, {"alias": alias}):
             events.log(actor, renamed, changes=changes)
@@ -52,7 +53,7 @@ def change_pool(actor: User, card_id: int, pool_id: int | None, *, now: bool = F
         card = get_card(actor, card_id)
         pool = None if pool_id is None else db.session.get(CardPool, pool_id)
         if pool_id is not None and pool is None:
-            raise Invalid({"pool": "There is no such pool."})
+            raise Invalid({"pool": pgettext("of cards", "There is no such pool.")})
         change.check_cards([card.id])
         _change(actor, card, card.chosen_mode, pool, now=now)
 
@@ -62,7 +63,9 @@ def cancel_change(actor: User, card_id: int) -> None:
     with site_change(actor, card_mode_choice.CAUSE) as change:
         card = get_card(actor, card_id)
         if card.id not in card_state.queued_changes():
-            raise Conflict(f"{card.label} has no change queued. It may have taken effect.")
+            raise Conflict(
+                _("%(card)s has no change queued. It may have taken effect.", card=card.label)
+            )
         change.check_cards([card.id])
         _change(actor, card, card.former_mode, card.former_pool, now=False)
 
@@ -91,7 +94,9 @@ def end_session(actor: User, booking_id: int) -> None:
     with writing():
         booking = booking_lookup.get_booking(actor, booking_id)
         if booking.state is not BookingState.ACTIVE:
-            raise Conflict(f"{booking.desktop.name} is not on a card under that booking.")
+            raise Conflict(
+                _("%(desktop)s is not on a card under that booking.", desktop=booking.desktop.name)
+            )
         if booking.is_open:
             cards = list(dict.fromkeys(seat.card.label for seat in booking.seats))
             transitions.end(
@@ -111,9 +116,9 @@ def lift_cordon(actor: User, node_id: int) -> None:
 def set_exporter(actor: User | None, node: Node, url: str | None) -> bool:
     """Sets the address of the node's GPU metrics exporter, and returns whether it changed."""
     url = (url or "").strip() or None
-    raise_if_invalid(
-        {"exporter": url and (text_problem(url, max_lengths.ADDRESS) or url_problem(url))}
-    )
+    raise_if_invalid({"exporter": url and text_problem(url, max_lengths.ADDRESS)})
+    if url and url_problem(url):
+        raise Invalid({"exporter": _("Give an address such as http://gpu-1:9400/metrics.")})
     with writing():
         permissions.require_admin(actor)
         if changes := events.assign(node, {"exporter": url}):

@@ -6,6 +6,7 @@ from sqlalchemy import bindparam, func, select
 
 from bookables import clock
 from bookables.core.devices import parse_xids
+from bookables.core.i18n import N_
 from bookables.core.messages import Message
 from bookables.db import db, fetch_rows, require_writing
 from bookables.models.devices import LIVE_STATES, QUARANTINED, GpuDevice
@@ -18,8 +19,11 @@ from bookables.services.bookings import reseating
 from bookables.services.resources import out_of_service
 from hypervisor.helper.protocol import CardHealth
 
-MEMORY_ERRORS = "It has memory errors"
-FOREIGN_PROCESS = "A process that is not ours is using it."
+REPAIR_FAILED = N_("It has memory errors that it failed to repair.")
+REPAIR_PENDING = N_("It has memory errors whose ECC retirement is pending. A reset applies it.")
+UNCORRECTED = N_("It has memory errors that ECC could not correct.")
+MEMORY_ERRORS = (REPAIR_FAILED, REPAIR_PENDING, UNCORRECTED)
+FOREIGN_PROCESS = N_("A process that is not ours is using it.")
 # An exporter's figures lag, so load is blamed on a foreign process only if the card has been empty
 # for this long.
 EMPTY_SECONDS = 120
@@ -79,16 +83,14 @@ def _record_xids(card: Card, reading: CardHealth, fatal: set[int]) -> None:
 def _health_problem(card: Card, reading: CardHealth, *, held: bool) -> str | None:
     """Describes the card's health problem, or returns None if it has none."""
     if reading.repair_failed:
-        return f"{MEMORY_ERRORS} that it failed to repair."
+        return REPAIR_FAILED
     if reading.repair_pending:
-        return f"{MEMORY_ERRORS} whose ECC retirement is pending. A reset applies it."
+        return REPAIR_PENDING
     if reading.uncorrected_errors:
-        return f"{MEMORY_ERRORS} that ECC could not correct."
+        return UNCORRECTED
     memory_figures = (reading.repair_failed, reading.repair_pending, reading.uncorrected_errors)
     # A reading that says nothing about memory does not clear a known memory error.
-    if (card.ailment or "").startswith(MEMORY_ERRORS) and all(
-        value is None for value in memory_figures
-    ):
+    if card.ailment in MEMORY_ERRORS and all(value is None for value in memory_figures):
         return card.ailment
     return FOREIGN_PROCESS if not held and _has_foreign_load(card, reading) else None
 

@@ -3,6 +3,7 @@
 from sqlalchemy import select
 
 from bookables import clock
+from bookables.core.i18n import _
 from bookables.core.lifecycle import BookingState
 from bookables.core.messages import Message
 from bookables.db import db, require_writing
@@ -23,7 +24,7 @@ def check_mode(card: Card, mode: str, scheduler: str | None) -> None:
     """Raises `Invalid` unless the card can run in this mode with this vGPU scheduler."""
     require_supported(card, mode)
     if (mode, scheduler) == (Mode.MEMORY_SLICING, "fixed_share"):
-        raise Invalid({"mode": "A fixed-share scheduler does not work with memory slicing."})
+        raise Invalid({"mode": _("A fixed-share scheduler does not work with memory slicing.")})
 
 
 def set_mode_and_pool(card: Card, mode: str | None, pool: CardPool | None) -> bool:

@@ -6,6 +6,7 @@ from sqlalchemy import select, update
 from sqlalchemy.orm import selectinload
 
 from bookables.core import max_lengths
+from bookables.core.i18n import _, pgettext
 from bookables.core.messages import Message
 from bookables.core.text import text_problem
 from bookables.db import db, fetch_all, writing
@@ -31,7 +32,7 @@ def get_pool(actor: User, pool_id: int) -> CardPool:
     permissions.require_admin(actor)
     if pool := db.session.get(CardPool, pool_id):
         return pool
-    raise NotFound("There is no such pool.")
+    raise NotFound(pgettext("of cards", "There is no such pool."))
 
 
 def cards_of(pool: CardPool) -> Sequence[Card]:
@@ -45,7 +46,7 @@ def save_pool(actor: User, pool_id: int | None, name: str, share: ShareNames | N
         pool = CardPool(share_list=ShareList()) if pool_id is None else get_pool(actor, pool_id)
         raise_if_invalid({"name": text_problem(name, max_lengths.NAME)})
         if any(other.name.casefold() == name.casefold() for other in others):
-            raise Invalid({"name": "Another pool has this name."})
+            raise Invalid({"name": pgettext("of cards", "Another pool has this name.")})
         changes = events.assign(pool, {"name": name})
         db.session.add(pool)
         if share is not None:
@@ -65,7 +66,7 @@ def delete_pool(actor: User, pool_id: int) -> None:
     with writing():
         pool = get_pool(actor, pool_id)
         if cards_of(pool):
-            raise Conflict("Move its cards out of the pool first.")
+            raise Conflict(_("Move its cards out of the pool first."))
         db.session.execute(update(Card).filter_by(former_pool=pool).values(former_pool_id=None))
         events.log(actor, Message("hardware_event.pool_deleted", pool=pool.name))
         db.session.delete(pool)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import Select, func, select
 
+from bookables.core.i18n import N_, _
 from bookables.core.messages import Message
 from bookables.core.text import MAX_INTEGER
 from bookables.db import db, fetch_all, writing
@@ -57,8 +58,8 @@ def obstacle(desktop: Desktop) -> str | None:
     except Conflict as conflict:
         return str(conflict)
     if desktops.session_of(desktop):
-        return "It has a booking just now."
-    return "It is being saved as a template." if image_copies.is_being_saved(desktop) else None
+        return _("It has a booking just now.")
+    return _("It is being saved as a template.") if image_copies.is_being_saved(desktop) else None
 
 
 def preview(actor: User, desktop_ids: Sequence[int], target: DiskLocation) -> SiteChange:
@@ -111,20 +112,24 @@ def finish(operation: DiskOperation) -> None:
     displaced = [e.booking_id for e in change.effects if e.outcome is ImpactKind.DISPLACED]
     newer = select(Booking.id).where(Booking.created_at > operation.created_at)
     if fetch_all(newer.where(Booking.id.in_(displaced))):
-        raise Conflict("A booking that was made meanwhile would have had no seat there.")
+        raise Conflict(N_("A booking that was made meanwhile would have had no seat there."))
 
 
 def _checked(actor: User, desktop_ids: Sequence[int], target: DiskLocation) -> list[Desktop]:
     if not desktop_ids:
-        raise Invalid({"desktops": "Choose a desktop."})
+        raise Invalid({"desktops": _("Choose a desktop.")})
     if target.node.error or (target.node.drained and not target.is_shared):
-        raise Invalid({"node": f"{target.node.name} is drained, or is not answering."})
+        raise Invalid(
+            {"node": _("%(node)s is drained, or is not answering.", node=target.node.name)}
+        )
     found = [permissions.get_desktop(actor, key) for key in dict.fromkeys(desktop_ids)]
     for desktop in found:
         if DiskLocation.of(desktop).same_as(target):
-            raise Conflict(f"The disks of {desktop.name} are there already.")
+            raise Conflict(_("The disks of %(desktop)s are there already.", desktop=desktop.name))
         if problem := obstacle(desktop):
-            raise Conflict(f"{desktop.name} cannot move now. {problem}")
+            raise Conflict(
+                _("%(desktop)s cannot move now. %(problem)s", desktop=desktop.name, problem=problem)
+            )
     return found
 
 

@@ -9,6 +9,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import selectinload
 
 from bookables import clock
+from bookables.core.i18n import _
 from bookables.core.node_status import Extent, Reading, ReadingStatus, combined_status, status_of
 from bookables.db import fetch_all
 from bookables.models.fleets import ClusterNode, Fleet
@@ -137,7 +138,7 @@ def _of_cluster(fleet: Fleet, row: ClusterNode, now: datetime) -> FleetNode:
     status = status_of([Reading(row.read_at, clusters.POLL_INTERVAL, extent)], now)
     problem = report.problem or _card_problem(report)
     if report.silent:
-        problem = "The cluster has lost touch with it."
+        problem = _("The cluster has lost touch with it.")
         status = status if status is ReadingStatus.UNKNOWN else ReadingStatus.STALE
     first = Report.from_json(row.first_report)
     return FleetNode(row.name, status, report, row.read_at, row.registered_at, first, problem)
@@ -167,7 +168,7 @@ def _of_node(node: Node, now: datetime) -> FleetNode:
         or status_of([freshness.heartbeat_of(agent)], now) is ReadingStatus.FRESH
     ):
         report = Report.from_json(agent.report)
-    unreachable = f"Workers cannot reach it. {node.error}" if node.error else None
+    unreachable = _("Workers cannot reach it. %(error)s", error=node.error) if node.error else None
     return FleetNode(
         node.name,
         status_of(found, now),
@@ -195,7 +196,7 @@ def _as_polled(node: Node) -> Report:
 
 def _card_problem(report: Report) -> str | None:
     with_problem = (group for group in report.gpus or () if group.problem)
-    return next((f"{group.model or 'A card'}: {group.problem}" for group in with_problem), None)
+    return next((f"{group.model or _('A card')}: {group.problem}" for group in with_problem), None)
 
 
 def describe_gpus(report: Report | None) -> list[str]:
@@ -208,12 +209,16 @@ def describe_gpus(report: Report | None) -> list[str]:
     lines = []
     for model, groups in by_model.items():
         cards = Report(groups).cards
-        name = model or "unnamed model"
-        text = f"{cards} × {name}" if cards else f"{model or 'Cards'}, number not reported"
+        if cards:
+            text = f"{cards} × {model or _('unnamed model')}"
+        elif model:
+            text = _("%(model)s, number not reported", model=model)
+        else:
+            text = _("Cards, number not reported")
         slices = sum((Counter(group.slices) for group in groups), Counter[str]())
         slice_counts = ", ".join(f"{count} × {kind}" for kind, count in slices.items())
         lines.append(f"{text} ({slice_counts})" if slice_counts else text)
-    return lines or ["No GPUs"]
+    return lines or [_("No GPUs")]
 
 
 def describe_health(report: Report) -> list[str]:
@@ -224,7 +229,7 @@ def describe_health(report: Report) -> list[str]:
 
     load, heat, errors = map(known, ("utilisation_percent", "celsius", "uncorrected_errors"))
     return [
-        *([f"{sum(load) / len(load):.0f}% load"] if load else []),
-        *([f"up to {max(heat)} °C"] if heat else []),
-        *([f"uncorrected memory errors: {sum(errors)}"] if any(errors) else []),
+        *([_("%(percent)s%% load", percent=round(sum(load) / len(load)))] if load else []),
+        *([_("up to %(degrees)s °C", degrees=max(heat))] if heat else []),
+        *([_("uncorrected memory errors: %(count)s", count=sum(errors))] if any(errors) else []),
     ]

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from sqlalchemy import select
 
 from bookables.core import max_lengths
+from bookables.core.i18n import _
 from bookables.core.messages import Message
 from bookables.core.sharing import EVERYONE, Share
 from bookables.core.text import text_problem
@@ -50,7 +51,7 @@ def get_fleet(actor: User | None, fleet_id: int) -> Fleet:
     permissions.require_admin(actor)
     if fleet := db.session.get(Fleet, fleet_id):
         return fleet
-    raise NotFound("There is no such fleet.")
+    raise NotFound(_("There is no such fleet."))
 
 
 def find_fleet(name: str) -> Fleet | None:
@@ -76,7 +77,9 @@ def create(actor: User | None, kind: FleetKind, change: FleetChange) -> Fleet:
     with site_change(actor, _CLOSED):
         permissions.require_admin(actor)
         if kind is FleetKind.LOCAL and (other := _local_fleet()):
-            raise Invalid({"kind": f"The fleet {other.name} already has this server."})
+            raise Invalid(
+                {"kind": _("The fleet %(fleet)s already has this server.", fleet=other.name)}
+            )
         allowed = [p for p in Purpose if not (kind.is_cluster and p is Purpose.DESKTOPS)]
         fleet = Fleet(name="", kind=kind, capabilities=allowed, config="")
         _assign(fleet, change)
@@ -110,7 +113,7 @@ def delete(actor: User, fleet_id: int) -> None:
         fleet = get_fleet(actor, fleet_id)
         members = (select(kind.id).filter_by(fleet_id=fleet.id).limit(1) for kind in (Node, Agent))
         if any(db.session.scalar(query) for query in members):
-            raise Conflict("This fleet has nodes. First move or remove each, on its own page.")
+            raise Conflict(_("This fleet has nodes. First move or remove each, on its own page."))
         events.log(actor, Message("hardware_event.fleet_deleted", fleet=fleet.name))
         if fleet.share_list:
             db.session.delete(fleet.share_list)
@@ -123,12 +126,16 @@ def set_drained(actor: User, fleet_id: int, name: str, drained: bool) -> None:
         fleet = get_fleet(actor, fleet_id)
         if fleet.kind.is_cluster:
             raise Conflict(
-                f"{fleet.name} is a {fleet.kind} fleet, which Bookables only reads. "
-                "Drain its nodes with the cluster's own tools."
+                _(
+                    "%(fleet)s is a %(kind)s fleet, which Bookables only reads. Drain its nodes "
+                    "with the cluster's own tools.",
+                    fleet=fleet.name,
+                    kind=fleet.kind,
+                )
             )
         node = None if text_problem(name, max_lengths.NAME) else find_node(name)
         if node is None or node.fleet_id != fleet.id:
-            raise Invalid({"node": f"{fleet.name} has no node of that name."})
+            raise Invalid({"node": _("%(fleet)s has no node of that name.", fleet=fleet.name)})
         if not events.assign(node, {"drained": drained}):
             return
         key = "hardware_event.node_drained" if drained else "hardware_event.node_undrained"
@@ -146,11 +153,11 @@ def _assign(fleet: Fleet, wanted: FleetChange) -> events.Changes:
         "config": _config_problem(fleet.kind, config),
     }
     if name == DEFAULT_FLEET and fleet.kind is not FleetKind.NODE:
-        problems["name"] = "That name is kept for the nodes that name no fleet."
+        problems["name"] = _("That name is kept for the nodes that name no fleet.")
     elif not problems["name"] and find_fleet(name) not in (None, fleet):
-        problems["name"] = "Another fleet has this name."
+        problems["name"] = _("Another fleet has this name.")
     if fleet.kind.is_cluster and Purpose.DESKTOPS in chosen:
-        problems["capabilities"] = "Desktops are not placed on Kubernetes or Slurm fleets."
+        problems["capabilities"] = _("Desktops are not placed on Kubernetes or Slurm fleets.")
     raise_if_invalid(problems)
     capabilities = [purpose.value for purpose in Purpose if purpose in chosen]
     changes = events.assign(fleet, {"name": name, "config": config, "capabilities": capabilities})
@@ -162,11 +169,11 @@ def _assign(fleet: Fleet, wanted: FleetChange) -> events.Changes:
 
 def _config_problem(kind: FleetKind, config: str) -> str | None:
     if not kind.is_cluster:
-        return "Only Kubernetes and Slurm fleets have one." if config else None
+        return _("Only Kubernetes and Slurm fleets have one.") if config else None
     if not config:
-        return "Name the cluster's kubeconfig." if kind is FleetKind.KUBERAY else None
+        return _("Name the cluster's kubeconfig.") if kind is FleetKind.KUBERAY else None
     if not _FILE_NAME.fullmatch(config):
-        return "Give just the name of a file in the clusters folder, such as lab.yaml."
+        return _("Give just the name of a file in the clusters folder, such as lab.yaml.")
     return None
 
 
@@ -178,12 +185,18 @@ def _add_local_node(actor: User, fleet: Fleet) -> None:
     """Puts the server's own libvirt in the local fleet, and adds a node for it if necessary."""
     nodes = [node for node in all_nodes(cards=False) if is_local_uri(node.uri)]
     if elsewhere := next((n for n in nodes if n.fleet.name != DEFAULT_FLEET), None):
-        problem = f"This server is already in {elsewhere.fleet.name}, as {elsewhere.name}."
+        problem = _(
+            "This server is already in %(fleet)s, as %(node)s.",
+            fleet=elsewhere.fleet.name,
+            node=elsewhere.name,
+        )
         raise Invalid({"kind": problem})
     if not nodes:
         nodes = [new_node(socket.gethostname()[:80], uri=LOCAL_URI)]
         if find_node(nodes[0].name):
-            raise Invalid({"kind": f"Another node has this server's name, {nodes[0].name}."})
+            raise Invalid(
+                {"kind": _("Another node has this server's name, %(name)s.", name=nodes[0].name)}
+            )
     for node in nodes:
         node.fleet = fleet
         db.session.add(node)

@@ -9,12 +9,13 @@ from sqlalchemy import delete, select
 
 from bookables import clock
 from bookables.core import max_lengths
+from bookables.core.i18n import _
 from bookables.core.messages import Message
 from bookables.core.spans import MINUTE
 from bookables.core.text import number_problem, text_problem
 from bookables.db import db, writing
 from bookables.errors import Conflict, Forbidden, Invalid, raise_if_invalid
-from bookables.models.fleets import FleetKind, JoinToken
+from bookables.models.fleets import Fleet, FleetKind, JoinToken
 from bookables.models.hardware import Agent, SimulatedCard
 from bookables.models.people import User
 from bookables.services.base import events, task_schedule
@@ -27,11 +28,6 @@ TOKEN_MINUTES = 60
 LONGEST_TOKEN_MINUTES = 7 * 24 * 60
 HEARTBEAT_SECONDS = 20
 LONGEST_HEARTBEAT_SECONDS = 300
-_WHY_NOT_JOINABLE = {
-    FleetKind.LOCAL: "it is exactly the server that this site runs on",
-    FleetKind.KUBERAY: "its nodes belong to Kubernetes, and are only read",
-    FleetKind.SLURM: "its nodes belong to Slurm, and are only read",
-}
 
 
 @dataclass(frozen=True)
@@ -50,8 +46,7 @@ def create_token(actor: User, fleet_id: int, minutes: int = TOKEN_MINUTES) -> Ne
     """Creates a join token that one node can use once. Only its digest is stored."""
     with writing():
         fleet = fleets.get_fleet(actor, fleet_id)
-        if why := _WHY_NOT_JOINABLE.get(fleet.kind):
-            raise Conflict(f"No node can join {fleet.name}, a {fleet.kind} fleet: {why}.")
+        _require_joinable(fleet)
         raise_if_invalid({"minutes": number_problem(minutes, 1, LONGEST_TOKEN_MINUTES)})
         new_token = NewJoinToken(f"bkj_{secrets.token_urlsafe(32)}", clock.now() + minutes * MINUTE)
         long_expired = JoinToken.expires_at < clock.now() - LONGEST_TOKEN_MINUTES * MINUTE
@@ -138,18 +133,23 @@ def confirm(actor: User, fleet_id: int, name: str, address: str) -> None:
     with writing():
         agent = _get_agent(actor, fleet_id, name)
         if agent.node:
-            raise Conflict(f"The address of {name} is already confirmed.")
+            raise Conflict(_("The address of %(name)s is already confirmed.", name=name))
         raise_if_invalid({"address": resources.uri_problem(address)})
         node = find_node(name)
         if node and (node.fleet_id, node.uri) != (agent.fleet_id, address):
-            problem = f"A node named {name} is at {node.uri} in {node.fleet.name}, and stays there."
+            problem = _(
+                "A node named %(name)s is at %(uri)s in %(fleet)s, and stays there.",
+                name=name,
+                uri=node.uri,
+                fleet=node.fleet.name,
+            )
             raise Invalid({"address": problem})
         if node is None:
             node = new_node(name, uri=address, fleet=agent.fleet)
             node.simulated_cards = _simulated_cards(agent)
             node.registered_at, node.first_report = agent.registered_at, agent.first_report
             if address == "simulated" and not node.simulated_cards:
-                raise Invalid({"address": "This node reports no simulated cards."})
+                raise Invalid({"address": _("This node reports no simulated cards.")})
         db.session.add(node)
         agent.node = node
         db.session.flush()
@@ -164,12 +164,36 @@ def revoke(actor: User, fleet_id: int, name: str) -> None:
         events.log(actor, Message("hardware_event.credential_revoked", node=name))
 
 
+def _require_joinable(fleet: Fleet) -> None:
+    if fleet.kind is FleetKind.LOCAL:
+        raise Conflict(
+            _(
+                "No node can join %(fleet)s, a local fleet: it is exactly the server that this "
+                "site runs on.",
+                fleet=fleet.name,
+            )
+        )
+    if fleet.kind.is_cluster:
+        system = "Slurm" if fleet.kind is FleetKind.SLURM else "Kubernetes"
+        raise Conflict(
+            _(
+                "No node can join %(fleet)s, a %(kind)s fleet: its nodes belong to %(system)s, "
+                "and are only read.",
+                fleet=fleet.name,
+                kind=fleet.kind,
+                system=system,
+            )
+        )
+
+
 def _get_agent(actor: User, fleet_id: int, name: str) -> Agent:
     fleet = fleets.get_fleet(actor, fleet_id)
     query = select(Agent).filter_by(fleet_id=fleet.id, name=name)
     if not text_problem(name, max_lengths.NAME) and (agent := db.session.scalar(query)):
         return agent
-    raise Invalid({"node": f"No node of that name holds a credential for {fleet.name}."})
+    raise Invalid(
+        {"node": _("No node of that name holds a credential for %(fleet)s.", fleet=fleet.name)}
+    )
 
 
 def _simulated_cards(agent: Agent) -> list[SimulatedCard]:

@@ -4,6 +4,7 @@ from sqlalchemy import select
 
 from bookables import clock
 from bookables.core import max_lengths
+from bookables.core.i18n import _
 from bookables.core.lifecycle import HOLDING
 from bookables.core.messages import Message
 from bookables.core.text import text_problem
@@ -38,7 +39,7 @@ def change(
             {
                 "name": _name_problem(name or "") if new_name else None,
                 "uri": _uri_problem(node, uri or "") if new_uri else None,
-                "fleet": None if new_fleet else "There is no fleet of that name.",
+                "fleet": None if new_fleet else _("There is no fleet of that name."),
             }
         )
         if name and new_name:
@@ -91,9 +92,9 @@ def set_address_and_fleet(actor: User | None, node: Node, uri: str, fleet: Fleet
 
 def require_fitting_fleet(node: Node) -> None:
     if node.fleet.kind.is_cluster:
-        raise Invalid({"fleet": "That fleet is a cluster, whose nodes are only read."})
+        raise Invalid({"fleet": _("That fleet is a cluster, whose nodes are only read.")})
     if node.fleet.kind is FleetKind.LOCAL and not catalog.is_local_uri(node.uri):
-        raise Invalid({"fleet": "That fleet is local, so it has only the site's own machine."})
+        raise Invalid({"fleet": _("That fleet is local, so it has only the site's own machine.")})
 
 
 def nodes_with_real_cards_at(uri: str) -> list[Node]:
@@ -109,16 +110,20 @@ def _name_problem(name: str) -> str | None:
     if problem := text_problem(name, max_lengths.NAME):
         return problem
     taken = catalog.find_node(name) or db.session.scalar(select(Agent.id).filter_by(name=name))
-    return "Another node has this name." if taken else None
+    return _("Another node has this name.") if taken else None
 
 
 def _uri_problem(node: Node, uri: str) -> str | None:
     if (problem := resources.uri_problem(uri)) or node.simulated_cards:
         return problem
     if uri == SIMULATED_URI:
-        return "A simulated node needs simulated cards, and this one has none."
+        return _("A simulated node needs simulated cards, and this one has none.")
     others = nodes_with_real_cards_at(uri)
-    return f"The node {others[0].name} already offers the cards there." if others else None
+    return (
+        _("The node %(node)s already offers the cards there.", node=others[0].name)
+        if others
+        else None
+    )
 
 
 def _require_no_session(node: Node) -> None:
@@ -129,4 +134,4 @@ def _require_no_session(node: Node) -> None:
     held = select(Booking.id).join(Seat).join(Card).where(Card.node_id == node.id)
     begun = held.where(Booking.state.in_(HOLDING), Booking.starts_at <= clock.now())
     if node.error is None and db.session.scalar(begun.limit(1)):
-        raise Invalid({"uri": "This node has sessions running. Change its URI once they end."})
+        raise Invalid({"uri": _("This node has sessions running. Change its URI once they end.")})

@@ -10,6 +10,7 @@ from datetime import timedelta
 from sqlalchemy import delete, select
 
 from bookables import clock
+from bookables.core.i18n import N_, _
 from bookables.core.lifecycle import BookingState, EndReason
 from bookables.core.messages import Message
 from bookables.db import db, fetch_all, require_writing
@@ -38,7 +39,7 @@ _CLEANUP_KINDS = (
     TaskKind.SELF_TEST,
 )
 _CAUSE = Message("cause.node_removed")
-_SKIPPED = "Its node was removed."
+_SKIPPED = N_("Its node was removed.")
 
 
 def remove(actor: User, node_id: int) -> Node:
@@ -48,8 +49,11 @@ def remove(actor: User, node_id: int) -> Node:
         other = node_disks.other_node_at_same_uri(node)
         if other is None and node_moves.desktops_stuck_on(node):
             raise Conflict(
-                f"{node.name} is not answering, and may still be running desktops from shared "
-                "storage. First confirm under Storage that it is off."
+                _(
+                    "%(node)s is not answering, and may still be running desktops from shared "
+                    "storage. First confirm under Storage that it is off.",
+                    node=node.name,
+                )
             )
         node.deleted_at = clock.now()
         if other:
@@ -131,8 +135,12 @@ def _move_or_leave_desktops(change: SiteChange, node: Node) -> None:
             node_moves.undefine_soon(desktop)
         else:
             raise Conflict(
-                f"{desktop.name} is in use on {node.name}, and can move to another node only when "
-                "it is off. Drain the node, and remove it once its desktops are off."
+                _(
+                    "%(desktop)s is in use on %(node)s, and can move to another node only when it "
+                    "is off. Drain the node, and remove it once its desktops are off.",
+                    desktop=desktop.name,
+                    node=node.name,
+                )
             )
     _note(change, "node.desktops_move", moving)
     _note(change, "node.desktops_left", left)

@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from sqlalchemy import select
 
 from bookables.core import max_lengths
+from bookables.core.i18n import _
 from bookables.core.lifecycle import BookingState, EndReason
 from bookables.core.messages import Message
 from bookables.core.text import number_problem, text_problem
@@ -36,7 +37,7 @@ _PLAIN_URI = re.compile(
 def uri_problem(uri: str) -> str | None:
     if len(uri) <= max_lengths.ADDRESS and _PLAIN_URI.fullmatch(uri):
         return None
-    return (
+    return _(
         "Use local, simulated, or a URI such as qemu+ssh://user@host/system. "
         "One with parameters can be set in a site file."
     )
@@ -51,14 +52,16 @@ def add_node(actor: User, name: str, uri: str, simulated: Sequence[str] = ()) ->
         permissions.require_admin(actor)
         problems = {"name": text_problem(name, max_lengths.NAME)}
         if not problems["name"] and catalog.find_node(name):
-            problems["name"] = "Another node has this name."
+            problems["name"] = _("Another node has this name.")
         problems["uri"] = uri_problem(uri)
         if set(simulated) - set(SIMULATED_MODELS) or len(simulated) > MOST_SIMULATED_CARDS:
-            problems["simulated"] = (
-                f"Choose up to {MOST_SIMULATED_CARDS} of: {', '.join(SIMULATED_MODELS)}."
+            problems["simulated"] = _(
+                "Choose up to %(most)s of: %(models)s.",
+                most=MOST_SIMULATED_CARDS,
+                models=", ".join(SIMULATED_MODELS),
             )
         elif uri == "simulated" and not simulated:
-            problems["simulated"] = "A simulated node needs simulated cards."
+            problems["simulated"] = _("A simulated node needs simulated cards.")
         raise_if_invalid(problems)
         fleet = catalog.fleet_named(catalog.DEFAULT_FLEET)
         cards = [SimulatedCard(model=model, profiles=[]) for model in simulated]
@@ -106,7 +109,15 @@ def set_profiles(actor: User, card_id: int, profiles: Collection[str]) -> None:
     with site_change(actor, Message("cause.profiles_changed")) as change:
         card = catalog.get_card(actor, card_id)
         if unknown := set(profiles) - {row.profile for row in card.profiles}:
-            raise Invalid({"profiles": f"{card.label} does not offer {min(unknown)}."})
+            raise Invalid(
+                {
+                    "profiles": _(
+                        "%(card)s does not offer %(profile)s.",
+                        card=card.label,
+                        profile=min(unknown),
+                    )
+                }
+            )
         before = [row.profile for row in card.profiles if row.enabled]
         for row in card.profiles:
             if row.enabled != (row.profile in profiles):
@@ -151,7 +162,7 @@ def end_sessions(actor: User, card: Card, cause: Message, why: EndReason) -> Non
 
 def card_and_node_name(card: Card) -> str:
     """Names the card together with its node, for messages."""
-    return f"{card.label} on {card.node.name}"
+    return _("%(card)s on %(node)s", card=card.label, node=card.node.name)
 
 
 def _schedule_card_task(card: Card, kind: TaskKind, profile: str | None = None) -> None:

@@ -10,6 +10,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import select
 
 from bookables import clock
+from bookables.core.i18n import N_, _, translate
 from bookables.core.lifecycle import PREPARATION_LEAD, BookingState
 from bookables.core.spans import MINUTE, Span
 from bookables.db import db, require_writing
@@ -23,26 +24,33 @@ from bookables.services.resources import card_health
 
 PROFILE_TIME = timedelta(minutes=10)
 CLEANUP_TIME = timedelta(minutes=4)
-NOTE = "A self-test is running."
+NOTE = N_("A self-test is running.")
 
 
 def why_not_idle(card: Card) -> str | None:
     """Returns why the card cannot be blocked for a test now, or None if it can."""
     if card.removed or card.node.deleted_at:
-        return "It has been removed."
+        return _("It has been removed.")
     if not card.present:
-        return "Its node no longer reports it."
+        return _("Its node no longer reports it.")
     if booked := _booking_in_the_way(card):
         return booked
     if card.id in card_health.cards_with_our_devices(card.node):
-        return "It carries a device of this site."
+        return _("It carries a device of this site.")
     if card.foreign_devices:
         return carrying(card.foreign_devices)
-    return card.ailment if card.ailment == card_health.FOREIGN_PROCESS else None
+    return (
+        translate(card_health.FOREIGN_PROCESS)
+        if card.ailment == card_health.FOREIGN_PROCESS
+        else None
+    )
 
 
 def carrying(profiles: list[str]) -> str:
-    return f"It carries a device that no booking made: {', '.join(sorted(set(profiles)))}."
+    return _(
+        "It carries a device that no booking made: %(profiles)s.",
+        profiles=", ".join(sorted(set(profiles))),
+    )
 
 
 def block(run: CardTest) -> str | None:
@@ -103,5 +111,6 @@ def _booking_in_the_way(card: Card) -> str | None:
     )
     states = set(db.session.scalars(held))
     if BookingState.ACTIVE in states:
-        return "A session is running on it."
-    return f"A booking needs it within {span.length // MINUTE} minutes." if states else None
+        return _("A session is running on it.")
+    minutes = span.length // MINUTE
+    return _("A booking needs it within %(minutes)s minutes.", minutes=minutes) if states else None

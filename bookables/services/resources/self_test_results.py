@@ -5,6 +5,7 @@ from datetime import datetime
 
 from sqlalchemy import func, select
 
+from bookables.core.i18n import N_, _
 from bookables.db import fetch_rows
 from bookables.models.hardware import Card, Node
 from bookables.models.self_tests import (
@@ -19,14 +20,14 @@ from bookables.services.resources import self_test_failures, self_tests
 from hypervisor.model import SIMULATED_URI
 
 _ACTIVITIES = {
-    Stage.PREPARE: "preparing",
-    Stage.CREATE: "creating",
-    Stage.ATTACH: "attaching",
-    Stage.BOOT: "booting",
-    Stage.SEEN: "asking the guest",
-    Stage.STOP: "stopping",
-    Stage.REMOVE: "removing",
-    Stage.RESTORE: "restoring",
+    Stage.PREPARE: N_("preparing"),
+    Stage.CREATE: N_("creating"),
+    Stage.ATTACH: N_("attaching"),
+    Stage.BOOT: N_("booting"),
+    Stage.SEEN: N_("asking the guest"),
+    Stage.STOP: N_("stopping"),
+    Stage.REMOVE: N_("removing"),
+    Stage.RESTORE: N_("restoring"),
 }
 
 
@@ -46,18 +47,20 @@ class Row:
 
     @property
     def failure(self) -> str | None:
-        """The name of the failure, if the row is one."""
+        """The English name of the failure, if the row is one."""
         if self.outcome is not Outcome.FAILED:
             return None
         return self_test_failures.name_of(self.reason or "", self.stage)
 
     @property
     def title(self) -> str | None:
-        return self.profile if self.slot is None else f"{self.profile} at slot {self.slot}"
+        if self.slot is None:
+            return self.profile
+        return _("%(profile)s at slot %(slot)s", profile=self.profile, slot=self.slot)
 
     @property
     def activity(self) -> str | None:
-        """What is being done, if the row is under way."""
+        """What is being done, in English, if the row is under way."""
         return _ACTIVITIES[self.stage] if self.outcome is Outcome.RUNNING and self.stage else None
 
     def failed_at(self, stage: Stage) -> bool:
@@ -125,8 +128,8 @@ def outcome_of(test: SelfTest) -> Outcome:
 def caveat(node: Node) -> str | None:
     """Returns what a pass does not prove on this node, if the node is not real."""
     if node.uri == SIMULATED_URI:
-        return "The node is simulated, so no guest ran and none was asked what it sees."
-    return "The cards are simulated, so no GPU was tested." if node.simulated_cards else None
+        return _("The node is simulated, so no guest ran and none was asked what it sees.")
+    return _("The cards are simulated, so no GPU was tested.") if node.simulated_cards else None
 
 
 def _last_passes(node: Node) -> list[Pass]:

@@ -11,6 +11,7 @@ from uuid import uuid4
 from sqlalchemy import select
 
 from bookables import clock
+from bookables.core.i18n import ENGLISH, N_, _, in_language, translate
 from bookables.core.messages import Message
 from bookables.db import db, require_writing, stop_reading, writing
 from bookables.errors import Conflict, Invalid
@@ -25,8 +26,8 @@ from bookables.services.storage import host_specs
 from hypervisor.errors import HostError
 from hypervisor.model import Mode
 
-STOPPED = "An admin stopped the test."
-WARNING = (
+STOPPED = N_("An admin stopped the test.")
+WARNING = N_(
     "Nobody can book a card while it is tested. Its modes may change, and are put back afterwards."
 )
 UNFINISHED = (Outcome.WAITING, Outcome.RUNNING)
@@ -79,25 +80,36 @@ def start(actor: User | None, node: Node, card_ids: list[int] | None = None) -> 
     permissions.require_admin(actor)
     with writing():
         if not set(card_ids or ()) <= {card.id for card in node.cards}:
-            raise Invalid({"card_ids": f"Choose cards of {node.name}."})
+            raise Invalid({"card_ids": _("Choose cards of %(node)s.", node=node.name)})
         if running(node):
-            raise Conflict(f"A self-test of {node.name} is already running.")
+            raise Conflict(_("A self-test of %(node)s is already running.", node=node.name))
         if node.error:
-            raise Conflict(f"{node.name} is not answering. {node.error}")
+            raise Conflict(
+                _("%(node)s is not answering. %(error)s", node=node.name, error=node.error)
+            )
         if node.cards_error and not node.cards:
-            raise Conflict(f"The cards of {node.name} cannot be read. {node.cards_error}")
+            raise Conflict(
+                _(
+                    "The cards of %(node)s cannot be read. %(error)s",
+                    node=node.name,
+                    error=node.cards_error,
+                )
+            )
         test = SelfTest(node=node, started_at=clock.now())
         db.session.add(test)
-        for each in candidates(node):
-            run = CardTest(card=each.card, outcome=Outcome.WAITING)
-            run.profiles = [_profile_test(row) for row in _enabled(each.card)]
-            test.cards.append(run)
-            chosen = card_ids is None or each.card.id in card_ids
-            if reason := each.why_skipped or (None if chosen else "It was not chosen."):
-                skip_card(run, reason)
+        # The reasons for skipping are stored, for readers of any language.
+        with in_language(ENGLISH):
+            for each in candidates(node):
+                run = CardTest(card=each.card, outcome=Outcome.WAITING)
+                run.profiles = [_profile_test(row) for row in _enabled(each.card)]
+                test.cards.append(run)
+                chosen = card_ids is None or each.card.id in card_ids
+                if reason := each.why_skipped or (None if chosen else N_("It was not chosen.")):
+                    skip_card(run, reason)
         if all(run.outcome is Outcome.SKIPPED for run in test.cards):
-            reasons = "".join(f" {run.card.label}: {run.reason}" for run in test.cards)
-            raise Conflict(f"{node.name} has no card that can be tested now.{reasons}")
+            refusal = _("%(node)s has no card that can be tested now.", node=node.name)
+            reasons = (f"{run.card.label}: {translate(run.reason or '')}" for run in test.cards)
+            raise Conflict(" ".join([refusal, *reasons]))
         events.log(actor, Message("hardware_event.self_test_started", node=node.name))
         go_on(test)
         return test
@@ -108,7 +120,7 @@ def stop(actor: User | None, node: Node) -> SelfTest:
     permissions.require_admin(actor)
     with writing():
         if (test := running(node)) is None:
-            raise Conflict(f"No self-test of {node.name} is running.")
+            raise Conflict(_("No self-test of %(node)s is running.", node=node.name))
         if not test.stopped:
             test.stopped = True
             events.log(actor, Message("hardware_event.self_test_stopped", node=node.name))
@@ -166,17 +178,17 @@ def _enabled(card: Card) -> list[CardProfile]:
 def _why_skipped(card: Card) -> str | None:
     reasons = [_why_not(row) for row in _enabled(card)]
     if not reasons:
-        unread = f"It cannot be read. {card.unreadable}" if card.unreadable else None
-        return unread or "No profile is enabled on it."
+        unread = f"{_('It cannot be read.')} {card.unreadable}" if card.unreadable else None
+        return unread or _("No profile is enabled on it.")
     return reasons[0] if all(reasons) else self_test_blocks.why_not_idle(card)
 
 
 def _why_not(row: CardProfile) -> str | None:
     """Returns why a booking could not have this profile on its card alone, or None."""
     if not card_modes.allows(row.card.chosen_mode, row.mode):
-        return f"The card's mode does not allow {row.profile}."
+        return _("The card's mode does not allow %(profile)s.", profile=row.profile)
     if row.mode == Mode.EXCLUSIVE and row.card.nvlink_group:
-        return "NVLink joins the card to others, and they are passed through only together."
+        return _("NVLink joins the card to others, and they are passed through only together.")
     return None
 
 

@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, Select, func, select
 from sqlalchemy.orm import contains_eager, joinedload
 
 from bookables import clock
+from bookables.core.i18n import N_, _, translate
 from bookables.core.messages import Message
 from bookables.db import db, writing
 from bookables.errors import Conflict, NotFound
@@ -17,15 +18,41 @@ from bookables.models.people import User
 from bookables.models.tasks import Task, TaskKind, TaskState
 from bookables.services.base import events, permissions, task_schedule, wording
 
-# The names shown for kinds of task, where the kind's own name would be unclear.
 LABELS = {
-    TaskKind.PREPARE: "Create vGPU",
-    TaskKind.RELEASE: "Remove vGPU",
-    TaskKind.COPY_ISO: "Copy ISO",
-    TaskKind.END_CPU_SESSION: "End run without a GPU",
-    TaskKind.SELF_TEST: "Self-test",
-    TaskKind.INSPECT: "Inspect node",
-    TaskKind.MEASURE: "Measure use",
+    TaskKind.FORCE_OFF: N_("Force off"),
+    TaskKind.POWER_OFF: N_("Power off"),
+    TaskKind.END_CPU_SESSION: N_("End run without a GPU"),
+    TaskKind.STOP: N_("Stop"),
+    TaskKind.DETACH: N_("Detach"),
+    TaskKind.RELEASE: N_("Remove vGPU"),
+    TaskKind.SWEEP: N_("Sweep"),
+    TaskKind.SELF_TEST: N_("Self-test"),
+    TaskKind.UNDEFINE_DESKTOP: N_("Undefine desktop"),
+    TaskKind.DELETE_DESKTOP: N_("Delete desktop"),
+    TaskKind.LEAVE_NODE: N_("Leave node"),
+    TaskKind.DELETE_IMAGE: N_("Delete image"),
+    TaskKind.SAVE_IMAGE: N_("Save image"),
+    TaskKind.COPY_IMAGE: N_("Copy image"),
+    TaskKind.COPY_ISO: N_("Copy ISO"),
+    TaskKind.CREATE_DESKTOP: N_("Create desktop"),
+    TaskKind.RESIZE_DESKTOP: N_("Resize desktop"),
+    TaskKind.COPY_DISKS: N_("Copy disks"),
+    TaskKind.ERASE_VOLUMES: N_("Erase volumes"),
+    TaskKind.CHECK_SEAT: N_("Check seat"),
+    TaskKind.PREPARE: N_("Create vGPU"),
+    TaskKind.ATTACH: N_("Attach"),
+    TaskKind.START: N_("Start"),
+    TaskKind.POWER_ON: N_("Power on"),
+    TaskKind.WARN: N_("Warn"),
+    TaskKind.RUN_COMMAND: N_("Run command"),
+    TaskKind.TELL_GUEST: N_("Tell guest"),
+    TaskKind.NOTIFY: N_("Notify"),
+    TaskKind.ENABLE_PROFILE: N_("Enable profile"),
+    TaskKind.DELETE_PROFILE: N_("Delete profile"),
+    TaskKind.REMOVE_CARD: N_("Remove card"),
+    TaskKind.READ_POOLS: N_("Read pools"),
+    TaskKind.INSPECT: N_("Inspect node"),
+    TaskKind.MEASURE: N_("Measure use"),
 }
 # A task of these kinds stays pending, and runs again and again.
 RECURRING_KINDS = (TaskKind.READ_POOLS, TaskKind.INSPECT, TaskKind.MEASURE)
@@ -39,7 +66,7 @@ class Action(StrEnum):
 
 
 def label_of(kind: TaskKind) -> str:
-    return LABELS.get(kind) or kind.replace("_", " ").capitalize()
+    return translate(LABELS[kind])
 
 
 def visible_tasks(actor: User) -> Select[Task]:
@@ -57,7 +84,7 @@ def visible_tasks(actor: User) -> Select[Task]:
 
 
 def note_of(task: Task, zone: tzinfo) -> str | None:
-    return wording.word(task.message, zone) if task.message else task.note
+    return wording.word(task.message, zone) if task.message else task.note and translate(task.note)
 
 
 def attempts(task: Task) -> int:
@@ -96,12 +123,12 @@ def run_again(actor: User, task_id: int) -> Task:
     with writing():
         task = db.session.scalar(visible_tasks(actor).where(Task.id == task_id))
         if task is None:
-            raise NotFound("There is no such task.")
+            raise NotFound(_("There is no such task."))
         if safe_action(task) is None:
-            raise Conflict("This task is not due, or is over, so it cannot be run now.")
+            raise Conflict(_("This task is not due, or is over, so it cannot be run now."))
         task.state, task.run_at, task.finished_at = TaskState.PENDING, clock.now(), None
         task_schedule.wake_after_commit()
-        booking, label = task.booking, label_of(task.kind)
+        booking, label = task.booking, LABELS[task.kind]
         if booking:
             event = events.booking_message("booking_event.task_rerun", booking, task=label)
         else:

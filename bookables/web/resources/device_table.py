@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from flask import url_for
 
 from bookables.core.devices import ResourceType, resource_type_of
+from bookables.core.i18n import _, format_number, pgettext
 from bookables.models.hardware import Node
+from bookables.services.hardware import card_modes
 from bookables.services.hardware.allocation import DRAINED, Allocation, allocations
 from bookables.services.hardware.card_state import Health
-from bookables.web.base.formatting import format_memory, format_words
+from bookables.web.base.formatting import format_memory
 from bookables.web.base.tables import Column, Filter, Table, choices
 
 
@@ -45,28 +47,35 @@ def devices_of(nodes: Sequence[Node]) -> list[DeviceRow]:
     return found
 
 
+def _type_name(kind: ResourceType) -> str:
+    return _("Other GPU") if kind is ResourceType.OTHER else kind.value
+
+
 def _vram(allocation: Allocation) -> str:
     total = allocation.card.vram_mib
-    return (
-        f"{round(allocation.vram_mib / 1024, 1):g} of {format_memory(total)}"
-        if total
-        else "unknown"
-    )
+    if not total:
+        return format_memory(None)
+    allocated = format_number(allocation.vram_mib / 1024, 1)
+    return _("%(allocated)s of %(total)s", allocated=allocated, total=format_memory(total))
 
 
 def _mode(allocation: Allocation) -> str:
-    return " → ".join(map(format_words, filter(None, (allocation.mode, allocation.target_mode))))
+    modes = filter(None, (allocation.mode, allocation.target_mode))
+    return " → ".join(map(card_modes.label_of, modes))
 
 
 def _pool(allocation: Allocation) -> str | None:
     if not allocation.changes_pool:
         return allocation.pool
     target = allocation.card.pool
-    return f"{allocation.pool or 'None'} → {target.name if target else 'None'}"
+    return f"{allocation.pool or _('None')} → {target.name if target else _('None')}"
 
 
 def _sessions(allocation: Allocation) -> list[str]:
-    return [t.booking.desktop.name + " (releasing)" * t.releasing for t in allocation.tenants]
+    names = ((tenant.booking.desktop.name, tenant.releasing) for tenant in allocation.tenants)
+    return [
+        _("%(name)s (releasing)", name=name) if releasing else name for name, releasing in names
+    ]
 
 
 def device_table(nodes: Sequence[Node]) -> Table:
@@ -80,27 +89,39 @@ def device_table(nodes: Sequence[Node]) -> Table:
     columns = [
         Column(
             "node",
-            "Node",
+            _("Node"),
             lambda device: device.node.name,
             link=lambda device: url_for("resources.node", node_id=device.node.id),
         ),
-        Column("fleet", "Fleet", lambda device: device.node.fleet.name),
-        Column("type", "Type", lambda device: device.type),
-        Column("model", "Model", lambda device: device.model),
-        Column("alias", "Alias", lambda d: d.allocation and d.allocation.card.label, link=card_url),
-        Column("vram", "VRAM", lambda d: d.allocation and _vram(d.allocation)),
-        Column("cores", "Cores %", lambda d: d.allocation and round(d.allocation.percent)),
-        Column("mode", "Mode", lambda d: d.allocation and _mode(d.allocation)),
+        Column("fleet", _("Fleet"), lambda device: device.node.fleet.name),
+        Column("type", _("Type"), lambda device: _type_name(device.type)),
+        Column("model", _("Model"), lambda device: device.model),
         Column(
-            "sessions", "Sessions", lambda d: d.allocation and _sessions(d.allocation), style="list"
+            "alias", _("Alias"), lambda d: d.allocation and d.allocation.card.label, link=card_url
         ),
-        Column("pool", "Target pool", lambda d: d.allocation and _pool(d.allocation)),
-        Column("health", "Health", lambda device: device.health, style="state"),
+        Column("vram", "VRAM", lambda d: d.allocation and _vram(d.allocation)),
+        Column("cores", _("Cores %%"), lambda d: d.allocation and round(d.allocation.percent)),
+        Column("mode", _("Mode"), lambda d: d.allocation and _mode(d.allocation)),
+        Column(
+            "sessions",
+            _("Sessions"),
+            lambda d: d.allocation and _sessions(d.allocation),
+            style="list",
+        ),
+        Column("pool", _("Target pool"), lambda d: d.allocation and _pool(d.allocation)),
+        Column(
+            "health", pgettext("of a card", "Health"), lambda device: device.health, style="state"
+        ),
     ]
-    types = {kind.value: kind.value for kind in ResourceType}
-    healths = {**choices(Health), DRAINED: "Drained"}
+    types = {kind.value: _type_name(kind) for kind in ResourceType}
+    healths = choices([*Health, DRAINED])
     filters = [
-        Filter("type", "Type", lambda kind: lambda device: device.type == kind, types),
-        Filter("health", "Health", lambda h: lambda device: device.health == h, healths),
+        Filter("type", _("Type"), lambda kind: lambda device: device.type == kind, types),
+        Filter(
+            "health",
+            pgettext("of a card", "Health"),
+            lambda h: lambda device: device.health == h,
+            healths,
+        ),
     ]
     return Table("devices", devices_of(nodes), columns, "node", filters=filters)

@@ -3,6 +3,7 @@
 from flask import url_for
 from flask.typing import ResponseReturnValue
 
+from bookables.core.i18n import _
 from bookables.core.node_status import ReadingStatus
 from bookables.models.fleets import Purpose
 from bookables.services.resources import fleet_status
@@ -17,18 +18,18 @@ def fleet_url(fleet_id: int) -> str:
 
 
 def _capabilities(view: fleet_status.FleetView) -> list[str]:
-    return [Purpose(purpose).label for purpose in view.fleet.capabilities] or ["None"]
+    return [Purpose(purpose).label for purpose in view.fleet.capabilities] or [_("None")]
 
 
 def all_fleets() -> ResponseReturnValue:
     columns = [
-        Column("name", "Name", lambda v: v.fleet.name, link=lambda v: fleet_url(v.fleet.id)),
-        Column("kind", "Kind", lambda view: view.fleet.kind),
-        Column("status", "Inventory", lambda view: view.status, style="state"),
-        Column("nodes", "Nodes", lambda view: view.node_count),
-        Column("cards", "Cards", lambda view: view.cards),
-        Column("capability", "Capability", _capabilities, style="list"),
-        Column("visibility", "Visibility", lambda v: share_words(v.share), style="list"),
+        Column("name", _("Name"), lambda v: v.fleet.name, link=lambda v: fleet_url(v.fleet.id)),
+        Column("kind", _("Kind"), lambda view: view.fleet.kind),
+        Column("status", _("Inventory"), lambda view: view.status, style="state"),
+        Column("nodes", _("Nodes"), lambda view: view.node_count),
+        Column("cards", _("Cards"), lambda view: view.cards),
+        Column("capability", _("Capability"), _capabilities, style="list"),
+        Column("visibility", _("Visibility"), lambda v: share_words(v.share), style="list"),
     ]
     table = Table("fleets", fleet_status.all_fleets(actor()), columns, "name")
     return table.respond("resources/fleets/index.html", kinds=KINDS)
@@ -37,23 +38,28 @@ def all_fleets() -> ResponseReturnValue:
 def one_fleet(fleet_id: int) -> ResponseReturnValue:
     view = fleet_status.view_of(actor(), fleet_id)
     columns = [
-        Column("name", "Node", lambda fleet_node: fleet_node.name),
-        Column("status", "Inventory", lambda fleet_node: fleet_node.status, style="state"),
-        Column("cards", "Cards", lambda fleet_node: fleet_node.cards),
+        Column("name", _("Node"), lambda fleet_node: fleet_node.name),
+        Column("status", _("Inventory"), lambda fleet_node: fleet_node.status, style="state"),
+        Column("cards", _("Cards"), lambda fleet_node: fleet_node.cards),
         Column(
             "gpus",
-            "GPUs",
+            _("GPUs"),
             lambda fleet_node: fleet_status.describe_gpus(fleet_node.report),
             style="lines",
         ),
-        Column("memory", "Memory", lambda fleet_node: fleet_node.report.memory_mib, style="memory"),
-        Column("read", "Last read", lambda fleet_node: fleet_node.read_at, style="second"),
         Column(
-            "registered", "Registered", lambda fleet_node: fleet_node.registered_at, style="moment"
+            "memory", _("Memory"), lambda fleet_node: fleet_node.report.memory_mib, style="memory"
+        ),
+        Column("read", _("Last read"), lambda fleet_node: fleet_node.read_at, style="second"),
+        Column(
+            "registered",
+            _("Registered"),
+            lambda fleet_node: fleet_node.registered_at,
+            style="moment",
         ),
     ]
     by_status = Filter(
-        "status", "Inventory", lambda s: lambda m: m.status == s, choices(ReadingStatus)
+        "status", _("Inventory"), lambda s: lambda m: m.status == s, choices(ReadingStatus)
     )
     return Table("nodes", view.nodes, columns, "name", filters=[by_status]).respond(
         "resources/fleets/show.html",

@@ -5,6 +5,7 @@ from flask.typing import ResponseReturnValue
 from sqlalchemy import func, select, true
 
 from bookables import broker, clock
+from bookables.core.i18n import _, pgettext, translate
 from bookables.models.desktops import Desktop
 from bookables.models.tasks import Part, Task, TaskKind, TaskState
 from bookables.services.base import isolation, outages, wording
@@ -54,25 +55,37 @@ def index() -> ResponseReturnValue:
         return task.run_at if task.kind in task_admin.RECURRING_KINDS else task.due_at
 
     columns = [
-        Column("due", "Due", due, Task.run_at if tab == "coming" else Task.due_at, "second"),
-        Column("kind", "Task", lambda task: task_admin.label_of(task.kind), Task.kind),
-        Column("subject", "For", _subject, Desktop.name, link=lambda t: booking_url(t.booking_id)),
-        Column("state", "State", lambda task: task.state, Task.state, "state"),
-        Column("attempts", "Attempts", task_admin.attempts, Task.failures),
-        Column("delay", "Delay (s)", task_admin.delay_seconds, task_admin.delay_in_sql()),
+        Column(
+            "due",
+            pgettext("a task", "Due"),
+            due,
+            Task.run_at if tab == "coming" else Task.due_at,
+            "second",
+        ),
+        Column("kind", _("Task"), lambda task: task_admin.label_of(task.kind), Task.kind),
+        Column(
+            "subject",
+            pgettext("a task", "For"),
+            _subject,
+            Desktop.name,
+            link=lambda t: booking_url(t.booking_id),
+        ),
+        Column("state", _("State"), lambda task: task.state, Task.state, "state"),
+        Column("attempts", _("Attempts"), task_admin.attempts, Task.failures),
+        Column("delay", _("Delay (s)"), task_admin.delay_seconds, task_admin.delay_in_sql()),
         Column(
             "note",
-            "Error or note",
-            lambda t: t.error or task_admin.note_of(t, zone()),
+            _("Error or note"),
+            lambda t: translate(t.error) if t.error else task_admin.note_of(t, zone()),
             func.coalesce(Task.error, Task.note),
         ),
     ]
     kinds = {kind.value: task_admin.label_of(kind) for kind in TaskKind}
     filters = [
-        Filter("from", "From", lambda at: Task.due_at >= at, is_time=True),
-        Filter("to", "To", lambda at: Task.due_at < at, is_time=True),
-        Filter("kind", "Task", lambda kind: Task.kind == kind, kinds),
-        Filter("state", "State", lambda state: Task.state == state, choices(TaskState)),
+        Filter("from", _("From"), lambda at: Task.due_at >= at, is_time=True),
+        Filter("to", _("To"), lambda at: Task.due_at < at, is_time=True),
+        Filter("kind", _("Task"), lambda kind: Task.kind == kind, kinds),
+        Filter("state", _("State"), lambda state: Task.state == state, choices(TaskState)),
     ]
     search = [Desktop.name, Task.profile, Task.error, Task.note]
     order = "due" if tab == "coming" else "-due"
@@ -94,5 +107,5 @@ def index() -> ResponseReturnValue:
 def run(task_id: int) -> ResponseReturnValue:
     with flashing_errors():
         task = task_admin.run_again(actor(), task_id)
-        flash(f"“{task_admin.label_of(task.kind)}” runs next.", "success")
+        flash(_("“%(task)s” runs next.", task=task_admin.label_of(task.kind)), "success")
     return go_back(url_for(".index"))

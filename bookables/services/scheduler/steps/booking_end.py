@@ -1,6 +1,7 @@
 """The steps at a booking's end: warn the owner, stop the desktop, and detach its devices."""
 
 from bookables import clock
+from bookables.core.i18n import N_
 from bookables.core.lifecycle import BookingState, EndReason, force_off_time
 from bookables.core.messages import Message
 from bookables.models.bookings import Booking
@@ -24,14 +25,14 @@ def warn(step: Step) -> StepResult:
     booking, now = step.booking, clock.now()
     shutdown = task_schedule.timeline_of(booking).shutdown
     if not booking.is_open or now >= shutdown:
-        return Skip("The booking is already ending.")
+        return Skip(N_("The booking is already ending."))
     warnings = task_schedule.pending_tasks_of(booking, TaskKind.WARN)
     if any(step.task.due_at < other.due_at <= now for other in warnings):
-        return Skip("A later warning is due.")
+        return Skip(N_("A later warning is due."))
     if booking.state is not BookingState.ACTIVE:
         return wait(5)
     if transitions.successor(booking):
-        return Wait(shutdown, "The desktop keeps running into its next booking.")
+        return Wait(shutdown, N_("The desktop keeps running into its next booking."))
     key = "class.ending" if booking.course_id else "booking.ending"
     warning = Message(key, desktop=booking.desktop.name, when=shutdown)
     events.notify(booking.owner_id, "ending", warning, booking)
@@ -47,7 +48,7 @@ def stop(step: Step) -> StepGenerator[StepResult]:
     booking.end_reason = booking.end_reason or EndReason.TIME_UP
     task_schedule.skip(
         task_schedule.pending_tasks_of(booking, *task_schedule.START_KINDS),
-        "The booking is ending.",
+        N_("The booking is ending."),
     )
     info = yield from step.read_domain()
     if _runs_with_device(booking, info):
@@ -60,9 +61,9 @@ def stop(step: Step) -> StepGenerator[StepResult]:
         desktop = booking.desktop
         discarded = desktop.deleted_at and desktop.template_id and not desktop.kept_until
         if clock.now() < deadline and not discarded:
-            return Wait(min(deadline, wait(1).until), "Shutting down.")
+            return Wait(min(deadline, wait(1).until), N_("Shutting down."))
         if _runs_with_device(booking, (yield from _force_off(step))):
-            return wait(1, "Waiting for the node to confirm that the desktop is off.")
+            return wait(1, N_("Waiting for the node to confirm that the desktop is off."))
     task_schedule.bring_forward(booking, TaskKind.DETACH)
     return Done()
 
@@ -105,9 +106,9 @@ def _reason_not_to_stop(booking: Booking) -> StepResult | None:
     if cancel_if_access_lost(following):
         return None
     if now < booking.ends_at:
-        return Wait(booking.ends_at, "Keeps running into its next booking.")
+        return Wait(booking.ends_at, N_("Keeps running into its next booking."))
     transitions.hand_over(booking, following)
-    return Skip("Kept running into its next booking.")
+    return Skip(N_("Kept running into its next booking."))
 
 
 def _has_device_attached(booking: Booking, info: DomainInfo) -> bool:

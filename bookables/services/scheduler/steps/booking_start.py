@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from bookables import clock
+from bookables.core.i18n import N_
 from bookables.core.lifecycle import BookingState, grace
 from bookables.db import db, require_writing
 from bookables.models.bookings import Booking
@@ -29,7 +30,7 @@ def attach(step: Step) -> StepGenerator[StepResult]:
     wanted = {device.uuid for device in step.booking.kept_devices}
     info = yield from step.read_domain()
     if info.state is DomainState.MISSING:
-        raise DomainMissing("The desktop's virtual machine no longer exists on its node.")
+        raise DomainMissing(N_("The desktop's virtual machine no longer exists on its node."))
     runs_without_gpu = not info.state.is_off and set(info.device_ids) != wanted
     if runs_without_gpu and (waiting := (yield from shut_down_for_restart(step, step.booking))):
         return waiting
@@ -51,13 +52,13 @@ def start(step: Step) -> StepGenerator[StepResult]:
     """Powers the desktop on once its devices are attached, unless its owner chose otherwise."""
     booking = step.booking
     if not booking.is_open or clock.now() >= task_schedule.timeline_of(booking).shutdown:
-        return Skip("The booking is ending.")
+        return Skip(N_("The booking is ending."))
     if task_schedule.pending_tasks_of(booking, TaskKind.ATTACH):
         return wait(2)
     if not booking.starts_desktop:
-        return Skip("Its owner turned automatic start off.")
+        return Skip(N_("Its owner turned automatic start off."))
     if (turn := boot_order.boot_time(booking)) > clock.now():
-        return Wait(turn, "Waiting for its turn to boot.")
+        return Wait(turn, N_("Waiting for its turn to boot."))
     return (yield from power_up(step))
 
 
@@ -66,9 +67,9 @@ def power_up(step: Step) -> StepGenerator[StepResult]:
     with db.session.no_autoflush:
         being_saved = image_copies.is_being_saved(step.desktop)
     if being_saved:
-        return wait(2, "Waiting for its disk to be saved as a template.")
+        return wait(2, N_("Waiting for its disk to be saved as a template."))
     if step.task.node and step.task.node.uri != step.desktop.node.uri:
-        return Skip("The desktop is on another node.")
+        return Skip(N_("The desktop is on another node."))
     at_booked_time = step.task.booking is not None and not step.booking.started_now
     if note := disk_operations.make_way(step.desktop, at_booked_time=at_booked_time):
         return wait(2, note)
@@ -77,11 +78,11 @@ def power_up(step: Step) -> StepGenerator[StepResult]:
     yield from _update_seed(step)
     state = (yield from step.read_domain(first=Host.start)).state
     if state is DomainState.STARTING:
-        return wait(1, "The desktop is starting.")
+        return wait(1, N_("The desktop is starting."))
     if state.is_off:
         # This happens when the node reboots at that moment. Without an error and a retry, it would
         # seem that the owner had turned the desktop off.
-        raise HostError("The desktop stopped as soon as it was started.")
+        raise HostError(N_("The desktop stopped as soon as it was started."))
     return Done()
 
 
@@ -113,26 +114,26 @@ def too_late(booking: Booking) -> Skip:
     """Gives up on a start. The booking is marked as missed while its tasks still tell why."""
     if booking.state is BookingState.CONFIRMED:
         transitions.mark_missed(booking)
-    return Skip("Too late to start.")
+    return Skip(N_("Too late to start."))
 
 
 def _reason_not_to_attach(booking: Booking) -> StepResult | None:
     """Returns the step's result if the devices cannot be attached now, and otherwise None."""
     if not booking.is_open:
-        return Skip("The booking is over.")
+        return Skip(N_("The booking is over."))
     if clock.now() < booking.starts_at:
         return Wait(booking.starts_at)
     if clock.now() >= task_schedule.timeline_of(booking).shutdown:
         return too_late(booking)
     desktop = booking.desktop
     if booking.state is BookingState.CONFIRMED and cancel_if_access_lost(booking):
-        return Skip("Its owner lost access.")
+        return Skip(N_("Its owner lost access."))
     # An active booking is attached again after a reset or a restore, which is no booked time.
     at_booked_time = booking.state is BookingState.CONFIRMED and not booking.started_now
     if note := disk_operations.make_way(desktop, at_booked_time=at_booked_time):
         return wait(2, note)
     if desktop.power is Power.NOT_CREATED and desktop.node.error is None:
-        return wait(2, "Waiting for the desktop to be created.")
+        return wait(2, N_("Waiting for the desktop to be created."))
     # Only this sequence can give the desktop a session, so the query need not flush the changes of
     # the other sequences.
     with db.session.no_autoflush:
@@ -141,16 +142,16 @@ def _reason_not_to_attach(booking: Booking) -> StepResult | None:
         b is not booking and task_schedule.pending_tasks_of(b, TaskKind.DETACH) for b in earlier
     )
     if ending and desktop.node.error is None:
-        return wait(2, "Waiting for this desktop's previous session to end.")
+        return wait(2, N_("Waiting for this desktop's previous session to end."))
     if note := node_moves.advance_move(booking):
         return wait(2, note)
     if ending or desktop.power is Power.NOT_CREATED:
-        return wait(2, f"Waiting for {desktop.node.name} to answer.")
+        return wait(2, N_("Waiting for its node to answer."))
     ready = [d for d in booking.kept_devices if d.state is not DeviceState.CREATING]
     if len(ready) < len(booking.seats):
         return wait(2)
     if cpu_sessions.hold_memory_needed_by(booking):
-        return wait(2, "Waiting for a desktop without a GPU to shut down.")
+        return wait(2, N_("Waiting for a desktop without a GPU to shut down."))
     return None
 
 
@@ -168,4 +169,4 @@ def shut_down_for_restart(step: Step, booking: Booking) -> StepGenerator[StepRes
     allowed = grace(booking.span, get_site().grace_seconds)
     if not info.state.is_off and clock.now() >= step.mark_begun() + allowed:
         info = yield from step.force_off()
-    return None if info.state.is_off else wait(1, "Restarting the desktop to attach its GPU.")
+    return None if info.state.is_off else wait(1, N_("Restarting the desktop to attach its GPU."))

@@ -3,6 +3,7 @@
 from sqlalchemy import func, select
 
 from bookables import clock
+from bookables.core.i18n import N_
 from bookables.db import db
 from bookables.models.devices import LIVE_STATES, GpuDevice
 from bookables.services.resources import inventory
@@ -34,7 +35,7 @@ def drain(step: Step) -> StepResult:
     assert task.card is not None
     enabled = any(row.enabled for row in task.card.profiles if row.profile == task.profile)
     if enabled if task.profile else not task.card.removed:
-        return Done("Undone by an admin.")
+        return Done(N_("Undone by an admin."))
     step.mark_begun()
     query = select(func.count(GpuDevice.id)).filter_by(card_id=task.card_id)
     if task.profile:

@@ -1,5 +1,6 @@
 """The step that checks, ahead of a class, whether one member's desktop could start."""
 
+from bookables.core.i18n import N_
 from bookables.core.lifecycle import BookingState
 from bookables.models.desktops import Power
 from bookables.models.tasks import Task, TaskKind
@@ -20,21 +21,21 @@ def check_seat(step: Step) -> StepGenerator[StepResult]:
             Task.desktop_id == step.desktop.id, Task.kind == TaskKind.CREATE_DESKTOP
         )
         cause = step.desktop.error or next((task.error for task in making), None)
-        step.booking.defect = cause and f"The desktop could not be created. {cause}"
-        return wait(10, "Waiting for the desktop to be created.")
+        step.booking.defect = cause and f"{N_('The desktop could not be created.')} {cause}"
+        return wait(10, N_("Waiting for the desktop to be created."))
     defect = yield from _find_defect(step)
     step.booking.defect = defect
     # The check repeats until the defect is fixed, which keeps the class's page up to date.
-    return wait(60, defect) if defect else Done("It can start.")
+    return wait(60, defect) if defect else Done(N_("It can start."))
 
 
 def _find_defect(step: Step) -> StepGenerator[str | None]:
     try:
         if (yield from step.read_domain()).state is DomainState.MISSING:
-            return "The virtual machine no longer exists on its node."
+            return N_("The virtual machine no longer exists on its node.")
         missing = yield from call_host(Host.missing_disks, step.domain_uuid)
     except HostUnreachable:
         raise
     except HostError as error:
-        return f"The desktop could not be checked. {error}"
-    return "The desktop's disk, or the image under it, is missing." if missing else None
+        return f"{N_('The desktop could not be checked.')} {error}"
+    return N_("The desktop's disk, or the image under it, is missing.") if missing else None

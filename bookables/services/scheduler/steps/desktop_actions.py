@@ -3,6 +3,7 @@
 from datetime import datetime, timedelta
 
 from bookables import clock
+from bookables.core.i18n import N_
 from bookables.models.desktops import Power
 from bookables.models.disks import OperationKind
 from bookables.models.tasks import Task, TaskKind
@@ -29,9 +30,9 @@ def create_desktop(step: Step) -> StepGenerator[StepResult]:
     """
     desktop = step.desktop
     if desktop.deleted_at:
-        return Skip("The desktop was deleted.")
+        return Skip(N_("The desktop was deleted."))
     if desktop.power is not Power.NOT_CREATED:
-        return Skip("The desktop is made already.")
+        return Skip(N_("The desktop is made already."))
     operation = disk_operations.running(desktop)
     if operation and operation.kind is OperationKind.IMPORT:
         return wait(10, f"{disk_operations.activity(operation)}.")
@@ -70,32 +71,33 @@ def _wait_for_image(step: Step) -> StepResult | None:
     version, place = desktop.version, DiskLocation.of(desktop)
     assert version is not None
     if version.state is ImageState.FAILED:
-        return Fail(f"Its template is not usable. {version.error}")
+        return Fail(f"{N_('Its template is not usable.')} {version.error}")
     if version.state not in (ImageState.READY, ImageState.DELETED):
-        return wait(2, "Waiting for its template to be ready.")
+        return wait(2, N_("Waiting for its template to be ready."))
     copy = image_copies.copy_at(version, place)
     # A failed copy is first reported as an error of this task. On the retry, it is made again.
     if copy and copy.state is ImageState.FAILED and step.task.error is None:
-        raise HostError(f"Its template could not be copied. {copy.error}")
+        raise HostError(f"{N_('Its template could not be copied.')} {copy.error}")
     copy = image_copies.ensure(version, place)
     if copy.state is not ImageState.READY:
-        return wait(2, f"Copying its template to {desktop.node.name}: {copy.percent}%.")
+        return wait(2, f"{N_('Copying its template to its node.')} ({copy.percent}%)")
     return None
 
 
 def resize_desktop(step: Step) -> StepGenerator[StepResult]:
     if step.desktop.deleted_at or step.desktop.power is Power.MISSING:
-        return Skip("The desktop no longer exists.")
+        return Skip(N_("The desktop no longer exists."))
     if step.desktop.power is Power.NOT_CREATED:
-        return wait(2, "Waiting for the desktop to be created.")
+        return wait(2, N_("Waiting for the desktop to be created."))
     operation = disk_operations.running(step.desktop)
     if operation and operation.size is not None:
-        return wait(5, "Waiting for its disks to be copied.")
+        return wait(5, N_("Waiting for its disks to be copied."))
     spec = host_specs.spec_of(step.desktop)
     try:
         yield from call_host(Host.resize_desktop, spec)
     except PoolFull as error:
-        raise PoolFull(f"{error} The desktop keeps its old size until there is room.") from error
+        outcome = N_("The desktop keeps its old size until there is room.")
+        raise PoolFull(f"{error} {outcome}") from error
     return Done()
 
 
@@ -103,14 +105,14 @@ def undefine_desktop(step: Step) -> StepGenerator[StepResult]:
     """Shuts a deleted desktop down and removes its domain, but keeps its disks."""
     desktop = step.desktop
     if desktop.kept_until is None:
-        return Skip("The desktop is being erased.")
+        return Skip(N_("The desktop is being erased."))
     if desktops.session_of(desktop):
-        return wait(2, "Waiting for its session to end.")
+        return wait(2, N_("Waiting for its session to end."))
     if image_copies.is_being_saved(desktop):
-        return wait(2, "Waiting for its disk to be saved as a template.")
+        return wait(2, N_("Waiting for its disk to be saved as a template."))
     deadline = step.mark_begun() + timedelta(seconds=get_site().grace_seconds)
     if not (yield from _shut_down_by(step, deadline)):
-        return wait(1, "Shutting down.")
+        return wait(1, N_("Shutting down."))
     yield from call_host(Host.release_desktop, step.domain_uuid)
     return Done()
 
@@ -119,10 +121,10 @@ def end_cpu_session(step: Step) -> StepGenerator[StepResult]:
     """Shuts down a desktop that runs without a GPU, and forces it off when its time is up."""
     session = cpu_sessions.of(step.desktop)
     if not (session and session.force_off_at) or desktops.session_of(step.desktop):
-        return Skip("It no longer runs without a GPU.")
+        return Skip(N_("It no longer runs without a GPU."))
     session_id = session.id
     if not (yield from _shut_down_by(step, session.force_off_at)):
-        return wait(1, "Shutting down.")
+        return wait(1, N_("Shutting down."))
     if (session := cpu_sessions.of(step.desktop)) and session.id == session_id:
         cpu_sessions.end(session)
     return Done()
@@ -138,15 +140,15 @@ def delete_desktop(step: Step) -> StepGenerator[StepResult]:
     """Deletes the domain and its disks once the session has ended. An adopted domain is kept."""
     desktop = step.desktop
     if desktops.session_of(desktop):
-        return wait(2, "Waiting for its session to end.")
+        return wait(2, N_("Waiting for its session to end."))
     if desktop.template is None:
-        return Done("The adopted domain stays on its node.")
+        return Done(N_("The adopted domain stays on its node."))
     if image_copies.is_being_saved(desktop):
-        return wait(2, "Waiting for its disk to be saved as a template.")
+        return wait(2, N_("Waiting for its disk to be saved as a template."))
     creation = task_schedule.pending_tasks(
         Task.desktop_id == desktop.id, Task.kind == TaskKind.CREATE_DESKTOP
     )
-    task_schedule.skip(creation, "The desktop was deleted.")
+    task_schedule.skip(creation, N_("The desktop was deleted."))
     spec = host_specs.spec_of(desktop)
     yield from step.force_off()
     yield from call_host(Host.delete_desktop, spec)
@@ -158,9 +160,9 @@ def power_on(step: Step) -> StepGenerator[StepResult]:
     desktop = step.desktop
     session = desktops.session_of(desktop)
     if desktop.power is Power.NOT_CREATED:
-        return wait(2, "Waiting for the desktop to be created.")
+        return wait(2, N_("Waiting for the desktop to be created."))
     if not (session.is_open if session else desktop.cpu_fallback or cpu_sessions.of(desktop)):
-        return Skip("The booking is over.")
+        return Skip(N_("The booking is over."))
     if session and task_schedule.pending_tasks_of(session, TaskKind.ATTACH):
         return wait(1)
     if session is None and (yield from step.read_domain()).state.is_off:
@@ -173,8 +175,8 @@ def power_off(step: Step) -> StepGenerator[StepResult]:
     if (yield from step.ask_to_shut_down()).state.is_off:
         return Done()
     if clock.now() > step.mark_begun() + timedelta(seconds=get_site().grace_seconds):
-        return Fail("The guest did not shut down. Try again, or use Force off.")
-    return wait(1, "Shutting down.")
+        return Fail(N_("The guest did not shut down. Try again, or use Force off."))
+    return wait(1, N_("Shutting down."))
 
 
 def force_off(step: Step) -> StepGenerator[StepResult]:
@@ -186,7 +188,7 @@ def tell_guest(step: Step) -> StepGenerator[StepResult]:
     text = step.task.note
     is_over = step.task.booking and not step.booking.is_open
     if not text or is_over or clock.now() > step.task.due_at + MESSAGE_LIFETIME:
-        return Skip("Too late to be of use.")
+        return Skip(N_("Too late to be of use."))
     step.mark_begun()
     told = yield from call_host(Host.show_message, step.domain_uuid, text)
-    return Done(text) if told else Skip("No agent answered.")
+    return Done(text) if told else Skip(N_("No agent answered."))

@@ -9,6 +9,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import joinedload
 
 from bookables import clock
+from bookables.core.i18n import N_
 from bookables.core.lifecycle import HOLDING, BookingState
 from bookables.db import db
 from bookables.models.bookings import Booking
@@ -27,8 +28,8 @@ from hypervisor.errors import CardFull, HostError, HostUnreachable, OutcomeUnkno
 from hypervisor.interface import Host
 from hypervisor.model import Device, Mode
 
-WAITING_FOR_SEAT = "Waiting for the previous session to release the GPU."
-WAITING_FOR_CARD = "Waiting for its card, which something else is holding."
+WAITING_FOR_SEAT = N_("Waiting for the previous session to release the GPU.")
+WAITING_FOR_CARD = N_("Waiting for its card, which something else is holding.")
 # A device is quarantined after this many tries to remove it. With the delays between them, they
 # take half a minute, which is far longer than QEMU needs to let go of a device.
 RELEASE_TRIES = 5
@@ -45,11 +46,11 @@ def prepare(step: Step) -> StepGenerator[StepResult]:
     """
     booking, card = step.booking, step.task.card
     if card is None or not booking.is_open or card.id not in booking.card_ids:
-        return Skip("Not needed.")
+        return Skip(N_("Not needed."))
     if clock.now() >= task_schedule.timeline_of(booking).shutdown:
         return too_late(booking)
     if booking.state is BookingState.CONFIRMED and transitions.predecessor(booking):
-        return wait(5, "Takes over the GPU of the booking before it.")
+        return wait(5, N_("Takes over the GPU of the booking before it."))
     if waiting := _reserve_devices(booking, card):
         return waiting
     rows = [d for d in booking.kept_devices if d.card_id == card.id]

@@ -14,6 +14,7 @@ from datetime import timedelta
 from sqlalchemy import func, select
 
 from bookables import clock
+from bookables.core.i18n import N_
 from bookables.db import fetch_rows, stop_reading, writing
 from bookables.errors import Conflict
 from bookables.models.desktops import Desktop, Power
@@ -67,7 +68,7 @@ class _Volume:
 def copy_disks(step: LongStep) -> StepResult:
     assert step.task.desktop is not None
     if (operation := disk_operations.running(step.task.desktop)) is None:
-        return Skip("It was stopped.")
+        return Skip(N_("It was stopped."))
     activity, target = disk_operations.activity(operation), operation.node.name
     try:
         if reason := _reason_to_wait(operation):
@@ -81,7 +82,7 @@ def copy_disks(step: LongStep) -> StepResult:
             raise
         with writing():
             if operation.state is not OperationState.RUNNING:
-                return Skip("It was stopped.")
+                return Skip(N_("It was stopped."))
             outcome = disk_operations.abandon(operation, str(error), failed=True)
             if operation.kind is OperationKind.IMPORT:
                 disk_imports.give_up(operation)
@@ -111,7 +112,7 @@ def _reason_to_wait(operation: DiskOperation) -> str | None:
             DiskOperation.desktop.has(Desktop.node.has(error=None)),
         )
         if fetch_rows(ahead)[0][0] >= MOST_AT_ONCE:
-            return "Waiting for its turn."
+            return N_("Waiting for its turn.")
     # A change that fails, as in a full pool, must not keep the disks from being moved out of it.
     resizing = (
         Task.desktop_id == desktop.id,
@@ -123,12 +124,13 @@ def _reason_to_wait(operation: DiskOperation) -> str | None:
         and desktop.power is not Power.NOT_CREATED
         and task_schedule.pending_tasks(*resizing)
     ):
-        return "Waiting for an earlier change to the desktop."
+        return N_("Waiting for an earlier change to the desktop.")
     if operation.kind is OperationKind.MOVE:
         for version in {disk.version for disk in disk_moves.system_disks(desktop) if disk.version}:
             copy = image_copies.copy_at(version, target)
             if copy is None or copy.state not in image_copies.PRESENT:
-                raise BadImage(f"Its template could not be copied. {copy.error if copy else ''}")
+                problem = N_("Its template could not be copied.")
+                raise BadImage(f"{problem} {copy.error if copy else ''}")
             if copy.state is not ImageState.READY:
                 return f"Copying its template first: {copy.percent}%."
     return None
@@ -153,7 +155,7 @@ def _flatten(step: LongStep, operation: DiskOperation) -> StepResult:
     capacity = inspect_image(images.read(target, 0, HEADER_BYTES), size).capacity
     with writing():
         if operation.state is not OperationState.RUNNING:
-            return Skip("It was stopped.")
+            return Skip(N_("It was stopped."))
         operation.state, operation.size = OperationState.DONE, size
         if is_import:
             disk_imports.finish(operation, capacity)
@@ -172,29 +174,30 @@ def _copy(step: LongStep, operation: DiskOperation) -> StepResult:
         and operation.kind is OperationKind.MOVE
         and clock.now() < check_from + WRITE_BACK
     ):
-        return Wait(check_from + WRITE_BACK, f"{activity}. Copied, and about to be checked.")
+        note = N_("Copied, and about to be checked.")
+        return Wait(check_from + WRITE_BACK, f"{activity}. {note}")
     source = step.host
     if not source.domain(uuid).state.is_off:
-        raise DomainActive("The desktop was started meanwhile.")
+        raise DomainActive(N_("The desktop was started meanwhile."))
     if known_size is None:
         source.save_tpm(uuid)
     volumes = _existing(source, volumes)
     size = sum(volume.size for volume in volumes)
     if known_size not in (None, size):
-        raise BadImage("The disk changed while it was being copied.")
+        raise BadImage(N_("The disk changed while it was being copied."))
     with writing():
         operation.size = size
     with open_other_node(config) as target:
         (_check if check_from else _write)(operation, volumes, source, target)
     with writing():
         if operation.state is not OperationState.RUNNING:
-            return Skip("It was stopped.")
+            return Skip(N_("It was stopped."))
         if operation.copied == size:
             operation.written_at = operation.written_at or clock.now()
         if operation.verified < size:
             return wait(0, f"{activity}: {operation.percent}%.")
         if operation.read_checksum != operation.checksum:
-            raise BadImage("The copy's checksum differs from the original's.")
+            raise BadImage(N_("The copy's checksum differs from the original's."))
         operation.state = OperationState.DONE
         _FINISH[operation.kind](operation)
     return Done()
@@ -251,7 +254,7 @@ def _write(
         stop_reading()
         block = source.images.read(volume.source, offset, length)
         if len(block) != length:
-            raise BadImage("The disk changed while it was being copied.")
+            raise BadImage(N_("The disk changed while it was being copied."))
         with calling_other_node():
             if offset == 0:
                 if volume.rebase_to and (path := target.backing_path(volume.rebase_to)):

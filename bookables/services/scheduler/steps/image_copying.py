@@ -16,6 +16,7 @@ from pathlib import Path
 from sqlalchemy import select
 
 from bookables import clock
+from bookables.core.i18n import N_
 from bookables.core.messages import Message
 from bookables.db import fetch_all, stop_reading, writing
 from bookables.models.desktops import Desktop
@@ -72,7 +73,7 @@ def save_image(step: LongStep) -> StepResult:
             step.host.images.capture(spec, image, clean=clean)
         except OutcomeUnknown as error:
             if clock.now() > begun + LONGEST_SAVE:
-                raise BadImage("Saving the disk took too long, and was given up.") from error
+                raise BadImage(N_("Saving the disk took too long, and was given up.")) from error
             raise
         return _record_image_details(step, copy)
 
@@ -83,13 +84,13 @@ def save_image(step: LongStep) -> StepResult:
 def delete_image(step: LongStep) -> StepResult:
     copy = _copy_of(step)
     if task_schedule.pending_tasks(Task.copy_id == copy.id, Task.kind != TaskKind.DELETE_IMAGE):
-        return wait(2, "Waiting for the copy to stop.")
+        return wait(2, N_("Waiting for the copy to stop."))
     if task_schedule.pending_tasks(
         Task.kind == TaskKind.DELETE_DESKTOP,
         Task.desktop.has(version_id=copy.version_id),
         Task.node_id == step.task.node_id,
     ):
-        return wait(2, "Waiting for the desktops that rest on it to be erased.")
+        return wait(2, N_("Waiting for the desktops that rest on it to be erased."))
     image = host_specs.image_of(copy)
     step.host.images.delete(image)
     return Done()
@@ -159,11 +160,11 @@ def _make_ready(step: LongStep, work: Callable[[LongStep, ImageCopy], StepResult
     """Runs `work` on the copy, and marks the copy as ready or failed when that is settled."""
     copy = _copy_of(step)
     if copy.state is not ImageState.PREPARING:
-        return Skip("The version was deleted.")
+        return Skip(N_("The version was deleted."))
     try:
         result = work(step, copy)
     except OtherNodeUnreachable:
-        return wait(5, "Waiting for a node that has the image to answer.")
+        return wait(5, N_("Waiting for a node that has the image to answer."))
     except HostError as error:
         if is_worth_retrying(step, error):
             raise
@@ -247,7 +248,7 @@ def _transfer(step: LongStep, copy: ImageCopy) -> StepResult:
             length = min(BLOCK_BYTES, size - done)
             block = read(done, length)
             if len(block) != length:
-                raise BadImage("The image is shorter than it was. Add it as a new version.")
+                raise BadImage(N_("The image is shorter than it was. Add it as a new version."))
             digest = hashlib.sha256(block).hexdigest()
             # A new volume reads as zeros, so blocks of zeros are skipped, and take no space. A
             # retry writes them too, since the failed try may have left other bytes there.
@@ -256,7 +257,7 @@ def _transfer(step: LongStep, copy: ImageCopy) -> StepResult:
             if hashlib.sha256(images.read(image, done, length)).hexdigest() != digest:
                 raise HostError(f"The copy differs from its source at {done >> 20:,} MiB.")
             if not _record_block(copy, done, length, digest):
-                return Skip("The version was deleted.")
+                return Skip(N_("The version was deleted."))
             done += length
             if done < size and time.monotonic() > until:
                 return wait(0, f"{100 * done // size}% copied.")
@@ -292,9 +293,11 @@ def _open_source(copy: ImageCopy) -> Iterator[Reader]:
         yield partial(read_file, staged)
         return
     if not ready:
-        raise BadImage("The uploaded file is not on this worker. It needs the web server's home.")
+        raise BadImage(
+            N_("The uploaded file is not on this worker. It needs the web server's home.")
+        )
     if not (sources := image_copies.sources_of(copy.version)):
-        raise BadImage("The only node that has the image has been removed.")
+        raise BadImage(N_("The only node that has the image has been removed."))
     found = next((source for source in sources if source[1].error is None), None)
     if found is None:
         raise OtherNodeUnreachable
@@ -324,4 +327,4 @@ def _check_qcow2(path: Path) -> None:
         done = subprocess.run([program, "check", "-f", "qcow2", path], capture_output=True)
         # Exit status 3 means leaked clusters, which only waste space.
         if done.returncode not in (0, 3):
-            raise BadImage("This qcow2 image is damaged or cut short.")
+            raise BadImage(N_("This qcow2 image is damaged or cut short."))

@@ -2,6 +2,7 @@
 
 import time
 
+from bookables.core.i18n import N_
 from bookables.db import db, writing
 from bookables.models.isos import Iso
 from bookables.models.templates import ImageState
@@ -17,11 +18,11 @@ from hypervisor.images import HEADER_BYTES, check_iso
 def copy_iso(step: LongStep) -> StepResult:
     iso = db.session.get_one(Iso, step.task.iso_id)
     if iso.state is not ImageState.PREPARING:
-        return Skip("The ISO was deleted.")
+        return Skip(N_("The ISO was deleted."))
     volume, staged = isos.volume_of(iso), isos.staged_file(iso)
     try:
         if not iso.adopted_volume and not _copy_for_a_while(step, iso):
-            return wait(0, "Copying the ISO.")
+            return wait(0, N_("Copying the ISO."))
         if (size := step.host.images.size(volume)) is None:
             raise BadImage(f"Storage pool {volume.pool} has no volume named {volume.volume}.")
         check_iso(step.host.images.read(volume, 0, HEADER_BYTES))
@@ -48,7 +49,9 @@ def _copy_for_a_while(step: LongStep, iso: Iso) -> bool:
     )
     images, until = step.host.images, time.monotonic() + image_copying.COPY_SLICE_SECONDS
     if not staged.exists():
-        raise BadImage("The uploaded file is not on this worker. It needs the web server's home.")
+        raise BadImage(
+            N_("The uploaded file is not on this worker. It needs the web server's home.")
+        )
     if done == 0:
         images.begin(volume, size)
     while done < size:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from sqlalchemy import bindparam, select
 
 from bookables import clock
+from bookables.core.i18n import N_
 from bookables.db import db, fetch_rows, require_writing
 from bookables.models.bookings import Booking
 from bookables.models.hardware import Node
@@ -58,7 +59,7 @@ def measure(step: Step) -> StepGenerator[StepResult]:
         or (not card.uid.startswith("GPU-") and (reading := by_address.get(card.address)))
     }
     if readings and not matched:
-        problem = "The readings are of other cards than this node's."
+        problem = N_("The readings are of other cards than this node's.")
     node.telemetry_error = problem or next((r.problem for r in readings if r.problem), None)
     sampling.record(allocations, matched)
     card_health.record_health(node, matched, held)

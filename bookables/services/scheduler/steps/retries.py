@@ -6,6 +6,7 @@ from datetime import datetime
 from sqlalchemy import select
 
 from bookables import clock
+from bookables.core.i18n import N_
 from bookables.core.lifecycle import retry_delay
 from bookables.core.messages import Message
 from bookables.db import db, require_writing
@@ -58,7 +59,7 @@ def _apply(task: Task, outcome: StepResult | Exception) -> None:
             task.run_at, task.note, task.error = until, note, None
         case OutcomeUnknown():
             # The call may still take effect, so nothing is released, and the step runs again.
-            _apply(task, wait(2, "Waiting for the node to confirm."))
+            _apply(task, wait(2, N_("Waiting for the node to confirm.")))
         case _:
             _back_off(task, outcome)
 
@@ -82,7 +83,7 @@ def _give_up(task: Task, error: str) -> None:
 
 def _back_off(task: Task, error: Exception) -> None:
     """Counts a failure, and schedules the next try after a delay that grows with each."""
-    cause = str(error) if isinstance(error, HostError) else "An internal error. See the log."
+    cause = str(error) if isinstance(error, HostError) else N_("An internal error. See the log.")
     log.warning("%s failed: %s", describe(task), cause)
     task.failures += 1
     task.error, task.run_at = cause, clock.now() + retry_delay(task.failures)

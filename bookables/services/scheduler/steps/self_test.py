@@ -10,6 +10,7 @@ from datetime import timedelta
 from uuid import uuid4
 
 from bookables import clock
+from bookables.core.i18n import N_
 from bookables.models.self_tests import CardTest, Outcome, ProfileTest, Stage
 from bookables.models.tasks import Task
 from bookables.services.base import task_schedule
@@ -41,6 +42,11 @@ PATIENCE = timedelta(minutes=5)
 # How long a refusal to clean up is tried again. QEMU lets go of a device a moment after it ends.
 RETRY_CLEANUP_FOR = timedelta(seconds=30)
 _CLEANUP = (Stage.REMOVE, Stage.RESTORE)
+_NOTES = {
+    Outcome.PASSED: N_("Passed."),
+    Outcome.FAILED: N_("Failed."),
+    Outcome.SKIPPED: N_("Skipped."),
+}
 
 
 def self_test(step: Step) -> StepGenerator[StepResult]:
@@ -48,7 +54,7 @@ def self_test(step: Step) -> StepGenerator[StepResult]:
     test = self_tests.running(step.task.node)
     run = self_tests.current_card(test) if test else None
     if run is None or run.card_id != step.task.card_id:
-        return Skip("Not needed.")
+        return Skip(N_("Not needed."))
     step.mark_begun()
     tester = _CardTester(run, step.task)
     if run.outcome is Outcome.WAITING:
@@ -59,7 +65,7 @@ def self_test(step: Step) -> StepGenerator[StepResult]:
     self_test_blocks.unblock(run)
     task_schedule.inspect_soon(step.task.node)
     self_tests.go_on(run.test)
-    return Done(f"{run.outcome.capitalize()}.")
+    return Done(_NOTES[run.outcome])
 
 
 class _CardTester:
@@ -115,7 +121,7 @@ class _CardTester:
             raise (HelperBusy if report.busy else HostError)(report.problem)
         info = next((card for card in report.cards if card.uid == uid), None)
         if info is None or info.problem:
-            raise HostError(info.problem if info else "The node no longer reports the card.")
+            raise HostError(info.problem if info else N_("The node no longer reports the card."))
         if info.devices:
             reason = self_test_blocks.carrying([device.profile for device in info.devices])
             self_tests.skip_profiles(run, reason)
@@ -143,20 +149,20 @@ class _CardTester:
             self._task.asked_at = clock.now()
         info = yield from call_host(Host.domain, self._guest.uuid)
         if info.state.is_off:
-            raise HostError("The guest stopped while it was booting.")
+            raise HostError(N_("The guest stopped while it was booting."))
         if self._run.card.node.uri == SIMULATED_URI:
             # No guest runs on a simulated node, so the stage SEEN is left out and gets no time.
             self._pass_on_to(Stage.STOP)
         elif info.has_agent:
             self._pass_on_to(Stage.SEEN)
         else:
-            return self._wait_for_guest("The guest did not boot: its agent never connected.")
+            return self._wait_for_guest(N_("The guest did not boot: its agent never connected."))
         return None
 
     def _ask_guest(self) -> StepGenerator[Wait | None]:
         seen = yield from call_host(Host.devices_in_guest, self._guest.uuid)
         if self._device.id not in seen:
-            raise HostError("The guest has booted, but the device is not on its PCI bus.")
+            raise HostError(N_("The guest has booted, but the device is not on its PCI bus."))
         self._profile.seen_as = seen[self._device.id]
         self._pass_on_to(Stage.STOP)
         return None
@@ -167,7 +173,7 @@ class _CardTester:
             yield from call_host(Host.request_shutdown, self._guest.uuid)
             self._task.asked_at = clock.now()
         if not (yield from call_host(Host.domain, self._guest.uuid)).state.is_off:
-            return self._wait_for_guest("The guest did not shut down.")
+            return self._wait_for_guest(N_("The guest did not shut down."))
         self._pass_on_to(Stage.REMOVE)
         return None
 
@@ -214,16 +220,16 @@ class _CardTester:
                 self._profile.reason = reason
                 self._enter(Stage.REMOVE)
         elif clock.now() >= self_test_blocks.cleanup_time(run):
-            self_tests.skip_profiles(run, "The test of the card ran out of time.")
-            self._fail("The test ran out of time. Its node or its worker may have stopped.")
+            self_tests.skip_profiles(run, N_("The test of the card ran out of time."))
+            self._fail(N_("The test ran out of time. Its node or its worker may have stopped."))
 
     def _why_cut_short(self) -> str | None:
         run = self._run
         if run.test.stopped:
             return self_tests.STOPPED
         if run.card.removed:
-            return "The card was removed."
-        return None if self_test_blocks.is_intact(run) else "An admin changed the card's block."
+            return N_("The card was removed.")
+        return None if self_test_blocks.is_intact(run) else N_("An admin changed the card's block.")
 
     def _patience_with(self, error: HostError) -> timedelta:
         """Returns for how long the present stage is tried again after this error."""
@@ -236,11 +242,11 @@ class _CardTester:
         run = self._run
         if run.stage is Stage.PREPARE:
             run.reason = cause
-            self_tests.skip_profiles(run, "The card could not be prepared.")
+            self_tests.skip_profiles(run, N_("The card could not be prepared."))
             self._enter(Stage.RESTORE)
         elif run.stage is Stage.RESTORE:
             if run.settings:
-                cause, run.settings = f"Its settings were not restored. {cause}", None
+                cause, run.settings = f"{N_('Its settings were not restored.')} {cause}", None
             else:
                 cause, run.guest_uuid = f"{self._guest.domain_name} was not deleted. {cause}", None
             run.reason = f"{run.reason or ''} {cause}".strip()
@@ -255,7 +261,7 @@ class _CardTester:
         """Leaves the device to the sweep for orphans. A card that is not empty keeps its modes."""
         profile = self._profile
         earlier = f"{profile.reason} " if profile.failed_stage else ""
-        profile.reason = f"{earlier}The device was not released. {cause}"
+        profile.reason = f"{earlier}{N_('The device was not released.')} {cause}"
         profile.failed_stage, profile.left_behind = profile.failed_stage or Stage.REMOVE, True
         self._run.settings = None
         self_tests.skip_profiles(self._run, f"The card still carries the {profile.profile}.")
@@ -285,7 +291,7 @@ class _CardTester:
     def _wait_for_guest(self, failure: str) -> Wait:
         if self._elapsed >= PATIENCE:
             raise HostError(failure)
-        return wait(POLL_SECONDS, "Waiting for the guest.")
+        return wait(POLL_SECONDS, N_("Waiting for the guest."))
 
     def _pass_on_to(self, stage: Stage) -> None:
         self._record_time()

@@ -3,6 +3,7 @@
 from datetime import timedelta
 
 from bookables import clock
+from bookables.core.i18n import N_
 from bookables.core.lifecycle import BookingState, EndReason
 from bookables.core.messages import Message
 from bookables.core.spans import MINUTE
@@ -39,7 +40,7 @@ def run_command(step: Step) -> StepGenerator[StepResult]:
     step.mark_begun()
     report = yield from outside_lock(lambda _: guest_command.ask(guest, question))
     if command_endings.unfinished_run(booking) is None:
-        return Skip("The booking is over.")
+        return Skip(N_("The booking is over."))
     if isinstance(report, Unreachable):
         return _wait_for_guest(booking, run, Message("cause.guest_silent", error=str(report)))
     run.silent_since = run.cause = None
@@ -52,7 +53,7 @@ def run_command(step: Step) -> StepGenerator[StepResult]:
 def _reason_not_to_ask(booking: Booking) -> StepResult | None:
     """Returns the step's result if the guest is not to be asked now, and otherwise None."""
     if (run := command_endings.unfinished_run(booking)) is None:
-        return Skip("The booking is over.")
+        return Skip(N_("The booking is over."))
     # A desktop that kept running into its next booking still runs this one's command.
     active = booking.state is BookingState.ACTIVE
     session = booking if active else next(iter(desktops.sessions_of(booking.desktop)), None)
@@ -62,7 +63,7 @@ def _reason_not_to_ask(booking: Booking) -> StepResult | None:
         return _fail(booking, cause)
     if task_schedule.pending_tasks_of(session, *task_schedule.START_KINDS):
         run.silent_since = run.cause = None
-        return wait(2, "Waiting for the desktop to start.")
+        return wait(2, N_("Waiting for the desktop to start."))
     if not booking.desktop.power.is_off:
         return None
     if not session.is_open:
@@ -86,7 +87,7 @@ def _wait_for_guest(booking: Booking, run: CommandRun, cause: Message) -> StepRe
     run.cause, run.silent_since = cause, min(run.silent_since or now, now)
     if run.boot_id is None and now - run.silent_since >= LONGEST_BOOT:
         return _fail(booking, Message("cause.guest_never_up", length=LONGEST_BOOT, cause=cause))
-    return _ask_again(booking, run, "Waiting for the guest to answer.")
+    return _ask_again(booking, run, N_("Waiting for the guest to answer."))
 
 
 def _record(booking: Booking, run: CommandRun, report: Report) -> StepResult:
@@ -101,7 +102,7 @@ def _record(booking: Booking, run: CommandRun, report: Report) -> StepResult:
         command_endings.record_exit(booking, report.state)
         return _end_booking(booking)
     if report.state == "running":
-        return _ask_again(booking, run, "The command is running.")
+        return _ask_again(booking, run, N_("The command is running."))
     if booking.end_reason not in (None, EndReason.CONTINUED):
         return _fail(booking, command_endings.cause_of_stop(booking))
     rebooted = report.boot_id != run.boot_id

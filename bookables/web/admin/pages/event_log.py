@@ -6,6 +6,7 @@ from flask import Blueprint
 from flask.typing import ResponseReturnValue
 from sqlalchemy.orm import aliased
 
+from bookables.core.i18n import _, pgettext
 from bookables.models.notices_and_events import Event
 from bookables.models.people import User
 from bookables.services.base import events, permissions
@@ -25,11 +26,18 @@ def index() -> ResponseReturnValue:
     subject = aliased(User)
     query = visible.outerjoin(Event.actor).outerjoin(subject, Event.subject)
     columns = [
-        Column("when", "When", lambda event: event.at, Event.at, "second"),
-        Column("who", "Who", lambda e: e.actor.username if e.actor else "The site", User.username),
-        Column("about", "About", lambda e: e.subject and e.subject.username, subject.username),
-        Column("what", "What", text_of, Event.text, link=lambda e: booking_url(e.booking_id)),
-        Column("changes", "Old and new values", change_lines, style="lines"),
+        Column("when", _("When"), lambda event: event.at, Event.at, "second"),
+        Column(
+            "who", _("Who"), lambda e: e.actor.username if e.actor else _("The site"), User.username
+        ),
+        Column(
+            "about",
+            pgettext("an event", "About"),
+            lambda e: e.subject and e.subject.username,
+            subject.username,
+        ),
+        Column("what", _("What"), text_of, Event.text, link=lambda e: booking_url(e.booking_id)),
+        Column("changes", _("Old and new values"), change_lines, style="lines"),
     ]
 
     def by_or_about(username: str) -> Any:
@@ -37,9 +45,9 @@ def index() -> ResponseReturnValue:
         return (Event.actor_id == user.id) | (Event.subject_id == user.id) if user else Event.id < 0
 
     filters = [
-        Filter("from", "From", lambda at: Event.at >= at, is_time=True),
-        Filter("to", "To", lambda at: Event.at < at, is_time=True),
-        Filter("person", "By or about", by_or_about),
+        Filter("from", _("From"), lambda at: Event.at >= at, is_time=True),
+        Filter("to", _("To"), lambda at: Event.at < at, is_time=True),
+        Filter("person", _("By or about"), by_or_about),
     ]
     search = [events.mentioning]
     table = Table("events", query, columns, "-when", search, filters, Event.id, unjoined=visible)

@@ -5,6 +5,7 @@ from collections import defaultdict
 from flask import Blueprint, flash, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
 
+from bookables.core.i18n import _, lazy_gettext, pgettext
 from bookables.services.hardware import catalog
 from bookables.services.people import share_lists
 from bookables.services.resources import card_pools
@@ -20,8 +21,8 @@ blueprint.before_request(admins_only)
 
 
 class PoolForm(Form):
-    name = TextField("Name", [REQUIRED])
-    share = ShareField("Shared with")
+    name = TextField(lazy_gettext("Name"), [REQUIRED])
+    share = ShareField(lazy_gettext("Shared with"))
 
 
 @blueprint.get("")
@@ -33,9 +34,9 @@ def index() -> ResponseReturnValue:
             cards[card.pool_id].append(card.label)
     shared = shared_with({pool.id: pool.share_list for pool in pools})
     columns = [
-        Column("name", "Name", lambda p: p.name, link=lambda p: url_for(".edit", pool_id=p.id)),
-        Column("cards", "Cards", lambda pool: cards[pool.id], style="list"),
-        Column("share", "Shared with", lambda pool: shared[pool.id], style="list"),
+        Column("name", _("Name"), lambda p: p.name, link=lambda p: url_for(".edit", pool_id=p.id)),
+        Column("cards", _("Cards"), lambda pool: cards[pool.id], style="list"),
+        Column("share", _("Shared with"), lambda pool: shared[pool.id], style="list"),
     ]
     return Table("pools", pools, columns, "name").respond("resources/card_pools/index.html")
 
@@ -51,10 +52,10 @@ def edit(pool_id: int | None = None) -> ResponseReturnValue:
                 lambda: card_pools.save_pool(
                     actor(), pool_id, form.name.data or "", form.share.data
                 ),
-                "Save this pool?",
-                "Save pool",
+                pgettext("of cards", "Save this pool?"),
+                pgettext("of cards", "Save pool"),
             )
-            flash("Saved the pool. Move cards into it from their pages.", "success")
+            flash(_("Saved the pool. Move cards into it from their pages."), "success")
             return redirect(url_for(".index"), 303)
     return render_template("resources/card_pools/edit.html", form=form, pool=pool), form.status
 
@@ -63,5 +64,5 @@ def edit(pool_id: int | None = None) -> ResponseReturnValue:
 def delete(pool_id: int) -> ResponseReturnValue:
     with flashing_errors():
         card_pools.delete_pool(actor(), pool_id)
-        flash("Deleted the pool.", "success")
+        flash(pgettext("of cards", "Deleted the pool."), "success")
     return redirect(url_for(".index"), 303)

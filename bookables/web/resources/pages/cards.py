@@ -3,6 +3,7 @@
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
+from bookables.core.i18n import _, lazy_gettext
 from bookables.services.hardware import card_modes, catalog
 from bookables.services.hardware.allocation import allocations
 from bookables.services.monitoring import gpu_usage
@@ -17,10 +18,14 @@ from bookables.web.resources.device_table import device_table
 blueprint = Blueprint("devices", __name__, url_prefix="/admin/devices")
 blueprint.before_request(admins_only)
 blueprint.add_app_template_global(card_modes.supported_in_list, "supported_modes")
+blueprint.add_app_template_filter(card_modes.label_of, "mode_label")
 
 
 class AliasForm(Form):
-    alias = TextField("Alias", description="Up to 32 characters. Empty restores the usual name.")
+    alias = TextField(
+        lazy_gettext("Alias"),
+        description=lazy_gettext("Up to 32 characters. Empty restores the usual name."),
+    )
 
 
 def _return_url(card_id: int) -> str:
@@ -40,7 +45,7 @@ def show(card_id: int) -> ResponseReturnValue:
     if form.validate_on_submit():
         with form.showing_errors():
             card_admin.set_alias(actor(), card_id, form.alias.data)
-            flash(f"It is now called {card.label}.", "success")
+            flash(_("It is now called %(card)s.", card=card.label), "success")
             return redirect(request.path, 303)
     (allocation,) = (each for each in allocations([card.node_id]) if each.card is card)
     page = render_template(
@@ -69,9 +74,11 @@ def change(card_id: int) -> ResponseReturnValue:
 
     return run_after_review(
         make,
-        f"Switch {card.label} now?" if now else f"Queue this change of {card.label}?",
-        "Switch now" if now else "Queue the change",
-        f"Changed {card.label}. It takes effect once the card is empty.",
+        _("Switch %(card)s now?", card=card.label)
+        if now
+        else _("Queue this change of %(card)s?", card=card.label),
+        _("Switch now") if now else _("Queue the change"),
+        _("Changed %(card)s. It takes effect once the card is empty.", card=card.label),
         _return_url(card_id),
     )
 
@@ -81,9 +88,9 @@ def cancel(card_id: int) -> ResponseReturnValue:
     label = catalog.get_card(actor(), card_id).label
     return run_after_review(
         lambda: card_admin.cancel_change(actor(), card_id),
-        f"Cancel the change of {label}?",
-        "Cancel the change",
-        f"{label} stays as it is.",
+        _("Cancel the change of %(card)s?", card=label),
+        _("Cancel the change"),
+        _("%(card)s stays as it is.", card=label),
         _return_url(card_id),
     )
 
@@ -93,9 +100,11 @@ def set_faulty(card_id: int, wish: str) -> ResponseReturnValue:
     label, faulty = catalog.get_card(actor(), card_id).label, wish == "fault"
     return run_after_review(
         lambda: card_admin.set_faulty(actor(), card_id, faulty),
-        f"Mark {label} faulty?",
-        "Mark faulty",
-        f"{label} is {'marked faulty' if faulty else 'restored'}.",
+        _("Mark %(card)s faulty?", card=label),
+        _("Mark faulty"),
+        _("%(card)s is marked faulty.", card=label)
+        if faulty
+        else _("%(card)s is restored.", card=label),
         _return_url(card_id),
     )
 
@@ -104,5 +113,5 @@ def set_faulty(card_id: int, wish: str) -> ResponseReturnValue:
 def lift_cordon(node_id: int) -> ResponseReturnValue:
     with flashing_errors():
         card_admin.lift_cordon(actor(), node_id)
-        flash("The cordon is lifted. The same Xid will not raise it again.", "success")
+        flash(_("The cordon is lifted. The same Xid will not raise it again."), "success")
     return go_back(url_for(".index"))

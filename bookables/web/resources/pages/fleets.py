@@ -5,6 +5,7 @@ import shlex
 from flask import flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
+from bookables.core.i18n import _
 from bookables.errors import Invalid
 from bookables.models.fleets import Fleet, FleetKind, Purpose
 from bookables.services.people.share_lists import ShareNames
@@ -28,10 +29,10 @@ def create() -> ResponseReturnValue:
             kind = FleetKind(form.kind.data)
             fleet = save_after_review(
                 lambda: fleets.create(actor(), kind, form.to_change(kind)),
-                "Create this fleet?",
-                "Create fleet",
+                _("Create this fleet?"),
+                _("Create fleet"),
             )
-            flash(f"Created {fleet.name}.", "success")
+            flash(_("Created %(fleet)s.", fleet=fleet.name), "success")
             return redirect(fleet_url(fleet.id), 303)
     return _form_page(form, None)
 
@@ -44,11 +45,11 @@ def edit(fleet_id: int) -> ResponseReturnValue:
     if form.is_ready_to_save():
         with form.showing_errors():
             wanted = form.to_change(fleet.kind)
-            question = f"Change the fleet {fleet.name}?"
+            question = _("Change the fleet %(fleet)s?", fleet=fleet.name)
             save_after_review(
-                lambda: fleets.change(actor(), fleet_id, wanted), question, "Save fleet"
+                lambda: fleets.change(actor(), fleet_id, wanted), question, _("Save fleet")
             )
-            flash(f"Saved {fleet.name}.", "success")
+            flash(_("Saved %(fleet)s.", fleet=fleet.name), "success")
             return redirect(fleet_url(fleet_id), 303)
     return _form_page(form, fleet)
 
@@ -64,7 +65,7 @@ def _form_page(form: FleetForm, fleet: Fleet | None) -> ResponseReturnValue:
 def delete(fleet_id: int) -> ResponseReturnValue:
     with flashing_errors():
         fleets.delete(actor(), fleet_id)
-        flash("Deleted the fleet.", "success")
+        flash(_("Deleted the fleet."), "success")
         return redirect(url_for(".show", tab="fleets"), 303)
     return redirect(fleet_url(fleet_id), 303)
 
@@ -98,7 +99,10 @@ def confirm(fleet_id: int) -> ResponseReturnValue:
                     "resources/fleets/confirm_address.html", fleet=fleet, **context
                 ), 422
             raise
-        flash(f"Confirmed. Once a worker has read {name}, open it to enable profiles.", "success")
+        flash(
+            _("Confirmed. Once a worker has read %(name)s, open it to enable profiles.", name=name),
+            "success",
+        )
     return redirect(fleet_url(fleet_id), 303)
 
 
@@ -106,7 +110,7 @@ def confirm(fleet_id: int) -> ResponseReturnValue:
 def revoke(fleet_id: int) -> ResponseReturnValue:
     with flashing_errors():
         join_tokens.revoke(actor(), fleet_id, name := request.form.get("node", ""))
-        flash(f"Revoked the credential of {name}.", "success")
+        flash(_("Revoked the credential of %(name)s.", name=name), "success")
     return redirect(fleet_url(fleet_id), 303)
 
 
@@ -115,8 +119,10 @@ def drain(fleet_id: int) -> ResponseReturnValue:
     name, drained = request.form.get("node", ""), "undo" not in request.form
     return run_after_review(
         lambda: fleets.set_drained(actor(), fleet_id, name, drained),
-        f"Drain {name}?",
-        "Drain node",
-        f"{name} takes {'no new work' if drained else 'work again'}.",
+        _("Drain %(name)s?", name=name),
+        _("Drain node"),
+        _("%(name)s takes no new work.", name=name)
+        if drained
+        else _("%(name)s takes work again.", name=name),
         fleet_url(fleet_id),
     )

@@ -4,6 +4,7 @@ from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from wtforms import SelectChoice, SelectField
 
+from bookables.core.i18n import _, lazy_gettext
 from bookables.services.hardware import catalog
 from bookables.services.resources import fleets, node_changes, node_removal
 from bookables.web.base.forms import REQUIRED, Form, TextField, flashing_errors
@@ -16,13 +17,19 @@ blueprint.before_request(admins_only)
 
 
 class NodeChangeForm(Form):
-    name = TextField("Name", [REQUIRED], description="Rename it in your site file too.")
-    uri = TextField(
-        "libvirt URI",
+    name = TextField(
+        lazy_gettext("Name"),
         [REQUIRED],
-        description="Where workers reach this same computer. For another one, add a node.",
+        description=lazy_gettext("Rename it in your site file too."),
     )
-    fleet = SelectField("Fleet")
+    uri = TextField(
+        lazy_gettext("libvirt URI"),
+        [REQUIRED],
+        description=lazy_gettext(
+            "Where workers reach this same computer. For another one, add a node."
+        ),
+    )
+    fleet = SelectField(lazy_gettext("Fleet"))
 
 
 @blueprint.route("/edit", methods=["GET", "POST"])
@@ -35,10 +42,10 @@ def edit(node_id: int) -> ResponseReturnValue:
             wanted = (form.name.data, form.uri.data, form.fleet.data)
             save_after_review(
                 lambda: node_changes.change(actor(), node_id, *wanted),
-                f"Change the node {node.name}?",
-                "Save node",
+                _("Change the node %(node)s?", node=node.name),
+                _("Save node"),
             )
-            flash(f"Saved {node.name}.", "success")
+            flash(_("Saved %(node)s.", node=node.name), "success")
             return redirect(url_for("resources.node", node_id=node_id), 303)
     return render_template("resources/edit_node.html", form=form, node=node), form.status
 
@@ -50,10 +57,10 @@ def delete(node_id: int) -> ResponseReturnValue:
         with flashing_errors():
             save_after_review(
                 lambda: node_removal.remove(actor(), node_id),
-                f"Remove the node {name}?",
-                "Remove node",
+                _("Remove the node %(name)s?", name=name),
+                _("Remove node"),
                 always=True,
             )
-            flash(f"Removed {name}. Its history stays.", "success")
+            flash(_("Removed %(name)s. Its history stays.", name=name), "success")
             return redirect(url_for("resources.nodes"), 303)
     return redirect(url_for("resources.node", node_id=node_id), 303)

@@ -4,6 +4,7 @@ from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from wtforms import SelectChoice
 
+from bookables.core.i18n import _, pgettext
 from bookables.models.hardware import Node
 from bookables.services.hardware import catalog
 from bookables.services.people import share_lists
@@ -28,18 +29,18 @@ def index() -> ResponseReturnValue:
     columns = [
         Column(
             "name",
-            "Name",
+            _("Name"),
             lambda offer: offer.resource.name,
             link=lambda offer: url_for(".edit", resource_id=offer.resource.id),
         ),
-        Column("profile", "Profile", lambda offer: offer.resource.profile),
-        Column("model", "Model", lambda offer: offer.model),
+        Column("profile", _("Profile"), lambda offer: offer.resource.profile),
+        Column("model", _("Model"), lambda offer: offer.model),
         Column("vram", "VRAM", lambda offer: offer.vram_mib, style="memory"),
-        Column("cards", "Cards", lambda offer: offer.cards),
-        Column("seats", "Seats", lambda offer: offer.seats),
-        Column("cap", "Cap", lambda offer: offer.resource.seat_cap),
-        Column("family", "Rule", lambda offer: offer.resource.family),
-        Column("share", "Shared with", lambda offer: shared[offer.resource.id], style="list"),
+        Column("cards", _("Cards"), lambda offer: offer.cards),
+        Column("seats", _("Seats"), lambda offer: offer.seats),
+        Column("cap", pgettext("of seats", "Cap"), lambda offer: offer.resource.seat_cap),
+        Column("family", _("Rule"), lambda offer: offer.resource.family),
+        Column("share", _("Shared with"), lambda offer: shared[offer.resource.id], style="list"),
     ]
     return Table("resources", offers, columns, "vram").respond("resources/index.html")
 
@@ -54,10 +55,10 @@ def edit(resource_id: int) -> ResponseReturnValue:
             values = {key: form[key].data for key in ("name", "description", "family", "seat_cap")}
             save_after_review(
                 lambda: resources.change_resource(actor(), resource_id, values, form.share.data),
-                f"Change the resource {resource.name}?",
-                "Save resource",
+                _("Change the resource %(resource)s?", resource=resource.name),
+                _("Save resource"),
             )
-            flash(f"Saved {resource.name}.", "success")
+            flash(_("Saved %(resource)s.", resource=resource.name), "success")
             return redirect(url_for(".index"), 303)
     return render_template("resources/edit.html", form=form, resource=resource), form.status
 
@@ -72,12 +73,12 @@ def nodes() -> ResponseReturnValue:
         return sorted({p.profile for card in node.cards for p in card.profiles if p.enabled})
 
     columns = [
-        Column("name", "Name", lambda n: n.name, link=lambda n: url_for(".node", node_id=n.id)),
-        Column("state", "State", node_state, style="state"),
+        Column("name", _("Name"), lambda n: n.name, link=lambda n: url_for(".node", node_id=n.id)),
+        Column("state", _("State"), node_state, style="state"),
         Column("uri", "URI", lambda node: node.uri),
-        Column("memory", "Memory", lambda node: node.memory_mib, style="memory"),
-        Column("cards", "Cards", lambda node: len(node.cards) if node.read_at else None),
-        Column("profiles", "Enabled profiles", enabled, style="list"),
+        Column("memory", _("Memory"), lambda node: node.memory_mib, style="memory"),
+        Column("cards", _("Cards"), lambda node: len(node.cards) if node.read_at else None),
+        Column("profiles", _("Enabled profiles"), enabled, style="list"),
     ]
     table = Table("nodes", catalog.all_nodes(), columns, "name")
     return table.respond("resources/nodes.html")
@@ -101,7 +102,7 @@ def node(node_id: int) -> ResponseReturnValue:
     if form.validate_on_submit():
         with form.showing_errors():
             card_admin.set_exporter(actor(), found, form.exporter.data)
-            flash("Saved. Its next reading comes within half a minute.", "success")
+            flash(_("Saved. Its next reading comes within half a minute."), "success")
             return redirect(request.path, 303)
     context = {"node": found, "state": node_state(found), "form": form}
     context["self_tests"] = self_test_results.overview(found)
@@ -113,9 +114,9 @@ def set_profiles(card_id: int) -> ResponseReturnValue:
     card, chosen = catalog.get_card(actor(), card_id), request.form.getlist("profile")
     return run_after_review(
         lambda: resources.set_profiles(actor(), card_id, chosen),
-        f"Change the profiles of {resources.card_and_node_name(card)}?",
-        "Save profiles",
-        f"Saved the profiles of {card.label}.",
+        _("Change the profiles of %(card)s on %(node)s?", card=card.label, node=card.node.name),
+        _("Save profiles"),
+        _("Saved the profiles of %(card)s.", card=card.label),
         url_for(".node", node_id=card.node_id),
     )
 
@@ -125,8 +126,10 @@ def set_removed(card_id: int, wish: str) -> ResponseReturnValue:
     card, removed = catalog.get_card(actor(), card_id), wish == "remove"
     return run_after_review(
         lambda: resources.set_removed(actor(), card_id, removed),
-        f"Remove {resources.card_and_node_name(card)}?",
-        "Remove card",
-        f"{card.label} is {'removed' if removed else 'back in service'}.",
+        _("Remove %(card)s on %(node)s?", card=card.label, node=card.node.name),
+        _("Remove card"),
+        _("%(card)s is removed.", card=card.label)
+        if removed
+        else _("%(card)s is back in service.", card=card.label),
         url_for(".node", node_id=card.node_id),
     )
