@@ -1,4 +1,4 @@
-"""Every kind of admin's change that can cost a booking, with random values.
+"""Every kind of admin's or teacher's change that can cost a booking, with random values.
 
 Each function returns a `Change`. The site is the one in tests/bookings/test_random_histories.py.
 """
@@ -184,6 +184,41 @@ def campus_sign_in(site, _random):
     return sign_in
 
 
+def group_members(site, random):
+    names = [f"u{n}" for n in random.sample([1, 5, 7, 9], 2)]
+    return patch(site, "/groups/1/members", add=names, remove=[random.choice(["u2", "u8"])])
+
+
+def added_students(site, random):
+    people = [f"u{n}" for n in random.sample(range(1, 13), random.randint(1, 2))]
+    return without_effects(request(site, "POST", "/classes/1/students", json={"people": people}))
+
+
+def joined_student(site, random):
+    def join(dry_run):
+        url = site.api("root", "PUT", "/classes/1/join-link", seats=4)[1]["url"]
+        path, person = f"/classes/join?dry_run={dry_run}", f"u{random.randint(1, 12)}"
+        if site.api("root", "GET", f"/users/{int(person[1:]) + 1}")[1]["active"]:
+            assert site.api(person, "POST", path, secret=url.rpartition("/")[2])[0] in (200, 409)
+
+    return join
+
+
+def removed_student(site, random):
+    members = site.api("root", "GET", "/classes/1/people")[1]["items"]
+    body = {"people": [random.choice(members)["username"] if members else "s01"]}
+    return without_effects(request(site, "POST", "/classes/1/students/remove", json=body))
+
+
+def without_effects(change):
+    """Wraps a teacher's change, whose preview names people and dates instead of bookings."""
+
+    def make(dry_run):
+        change(dry_run)
+
+    return make
+
+
 def undo_shortages(site):
     """Undoes the two changes that leave nobody a seat, so that a history stays eventful."""
     site.api("root", "PATCH", "/settings", host_reserve_mib=2048)
@@ -192,9 +227,9 @@ def undo_shortages(site):
 
 # Each short history makes the changes of one group. The long histories mix the groups.
 GROUPS = [
-    [resource_share, role, pinned_plan, rule_timeout, host_reserve],
-    [resource_expiry, membership, pool_share, card_loss, changeover],
-    [site_file, profiles, mode, rule_share, fleet_share],
-    [campus_sign_in, roster, card_pool, seat_cap, drain],
+    [resource_share, role, pinned_plan, rule_timeout, host_reserve, added_students],
+    [resource_expiry, membership, pool_share, card_loss, changeover, removed_student],
+    [site_file, profiles, mode, rule_share, fleet_share, joined_student],
+    [campus_sign_in, roster, card_pool, seat_cap, drain, group_members],
     [deactivation, group_deletion, planned_only, resource_rule, rule_deletion],
 ]

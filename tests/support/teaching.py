@@ -32,7 +32,8 @@ def tuesdays(last_day="2027-03-16", **more):
 def ask_for_class(site, query="", *, profile="A40-12Q", who="t1", **more):
     template = site.api("t1", "GET", "/templates")[1]["items"][0]["name"]
     body = {"name": "CAD", "group": "cad", "template": template, "profile": profile}
-    return site.api(who, "POST", f"/classes{query}", **body | tuesdays(**more))
+    given = {key: value for key, value in (body | tuesdays(**more)).items() if value is not None}
+    return site.api(who, "POST", f"/classes{query}", **given)
 
 
 def preview_class(site, **more):
@@ -58,6 +59,25 @@ def seats(site, date_id=1):
 
 def states(site, date_id=1):
     return [seat["state"] for seat in seats(site, date_id).values()]
+
+
+def add_students(site, *people, query=""):
+    return site.api("t1", "POST", f"/classes/1/students{query}", people=list(people))
+
+
+def remove_students(site, *people):
+    return site.api("t1", "POST", "/classes/1/students/remove", people=list(people))
+
+
+def make_link(site, seats=30, **more):
+    """Turns the class's join link on, and returns its secret."""
+    status, link = site.api("t1", "PUT", "/classes/1/join-link", seats=seats, **more)
+    assert status == 200, link
+    return link["url"].rpartition("/")[2]
+
+
+def join(site, username, secret):
+    return site.api(username, "POST", "/classes/join", secret=secret)
 
 
 def close_site(site, day, name):

@@ -8,8 +8,9 @@ from sqlalchemy import func, select
 from wtforms import SelectChoice
 
 from bookables import clock
+from bookables.core.i18n import _, ngettext, pgettext
 from bookables.db import db
-from bookables.models.courses import Course, Meeting, Series
+from bookables.models.courses import Course, Meeting, MemberSource, Series
 from bookables.services.bookings import check_ins
 from bookables.services.changes.site_changes import SiteChange
 from bookables.services.classes import (
@@ -26,7 +27,7 @@ from bookables.services.people import teaching
 from bookables.services.priorities import rules
 from bookables.services.series import series_lookup
 from bookables.services.series.series_lookup import DateSummary
-from bookables.web.base.formatting import count_of, format_resource
+from bookables.web.base.formatting import format_resource
 from bookables.web.base.forms import flashing_errors, go_back
 from bookables.web.base.reviews import change_after_review, require_confirmation
 from bookables.web.base.security import actor
@@ -55,14 +56,16 @@ def index() -> ResponseReturnValue:
     upcoming = upcoming.where(Meeting.left_out.is_(None), Meeting.ends_at > clock.now())
     starts = dict(db.session.execute(upcoming.group_by(Series.course_id)).all())
     columns = [
-        Column("name", "Class", lambda c: c.name, link=lambda c: url_for(".show", course_id=c.id)),
         Column(
-            "teachers", "Teachers", lambda c: [t.display_name for t in c.teachers], None, "list"
+            "name", _("Class"), lambda c: c.name, link=lambda c: url_for(".show", course_id=c.id)
         ),
-        Column("group", "Group", lambda c: c.group and c.group.name),
-        Column("gpu", "GPU", lambda c: c.resource.name),
-        Column("next", "Next date", lambda c: starts.get(c.id), style="moment"),
-        Column("state", "Term", lambda c: "ended" if c.ended_at else "active", style="state"),
+        Column(
+            "teachers", _("Teachers"), lambda c: [t.display_name for t in c.teachers], None, "list"
+        ),
+        Column("group", _("Group"), lambda c: c.group and c.group.name),
+        Column("gpu", _("GPU"), lambda c: c.resource.name),
+        Column("next", _("Next date"), lambda c: starts.get(c.id), style="moment"),
+        Column("state", _("Term"), lambda c: "ended" if c.ended_at else "active", style="state"),
     ]
     courses = db.session.scalars(teaching.visible(actor()).order_by(Course.name)).all()
     table = Table("classes", list(courses), columns, "state")
@@ -76,8 +79,12 @@ def create() -> ResponseReturnValue:
     # The form opens with the first GPU chosen, so that GPU's rule decides the default times.
     rule = rules.rule_for(actor(), offers[0].resource) if offers else None
     form = NewClassForm.within(rule, DEFAULT_HEAD_START_MINUTES)
-    form.group.choices = [
-        SelectChoice(name, f"{name} ({count_of(size, 'member')})") for name, size in groups
+    form.group.choices = [SelectChoice("", _("No group: I choose the students"))] + [
+        SelectChoice(
+            name,
+            ngettext("%(name)s (%(num)s member)", "%(name)s (%(num)s members)", size, name=name),
+        )
+        for name, size in groups
     ]
     form.template.choices = [SelectChoice(each.name) for each in desktops.templates_for(actor())]
     form.profile.choices = [_gpu_choice(offer) for offer in offers]
@@ -92,7 +99,7 @@ def create() -> ResponseReturnValue:
 
 @blueprint.get("/<id:course_id>")
 def show(course_id: int) -> ResponseReturnValue:
-    context = _context(teaching.get_course(actor(), course_id))
+    context = tab_context(teaching.get_course(actor(), course_id))
 
     def link(entry: DateSummary) -> str | None:
         shown = context["teaches"] and entry.states
@@ -103,13 +110,19 @@ def show(course_id: int) -> ResponseReturnValue:
 
 @blueprint.get("/<id:course_id>/people")
 def people(course_id: int) -> ResponseReturnValue:
-    context = _context(teaching.get_taught_course(actor(), course_id, changing=False))
+    context = tab_context(teaching.get_taught_course(actor(), course_id, changing=False))
+    sources = {
+        MemberSource.GROUP: _("Group"),
+        MemberSource.TEACHER: _("Teacher"),
+        MemberSource.LINK: _("Join link"),
+    }
     columns = [
-        Column("name", "Name", lambda member: member.person.display_name),
-        Column("username", "Username", lambda member: member.person.username),
-        Column("desktop", "Desktop", lambda member: member.desktop and member.desktop.name),
-        Column("state", "State", lambda member: member.state, style="state"),
-        Column("note", "Note", lambda member: member.note),
+        Column("name", _("Name"), lambda member: member.person.display_name),
+        Column("username", _("Username"), lambda member: member.person.username),
+        Column("desktop", _("Desktop"), lambda member: member.desktop and member.desktop.name),
+        Column("state", _("State"), lambda member: member.state, style="state"),
+        Column("note", _("Note"), lambda member: member.note),
+        Column("source", _("Added by"), lambda member: sources[member.source]),
     ]
     table = Table("class-people", context["members"], columns, "name")
     return table.respond("classes/people.html", **context)
@@ -124,10 +137,10 @@ def edit(course_id: int) -> ResponseReturnValue:
         with form.showing_errors():
             teacher, named = form.teacher.data or None, form.co_teacher_names()
             class_changes.change(actor(), course_id, form.name.data, teacher, named)
-            flash("Saved.", "success")
+            flash(_("Saved."), "success")
             still_teaches = teaching.may_manage_course(actor(), course)
             return redirect(request.path if still_teaches else url_for(".index"), 303)
-    return render_template("classes/edit.html", form=form, **_context(course)), form.status
+    return render_template("classes/edit.html", form=form, **tab_context(course)), form.status
 
 
 @blueprint.route("/<id:course_id>/desktops", methods=["GET", "POST"])
@@ -145,11 +158,11 @@ def edit_desktops(course_id: int) -> ResponseReturnValue:
         with form.showing_errors():
             change_after_review(
                 lambda dry: class_desktops.change(actor(), course_id, form.values(), dry_run=dry),
-                f"Change the desktops of {course.name}?",
+                _("Change the desktops of %(name)s?", name=course.name),
             )
-            flash("Saved. New memory and vCPUs apply from each desktop's next start.", "success")
+            flash(_("Saved. New memory and vCPUs apply from each desktop's next start."), "success")
             return redirect(request.path, 303)
-    page = render_template("classes/desktops.html", form=form, offers=offers, **_context(course))
+    page = render_template("classes/desktops.html", form=form, offers=offers, **tab_context(course))
     return page, form.status
 
 
@@ -177,16 +190,19 @@ def add_seats(course_id: int) -> ResponseReturnValue:
     )
     username, meeting_id = request.args.get("username"), request.args.get("date", type=int)
     only = members.get_member(course, username).person if username else None
+    lacking = class_seats.lacking_desktops(course, [only] if only else None)
+    kept = members.kept_desktops(course, lacking)
     return preview_then_save(
         PreviewedForm(),
         lambda consent: class_seats.add_seats(actor(), course_id, consent, username, meeting_id),
         "Added seats on",
-        lambda _: back,
+        lambda _outcome: back,
         "classes/seats.html",
         at_once=request.method == "GET",
         course=course,
         only=only,
-        newcomers=class_seats.lacking_desktops(course, [only] if only else None),
+        newcomers=[user for user in lacking if user not in kept],
+        returning=list(kept),
         back=back,
     )
 
@@ -196,7 +212,14 @@ def add_seats(course_id: int) -> ResponseReturnValue:
 def reset(course_id: int, desktop_id: int | None = None) -> ResponseReturnValue:
     with flashing_errors():
         count = class_changes.reset(actor(), course_id, desktop_id)
-        flash(f"Resetting {count_of(count, 'desktop')}. Seats are kept.", "success")
+        flash(
+            ngettext(
+                "Resetting %(num)s desktop. Seats are kept.",
+                "Resetting %(num)s desktops. Seats are kept.",
+                count,
+            ),
+            "success",
+        )
     return go_back(url_for(".people", course_id=course_id))
 
 
@@ -204,7 +227,7 @@ def reset(course_id: int, desktop_id: int | None = None) -> ResponseReturnValue:
 def delete_desktop(course_id: int, desktop_id: int) -> ResponseReturnValue:
     with flashing_errors():
         class_changes.remove_desktop(actor(), course_id, desktop_id)
-        flash("Deleted the desktop, and released its seats.", "success")
+        flash(_("Deleted the desktop, and released its seats."), "success")
     return redirect(url_for(".people", course_id=course_id), 303)
 
 
@@ -214,20 +237,29 @@ def delete(course_id: int) -> ResponseReturnValue:
     with flashing_errors():
         if "editing" not in request.form:
             count = len(db.session.scalars(teaching.desktops_of(course)).all())
-            question = f"End the term of {course.name}, and delete {count_of(count, 'desktop')}?"
+            question = ngettext(
+                "End the term of %(name)s, and delete %(num)s desktop?",
+                "End the term of %(name)s, and delete %(num)s desktops?",
+                count,
+                name=course.name,
+            )
             effects = class_changes.end_term(actor(), course_id, dry_run=True)
-            require_confirmation(SiteChange(effects), question, "End the term")
+            require_confirmation(SiteChange(effects), question, _("End the term"))
             class_changes.end_term(actor(), course_id)
-            flash("The term has ended, and its desktops are deleted.", "success")
+            flash(_("The term has ended, and its desktops are deleted."), "success")
     return redirect(url_for(".show", course_id=course_id), 303)
 
 
 def _gpu_choice(offer: catalog.Offer) -> SelectChoice:
-    facts = [format_resource(offer.resource), count_of(offer.seats, "seat")]
-    return SelectChoice(offer.resource.profile, ", ".join(facts + ["simulated"] * offer.simulated))
+    facts = [
+        format_resource(offer.resource),
+        ngettext("%(num)s seat", "%(num)s seats", offer.seats),
+    ]
+    facts += [pgettext("GPU", "simulated")] if offer.simulated else []
+    return SelectChoice(offer.resource.profile, ", ".join(facts))
 
 
-def _context(course: Course) -> dict[str, Any]:
+def tab_context(course: Course) -> dict[str, Any]:
     """Returns the values that classes/base.html needs on each tab of a class's page."""
     entries = series_lookup.date_summaries(Series.course_id == course.id)
     class_members = [] if course.ended_at else members.members_of(course)

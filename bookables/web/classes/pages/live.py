@@ -3,13 +3,14 @@
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
+from bookables.core.i18n import _, ngettext
 from bookables.core.web_apps import streamed_desktop
 from bookables.errors import NotFound
 from bookables.services.classes import live, readiness
 from bookables.services.desktops import visitors
 from bookables.services.remote import access
 from bookables.services.series import series_lookup
-from bookables.web.base.formatting import count_of, format_span
+from bookables.web.base.formatting import format_span
 from bookables.web.base.forms import flashing_errors
 from bookables.web.base.security import actor
 from bookables.web.bookings.offers import to_displace
@@ -35,11 +36,11 @@ def show(meeting_id: int) -> str:
 @blueprint.get("/screens/<id:desktop_id>")
 def watch(meeting_id: int, desktop_id: int) -> ResponseReturnValue:
     """Shows a student's streamed desktop to a teacher, or else the console."""
-    meeting, _ = live.get_meeting(actor(), meeting_id)
+    meeting = live.get_meeting(actor(), meeting_id)[0]
     bookings = series_lookup.bookings_of(meeting, series_lookup.ALL_STATES)
     seat = next((b.desktop for b in bookings if b.desktop_id == desktop_id), None)
     if seat is None:
-        raise NotFound("The class has no such desktop.")
+        raise NotFound(_("The class has no such desktop."))
     stream = streamed_desktop(access.apps_of(seat))
     return render_template(
         "classes/watch.html",
@@ -53,8 +54,14 @@ def watch(meeting_id: int, desktop_id: int) -> ResponseReturnValue:
 @blueprint.post("/power/<any(on, off):wish>")
 def power(meeting_id: int, wish: str) -> ResponseReturnValue:
     with flashing_errors():
-        asked = count_of(live.power_all(actor(), meeting_id, on=wish == "on"), "desktop")
-        flash(f"{'Starting' if wish == 'on' else 'Shutting down'} {asked}.", "success")
+        count = live.power_all(actor(), meeting_id, on=wish == "on")
+        if wish == "on":
+            done = ngettext("Starting %(num)s desktop.", "Starting %(num)s desktops.", count)
+        else:
+            done = ngettext(
+                "Shutting down %(num)s desktop.", "Shutting down %(num)s desktops.", count
+            )
+        flash(done, "success")
     return redirect(url_for(".show", meeting_id=meeting_id), 303)
 
 
@@ -63,7 +70,8 @@ def power(meeting_id: int, wish: str) -> ResponseReturnValue:
 def force_off(meeting_id: int, desktop_id: int | None = None) -> ResponseReturnValue:
     with flashing_errors():
         count = live.force_off(actor(), meeting_id, desktop_id)
-        flash(f"Forcing off {count_of(count, 'desktop')}." if count else "Already off.", "success")
+        done = ngettext("Forcing off %(num)s desktop.", "Forcing off %(num)s desktops.", count)
+        flash(done if count else _("Already off."), "success")
     return redirect(url_for(".show", meeting_id=meeting_id), 303)
 
 
@@ -75,7 +83,7 @@ def extend(meeting_id: int) -> ResponseReturnValue:
     again = {"minutes": str(minutes), "displace": "1"}
     with flashing_errors(lambda no: to_displace(no, "extend", action, again)):
         meeting = live.extend_all(actor(), meeting_id, minutes, displace=displace)
-        flash(f"Extended. The class is now {format_span(meeting.span)}.", "success")
+        flash(_("Extended. The class is now %(span)s.", span=format_span(meeting.span)), "success")
     return redirect(url_for(".show", meeting_id=meeting_id), 303)
 
 
