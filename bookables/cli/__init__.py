@@ -27,6 +27,7 @@ COMMANDS = {
     "helper": "doctor",
     "image": "image",
     "install": "install",
+    "invite": "accounts",
     "node": "node",
     "password": "accounts",
     "replay": "replay",

@@ -109,6 +109,11 @@ def waiting(actor: User | None, selection: Selection | None = None) -> Select[An
     return query.where(*(FILTERS[key](value) for key, value in chosen.items()))
 
 
+def of(actor: User, user: User) -> Any:
+    """Returns the user's row of `waiting`, or None if they have none."""
+    return next(iter(fetch_rows(waiting(actor).where(User.id == user.id))), None)
+
+
 def count(actor: User | None, selection: Selection) -> int:
     """Returns how many people the selection would invite."""
     return fetch_all(select(func.count()).select_from(_due(actor, selection).subquery()))[0]

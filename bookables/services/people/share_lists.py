@@ -7,6 +7,7 @@ from datetime import datetime, tzinfo
 from sqlalchemy import func, select
 
 from bookables.core import max_lengths
+from bookables.core.i18n import ENGLISH, _, in_language
 from bookables.core.messages import Message
 from bookables.core.sharing import Role, Share, ShareKind
 from bookables.core.text import text_problem
@@ -68,16 +69,33 @@ def key_of(kind: ShareKind, name: str) -> str:
 
 def share_label(kind: ShareKind, name: str) -> str:
     """Returns the label of a share, such as “Teachers” or “Group CAD 101”."""
-    if kind is ShareKind.ROLE:
-        return f"{name.capitalize()}s"
-    return f"{kind.capitalize()} {name}".strip()
+    match kind:
+        case ShareKind.ROLE:
+            return _role_label(Role(name))
+        case ShareKind.CATEGORY:
+            return _("Category %(name)s", name=name)
+        case ShareKind.GROUP:
+            return _("Group %(name)s", name=name)
+        case ShareKind.USER:
+            return _("User %(name)s", name=name)
+    return _("Everyone")
+
+
+def _role_label(role: Role) -> str:
+    return {
+        Role.ADMIN: _("Admins"),
+        Role.MANAGER: _("Managers"),
+        Role.TEACHER: _("Teachers"),
+        Role.USER: _("Users"),
+    }[role]
 
 
 def resolve(names: ShareNames) -> list[Share]:
     """Turns names into shares. A category or group that does not exist yet is created."""
     require_writing()
     if unlisted := names.expires.keys() - {key_of(*entry) for entry in names.entries}:
-        raise Invalid({"share": f"“{min(unlisted)}” has an end, but is not in the list."})
+        problem = _("“%(share)s” has an end, but is not in the list.", share=min(unlisted))
+        raise Invalid({"share": problem})
     return [
         Share(kind, _target(kind, name), names.expires.get(key_of(kind, name)))
         for kind, name in names.entries
@@ -124,15 +142,17 @@ def _target(kind: ShareKind, name: str) -> Role | int | None:
         return users.get_or_create_named(Group, name).id
     if user := users.find_user(name):
         return user.id
-    raise Invalid({"share": f"There is no user named “{name}”."})
+    raise Invalid({"share": _("There is no user named “%(name)s”.", name=name)})
 
 
 def replace(share_list: ShareList, names: ShareNames) -> dict[str, list[object]]:
     """Replaces the list's shares, and returns the change, if there is one, for the event log."""
     require_writing()
-    before = names_of(share_list.shares).phrases
-    share_list.replace(resolve(names))
-    after = names_of(share_list.shares).phrases
+    shares = resolve(names)
+    with in_language(ENGLISH):
+        before = names_of(share_list.shares).phrases
+        share_list.replace(shares)
+        after = names_of(share_list.shares).phrases
     return {} if before == after else {"share": [before, after]}
 
 

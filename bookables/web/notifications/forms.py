@@ -1,13 +1,20 @@
 """The forms that add and change a webhook."""
 
+from bookables.core.i18n import lazy_gettext
 from bookables.web.base.forms import REQUIRED, Form, TextField
 
 
 class WebhookForm(Form):
-    name = TextField("Name", [REQUIRED])
-    url = TextField("Address", [REQUIRED], description="Afterwards only its host name is shown.")
+    name = TextField(lazy_gettext("Name"), [REQUIRED])
+    url = TextField(
+        lazy_gettext("Address"),
+        [REQUIRED],
+        description=lazy_gettext("Afterwards only its host name is shown."),
+    )
 
 
 class WebhookChangeForm(Form):
-    name = TextField("Name", [REQUIRED])
-    url = TextField("New address", description="Empty keeps the present address.")
+    name = TextField(lazy_gettext("Name"), [REQUIRED])
+    url = TextField(
+        lazy_gettext("New address"), description=lazy_gettext("Empty keeps the present address.")
+    )

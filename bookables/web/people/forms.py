@@ -16,6 +16,7 @@ from bookables.core.i18n import lazy_gettext
 from bookables.core.sharing import Role
 from bookables.services.people.roster_import import Options
 from bookables.services.people.users import UserDraft
+from bookables.web.base.formatting import format_words
 from bookables.web.base.forms import REQUIRED, Form, NumberField, TextField
 
 ENCODINGS = {
@@ -35,16 +36,32 @@ ENCODINGS = {
 
 
 class UserForm(Form):
-    username = TextField("Username", [REQUIRED])
-    name = TextField("Full name")
-    email = TextField("E-mail address")
+    username = TextField(lazy_gettext("Username"), [REQUIRED])
+    name = TextField(lazy_gettext("Full name"))
+    email = TextField(lazy_gettext("E-mail address"))
     role = SelectField(
-        "Role",
-        choices=[SelectChoice(role.value, role.capitalize()) for role in reversed(Role)],
-        description="A manager runs their own category.",
+        lazy_gettext("Role"), description=lazy_gettext("A manager runs their own category.")
     )
-    category = TextField("Category", [REQUIRED], description="A new name makes a new category.")
-    groups = TextAreaField("Groups", description="One a line. A new name makes a new group.")
+    category = TextField(
+        lazy_gettext("Category"),
+        [REQUIRED],
+        description=lazy_gettext("A new name makes a new category."),
+    )
+    groups = TextAreaField(
+        lazy_gettext("Groups"),
+        description=lazy_gettext("One a line. A new name makes a new group."),
+    )
+    invite = BooleanField(
+        lazy_gettext("Mail them an invitation"),
+        default=True,
+        description=lazy_gettext("Otherwise, or with no address, you get a password to pass on."),
+    )
+
+    def __init__(self, **values: Any) -> None:
+        super().__init__(**values)
+        self.role.choices = [
+            SelectChoice(role.value, format_words(role)) for role in reversed(Role)
+        ]
 
     def draft(self, username: str) -> UserDraft:
         groups = [line.strip() for line in (self.groups.data or "").splitlines() if line.strip()]

@@ -6,6 +6,7 @@ from typing import Any
 from flask import request
 from wtforms import Field
 
+from bookables.core.i18n import _
 from bookables.core.sharing import Role, ShareKind
 from bookables.models.shares import ShareList
 from bookables.services.people import share_lists
@@ -20,6 +21,9 @@ class ShareField(Field):
     data: ShareNames
     roles = tuple(Role)
 
+    def label_of(self, kind: str, name: str) -> str:
+        return share_lists.share_label(ShareKind(kind), name)
+
     def process_data(self, value: ShareNames | None) -> None:
         self.data = value or ShareNames()
 
@@ -27,13 +31,15 @@ class ShareField(Field):
         named: dict[str, list[str]] = {kind: [] for kind in ShareKind}
         expires, problem = {}, None
         for value in dict.fromkeys(valuelist):
-            kind, _, name = value.partition(":")
+            kind, _colon, name = value.partition(":")
             named.setdefault(kind, []).append(name)
             try:
                 if until := request.form.get(f"until:{value}"):
                     expires[value] = read_time(until)
             except ValueError as error:
-                problem = f"The end of “{name or kind}”: {error}"
+                problem = _(
+                    "The end of “%(share)s”: %(problem)s", share=name or kind, problem=error
+                )
         self.data = ShareNames(
             everyone=bool(named[ShareKind.EVERYONE]),
             roles=[role for role in Role if role in named[ShareKind.ROLE]],
@@ -48,7 +54,7 @@ class ShareField(Field):
 
 def share_words(names: ShareNames) -> list[str]:
     """Describes a share list, with any expiry in the signed-in person's time zone."""
-    return names.words(zone_of_shown_time() if names.expires else zone()) or ["Nobody"]
+    return names.words(zone_of_shown_time() if names.expires else zone()) or [_("Nobody")]
 
 
 def shared_with(lists: Mapping[int, ShareList]) -> dict[int, list[str]]:

@@ -1,9 +1,12 @@
 """The page that lists a person's notices."""
 
+from enum import StrEnum
+
 from flask import Blueprint, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 from sqlalchemy import func
 
+from bookables.core.i18n import _
 from bookables.db import db
 from bookables.models.notices_and_events import Notice
 from bookables.services.base import events
@@ -15,6 +18,11 @@ from bookables.web.bookings.links import booking_url
 blueprint = Blueprint("inbox", __name__, url_prefix="/inbox")
 
 
+class NoticeState(StrEnum):
+    NEW = "new"
+    READ = "read"
+
+
 def _link(notice: Notice) -> str | None:
     return request.script_root + notice.path if notice.path else booking_url(notice.booking_id)
 
@@ -23,9 +31,15 @@ def _link(notice: Notice) -> str | None:
 def show() -> ResponseReturnValue:
     notices = events.inbox(actor())
     columns = [
-        Column("when", "When", lambda n: n.created_at, Notice.created_at, "moment"),
-        Column("text", "Notice", text_of, Notice.text, link=_link),
-        Column("state", "State", lambda n: "read" if n.read_at else "new", Notice.read_at, "state"),
+        Column("when", _("When"), lambda n: n.created_at, Notice.created_at, "moment"),
+        Column("text", _("Notice"), text_of, Notice.text, link=_link),
+        Column(
+            "state",
+            _("State"),
+            lambda n: NoticeState.READ if n.read_at else NoticeState.NEW,
+            Notice.read_at,
+            "state",
+        ),
     ]
     table = Table("inbox", notices, columns, "-when", [Notice.text], tiebreak=Notice.id)
     unread = notices.filter_by(read_at=None).with_only_columns(func.max(Notice.id))

@@ -3,6 +3,7 @@
 from flask import Blueprint, flash, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
 
+from bookables.core.i18n import N_, _, pgettext, translate
 from bookables.db import fetch_all
 from bookables.models.deliveries import Delivery, DeliveryState, Webhook
 from bookables.models.people import User
@@ -16,6 +17,37 @@ from bookables.web.notifications.forms import WebhookChangeForm, WebhookForm
 blueprint = Blueprint("webhooks", __name__, url_prefix="/admin/settings")
 blueprint.before_request(admins_only)
 
+_KINDS = {
+    "confirmed": N_("Confirmed"),
+    "booked": N_("Booked"),
+    "changed": N_("Changed"),
+    "time_fixed": N_("Time fixed"),
+    "cancelled": N_("Cancelled"),
+    "ended": N_("Ended"),
+    "reminder": N_("Reminder"),
+    "displaced": N_("Displaced"),
+    "restored": N_("Restored"),
+    "promoted": N_("Promoted"),
+    "missed": N_("Missed"),
+    "delayed": N_("Delayed"),
+    "failure": N_("Failure"),
+    "restart": N_("Restart"),
+    "fault": N_("Fault"),
+    "card_trouble": N_("Card trouble"),
+    "card_lost": N_("Card lost"),
+    "cordon": N_("Cordon"),
+    "host_down": N_("Host down"),
+    "node_off": N_("Node off"),
+    "outage": N_("Outage"),
+    "class": N_("Class"),
+    "reset": N_("Reset"),
+    "storage": N_("Storage"),
+    "namesake": N_("Namesake"),
+    "test": N_("Test"),
+    "invitation": N_("Invitation"),
+    "password_reset": N_("Password reset"),
+}
+
 
 @blueprint.route("/webhooks", methods=["GET", "POST"])
 def index() -> ResponseReturnValue:
@@ -24,7 +56,10 @@ def index() -> ResponseReturnValue:
         with form.showing_errors():
             made = webhooks.create(actor(), form.name.data or "", form.url.data or "").secret
             form = WebhookForm(formdata=None)
-    columns = [Column("name", "Name", lambda w: w.name), Column("host", "Host", webhooks.host_of)]
+    columns = [
+        Column("name", _("Name"), lambda w: w.name),
+        Column("host", pgettext("webhook", "Host"), webhooks.host_of),
+    ]
     table = Table("webhooks", fetch_all(webhooks.listing(actor())), columns, "name")
     return table.respond("notifications/webhooks.html", form.status, form=form, made=made)
 
@@ -36,7 +71,7 @@ def edit(webhook_id: int) -> ResponseReturnValue:
     if form.validate_on_submit():
         with form.showing_errors():
             webhooks.change(actor(), webhook_id, form.name.data, form.url.data or None)
-            flash(f"Saved {webhook.name}.", "success")
+            flash(_("Saved %(name)s.", name=webhook.name), "success")
             return redirect(url_for(".index"), 303)
     context = {"form": form, "webhook": webhook, "host": webhooks.host_of(webhook)}
     return render_template("notifications/edit_webhook.html", **context), form.status
@@ -45,39 +80,47 @@ def edit(webhook_id: int) -> ResponseReturnValue:
 @blueprint.post("/webhooks/<id:webhook_id>/check")
 def check(webhook_id: int) -> ResponseReturnValue:
     webhooks.queue_test(actor(), webhook_id)
-    flash("A test is on its way.", "success")
+    flash(_("A test is on its way."), "success")
     return redirect(url_for(".list_deliveries"), 303)
 
 
 @blueprint.post("/webhooks/<id:webhook_id>/delete")
 def delete(webhook_id: int) -> ResponseReturnValue:
     webhooks.remove(actor(), webhook_id)
-    flash("Removed the webhook.", "success")
+    flash(_("Removed the webhook."), "success")
     return redirect(url_for(".index"), 303)
 
 
 @blueprint.get("/deliveries")
 def list_deliveries() -> ResponseReturnValue:
     columns = [
-        Column("created", "Queued", lambda d: d.created_at, Delivery.created_at, "moment"),
-        Column("to", "To", lambda d: d.recipient, User.username),
-        Column("kind", "About", lambda d: d.kind, Delivery.kind, "words"),
-        Column("state", "State", _state, Delivery.state, "state"),
-        Column("next", "Next try", lambda d: d.run_at if _is_pending(d) else None, style="moment"),
-        Column("error", "Note", lambda d: d.error, Delivery.error),
+        Column(
+            "created",
+            pgettext("delivery", "Queued"),
+            lambda d: d.created_at,
+            Delivery.created_at,
+            "moment",
+        ),
+        Column("to", pgettext("delivery", "To"), lambda d: d.recipient, User.username),
+        Column("kind", pgettext("delivery", "About"), lambda d: d.kind, Delivery.kind),
+        Column("state", _("State"), _state, Delivery.state, "state"),
+        Column(
+            "next", _("Next try"), lambda d: d.run_at if _is_pending(d) else None, style="moment"
+        ),
+        Column("error", _("Note"), lambda d: translate(d.error), Delivery.error),
     ]
-    filters = [Filter("state", "State", Delivery.state.__eq__, choices(DeliveryState))]
+    filters = [Filter("state", _("State"), Delivery.state.__eq__, choices(DeliveryState))]
     search = [User.username, Webhook.name, Delivery.kind, Delivery.error]
     query = deliveries.listing(actor())
     table = Table("deliveries", query, columns, "-created", search, filters, Delivery.id)
-    return table.respond("notifications/deliveries.html")
+    return table.respond("notifications/deliveries.html", kinds=_KINDS)
 
 
 @blueprint.post("/deliveries/<id:delivery_id>/retry")
 def retry(delivery_id: int) -> ResponseReturnValue:
     with flashing_errors():
         deliveries.retry(actor(), delivery_id)
-        flash("It is being tried again.", "success")
+        flash(_("It is being tried again."), "success")
     return go_back(url_for(".list_deliveries"))
 
 

@@ -2,13 +2,14 @@
 
 from apiflask import Schema
 from flask import request
-from marshmallow import fields
+from marshmallow import fields, validate
 
 from bookables.core import max_lengths
-from bookables.db import fetch_all
+from bookables.core.i18n import LANGUAGES
+from bookables.db import fetch_all, writing
 from bookables.models.people import ApiToken
 from bookables.models.people import User as UserRow
-from bookables.services.people import credentials, users
+from bookables.services.people import credentials, languages, users
 from bookables.services.priorities import effective_rules
 from bookables.web.base import shared_blueprints
 from bookables.web.base.api_schemas import (
@@ -27,7 +28,8 @@ blueprint = shared_blueprints.ACCOUNT_API
 
 
 class AccountChange(Schema):
-    timezone = text(max_lengths.TIMEZONE, required=True, allow_none=True)
+    timezone = text(max_lengths.TIMEZONE, allow_none=True)
+    language = fields.String(allow_none=True, validate=validate.OneOf(list(LANGUAGES)))
 
 
 class PasswordChange(Schema):
@@ -56,8 +58,12 @@ def get_account() -> UserRow:
 @blueprint.input(AccountChange)
 @blueprint.output(User)
 def change_account(json_data: Json) -> UserRow:
-    """Set your time zone. Null follows the site's."""
-    users.set_timezone(actor(), json_data["timezone"])
+    """Set your time zone or language. Null follows the site's zone, or your browser's language."""
+    with writing():
+        if "timezone" in json_data:
+            users.set_timezone(actor(), json_data["timezone"])
+        if "language" in json_data:
+            languages.choose(actor(), json_data["language"])
     return actor()
 
 

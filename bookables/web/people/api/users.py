@@ -70,6 +70,7 @@ class User(Schema):
         metadata={"type": "array", "items": {"type": "string"}},
     )
     timezone = fields.String(allow_none=True)
+    language = fields.String(allow_none=True)
     active = fields.Boolean()
     campus_issuer = fields.String(attribute="identity.issuer", dump_default=None, allow_none=True)
     awaits_identity = fields.Boolean(data_key="campus_expected")

@@ -1,11 +1,11 @@
-"""Pages for a person's own limits, time zone, password and API tokens."""
+"""Pages for a person's own limits, time zone, language, password and API tokens."""
 
 from flask import flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from flask_login import login_user
 from wtforms import PasswordField, SelectChoice, SelectField
-from wtforms.validators import EqualTo
 
+from bookables.core.i18n import _, lazy_gettext, pgettext
 from bookables.errors import TooManyAttempts
 from bookables.models.people import ApiToken
 from bookables.services.base import site
@@ -15,25 +15,27 @@ from bookables.web.base import shared_blueprints
 from bookables.web.base.forms import REQUIRED, Form, TextField
 from bookables.web.base.security import SignedInUser, actor
 from bookables.web.base.tables import Column, Table
+from bookables.web.people.forms import NewPasswordForm
 
 blueprint = shared_blueprints.ACCOUNT_PAGES
 
 
 class ZoneForm(Form):
-    timezone = SelectField("Time zone", description="Every page shows its times in this zone.")
+    timezone = SelectField(
+        lazy_gettext("Time zone"),
+        description=lazy_gettext("Every page shows its times in this zone."),
+    )
 
 
-class PasswordForm(Form):
-    current = PasswordField("Current password", [REQUIRED])
-    password = PasswordField("New password", [REQUIRED], description="At least 10 characters.")
-    again = PasswordField("New password, again", [EqualTo("password", "The two differ.")])
+class PasswordForm(NewPasswordForm):
+    current = PasswordField(lazy_gettext("Current password"), [REQUIRED])
 
 
 class TokenForm(Form):
     label = TextField(
-        "What is the new token for?",
+        lazy_gettext("What is the new token for?"),
         [REQUIRED],
-        description="Scripts send it to the API as “Authorization: Bearer TOKEN”.",
+        description=lazy_gettext("Scripts send it to the API as “Authorization: Bearer TOKEN”."),
     )
 
 
@@ -45,11 +47,11 @@ def limits() -> str:
 @blueprint.route("", methods=["GET", "POST"])
 def edit() -> ResponseReturnValue:
     form = ZoneForm(timezone=actor().timezone or "")
-    default = SelectChoice("", f"The site's: {site.get_site().timezone}")
+    default = SelectChoice("", _("The site's: %(zone)s", zone=site.get_site().timezone))
     form.timezone.choices = [default, *map(SelectChoice, sorted(site.zone_names()))]
     if form.validate_on_submit():
         users.set_timezone(actor(), form.timezone.data or None)
-        flash("Saved your time zone.", "success")
+        flash(_("Saved your time zone."), "success")
         return redirect(request.path, 303)
     return render_template("people/account/edit.html", form=form), form.status
 
@@ -66,7 +68,7 @@ def password() -> ResponseReturnValue:
                 form.add_error("current", str(error))
             else:
                 login_user(SignedInUser(user, credentials.open_session(user)))
-                flash("Changed your password, and signed you out elsewhere.", "success")
+                flash(_("Changed your password, and signed you out elsewhere."), "success")
                 return redirect(request.path, 303)
     return render_template("people/account/password.html", form=form), form.status
 
@@ -79,8 +81,15 @@ def tokens() -> ResponseReturnValue:
             (made,) = credentials.create_tokens(actor(), [actor().username], form.label.data or "")
             form = TokenForm(formdata=None)
     columns = [
-        Column("label", "For", lambda t: t.label or "Made on the command line", ApiToken.label),
-        Column("created", "Created", lambda token: token.created_at, ApiToken.created_at, "moment"),
+        Column(
+            "label",
+            pgettext("token", "For"),
+            lambda t: t.label or _("Made on the command line"),
+            ApiToken.label,
+        ),
+        Column(
+            "created", _("Created"), lambda token: token.created_at, ApiToken.created_at, "moment"
+        ),
     ]
     query = credentials.tokens_of(actor())
     table = Table("tokens", query, columns, "-created", [ApiToken.label], tiebreak=ApiToken.id)
@@ -90,5 +99,5 @@ def tokens() -> ResponseReturnValue:
 @blueprint.post("/tokens/<id:token_id>/revoke")
 def revoke(token_id: int) -> ResponseReturnValue:
     credentials.revoke_token(actor(), token_id)
-    flash("Revoked the token.", "success")
+    flash(_("Revoked the token."), "success")
     return redirect(url_for(".tokens"), 303)

@@ -2,13 +2,14 @@
 
 from datetime import timedelta
 
-from flask import Blueprint, request, url_for
+from flask import Blueprint, flash, request, url_for
 from flask_login import current_user
 from werkzeug import Response
 
+from bookables.core.i18n import _, in_language
 from bookables.services.people import languages
 from bookables.web.base.forms import go_back
-from bookables.web.base.languages import COOKIE
+from bookables.web.base.languages import COOKIE, browser_language
 
 blueprint = Blueprint("language", __name__)
 
@@ -21,6 +22,8 @@ def choose() -> Response:
     if current_user.is_authenticated:
         languages.choose(current_user.user, language)
         response.delete_cookie(COOKIE)
+        with in_language(language or browser_language(request.headers.get("Accept-Language"))):
+            flash(_("Saved your language."), "success")
     else:
         languages.check(language)
         remember_in_cookie(response, language or "")

@@ -11,5 +11,8 @@ blueprint = Blueprint("share_picker", __name__)
 @blueprint.get("/shares/search")
 def search() -> str:
     text = request.args.get("share_search", "").strip()
-    found = share_lists.search(actor(), text)
+    found = [
+        (kind, name, share_lists.share_label(kind, name), detail)
+        for kind, name, detail in share_lists.search(actor(), text)
+    ]
     return render_template("people/share_matches.html", matches=found, text=text)

@@ -1,15 +1,24 @@
 """Pages on which admins and managers manage users, categories and groups."""
 
+from enum import StrEnum
+
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from sqlalchemy import select
 
+from bookables.core.i18n import _, current_language
 from bookables.core.sharing import Role
 from bookables.db import fetch_all
 from bookables.models.people import Category, Group, User
 from bookables.services.admin import user_deactivation
-from bookables.services.base import permissions
-from bookables.services.people import campus_accounts, categories_and_groups, credentials, users
+from bookables.services.base import outbox, permissions
+from bookables.services.people import (
+    campus_accounts,
+    categories_and_groups,
+    credentials,
+    invitations,
+    users,
+)
 from bookables.services.priorities import effective_rules
 from bookables.web.base.forms import flashing_errors
 from bookables.web.base.guards import staff_only
@@ -24,6 +33,11 @@ blueprint.before_request(staff_only)
 CATEGORY_OR_GROUP_PATH = "/<any(categories, groups):kind>"
 
 
+class AccountState(StrEnum):
+    ACTIVE = "active"
+    DEACTIVATED = "deactivated"
+
+
 def _categories() -> list[str]:
     if not actor().is_admin:
         return [actor().category.name]
@@ -36,7 +50,7 @@ def category_filter() -> list[Filter]:
     Managers get no filter, since they see only their own category.
     """
     names = {name: name for name in _categories()}
-    by_category = Filter("category", "Category", lambda name: Category.name == name, names)
+    by_category = Filter("category", _("Category"), lambda name: Category.name == name, names)
     return [by_category] if actor().is_admin else []
 
 
@@ -45,30 +59,30 @@ def index() -> ResponseReturnValue:
     columns = [
         Column(
             "username",
-            "Username",
+            _("Username"),
             lambda user: user.username,
             User.username,
             link=lambda user: url_for(".edit", user_id=user.id),
         ),
-        Column("name", "Name", lambda user: user.name, User.name),
-        Column("email", "E-mail", lambda user: user.email, User.email),
-        Column("role", "Role", lambda user: user.role, User.role, "words"),
-        Column("category", "Category", lambda user: user.category.name, Category.name),
-        Column("groups", "Groups", lambda user: [g.name for g in user.groups], style="list"),
+        Column("name", _("Name"), lambda user: user.name, User.name),
+        Column("email", _("E-mail"), lambda user: user.email, User.email),
+        Column("role", _("Role"), lambda user: user.role, User.role, "words"),
+        Column("category", _("Category"), lambda user: user.category.name, Category.name),
+        Column("groups", _("Groups"), lambda user: [g.name for g in user.groups], style="list"),
         Column(
             "state",
-            "State",
-            lambda u: "active" if u.active else "deactivated",
+            _("State"),
+            lambda u: AccountState.ACTIVE if u.active else AccountState.DEACTIVATED,
             User.active,
             "state",
         ),
     ]
-    states = choices(["active", "deactivated"])
+    states = choices(AccountState)
     filters = [
-        Filter("role", "Role", lambda role: User.role == role, choices(Role)),
+        Filter("role", _("Role"), lambda role: User.role == role, choices(Role)),
         *category_filter(),
-        Filter("group", "Group", lambda name: User.groups.any(Group.name == name)),
-        Filter("state", "State", lambda state: User.active == (state == "active"), states),
+        Filter("group", _("Group"), lambda name: User.groups.any(Group.name == name)),
+        Filter("state", _("State"), lambda state: User.active == (state == "active"), states),
     ]
     query, search = (
         users.visible(actor()).join(User.category),
@@ -84,8 +98,14 @@ def create() -> ResponseReturnValue:
     if form.validate_on_submit():
         with form.showing_errors():
             user = users.create_user(actor(), form.draft(form.username.data or ""))
-            return _reset_and_show_password(user)
-    return render_template("people/edit.html", form=form, categories=_categories()), form.status
+            if not (form.invite.data and user.email and outbox.mail_is_on()):
+                return _reset_and_show_password(user)
+            only = invitations.Selection(usernames=[user.username])
+            invitations.send(actor(), only, current_language.get())
+            flash(_("An invitation is on its way to %(address)s.", address=user.email), "success")
+            return redirect(url_for(".edit", user_id=user.id), 303)
+    context = {"form": form, "categories": _categories(), "has_mail": outbox.mail_is_on()}
+    return render_template("people/edit.html", **context), form.status
 
 
 @blueprint.route("/people/<id:user_id>", methods=["GET", "POST"])
@@ -96,9 +116,12 @@ def edit(user_id: int) -> ResponseReturnValue:
     form = UserForm(data=values, category=user.category.name, groups=groups)
     if form.is_ready_to_save():
         with form.showing_errors():
-            draft, question = form.draft(user.username), f"Change {user.username}?"
-            save_after_review(lambda: users.save_user(actor(), draft), question, "Save person")
-            flash(f"Saved {user.username}.", "success")
+            draft, question = (
+                form.draft(user.username),
+                _("Change %(username)s?", username=user.username),
+            )
+            save_after_review(lambda: users.save_user(actor(), draft), question, _("Save person"))
+            flash(_("Saved %(name)s.", name=user.username), "success")
             return redirect(url_for(".edit", user_id=user_id), 303)
     page = render_template(
         "people/edit.html",
@@ -106,6 +129,9 @@ def edit(user_id: int) -> ResponseReturnValue:
         user=user,
         categories=_categories(),
         may_manage=users.may_manage(actor(), user),
+        may_set_password=credentials.may_set_password(actor(), user),
+        invitation=invitations.of(actor(), user),
+        has_mail=outbox.mail_is_on(),
         has_campus=campus_accounts.is_sign_in_enabled(),
         limits=effective_rules.limits_of(user),
     )
@@ -122,9 +148,11 @@ def set_active(user_id: int, wish: str) -> ResponseReturnValue:
     user, active = users.get_visible(actor(), user_id), wish == "activate"
     return run_after_review(
         lambda: user_deactivation.set_active(actor(), user_id, active),
-        f"Deactivate {user.username}?",
-        "Deactivate",
-        f"{user.username} is {'active' if active else 'deactivated'}.",
+        _("Deactivate %(username)s?", username=user.username),
+        _("Deactivate"),
+        _("%(username)s is active.", username=user.username)
+        if active
+        else _("%(username)s is deactivated.", username=user.username),
         url_for(".edit", user_id=user_id),
     )
 
@@ -134,7 +162,7 @@ def expect_identity(user_id: int) -> ResponseReturnValue:
     """Links an account to the next campus sign-in under its username, or unlinks it."""
     with flashing_errors():
         campus_accounts.set_awaits_identity(actor(), user_id, "expected" in request.form)
-        flash("Saved.", "success")
+        flash(_("Saved."), "success")
     return redirect(url_for(".edit", user_id=user_id), 303)
 
 
@@ -146,14 +174,14 @@ def list_circles(kind: str) -> ResponseReturnValue:
     columns = [
         Column(
             "name",
-            "Name",
+            _("Name"),
             lambda row: row.name,
             model.name,
             link=lambda row: url_for(".edit_circle", kind=kind, row_id=row.id),
         ),
         Column(
             "members",
-            "People",
+            _("People"),
             lambda row: row.members,
             categories_and_groups.member_count(model),
             link=lambda row: url_for(".index", **{singular: row.name}),
@@ -161,7 +189,7 @@ def list_circles(kind: str) -> ResponseReturnValue:
     ]
     query = categories_and_groups.listing(actor(), model)
     table = Table(kind, query, columns, "name", [model.name], tiebreak=model.id)
-    return table.respond("people/categories_or_groups.html", kind=kind, word=singular)
+    return table.respond("people/categories_or_groups.html", kind=kind)
 
 
 @blueprint.route(f"{CATEGORY_OR_GROUP_PATH}/new", methods=["GET", "POST"])
@@ -181,7 +209,7 @@ def edit_circle(kind: str, row_id: int | None = None) -> ResponseReturnValue:
             saved = categories_and_groups.save_category_or_group(
                 actor(), model, row_id, form.name.data or ""
             )
-            flash(f"Saved “{saved.name}”.", "success")
+            flash(_("Saved “%(name)s”.", name=saved.name), "success")
             return redirect(url_for(".list_circles", kind=kind), 303)
     context = {"form": form, "kind": kind, "row": row, "word": model.__name__.lower()}
     return render_template("people/category_or_group.html", **context), form.status
@@ -194,9 +222,9 @@ def delete_circle(kind: str, row_id: int) -> ResponseReturnValue:
     name = categories_and_groups.get_category_or_group(actor(), model, row_id).name
     return run_after_review(
         lambda: categories_and_groups.delete_category_or_group(actor(), model, row_id),
-        f"Delete “{name}”?",
-        f"Delete {model.__name__.lower()}",
-        "Deleted.",
+        _("Delete “%(name)s”?", name=name),
+        _("Delete category") if model is Category else _("Delete group"),
+        _("Deleted."),
         url_for(".list_circles", kind=kind),
     )
 
