@@ -13,7 +13,8 @@ import openpyxl
 from bookables.cli.common import open_site
 from bookables.errors import BadFile
 from bookables.services.changes.roster import import_roster
-from bookables.services.people.roster_import import LAYOUT, Options
+from bookables.services.people.roster_columns import MOST_ROWS
+from bookables.services.people.roster_import import Options
 from bookables.settings import Settings
 
 
@@ -41,7 +42,7 @@ def _timed(what: str) -> Iterator[None]:
 
 
 def main() -> None:
-    most = LAYOUT.most_rows
+    most = MOST_ROWS
     with tempfile.TemporaryDirectory() as home, open_site(Settings(Path(home))):
         for kind, data in _files(most + 1000).items():
             with _timed(f"Refusing {most + 1000:,} rows of {kind}"):

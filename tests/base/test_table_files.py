@@ -9,9 +9,9 @@ from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 from bookables.errors import BadFile
 from bookables.services.base import uploads
 from bookables.services.base.tables import workbook_limits
-from bookables.services.base.tables.reading import read_table
-from bookables.services.people.roster_import import LAYOUT
+from bookables.services.base.tables.reading import Layout, read_table
 
+LAYOUT = Layout(["username"], ["name", "email"])
 CLEAN = 'username,name\nu1,"Núñez, José"\nu2,Zoë Müller\n'
 ROWS = [{"username": "u1", "name": "Núñez, José"}, {"username": "u2", "name": "Zoë Müller"}]
 

@@ -7,13 +7,14 @@ from typing import IO
 from sqlalchemy import delete, select
 
 from bookables import clock
+from bookables.core.i18n import N_, _, translate
 from bookables.db import db, writing
 from bookables.errors import BadFile, NotFound
 from bookables.models.people import User
 from bookables.models.uploads import Upload
 
 MAX_FILE_BYTES = 10_000_000
-TOO_LARGE = f"The file is larger than {MAX_FILE_BYTES // 10**6} MB."
+TOO_LARGE = N_("The file is larger than 10 MB.")
 KEPT_FOR = timedelta(hours=2)
 
 
@@ -24,7 +25,7 @@ def read(file: IO[bytes]) -> bytes:
     while chunk := file.read(1 << 20):
         data += chunk
         if len(data) > MAX_FILE_BYTES:
-            raise BadFile(TOO_LARGE)
+            raise BadFile(translate(TOO_LARGE))
     return bytes(data)
 
 
@@ -54,7 +55,12 @@ def get(user: User, purpose: str, upload_id: int) -> Upload:
     query = select(Upload).filter_by(id=upload_id, user_id=user.id, purpose=purpose)
     if upload := db.session.scalar(query.where(Upload.expires_at > clock.real_now())):
         return upload
-    raise NotFound("That file is no longer here: it was imported, replaced or left too long.")
+    raise NotFound(_("That file is no longer here: it was imported, replaced or left too long."))
+
+
+def set_options(user: User, purpose: str, upload_id: int, options: Mapping[str, object]) -> None:
+    with writing():
+        get(user, purpose, upload_id).options = dict(options)
 
 
 def discard(upload_id: int) -> None:

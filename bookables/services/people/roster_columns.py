@@ -40,6 +40,11 @@ class ListColumn:
     samples: list[str]
     is_unclear: bool = False
 
+    @property
+    def is_interpreted(self) -> bool:
+        """Whether the column is used for something that its heading does not simply name."""
+        return self.meaning not in (Meaning.IGNORE, OWN_HEADINGS.get(heading_word(self.heading)))
+
 
 @dataclass(frozen=True, slots=True)
 class ListedPerson:
@@ -80,6 +85,12 @@ class UnclearColumns(BadFile):
         super().__init__(question)
         self.columns = columns
 
+    def advice(self, option: str) -> str:
+        """Says how to answer the question with this option of a command, or argument of the API."""
+        if not (rivals := [column for column in self.columns if column.is_unclear]):
+            return f"Give its heading or number, as in {option}1={Meaning.USERNAME}."
+        return f"Say what each holds, as in {option}{rivals[-1].number}={Meaning.IGNORE}."
+
 
 def parse_columns(pairs: Sequence[str]) -> dict[str, str]:
     """Reads choices that are written as "Login ID=username", for `Choice.columns`."""
@@ -108,8 +119,7 @@ def read_people(
     people, skipped, inactive = _RowReader(grid, meanings, choice, is_own).read()
     lines = {person.line for person in people}
     columns = _columns(replace(grid, records=[r for r in grid.records if r[0] in lines]), meanings)
-    unused = [c.heading for c in columns if c.heading and c.meaning is Meaning.IGNORE]
-    notes = [*grid.notes, *reading.unused_columns_note(unused), *_left_out_notes(skipped, inactive)]
+    notes = [*grid.notes, *_left_out_notes(skipped, inactive)]
     return PeopleList(people, columns, notes, is_own)
 
 

@@ -1,15 +1,17 @@
 """Adds and updates people from a table. A bad row is reported, and the others are imported."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
 from sqlalchemy import insert, select
 from sqlalchemy.orm import joinedload, selectinload
 
+from bookables.core.i18n import _, format_number, pgettext, translate
+from bookables.core.labels import label_of
 from bookables.core.messages import Message
 from bookables.core.sharing import Role
 from bookables.db import db, fetch_all, require_writing
@@ -17,18 +19,16 @@ from bookables.errors import Forbidden, Invalid
 from bookables.models.notices_and_events import Event
 from bookables.models.people import Category, Group, User, memberships
 from bookables.services.base import events
-from bookables.services.base.tables.reading import Layout, Row, normalize_text
-from bookables.services.people import users
+from bookables.services.base.tables.reading import normalize_text, unused_columns_note
+from bookables.services.people import roster_words, users
+from bookables.services.people.roster_columns import Choice, ListColumn, ListedPerson, PeopleList
+from bookables.services.people.roster_words import Meaning
 from bookables.services.people.users import UserDraft
 
-LAYOUT = Layout(
-    required=["username"],
-    optional=["name", "email", "role", "category", "groups"],
-    aliases={"fullname": "name", "emailaddress": "email", "mail": "email", "group": "groups"},
-)
 # An export puts an apostrophe before text that a spreadsheet would run as a formula.
 _FORMULA_ESCAPE = re.compile(r"^'(?=\s*[=+\-@＝＋－＠])")  # noqa: RUF001
 _GROUP = re.compile(r'\s*"((?:[^"]|"")+)"\s*(?:[,;|\n]|$)|([^,;|\n]+)')
+_ROLE_SEPARATOR = re.compile(r"[,;|\n]")
 _ROUNDED = re.compile(r"\d[.,]\d+E\+\d+", re.IGNORECASE)
 
 
@@ -46,6 +46,7 @@ class Options:
     replace_groups: bool = False
     # If true, each account is linked to the first campus sign-in with its username.
     campus: bool = False
+    choice: Choice = field(default_factory=Choice)
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,10 +64,11 @@ class Line:
     def detail(self) -> str:
         if self.outcome is RowResult.NEW:
             return "; ".join(
-                f"{key} {_format_value(new)}" for key, (_, new) in self.changes.items()
+                f"{_field_name(key)} {_format_value(key, new)}"
+                for key, (_old, new) in self.changes.items()
             )
         phrases = (
-            f"{key} {_format_value(old)} → {_format_value(new)}"
+            f"{_field_name(key)} {_format_value(key, old)} → {_format_value(key, new)}"
             for key, (old, new) in self.changes.items()
         )
         return self.problem or "; ".join(phrases)
@@ -76,6 +78,13 @@ class Line:
 class Report:
     lines: list[Line]
     notes: list[str]
+    columns: list[ListColumn]
+
+    @property
+    def all_notes(self) -> list[str]:
+        """The notes, with one about the unused columns, which a page shows in its own way."""
+        unused = [c.heading for c in self.columns if c.heading and c.meaning is Meaning.IGNORE]
+        return [*self.notes, *unused_columns_note(unused)]
 
     @property
     def counts(self) -> dict[str, int]:
@@ -84,18 +93,53 @@ class Report:
 
     @property
     def summary(self) -> str:
-        new, changed, same, errors = self.counts.values()
-        return f"{new:,} new, {changed:,} changed, {same:,} unchanged, {errors:,} with errors."
+        counts = {outcome: format_number(count) for outcome, count in self.counts.items()}
+        return _(
+            "%(new)s new, %(changed)s changed, %(unchanged)s unchanged, %(error)s with errors.",
+            **counts,
+        )
+
+
+def match_addresses(actor: User | None, listed: PeopleList) -> list[ListedPerson]:
+    """Gives a row that has only an address the username of the person who has that address.
+
+    Otherwise a list without logins would make a second account for everyone.
+    """
+    if not listed.is_by_address:
+        return listed.people
+    known, by_address = set(), defaultdict(list)
+    query = select(User.username, User.email, User.category_id).filter_by(erased_at=None)
+    for username, email, category_id in db.session.execute(query):
+        known.add(username)
+        by_address[email.lower()].append((username, category_id))
+
+    def matched(person: ListedPerson) -> ListedPerson:
+        found = by_address[person.email.lower()] if person.email else []
+        if person.problem or person.username in known or not found:
+            return person
+        if len(found) > 1:
+            problem = _("Several people have this address. Import this row with a username.")
+            return replace(person, problem=problem)
+        username, category_id = found[0]
+        if actor and not actor.is_admin and category_id != actor.category_id:
+            return replace(person, problem=_("Only an admin can change that person."))
+        return replace(person, username=username)
+
+    return [matched(person) for person in listed.people]
 
 
 class RosterImport:
     """Plans and saves some rows of a roster. It reads their users at once, and writes in bulk."""
 
     def __init__(
-        self, actor: User | None, options: Options, only: Collection[str] | None = None
+        self,
+        actor: User | None,
+        options: Options,
+        has_own_headings: bool,
+        only: Collection[str] | None = None,
     ) -> None:
         """`only` has the usernames of the rows that will be planned. Without it, all are read."""
-        self.actor, self.options = actor, options
+        self.actor, self.options, self.has_own_headings = actor, options, has_own_headings
         self.manager = actor if actor is not None and not actor.is_admin else None
         related = joinedload(User.category), joinedload(User.identity), selectinload(User.groups)
         query = select(User).options(*related)
@@ -110,16 +154,16 @@ class RosterImport:
         self.local_admins = {name for name, user in self.users.items() if user.is_local_admin}
         self.first_lines: dict[str, int] = {}
 
-    def plan(self, rows: Sequence[Row]) -> list[Line]:
+    def plan(self, rows: Sequence[ListedPerson]) -> list[Line]:
         """Works out what each row would change, and saves nothing."""
         lines = []
         for row in rows:
-            username = users.normalize_username(row.values["username"])
+            username = row.username
             try:
                 changes = self._changes(username, row)
             except (Invalid, Forbidden) as error:
                 shown = "".join(filter(str.isprintable, username[:80]))
-                lines.append(Line(row.line, shown, RowResult.ERROR, row.problem or str(error)))
+                lines.append(Line(row.line, shown, RowResult.ERROR, row.problem or _problem(error)))
                 continue
             known = RowResult.CHANGED if changes else RowResult.UNCHANGED
             outcome = known if username in self.users else RowResult.NEW
@@ -169,7 +213,7 @@ class RosterImport:
 
     def _columns(self, line: Line) -> dict[str, Any]:
         """Returns the line's new column values, and creates its category if that is new."""
-        values = {key: new for key, (_, new) in line.changes.items() if key != "groups"}
+        values = {key: new for key, (_old, new) in line.changes.items() if key != "groups"}
         if values.pop("sign-in", None):
             values["awaits_identity"] = True
         if name := values.pop("category", None):
@@ -186,44 +230,47 @@ class RosterImport:
         }
         return [self.groups[name] for name in names]
 
-    def _changes(self, username: str, row: Row) -> events.Changes:
+    def _changes(self, username: str, row: ListedPerson) -> events.Changes:
         """Returns what the row changes, or raises the error that leaves the row out."""
         if row.problem:
             raise Invalid({"row": row.problem})
         if not username:
-            raise Invalid({"username": "This cannot be empty."})
+            raise Invalid({"username": _("This cannot be empty.")})
         if _ROUNDED.fullmatch(username):
-            raise Invalid({"username": "A spreadsheet has rounded this number. Format it as text."})
+            problem = _("A spreadsheet has rounded this number. Format it as text.")
+            raise Invalid({"username": problem})
         user = self.users.get(username)
+        if user and user.erased_at:
+            raise Invalid({"username": _("This account has been erased.")})
         draft = self._draft(username, user, row)
         if (first := self.first_lines.setdefault(username, row.line)) != row.line:
-            raise Invalid({"username": f"“{username}” is on line {first} too."})
+            problem = _("“%(username)s” is on line %(line)s too.", username=username, line=first)
+            raise Invalid({"username": problem})
         if self.manager and user and user is not self.manager:
             outside = user.category_id != self.manager.category_id or user.is_admin
             if outside:
-                raise Forbidden("Only an admin can change that person.")
+                raise Forbidden(_("Only an admin can change that person."))
         changes = self._difference(user, draft)
         if self.manager and (changes or user is None):
             changes = self._difference(user, users.limit_to_manager(self.manager, user, draft))
         if user and "role" in changes:
             if user is self.actor:
-                raise Invalid({"role": users.OWN_ROLE})
+                raise Invalid({"role": translate(users.OWN_ROLE)})
             if self.local_admins == {username}:
-                raise Invalid({"role": users.LAST_ADMIN})
+                raise Invalid({"role": translate(users.LAST_ADMIN)})
             self.local_admins.discard(username)
         return changes
 
-    def _draft(self, username: str, user: User | None, row: Row) -> UserDraft:
-        given = {key: _FORMULA_ESCAPE.sub("", value) for key, value in row.values.items() if value}
+    def _draft(self, username: str, user: User | None, row: ListedPerson) -> UserDraft:
+        cells = {key: getattr(row, key) for key in ("name", "email", "category", "groups")}
+        given = {key: _FORMULA_ESCAPE.sub("", value) for key, value in cells.items() if value}
         # An unchanged export must change nothing, though reading it drops a name's own leading
         # apostrophe and its extra spaces.
         for key in ("name", "email"):
-            if user and normalize_text(getattr(user, key)) in (given.get(key), row.values.get(key)):
+            if user and normalize_text(getattr(user, key)) in (given.get(key), cells[key]):
                 given.pop(key, None)
-        if given.get("role", "user").lower() not in list(Role):
-            raise Invalid({"role": f"“{given['role'][:40]}” is not one of {', '.join(Role)}."})
         groups = None
-        if "groups" in row.values:
+        if row.groups is not None:
             names = self._split_groups(given.get("groups", ""))
             groups = {_known_spelling(name, self.groups, self.group_names) for name in names}
             if user and not self.options.replace_groups:
@@ -232,13 +279,36 @@ class RosterImport:
         draft = UserDraft(
             username,
             given.get("name", "").replace("\n", " ") or None,
-            given.get("email", "").removeprefix("mailto:") or None,
-            Role(given["role"].lower()) if "role" in given else None,
+            given.get("email"),
+            self._role(row.role, user) if row.role else None,
             _known_spelling(category, self.categories, self.category_names) if category else None,
             None if groups is None else sorted(groups),
         )
         users.check_draft(username, draft)
         return draft
+
+    def _role(self, cell: str, user: User | None) -> Role | None:
+        """Returns the role that the cell gives, or None if the person keeps theirs."""
+        if self.has_own_headings and cell.lower() in list(Role):
+            return Role(cell.lower())
+        words = [roster_words.plain_word(part) for part in _ROLE_SEPARATOR.split(cell)]
+        if not self.has_own_headings and {Role.ADMIN, Role.MANAGER} & set(words):
+            problem = _(
+                "“%(role)s” may be a role in another system. "
+                "Only a list with the heading “username” makes admins and managers.",
+                role=cell[:40],
+            )
+            raise Invalid({"role": problem})
+        roles = {roster_words.ROLES.get(word) for word in words if word}
+        if not roles or None in roles:
+            problem = _(
+                "“%(value)s” is not one of %(choices)s.", value=cell[:40], choices=", ".join(Role)
+            )
+            raise Invalid({"role": problem})
+        # A role in one course says nothing against a higher one on the site.
+        if user and user.role is not Role.USER:
+            return None
+        return Role.TEACHER if Role.TEACHER in roles else Role.USER
 
     def _split_groups(self, cell: str) -> list[str]:
         if _key(cell) in self.group_names:
@@ -270,5 +340,32 @@ def _known_spelling(name: str, exact: dict[str, Any], spellings: dict[str, str])
     return name if name in exact else spellings.setdefault(_key(name), name)
 
 
-def _format_value(value: Any) -> str:
-    return (", ".join(value) if isinstance(value, list) else str(value or "")) or "none"
+def _problem(error: Invalid | Forbidden) -> str:
+    if isinstance(error, Forbidden):
+        return str(error)
+    return " ".join(f"{_field_name(key)}: {problem}" for key, problem in error.fields.items())
+
+
+def _field_name(key: str) -> str:
+    match key:
+        case "username":
+            return pgettext("detail of a person", "username")
+        case "name":
+            return pgettext("detail of a person", "name")
+        case "email":
+            return pgettext("detail of a person", "email")
+        case "role":
+            return pgettext("detail of a person", "role")
+        case "category":
+            return pgettext("detail of a person", "category")
+        case "groups":
+            return pgettext("detail of a person", "groups")
+        case "sign-in":
+            return pgettext("detail of a person", "sign-in")
+    return key
+
+
+def _format_value(key: str, value: Any) -> str:
+    if key == "role" and value:
+        return label_of(value).lower()
+    return (", ".join(value) if isinstance(value, list) else str(value or "")) or _("none")

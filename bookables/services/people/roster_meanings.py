@@ -170,7 +170,7 @@ class Meanings:
             self.by_position[logins[0]] = meaning
 
     def _holds_addresses(self, position: int) -> bool:
-        return _most(map(is_address, self._judged(position)))
+        return _most("@" in value for value in self._judged(position))
 
     def _judged(self, position: int) -> list[str]:
         values = filter(None, self._grid.values(position))
