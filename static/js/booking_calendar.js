@@ -1,6 +1,7 @@
 // Draws a desktop's booking calendar, and keeps it in step with the GPU picker above it and the forms beside it.
-import { addMinutes, draggedTimes, fetchEvents, followPage, sharedOptions, withWallClock } from "./calendar_shared.js";
+import { addMinutes, dayArrows, draggedTimes, fetchEvents, followPage, sharedOptions, weekArrows, withWallClock } from "./calendar_shared.js";
 import { confirmed } from "./confirm_dialog.js";
+import { _ } from "./i18n.js";
 import { showMessage, showRendered } from "./messages.js";
 
 const element = document.getElementById("calendar");
@@ -48,7 +49,7 @@ async function loadEvents(range) {
 function draft() {
   const [start, end] = floats() ? earliestFloatingTimes() : [form.elements.start.value, form.elements.end.value];
   const times = `${start.slice(11)}–${end.slice(11)}`;
-  const event = { id: DRAFT, start, end, title: floats() ? "Here or later" : "Not booked yet", classNames: ["booking-draft"], extendedProps: { times } };
+  const event = { id: DRAFT, start, end, title: floats() ? _("Here or later") : _("Not booked yet"), classNames: ["booking-draft"], extendedProps: { times } };
   return start && start < end ? [withWallClock(event)] : [];
 }
 
@@ -96,7 +97,7 @@ async function dragged(drag) {
   if (drag.event.id === DRAFT) return choose(start, end);
   const body = new URLSearchParams({ start, end, profile, csrf_token: form.elements.csrf_token.value });
   if (drag.event.extendedProps.floatingNote) {
-    if (!(await confirmed("This booking floats. If you put it here, its time is fixed, and the site no longer moves it.", "Fix this time"))) return drag.revert();
+    if (!(await confirmed(_("This booking floats. If you put it here, its time is fixed, and the site no longer moves it."), _("Fix this time")))) return drag.revert();
     body.set("fix", "1");
   }
   // Nothing can be dragged until the events have been loaded again, since a drag counts from the loaded times.
@@ -109,9 +110,9 @@ async function dragged(drag) {
       return calendar.refetchEvents();
     }
     if (answer.message) showRendered(answer.message);
-    else showMessage("danger", answer.fields ? `${Object.values(answer.fields).join(" ")} Open the booking to set its time.` : answer.detail);
+    else showMessage("danger", answer.fields ? [...Object.values(answer.fields), _("Open the booking to set its time.")].join(" ") : answer.detail);
   } catch {
-    showMessage("danger", "The move was lost, because the site did not answer. Try again.");
+    showMessage("danger", _("The move was lost, because the site did not answer. Try again."));
   }
   drag.revert();
   setSaving(false);
@@ -134,14 +135,15 @@ function content({ event, timeText }) {
   if (floatingNote) time.title = floatingNote;
   if (!hasOtherGpu) return { domNodes: [time, line("ec-event-title", event.title, floatingNote || event.title), ...notes] };
   // A short booking has room for one line, and its place on the calendar already shows its time.
-  return { domNodes: [line("ec-event-title other-gpu", event.title, `${event.title}. This is not its usual GPU.`), time, ...notes] };
+  return { domNodes: [line("ec-event-title other-gpu", event.title, _("%(booking)s. This is not its usual GPU.", { booking: event.title })), time, ...notes] };
 }
 
 const calendar = EventCalendar.create(element, {
   ...sharedOptions(element),
   view: innerWidth < 700 ? "timeGridDay" : "timeGridWeek",
   headerToolbar: { start: "today prev,next", center: "title", end: "timeGridDay,timeGridWeek" },
-  buttonText: (text) => ({ ...text, today: "Today", timeGridDay: "Day", timeGridWeek: "Week" }),
+  buttonText: (text) => ({ ...text, today: _("Today"), timeGridDay: _("Day"), timeGridWeek: _("Week") }),
+  views: { timeGridDay: { buttonText: dayArrows }, timeGridWeek: { buttonText: weekArrows } },
   date: focus.slice(0, 10),
   // Weeks begin today, since no day before it can be booked.
   firstDay: new Date(now.slice(0, 10)).getUTCDay(),

@@ -1,12 +1,17 @@
 // The booking calendar and the planning timeline share this code.
 // All of their times are wall-clock times, which the server converts with the person's zone.
+import { _, locale } from "./i18n.js";
 import { showMessage } from "./messages.js";
 
 const HOURS = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" };
 
+// These name the arrows in a view of one day and of one week, which the library has only in English.
+export const dayArrows = (text) => ({ ...text, prev: _("Previous day"), next: _("Next day") });
+export const weekArrows = (text) => ({ ...text, prev: _("Previous week"), next: _("Next week") });
+
 export function sharedOptions(element) {
   return {
-    locale: "en-GB",
+    locale,
     timeZone: element.dataset.offset,
     nowIndicator: true,
     slotLabelFormat: HOURS,
@@ -46,7 +51,7 @@ export async function fetchEvents(url, { startStr, endStr }, filters = {}) {
     loadFailure?.remove();
     return events.map(withWallClock);
   } catch (error) {
-    if (!loadFailure?.isConnected) loadFailure = showMessage("danger", "The calendar could not be loaded, so it may be out of date. We keep trying.");
+    if (!loadFailure?.isConnected) loadFailure = showMessage("danger", _("The calendar could not be loaded, so it may be out of date. We keep trying."));
     throw error;
   }
 }

@@ -1,4 +1,6 @@
 // The console's clipboard dialog. It types text in the guest, or hands it to the guest's VNC server.
+import { _, formatNumber } from "./i18n.js";
+
 const page = document.getElementById("console");
 const dialog = document.getElementById("clipboard");
 const form = dialog.querySelector("form");
@@ -22,7 +24,7 @@ const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 export function setScreen(connected) {
   screen = connected;
-  if (!screen) typing?.abort("The connection was lost");
+  if (!screen) typing?.abort("lost");
 }
 
 export function showCopied(text) {
@@ -60,31 +62,34 @@ function hasAccepted(warning) {
 function named(characters) {
   const distinct = [...new Set(characters)];
   const name = (each) => (/[\p{C}\p{Z}\p{M}]/u.test(each) ? `U+${each.codePointAt(0).toString(16).toUpperCase().padStart(4, "0")}` : each);
-  return distinct.slice(0, MOST_NAMED).map(name).join(" ") + (distinct.length > MOST_NAMED ? ` and ${distinct.length - MOST_NAMED} more` : "");
+  const names = distinct.slice(0, MOST_NAMED).map(name).join(" ");
+  const more = distinct.length - MOST_NAMED;
+  return more > 0 ? _("%(names)s and %(more)s more", { names, more: formatNumber(more) }) : names;
 }
 
 function send() {
   // noVNC does not say whether the server has the extended clipboard. Without it, these become "?".
   const beyondLatin1 = [...box.value].filter((character) => character.codePointAt(0) > 0xff);
-  const warning = `Unless the guest's VNC server has a Unicode clipboard, as TigerVNC does, these become question marks: ${named(beyondLatin1)}. Choose Type it, or press Send again.`;
+  const warning = _("Unless the guest's VNC server has a Unicode clipboard, as TigerVNC does, these become question marks: %(characters)s. Choose Type it, or press Send again.", { characters: named(beyondLatin1) });
   if (beyondLatin1.length && !hasAccepted(warning)) return;
   screen.clipboardPasteFrom(box.value);
   dialog.close();
 }
 
 async function checkAndType() {
-  const keystrokes = await loading.catch(() => say("The keyboard layouts could not be loaded. Reload the page.", true));
+  const keystrokes = await loading.catch(() => say(_("The keyboard layouts could not be loaded. Reload the page."), true));
   if (!keystrokes || typing) return;
   if (layoutList?.value === "") {
     layoutList.focus();
-    return say("Choose the keyboard layout that is set in the desktop.", true);
+    return say(_("Choose the keyboard layout that is set in the desktop."), true);
   }
   const strokesOf = layoutList ? keystrokes.onLayout(layoutList.value) : keystrokes.byCharacter;
   const characters = [...box.value.normalize()];
   const missing = characters.filter((character) => !strokesOf(character));
-  if (missing.length) return say(`Nothing was typed, because the keyboard has no key for: ${named(missing)}`, true);
+  if (missing.length) return say(_("Nothing was typed, because the keyboard has no key for: %(characters)s", { characters: named(missing) }), true);
   const doubtful = characters.filter((character) => layoutList && keystrokes.isDoubtful(layoutList.value, character, strokesOf(character), "linux" in dialog.dataset));
-  if (doubtful.length && !hasAccepted(`Some systems type these differently: ${named(doubtful)}. Press Type it again, and check them afterwards.`)) return;
+  const warning = _("Some systems type these differently: %(characters)s. Press Type it again, and check them afterwards.", { characters: named(doubtful) });
+  if (doubtful.length && !hasAccepted(warning)) return;
   await type(characters, strokesOf);
 }
 
@@ -96,17 +101,18 @@ function turnCapsLockOff() {
 
 // The dialog stays open meanwhile, which keeps the person's own keys out of the text.
 async function type(characters, strokesOf) {
-  if (!screen) return say("Nothing was typed, because the desktop is not connected.", true);
+  if (!screen) return say(_("Nothing was typed, because the desktop is not connected."), true);
   typing = new AbortController();
   showTyping(true);
   turnCapsLockOff();
   let done = 0;
+  const counts = () => ({ done: formatNumber(done), total: formatNumber(characters.length) });
   while (done < characters.length && !typing.signal.aborted) {
     const keys = strokesOf(characters[done]).flatMap((stroke) => [...stroke.map((key) => [...key, true]), ...stroke.map((key) => [...key, false]).reverse()]);
     for (const key of keys) screen.sendKey(...key);
     done += 1;
     meter.value = done / characters.length;
-    say(`Typing… ${done} of ${characters.length} characters`);
+    say(_("Typing… %(done)s of %(total)s characters", counts()));
     await sleep(keys.length * EVENT_MS);
   }
   const { aborted, reason } = typing.signal;
@@ -115,7 +121,8 @@ async function type(characters, strokesOf) {
   if (!aborted) return dialog.close();
   box.value = characters.slice(done).join("");
   if (!dialog.open) dialog.showModal();
-  say(`${reason} after ${done} of ${characters.length} characters. The box holds the rest. Check where the text ends in the desktop.`, true);
+  const ending = reason === "lost" ? _("The connection was lost after %(done)s of %(total)s characters.", counts()) : _("Stopped after %(done)s of %(total)s characters.", counts());
+  say([ending, _("The box holds the rest. Check where the text ends in the desktop.")].join(" "), true);
 }
 
 function showTyping(isTyping) {
@@ -130,13 +137,13 @@ form.addEventListener("submit", (event) => {
   const action = event.submitter.value;
   if (!action) return;
   event.preventDefault();
-  if (action === "stop") return typing?.abort("Stopped");
-  if (!screen) return say("Nothing was sent, because the desktop is not connected.", true);
+  if (action === "stop") return typing?.abort("stopped");
+  if (!screen) return say(_("Nothing was sent, because the desktop is not connected."), true);
   action === "send" ? send() : checkAndType();
 });
 layoutList?.addEventListener("change", () => localStorage.setItem(layoutKey, layoutList.value));
 form.addEventListener("input", () => say(""));
 dialog.addEventListener("close", () => {
-  typing?.abort("Stopped");
+  typing?.abort("stopped");
   screen?.focus();
 });

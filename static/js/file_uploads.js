@@ -1,5 +1,6 @@
 // Uploads what was dropped or chosen on the files page. Each batch has a row with its progress.
-import { countOf, encoded, send, sizeInWords } from "./file_requests.js";
+import { encoded, send, sizeInWords } from "./file_requests.js";
+import { _, formatNumber, ngettext, pgettext } from "./i18n.js";
 
 const routes = document.getElementById("console").dataset.routes;
 const AT_ONCE = 3;
@@ -34,7 +35,7 @@ async function itemsUnder(entry, above) {
     for (let more; (more = await new Promise((resolve, reject) => reader.readEntries(resolve, reject))).length; ) children.push(...more);
     return children.length ? (await Promise.all(children.map((child) => itemsUnder(child, parts)))).flat() : [{ parts }];
   } catch {
-    return [{ parts, problem: "The browser cannot read it." }];
+    return [{ parts, problem: _("The browser cannot read it.") }];
   }
 }
 
@@ -52,9 +53,10 @@ class Batch {
     this.files = items.filter((item) => item.file).length;
     this.bytes = items.reduce((sum, item) => sum + (item.file?.size ?? 0), 0);
     const tops = new Set(items.map((item) => item.parts[0]));
-    this.#part("[data-title]").textContent = items[0].parts[0] + (tops.size > 1 ? ` and ${(tops.size - 1).toLocaleString("en")} more` : "");
-    this.#part("[data-status]").textContent = "Waiting…";
-    this.#part("button").onclick = () => (running.has(this) ? this.stop("Cancelled.") : this.#row.remove());
+    const [first] = tops;
+    this.#part("[data-title]").textContent = tops.size > 1 ? _("%(names)s and %(more)s more", { names: first, more: formatNumber(tops.size - 1) }) : first;
+    this.#part("[data-status]").textContent = _("Waiting…");
+    this.#part("button").onclick = () => (running.has(this) ? this.stop(pgettext("upload", "Cancelled.")) : this.#row.remove());
     document.getElementById("uploads").append(this.#row);
     running.add(this);
   }
@@ -89,7 +91,7 @@ class Batch {
       if (this.#stop.signal.aborted) return;
       this.#failures.push(`${item.parts.join("/")}: ${error.message}`);
       // The rest would fail in the same way, and each might take long to do so.
-      if (error.status >= 500 && this.items.length > 1) this.stop("Stopped.");
+      if (error.status >= 500 && this.items.length > 1) this.stop(pgettext("upload", "Stopped."));
     }
     this.#sending.delete(item);
     this.#counts.bytes += item.file?.size ?? 0;
@@ -119,7 +121,7 @@ class Batch {
     if (this.#standingAnswer || this.#stop.signal.aborted) return this.#standingAnswer;
     const dialog = document.getElementById("replace-dialog");
     const rest = document.getElementById("replace-rest");
-    document.getElementById("replace-text").textContent = `“${item.parts.join("/")}” already exists. Replace it?`;
+    document.getElementById("replace-text").textContent = _("“%(name)s” already exists. Replace it?", { name: item.parts.join("/") });
     rest.hidden = this.files === 1;
     rest.control.checked = false;
     dialog.returnValue = "";
@@ -133,13 +135,20 @@ class Batch {
     if (!running.has(this)) return;
     const sent = [...this.#sending.values()].reduce((sum, bytes) => sum + bytes, this.#counts.bytes);
     const seconds = (Date.now() - this.began) / 1000;
+    const done = formatNumber(this.#counts.saved + this.#counts.skipped);
     const facts = [
-      `${sizeInWords(sent)} of ${sizeInWords(this.bytes)}`,
-      this.files > 1 && `${(this.#counts.saved + this.#counts.skipped).toLocaleString("en")} of ${countOf(this.files, "file")}`,
-      sent === this.bytes ? "saving…" : seconds > 2 && `${sizeInWords(Math.round(sent / seconds))}/s`,
+      _("%(sent)s of %(size)s", { sent: sizeInWords(sent), size: sizeInWords(this.bytes) }),
+      this.files > 1 && ngettext("%(done)s of %(num)s file", "%(done)s of %(num)s files", this.files, { done }),
+      sent === this.bytes ? _("saving…") : seconds > 2 && `${sizeInWords(Math.round(sent / seconds))}/s`,
     ];
     this.#part("progress").value = this.bytes ? sent / this.bytes : 0;
     this.#part("[data-status]").textContent = facts.filter(Boolean).join(" · ");
+  }
+
+  #outcome(all) {
+    if (this.files <= 1) return all ? _("Uploaded.") : _("Not uploaded.");
+    if (all) return ngettext("Uploaded %(num)s file.", "Uploaded %(num)s files.", this.files);
+    return ngettext("Uploaded %(saved)s of %(num)s file.", "Uploaded %(saved)s of %(num)s files.", this.files, { saved: formatNumber(this.#counts.saved) });
   }
 
   #finish() {
@@ -148,13 +157,14 @@ class Batch {
     const { reason } = this.#stop.signal;
     const more = this.#failures.length - FAILURES_SHOWN;
     const all = saved === this.files && !this.#failures.length;
-    const outcome = all ? `Uploaded${saved > 1 ? ` ${countOf(saved, "file")}` : ""}.` : this.files > 1 ? `Uploaded ${saved} of ${countOf(this.files, "file")}.` : "Not uploaded.";
+    const skips = skipped && ngettext("Skipped %(num)s that already existed.", "Skipped %(num)s that already existed.", skipped);
+    const unlisted = more > 0 ? [_("And %(more)s more.", { more: formatNumber(more) })] : [];
     const status = Object.assign(this.#part("[data-status]"), { role: "status" });
-    status.textContent = [reason, outcome, skipped && `Skipped ${skipped} that already existed.`].filter(Boolean).join(" ");
-    this.#part("[data-failures]").textContent = [...this.#failures.slice(0, FAILURES_SHOWN), ...(more > 0 ? [`And ${more} more.`] : [])].join("\n");
+    status.textContent = [reason, this.#outcome(all), skips].filter(Boolean).join(" ");
+    this.#part("[data-failures]").textContent = [...this.#failures.slice(0, FAILURES_SHOWN), ...unlisted].join("\n");
     this.#part("[data-failures]").hidden = !this.#failures.length;
     this.#part("progress").remove();
-    this.#part("button").textContent = "Dismiss";
+    this.#part("button").textContent = _("Dismiss");
     if (all) setTimeout(() => this.#row.remove(), DONE_SHOWN_MS);
   }
 }

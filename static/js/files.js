@@ -2,8 +2,9 @@
 //
 // Every path here is percent-encoded, because a name in the desktop need not be valid text.
 import { confirmed } from "./confirm_dialog.js";
-import { countOf, encoded, send, sizeInWords } from "./file_requests.js";
+import { encoded, send, sizeInWords } from "./file_requests.js";
 import { chosenItems, droppedItems, stopUploads, upload } from "./file_uploads.js";
+import { _, locale, ngettext, pgettext } from "./i18n.js";
 import { showMessage } from "./messages.js";
 import { isPowered, showConnected, stayConnected } from "./ssh_cover.js";
 
@@ -12,8 +13,8 @@ const page = byId("console");
 const { routes, zone } = page.dataset;
 const ROWS_AT_ONCE = 200;
 const RELOAD_MS = 700;
-const names = new Intl.Collator(undefined, { numeric: true });
-const times = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle: "short", timeZone: zone });
+const names = new Intl.Collator(locale, { numeric: true });
+const times = new Intl.DateTimeFormat(locale, { dateStyle: "medium", timeStyle: "short", timeZone: zone });
 const ORDERS = {
   name: (a, b) => names.compare(a.name, b.name),
   size: (a, b) => (a.kind === "folder" ? 0 : a.size - b.size) || ORDERS.name(a, b),
@@ -34,12 +35,12 @@ const wantedPath = () => location.hash.slice(1).replace(/[&+#;]/g, encodeURIComp
 const pathOf = (entry) => `${listing.path.replace(/\/$/, "")}/${entry.part}`;
 
 function decoded(part) {
-  const bytes = part.replace(/%([0-9a-f]{2})/gi, (_, hex) => String.fromCharCode(parseInt(hex, 16)));
+  const bytes = part.replace(/%([0-9a-f]{2})/gi, (_match, hex) => String.fromCharCode(parseInt(hex, 16)));
   return new TextDecoder().decode(Uint8Array.from(bytes, (letter) => letter.charCodeAt(0))).replace(/[\p{Cc}\p{Bidi_Control}]/gu, "\ufffd");
 }
 
 function drawCrumbs(path) {
-  const [label, top] = [["Home", places.home], ["Data disk", places.data]].find(([, top]) => top && `${path}/`.startsWith(`${top}/`)) ?? ["/", ""];
+  const [label, top] = [[pgettext("folder", "Home"), places.home], [_("Data disk"), places.data]].find(([, top]) => top && `${path}/`.startsWith(`${top}/`)) ?? ["/", ""];
   const parts = path.slice(top.length).split("/").filter(Boolean);
   const crumbs = [[label, top || "/"], ...parts.map((part, at) => [decoded(part), [top, ...parts.slice(0, at + 1)].join("/")])];
   const items = crumbs.map(([text, target], at) => {
@@ -60,7 +61,7 @@ function rowOf(entry) {
   link.dataset.kind = entry.kind;
   link.title = link.firstElementChild.textContent = entry.name;
   link.prepend(byId("kinds").content.querySelector(`[data-kind=${entry.kind}] svg`).cloneNode(true));
-  if (entry.linked) link.append(Object.assign(document.createElement("small"), { textContent: "link" }));
+  if (entry.linked) link.append(Object.assign(document.createElement("small"), { textContent: _("link") }));
   if (entry.kind === "file") [link.href, link.dataset.action] = [`${routes}/download?path=${path}`, "download"];
   else if (entry.kind !== "special") link.href = `#${path}`;
   row.cells[1].textContent = entry.kind === "file" ? sizeInWords(entry.size) : "";
@@ -89,9 +90,11 @@ function drawRows() {
     heading.ariaSort = heading.dataset.sort !== order.by ? null : order.sign > 0 ? "ascending" : "descending";
   }
   const facts = listing && [
-    listing.complete ? countOf(visible.length, "item") : `Only ${countOf(all.length, "item")} of this folder can be listed`,
-    all.length > visible.length && `${(all.length - visible.length).toLocaleString("en")} hidden`,
-    listing.free !== null && `${sizeInWords(listing.free)} free`,
+    listing.complete
+      ? ngettext("%(num)s item", "%(num)s items", visible.length)
+      : ngettext("Only %(num)s item of this folder can be listed", "Only %(num)s items of this folder can be listed", all.length),
+    all.length > visible.length && ngettext("%(num)s hidden", "%(num)s hidden", all.length - visible.length),
+    listing.free !== null && _("%(size)s free", { size: sizeInWords(listing.free) }),
   ];
   byId("summary").textContent = facts?.filter(Boolean).join(" · ") ?? "";
 }
@@ -165,21 +168,33 @@ function askForName(label, action, name, save) {
   field.setSelectionRange(0, name.lastIndexOf(".") > 0 ? name.lastIndexOf(".") : name.length);
 }
 
+function deletionQuestion({ name, kind, linked }) {
+  if (linked) return _("Delete the link “%(name)s”? What it points to is kept.", { name });
+  if (kind === "folder") return _("Delete “%(name)s” and all that it holds? This cannot be undone.", { name });
+  return _("Delete “%(name)s”? This cannot be undone.", { name });
+}
+
 const ACTIONS = {
   // The browser's own list of downloads shows the progress, and says if one breaks.
   async download({ path, name }) {
     const address = `${routes}/download?path=${path}`;
     const folder = await send("GET", `${address}&check`);
     Object.assign(document.createElement("a"), { href: address, download: "" }).click();
-    if (folder?.left_out) showMessage("warning", `The archive of “${name}” leaves out ${countOf(folder.left_out, "item")}. Its file “Left out.txt” says which, and why.`);
+    if (!folder?.left_out) return;
+    const warning = ngettext(
+      "The archive of “%(name)s” leaves out %(num)s item. Its file “%(list)s” says which, and why.",
+      "The archive of “%(name)s” leaves out %(num)s items. Its file “%(list)s” says which, and why.",
+      folder.left_out,
+      { name, list: folder.list_name },
+    );
+    showMessage("warning", warning);
   },
   rename({ path, name }) {
-    askForName(`New name for “${name}”`, "Rename", name, (chosen) => send("POST", `${routes}/rename?path=${path}&name=${chosen}`));
+    askForName(_("New name for “%(name)s”", { name }), _("Rename"), name, (chosen) => send("POST", `${routes}/rename?path=${path}&name=${chosen}`));
   },
-  async delete({ path, name, kind, linked }) {
-    const what = linked ? `the link “${name}”? What it points to is kept` : `“${name}”${kind === "folder" ? " and all that it holds" : ""}? This cannot be undone`;
-    if (!(await confirmed(`Delete ${what}.`, "Delete"))) return;
-    await send("POST", `${routes}/delete?path=${path}`);
+  async delete(entry) {
+    if (!(await confirmed(deletionQuestion(entry), _("Delete")))) return;
+    await send("POST", `${routes}/delete?path=${entry.path}`);
     await load();
   },
 };
@@ -203,7 +218,7 @@ byId("rows").addEventListener("click", async (event) => {
 
 byId("new-folder").addEventListener("click", () => {
   const { path } = listing;
-  askForName("Name of the new folder", "Create", "", (name) => send("POST", `${routes}/folder?path=${path}&name=${name}`));
+  askForName(_("Name of the new folder"), _("Create"), "", (name) => send("POST", `${routes}/folder?path=${path}&name=${name}`));
 });
 
 for (const button of document.querySelectorAll("[data-choose]")) {
@@ -264,7 +279,7 @@ addEventListener("hashchange", () => {
 addEventListener("focus", reloadSoon);
 document.addEventListener("refreshed", () => {
   if (isPowered()) return;
-  stopUploads("The desktop went off.");
+  stopUploads(_("The desktop went off."));
   onLost();
 });
 

@@ -1,13 +1,19 @@
 // On the page that starts a desktop on a chosen card, shows which profile a VRAM quota is rounded up to,
 // and checks the cards again when the length changes.
+import { _, formatNumber } from "./i18n.js";
+
+function explanation(input, profile, mib) {
+  const size = formatNumber(profile ? mib / 1024 : Number(input.max), 3);
+  if (!profile) return _("At most %(size)s GiB is available.", { size });
+  if (mib === input.valueAsNumber * 1024) return _("Gives %(profile)s, %(size)s GiB, for the whole session.", { profile, size });
+  return _("Rounded up to %(profile)s, %(size)s GiB, for the whole session.", { profile, size });
+}
 
 function explainQuotas() {
   for (const input of document.querySelectorAll("[data-profiles]")) {
     const [profiles, sizes] = [input.dataset.profiles, input.dataset.sizes].map((list) => JSON.parse(list));
     const index = sizes.findIndex((mib) => mib >= input.valueAsNumber * 1024);
-    const verb = sizes[index] === input.valueAsNumber * 1024 ? "Gives" : "Rounded up to";
-    input.nextElementSibling.textContent =
-      index < 0 ? `At most ${input.max} GiB is available.` : `${verb} ${profiles[index]}, ${sizes[index] / 1024} GiB, for the whole session.`;
+    input.nextElementSibling.textContent = explanation(input, profiles[index], sizes[index]);
   }
 }
 

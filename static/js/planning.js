@@ -1,8 +1,15 @@
 // Draws the cards' timeline. Dragging opens a filled-in form, and nothing changes until that is saved.
-import { draggedTimes, fetchEvents, followPage, sharedOptions } from "./calendar_shared.js";
+import { dayArrows, draggedTimes, fetchEvents, followPage, sharedOptions, weekArrows } from "./calendar_shared.js";
+import { _, pgettext } from "./i18n.js";
 
 const element = document.getElementById("calendar");
 const cards = [...document.querySelectorAll("[data-card]")];
+const KINDS = {
+  pinned: pgettext("plan", "pinned"),
+  automatic: pgettext("plan", "automatic"),
+  maintenance: pgettext("plan", "maintenance"),
+  new: pgettext("plan", "new"),
+};
 
 function open(url, card, start, end) {
   location.assign(`${url}?${new URLSearchParams({ card, start, end })}`);
@@ -15,7 +22,7 @@ function dragged(drag) {
 
 function content({ event, timeText }) {
   const label = Object.assign(document.createElement("div"), { className: "plan-label", textContent: event.title });
-  label.title = `${event.title}, ${timeText}, ${event.extendedProps.kind ?? "new"}`;
+  label.title = `${event.title}, ${timeText}, ${KINDS[event.extendedProps.kind ?? "new"]}`;
   return { domNodes: [label] };
 }
 
@@ -24,10 +31,10 @@ if (element) {
     ...sharedOptions(element),
     view: "resourceTimelineDay",
     headerToolbar: { start: "today prev,next", center: "title", end: "resourceTimelineDay,resourceTimelineWeek" },
-    buttonText: (text) => ({ ...text, today: "Today", resourceTimelineDay: "Day", resourceTimelineWeek: "Week" }),
+    buttonText: (text) => ({ ...text, today: _("Today"), resourceTimelineDay: _("Day"), resourceTimelineWeek: _("Week") }),
     views: {
-      resourceTimelineDay: { slotDuration: "01:00", slotWidth: 64, scrollTime: `${Math.max(0, element.dataset.at.slice(11, 13) - 2)}:00` },
-      resourceTimelineWeek: { slotDuration: "03:00", slotWidth: 64, scrollTime: "00:00" },
+      resourceTimelineDay: { buttonText: dayArrows, slotDuration: "01:00", slotWidth: 64, scrollTime: `${Math.max(0, element.dataset.at.slice(11, 13) - 2)}:00` },
+      resourceTimelineWeek: { buttonText: weekArrows, slotDuration: "03:00", slotWidth: 64, scrollTime: "00:00" },
     },
     date: element.dataset.at.slice(0, 10),
     firstDay: 1,

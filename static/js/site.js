@@ -1,5 +1,6 @@
 // Every page loads this script, and turns on each of its behaviours with a data- attribute.
 import { confirmed } from "./confirm_dialog.js";
+import { _ } from "./i18n.js";
 
 // While a form is being sent, its button shows a spinner and the form cannot be sent again.
 // data-busy gives the button's label for that time.
@@ -72,11 +73,11 @@ document.addEventListener("click", async (event) => {
   const source = document.getElementById(button.dataset.copy);
   try {
     await navigator.clipboard.writeText(source.textContent);
-    button.textContent = "Copied";
+    button.textContent = _("Copied");
   } catch {
     // Browsers deny the clipboard to a site on plain HTTP, so the text is selected instead.
     getSelection().selectAllChildren(source);
-    button.textContent = "Press Ctrl+C";
+    button.textContent = _("Press Ctrl+C");
   }
 });
 

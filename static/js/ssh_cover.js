@@ -1,13 +1,15 @@
 // Connects a page that works over SSH whenever its desktop is on, and shows why it cannot.
 //
 // The data-link attribute of #console is "connected", or names a part of remote/ssh_frame.html's cover.
+import { _ } from "./i18n.js";
+
 const page = document.getElementById("console");
 const BOOT_SECONDS = 45;
 const RETRY_MS = 1500;
 // An SSH server may lock out an address whose logins fail often, so a lasting failure is tried less often.
 const SLOW_RETRY_MS = 8000;
 
-export const SITE_LOST = { code: "site_lost", detail: "The connection to the site was lost." };
+export const SITE_LOST = { code: "site_lost", detail: _("The connection to the site was lost.") };
 export const isPowered = () => document.getElementById("status").dataset.powered === "yes";
 
 let waitingSince = null;
@@ -18,7 +20,8 @@ function draw() {
   const seconds = Math.round((Date.now() - waitingSince) / 1000);
   const silent = seconds < BOOT_SECONDS ? "booting" : "silent";
   page.dataset.link = { silent, key_refused: "key_refused" }[shown.code] ?? "failed";
-  const texts = { "[data-detail]": shown.detail, "[data-waited]": `Waited ${seconds < 120 ? `${seconds} s` : `${Math.floor(seconds / 60)} min`}.` };
+  const time = seconds < 120 ? `${seconds} s` : `${Math.floor(seconds / 60)} min`;
+  const texts = { "[data-detail]": shown.detail, "[data-waited]": _("Waited %(time)s.", { time }) };
   for (const [selector, text] of Object.entries(texts)) {
     for (const part of page.querySelectorAll(selector)) if (part.textContent !== text) part.textContent = text;
   }

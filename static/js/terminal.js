@@ -1,6 +1,7 @@
 // Shows a shell in the desktop. web/remote/streams/terminal.py describes the messages.
 import { FitAddon } from "../vendor/xterm/addon-fit.js";
 import { Terminal } from "../vendor/xterm/xterm.js";
+import { _ } from "./i18n.js";
 import { showMessage } from "./messages.js";
 import { SITE_LOST, showConnected, stayConnected } from "./ssh_cover.js";
 
@@ -17,6 +18,7 @@ const ARROWS = { up: "A", down: "B", right: "C", left: "D" };
 const RESET_MODES = "\x1b[!p\x1b[?1000l";
 const LEAVE_FULL_SCREEN = "\x1b[?1049l";
 
+Terminal.strings.promptLabel = _("Terminal input");
 const terminal = new Terminal({
   cursorBlink: true,
   fontFamily: 'ui-monospace, "Cascadia Mono", Menlo, Consolas, "DejaVu Sans Mono", "Liberation Mono", monospace',
@@ -63,7 +65,7 @@ function runShell() {
     }
     last = JSON.parse(data);
     if (!last.ready) return;
-    if (hadShell) say("The connection was lost. This is a new shell.");
+    if (hadShell) say(_("The connection was lost. This is a new shell."));
     [shell, hadShell] = [socket, true];
     sendSize(shell);
     showConnected();
@@ -77,7 +79,7 @@ async function connect() {
   shell = null;
   if (!exited) return problem ?? SITE_LOST;
   hadShell = false;
-  say("The shell has ended. Press Enter for a new one.");
+  say(_("The shell has ended. Press Enter for a new one."));
   await enterPressed();
 }
 
@@ -88,7 +90,7 @@ terminal.onData((text) => {
   }
   const bytes = new TextEncoder().encode(text);
   if (bytes.length <= LONGEST_PASTE_BYTES) return shell?.send(bytes);
-  showMessage("danger", "Nothing was pasted, because the text is over 1 MB. Upload it as a file instead.");
+  showMessage("danger", _("Nothing was pasted, because the text is over 1 MB. Upload it as a file instead."));
   terminal.focus();
 });
 terminal.onBinary((text) => shell?.send(Uint8Array.from(text, (letter) => letter.charCodeAt(0))));
@@ -133,7 +135,7 @@ terminal.attachCustomKeyEventHandler((event) => {
 // A finger cannot select text in the terminal itself, so the dialog shows it in a plain field.
 function openClipboard() {
   const buffer = terminal.buffer.active;
-  const lines = Array.from({ length: buffer.length }, (_, row) => buffer.getLine(row));
+  const lines = Array.from({ length: buffer.length }, (_line, row) => buffer.getLine(row));
   const field = document.getElementById("terminal-text");
   field.value = lines.map((line) => (line.isWrapped ? "" : "\n") + line.translateToString(true)).join("").trim();
   clipboard.returnValue = "";

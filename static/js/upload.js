@@ -1,4 +1,6 @@
 // Sends a disk image in parts, so that a dropped connection costs one part and not the whole file.
+import { _, formatNumber } from "./i18n.js";
+
 const form = document.getElementById("upload");
 const PART_BYTES = 8 * 2 ** 20;
 const TRIES = 8;
@@ -14,12 +16,12 @@ function send(method, address, body, onProgress) {
     request.setRequestHeader("X-CSRFToken", form.elements.csrf_token.value);
     if (body instanceof Blob) request.setRequestHeader("Content-Type", "application/octet-stream");
     request.upload.onprogress = (event) => onProgress?.(event.loaded);
-    request.onerror = () => reject(new Error("The connection was lost. Upload the file again."));
+    request.onerror = () => reject(new Error(_("The connection was lost. Upload the file again.")));
     request.onload = () => {
       if (request.response?.address) resolve(request.response);
-      else if (request.status >= 500) reject(new Error("The server is not answering. Try again later."));
-      else if (request.status === 413) reject(new Refusal("A proxy refuses parts of 8 MiB. Raise its limit."));
-      else reject(new Refusal(request.response?.error ?? "The upload was stopped. Reload the page."));
+      else if (request.status >= 500) reject(new Error(_("The server is not answering. Try again later.")));
+      else if (request.status === 413) reject(new Refusal(_("A proxy refuses parts of 8 MiB. Raise its limit.")));
+      else reject(new Refusal(request.response?.error ?? _("The upload was stopped. Reload the page.")));
     };
     request.send(body);
   });
@@ -40,10 +42,10 @@ async function withRetries(attempt, onWait) {
 async function upload(file, about) {
   const bar = form.querySelector("progress");
   const status = document.getElementById("upload-status");
-  const mib = (bytes) => Math.ceil(bytes / 2 ** 20).toLocaleString();
+  const mib = (bytes) => formatNumber(Math.ceil(bytes / 2 ** 20));
   const show = (sent) => {
     bar.value = sent / file.size;
-    status.textContent = `${mib(sent)} of ${mib(file.size)} MiB sent. Keep this page open.`;
+    status.textContent = _("%(sent)s of %(size)s MiB sent. Keep this page open.", { sent: mib(sent), size: mib(file.size) });
   };
   // Sending the same file again after a failure must begin a new upload, and is not a repeat.
   about.delete("form_id");
@@ -56,7 +58,7 @@ async function upload(file, about) {
     show(from);
     ({ received } = await withRetries(
       () => send("PUT", `${address}?offset=${from}`, part, (loaded) => show(from + loaded)),
-      () => (status.textContent = "The connection dropped. Trying again…"),
+      () => (status.textContent = _("The connection dropped. Trying again…")),
     ));
   }
 }

@@ -1,4 +1,5 @@
 // Shows a desktop's web app whenever the desktop is on and the app answers.
+import { _ } from "./i18n.js";
 
 // Its data-link attribute holds the state of the connection: "connected", "none", "stuck"
 // or "elsewhere".
@@ -17,14 +18,15 @@ async function askForTicket() {
   try {
     return await (await fetch(screen.dataset.ticket, { method: "POST" })).json();
   } catch {
-    return { detail: "The site does not answer." };
+    return { detail: _("The site does not answer.") };
   }
 }
 
 function showProgress(reason) {
   const seconds = Math.round((Date.now() - waitingSince) / 1000);
   const progress = document.getElementById("app-progress");
-  if (progress) progress.textContent = `${reason}\nIt can take a minute to start (${seconds}\u00a0s so far).`;
+  const patience = _("It can take a minute to start (%(waited)s so far).", { waited: `${seconds}\u00a0s` });
+  if (progress) progress.textContent = `${reason}\n${patience}`;
   page.dataset.link = seconds >= SECONDS_BEFORE_HINT ? "stuck" : "none";
 }
 

@@ -1,4 +1,5 @@
 // Keeps the desktop's clipboard and this computer's in step, as far as the browser allows.
+import { _ } from "../i18n.js";
 import { addNote } from "./notes.js";
 
 const canvas = document.querySelector("#screen canvas");
@@ -81,8 +82,8 @@ export async function receive(data) {
     await copyHere(contents);
   } catch {
     // Browsers allow this only over HTTPS, and some only straight after a click.
-    const action = ["Copy here", () => copyHere(contents).catch(openDialog).then(blockedNote.remove)];
-    blockedNote = addNote("Copied in the desktop", { text: "Your browser did not put it on this computer's clipboard.", action });
+    const action = [_("Copy here"), () => copyHere(contents).catch(openDialog).then(blockedNote.remove)];
+    blockedNote = addNote(_("Copied in the desktop"), { text: _("Your browser did not put it on this computer's clipboard."), action });
   }
 }
 

@@ -1,4 +1,5 @@
 // Moves files through RDP's clipboard: they are offered on one side, and pasted or saved on the other.
+import { _, ngettext } from "../i18n.js";
 import { keepDesktopsCopy, keepForNextPaste } from "./clipboard.js";
 import { addNote } from "./notes.js";
 
@@ -16,8 +17,10 @@ let copiedNote, upload;
 const downloads = new Map();
 
 const totalBytes = (files) => files.reduce((sum, file) => sum + file.size, 0);
-const titleOf = (files) => (files.length === 1 ? files[0].name : `${files.length} files`);
-const progress = (verb, bytes, total) => ({ text: `${verb}… ${Math.floor((100 * bytes) / total)}%`, done: bytes / total });
+const titleOf = (files) => (files.length === 1 ? files[0].name : ngettext("%(num)s file", "%(num)s files", files.length));
+const percentOf = (done) => ({ percent: Math.floor(100 * done) });
+const sending = (done) => ({ text: _("Sending… %(percent)s%%", percentOf(done)), done });
+const downloading = (done) => ({ text: _("Downloading… %(percent)s%%", percentOf(done)), done });
 
 export function attach(provider, session) {
   transfers = provider;
@@ -29,7 +32,7 @@ export function detach() {
   transfers.dispose();
   transfers = null;
   copiedNote?.remove();
-  upload?.note.update({ text: "The connection was lost before all of it was sent. Send it again." });
+  upload?.note.update({ text: _("The connection was lost before all of it was sent. Send it again.") });
   upload = null;
 }
 
@@ -41,10 +44,10 @@ function listen() {
     if (!upload) return;
     upload.sent.set(state.fileIndex, Math.min(state.bytesTransferred, state.totalBytes));
     const sent = [...upload.sent.values()].reduce((sum, bytes) => sum + bytes);
-    upload.note.update(sent < upload.total ? progress("Sending", sent, upload.total) : { text: "Sent." });
+    upload.note.update(sent < upload.total ? sending(sent / upload.total) : { text: _("Sent.") });
     if (sent === upload.total) upload = null;
   });
-  transfers.on("error", (error) => error.direction === "upload" && addNote(error.fileName ?? "Files", { text: `It could not be sent: ${error.message}` }));
+  transfers.on("error", (error) => error.direction === "upload" && addNote(error.fileName ?? _("Files"), { text: _("It could not be sent: %(error)s", { error: error.message }) }));
 }
 
 function offerDownload(entries) {
@@ -53,7 +56,7 @@ function offerDownload(entries) {
   // A browser cannot save folders, so the files in them are saved side by side.
   const files = entries.map((entry, index) => ({ ...entry, index })).filter((entry) => !entry.isDirectory);
   if (!files.length) return;
-  const note = addNote(titleOf(files), { text: "Copied in the desktop.", action: ["Download", () => download(files, note)] });
+  const note = addNote(titleOf(files), { text: _("Copied in the desktop."), action: [_("Download"), () => download(files, note)] });
   copiedNote = note;
 }
 
@@ -62,13 +65,14 @@ async function download(files, note) {
   let before = 0;
   for (const file of files) {
     try {
-      save(file.name, await receive(file, (bytes) => note.update(progress("Downloading", before + bytes, totalBytes(files) || 1))));
+      save(file.name, await receive(file, (bytes) => note.update(downloading((before + bytes) / (totalBytes(files) || 1)))));
     } catch (error) {
-      return note.update({ text: `${file.name} was not saved. ${transfers ? error.message : "The connection was lost."}` });
+      const cause = transfers ? error.message : _("The connection was lost.");
+      return note.update({ text: _("%(name)s was not saved. %(cause)s", { name: file.name, cause }) });
     }
     before += file.size;
   }
-  note.update({ text: "Downloaded." });
+  note.update({ text: _("Downloaded.") });
 }
 
 function receive(file, onProgress) {
@@ -77,7 +81,7 @@ function receive(file, onProgress) {
   return new Promise((resolve, reject) => {
     downloads.set(transferId, (bytes) => {
       clearTimeout(stalled);
-      stalled = setTimeout(() => reject(new Error("The desktop stopped sending it.")), STALLED_MS);
+      stalled = setTimeout(() => reject(new Error(_("The desktop stopped sending it."))), STALLED_MS);
       onProgress(bytes);
     });
     downloads.get(transferId)(0);
@@ -92,23 +96,23 @@ function save(name, contents) {
 }
 
 function problemWith(entries) {
-  if (downloads.size) return "Wait for the download to end, then send it again.";
-  if (entries.length >= MOST_FILES) return `Send fewer than ${MOST_FILES} files at once, or pack them into one archive.`;
+  if (downloads.size) return _("Wait for the download to end, then send it again.");
+  if (entries.length >= MOST_FILES) return _("Send fewer than %(most)s files at once, or pack them into one archive.", { most: MOST_FILES });
   const tooLong = entries.find((entry) => [entry.path, entry.name].filter(Boolean).join("\\").length > LONGEST_PATH);
-  return tooLong && `The path of ${tooLong.name} is longer than Windows allows.`;
+  return tooLong && _("The path of %(name)s is longer than Windows allows.", { name: tooLong.name });
 }
 
 function offerUpload(entries) {
   if (!entries.length) return;
   const title = titleOf(entries.filter((entry) => !entry.path));
-  const problem = transfers ? problemWith(entries) : "The desktop is not connected.";
-  if (problem) return addNote(title, { text: `Nothing was sent. ${problem}` });
-  upload?.note.update({ text: "Not sent, since you chose other files." });
+  const problem = transfers ? problemWith(entries) : _("The desktop is not connected.");
+  if (problem) return addNote(title, { text: _("Nothing was sent. %(problem)s", { problem }) });
+  upload?.note.update({ text: _("Not sent, since you chose other files.") });
   copiedNote?.remove();
   // IronRDP refuses a new upload while an earlier one has not been pasted. Only this withdraws that one.
   transfers.dispose();
   listen();
-  const note = addNote(title, { text: "Ready. In the desktop, open a folder and press Ctrl+V." });
+  const note = addNote(title, { text: _("Ready. In the desktop, open a folder and press Ctrl+V.") });
   // The desktop never asks for the contents of empty files, so they have no progress to follow.
   upload = totalBytes(entries) ? { note, total: totalBytes(entries), sent: new Map() } : null;
   keepForNextPaste(true);

@@ -1,4 +1,5 @@
 // Signs in to the desktop over RDP, keeps the connection up, and says why whenever there is none.
+import { _ } from "../i18n.js";
 import * as clipboard from "./clipboard.js";
 import * as files from "./files.js";
 import * as input from "./input.js";
@@ -92,7 +93,7 @@ function connect(iron, transfers, size) {
     .forceClipboardUpdateCallback(clipboard.announce);
   const extensions = [iron.enableCredssp(true), iron.displayControl(true), iron.outboundMessageSizeLimit(MESSAGE_BYTES)];
   for (const extension of [...extensions, ...transfers.getBuilderExtensions()]) builder = builder.extension(extension);
-  const late = sleep(CONNECT_MS).then(() => Promise.reject(new Error("The desktop did not finish the sign-in within a minute.")));
+  const late = sleep(CONNECT_MS).then(() => Promise.reject(new Error(_("The desktop did not finish the sign-in within a minute."))));
   return Promise.race([builder.connect(), late]);
 }
 
@@ -118,21 +119,21 @@ async function use(iron, opened, transfers) {
 // A failed sign-in is never repeated, since Windows locks an account after a few of them.
 function explainFailure(error, waitingSince) {
   const kind = error.kind?.();
-  if (kind === WRONG_PASSWORD || kind === LOGON_FAILURE) return askForAccount("The user or password is wrong.");
-  if (kind === ACCESS_DENIED) return askForAccount("This account may not use Remote Desktop. It must be in the group Remote Desktop Users.");
+  if (kind === WRONG_PASSWORD || kind === LOGON_FAILURE) return askForAccount(_("The user or password is wrong."));
+  if (kind === ACCESS_DENIED) return askForAccount(_("This account may not use Remote Desktop. It must be in the group Remote Desktop Users."));
   // Windows has other reasons to refuse, which IronRDP does not name. FreeRDP's server just hangs up.
-  if (/CredSSP|read frame/.test(describe(error))) return askForAccount("The desktop refused the sign-in. Check the user and password, and that the account is not locked or expired.");
+  if (/CredSSP|read frame/.test(describe(error))) return askForAccount(_("The desktop refused the sign-in. Check the user and password, and that the account is not locked or expired."));
   const name = kind === PROXY_CONNECT ? "lost" : error.rdcleanpathDetails?.()?.httpStatusCode;
   if (!name) return explain("failed", describe(error));
   const passing = explain(name);
-  if (passing) explain(name, `Trying for ${Math.round((Date.now() - waitingSince) / 1000)} s`);
+  if (passing) explain(name, _("Trying for %(seconds)s s", { seconds: Math.round((Date.now() - waitingSince) / 1000) }));
   return passing;
 }
 
 async function stayConnected() {
   const run = (latestRun += 1);
   explain("connecting");
-  const iron = await loading.catch(() => void explain("failed", "The RDP client could not be loaded. Reload the page."));
+  const iron = await loading.catch(() => void explain("failed", _("The RDP client could not be loaded. Reload the page.")));
   let [waitingSince, shortSessions] = [Date.now(), 0];
   for (; iron && run === latestRun; await sleep(RETRY_MS)) {
     if (!isPowered()) continue;

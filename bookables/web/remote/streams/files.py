@@ -122,7 +122,9 @@ async def delete(request: Request, files: GuestFiles, path: bytes) -> Response:
 async def _download_folder(request: Request, files: GuestFiles, folder: Entry) -> Response | None:
     tree = await files.tree(folder.path)
     if only_checks(request):
-        return JSONResponse({"left_out": len(archives.left_out_of(tree))})
+        return JSONResponse(
+            {"left_out": len(archives.left_out_of(tree)), "list_name": archives.LEFT_OUT_NAME}
+        )
     visitor = await visitor_of(request)
     zone, now = await gateway_of(request).read(
         lambda: (zone_of(access.require_user(visitor)), clock.now())
