@@ -246,3 +246,17 @@ def test_a_device_that_was_left_behind_takes_its_seat_until_it_is_swept_away(sit
     site.run_until("08:04", step=20)
     assert leftovers(site) == []
     site.book(1, "08:05", "09:00")
+
+
+def test_reasons_are_stored_in_english_whatever_the_language_of_who_starts_the_test(site):
+    site.apply(campus(cards=2))
+    site.book(1, "08:00", "09:00")
+    site.work()
+    pages = site.pages("root")
+    pages.post("/language", language="es")
+
+    pages.post("/admin/hypervisors/1/self-test", cards="1 2")
+
+    assert results(finish(site), "reason") == [("A session is running on it.",), (None,)]
+    page = pages.get("/admin/hypervisors/1").text
+    assert "Tiene una sesión en curso." in page and "A session is running" not in page

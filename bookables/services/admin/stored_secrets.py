@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from sqlalchemy import select
 
 from bookables.db import db, fetch_all, require_writing
+from bookables.models.courses import JoinLink
 from bookables.models.deliveries import Webhook
 from bookables.models.desktops import Desktop
 from bookables.models.integrations import Integration
@@ -19,6 +20,7 @@ _COLUMNS = (
     Desktop.sealed_guest_password,
     Desktop.sealed_guest_secret,
     Site.sealed_ssh_host_key,
+    JoinLink.sealed_secret,
 )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from sqlalchemy import Text, cast, select
 
-from bookables.core.i18n import N_, _, translate
+from bookables.core.i18n import _
 from bookables.db import fetch_rows, once_a_transaction
 from bookables.errors import Invalid
 from bookables.models.hardware import Card, CardProfile
@@ -17,17 +17,6 @@ from hypervisor.model import Mode
 AUTOMATIC = "automatic"
 MODES = (AUTOMATIC, *(mode.value for mode in Mode))
 POLICIES = (AUTOMATIC, *SCHEDULERS)
-_LABELS: dict[str, str] = {
-    AUTOMATIC: N_("Automatic"),
-    Mode.TIME_SLICING: N_("Time slicing"),
-    Mode.MEMORY_SLICING: N_("Memory slicing"),
-    Mode.MIG: "MIG",
-    Mode.EXCLUSIVE: N_("Exclusive"),
-}
-
-
-def label_of(mode: str) -> str:
-    return translate(_LABELS[mode])
 
 
 def supported(card: Card) -> list[str]:

@@ -7,8 +7,8 @@ from flask import url_for
 
 from bookables.core.devices import ResourceType, resource_type_of
 from bookables.core.i18n import _, format_number, pgettext
+from bookables.core.labels import label_of
 from bookables.models.hardware import Node
-from bookables.services.hardware import card_modes
 from bookables.services.hardware.allocation import DRAINED, Allocation, allocations
 from bookables.services.hardware.card_state import Health
 from bookables.web.base.formatting import format_memory
@@ -61,7 +61,7 @@ def _vram(allocation: Allocation) -> str:
 
 def _mode(allocation: Allocation) -> str:
     modes = filter(None, (allocation.mode, allocation.target_mode))
-    return " → ".join(map(card_modes.label_of, modes))
+    return " → ".join(map(label_of, modes))
 
 
 def _pool(allocation: Allocation) -> str | None:

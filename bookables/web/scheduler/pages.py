@@ -99,6 +99,7 @@ def index() -> ResponseReturnValue:
         },
         redis_answers=broker.is_reachable(),
         set_aside=_set_aside(),
+        delay_seconds=task_admin.delay_seconds,
         safe_action=task_admin.safe_action,
     )
 

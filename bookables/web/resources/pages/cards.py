@@ -18,7 +18,6 @@ from bookables.web.resources.device_table import device_table
 blueprint = Blueprint("devices", __name__, url_prefix="/admin/devices")
 blueprint.before_request(admins_only)
 blueprint.add_app_template_global(card_modes.supported_in_list, "supported_modes")
-blueprint.add_app_template_filter(card_modes.label_of, "mode_label")
 
 
 class AliasForm(Form):
