@@ -3,7 +3,7 @@
 from flask import Blueprint, flash, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
 
-from bookables.core.i18n import N_, _, pgettext, translate
+from bookables.core.i18n import _, lazy_pgettext, pgettext, translate
 from bookables.db import fetch_all
 from bookables.models.deliveries import Delivery, DeliveryState, Webhook
 from bookables.models.people import User
@@ -18,34 +18,34 @@ blueprint = Blueprint("webhooks", __name__, url_prefix="/admin/settings")
 blueprint.before_request(admins_only)
 
 _KINDS = {
-    "confirmed": N_("Confirmed"),
-    "booked": N_("Booked"),
-    "changed": N_("Changed"),
-    "time_fixed": N_("Time fixed"),
-    "cancelled": N_("Cancelled"),
-    "ended": N_("Ended"),
-    "reminder": N_("Reminder"),
-    "displaced": N_("Displaced"),
-    "restored": N_("Restored"),
-    "promoted": N_("Promoted"),
-    "missed": N_("Missed"),
-    "delayed": N_("Delayed"),
-    "failure": N_("Failure"),
-    "restart": N_("Restart"),
-    "fault": N_("Fault"),
-    "card_trouble": N_("Card trouble"),
-    "card_lost": N_("Card lost"),
-    "cordon": N_("Cordon"),
-    "host_down": N_("Host down"),
-    "node_off": N_("Node off"),
-    "outage": N_("Outage"),
-    "class": N_("Class"),
-    "reset": N_("Reset"),
-    "storage": N_("Storage"),
-    "namesake": N_("Namesake"),
-    "test": N_("Test"),
-    "invitation": N_("Invitation"),
-    "password_reset": N_("Password reset"),
+    "confirmed": lazy_pgettext("delivery", "Confirmed"),
+    "booked": lazy_pgettext("delivery", "Booked"),
+    "changed": lazy_pgettext("delivery", "Changed"),
+    "time_fixed": lazy_pgettext("delivery", "Time fixed"),
+    "cancelled": lazy_pgettext("delivery", "Cancelled"),
+    "ended": lazy_pgettext("delivery", "Ended"),
+    "reminder": lazy_pgettext("delivery", "Reminder"),
+    "displaced": lazy_pgettext("delivery", "Displaced"),
+    "restored": lazy_pgettext("delivery", "Restored"),
+    "promoted": lazy_pgettext("delivery", "Promoted"),
+    "missed": lazy_pgettext("delivery", "Missed"),
+    "delayed": lazy_pgettext("delivery", "Delayed"),
+    "failure": lazy_pgettext("delivery", "Failure"),
+    "restart": lazy_pgettext("delivery", "Restart"),
+    "fault": lazy_pgettext("delivery", "Fault"),
+    "card_trouble": lazy_pgettext("delivery", "Card trouble"),
+    "card_lost": lazy_pgettext("delivery", "Card lost"),
+    "cordon": lazy_pgettext("delivery", "Cordon"),
+    "host_down": lazy_pgettext("delivery", "Host down"),
+    "node_off": lazy_pgettext("delivery", "Node off"),
+    "outage": lazy_pgettext("delivery", "Outage"),
+    "class": lazy_pgettext("delivery", "Class"),
+    "reset": lazy_pgettext("delivery", "Reset"),
+    "storage": lazy_pgettext("delivery", "Storage"),
+    "namesake": lazy_pgettext("delivery", "Namesake"),
+    "test": lazy_pgettext("delivery", "Test"),
+    "invitation": lazy_pgettext("delivery", "Invitation"),
+    "password_reset": lazy_pgettext("delivery", "Password reset"),
 }
 
 
