@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import JSON, BigInteger, ForeignKey, String, Text, UniqueConstraint, false, true
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
+from bookables.core.i18n import N_, translate
 from bookables.core.web_apps import TINY_GUEST_APP, WebApp
 from bookables.db import Base
 from bookables.models.columns import Id, Moment, text_enum, unique_unless_deleted
@@ -13,6 +14,13 @@ from bookables.models.hardware import Node
 from bookables.models.people import User
 from bookables.models.shares import ShareList
 from bookables.models.storage import StoragePool
+
+# These are the descriptions of the built-in template, and of those that `image build` adds.
+_OUR_DESCRIPTIONS = (
+    N_("Boots in seconds, and shows its name and PCI devices."),
+    N_("Debian 12 with the Xfce desktop, JupyterLab and SSH"),
+    N_("Debian 12 with JupyterLab and SSH"),
+)
 
 
 class Firmware(StrEnum):
@@ -108,6 +116,12 @@ class Template(VirtualHardware, Base):
     history: Mapped[list["TemplateVersion"]] = relationship(
         back_populates="template", order_by="TemplateVersion.number.desc()"
     )
+
+    @property
+    def shown_description(self) -> str:
+        """Its description, which is in the reader's language if the site wrote it."""
+        is_ours = self.description in _OUR_DESCRIPTIONS
+        return translate(self.description) if is_ours else self.description
 
     @property
     def web_apps(self) -> list[WebApp]:

@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 from sqlalchemy import func, select
 
 from bookables import clock
-from bookables.core.i18n import _
+from bookables.core.i18n import _, in_language
 from bookables.core.lifecycle import HOLDING, BookingState
 from bookables.core.messages import Message
 from bookables.core.priorities import RuleTerms
@@ -228,7 +228,8 @@ def _warn_and_stop(session: CpuSession, shutdown_at: datetime) -> None:
         warning = Message(key, desktop=desktop.name, when=shutdown_at)
         events.notify(desktop.owner_id, "ending", warning, path=f"/desktops/{desktop.id}")
         if desktop.has_agent:
-            text = wording.word(warning, zone_of(desktop.owner))
+            with in_language(desktop.owner.mail_language):
+                text = wording.word(warning, zone_of(desktop.owner))
             task = Task(kind=TaskKind.TELL_GUEST, desktop=desktop, node=desktop.node, note=text)
             storage_pools.schedule_now(task)
     ending = (Task.desktop_id == desktop.id, Task.kind == TaskKind.END_CPU_SESSION)

@@ -23,6 +23,7 @@ from bookables.models.bookings import Booking, Seat
 from bookables.models.cpu_sessions import CpuSession
 from bookables.models.desktops import Desktop, Power
 from bookables.models.devices import DeviceState, GpuDevice
+from bookables.models.disks import DiskOperation
 from bookables.models.hardware import Resource
 from bookables.models.people import User
 from bookables.models.tasks import Task, TaskKind, TaskState
@@ -31,6 +32,7 @@ from bookables.services.bookings import transitions
 from bookables.services.bookings.transitions import NEEDS_RESTART
 from bookables.services.capacity import extensions
 from bookables.services.priorities import rules
+from bookables.services.storage import disk_operations
 
 # A running desktop's pages offer to add up to this many minutes.
 OFFERED_EXTENSION = 30
@@ -60,6 +62,8 @@ class Status:
     steps: list[Task] = field(default_factory=list)
     # This is set while the desktop runs without a GPU.
     cpu_session: CpuSession | None = None
+    # This is set while its disks are being copied.
+    operation: DiskOperation | None = None
 
     @property
     def current(self) -> Booking | None:
@@ -147,6 +151,8 @@ class Status:
     def progress(self) -> str | None:
         """Describes the work on its disks, or what its creation or current booking waits for."""
         if copying := next((step for step in self.steps if step.kind is TaskKind.COPY_DISKS), None):
+            if copying.note and self.operation:
+                return disk_operations.translate_note(self.operation, copying.note)
             return translate(copying.note) if copying.note else _("Copying its disk.")
         if self.current is None and self.state is not State.CREATING:
             return None
@@ -232,6 +238,8 @@ def statuses(query: Select[Desktop], until: datetime = LATEST) -> list[Status]:
         steps[task.desktop_id].append(task)
     without_gpu = select(CpuSession).where(CpuSession.desktop_id.in_(ids))
     cpu_sessions = {each.desktop_id: each for each in db.session.scalars(without_gpu)}
+    copying = [key for key in ids if any(t.kind is TaskKind.COPY_DISKS for t in steps[key])]
+    operations = disk_operations.running_by_desktop(copying)
     return [
         Status(
             desktop=desktop,
@@ -241,6 +249,7 @@ def statuses(query: Select[Desktop], until: datetime = LATEST) -> list[Status]:
             queued=[b for b in bookings[desktop.id] if b.state in QUEUED],
             steps=steps[desktop.id],
             cpu_session=cpu_sessions.get(desktop.id),
+            operation=operations.get(desktop.id),
         )
         for desktop in desktops
     ]

@@ -10,6 +10,7 @@ from sqlalchemy import bindparam, select
 from sqlalchemy.orm import joinedload
 
 from bookables import clock
+from bookables.core.i18n import ENGLISH, N_, _, in_language, translate
 from bookables.core.messages import Message
 from bookables.db import db, fetch_all, fetch_one, require_writing, writing
 from bookables.errors import Conflict, Forbidden
@@ -27,17 +28,18 @@ from hypervisor.volumes import SYSTEM_KINDS, VolumeKind, new_serial, volume_name
 # Only admins begin these, and they may begin hundreds at once.
 ADMIN_KINDS = (OperationKind.MOVE, OperationKind.IMPORT)
 _RUNNING = select(DiskOperation).filter_by(desktop_id=bindparam("id"), state=OperationState.RUNNING)
-_ACTIVITIES = {
-    OperationKind.SAVE_POINT: "Saving the restore point “{name}”",
-    OperationKind.RESTORE: "Restoring “{name}”",
-    OperationKind.MOVE: "Moving its disks to {place}",
-    OperationKind.EXPORT: "Preparing the download of its {name} disk",
-    OperationKind.IMPORT: "Copying its disk from {name}",
-}
 
 
 def running(desktop: Desktop) -> DiskOperation | None:
     return fetch_one(_RUNNING, id=desktop.id)
+
+
+def running_by_desktop(desktop_ids: Sequence[int]) -> dict[int, DiskOperation]:
+    query = select(DiskOperation).filter_by(state=OperationState.RUNNING)
+    query = query.where(DiskOperation.desktop_id.in_(desktop_ids))
+    related = (DiskOperation.point, DiskOperation.node, DiskOperation.pool)
+    found = fetch_all(query.options(*map(joinedload, related))) if desktop_ids else ()
+    return {operation.desktop_id: operation for operation in found}
 
 
 def history(desktop: Desktop) -> Sequence[DiskOperation]:
@@ -60,26 +62,80 @@ def latest_imports() -> Sequence[DiskOperation]:
 
 def activity(operation: DiskOperation) -> str:
     """Says what the operation does, as the start of a sentence."""
-    place = DiskLocation.of(operation).label
-    return _ACTIVITIES[operation.kind].format(name=operation.name, place=place)
+    match operation.kind:
+        case OperationKind.SAVE_POINT:
+            return _("Saving the restore point “%(point)s”", point=operation.name)
+        case OperationKind.RESTORE:
+            return _("Restoring “%(point)s”", point=point_name(operation))
+        case OperationKind.MOVE:
+            return _("Moving its disks to %(place)s", place=DiskLocation.of(operation).label)
+        case OperationKind.EXPORT if operation.name == "data":
+            return _("Preparing the download of its data disk")
+        case OperationKind.EXPORT:
+            return _("Preparing the download of its system disk")
+        case OperationKind.IMPORT:
+            return _("Copying its disk from %(volume)s", volume=operation.name)
+
+
+def point_name(operation: DiskOperation) -> str:
+    return operation.point.label if operation.point else operation.name
+
+
+def translate_note(operation: DiskOperation, note: str) -> str:
+    """Translates a stored note of the operation's progress, which begins with its activity."""
+    with in_language(ENGLISH):
+        start = activity(operation)
+    if not note.startswith(start):
+        return translate(note)
+    stop, space, rest = note.removeprefix(start).partition(" ")
+    return activity(operation) + stop + space + translate(rest)
+
+
+def translate_error(operation: DiskOperation) -> str | None:
+    """Translates the error that `abandon` stored. A cause that a node gave stays in English."""
+    with in_language(ENGLISH):
+        start, end = _around_cause(operation)
+    error = operation.error
+    if not (error and error.startswith(start) and error.endswith(end)):
+        return error
+    cause = error.removeprefix(start).removesuffix(end)
+    return translate(cause).join(_around_cause(operation))
+
+
+def _around_cause(operation: DiskOperation) -> tuple[str, str]:
+    """Returns what an unfinished operation's error says before its cause, and after it."""
+    if operation.kind is OperationKind.IMPORT:
+        kept = _("%(volume)s is unchanged.", volume=operation.name)
+    else:
+        place = DiskLocation.of(operation.desktop).label
+        kept = _("The desktop keeps its disks in %(place)s, unchanged.", place=place)
+    return _("%(activity)s did not finish.", activity=activity(operation)) + " ", " " + kept
 
 
 def require_none(desktop: Desktop) -> None:
     if operation := running(desktop):
-        raise Conflict(f"{desktop.name} is busy. {activity(operation)}. Try again after that.")
+        raise Conflict(
+            _(
+                "%(desktop)s is busy. %(activity)s. Try again after that.",
+                desktop=desktop.name,
+                activity=activity(operation),
+            )
+        )
 
 
 def require_at_rest(desktop: Desktop) -> None:
     """Raises `Conflict` unless the desktop has disks of ours, which nothing is about to change."""
     if desktop.template is None:
-        raise Conflict("The disks of an adopted domain are managed in libvirt.")
+        raise Conflict(_("The disks of an adopted domain are managed in libvirt."))
     require_none(desktop)
     if desktop.node.deleted_at:
-        raise Conflict(f"The node of {desktop.name} has been removed.")
+        raise Conflict(_("The node of %(desktop)s has been removed.", desktop=desktop.name))
     if desktop.power is Power.NOT_CREATED:
-        raise Conflict(f"{desktop.name} is still being created. Try again after that.")
+        raise Conflict(
+            _("%(desktop)s is still being created. Try again after that.", desktop=desktop.name)
+        )
     if not desktop.power.is_off or task_schedule.is_starting(desktop):
-        raise Conflict("Shut the desktop down first, so that its disk is at rest.")
+        raise Conflict(_("Shut the desktop down first, so that its disk is at rest."))
 
 
 def copy_of(kind: VolumeKind, serial: int) -> dict[str, Any]:
@@ -120,9 +176,9 @@ def cancel(actor: User, desktop_id: int) -> None:
     with writing():
         operation = running(permissions.get_desktop(actor, desktop_id))
         if operation and operation.kind is OperationKind.IMPORT:
-            raise Conflict("It has no other disk. To stop the copy, delete the desktop.")
+            raise Conflict(_("It has no other disk. To stop the copy, delete the desktop."))
         if operation and operation.kind in ADMIN_KINDS and not actor.is_admin:
-            raise Forbidden("Only an admin can stop a move.")
+            raise Forbidden(_("Only an admin can stop a move."))
         if operation:
             abandon(operation, f"{actor.display_name} stopped it.", actor=actor)
 
@@ -141,7 +197,7 @@ def make_way(desktop: Desktop, *, at_booked_time: bool) -> str | None:
     yields = at_booked_time or operation.kind is OperationKind.MOVE
     if operation.kind is OperationKind.IMPORT or not yields:
         return f"{activity(operation)}: {operation.percent}%."
-    abandon(operation, "The desktop had to start.")
+    abandon(operation, N_("The desktop had to start."))
     return None
 
 
@@ -152,11 +208,8 @@ def abandon(
     require_writing()
     desktop = operation.desktop
     operation.state = OperationState.FAILED if failed else OperationState.CANCELLED
-    if operation.kind is OperationKind.IMPORT:
-        kept = f"{operation.name} is unchanged."
-    else:
-        kept = f"The desktop keeps its disks in {DiskLocation.of(desktop).label}, unchanged."
-    operation.error = f"{activity(operation)} did not finish. {cause} {kept}"
+    with in_language(ENGLISH):
+        operation.error = cause.join(_around_cause(operation))
     if not failed:
         copying = (Task.desktop_id == desktop.id, Task.kind == TaskKind.COPY_DISKS)
         task_schedule.skip(task_schedule.pending_tasks(*copying), cause)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from sqlalchemy import bindparam, exists, func, select
 
+from bookables.core.i18n import _, ngettext
 from bookables.db import after_commit, db, fetch_all, fetch_rows, require_writing, writing
 from bookables.errors import Conflict
 from bookables.models.desktops import Desktop
@@ -41,7 +42,7 @@ def version_for(template: Template) -> TemplateVersion | None:
     preparing = (v for v in template.versions if v.state is ImageState.PREPARING)
     version = template.current or next(preparing, None)
     if version is None and not template.built_in:
-        raise Conflict(f"The template {template.name} has no image yet.")
+        raise Conflict(_("The template %(template)s has no image yet.", template=template.name))
     return version
 
 
@@ -119,10 +120,16 @@ def discard(version: TemplateVersion) -> None:
     """
     require_writing()
     if count := desktops_on(version):
-        users = "A desktop uses" if count == 1 else f"{count} desktops use"
         raise Conflict(
-            f"{users} version {version.number} of {version.template.name}. "
-            "Delete them, or reset them to a newer version."
+            ngettext(
+                "A desktop uses version %(number)s of %(template)s. "
+                "Delete them, or reset them to a newer version.",
+                "%(num)s desktops use version %(number)s of %(template)s. "
+                "Delete them, or reset them to a newer version.",
+                count,
+                number=version.number,
+                template=version.template.name,
+            )
         )
     keep_copies = version.state is ImageState.READY and is_needed(version)
     version.state, staged = ImageState.DELETED, staged_file(version)

@@ -4,6 +4,7 @@ from typing import IO
 
 from bookables import clock
 from bookables.core import max_lengths
+from bookables.core.i18n import _
 from bookables.core.messages import Message
 from bookables.core.text import text_problem
 from bookables.db import db, require_writing, writing
@@ -29,7 +30,7 @@ def get_version(actor: User, template_id: int, number: int) -> TemplateVersion:
     versions = templates.get_managed(actor, template_id).versions
     if version := next((v for v in versions if v.number == number), None):
         return version
-    raise NotFound("There is no such version.")
+    raise NotFound(_("There is no such version."))
 
 
 def all_locations() -> list[DiskLocation]:
@@ -51,7 +52,9 @@ def find_location(node: str | None, pool: str | None) -> DiskLocation:
     for location in locations:
         if pool is None or pool == (location.pool.name if location.pool else ""):
             return location
-    raise Invalid({"pool": "No such pool is declared there." if locations else "Add a node first."})
+    raise Invalid(
+        {"pool": _("No such pool is declared there.") if locations else _("Add a node first.")}
+    )
 
 
 def adopt(
@@ -71,7 +74,7 @@ def add_adopted(
     require_writing()
     raise_if_invalid({"volume": storage_pools.name_problem(volume)})
     if volume.startswith("bookables-"):
-        raise Invalid({"volume": "That belongs to a desktop or a template, and may change."})
+        raise Invalid({"volume": _("That belongs to a desktop or a template, and may change.")})
     version = new_version(actor, template, ImageOrigin.POOL, volume, note)
     copy = image_copies.add(version, location, ImageState.PREPARING)
     copy.volume, copy.adopted = volume, True
@@ -120,11 +123,11 @@ def receive(
         # The client did not get the answer to its last part, and has sent that part again.
         if version.origin is ImageOrigin.UPLOAD and offset > 0:
             return version
-        raise Conflict("This upload is over.")
+        raise Conflict(_("This upload is over."))
     path, size = image_copies.staged_file(version), version.size or 0
     with staged_uploads.locked(path) as file:
         if version.state is not ImageState.UPLOADING:
-            raise Conflict("This upload is over.")
+            raise Conflict(_("This upload is over."))
         header, is_whole = staged_uploads.append(file, offset, size, body)
         try:
             facts = inspect_image(header, size, must_boot=True) if header else None
@@ -172,7 +175,7 @@ def distribute(actor: User, template_id: int, number: int, nodes: list[str] | No
             image_copies.begin(version.copies[0])
             return 1
         if version.state is not ImageState.READY:
-            raise Conflict("This version is not ready.")
+            raise Conflict(_("This version is not ready."))
         begun = 0
         chosen = [storage_pools.find_node(name, "nodes") for name in nodes or ()]
         for node in chosen or nodes_lacking(version):
@@ -208,7 +211,7 @@ def new_version(
     if template.built_in or (
         template.system is GuestSystem.TINY and origin is not ImageOrigin.DESKTOP
     ):
-        raise Conflict("The tiny guest takes no image. Make a new template for it.")
+        raise Conflict(_("The tiny guest takes no image. Make a new template for it."))
     version = TemplateVersion(
         number=1 + max((earlier.number for earlier in template.history), default=0),
         note=note,

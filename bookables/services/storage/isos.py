@@ -8,6 +8,7 @@ from typing import IO
 from sqlalchemy import select
 
 from bookables import clock
+from bookables.core.i18n import _
 from bookables.core.messages import Message
 from bookables.db import after_commit, db, fetch_all, require_writing, writing
 from bookables.errors import Conflict, Invalid, NotFound, raise_if_invalid
@@ -35,7 +36,7 @@ def get_iso(actor: User, iso_id: int) -> Iso:
     permissions.require_admin(actor)
     iso = db.session.get(Iso, iso_id)
     if iso is None or iso.state is ImageState.DELETED:
-        raise NotFound("There is no such ISO.")
+        raise NotFound(_("There is no such ISO."))
     return iso
 
 
@@ -70,12 +71,12 @@ def adopt(actor: User, node: str | None, pool: str, volume: str) -> Iso:
     with writing():
         raise_if_invalid({"volume": storage_pools.name_problem(volume)})
         if volume.startswith("bookables-"):
-            raise Invalid({"volume": "That belongs to a desktop or a template, and may change."})
+            raise Invalid({"volume": _("That belongs to a desktop or a template, and may change.")})
         location = images.find_location(node, pool)
         for other in all_isos(actor):
             same = other.adopted_volume == volume and DiskLocation.of(other).same_as(location)
             if same and other.state is not ImageState.FAILED:
-                raise Invalid({"volume": "That ISO has been added already."})
+                raise Invalid({"volume": _("That ISO has been added already.")})
         iso = _add(actor, volume, location, ImageState.PREPARING)
         iso.adopted_volume = volume
         _prepare(iso)
@@ -106,7 +107,7 @@ def receive(actor: User, iso_id: int, offset: int, body: IO[bytes]) -> Iso:
     size = iso.size or 0
     with staged_uploads.locked(staged_file(iso)) as file:
         if iso.state is not ImageState.UPLOADING:
-            raise Conflict("This upload is over.")
+            raise Conflict(_("This upload is over."))
         header, is_whole = staged_uploads.append(file, offset, size, body)
         try:
             if header:
@@ -125,7 +126,13 @@ def delete(actor: User, iso_id: int) -> None:
     with writing():
         iso = get_iso(actor, iso_id)
         if holding := desktops_holding(iso):
-            raise Conflict(f"{iso.name} is in a drive of {holding[0].name}. Eject it first.")
+            raise Conflict(
+                _(
+                    "%(iso)s is in a drive of %(desktop)s. Eject it first.",
+                    iso=iso.name,
+                    desktop=holding[0].name,
+                )
+            )
         _discard(actor, iso)
 
 

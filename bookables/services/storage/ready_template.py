@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from bookables.core.i18n import N_
 from bookables.core.web_apps import AppKind, WebApp
 from bookables.db import stop_reading, writing
 from bookables.errors import Conflict, SetupError
@@ -72,7 +73,7 @@ def add_image(destination: Destination, options: ImageOptions, image: Path) -> T
 def _add_version(destination: Destination, options: ImageOptions) -> TemplateVersion:
     location = images.find_location(destination.node, destination.pool)
     template = _template_for(destination, desktop=options.desktop)
-    note = "With an NVIDIA driver" if options.driver else "With no GPU driver"
+    note = N_("With an NVIDIA driver") if options.driver else N_("With no GPU driver")
     version = images.new_version(None, template, ImageOrigin.UPLOAD, "bookables image build", note)
     image_copies.add(version, location, ImageState.PREPARING)
     return version

@@ -11,6 +11,7 @@ from typing import IO
 
 from bookables import clock
 from bookables.core import max_lengths
+from bookables.core.i18n import _, format_number
 from bookables.core.text import number_problem, text_problem
 from bookables.db import stop_reading
 from bookables.errors import Conflict, Invalid, raise_if_invalid
@@ -26,12 +27,15 @@ def check_announced(name: str, size: int) -> None:
     """Refuses an upload by its name and size, before any of it is sent."""
     raise_if_invalid({"file_name": text_problem(name, max_lengths.EXTERNAL_NAME)})
     raise_if_invalid(
-        {"size": number_problem(size, 1, LARGEST_UPLOAD) if size else "The file is empty."}
+        {"size": number_problem(size, 1, LARGEST_UPLOAD) if size else _("The file is empty.")}
     )
     if size > (room := shutil.disk_usage(current_settings().home).free - _RESERVED_BYTES):
         raise Conflict(
-            f"The server has room for an upload of {max(room, 0) >> 20:,} MiB. "
-            "Copy the file into a storage pool and adopt it instead."
+            _(
+                "The server has room for an upload of %(room)s MiB. "
+                "Copy the file into a storage pool and adopt it instead.",
+                room=format_number(max(room, 0) >> 20),
+            )
         )
 
 
@@ -67,17 +71,28 @@ def append(file: IO[bytes], offset: int, size: int, body: IO[bytes]) -> tuple[by
     stop_reading()
     have = file.seek(0, os.SEEK_END)
     if not 0 <= offset <= have:
-        raise Conflict(f"The server has {have} bytes of this upload. Go on from there.")
+        raise Conflict(
+            _("The server has %(have)s bytes of this upload. Go on from there.", have=have)
+        )
     try:
         file.truncate(file.seek(offset))
         while data := body.read(2**20):
             if file.tell() + len(data) > size:
                 file.truncate(offset)
-                raise Invalid({"file": f"That is more than the {size:,} bytes announced."})
+                raise Invalid(
+                    {
+                        "file": _(
+                            "That is more than the %(size)s bytes announced.",
+                            size=format_number(size),
+                        )
+                    }
+                )
             file.write(data)
         file.flush()
     except OSError as error:
-        raise Conflict(f"The server cannot store the upload: {error.strerror}.") from error
+        raise Conflict(
+            _("The server cannot store the upload: %(error)s.", error=error.strerror)
+        ) from error
     end, now = file.tell(), clock.now().timestamp()
     os.utime(file.fileno(), (now, now))
     file.seek(0)

@@ -9,6 +9,7 @@ from sqlalchemy.orm import defer, selectinload
 
 from bookables import clock
 from bookables.core import max_lengths
+from bookables.core.i18n import _
 from bookables.core.messages import Message
 from bookables.core.text import text_problem
 from bookables.db import db, fetch_all, fetch_rows, require_writing, writing
@@ -52,9 +53,10 @@ class DiskLocation:
     @property
     def label(self) -> str:
         if self.pool is None:
-            return f"{self.node.name} (local)"
-        where = "(shared)" if self.pool.shared else f"on {self.node.name} (local)"
-        return f"{self.pool.name} {where}"
+            return _("%(node)s (local)", node=self.node.name)
+        if self.pool.shared:
+            return _("%(pool)s (shared)", pool=self.pool.name)
+        return _("%(pool)s on %(node)s (local)", pool=self.pool.name, node=self.node.name)
 
     def pool_name(self, template: Template | None = None) -> str:
         """The pool's name for `hypervisor`. The site keeps the tiny guest in a pool of its own."""
@@ -137,7 +139,7 @@ def get_pool(actor: User, pool_id: int) -> StoragePool:
     permissions.require_admin(actor)
     if pool := db.session.get(StoragePool, pool_id):
         return pool
-    raise NotFound("There is no such storage pool.")
+    raise NotFound(_("There is no such storage pool."))
 
 
 def find_pool(name: str) -> StoragePool | None:
@@ -147,7 +149,7 @@ def find_pool(name: str) -> StoragePool | None:
 def find_node(name: str, field: str = "node") -> Node:
     if node := catalog.find_node(name):
         return node
-    raise Invalid({field: f"There is no node named “{name}”."})
+    raise Invalid({field: _("There is no node named “%(name)s”.", name=name)})
 
 
 def declare(actor: User, name: str, nodes: Collection[str], *, shared: bool) -> StoragePool:
@@ -155,7 +157,7 @@ def declare(actor: User, name: str, nodes: Collection[str], *, shared: bool) -> 
     with writing():
         raise_if_invalid({"name": name_problem(name)})
         if find_pool(name):
-            raise Invalid({"name": "This pool is declared already. Add nodes to it instead."})
+            raise Invalid({"name": _("This pool is declared already. Add nodes to it instead.")})
         return save(actor, name, nodes, shared=shared)[0]
 
 
@@ -165,7 +167,9 @@ def save(
     """Creates or changes a pool's declaration. Returns the pool, and whether anything changed."""
     permissions.require_admin(actor)
     with writing():
-        raise_if_invalid({"name": name_problem(name), "nodes": None if nodes else "Choose a node."})
+        raise_if_invalid(
+            {"name": name_problem(name), "nodes": None if nodes else _("Choose a node.")}
+        )
         wanted = [find_node(node, "nodes") for node in dict.fromkeys(nodes)]
         pool = find_pool(name) or StoragePool(name=name, shared=shared)
         before = [member.node for member in pool.members]
@@ -204,8 +208,10 @@ def remove_pool(actor: User, pool_id: int) -> None:
         pool = get_pool(actor, pool_id)
         if _contents(pool):
             raise Conflict(
-                "Desktops or templates have their disks in this pool. That counts ISOs, and "
-                "deleted desktops that have not been purged."
+                _(
+                    "Desktops or templates have their disks in this pool. That counts ISOs, and "
+                    "deleted desktops that have not been purged."
+                )
             )
         db.session.delete(pool)
         events.log(actor, Message("storage_event.pool_removed", pool=pool.name))
@@ -247,7 +253,7 @@ def desktops_awaiting_erasure() -> Sequence[int]:
 def name_problem(name: str) -> str | None:
     plain = "/" not in name and name not in (".", "..")
     return text_problem(name, max_lengths.EXTERNAL_NAME) or (
-        None if plain else "This is a name, not a path."
+        None if plain else _("This is a name, not a path.")
     )
 
 
@@ -270,8 +276,12 @@ def _check_redeclaration(pool: StoragePool, wanted: list[Node], *, shared: bool)
     contents, uris = _contents(pool), {node.uri for node in wanted}
     uris |= {item.node.uri for item in contents if item.node.deleted_at}
     if pool.shared and not shared and contents:
-        raise Invalid({"shared": "Bookings rest on this pool being shared while it holds disks."})
+        raise Invalid(
+            {"shared": _("Bookings rest on this pool being shared while it holds disks.")}
+        )
     if shared and not pool.shared and len({item.node.uri for item in contents}) > 1:
-        raise Invalid({"shared": "Several nodes keep disks of their own in pools of this name."})
+        raise Invalid({"shared": _("Several nodes keep disks of their own in pools of this name.")})
     if left := next((item.node for item in contents if item.node.uri not in uris), None):
-        raise Invalid({"nodes": f"{left.name} has desktops or templates in this pool."})
+        raise Invalid(
+            {"nodes": _("%(node)s has desktops or templates in this pool.", node=left.name)}
+        )

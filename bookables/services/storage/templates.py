@@ -9,6 +9,7 @@ from sqlalchemy.orm import selectinload
 
 from bookables import clock
 from bookables.core import max_lengths
+from bookables.core.i18n import _
 from bookables.core.messages import Message
 from bookables.core.sharing import Role, ShareKind
 from bookables.core.text import number_problem, text_problem
@@ -51,7 +52,7 @@ def may_author(actor: User) -> bool:
 
 def require_author(actor: User) -> None:
     if not may_author(actor):
-        raise Forbidden("Only an admin or a teacher can do that.")
+        raise Forbidden(_("Only an admin or a teacher can do that."))
 
 
 def may_manage(actor: User, template: Template) -> bool:
@@ -80,7 +81,7 @@ def usable(actor: User) -> list[Template]:
 def get_template(actor: User, template_id: int) -> Template:
     if template := next((t for t in visible(actor) if t.id == template_id), None):
         return template
-    raise NotFound("There is no such template.")
+    raise NotFound(_("There is no such template."))
 
 
 def get_managed(actor: User, template_id: int) -> Template:
@@ -88,7 +89,7 @@ def get_managed(actor: User, template_id: int) -> Template:
     require_author(actor)
     template = get_template(actor, template_id)
     if not may_manage(actor, template):
-        raise Forbidden("Only an admin, or the teacher who made it, can change this template.")
+        raise Forbidden(_("Only an admin, or the teacher who made it, can change this template."))
     return template
 
 
@@ -110,7 +111,7 @@ def create(actor: User | None, values: Mapping[str, Any], share: ShareNames) -> 
     permissions.require_admin(actor)
     with writing():
         if values.get("system") is GuestSystem.TINY:
-            raise Invalid({"system": "Only a template made from the tiny guest can be one."})
+            raise Invalid({"system": _("Only a template made from the tiny guest can be one.")})
         return add(actor, values, share)
 
 
@@ -158,9 +159,9 @@ def update(
     _check(template, changed)
     tiny = template.system is GuestSystem.TINY
     if "system" in changed and (tiny or changed["system"] is GuestSystem.TINY):
-        raise Invalid({"system": "The tiny guest and other systems boot in different ways."})
+        raise Invalid({"system": _("The tiny guest and other systems boot in different ways.")})
     if tiny and (fixed := [key for key in VIRTUAL_HARDWARE if key in changed]):
-        raise Invalid({fixed[0]: "The tiny guest boots without firmware, on virtio devices."})
+        raise Invalid({fixed[0]: _("The tiny guest boots without firmware, on virtio devices.")})
     changes = events.assign(template, changed)
     if "isolated" in changes or (tiny and "network" in changes):
         # These two also apply to existing desktops, from their next start.
@@ -187,15 +188,17 @@ def delete(actor: User, template_id: int) -> None:
     with writing():
         template = get_managed(actor, template_id)
         if template.built_in:
-            raise Conflict("The built-in template stays. To hide it, share it with nobody.")
+            raise Conflict(_("The built-in template stays. To hide it, share it with nobody."))
         if course := db.session.scalar(select(Course).filter_by(template=template, ended_at=None)):
-            raise Conflict(f"The class {course.name} uses this template.")
+            raise Conflict(_("The class %(course)s uses this template.", course=course.name))
         for version in template.versions:
             image_copies.discard(version)
         if desktop := db.session.scalar(
             select(Desktop).filter_by(template=template, deleted_at=None)
         ):
-            raise Conflict(f"The desktop {desktop.name} has this template's settings.")
+            raise Conflict(
+                _("The desktop %(desktop)s has this template's settings.", desktop=desktop.name)
+            )
         template.deleted_at = clock.now()
         events.log(
             actor,
@@ -213,11 +216,19 @@ def share_choices_of(teacher: User) -> list[tuple[ShareKind, str]]:
 def gpu_problem(template: Template, resource: Resource) -> str | None:
     """Says why the template cannot run with this resource, or returns None if it can."""
     if template.profiles and resource.profile not in template.profiles:
-        return f"{template.name} runs only with {', '.join(template.profiles)}."
+        return _(
+            "%(template)s runs only with %(profiles)s.",
+            template=template.name,
+            profiles=", ".join(template.profiles),
+        )
     if template.min_vram_gib:
         least = select(func.min(CardProfile.vram_mib)).filter_by(profile=resource.profile)
         if not has_vram(db.session.scalar(least), template.min_vram_gib):
-            return f"{template.name} needs a GPU with at least {template.min_vram_gib} GiB."
+            return _(
+                "%(template)s needs a GPU with at least %(size)s GiB.",
+                template=template.name,
+                size=template.min_vram_gib,
+            )
     return None
 
 
@@ -245,7 +256,7 @@ def _check(template: Template | None, values: Mapping[str, Any]) -> None:
     if "name" in values:
         problems["name"] = text_problem(values["name"], max_lengths.NAME)
         if not problems["name"] and find_named(values["name"]) not in (None, template):
-            problems["name"] = "Another template has this name."
+            problems["name"] = _("Another template has this name.")
     if "description" in values:
         problems["description"] = text_problem(
             values["description"], max_lengths.DESCRIPTION, required=False
@@ -254,7 +265,7 @@ def _check(template: Template | None, values: Mapping[str, Any]) -> None:
         problems["network"] = storage_pools.name_problem(values["network"])
     for profile in values.get("profiles", ()):
         if text_problem(profile, max_lengths.PROFILE) or not catalog.find_resource(profile):
-            problems["profiles"] = f"No card offers “{profile}”."
+            problems["profiles"] = _("No card offers “%(profile)s”.", profile=profile)
     problems["apps"] = apps_problem([WebApp.of(app) for app in values.get("apps", ())])
     raise_if_invalid(problems)
 
@@ -263,5 +274,7 @@ def _check_share(actor: User | None, template: Template, share: ShareNames) -> N
     if actor and not actor.is_admin:
         present = share_lists.names_of(template.share_list.shares)
         if set(share.entries) - {*share_choices_of(actor), *present.entries}:
-            problem = "A teacher shares with their own category and groups. Ask an admin for more."
+            problem = _(
+                "A teacher shares with their own category and groups. Ask an admin for more."
+            )
             raise Invalid({"share": problem})

@@ -14,6 +14,7 @@ from wtforms import (
     SelectMultipleField,
 )
 
+from bookables.core.i18n import _, lazy_gettext, lazy_pgettext
 from bookables.core.web_apps import MOST_APPS, AppKind
 from bookables.models.storage import StoragePool
 from bookables.models.templates import DiskBus, Firmware, GuestSystem, NetworkModel
@@ -23,19 +24,20 @@ from bookables.web.base.forms import REQUIRED, Form, NumberField, TextField, opt
 from bookables.web.people.share_picker import ShareField
 
 SYSTEMS = {
-    GuestSystem.LINUX: "Linux, with cloud-init",
+    GuestSystem.LINUX: lazy_gettext("Linux, with cloud-init"),
     GuestSystem.WINDOWS: "Windows",
-    GuestSystem.OTHER: "Other",
-    GuestSystem.TINY: "Tiny guest",
+    GuestSystem.OTHER: lazy_pgettext("system", "Other"),
+    GuestSystem.TINY: lazy_gettext("Tiny guest"),
 }
-FIRMWARES = {Firmware.BIOS: "BIOS", Firmware.UEFI: "UEFI, with a TPM"}
+SHORT_SYSTEMS = SYSTEMS | {GuestSystem.LINUX: "Linux"}
+FIRMWARES = {Firmware.BIOS: "BIOS", Firmware.UEFI: lazy_gettext("UEFI, with a TPM")}
 DISK_BUSES = {DiskBus.VIRTIO: "VirtIO", DiskBus.SATA: "SATA"}
 NETWORK_MODELS = {NetworkModel.VIRTIO: "VirtIO", NetworkModel.E1000: "Intel e1000"}
 APP_KINDS = {
-    AppKind.WEB: "Has its own sign-in",
+    AppKind.WEB: lazy_gettext("Has its own sign-in"),
     AppKind.BASIC: "HTTP Basic",
     AppKind.JUPYTER: "Jupyter",
-    AppKind.SELKIES: "Selkies desktop",
+    AppKind.SELKIES: lazy_gettext("Selkies desktop"),
 }
 
 
@@ -44,7 +46,11 @@ def volume_choices(pools: Sequence[StoragePool]) -> list[SelectChoice]:
     return [
         SelectChoice(
             json.dumps([member.node.name, pool.name, volume]),
-            f"{volume}, in {DiskLocation(member.node, pool).label}",
+            _(
+                "%(volume)s, in %(place)s",
+                volume=volume,
+                place=DiskLocation(member.node, pool).label,
+            ),
         )
         for pool in pools
         for member in [m for m in pool.members if not m.error][: 1 if pool.shared else None]
@@ -58,66 +64,87 @@ def place_value(location: DiskLocation) -> str:
 
 
 def node_and_pool(place: str) -> tuple[str, str]:
-    pool, _, node = place.partition("/")
+    pool, _slash, node = place.partition("/")
     return node, pool
 
 
 def _note() -> TextField:
-    return TextField("What changed", description="Optional. It is shown beside the version.")
+    return TextField(
+        lazy_gettext("What changed"),
+        description=lazy_gettext("Optional. It is shown beside the version."),
+    )
 
 
 class AppRow(wtforms.Form):
-    name = TextField("Name")
-    port = optional_number("Port", "")
+    name = TextField(lazy_gettext("Name"))
+    port = optional_number(lazy_gettext("Port"), "")
     kind = SelectField(
-        "Kind", choices=[SelectChoice(*choice) for choice in APP_KINDS.items()], default=AppKind.WEB
+        lazy_gettext("Kind"),
+        choices=[SelectChoice(*choice) for choice in APP_KINDS.items()],
+        default=AppKind.WEB,
     )
 
 
 class TemplateForm(Form):
-    name = TextField("Name", [REQUIRED])
-    description = TextField("Description", description="Shown to people who choose a template.")
+    name = TextField(lazy_gettext("Name"), [REQUIRED])
+    description = TextField(
+        lazy_gettext("Description"),
+        description=lazy_gettext("Shown to people who choose a template."),
+    )
     system = SelectField(
-        "System",
+        lazy_gettext("System"),
         coerce=GuestSystem,
-        description="Linux and Windows get a host name and the owner's account.",
+        description=lazy_gettext("Linux and Windows get a host name and the owner's account."),
     )
     firmware = SelectField(
-        "Firmware",
+        lazy_gettext("Firmware"),
         coerce=Firmware,
         choices=[SelectChoice(*choice) for choice in FIRMWARES.items()],
-        description="As the image was installed. Windows 11 needs UEFI.",
+        description=lazy_gettext("As the image was installed. Windows 11 needs UEFI."),
     )
-    secure_boot = BooleanField("Secure Boot", default=True, description="Only with UEFI.")
+    secure_boot = BooleanField(
+        lazy_gettext("Secure Boot"), default=True, description=lazy_gettext("Only with UEFI.")
+    )
     disk_bus = SelectField(
-        "Disk controller",
+        lazy_gettext("Disk controller"),
         coerce=DiskBus,
         choices=[SelectChoice(*choice) for choice in DISK_BUSES.items()],
         default=DiskBus.VIRTIO,
-        description="SATA is slower, but needs no driver.",
+        description=lazy_gettext("SATA is slower, but needs no driver."),
     )
     network_model = SelectField(
-        "Network adapter",
+        lazy_gettext("Network adapter"),
         coerce=NetworkModel,
         choices=[SelectChoice(*choice) for choice in NETWORK_MODELS.items()],
         default=NetworkModel.VIRTIO,
-        description="The e1000 is slower, but needs no driver.",
+        description=lazy_gettext("The e1000 is slower, but needs no driver."),
     )
     isolated = BooleanField(
-        "Keep its guests apart",
+        lazy_gettext("Keep its guests apart"),
         default=True,
-        description="They cannot reach other guests on their network, or be reached by them. This "
-        "also applies to existing desktops, from their next start.",
+        description=lazy_gettext(
+            "They cannot reach other guests on their network, or be reached by them. This "
+            "also applies to existing desktops, from their next start."
+        ),
     )
     vcpus = NumberField("vCPUs")
-    memory_mib = NumberField("Memory")
-    disk_gib = optional_number("Disk", "Empty keeps the image's size.")
-    network = TextField("Network", description="A libvirt network on every node. Empty for none.")
-    min_vram_gib = optional_number("Least VRAM", "Smaller profiles are refused.")
-    profiles = SelectMultipleField("Allowed profiles", description="With none chosen, any will do.")
+    memory_mib = NumberField(lazy_gettext("Memory"))
+    disk_gib = optional_number(lazy_gettext("Disk"), lazy_gettext("Empty keeps the image's size."))
+    network = TextField(
+        lazy_gettext("Network"),
+        description=lazy_gettext("A libvirt network on every node. Empty for none."),
+    )
+    min_vram_gib = optional_number(
+        lazy_gettext("Least VRAM"), lazy_gettext("Smaller profiles are refused.")
+    )
+    profiles = SelectMultipleField(
+        lazy_gettext("Allowed profiles"), description=lazy_gettext("With none chosen, any will do.")
+    )
     # Every row is sent, and the page hides all but the first of the empty ones.
-    apps = FieldList(FormField(AppRow), "Web apps", min_entries=MOST_APPS, max_entries=MOST_APPS)
-    share = ShareField("Shared with")
+    apps = FieldList(
+        FormField(AppRow), lazy_gettext("Web apps"), min_entries=MOST_APPS, max_entries=MOST_APPS
+    )
+    share = ShareField(lazy_gettext("Shared with"))
 
     def settings(self) -> dict[str, Any]:
         values = {key: self[key].data for key in templates.SETTINGS if key in self}
@@ -129,14 +156,17 @@ class TemplateForm(Form):
 
 
 class AdoptImageForm(Form):
-    volume = SelectField("Image", description="It stays where it is, and is never written to.")
+    volume = SelectField(
+        lazy_gettext("Image"),
+        description=lazy_gettext("It stays where it is, and is never written to."),
+    )
     note = _note()
 
 
 class SaveForm(Form):
-    template = SelectField("Save as", coerce=int)
-    name = TextField("Name of the new template")
-    description = TextField("Description")
+    template = SelectField(lazy_gettext("Save as"), coerce=int)
+    name = TextField(lazy_gettext("Name of the new template"))
+    description = TextField(lazy_gettext("Description"))
     note = _note()
-    share = ShareField("Shared with")
-    as_it_is = BooleanField("Save it as it is")
+    share = ShareField(lazy_gettext("Shared with"))
+    as_it_is = BooleanField(lazy_gettext("Save it as it is"))

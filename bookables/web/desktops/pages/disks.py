@@ -46,6 +46,8 @@ def show(desktop_id: int) -> ResponseReturnValue:
         may_download=consoles.may_open(actor(), desktop),
         latest=operations[0] if operations else None,
         activity=disk_operations.activity,
+        error_of=disk_operations.translate_error,
+        point_name=disk_operations.point_name,
     )
     return page, form.status
 

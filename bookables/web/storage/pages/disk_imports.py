@@ -8,12 +8,12 @@ from flask.typing import ResponseReturnValue
 from flask_wtf.file import FileField, FileRequired
 from wtforms import SelectChoice, SelectField
 
+from bookables.core.i18n import _, lazy_gettext, ngettext
 from bookables.models.templates import GuestSystem
 from bookables.services.base import uploads
 from bookables.services.desktops import disk_imports
 from bookables.services.hardware import catalog
 from bookables.services.storage import disk_operations, images, templates
-from bookables.web.base.formatting import count_of
 from bookables.web.base.forms import Form, flashing_errors
 from bookables.web.base.guards import admins_only
 from bookables.web.base.security import actor
@@ -28,13 +28,18 @@ UPLOAD_PURPOSE = "disks"
 
 class ImportForm(Form):
     file = FileField(
-        "List of owners",
-        [FileRequired("Choose a file.")],
-        description="CSV or xlsx, with the columns owner and disk. Name and profile are optional.",
+        lazy_gettext("List of owners"),
+        [FileRequired(lazy_gettext("Choose a file."))],
+        description=lazy_gettext(
+            "CSV or xlsx, with the columns owner and disk. Name and profile are optional."
+        ),
     )
-    place = SelectField("Pool that holds the disks")
-    template = SelectField("Template", description="It gives their firmware, size and network.")
-    profile = SelectField("Usual GPU")
+    place = SelectField(lazy_gettext("Pool that holds the disks"))
+    template = SelectField(
+        lazy_gettext("Template"),
+        description=lazy_gettext("It gives their firmware, size and network."),
+    )
+    profile = SelectField(lazy_gettext("Usual GPU"))
 
     def options(self) -> disk_imports.Options:
         node, pool = node_and_pool(self.place.data)
@@ -61,17 +66,17 @@ def upload() -> ResponseReturnValue:
             kept = uploads.keep(actor(), UPLOAD_PURPOSE, name, data, asdict(options))
             return redirect(url_for(".preview", upload_id=kept), 303)
     columns = [
-        Column("disk", "Disk", lambda each: each.name),
-        Column("desktop", "Desktop", lambda each: each.desktop.name),
-        Column("owner", "Owner", lambda each: each.desktop.owner.username),
+        Column("disk", _("Disk"), lambda each: each.name),
+        Column("desktop", _("Desktop"), lambda each: each.desktop.name),
+        Column("owner", _("Owner"), lambda each: each.desktop.owner.username),
         Column(
             "state",
-            "State",
+            _("State"),
             lambda each: "preparing" if each.state == "running" else each.state,
             style="state",
         ),
-        Column("begun", "Begun", lambda each: each.created_at, style="moment"),
-        Column("error", "Problem", lambda each: each.error),
+        Column("begun", _("Begun"), lambda each: each.created_at, style="moment"),
+        Column("error", _("Problem"), disk_operations.translate_error),
     ]
     table = Table("adopted-disks", list(disk_operations.latest_imports()), columns, "-begun")
     return table.respond("storage/adopt_disks.html", form.status, form=form)
@@ -86,14 +91,16 @@ def preview(upload_id: int) -> ResponseReturnValue:
         report = disk_imports.import_disks(actor(), kept.data, options, dry_run=not saving)
         if saving:
             uploads.discard(upload_id)
-            flash(f"Copying {count_of(report.new, 'disk')}.", "success")
+            flash(
+                ngettext("Copying %(num)s disk.", "Copying %(num)s disks.", report.new), "success"
+            )
             return redirect(url_for(".upload"), 303)
         columns = [
-            Column("line", "Line", lambda line: line.line),
-            Column("owner", "Owner", lambda line: line.owner),
-            Column("disk", "Disk", lambda line: line.disk),
-            Column("outcome", "Outcome", lambda line: line.outcome, style="state"),
-            Column("detail", "Desktop, or problem", lambda line: line.detail),
+            Column("line", _("Line"), lambda line: line.line),
+            Column("owner", _("Owner"), lambda line: line.owner),
+            Column("disk", _("Disk"), lambda line: line.disk),
+            Column("outcome", _("Outcome"), lambda line: line.outcome, style="state"),
+            Column("detail", _("Desktop, or problem"), lambda line: line.detail),
         ]
         table = Table("disks", report.lines, columns, "line")
         return table.respond("storage/adopt_disks_preview.html", upload=kept, report=report)

@@ -4,13 +4,13 @@ from flask import Blueprint, flash, redirect, render_template, request
 from flask.typing import ResponseReturnValue
 from wtforms import SelectChoice, SelectField, SelectMultipleField
 
+from bookables.core.i18n import _, lazy_gettext, ngettext
 from bookables.services.changes.site_changes import NO_EFFECT
 from bookables.services.desktops import desktop_status
 from bookables.services.hardware import catalog
 from bookables.services.resources import disk_moves
 from bookables.services.storage import disk_operations, images
 from bookables.services.storage.storage_pools import DiskLocation
-from bookables.web.base.formatting import count_of
 from bookables.web.base.forms import Form
 from bookables.web.base.guards import admins_only
 from bookables.web.base.reviews import require_confirmation
@@ -24,8 +24,8 @@ blueprint.add_app_template_global(disk_moves.count_local, "count_local_desktops"
 
 class MoveForm(Form):
     # A desktop may have left the node since the page was drawn, which the service then explains.
-    desktops = SelectMultipleField("Desktops", coerce=int, validate_choice=False)
-    place = SelectField("Move to")
+    desktops = SelectMultipleField(lazy_gettext("Desktops"), coerce=int, validate_choice=False)
+    place = SelectField(lazy_gettext("Move to"))
 
 
 @blueprint.route("/nodes/<id:node_id>/move", methods=["GET", "POST"])
@@ -46,11 +46,22 @@ def move(node_id: int) -> ResponseReturnValue:
                 form.desktops.data or [],
                 images.find_location(*node_and_pool(form.place.data)),
             )
-            preview, what = disk_moves.preview(actor(), ids, target), count_of(len(ids), "desktop")
+            preview = disk_moves.preview(actor(), ids, target)
             if preview.fingerprint != NO_EFFECT:
-                require_confirmation(preview, f"Move {what} to {target.label}?", "Move")
+                question = ngettext(
+                    "Move %(num)s desktop to %(place)s?",
+                    "Move %(num)s desktops to %(place)s?",
+                    len(ids),
+                    place=target.label,
+                )
+                require_confirmation(preview, question, _("Move"))
             disk_moves.begin(actor(), ids, target)
-            flash(f"Moving {what}. Each keeps its old disks until the copy is checked.", "success")
+            message = ngettext(
+                "Moving %(num)s desktop. Each keeps its old disks until the copy is checked.",
+                "Moving %(num)s desktops. Each keeps its old disks until the copy is checked.",
+                len(ids),
+            )
+            flash(message, "success")
             return redirect(request.full_path.rstrip("?"), 303)
     page = render_template(
         "storage/move.html",
@@ -58,6 +69,7 @@ def move(node_id: int) -> ResponseReturnValue:
         form=form,
         statuses=statuses,
         obstacles=obstacles,
+        error_of=disk_operations.translate_error,
         place_of=DiskLocation.of,
         latest=disk_operations.latest_moves([status.desktop.id for status in statuses]),
     )

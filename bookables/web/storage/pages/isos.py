@@ -7,6 +7,7 @@ from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from wtforms import SelectChoice, SelectField
 
+from bookables.core.i18n import _, lazy_gettext
 from bookables.errors import Conflict, Invalid
 from bookables.models.isos import Iso
 from bookables.models.templates import GuestSystem
@@ -28,7 +29,10 @@ USUAL_DISK_GIB = {GuestSystem.WINDOWS: 80}
 
 
 class AdoptIsoForm(Form):
-    volume = SelectField("File", description="It stays where it is, and is never written to.")
+    volume = SelectField(
+        lazy_gettext("File"),
+        description=lazy_gettext("It stays where it is, and is never written to."),
+    )
 
 
 allow_large_body(blueprint, "receive", LARGEST_PART, "application/octet-stream")
@@ -80,7 +84,7 @@ def receive(iso_id: int) -> ResponseReturnValue:
 def delete(iso_id: int) -> ResponseReturnValue:
     with flashing_errors():
         isos.delete(actor(), iso_id)
-        flash("Deleted the ISO.", "success")
+        flash(_("Deleted the ISO."), "success")
     return redirect(url_for(".index"), 303)
 
 
@@ -89,7 +93,8 @@ def install(template_id: int) -> ResponseReturnValue:
     permissions.require_admin(actor())
     template = templates.get_managed(actor(), template_id)
     disk_gib = template.disk_gib or USUAL_DISK_GIB.get(template.system, 20)
-    form = InstallForm(name=f"{template.name[:50].replace('/', '-')} builder", disk_gib=disk_gib)
+    name = _("%(template)s builder", template=template.name[:50].replace("/", "-"))
+    form = InstallForm(name=name, disk_gib=disk_gib)
     form.offer(isos.all_isos(actor()))
     suitable = (
         o.resource for o in catalog.offers() if not templates.gpu_problem(template, o.resource)

@@ -4,6 +4,7 @@ from flask import flash, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
 from wtforms import BooleanField, SelectChoice, SelectMultipleField
 
+from bookables.core.i18n import _, lazy_gettext, pgettext
 from bookables.services.desktops import node_moves
 from bookables.services.hardware import catalog
 from bookables.services.storage import storage_pools
@@ -17,12 +18,18 @@ blueprint = shared_blueprints.STORAGE_PAGES
 
 
 class PoolForm(Form):
-    name = TextField("Name in libvirt", [REQUIRED], description="As “virsh pool-list” shows it.")
-    nodes = SelectMultipleField("Nodes that have it")
+    name = TextField(
+        lazy_gettext("Name in libvirt"),
+        [REQUIRED],
+        description=lazy_gettext("As “virsh pool-list” shows it."),
+    )
+    nodes = SelectMultipleField(lazy_gettext("Nodes that have it"))
     shared = BooleanField(
-        "Shared by these nodes",
-        description="All of them see the same files, as on NFS or CephFS, so its desktops can run "
-        "on any of them. Otherwise each node has a pool of its own under this name.",
+        lazy_gettext("Shared by these nodes"),
+        description=lazy_gettext(
+            "All of them see the same files, as on NFS or CephFS, so its desktops can run "
+            "on any of them. Otherwise each node has a pool of its own under this name."
+        ),
     )
 
 
@@ -32,15 +39,19 @@ def index() -> ResponseReturnValue:
     columns = [
         Column(
             "name",
-            "Pool",
+            pgettext("storage", "Pool"),
             lambda m: m.pool.name,
             link=lambda m: url_for(".edit", pool_id=m.pool_id),
         ),
-        Column("kind", "Kind", lambda m: "Shared" if m.pool.shared else "Local"),
-        Column("node", "Node", lambda m: m.node.name),
-        Column("state", "State", lambda m: m.state, style="state"),
-        Column("capacity", "Size", lambda m: m.capacity, style="size"),
-        Column("available", "Free", lambda m: m.available, style="size"),
+        Column(
+            "kind",
+            _("Kind"),
+            lambda m: pgettext("storage pool", "Shared") if m.pool.shared else _("Local"),
+        ),
+        Column("node", _("Node"), lambda m: m.node.name),
+        Column("state", _("State"), lambda m: m.state, style="state"),
+        Column("capacity", _("Size"), lambda m: m.capacity, style="size"),
+        Column("available", pgettext("space", "Free"), lambda m: m.available, style="size"),
     ]
     table = Table("storage-pools", members, columns, "name")
     return table.respond("storage/pools/index.html", blocking=node_moves.blocking_nodes(actor()))
@@ -63,10 +74,10 @@ def edit(pool_id: int | None = None) -> ResponseReturnValue:
             )
             save_after_review(
                 lambda: save(actor(), name, form.nodes.data or [], shared=form.shared.data),
-                f"Save the storage pool {name}?",
-                "Save pool",
+                _("Save the storage pool %(name)s?", name=name),
+                pgettext("storage", "Save pool"),
             )
-            flash(f"Saved {name}.", "success")
+            flash(_("Saved %(name)s.", name=name), "success")
             return redirect(url_for(".index"), 303)
     return render_template("storage/pools/edit.html", form=form, pool=pool), form.status
 
@@ -74,7 +85,7 @@ def edit(pool_id: int | None = None) -> ResponseReturnValue:
 @blueprint.post("/<id:pool_id>/refresh")
 def refresh(pool_id: int) -> ResponseReturnValue:
     storage_pools.refresh(actor(), pool_id)
-    flash("Reading the pool again.", "success")
+    flash(_("Reading the pool again."), "success")
     return redirect(url_for(".index"), 303)
 
 
@@ -82,7 +93,7 @@ def refresh(pool_id: int) -> ResponseReturnValue:
 def delete(pool_id: int) -> ResponseReturnValue:
     with flashing_errors():
         storage_pools.remove_pool(actor(), pool_id)
-        flash("The site no longer uses that pool.", "success")
+        flash(_("The site no longer uses that pool."), "success")
     return redirect(url_for(".index"), 303)
 
 
@@ -90,5 +101,5 @@ def delete(pool_id: int) -> ResponseReturnValue:
 def confirm_off(node_id: int) -> ResponseReturnValue:
     with flashing_errors():
         node_moves.confirm_off(actor(), node_id)
-        flash("Its desktops may now start on other nodes.", "success")
+        flash(_("Its desktops may now start on other nodes."), "success")
     return redirect(url_for(".index"), 303)

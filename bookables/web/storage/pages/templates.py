@@ -7,6 +7,7 @@ from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 from wtforms import SelectChoice
 
+from bookables.core.i18n import _, format_number, pgettext
 from bookables.errors import Conflict, Invalid
 from bookables.models.templates import (
     VIRTUAL_HARDWARE,
@@ -37,6 +38,7 @@ from bookables.web.storage.forms import (
     DISK_BUSES,
     FIRMWARES,
     NETWORK_MODELS,
+    SHORT_SYSTEMS,
     SYSTEMS,
     AdoptImageForm,
     SaveForm,
@@ -58,9 +60,9 @@ NEW_TEMPLATE = 0
 @blueprint.app_template_filter("size")
 def format_size(size: int | None) -> str:
     if size is None:
-        return "unknown"
+        return pgettext("size", "unknown")
     unit = min(max((size.bit_length() - 1) // 10, 1), 4)
-    return f"{round(size / 1024**unit, 1):g} {'KMGT'[unit - 1]}iB"
+    return f"{format_number(size / 1024**unit, 1)} {'KMGT'[unit - 1]}iB"
 
 
 allow_large_body(blueprint, "receive", LARGEST_PART, "application/octet-stream")
@@ -86,14 +88,19 @@ def index() -> ResponseReturnValue:
         return url_for(".show", template_id=template.id) if template.id in own else None
 
     columns = [
-        Column("name", "Name", lambda t: t.name, link=link),
-        Column("state", "State", _state_of, style="state"),
-        Column("version", "Version", lambda t: t.current.number if t.current else None),
-        Column("system", "System", lambda t: SYSTEMS[t.system].partition(",")[0]),
+        Column("name", _("Name"), lambda t: t.name, link=link),
+        Column("state", _("State"), _state_of, style="state"),
+        Column("version", _("Version"), lambda t: t.current.number if t.current else None),
+        Column("system", _("System"), lambda t: str(SHORT_SYSTEMS[t.system])),
         Column("vcpus", "vCPUs", lambda t: t.vcpus),
-        Column("memory", "Memory", lambda t: t.memory_mib, style="memory"),
-        Column("desktops", "Desktops", lambda t: counts.get(t.id, 0)),
-        Column("share", "Shared with", lambda t: own.get(t.id, ["You"]), style="list"),
+        Column("memory", _("Memory"), lambda t: t.memory_mib, style="memory"),
+        Column("desktops", _("Desktops"), lambda t: counts.get(t.id, 0)),
+        Column(
+            "share",
+            _("Shared with"),
+            lambda t: own.get(t.id, [pgettext("shared with", "You")]),
+            style="list",
+        ),
     ]
     return Table("templates", found, columns, "name").respond("storage/templates/index.html")
 
@@ -127,7 +134,7 @@ def edit(template_id: int | None = None) -> ResponseReturnValue:
                 template = templates.create(actor(), form.settings(), form.share.data)
             else:
                 template = templates.change(actor(), template_id, form.settings(), form.share.data)
-            flash(f"Saved {template.name}.", "success")
+            flash(_("Saved %(name)s.", name=template.name), "success")
             return _redirect_to_template(template.id)
     return render_template("storage/templates/edit.html", form=form, template=template), form.status
 
@@ -203,7 +210,7 @@ def distribute(template_id: int, number: int) -> ResponseReturnValue:
 def delete_version(template_id: int, number: int) -> ResponseReturnValue:
     with flashing_errors():
         images.delete_version(actor(), template_id, number)
-        flash(f"Deleted version {number}.", "success")
+        flash(_("Deleted version %(number)s.", number=number), "success")
     return _redirect_to_template(template_id)
 
 
@@ -211,7 +218,7 @@ def delete_version(template_id: int, number: int) -> ResponseReturnValue:
 def delete(template_id: int) -> ResponseReturnValue:
     with flashing_errors():
         templates.delete(actor(), template_id)
-        flash("Deleted the template.", "success")
+        flash(_("Deleted the template."), "success")
         return redirect(url_for(".index"), 303)
     return _redirect_to_template(template_id)
 
@@ -223,8 +230,10 @@ def save_desktop(desktop_id: int) -> ResponseReturnValue:
     # A desktop that was made to install a template's system is saved to that template.
     is_for_own = own and desktop.is_standalone and templates.may_manage(actor(), own)
     form = SaveForm(template=desktop.template_id if is_for_own else NEW_TEMPLATE)
-    form.template.choices = [SelectChoice(str(NEW_TEMPLATE), "A new template")] + [
-        SelectChoice(str(template.id), f"The next version of {template.name}")
+    form.template.choices = [SelectChoice(str(NEW_TEMPLATE), _("A new template"))] + [
+        SelectChoice(
+            str(template.id), _("The next version of %(template)s", template=template.name)
+        )
         for template in templates.visible(actor())
         if templates.may_manage(actor(), template)
         and template_saving.takes_disk_of(template, desktop)
@@ -233,7 +242,9 @@ def save_desktop(desktop_id: int) -> ResponseReturnValue:
         with form.showing_errors():
             note, clean = form.note.data or "", not form.as_it_is.data
             if clean and not can_clean:
-                raise Invalid({"as_it_is": "This system cannot be cleaned, so confirm this first."})
+                raise Invalid(
+                    {"as_it_is": _("This system cannot be cleaned, so confirm this first.")}
+                )
             if form.template.data == NEW_TEMPLATE:
                 values = {key: form[key].data or "" for key in ("name", "description")}
                 saved = template_saving.save_as_template(
