@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import serious_findings, signed_in
+from tests.support.browser import fill, go, press, see, serious_findings, signed_in
 from tests.support.sites import eventually
 from tests.support.teaching import close_site, dates, school, seats
 
@@ -19,6 +19,7 @@ def test_a_teacher_books_a_term_and_watches_a_student(live, chromium):
         page.get_by_role("link", name="Classes").click()
         page.get_by_role("link", name="New class").click()
         page.get_by_label("Name", exact=True).fill("CAD")
+        page.get_by_label("Group").select_option("cad")
         page.get_by_label("Last day").fill("2027-06-08")
         page.get_by_role("button", name="Preview the dates").click()
         expect(page.get_by_text("Choose at least one day of the week.")).to_be_visible()
@@ -55,6 +56,49 @@ def test_a_teacher_books_a_term_and_watches_a_student(live, chromium):
             expect(watched).to_have_count(0)
         expect(page.locator("#connected")).to_have_text("0")
         assert seats(live)["s01"]["claimed"]
+
+
+@pytest.mark.long
+def test_a_teacher_fills_a_class_by_search_from_a_file_and_by_its_link(live, chromium):
+    live.apply(school(0, people=3))
+    live.apply({"users": [{"username": "npuig", "name": "Núria Puig"}]})
+    live.serve(workers=1)
+    listed = {"name": "list.csv", "mimeType": "text/csv", "buffer": b"Login ID,Name\nu1,A\nzz,B\n"}
+    with signed_in(chromium, live, "t1") as page:
+        go(page, "Classes", "New class")
+        fill(page, Name="CAD", Last_day="2027-03-16")
+        page.get_by_text("Tue", exact=True).click()
+        press(page, "Preview the dates")
+        press(page, "Book 3 dates")
+        go(page, "Add students")
+        page.get_by_label("Search for someone").fill("nuria")
+        press(page, "Núria Puig npuig")
+        see(page, "Every date has room for them.")
+        assert serious_findings(page) == []
+        press(page, "Add 1 student")
+
+        go(page, "Add students")
+        page.get_by_label("Or take the list from a file").set_input_files(listed)
+        press(page, "Read the file")
+        expect(page.get_by_role("listitem").filter(has_text="1 unknown")).to_contain_text("zz")
+        press(page, "Add 1 student")
+
+        go(page, "Join link")
+        press(page, "Turn the link on")
+        see(page, "2 of 30 seats taken")
+        with signed_in(chromium, live, "u2", viewport={"width": 390, "height": 800}) as student:
+            student.goto(page.locator("#secret").inner_text())
+            assert serious_findings(student) == []
+            press(student, "Join as u2")
+            see(student, "You have joined CAD.")
+
+        go(page, "People and desktops")
+        page.get_by_role("row").filter(has_text="npuig").get_by_role(
+            "button", name="Remove"
+        ).click()
+        page.locator("#confirm-yes").click()
+        see(page, "Removed 1 student")
+    assert list(seats(live)) == ["u1", "u2"]
 
 
 def desktop_uuid(live, username):

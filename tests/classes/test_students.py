@@ -52,7 +52,8 @@ def test_a_teacher_adds_students_after_a_preview_of_who_is_unknown_and_what_is_l
     shared = [{"username": name, "email": "desk@campus.test"} for name in ("a", "b")]
     site.apply({"users": [NURIA, *shared]})
     book_class(site, last_day="2027-03-09")
-    site.apply({"rules": [rule(priority=900), rule("teaching", forbid_time=30_000)]})
+    exam = rule("exam", priority=900, share={"users": ["u1"]}, forbid_time=0)
+    site.apply({"rules": [exam, rule("teaching", forbid_time=30_000)]})
     site.book(1, "2027-03-09 09:00", "2027-03-09 11:00")
     admin(site, "PATCH", f"/users/{user_id(site, 'u3')}", active=False)
     with site.app.app_context(), writing():
