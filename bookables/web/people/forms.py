@@ -20,18 +20,18 @@ from bookables.web.base.formatting import format_words
 from bookables.web.base.forms import REQUIRED, Form, NumberField, TextField
 
 ENCODINGS = {
-    "": "Work it out",
-    "cp1252": "Western European (Windows-1252)",
-    "cp1250": "Central European (Windows-1250)",
-    "cp1251": "Cyrillic (Windows-1251)",
-    "cp1253": "Greek (Windows-1253)",
-    "cp1254": "Turkish (Windows-1254)",
-    "cp1257": "Baltic (Windows-1257)",
-    "mac_roman": "Mac Roman",
-    "cp932": "Japanese (Shift JIS)",
-    "gb18030": "Chinese, simplified (GB 18030)",
-    "cp950": "Chinese, traditional (Big5)",
-    "cp949": "Korean (EUC-KR)",
+    "": lazy_gettext("Work it out"),
+    "cp1252": lazy_gettext("Western European (Windows-1252)"),
+    "cp1250": lazy_gettext("Central European (Windows-1250)"),
+    "cp1251": lazy_gettext("Cyrillic (Windows-1251)"),
+    "cp1253": lazy_gettext("Greek (Windows-1253)"),
+    "cp1254": lazy_gettext("Turkish (Windows-1254)"),
+    "cp1257": lazy_gettext("Baltic (Windows-1257)"),
+    "mac_roman": lazy_gettext("Mac Roman"),
+    "cp932": lazy_gettext("Japanese (Shift JIS)"),
+    "gb18030": lazy_gettext("Chinese, simplified (GB 18030)"),
+    "cp950": lazy_gettext("Chinese, traditional (Big5)"),
+    "cp949": lazy_gettext("Korean (EUC-KR)"),
 }
 
 
@@ -88,22 +88,25 @@ class NameForm(Form):
 
 class RosterForm(Form):
     file = FileField(
-        "File",
-        [FileRequired("Choose a file.")],
-        description="CSV or xlsx, with up to 10 MB and 50,000 rows.",
+        lazy_gettext("File"),
+        [FileRequired(lazy_gettext("Choose a file."))],
+        description=lazy_gettext("CSV or xlsx, with up to 10 MB and 50,000 rows."),
     )
     encoding = SelectField(
-        "Encoding",
+        lazy_gettext("Encoding"),
         choices=[SelectChoice(*item) for item in ENCODINGS.items()],
         default="",
-        description="Choose one only if the preview shows wrong letters.",
+        description=lazy_gettext("Choose one only if the preview shows wrong letters."),
     )
     replace_groups = BooleanField(
-        "Replace people's groups", description="Otherwise they keep the groups that they are in."
+        lazy_gettext("Replace people's groups"),
+        description=lazy_gettext("Otherwise they keep the groups that they are in."),
     )
     campus = BooleanField(
-        "These people sign in through the campus",
-        description="Each account goes to the first campus sign-in under its username.",
+        lazy_gettext("These people sign in through the campus"),
+        description=lazy_gettext(
+            "Each account goes to the first campus sign-in under its username."
+        ),
     )
 
     def options(self) -> Options:
