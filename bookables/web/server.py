@@ -17,11 +17,13 @@ from starlette.types import Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 from uvicorn_worker import UvicornWorker
 
+from bookables.core.i18n import ENGLISH, _, current_language
 from bookables.memory import MemoryTrimmer
 from bookables.services.remote import app_origins
 from bookables.services.remote.gateway import Gateway
 from bookables.settings import Settings
 from bookables.web import create_app, modules_in
+from bookables.web.base.languages import browser_language
 from bookables.web.remote.app_proxy import origins
 from bookables.web.remote.metered_websockets import MeteredWebSocket, reporting_to_meter
 from bookables.web.thread_pools import ThreadPools
@@ -82,16 +84,19 @@ class Site:
         if scope["type"] == "websocket":
             receive = reporting_to_meter(scope, receive)
         headers = Headers(scope=scope)
+        current_language.set(browser_language(headers.get("accept-language")))
         label = app_origins.label_in(self._settings, headers.get("host", ""))
         if label is not None:
             await origins.serve(label, scope, receive, send)
         elif self._settings.apps_domain and _is_from_sibling(scope, headers):
-            refusal = PlainTextResponse("Only this site's own pages may send this request.", 403)
+            refusal = PlainTextResponse(_("Only this site's own pages may send this request."), 403)
             await refusal(scope, receive, send)
         else:
             await self._router(scope, receive, send)
 
     async def _serve_page(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # Flask chooses the language of its own requests.
+        current_language.set(ENGLISH)
         serve = WebSocketClose() if scope["type"] == "websocket" else self._pages
         await serve(scope, receive, send)
 

@@ -1,12 +1,18 @@
 // In the preview of a series, shows the number of ticked dates on the button that confirms them.
+import { ngettext } from "./i18n.js";
 
 const form = document.querySelector("[data-series]");
 const confirm = form?.querySelector("[data-verb]");
+const LABELS = {
+  Book: (count) => ngettext("Book %(num)s date", "Book %(num)s dates", count),
+  Change: (count) => ngettext("Change %(num)s date", "Change %(num)s dates", count),
+  "Add seats on": (count) => ngettext("Add seats on %(num)s date", "Add seats on %(num)s dates", count),
+};
 
 function countDates() {
   if (!confirm) return;
   const count = form.querySelectorAll("[name=take]:checked").length;
-  confirm.textContent = `${confirm.dataset.verb} ${count} date${count === 1 ? "" : "s"}`;
+  confirm.textContent = LABELS[confirm.dataset.verb](count);
   confirm.disabled = count === 0;
 }
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from bookables.core.guests import account_name
+from bookables.core.i18n import _
 from bookables.core.web_apps import WebApp
 from bookables.errors import Conflict, Forbidden
 from bookables.models.desktops import Desktop
@@ -54,7 +55,7 @@ class Guest:
 def require_user(visitor: Visitor) -> User:
     if user := visitor.user():
         return user
-    raise Forbidden("Sign in first.")
+    raise Forbidden(_("Sign in first."))
 
 
 def get_guest(actor: User, desktop_id: int, *, teachers: bool = False) -> Guest:
@@ -64,7 +65,7 @@ def get_guest(actor: User, desktop_id: int, *, teachers: bool = False) -> Guest:
     """
     desktop = (consoles.get_screen if teachers else consoles.get_desktop)(actor, desktop_id)
     if desktop.power.is_off:
-        raise Conflict("The desktop is off.")
+        raise Conflict(_("The desktop is off."))
     return guest_of(desktop, as_teacher=not consoles.may_open(actor, desktop))
 
 

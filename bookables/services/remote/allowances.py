@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from typing import cast
 from weakref import WeakSet
 
+from bookables.core.i18n import translate
 from bookables.errors import Conflict
 
 # A WebSocket's messages are held whole, until the other side has taken them. Each WebSocket may
@@ -30,18 +31,19 @@ class Allowance:
         self._counts = Counter[str]()
 
     @contextmanager
-    def counting(self, things: str, most: int, *, others: int = 0) -> Iterator[None]:
-        """Counts one more of the things during the block. Raises `Conflict` if that is too many.
+    def counting(self, refusal: str, most: int, *, others: int = 0) -> Iterator[None]:
+        """Counts one more thing of a kind during the block. Raises `Conflict` if that is too many.
 
-        `others` is the number of them that are open outside any such block.
+        Each kind has its own `refusal`, which is marked with `N_` and may hold `%(most)s`.
+        `others` is the number of such things that are open outside any such block.
         """
-        if self._counts[things] + others >= most:
-            raise Conflict(f"You already have {most} {things} to this desktop.")
-        self._counts[things] += 1
+        if self._counts[refusal] + others >= most:
+            raise Conflict(translate(refusal) % {"most": most})
+        self._counts[refusal] += 1
         try:
             yield
         finally:
-            self._counts[things] -= 1
+            self._counts[refusal] -= 1
 
 
 class MessageMeter(asyncio.Protocol):

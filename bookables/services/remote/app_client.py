@@ -12,6 +12,7 @@ import aiohttp
 from aiohttp.client_proto import ResponseHandler
 from aiohttp.http import HttpProcessingError
 
+from bookables.core.i18n import _
 from bookables.core.web_apps import AppKind, WebApp, app_on_port
 from bookables.errors import Conflict, Forbidden, NotFound, Unreachable
 from bookables.services.remote.access import Guest, Visitor
@@ -64,9 +65,17 @@ class AppClient:
             ):
                 status = answer.status
         if status in _STARTING:
-            raise GuestSilent(f"{self.app.name} answers that it is not ready (HTTP {status}).")
+            raise GuestSilent(
+                _(
+                    "%(app)s answers that it is not ready (HTTP %(status)s).",
+                    app=self.app.name,
+                    status=status,
+                )
+            )
         if self.authorization and status == HTTPStatus.UNAUTHORIZED:
-            raise Unreachable(f"{self.app.name} refuses the password that the site has for it.")
+            raise Unreachable(
+                _("%(app)s refuses the password that the site has for it.", app=self.app.name)
+            )
 
     @contextmanager
     def explaining_failures(self) -> Iterator[None]:
@@ -75,11 +84,13 @@ class AppClient:
         try:
             yield
         except TimeoutError:
-            raise GuestSilent(f"{name} took too long to answer.") from None
+            raise GuestSilent(_("%(app)s took too long to answer.", app=name)) from None
         except (aiohttp.ClientConnectionError, ConnectionError) as error:
-            raise GuestSilent(f"{name} closed the connection without an answer.") from error
+            raise GuestSilent(
+                _("%(app)s closed the connection without an answer.", app=name)
+            ) from error
         except (aiohttp.ClientError, HttpProcessingError) as error:
-            raise Unreachable(f"The answer of {name} is not valid HTTP.") from error
+            raise Unreachable(_("The answer of %(app)s is not valid HTTP.", app=name)) from error
 
 
 @asynccontextmanager
@@ -92,7 +103,7 @@ async def open_app(
         guest = visit.guest
         app = app_on_port(guest.apps, port)
         if app is None:
-            raise NotFound("The desktop has no such app.")
+            raise NotFound(_("The desktop has no such app."))
         authorization = _authorization(guest, app, watching)
         http = await visit.keep(("web app", port), lambda: _new_session(visit, port))
         yield AppClient(guest, app, http, authorization, visit.allowance)
@@ -100,11 +111,13 @@ async def open_app(
 
 def _authorization(guest: Guest, app: WebApp, watching: bool) -> str | None:
     if watching and app.kind is not AppKind.SELKIES:
-        raise Forbidden("Only a streamed desktop can be watched.")
+        raise Forbidden(_("Only a streamed desktop can be watched."))
     if app.kind is AppKind.WEB:
         return None
     if guest.secrets is None:
-        raise Conflict("The site's secret key has changed, so it cannot sign in to this desktop.")
+        raise Conflict(
+            _("The site's secret key has changed, so it cannot sign in to this desktop.")
+        )
     if app.kind is AppKind.JUPYTER:
         return f"token {guest.secrets.app_token}"
     password = guest.secrets.viewer_token if watching else guest.secrets.app_token
@@ -138,6 +151,6 @@ class _GuestConnector(aiohttp.BaseConnector):
         loop = asyncio.get_running_loop()
         stream = await self._visit.connect(self._port)
         protocol = ResponseHandler(loop)
-        transport, _ = await loop.create_connection(lambda: protocol, sock=stream)
+        transport, _protocol = await loop.create_connection(lambda: protocol, sock=stream)
         self.transports.add(transport)
         return protocol

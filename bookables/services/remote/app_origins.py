@@ -8,6 +8,7 @@ import hashlib
 import re
 from dataclasses import dataclass
 
+from bookables.core.i18n import _
 from bookables.errors import SetupError
 from bookables.services.remote.access import Guest
 from bookables.settings import Settings
@@ -44,7 +45,7 @@ class AppOrigin:
 
     def url(self, settings: Settings, site_url: str) -> str:
         """Returns its address. The scheme and the port are those of the site's address."""
-        scheme, _, port = _parts_of(site_url)
+        scheme, _host, port = _parts_of(site_url)
         return f"{scheme}://{self.label}.{settings.apps_domain}{port}"
 
 
@@ -56,20 +57,24 @@ def label_in(settings: Settings, host: str) -> str | None:
 
 def require_usable_domain(settings: Settings, site_url: str) -> None:
     """Raises `SetupError` unless a browser that has the site at this address can open apps."""
-    scheme, host, _ = _parts_of(site_url)
+    scheme, host, _port = _parts_of(site_url)
     if not settings.apps_domain:
         raise SetupError(
-            "An admin must give web apps a domain: set BOOKABLES_APPS_DOMAIN, and point "
-            "every name under it at this site."
+            _(
+                "An admin must give web apps a domain: set BOOKABLES_APPS_DOMAIN, and point "
+                "every name under it at this site."
+            )
         )
     if is_local(settings):
         if host not in _LOOPBACK and not host.endswith(".localhost"):
             raise SetupError(
-                "Web apps open only on the site's own computer, at localhost. For other "
-                "computers, an admin must set BOOKABLES_APPS_DOMAIN to a real domain."
+                _(
+                    "Web apps open only on the site's own computer, at localhost. For other "
+                    "computers, an admin must set BOOKABLES_APPS_DOMAIN to a real domain."
+                )
             )
     elif scheme != "https":
-        raise SetupError("Web apps need HTTPS. An admin must serve this site over it.")
+        raise SetupError(_("Web apps need HTTPS. An admin must serve this site over it."))
 
 
 def is_local(settings: Settings) -> bool:
@@ -81,4 +86,4 @@ def _parts_of(site_url: str) -> tuple[str, str, str]:
     """Returns the scheme, the host, and the port with its colon. They end up in headers."""
     if found := _SITE_URL.fullmatch(site_url):
         return found[1], found[2], found[3]
-    raise SetupError("Web apps cannot be opened from this address of the site.")
+    raise SetupError(_("Web apps cannot be opened from this address of the site."))

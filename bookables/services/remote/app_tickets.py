@@ -12,6 +12,7 @@ from datetime import timedelta
 from sqlalchemy import delete, select
 
 from bookables import clock, sealing
+from bookables.core.i18n import _
 from bookables.db import db, writing
 from bookables.errors import Forbidden
 from bookables.models.app_tickets import AppTicket
@@ -28,12 +29,15 @@ class AppSession:
 
     visitor: SignedIn
     site_url: str
+    # The site's language when the app was opened. A cookie from an earlier release has none.
+    language: str | None = None
 
 
 def issue(origin: AppOrigin, session: AppSession) -> str:
     """Returns a new ticket. Access is checked whenever its cookie is used."""
     ticket, now = secrets.token_urlsafe(32), clock.real_now()
-    cookie = sealing.seal(json.dumps([origin.label, session.visitor.secret, session.site_url]))
+    held = [origin.label, session.visitor.secret, session.site_url, session.language]
+    cookie = sealing.seal(json.dumps(held))
     with writing():
         spent = AppTicket.cookie.is_(None) | (AppTicket.issued_at <= now - TICKET_LIFETIME)
         db.session.execute(delete(AppTicket).filter_by(label=origin.label).where(spent))
@@ -66,16 +70,16 @@ def redeem(origin: AppOrigin, ticket: str) -> str:
             ):
                 row.cookie = None
                 return cookie
-    raise Forbidden("This link has been used, or is too old. Open the app from the site again.")
+    raise Forbidden(_("This link has been used, or is too old. Open the app from the site again."))
 
 
 def session_in(cookie: str, origin: AppOrigin, secret_key: str) -> AppSession | None:
     """Returns None unless the cookie was issued for this origin. It needs no database."""
     try:
-        label, secret, site_url = json.loads(sealing.unseal(cookie, secret_key) or "")
+        label, secret, *rest = json.loads(sealing.unseal(cookie, secret_key) or "")
     except (ValueError, TypeError):
         return None
-    return AppSession(SignedIn(secret), site_url) if label == origin.label else None
+    return AppSession(SignedIn(secret), *rest) if label == origin.label else None
 
 
 def site_url_of(origin: AppOrigin) -> str | None:

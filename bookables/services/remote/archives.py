@@ -10,19 +10,20 @@ from collections.abc import AsyncIterable, Awaitable, Callable
 from datetime import datetime, tzinfo
 
 from bookables.core.file_names import numbered, portable, shown
+from bookables.core.i18n import N_, translate
 from bookables.errors import Conflict, Forbidden, NotFound
 from bookables.services.remote import file_transfers
 from bookables.services.remote.guest_files import UPLOAD_PREFIX, Entry, GuestFiles, Kind, Tree
 
 Send = Callable[[bytes], Awaitable[None]]
 
-LEFT_OUT_NAME = "Left out.txt"
+LEFT_OUT_NAME = N_("Left out.txt")
 # A ZIP archive can only hold times from 1980 to 2107, and names of up to 65,535 bytes.
 _EARLIEST, _LATEST = 315_705_600, 4_300_000_000
 _LONGEST_PATH_BYTES = 4096
 _REASONS = {
-    Kind.LINK: "It is a symbolic link.",
-    Kind.SPECIAL: "It is a pipe, a socket or a device.",
+    Kind.LINK: N_("It is a symbolic link."),
+    Kind.SPECIAL: N_("It is a pipe, a socket or a device."),
 }
 
 
@@ -119,14 +120,14 @@ def left_out_of(tree: Tree) -> dict[bytes, str]:
     return {path: reason for path, reason in reasons.items() if reason} | tree.unread
 
 
-def lines_about(tree: Tree, left_out: dict[bytes, str]) -> list[str]:
-    inside = {path[len(tree.root) :].lstrip(b"/"): reason for path, reason in left_out.items()}
-    return [f"{shown(path)}: {reason}" for path, reason in inside.items()]
+def lines_about(root: bytes, left_out: dict[bytes, str]) -> list[str]:
+    inside = {path[len(root) :].lstrip(b"/"): reason for path, reason in left_out.items()}
+    return [f"{shown(path)}: {translate(reason)}" for path, reason in inside.items()]
 
 
 async def send_folder(files: GuestFiles, tree: Tree, archive: Archive, now: datetime) -> None:
     """Sends one folder. Whatever cannot be read is named in a text file beside it."""
-    note = archive.new_path("", LEFT_OUT_NAME.encode())
+    note = archive.new_path("", translate(LEFT_OUT_NAME).encode())
     top = archive.new_path("", posixpath.basename(tree.root))
     paths, left_out = archive.lay_out(tree, top), left_out_of(tree)
     await archive.add_folder(top, now.timestamp())
@@ -147,13 +148,13 @@ async def send_folder(files: GuestFiles, tree: Tree, archive: Archive, now: date
                 raise
             left_out[entry.path] = str(error)
     if left_out:
-        archive.add_text(note, lines_about(tree, left_out), now.timestamp())
+        archive.add_text(note, lines_about(tree.root, left_out), now.timestamp())
     await archive.finish()
 
 
 def _reason_to_leave_out(entry: Entry) -> str | None:
     if len(entry.path) > _LONGEST_PATH_BYTES:
-        return "Its path is too long."
+        return N_("Its path is too long.")
     if entry.kind is Kind.FILE and entry.name.startswith(UPLOAD_PREFIX):
-        return "It is an unfinished upload."
+        return N_("It is an unfinished upload.")
     return _REASONS.get(entry.kind)

@@ -10,17 +10,28 @@ import logging
 import os
 import posixpath
 import tempfile
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from collections.abc import (
+    AsyncIterable,
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from bookables.core.file_names import numbered, shown
+from bookables.core.i18n import ENGLISH, N_, _, in_language, pgettext, translate
+from bookables.core.messages import Message, from_json, to_json
 from bookables.errors import BookablesError, Conflict, Forbidden, NotFound, Unreachable
 from bookables.models.class_transfers import TransferState
+from bookables.services.base import wording
 from bookables.services.classes import transfers
 from bookables.services.classes.transfers import Outcome, Result, Student
 from bookables.services.remote import archives, file_transfers
@@ -28,7 +39,7 @@ from bookables.services.remote.access import Visitor
 from bookables.services.remote.archives import Archive
 from bookables.services.remote.file_transfers import BLOCK_BYTES, size_in_words
 from bookables.services.remote.gateway import Gateway
-from bookables.services.remote.guest_files import Entry, GuestFiles, Kind, Tree, quoted
+from bookables.services.remote.guest_files import Entry, GuestFiles, Kind, Tree, last_part
 from bookables.services.remote.guest_ssh import in_background
 
 log = logging.getLogger(__name__)
@@ -37,7 +48,7 @@ log = logging.getLogger(__name__)
 MOST_BYTES = 512 * 2**20
 MOST_COLLECTED_ENTRIES = 2000
 COPY_SECONDS = 180
-REPORT_NAME = "Report.txt"
+REPORT_NAME = N_("Report.txt")
 _COPIES_AT_ONCE = 4
 _NAMES_TRIED = 20
 
@@ -94,9 +105,11 @@ class _Transfer:
     async def _for_each(self, serve: Callable[[Student], Awaitable[Result]]) -> list[Result]:
         async def recorded(position: int, student: Student) -> Result:
             try:
-                result = await serve(student)
-            except _Missed as reason:
-                result = Result(Outcome.MISSED, str(reason))
+                # The result is stored, and is translated when it is shown.
+                with in_language(ENGLISH):
+                    result = await serve(student)
+            except _Missed as missed:
+                result = missed.result
             await self.gateway.write(partial(transfers.record, self.transfer_id, position, result))
             return result
 
@@ -120,7 +133,7 @@ class _Transfer:
     async def _files_of(self, student: Student) -> AsyncIterator[GuestFiles]:
         """Raises `_Missed` for whatever goes wrong in the block."""
         if student.desktop_id is None:
-            raise _Missed("They have no seat in the class just now.")
+            raise _Missed(N_("They have no seat in the class just now."))
         try:
             async with self.gateway.visit(
                 self.teacher, student.desktop_id, teachers=True, linger=0, shown=False
@@ -128,18 +141,18 @@ class _Transfer:
                 try:
                     yield await GuestFiles.of(visit)
                 except BookablesError as error:
-                    raise _Missed(error) from error
+                    raise _Missed(str(error)) from error
         except (Forbidden, NotFound):
-            raise _Missed("Your access to their desktop has ended.") from None
+            raise _Missed(N_("Your access to their desktop has ended.")) from None
         except BookablesError as error:
-            raise _Missed(error) from error
+            raise _Missed(str(error)) from error
         except TimeoutError:
-            raise _Missed(f"Copying took longer than {COPY_SECONDS // 60} minutes.") from None
+            raise _Missed(Message("transfer.too_slow", minutes=COPY_SECONDS // 60)) from None
         except _Missed:
             raise
         except Exception as error:
             log.exception("The files of desktop %d could not be reached", student.desktop_id)
-            raise _Missed("Something went wrong. The server's log has the details.") from error
+            raise _Missed(N_("Something went wrong. The server's log has the details.")) from error
 
     async def _log(self, student: Student, path: str) -> None:
         await self.gateway.write(
@@ -168,11 +181,9 @@ class HandOut(_Transfer):
                     await file_transfers.upload(files, target, size, self.content.blocks(0, size))
                     await self._log(student, path)
                 if path == self.path:
-                    return Result(Outcome.DONE, "Already had it." if found else "")
-                return Result(
-                    Outcome.NOTED, f"Their own file was kept. This one is {quoted(target)}."
-                )
-        raise _Missed(f"They already have {_NAMES_TRIED} other files of that name.")
+                    return Result(Outcome.DONE, N_("Already had it.") if found else "")
+                return _result(Outcome.NOTED, Message("transfer.renamed", name=last_part(target)))
+        raise _Missed(Message("transfer.names_taken", most=_NAMES_TRIED))
 
     async def _is_same(self, files: GuestFiles, entry: Entry) -> bool:
         if entry.kind is not Kind.FILE or entry.size != self.content.size:
@@ -194,11 +205,14 @@ class Collection(_Transfer):
     spool_folder: Path
     now: datetime
     _writing: asyncio.Lock = field(init=False, default_factory=asyncio.Lock)
-    _left_out: dict[Student, list[str]] = field(init=False, default_factory=dict)
+    # Each student's folder, and the reason for each path in it that was left out.
+    _left_out: dict[Student, tuple[bytes, dict[bytes, str]]] = field(
+        init=False, default_factory=dict
+    )
 
     async def run(self) -> None:
         with self._recording_end():
-            report = self.archive.new_path("", REPORT_NAME.encode())
+            report = self.archive.new_path("", translate(REPORT_NAME).encode())
             results = await self._for_each(self._serve)
             self.archive.add_text(report, self._report(results), self.now.timestamp())
             await self.archive.finish()
@@ -216,21 +230,27 @@ class Collection(_Transfer):
                     copies = await _copy(files, tree, spool, left_out)
             async with self._writing:
                 await self._add(student, tree, spool, copies)
-        size = size_in_words(sum(entry.size for entry, _ in copies.values()))
-        detail = f"{len(copies):,} {'file' if len(copies) == 1 else 'files'}, {size}."
+        size = size_in_words(sum(entry.size for entry, _start in copies.values()))
+        detail = Message("transfer.collected", count=len(copies), size=size)
         if left_out:
-            self._left_out[student] = archives.lines_about(tree, left_out)
-            return Result(Outcome.NOTED, f"{detail} {len(left_out):,} left out: see {REPORT_NAME}.")
-        return Result(Outcome.DONE, detail) if copies else Result(Outcome.NOTED, "It is empty.")
+            self._left_out[student] = tree.root, left_out
+            partly = Message("transfer.left_out", collected=detail, count=len(left_out))
+            return _result(Outcome.NOTED, partly)
+        return (
+            _result(Outcome.DONE, detail) if copies else Result(Outcome.NOTED, N_("It is empty."))
+        )
 
     async def _tree_in(self, files: GuestFiles) -> Tree:
         path = await files.resolve(b"")
         for part in self.path.encode().split(b"/"):
             path = posixpath.join(path, part)
-            kind = (await files.entry(path, follow=False)).kind
-            if kind is not Kind.FOLDER:
-                what = "a symbolic link" if kind is Kind.LINK else "not a folder"
-                raise Conflict(f"{quoted(path)} is {what}.")
+            entry, name = await files.find(path, follow=False), last_part(path)
+            if entry is None:
+                raise _Missed(Message("transfer.missing", name=name))
+            if entry.kind is Kind.LINK:
+                raise _Missed(Message("transfer.link", name=name))
+            if entry.kind is not Kind.FOLDER:
+                raise _Missed(Message("transfer.not_a_folder", name=name))
         tree = await files.tree(path, MOST_COLLECTED_ENTRIES)
         _check_size(sum(entry.size for entry in tree.entries if entry.kind is Kind.FILE))
         return tree
@@ -250,19 +270,54 @@ class Collection(_Transfer):
                 await self.archive.add_file(paths[entry.path], entry, blocks)
 
     def _report(self, results: list[Result]) -> list[str]:
-        lines = [f"“{self.path}”, collected on {self.now:%Y-%m-%d at %H:%M} ({self.now.tzinfo})"]
-        for heading, missed in (("Missed", True), ("Collected", False)):
+        lines = [
+            _(
+                "“%(folder)s”, collected on %(day)s at %(time)s (%(zone)s)",
+                folder=self.path,
+                day=f"{self.now:%Y-%m-%d}",
+                time=f"{self.now:%H:%M}",
+                zone=self.now.tzinfo,
+            )
+        ]
+        for heading, missed in (
+            (pgettext("collection", "Missed"), True),
+            (pgettext("collection", "Collected"), False),
+        ):
             pairs = zip(self.students, results, strict=True)
             chosen = [pair for pair in pairs if (pair[1].outcome is Outcome.MISSED) == missed]
             lines += ["", f"{heading}: {len(chosen)}"]
             for student, result in chosen:
-                lines.append(f"  {_label(student)}: {result.detail}")
-                lines += [f"    {line}" for line in self._left_out.get(student, ())]
+                lines.append(f"  {_label(student)}: {detail_of(vars(result))}")
+                if left_out := self._left_out.get(student):
+                    lines += [f"    {line}" for line in archives.lines_about(*left_out)]
         return lines
 
 
 class _Missed(Exception):
     """Why one student could not be served. The others still are."""
+
+    def __init__(self, reason: str | Message) -> None:
+        self.result = _result(Outcome.MISSED, reason)
+
+
+@dataclass(frozen=True)
+class _WordedResult(Result):
+    """A result whose detail has values in it. Its stored `Message` lets it be translated."""
+
+    message: Any = None
+
+
+def detail_of(result: Mapping[str, Any]) -> str:
+    """Returns the detail of a student's stored result, in the reader's language."""
+    if message := result.get("message"):
+        return wording.word(from_json(message), UTC)
+    return translate(result.get("detail", ""))
+
+
+def _result(outcome: Outcome, detail: str | Message) -> Result:
+    if isinstance(detail, str):
+        return Result(outcome, detail)
+    return _WordedResult(outcome, wording.word(detail, UTC), to_json(detail))
 
 
 async def _copy(
@@ -302,4 +357,6 @@ def _as_server_error() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise Unreachable(f"The site's server could not store it: {error.strerror}.") from error
+        raise Unreachable(
+            _("The site's server could not store it: %(error)s.", error=error.strerror)
+        ) from error

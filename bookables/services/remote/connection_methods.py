@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from bookables.core.i18n import N_
 from bookables.core.web_apps import AppKind, WebApp
 from bookables.models.desktops import Desktop
 from bookables.models.templates import GuestSystem
@@ -25,10 +26,10 @@ class ConnectionMethod:
     app: WebApp | None = None
 
 
-RDP = ConnectionMethod(MethodKind.RDP, "Remote Desktop")
-TERMINAL = ConnectionMethod(MethodKind.TERMINAL, "Terminal")
-FILES = ConnectionMethod(MethodKind.FILES, "Files")
-CONSOLE = ConnectionMethod(MethodKind.CONSOLE, "Console")
+RDP = ConnectionMethod(MethodKind.RDP, N_("Remote Desktop"))
+TERMINAL = ConnectionMethod(MethodKind.TERMINAL, N_("Terminal"))
+FILES = ConnectionMethod(MethodKind.FILES, N_("Files"))
+CONSOLE = ConnectionMethod(MethodKind.CONSOLE, N_("Console"))
 
 
 def methods_of(desktop: Desktop) -> list[ConnectionMethod]:

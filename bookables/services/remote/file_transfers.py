@@ -12,8 +12,10 @@ from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator
 from contextlib import aclosing, asynccontextmanager, suppress
 
 from asyncssh import SFTPAttrs, SFTPClientFile, SFTPOpUnsupported
+from babel.numbers import get_decimal_symbol
 from jinja2.filters import do_filesizeformat
 
+from bookables.core.i18n import _, current_language
 from bookables.errors import BookablesError, Conflict
 from bookables.services.remote.guest_files import (
     UPLOAD_PREFIX,
@@ -33,14 +35,17 @@ _FLUSH_BYTES = 128 * 2**20
 
 
 def size_in_words(size: int) -> str:
-    return do_filesizeformat(size, binary=True).replace("Bytes", "bytes").replace(".0 ", " ")
+    english = do_filesizeformat(size, binary=True).replace("Bytes", "bytes").replace(".0 ", " ")
+    return english.replace(".", get_decimal_symbol(current_language.get()))
 
 
 @asynccontextmanager
 async def reading(files: GuestFiles, entry: Entry) -> AsyncIterator[AsyncIterator[bytes]]:
     """Opens a file, and gives its blocks. They add up to exactly `entry.size`, or else raise."""
     if entry.kind is not Kind.FILE:
-        raise Conflict(f"{quoted(entry.path)} is a pipe, a socket or a device, and not a file.")
+        raise Conflict(
+            _("%(name)s is a pipe, a socket or a device, and not a file.", name=quoted(entry.path))
+        )
     handle = await files.ask(files.sftp.open(entry.path, "rb", block_size=0), entry.path)
     try:
         async with aclosing(_blocks_of(files, handle, entry)) as blocks:
@@ -57,13 +62,17 @@ async def check_upload(
         files.find(path, follow=False), files.space(posixpath.dirname(path))
     )
     if old and old.kind is Kind.FOLDER:
-        raise Conflict(f"A folder is already named {quoted(path)}.")
+        raise Conflict(_("A folder is already named %(name)s.", name=quoted(path)))
     if old and not replace:
-        raise NameTaken(f"{quoted(path)} already exists.")
+        raise NameTaken(_("%(name)s already exists.", name=quoted(path)))
     if space and size > space[0]:
         raise DiskFull(
-            f"The desktop's disk is too full. {quoted(path)} needs {size_in_words(size)}, "
-            f"and {size_in_words(space[0])} is free."
+            _(
+                "The desktop's disk is too full. %(name)s needs %(size)s, and %(free)s is free.",
+                name=quoted(path),
+                size=size_in_words(size),
+                free=size_in_words(space[0]),
+            )
         )
     return old
 
@@ -82,7 +91,7 @@ async def upload(
         async with files.explaining_full_disk(folder):
             handle = await files.ask(sftp.open(temporary, "xb", attrs, block_size=0), path)
             if await _write(files, handle, path, body) != size:
-                raise Conflict(f"{quoted(path)} did not arrive whole.")
+                raise Conflict(_("%(name)s did not arrive whole.", name=quoted(path)))
             if attrs.permissions is not None:
                 # Some file systems have no permissions to set.
                 with suppress(Conflict):
@@ -105,10 +114,12 @@ async def _blocks_of(
         while len(block) < length:
             more: bytes = await handle.read(length - len(block), offset + len(block))
             if not more:
-                raise Conflict(f"{quoted(entry.path)} became shorter while it was being read.")
+                raise Conflict(
+                    _("%(name)s became shorter while it was being read.", name=quoted(entry.path))
+                )
             block += more
         if len(block) > length:
-            raise BadAnswer("The desktop's SSH server sent more than it was asked for.")
+            raise BadAnswer(_("The desktop's SSH server sent more than it was asked for."))
         return block
 
     step = min(BLOCK_BYTES, files.sftp.limits.max_read_len)

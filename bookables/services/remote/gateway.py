@@ -28,6 +28,7 @@ from weakref import WeakSet, WeakValueDictionary
 from flask import Flask
 from sqlalchemy.exc import OperationalError
 
+from bookables.core.i18n import N_, _, current_language, translate
 from bookables.errors import BookablesError, Conflict, Unreachable
 from bookables.services.desktops import visitors
 from bookables.services.remote import access
@@ -48,6 +49,13 @@ LINGER_SECONDS = 20
 # them from using up a process's files and memory.
 MOST_CONNECTIONS = 128
 MOST_REQUESTS = 512
+_TOO_MANY_CONNECTIONS = N_("You already have %(most)s connections to this desktop.")
+_TOO_MANY_REQUESTS = N_("You already have %(most)s requests to this desktop.")
+# These are the words of `hypervisor`, which has no translations.
+_WHILE_STARTING = (
+    N_("Nothing listens on port %(port)s of the desktop."),
+    N_("The desktop does not answer on port %(port)s."),
+)
 
 
 class GuestSilent(Unreachable):
@@ -70,7 +78,10 @@ class Gateway:
         allow_many_connections()
 
     async def read(self, service: Callable[[], T]) -> T:
-        """Calls a service that only reads the database, on a thread and in the app's context."""
+        """Calls a service that only reads the database, on a thread and in the app's context.
+
+        The service keeps the caller's language.
+        """
         return await self._call(self.reading_threads, service)
 
     async def write(self, service: Callable[[], T]) -> T:
@@ -92,13 +103,14 @@ class Gateway:
         Blocks with the same arguments share one `Visit`, so a request costs no query of its own.
         Without `shown`, the visitor is not shown as connected, and the caller logs what they do.
         """
-        key = (visitor, desktop_id, teachers, linger, shown)
+        # A visit's refusals are in the language of the block that began it.
+        key = (visitor, desktop_id, teachers, linger, shown, current_language.get())
         if key not in self._visits:
             self._visits[key] = Visit(
                 self, visitor, desktop_id, teachers, linger, shown, lambda: self._visits.pop(key)
             )
         async with self._visits[key].entered() as visit:
-            with visit.allowance.counting("requests", MOST_REQUESTS):
+            with visit.allowance.counting(_TOO_MANY_REQUESTS, MOST_REQUESTS):
                 yield visit
 
     async def _call(self, threads: Executor, service: Callable[[], T]) -> T:
@@ -107,9 +119,9 @@ class Gateway:
                 with self.app.app_context():
                     return service()
             except OperationalError as error:
-                raise Unreachable("The site's database does not answer. Try again.") from error
+                raise Unreachable(_("The site's database does not answer. Try again.")) from error
 
-        return await asyncio.get_running_loop().run_in_executor(threads, call)
+        return await asyncio.get_running_loop().run_in_executor(threads, _language_only().run, call)
 
 
 class Visit:
@@ -144,7 +156,7 @@ class Visit:
         self._cleanup = AsyncExitStack()
         self._recording: asyncio.Task[None] | None = None
         self._ended = asyncio.Event()
-        self._watching = asyncio.create_task(self._watch(), context=Context())
+        self._watching = asyncio.create_task(self._watch(), context=_language_only())
 
     async def connect(self, port: int) -> socket.socket:
         """Returns a non-blocking socket to a port of the guest, which the caller must close.
@@ -152,7 +164,12 @@ class Visit:
         Raises `GuestSilent`, or `Unreachable` if the fault lies with the guest's node.
         """
         guest = self.guest
-        return await self._open(lambda: self._gateway.network.connect(guest.host, guest.uuid, port))
+        try:
+            return await self._open(
+                lambda: self._gateway.network.connect(guest.host, guest.uuid, port)
+            )
+        except GuestSilent as error:
+            raise GuestSilent(_in_readers_words(str(error), port)) from error
 
     async def open_console(self, *, guest_vnc: bool = False) -> socket.socket:
         """Returns a VNC stream to the desktop's display, or to the guest's own VNC server."""
@@ -201,7 +218,7 @@ class Visit:
     ) -> socket.socket:
         connected = sum(stream.fileno() >= 0 for stream in self.allowance.sockets)
         try:
-            with self.allowance.counting("connections", MOST_CONNECTIONS, others=connected):
+            with self.allowance.counting(_TOO_MANY_CONNECTIONS, MOST_CONNECTIONS, others=connected):
                 stream = await connect()
         except HostError as error:
             kind = GuestSilent if isinstance(error, GuestUnreachable) else Unreachable
@@ -217,7 +234,7 @@ class Visit:
 
     async def _watch(self) -> None:
         """Checks the visitor's access until it ends, or the visit is no longer used."""
-        refusal: BookablesError = Conflict("The connection to the desktop has ended.")
+        refusal: BookablesError = Conflict(_("The connection to the desktop has ended."))
         try:
             while True:
                 user_id, self.guest = await self._gateway.read(self._check_access)
@@ -265,3 +282,17 @@ class Visit:
                 await asyncio.wait_for(self._ended.wait(), visitors.RENEW_SECONDS)
         with suppress(BookablesError):
             await self._gateway.write(lambda: visitors.remove_visitor(key))
+
+
+def _in_readers_words(error: str, port: int) -> str:
+    """Translates what a node says of a guest that is starting. Its other errors stay English."""
+    values = {"port": port}
+    known = (translate(each) % values for each in _WHILE_STARTING if each % values == error)
+    return next(known, error)
+
+
+def _language_only() -> Context:
+    """Returns a context that has the current language, and nothing else of the request."""
+    context = Context()
+    context.run(current_language.set, current_language.get())
+    return context

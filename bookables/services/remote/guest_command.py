@@ -14,6 +14,7 @@ from importlib.resources import files
 import asyncssh
 
 from bookables.core.command_text import plain_output
+from bookables.core.i18n import N_
 from bookables.errors import Conflict, Unreachable
 from bookables.services.remote import guest_ssh
 from bookables.services.remote.access import Guest
@@ -96,6 +97,6 @@ async def _run_script(connection: asyncssh.SSHClientConnection, script: bytes) -
 
 def _parse(answer: bytes) -> Report:
     if not (found := _FIRST_LINE.search(answer)):
-        raise guest_ssh.BadAnswer("The desktop's SSH server did not run a Linux shell.")
+        raise guest_ssh.BadAnswer(N_("The desktop's SSH server did not run a Linux shell."))
     state, output = found[2].decode(), answer[found.end() :][-OUTPUT_BYTES:]
     return Report(found[1].decode(), int(state) if state.isdigit() else state, plain_output(output))

@@ -14,6 +14,7 @@ import asyncssh
 from asyncssh import SFTPAttrs, SFTPError
 
 from bookables.core.file_names import MAX_PATH_BYTES, is_one_part, shown
+from bookables.core.i18n import _, format_number
 from bookables.errors import BookablesError, Conflict, Forbidden, NotFound
 from bookables.services.remote import guest_ssh
 from bookables.services.remote.gateway import Visit
@@ -130,7 +131,7 @@ class GuestFiles:
             return posixpath.normpath(b"/" + path.lstrip(b"/"))
         home = await self.ask(self.sftp.realpath(b"."), b"~")
         if not isinstance(home, bytes) or len(home) > MAX_PATH_BYTES:
-            raise BadAnswer("The desktop's SSH server did not name a home folder.")
+            raise BadAnswer(_("The desktop's SSH server did not name a home folder."))
         return posixpath.normpath(posixpath.join(b"/", home, path))
 
     async def entry(self, path: bytes, *, follow: bool = True) -> Entry:
@@ -154,7 +155,7 @@ class GuestFiles:
     async def listing(self, folder: bytes) -> Listing:
         """Lists a folder for its owner to browse, and removes abandoned uploads from it."""
         if (await self.entry(folder)).kind is not Kind.FOLDER:
-            raise Conflict(f"{quoted(folder)} is not a folder.")
+            raise Conflict(_("%(name)s is not a folder.", name=quoted(folder)))
         found = await self.ask(self._read_folder(folder, MOST_LISTED), folder)
         links = [entry for entry in found.entries if entry.kind is Kind.LINK]
         targets = await asyncio.gather(*map(self._target_of, links[:_MOST_LINKS_FOLLOWED]))
@@ -183,10 +184,20 @@ class GuestFiles:
             weight += sum(len(entry.path) for entry in found.entries)
             if not found.complete or weight > _MOST_BYTES_OF_PATHS:
                 raise Conflict(
-                    f"{quoted(root)} holds too much. The limit is {most:,} files and folders."
+                    _(
+                        "%(name)s holds too much. The limit is %(most)s files and folders.",
+                        name=quoted(root),
+                        most=format_number(most),
+                    )
                 )
             if time.monotonic() > deadline:
-                raise Conflict(f"{quoted(root)} could not be listed in {_TREE_SECONDS} s.")
+                raise Conflict(
+                    _(
+                        "%(name)s could not be listed in %(seconds)s s.",
+                        name=quoted(root),
+                        seconds=_TREE_SECONDS,
+                    )
+                )
             tree.entries.extend(found.entries)
             folders.extend(entry.path for entry in found.entries if entry.kind is Kind.FOLDER)
         return tree
@@ -208,7 +219,7 @@ class GuestFiles:
                 if (found := await self.find(path)) is None:
                     raise
         if found is None or found.kind is not Kind.FOLDER:
-            raise Conflict(f"{quoted(path)} is not a folder.")
+            raise Conflict(_("%(name)s is not a folder.", name=quoted(path)))
         return None
 
     async def rename(self, path: bytes, new_path: bytes) -> None:
@@ -219,7 +230,7 @@ class GuestFiles:
     async def delete(self, path: bytes) -> None:
         """Deletes a file, a link, or a folder with all that it holds."""
         if (await self.resolve(b"") + b"/").startswith(path.rstrip(b"/") + b"/"):
-            raise Conflict("Your home folder cannot be deleted.")
+            raise Conflict(_("Your home folder cannot be deleted."))
         top = await self.entry(path, follow=False)
         inside = (await self.tree(path)).entries if top.kind is Kind.FOLDER else []
         others = [entry for entry in inside if entry.kind is not Kind.FOLDER]
@@ -241,12 +252,12 @@ class GuestFiles:
         except _Failed:
             space = await self.space(folder)
             if space and space[0] < 2**20:
-                raise DiskFull("The desktop's disk is full.") from None
+                raise DiskFull(_("The desktop's disk is full.")) from None
             raise
 
     async def _require_free(self, path: bytes) -> None:
         if await self.find(path, follow=False):
-            raise NameTaken(f"{quoted(path)} already exists.")
+            raise NameTaken(_("%(name)s already exists.", name=quoted(path)))
 
     async def _target_of(self, link: Entry) -> Entry:
         with suppress(BookablesError):
@@ -262,7 +273,9 @@ class GuestFiles:
                 if name in (b".", b".."):
                     continue
                 if not isinstance(name, bytes) or not is_one_part(name):
-                    raise BadAnswer("The desktop's SSH server listed a name that no file can have.")
+                    raise BadAnswer(
+                        _("The desktop's SSH server listed a name that no file can have.")
+                    )
                 path = posixpath.join(folder, name)
                 weight += len(path)
                 if len(entries) == most or weight > _MOST_BYTES_OF_PATHS:
@@ -275,9 +288,13 @@ class _Failed(Conflict):
     """The guest refused a request without saying why."""
 
 
+def last_part(path: bytes) -> str:
+    return shown(posixpath.basename(path) or path)[:255]
+
+
 def quoted(path: bytes) -> str:
     """Returns the last part of a path, as a message names it."""
-    return f"“{shown(posixpath.basename(path) or path)[:255]}”"
+    return _("“%(name)s”", name=last_part(path))
 
 
 @contextmanager
@@ -285,13 +302,18 @@ def _as_file_errors(path: bytes) -> Iterator[None]:
     try:
         yield
     except asyncssh.SFTPNoSuchFile:
-        raise NotFound(f"{quoted(path)} does not exist.") from None
+        raise NotFound(_("%(name)s does not exist.", name=quoted(path))) from None
     except asyncssh.SFTPPermissionDenied:
-        raise Forbidden(f"The desktop's account has no permission for {quoted(path)}.") from None
+        raise Forbidden(
+            _("The desktop's account has no permission for %(name)s.", name=quoted(path))
+        ) from None
     except (asyncssh.SFTPConnectionLost, asyncssh.SFTPNoConnection, asyncssh.SFTPBadMessage):
         raise
     except SFTPError:
         raise _Failed(
-            f"The desktop could not do that with {quoted(path)}. "
-            "Its disk may be read-only, over its quota, or faulty."
+            _(
+                "The desktop could not do that with %(name)s. "
+                "Its disk may be read-only, over its quota, or faulty.",
+                name=quoted(path),
+            )
         ) from None

@@ -12,6 +12,7 @@ from weakref import WeakSet
 
 import asyncssh
 
+from bookables.core.i18n import _
 from bookables.errors import Conflict, Unreachable
 from bookables.services.remote.access import Guest
 from bookables.services.remote.gateway import Visit
@@ -143,8 +144,11 @@ class GuestLogin:
             except (asyncssh.ChannelOpenError, asyncssh.SFTPError, TimeoutError) as error:
                 self._retire_connection()
                 raise BadAnswer(
-                    "The desktop's SSH server did not start SFTP, which files need. It may lack "
-                    "SFTP, or a start-up file such as .bashrc may print text or hang."
+                    _(
+                        "The desktop's SSH server did not start SFTP, which files need. "
+                        "It may lack SFTP, or a start-up file such as .bashrc may print text "
+                        "or hang."
+                    )
                 ) from error
         self._sftp_ended = in_background(sftp.wait_closed())
         return sftp
@@ -190,12 +194,14 @@ def as_guest_errors() -> Iterator[None]:
     try:
         yield
     except TimeoutError:
-        raise BadAnswer(f"The desktop's SSH server did not answer in {ANSWER_SECONDS} s.") from None
+        raise BadAnswer(
+            _("The desktop's SSH server did not answer in %(seconds)s s.", seconds=ANSWER_SECONDS)
+        ) from None
     except asyncssh.PermissionDenied as error:
-        raise KeyRefused("The desktop does not accept the site's key.") from error
+        raise KeyRefused(_("The desktop does not accept the site's key.")) from error
     except asyncssh.ChannelOpenError as error:
         raise BadAnswer(
-            "The desktop's SSH server refused another session. Close some of its terminals."
+            _("The desktop's SSH server refused another session. Close some of its terminals.")
         ) from error
     except (
         OSError,
@@ -203,15 +209,17 @@ def as_guest_errors() -> Iterator[None]:
         asyncssh.SFTPConnectionLost,
         asyncssh.SFTPNoConnection,
     ) as error:
-        raise BadAnswer("The connection to the desktop was lost.") from error
+        raise BadAnswer(_("The connection to the desktop was lost.")) from error
     # AsyncSSH raises ValueError for a packet that it cannot decode.
     except (asyncssh.Error, ValueError) as error:
-        raise BadAnswer("The desktop's SSH server gave an answer that makes no sense.") from error
+        raise BadAnswer(
+            _("The desktop's SSH server gave an answer that makes no sense.")
+        ) from error
 
 
 def key_for(guest: Guest) -> bytes:
     if guest.secrets is None:
-        raise Conflict("The site's secret key has changed, so its key to this desktop is lost.")
+        raise Conflict(_("The site's secret key has changed, so its key to this desktop is lost."))
     return guest.secrets.ssh_private_key
 
 

@@ -15,10 +15,12 @@ from starlette import status
 from starlette.requests import HTTPConnection
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
+from bookables.core.i18n import _, current_language
 from bookables.core.text import MAX_INTEGER
 from bookables.errors import BookablesError, Forbidden
 from bookables.services.remote.access import SignedIn
 from bookables.services.remote.gateway import Gateway
+from bookables.web.base.languages import language_of_request
 
 CHUNK_BYTES = 256 * 1024
 # A WebSocket's closing frame has room for a reason of this many bytes.
@@ -38,18 +40,24 @@ def id_in_path(connection: HTTPConnection, name: str) -> int:
 
 
 async def visitor_of(connection: HTTPConnection) -> SignedIn:
-    """Returns the sign-in that the request's cookie holds. Raises `Forbidden` without one."""
+    """Returns the sign-in that the request's cookie holds. Raises `Forbidden` without one.
+
+    From then on, the request is answered in the language of that person's pages.
+    """
     gateway = gateway_of(connection)
 
-    def read_cookie() -> SignedIn:
-        cookie = {"Cookie": connection.headers.get("cookie", "")}
+    def read_cookie() -> tuple[SignedIn | None, str]:
+        headers = {name: connection.headers.get(name, "") for name in ("cookie", "accept-language")}
         scheme = "https" if connection.scope["scheme"] in ("https", "wss") else "http"
-        with gateway.app.test_request_context(base_url=f"{scheme}://site", headers=cookie):
-            if not current_user.is_authenticated:
-                raise Forbidden("Sign in first.")
-            return SignedIn(current_user.secret)
+        with gateway.app.test_request_context(base_url=f"{scheme}://site", headers=headers):
+            visitor = SignedIn(current_user.secret) if current_user.is_authenticated else None
+            return visitor, language_of_request()
 
-    return await gateway.read(read_cookie)
+    visitor, language = await gateway.read(read_cookie)
+    current_language.set(language)
+    if visitor is None:
+        raise Forbidden(_("Sign in first."))
+    return visitor
 
 
 def require_own_page(connection: HTTPConnection) -> None:
@@ -60,7 +68,7 @@ def require_own_page(connection: HTTPConnection) -> None:
     with suppress(ValueError):
         if urlsplit(connection.headers.get("origin", "")).netloc == connection.headers.get("host"):
             return
-    raise Forbidden("Only this site's own pages may send this request.")
+    raise Forbidden(_("Only this site's own pages may send this request."))
 
 
 def is_from_own_page_or_person(connection: HTTPConnection) -> bool:

@@ -11,6 +11,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import Message, Receive, Scope, Send
 
 from bookables.core.file_names import MAX_PATH_BYTES, portable
+from bookables.core.i18n import _, format_number
 from bookables.errors import BookablesError, Conflict, Forbidden, Invalid
 from bookables.services.remote import archives
 from bookables.services.remote.gateway import GuestSilent
@@ -84,7 +85,14 @@ def bytes_in_query(request: Request, name: str) -> bytes:
     query = dict(parse_qsl(request.scope["query_string"].decode("latin-1"), encoding="latin-1"))
     value: bytes = query.get(name, "").encode("latin-1")
     if b"\0" in value or len(value) > MAX_PATH_BYTES:
-        raise Invalid({name: f"A path can have at most {MAX_PATH_BYTES:,} bytes, and no NUL."})
+        raise Invalid(
+            {
+                name: _(
+                    "A path can have at most %(most)s bytes, and no NUL.",
+                    most=format_number(MAX_PATH_BYTES),
+                )
+            }
+        )
     return value
 
 
@@ -93,7 +101,7 @@ def size_of(request: Request) -> int:
     text = request.query_params.get("size") if only_checks(request) else None
     text = text or request.headers.get("content-length", "")
     if not (text.isascii() and text.isdigit() and len(text) < 20):
-        raise Invalid({"size": "Give the file's size in Content-Length."})
+        raise Invalid({"size": _("Give the file's size in Content-Length.")})
     return int(text)
 
 
@@ -112,7 +120,7 @@ async def body_of(request: Request) -> AsyncIterator[bytes]:
             async with asyncio.timeout(STALL_SECONDS):
                 chunk = await anext(chunks, None)
         except TimeoutError:
-            raise Conflict(f"Nothing arrived for {STALL_SECONDS} s.") from None
+            raise Conflict(_("Nothing arrived for %(seconds)s s.", seconds=STALL_SECONDS)) from None
         if chunk is None:
             return
         yield chunk
@@ -173,4 +181,4 @@ def _require_own_origin(request: Request) -> None:
         require_own_page(request)
     # A browser gives a GET no Origin.
     elif not is_from_own_page_or_person(request):
-        raise Forbidden("Only this site's own pages may send this request.")
+        raise Forbidden(_("Only this site's own pages may send this request."))

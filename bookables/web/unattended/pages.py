@@ -4,6 +4,7 @@ from flask import Blueprint, flash, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
 from wtforms import TextAreaField
 
+from bookables.core.i18n import _, lazy_gettext
 from bookables.services.bookings import commands
 from bookables.web.base.forms import Form, flashing_errors
 from bookables.web.base.security import actor
@@ -16,9 +17,11 @@ blueprint.add_app_template_global(commands.is_offered, "command_is_offered")
 
 class CommandForm(Form):
     command = TextAreaField(
-        "Command",
-        description="It runs in your home folder once the desktop is up, and may have several "
-        "lines. When it exits, the booking ends and the desktop shuts down.",
+        lazy_gettext("Command"),
+        description=lazy_gettext(
+            "It runs in your home folder once the desktop is up, and may have several "
+            "lines. When it exits, the booking ends and the desktop shuts down."
+        ),
     )
 
 
@@ -41,7 +44,7 @@ def remove(booking_id: int) -> ResponseReturnValue:
 
 def _save(booking_id: int, text: str | None) -> ResponseReturnValue:
     saved = commands.change(actor(), booking_id, text).command
-    flash("The command is saved." if saved else "The booking now has no command.", "success")
+    flash(_("The command is saved.") if saved else _("The booking now has no command."), "success")
     return _to_booking(booking_id)
 
 

@@ -11,6 +11,7 @@ from starlette.types import Send
 from starlette.websockets import WebSocket, WebSocketDisconnect
 from yarl import URL
 
+from bookables.core.i18n import N_, _, translate
 from bookables.errors import NotFound, Unreachable
 from bookables.services.remote.app_client import GUEST_HOST, AppClient
 from bookables.web.remote.app_proxy import headers
@@ -22,7 +23,8 @@ ANSWER_SECONDS = 60
 # A WebSocket's message is held whole. A notebook's picture is one message.
 LARGEST_MESSAGE = 32 * 1024 * 1024
 _HEARTBEAT_SECONDS = 60
-_TOO_MUCH = "The desktop sent more large messages at once than the site can hold."
+_TOO_MUCH = N_("The desktop sent more large messages at once than the site can hold.")
+_LOST = N_("The connection to the app was lost.")
 # The other codes only describe how a connection was lost, and cannot be sent.
 _CLOSING_CODES = {*range(1000, 1004), *range(1007, 1015), *range(3000, 5000)}
 
@@ -86,7 +88,7 @@ async def forward_websocket(websocket: WebSocket, client: AppClient, site_url: s
                     heartbeat=_HEARTBEAT_SECONDS,
                 )
         except aiohttp.WSServerHandshakeError as error:
-            raise Unreachable(f"{client.app.name} refused the WebSocket.") from error
+            raise Unreachable(_("%(app)s refused the WebSocket.", app=client.app.name)) from error
     browser_code, meter = status.WS_1001_GOING_AWAY, client.meter_for(guest)
 
     async def to_browser() -> None:
@@ -101,7 +103,7 @@ async def forward_websocket(websocket: WebSocket, client: AppClient, site_url: s
                     reason = closing_reason(message.extra or "")
                     return await websocket.close(_sendable(message.data), reason)
                 else:
-                    reason = _TOO_MUCH if meter.was_cut else "The connection to the app was lost."
+                    reason = closing_reason(translate(_TOO_MUCH if meter.was_cut else _LOST))
                     return await websocket.close(status.WS_1011_INTERNAL_ERROR, reason)
                 meter.passed_on(message.data)
                 # It would otherwise stay in memory until the next message comes.
@@ -133,7 +135,7 @@ def path_and_query(connection: HTTPConnection) -> str:
     """Returns the request's address on its host, exactly as the browser wrote it."""
     path, query = connection.scope["raw_path"], connection.scope["query_string"]
     if not path.startswith(b"/"):
-        raise NotFound("There is nothing at this address.")
+        raise NotFound(_("There is nothing at this address."))
     return str((path + b"?" + query if query else path).decode("latin-1"))
 
 

@@ -15,6 +15,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.types import Message, Receive, Scope, Send
 from starlette.websockets import WebSocket
 
+from bookables.core.i18n import _, current_language
 from bookables.errors import BookablesError, Forbidden, NotFound, Unreachable
 from bookables.services.remote import app_tickets
 from bookables.services.remote.app_client import AppClient, open_app
@@ -46,7 +47,10 @@ _OWN_HEADERS = {
 
 async def serve(label: str, scope: Scope, receive: Receive, send: Send) -> None:
     """Answers a request whose host name is this label under the apps domain."""
-    scope["app_origin"] = AppOrigin.read(label)
+    scope["app_origin"] = origin = AppOrigin.read(label)
+    scope["app_session"] = session = origin and _session_in_cookie(HTTPConnection(scope), origin)
+    if session and session.language:
+        current_language.set(session.language)
     if scope["type"] == "websocket":
         await _serve_websocket(WebSocket(scope, receive, send))
         return
@@ -81,16 +85,20 @@ async def _serve_websocket(websocket: WebSocket) -> None:
 def _origin_of(connection: HTTPConnection) -> AppOrigin:
     origin: AppOrigin | None = connection.scope["app_origin"]
     if origin is None:
-        raise NotFound("No app has this address. This domain serves only desktops' web apps.")
+        raise NotFound(_("No app has this address. This domain serves only desktops' web apps."))
     return origin
 
 
-def _session_of(connection: HTTPConnection) -> AppSession:
+def _session_in_cookie(connection: HTTPConnection, origin: AppOrigin) -> AppSession | None:
     secret_key = gateway_of(connection).app.config["SECRET_KEY"]
-    cookie = connection.cookies.get(COOKIE, "")
-    if session := app_tickets.session_in(cookie, _origin_of(connection), secret_key):
+    return app_tickets.session_in(connection.cookies.get(COOKIE, ""), origin, secret_key)
+
+
+def _session_of(connection: HTTPConnection) -> AppSession:
+    session: AppSession | None = connection.scope["app_session"]
+    if _origin_of(connection) and session:
         return session
-    raise Forbidden("Open this app from its desktop on the site.")
+    raise Forbidden(_("Open this app from its desktop on the site."))
 
 
 def _open(
@@ -104,14 +112,14 @@ def _open(
 def _require_own_request(request: Request) -> None:
     """Refuses what the site must not send with the app's credentials."""
     if not is_from_own_page_or_person(request):
-        raise Forbidden("Only this app's own pages may send this request.")
+        raise Forbidden(_("Only this app's own pages may send this request."))
     if "sec-fetch-site" not in request.headers and "origin" in request.headers:
         require_own_page(request)
     if _origin_of(request).watching and request.method not in ("GET", "HEAD"):
-        raise Forbidden("You can only watch this desktop.")
+        raise Forbidden(_("You can only watch this desktop."))
     # A service worker sees every request in its script's folder, so one at the top sees tickets.
     if "service-worker" in request.headers and request.scope["raw_path"].count(b"/") < 2:
-        raise Forbidden("A service worker's script must be in a folder.")
+        raise Forbidden(_("A service worker's script must be in a folder."))
 
 
 async def _own_route(request: Request) -> Response:
@@ -121,10 +129,10 @@ async def _own_route(request: Request) -> Response:
         cookie = await gateway_of(request).write(lambda: app_tickets.redeem(origin, ticket))
         return _with_cookie(RedirectResponse(_ENTERED_PATH, 303, _OWN_HEADERS), COOKIE, cookie)
     if request.scope["path"] != _ENTERED_PATH:
-        raise NotFound("There is nothing at this address.")
+        raise NotFound(_("There is nothing at this address."))
     if COOKIE not in request.cookies:
-        text = "Your browser refused the app's cookie. Allow it, or open the app in its own tab."
-        return _page(request, 403, "This app cannot be shown", text)
+        text = _("Your browser refused the app's cookie. Allow it, or open the app in its own tab.")
+        return _page(request, 403, _("This app cannot be shown"), text)
     # A page leads on, and not a redirect, so that the next request comes from the app's origin.
     # The fragment makes Selkies' client a viewer.
     path = local_path(unquote(request.cookies.get(RETURN_COOKIE, ""))) or "/"
@@ -137,18 +145,20 @@ async def _refusal(request: Request, error: BookablesError) -> Response:
     is_get = request.method == "GET"
     if isinstance(error, Unreachable):
         retry = str(_RETRY_SECONDS) if is_get and request.scope["path"] != ENTER_PATH else None
-        text = f"{error} We keep trying." if retry else str(error)
-        return _page(request, 502, "The app does not answer", text, refresh=retry)
+        text = " ".join([str(error), _("We keep trying.")]) if retry else str(error)
+        return _page(request, 502, _("The app does not answer"), text, refresh=retry)
     origin: AppOrigin | None = request.scope["app_origin"]
     is_tab = is_get and request.headers.get("sec-fetch-dest") == "document"
     site_url = None
     if origin and is_tab and not origin.watching:
         site_url = await gateway_of(request).read(lambda: app_tickets.site_url_of(origin))
     if not (origin and site_url):
-        return _page(request, status_of(error), "This app cannot be shown", str(error))
+        return _page(request, status_of(error), _("This app cannot be shown"), str(error))
     site_page = f"{site_url}/desktops/{origin.desktop_id}/apps/{origin.port}?tab"
     if request.scope["path"].startswith(_OWN_FOLDER):
-        return _page(request, status_of(error), "This app cannot be shown", str(error), site_page)
+        return _page(
+            request, status_of(error), _("This app cannot be shown"), str(error), site_page
+        )
     response = RedirectResponse(site_page, 303, _OWN_HEADERS)
     # A link from another origin leads only to the app's first page, since any other could act.
     if is_from_own_page_or_person(request):
@@ -166,18 +176,27 @@ def _page(
     *,
     refresh: str | None = None,
 ) -> Response:
-    template = gateway_of(request).app.jinja_env.get_template("remote/app_message.html")
-    html = template.render(title=title, text=text, link=link, refresh=refresh)
+    html = _render(
+        request, "remote/app_message.html", title=title, text=text, link=link, refresh=refresh
+    )
     return HTMLResponse(html, status, _OWN_HEADERS)
 
 
 def _entered_page(request: Request, path: str) -> Response:
     """Leads on to the path, unless the browser denies the app storage, and so would break it."""
-    template = gateway_of(request).app.jinja_env.get_template("remote/app_entered.html")
     nonce = secrets.token_urlsafe()
     policy = f"{_OWN_HEADERS['Content-Security-Policy']}; script-src 'nonce-{nonce}'"
     headers = _OWN_HEADERS | {"Content-Security-Policy": policy}
-    return HTMLResponse(template.render(path=path, nonce=nonce), headers=headers)
+    return HTMLResponse(
+        _render(request, "remote/app_entered.html", path=path, nonce=nonce), headers=headers
+    )
+
+
+def _render(request: Request, template: str, **values: object) -> str:
+    app = gateway_of(request).app
+    # Flask-Babel translates a template only inside the app's context.
+    with app.app_context():
+        return app.jinja_env.get_template(template).render(values)
 
 
 def _with_cookie(response: Response, name: str, value: str, seconds: int | None = None) -> Response:

@@ -2,6 +2,7 @@
 
 from flask import Blueprint, render_template, request
 
+from bookables.core.i18n import _
 from bookables.core.web_apps import app_on_port
 from bookables.errors import NotFound
 from bookables.services.desktops import consoles, desktop_status
@@ -18,7 +19,7 @@ def show(desktop_id: int, port: int) -> str:
     desktop = consoles.get_desktop(actor(), desktop_id)
     app = app_on_port(access.apps_of(desktop), port)
     if app is None:
-        raise NotFound("The desktop has no such app.")
+        raise NotFound(_("The desktop has no such app."))
     return render_template(
         "remote/app.html",
         status=desktop_status.status_of(desktop),

@@ -2,9 +2,11 @@
 
 from flask import Blueprint
 
+from bookables.services.remote import class_files
 from bookables.web.remote.ssh_pages import render_ssh_page
 
 blueprint = Blueprint("files", __name__)
+blueprint.add_app_template_filter(class_files.detail_of, "transfer_detail")
 
 
 @blueprint.get("/desktops/<id:desktop_id>/files")

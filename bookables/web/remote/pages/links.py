@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from flask import Blueprint, url_for
 
+from bookables.core.i18n import translate
 from bookables.core.web_apps import AppKind
 from bookables.models.desktops import Desktop
 from bookables.services.remote import connection_methods
@@ -45,4 +46,4 @@ def _link(desktop: Desktop, method: ConnectionMethod) -> Link:
     if app := method.app:
         url = url_for(endpoint, desktop_id=desktop.id, port=app.port)
         return Link(method.name, url, _APP_ICONS.get(app.kind, icon))
-    return Link(method.name, url_for(endpoint, desktop_id=desktop.id), icon)
+    return Link(translate(method.name), url_for(endpoint, desktop_id=desktop.id), icon)

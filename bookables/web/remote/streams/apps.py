@@ -6,6 +6,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.routing import Route
 
+from bookables.core.i18n import current_language
 from bookables.errors import BookablesError
 from bookables.services.remote import app_origins, app_tickets
 from bookables.services.remote.app_client import open_app
@@ -34,7 +35,8 @@ async def _entry_url(request: Request) -> str:
         origin = AppOrigin.of(client.guest, port, watching=watching)
         url = origin.url(settings, site_url)
         await client.probe(urlsplit(url).netloc)
-    issued = await gateway.write(lambda: app_tickets.issue(origin, AppSession(visitor, site_url)))
+    session = AppSession(visitor, site_url, current_language.get())
+    issued = await gateway.write(lambda: app_tickets.issue(origin, session))
     return f"{url}{ENTER_PATH}?ticket={issued}"
 
 

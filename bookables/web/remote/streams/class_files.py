@@ -10,6 +10,7 @@ from starlette.routing import Route
 
 from bookables import clock
 from bookables.core.file_names import name_problem, portable
+from bookables.core.i18n import _
 from bookables.errors import Conflict, Invalid, raise_if_invalid
 from bookables.models.class_transfers import TransferKind
 from bookables.services.base.site import zone_of
@@ -42,14 +43,14 @@ async def hand_out(request: Request) -> Response | None:
     path, size = f"{folder}/{_name_of(request)}", size_of(request)
     if size > class_files.MOST_BYTES:
         most = size_in_words(class_files.MOST_BYTES)
-        raise Invalid({"file": f"A file to hand out can have at most {most}."})
+        raise Invalid({"file": _("A file to hand out can have at most %(most)s.", most=most)})
     home = await gateway.read(lambda: current_settings().home)
     with _alone(request, TransferKind.HAND_OUT), class_files.spool_in(home) as content:
         if only_checks(request):
             return Response(status_code=204)
         await content.append(body_of(request))
         if content.size != size:
-            raise Conflict("The file did not arrive whole.")
+            raise Conflict(_("The file did not arrive whole."))
         key = await _begin(request, teacher, TransferKind.HAND_OUT, path, students)
         await Response(status_code=202)(request.scope, request.receive, request.scope["send"])
         await class_files.HandOut(gateway, teacher, key, students, path, content).run()
@@ -88,7 +89,7 @@ def _folder_of(request: Request) -> str:
 
 def _name_of(request: Request) -> str:
     sent = bytes_in_query(request, "name")
-    hidden = "A hidden file cannot be handed out." if sent.startswith(b".") else None
+    hidden = _("A hidden file cannot be handed out.") if sent.startswith(b".") else None
     raise_if_invalid({"name": name_problem(sent) or hidden})
     return portable(sent)
 
@@ -113,8 +114,11 @@ async def _begin(
 def _alone(request: Request, kind: TransferKind) -> Iterator[None]:
     key = id_in_path(request, "meeting_id"), kind
     if key in _running:
-        last = "hand-out" if kind is TransferKind.HAND_OUT else "collection"
-        raise Conflict(f"The last {last} is still going on. Try again when it has finished.")
+        raise Conflict(
+            _("The last hand-out is still going on. Try again when it has finished.")
+            if kind is TransferKind.HAND_OUT
+            else _("The last collection is still going on. Try again when it has finished.")
+        )
     _running.add(key)
     try:
         yield

@@ -12,6 +12,7 @@ from starlette.routing import Route
 
 from bookables import clock
 from bookables.core.file_names import name_problem, shown
+from bookables.core.i18n import N_, translate
 from bookables.errors import raise_if_invalid
 from bookables.services.base.site import zone_of
 from bookables.services.remote import access, archives, file_transfers
@@ -29,6 +30,7 @@ from bookables.web.remote.file_requests import (
 DATA_DISK = b"/data"
 # Each holds a few megabytes of a file, or the list of a whole folder.
 MOST_AT_ONCE = 16
+_TOO_MANY = N_("You already have %(most)s file transfers and listings open to this desktop.")
 
 
 def in_guest(
@@ -40,7 +42,7 @@ def in_guest(
         visitor, desktop_id = await visitor_of(request), id_in_path(request, "desktop_id")
         path = bytes_in_query(request, "path")
         async with gateway_of(request).visit(visitor, desktop_id) as visit:
-            with visit.allowance.counting("file transfers and listings open", MOST_AT_ONCE):
+            with visit.allowance.counting(_TOO_MANY, MOST_AT_ONCE):
                 files = await GuestFiles.of(visit)
                 return await route(request, files, await files.resolve(path))
 
@@ -123,7 +125,10 @@ async def _download_folder(request: Request, files: GuestFiles, folder: Entry) -
     tree = await files.tree(folder.path)
     if only_checks(request):
         return JSONResponse(
-            {"left_out": len(archives.left_out_of(tree)), "list_name": archives.LEFT_OUT_NAME}
+            {
+                "left_out": len(archives.left_out_of(tree)),
+                "list_name": translate(archives.LEFT_OUT_NAME),
+            }
         )
     visitor = await visitor_of(request)
     zone, now = await gateway_of(request).read(

@@ -14,6 +14,7 @@ from asyncssh import SSHClientProcess
 from starlette.routing import WebSocketRoute
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
+from bookables.core.i18n import N_, _
 from bookables.errors import BookablesError, Conflict, Invalid
 from bookables.services.remote import guest_ssh
 from bookables.web.remote.connections import (
@@ -31,7 +32,7 @@ MOST_UNREAD_INPUT_BYTES = 2 * 2**20
 MOST_TERMINALS = 32
 _CHUNK_BYTES = 8 * 1024
 _MOST_CELLS = 2000
-_MALFORMED = {"message": "The terminal's page sent a message that makes no sense."}
+_TOO_MANY = N_("You already have %(most)s terminals open to this desktop.")
 
 
 class _Relay:
@@ -67,7 +68,7 @@ class _Relay:
         match message:
             case bytes():
                 if self._shell.channel.get_write_buffer_size() > MOST_UNREAD_INPUT_BYTES:
-                    raise Conflict("More text was pasted than the desktop could take.")
+                    raise Conflict(_("More text was pasted than the desktop could take."))
                 self._shell.stdin.write(message)
             case {"shown": int(count)}:
                 self._unshown -= count
@@ -82,7 +83,7 @@ async def terminal(websocket: WebSocket) -> None:
     await websocket.accept()
     try:
         async with gateway_of(websocket).visit(visitor, desktop_id) as visit:
-            with visit.allowance.counting("terminals open", MOST_TERMINALS):
+            with visit.allowance.counting(_TOO_MANY, MOST_TERMINALS):
                 size = _size_in(await _receive(websocket))
                 login = await guest_ssh.login_of(visit)
                 with closing(await login.open_shell(*size)) as shell:
@@ -112,14 +113,18 @@ async def _receive(websocket: WebSocket) -> Any:
     try:
         return json.loads(message["text"][:100])
     except ValueError:
-        raise Invalid(_MALFORMED) from None
+        raise _malformed() from None
 
 
 def _size_in(message: Any) -> tuple[int, int]:
     match message:
         case {"size": [int(columns), int(rows)]} if columns > 0 and rows > 0:
             return min(columns, _MOST_CELLS), min(rows, _MOST_CELLS)
-    raise Invalid(_MALFORMED)
+    raise _malformed()
+
+
+def _malformed() -> Invalid:
+    return Invalid({"message": _("The terminal's page sent a message that makes no sense.")})
 
 
 routes = [WebSocketRoute("/desktops/{desktop_id:int}/terminal/socket", terminal)]
