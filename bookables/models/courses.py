@@ -10,7 +10,7 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 from bookables.core.spans import MINUTE, Span
 from bookables.core.zones import zone_named
 from bookables.db import Base, db
-from bookables.models.columns import Id, Moment, text_enum
+from bookables.models.columns import Id, Moment, OptionalMessage, text_enum
 from bookables.models.desktops import Desktop
 from bookables.models.hardware import Resource
 from bookables.models.people import Group, User
@@ -139,6 +139,8 @@ class Meeting(Base):
     head_start: Mapped[int] = mapped_column(default=0)
     # Why this date was never booked, or was cancelled. Editing the series does not bring it back.
     left_out: Mapped[str | None] = mapped_column(Text)
+    # The same cause, for readers of other languages. Read both through `why_left_out`.
+    message: Mapped[OptionalMessage]
     # When the readiness check last asked the nodes whether its desktops can start.
     checked_at: Mapped[Moment | None]
     # The problems that its teachers have already been told about.
