@@ -154,7 +154,8 @@ def _cost(window: Span, decimals: int) -> ColumnElement[int]:
     end = case((released < Booking.ends_at, released), else_=Booking.ends_at)
 
     def cost_until(moment: ColumnElement[int]) -> ColumnElement[int]:
-        return (price * (moment - epoch(start)) + divisor // 2) // divisor
+        exact = price * (moment - epoch(start))
+        return type_coerce((exact + divisor // 2) // divisor, BigInteger)
 
     until = cost_until(case((end > window.end, high), else_=epoch(end)))
     before = case((start < window.start, cost_until(low)), else_=0)

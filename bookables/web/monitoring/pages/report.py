@@ -107,7 +107,7 @@ def edit_terms(term_id: int | None = None) -> ResponseReturnValue:
     form = TermForm(obj=term)
     if form.is_ready_to_save():
         with form.showing_errors():
-            draft = terms.TermDraft(form.name.data, form.first_day.data, form.last_day.data)
+            draft = terms.TermDraft(*(form[key].data for key in ("name", "first_day", "last_day")))
             terms.save_term(actor(), term_id, draft)
             flash(_("Saved the term “%(name)s”.", name=draft.name), "success")
             return redirect(url_for(".terms"), 303)
