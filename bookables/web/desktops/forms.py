@@ -82,7 +82,7 @@ class SizeForm(Form):
     memory_mib = NumberField(
         lazy_gettext("Memory"), description=lazy_gettext("It is booked together with the GPU.")
     )
-    vcpus = NumberField("vCPUs")
+    vcpus = NumberField(lazy_gettext("vCPUs"))
     disk_gib = NumberField(
         lazy_gettext("System disk"), description=lazy_gettext("A disk can only grow.")
     )

@@ -127,7 +127,7 @@ class TemplateForm(Form):
             "also applies to existing desktops, from their next start."
         ),
     )
-    vcpus = NumberField("vCPUs")
+    vcpus = NumberField(lazy_gettext("vCPUs"))
     memory_mib = NumberField(lazy_gettext("Memory"))
     disk_gib = optional_number(lazy_gettext("Disk"), lazy_gettext("Empty keeps the image's size."))
     network = TextField(

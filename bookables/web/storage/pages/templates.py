@@ -92,7 +92,7 @@ def index() -> ResponseReturnValue:
         Column("state", _("State"), _state_of, style="state"),
         Column("version", _("Version"), lambda t: t.current.number if t.current else None),
         Column("system", _("System"), lambda t: str(SHORT_SYSTEMS[t.system])),
-        Column("vcpus", "vCPUs", lambda t: t.vcpus),
+        Column("vcpus", _("vCPUs"), lambda t: t.vcpus),
         Column("memory", _("Memory"), lambda t: t.memory_mib, style="memory"),
         Column("desktops", _("Desktops"), lambda t: counts.get(t.id, 0)),
         Column(
