@@ -142,8 +142,6 @@ def test_a_user_manages_their_account_by_keyboard_and_extends_from_the_console(l
         expect(page.locator("#secret")).to_contain_text("bk_")
         enter("Time zone and language")
         tab_to("Time zone")
-        # The first is the tab, and the second its field.
-        tab_to("Time zone")
         page.keyboard.type("Europe/Lis")
         enter("Save time zone")
 
