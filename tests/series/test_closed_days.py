@@ -1,5 +1,6 @@
 import io
 from datetime import date, datetime
+from zoneinfo import ZoneInfo
 
 import pytest
 from dateutil.rrule import rrulestr
@@ -7,6 +8,7 @@ from icalendar import vRecur
 
 from bookables.services.series import closed_days
 from bookables.services.series.calendar_repeats import RuleExpander
+from bookables.services.series.closed_days_import import days_of, find_holidays
 
 PAGE = "/admin/settings/closed-days"
 
@@ -41,6 +43,90 @@ def test_days_are_closed_and_reopened_by_hand(site, pages):
     assert closed(site) == {"2027-03-24": "Break", "2027-03-26": "Break"}
 
 
+def test_a_range_is_reopened_at_once(site, pages):
+    pages.post(PAGE, name="Break", first="2027-03-22", last="2027-03-28")
+    backwards = {"reopen": "1", "reopen-first": "2027-03-24", "reopen-last": "2027-03-01"}
+    assert "cannot be before the first" in pages.post(PAGE, **backwards).text
+    assert "Reopened 3 days." in pages.post(PAGE, **backwards | {"reopen-last": "2027-03-26"}).text
+    path = "/closed-days?first=2027-03-23&last=2027-03-27"
+    opened = {"opened": {"2027-03-23": "Break", "2027-03-27": "Break"}}
+    assert site.api("root", "DELETE", f"{path}&dry_run=true")[1] == opened
+    assert site.api("root", "DELETE", path)[1] == opened
+    assert list(closed(site)) == ["2027-03-22", "2027-03-28"]
+
+
+def test_only_the_chosen_events_close_the_site(site, pages):
+    data = calendar(
+        "SUMMARY:Term begins|DTSTART:20270906",
+        "SUMMARY:Local feast|DTSTART:20270911",
+        "SUMMARY:Broken|DTSTART:20270931",
+        "SUMMARY:Winter break|DTSTART:20271224",
+    )
+    preview = upload(pages, data)
+    assert "Its DTSTART cannot be read." in preview.text
+    assert "Tick at least one" in pages.post(preview.request.path, choosing="1").text
+    pages.post(preview.request.path, choosing="1", event="2")
+    assert closed(site) == {"2027-09-11": "Local feast"}
+
+    def send(event):
+        headers = {"Authorization": f"Bearer {site.token('root')}"}
+        path = f"/api/v1/closed-days/import?event={event}"
+        return pages.client.post(path, data=data, headers=headers)
+
+    assert send("Summer").status_code == 422
+    report = send("winter break").json
+    assert report["new"] == {"2027-12-24": "Winter break"}
+    assert [event["chosen"] for event in report["events"]] == [False, False, True]
+    assert report["events"][0]["days"] == ["2027-09-06"]
+    assert [event["name"] for event in report["skipped"]] == ["Broken"]
+
+
+def days_in(data):
+    holidays = find_holidays(data, ZoneInfo("Europe/Madrid"), date(2027, 3, 1))
+    return sorted(day.day for day in days_of(holidays.events))
+
+
+FLAG = "X-MICROSOFT-CDO-ALLDAYEVENT:TRUE"
+ONE_DAY = [
+    "DTSTART:20270610",
+    "DTSTART;TZID=Asia/Tokyo:20270610|DTEND:|RRULE:",
+    "DTSTART:20270610|DTSTART:20270610|DTEND:20270610",
+    "DTSTART;VALUE=DATE:20270610|DTEND:20270610T080000Z",
+    "DTSTART;VALUE=DATE:20270610|DURATION:PT8H",
+    "DTSTART;VALUE=DATE:20270610T000000",
+    "DTSTART:20270610T000000|DTEND:20270610T000000",
+    "DTSTART:20270610T0000|DTEND:20270610T2400",
+    "DTSTART:20270609T220000Z|DURATION:PT23H59M",
+    f"DTSTART:20270610T080000|DTEND:20270610T170000|{FLAG}",
+]
+TWO_DAYS = [
+    "DTSTART:2027-06-10|DTEND:2027-06-12",
+    "DTSTART:20270610|DURATION:P2D",
+    "DTSTART:20270610|DTEND:20270611T235959Z",
+    "DTSTART:20270610|DTEND:20270611T220000Z",
+    "DTSTART:20270610T000000|DTEND;VALUE=DATE:20270612",
+    "DTSTART:20270610T000000Z|DTEND:20270611T235900Z",
+    f"DTSTART:20270610T040000Z|DTEND:20270612T040000Z|{FLAG}",
+    f"DTSTART:20270609T150000Z|DTEND:20270611T150000Z|{FLAG}",
+]
+
+
+@pytest.mark.parametrize("event", [*ONE_DAY, *TWO_DAYS])
+def test_an_all_day_event_is_read_in_its_loose_forms(event):
+    assert days_in(calendar(event)) == ([10] if event in ONE_DAY else [10, 11])
+
+
+def test_repeated_properties_and_ids_lose_no_event():
+    data = calendar(
+        "UID:same|DTSTART:20270601",
+        "UID:same|DTSTART:20270602",
+        "UID:revised|DTSTART:20270603",
+        "UID:revised|SEQUENCE:1|DTSTART:20270604T040000Z|DURATION:P1D",
+    )
+    header = b"CALSCALE:GREGORIAN\r\nX-WR-TIMEZONE:America/New_York\r\n" * 2
+    assert days_in(data.replace(b"VERSION", header + b"VERSION")) == [1, 2, 4]
+
+
 def test_a_campus_calendar_closes_the_days_that_it_covers_whole(site, pages):
     data = b"\xef\xbb\xbf" + calendar(
         "SUMMARY:Semana Santa\\, días|DTSTART;VALUE=DATE:20270325|DTEND;VALUE=DATE:20270327",
@@ -53,7 +139,8 @@ def test_a_campus_calendar_closes_the_days_that_it_covers_whole(site, pages):
         "SUMMARY:Past|DTSTART;VALUE=DATE:20270101",
     ).replace("í".encode(), b"\xc3\r\n \xad")
     preview = upload(pages, data)
-    assert "left out: 1, such as “Meeting”" in preview.text
+    for reason in ("does not last a whole day", "is cancelled", "has no day from today on"):
+        assert f"It {reason}." in preview.text
     assert closed(site) == {}
     pages.post(preview.request.path)
     assert closed(site) == {
@@ -82,10 +169,10 @@ def test_a_file_that_cannot_be_used_gets_its_cause_beside_the_field(pages):
     for data, cause in [
         (b"date,name\n", "not an iCalendar file"),
         (calendar(day)[:-20], "cut short"),
-        (calendar("SUMMARY:X|DTSTART:soon"), "The DTSTART of “X” cannot be read"),
+        (calendar("SUMMARY:X|DTSTART:soon"), "“X”: Its DTSTART cannot be read"),
         (calendar(f"{day}|RRULE:FREQ=SECONDLY"), "repeats within a day"),
         (calendar(f"{day}|DTEND;VALUE=DATE:20370401"), "more than 366 days"),
-        (calendar(f"{day}|RRULE:FREQ=DAILY;INTERVAL=0"), "RRULE of “X”"),
+        (calendar(f"{day}|RRULE:FREQ=DAILY;INTERVAL=0"), "interval below 1"),
         (calendar(f"{day}|RRULE:FREQ=DAILY;BYMONTHDAY={'1,' * 100}1"), "longer than 200"),
         (calendar(day + "|RRULE:FREQ=YEARLY" * 201), "more than 200 repeating events"),
         (calendar(*[f"{day}|RRULE:FREQ=DAILY"] * 10), "more than 20,000 dates"),
@@ -151,4 +238,4 @@ def test_a_rule_gives_the_dates_that_dateutil_finds_in_the_real_years(rule, year
     first, last, start = map(datetime.fromisoformat, ("2026-03-01", "2033-01-01", f"{year}-01-05"))
     expected = rrulestr(f"FREQ={rule}", dtstart=start).between(first, last, inc=True)
     expander = RuleExpander(first.date(), last.date())
-    assert expander.dates("X", start, vRecur.from_ical(f"FREQ={rule}")) == expected
+    assert expander.dates(start, vRecur.from_ical(f"FREQ={rule}")) == expected

@@ -14,6 +14,7 @@ from sqlalchemy import Select, delete, select
 from sqlalchemy.orm import joinedload
 
 from bookables import clock
+from bookables.core.i18n import ENGLISH, N_, _, in_language, translate
 from bookables.core.lifecycle import BookingState
 from bookables.core.messages import Message
 from bookables.core.spans import Span
@@ -31,30 +32,39 @@ from bookables.services.series.series_lookup import DateSummary, date_summaries
 
 HISTORY = timedelta(days=60)
 REFRESH = timedelta(hours=1)
-# Each state has an iCalendar status and a prefix for the title, because not every calendar program
+# Each state has an iCalendar status and a label for the title, because not every calendar program
 # shows the status.
 _STATUSES: dict[str, tuple[str, str]] = {
-    BookingState.WAITING: ("TENTATIVE", "Waiting: "),
-    BookingState.DISPLACED: ("TENTATIVE", "Displaced: "),
-    BookingState.CANCELLED: ("CANCELLED", "Cancelled: "),
-    BookingState.MISSED: ("CANCELLED", "Missed: "),
+    BookingState.WAITING: ("TENTATIVE", N_("Waiting")),
+    BookingState.DISPLACED: ("TENTATIVE", N_("Displaced")),
+    BookingState.CANCELLED: ("CANCELLED", N_("Cancelled")),
+    BookingState.MISSED: ("CANCELLED", N_("Missed")),
 }
 _CONFIRMED = ("CONFIRMED", "")
-_FLOATING = ("TENTATIVE", "Tentative: ")
+_FLOATING = ("TENTATIVE", N_("Tentative"))
 
 
 @dataclass(frozen=True)
 class FeedEvent:
     key: str
-    title: str
+    # This is in English, and empty for a confirmed event.
+    label: str
+    name: str
     span: Span
     status: str
     # This is the path of the event's page on the site.
     path: str
 
     @property
+    def title(self) -> str:
+        return f"{translate(self.label)}: {self.name}" if self.label else self.name
+
+    @property
     def fingerprint(self) -> str:
-        facts = self.title, self.span.start.timestamp(), self.span.end.timestamp(), self.status
+        # Feeds in several languages share the version of a class's date.
+        with in_language(ENGLISH):
+            title = self.title
+        facts = title, self.span.start.timestamp(), self.span.end.timestamp(), self.status
         return hashlib.sha256(repr(facts).encode()).hexdigest()
 
 
@@ -72,20 +82,33 @@ def create(user: User, course_id: int | None = None) -> str:
             user=user, course=course, digest=credentials.digest(secret), created_at=clock.now()
         )
         db.session.add(feed)
-        events.log(user, Message("series_event.feed_made", name=feed.name), about=user)
+        events.log(user, Message("series_event.feed_made", name=_stored_name(feed)), about=user)
     return secret
 
 
 def revoke(user: User, feed_id: int) -> None:
     with writing():
         if (feed := db.session.scalar(feeds_of(user).filter_by(id=feed_id))) is None:
-            raise NotFound("There is no such feed.")
-        events.log(user, Message("series_event.feed_revoked", name=feed.name), about=user)
+            raise NotFound(_("There is no such feed."))
+        events.log(user, Message("series_event.feed_revoked", name=_stored_name(feed)), about=user)
         db.session.delete(feed)
 
 
 def publish(secret: str, site_url: str) -> bytes:
-    """Returns the iCalendar file of the feed that has this secret."""
+    """Returns the iCalendar file of the feed that has this secret, in its owner's language."""
+    with in_language(_get_feed(secret).user.mail_language):
+        return _write_calendar(secret, site_url)
+
+
+def name_of(feed: Feed) -> str:
+    return feed.name if feed.course else _("My bookings")
+
+
+def _stored_name(feed: Feed) -> Message | str:
+    return feed.name if feed.course else Message("series.own_feed")
+
+
+def _write_calendar(secret: str, site_url: str) -> bytes:
     from icalendar import Calendar, Event
 
     feed_events = _events_of(_get_feed(secret))
@@ -97,7 +120,7 @@ def publish(secret: str, site_url: str) -> bytes:
     calendar = Calendar()
     calendar.add("prodid", "-//Bookables//Feed//EN")
     calendar.add("version", "2.0")
-    calendar.add("x-wr-calname", f"Bookables: {_get_feed(secret).name}")
+    calendar.add("x-wr-calname", f"Bookables: {name_of(_get_feed(secret))}")
     calendar.add("refresh-interval", REFRESH, {"VALUE": "DURATION"})
     for feed_event in feed_events:
         event, version = Event(), versions[feed_event.key]
@@ -120,7 +143,7 @@ def _get_feed(secret: str) -> Feed:
         attended = teaching.visible(feed.user).where(Course.id == feed.course_id)
         if feed.course_id is None or db.session.scalar(attended):
             return feed
-    raise NotFound("There is no calendar at this address. It may have been revoked.")
+    raise NotFound(_("There is no calendar at this address. It may have been revoked."))
 
 
 def _events_of(feed: Feed) -> list[FeedEvent]:
@@ -141,7 +164,7 @@ def _of_meeting(entry: DateSummary) -> FeedEvent:
     meeting, series = entry.meeting, entry.meeting.series
     status, label = _STATUSES.get(entry.state, _CONFIRMED)
     path = f"/classes/{series.course_id}"
-    return FeedEvent(f"meeting-{meeting.id}", label + series.name, meeting.span, status, path)
+    return FeedEvent(f"meeting-{meeting.id}", label, series.name, meeting.span, status, path)
 
 
 def _of_booking(booking: Booking) -> FeedEvent:
@@ -159,9 +182,7 @@ def _of_booking(booking: Booking) -> FeedEvent:
             title, class_start = booking.course.name, meeting.starts_at
             span = Span(class_start, span.end) if span.start < class_start < span.end else span
     status, label = _FLOATING if is_tentative(booking) else _STATUSES.get(state, _CONFIRMED)
-    return FeedEvent(
-        f"booking-{booking.id}", label + title, span, status, f"/bookings/{booking.id}"
-    )
+    return FeedEvent(f"booking-{booking.id}", label, title, span, status, f"/bookings/{booking.id}")
 
 
 def _versions(feed_events: Sequence[FeedEvent]) -> dict[str, FeedVersion]:

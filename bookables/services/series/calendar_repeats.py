@@ -14,6 +14,7 @@ from typing import Any
 
 from dateutil.rrule import rrulestr
 
+from bookables.core.i18n import _, format_number
 from bookables.errors import BadFile
 
 MAX_RULES = 200
@@ -24,6 +25,10 @@ MAX_STEPS = 1_500_000
 _STEPS_A_YEAR = {"DAILY": 390, "WEEKLY": 80, "MONTHLY": 40, "YEARLY": 25}
 
 
+class UnusableEvent(Exception):
+    """One event cannot be used, for the reason that the text gives. The others still can."""
+
+
 class RuleExpander:
     """Finds the dates of one file's rules from `first` to `last`, within the limits above."""
 
@@ -31,16 +36,17 @@ class RuleExpander:
         self._first, self._last = first, last
         self._rules = self._dates = self._steps = 0
 
-    def dates(self, name: str, start: date, rule: Any) -> list[date]:
-        """Returns the starts that the rule gives the named event, each of the type of `start`."""
-        _check(name, rule)
+    def dates(self, start: date, rule: Any) -> list[date]:
+        """Returns the starts that the rule gives an event, each of the type of `start`."""
+        _check(rule)
         self._rules += 1
         if self._rules > MAX_RULES:
-            raise BadFile(f"The file has more than {MAX_RULES} repeating events.")
+            raise BadFile(_("The file has more than %(most)s repeating events.", most=MAX_RULES))
         found = [each for each in self._expand(start, rule) if _day(each) >= self._first]
         self._dates += len(found)
         if self._dates > MAX_DATES:
-            raise BadFile(f"The file's events repeat on more than {MAX_DATES:,} dates.")
+            most = format_number(MAX_DATES)
+            raise BadFile(_("The file's events repeat on more than %(most)s dates.", most=most))
         return found
 
     def _expand(self, start: date, rule: Any) -> Iterator[date]:
@@ -51,8 +57,11 @@ class RuleExpander:
         most_years = MAXYEAR - shift - start.year + 1
         if self._steps + most_years * steps_a_year > MAX_STEPS:
             raise BadFile(
-                f"The file's repeating events take more than {MAX_STEPS:,} steps to work out. "
-                "Remove those that are not needed, or let them begin in a recent year."
+                _(
+                    "The file's repeating events take more than %(most)s steps to work out. "
+                    "Remove those that are not needed, or let them begin in a recent year.",
+                    most=format_number(MAX_STEPS),
+                )
             )
         endless = rule.copy()
         count, until = (endless.pop(part, [None])[0] for part in ("COUNT", "UNTIL"))
@@ -74,18 +83,20 @@ class RuleExpander:
         self._steps += years * steps_a_year
 
 
-def _check(name: str, rule: Any) -> None:
+def _check(rule: Any) -> None:
     within_a_day = {"HOURLY", "MINUTELY", "SECONDLY"} & set(rule.get("FREQ", []))
     if within_a_day or {"BYHOUR", "BYMINUTE", "BYSECOND"} & set(rule):
-        raise BadFile(f"“{name}” repeats within a day, so it is not a closed day.")
+        raise UnusableEvent(_("It repeats within a day."))
     # With such an interval, expanding the rule would never end.
     if any(step < 1 for step in rule.get("INTERVAL", [])):
-        raise BadFile(f"The RRULE of “{name}” has an interval below 1.")
+        raise UnusableEvent(_("Its RRULE has an interval below 1."))
     if len(rule.to_ical()) > MAX_RULE_LENGTH:
-        raise BadFile(f"The RRULE of “{name}” is longer than {MAX_RULE_LENGTH} characters.")
+        raise UnusableEvent(
+            _("Its RRULE is longer than %(most)s characters.", most=MAX_RULE_LENGTH)
+        )
     # dateutil also knows BYEASTER, but Easter falls on other days in the shifted years.
     if "FREQ" not in rule or "BYEASTER" in rule:
-        raise BadFile(f"The RRULE of “{name}” is not valid iCalendar.")
+        raise UnusableEvent(_("Its %(line)s cannot be read.", line="RRULE"))
 
 
 @cache

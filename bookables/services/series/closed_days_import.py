@@ -1,154 +1,205 @@
-"""Reads closed days from an iCalendar file."""
+"""Finds the events of an iCalendar file that could close the site, and why the others cannot."""
 
-import re
-from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from datetime import date, datetime, time, timedelta, tzinfo
+from datetime import date, datetime, timedelta, tzinfo
+from enum import StrEnum
 from typing import Any
 
 from bookables import clock, costly_requests
-from bookables.errors import BadFile
+from bookables.core.i18n import _
+from bookables.errors import BadFile, Invalid
 from bookables.services.base.site import get_site
-from bookables.services.base.text_files import decode
-from bookables.services.series.calendar_repeats import RuleExpander
+from bookables.services.series import calendar_files
+from bookables.services.series.calendar_files import FileEvent, name_of
+from bookables.services.series.calendar_repeats import RuleExpander, UnusableEvent
 from bookables.services.series.closed_days import LONGEST_CLOSURE, days_from
+from bookables.services.series.whole_days import DAY, day_after, whole_days
 
 YEARS_AHEAD = 5
-MAX_EVENTS = 5000
-MAX_LINES = 150_000
-# This counts every date that is written in the file, such as each start, end and exception.
-MAX_WRITTEN_DATES = 50_000
-_DATE_PROPERTIES = {"DTSTART", "DTEND", "DURATION", "RRULE", "RDATE", "EXDATE", "RECURRENCE-ID"}
-_USED_PROPERTIES = _DATE_PROPERTIES | {"UID", "SEQUENCE", "STATUS", "SUMMARY"}
-_TIME_ZONE_EDGE = re.compile(r"(BEGIN|END)\b.*:\s*VTIMEZONE\b", re.IGNORECASE)
-_DAY = timedelta(days=1)
-_TIMED = "Events that do not last a whole day are left out"
+# Each event has its own list of days, so this keeps a small file from filling the memory.
+MAX_DAYS = 100_000
+
+
+class SkipCause(StrEnum):
+    """Why an event closes no day. Those that most need a look come first."""
+
+    UNUSABLE = "unusable"
+    TIMED = "timed"
+    CANCELLED = "cancelled"
+    OUT_OF_RANGE = "out_of_range"
+
+
+@dataclass(frozen=True)
+class Holiday:
+    """An event that fills at least one day. A repeating event is one holiday."""
+
+    # This is the event's place in the file, from 1.
+    number: int
+    name: str
+    # Each day has its own name, since one date of a repeating event can be renamed.
+    days: dict[date, str]
+
+    @property
+    def stretches(self) -> list[tuple[date, date]]:
+        """The first and last day of each unbroken run of its days."""
+        firsts = [day for day in self.days if day - DAY not in self.days]
+        lasts = [day for day in self.days if day + DAY not in self.days]
+        return list(zip(firsts, lasts, strict=True))
+
+
+@dataclass(frozen=True)
+class SkippedEvent:
+    name: str
+    day: date | None
+    cause: SkipCause
+    reason: str
 
 
 @dataclass(frozen=True)
 class Holidays:
-    days: dict[date, str]
-    # These tell the user what was guessed or left out.
+    events: list[Holiday]
+    skipped: list[SkippedEvent]
+    # These tell the user what was guessed.
     notes: list[str]
+
+    def chosen(self, keys: Collection[str] | None) -> list[Holiday]:
+        """Returns the events with these numbers or names. With None, it returns them all."""
+        if keys is None:
+            return self.events
+        wanted = {key.strip().casefold(): key for key in keys}
+        known = {key for event in self.events for key in _keys(event)}
+        if unknown := [given for key, given in wanted.items() if key not in known]:
+            problem = _("The file has no whole-day event “%(name)s” to come.", name=unknown[0][:40])
+            raise Invalid({"event": problem})
+        return [event for event in self.events if not wanted.keys().isdisjoint(_keys(event))]
+
+
+def days_of(events: Iterable[Holiday]) -> dict[date, str]:
+    """Returns the events' days. Where two share a day, the file's first gives the name."""
+    backwards = sorted(events, key=lambda event: -event.number)
+    return {day: name for event in backwards for day, name in event.days.items()}
 
 
 def read_holidays(data: bytes) -> Holidays:
-    """Returns each day that an event covers completely, with the event's name.
-
-    The days run from today to the end of the year that is `YEARS_AHEAD` years from now.
-    """
-    import recurring_ical_events
-
+    """Reads a calendar for this site, as of today."""
     costly_requests.admit()
     zone = get_site().zone
-    today = clock.now().astimezone(zone).date()
-    horizon = date(today.year + YEARS_AHEAD, 12, 31)
-    # Some programs fold a line between the bytes of one UTF-8 character.
-    text, note = decode(re.sub(rb"\r?\n[ \t](?=[\x80-\xbf])", b"", data))
-    days: dict[date, str] = {}
-    timed = Counter[str]()
-    expander = RuleExpander(today - LONGEST_CLOSURE * _DAY, horizon + _DAY)
-    for calendar in _calendars(text):
+    return find_holidays(data, zone, clock.now().astimezone(zone).date())
+
+
+def find_holidays(data: bytes, zone: tzinfo, today: date) -> Holidays:
+    """Returns the events from today to the end of the year that is `YEARS_AHEAD` years from now."""
+    file_events, note = calendar_files.read_events(data)
+    reader = _EventReader(zone, today)
+    holidays: dict[object, Holiday] = {}
+    skipped, total = [], 0
+    for number, event in enumerate(file_events, 1):
+        found = reader.read(number, event)
+        if isinstance(found, SkippedEvent):
+            skipped.append(found)
+            continue
+        holidays.setdefault(tuple(found.days.items()), found)
+        if (total := total + len(found.days)) > MAX_DAYS:
+            raise BadFile(_("The file's events cover too many days. Remove those not needed."))
+    skipped.sort(key=lambda event: list(SkipCause).index(event.cause))
+    if not holidays:
+        problem = _(
+            "No event lasts a whole day between today and the end of %(year)s.",
+            year=reader.horizon.year,
+        )
+        reasons = (f"“{event.name}”: {event.reason}" for event in skipped[:3])
+        raise BadFile(" ".join([problem, *reasons]))
+    by_date = sorted(holidays.values(), key=lambda holiday: min(holiday.days))
+    return Holidays(by_date, skipped, [note] if note else [])
+
+
+class _EventReader:
+    def __init__(self, zone: tzinfo, today: date) -> None:
+        self._zone, self._today = zone, today
+        self.horizon = date(today.year + YEARS_AHEAD, 12, 31)
+        self._expander = RuleExpander(today - LONGEST_CLOSURE * DAY, self.horizon + DAY)
+
+    def read(self, number: int, event: FileEvent) -> Holiday | SkippedEvent:
+        name, start = name_of(event.main), None
+        zones = [event.zone, self._zone] if event.zone else [self._zone]
         try:
-            for event in calendar.walk("VEVENT"):
-                _replace_rules_with_dates(event, expander)
-            events = recurring_ical_events.of(calendar).between(today, horizon + _DAY)
-        except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
-            raise BadFile(f"An event's dates cannot be read: {str(error)[:200]}") from None
-        for event in events:
-            if str(event.get("STATUS", "")).upper() == "CANCELLED":
-                continue
-            name, (first, last) = _name(event), _whole_days(event, zone)
-            if last < first:
-                timed[name] += 1
-            elif (last - first).days >= LONGEST_CLOSURE:
-                raise BadFile(f"“{name}” lasts more than {LONGEST_CLOSURE} days.")
-            for day in days_from(max(first, today), min(last, horizon)):
+            for component in event.components:
+                _check(component)
+            start = event.main["DTSTART"].dt
+            start = start.date() if isinstance(start, datetime) else start
+            dates = self._dates(event, zones)
+            held = [each for each in dates if str(each.get("STATUS", "")).upper() != "CANCELLED"]
+            spans = [(name_of(each), span) for each in held if (span := _span(each, zones))]
+        except UnusableEvent as unusable:
+            return SkippedEvent(name, start, SkipCause.UNUSABLE, str(unusable))
+        except calendar_files.PARSE_ERRORS:
+            return SkippedEvent(name, start, SkipCause.UNUSABLE, _("Its dates cannot be read."))
+        if days := self._days(spans):
+            return Holiday(number, days[min(days)], days)
+        if dates and not held:
+            return SkippedEvent(name, start, SkipCause.CANCELLED, _("It is cancelled."))
+        if held and not spans:
+            return SkippedEvent(name, start, SkipCause.TIMED, _("It does not last a whole day."))
+        reason = _("It is after the end of %(year)s.", year=self.horizon.year)
+        if start <= self.horizon:
+            reason = _("It has no day from today on.")
+        return SkippedEvent(name, start, SkipCause.OUT_OF_RANGE, reason)
+
+    def _dates(self, event: FileEvent, zones: Sequence[tzinfo]) -> list[Any]:
+        """Returns a component for each time that the event takes place within the range."""
+        import recurring_ical_events
+        from icalendar import Calendar
+
+        calendar = Calendar()
+        for component in event.components:
+            _end_on_a_day(component, zones)
+            rules = component.pop("RRULE", [])
+            for rule in rules if isinstance(rules, list) else [rules]:
+                if dates := self._expander.dates(component["DTSTART"].dt, rule):
+                    component.add("RDATE", dates)
+            calendar.add_component(component)
+        # The file's days can begin a day before the site's.
+        first, after = self._today - DAY, self.horizon + DAY
+        return list(recurring_ical_events.of(calendar).between(first, after))
+
+    def _days(self, spans: Iterable[tuple[str, tuple[date, date]]]) -> dict[date, str]:
+        days: dict[date, str] = {}
+        for name, (first, last) in spans:
+            for day in days_from(max(first, self._today), min(last, self.horizon)):
                 days.setdefault(day, name)
-    notes = [note] if note else []
-    if timed:
-        notes.append(f"{_TIMED}: {timed.total()}, such as “{next(iter(timed))}”.")
-    if not days:
-        raise BadFile(f"No event lasts a whole day between today and the end of {horizon.year}.")
-    return Holidays(dict(sorted(days.items())), notes)
+        return dict(sorted(days.items()))
 
 
-def _calendars(text: str) -> list[Any]:
-    from icalendar import Calendar
-
-    upper_case = text.upper()
-    if not upper_case.lstrip().startswith("BEGIN:VCALENDAR"):
-        raise BadFile("This is not an iCalendar file: it must begin with BEGIN:VCALENDAR.", line=1)
-    if not upper_case.rstrip().endswith("END:VCALENDAR"):
-        raise BadFile("The file is cut short: it must end with END:VCALENDAR.")
-    if upper_case.count("BEGIN:VEVENT") > MAX_EVENTS:
-        raise BadFile(f"The file has more than {MAX_EVENTS:,} events.")
-    text = re.sub(r"\n[ \t]", "", re.sub(r"\n+", "\n", text.strip()))
-    if text.count("\n") > MAX_LINES:
-        raise BadFile(f"The file has more than {MAX_LINES:,} lines.")
-    if len(re.findall(r"[:,]\d{8}", text)) > MAX_WRITTEN_DATES:
-        raise BadFile(f"The file lists more than {MAX_WRITTEN_DATES:,} dates.")
-    try:
-        calendars: list[Any] = Calendar.from_ical(_without_time_zones(text), multiple=True)
-        events = [event for calendar in calendars for event in calendar.walk("VEVENT")]
-    except (ValueError, TypeError, LookupError, AttributeError, OSError, RecursionError) as error:
-        raise BadFile(f"This is not valid iCalendar: {str(error)[:200]}") from None
-    for number, event in enumerate(events):
-        _check(event)
-        # Events without a UID would be treated as revisions of one event.
-        event.setdefault("UID", f"event-{number}")
-        # An event is copied for each of its dates, so it keeps only what is needed.
-        for unused in set(event) - _USED_PROPERTIES:
-            del event[unused]
-        event["SUMMARY"], event.subcomponents = _name(event), []
-    return calendars
+def _keys(event: Holiday) -> tuple[str, str]:
+    return str(event.number), event.name.casefold()
 
 
-def _without_time_zones(text: str) -> str:
-    """Removes the file's own definitions of time zones.
-
-    Their recurrence rules would be expanded without any limit, and kept for later files. icalendar
-    knows the IANA and Windows zones by name, and takes a time in any other zone as it is written.
-    """
-    kept, is_inside = [], False
-    for line in text.split("\n"):
-        if edge := _TIME_ZONE_EDGE.match(line):
-            is_inside = edge[1].upper() == "BEGIN"
-        elif not is_inside:
-            kept.append(line)
-    return "\n".join(kept)
+def _check(component: Any) -> None:
+    broken = {name for name, _error in component.errors} & calendar_files.DATE_PROPERTIES
+    if broken or "DTSTART" not in component:
+        raise UnusableEvent(_("Its %(line)s cannot be read.", line=min(broken, default="DTSTART")))
 
 
-def _replace_rules_with_dates(event: Any, expander: RuleExpander) -> None:
-    rules = event.pop("RRULE", [])
-    for rule in rules if isinstance(rules, list) else [rules]:
-        if dates := expander.dates(_name(event), event["DTSTART"].dt, rule):
-            event.add("RDATE", dates)
+def _end_on_a_day(component: Any, zones: Sequence[tzinfo]) -> None:
+    """Gives an event that starts on a date, with no time, an end of the same kind."""
+    start = component["DTSTART"].dt
+    if isinstance(start, datetime):
+        return
+    length, end = component.pop("DURATION", None), component.pop("DTEND", None)
+    if end is None:
+        after = start + (length.dt + timedelta(minutes=1) if length else DAY)
+    else:
+        after = day_after(end.dt, zones)
+    if after < start - DAY:
+        raise UnusableEvent(_("It ends before it starts."))
+    component.add("DTEND", max(after, start + DAY))
 
 
-def _check(event: Any) -> None:
-    """Refuses an event whose dates cannot be read."""
-    broken = {name for name, _ in event.errors} & _DATE_PROPERTIES
-    if broken or "DTSTART" not in event:
-        raise BadFile(f"The {min(broken, default='DTSTART')} of “{_name(event)}” cannot be read.")
-
-
-def _name(event: Any) -> str:
-    words = " ".join(str(event.get("SUMMARY", "")).split())
-    return "".join(filter(str.isprintable, words))[:120] or "Closed"
-
-
-def _whole_days(event: Any, zone: tzinfo) -> tuple[date, date]:
-    """Returns the first and last day that the event covers completely. DTEND is exclusive.
-
-    If it covers no whole day, the last is before the first.
-    """
-    start, end = event["DTSTART"].dt, event["DTEND"].dt
-    if not (isinstance(start, datetime) and isinstance(end, datetime)):
-        start, end = (d.date() if isinstance(d, datetime) else d for d in (start, end))
-        return start, max(start, end - _DAY)
-    # Outlook writes whole days as midnight to midnight in the author's zone.
-    if start.time() != time() and start.tzinfo and end.tzinfo:
-        start, end = start.astimezone(zone), end.astimezone(zone)
-    first = start.date() if start.time() == time() else start.date() + _DAY
-    return first, (end + timedelta(minutes=1)).date() - _DAY
+def _span(component: Any, zones: Sequence[tzinfo]) -> tuple[date, date] | None:
+    flags = (str(component.get(flag, "")).upper() for flag in calendar_files.ALL_DAY_FLAGS)
+    is_flagged = not {"TRUE", "1"}.isdisjoint(flags)
+    span = whole_days(component["DTSTART"].dt, component["DTEND"].dt, zones, is_flagged=is_flagged)
+    if span and (span[1] - span[0]).days >= LONGEST_CLOSURE:
+        raise UnusableEvent(_("It lasts more than %(most)s days.", most=LONGEST_CLOSURE))
+    return span

@@ -9,6 +9,7 @@ from sqlalchemy import select
 from bookables import costly_requests
 from bookables.core.admission import RefusalCode, Situation, broken_limit
 from bookables.core.forecast import Fit, Forecast, forecast_request
+from bookables.core.i18n import _, format_number, ngettext
 from bookables.core.lifecycle import HOLDING
 from bookables.core.recurrence import MeetingHours
 from bookables.core.spans import MINUTE, Load, Span
@@ -41,6 +42,8 @@ class PlannedDate:
     done: bool = False
     # For a date that is being moved, this is its time before the move.
     moved_from: Span | None = None
+    # For a date on a closed day, this is that day's name.
+    occasion: str | None = None
 
     @classmethod
     def at(
@@ -54,8 +57,10 @@ class PlannedDate:
         except ImpossibleTime as error:
             forecast = Forecast(Fit.REFUSED, str(error))
         if occasion := closed.get(closed_days.site_day(span.start) if span else day):
-            forecast = Forecast(Fit.CLOSED, f"The site is closed: {occasion}.")
-        return cls(day, span, hours.head_start, forecast)
+            forecast = Forecast(
+                Fit.CLOSED, _("The site is closed: %(occasion)s.", occasion=occasion)
+            )
+        return cls(day, span, hours.head_start, forecast, occasion=occasion)
 
     @property
     def booked_span(self) -> Span:
@@ -108,7 +113,11 @@ def on_days(days: Sequence[date], hours: MeetingHours, zone: tzinfo) -> list[Pla
 
 def check_size(dates: int, desktops: int) -> None:
     if dates * desktops > MOST_SEATS:
-        problem = f"That is {dates * desktops:,} seats. Book at most {MOST_SEATS:,} at a time."
+        problem = _(
+            "That is %(seats)s seats. Book at most %(most)s at a time.",
+            seats=format_number(dates * desktops),
+            most=format_number(MOST_SEATS),
+        )
         raise Invalid({"last_day": problem})
 
 
@@ -162,8 +171,8 @@ def require_bookable_date(dates: Sequence[PlannedDate], consent: Consent) -> Non
     """Raises `Conflict` unless the consent covers at least one date that can be booked."""
     if not any(map(consent.takes, dates)):
         causes = (one.forecast.detail for one in dates if consent.allowance(one) is not None)
-        cause = next(filter(None, causes), "Choose at least one date.")
-        raise Conflict(f"Nothing was saved. {cause}")
+        cause = next(filter(None, causes), _("Choose at least one date."))
+        raise Conflict(_("Nothing was saved.") + " " + cause)
 
 
 def _reserve(
@@ -175,7 +184,13 @@ def _reserve(
             request = request_for(one)
             if reservation := reserver.reserve(request):
                 if (displaced := reservation.displaced) > may_displace:
-                    raise Conflict(f"It would now displace {displaced} bookings.")
+                    raise Conflict(
+                        ngettext(
+                            "It would now displace %(num)s booking.",
+                            "It would now displace %(num)s bookings.",
+                            displaced,
+                        )
+                    )
                 owner_ids = {booking.owner_id for booking in save(one, request, reservation)}
                 forecast = Forecast(Fit.DISPLACES if displaced else Fit.FITS, displaces=displaced)
                 return replace(one, forecast=forecast, done=True), owner_ids
@@ -209,7 +224,7 @@ def _judge(
         return replace(
             situation,
             owner_bookings=(*situation.owner_bookings, *taken),
-            desktop_spans=(*situation.desktop_spans, *(span for span, _ in taken)),
+            desktop_spans=(*situation.desktop_spans, *(span for span, _gpus in taken)),
         )
 
     def widen() -> Situation:
@@ -237,10 +252,17 @@ def _head_start_advice(request: Request, situation: Situation, head_start: int) 
     refusal = broken_limit(situation, request.span, request.start) if head_start else None
     length = format_minutes(head_start)
     if refusal and refusal.code is RefusalCode.FORBID_TIME:
-        return f"The booking begins with the head start, {length} earlier than the time given."
+        return _(
+            "The booking begins with the head start, %(length)s earlier than the time given.",
+            length=length,
+        )
     if refusal and refusal.code is RefusalCode.MAX_TIME:
         over = format_minutes(request.span.minutes - situation.rule.max_time)
-        return f"That includes the head start of {length}. Make the whole {over} shorter."
+        return _(
+            "That includes the head start of %(length)s. Make the whole %(over)s shorter.",
+            length=length,
+            over=over,
+        )
     return None
 
 
@@ -258,6 +280,6 @@ def _clash(request: Request, situation: Situation) -> str | None:
     )
     other = next((booking for booking in fetch_all(query) if booking.id not in own), None)
     if other is None or other.course_id:
-        return "The class is already booked for part of that time."
+        return _("The class is already booked for part of that time.")
     when = format_span(other.span, situation.zone, situation.now)
-    return f"{other.desktop.name} is booked for homework, {when}."
+    return _("%(desktop)s is booked for homework, %(when)s.", desktop=other.desktop.name, when=when)

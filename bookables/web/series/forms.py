@@ -2,7 +2,7 @@
 
 import hashlib
 from contextlib import suppress
-from datetime import datetime, time, timedelta
+from datetime import date, datetime, time, timedelta
 from typing import Any, Self
 
 from flask import request
@@ -17,10 +17,11 @@ from wtforms import (
 from wtforms.validators import Optional
 
 from bookables import clock
+from bookables.core.i18n import lazy_gettext, lazy_pgettext
 from bookables.core.priorities import RuleTerms
 from bookables.core.recurrence import WEEKDAYS, MeetingHours, WeeklyPattern
 from bookables.core.spans import MINUTE
-from bookables.core.wallclock import Occurrence, to_local
+from bookables.core.wallclock import Occurrence, format_date, to_local
 from bookables.services.base.site import get_site
 from bookables.services.series.dates import Consent
 from bookables.services.series.series_changes import Scope
@@ -29,13 +30,19 @@ from bookables.web.base.forms import REQUIRED, Form, NumberField, TextField
 from bookables.web.bookings.forms import OCCURRENCES
 
 SCOPES = [
-    SelectChoice(Scope.ONE.value, "Only this date"),
-    SelectChoice(Scope.FOLLOWING.value, "This and the following"),
-    SelectChoice(Scope.ALL.value, "All dates still to come"),
+    SelectChoice(Scope.ONE.value, lazy_gettext("Only this date")),
+    SelectChoice(Scope.FOLLOWING.value, lazy_gettext("This and the following")),
+    SelectChoice(Scope.ALL.value, lazy_gettext("All dates still to come")),
 ]
 TERM = timedelta(weeks=12)
 USUAL_START = time(9)
 USUAL_MINUTES = 120
+
+
+def _weekdays() -> list[SelectChoice]:
+    week = (date.fromisocalendar(2001, 1, number) for number in range(1, 8))
+    names = (format_date(day, "ccc").capitalize() for day in week)
+    return [SelectChoice(*pair) for pair in zip(WEEKDAYS, names, strict=True)]
 
 
 class PreviewedForm(Form):
@@ -63,15 +70,17 @@ class PreviewedForm(Form):
 
 
 class HoursForm(PreviewedForm):
-    start = TimeField("From", [REQUIRED])
-    end = TimeField("To", [REQUIRED])
+    start = TimeField(lazy_pgettext("time of day", "From"), [REQUIRED])
+    end = TimeField(lazy_pgettext("time of day", "To"), [REQUIRED])
     head_start = NumberField(
-        "Head start",
+        lazy_gettext("Head start"),
         [Optional()],
         default=0,
-        description="Boots early, to be up on time. It counts as booked time.",
+        description=lazy_gettext("Boots early, to be up on time. It counts as booked time."),
     )
-    occurrence = RadioField("Where a time happens twice", [Optional()], choices=OCCURRENCES)
+    occurrence = RadioField(
+        lazy_gettext("Where a time happens twice"), [Optional()], choices=OCCURRENCES
+    )
 
     def hours(self) -> MeetingHours:
         assert self.start.data is not None
@@ -81,11 +90,9 @@ class HoursForm(PreviewedForm):
 
 
 class PatternForm(HoursForm):
-    weekdays = SelectMultipleField(
-        "Every", choices=[SelectChoice(day, day.capitalize()) for day in WEEKDAYS]
-    )
-    first_day = DateField("First day", [REQUIRED])
-    last_day = DateField("Last day", [REQUIRED])
+    weekdays = SelectMultipleField(lazy_pgettext("days of the week", "Every"), choices=_weekdays)
+    first_day = DateField(lazy_gettext("First day"), [REQUIRED])
+    last_day = DateField(lazy_gettext("Last day"), [REQUIRED])
 
     @classmethod
     def within(cls, rule: RuleTerms | None, head_start: int = 0) -> Self:
@@ -116,19 +123,34 @@ class PatternForm(HoursForm):
 
 
 class MoveForm(HoursForm):
-    day = DateField("Day", [REQUIRED], description="The other dates shift by as many days.")
-    scope = RadioField("Apply to", choices=SCOPES, default=Scope.ONE.value)
+    day = DateField(
+        lazy_gettext("Day"),
+        [REQUIRED],
+        description=lazy_gettext("The other dates shift by as many days."),
+    )
+    scope = RadioField(lazy_gettext("Apply to"), choices=SCOPES, default=Scope.ONE.value)
 
 
 class ClosureForm(Form):
-    name = TextField("Occasion", [REQUIRED])
-    first = DateField("First day", [REQUIRED])
-    last = DateField("Last day", [Optional()], description="Empty for one day.")
+    name = TextField(lazy_gettext("Occasion"), [REQUIRED])
+    first = DateField(lazy_gettext("First day"), [REQUIRED])
+    last = DateField(
+        lazy_gettext("Last day"), [Optional()], description=lazy_gettext("Empty for one day.")
+    )
+
+
+class ReopeningForm(Form):
+    class Meta:
+        # The page's own token is checked for every form. This one would have a prefix.
+        csrf = False
+
+    first = DateField(lazy_gettext("First day"), [REQUIRED])
+    last = DateField(lazy_gettext("Last day"), [REQUIRED])
 
 
 class HolidayFileForm(Form):
     file = FileField(
-        "Calendar file",
-        [FileRequired("Choose a file.")],
-        description="An .ics file. You see its days before anything is saved.",
+        lazy_gettext("Calendar file"),
+        [FileRequired(lazy_gettext("Choose a file."))],
+        description=lazy_gettext("An .ics file. You see its days before anything is saved."),
     )

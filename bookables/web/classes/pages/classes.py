@@ -91,7 +91,7 @@ def create() -> ResponseReturnValue:
     return preview_then_save(
         form,
         lambda consent: new_class.create(actor(), form.draft(), form.pattern(), consent),
-        "Booked",
+        "book",
         lambda outcome: series_url(outcome.series),
         "classes/new.html",
     )
@@ -174,7 +174,7 @@ def add_dates(course_id: int) -> ResponseReturnValue:
     return preview_then_save(
         form,
         lambda consent: new_class.add_dates(actor(), course_id, form.pattern(), consent),
-        "Booked",
+        "book",
         lambda outcome: series_url(outcome.series),
         "series/new.html",
         name=course.name,
@@ -195,7 +195,7 @@ def add_seats(course_id: int) -> ResponseReturnValue:
     return preview_then_save(
         PreviewedForm(),
         lambda consent: class_seats.add_seats(actor(), course_id, consent, username, meeting_id),
-        "Added seats on",
+        "add_seats",
         lambda _outcome: back,
         "classes/seats.html",
         at_once=request.method == "GET",

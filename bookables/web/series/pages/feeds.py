@@ -3,6 +3,7 @@
 from flask import Blueprint, Response, flash, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
+from bookables.core.i18n import _
 from bookables.core.text import MAX_INTEGER
 from bookables.db import fetch_all
 from bookables.services.series import calendar_feeds
@@ -32,8 +33,8 @@ def index() -> ResponseReturnValue:
             calendar_feeds.create(actor(), course_id and min(abs(course_id), MAX_INTEGER))
         )
     columns = [
-        Column("name", "Feed", lambda feed: feed.name),
-        Column("created", "Address made", lambda feed: feed.created_at, style="moment"),
+        Column("name", _("Feed"), calendar_feeds.name_of),
+        Column("created", _("Address made"), lambda feed: feed.created_at, style="moment"),
     ]
     table = Table("feeds", fetch_all(calendar_feeds.feeds_of(actor())), columns, "name")
     return table.respond("series/feeds.html", made=made)
@@ -42,5 +43,5 @@ def index() -> ResponseReturnValue:
 @blueprint.post("/account/feeds/<id:feed_id>/revoke")
 def revoke(feed_id: int) -> ResponseReturnValue:
     calendar_feeds.revoke(actor(), feed_id)
-    flash("Revoked the address.", "success")
+    flash(_("Revoked the address."), "success")
     return redirect(url_for(".index"), 303)

@@ -3,6 +3,7 @@
 from flask import Blueprint, flash, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
+from bookables.core.i18n import _, ngettext
 from bookables.core.wallclock import to_local
 from bookables.errors import Invalid
 from bookables.models.courses import Series
@@ -10,7 +11,6 @@ from bookables.services.base import permissions
 from bookables.services.priorities import rules
 from bookables.services.series import new_series, series_changes, series_lookup
 from bookables.services.series.series_changes import Scope
-from bookables.web.base.formatting import count_of
 from bookables.web.base.forms import flashing_errors
 from bookables.web.base.security import actor
 from bookables.web.series.forms import SCOPES, MoveForm, PatternForm
@@ -34,7 +34,7 @@ def create(desktop_id: int) -> ResponseReturnValue:
     return preview_then_save(
         form,
         lambda consent: new_series.for_desktop(actor(), desktop_id, form.pattern(), consent),
-        "Booked",
+        "book",
         lambda outcome: series_url(outcome.series),
         "series/new.html",
         name=desktop.name,
@@ -48,7 +48,7 @@ def show(series_id: int) -> ResponseReturnValue:
     series = series_lookup.get_series(actor(), series_id)
     if series.course_id:
         return redirect(series_url(series))
-    table = dates_table(series_lookup.date_summaries(Series.id == series_id), lambda _: None)
+    table = dates_table(series_lookup.date_summaries(Series.id == series_id), lambda _entry: None)
     return table.respond("series/show.html", series=series)
 
 
@@ -64,7 +64,7 @@ def edit(meeting_id: int) -> ResponseReturnValue:
         lambda consent: series_changes.move(
             actor(), meeting_id, Scope(form.scope.data), form.data["day"], form.hours(), consent
         ),
-        "Changed",
+        "change",
         lambda outcome: series_url(outcome.series),
         "series/edit.html",
         meeting=meeting,
@@ -81,7 +81,7 @@ def cancel(meeting_id: int) -> ResponseReturnValue:
     scope, reason = request.form.get("scope", type=Scope), request.form.get("reason", "").strip()
     with flashing_errors():
         if scope is None:
-            raise Invalid({"scope": "Choose which dates to cancel."})
+            raise Invalid({"scope": _("Choose which dates to cancel.")})
         count = series_changes.cancel(actor(), meeting_id, scope, reason)
-        flash(f"Cancelled {count_of(count, 'date')}.", "success")
+        flash(ngettext("Cancelled %(num)s date.", "Cancelled %(num)s dates.", count), "success")
     return redirect(series_url(series), 303)
