@@ -101,6 +101,14 @@ want_to_test() {
     want slapd slapd
     want nginx-light nginx
     want openssl openssl
+    want xmlsec1 xmlsec1
+    # SimpleSAMLphp depends on a web server and on PHP for one. apt would choose Apache for both,
+    # unless nginx and php-cgi come before it in the list. The tests use PHP's own server.
+    want php-cgi php-cgi
+    want php-cli php
+    compgen -G "/usr/lib/php/*/dom.so" >/dev/null || want php-xml
+    compgen -G "/usr/lib/php/*/mbstring.so" >/dev/null || want php-mbstring
+    [[ -d /usr/share/simplesamlphp ]] || want simplesamlphp
     # These build the tests' installer ISO.
     want xorriso xorriso
     want mtools mformat

@@ -1,4 +1,4 @@
-"""The settings for the campus's mail, LDAP and OpenID servers."""
+"""The settings for the campus's mail server, directory and identity providers."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from bookables.db import Base
 
 
 class Integration(Base):
-    """How to connect to one of the campus's servers. Its kind is `mail`, `ldap` or `oidc`."""
+    """How to connect to one of the campus's servers: `mail`, `ldap`, `oidc` or `saml`."""
 
     __tablename__ = "integrations"
 

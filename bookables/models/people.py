@@ -10,6 +10,9 @@ from bookables.core.sharing import Person, Role
 from bookables.db import Base
 from bookables.models.columns import Id, Moment, text_enum
 
+# An identity's issuer is `LDAP`, this prefix and a SAML entity id, or an OpenID provider's issuer.
+LDAP, SAML_PREFIX = "ldap", "saml:"
+
 memberships = Table(
     "memberships",
     Base.metadata,
@@ -98,19 +101,48 @@ class User(Base):
 
 
 class Identity(Base):
-    """Links a user to their account in the LDAP directory or at the OpenID provider."""
+    """Links a user to their account in the LDAP directory, or at an identity provider."""
 
     __tablename__ = "identities"
     __table_args__ = (UniqueConstraint("issuer", "subject"),)
 
     user_id: Mapped[int] = mapped_column(ForeignKey("users.id"), primary_key=True)
-    # This is "ldap", or the issuer of the OpenID provider.
     issuer: Mapped[str] = mapped_column(String(500))
     subject: Mapped[str] = mapped_column(String(255))
     # What the group mappings gave the user at the last sign-in, so that it can be taken back.
     granted: Mapped[dict[str, Any]] = mapped_column(JSON, default=dict)
+    # What the campus last said of the person. The groups are None until it has named them.
+    domain: Mapped[str] = mapped_column(String(255), default="", server_default="")
+    groups: Mapped[list[str] | None] = mapped_column(JSON(none_as_null=True), deferred=True)
 
     user: Mapped[User] = relationship(back_populates="identity")
+    other_usernames: Mapped[list["OtherUsername"]] = relationship(cascade="all, delete-orphan")
+
+    @property
+    def protocol(self) -> str:
+        if self.issuer == LDAP:
+            return "LDAP"
+        return "SAML" if self.issuer.startswith(SAML_PREFIX) else "OpenID Connect"
+
+
+class OtherUsername(Base):
+    """A name that the directory gives a person, besides the username of their account."""
+
+    __tablename__ = "other_usernames"
+
+    username: Mapped[str] = mapped_column(String(80), primary_key=True)
+    user_id: Mapped[int] = mapped_column(
+        ForeignKey("identities.user_id", ondelete="CASCADE"), index=True
+    )
+
+
+class AnsweredSamlRequest(Base):
+    """A SAML request whose answer has been used, and so cannot be used again."""
+
+    __tablename__ = "answered_saml_requests"
+
+    id: Mapped[str] = mapped_column(String(64), primary_key=True)
+    expires_at: Mapped[Moment]
 
 
 class GroupMapping(Base):

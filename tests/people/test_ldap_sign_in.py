@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from bookables.services.people import ldap
+from bookables.services.people import ldap, usernames
 from tests.support.campus_servers import (
     DIRECTORY_PASSWORD,
     SEARCH_PASSWORD,
@@ -160,3 +160,52 @@ def test_an_admin_is_told_what_is_wrong_with_the_settings(site, directory, monke
     monkeypatch.setenv("BOOKABLES_SECRET_KEY", "another")
     assert "must enter it again" in look_up()
     assert sign_in(site, "eva").status_code == 503
+
+
+def import_roster(site, rows):
+    headers = {"Authorization": f"Bearer {site.token('root')}"}
+    path, roster = "/api/v1/users/import?campus=1", f"username,groups\n{rows}"
+    assert site.app.test_client().post(path, data=roster, headers=headers).status_code == 200
+
+
+def linked(site):
+    users = site.api("root", "GET", "/users")[1]["items"]
+    return {user["username"]: user["groups"] for user in users if user["campus_issuer"]}
+
+
+def test_each_of_a_person_s_names_leads_to_one_account_and_gives_its_groups(site, directory):
+    directory.add_person("fay", uid=["fay", "n55", "shared"])
+    directory.add_person("gus", uid=["gus", "shared"])
+    for number, (name, member) in enumerate([("tutors", "n55"), ("operators", "shared")]):
+        values = {"gidNumber": number, "memberUid": member}
+        directory.admin.add(f"cn={name},{directory.base}", "posixGroup", values)
+        site.api("root", "POST", "/group-mappings", directory_group=name, group=name)
+    import_roster(site, "n55,cad\nshared,secret")
+
+    for name in ("fay", "N55", "fay"):
+        assert sign_in(site, name).request.path == "/"
+        assert linked(site) == {"n55": ["cad", "tutors"]}
+    assert person(site, "fay") is None
+    with site.app.app_context():
+        assert usernames.of_accounts() == {"fay": "n55"}
+
+
+@pytest.mark.parametrize("in_use", [[], ["hal"], ["n56"], ["hal", "n56"]], ids=str)
+def test_two_accounts_of_one_person_become_one_unless_both_are_in_use(site, directory, in_use):
+    directory.add_person("hal")
+    sign_in(site, "hal")
+    import_roster(site, "n56,cad")
+    for name in in_use:
+        assert site.api(name, "POST", "/desktops", name=f"of-{name}", profile="A40-48Q")[0] < 300
+    directory.admin.modify(directory.name_of("hal"), {"uid": [(ldap.ldap3.MODIFY_ADD, ["n56"])]})
+
+    kept, spare = ("n56", "hal") if in_use == ["n56"] else ("hal", "n56")
+    for name in ("n56", "hal"):
+        page = sign_in(site, name).text
+        assert linked(site) == {kept: ["cad"]}
+        assert (f"of-{kept}" in page) == bool(in_use)
+    if len(in_use) == 2:
+        assert len(site.notices("root", "two_accounts")) == 1
+        assert person(site, spare)["active"]
+    else:
+        assert not person(site, f"{spare}.old")["active"]

@@ -1,5 +1,7 @@
 import pytest
 
+from bookables.services.people import openid
+from tests.support.identity_providers import running_oidc_provider
 from tests.support.openid_provider import CLIENT_ID, CLIENT_SECRET, new_key, running_provider
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("no_proxy", "long_sign_in_timeouts")]
@@ -93,3 +95,78 @@ def test_a_provider_that_cannot_be_used_keeps_no_local_admin_out(site, provider,
 
     monkeypatch.setenv("BOOKABLES_SECRET_KEY", "another")
     assert "An admin must enter it again" in site.visitor().get("/sso").text
+
+
+def test_a_person_signs_in_through_a_provider_that_we_did_not_write(site, tmp_path):
+    def sign_in_there(sub, **claims):
+        pages = site.visitor()
+        return pages.get(real.approve(pages.client.get("/sso").location, sub, **claims))
+
+    site.apply({"users": [{"username": "root", "role": "admin"}]})
+    site.api("root", "POST", "/group-mappings", directory_group="staff", role="teacher")
+    with running_oidc_provider(tmp_path) as real:
+        site.api(
+            "root", "PATCH", "/settings/oidc", **real.settings, allowed_domains=["campus.test"]
+        )
+        ada = {"preferred_username": "ada", "email": "ada@campus.test", "groups": ["staff"]}
+        assert "did not confirm" in sign_in_there("1", **ada, email_verified=False).text
+        assert sign_in_there("1", **ada, email_verified=True).request.path == "/"
+        del ada["groups"]
+        ada |= {"_claim_names": {"groups": "far"}, "_claim_sources": {"far": {"endpoint": "/far"}}}
+        assert sign_in_there("1", **ada, email_verified=True).request.path == "/"
+    assert users(site)["ada"]["role"] == "teacher"
+
+
+def test_only_a_domain_that_the_provider_vouches_for_counts(site, provider, monkeypatch):
+    def is_let_in(**claims):
+        return sign_in(site, provider, sub="7", **claims).status_code == 200
+
+    site.api("root", "PATCH", "/settings/oidc", allowed_domains=["campus.test"])
+    address = {"email": "ada@Campus.test"}
+    assert not is_let_in(**address, preferred_username="ada@campus.test", hd="campus.test")
+    assert not is_let_in(email="ada@campus.test@other.test", email_verified=True)
+    assert is_let_in(**address, email_verified=True)
+    assert is_let_in(**address, xms_edov=True)
+    provider.token_faults = address
+    assert not is_let_in(email="ada@other.test", email_verified=True)
+
+    monkeypatch.setattr(openid, "_GOOGLE", [provider.issuer])
+    assert not is_let_in(**address, email_verified=True)
+    assert is_let_in(**address, hd="campus.test")
+
+
+def test_new_limits_sign_out_those_who_were_let_in_before(site, provider):
+    browsers = {"ada": site.visitor(), "eve": site.visitor()}
+    for name, domain in (("ada", "campus.test"), ("eve", "other.test")):
+        claims = {"email": f"{name}@{domain}", "email_verified": True, "preferred_username": name}
+        browsers[name].get(approve(provider, browsers[name], sub=name, **claims))
+    assert len(site.notices("root", "oidc_open_to_all")) == 1
+
+    site.api("root", "PATCH", "/settings/oidc", allowed_domains=["campus.test"])
+    assert [pages.get("/inbox").request.path for pages in browsers.values()] == ["/inbox", "/login"]
+    assert "not open to your organisation" in sign_in(site, provider, sub="eve", **claims).text
+    outsiders = site.api("root", "GET", "/settings/oidc/outsiders")[1]["items"]
+    assert [each["username"] for each in outsiders] == ["eve"]
+    assert ">eve</a>" in site.pages("root").get("/admin/settings/oidc").text
+
+
+@pytest.mark.parametrize("left_out", [{"_claim_names": {"groups": "far"}}, {"hasgroups": True}])
+def test_groups_that_were_left_out_are_unknown_and_not_empty(site, provider, left_out):
+    site.api("root", "PATCH", "/settings/oidc", allowed_groups=["Tutors"])
+    mapping = {"directory_group": "tutors", "role": "teacher", "group": "Faculty"}
+    site.api("root", "POST", "/group-mappings", **mapping)
+    sign_in(site, provider, sub="ada", groups=["tutors"])
+    before = users(site)
+
+    provider.token_faults = left_out
+    assert sign_in(site, provider, sub="ada").request.path == "/"
+    assert "did not say which groups" in sign_in(site, provider, sub="newcomer").text
+    assert users(site) == before
+    assert (before["ada"]["role"], before["ada"]["groups"]) == ("teacher", ["Faculty"])
+    (notice,) = site.notices("root", "groups_left_out")
+    assert "left out the groups of ada" in notice
+
+    provider.token_faults = {}
+    assert "not in a group" in sign_in(site, provider, sub="ada", groups=[]).text
+    provider.token_faults = left_out
+    assert "not in a group" in sign_in(site, provider, sub="ada").text

@@ -5,6 +5,7 @@ import email
 import email.policy
 import ipaddress
 import os
+import re
 import shutil
 import socket
 import ssl
@@ -114,7 +115,7 @@ def running_slapd(folder, certificate):
         unavailable("slapd is not installed")
     # Ubuntu's AppArmor profile goes by the program's path, and forbids a test's folder.
     program = shutil.copy(program, folder / "slapd")
-    schemas = ("core", "cosine", "inetorgperson")
+    schemas = ("core", "cosine", "inetorgperson", "nis")
     (folder / "slapd.conf").write_text(
         "".join(f"include /etc/ldap/schema/{name}.schema\n" for name in schemas)
         + f'TLSCertificateFile "{certificate.file}"\n'
@@ -128,20 +129,20 @@ def running_slapd(folder, certificate):
     addresses = f"ldap://127.0.0.1:{port} ldaps://127.0.0.1:{tls_port}"
     process = subprocess.Popen([program, "-d", "0", "-f", folder / "slapd.conf", "-h", addresses])
     try:
-        eventually(lambda: process.poll() is not None or _listens(port))
+        eventually(lambda: process.poll() is not None or listens(port))
         assert process.poll() is None, "slapd did not start"
         yield Directory(port, tls_port, certificate)
     finally:
         stop(process)
 
 
-def _listens(port):
+def listens(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 class Mailbox:
-    """An SMTP server that demands STARTTLS and a password."""
+    """An SMTP server that demands STARTTLS, and a password or a token."""
 
     def __init__(self, certificate):
         self.messages, self.refusals, self.port = [], {}, free_port()
@@ -156,6 +157,7 @@ class Mailbox:
             "ca_certificate": certificate.text,
         }
         self._certificate, self._controller = certificate, None
+        self.accepts_token = lambda token: False
 
     def start(self):
         self._controller = Controller(
@@ -182,6 +184,16 @@ class Mailbox:
 
     def _check(self, server, session, envelope, mechanism, login):
         return AuthResult(success=login.password.decode() == SMTP_PASSWORD, handled=False)
+
+    async def auth_XOAUTH2(self, server, arguments):
+        """Follows the exchange that Microsoft documents, which begins with an empty challenge."""
+        given = await server.challenge_auth("")
+        found = re.fullmatch("user=mailer\x01auth=Bearer (.+)\x01\x01", given.decode())
+        if found and self.accepts_token(found[1]):
+            return AuthResult(success=True)
+        return AuthResult(
+            success=False, handled=False, message="535 5.7.3 Authentication unsuccessful"
+        )
 
     async def handle_RCPT(self, server, session, envelope, address, options):
         if address in self.refusals:

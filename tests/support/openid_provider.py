@@ -1,4 +1,4 @@
-"""A stand-in OpenID provider, over https on loopback. It shares no protocol code with the site."""
+"""A stand-in OpenID provider, over https on loopback, for answers that a real one never gives."""
 
 import base64
 import hashlib

@@ -9,13 +9,14 @@ from bookables.services.changes import stakeholders
 from bookables.services.changes.site_changes import site_change
 from bookables.services.people import campus_accounts
 from bookables.services.people.campus_accounts import CampusPerson
+from bookables.services.people.campus_limits import Limits
 
 CAUSE = Message("cause.campus_groups_changed")
 
 
-def sync_account(person: CampusPerson) -> User:
+def sync_account(person: CampusPerson, limits: Limits | None = None) -> User:
     """Returns the up-to-date account of a person whom the campus has signed in."""
-    return campus_accounts.sync_account(person, _regrouping)
+    return campus_accounts.sync_account(person, _regrouping, limits)
 
 
 def _regrouping(user: User) -> AbstractContextManager[object]:

@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from email.message import EmailMessage
 
+from bookables.core.i18n import N_
 from bookables.db import stop_reading
 from bookables.errors import Unreachable
+from bookables.services.notifications import mail_tokens
 from bookables.services.people.campus_servers import Mail
 from hypervisor import network_errors
 
@@ -26,7 +28,7 @@ class Rejected(Exception):
 def connected(server: Mail) -> Iterator[smtplib.SMTP]:
     """Yields a signed-in SMTP connection, and turns its failures into `Unreachable`."""
     stop_reading()
-    password = server.readable_secret()
+    secret = mail_tokens.fetch(server) if server.uses_oauth else server.readable_secret()
     # Without a name to greet with, smtplib looks up the local host name, which can hang.
     address = server.host, server.port, server.sender.split("@")[1].encode("idna").decode()
     try:
@@ -38,15 +40,38 @@ def connected(server: Mail) -> Iterator[smtplib.SMTP]:
         with closing(smtp):
             if server.security == "starttls":
                 smtp.starttls(context=server.tls_context())
-            if server.username:
-                smtp.login(server.username, password)
+            if server.uses_oauth:
+                _sign_in_with_token(smtp, server.username, secret)
+            elif server.username:
+                smtp.login(server.username, secret)
             yield smtp
             with suppress(OSError):
                 smtp.quit()
-    except smtplib.SMTPAuthenticationError:
-        raise Unreachable("The mail server refuses the username or the password.") from None
+    except smtplib.SMTPAuthenticationError as error:
+        raise Unreachable(_refusal(server, error)) from None
     except (OSError, UnicodeError) as error:
         raise Unreachable(f"Cannot use the mail server. {_cause_of(error)}") from None
+
+
+def _sign_in_with_token(smtp: smtplib.SMTP, username: str, token: str) -> None:
+    smtp.ehlo_or_helo_if_needed()
+    if "XOAUTH2" not in smtp.esmtp_features.get("auth", "").upper().split():
+        raise Unreachable(N_("The mail server does not offer to sign in with OAuth 2 (XOAUTH2)."))
+    # A second challenge describes a refusal, which the server sends after an empty answer.
+    answers = iter([f"user={username}\x01auth=Bearer {token}\x01\x01"])
+    # A token can be longer than a command may be, so it is sent on a line of its own.
+    smtp.auth("XOAUTH2", lambda challenge=None: next(answers, ""), initial_response_ok=False)
+
+
+def _refusal(server: Mail, error: smtplib.SMTPAuthenticationError) -> str:
+    answer = str(Rejected(error.smtp_code, error.smtp_error))
+    if server.uses_oauth:
+        advice = "Check the scope, and that the client may send from this mailbox."
+        return f"The mail server refuses the OAuth 2 token. {advice} {answer}"
+    # These are Microsoft 365's words, whether it has turned passwords off for all or for a tenant.
+    if "basic authentication" in answer.lower():
+        return N_("The mail server no longer takes passwords. Sign in with OAuth 2 instead.")
+    return N_("The mail server refuses the username or the password.")
 
 
 def _cause_of(error: Exception) -> str:

@@ -1,18 +1,17 @@
-"""Keeps the accounts of people who sign in through LDAP or OpenID Connect.
+"""Keeps the accounts of people who sign in through LDAP, OpenID Connect or SAML.
 
 Group mappings turn their directory groups into a role, a category and groups on the site.
 """
 
-import itertools
-import re
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager
+import logging
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import Select, delete, select
 from sqlalchemy.orm import joinedload
 
-from bookables.core import max_lengths
+from bookables.core import group_names, max_lengths
+from bookables.core.i18n import _, translate
 from bookables.core.messages import Message
 from bookables.core.sharing import Role
 from bookables.core.text import is_plain, text_problem
@@ -20,17 +19,24 @@ from bookables.db import db, fetch_all, writing
 from bookables.errors import Conflict, Forbidden, NotFound, raise_if_invalid
 from bookables.models.people import Category, Group, GroupMapping, Identity, SignIn, User
 from bookables.services.base import events, permissions
-from bookables.services.people import campus_servers, users
+from bookables.services.people import (
+    campus_alerts,
+    campus_servers,
+    second_accounts,
+    usernames,
+    users,
+)
+from bookables.services.people.campus_limits import Limits
+from bookables.services.people.second_accounts import Regrouping
 
-LDAP = "ldap"
+log = logging.getLogger(__name__)
+
 _ROLES_HIGHEST_FIRST = (Role.ADMIN, Role.MANAGER, Role.TEACHER, Role.USER)
-# Returns the block in which a user's role, category or groups are to be changed.
-Regrouping = Callable[[User], AbstractContextManager[object]]
 
 
 @dataclass(frozen=True)
 class CampusPerson:
-    """What the directory or the OpenID provider says about a person."""
+    """What the directory or an identity provider says about a person."""
 
     issuer: str
     # This is the issuer's id for the person. It never changes, and is never given to anyone else.
@@ -38,40 +44,56 @@ class CampusPerson:
     username: str
     name: str = ""
     email: str = ""
-    groups: Sequence[str] = ()
+    # These are None if the provider said that it left them out.
+    groups: Sequence[str] | None = ()
+    # This is the domain that the provider vouches for, if there is one.
+    domain: str = ""
+    other_usernames: Sequence[str] = ()
+    # A SAML provider can send several ids. An account that was made under any of them is found.
+    other_subjects: Sequence[str] = ()
+
+    @property
+    def exact_usernames(self) -> list[str]:
+        """The names that need no shortening or cleaning, which could make them someone else's."""
+        names = map(users.normalize_username, (self.username, *self.other_usernames))
+        return [name for name in dict.fromkeys(names) if name == usernames.cleaned(name)]
 
 
 def is_sign_in_enabled() -> bool:
-    """Returns whether sign-in through LDAP or OpenID Connect is turned on."""
-    return any(
-        campus_servers.load(kind).enabled for kind in (campus_servers.Ldap, campus_servers.Oidc)
-    )
+    """Returns whether sign-in through LDAP, OpenID Connect or SAML is turned on."""
+    kinds = campus_servers.Ldap, campus_servers.Oidc, campus_servers.Saml
+    return any(campus_servers.load(kind).enabled for kind in kinds)
 
 
-def sync_account(person: CampusPerson, regrouping: Regrouping) -> User:
+def sync_account(
+    person: CampusPerson, regrouping: Regrouping, limits: Limits | None = None
+) -> User:
     """Returns the account of a person whom the campus has signed in, after updating it.
 
-    At their first sign-in, an account is created or an existing one is linked. Sign-ins call
-    this through `changes.campus_sign_in`, which looks after the person's bookings.
+    At their first sign-in, an account is created or an existing one is linked. `limits` are those
+    of the identity provider. Sign-ins call this through `changes.campus_sign_in`, which looks
+    after the person's bookings.
     """
     if text_problem(person.subject, max_lengths.EXTERNAL_NAME):
-        raise Forbidden("The campus gave no usable id for you. Ask an admin.")
+        raise Forbidden(_("The campus gave no usable id for you. Ask an admin."))
     with writing():
-        key = {"issuer": person.issuer, "subject": person.subject}
-        identity = db.session.scalar(select(Identity).filter_by(**key))
-        if identity is None:
-            identity = _account_for(person).identity = Identity(**key, granted={})
-            db.session.flush()
-        user = identity.user
-        if not user.active:
-            raise Forbidden("Your account here is deactivated. Ask an admin.")
-        changes = events.assign(user, _details(user, person)) | _apply_mappings(
-            identity, person.groups, regrouping
-        )
-        if changes:
-            event = Message("people_event.changed_by_campus", username=user.username)
-            events.log(None, event, changes=changes, about=user)
-        return user
+        identity = _identity_of(person)
+        if identity:
+            _remember(identity, person)
+        # Where the provider left the groups out, those that it last named still count.
+        groups = identity.groups if identity else person.groups
+        if person.groups is None and ((limits and limits.groups) or _has_mappings()):
+            campus_alerts.groups_left_out(_username(person), identity)
+        refusal = limits.refusal(person.domain, groups) if limits else None
+        if refusal is None:
+            if identity is None and limits and not limits.are_set:
+                campus_alerts.open_to_all(limits.protocol)
+            return _update(identity or _new_identity(person), person, regrouping)
+        if identity:
+            db.session.execute(delete(SignIn).filter_by(user_id=identity.user_id))
+    log.warning("Refused %r, whose domain is %r: %s", person.username, person.domain, refusal)
+    # This is raised outside the block, so that the alert and the signing out are saved.
+    raise Forbidden(translate(refusal))
 
 
 def set_awaits_identity(actor: User, user_id: int, expected: bool) -> None:
@@ -83,10 +105,10 @@ def set_awaits_identity(actor: User, user_id: int, expected: bool) -> None:
         permissions.require_admin(actor)
         user = users.get_visible(actor, user_id)
         if expected and (user.is_admin or user.identity):
-            raise Conflict("That is only for a local account that is not an admin's.")
+            raise Conflict(_("That is only for a local account that is not an admin's."))
         if not expected and user.identity:
             if user is actor:
-                raise Conflict("You would be locked out. Ask another admin.")
+                raise Conflict(_("You would be locked out. Ask another admin."))
             user.identity = None
             db.session.execute(delete(SignIn).filter_by(user_id=user.id))
             events.log(actor, Message("people_event.unlinked", username=user.username), about=user)
@@ -112,7 +134,7 @@ def add_mapping(
         permissions.require_admin(actor)
         problems = {
             "directory_group": text_problem(directory_group, max_lengths.DIRECTORY_GROUP),
-            "role": None if role or category or group else "Give a role, a category or a group.",
+            "role": None if role or category or group else _("Give a role, a category or a group."),
             "category": category and text_problem(category, max_lengths.NAME),
             "group": group and text_problem(group, max_lengths.NAME),
         }
@@ -133,53 +155,80 @@ def remove_mapping(actor: User, mapping_id: int) -> None:
     with writing():
         mapping = db.session.scalar(mappings(actor).where(GroupMapping.id == mapping_id))
         if mapping is None:
-            raise NotFound("There is no such mapping.")
+            raise NotFound(_("There is no such mapping."))
         events.log(actor, Message("people_event.mapping_removed", group=mapping.directory_group))
         db.session.delete(mapping)
 
 
 def matching_mappings(groups: Iterable[str]) -> list[GroupMapping]:
-    """Returns the mappings that apply to these directory groups, oldest first.
-
-    A mapping can give a group's whole distinguished name, or only its first value: `staff` matches
-    `cn=staff,ou=groups`.
-    """
-    names = set()
-    for group in groups:
-        names.add(_comparable(group))
-        if first := re.match(r"[A-Za-z]+\s*=((?:\\.|[^,\\])+),", group):
-            names.add(_comparable(first[1]))
+    """Returns the mappings that apply to these directory groups, oldest first."""
+    names = group_names.names_of(groups)
     known = fetch_all(select(GroupMapping).order_by(GroupMapping.id))
-    return [mapping for mapping in known if _comparable(mapping.directory_group) in names]
+    return [each for each in known if group_names.comparable(each.directory_group) in names]
 
 
-def _comparable(name: str) -> str:
-    """Returns the name in a form that ignores letter case, spacing and LDAP escapes."""
-    unescaped = re.sub(r"\\([2-7][0-9A-Fa-f])|\\([^\w])", _unescape, name)
-    return re.sub(r" ?([,=]) ?", r"\1", " ".join(unescaped.split())).casefold()
+def _has_mappings() -> bool:
+    return db.session.scalar(select(GroupMapping.id).limit(1)) is not None
 
 
-def _unescape(found: re.Match[str]) -> str:
-    letter = found[2] or chr(int(found[1], 16))
-    # An escaped comma must remain different from the commas between a name's parts. Otherwise
-    # someone could name a group so that it passes for another.
-    return f"\\{letter}" if letter == "," else letter
+def _identity_of(person: CampusPerson) -> Identity | None:
+    for subject in (person.subject, *filter(is_plain, person.other_subjects)):
+        query = select(Identity).filter_by(issuer=person.issuer, subject=subject)
+        if (identity := db.session.scalar(query)) is None:
+            continue
+        if not identity.user.erased_at:
+            return identity
+        identity.user.identity = None
+        db.session.flush()
+    return None
+
+
+def _remember(identity: Identity, person: CampusPerson) -> None:
+    is_usable = not text_problem(person.domain, max_lengths.EXTERNAL_NAME)
+    identity.domain = person.domain if is_usable else ""
+    if person.groups is not None:
+        identity.groups = list(person.groups)
+
+
+def _new_identity(person: CampusPerson) -> Identity:
+    identity = Identity(issuer=person.issuer, subject=person.subject, granted={})
+    _remember(identity, person)
+    _account_for(person).identity = identity
+    db.session.flush()
+    return identity
+
+
+def _update(identity: Identity, person: CampusPerson, regrouping: Regrouping) -> User:
+    if not identity.user.active:
+        raise Forbidden(_("Your account here is deactivated. Ask an admin."))
+    for second in _waiting_accounts(person):
+        if second.active:
+            identity = second_accounts.fold(identity, second, regrouping)
+    user = identity.user
+    changes = events.assign(user, _details(user, person))
+    if person.groups is not None:
+        changes |= _apply_mappings(identity, person.groups, regrouping)
+    usernames.set_others(identity, person.exact_usernames)
+    if changes:
+        event = Message("people_event.changed_by_campus", username=user.username)
+        events.log(None, event, changes=changes, about=user)
+    return user
+
+
+def _waiting_accounts(person: CampusPerson) -> list[User]:
+    """Returns the accounts that are set aside under any of the person's names, active first."""
+    found = filter(None, map(users.find_user, person.exact_usernames))
+    waiting = [u for u in found if u.awaits_identity and not (u.identity or u.is_admin)]
+    return sorted(waiting, key=lambda user: not user.active)
 
 
 def _account_for(person: CampusPerson) -> User:
     """Returns the account that waits for this person's first sign-in, or creates a new one."""
+    if waiting := _waiting_accounts(person):
+        second_accounts.hand_over(waiting[0])
+        return waiting[0]
     wanted = _username(person)
-    user = users.find_user(wanted)
-    # A username that had to be shortened or cleaned could match someone else's account.
-    exact = wanted == users.normalize_username(person.username)
-    if user and exact and user.awaits_identity and not (user.identity or user.is_admin):
-        user.awaits_identity, user.password_hash = False, None
-        # Whoever used the account's password until now may be a different person.
-        users.revoke_access(user)
-        events.log(None, Message("people_event.linked", username=user.username), about=user)
-        return user
-    names = itertools.chain([wanted], (f"{wanted[:70]}.{n}" for n in itertools.count(2)))
-    free = next(name for name in names if users.find_user(name) is None)
+    free = usernames.first_free(wanted, *person.exact_usernames)
     user = User(username=free, category=users.get_or_create_named(Category, users.DEFAULT_CATEGORY))
     db.session.add(user)
     db.session.flush()
@@ -190,8 +239,7 @@ def _account_for(person: CampusPerson) -> User:
 
 
 def _username(person: CampusPerson) -> str:
-    cleaned = re.sub(r"[^\w.@+-]+", "-", users.normalize_username(person.username))
-    return cleaned.lstrip(".@+-")[:80] or "person"
+    return usernames.cleaned(person.username)
 
 
 def _details(user: User, person: CampusPerson) -> dict[str, str]:
@@ -201,8 +249,9 @@ def _details(user: User, person: CampusPerson) -> dict[str, str]:
         details["name"] = name
     if users.is_email_address(person.email) and len(person.email) <= 254:
         details["email"] = person.email
-    if users.find_user(username := _username(person)) is None:
-        details["username"] = username
+    # A directory lists a person's names in no fixed order, so any one of them is kept.
+    if user.username not in person.exact_usernames and usernames.is_free(_username(person)):
+        details["username"] = _username(person)
     return details
 
 

@@ -11,11 +11,14 @@ import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
+from contextvars import copy_context
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
+from bookables.core.i18n import _, translate
 from bookables.errors import Conflict, Unreachable
-from bookables.services.people.campus_accounts import LDAP, CampusPerson
+from bookables.models.people import LDAP
+from bookables.services.people.campus_accounts import CampusPerson
 from bookables.services.people.campus_servers import Ldap
 from hypervisor import network_errors
 
@@ -31,7 +34,6 @@ TIMEOUT_SECONDS = 3
 # After a timeout, sign-ins fail at once for this long, so that they cannot use up the web threads.
 RETRY_AFTER_SECONDS = 10
 _SUCCESS, _INVALID_CREDENTIALS = 0, 49
-_NOT_UNDERSTOOD = "Check the address, StartTLS and the filter. The server's log has the details."
 _unreachable_until: dict[str, float] = {}
 
 
@@ -54,7 +56,10 @@ def authenticate(server: Ldap, username: str, password: str) -> CampusPerson | N
     except Unreachable as error:
         log.warning("Cannot use the directory: %s", error)
         raise Unreachable(
-            "The campus directory is not answering. Try again shortly. Local accounts still work."
+            _(
+                "The campus directory is not answering. Try again shortly. "
+                "Local accounts still work."
+            )
         ) from None
 
 
@@ -64,7 +69,7 @@ def look_up(server: Ldap, username: str) -> CampusPerson | None:
     Unlike at sign-in, an error names its cause.
     """
     if not server.url:
-        raise Conflict("Save the directory's address first.")
+        raise Conflict(_("Save the directory's address first."))
     found = _with_deadline(server, lambda: _find(server, username))
     return found[1] if found else None
 
@@ -81,17 +86,25 @@ def _with_deadline(server: Ldap, query: Callable[[], Result]) -> Result:
             answer.set_result(query())
         except (LDAPException, OSError) as error:
             log.warning("The connection to the directory failed: %s", error)
-            cause = network_errors.explain(error, _NOT_UNDERSTOOD)
-            answer.set_exception(Unreachable(f"Cannot use the directory. {cause}"))
+            other = _(
+                "Check the address, StartTLS and the filter. The server's log has the details."
+            )
+            answer.set_exception(_unusable(network_errors.explain(error, other)))
         except Exception as error:
             answer.set_exception(error)
 
-    threading.Thread(target=run, daemon=True).start()
+    # The copied context gives the thread's errors the reader's language.
+    threading.Thread(target=copy_context().run, args=[run], daemon=True).start()
     try:
         return answer.result(TIMEOUT_SECONDS)
     except TimeoutError:
         _unreachable_until[server.url] = time.monotonic() + RETRY_AFTER_SECONDS
-        raise Unreachable(f"No answer came within {TIMEOUT_SECONDS} seconds.") from None
+        late = _("No answer came within %(seconds)s seconds.", seconds=TIMEOUT_SECONDS)
+        raise Unreachable(late) from None
+
+
+def _unusable(cause: str) -> Unreachable:
+    return Unreachable(_("Cannot use the directory. %(cause)s", cause=translate(cause)))
 
 
 class _Tls(ldap3.Tls):  # type: ignore[misc]
@@ -120,7 +133,7 @@ def _connection(server: Ldap, name: str, password: str) -> Iterator[Any]:
     )
     # ldap3 hides why it found no address.
     if not host.address_info:
-        raise Unreachable(f"Cannot use the directory. {network_errors.UNKNOWN_HOST}")
+        raise _unusable(network_errors.UNKNOWN_HOST)
     connection = ldap3.Connection(
         host,
         name or None,
@@ -133,7 +146,7 @@ def _connection(server: Ldap, name: str, password: str) -> Iterator[Any]:
     try:
         connection.open(read_server_info=False)
         if server.start_tls and not secure and not connection.start_tls(read_server_info=False):
-            raise Unreachable("The server does not offer StartTLS.")
+            raise Unreachable(_("The server does not offer StartTLS."))
         yield connection
     finally:
         with suppress(LDAPException, OSError):
@@ -144,14 +157,15 @@ def _find(server: Ldap, username: str) -> tuple[str, CampusPerson] | None:
     """Returns the person's distinguished name and details, or None unless one entry matches."""
     wanted = [server.id_attribute, server.username_attribute, "memberOf"]
     wanted += filter(None, (server.name_attribute, server.email_attribute))
-    by_username = f"({server.username_attribute}={escape_filter_chars(username)})"
-    person_filter = f"(&{by_username}{server.people_filter})"
     with _connection(server, server.bind_dn, server.readable_secret()) as connection:
         if not connection.bind():
-            wrong = connection.result["result"] == _INVALID_CREDENTIALS
-            cause = "its name or password is wrong" if wrong else connection.result["description"]
-            raise Unreachable(f"The search account is refused: {cause}.")
-        entries = _search(connection, server.people_base, person_filter, wanted)
+            if connection.result["result"] == _INVALID_CREDENTIALS:
+                raise Unreachable(
+                    _("The search account is refused: its name or password is wrong.")
+                )
+            code = connection.result["description"]
+            raise Unreachable(_("The search account is refused: %(code)s.", code=code))
+        entries = _search(connection, server.people_base, _filter_for(server, username), wanted)
         if len(entries) != 1:
             return None
         name, values = entries[0]["dn"], entries[0]["raw_attributes"]
@@ -159,18 +173,39 @@ def _find(server: Ldap, username: str) -> tuple[str, CampusPerson] | None:
         def first(attribute: str) -> str:
             return _text(next(iter(values.get(attribute) or ()), b""))
 
+        names = [_text(value) for value in values.get(server.username_attribute) or ()]
+        if len(names) > 1:
+            names = [each for each in names if _is_unique(connection, server, each)]
         groups = [_text(group) for group in values.get("memberOf") or ()]
         if server.groups_base:
-            own, uid = map(escape_filter_chars, (name, first(server.username_attribute)))
-            group_filter = f"(|(member={own})(uniqueMember={own})(memberUid={uid}))"
+            own = escape_filter_chars(name)
+            by_name = "".join(f"(memberUid={escape_filter_chars(each)})" for each in names)
+            group_filter = f"(|(member={own})(uniqueMember={own}){by_name})"
             found = _search(connection, server.groups_base, group_filter, [ldap3.NO_ATTRIBUTES])
             groups += [group["dn"] for group in found]
     if not first(server.id_attribute):
-        raise Unreachable(f"The entry has no {server.id_attribute}. Check the id attribute.")
-    details = (server.id_attribute, server.username_attribute)
-    subject, username = map(first, details)
-    full_name, email = first(server.name_attribute), first(server.email_attribute)
-    return name, CampusPerson(LDAP, subject, username, full_name, email, sorted(set(groups)))
+        raise Unreachable(
+            _("The entry has no %(name)s. Check the id attribute.", name=server.id_attribute)
+        )
+    return name, CampusPerson(
+        issuer=LDAP,
+        subject=first(server.id_attribute),
+        username=names[0] if names else "",
+        name=first(server.name_attribute),
+        email=first(server.email_attribute),
+        groups=sorted(set(groups)),
+        other_usernames=names[1:],
+    )
+
+
+def _filter_for(server: Ldap, username: str) -> str:
+    return f"(&({server.username_attribute}={escape_filter_chars(username)}){server.people_filter})"
+
+
+def _is_unique(connection: Any, server: Ldap, username: str) -> bool:
+    """Returns whether only one person has this name. A shared one gives no account or group."""
+    by_name = _filter_for(server, username)
+    return len(_search(connection, server.people_base, by_name, [ldap3.NO_ATTRIBUTES])) == 1
 
 
 def _search(connection: Any, base: str, search_filter: str, attributes: list[str]) -> list[Any]:
@@ -178,8 +213,9 @@ def _search(connection: Any, base: str, search_filter: str, attributes: list[str
     # If a failed search counted as "no groups", people would lose their roles.
     if connection.result["result"] != _SUCCESS:
         code = connection.result["description"]
-        advice = "The directory has no such base." if code == "noSuchObject" else ""
-        raise Unreachable(f"The search under {base} failed ({code}). {advice}".strip())
+        failure = _("The search under %(base)s failed (%(code)s).", base=base, code=code)
+        advice = _("The directory has no such base.") if code == "noSuchObject" else ""
+        raise Unreachable(f"{failure} {advice}".strip())
     return [entry for entry in connection.response if entry["type"] == "searchResEntry"]
 
 

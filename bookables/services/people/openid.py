@@ -16,7 +16,9 @@ from authlib.integrations.requests_client import OAuth2Session
 from joserfc.errors import JoseError
 from requests import HTTPError
 
+from bookables.core.i18n import _, translate
 from bookables.errors import Conflict, Forbidden, Unreachable
+from bookables.services.people import campus_limits
 from bookables.services.people.campus_accounts import CampusPerson
 from bookables.services.people.campus_servers import Oidc
 from hypervisor import network_errors
@@ -24,6 +26,9 @@ from hypervisor import network_errors
 log = logging.getLogger(__name__)
 
 TIMEOUT_SECONDS = 3
+_GOOGLE = ("https://accounts.google.com", "accounts.google.com")
+# Some providers send a flag as text.
+_YES, _NO = (True, "true", "1"), (False, "false", "0")
 # Authlib does not check the shape of the provider's JSON, so a wrong one raises built-in errors.
 _BAD_ANSWERS = (ValueError, RuntimeError, TypeError, KeyError, AttributeError)
 
@@ -50,23 +55,26 @@ def finish(provider: Oidc, pending: Mapping[str, str], answer: Mapping[str, str]
     """Checks the provider's answer against `pending`, and returns who has signed in."""
     state = answer.get("state", "").encode()
     if not pending or not secrets.compare_digest(pending["state"].encode(), state):
-        raise Forbidden("That sign-in was not begun in this browser, or is used up. Try again.")
+        raise Forbidden(_("That sign-in was not begun in this browser, or is used up. Try again."))
     if not answer.get("code"):
         log.warning("The OpenID provider refused a sign-in: %r", answer.get("error"))
-        raise Forbidden("The campus did not sign you in.")
+        raise Forbidden(_("The campus did not sign you in."))
     with _client(provider) as client:
         token = client.fetch_access_token(
             pending["callback"], code=answer["code"], code_verifier=pending["code_verifier"]
         )
         id_claims = client.parse_id_token(token, pending["nonce"])
         if id_claims is None:
-            raise Unreachable("The campus's sign-in service sent no ID token.")
+            raise Unreachable(_("The campus's sign-in service sent no ID token."))
         claims = dict(id_claims)
         # Many providers keep the ID token small, and give the other claims only as userinfo.
         wanted = {provider.username_claim, provider.groups_claim.split(".")[0], "name", "email"}
+        if provider.allowed_domains and not _domain(claims):
+            wanted.add("email_verified")
+        info = {}
         if wanted - {""} - claims.keys() and "userinfo_endpoint" in client.server_metadata:
-            claims = dict(client.userinfo(token={**token, "userinfo": id_claims})) | claims
-    return _person_from(provider, claims)
+            info = dict(client.userinfo(token={**token, "userinfo": id_claims}))
+    return _person_from(provider, claims, info)
 
 
 def check(provider: Oidc) -> None:
@@ -75,9 +83,13 @@ def check(provider: Oidc) -> None:
     Unlike at sign-in, an error names its cause.
     """
     if not provider.issuer:
-        raise Conflict("Save the provider's issuer first.")
+        raise Conflict(_("Save the provider's issuer first."))
     with _client(provider, explain=True) as client:
         client.fetch_jwk_set()
+        if "{tenantid}" in client.server_metadata["issuer"]:
+            raise Unreachable(
+                _("That issuer stands for every Microsoft tenant. Use your own tenant's.")
+            )
 
 
 @contextmanager
@@ -106,33 +118,66 @@ def _client(provider: Oidc, *, explain: bool = False) -> Iterator[Any]:
             )
         except (AuthlibBaseError, JoseError, OSError, *_BAD_ANSWERS) as error:
             log.warning("Cannot use the OpenID provider: %s", error)
-            plain = "The campus's sign-in service did not answer as it should. Try again shortly."
+            plain = _(
+                "The campus's sign-in service did not answer as it should. Try again shortly."
+            )
             raise Unreachable(_cause_of(error) if explain else plain) from None
 
 
 def _cause_of(error: Exception) -> str:
     if isinstance(error, HTTPError) and error.response is not None:
-        return f"It answered with HTTP {error.response.status_code}. Check the issuer's address."
-    senseless = "Its answer is not an OpenID Connect configuration. Check the issuer's address."
-    return network_errors.explain(error, senseless)
+        status = error.response.status_code
+        return _("It answered with HTTP %(status)s. Check the issuer's address.", status=status)
+    senseless = _("Its answer is not an OpenID Connect configuration. Check the issuer's address.")
+    return translate(network_errors.explain(error, senseless))
 
 
-def _person_from(provider: Oidc, claims: dict[str, Any]) -> CampusPerson:
+def _person_from(provider: Oidc, token: dict[str, Any], info: dict[str, Any]) -> CampusPerson:
+    claims = info | token
+
     def text(name: str) -> str:
         return value if isinstance(value := _claim(claims, name), str) else ""
 
-    email = "" if claims.get("email_verified") in (False, "false") else text("email")
+    email = "" if claims.get("email_verified") in _NO else text("email")
     groups = _claim(claims, provider.groups_claim)
     names = [group for group in (groups if isinstance(groups, list) else [groups]) if group]
     username = text(provider.username_claim) or email or text("sub")
-    return CampusPerson(
-        text("iss"), text("sub"), username, text("name"), email, list(map(str, names))
+    is_unknown = groups is None and any(
+        _leaves_out(provider.groups_claim, c) for c in (token, info)
     )
+    return CampusPerson(
+        issuer=text("iss"),
+        subject=text("sub"),
+        username=username,
+        name=text("name"),
+        email=email,
+        groups=None if is_unknown else list(map(str, names)),
+        # Each source is read apart, so that one's flag cannot vouch for the other's address.
+        domain=_domain(token) or _domain(info | {"iss": token["iss"]}),
+    )
+
+
+def _domain(claims: dict[str, Any]) -> str:
+    """Returns the domain that the provider vouches for, or an empty string."""
+    if claims["iss"] in _GOOGLE:
+        # A private Google account can keep a campus address for life. It has no `hd`.
+        return str(claims.get("hd") or "")
+    # Entra ID sends `xms_edov` in place of the standard claim.
+    is_verified = claims.get("email_verified", claims.get("xms_edov")) in _YES
+    return campus_limits.domain_of(str(claims.get("email"))) if is_verified else ""
+
+
+def _leaves_out(name: str, claims: dict[str, Any]) -> bool:
+    """Returns whether the provider says that it has this claim, but did not send it."""
+    elsewhere = claims.get("_claim_names")
+    if isinstance(elsewhere, dict) and elsewhere.keys() & {name, name.partition(".")[0]}:
+        return True
+    return name == "groups" and claims.get("hasgroups") in _YES
 
 
 def _claim(claims: dict[str, Any], name: str) -> Any:
     """Returns a claim's value. A dotted name, such as realm_access.roles, reads a nested one."""
     if name in claims:
         return claims[name]
-    outer, _, inner = name.partition(".")
+    outer, _dot, inner = name.partition(".")
     return _claim(claims[outer], inner) if isinstance(claims.get(outer), dict) else None

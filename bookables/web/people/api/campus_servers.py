@@ -1,4 +1,4 @@
-"""Admins' API routes for the mail, LDAP and OpenID Connect settings, and for group mappings."""
+"""Admins' API routes for the settings of the campus's servers, and for group mappings."""
 
 from dataclasses import fields as dataclass_fields
 from typing import Any
@@ -11,7 +11,7 @@ from bookables.core.sharing import Role
 from bookables.db import fetch_all, stop_reading
 from bookables.errors import NotFound
 from bookables.models.people import GroupMapping
-from bookables.services.people import campus_accounts, campus_servers
+from bookables.services.people import campus_accounts, campus_limits, campus_servers, saml_extra
 from bookables.web.base import shared_blueprints
 from bookables.web.base.api_schemas import (
     Flag,
@@ -20,6 +20,7 @@ from bookables.web.base.api_schemas import (
     list_of,
     number,
     page,
+    single_page,
     text,
 )
 from bookables.web.base.security import actor
@@ -45,6 +46,16 @@ class DirectoryEntry(Schema):
     name = fields.String()
     email = fields.String()
     groups = fields.List(fields.String())
+    other_usernames = fields.List(fields.String())
+
+
+class SamlProvider(Schema):
+    entity_id = fields.String()
+
+
+class Outsider(Schema):
+    id = fields.Integer()
+    username = fields.String()
 
 
 class Expectation(Schema):
@@ -56,9 +67,16 @@ class Expectation(Schema):
 def _add_settings_routes(kind: type[campus_servers.CampusServer]) -> None:
     """Adds the routes that read and change one server's settings, from its dataclass's fields."""
     field_types: dict[Any, Any] = {bool: Flag, int: number, str: fields.String}
+    field_types[list[str]] = lambda: fields.List(fields.String())
     keys = {field.name: field_types[field.type]() for field in dataclass_fields(kind)}
     keys["secret"] = fields.String(load_only=True)
     keys |= {name: Flag(dump_only=True) for name in ("has_secret", "secret_lost")}
+    if issubclass(kind, campus_servers.Provider):
+        keys["admits_anyone"] = Flag(dump_only=True)
+    if kind is campus_servers.Saml:
+        del keys["secret"]
+        shown = ("certificate", "entity_id", "reply_url")
+        keys |= {name: fields.String(dump_only=True) for name in shown}
     schema: Any = type(f"{kind.__name__}Settings", (Schema,), keys)
     path = f"/settings/{kind.kind}"
 
@@ -76,8 +94,19 @@ def _add_settings_routes(kind: type[campus_servers.CampusServer]) -> None:
         return campus_servers.change(actor(), kind, json_data)
 
 
+def _add_outsiders_route(kind: type[campus_servers.Provider]) -> None:
+    @blueprint.get(f"/settings/{kind.kind}/outsiders", endpoint=f"list_{kind.kind}_outsiders")
+    @blueprint.output(list_of(Outsider))
+    @blueprint.doc(summary=f"List the accounts not known to be within the {kind.title} limits")
+    def read() -> Json:
+        found = campus_limits.outsiders(campus_servers.read(actor(), kind).limits)
+        return single_page([{"id": key, "username": name} for key, name in found.items()])
+
+
 for _kind in campus_servers.KINDS.values():
     _add_settings_routes(_kind)
+    if issubclass(_kind, campus_servers.Provider):
+        _add_outsiders_route(_kind)
 
 
 @blueprint.post("/settings/ldap/check")
@@ -103,6 +132,23 @@ def check_oidc() -> str:
     saved = campus_servers.load(campus_servers.Oidc)
     stop_reading()
     openid.check(saved)
+    return ""
+
+
+@blueprint.post("/settings/saml/check")
+@blueprint.output(SamlProvider)
+def check_saml() -> Json:
+    """Read the SAML provider's metadata"""
+    saved = campus_servers.read(actor(), campus_servers.Saml)
+    stop_reading()
+    return {"entity_id": saml_extra.load().check(saved)}
+
+
+@blueprint.post("/settings/saml/key")
+@blueprint.output({}, 204)
+def renew_saml_key() -> str:
+    """Replace the site's SAML key. The provider then needs the site's metadata again."""
+    campus_servers.renew_saml_key(actor())
     return ""
 
 

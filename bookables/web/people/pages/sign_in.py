@@ -1,6 +1,7 @@
 """Pages for signing in, by password or through OpenID Connect, and for signing out."""
 
 from contextlib import suppress
+from typing import TypeVar
 
 from flask import Blueprint, current_app, redirect, render_template, request, session, url_for
 from flask.typing import ResponseReturnValue
@@ -9,6 +10,7 @@ from flask_wtf.csrf import CSRFError, generate_csrf, validate_csrf
 from werkzeug.exceptions import BadRequest
 from wtforms import HiddenField, PasswordField, ValidationError
 
+from bookables.core.i18n import _, lazy_gettext, translate
 from bookables.db import stop_reading
 from bookables.errors import BookablesError, Forbidden, TooManyAttempts, Unreachable
 from bookables.services.changes.campus_sign_in import sync_account
@@ -19,6 +21,7 @@ from bookables.web.base.forms import REQUIRED, Form, TextField, local_path
 from bookables.web.base.security import SignedInUser, csrf
 
 blueprint = Blueprint("auth", __name__)
+Provider = TypeVar("Provider", bound=campus_servers.Provider)
 
 # Signing in or out replaces the session's CSRF token. The sign-in form has a token of its own,
 # which is kept, so that a sign-in page in another tab goes on working.
@@ -37,8 +40,8 @@ class SignInForm(Form):
 
     # This holds a form that was posted after its sender's sign-in had ended.
     unsent = HiddenField()
-    username = TextField("Username", [REQUIRED])
-    password = PasswordField("Password", [REQUIRED])
+    username = TextField(lazy_gettext("Username"), [REQUIRED])
+    password = PasswordField(lazy_gettext("Password"), [REQUIRED])
 
 
 @blueprint.route("/login", methods=["GET", "POST"])
@@ -48,19 +51,19 @@ def sign_in() -> ResponseReturnValue:
         return _redirect_after_sign_in(request.args.get("next"))
     form, status = SignInForm(), None
     if form.is_submitted() and not _has_valid_token():
-        form.add_error(None, "This page was out of date. Enter your password again.")
+        form.add_error(None, _("This page was out of date. Enter your password again."))
         return _sign_in_page(form), 400
     if "resume" in request.form:
         if current_user.is_authenticated:
             return _redirect_after_sign_in(None)
-        form.add_error(None, "You are not signed in yet.")
+        form.add_error(None, _("You are not signed in yet."))
     elif form.validate_on_submit():
         username, address = form.username.data or "", request.remote_addr or ""
         try:
             password = form.password.data or ""
             if secret := credentials.sign_in(username, password, address, sync_account):
-                return _start_session(secret, request.args.get("next"))
-            form.add_error("password", "The username or the password is wrong.")
+                return start_session(secret, request.args.get("next"))
+            form.add_error("password", _("The username or the password is wrong."))
         except (TooManyAttempts, Unreachable, Forbidden) as error:
             form.add_error("password", str(error))
             status = status_of(error)
@@ -77,9 +80,11 @@ def go_to_provider() -> ResponseReturnValue:
     from bookables.services.people import openid
 
     try:
-        address, pending = openid.begin(_provider(), url_for(".come_back", _external=True))
+        address, pending = openid.begin(
+            enabled_provider(campus_servers.Oidc), url_for(".come_back", _external=True)
+        )
     except (Unreachable, Forbidden) as error:
-        return _refusal_page(error)
+        return refusal_page(error)
     session["openid"] = pending | {"next": request.args.get("next", "")[:1000]}
     return redirect(address)
 
@@ -91,10 +96,11 @@ def come_back() -> ResponseReturnValue:
 
     pending = session.pop("openid", {})
     try:
-        user = sync_account(openid.finish(_provider(), pending, request.args))
+        provider = enabled_provider(campus_servers.Oidc)
+        user = sync_account(openid.finish(provider, pending, request.args), provider.limits)
     except (Unreachable, Forbidden) as error:
-        return _refusal_page(error)
-    return _start_session(credentials.open_session(user), pending["next"])
+        return refusal_page(error)
+    return start_session(credentials.open_session(user), pending["next"])
 
 
 @blueprint.post("/logout")
@@ -104,11 +110,11 @@ def sign_out() -> ResponseReturnValue:
     return redirect(url_for("auth.sign_in"), 303)
 
 
-def _provider() -> campus_servers.Oidc:
-    provider = campus_servers.load(campus_servers.Oidc)
+def enabled_provider(kind: type[Provider]) -> Provider:
+    provider = campus_servers.load(kind)
     stop_reading()
     if not provider.enabled:
-        raise Forbidden("This site does not use a campus sign-in service.")
+        raise Forbidden(_("This site does not use a campus sign-in service."))
     return provider
 
 
@@ -125,7 +131,7 @@ def _clear_session() -> None:
         del session[key]
 
 
-def _start_session(secret: str, target: str | None) -> ResponseReturnValue:
+def start_session(secret: str, target: str | None) -> ResponseReturnValue:
     user = credentials.user_of_session(secret)
     if current_user.is_authenticated and current_user.user is user:
         # The person has signed in on another tab, whose open forms need that sign-in to stay.
@@ -146,8 +152,8 @@ def _redirect_after_sign_in(target: str | None) -> ResponseReturnValue:
     return redirect(local_path(target) or url_for("desktops.mine"), 303)
 
 
-def _refusal_page(error: BookablesError) -> ResponseReturnValue:
-    form = SignInForm()
+def refusal_page(error: BookablesError) -> ResponseReturnValue:
+    form = SignInForm(formdata=None)
     form.add_error(None, str(error))
     return _sign_in_page(form), status_of(error)
 
@@ -162,13 +168,17 @@ def _sign_in_to_send_form(_error: unsent_forms.SignInEnded) -> ResponseReturnVal
 def _offer_stale_form_again(_error: CSRFError) -> ResponseReturnValue:
     if unsent_forms.is_from_own_page():
         return unsent_forms.page(unsent_forms.UnsentForm.of_request(), 400)
-    stale = BadRequest("This page is older than your sign-in. Reload it, and try again.")
+    stale = BadRequest(_("This page is older than your sign-in. Reload it, and try again."))
     return current_app.handle_http_exception(stale)
 
 
 def _sign_in_page(form: SignInForm) -> str:
-    provider = campus_servers.load(campus_servers.Oidc)
-    label = provider.label if provider.enabled else None
+    starts = {
+        "auth.go_to_provider": campus_servers.load(campus_servers.Oidc),
+        "saml.start": campus_servers.load(campus_servers.Saml),
+    }
+    # Only the default label has translations. An admin's own words stay as they are.
+    labels = {endpoint: translate(p.label) for endpoint, p in starts.items() if p.enabled}
     return render_template(
-        "people/sign_in.html", form=form, has_admin=users.has_admin(), provider=label
+        "people/sign_in.html", form=form, has_admin=users.has_admin(), providers=labels
     )
