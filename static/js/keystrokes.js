@@ -6,6 +6,8 @@ import KeyTable from "../vendor/novnc/core/input/keysym.js";
 import keysyms from "../vendor/novnc/core/input/keysymdef.js";
 import scancodes from "../vendor/novnc/core/input/xtscancodes.js";
 import { keyMaps, keysym2ucs, keysym_to_name } from "../vendor/vnc-keymaps/index.js";
+import { locale } from "./i18n.js";
+import { LAYOUT_NAMES } from "./layout_names.js";
 
 const MODIFIERS = { shift: [KeyTable.XK_Shift_L, "ShiftLeft"], altgr: [KeyTable.XK_ISO_Level3_Shift, "AltRight"] };
 const WHITE_SPACE = { "\n": [KeyTable.XK_Return, "Enter"], "\t": [KeyTable.XK_Tab, "Tab"] };
@@ -24,8 +26,8 @@ const popularity = new Map();
 for (const entry of Object.values(keyMaps).flatMap((layout) => layout.map)) popularity.set(String(entry), (popularity.get(String(entry)) ?? 0) + 1);
 
 export const layouts = Object.entries(keyMaps)
-  .map(([id, { description }]) => ({ id, name: description }))
-  .sort((one, other) => one.name.localeCompare(other.name));
+  .map(([id, { description }]) => ({ id, name: LAYOUT_NAMES[description] ?? description }))
+  .sort((one, other) => one.name.localeCompare(other.name, locale));
 
 // A character can often be typed in several ways, and the lowest cost wins. The layouts are those of
 // X, which gives most of them the same extra characters under AltGr. The one that is printed on a

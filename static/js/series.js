@@ -2,17 +2,17 @@
 import { ngettext } from "./i18n.js";
 
 const form = document.querySelector("[data-series]");
-const confirm = form?.querySelector("[data-verb]");
+const confirm = form?.querySelector("[data-action]");
 const LABELS = {
-  Book: (count) => ngettext("Book %(num)s date", "Book %(num)s dates", count),
-  Change: (count) => ngettext("Change %(num)s date", "Change %(num)s dates", count),
-  "Add seats on": (count) => ngettext("Add seats on %(num)s date", "Add seats on %(num)s dates", count),
+  book: (count) => ngettext("Book %(num)s date", "Book %(num)s dates", count),
+  change: (count) => ngettext("Change %(num)s date", "Change %(num)s dates", count),
+  add_seats: (count) => ngettext("Add seats on %(num)s date", "Add seats on %(num)s dates", count),
 };
 
 function countDates() {
   if (!confirm) return;
   const count = form.querySelectorAll("[name=take]:checked").length;
-  confirm.textContent = LABELS[confirm.dataset.verb](count);
+  confirm.textContent = LABELS[confirm.dataset.action](count);
   confirm.disabled = count === 0;
 }
 

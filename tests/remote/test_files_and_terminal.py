@@ -326,6 +326,23 @@ def test_other_people_and_other_origins_are_refused(site, client, guest):
         client.terminal(**sibling).close()
 
 
+def test_each_reader_is_refused_in_their_own_language(site, client, guest):
+    def refusal(headers):
+        return client.files("GET", "list?path=gone", headers=headers).json()["detail"]
+
+    spanish = {"Accept-Language": "es-MX,en;q=0.5"}
+    chose_catalan = spanish | {"Cookie": f"{client.headers['Cookie']}; bookables-language=ca"}
+    assert refusal(spanish) == "«gone» no existe."
+    assert refusal(chose_catalan) == "«gone» no existeix."
+    assert refusal({}) == "“gone” does not exist."
+    assert refusal(spanish | {"Cookie": ""}) == "Primero inicia sesión."
+
+    # This refusal comes from a check of access, which runs apart from the request, on a thread.
+    with client.terminal(999, **spanish) as terminal:
+        problem = json.loads(terminal.recv(60))["problem"]
+    assert problem["detail"] == "Ese escritorio no existe."
+
+
 def test_a_teacher_hands_out_and_collects(site, chromium):
     first, second = (site.guests[site.row_id(f"cad-s0{n}")] for n in (1, 2))
     put(second, "Lab 1/task.txt", b"my own work")

@@ -38,9 +38,9 @@ from bookables.services.remote import archives, file_transfers
 from bookables.services.remote.access import Visitor
 from bookables.services.remote.archives import Archive
 from bookables.services.remote.file_transfers import BLOCK_BYTES, size_in_words
-from bookables.services.remote.gateway import Gateway
+from bookables.services.remote.gateway import Gateway, in_readers_words
 from bookables.services.remote.guest_files import Entry, GuestFiles, Kind, Tree, last_part
-from bookables.services.remote.guest_ssh import in_background
+from bookables.services.remote.guest_ssh import SSH_PORT, in_background
 
 log = logging.getLogger(__name__)
 
@@ -311,7 +311,7 @@ def detail_of(result: Mapping[str, Any]) -> str:
     """Returns the detail of a student's stored result, in the reader's language."""
     if message := result.get("message"):
         return wording.word(from_json(message), UTC)
-    return translate(result.get("detail", ""))
+    return translate(in_readers_words(result.get("detail", ""), SSH_PORT))
 
 
 def _result(outcome: Outcome, detail: str | Message) -> Result:

@@ -53,6 +53,7 @@ _TOO_MANY_CONNECTIONS = N_("You already have %(most)s connections to this deskto
 _TOO_MANY_REQUESTS = N_("You already have %(most)s requests to this desktop.")
 # These are the words of `hypervisor`, which has no translations.
 _WHILE_STARTING = (
+    N_("The desktop has no network address yet."),
     N_("Nothing listens on port %(port)s of the desktop."),
     N_("The desktop does not answer on port %(port)s."),
 )
@@ -169,7 +170,7 @@ class Visit:
                 lambda: self._gateway.network.connect(guest.host, guest.uuid, port)
             )
         except GuestSilent as error:
-            raise GuestSilent(_in_readers_words(str(error), port)) from error
+            raise GuestSilent(in_readers_words(str(error), port)) from error
 
     async def open_console(self, *, guest_vnc: bool = False) -> socket.socket:
         """Returns a VNC stream to the desktop's display, or to the guest's own VNC server."""
@@ -284,7 +285,7 @@ class Visit:
             await self._gateway.write(lambda: visitors.remove_visitor(key))
 
 
-def _in_readers_words(error: str, port: int) -> str:
+def in_readers_words(error: str, port: int) -> str:
     """Translates what a node says of a guest that is starting. Its other errors stay English."""
     values = {"port": port}
     known = (translate(each) % values for each in _WHILE_STARTING if each % values == error)
