@@ -12,6 +12,7 @@ from bookables.models.bookings import Booking, GpuSession
 from bookables.models.notices_and_events import Event
 from bookables.models.people import User
 from bookables.services.admin.demo import set_up_demo
+from bookables.services.admin.leavers import erasing
 from bookables.services.admin.sitefile.schema import BadSiteFile
 from bookables.services.desktops import desktop_limits
 from bookables.services.monitoring import prices
@@ -125,8 +126,10 @@ def test_each_role_sees_its_own_share_and_erased_people_have_no_name(site):
     split = client.get("/api/v1/report.csv?split=true", headers=token).text
     assert split.splitlines()[1:] == ["Mar 2027,2027-03-01,2027-03-31,A40-4Q,A40-4Q,1.0,1.0,1.00"]
 
-    for username in ("u2", "u3"):
-        change(site, User, {"username": username}, erased_at=site.now)
+    with site.app.app_context():
+        for username in ("u2", "u3"):
+            erasing.erase(users.get_user("root"), users.get_user(username).id)
+    assert figures(report(site)["rows"])["law"] == (5, 5, "5.00")
     unnamed, _ = report(site, "by=person")["rows"]
     assert (unnamed["name"], unnamed["code"], unnamed["cost"]) == ("(Erased people)", "", "5.00")
 
