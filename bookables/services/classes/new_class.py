@@ -8,12 +8,12 @@ from dataclasses import replace
 
 from bookables.core.admission import StartKind
 from bookables.core.forecast import Fit, Forecast
-from bookables.core.i18n import N_, _
+from bookables.core.i18n import _
 from bookables.core.messages import Message
 from bookables.core.recurrence import WeeklyPattern
 from bookables.db import db, writing
 from bookables.errors import Conflict
-from bookables.models.courses import Course, Meeting, MemberSource, Series
+from bookables.models.courses import Course, MemberSource, Series
 from bookables.models.desktops import Desktop
 from bookables.models.people import User
 from bookables.services.base import events
@@ -125,12 +125,10 @@ def _save_without_seats(
         series.timezone = zone_of(actor).key
         db.session.add(series)
         for one in results:
-            if one.span:
-                times = {"starts_at": one.span.start, "ends_at": one.span.end}
-                why = None if one.done else N_("Left out when the series was booked.")
-                db.session.add(
-                    Meeting(series=series, head_start=one.head_start, left_out=why, **times)
-                )
+            if one.done:
+                new_series.add_meeting(series, one)
+            elif one.span:
+                new_series.skip_date(series, one)
     return SeriesResult(results, series)
 
 

@@ -122,10 +122,9 @@ class Meanings:
             return own, -1
         if word := roster_words.known_word(heading):
             meaning, preference = roster_words.meaning_of(word)
-            is_left = self._is_own and meaning in _GRANTING
-            return (
-                None if is_left or not any(self._grid.values(position)) else (meaning, preference)
-            )
+            is_empty = self._grid.records and not any(self._grid.values(position))
+            is_left = is_empty or (self._is_own and meaning in _GRANTING)
+            return None if is_left else (meaning, preference)
         if not any(self._grid.headings) and self._holds_addresses(position):
             return Meaning.EMAIL, 0
         return None

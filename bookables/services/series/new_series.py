@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 
 from bookables.core.admission import StartKind
 from bookables.core.forecast import Fit
+from bookables.core.i18n import ENGLISH, current_language, in_language
 from bookables.core.messages import Message
 from bookables.core.recurrence import WeeklyPattern
 from bookables.db import db, writing
@@ -13,7 +14,7 @@ from bookables.errors import raise_if_invalid
 from bookables.models.bookings import Booking
 from bookables.models.courses import Meeting, Series
 from bookables.models.people import User
-from bookables.services.base import events
+from bookables.services.base import events, wording
 from bookables.services.base.site import zone_of
 from bookables.services.bookings import booking_lookup, new_booking
 from bookables.services.bookings.seat_reservation import Reservation
@@ -75,14 +76,14 @@ def book(
         db.session.add(series)
 
     def save(one: PlannedDate, request: Request, reservation: Reservation) -> list[Booking]:
-        return create_bookings(actor, request, reservation, _add_meeting(series, one))
+        return create_bookings(actor, request, reservation, add_meeting(series, one))
 
     results, owners = dates.book_dates(previewed, request_for, save, consent)
     outcome = SeriesResult(results, series)
     with writing():
         for one in outcome.dates:
             if one.span and not one.done:
-                _add_meeting(series, one).left_out = _why_left_out(one)
+                skip_date(series, one)
         if done := outcome.done:
             first = min(one.span for one in done if one.span)
             values = {"name": series.name, "count": len(done), "span": first}
@@ -110,7 +111,7 @@ def _person_of(series: Series) -> User:
     return series.desktop.owner
 
 
-def _add_meeting(series: Series, one: PlannedDate) -> Meeting:
+def add_meeting(series: Series, one: PlannedDate) -> Meeting:
     assert one.span is not None
     meeting = Meeting(
         series=series, starts_at=one.span.start, ends_at=one.span.end, head_start=one.head_start
@@ -119,8 +120,25 @@ def _add_meeting(series: Series, one: PlannedDate) -> Meeting:
     return meeting
 
 
-def _why_left_out(one: PlannedDate) -> str:
-    forecast = one.forecast
-    if forecast.fit is Fit.SHORT:
-        return f"Short by {forecast.short_by}. {forecast.detail}"
-    return forecast.detail or "Left out when the series was booked."
+def leave_out(meeting: Meeting, cause: Message) -> None:
+    meeting.message = cause
+    with in_language(ENGLISH):
+        meeting.left_out = wording.word(cause, meeting.series.zone)
+
+
+def skip_date(series: Series, one: PlannedDate) -> None:
+    """Saves a date that was not booked, with the cause."""
+    meeting, forecast = add_meeting(series, one), one.forecast
+    leave_out(meeting, _cause(one))
+    # The forecast says more, but it is in the language of whoever booked.
+    if forecast.detail and current_language.get() == ENGLISH:
+        shortage = f"Short by {forecast.short_by}. " if forecast.fit is Fit.SHORT else ""
+        meeting.left_out = shortage + forecast.detail
+
+
+def _cause(one: PlannedDate) -> Message:
+    if one.forecast.fit is Fit.CLOSED:
+        return Message("series.closed_day", occasion=one.occasion)
+    if one.forecast.fit is Fit.SHORT:
+        return Message("series.short", count=one.forecast.short_by)
+    return Message("series.not_ticked" if one.forecast.is_possible else "series.refused")

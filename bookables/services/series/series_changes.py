@@ -23,13 +23,13 @@ from bookables.errors import Conflict, raise_if_invalid
 from bookables.models.bookings import Booking
 from bookables.models.courses import Meeting
 from bookables.models.people import User
-from bookables.services.base import events, task_schedule, wording
+from bookables.services.base import events, task_schedule
 from bookables.services.bookings import transitions, waiting_list
 from bookables.services.bookings.seat_reservation import Reservation
 from bookables.services.capacity.seat_request import Request
 from bookables.services.series import dates, series_lookup
 from bookables.services.series.dates import Consent, PlannedDate
-from bookables.services.series.new_series import SeriesResult
+from bookables.services.series.new_series import SeriesResult, leave_out
 
 
 class Scope(StrEnum):
@@ -132,9 +132,7 @@ def release(actor: User | None, meetings: Sequence[Meeting], reason: Message | s
                 transitions.end(actor, booking, reason)
         if meeting.starts_at > clock.now():
             key = "series.cancelled_by" if actor else "series.site_cancelled_date"
-            meeting.left_out = wording.word(
-                Message(key, actor=who, reason=because), meeting.series.zone
-            )
+            leave_out(meeting, Message(key, actor=who, reason=because))
     for meeting in meetings:
         let_others_write()
         waiting_list.serve(meeting.booked_span)

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import contains_eager, joinedload, selectinload
 
 from bookables import clock
-from bookables.core.i18n import _
+from bookables.core.i18n import ENGLISH, _, current_language, translate
 from bookables.core.lifecycle import HOLDING, QUEUED, BookingState, EndReason
 from bookables.core.messages import Message
 from bookables.db import db, fetch_all
@@ -16,7 +16,7 @@ from bookables.errors import NotFound
 from bookables.models.bookings import Booking
 from bookables.models.courses import Meeting, Series
 from bookables.models.people import User
-from bookables.services.base import events, permissions
+from bookables.services.base import events, permissions, wording
 from bookables.services.people import teaching
 
 UNFINISHED = (*HOLDING, *QUEUED)
@@ -60,6 +60,10 @@ class DateSummary:
         if not states:
             # A class that has no students yet holds no seats.
             return "skipped" if meeting.left_out or meeting.ends_at <= now else "empty"
+        # A class whose only student has left keeps its dates for the next.
+        is_open = meeting.series.course_id and not meeting.left_out and meeting.starts_at > now
+        if is_open and set(states) == {BookingState.CANCELLED}:
+            return "empty"
         if meeting.left_out or set(states) == {BookingState.CANCELLED}:
             return "cancelled"
         if meeting.ends_at <= now or not any(states[state] for state in UNFINISHED):
@@ -87,6 +91,16 @@ def date_summaries(*conditions: ColumnElement[bool]) -> list[DateSummary]:
     }
     query = chosen.options(contains_eager(Meeting.series)).order_by(Meeting.starts_at, Meeting.id)
     return [DateSummary(each, *counts.get(each.id, (Counter(), 0, 0))) for each in fetch_all(query)]
+
+
+def why_left_out(meeting: Meeting) -> str | None:
+    """Returns why the date was skipped or cancelled, in the reader's language.
+
+    The stored English can say more than the message, such as which limit refused the date.
+    """
+    if meeting.message and current_language.get() != ENGLISH:
+        return wording.word(meeting.message, meeting.series.zone)
+    return meeting.left_out and translate(meeting.left_out)
 
 
 def same_subject(series: Series) -> ColumnElement[bool]:

@@ -12,7 +12,7 @@ from bookables.errors import Conflict
 from bookables.services.series import closed_days
 from bookables.services.series.dates import Consent
 from bookables.services.series.new_series import SeriesResult
-from bookables.services.series.series_lookup import DateSummary
+from bookables.services.series.series_lookup import DateSummary, why_left_out
 from bookables.web.base.formatting import format_day
 from bookables.web.base.tables import Column, Table
 from bookables.web.series.forms import PreviewedForm
@@ -88,7 +88,7 @@ def dates_table(entries: Sequence[DateSummary], link: Callable[[DateSummary], st
             )
         if entry.is_ahead and day in closed:
             return _("The site is now closed on this day: %(occasion)s.", occasion=closed[day])
-        return entry.meeting.left_out
+        return why_left_out(entry.meeting)
 
     columns = [
         Column(

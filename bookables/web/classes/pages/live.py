@@ -27,6 +27,7 @@ def show(meeting_id: int) -> str:
         meeting=meeting,
         course=course,
         entry=series_lookup.summary_of(meeting),
+        why_left_out=series_lookup.why_left_out(meeting),
         seats=live.attendance(actor(), meeting_id),
         extensions=live.extensions(meeting, course),
         checking=readiness.is_checking(meeting),
