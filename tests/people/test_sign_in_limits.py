@@ -9,6 +9,7 @@ from bookables import clock
 from bookables.db import writing
 from bookables.errors import Forbidden
 from bookables.models.people import Identity
+from bookables.services.admin import doctor
 from bookables.services.changes.campus_sign_in import sync_account
 from bookables.services.people import users
 from bookables.services.people.campus_accounts import CampusPerson
@@ -61,6 +62,8 @@ def test_a_refused_person_gets_no_account_and_an_erased_one_is_never_linked(site
 
 
 def test_without_its_library_saml_says_what_to_install(site, monkeypatch):
+    on = {"enabled": True, "site_url": "https://gpu.test", "metadata_url": "https://id.test"}
+    assert site.api("root", "PATCH", "/settings/saml", **on)[0] == 200
     monkeypatch.setitem(sys.modules, "saml2", None)
     needs = "bookables[saml] and the program xmlsec1"
     assert needs in site.pages("root").get("/admin/settings/saml").text
@@ -68,3 +71,5 @@ def test_without_its_library_saml_says_what_to_install(site, monkeypatch):
         needs in site.api("root", "PATCH", "/settings/saml", enabled=True)[1]["fields"]["enabled"]
     )
     assert needs in site.api("root", "POST", "/settings/saml/check")[1]["detail"]
+    with site.app.app_context():
+        assert [finding.subject for finding in dict(doctor.examine())["Site"]].count("SAML") == 1

@@ -26,6 +26,7 @@ from bookables.services.base import isolation, wording
 from bookables.services.base.isolation import duty_name, row_name
 from bookables.services.hardware import catalog
 from bookables.services.monitoring import site_health
+from bookables.services.people import campus_servers
 from bookables.services.remote import app_origins
 from bookables.services.remote.jump_host import host_key, probe
 from bookables.services.storage import host_specs
@@ -66,7 +67,11 @@ def examine() -> Iterator[tuple[str, list[Finding]]]:
         [
             database,
             _redis(),
-            *([] if database.fix else [*_processes(), *_stored_rows(), *_secrets(), *_jump_host()]),
+            *(
+                []
+                if database.fix
+                else [*_processes(), *_stored_rows(), *_secrets(), *_saml(), *_jump_host()]
+            ),
             *([] if database.fix else [_apps_domain(), *clock_checks.check()]),
         ],
     )
@@ -151,6 +156,11 @@ def _secrets() -> Iterator[Finding]:
     fix = "Put back the former secret key, or enter it again under Settings."
     for name in stored_secrets.undecryptable():
         yield Finding("secrets", f"The site's secret key does not open {name}.", fix)
+
+
+def _saml() -> Iterator[Finding]:
+    if campus_servers.load(campus_servers.Saml).enabled and (fix := campus_servers.saml_needs()):
+        yield Finding("SAML", "Sign-in through SAML is on, but cannot work.", fix)
 
 
 def _jump_host() -> Iterator[Finding]:

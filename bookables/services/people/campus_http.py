@@ -7,7 +7,6 @@ from typing import Any
 from urllib.error import HTTPError
 from urllib.parse import urlencode
 
-from bookables.core.i18n import translate
 from bookables.errors import Unreachable
 from bookables.services.people.campus_servers import CampusServer
 from hypervisor import network_errors
@@ -39,4 +38,4 @@ def fetch(
         with answer:
             return answer.status, answer.read(MAX_BYTES)
     except (OSError, UnicodeError, http.client.HTTPException) as error:
-        raise Unreachable(translate(network_errors.explain(error))) from None
+        raise Unreachable(network_errors.explain(error)) from None

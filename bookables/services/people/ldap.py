@@ -15,7 +15,7 @@ from contextvars import copy_context
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
-from bookables.core.i18n import _, translate
+from bookables.core.i18n import _
 from bookables.errors import Conflict, Unreachable
 from bookables.models.people import LDAP
 from bookables.services.people.campus_accounts import CampusPerson
@@ -104,7 +104,7 @@ def _with_deadline(server: Ldap, query: Callable[[], Result]) -> Result:
 
 
 def _unusable(cause: str) -> Unreachable:
-    return Unreachable(_("Cannot use the directory. %(cause)s", cause=translate(cause)))
+    return Unreachable(_("Cannot use the directory. %(cause)s", cause=cause))
 
 
 class _Tls(ldap3.Tls):  # type: ignore[misc]

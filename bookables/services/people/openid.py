@@ -16,7 +16,7 @@ from authlib.integrations.requests_client import OAuth2Session
 from joserfc.errors import JoseError
 from requests import HTTPError
 
-from bookables.core.i18n import _, translate
+from bookables.core.i18n import _
 from bookables.errors import Conflict, Forbidden, Unreachable
 from bookables.services.people import campus_limits
 from bookables.services.people.campus_accounts import CampusPerson
@@ -129,7 +129,7 @@ def _cause_of(error: Exception) -> str:
         status = error.response.status_code
         return _("It answered with HTTP %(status)s. Check the issuer's address.", status=status)
     senseless = _("Its answer is not an OpenID Connect configuration. Check the issuer's address.")
-    return translate(network_errors.explain(error, senseless))
+    return network_errors.explain(error, senseless)
 
 
 def _person_from(provider: Oidc, token: dict[str, Any], info: dict[str, Any]) -> CampusPerson:
