@@ -10,7 +10,7 @@ from bookables.db import Base, db, writing
 from bookables.models.bookings import GpuSession
 from bookables.models.class_transfers import ClassTransfer, TransferKind
 from bookables.models.command_runs import CommandRun
-from bookables.models.people import Identity, User
+from bookables.models.people import Identity, OtherUsername, User
 from bookables.models.templates import Template
 from bookables.services.admin.leavers import tables
 from bookables.services.admin.leavers.names import Redactor
@@ -68,6 +68,7 @@ def live_a_little(site):
         user = users.get_user("quokka")
         user.ssh_keys = ["ssh-ed25519 AAAA quokk@home"]
         user.identity = Identity(issuer="ldap", subject="uid-quokk")
+        user.identity.other_usernames = [OtherUsername(username="zquokk")]
         db.session.execute(update(CommandRun).values(output="Hello, Quokk"))
         uploads.keep(user, "roster", "quokk.csv", b"quokk", {})
         results = [{"person": name, "outcome": "done"} for name in (user.name, "s01")]
@@ -82,7 +83,7 @@ def test_every_column_that_refers_to_users_is_classified(site):
         str(key.parent)
         for table in Base.metadata.sorted_tables
         for key in table.foreign_keys
-        if key.column.table is User.__table__
+        if key.column.table in (User.__table__, Identity.__table__)
     }
     classified = [*tables.DELETED, *tables.CLEARED, *tables.KEPT]
 

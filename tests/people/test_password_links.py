@@ -157,6 +157,24 @@ def test_a_link_opens_in_its_language_unless_the_browser_has_one_of_ours(site):
         assert f'<html lang="{shown}">' in page.text
 
 
+def test_mail_follows_the_last_sign_in_unless_a_language_is_chosen(site):
+    set_up(site, UNSENT)
+    new = {"username": "eva", "email": "eva@campus.test", "role": "user", "category": "art"}
+    assert "on its way" in site.pages("root").post("/admin/people/new", **new, invite="y").text
+    assert states(site)["eva"] == "pending"
+    site.give_password("eva")
+
+    def mail_language():
+        return site.rows(select(User).filter_by(username="eva"))[0].mail_language
+
+    visitor = site.visitor()
+    visitor.client.environ_base["HTTP_ACCEPT_LANGUAGE"] = "es"
+    visitor.post("/login", username="eva", password=PASSWORD)
+    assert site.api("eva", "POST", "/me/password", current=PASSWORD, password=NEW)[0] == 204
+    assert mail_language() == "es"
+    assert site.api("eva", "PATCH", "/me", language="ca")[1]["language"] == mail_language() == "ca"
+
+
 def test_forgetting_answers_alike_and_is_limited(site):
     set_up(site, UNSENT)
     site.give_password("u1")

@@ -91,7 +91,7 @@ def waiting(actor: User | None, selection: Selection | None = None) -> Select[An
         select(User.id)
         .add_columns(User.username, User.name, User.email, Category.name.label("category"))
         .add_columns(state().label("state"), PasswordLink.created_at.label("invited_at"))
-        .add_columns(PasswordLink.expires_at)
+        .add_columns(PasswordLink.expires_at, User.last_language)
         .select_from(User)
         .join(User.category)
         .outerjoin(PasswordLink, invitation)

@@ -1,4 +1,4 @@
-"""The forms for users, rosters and the campus's mail, LDAP and OpenID Connect servers."""
+"""The forms for users, passwords and rosters."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ from bookables.core.sharing import Role
 from bookables.services.people.roster_import import Options
 from bookables.services.people.users import UserDraft
 from bookables.web.base.formatting import format_words
-from bookables.web.base.forms import REQUIRED, Form, NumberField, TextField
+from bookables.web.base.forms import REQUIRED, Form, TextField
 
 ENCODINGS = {
     "": lazy_gettext("Work it out"),
@@ -111,88 +111,3 @@ class RosterForm(Form):
 
     def options(self) -> Options:
         return Options(self.encoding.data or None, self.replace_groups.data, self.campus.data)
-
-
-class ServerForm(Form):
-    ca_certificate = TextAreaField(
-        "Certificate authority",
-        description="Only if Bookables does not already trust the server's. In PEM form.",
-    )
-
-    def values(self) -> dict[str, Any]:
-        """Returns the settings to save. An empty secret is left out, so the stored one is kept."""
-        values = {name: value for name, value in self.data.items() if name != "csrf_token"}
-        values["ca_certificate"] = (values["ca_certificate"] or "").replace("\r", "").strip()
-        return {name: value for name, value in values.items() if value or name != "secret"}
-
-
-class MailForm(ServerForm):
-    enabled = BooleanField("Send e-mail")
-    host = TextField("SMTP server")
-    port = NumberField("Port", [REQUIRED])
-    security = SelectField(
-        "Encryption",
-        choices=[
-            SelectChoice("starttls", "STARTTLS (usually port 587)"),
-            SelectChoice("tls", "TLS (usually port 465)"),
-            SelectChoice("none", "None"),
-        ],
-    )
-    sender = TextField("Sender's address")
-    username = TextField("Username", description="Empty if the server asks for none.")
-    secret = PasswordField("Password")
-    site_url = TextField("This site's address", description="For the links in each message.")
-
-
-class LdapForm(ServerForm):
-    enabled = BooleanField("Let people sign in with their directory password")
-    url = TextField("Server", description="Such as ldaps://ldap.example.edu.")
-    start_tls = BooleanField(
-        "Use StartTLS with ldap://", description="Without it, passwords travel unencrypted."
-    )
-    bind_dn = TextField("Search account", description="Empty searches anonymously.")
-    secret = PasswordField("Its password")
-    people_base = TextField("Where people are", description="Such as ou=people,dc=example,dc=edu.")
-    people_filter = TextField("Who may sign in", description="An LDAP filter.")
-    groups_base = TextField("Where groups are", description="Empty relies on memberOf.")
-    username_attribute = TextField(
-        "Username attribute", description="In Active Directory, sAMAccountName."
-    )
-    id_attribute = TextField(
-        "Stable id attribute",
-        description="In Active Directory, objectGUID. Do not change it later.",
-    )
-    name_attribute = TextField("Name attribute")
-    email_attribute = TextField("E-mail attribute")
-
-
-class OidcForm(ServerForm):
-    enabled = BooleanField("Let people sign in through the provider")
-    issuer = TextField("Issuer", description="Such as https://login.example.edu/realms/campus.")
-    label = TextField("Button", description="The words after “Sign in with”.")
-    client_id = TextField("Client id")
-    secret = PasswordField("Client secret")
-    scopes = TextField("Scopes")
-    username_claim = TextField("Username claim")
-    groups_claim = TextField("Groups claim", description="A dot looks inside a claim.")
-
-
-class LookUpForm(Form):
-    person = TextField("Username", [REQUIRED])
-
-
-class MappingForm(Form):
-    directory_group = TextField(
-        "Directory group",
-        [REQUIRED],
-        description="Its name or its distinguished name, in any letter case.",
-    )
-    role = SelectField(
-        "Role",
-        choices=[
-            SelectChoice("", "Leave as it is"),
-            *(SelectChoice(role.value, role.capitalize()) for role in reversed(Role)),
-        ],
-    )
-    category = TextField("Category")
-    group = TextField("Group")

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from datetime import date, datetime
+from decimal import Decimal
 from typing import Any
 
 from sqlalchemy import Select, select
@@ -21,7 +22,7 @@ from bookables.models.feeds import Feed
 from bookables.models.hardware import Resource
 from bookables.models.notices_and_events import Event, Notice
 from bookables.models.password_links import PasswordLink
-from bookables.models.people import ApiToken, Identity, SignIn, SignInAttempt, User
+from bookables.models.people import ApiToken, Identity, OtherUsername, SignIn, SignInAttempt, User
 from bookables.models.refusals import RefusedRequest
 from bookables.models.samples import SessionSample
 from bookables.models.shares import ShareEntry
@@ -35,7 +36,9 @@ from bookables.services.people import teaching, users
 
 SOMEONE_ELSE = "(someone else)"
 # These values of a message name a person, or a person's desktop.
-_NAMING = frozenset({"actor", "teacher", "username", "wanted", "desktop", "desktops"})
+_NAMING = frozenset(
+    {"actor", "teacher", "username", "wanted", "other", "student", "people", "desktop", "desktops"}
+)
 _ACCOUNT = (
     *("username", "name", "email", "role", "active", "timezone", "language", "last_language"),
     *("ssh_keys", "muted", "reminder_minutes", "awaits_identity"),
@@ -77,7 +80,8 @@ def _queries(user: User) -> dict[str, Select[Any]]:
     bookings = own(Booking, f"id desktop_id state {times} end_reason command", "owner_id")
     course = Course.name.label("class")
     return {
-        "campus_identity": own(Identity, "issuer subject"),
+        "campus_identity": own(Identity, "issuer subject domain groups"),
+        "other_usernames": own(OtherUsername, "username"),
         "api_tokens": own(ApiToken, "label created_at"),
         "sign_ins": own(SignIn, "expires_at"),
         "failed_sign_ins": _select(SignInAttempt, "at address").filter_by(username=user.username),
@@ -96,7 +100,7 @@ def _queries(user: User) -> dict[str, Select[Any]]:
         .add_columns(Meeting.starts_at, Meeting.ends_at)
         .join(Meeting, Meeting.series_id == Series.id),
         "sessions": of_bookings(
-            GpuSession, "booking_id started_at ended_at gpu_seconds busy_seconds"
+            GpuSession, "booking_id started_at ended_at gpu_seconds busy_seconds price"
         ),
         "gpu_readings": of_bookings(SessionSample, "booking_id at used vram_used_mib"),
         "commands": of_bookings(
@@ -128,6 +132,8 @@ def _rows(query: Select[Any]) -> list[dict[str, Any]]:
 
 
 def _plain(value: object) -> object:
+    if isinstance(value, Decimal):
+        return str(value)
     return value.isoformat() if isinstance(value, date | datetime) else value
 
 

@@ -30,7 +30,7 @@ _COLUMNS: Mapping[Any, Sequence[str]] = {
     Delivery: ("message", "text", "error"),
     Desktop: ("error",),
     DiskOperation: ("error",),
-    Meeting: ("left_out",),
+    Meeting: ("message", "left_out"),
     TemplateVersion: ("source", "error"),
     ClassTransfer: ("results", "path"),
     SetAsideRow: ("error",),

@@ -11,7 +11,7 @@ from bookables.db import fetch_all, fetch_rows, mentions
 from bookables.models.courses import Course
 from bookables.models.desktops import Desktop
 from bookables.models.notices_and_events import Event
-from bookables.models.people import User
+from bookables.models.people import OtherUsername, User
 
 ERASED = "(erased)"
 _DETAILS = ("username", "name", "email")
@@ -31,6 +31,7 @@ class Names:
 
 def names_of(user: User) -> Names:
     personal = {getattr(user, key) for key in _DETAILS}
+    personal.update(fetch_all(select(OtherUsername.username).filter_by(user_id=user.id)))
     desktops = set(fetch_all(select(Desktop.name).filter_by(owner_id=user.id)))
     changed = select(Event.message, Event.changes).filter_by(subject_id=user.id)
     for message, changes in fetch_rows(changed.where(Event.changes_text.is_not(None))):

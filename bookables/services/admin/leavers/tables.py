@@ -13,7 +13,7 @@ from bookables.models.disks import DiskOperation
 from bookables.models.feeds import Feed
 from bookables.models.notices_and_events import Event, Notice
 from bookables.models.password_links import PasswordLink
-from bookables.models.people import ApiToken, Identity, SignIn, memberships
+from bookables.models.people import ApiToken, Identity, OtherUsername, SignIn, memberships
 from bookables.models.shares import ShareEntry
 from bookables.models.templates import Template, TemplateVersion
 from bookables.models.uploads import Upload
@@ -22,7 +22,7 @@ from bookables.models.visits import ConsoleVisit
 # The rows that refer to the person in one of these columns are deleted, in this order.
 DELETED = (
     *(PasswordLink.user_id, PasswordLink.given_to_id, ApiToken.user_id, SignIn.user_id),
-    *(Feed.user_id, Identity.user_id, Upload.user_id, ConsoleVisit.user_id),
+    *(Feed.user_id, OtherUsername.user_id, Identity.user_id, Upload.user_id, ConsoleVisit.user_id),
     *(memberships.c.user_id, co_teaching.c.user_id, Enrolment.user_id, ShareEntry.user_id),
     *(Delivery.user_id, Notice.user_id, Event.subject_id),
 )

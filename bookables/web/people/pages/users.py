@@ -1,6 +1,7 @@
 """Pages on which admins and managers manage users, categories and groups."""
 
 from enum import StrEnum
+from typing import Any
 
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
@@ -170,21 +171,24 @@ def expect_identity(user_id: int) -> ResponseReturnValue:
 def list_circles(kind: str) -> ResponseReturnValue:
     """Lists the categories or the groups, as `kind` says."""
     model = categories_and_groups.KINDS[kind]
-    singular = "category" if model is Category else "group"
+
+    def link(row: Any, for_category: str) -> str:
+        return for_category if model is Category else url_for("group_members.show", group_id=row.id)
+
     columns = [
         Column(
             "name",
             _("Name"),
             lambda row: row.name,
             model.name,
-            link=lambda row: url_for(".edit_circle", kind=kind, row_id=row.id),
+            link=lambda row: link(row, url_for(".edit_circle", kind=kind, row_id=row.id)),
         ),
         Column(
             "members",
             _("People"),
             lambda row: row.members,
             categories_and_groups.member_count(model),
-            link=lambda row: url_for(".index", **{singular: row.name}),
+            link=lambda row: link(row, url_for(".index", category=row.name)),
         ),
     ]
     query = categories_and_groups.listing(actor(), model)
@@ -211,7 +215,7 @@ def edit_circle(kind: str, row_id: int | None = None) -> ResponseReturnValue:
             )
             flash(_("Saved “%(name)s”.", name=saved.name), "success")
             return redirect(url_for(".list_circles", kind=kind), 303)
-    context = {"form": form, "kind": kind, "row": row, "word": model.__name__.lower()}
+    context = {"form": form, "kind": kind, "row": row}
     return render_template("people/category_or_group.html", **context), form.status
 
 
