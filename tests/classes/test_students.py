@@ -167,6 +167,27 @@ def test_a_removed_student_frees_their_seat_is_told_and_gets_their_desktop_back(
     assert states(site) == ["running"] * 4
 
 
+def test_a_removed_student_no_longer_waits_for_a_displaced_seat(site):
+    site.apply(school(4))
+    site.apply({"rules": [rule("exam", priority=900, share={"users": ["u1"]}, forbid_time=0)]})
+    book_class(site, last_day="2027-03-02")
+    times = {"start": at("2027-03-02 09:00").isoformat(), "end": at("2027-03-02 10:00").isoformat()}
+    site.api("u1", "POST", "/bookings", desktop="d1", displace=True, **times)
+    (lost,) = (seat for seat in seats(site).values() if seat["state"] == "displaced")
+    remove_students(site, lost["username"])
+    assert (site.state(lost["booking_id"]), states(site)) == ("cancelled", ["confirmed"] * 3)
+
+
+def test_the_dates_of_a_class_outlast_its_only_student(site):
+    site.apply(school(0))
+    book_class(site, group=None, students=["u1"], last_day="2027-03-09")
+    remove_students(site, "u1")
+    assert site.api("t1", "DELETE", "/dates/2")[0] in (200, 204)
+    assert [one["state"] for one in dates(site)] == ["empty", "cancelled"]
+    add_students(site, "u2")
+    assert [one["seats"] for one in dates(site)] == [1, 0]
+
+
 def test_a_class_without_a_group_fills_through_its_link(site):
     site.apply(school(0, teaching={"forbid_time": 600}))
     soon = {"weekdays": ["mon"], "first_day": "2027-03-01", "last_day": "2027-03-08"}
@@ -261,6 +282,7 @@ def test_a_list_comes_from_a_gradebook_a_chosen_column_or_a_pasted_table(site):
     asked = upload("Seat,Handle\n1,u1\n2,u2\n")
     assert "Which column holds" in asked.text
     assert "2 to add" in pages.get(f"{asked.request.full_path}&column=2").text
+    assert "2 to add" in upload("u1\nu2\n").text
     assert "The file is empty." in upload("").text
 
     path = "/classes/1/students/remove"

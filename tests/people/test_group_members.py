@@ -1,6 +1,9 @@
 """Admins change who is in a group on its page, and see what that does first."""
 
+from bookables import clock
+from bookables.db import writing
 from bookables.services.changes.campus_sign_in import sync_account
+from bookables.services.people import users
 from bookables.services.people.campus_accounts import CampusPerson
 from tests.support.admin_api import admin
 from tests.support.sites import campus
@@ -41,3 +44,16 @@ def test_a_removal_that_a_campus_mapping_will_undo_says_so(site):
     shown = admin(site, "PATCH", "/groups/1/members?dry_run=true", remove=["ona", "u1"])
     assert shown["notes"][-1].endswith("have also left its directory group: ona.")
     assert members(site) == ["u1", "ona"]
+
+
+def test_a_category_whose_people_are_all_erased_counts_as_empty(site):
+    site.apply({"users": [{"username": "ona", "category": "Art"}]})
+
+    def art():
+        return next(c for c in admin(site, "GET", "/categories")["items"] if c["name"] == "Art")
+
+    path = f"/categories/{art()['id']}"
+    assert site.api("root", "DELETE", path)[0] == 409
+    with site.app.app_context(), writing():
+        users.get_user("ona").erased_at = clock.now()
+    assert (art()["members"], site.api("root", "DELETE", path)[0]) == (0, 204)

@@ -8,7 +8,7 @@ from sqlalchemy import delete, func, select
 from bookables import clock
 from bookables.core import max_lengths
 from bookables.core.i18n import _
-from bookables.core.lifecycle import BookingState
+from bookables.core.lifecycle import QUEUED, BookingState
 from bookables.core.messages import Message
 from bookables.core.recurrence import WeeklyPattern
 from bookables.core.text import is_plain, text_problem
@@ -268,8 +268,9 @@ def _remove(actor: User, desktop: Desktop) -> None:
 def delete_with_seats(actor: User, desktop: Desktop) -> None:
     """Deletes a class's desktop. The caller sends its owner one notice for all of its dates."""
     held = desktops.open_bookings(desktop)
-    for booking in held:
-        if booking.state is BookingState.CONFIRMED:
+    queued = select(Booking).where(Booking.state.in_(QUEUED), Booking.ends_at > clock.now())
+    for booking in (*held, *fetch_all(queued.filter_by(desktop_id=desktop.id))):
+        if booking.state is not BookingState.ACTIVE:
             transitions.withdraw(
                 actor, booking, BookingState.CANCELLED, Message("cause.desktop_deleted")
             )

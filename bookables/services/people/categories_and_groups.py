@@ -8,7 +8,7 @@ from bookables.core import max_lengths
 from bookables.core.i18n import N_, _, translate
 from bookables.core.messages import Message
 from bookables.core.text import text_problem
-from bookables.db import db, writing
+from bookables.db import db, fetch_all, writing
 from bookables.errors import Conflict, Invalid, NotFound, raise_if_invalid
 from bookables.models.people import Category, Group, User, memberships
 from bookables.services.base import events, permissions
@@ -30,7 +30,10 @@ _TAKEN = {
 def member_count(kind: type[CategoryOrGroup]) -> ScalarSelect[int]:
     """Returns a subquery that counts the members of each category or group."""
     owner = User.category_id if kind is Category else memberships.c.group_id
-    return select(func.count()).where(owner == kind.id).correlate(kind).scalar_subquery()
+    counted = select(func.count()).where(owner == kind.id)
+    if kind is Category:
+        counted = counted.where(User.erased_at.is_(None))
+    return counted.correlate(kind).scalar_subquery()
 
 
 def listing(actor: User, kind: type[CategoryOrGroup]) -> Select[Any]:
@@ -69,7 +72,20 @@ def delete_category_or_group(actor: User, kind: type[CategoryOrGroup], row_id: i
     """Deletes the category or group, and with it every share that names it."""
     with writing():
         row = get_category_or_group(actor, kind, row_id)
-        if kind is Category and db.session.scalar(select(User.id).filter_by(category_id=row_id)):
-            raise Conflict(_("Everyone needs a category, so move its people to another first."))
+        if isinstance(row, Category):
+            _empty_category(row)
         events.log(actor, Message(_DELETED[kind], name=row.name))
         db.session.delete(row)
+
+
+def _empty_category(category: Category) -> None:
+    """Moves its erased accounts, which no admin can, and refuses if anyone else is in it."""
+    inside = fetch_all(select(User).filter_by(category_id=category.id))
+    if not inside:
+        return
+    default = users.get_or_create_named(Category, users.DEFAULT_CATEGORY)
+    if default is category or not all(user.erased_at for user in inside):
+        raise Conflict(_("Everyone needs a category, so move its people to another first."))
+    for user in inside:
+        user.category = default
+    db.session.flush()

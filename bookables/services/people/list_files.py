@@ -41,13 +41,10 @@ def read(data: bytes, column: int | None = None) -> ListFile:
     found = [each.number for each in columns if each.meaning in _IDENTIFYING]
     is_chosen = column is not None and [column] != found
     if is_chosen or listed is None:
-        # Only the students' identities matter here, so no other unclear column needs an answer.
-        if (column := column or next(iter(found), None)) is None:
+        column = column or next(iter(found), None) or (None if columns[1:] else 1)
+        if column is None:
             return ListFile(columns)
-        unused = {
-            str(c.number): Meaning.IGNORE for c in columns if c.is_unclear or c.number in found
-        }
-        listed = roster_columns.read_people(data, Choice(unused | {str(column): Meaning.USERNAME}))
+        listed = roster_columns.read_people(data, _choosing(column, columns))
     if not listed.people:
         raise BadFile(_("The file lists nobody."))
     rows = [row for row in listed.people if not row.problem]
@@ -79,3 +76,13 @@ def read_pasted(text: str) -> Sequence[str]:
     if listed.problems:
         raise BadFile(listed.problems[0])
     return listed.entries
+
+
+def _choosing(column: int, columns: Sequence[ListColumn]) -> Choice:
+    """Takes the usernames from this column. No other unclear column needs an answer here."""
+    unused = (each for each in columns if each.is_unclear or each.meaning in _IDENTIFYING)
+    meanings = {str(each.number): Meaning.IGNORE for each in unused}
+    # In a list with no header, the first person would otherwise be lost as a heading.
+    heading = [each.heading for each in columns if each.number == column]
+    no_header = bool(people_search.look_up(heading).people) or not columns[1:]
+    return Choice(meanings | {str(column): Meaning.USERNAME}, no_header)

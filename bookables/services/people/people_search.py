@@ -99,7 +99,8 @@ def look_up(entries: Sequence[str], field: str = "people", *, active: bool = Tru
     keys = {entry: entry.strip().lower() for entry in entries}
     usable = [key for key in keys.values() if key and is_plain(key)]
     query = select(User).where(User.username.in_(usable) | func.lower(User.email).in_(usable))
-    by_username, by_address = {}, defaultdict(list)
+    by_username: dict[str, list[User]] = {}
+    by_address: dict[str, list[User]] = defaultdict(list)
     for user in fetch_all(query):
         is_wanted = (user.active or not active) and not user.erased_at
         # The username of someone who is left out must not pass for another person's address.

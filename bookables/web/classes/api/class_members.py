@@ -49,7 +49,8 @@ class StudentFile(DryRun):
 class StudentListOutcome(Schema):
     changed = fields.Pluck(FoundPerson, "username", many=True)
     unchanged = fields.Pluck(FoundPerson, "username", many=True)
-    unknown = fields.List(fields.String())
+    # A schema has an option of its own that is named `unknown`.
+    not_found = fields.List(fields.String(), attribute="unknown", data_key="unknown")
     ambiguous = fields.List(fields.String())
     notes = fields.List(fields.String())
     dates = fields.List(fields.Nested(DateOutlook))

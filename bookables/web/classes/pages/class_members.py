@@ -30,7 +30,7 @@ def edit(course_id: int, wish: str) -> ResponseReturnValue:
     outcome = listed = None
     with form.showing_errors():
         if request.method == "GET" and (upload_id := request.args.get("file", type=int)):
-            data = uploads.get(actor(), UPLOAD_PURPOSE, min(upload_id, MAX_INTEGER)).data
+            data = uploads.get(actor(), UPLOAD_PURPOSE, min(max(upload_id, 0), MAX_INTEGER)).data
             listed = list_files.read(data, request.args.get("column", type=int))
             form.people.data = "\n".join(listed.entries)
         entries = form.people.entries
