@@ -93,7 +93,7 @@ def _notes(user: User, owned: list[Desktop]) -> list[Message]:
     return [Message(key, names=sorted(some)) for key, some in names.items() if some]
 
 
-def _delete_rows(user: User, personal: frozenset[str]) -> None:
+def _delete_rows(user: User, personal: set[str]) -> None:
     for column in tables.DELETED:
         db.session.execute(delete(column.table).where(column == user.id))
     for cleared in tables.CLEARED:
