@@ -10,6 +10,7 @@ from tests.fuzzing.values import USUAL, USUAL_IN_PATH, resolved, usual_for
 EXCLUDED = {
     "POST /api/v1/settings/ldap/check": "It connects to the directory that the settings name.",
     "POST /api/v1/settings/oidc/check": "It connects to the provider that the settings name.",
+    "POST /api/v1/settings/saml/check": "It fetches the metadata that the settings name.",
 }
 
 

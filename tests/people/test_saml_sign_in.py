@@ -137,6 +137,7 @@ def test_an_answer_works_once_and_only_in_the_browser_that_asked(site, provider,
     name = site.app.config["SESSION_COOKIE_NAME"]
     copy.client.set_cookie(name, pages.client.get_cookie(name).value)
     assert USED_UP in post(other, answer).text
+    assert other.get("/saml/acs").request.full_path == "/login?"
     other.client.get("/saml/login")
     assert UNTRUSTED in post(other, answer).text
     assert post(pages, answer).request.path == "/"

@@ -1,6 +1,6 @@
 """Pages for signing in through SAML, and the site's own SAML metadata."""
 
-from flask import Blueprint, Response, redirect, render_template, request, session
+from flask import Blueprint, Response, redirect, render_template, request, session, url_for
 from flask.typing import ResponseReturnValue
 
 from bookables.core.i18n import _
@@ -27,7 +27,7 @@ def start() -> ResponseReturnValue:
     return redirect(address)
 
 
-@blueprint.post("/acs")
+@blueprint.route("/acs", methods=["GET", "POST"])
 @csrf.exempt  # type: ignore[untyped-decorator]
 def receive() -> ResponseReturnValue:
     """Finishes a sign-in when the provider's page posts its answer.
@@ -36,6 +36,9 @@ def receive() -> ResponseReturnValue:
     that this browser began the sign-in. So a page of this site first posts the answer again. That
     page must not touch the session, or its new cookie would replace the one that was left out.
     """
+    if request.method != "POST":
+        # The page that shows a refusal is loaded again when someone chooses a language on it.
+        return redirect(url_for("auth.sign_in"))
     answer = request.form.get("SAMLResponse", "")
     if "posted_again" not in request.form:
         return render_template("people/campus/saml_return.html", answer=answer)
