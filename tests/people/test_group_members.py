@@ -47,6 +47,7 @@ def test_a_removal_that_a_campus_mapping_will_undo_says_so(site):
 
 
 def test_a_category_whose_people_are_all_erased_counts_as_empty(site):
+    site.apply(campus())
     site.apply({"users": [{"username": "ona", "category": "Art"}]})
 
     def art():
