@@ -160,6 +160,7 @@ class Batch {
     const skips = skipped && ngettext("Skipped %(num)s that already existed.", "Skipped %(num)s that already existed.", skipped);
     const unlisted = more > 0 ? [_("And %(more)s more.", { more: formatNumber(more) })] : [];
     const status = Object.assign(this.#part("[data-status]"), { role: "status" });
+    status.classList.remove("text-truncate");
     status.textContent = [reason, this.#outcome(all), skips].filter(Boolean).join(" ");
     this.#part("[data-failures]").textContent = [...this.#failures.slice(0, FAILURES_SHOWN), ...unlisted].join("\n");
     this.#part("[data-failures]").hidden = !this.#failures.length;

@@ -94,6 +94,14 @@ def test_an_answer_keeps_its_bytes_and_cannot_reach_beyond_its_origin(site, app)
     }
 
 
+def test_an_apps_error_page_keeps_the_language_that_was_chosen_on_the_site(owner):
+    owner.session.cookies.set("bookables-language", "es")
+    app = owner.enter(1, 80)
+    page = app.request("POST", "/raw", {"Accept-Language": "en"}, data=b"nonsense\r\n\r\n").text
+    assert '<html lang="es">' in page and "La aplicación no responde" in page
+    assert "no es HTTP válido." in page
+
+
 def test_a_websocket_carries_its_protocol_large_messages_and_closing_codes(app):
     large = os.urandom(12_000_000)
     with app.websocket("/socket", subprotocols=["first", "second"]) as socket:
