@@ -17,7 +17,7 @@ from bookables.services.people.roster_import import (
     Report,
     RosterImport,
     RowResult,
-    match_addresses,
+    match_accounts,
 )
 
 # Between batches of this many rows, a long import lets other writers have the write lock.
@@ -41,7 +41,7 @@ def import_roster(
     costly_requests.admit()
     stop_reading()
     listed, change = read_people(data, options.choice, options.encoding), SiteChange()
-    people = match_addresses(actor, listed)
+    people = match_accounts(actor, listed)
     start_import = partial(RosterImport, actor, options, listed.has_own_headings)
     lines = start_import().plan(people)
     costly = _costly_lines(lines)

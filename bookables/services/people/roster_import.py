@@ -20,7 +20,7 @@ from bookables.models.notices_and_events import Event
 from bookables.models.people import Category, Group, User, memberships
 from bookables.services.base import events
 from bookables.services.base.tables.reading import normalize_text, unused_columns_note
-from bookables.services.people import roster_words, users
+from bookables.services.people import roster_words, usernames, users
 from bookables.services.people.roster_columns import Choice, ListColumn, ListedPerson, PeopleList
 from bookables.services.people.roster_words import Meaning
 from bookables.services.people.users import UserDraft
@@ -100,30 +100,33 @@ class Report:
         )
 
 
-def match_addresses(actor: User | None, listed: PeopleList) -> list[ListedPerson]:
-    """Gives a row that has only an address the username of the person who has that address.
+def match_accounts(actor: User | None, listed: PeopleList) -> list[ListedPerson]:
+    """Gives each row the username of the person whom it names in another way.
 
-    Otherwise a list without logins would make a second account for everyone.
+    That is by another of their campus usernames or, in a list without logins, by their address.
+    Otherwise they would get a second account.
     """
-    if not listed.is_by_address:
+    other_names = usernames.of_accounts()
+    if not (listed.is_by_address or other_names):
         return listed.people
-    known, by_address = set(), defaultdict(list)
+    categories, by_address = {}, defaultdict(list)
     query = select(User.username, User.email, User.category_id).filter_by(erased_at=None)
     for username, email, category_id in db.session.execute(query):
-        known.add(username)
-        by_address[email.lower()].append((username, category_id))
+        categories[username] = category_id
+        if email and listed.is_by_address:
+            by_address[email.lower()].append(username)
 
     def matched(person: ListedPerson) -> ListedPerson:
-        found = by_address[person.email.lower()] if person.email else []
-        if person.problem or person.username in known or not found:
+        own = other_names.get(person.username)
+        found = [own] if own in categories else by_address.get(person.email.lower())
+        if person.problem or person.username in categories or not found:
             return person
         if len(found) > 1:
             problem = _("Several people have this address. Import this row with a username.")
             return replace(person, problem=problem)
-        username, category_id = found[0]
-        if actor and not actor.is_admin and category_id != actor.category_id:
+        if actor and not actor.is_admin and categories[found[0]] != actor.category_id:
             return replace(person, problem=_("Only an admin can change that person."))
-        return replace(person, username=username)
+        return replace(person, username=found[0])
 
     return [matched(person) for person in listed.people]
 
