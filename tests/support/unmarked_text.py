@@ -7,6 +7,7 @@ from jinja2 import Environment, nodes
 
 TRANSLATING = {"_", "gettext", "ngettext", "pgettext", "npgettext"}
 READ_ATTRIBUTES = re.compile(r"alt|title|placeholder|aria-label|label|data-(confirm|busy|label)")
+NOT_PROSE = ("code", "pre", "kbd", "script", "style")
 # These are written the same in every language.
 NAMES = re.compile(
     r"\b(Bookables|Linux|Windows|Kubernetes|Slurm|JupyterLab|Selkies|libvirt|Ctrl|Alt|Esc|Tab"
@@ -27,11 +28,11 @@ class _VisibleText(HTMLParser):
         self.found, self._inside_code = [], 0
 
     def handle_starttag(self, tag, attributes):
-        self._inside_code += tag in ("code", "pre", "kbd")
+        self._inside_code += tag in NOT_PROSE
         self.found += [value for name, value in attributes if READ_ATTRIBUTES.fullmatch(name)]
 
     def handle_endtag(self, tag):
-        self._inside_code -= tag in ("code", "pre", "kbd")
+        self._inside_code -= tag in NOT_PROSE
 
     def handle_data(self, data):
         if not self._inside_code:

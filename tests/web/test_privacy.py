@@ -45,7 +45,7 @@ def naming_the_stranger(site, username):
     for route in site.app.url_map.iter_rules():
         if "GET" not in route.methods or route.endpoint in ("static", "openapi.spec"):
             continue
-        known = {"name": "d1", "kind": "groups", "server": "mail"}
+        known = {"name": "d1", "kind": "groups", "server": "mail", "wish": "add"}
         with site.app.test_request_context():
             path = url_for(route.endpoint, **{key: known.get(key, 1) for key in route.arguments})
         is_api = path.startswith("/api")

@@ -101,9 +101,19 @@ TEACHER += ["classes.edit_desktops", "api_classes.change_class_desktops"]
 ADMIN += ["isos.*", "api_isos.*_iso*", "disk_moves.*", "disk_imports.upload"]
 ADMIN += ["self_tests.*", "api_selftests.*"]
 ADMIN += ["deleted.purge", "api_disks.purge_desktop"]
-# Open to all, but they need the provider's word or a feed's secret.
-SINGLE_SIGN_ON = ["auth.go_to_provider", "auth.come_back"]
+PUBLIC += ["language.choose", "passwords.*", "saml.receive", "saml.metadata"]
+ANYONE += ["reports.show", "api_reports.get_*", "api_reports.export_*", "api_reports.list_terms"]
+TEACHER += ["class_members.*", "api_class_members.*_students", "api_class_members.*_join_link"]
+TEACHER += ["api_class_members.add_from_list"]
+STAFF += ["invitations.*", "api_invitations.*", "roster.done"]
+ADMIN += ["reports.prices", "reports.*term*", "api_reports.change_*", "api_reports.*_term"]
+ADMIN += ["group_members.*", "api_groups.*", "api_class_members.search_people"]
+ADMIN += ["leavers.*", "api_leavers.*", "api_calendars.reopen_days"]
+# Open to all, but they need the provider's word, or a feed's secret.
+SINGLE_SIGN_ON = ["auth.go_to_provider", "auth.come_back", "saml.start"]
 BY_SECRET = ["feeds.read"]
+# Anyone who is signed in, with the secret of a class's join link.
+JOINING = ["joining.join", "api_class_members.join_class"]
 # For hosts, whose tokens are their own.
 HOSTS = ["api_agents.*"]
 LET_IN = None
@@ -119,7 +129,7 @@ EXPECTED = [
     (HOSTS, (401, 401, 401)),
     (ADMIN, (403, 403, LET_IN)),
     (SINGLE_SIGN_ON, (403, 403, 403)),
-    (BY_SECRET, (404, 404, 404)),
+    (BY_SECRET + JOINING, (404, 404, 404)),
     # Only whoever handed the file in.
     (["roster.preview"], (403, 404, 404)),
     (["closed_days.preview", "disk_imports.preview"], (403, 403, 404)),
@@ -138,14 +148,27 @@ BODIES = {
     "api_bookings.set_command": {"command": "true"},
     "api_classes.create_class": tuesdays(name="new", group="cad", template="t", profile="p"),
     "api_classes.add_dates": tuesdays(),
+    "api_class_members.*_students": {"people": ["s01"]},
+    "api_class_members.save_join_link": {"seats": 5},
+    "api_class_members.join_class": {"secret": "1"},
+    "api_reports.*_term": {"name": "Autumn", "first_day": "2027-09-01", "last_day": "2027-12-20"},
     "api_classes.extend_all": {"minutes": 5},
     "api_series.create_series": tuesdays(),
     "api_priorities.create_rule": {"name": "new"},
     "api_people.add_to_*": {"name": "new"},
     "api_people.rename_in_*": {"name": "renamed"},
 }
+QUERIES = {
+    "api_class_members.search_people": "?q=abc",
+    "api_calendars.reopen_days": "?first=2027-05-01&last=2027-05-02",
+}
+# Public routes that have nothing to give without a link's secret, or until SAML is set up.
+EMPTY_HANDED = {"passwords.choose": {410}, "saml.metadata": {404}}
 WISHES = {
     "devices.set_faulty": "restore",
+    "class_members.end_join_link": "off",
+    "class_members.edit": "add",
+    "class_members.upload": "add",
     "desktops.power": "off",
     "live_class.power": "off",
     "api_classes.act_on_all": "check",
@@ -156,7 +179,7 @@ WISHES = {
 
 
 def routes(site):
-    """Those that delete something come last, and removing the node last of all."""
+    """Those that delete something come last, and end with the node and then the person."""
     found = []
     for rule in site.app.url_map.iter_rules():
         known = {"name": "d1", "filename": "logo.svg", "kind": "groups", "user_id": 2}
@@ -169,12 +192,14 @@ def routes(site):
             known["desktop_id"] = 5
         with site.app.test_request_context():
             path = url_for(rule.endpoint, **{name: known.get(name, 1) for name in rule.arguments})
+        path += QUERIES.get(rule.endpoint, "")
         found += [(rule.endpoint, method, path) for method in rule.methods - {"HEAD", "OPTIONS"}]
-    return sorted(found, key=lambda route: (deletes(*route), "nodes." in route[0], route))
+    return sorted(found, key=lambda r: (deletes(*r), "erase" in r[0], "nodes." in r[0], r))
 
 
 def deletes(endpoint, method, path):
-    return method == "DELETE" or "delete" in endpoint or "bring_back" in endpoint
+    words = ("delete", "bring_back", "erase", "members.remove", "end_join_link")
+    return method == "DELETE" or any(word in endpoint for word in words)
 
 
 def expected(endpoint):
@@ -196,6 +221,7 @@ def things(site):
     give_command(site, 1, "echo painters")
     site.api("root", "POST", "/pools", name="lab")
     site.api("u1", "POST", "/me/feeds")
+    site.api("root", "POST", "/terms", name="Spring", first_day="2027-02-01", last_day="2027-06-30")
     # Nothing is posted to it, since no sender runs.
     site.api("root", "POST", "/webhooks", name="chat", url="https://chat.campus.test/")
     site.api("root", "POST", "/webhooks/1/check")
@@ -205,6 +231,7 @@ def things(site):
     site.api("root", "PATCH", "/templates/1", apps=[{"name": "App", "port": 1}])
     site.apply({"users": [{"username": "t1", "role": "teacher"}, *students(1, 1)]})
     book_class(site, profile="A40-48Q", last_day="2027-03-02")
+    site.api("t1", "PUT", "/classes/1/join-link", seats=5)
     site.api("root", "POST", "/isos", name="debian.iso", size=4096)
     site.apply({"desktops": [{"name": "old", "owner": "u1", "profile": "A40-48Q"}]})
     site.work()
@@ -219,7 +246,11 @@ def test_anonymous_visitors_reach_only_the_public_routes(site):
     for endpoint, method, path in routes(site):
         response = visitor.client.open(path, method=method, data=data)
         turned_away = response.status_code == 401 or "/login" in (response.location or "")
-        assert turned_away == (endpoint not in PUBLIC + SINGLE_SIGN_ON + BY_SECRET), (method, path)
+        # This page is for the provider's posts, and sends a mere visit to the sign-in page.
+        if (endpoint, method) == ("saml.receive", "GET"):
+            continue
+        is_open = any(fnmatch(endpoint, name) for name in PUBLIC + SINGLE_SIGN_ON + BY_SECRET)
+        assert turned_away != is_open, (method, path)
 
 
 @pytest.mark.parametrize(("column", "username"), [(0, "u2"), (1, "boss"), (2, "root")])
@@ -242,7 +273,7 @@ def test_each_route_answers_as_it_is_classified(site, column, username):
             assert response.status_code == wanted, (method, path)
         else:
             # Another route may have deleted the same thing first.
-            gone = {404} if deletes(endpoint, method, path) else set()
+            gone = {404} if deletes(endpoint, method, path) else EMPTY_HANDED.get(endpoint, set())
             assert (
                 response.status_code
                 in {200, 201, 202, 204, 302, 303, 409, 422}

@@ -125,8 +125,8 @@ def _http_error(error: HTTPException) -> Response:
     message = _MESSAGES.get(status) or error.description or ""
     if message == RequestEntityTooLarge.description:
         message = _(
-            "The request is larger than %(max_content_length)s bytes.",
-            max_content_length=format_number(request.max_content_length),
+            "The request is larger than %(most)s bytes.",
+            most=format_number(request.max_content_length or 0),
         )
     response = _respond(status, translate(message))
     response.headers.extend((k, v) for k, v in error.get_headers() if k in ("Allow", "Retry-After"))

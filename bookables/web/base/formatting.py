@@ -46,11 +46,6 @@ def icon(name: str) -> Markup:
     return Markup(re.sub(r'class="[^"]*"', 'class="icon" aria-hidden="true"', source, count=1))
 
 
-def count_of(number: int, word: str, plural: str | None = None) -> str:
-    """Returns a number with its noun, such as "1 seat" or "1,200 seats"."""
-    return f"{number:,} {word if number == 1 else plural or word + 's'}"
-
-
 def wall_clock(moment: datetime) -> str:
     """Formats a time in the person's zone, as datetime-local fields and the calendars take it."""
     return wallclock.to_local(moment, zone()).isoformat(timespec="minutes")
@@ -98,7 +93,6 @@ def install(app: Flask) -> None:
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     app.jinja_env.globals.update(
         actor=actor,
-        count_of=count_of,
         setup_progress=setup_progress.progress,
         icon=icon,
         max_lengths=max_lengths,
@@ -126,6 +120,3 @@ def install(app: Flask) -> None:
         worded=lambda message: wording.word(message, zone()),
         words=label_of,
     )
-
-
-format_words = label_of

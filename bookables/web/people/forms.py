@@ -13,10 +13,10 @@ from wtforms import (
 from wtforms.validators import EqualTo
 
 from bookables.core.i18n import lazy_gettext
+from bookables.core.labels import label_of
 from bookables.core.sharing import Role
 from bookables.services.people.roster_import import Options
 from bookables.services.people.users import UserDraft
-from bookables.web.base.formatting import format_words
 from bookables.web.base.forms import REQUIRED, Form, TextField
 
 ENCODINGS = {
@@ -59,9 +59,7 @@ class UserForm(Form):
 
     def __init__(self, **values: Any) -> None:
         super().__init__(**values)
-        self.role.choices = [
-            SelectChoice(role.value, format_words(role)) for role in reversed(Role)
-        ]
+        self.role.choices = [SelectChoice(role.value, label_of(role)) for role in reversed(Role)]
 
     def draft(self, username: str) -> UserDraft:
         groups = [line.strip() for line in (self.groups.data or "").splitlines() if line.strip()]

@@ -1,7 +1,7 @@
 """The steps at a booking's end: warn the owner, stop the desktop, and detach its devices."""
 
 from bookables import clock
-from bookables.core.i18n import N_
+from bookables.core.i18n import N_, in_language
 from bookables.core.lifecycle import BookingState, EndReason, force_off_time
 from bookables.core.messages import Message
 from bookables.models.bookings import Booking
@@ -36,7 +36,9 @@ def warn(step: Step) -> StepResult:
     key = "class.ending" if booking.course_id else "booking.ending"
     warning = Message(key, desktop=booking.desktop.name, when=shutdown)
     events.notify(booking.owner_id, "ending", warning, booking)
-    guest_access.send_guest_message(booking, wording.word(warning, zone_of(booking.owner)))
+    with in_language(booking.owner.mail_language):
+        words = wording.word(warning, zone_of(booking.owner))
+    guest_access.send_guest_message(booking, words)
     return Done()
 
 
