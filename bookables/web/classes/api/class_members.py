@@ -71,9 +71,16 @@ class Joining(Schema):
     secret = text(max_lengths.NAME, required=True)
 
 
+class JoinedDate(DateOutlook):
+    """Whether the student got a seat on one date, without the details of the teacher's rule."""
+
+    class Meta:
+        exclude = ("detail", "displaces")
+
+
 class Joined(Schema):
     class_id = fields.Integer()
-    dates = fields.List(fields.Nested(DateOutlook(exclude=["detail", "displaces"])))
+    dates = fields.List(fields.Nested(JoinedDate))
 
 
 @blueprint.get("/people/search")
