@@ -2,7 +2,11 @@ import io
 import re
 
 import pytest
+from sqlalchemy import update
 
+from bookables import clock
+from bookables.db import db, writing
+from bookables.models.people import User
 from bookables.services.people.roster_columns import Choice, UnclearColumns, read_people
 from tests.people.test_roster_import import ROOT, everyone, outcomes, send
 
@@ -62,7 +66,9 @@ EXPORTS = {
         "Pla;Soler;Mar;mpla",
         ("mpla", NAME, ""),
     ),
+    "two files joined": ("Login,Nom\nmpla,Mar\nLOGIN,Nom", ("mpla", "Mar", "")),
     "bare addresses": (f"{MAIL}\n", (MAIL, "", MAIL)),
+    "headings that mislead": ("username,Student,Correo\nmpla,2027001,enviado", ("mpla", "", "")),
     "the site's own": (
         'username,name,surname,Rol\nmpla,"Pla Soler, Mar",Pla Soler,admin',
         ("mpla", "Pla Soler, Mar", ""),
@@ -138,6 +144,16 @@ def test_an_address_finds_the_account_that_has_it(site):
     assert [(line["username"], line["outcome"]) for line in lines] == [
         *(("mar", "changed"), ("twins", "error"), ("new", "new"))
     ]
+
+
+def test_an_erased_account_is_never_changed(site):
+    site.apply({"users": [ROOT, {"username": "gone", "email": MAIL}]})
+    with site.app.app_context(), writing():
+        db.session.execute(update(User).filter_by(username="gone").values(erased_at=clock.now()))
+    assert outcomes(send(site, "username,name\ngone,Back")) == [
+        ("error", "username: This account has been erased.")
+    ]
+    assert [line["username"] for line in send(site, MAIL).json["lines"]] == [MAIL]
 
 
 def test_a_platform_s_roles_make_teachers_at_most_and_demote_nobody(site):

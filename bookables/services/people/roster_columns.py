@@ -131,6 +131,7 @@ class _RowReader:
         }
         self._group_keys = [f"groups {position}" for position in meanings.giving(Meaning.GROUPS)]
         self._positions |= zip(self._group_keys, meanings.giving(Meaning.GROUPS), strict=True)
+        self._headings = {key: _heading_key(grid.headings[p]) for key, p in self._positions.items()}
         self._is_reversed = Meaning.LAST_COMMA_FIRST in meanings.by_position.values()
 
     def read(self) -> tuple[list[ListedPerson], list[int], list[int]]:
@@ -150,10 +151,9 @@ class _RowReader:
 
     def _repeats_header(self, row: Row) -> bool:
         """Returns whether the row is the header again, as happens when files are joined."""
-        headings = self._grid.headings
         return len(row.values) > 1 and all(
-            headings[position] and _same_heading(row.values[key], headings[position])
-            for key, position in self._positions.items()
+            heading and _heading_key(row.values[key]) == heading
+            for key, heading in self._headings.items()
         )
 
     def _person(self, row: Row) -> ListedPerson:
@@ -211,9 +211,9 @@ def _columns(grid: Grid, meanings: Meanings) -> list[ListColumn]:
     return columns
 
 
-def _same_heading(one: str, other: str) -> bool:
-    first, second = heading_word(one), heading_word(other)
-    return OWN_HEADINGS.get(first, first) == OWN_HEADINGS.get(second, second)
+def _heading_key(heading: str) -> str:
+    word = heading_word(heading)
+    return OWN_HEADINGS.get(word, word)
 
 
 def _address(cell: str) -> str:

@@ -122,12 +122,21 @@ class Meanings:
             return own, -1
         if word := roster_words.known_word(heading):
             meaning, preference = roster_words.meaning_of(word)
-            is_empty = self._grid.records and not any(self._grid.values(position))
-            is_left = is_empty or (self._is_own and meaning in _GRANTING)
-            return None if is_left else (meaning, preference)
+            is_left = self._is_own and meaning in _GRANTING
+            return None if is_left or not self._suits(position, meaning) else (meaning, preference)
         if not any(self._grid.headings) and self._holds_addresses(position):
             return Meaning.EMAIL, 0
         return None
+
+    def _suits(self, position: int, meaning: Meaning) -> bool:
+        """Returns whether the values bear out the heading. "Student" can head numbers too."""
+        if not self._grid.records:
+            return True
+        if meaning is Meaning.EMAIL:
+            return self._holds_addresses(position)
+        if meaning in (Meaning.NAME, *_NAME_PARTS):
+            return _most(not any(map(str.isdigit, v[:3])) for v in self._judged(position))
+        return any(self._grid.values(position))
 
     def _settle_names(self) -> None:
         """Decides between a whole name and its parts, and finds names written as "Last, First"."""

@@ -28,7 +28,6 @@ _START_OR_END = re.compile(
     r"(T(?P<time>\d\d:?\d\d(:?\d\d)?))?(?P<utc>Z)?",
     re.IGNORECASE,
 )
-_CONTROL = re.compile(r"[\x01-\x08\x0b-\x1f\x7f]")
 _VALUE_TYPE = re.compile(r";VALUE=[A-Z-]*", re.IGNORECASE)
 
 
@@ -81,8 +80,7 @@ def _checked_lines(text: str) -> list[str]:
     if len(re.findall(r"[:,]\d{8}", text)) > MAX_WRITTEN_DATES:
         most = format_number(MAX_WRITTEN_DATES)
         raise BadFile(_("The file lists more than %(most)s dates.", most=most))
-    # The parser would drop a line that has a control character.
-    return [line.rstrip() for line in _CONTROL.sub("", text).split("\n")]
+    return [line.rstrip() for line in text.split("\n")]
 
 
 def _without_time_zones(lines: list[str]) -> list[str]:

@@ -63,7 +63,8 @@ def column_fields(
     given = {str(number): meaning for number, meaning in selected.items() if meaning}
     is_used = {c.number: selected[c.number] != Meaning.IGNORE for c in columns}
     is_settled = any(is_used.values())
-    samples = (sample for column in columns if is_used[column.number] for sample in column.samples)
+    logins = ("", Meaning.USERNAME, Meaning.USERNAME_AND_EMAIL)
+    samples = (each for c in columns if selected[c.number] in logins for each in c.samples)
     return {
         "used": [column for column in columns if is_used[column.number] or not is_settled],
         "unused": [column for column in columns if is_settled and not is_used[column.number]],

@@ -46,8 +46,9 @@ def upload() -> ResponseReturnValue:
 @blueprint.route("/<id:upload_id>", methods=["GET", "POST"])
 def preview(upload_id: int) -> ResponseReturnValue:
     kept = uploads.get(actor(), UPLOAD_PURPOSE, upload_id)
-    stored: dict[str, Any] = kept.options
-    options = Options(**stored | {"choice": Choice(**stored.get("choice", {}))})
+    stored: dict[str, Any] = dict(kept.options)
+    stored["choice"] = Choice(**stored.get("choice", {}))
+    options = Options(**stored)
     if request.method != "POST":
         return _show(kept, options)
     # What the page showed counts, whatever has since been chosen in another tab.
