@@ -19,10 +19,9 @@ def test_why_a_date_is_left_out_is_stored_in_english_and_read_in_any_language(si
     pages.post("/dates/2/cancel", scope="one")
     shown = pages.get("/classes/1").text
     assert "El sitio está cerrado: Falles." in shown
-    assert "Cancelada por " in shown
+    assert "Cancelada por Teacher 1." in shown
     notes = [one["note"] for one in dates(site)]
-    assert notes[1].startswith("Cancelled by ")
-    assert notes[2] == "The site is closed: Falles."
+    assert notes == [None, "Cancelled by Teacher 1.", "The site is closed: Falles.", None]
 
 
 def test_a_feed_is_in_its_owner_s_language_and_keeps_its_versions(site, pages):

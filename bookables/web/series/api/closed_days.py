@@ -29,11 +29,6 @@ class Closure(Schema):
     last = fields.Date()
 
 
-class Closed(Schema):
-    new = fields.Dict(fields.Date(), fields.String(), metadata={"description": "Names by date."})
-    notes = fields.List(fields.String())
-
-
 class EventChoice(DryRun):
     event = fields.List(
         text(max_lengths.DISPLAY_NAME),
@@ -56,7 +51,10 @@ class SkippedEvent(Schema):
     reason = fields.String()
 
 
-class Imported(Closed):
+class Closed(Schema):
+    new = fields.Dict(fields.Date(), fields.String(), metadata={"description": "Names by date."})
+    notes = fields.List(fields.String())
+    # Only the answer to an import has these two.
     events = fields.List(fields.Nested(CalendarEvent))
     skipped = fields.List(fields.Nested(SkippedEvent))
 
@@ -88,7 +86,7 @@ def close_days(json_data: Json) -> Json:
 
 @blueprint.post("/closed-days/import")
 @blueprint.input(EventChoice, location="query")
-@blueprint.output(Imported)
+@blueprint.output(Closed)
 def import_closed_days(query_data: Json) -> Json:
     """Close the days of an .ics file, sent as the body"""
     permissions.require_admin(actor())
