@@ -131,7 +131,8 @@ def test_no_template_gives_a_form_its_csrf_token_without_an_id():
     found = {template.name for template in templates if re.search(by_hand, template.read_text())}
 
     # ui.html writes both, and unsent_form.html keeps the id of the form that it offers again.
-    assert found == {"ui.html", "sign_in.html", "unsent_form.html"}
+    # The others are for visitors, who have no sign-in to which a receipt could belong.
+    assert found == {"ui.html", "unsent_form.html", "sign_in.html", "forgot.html", "choose.html"}
 
 
 @pytest.mark.parametrize("second", ["u1", "root"])

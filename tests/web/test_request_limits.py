@@ -70,6 +70,10 @@ def test_the_range_of_dates(answers):
 def test_the_length_of_a_series(answers):
     first = date(2027, 3, 2)
     days = {"first_day": str(first), "last_day": str(first + timedelta(200)), "weekdays": WEEKDAYS}
-    found = answers("body", "last_day", days, only=lambda route: "course_id" not in route.label)
+
+    def books_a_series(route):
+        return "course_id" not in route.label and "/terms" not in route.label
+
+    found = answers("body", "last_day", days, only=books_a_series)
 
     assert found == {(422, "last_day: A series has at most 200 dates. Choose an earlier day.")}

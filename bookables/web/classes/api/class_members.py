@@ -67,7 +67,7 @@ class JoinLink(Schema):
     taken = fields.Integer()
 
 
-class Joining(Schema):
+class JoinRequest(Schema):
     secret = text(max_lengths.NAME, required=True)
 
 
@@ -149,7 +149,7 @@ def turn_off_join_link(course_id: int) -> str:
 
 
 @blueprint.post("/classes/join")
-@blueprint.input(Joining)
+@blueprint.input(JoinRequest)
 @blueprint.input(DryRun, location="query")
 @blueprint.output(Joined)
 def join_class(json_data: Json, query_data: Json) -> Json:
