@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from babel import dates
 
-from bookables.core.i18n import _, current_language
+from bookables.core.i18n import _, current_language, pgettext
 from bookables.core.spans import Span
 
 # The site accepts only times in this range. It is so far from the limits of `datetime` that adding
@@ -58,7 +58,8 @@ def to_utc(local: datetime, zone: tzinfo, occurrence: Occurrence | None = None) 
     first, second = (local.replace(tzinfo=zone, fold=fold).astimezone(UTC) for fold in (0, 1))
     if first == second:
         return first
-    values = {"time": f"{local:%H:%M}", "day": format_date(local.date(), "d MMMM y"), "zone": zone}
+    day = format_date(local.date(), pgettext("Unicode date pattern", "d MMMM y"))
+    values = {"time": f"{local:%H:%M}", "day": day, "zone": zone}
     if first > second:
         raise ImpossibleTime(
             _(
@@ -129,7 +130,7 @@ def format_clock(moment: datetime, zone: tzinfo, *, seconds: bool = False) -> st
 
 def format_day(day: date, today: date) -> str:
     """Formats a day, as "Mon 7 Jan". A day in another year than `today` also shows its year."""
-    words = format_date(day, "EEE d MMM")
+    words = format_date(day, pgettext("Unicode date pattern", "EEE d MMM"))
     return words if day.year == today.year else f"{words} {day.year}"
 
 

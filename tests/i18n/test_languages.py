@@ -68,7 +68,7 @@ def test_a_refusal_and_its_offers_are_in_the_readers_language_with_local_dates(s
     catalan = speaking(site.pages("u1"), "ca").post("/desktops/1/calendar", **typed).text
 
     assert "No hay ninguna plaza de A40-48Q libre" in spanish
-    assert "Usar el lun 1 mar, 10:00–11:00" in spanish
+    assert "Usar el lun 1 de mar, 10:00–11:00" in spanish
     assert "Tria dl. 1 de març, 10:00–11:00" in catalan
 
 
@@ -79,7 +79,7 @@ def test_one_notice_is_read_in_each_readers_language_and_stored_in_english(site)
     speaking(site.pages("root"), "ca").post(f"/bookings/{booking}/end", reason="Exam")
 
     inbox = speaking(site.pages("u1"), "es").get("/inbox").text
-    assert "root ha cancelado tu reserva de d1, lun 1 mar, 12:00–13:00. Motivo: Exam" in inbox
+    assert "root ha cancelado tu reserva de d1, lun 1 de mar, 12:00–13:00. Motivo: Exam" in inbox
     assert site.rows(select(Notice.text)) == [
         "root cancelled your booking of d1, Mon 1 Mar, 12:00–13:00. Reason: Exam"
     ]
