@@ -168,6 +168,16 @@ def test_nobody_erases_themselves_or_the_last_admin_with_a_password(site):
     assert (status, "last admin" in body["detail"]) == (409, True)
 
 
+def test_the_preview_names_the_other_accounts_that_may_be_the_leaver_s(site):
+    site.apply(campus())
+    others = [{"username": "quokka.old"}, {"username": "zq", "email": LEAVER["email"].upper()}]
+    site.apply({"users": [LEAVER, *others]})
+
+    for leaver, named in (("quokka", ["quokka.old, zq."]), ("quokka.old", [])):
+        preview = ok(site.api("root", "POST", f"/users/{id_of(site, leaver)}/erase?dry_run=true"))
+        assert [note.rpartition(": ")[2] for note in preview["notes"]] == named
+
+
 def test_names_that_only_resemble_the_leaver_s_are_left_alone(site):
     site.apply(campus())
     site.apply({"users": [{"username": "ana"}, {"username": "ana.r", "name": "Ana Ruiz"}]})

@@ -51,13 +51,13 @@ def choose(site, path, password=NEW):
     return submit(open_form(site, path), password=password, again=password)
 
 
-def open_form(site, path):
+def open_form(site, path, visitor=None):
     """Returns a visitor, the address of the page's first form, and the values in that form."""
-    visitor = site.visitor()
+    visitor = visitor or site.visitor()
     page = visitor.get(path)
     form = page.text.partition("</form>")[0]
     fields = re.findall(r'<input [^>]*name="(\w+)"[^>]* value="(.*?)"', form)
-    return visitor, page.request.path, dict(fields)
+    return visitor, page.request.full_path, dict(fields)
 
 
 def submit(form, **typed):
@@ -146,6 +146,29 @@ def test_a_manager_cannot_take_over_an_account(site):
     assert works(site, path := link_for(site, "u2", "boss"))
     site.api("root", "PATCH", user_path(site, "u2"), role="admin")
     assert not works(site, path)
+
+
+def test_links_that_ended_with_their_downloader_can_be_made_again(site):
+    set_up(site)
+    path = link_for(site, "u1", "boss")
+    assert states(site)["u1"] == "invited"
+    site.api("root", "PATCH", user_path(site, "boss"), active=False)
+
+    assert not works(site, path)
+    assert states(site)["u1"] == "expired"
+    assert "Invite 2 people" in site.pages("root").get("/admin/invitations?group=cad").text
+
+
+@pytest.mark.parametrize(("wanted", "landed"), [("/inbox", "/inbox"), ("//other.test/inbox", "/")])
+def test_a_new_password_leads_back_to_the_page_that_asked_to_sign_in(site, wanted, landed):
+    set_up(site, UNSENT)
+    visitor = site.visitor()
+    sign_in = visitor.get(f"/login?next={wanted}").text
+    asking = re.search(r'href="(/password/forgot.*?)"', sign_in)[1]
+    assert 'href="/login?next=' in submit(open_form(site, asking, visitor), account="u1").text
+
+    page = submit(open_form(site, link_for(site, "u1"), visitor), password=NEW, again=NEW)
+    assert (page.request.path, "Your password is saved" in page.text) == (landed, True)
 
 
 def test_a_link_opens_in_its_language_unless_the_browser_has_one_of_ours(site):

@@ -5,13 +5,10 @@ import sys
 import pytest
 from sqlalchemy import select
 
-from bookables import clock
-from bookables.db import writing
 from bookables.errors import Forbidden
 from bookables.models.people import Identity
 from bookables.services.admin import doctor
 from bookables.services.changes.campus_sign_in import sync_account
-from bookables.services.people import users
 from bookables.services.people.campus_accounts import CampusPerson
 from bookables.services.people.campus_limits import Limits
 
@@ -52,13 +49,17 @@ def test_a_refused_person_gets_no_account_and_an_erased_one_is_never_linked(site
         with pytest.raises(Forbidden):
             sync_account(person, Limits("OpenID Connect", ["campus.test"], []))
         assert site.rows(select(Identity.subject)) == []
-        with writing():
-            users.get_user("gone").erased_at = clock.now()
-        second = sync_account(person)
-        with writing():
-            second.erased_at = clock.now()
-        assert [second.id, sync_account(person).id] == [3, 4]
+    for erased_id in (2, 3):
+        assert site.api("root", "POST", f"/users/{erased_id}/erase")[0] == 200
+        with site.app.app_context():
+            assert sync_account(person).id == erased_id + 1
     assert site.api("root", "PUT", "/users/2/campus", expected=True)[0] == 404
+
+
+def test_a_sign_in_that_brings_no_username_keeps_the_one_that_the_account_has(site):
+    with site.app.app_context():
+        sync_account(CampusPerson("saml:campus", "1", "ada"))
+        assert sync_account(CampusPerson("saml:campus", "1", "")).username == "ada"
 
 
 def test_without_its_library_saml_says_what_to_install(site, monkeypatch):

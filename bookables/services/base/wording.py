@@ -19,7 +19,7 @@ from string import Formatter
 from typing import Protocol
 
 from bookables import clock
-from bookables.core.i18n import _, translate, translations
+from bookables.core.i18n import N_, _, translate, translations
 from bookables.core.labels import label_of
 from bookables.core.messages import Message, from_json
 from bookables.core.spans import MINUTE, Span
@@ -27,6 +27,9 @@ from bookables.core.wallclock import format_clock, format_minutes, format_moment
 
 # A string under one of these names is never a person's text, so it may be a marked sentence.
 _OWN_WORDS = ("cause", "task")
+
+# This is stored in place of the old and new value of a secret, or of a whole document.
+HIDDEN_CHANGE = (N_("(hidden)"), N_("(changed)"))
 
 StoredChanges = Mapping[str, Sequence[object]]
 
@@ -86,7 +89,12 @@ def word_changes(changes: StoredChanges, zone: tzinfo) -> StoredChanges:
         worded = isinstance(value, Message | Span | date | timedelta)
         return _word_value(value, zone) if worded else stored
 
-    return {name: [shown(value) for value in pair] for name, pair in changes.items()}
+    return {
+        name: list(
+            map(translate, HIDDEN_CHANGE) if tuple(pair) == HIDDEN_CHANGE else map(shown, pair)
+        )
+        for name, pair in changes.items()
+    }
 
 
 def change_lines(changes: StoredChanges, zone: tzinfo) -> list[str]:

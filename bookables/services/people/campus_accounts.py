@@ -174,12 +174,8 @@ def _has_mappings() -> bool:
 def _identity_of(person: CampusPerson) -> Identity | None:
     for subject in (person.subject, *filter(is_plain, person.other_subjects)):
         query = select(Identity).filter_by(issuer=person.issuer, subject=subject)
-        if (identity := db.session.scalar(query)) is None:
-            continue
-        if not identity.user.erased_at:
+        if identity := db.session.scalar(query):
             return identity
-        identity.user.identity = None
-        db.session.flush()
     return None
 
 
@@ -250,7 +246,8 @@ def _details(user: User, person: CampusPerson) -> dict[str, str]:
     if users.is_email_address(person.email) and len(person.email) <= 254:
         details["email"] = person.email
     # A directory lists a person's names in no fixed order, so any one of them is kept.
-    if user.username not in person.exact_usernames and usernames.is_free(_username(person)):
+    is_renamed = person.username and user.username not in person.exact_usernames
+    if is_renamed and usernames.is_free(_username(person)):
         details["username"] = _username(person)
     return details
 

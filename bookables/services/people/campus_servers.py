@@ -20,7 +20,7 @@ from bookables.errors import Unreachable, raise_if_invalid
 from bookables.models.integrations import Integration
 from bookables.models.people import User
 from bookables.sealing import seal, unseal
-from bookables.services.base import events, permissions
+from bookables.services.base import events, permissions, wording
 from bookables.services.people import campus_limits, saml_key, users
 from hypervisor.addresses import is_loopback
 
@@ -335,7 +335,7 @@ def change(actor: User | None, kind: type[Kind], values: dict[str, Any]) -> Kind
         before, after = asdict(old), asdict(new)
         changes = {k: [before[k], v] for k, v in after.items() if before[k] != v}
         for hidden in changes.keys() & {"secret", *kind.documents}:
-            changes[hidden] = ["(hidden)", "(changed)"]
+            changes[hidden] = list(wording.HIDDEN_CHANGE)
         _store(new)
         if isinstance(new, Provider) and changes.keys() & {"allowed_domains", "allowed_groups"}:
             campus_limits.sign_out_outsiders(new.limits, actor)

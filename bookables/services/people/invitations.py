@@ -6,9 +6,8 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, case, delete, func, or_, select
+from sqlalchemy import ColumnElement, Select, case, delete, func, or_, select, true
 
-from bookables import clock
 from bookables.core.i18n import _
 from bookables.core.messages import Message
 from bookables.db import db, fetch_all, fetch_rows, let_others_write, mentions, writing
@@ -28,6 +27,7 @@ class InvitationState(StrEnum):
     # Its mail is waiting to be sent.
     PENDING = "pending"
     INVITED = "invited"
+    # Its time is up, or whoever downloaded its link may no longer manage the person.
     EXPIRED = "expired"
     # Its mail could not be sent.
     FAILED = "failed"
@@ -74,7 +74,7 @@ def state() -> ColumnElement[str]:
     return case(
         (PasswordLink.id.is_(None), InvitationState.NOT_INVITED.value),
         (unsent, InvitationState.FAILED.value),
-        (PasswordLink.expires_at <= clock.now(), InvitationState.EXPIRED.value),
+        (~password_links.in_force(), InvitationState.EXPIRED.value),
         (Delivery.state == DeliveryState.PENDING, InvitationState.PENDING.value),
         else_=InvitationState.INVITED.value,
     )
@@ -121,10 +121,9 @@ def count(actor: User | None, selection: Selection) -> int:
 
 def send(actor: User | None, selection: Selection, language: str) -> list[str]:
     """Queues a mail for each chosen person who has an address, and returns their usernames."""
-    query = _due(actor, selection).where(User.email != "")
     if not outbox.mail_is_on():
         raise Conflict(_("This site sends no e-mail. Download the links instead."))
-    return [link.username for link in _invite(actor, query, language, None)]
+    return [link.username for link in _invite(actor, selection, language, None)]
 
 
 def make_links(actor: User | None, selection: Selection, language: str, url: str) -> list[Link]:
@@ -134,7 +133,7 @@ def make_links(actor: User | None, selection: Selection, language: str, url: str
     """
     if not (site_url := campus_servers.load(campus_servers.Mail).site_url or url):
         raise Conflict("The site's address is not set. Give it with --site-url.")
-    return _invite(actor, _due(actor, selection), language, site_url)
+    return _invite(actor, selection, language, site_url)
 
 
 def _due(actor: User | None, selection: Selection) -> Select[Any]:
@@ -144,18 +143,20 @@ def _due(actor: User | None, selection: Selection) -> Select[Any]:
 
 
 def _invite(
-    actor: User | None, query: Select[Any], language: str, site_url: str | None
+    actor: User | None, selection: Selection, language: str, site_url: str | None
 ) -> list[Link]:
-    """Invites the query's people, by mail unless there is a `site_url` to make their links with."""
+    """Invites the chosen people, by mail unless there is a `site_url` to make their links with."""
     languages.check(language)
-    ids = [row.id for row in fetch_rows(query.order_by(User.username).limit(MOST_AT_ONCE))]
+    reachable = true() if site_url else User.email != ""
+    query = _due(actor, selection).where(reachable).order_by(User.username)
+    ids = [row.id for row in fetch_rows(query.limit(MOST_AT_ONCE))]
     links = []
     with writing(in_parts=True):
         for first in range(0, len(ids), _PEOPLE_PER_PART):
             let_others_write()
             # They are read again, since one may have got a password or an invitation meanwhile.
-            part = query.where(User.id.in_(ids[first : first + _PEOPLE_PER_PART]))
-            due = [row.id for row in fetch_rows(part)]
+            part = User.id.in_(ids[first : first + _PEOPLE_PER_PART])
+            due = [row.id for row in fetch_rows(_due(actor, selection).where(reachable, part))]
             db.session.execute(delete(PasswordLink).where(PasswordLink.user_id.in_(due)))
             people = select(User).where(User.id.in_(due))
             for user in fetch_all(people.order_by(User.username)):

@@ -3,16 +3,16 @@
 import secrets
 from datetime import timedelta
 
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, or_, select
 
 from bookables import clock
 from bookables.core.i18n import _
-from bookables.db import db, require_writing, stop_reading, writing
+from bookables.db import db, fetch_all, require_writing, stop_reading, writing
 from bookables.errors import NotFound
 from bookables.models.password_links import LinkKind, PasswordLink
 from bookables.models.people import User
 from bookables.services.base import outbox
-from bookables.services.people import credentials
+from bookables.services.people import credentials, users
 
 PATH = "/password/choose"
 LIFETIMES = {LinkKind.INVITATION: timedelta(days=14), LinkKind.PASSWORD_RESET: timedelta(hours=1)}
@@ -43,18 +43,21 @@ def new_url(link: PasswordLink, site_url: str) -> str:
 
 
 def works(link: PasswordLink) -> bool:
-    """Returns whether the link may be used now.
+    """Returns whether the link may be used now."""
+    query = select(PasswordLink.id).filter_by(id=link.id).join(PasswordLink.user)
+    return bool(db.session.scalar(query.where(LOCAL, PasswordLink.email == User.email, in_force())))
 
-    A downloaded link is as good as a password to whoever downloaded it. So it works only while they
-    could set that password themselves.
+
+def in_force() -> ColumnElement[bool]:
+    """Returns the condition that a link, joined to its person, has not run out.
+
+    A downloaded link is as good as a password to whoever downloaded it. So it also runs out when
+    they may no longer manage that person.
     """
-    user, holder = link.user, link.given_to
-    return (
-        clock.now() < link.expires_at
-        and link.email == user.email
-        and bool(db.session.scalar(select(User.id).where(User.id == user.id, LOCAL)))
-        and (holder is None or (holder.active and credentials.may_set_password(holder, user)))
-    )
+    holder_id = PasswordLink.given_to_id
+    holders = fetch_all(select(User).where(User.active, User.id.in_(select(holder_id))))
+    trusted = ((holder_id == holder.id) & users.managed_by(holder) for holder in holders)
+    return (PasswordLink.expires_at > clock.now()) & or_(holder_id.is_(None), *trusted)
 
 
 def get(secret: str) -> PasswordLink:

@@ -4,14 +4,14 @@ A roster can list someone under one name after they have signed in under another
 two accounts until their next sign-in.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from bookables.core.messages import Message
 from bookables.core.sharing import Role
-from bookables.db import Base, db, require_writing
+from bookables.db import Base, db, fetch_all, require_writing
 from bookables.models.people import Identity, User
 from bookables.services.base import events
 from bookables.services.people import usernames, users
@@ -54,10 +54,23 @@ def fold(identity: Identity, second: User, regrouping: Regrouping) -> Identity:
     event = Message("campus_event.folded", username=kept.username, other=spare.username)
     events.log(None, event, about=kept)
     # An account is never deleted. Its name is freed, so that it leads to the one that is kept.
-    spare.username = usernames.first_free(f"{spare.username[:70]}.old")
+    spare.username = usernames.first_free(_retired(spare.username))
     spare.active, spare.groups, spare.password_hash = False, [], None
     users.revoke_access(spare)
     return identity
+
+
+def likely_usernames(user: User) -> Sequence[str]:
+    """Returns the usernames of the other accounts that may be the same person's."""
+    others = user.identity.other_usernames if user.identity else ()
+    names = [user.username, *(other.username for other in others)]
+    same_name = User.username.in_([*names, *map(_retired, names)])
+    same_address = (User.email != "") & (func.lower(User.email) == func.lower(user.email))
+    return fetch_all(select(User.username).where(User.id != user.id, same_name | same_address))
+
+
+def _retired(username: str) -> str:
+    return f"{username[:70]}.old"
 
 
 def _is_in_use(user: User) -> bool:

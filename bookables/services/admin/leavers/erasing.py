@@ -25,7 +25,7 @@ from bookables.services.admin.leavers.mentions import Mentions
 from bookables.services.base import events, permissions
 from bookables.services.changes.site_changes import SiteChange, site_change
 from bookables.services.desktops import desktops
-from bookables.services.people import users
+from bookables.services.people import second_accounts, users
 from bookables.services.storage import purging
 
 
@@ -89,6 +89,7 @@ def _notes(user: User, owned: list[Desktop]) -> list[Message]:
         "leaver.adopted": [desktop.name for desktop in owned if desktop.template is None],
         "leaver.classes": fetch_all(classes),
         "leaver.templates": fetch_all(templates),
+        "leaver.other_accounts": second_accounts.likely_usernames(user),
     }
     return [Message(key, names=sorted(some)) for key, some in names.items() if some]
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from flask import Blueprint, flash, redirect, render_template, request, session, url_for
 from flask.typing import ResponseReturnValue
-from flask_login import current_user, login_user
+from flask_login import current_user
 from flask_wtf.csrf import CSRFError
 from wtforms import HiddenField
 
@@ -15,13 +15,15 @@ from bookables.services.base import outbox
 from bookables.services.people import credentials, forgotten_passwords, password_links
 from bookables.web.base.forms import REQUIRED, Form, TextField
 from bookables.web.base.languages import COOKIE
-from bookables.web.base.security import SignedInUser
 from bookables.web.people.forms import NewPasswordForm
+from bookables.web.people.pages import sign_in
 from bookables.web.people.pages.language import remember_in_cookie
 
 blueprint = Blueprint("passwords", __name__)
 
-_SESSION_KEY = "password_link"
+_LINK_KEY = "password_link"
+# This holds the page to go on to, such as a class's join link, while the person reads their mail.
+_WANTED_PAGE_KEY = "after_password"
 _LONGEST_SECRET = 100
 
 
@@ -36,11 +38,13 @@ class ChooseForm(NewPasswordForm):
 
 @blueprint.route("/password/forgot", methods=["GET", "POST"])
 def forgot() -> ResponseReturnValue:
-    form = ForgotForm()
+    form, wanted = ForgotForm(), sign_in.wanted_page() or None
     if form.validate_on_submit():
         with form.showing_errors():
             forgotten_passwords.ask(form.account.data or "", request.remote_addr or "")
-            return redirect(url_for(".forgot", asked=1), 303)
+            if wanted:
+                session[_WANTED_PAGE_KEY] = wanted
+            return redirect(url_for(".forgot", asked=1, next=wanted), 303)
     context = {"form": form, "has_mail": outbox.mail_is_on(), "asked": "asked" in request.args}
     return render_template("people/passwords/forgot.html", **context), form.status
 
@@ -51,7 +55,7 @@ def choose(secret: str | None = None) -> ResponseReturnValue:
     """Only posting the form uses a link up, so a mail scanner's visit does no harm."""
     if secret is not None:
         return _take_out_of_address(secret[:_LONGEST_SECRET])
-    form = ChooseForm(secret=session.get(_SESSION_KEY))
+    form = ChooseForm(secret=session.get(_LINK_KEY))
     if not (secret := form.secret.data):
         return redirect(url_for("desktops.mine" if current_user.is_authenticated else ".forgot"))
     try:
@@ -72,12 +76,12 @@ def choose(secret: str | None = None) -> ResponseReturnValue:
 def _show_afresh(_error: CSRFError) -> ResponseReturnValue:
     """The usual page for a stale form needs someone who is signed in."""
     flash(_("This page was out of date. Try again."), "warning")
-    return redirect(request.script_root + request.path, 303)
+    return redirect(request.script_root + request.full_path.rstrip("?"), 303)
 
 
 def _take_out_of_address(secret: str) -> ResponseReturnValue:
     """Moves the secret to the session, so that it is not the Referer of the page's files."""
-    session[_SESSION_KEY] = secret
+    session[_LINK_KEY] = secret
     response = redirect(url_for(".choose"))
     asked = {tag.partition("-")[0].lower() for tag in request.accept_languages.values()}
     if not (request.cookies.get(COOKIE) or asked & LANGUAGES.keys()):
@@ -95,12 +99,9 @@ def _sign_in_as_typed(form: ChooseForm) -> str | None:
 
 
 def _start_session(secret: str) -> ResponseReturnValue:
-    if current_user.is_authenticated:
-        credentials.sign_out(current_user.secret)
-    session.clear()
-    user = credentials.user_of_session(secret)
-    assert user is not None
-    login_user(SignedInUser(user, secret))
-    saved = _("Your password is saved. Next time, sign in as %(username)s.", username=user.username)
+    wanted = session.get(_WANTED_PAGE_KEY)
+    sign_in.replace_session(secret)
+    name = current_user.user.username
+    saved = _("Your password is saved. Next time, sign in as %(username)s.", username=name)
     flash(saved, "success")
-    return redirect(url_for("desktops.mine"), 303)
+    return sign_in.redirect_after_sign_in(wanted)

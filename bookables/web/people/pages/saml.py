@@ -23,7 +23,7 @@ def start() -> ResponseReturnValue:
         address, pending = saml_extra.load().begin(provider)
     except (Unreachable, Forbidden) as error:
         return sign_in.refusal_page(error)
-    session["saml"] = pending | {"next": request.args.get("next", "")[:1000]}
+    session["saml"] = pending | {"next": sign_in.wanted_page()}
     return redirect(address)
 
 

@@ -48,14 +48,14 @@ class SignInForm(Form):
 @csrf.exempt  # type: ignore[untyped-decorator]
 def sign_in() -> ResponseReturnValue:
     if request.method == "GET" and current_user.is_authenticated:
-        return _redirect_after_sign_in(request.args.get("next"))
+        return redirect_after_sign_in(request.args.get("next"))
     form, status = SignInForm(), None
     if form.is_submitted() and not _has_valid_token():
         form.add_error(None, _("This page was out of date. Enter your password again."))
         return _sign_in_page(form), 400
     if "resume" in request.form:
         if current_user.is_authenticated:
-            return _redirect_after_sign_in(None)
+            return redirect_after_sign_in(None)
         form.add_error(None, _("You are not signed in yet."))
     elif form.validate_on_submit():
         username, address = form.username.data or "", request.remote_addr or ""
@@ -85,7 +85,7 @@ def go_to_provider() -> ResponseReturnValue:
         )
     except (Unreachable, Forbidden) as error:
         return refusal_page(error)
-    session["openid"] = pending | {"next": request.args.get("next", "")[:1000]}
+    session["openid"] = pending | {"next": wanted_page()}
     return redirect(address)
 
 
@@ -132,20 +132,30 @@ def _clear_session() -> None:
 
 
 def start_session(secret: str, target: str | None) -> ResponseReturnValue:
-    user = credentials.user_of_session(secret)
-    if current_user.is_authenticated and current_user.user is user:
+    """Signs the browser in, and sends it on to `target` if that is a page of this site."""
+    if current_user.is_authenticated and current_user.user is credentials.user_of_session(secret):
         # The person has signed in on another tab, whose open forms need that sign-in to stay.
         credentials.sign_out(secret)
     else:
-        if current_user.is_authenticated:
-            credentials.sign_out(current_user.secret)
-        _clear_session()
-        if user:
-            login_user(SignedInUser(user, secret))
-    return _redirect_after_sign_in(target)
+        replace_session(secret)
+    return redirect_after_sign_in(target)
 
 
-def _redirect_after_sign_in(target: str | None) -> ResponseReturnValue:
+def replace_session(secret: str) -> None:
+    """Ends the browser's sign-in, if it has one, and gives it this one."""
+    if current_user.is_authenticated:
+        credentials.sign_out(current_user.secret)
+    _clear_session()
+    if user := credentials.user_of_session(secret):
+        login_user(SignedInUser(user, secret))
+
+
+def wanted_page() -> str:
+    """Returns the page that sent the visitor to sign in, cut to fit in the session's cookie."""
+    return request.args.get("next", "")[:1000]
+
+
+def redirect_after_sign_in(target: str | None) -> ResponseReturnValue:
     unsent = unsent_forms.UnsentForm.load(request.form.get("unsent", ""))
     if unsent and current_user.is_authenticated:
         return unsent_forms.page(unsent, 200)
