@@ -12,6 +12,7 @@ from bookables import clock
 from bookables.db import writing
 from bookables.models.notices_and_events import Event
 from bookables.models.people import memberships
+from bookables.services.admin.leavers import erasing
 from bookables.services.people import users
 from tests.support.admin_api import admin
 from tests.support.sites import PASSWORD, at, rule
@@ -178,10 +179,40 @@ def test_a_removed_student_no_longer_waits_for_a_displaced_seat(site):
     assert (site.state(lost["booking_id"]), states(site)) == ("cancelled", ["confirmed"] * 3)
 
 
-def test_the_dates_of_a_class_outlast_its_only_student(site):
+def test_a_removed_student_cannot_return_with_a_desktop_that_they_deleted_before(site):
+    site.apply(school(0))
+    book_class(site, group=None, students=["u1"], last_day="2027-03-02")
+    site.work()
+    first = site.row_id("cad-u1")
+    site.api("u1", "DELETE", "/desktops/cad-u1")
+    site.work()
+    add_students(site, "u1")
+    remove_students(site, "u1")
+    site.work()
+    assert site.api("u1", "POST", f"/deleted-desktops/{first}/bring-back")[0] == 404
+    assert people(site) == []
+
+
+def test_a_removal_names_a_deactivated_person_only_if_they_are_in_the_class(site):
+    site.apply(school(1))
+    book_class(site, last_day="2027-03-02")
+    for name in ("s01", "u1"):
+        admin(site, "PATCH", f"/users/{user_id(site, name)}", active=False)
+    done = remove_students(site, "s01", "u1")[1]
+    assert (done["changed"], done["unchanged"], done["unknown"]) == (["s01"], [], ["u1"])
+
+
+@pytest.mark.parametrize("way", ["removed", "deactivated", "erased"])
+def test_the_dates_of_a_class_outlast_its_only_student(site, way):
     site.apply(school(0))
     book_class(site, group=None, students=["u1"], last_day="2027-03-09")
-    remove_students(site, "u1")
+    if way == "removed":
+        remove_students(site, "u1")
+    elif way == "deactivated":
+        admin(site, "PATCH", f"/users/{user_id(site, 'u1')}", active=False)
+    else:
+        with site.app.app_context():
+            erasing.erase(users.get_user("root"), users.get_user("u1").id)
     assert site.api("t1", "DELETE", "/dates/2")[0] in (200, 204)
     assert [one["state"] for one in dates(site)] == ["empty", "cancelled"]
     add_students(site, "u2")

@@ -19,6 +19,7 @@ from bookables.services.monitoring import prices
 from bookables.services.people import users
 from tests.support.forms import error_beside
 from tests.support.sites import at, campus
+from tests.support.teaching import book_class, school
 
 PROFILE = "A40-4Q"
 GROUPINGS = ("category", "group", "profile", "class", "person")
@@ -93,6 +94,27 @@ def test_a_session_keeps_the_price_at_which_it_began(site):
     assert removed == {"currency": "EUR", "prices": {PROFILE: None}}
     assert site.api("root", "PATCH", "/prices", currency="USD")[0] == 422
     assert "Price: 2.00 EUR → 10.50 EUR" in site.rows(select(Event.changes_text))
+
+
+def test_a_desktop_that_runs_into_its_next_booking_gets_that_days_price(site):
+    priced(site)
+    first = site.book(1, "09:00", "10:00")
+    site.book(1, "10:00", "11:00")
+    site.jump("09:00")
+    site.api("root", "PATCH", "/prices", prices={PROFILE: "3"})
+    site.jump("10:00")
+    site.run_until("10:00:30")
+    assert site.rows(select(Booking.end_reason).filter_by(id=first)) == ["continued"]
+    assert site.rows(select(GpuSession.price).order_by(GpuSession.id)) == [1, 3]
+
+
+def test_someone_who_no_longer_teaches_no_longer_sees_their_students_hours(site):
+    site.apply(school(1))
+    book_class(site, last_day="2027-03-02")
+    site.jump("2027-03-02 09:00")
+    assert [row["code"] for row in report(site, "by=person", "t1")["rows"]] == ["s01"]
+    site.apply({"users": [{"username": "t1", "role": "user"}]})
+    assert report(site, "by=person", "t1")["rows"] == []
 
 
 def test_each_role_sees_its_own_share_and_erased_people_have_no_name(site):

@@ -61,6 +61,15 @@ EXPORTS = {
         f'"Pla Soler, Mar",Mar,Pla Soler,MPla,{MAIL}',
         ("mpla", NAME, MAIL),
     ),
+    "Microsoft 365": (
+        f"Block credential,Display name,User principal name\nFalse,{NAME},{MAIL}\n"
+        "True,B,b@campus.test",
+        (MAIL, NAME, MAIL),
+    ),
+    "a directory that names entries by their login": (
+        f"uid,cn,sn,givenName,mail\nmpla,MPla,Pla Soler,Mar,{MAIL}",
+        ("mpla", NAME, MAIL),
+    ),
     "two surnames under a title": (
         "Correu del docent;pau@campus.test\n\nPrimer cognom;Segon cognom;Nom;Usuari\n"
         "Pla;Soler;Mar;mpla",

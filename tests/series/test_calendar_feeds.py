@@ -108,3 +108,11 @@ def test_a_floating_booking_is_tentative_until_fixed_and_each_move_is_a_new_vers
     assert seen() == ("1", "TENTATIVE", "Tentative: d2: A40-48Q", at("12:00"))
     site.jump("11:00")
     assert seen() == ("2", "CONFIRMED", "d2: A40-48Q", at("12:00"))
+
+
+def test_a_teacher_s_feed_has_the_dates_of_a_class_that_has_no_students_yet(site):
+    site.apply(school(0))
+    close_site(site, "2027-03-09", "Holiday")
+    book_class(site, group=None, last_day="2027-03-09")
+    address = site.api("t1", "POST", "/me/feeds")[1]["url"]
+    assert [each.dtstart.value for each in events(fetch(site, address))] == [at("2027-03-02 09:00")]

@@ -38,7 +38,8 @@ def change(actor: User, group_id: int, add: Sequence[str] = (), remove: Sequence
     with site_change(actor) as outcome:
         group = get_group(actor, group_id)
         added = people_search.look_up(add, "add")
-        removed = people_search.look_up(remove, "remove", active=False)
+        inactive = fetch_all(members(actor, group_id).where(~User.active))
+        removed = people_search.look_up(remove, "remove", even_inactive=inactive)
         if set(added.people) & set(removed.people):
             raise Invalid({"remove": _("Someone is in both lists.")})
         if not (added.people or removed.people):

@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from sqlalchemy import select
+
 from bookables.core.i18n import _, format_number
 from bookables.core.messages import Message
-from bookables.db import let_others_write, writing
+from bookables.db import fetch_all, let_others_write, writing
 from bookables.errors import Invalid
 from bookables.models.courses import Course, MemberSource
+from bookables.models.desktops import Desktop
 from bookables.models.people import User
 from bookables.services.base import events
 from bookables.services.classes import class_changes, class_seats, members
@@ -100,8 +103,8 @@ def _sort_for_adding(course: Course, entries: Sequence[str]) -> ListOutcome:
 def _sort_for_removal(
     course: Course, entries: Sequence[str]
 ) -> tuple[ListOutcome, list[ClassMember]]:
-    named = people_search.look_up(entries, active=False)
     present = {each.person: each for each in members.members_of(course) if each.is_present}
+    named = people_search.look_up(entries, even_inactive=present)
     leaving = [user for user in named.people if user in present]
     others = [user for user in named.people if user not in present]
     outcome = ListOutcome(leaving, others, named.unknown, named.ambiguous)
@@ -111,6 +114,9 @@ def _sort_for_removal(
 def _remove(actor: User, course: Course, member: ClassMember) -> None:
     user, desktop = member.person, member.desktop
     members.set_enrolment(course, user, member.source, removed=True)
+    # Bringing back a desktop that they had deleted earlier would put them in the class again.
+    for earlier in fetch_all(select(Desktop).filter_by(course_id=course.id, owner_id=user.id)):
+        earlier.owner_may_bring_back = False
     event = Message("class_event.student_removed", username=user.username, course=course.name)
     events.log(actor, event, about=user)
     names = {"actor": actor.display_name, "course": course.name}

@@ -15,7 +15,7 @@ from bookables.core.spans import Span
 from bookables.db import fetch_rows
 from bookables.errors import Forbidden
 from bookables.models.bookings import Booking, GpuSession
-from bookables.models.courses import Course, co_teaching
+from bookables.models.courses import Course
 from bookables.models.desktops import Desktop, SystemDisk
 from bookables.models.disks import RestorePoint
 from bookables.models.people import User
@@ -27,6 +27,7 @@ from bookables.services.monitoring import prices, seat_hours
 from bookables.services.monitoring.groupings import Grouping, Label, key_column, labeller
 from bookables.services.monitoring.periods import Period
 from bookables.services.monitoring.seat_hours import epoch
+from bookables.services.people import teaching
 
 _GIB = 1 << 30
 
@@ -93,7 +94,7 @@ class Report:
 
 def groupings_for(actor: User) -> list[Grouping]:
     """Returns the groupings that the actor may ask for, with the usual one first."""
-    if _is_staff(actor):
+    if actor.role in (Role.ADMIN, Role.MANAGER):
         return list(Grouping)
     # A teacher sees their students' hours, but not which categories and groups they are in.
     return [Grouping.PROFILE, Grouping.CLASS, Grouping.PERSON]
@@ -116,17 +117,11 @@ def add_up(actor: User, periods: Sequence[Period], by: Grouping) -> Report:
     return report
 
 
-def _is_staff(actor: User) -> bool:
-    return actor.role in (Role.ADMIN, Role.MANAGER)
-
-
 def _visible(actor: User, model: type[Booking] | type[Desktop]) -> ColumnElement[bool]:
     visible = permissions.visible_to(actor, model.owner_id)
-    if _is_staff(actor):
+    if actor.role is not Role.TEACHER:
         return visible
-    taught = select(Course.id).filter_by(teacher_id=actor.id)
-    shared = select(co_teaching.c.course_id).filter_by(user_id=actor.id)
-    return visible | model.course_id.in_(taught.union(shared))
+    return visible | model.course_id.in_(select(Course.id).where(teaching.taught_by(actor)))
 
 
 def _hours(window: Span, key: Any, visible: ColumnElement[bool]) -> dict[int | None, Row]:

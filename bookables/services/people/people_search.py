@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 
 from sqlalchemy import func, select
@@ -88,10 +88,12 @@ def entries_in(text: str) -> list[str]:
     return list(dict.fromkeys(filter(None, entries)))
 
 
-def look_up(entries: Sequence[str], field: str = "people", *, active: bool = True) -> NamedPeople:
+def look_up(
+    entries: Sequence[str], field: str = "people", *, even_inactive: Container[User] = ()
+) -> NamedPeople:
     """Finds each entry as a username, or else as an address. `field` is named if it is too long.
 
-    Someone who is deactivated counts as unknown, unless `active` is false.
+    Someone who is deactivated counts as unknown, unless they are in `even_inactive`.
     """
     if len(entries) > MOST_LISTED:
         most = format_number(MOST_LISTED)
@@ -102,7 +104,7 @@ def look_up(entries: Sequence[str], field: str = "people", *, active: bool = Tru
     by_username: dict[str, list[User]] = {}
     by_address: dict[str, list[User]] = defaultdict(list)
     for user in fetch_all(query):
-        is_wanted = (user.active or not active) and not user.erased_at
+        is_wanted = (user.active or user in even_inactive) and not user.erased_at
         # The username of someone who is left out must not pass for another person's address.
         by_username[user.username] = [user] if is_wanted else []
         by_address[user.email.lower()] += [user] if is_wanted and user.email else []

@@ -133,6 +133,8 @@ class _RowReader:
         self._positions |= zip(self._group_keys, meanings.giving(Meaning.GROUPS), strict=True)
         self._headings = {key: _heading_key(grid.headings[p]) for key, p in self._positions.items()}
         self._is_reversed = Meaning.LAST_COMMA_FIRST in meanings.by_position.values()
+        status = next((grid.headings[p] for p in meanings.giving(Meaning.STATUS)), "")
+        self._inactive_marks = roster_words.inactive_marks(status)
 
     def read(self) -> tuple[list[ListedPerson], list[int], list[int]]:
         """Returns the people, the lines that are no person, and those of inactive accounts."""
@@ -143,7 +145,7 @@ class _RowReader:
             person = self._person(row)
             if self._is_no_person(person):
                 skipped.append(row.line)
-            elif plain_word(row.values.get(Meaning.STATUS, "")) in roster_words.INACTIVE:
+            elif plain_word(row.values.get(Meaning.STATUS, "")) in self._inactive_marks:
                 inactive.append(row.line)
             else:
                 people.append(person)

@@ -142,10 +142,13 @@ class Meanings:
         """Decides between a whole name and its parts, and finds names written as "Last, First"."""
         whole = next((p for p in self.giving(Meaning.NAME)), None)
         if whole is not None and whole not in self._chosen:
+            is_own = self._is_own and heading_word(self._grid.headings[whole]) in OWN_HEADINGS
+            if not is_own and self.giving(Meaning.LAST_NAME) and self._repeats_usernames(whole):
+                del self.by_position[whole]
+                return
             if self._is_bare_name(whole) and self._lacks_last_names(whole):
                 self.by_position[whole] = Meaning.FIRST_NAME
                 return
-            is_own = self._is_own and heading_word(self._grid.headings[whole]) in OWN_HEADINGS
             if not is_own and _most(_is_reversed(name) for name in self._judged(whole)):
                 self.by_position[whole] = Meaning.LAST_COMMA_FIRST
         # The parts are kept for the rows that have no whole name.
@@ -153,6 +156,13 @@ class Meanings:
             for position in {p for part in _NAME_PARTS for p in self.giving(part)}:
                 if position not in self._chosen:
                     del self.by_position[position]
+
+    def _repeats_usernames(self, position: int) -> bool:
+        """Returns whether the names are only logins, as a directory's `cn` or `Name` often is."""
+        for logins in self.giving(Meaning.USERNAME):
+            pairs = zip(self._grid.values(position), self._grid.values(logins), strict=True)
+            return _most(name.lower() == login.lower() for name, login in pairs if name)
+        return False
 
     def _lacks_last_names(self, position: int) -> bool:
         for last_names in self.giving(Meaning.LAST_NAME):

@@ -51,6 +51,8 @@ OWN_HEADINGS = {
 BARE_NAMES = _words("name nombre nombres nom")
 # These are also roles, so a row with no other known word is not taken for the header.
 ALSO_ROLES = _words("user usuario usuari student estudiante estudiant alumno alumne")
+# Under these headings of a status, a yes marks an account that is not in use.
+_BLOCKED_HEADINGS = "blockcredential blocked disabled accountdisabled suspended"
 # Where several headings have one meaning, the earlier entry wins. Within an entry it is a tie.
 _HEADINGS = [
     (
@@ -109,6 +111,7 @@ _HEADINGS = [
     (Meaning.CATEGORY, "category categoria"),
     (Meaning.GROUPS, "groups group grupos grupo grups grup"),
     (Meaning.STATUS, "accountenabled enabled status enrollmentstatus estado estat"),
+    (Meaning.STATUS, _BLOCKED_HEADINGS),
 ]
 _KNOWN = {
     word: (meaning, preference)
@@ -134,7 +137,8 @@ ROLES = dict.fromkeys(
     ),
     Role.TEACHER,
 )
-INACTIVE = _words(
+_YES = _words("true yes 1 verdadero si cert")
+_INACTIVE = _words(
     """false no 0 disabled suspended inactive archived deleted dropped withdrawn notcurrent falso
     suspendido suspendida inactivo inactiva baja fals suspes suspesa inactiu baixa"""
 )
@@ -162,6 +166,11 @@ def known_word(heading: str) -> str | None:
     """Returns the known word in a heading, such as "Name [displayName] Required", if it has one."""
     forms = (*_BRACKETED.findall(heading[:100]), heading[:100].partition("[")[0])
     return next((word for word in map(plain_word, forms) if word in _KNOWN), None)
+
+
+def inactive_marks(heading: str) -> frozenset[str]:
+    """Returns the words by which a column of statuses marks an account that is not in use."""
+    return _YES if known_word(heading) in _BLOCKED_HEADINGS.split() else _INACTIVE
 
 
 def meaning_of(word: str) -> tuple[Meaning, int]:

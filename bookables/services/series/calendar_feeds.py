@@ -151,8 +151,8 @@ def _events_of(feed: Feed) -> list[FeedEvent]:
     since = clock.now() - HISTORY
     taught = select(Course.id).where(teaching.taught_by(feed.user))
     which = Series.course_id == feed.course_id if feed.course_id else Series.course_id.in_(taught)
-    # A date that was skipped from the start has no bookings, and was never announced.
-    dates = [_of_meeting(e) for e in date_summaries(which, Meeting.ends_at > since) if e.states]
+    found = date_summaries(which, Meeting.ends_at > since)
+    dates = [_of_meeting(entry) for entry in found if entry.state != "skipped"]
     if feed.course_id:
         return dates
     query = select(Booking).where(Booking.owner_id == feed.user_id, Booking.ends_at > since)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import date, datetime, time, timedelta, tzinfo
 
 DAY = timedelta(days=1)
-# An event that ends at 23:59 fills its last day.
+# An event fills a day even if it starts at 00:01, or ends at 23:59.
 _MINUTE = timedelta(minutes=1)
 # A day on which the clocks change is this much longer or shorter.
 _CLOCK_CHANGE = timedelta(hours=1)
@@ -26,7 +26,7 @@ def whole_days(
         return start.date(), start.date()
     if is_flagged and start.time() != time():
         return _flagged_days(start, end)
-    first = start.date() if start.time() == time() else start.date() + DAY
+    first = start.date() if start.time() <= time(0, 1) else start.date() + DAY
     last = (end + _MINUTE).date() - DAY
     if is_flagged:
         return first, max(first, (end - _MINUTE).date())
