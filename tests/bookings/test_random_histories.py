@@ -49,7 +49,8 @@ GPUS = {1: Gpu(1, A40), 2: Gpu(1, A40), 3: Gpu(1, A100)}
 KINDS_IN_MODE = {None: ("vgpu", "mig"), "time_slicing": ("vgpu",), "mig": ("mig",), "exclusive": ()}
 # These are the profiles of desktops d1 to d12. The first four have the higher priority.
 PROFILES = [*A40, *list(A100)[::2], *A40, *A40, *A100, "A100-2-10C"]
-MAX_ITEMS = {"default": 6, "high": 3, "exam": 3, "admins": 0}
+# A change can share the shipped rule for admins, under which a waiting booking may then get a seat.
+MAX_ITEMS = {"default": 6, "high": 3, "exam": 3, "admins": 1000}
 PROTECTED_MINUTES = 20
 HOLDING = ("confirmed", "active")
 LOSSES = ("ended", "cancelled", "displaced", "missed")
