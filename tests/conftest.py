@@ -1,7 +1,9 @@
 """The fixtures that tests of several subjects share, and the choice of their database."""
 
 import gc
+import sqlite3
 from contextlib import closing
+from datetime import datetime
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -15,6 +17,9 @@ from tests.support.postgres import running_postgres
 
 # As the commands do.
 gc.set_threshold(20_000, 20, 50)
+# A time that reaches SQLite without a column's type would be written in another format, and would
+# compare wrongly with stored times. This makes such a query fail its test.
+sqlite3.register_adapter(datetime, lambda moment: pytest.fail(f"{moment} has no SQL type"))
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from tests.support.browser import PATIENCE_MS, fill, go, press, see, signed_in
 from tests.support.sites import DAY, at, campus, eventually
 
-pytestmark = [pytest.mark.slow, pytest.mark.long, pytest.mark.usefixtures("no_proxy")]
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("no_proxy")]
 
 PHONE = {"viewport": {"width": 390, "height": 844}, "is_mobile": True, "has_touch": True}
 CLASS_LIST = """Nombre,Apellido(s),Dirección de correo

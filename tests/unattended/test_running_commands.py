@@ -96,6 +96,8 @@ def cleared(site):
     for name in (go.name, "runs", ".bashrc"):
         (site.guest.home / name).unlink(missing_ok=True)
     site.jump(site.now + timedelta(minutes=2))
+    # Tests of the gateway leave threads of the same names in this process.
+    site.older_threads = set(threading.enumerate())
     return site
 
 
@@ -104,9 +106,10 @@ def runs(site):
     return path.read_text().count("run") if path.exists() else 0
 
 
-def threads_left():
+def threads_left(site):
     """A worker would restart itself because of these."""
-    ours = [t for t in threading.enumerate() if t.name.startswith(("guest add", "link", "gateway"))]
+    new = set(threading.enumerate()) - site.older_threads
+    ours = [t for t in new if t.name.startswith(("guest add", "link", "gateway"))]
     for thread in ours:
         thread.join(1)
     return [thread.name for thread in ours if thread.is_alive()]
@@ -133,7 +136,7 @@ def test_it_runs_as_the_owner_and_its_exit_ends_the_booking(site, caplog):
     assert (runs(site), site.devices()) == (1, [])
     assert site.notices("u1", "command_ended")[-1].endswith("exited with status 3.")
     history = site.api("u1", "GET", f"/bookings/{run.id}/history")
-    assert threads_left() == []
+    assert threads_left(site) == []
     assert "hunter2" not in caplog.text + str(history)
 
 
@@ -305,6 +308,6 @@ def test_it_runs_on_a_remote_node_and_leaves_no_connection_open(remote_site):
     logins = site.helper.logins()
     assert Run(site, "echo far").outcome() == ("exited", 0)
     assert site.helper.logins() > logins
-    assert threads_left() == []
+    assert threads_left(site) == []
     pid = site.helper.process.pid
     eventually(lambda: not Path(f"/proc/{pid}/task/{pid}/children").read_text())

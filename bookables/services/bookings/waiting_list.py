@@ -53,7 +53,9 @@ _LATEST_EVENT = select(func.max(Event.id))
 _WAITS_FROM = func.coalesce(Booking.not_before, Booking.starts_at)
 _WAITS_UNTIL = func.coalesce(Booking.finish_by, Booking.ends_at)
 _QUEUED = select(Booking).where(
-    Booking.state.in_(QUEUED), bindparam("start") < _WAITS_UNTIL, bindparam("end") > _WAITS_FROM
+    Booking.state.in_(QUEUED),
+    bindparam("start", type_=Booking.starts_at.type) < _WAITS_UNTIL,
+    bindparam("end", type_=Booking.ends_at.type) > _WAITS_FROM,
 )
 _ANY_QUEUED = _QUEUED.with_only_columns(Booking.id).limit(1)
 _LINE = _QUEUED.options(joinedload(Booking.desktop))

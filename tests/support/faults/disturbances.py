@@ -101,7 +101,8 @@ def flood(site):
         yield
     assert set(previews) == {200, 429}
     assert (set(instants), set(minutes)) == ({422}, {201})
-    assert Counter(waits) == {201: places, 409: 10}
+    answers = Counter(waits)
+    assert answers == {201: places, 409: 10}, answers
 
 
 @contextmanager
