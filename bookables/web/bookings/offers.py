@@ -21,31 +21,26 @@ from bookables.web.bookings.forms import SpanForm
 
 
 def to_book(
-    desktop_id: int, times: Sequence[Span], *, profile: str | None = None, instead: bool = False
+    desktop_id: int,
+    times: Sequence[Span],
+    *,
+    profile: str | None = None,
+    command: str | None = None,
+    instead: bool = False,
 ) -> list[Offer]:
     """Returns a button that books the desktop for each time, with that GPU or its usual one.
 
     `instead` words the buttons as replacing a time that the person has typed.
     """
 
-    def label(time: Span) -> str:
+    def offer(time: Span) -> Offer:
         span = format_span(time)
-        return _("Use %(span)s", span=span) if instead else _("Book %(span)s", span=span)
+        label = _("Use %(span)s", span=span) if instead else _("Book %(span)s", span=span)
+        # Only the floating form takes a command. A window with no time to spare fixes the booking.
+        asked = Asked(time, time.end if command else None, command)
+        return Offer(label, *_booking(desktop_id, asked, profile))
 
-    return [Offer(label(time), *_booking(desktop_id, Asked(time), profile)) for time in times]
-
-
-def for_waiting(booking: Booking, times: Sequence[Span], command: str | None) -> list[Offer]:
-    """Returns a button that books each time for a booking without a seat, with its command."""
-    # Only the floating form takes a command. With no room in its window, it books that very time.
-    asked = [Asked(time, time.end if command else None, command) for time in times]
-    return [
-        Offer(
-            _("Book %(span)s", span=format_span(each.span)),
-            *_booking(booking.desktop_id, each, booking.resource.profile),
-        )
-        for each in asked
-    ]
+    return [offer(time) for time in times]
 
 
 def for_slot(refused: Refused, desktop_id: int, asked: Span, profile: str | None) -> list[Offer]:

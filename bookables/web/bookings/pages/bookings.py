@@ -146,7 +146,7 @@ def show(booking_id: int) -> ResponseReturnValue:
         pinned=snapshot.pinned_plans(booking),
         extensions=[] if booking_lookup.is_tentative(booking) else extensions.choices_for(booking),
         place=place,
-        offers=offers.for_waiting(booking, other_times, command),
+        offers=offers.to_book(booking.desktop_id, other_times, profile=profile, command=command),
         calendar_url=calendar_url(booking.desktop, profile, wall_clock(booking.starts_at)),
     )
     return page, max(form.status, deadline.status)
