@@ -128,7 +128,9 @@ def test_no_secret_of_the_host_or_the_site_is_in_the_file(site):
         "grades",
         "1324021",
         "192.0.2.7",
-        "db8",
+        # The colons matter, because the bundle's random UUIDs can hold "db8" too.
+        "2001:db8",
+        "db8::",
         "thesis",
     ]
     secrets += [card.uuid[4:], device.id, site.host_config("physics-gpu").site_id]
