@@ -175,7 +175,8 @@ def test_a_link_opens_in_its_language_unless_the_browser_has_one_of_ours(site):
     set_up(site)
     path = link_for(site, "u1", language="ca")
 
-    for browser, shown in (("fr", "ca"), ("fr, es-MX;q=0.5", "es"), ("en-GB", "en")):
+    shown_to = {"fr": "ca", "fr, es-MX;q=0.5": "es", "en-GB": "en", "fr, es;q=0": "ca"}
+    for browser, shown in shown_to.items():
         page = site.visitor().get(path, headers={"Accept-Language": browser})
         assert f'<html lang="{shown}">' in page.text
 

@@ -17,14 +17,14 @@ from bookables.web.base.security import is_api
 COOKIE = "bookables-language"
 
 
-def browser_language(header: str | None) -> str:
+def browser_language(header: str | None, default: str = i18n.ENGLISH) -> str:
     """Returns the first of the site's languages that an Accept-Language header asks for.
 
     A region is ignored, so that "es-MX, en;q=0.5" gives Spanish.
     """
     accepted = parse_accept_header(header, LanguageAccept)
     asked = (tag.partition("-")[0].lower() for tag, quality in accepted if quality)
-    return next((language for language in asked if language in i18n.LANGUAGES), i18n.ENGLISH)
+    return next((language for language in asked if language in i18n.LANGUAGES), default)
 
 
 def language_of_request() -> str:

@@ -8,13 +8,13 @@ from flask_login import current_user
 from flask_wtf.csrf import CSRFError
 from wtforms import HiddenField
 
-from bookables.core.i18n import LANGUAGES, _, lazy_gettext
+from bookables.core.i18n import _, lazy_gettext
 from bookables.errors import NotFound, TooManyAttempts
 from bookables.models.password_links import LinkKind
 from bookables.services.base import outbox
 from bookables.services.people import credentials, forgotten_passwords, password_links
 from bookables.web.base.forms import REQUIRED, Form, TextField
-from bookables.web.base.languages import COOKIE
+from bookables.web.base.languages import COOKIE, browser_language
 from bookables.web.people.forms import NewPasswordForm
 from bookables.web.people.pages import sign_in
 from bookables.web.people.pages.language import remember_in_cookie
@@ -83,8 +83,8 @@ def _take_out_of_address(secret: str) -> ResponseReturnValue:
     """Moves the secret to the session, so that it is not the Referer of the page's files."""
     session[_LINK_KEY] = secret
     response = redirect(url_for(".choose"))
-    asked = {tag.partition("-")[0].lower() for tag in request.accept_languages.values()}
-    if not (request.cookies.get(COOKIE) or asked & LANGUAGES.keys()):
+    asked = browser_language(request.headers.get("Accept-Language"), default="")
+    if not (request.cookies.get(COOKIE) or asked):
         with suppress(NotFound):
             remember_in_cookie(response, password_links.get(secret).user.mail_language)
     return response
