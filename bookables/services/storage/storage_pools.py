@@ -82,6 +82,10 @@ class DiskAccess:
     def __init__(self) -> None:
         self._nodes = fetch_all(_NODES)
         self._uri_of = {node.id: node.uri for node in self._nodes}
+        self._ids_at: dict[str, list[int]] = defaultdict(list)
+        for node in self._nodes:
+            if not node.deleted_at:
+                self._ids_at[node.uri].append(node.id)
         self._sharing: dict[int | None, set[str]] = defaultdict(set)
         for pool_id, node_id in fetch_rows(_SHARING):
             self._sharing[pool_id].add(self._uri_of[node_id])
@@ -95,7 +99,7 @@ class DiskAccess:
         if (node_id, pool_id) not in self._known:
             own = [self._uri_of[node_id]] if node_id else self._uri_of.values()
             uris = {*own, *self._sharing[pool_id]}
-            found = frozenset(n.id for n in self._nodes if n.uri in uris and not n.deleted_at)
+            found = frozenset(each for uri in uris for each in self._ids_at[uri])
             self._known[node_id, pool_id] = found
         return self._known[node_id, pool_id]
 
