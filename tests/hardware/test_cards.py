@@ -13,7 +13,7 @@ from bookables.models.hardware import Card as CardRow
 from bookables.models.hardware import CardProfile
 from bookables.models.tasks import Task
 from bookables.services.admin.sitefile.schema import BadSiteFile
-from bookables.services.desktops import desktops
+from bookables.services.desktops import adoption
 from bookables.services.hardware import catalog
 from bookables.services.people import users
 from hypervisor.gpu import hostdevs
@@ -41,7 +41,7 @@ def open_site(site):
         with site.app.app_context():
             for n, (uuid, profile) in enumerate(zip(domains, desktop_profiles, strict=True), 1):
                 root, owner = users.get_user("root"), users.get_user(f"u{n}")
-                desktops.adopt(root, uuid, f"d{n}", owner, catalog.find_resource(profile))
+                adoption.adopt(root, uuid, f"d{n}", owner, catalog.find_resource(profile))
         return rig, domains
 
     yield make

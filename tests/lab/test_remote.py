@@ -12,7 +12,7 @@ from sqlalchemy import select
 from bookables.db import writing
 from bookables.models.tasks import Task, TaskKind
 from bookables.services.base import task_schedule
-from bookables.services.desktops import desktops
+from bookables.services.desktops import adoption
 from bookables.services.hardware import catalog
 from bookables.services.people import users
 from hypervisor.connect import open_host
@@ -65,7 +65,7 @@ def test_bookings_change_profile_and_pass_a_card_through(site, lab, remote):
     with site.app.app_context():
         for n, (uuid, profile) in enumerate(zip(domains, profiles, strict=True), 1):
             root, owner = users.get_user("root"), users.get_user(f"u{n}")
-            desktops.adopt(root, uuid, f"d{n}", owner, catalog.find_resource(profile))
+            adoption.adopt(root, uuid, f"d{n}", owner, catalog.find_resource(profile))
         # Each call of the helper takes seconds under emulation, and these would never let up.
         with writing():
             task_schedule.skip(

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from bookables.services.desktops import desktops
+from bookables.services.desktops import adoption
 from bookables.services.hardware import catalog
 from bookables.services.people import users
 from tests.support.exporter import metrics, running_exporter
@@ -27,7 +27,7 @@ class Desktop:
         site.apply(campus(people=2, nodes=nodes, desktops=[], host_reserve_mib=0))
         with site.app.app_context():
             root, owner = users.get_user("root"), users.get_user("u1")
-            desktops.adopt(root, self.uuid, "d1", owner, catalog.find_resource(PROFILE))
+            adoption.adopt(root, self.uuid, "d1", owner, catalog.find_resource(PROFILE))
         self.nvml.guests = [(self.uuid, 512)]
         self.booking = 0
 

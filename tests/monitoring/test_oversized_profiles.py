@@ -3,7 +3,7 @@
 from contextlib import closing
 from dataclasses import replace
 
-from bookables.services.desktops import desktops
+from bookables.services.desktops import adoption
 from bookables.services.hardware import catalog
 from bookables.services.monitoring import gpu_usage
 from bookables.services.people import users
@@ -22,7 +22,7 @@ def test_a_desktop_that_leaves_most_of_its_vram_unused_is_shown_a_smaller_profil
         for number, uuid in enumerate(domains, 1):
             with site.app.app_context():
                 root, owner = users.get_user("root"), users.get_user(f"u{number}")
-                desktops.adopt(root, uuid, f"d{number}", owner, catalog.find_resource(PROFILE))
+                adoption.adopt(root, uuid, f"d{number}", owner, catalog.find_resource(PROFILE))
             site.api(f"u{number}", "POST", f"/desktops/d{number}/start", minutes=60)
         site.work()
         pages = site.pages("root")

@@ -17,7 +17,7 @@ import pytest
 from click.testing import CliRunner
 
 from bookables.cli import bookables
-from bookables.services.desktops import desktops
+from bookables.services.desktops import adoption
 from bookables.services.hardware import catalog
 from bookables.services.people import users
 from hypervisor.connect import open_host
@@ -202,7 +202,7 @@ def test_a_helper_that_lacks_a_verb_loses_only_that_feature(stand_in, source, si
     site.apply(campus(people=1, nodes=[rig.node("T4-4Q")], desktops=[], host_reserve_mib=0))
     with site.app.app_context():
         root, owner = users.get_user("root"), users.get_user("u1")
-        desktops.adopt(root, domain, "d1", owner, catalog.find_resource("T4-4Q"))
+        adoption.adopt(root, domain, "d1", owner, catalog.find_resource("T4-4Q"))
     booking = site.book(1, "09:00", "10:00")
     site.jump("09:00")
     site.jump("09:05")

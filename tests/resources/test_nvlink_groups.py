@@ -11,7 +11,7 @@ from bookables.errors import Invalid
 from bookables.models.bookings import Seat
 from bookables.services.capacity import availability, earliest_slot
 from bookables.services.capacity.gpu_choices import GpuChoices
-from bookables.services.desktops import card_choice, desktops
+from bookables.services.desktops import adoption, card_choice, desktops
 from bookables.services.hardware import catalog
 from bookables.services.monitoring import card_status
 from bookables.services.people import users
@@ -262,7 +262,7 @@ def test_a_pair_that_the_helper_reports_is_booked_and_passed_through_together(si
         site.apply(campus(people=1, nodes=[rig.node(profile)], desktops=[], host_reserve_mib=0))
         with site.app.app_context(), writing():
             root, owner = users.get_user("root"), users.get_user("u1")
-            desktops.adopt(root, domain, "d1", owner, catalog.find_resource(profile)).gpu_count = 2
+            adoption.adopt(root, domain, "d1", owner, catalog.find_resource(profile)).gpu_count = 2
 
         booking = site.book(1, "09:00", "10:00")
         site.jump("09:00")

@@ -11,7 +11,7 @@ from bookables.models.bookings import Booking
 from bookables.models.hardware import Node
 from bookables.models.set_aside import Duty
 from bookables.services.base import events, isolation
-from bookables.services.bookings import transitions, waiting_list
+from bookables.services.bookings import seat_moves, waiting_list
 from bookables.services.bookings.seat_reservation import MARGIN, MOST_PLANS, hull
 from bookables.services.capacity import floating_bookings, snapshot
 
@@ -62,7 +62,7 @@ def advance() -> None:
         # Displaced and waiting bookings have the first claim on a freed seat.
         with waiting_list.writing_after_queue(touched):
             if floating_placement.still_works(_limits_during(touched), plan):
-                transitions.move_and_displace(plan, None)
+                seat_moves.move_and_displace(plan, None)
                 break
     stop_reading()
 

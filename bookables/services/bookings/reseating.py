@@ -14,7 +14,7 @@ from bookables.core.spans import Span
 from bookables.db import db, fetch_all, require_writing
 from bookables.models.bookings import Booking, Seat
 from bookables.models.hardware import Node, Resource
-from bookables.services.bookings import transitions
+from bookables.services.bookings import seat_moves
 from bookables.services.bookings.seat_reservation import hull
 from bookables.services.capacity import floating_bookings, snapshot
 
@@ -52,4 +52,4 @@ def reseat(
     limits = floating_bookings.limits_in(ledger) if floating else None
     affected = {row.id for row in rows} & {hold.booking_id for hold in ledger.holds}
     plan = plan_reseating(ledger, affected, limits)
-    return ReseatResult(*transitions.move_and_displace(plan, cause))
+    return ReseatResult(*seat_moves.move_and_displace(plan, cause))

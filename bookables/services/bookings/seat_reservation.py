@@ -38,7 +38,7 @@ from bookables.core.seat_search import (
 from bookables.core.spans import MINUTE, Span
 from bookables.db import is_writing, require_writing, stop_reading
 from bookables.errors import Refused
-from bookables.services.bookings import transitions
+from bookables.services.bookings import seat_moves
 from bookables.services.capacity import floating_bookings
 from bookables.services.capacity.seat_request import Request
 from bookables.settings import current_settings
@@ -108,7 +108,7 @@ class SeatReserver:
             self._needs_plan = request, situation
             return None
         found = found or self._search(self._surroundings(request, situation), request)
-        transitions.move_and_displace(found, DISPLACED_BECAUSE)
+        seat_moves.move_and_displace(found, DISPLACED_BECAUSE)
         span = (request.finish_by and found.span) or request.span
         return Reservation(situation.rule, found.placements, len(found.displaced), span)
 

@@ -21,7 +21,7 @@ from bookables.models.desktops import Desktop
 from bookables.models.people import User
 from bookables.models.templates import GuestSystem, Template
 from bookables.services.base import events, task_schedule
-from bookables.services.bookings import transitions, waiting_list
+from bookables.services.bookings import seat_moves, transitions, waiting_list
 from bookables.services.capacity import snapshot
 from bookables.services.capacity.seat_request import without_bookings
 from bookables.services.desktops import desktop_sizes, desktops, resets, restore_points
@@ -166,7 +166,7 @@ def _change_gpu(course: Course, bookings: Sequence[Booking]) -> bool:
         return False
     if (arrangement := arrange(situation.ledger, situation.demands, span)) is None:
         return False
-    transitions.move_and_displace(arrangement, None)
+    seat_moves.move_and_displace(arrangement, None)
     for booking, spots in zip(bookings, arrangement.placements, strict=True):
         task_schedule.schedule_device_removal(booking, booking.kept_devices)
         booking.resource, booking.rule_id = course.resource, situation.rule.id

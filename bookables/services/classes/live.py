@@ -20,7 +20,7 @@ from bookables.models.desktops import Desktop
 from bookables.models.people import User
 from bookables.models.tasks import TaskKind
 from bookables.services.base import events, task_schedule
-from bookables.services.bookings import check_ins, transitions, waiting_list
+from bookables.services.bookings import check_ins, seat_moves, transitions, waiting_list
 from bookables.services.bookings.seat_reservation import Reservation, SeatReserver
 from bookables.services.capacity.extensions import allowed_by_max_time, cut_to
 from bookables.services.capacity.seat_request import Request
@@ -191,7 +191,7 @@ def _save_extension(
     for booking, spots in zip(request.together, reservation.placements, strict=True):
         booking.ends_at, booking.rule_id = span.end, reservation.rule.id
         if spots != booking.spots:
-            transitions.move(booking, spots)
+            seat_moves.move(booking, spots)
         task_schedule.schedule_end(booking)
         transitions.log_new_time(actor, booking, old)
     # A displaced seat is extended too, so that it ends with the class if it is restored.

@@ -23,7 +23,7 @@ from bookables.models.hardware import Resource
 from bookables.models.people import User
 from bookables.models.tasks import TaskKind
 from bookables.services.base import events, task_schedule
-from bookables.services.bookings import transitions, waiting_list
+from bookables.services.bookings import seat_moves, transitions, waiting_list
 from bookables.services.bookings.impact import Effect, ImpactKind, effects
 from bookables.services.capacity import snapshot
 from bookables.services.desktops import cpu_sessions, desktop_limits, desktop_options, desktops
@@ -189,11 +189,11 @@ def _move_or_displace(bookings: Sequence[Booking]) -> list[Effect]:
                 )
             )
         spots = booking.spots
-        if transitions.relocate(booking, ()):
+        if seat_moves.relocate(booking, ()):
             booking.memory_mib = booking.desktop.memory_mib
             moved += [booking] if booking.spots != spots else []
         else:
             lost = Arrangement(displaced=(booking.id,))
-            transitions.move_and_displace(lost, Message("cause.more_memory"))
+            seat_moves.move_and_displace(lost, Message("cause.more_memory"))
             displaced.append(booking)
     return effects(displaced, ImpactKind.DISPLACED) + effects(moved, ImpactKind.MOVED)

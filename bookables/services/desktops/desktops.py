@@ -1,4 +1,4 @@
-"""Creating, adopting, powering and deleting desktops.
+"""Creating, changing and deleting desktops.
 
 These functions change the database and schedule tasks. The workers then act on the node.
 """
@@ -17,11 +17,11 @@ from bookables.core.lifecycle import HOLDING, QUEUED, BookingState
 from bookables.core.messages import Message
 from bookables.core.text import is_plain, number_problem, text_problem
 from bookables.db import db, fetch_all, fetch_one, let_others_write, require_writing, writing
-from bookables.errors import Conflict, Forbidden, Invalid, raise_if_invalid
+from bookables.errors import Forbidden, Invalid, raise_if_invalid
 from bookables.models.bookings import Booking
-from bookables.models.desktops import Desktop, Power
+from bookables.models.desktops import Desktop
 from bookables.models.fleets import Purpose
-from bookables.models.hardware import ForeignDomain, Node, Resource
+from bookables.models.hardware import Node, Resource
 from bookables.models.people import User
 from bookables.models.tasks import TaskKind
 from bookables.models.templates import GuestSystem, Template, TemplateVersion
@@ -29,7 +29,7 @@ from bookables.services.base import events, permissions, task_schedule
 from bookables.services.base.site import get_site
 from bookables.services.bookings import transitions
 from bookables.services.capacity import desktop_fit
-from bookables.services.desktops import cpu_sessions, desktop_limits
+from bookables.services.desktops import desktop_limits
 from bookables.services.hardware import catalog
 from bookables.services.hardware.fleet_access import FleetAccess
 from bookables.services.storage import (
@@ -118,7 +118,7 @@ def create(actor: User | None, draft: DesktopDraft) -> Desktop:
                 None,
                 filter(location.is_reached_from, catalog.all_nodes(cards=False)),
             )
-            _require_offered(list(reaching), draft.resource)
+            require_offered(list(reaching), draft.resource)
         else:
             version = image_copies.version_for(draft.template)
             location = image_copies.location_for(version, _choose_node(draft, version))
@@ -149,47 +149,6 @@ def create(actor: User | None, draft: DesktopDraft) -> Desktop:
             actor,
             Message("desktop_event.created", desktop=desktop.name, username=draft.owner.username),
             about=draft.owner,
-        )
-        return desktop
-
-
-def adoptable(actor: User) -> list[ForeignDomain]:
-    """Returns the domains that Bookables did not create and has not adopted."""
-    permissions.require_admin(actor)
-    taken = select(Desktop.uuid).filter_by(deleted_at=None)
-    query = select(ForeignDomain).where(ForeignDomain.uuid.not_in(taken))
-    # Nodes that share one libvirt report the same domains, so duplicates are dropped.
-    found = db.session.scalars(query.order_by(ForeignDomain.name))
-    return list({domain.uuid: domain for domain in found}.values())
-
-
-def adopt(actor: User, uuid: str, name: str, owner: User, resource: Resource) -> Desktop:
-    """Makes an existing domain a desktop."""
-    with writing():
-        domain = next((domain for domain in adoptable(actor) if domain.uuid == uuid), None)
-        if domain is None:
-            raise Invalid({"domain": _("No node reports that domain as free to adopt.")})
-        raise_if_invalid({"name": name_problem(name)})
-        _require_offered([domain.node], resource)
-        desktop = Desktop(
-            name=name,
-            owner=owner,
-            node=domain.node,
-            resource=resource,
-            memory_mib=domain.memory_mib,
-            vcpus=domain.vcpus,
-            uuid=uuid,
-            power=Power.RUNNING if domain.running else Power.STOPPED,
-            created_at=clock.now(),
-        )
-        db.session.add(desktop)
-        task_schedule.inspect_soon(domain.node)
-        events.log(
-            actor,
-            Message(
-                "desktop_event.adopted", domain=domain.name, desktop=name, username=owner.username
-            ),
-            about=owner,
         )
         return desktop
 
@@ -237,46 +196,12 @@ def check_gpu(desktop: Desktop, resource: Resource) -> None:
     """Raises `Invalid` unless the resource can be the desktop's usual GPU."""
     with_disk_access = storage_pools.nodes_with_disk_access(desktop)
     if resource is not desktop.resource:
-        _require_offered(with_disk_access, resource)
+        require_offered(with_disk_access, resource)
         if desktop.template:
             raise_if_invalid({"profile": templates.gpu_problem(desktop.template, resource)})
     raise_if_invalid({"gpu_count": number_problem(desktop.gpu_count, *GPU_COUNT)})
     candidates = [node for node in catalog.seats_by_node(resource) if node in with_disk_access]
     _nodes_with_enough_gpus(desktop.gpu_count, resource, candidates)
-
-
-def power_on(actor: User, desktop_id: int) -> None:
-    """Starts the desktop in its session, or else without a GPU, if that is allowed."""
-    with writing():
-        desktop = permissions.get_desktop(actor, desktop_id)
-        session = session_of(desktop)
-        if session and not session.is_open:
-            raise Conflict(_("This desktop's booking is ending."))
-        if session is None:
-            cpu_sessions.begin(desktop)
-        task_schedule.request_desktop_action(desktop, TaskKind.POWER_ON)
-        events.log(
-            actor,
-            Message("desktop_event.powered_on", desktop=desktop.name),
-            session,
-            about=desktop.owner,
-        )
-
-
-def power_off(actor: User, desktop_id: int, *, force: bool = False) -> None:
-    """Shuts the desktop down, or with `force` cuts its power. The owner keeps any booked seat."""
-    with writing():
-        desktop = permissions.get_desktop(actor, desktop_id)
-        if session := session_of(desktop):
-            task_schedule.skip(
-                task_schedule.pending_tasks_of(session, TaskKind.START),
-                N_("The owner turned it off."),
-            )
-        task_schedule.request_desktop_action(
-            desktop, TaskKind.FORCE_OFF if force else TaskKind.POWER_OFF
-        )
-        key = "desktop_event.forced_off" if force else "desktop_event.shut_down"
-        events.log(actor, Message(key, desktop=desktop.name), session, about=desktop.owner)
 
 
 def delete(actor: User, desktop_id: int) -> None:
@@ -321,7 +246,8 @@ def name_problem(name: str) -> str | None:
     return _("Another desktop has this name.") if find_named(name) else None
 
 
-def _require_offered(nodes: Sequence[Node], resource: Resource) -> None:
+def require_offered(nodes: Sequence[Node], resource: Resource) -> None:
+    """Raises `Invalid` unless a card on one of these nodes offers the resource."""
     if {node.uri for node in nodes}.isdisjoint(n.uri for n in catalog.seats_by_node(resource)):
         names = join_with_or(node.name for node in nodes)
         raise Invalid(

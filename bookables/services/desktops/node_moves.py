@@ -22,7 +22,7 @@ from bookables.models.people import User
 from bookables.models.storage import StoragePool
 from bookables.models.tasks import Task, TaskKind, TaskState
 from bookables.services.base import events, permissions, task_schedule
-from bookables.services.bookings import transitions
+from bookables.services.bookings import seat_moves, transitions
 from bookables.services.desktops import desktops
 from bookables.services.hardware import catalog
 from bookables.services.storage import storage_pools
@@ -41,7 +41,7 @@ def advance_move(booking: Booking) -> str | None:
     if source.uri == target.uri:
         return None
     if target not in storage_pools.nodes_with_disk_access(desktop):
-        transitions.relocate(booking, ())
+        seat_moves.relocate(booking, ())
         return f"{target.name} cannot reach the desktop's disk."
     if desktop.pool and any(m.node is target and not m.read_at for m in desktop.pool.members):
         return f"Checking that {target.name} reaches the desktop's disk."
@@ -147,7 +147,7 @@ def _move_or_end_session(actor: User, booking: Booking) -> None:
     task_schedule.skip(
         task_schedule.pending_tasks_of(booking, TaskKind.RELEASE), N_("Its node is off.")
     )
-    if booking.is_open and transitions.relocate(booking, booking.card_ids):
+    if booking.is_open and seat_moves.relocate(booking, booking.card_ids):
         return
     if booking.is_open:
         transitions.end(actor, booking, Message("cause.node_off", node=booking.node.name))

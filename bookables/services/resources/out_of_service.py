@@ -17,7 +17,7 @@ from bookables.models.bookings import Booking, Seat
 from bookables.models.devices import DeviceState, GpuDevice
 from bookables.models.hardware import Card
 from bookables.services.base import events, task_schedule
-from bookables.services.bookings import transitions
+from bookables.services.bookings import seat_moves, transitions
 from bookables.services.hardware import card_state
 
 # Most obstacles clear soon, so only the bookings that start soon are moved. When an obstacle
@@ -95,7 +95,7 @@ def _move_off(card: Card, ahead: timedelta) -> None:
     )
     for booking in db.session.scalars(query.order_by(Booking.priority.desc(), Booking.id)).all():
         # A booking that takes over a running desktop's device needs no new device, so it can stay.
-        settled = transitions.predecessor(booking) or transitions.relocate(
+        settled = transitions.predecessor(booking) or seat_moves.relocate(
             booking, avoiding=[card.id]
         )
         ready = any(device.state is DeviceState.READY for device in booking.devices)

@@ -17,7 +17,7 @@ from bookables.models.devices import LIVE_STATES, DeviceState, GpuDevice
 from bookables.models.hardware import Card
 from bookables.models.tasks import TaskKind
 from bookables.services.base import task_schedule
-from bookables.services.bookings import transitions
+from bookables.services.bookings import seat_moves, transitions
 from bookables.services.resources import out_of_service
 from bookables.services.scheduler.steps.booking_start import too_late
 from bookables.services.scheduler.steps.context import Step, StepGenerator, call_host
@@ -132,7 +132,7 @@ def _reserve_devices(booking: Booking, card: Card) -> Wait | None:
         if not _has_room(card, profile, slots, [d for d in others if d not in unused]):
             late = clock.now() >= booking.starts_at and booking.state is BookingState.CONFIRMED
             if late and not any(_is_ending_normally(device.booking) for device in others):
-                transitions.relocate(booking, avoiding=_full_cards(booking))
+                seat_moves.relocate(booking, avoiding=_full_cards(booking))
             return wait(2, WAITING_FOR_SEAT)
         while not _has_room(card, profile, slots, others):
             others.remove(evicted := unused.pop())

@@ -17,7 +17,7 @@ from bookables.models.set_aside import Duty
 from bookables.models.tasks import Task, TaskKind, TaskState
 from bookables.services.base import events, isolation, task_schedule, wording
 from bookables.services.base.site import get_site
-from bookables.services.bookings import transitions
+from bookables.services.bookings import seat_moves, transitions
 from bookables.services.hardware import freshness
 from bookables.services.resources import inventory
 from bookables.services.scheduler.steps import measuring, orphan_devices, poll_times
@@ -125,7 +125,7 @@ def _relocate_due_bookings(node: Node) -> None:
 
     def rescue(booking_id: int) -> None:
         booking = db.session.get_one(Booking, booking_id)
-        if booking.state is BookingState.CONFIRMED and not transitions.relocate(booking, ()):
+        if booking.state is BookingState.CONFIRMED and not seat_moves.relocate(booking, ()):
             transitions.notify_of_delay(booking, cause)
 
     booking_ids = dict.fromkeys(task.booking_id for task in stuck if task.booking_id)

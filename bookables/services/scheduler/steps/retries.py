@@ -13,7 +13,7 @@ from bookables.db import db, require_writing
 from bookables.models.set_aside import Duty
 from bookables.models.tasks import Task, TaskKind, TaskState
 from bookables.services.base import events, isolation, task_schedule
-from bookables.services.bookings import transitions
+from bookables.services.bookings import seat_moves, transitions
 from bookables.services.resources import inventory
 from bookables.services.scheduler.steps.results import Done, Fail, Skip, StepResult, Wait, wait
 from hypervisor.errors import DomainMissing, HostError, HostUnreachable, OutcomeUnknown
@@ -114,7 +114,7 @@ def _escalate(task: Task, error: Exception, cause: str) -> None:
     elif task.kind in task_schedule.START_KINDS and task.booking and task.booking.is_open:
         transitions.notify_of_delay(task.booking, cause)
         if task.booking.desktop.power.is_off and not isinstance(error, DomainMissing):
-            transitions.relocate(task.booking, avoiding=_tried_cards(task))
+            seat_moves.relocate(task.booking, avoiding=_tried_cards(task))
 
 
 def _tried_cards(task: Task) -> set[int]:

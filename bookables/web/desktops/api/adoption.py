@@ -6,7 +6,7 @@ from marshmallow import fields
 from bookables.core import max_lengths
 from bookables.errors import Invalid
 from bookables.services.base import permissions
-from bookables.services.desktops import desktop_status, desktops
+from bookables.services.desktops import adoption, desktop_status
 from bookables.services.hardware import catalog
 from bookables.services.people import users
 from bookables.web.base.api_blueprints import api_blueprint
@@ -37,7 +37,7 @@ class Adoption(Schema):
 @blueprint.output(list_of(Domain))
 def list_domains() -> Json:
     """List the domains that can be adopted"""
-    return single_page(desktops.adoptable(actor()))
+    return single_page(adoption.adoptable(actor()))
 
 
 @blueprint.post("/domains/adopt")
@@ -49,5 +49,5 @@ def adopt_domain(json_data: Json) -> desktop_status.Status:
         raise Invalid({"owner": "There is no user with that username."})
     if (resource := catalog.find_resource(json_data["profile"])) is None:
         raise Invalid({"profile": "No card has that profile enabled."})
-    adopted = desktops.adopt(actor(), json_data["domain"], json_data["name"], owner, resource)
+    adopted = adoption.adopt(actor(), json_data["domain"], json_data["name"], owner, resource)
     return desktop_status.status_of(adopted)

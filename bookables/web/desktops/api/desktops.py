@@ -11,7 +11,13 @@ from bookables.models.fleets import Purpose
 from bookables.services.base import permissions
 from bookables.services.bookings import new_booking
 from bookables.services.changes.site_changes import SiteChange
-from bookables.services.desktops import cpu_sessions, desktop_sizes, desktop_status, desktops
+from bookables.services.desktops import (
+    cpu_sessions,
+    desktop_power,
+    desktop_sizes,
+    desktop_status,
+    desktops,
+)
 from bookables.services.hardware import catalog
 from bookables.web.base.api_blueprints import api_blueprint
 from bookables.web.base.api_schemas import (
@@ -184,7 +190,7 @@ def start_desktop(name: str, json_data: Json) -> desktop_status.Status:
     elif (
         desktop.cpu_fallback or desktops.session_of(desktop) or cpu_sessions.allowing_rule(desktop)
     ):
-        desktops.power_on(actor(), desktop.id)
+        desktop_power.power_on(actor(), desktop.id)
     else:
         raise Invalid({"minutes": "This desktop has no booking now, so say for how long."})
     return desktop_status.status_of(desktop)
@@ -196,5 +202,5 @@ def start_desktop(name: str, json_data: Json) -> desktop_status.Status:
 def stop_desktop(name: str, json_data: Json) -> desktop_status.Status:
     """Shut a desktop down. Its booked seat stays its own."""
     desktop = desktops.get_named(actor(), name)
-    desktops.power_off(actor(), desktop.id, force=json_data["force"])
+    desktop_power.power_off(actor(), desktop.id, force=json_data["force"])
     return desktop_status.status_of(desktop)

@@ -10,8 +10,10 @@ from bookables.models.desktops import Desktop
 from bookables.services.base import permissions
 from bookables.services.bookings import new_booking
 from bookables.services.desktops import (
+    adoption,
     consoles,
     desktop_options,
+    desktop_power,
     desktop_status,
     desktops,
 )
@@ -84,7 +86,7 @@ def create() -> ResponseReturnValue:
 
 @blueprint.route("/desktops/adopt", methods=["GET", "POST"])
 def adopt() -> ResponseReturnValue:
-    domains = desktops.adoptable(actor())
+    domains = adoption.adoptable(actor())
     offers = {offer.resource.profile: offer for offer in catalog.offers()}
     form = AdoptForm(owner=actor().username, profile=next(iter(offers), None))
     form.domain.choices = [
@@ -95,7 +97,7 @@ def adopt() -> ResponseReturnValue:
     if form.validate_on_submit():
         with form.showing_errors():
             resource, name = offers[form.profile.data].resource, form.name.data or ""
-            desktop = desktops.adopt(actor(), form.domain.data, name, form.chosen_owner(), resource)
+            desktop = adoption.adopt(actor(), form.domain.data, name, form.chosen_owner(), resource)
             flash(_("Adopted %(desktop)s.", desktop=desktop.name), "success")
             return redirect(url_for(".show", desktop_id=desktop.id), 303)
     return render_template("desktops/adopt.html", form=form, offers=offers), form.status
@@ -147,12 +149,12 @@ def start_now(desktop_id: int) -> ResponseReturnValue:
 def power(desktop_id: int, wish: str) -> ResponseReturnValue:
     with flashing_errors():
         if wish == "on":
-            desktops.power_on(actor(), desktop_id)
+            desktop_power.power_on(actor(), desktop_id)
             desktop = permissions.get_desktop(actor(), desktop_id)
             if "open" in request.form and consoles.may_open(actor(), desktop):
                 return redirect(best_link(desktop).url, 303)
         else:
-            desktops.power_off(actor(), desktop_id, force=wish == "force")
+            desktop_power.power_off(actor(), desktop_id, force=wish == "force")
     return go_back(url_for(".mine"))
 
 

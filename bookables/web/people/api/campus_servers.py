@@ -11,7 +11,13 @@ from bookables.core.sharing import Role
 from bookables.db import fetch_all, stop_reading
 from bookables.errors import NotFound
 from bookables.models.people import GroupMapping
-from bookables.services.people import campus_accounts, campus_limits, campus_servers, saml_extra
+from bookables.services.people import (
+    campus_accounts,
+    campus_limits,
+    campus_server_changes,
+    campus_servers,
+    saml_extra,
+)
 from bookables.web.base import shared_blueprints
 from bookables.web.base.api_schemas import (
     Flag,
@@ -91,7 +97,7 @@ def _add_settings_routes(kind: type[campus_servers.CampusServer]) -> None:
     @blueprint.output(schema)
     @blueprint.doc(summary=f"Change the {kind.title} settings")
     def change(json_data: Json) -> campus_servers.CampusServer:
-        return campus_servers.change(actor(), kind, json_data)
+        return campus_server_changes.change(actor(), kind, json_data)
 
 
 def _add_outsiders_route(kind: type[campus_servers.Provider]) -> None:
@@ -148,7 +154,7 @@ def check_saml() -> Json:
 @blueprint.output({}, 204)
 def renew_saml_key() -> str:
     """Replace the site's SAML key. The provider then needs the site's metadata again."""
-    campus_servers.renew_saml_key(actor())
+    campus_server_changes.renew_saml_key(actor())
     return ""
 
 

@@ -11,7 +11,13 @@ from bookables.core.sharing import Role
 from bookables.db import fetch_all, stop_reading
 from bookables.errors import Conflict, Unreachable
 from bookables.services.notifications import mail
-from bookables.services.people import campus_accounts, campus_limits, campus_servers, saml_extra
+from bookables.services.people import (
+    campus_accounts,
+    campus_limits,
+    campus_server_changes,
+    campus_servers,
+    saml_extra,
+)
 from bookables.web.base.forms import flashing_errors
 from bookables.web.base.guards import admins_only
 from bookables.web.base.security import actor
@@ -40,7 +46,7 @@ def edit(server: str) -> ResponseReturnValue:
     form = _form(server)
     if form.validate_on_submit():
         with form.showing_errors():
-            campus_servers.change(actor(), campus_servers.KINDS[server], form.values())
+            campus_server_changes.change(actor(), campus_servers.KINDS[server], form.values())
             flash(translate(_SAVED[server]), "success")
             return redirect(request.path, 303)
     return _page(server, form, forms.LookUpForm(formdata=None)), form.status
@@ -105,7 +111,7 @@ def check_saml() -> ResponseReturnValue:
 @blueprint.post("/saml/key")
 def renew_saml_key() -> ResponseReturnValue:
     with flashing_errors():
-        campus_servers.renew_saml_key(actor())
+        campus_server_changes.renew_saml_key(actor())
         flash(_("Made a new key. Give the provider the site's metadata again."), "success")
     return redirect(url_for(".edit", server="saml"), 303)
 

@@ -12,7 +12,7 @@ from bookables.errors import Conflict, Invalid
 from bookables.models.isos import Iso
 from bookables.models.templates import GuestSystem
 from bookables.services.base import permissions
-from bookables.services.desktops import desktop_sizes, desktops, installing
+from bookables.services.desktops import desktop_power, desktop_sizes, desktops, installing
 from bookables.services.hardware import catalog
 from bookables.services.storage import images, isos, storage_pools, templates
 from bookables.services.storage.storage_pools import DiskLocation
@@ -108,6 +108,6 @@ def install(template_id: int) -> ResponseReturnValue:
             )
             desktop = installing.create_blank(actor(), draft, form.disc_ids())
             with flashing_errors():
-                desktops.power_on(actor(), desktop.id)
+                desktop_power.power_on(actor(), desktop.id)
             return redirect(url_for("desktops.console", desktop_id=desktop.id), 303)
     return render_template("storage/isos/install.html", form=form, template=template), form.status
