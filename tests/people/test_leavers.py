@@ -10,6 +10,7 @@ from bookables.db import Base, db, writing
 from bookables.models.bookings import GpuSession
 from bookables.models.class_transfers import ClassTransfer, TransferKind
 from bookables.models.command_runs import CommandRun
+from bookables.models.notices_and_events import Event, Notice
 from bookables.models.people import Identity, OtherUsername, User
 from bookables.models.templates import Template
 from bookables.services.admin.leavers import tables
@@ -100,6 +101,8 @@ def test_a_student_is_exported_and_then_erased_but_for_their_hours(site):
     assert [row["output"] for row in exported["commands"]] == ["Hello, Quokk"]
     assert {row["name"] for row in exported["desktops"]} > {"Quokkwork", "Quokkold"}
     assert exported["notices"][-1]["text"].startswith("(someone else) booked Quokkwork")
+    (handed,) = exported["class_transfer_results"]
+    assert (handed["kind"], handed["path"], handed["outcome"]) == ("hand_out", "a", "done")
     rows = all_rows(site)
     secrets = [row["digest"] for name in ("api_tokens", "feeds") for row in rows[name]]
     secrets += [row["guest_password"] for row in rows["desktops"]]
@@ -190,3 +193,31 @@ def test_names_that_only_resemble_the_leaver_s_are_left_alone(site):
         "actor": "Ana Ruiz, ana.r, cad-ana.r, banana and (erased). Ask (erased)",
         "node": "ana",
     }
+
+
+def test_a_desktop_named_with_a_plain_word_takes_that_word_out_of_nobody_s_writing(site):
+    site.apply(campus())
+    named = ("render", "physics", "zq-07")
+    owned = [{"name": name, "owner": "quokka", "profile": "A40-48Q"} for name in named]
+    site.apply({"users": [LEAVER], "desktops": owned})
+    ok(site.api("root", "POST", "/groups", name="physics"))
+    booking = site.book(1, "12:00", "13:00")
+    reason = "Quokka needs zq-07 to render."
+    site.pages("root").post(f"/bookings/{booking}/end", reason=reason)
+
+    ok(site.api("root", "POST", f"/users/{id_of(site, 'quokka')}/erase"))
+
+    assert site.rows(select(Notice.text))[-1].endswith("(erased) needs (erased) to render.")
+    assert "Created the group “physics”" in site.rows(select(Event.text))
+    assert traces(site) == []
+
+
+def test_the_export_leaves_out_a_hand_out_s_result_that_may_be_a_namesake_s(site):
+    leaver, _ = live_a_little(site)
+    both = [{"person": LEAVER["name"], "outcome": outcome} for outcome in ("done", "missed")]
+    with site.app.app_context(), writing():
+        db.session.execute(update(ClassTransfer).values(results=both))
+
+    exported = ok(site.api("root", "GET", f"/users/{leaver}/personal-data"))
+
+    assert exported["class_transfer_results"] == []

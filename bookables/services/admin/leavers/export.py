@@ -54,6 +54,7 @@ def export(actor: User, user_id: int) -> dict[str, Any]:
     account["has_password"] = bool(user.password_hash)
     data = {"exported_at": _plain(clock.now()), "account": account}
     data |= {name: _rows(query) for name, query in _queries(user).items()}
+    data["class_transfer_results"] = _transfer_results(user)
     with in_language(ENGLISH):
         data |= _messages(user)
     with writing():
@@ -135,6 +136,19 @@ def _plain(value: object) -> object:
     if isinstance(value, Decimal):
         return str(value)
     return value.isoformat() if isinstance(value, date | datetime) else value
+
+
+def _transfer_results(user: User) -> list[dict[str, Any]]:
+    """Returns how each hand-out and collection of the person's classes went for them."""
+    attended = select(Booking.meeting_id).filter_by(owner_id=user.id)
+    query = _select(ClassTransfer, "kind path started_at results")
+    names, found = names_of(user).personal, []
+    for row in _rows(query.where(ClassTransfer.meeting_id.in_(attended))):
+        own = [result for result in row.pop("results") if result["person"] in names]
+        # A result has only a name, so that of a namesake in the class cannot be told from theirs.
+        if len(own) == 1:
+            found.append(row | own[0])
+    return found
 
 
 def _messages(user: User) -> dict[str, Any]:

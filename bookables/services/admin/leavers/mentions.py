@@ -92,7 +92,7 @@ class Mentions:
             if isinstance(old, Message):
                 row.message = from_json(self.redactor.redact(to_json(old)))
             elif not _is_derived(row, key):
-                setattr(row, key, self.redactor.redact(old))
+                setattr(row, key, self.redactor.redact(old, key))
         # The stored words are made again, so that a username such as "admin" spoils no sentence.
         with in_language(ENGLISH):
             zone = get_site().zone

@@ -1,17 +1,18 @@
 """Finds the names by which a person has been known, and takes them out of text."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from sqlalchemy import or_, select
+from sqlalchemy import or_, select, true
 
 from bookables.db import fetch_all, fetch_rows, mentions
 from bookables.models.courses import Course
 from bookables.models.desktops import Desktop
 from bookables.models.notices_and_events import Event
-from bookables.models.people import OtherUsername, User
+from bookables.models.people import Category, Group, OtherUsername, User
 
 ERASED = "(erased)"
 _DETAILS = ("username", "name", "email")
@@ -19,7 +20,10 @@ _DETAILS = ("username", "name", "email")
 _OTHER_THINGS = frozenset(
     {"key", "span", "time", "date", "outcome", "role", "roles", "category", "group", "groups"}
     | {"node", "card", "pool", "gpu", "profile", "resource", "rule", "template", "course"}
+    | {"fleet", "old_node", "last_node", "term"}
 )
+# People have typed these values themselves.
+_TYPED = frozenset({"reason", "description", "path", "occasion"})
 
 
 @dataclass(frozen=True)
@@ -51,35 +55,49 @@ class Redactor:
     def __init__(self, user: User) -> None:
         names = names_of(user)
         others = _similar_names(user, names.personal | names.desktops)
-        # A desktop's name that something else has too, such as "thesis", points to nobody.
-        self.terms = _lower(names.personal) | (_lower(names.desktops) - others)
         self.personal = _lower(names.personal)
-        longest_first = sorted(self.terms | others, key=len, reverse=True)
-        choices = "|".join(f"({re.escape(term)})" for term in longest_first)
-        self._is_term = [term in self.terms for term in longest_first]
-        # Usernames hold dots, hyphens and the like, so "ana" is not a word of "ana.ruiz".
-        self._pattern = re.compile(rf"(?<![\w.@+-])(?:{choices})(?![.@+-]*\w)", re.IGNORECASE)
+        # A desktop's name that something else has too, such as "thesis", points to nobody.
+        self.terms = self.personal | (_lower(names.desktops) - others)
+        # In other people's writing, "render" is far more likely a word than the leaver's desktop.
+        plain_words = {term for term in self.terms if term.replace(" ", "").isalpha()}
+        self._redact_text = _replacer(self.terms, others)
+        self._redact_typed = _replacer((self.terms - plain_words) | self.personal, others)
 
-    def redact(self, value: Any) -> Any:
-        """Returns text, or JSON such as a stored message, without the names."""
+    def redact(self, value: Any, key: str = "") -> Any:
+        """Returns text, or JSON such as a stored message, without the names.
+
+        `key` is the column or the name under which the value is stored.
+        """
+        if key in _OTHER_THINGS:
+            return value
         if isinstance(value, str):
-            return self._pattern.sub(self._replace, value)
+            return self._redact_typed(value) if key in _TYPED else self._redact_text(value)
         if isinstance(value, list):
-            return [self.redact(item) for item in value]
+            return [self.redact(item, key) for item in value]
         if isinstance(value, dict):
-            return {k: v if k in _OTHER_THINGS else self.redact(v) for k, v in value.items()}
+            return {name: self.redact(item, name) for name, item in value.items()}
         return value
 
-    def _replace(self, found: re.Match[str]) -> str:
-        return ERASED if self._is_term[(found.lastindex or 1) - 1] else found[0]
+
+def _replacer(terms: set[str], spared: set[str]) -> Callable[[str], str]:
+    """Returns a function that erases the terms from text, except within the spared names."""
+    longest_first = sorted(terms | spared, key=len, reverse=True)
+    choices = "|".join(f"({re.escape(term)})" for term in longest_first)
+    # Usernames hold dots, hyphens and the like, so "ana" is not a word of "ana.ruiz".
+    pattern = re.compile(rf"(?<![\w.@+-])(?:{choices})(?![.@+-]*\w)", re.IGNORECASE)
+
+    def replace(found: re.Match[str]) -> str:
+        return ERASED if longest_first[(found.lastindex or 1) - 1] in terms else found[0]
+
+    return partial(pattern.sub, replace)
 
 
 def _similar_names(user: User, terms: Collection[str]) -> set[str]:
-    """Returns the names of other people, desktops and classes that hold one of the terms."""
+    """Returns the names of other people, desktops, classes, groups and categories with a term."""
     sources = (
         (User.name, User.id != user.id),
         (Desktop.name, Desktop.owner_id != user.id),
-        (Course.name, Course.id.is_not(None)),
+        *((table.name, true()) for table in (Course, Group, Category)),
     )
     found: set[str] = set()
     for column, is_another in sources:
