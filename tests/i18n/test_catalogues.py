@@ -12,7 +12,7 @@ from bookables.core.lifecycle import BookingState, EndReason
 from bookables.core.sharing import Role
 from bookables.models.deliveries import DeliveryState
 from bookables.models.desktops import Power
-from bookables.models.tasks import TaskKind, TaskState
+from bookables.models.tasks import TaskState
 from bookables.models.templates import ImageState
 from bookables.services.hardware.card_state import Health
 from hypervisor.model import Mode
@@ -134,6 +134,6 @@ def test_no_message_of_a_script_is_nested_where_babel_would_miss_it():
 
 def test_the_states_that_pages_show_all_have_labels(source):
     shown = (BookingState, DeliveryState, EndReason, Health, ImageState, Mode, Power, Role)
-    labels = {label_of(value) for kind in (*shown, TaskKind, TaskState) for value in kind}
+    labels = {label_of(value) for kind in (*shown, TaskState) for value in kind}
 
     assert {label for label in labels if not source.get(label, "label")} == set()

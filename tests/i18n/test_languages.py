@@ -86,6 +86,20 @@ def test_one_notice_is_read_in_each_readers_language_and_stored_in_english(site)
     assert any(text.startswith("Cancelled the booking") for text in site.rows(select(Event.text)))
 
 
+def test_a_failing_step_is_named_as_the_scheduler_page_names_it_to_that_reader(site):
+    site.apply(campus())
+    for card in site.cards():
+        site.controls().fail_create(card.uid, times=99)
+    site.book(1, "12:00", "13:00")
+
+    site.jump("12:00")
+    site.run_until("12:03", step=10)
+
+    root = speaking(site.pages("root"), "es")
+    assert "El paso «Crear vGPU» de d1 sigue fallando." in root.get("/inbox").text
+    assert "Crear vGPU" in root.get("/admin/scheduler").text
+
+
 def test_the_api_and_csv_headings_stay_in_english(site):
     site.apply(campus())
     pages = speaking(site.pages("root"), "es")

@@ -26,7 +26,7 @@ from bookables.core.spans import MINUTE, Span
 from bookables.core.wallclock import format_clock, format_minutes, format_moment, format_span
 
 # A string under one of these names is never a person's text, so it may be a marked sentence.
-_OWN_WORDS = ("cause", "task")
+_OWN_WORDS = ("cause", "step", "task")
 
 # This is stored in place of the old and new value of a secret, or of a whole document.
 HIDDEN_CHANGE = (N_("(hidden)"), N_("(changed)"))

@@ -15,6 +15,7 @@ from bookables.models.tasks import Task, TaskKind, TaskState
 from bookables.services.base import events, isolation, task_schedule
 from bookables.services.bookings import seat_moves, transitions
 from bookables.services.resources import inventory
+from bookables.services.scheduler import task_admin
 from bookables.services.scheduler.steps.results import Done, Fail, Skip, StepResult, Wait, wait
 from hypervisor.errors import DomainMissing, HostError, HostUnreachable, OutcomeUnknown
 
@@ -107,7 +108,7 @@ def _escalate(task: Task, error: Exception, cause: str) -> None:
     if task.failures == FAILURES_BEFORE_ESCALATION:
         key = "site.desktop_step_failing" if task.desktop else "site.step_failing"
         desktop = task.desktop and task.desktop.name
-        alert = Message(key, step=task.kind.replace("_", " "), desktop=desktop, cause=cause)
+        alert = Message(key, step=task_admin.LABELS[task.kind], desktop=desktop, cause=cause)
         events.notify_admins("failure", alert, task.booking)
     if task.kind in task_schedule.POWER_KINDS:
         _give_up(task, cause)
