@@ -1,6 +1,8 @@
+import asyncssh
 import pytest
 
 from bookables.services.people import openid
+from bookables.services.remote.jump_host import key_holders
 from tests.support.identity_providers import running_oidc_provider
 from tests.support.openid_provider import CLIENT_ID, CLIENT_SECRET, new_key, running_provider
 
@@ -148,6 +150,29 @@ def test_new_limits_sign_out_those_who_were_let_in_before(site, provider):
     outsiders = site.api("root", "GET", "/settings/oidc/outsiders")[1]["items"]
     assert [each["username"] for each in outsiders] == ["eve"]
     assert ">eve</a>" in site.pages("root").get("/admin/settings/oidc").text
+
+
+def test_tokens_and_ssh_keys_work_only_while_their_owner_is_within_the_limits(site, provider):
+    def ways_in():
+        with site.app.app_context():
+            keys = key_holders.fingerprints_of("ada")
+        return site.api("ada", "GET", "/me")[0], len(keys)
+
+    sign_in(site, provider, sub="ada", groups=["alumni"])
+    key = asyncssh.generate_private_key("ssh-ed25519").export_public_key().decode().strip()
+    site.api("ada", "PUT", "/me/ssh-keys", keys=[key])
+    assert ways_in() == (200, 1)
+
+    site.api("root", "PATCH", "/settings/saml", allowed_groups=["Tutors"])
+    assert ways_in() == (200, 1)
+    site.api("root", "PATCH", "/settings/oidc", allowed_groups=["Tutors"])
+    assert ways_in() == (401, 0)
+    sign_in(site, provider, sub="ada", groups=["tutors"])
+    assert ways_in() == (200, 1)
+    sign_in(site, provider, sub="ada", groups=["alumni"])
+    assert ways_in() == (401, 0)
+    site.api("root", "PATCH", "/settings/oidc", allowed_groups=[])
+    assert ways_in() == (200, 1)
 
 
 @pytest.mark.parametrize("left_out", [{"_claim_names": {"groups": "far"}}, {"hasgroups": True}])

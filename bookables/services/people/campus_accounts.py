@@ -65,6 +65,19 @@ def is_sign_in_enabled() -> bool:
     return any(campus_servers.load(kind).enabled for kind in kinds)
 
 
+def is_outsider(user: User) -> bool:
+    """Returns whether the limits of the user's identity provider keep them out.
+
+    It goes by what the provider said of them at their last sign-in, even a refused one.
+    """
+    identity = user.identity
+    for kind in (campus_servers.Oidc, campus_servers.Saml):
+        if identity and identity.protocol == kind.title:
+            limits = campus_servers.load(kind).limits
+            return limits.are_set and limits.refusal(identity.domain, identity.groups) is not None
+    return False
+
+
 def sync_account(
     person: CampusPerson, regrouping: Regrouping, limits: Limits | None = None
 ) -> User:

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from functools import cache
 
 from sqlalchemy import Select, bindparam, delete, select
+from sqlalchemy.orm import joinedload
 from werkzeug.security import check_password_hash, generate_password_hash
 
 from bookables import clock
@@ -26,7 +27,7 @@ from bookables.errors import (
 from bookables.models.password_links import PasswordLink
 from bookables.models.people import ApiToken, SignIn, SignInAttempt, User
 from bookables.services.base import events, permissions
-from bookables.services.people import campus_servers, users
+from bookables.services.people import campus_accounts, campus_servers, users
 from bookables.services.people.campus_accounts import CampusPerson
 
 SIGN_IN_LIFETIME = timedelta(days=14)
@@ -41,7 +42,12 @@ _BY_SESSION = (
     .join(SignIn)
     .where(SignIn.digest == bindparam("digest"), SignIn.expires_at > bindparam("now"), User.active)
 )
-_BY_TOKEN = select(User).join(ApiToken).where(ApiToken.digest == bindparam("digest"), User.active)
+_BY_TOKEN = (
+    select(User)
+    .join(ApiToken)
+    .where(ApiToken.digest == bindparam("digest"), User.active)
+    .options(joinedload(User.identity))
+)
 _ATTEMPTS = select(SignInAttempt.username, SignInAttempt.address).where(
     (SignInAttempt.username == bindparam("username"))
     | (SignInAttempt.address == bindparam("address")),
@@ -211,7 +217,8 @@ def revoke_token(user: User, token_id: int) -> None:
 
 
 def user_of_token(token: str) -> User | None:
-    return fetch_one(_BY_TOKEN, digest=digest(token))
+    user = fetch_one(_BY_TOKEN, digest=digest(token))
+    return None if user is None or campus_accounts.is_outsider(user) else user
 
 
 def _count_attempt(username: str, address: str) -> None:

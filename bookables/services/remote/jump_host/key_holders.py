@@ -9,6 +9,7 @@ from bookables.core.guests import fingerprint
 from bookables.core.text import is_plain
 from bookables.db import fetch_one
 from bookables.models.people import User
+from bookables.services.people import campus_accounts
 
 _ACTIVE = (
     select(User)
@@ -25,17 +26,18 @@ class KeyHolder:
     fingerprint: str
 
     def user(self) -> User | None:
-        user = _active_user(self.username)
+        user = _admitted_user(self.username)
         return user if self.fingerprint in _fingerprints(user) else None
 
 
 def fingerprints_of(username: str) -> frozenset[str]:
-    """An unknown or deactivated account has none, so a client cannot tell it from any other."""
-    return _fingerprints(_active_user(username))
+    """An account that is unknown or kept out has none, so a client cannot tell it from others."""
+    return _fingerprints(_admitted_user(username))
 
 
-def _active_user(username: str) -> User | None:
-    return fetch_one(_ACTIVE, username=username) if is_plain(username) else None
+def _admitted_user(username: str) -> User | None:
+    user = fetch_one(_ACTIVE, username=username) if is_plain(username) else None
+    return None if user is None or campus_accounts.is_outsider(user) else user
 
 
 def _fingerprints(user: User | None) -> frozenset[str]:
